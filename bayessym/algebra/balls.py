@@ -1,0 +1,238 @@
+"""Ball arithmetic: the working precision, the operations that a tape runs in Arb, and digits that were earned."""
+
+from __future__ import annotations
+
+import math
+import operator
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import mpmath
+import numpy as np
+from flint import acb, arb, ctx, fmpq, fmpz
+
+_lock = threading.RLock()  # FLINT has one precision for all threads
+ZERO, ONE, HALF, NAN = arb(0), arb(1), arb(0.5), arb("nan")
+
+
+@contextmanager
+def precision(bits: int) -> Iterator[None]:
+    with _lock:
+        saved, ctx.prec = ctx.prec, bits
+        try:
+            yield
+        finally:
+            ctx.prec = saved
+
+
+@contextmanager
+def released() -> Iterator[None]:
+    """Let other threads use FLINT while this one waits for them."""
+    saved, state = ctx.prec, _lock._release_save()  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        _lock._acquire_restore(state)  # type: ignore[attr-defined]
+        ctx.prec = saved
+
+
+def whole_limbs(bits: float) -> int:
+    return 64 * max(1, math.ceil(bits / 64))
+
+
+def widened(value: arb, radius: arb) -> arb:
+    return value + arb(0, abs(radius).upper())
+
+
+def log2(value: arb) -> float:
+    """Return log2 of a bound on the magnitude, whatever its size."""
+    if value.is_zero() or not value.is_finite():
+        return -math.inf if value.is_zero() else math.inf
+    mantissa, exponent = value.abs_upper().man_exp()
+    return math.log2(int(mantissa)) + float(arb(exponent))
+
+
+def pack(value: arb) -> tuple[int, int, int, int] | None:
+    """Return a ball as plain integers, since Arb's own objects do not pickle."""
+    if not value.is_finite():
+        return None
+    return tuple(int(part) for half in (value.mid(), value.rad()) for part in half.man_exp())  # type: ignore[return-value]
+
+
+def unpack(packed: tuple[int, int, int, int] | None) -> arb:
+    return NAN if packed is None else arb(packed[:2], packed[2:]) if packed[2] else arb(packed[:2])
+
+
+def to_mpf(value: arb) -> mpmath.mpf:
+    """Return the midpoint with all its bits, whatever mpmath's precision is."""
+    return mpmath.mp.make_mpf(mpmath.libmp.from_man_exp(*map(int, value.mid().man_exp())))
+
+
+def from_mpf(value: Any) -> arb:
+    sign, mantissa, exponent, _ = value._mpf_
+    return arb((-int(mantissa) if sign else int(mantissa), int(exponent))) if mantissa or not exponent else NAN
+
+
+def decimal(value: arb, digits: int) -> str:
+    """Round the midpoint to some significant digits."""
+    if value.mid().is_zero():
+        return "0"
+    with precision(whole_limbs(3.33 * digits + 128 + math.log2(1 + abs(log2(value))))):
+        middle = abs(value.mid())
+        exponent = int((middle.log() / arb.const_log10()).mid().floor().unique_fmpz())
+        for _ in range(2):
+            figures = str((middle * arb(10) ** (digits - 1 - exponent) + HALF).mid().floor().unique_fmpz())
+            exponent += len(figures) - digits
+            if len(figures) == digits:
+                break
+    sign, figures = "-" if value.mid() < 0 else "", figures[:digits].ljust(digits, "0")
+    if -6 <= exponent < 0:
+        return f"{sign}0.{'0' * (-exponent - 1)}{figures}"
+    if 0 <= exponent < digits:
+        return f"{sign}{figures[: exponent + 1]}.{figures[exponent + 1 :]}".rstrip(".")
+    return f"{sign}{figures[0]}.{figures[1:]}".rstrip(".") + f"e{exponent}"
+
+
+def error_text(radius: arb) -> str:
+    """Write an error bound with one digit, rounded up."""
+    if radius.is_zero():
+        return "0"
+    with precision(whole_limbs(64 + math.log2(1 + abs(log2(radius))))):
+        exponent = int((radius.upper().log() / arb.const_log10()).mid().floor().unique_fmpz())
+        digit = int((radius.upper() / arb(10) ** exponent).upper().ceil().unique_fmpz())
+    return f"1e{exponent + 1}" if digit >= 10 else f"{digit}e{exponent}"
+
+
+def _each(function: Callable[..., Any], arity: int = 1) -> Callable[..., Any]:
+    """Make a function of balls work on arrays of them too."""
+    mapped = np.frompyfunc(function, arity, 1)
+    if arity == 1:
+        return lambda a: function(a) if type(a) is arb else mapped(a)
+    return mapped
+
+
+def _tail(z: arb) -> arb:
+    """Φ(-|z|)."""
+    size = abs(z)
+    if size > 2**60:  # Arb gives up here, but the first term of the asymptotic series is then within 1/z²
+        square = size * size
+        return (-square / 2).exp() / (size * (2 * arb.pi()).sqrt()) * (1 + arb(0, (1 / square).upper()))
+    return (size * HALF.sqrt()).erfc() * HALF
+
+
+def _probit(p: arb) -> arb:
+    return arb(2).sqrt() * (2 - 2 * p).erfcinv() if p > HALF else -arb(2).sqrt() * (2 * p).erfcinv()
+
+
+def _whole_power(base: Any, exponent: int) -> Any:
+    if exponent == 2:
+        return base * base
+    return 1 / base if exponent == -1 else base**exponent
+
+
+def _power(base: arb, exponent: arb) -> arb:
+    result = base**exponent
+    if result.is_nan() and exponent > 0 and base.contains(0):  # a ball around 0 has a power around 0
+        return arb(0, (base.abs_upper() ** exponent).abs_upper())
+    return result
+
+
+def _choose(event: arb, then: Any, otherwise: Any) -> Any:
+    return NAN if event.is_nan() else otherwise if event.is_zero() else then
+
+
+def _bend(event: arb, then: arb, otherwise: arb) -> arb:
+    return then.union(otherwise) if event.is_nan() else otherwise if event.is_zero() else then
+
+
+def _both(a: arb, b: arb) -> arb:
+    return ZERO if a.is_zero() or b.is_zero() else a * b
+
+
+def _equal(gap: arb) -> arb:
+    return ONE if gap.is_zero() else NAN if gap.contains(0) else ZERO
+
+
+def _gamma_share(upper: bool) -> Callable[[arb, arb], arb]:
+    def share(a: arb, z: arb) -> arb:
+        if a.is_zero():
+            return ZERO if upper else ONE
+        # Arb is accurate on the smaller tail.
+        small = z.gamma_upper(a, regularized=1) if z > a else z.gamma_lower(a, regularized=1)
+        return small if upper == bool(z > a) else 1 - small
+
+    return share
+
+
+def _beta_share(a: arb, b: arb, z: arb) -> arb:
+    if a.is_zero() or b.is_zero():
+        return ONE if a.is_zero() else ZERO
+    if z * (a + b) > a:
+        return 1 - _beta_series(b, a, 1 - z)
+    return _beta_series(a, b, z)
+
+
+def _beta_series(a: arb, b: arb, z: arb) -> arb:
+    """I(a, b, z) below the mean, by the hypergeometric series whose terms are all positive."""
+    front = _power(z, a) * (1 - z) ** b * (a + b).gamma() * (a + 1).rgamma() * b.rgamma()
+    if a + b < 500:
+        return front * z.hypgeom_2f1(a + b, 1, a + 1)
+    term = result = ONE
+    for j in range(10**6):
+        ratio = (a + b + j) * z / (a + 1 + j)
+        term *= ratio
+        result += term
+        if j % 16 == 0 and (worst := ratio.max(z)) < 1 and term < (1 - worst) * result * HALF**ctx.prec:
+            return front * widened(result, term / (1 - worst))
+    return NAN
+
+
+def _fold(operation: Any) -> Callable[[Any], Any]:
+    def fold(values: Any) -> Any:
+        result = operation.reduce(values, axis=0)
+        return result[0] if len(result) == 1 else result
+
+    return fold
+
+
+def number(p: int, q: int) -> arb:
+    return arb(fmpz(p)) if q == 1 else arb(fmpq(p, q))
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "number": number,
+    "column": lambda *entries: np.array([[number(*entry)] for entry in entries], dtype=object),
+    "pi": arb.pi,
+    "euler": arb.const_euler,
+    "infinite": lambda sign: arb.pos_inf() * sign,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negate": operator.neg,
+    "whole_power": _whole_power,
+    "counted_power": operator.pow,
+    "power": _each(_power, 2),
+    **{
+        name: _each(getattr(arb, name))
+        for name in ("exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "sin", "cos", "tan", "atan", "erf", "erfc")
+    },
+    **{name: _each(getattr(arb, name)) for name in ("gamma", "rgamma", "floor", "zeta")},
+    "polygamma": _each(lambda n, a: acb(a).polygamma(acb(n)).real, 2),
+    "tail": _each(_tail),
+    "phi": _each(lambda z, tail: tail if z < 0 else 1 - tail if z > 0 else tail.union(1 - tail), 2),
+    "probit": _each(_probit),
+    "gamma_p": _each(_gamma_share(False), 2),
+    "gamma_q": _each(_gamma_share(True), 2),
+    "beta_i": _each(_beta_share, 3),
+    "either": _each(lambda a, b: a if a.rad() <= b.rad() else b, 2),
+    "negative": _each(lambda gap: ONE if gap < 0 else ZERO if gap >= 0 else NAN),
+    "zero": _each(_equal),
+    "whole": _each(lambda a: ONE if a.is_integer() else NAN if a.contains_integer() else ZERO),
+    "both": _each(_both, 2),
+    "if": _each(_choose, 3),
+    "bend": _each(_bend, 3),
+    "total": _fold(np.add),
+    "over": _fold(np.multiply),
+}

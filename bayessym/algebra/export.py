@@ -1,0 +1,150 @@
+"""Handing an expression to users: as plain SymPy, and as text that SymPy reads back."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import Any
+
+import sympy as sp
+from flint import fmpz
+from sympy import Expr, S
+from sympy.printing.str import StrPrinter
+
+from bayessym import limits
+from bayessym.algebra import events, special
+from bayessym.algebra.numbers import bits
+from bayessym.algebra.rows import Fold, Over
+from bayessym.algebra.signs import settle
+from bayessym.algebra.symbols import Column, Label, Node, Statistic, parts, size, symbols
+
+RELATIONS = {events.Less: sp.Lt, events.AtMost: sp.Le, events.Equal: sp.Eq}
+INDEX = sp.Symbol("i", integer=True)
+
+
+def _held(function: Any, *args: Expr) -> Expr:
+    return function(*args, evaluate=False)
+
+
+def _gamma(a: Expr) -> Expr:
+    return _held(sp.factorial, a - 1) if a.is_integer else _held(sp.gamma, a)
+
+
+FUNCTIONS: dict[Any, Any] = {
+    special.Power: lambda base, exponent: _held(sp.Pow, base, exponent),
+    special.Gamma: _gamma,
+    special.Polygamma: lambda n, a: _held(sp.polygamma, n, a),
+    special.Phi: lambda z: _held(sp.erfc, -z / sp.sqrt(2)) / 2,
+    special.Probit: lambda p: sp.sqrt(2) * _held(sp.erfinv, 2 * p - 1),
+    special.Logistic: lambda z: 1 / (1 + sp.exp(-z)),
+    special.GammaP: lambda a, z: _held(sp.lowergamma, a, z) / _gamma(a),
+    special.GammaQ: lambda a, z: _held(sp.uppergamma, a, z) / _gamma(a),
+    special.BetaI: lambda a, b, z: sp.betainc_regularized(a, b, 0, z),
+}
+
+
+def to_plain(expr: Expr) -> Expr:
+    """Return the expression in SymPy's own functions."""
+
+    @cache
+    def condition(event: Expr) -> Any:
+        if type(event) in RELATIONS:
+            return _held(RELATIONS[type(event)], *map(plain, event.args))
+        if isinstance(event, events.Whole):
+            return _held(sp.Eq, plain(event.args[0]), sp.floor(plain(event.args[0])))
+        return {events.Not: sp.Not, events.All: sp.And, events.Some: sp.Or}[type(event)](*map(condition, event.args))
+
+    def draws(body: Expr, rows: Any, kind: Any) -> Expr:
+        indexed = {column: sp.IndexedBase(column.name)[INDEX] for column in rows.columns}
+        return kind(plain(body).xreplace(indexed), (INDEX, 1, rows.size))
+
+    @cache
+    def plain(node: Expr) -> Expr:
+        if isinstance(node, Statistic):
+            mean = draws(node.of, node.rows, sp.Sum) / node.rows.size
+            if node.which in ("mean", "scatter"):
+                return mean if node.which == "mean" else draws(node.of**2, node.rows, sp.Sum) - node.rows.size * mean**2
+            return sp.Symbol(f"{node.rows.columns[0].name}_{node.which}", real=True)
+        if isinstance(node, Label):
+            return sp.Symbol(f'"{node.text}"')
+        if not node.args:
+            return S.Infinity if node == events.DIVERGES else node
+        if isinstance(node, Fold):
+            if node.rows.entries is None:
+                return draws(node.body, node.rows, sp.Product if isinstance(node, Over) else sp.Sum)
+            return plain(node.unrolled())
+        if isinstance(node, special.Area):
+            result = plain(node.integrand)
+            for x in node.over:
+                result = (sp.Sum if x.discrete else sp.Integral)(result, (x, plain(x.lower), plain(x.upper)))
+            return result
+        if isinstance(node, events.Event):
+            return _held(sp.Piecewise, (1, condition(node)), (0, True))
+        if isinstance(node, events.Absolute):
+            return _held(sp.Abs, plain(node.args[2]))
+        if isinstance(node, events.Larger | events.Smaller):
+            return _held(sp.Max if isinstance(node, events.Larger) else sp.Min, *map(plain, node.args[1:]))
+        if isinstance(node, events.If):
+            return _held(sp.Piecewise, (plain(node.args[1]), condition(node.args[0])), (plain(node.args[2]), True))
+        if isinstance(node, special.StudentCdf):
+            return plain(settle(node.definition()))
+        if type(node) in FUNCTIONS:
+            return FUNCTIONS[type(node)](*map(plain, node.args))
+        if isinstance(node, Node):
+            return plain(node.definition())
+        args = list(map(plain, node.args))
+        if all(new is old for new, old in zip(args, node.args, strict=True)):
+            return node
+        held = any(isinstance(arg, special.Power) for arg in node.args)  # SymPy would write the power out
+        return node.func(*args, evaluate=False) if held else node.func(*args)
+
+    return plain(expr)
+
+
+def is_printable(expr: Expr) -> bool:
+    """Whether the exact form is short enough to print, and tame enough for SymPy to evaluate again."""
+    if size(expr) > limits.EXACT_CHARACTERS:
+        return False
+    length = 0.0
+    for node in parts(expr):
+        numbers = [float(arg) if abs(arg) < 10**18 else math.inf for arg in node.args if arg.is_Rational]
+        if node.is_Rational:
+            length += 0.301 * (node.p.bit_length() + node.q.bit_length())
+        elif isinstance(node, Fold) and node.rows.entries is not None:
+            length += 3 * size(node.body) * len(node.rows.entries) * (1 if len(node.rows.entries) <= 100 else 100)
+        elif isinstance(node, special.Power) and node.args[1].is_Rational:
+            length += 0.301 * bits(node.args[0]) * abs(numbers[1]) + (math.inf if node.args[1].q > 1000 else 0)
+        elif isinstance(node, special.Incomplete | special.Gamma | special.StudentCdf):
+            length += math.inf if sum(numbers[: max(len(node.args) - 1, 1)]) > 1500 else 0
+        elif isinstance(node, special.Probit) and not symbols(node):  # erfinv near 1 loses its digits
+            length += 0 if node.args[0].is_Rational and 1 - node.args[0] > S(1) / 10**7 else math.inf
+    return length <= limits.EXACT_CHARACTERS
+
+
+class _Printer(StrPrinter):
+    def __init__(self, taken: set[str]) -> None:
+        super().__init__()
+        self.taken = taken  # the user's names, which would hide a function or constant of SymPy's
+
+    def _print_Dummy(self, expr: Any) -> str:
+        return str(expr.name)
+
+    def _print_Exp1(self, expr: Expr) -> str:
+        return "exp(1)"
+
+    def _print_Pi(self, expr: Expr) -> str:
+        return "acos(-1)" if "pi" in self.taken else "pi"
+
+    def _print_gamma(self, expr: Expr) -> str:
+        return f"factorial({self._print(expr.args[0] - 1)})" if "gamma" in self.taken else f"gamma({self._print(expr.args[0])})"
+
+    def _print_Integer(self, expr: Any) -> str:
+        return str(fmpz(expr.p))
+
+    def _print_Rational(self, expr: Any) -> str:
+        return f"{fmpz(expr.p)}/{fmpz(expr.q)}" if expr.q != 1 else str(fmpz(expr.p))
+
+
+def as_source(expr: Expr) -> str:
+    """Write a plain SymPy expression in the user's own names."""
+    return str(_Printer({x.name for x in expr.free_symbols if x.is_Symbol and not isinstance(x, Column)}).doprint(expr))

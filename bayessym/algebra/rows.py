@@ -1,0 +1,280 @@
+"""Sums and products over observations. Sufficient statistics are taken exactly, and the rest is never unrolled."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from flint import fmpq
+from sympy import Add, AtomicExpr, Expr, Mul, S, exp
+
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Event, Less, Pick, Smaller, largest
+from bayessym.algebra.numbers import key, to_sympy
+from bayessym.algebra.rational import NotRational, compiled, tabulate
+from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put
+from bayessym.algebra.special import Area, Logistic, multiply, power
+from bayessym.algebra.symbols import Column, Node, Statistic, contains, in_order, parts, symbols, unknowns
+
+FEW = 8  # a statistic of this many rows is written out, even where it is irrational
+_serials = itertools.count()
+
+
+class Rows(AtomicExpr):
+    """A tally of observations: the distinct `entries` of some `columns`, and how often each was seen.
+
+    Draws that are not known one by one have no entries, only a `size` and whatever `known` statistics.
+    """
+
+    is_commutative = True
+    is_number = False
+
+    def __new__(cls, columns: Sequence[Column], entries: Any, counts: Any = None, size: Expr | None = None) -> Any:
+        self = AtomicExpr.__new__(cls)
+        self.serial, self.columns, self.entries, self.counts = next(_serials), tuple(columns), entries, counts
+        self.size = S(sum(counts)) if size is None else size
+        self.known, self.derived = {}, {}
+        return self
+
+    @classmethod
+    def tally(cls, columns: Sequence[Column], entries: Any, counts: Any = None) -> Rows:
+        distinct: dict[Any, list[Any]] = {}
+        for row, count in zip(entries, itertools.repeat(1) if counts is None else counts, strict=False):
+            if count:
+                distinct.setdefault(tuple(map(key, row)), [row, 0])[1] += count
+        return cls(columns, [row for row, _ in distinct.values()], [count for _, count in distinct.values()])
+
+    def _hashable_content(self) -> tuple[int]:
+        return (self.serial,)
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"{self.size} rows"
+
+    def used_by(self, expr: Expr) -> Rows:
+        """Return the tally of just those columns that an expression holds."""
+        kept = tuple(i for i, column in enumerate(self.columns) if column in symbols(expr))
+        if self.entries is None or len(kept) == len(self.columns):
+            return self
+        if kept not in self.derived:
+            entries = [[row[i] for i in kept] for row in self.entries]
+            self.derived[kept] = Rows.tally([self.columns[i] for i in kept], entries, self.counts)
+        return self.derived[kept]
+
+    def split(self, expr: Expr) -> list[tuple[Expr, Rows]]:
+        """Group the rows by the value of an expression in the columns."""
+        if expr not in self.derived:
+            groups: dict[Any, tuple[Any, list[Any], list[int]]] = {}
+            for value, row, count in zip(self.values(expr), self.entries, self.counts, strict=True):
+                group = groups.setdefault(key(value), (value, [], []))
+                group[1].append(row)
+                group[2].append(count)
+            whole = len(groups) == 1
+            self.derived[expr] = [(to_sympy(v), self if whole else Rows(self.columns, *g)) for v, *g in groups.values()]
+        return self.derived[expr]
+
+    def values(self, expr: Expr) -> list[Any]:
+        return tabulate(expr, self.columns, self.entries)
+
+    def unrolled(self, expr: Expr) -> list[tuple[Expr, Expr]]:
+        return [(to_sympy(value), S(count)) for value, count in zip(self.values(expr), self.counts, strict=True)]
+
+    def statistic(self, kind: str, of: Expr) -> Expr:
+        """Return the symbol, or the given value, of a summary of draws that are not known one by one."""
+        if (kind, of) not in self.known:
+            lower, upper = (of.lower, of.upper) if of.is_Symbol else (S.NegativeInfinity, S.Infinity)
+            if kind == "scatter":
+                lower, upper = S.Zero, S.Infinity
+            sign = "positive" if of.is_positive and kind != "scatter" else "nonnegative"
+            symbol = Statistic(f"{kind}({of})", **{sign if lower.is_extended_nonnegative else "real": True})
+            symbol.which, symbol.of, symbol.rows, symbol.lower, symbol.upper = kind, of, self, lower, upper
+            self.known[kind, of] = symbol
+        return self.known[kind, of]
+
+
+class Fold(Node):
+    """An operation over rows, whose columns it binds."""
+
+    @property
+    def bound(self) -> Any:  # type: ignore[override]
+        return frozenset(self.rows.columns)
+
+    @property
+    def body(self) -> Expr:
+        return self.args[0]
+
+    @property
+    def rows(self) -> Rows:
+        return self.args[1]
+
+    def _eval_is_positive(self) -> bool | None:
+        return self.body.is_positive or None
+
+    def _eval_is_nonnegative(self) -> bool | None:
+        return self.body.is_nonnegative or None
+
+
+class Total(Fold):
+    is_real = True
+
+    def rebuild(self, *args: Any) -> Expr:
+        return total(*args)
+
+    def unrolled(self) -> Expr:
+        return Add(*(value * count for value, count in self.rows.unrolled(self.body)))
+
+    def _eval_derivative(self, x: Expr) -> Expr:
+        return total(self.body.diff(x), self.rows)
+
+
+class Over(Fold):
+    """The product over rows."""
+
+    def rebuild(self, *args: Any) -> Expr:
+        return over(*args)
+
+    def unrolled(self) -> Expr:
+        return multiply(*(power(value, count) for value, count in self.rows.unrolled(self.body)))
+
+    def _eval_derivative(self, x: Expr) -> Expr:
+        return self * total(self.body.diff(x) / self.body, self.rows)
+
+
+class Each(Fold):
+    """The value in every row, as a list."""
+
+
+def _only_columns(expr: Expr, rows: Rows) -> bool:
+    return symbols(expr).issubset(rows.columns)
+
+
+def _cases(body: Expr, rows: Rows) -> list[tuple[Expr, Rows]] | None:
+    """Where the data alone settle a choice or a table look-up, return the body for each group of rows."""
+    if rows.entries is not None:
+        for node in parts(body, Event | Pick):
+            switch = node.args[0] if isinstance(node, Pick) else node
+            if symbols(switch) and _only_columns(switch, rows):
+                groups = rows.split(switch)
+                if all(not value.args for value, _ in groups):
+                    return [(put(body, {switch: value}), group) for value, group in groups]
+    return None
+
+
+def _statistic(expr: Expr, rows: Rows) -> Expr:
+    """The sum of an expression in the columns alone."""
+    if rows.entries is None:
+        base, exponent = expr.as_base_exp()
+        if exponent == 2:
+            return rows.statistic("scatter", base) + rows.size * rows.statistic("mean", base) ** 2
+        return rows.size * rows.statistic("mean", expr)
+    if ("total", expr) not in rows.known:
+        try:
+            function = compiled(expr, rows.columns)
+            value = to_sympy(sum((function(row) * n for row, n in zip(rows.entries, rows.counts, strict=True)), fmpq()))
+        except (NotRational, ZeroDivisionError, TypeError, AttributeError):
+            held = Total(expr, rows.used_by(expr))
+            value = held.unrolled() if len(held.rows.entries) <= FEW else held
+        rows.known["total", expr] = value
+    return rows.known["total", expr]
+
+
+def total(body: Expr, rows: Rows) -> Expr:
+    """Return the sum of `body` over the rows, in terms of statistics wherever data and unknowns come apart."""
+    wanted = frozenset(rows.columns)
+    if wanted.isdisjoint(symbols(body)):
+        return rows.size * body
+    if rows.entries is not None and len(rows.entries) == 1:
+        return Total(body, rows).unrolled()
+    if cases := _cases(body, rows):
+        return Add(*(total(*case) for case in cases))
+    if body.is_Add:
+        return Add(*(total(term, rows) for term in body.args))
+    outside, inside = body.as_independent(*wanted, as_Add=False)
+    if inside.is_Pow and inside.exp == 2 and inside.base.is_Add:
+        centre, draw = inside.base.as_independent(*wanted, as_Add=True)
+        if _only_columns(draw, rows) and symbols(centre):
+            # The textbook form, which does not cancel: the scatter about the mean, and the mean's own distance.
+            mean = total(draw, rows) / rows.size
+            scatter = (total(draw**2, rows) - rows.size * mean**2).expand(deep=False)
+            return outside * scatter + outside * rows.size * (mean + centre) ** 2
+    try:
+        terms = collect(inside, wanted)
+    except TooLarge:
+        terms = {inside: S.One}
+    sums = []
+    for monomial, coefficient in terms.items():
+        if monomial is S.One:
+            value = rows.size
+        elif _only_columns(monomial, rows):
+            value = _statistic(monomial, rows)
+        else:
+            value = Total(monomial, rows.used_by(monomial))
+        sums.append(coefficient * value)
+    return outside * Add(*sums)
+
+
+def _always(event: Expr, rows: Rows) -> Expr:
+    """The event holds in every row."""
+    if isinstance(event, All):
+        return All(*(_always(part, rows) for part in event.args))
+    if symbols(event).isdisjoint(rows.columns):
+        return event
+    if isinstance(event, Less | AtMost):
+        left, right = event.args
+        if _only_columns(left, rows) and symbols(right).isdisjoint(rows.columns):
+            return event.func(_extreme(left, rows, "max"), right)
+        if _only_columns(right, rows) and symbols(left).isdisjoint(rows.columns):
+            return event.func(left, _extreme(right, rows, "min"))
+    if rows.entries is None:
+        return Over(event, rows)
+    return All(*map(to_sympy, rows.used_by(event).values(event)))
+
+
+def _extreme(expr: Expr, rows: Rows, kind: str) -> Expr:
+    if rows.entries is None:
+        return rows.statistic(kind, expr)
+    values = rows.values(expr)
+    if all(isinstance(value, fmpq) for value in values):
+        return to_sympy(max(values) if kind == "max" else min(values))
+    distinct = list(dict.fromkeys(map(to_sympy, values)))
+    return largest(distinct) if kind == "max" else largest(distinct, Smaller)
+
+
+def over(body: Expr, rows: Rows) -> Expr:
+    """Return the product of `body` over the rows, with every power and exponential turned into a sum."""
+    wanted = frozenset(rows.columns)
+    if rows.size is S.Zero:
+        return S.One
+    if wanted.isdisjoint(symbols(body)):
+        return power(body, rows.size)
+    if rows.entries is not None and (len(rows.entries) == 1 or contains(body, Area)):
+        return Over(body, rows).unrolled()
+    if cases := _cases(body, rows):
+        return multiply(*(over(*case) for case in cases))
+    factors = merged(powers(body))
+    for base in [base for base in factors if isinstance(base, Logistic) and not base.args[0].could_extract_minus_sign()]:
+        if (mirror := Logistic(-base.args[0])) in factors:  # the log odds are linear, so they have statistics
+            factors[mirror] += factors[base]
+            factors[S.Exp1] = factors.get(S.Exp1, S.Zero) + factors.pop(base) * base.args[0]
+    done, events = [], [TRUE]
+    left: dict[Any, list[tuple[Expr, Expr]]] = {}
+    for base, exponent in factors.items():
+        if isinstance(base, Event):
+            events.append(_always(base, rows))
+        elif base is S.Exp1:
+            done.append(exp(total(exponent, rows)))
+        elif wanted.isdisjoint(symbols(base)):
+            done.append(power(base, total(exponent, rows)))
+        elif _only_columns(base, rows) and wanted.isdisjoint(symbols(exponent)):
+            held = Over(base, rows.used_by(base))
+            few = rows.entries is not None and len(held.rows.entries) <= FEW
+            done.append(power(held.unrolled() if few else held, exponent))
+        else:
+            left.setdefault(tuple(in_order(unknowns(base) | unknowns(exponent))), []).append((base, exponent))
+    for pairs in left.values():
+        shared = {exponent for _, exponent in pairs}
+        outer = shared.pop() if len(shared) == 1 and pairs[0][0].is_nonnegative and len(pairs) == 1 else S.One
+        outer = outer if wanted.isdisjoint(symbols(outer)) else S.One
+        rest = pairs[0][0] if outer is not S.One else product(pairs)
+        done.append(power(Over(rest, rows.used_by(rest)), outer))
+    event = All(*events)
+    return FALSE if event is FALSE else Mul(event, multiply(*done))

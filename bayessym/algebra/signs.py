@@ -1,0 +1,312 @@
+"""Proving signs and ranges. Every answer is sound, and "cannot tell" is an answer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+import sympy
+from sympy import Dummy, Expr, Rational, S, exp, log, oo
+
+from bayessym.algebra.events import (
+    FALSE,
+    TRUE,
+    Absolute,
+    AtMost,
+    Comparison,
+    Equal,
+    Event,
+    If,
+    Larger,
+    Less,
+    Pick,
+    Smaller,
+    conjuncts,
+)
+from bayessym.algebra.field import Field
+from bayessym.algebra.rewrite import TooLarge, put, transform
+from bayessym.algebra.rows import Fold
+from bayessym.algebra.special import Area, Either, Incomplete, Power, Sigmoid, StudentCdf
+from bayessym.algebra.symbols import Column, Label, Probability, Unknown, contains, in_order, size, symbols
+from bayessym.algebra.tape import Tape, evaluate
+from bayessym.errors import Refusal
+
+NEGATIVE, ZERO, POSITIVE = 1, 2, 4  # a set of possible signs is a sum of these
+ANY = NEGATIVE | ZERO | POSITIVE
+Bound = Any  # a Fraction, or an infinite float
+INF = math.inf
+_facts: ContextVar[tuple[Expr, ...]] = ContextVar("facts", default=())
+
+
+@contextmanager
+def assuming(events: Iterable[Expr]) -> Iterator[None]:
+    """Let the prover use some inequalities between symbols."""
+    facts = tuple(part for event in events for part in conjuncts(event) if isinstance(part, Less | AtMost))
+    token = _facts.set(_facts.get() + facts)
+    try:
+        yield
+    finally:
+        _facts.reset(token)
+
+
+def _sum(bounds: Iterable[Bound]) -> Bound:
+    bounds = list(bounds)
+    return next((b for b in bounds if isinstance(b, float)), None) or sum(bounds, Fraction(0))
+
+
+def _product(a: tuple[Bound, Bound], b: tuple[Bound, Bound]) -> tuple[Bound, Bound]:
+    corners = [
+        Fraction(0) if x == 0 or y == 0 else (INF if (x > 0) == (y > 0) else -INF) if INF in (abs(x), abs(y)) else x * y
+        for x in a
+        for y in b
+    ]
+    return min(corners), max(corners)
+
+
+def _image(function: Any, bound: Bound, side: int) -> Bound:
+    """A bound on an increasing function at a bound, a little outside where it is not exact."""
+    value = function(Rational(bound) if isinstance(bound, Fraction) else oo if bound > 0 else -oo)
+    return span(value)[side] if value is not S.ComplexInfinity else (-INF, INF)[side]
+
+
+@lru_cache(maxsize=1 << 15)
+def span(expr: Expr) -> tuple[Bound, Bound]:
+    """Return numbers between which the expression lies."""
+    if expr.is_Rational:
+        return (Fraction(expr.p, expr.q),) * 2
+    if expr is oo or expr is -oo:
+        return (float(expr),) * 2
+    if not symbols(expr):
+        return _constant_span(expr)
+    if isinstance(expr, Column) and not expr.numeric and hasattr(expr, "stored"):
+        return _hull(map(expr.entry, range(expr.length)))
+    if expr.is_Symbol:
+        if hasattr(expr, "lower"):
+            return span(expr.lower)[0], span(expr.upper)[1]
+        least = Fraction(1 if expr.is_integer and expr.is_positive else 0)
+        return least if expr.is_nonnegative else -INF, Fraction(0) if expr.is_nonpositive else INF
+    if expr.is_Add:
+        spans = [span(arg) for arg in expr.args]
+        return _sum(low for low, _ in spans), _sum(high for _, high in spans)
+    if expr.is_Mul:
+        result = span(expr.args[0])
+        for arg in expr.args[1:]:
+            result = _product(result, span(arg))
+        return result
+    if expr.is_Pow or isinstance(expr, Power):
+        return _power_span(*expr.args)
+    if isinstance(expr, Event | Sigmoid | Incomplete | Either | StudentCdf):
+        return Fraction(0), Fraction(1)
+    if isinstance(expr, Larger | Smaller):
+        a, b = span(expr.args[1]), span(expr.args[2])
+        pick = max if isinstance(expr, Larger) else min
+        return pick(a[0], b[0]), pick(a[1], b[1])
+    if isinstance(expr, If | Pick):
+        low, high = _hull(expr.args[1:] if isinstance(expr, If) else expr.args[2::2])
+        return (max(low, Fraction(0)) if isinstance(expr, Absolute) else low), high
+    if isinstance(expr, exp | log | sympy.floor | sympy.atan | sympy.erf):
+        low, high = span(expr.args[0])
+        low = max(low, Fraction(0)) if isinstance(expr, log) else low
+        return _image(expr.func, low, 0), _image(expr.func, high, 1)
+    if isinstance(expr, sympy.sin | sympy.cos):
+        return Fraction(-1), Fraction(1)
+    return Fraction(0) if expr.is_nonnegative else -INF, INF
+
+
+def _hull(values: Iterable[Expr]) -> tuple[Bound, Bound]:
+    spans = [span(value) for value in values]
+    return min((low for low, _ in spans), default=-INF), max((high for _, high in spans), default=INF)
+
+
+def _constant_span(expr: Expr) -> tuple[Bound, Bound]:
+    try:
+        value = None if isinstance(expr, Label) or contains(expr, Area) else evaluate(Tape([expr]), 40, most=2048)
+    except Refusal:
+        value = None
+    if value is None or not value.is_finite():
+        return Fraction(0) if expr.is_nonnegative else -INF, INF
+    ends = []
+    for end, outward in ((value.lower(), -1), (value.upper(), 1)):
+        mantissa, exponent = map(int, end.man_exp())
+        if abs(exponent) < 20_000:
+            ends.append(mantissa * Fraction(2) ** exponent)
+        else:  # too large or too small to hold: keep its sign, and round away from the middle
+            away = (mantissa > 0) == (outward > 0)
+            magnitude = (INF if away else Fraction(2) ** 9999) if exponent > 0 else Fraction(1 if away else 0, 2**9999)
+            ends.append(magnitude if mantissa > 0 else -magnitude)
+    return ends[0], ends[1]
+
+
+def _power_span(base: Expr, exponent: Expr) -> tuple[Bound, Bound]:
+    low, high = span(base)
+    if exponent.is_Integer and exponent.p < 0:
+        low, high = _power_span(base, -exponent)
+        if low < 0 < high:
+            return -INF, INF
+        inverse = [Fraction(0) if abs(end) == INF else 1 / end if end else None for end in (high, low)]
+        return -INF if inverse[0] is None else inverse[0], INF if inverse[1] is None else inverse[1]
+    if exponent.is_Integer and exponent.p <= 64:
+        ends = sorted(end**exponent.p for end in (low, high))
+        return Fraction(0) if exponent.p % 2 == 0 and low < 0 < high else ends[0], ends[1]
+    if low < 0 and exponent.is_integer:
+        return Fraction(0) if exponent.is_even else -INF, INF
+    logs = _image(log, max(low, Fraction(0)), 0), _image(log, high, 1)
+    low, high = _product(logs, span(exponent))
+    return max(_image(exp, low, 0), Fraction(0)), _image(exp, high, 1)
+
+
+def _multiply_signs(a: int, b: int) -> int:
+    result = ZERO if (a | b) & ZERO else 0
+    if a & b & POSITIVE or a & b & NEGATIVE:
+        result |= POSITIVE
+    if (a & POSITIVE and b & NEGATIVE) or (a & NEGATIVE and b & POSITIVE):
+        result |= NEGATIVE
+    return result
+
+
+def _add_signs(signs: list[int]) -> int:
+    for side, other in ((POSITIVE, NEGATIVE), (NEGATIVE, POSITIVE)):
+        if not any(one & other for one in signs):
+            return side if side in signs else side | ZERO
+    return ANY
+
+
+def sign(expr: Expr) -> int:
+    """Return the signs that the expression may have, where it is defined."""
+    return _sign(expr, _facts.get())
+
+
+@lru_cache(maxsize=1 << 15)
+def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
+    if expr.is_Rational:
+        return POSITIVE if expr.p > 0 else NEGATIVE if expr.p < 0 else ZERO
+    possible = ANY
+    if expr.is_Mul:
+        possible = POSITIVE
+        for arg in expr.args:
+            possible = _multiply_signs(possible, _sign(arg, facts))
+        return possible
+    if expr.is_Pow or isinstance(expr, Power):
+        base, exponent = _sign(expr.args[0], facts), expr.args[1]
+        if exponent.is_odd or not (base & NEGATIVE and exponent.is_integer):
+            possible = base if exponent.is_odd else base & ZERO | POSITIVE
+        elif exponent.is_even:
+            possible = base & ZERO | POSITIVE
+        return possible & ~ZERO if exponent.is_negative else possible
+    if expr.is_Add:
+        possible = _add_signs([_sign(arg, facts) for arg in expr.args])
+    elif isinstance(expr, exp) or (symbols(expr) or isinstance(expr, Fold)) and expr.is_positive:
+        return POSITIVE
+    elif isinstance(expr, log):
+        return _sign(expr.args[0] - 1, facts)
+    elif isinstance(expr, If) and not isinstance(expr, Absolute):
+        possible = _sign(expr.args[1], facts) | _sign(expr.args[2], facts)
+    if possible in (POSITIVE, NEGATIVE):
+        return possible
+    low, high = span(expr)
+    possible &= (NEGATIVE if low < 0 else 0) | (ZERO if low <= 0 <= high else 0) | (POSITIVE if high > 0 else 0)
+    if possible not in (POSITIVE, NEGATIVE, ZERO) and symbols(expr) and size(expr) < 400:
+        possible &= _by_expansion(expr, facts)
+        ranges = tuple(_range_facts(expr))
+        for fact in facts + ranges if possible & POSITIVE and possible & NEGATIVE or possible & ZERO else ():
+            if not symbols(fact).isdisjoint(symbols(expr)):
+                possible &= _by_fact(expr, fact)
+    return possible or ANY
+
+
+def _range_facts(expr: Expr) -> Iterator[Expr]:
+    for x in in_order(symbols(expr)):
+        compare = Less if isinstance(x, Unknown) and not x.discrete else AtMost
+        if hasattr(x, "lower") and symbols(x.lower):
+            yield compare(x.lower, x)
+        if hasattr(x, "upper") and symbols(x.upper):
+            yield compare(x, x.upper)
+
+
+def _by_fact(expr: Expr, fact: Expr) -> int:
+    """Use a < b by writing one of its symbols in terms of the positive difference."""
+    slack = Dummy(positive=True) if isinstance(fact, Less) else Dummy(nonnegative=True)
+    possible = ANY
+    for x in in_order(symbols(fact) & symbols(expr)):
+        slope = fact.gap.coeff(x)
+        rest = fact.gap - slope * x
+        if slope.is_Rational and slope != 0 and x not in symbols(rest):
+            possible &= _by_expansion(put(expr, {x: (-slack - rest) / slope}), ())
+    return possible
+
+
+def _by_expansion(expr: Expr, facts: tuple[Expr, ...]) -> int:
+    """Map every generator's range onto the positive numbers, and look for coefficients of one sign."""
+    try:
+        field = Field([expr], most=300)
+        moved = {}
+        for generator in field.generators:
+            low, high = span(generator)
+            own = _sign(generator, facts) if generator != expr else ANY
+            inner = isinstance(generator, Probability | Sigmoid) or getattr(generator, "discrete", True) is False
+            strict = inner or (low == 0 and (own == POSITIVE or generator.is_positive))
+            t = Dummy(positive=True) if strict else Dummy(nonnegative=True)
+            if low == high:
+                moved[generator] = Rational(low)
+            elif low > -INF and high < INF:
+                u = Dummy(positive=True) if inner else Dummy(nonnegative=True)
+                moved[generator] = (Rational(low) * u + Rational(high) * t) / (t + u)
+            elif low > -INF or high < INF:
+                moved[generator] = Rational(low) + t if low > -INF else Rational(high) - t
+        fraction = field.fraction(expr)
+        expr = field.expression(fraction, factored=False, generators=[moved.get(g, g) for g in field.generators])
+        field = Field([expr], most=600)
+        fraction = field.fraction(expr)
+        top, bottom = (_coefficient_signs(half, field.generators) for half in (fraction.top, fraction.bottom))
+        return _multiply_signs(top, bottom & ~ZERO)
+    except (TooLarge, ZeroDivisionError):
+        return ANY
+
+
+def _coefficient_signs(poly: Any, generators: list[Expr]) -> int:
+    signs = []
+    for exponents, coefficient in poly.terms():
+        term = POSITIVE if coefficient > 0 else NEGATIVE
+        for generator, exponent in zip(generators, exponents, strict=True):
+            if exponent and not generator.is_positive:
+                term = term | ZERO if generator.is_nonnegative or exponent % 2 == 0 else ANY
+        signs.append(term)
+    return _add_signs(signs) if signs else ZERO
+
+
+def positive(expr: Expr) -> bool:
+    return sign(expr) == POSITIVE
+
+
+def nonnegative(expr: Expr) -> bool:
+    return not sign(expr) & NEGATIVE
+
+
+def nonpositive(expr: Expr) -> bool:
+    return not sign(expr) & POSITIVE
+
+
+def settle(expr: Expr) -> Expr:
+    """Replace every comparison that can be proved or disproved by 1 or 0."""
+
+    def decide(node: Expr) -> Expr | None:
+        if not isinstance(node, Comparison) or contains(node, Label):
+            return None
+        if node in _facts.get():
+            return TRUE
+        holds = ZERO if isinstance(node, Equal) else NEGATIVE if isinstance(node, Less) else NEGATIVE | ZERO
+        possible = sign(node.gap)
+        return TRUE if not possible & ~holds else FALSE if not possible & holds else None
+
+    return transform(expr, decide)
+
+
+def ends(expr: Expr) -> tuple[Expr, Expr]:
+    """Return `span` as SymPy numbers."""
+    low, high = (Rational(end) if isinstance(end, Fraction) else oo if end > 0 else -oo for end in span(expr))
+    return low, high

@@ -1,0 +1,166 @@
+"""Where an expression changes sign, in closed form: polynomials up to quadratics, inside monotone functions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sympy import Add, Expr, Mul, S, Symbol, atan, erf, erfc, exp, log, oo, pi, sqrt, tan
+
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, If, Less, Not, Some, differ
+from bayessym.algebra.field import Field, reduced
+from bayessym.algebra.rewrite import TooLarge, collect, powers
+from bayessym.algebra.signs import nonnegative, nonpositive, settle
+from bayessym.algebra.special import Phi, Power, Sigmoid, StudentCdf, power
+from bayessym.algebra.symbols import size, symbols
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """A place where the sign changes, provided that `guard` holds: through zero, or else through a pole."""
+
+    at: Expr
+    guard: Expr = TRUE
+    pole: bool = False
+
+
+@dataclass(frozen=True)
+class Signs:
+    """All the crossings, and the event that the expression is negative to the right of them all."""
+
+    crossings: tuple[Crossing, ...] = ()
+    ends_negative: Expr = FALSE
+
+    def __mul__(self, other: Signs) -> Signs:
+        return Signs(self.crossings + other.crossings, differ(self.ends_negative, other.ends_negative))
+
+    def only_if(self, guard: Expr, otherwise_negative: Expr) -> Signs:
+        kept = (Crossing(c.at, All(guard, c.guard), c.pole) for c in self.crossings if guard is not FALSE)
+        return Signs(tuple(kept), Some(All(guard, self.ends_negative), All(Not(guard), otherwise_negative)))
+
+    def negative(self, x: Symbol) -> Expr:
+        """The event that the expression is negative, in terms of comparisons of x itself."""
+        event = self.ends_negative
+        for crossing in self.crossings:
+            event = differ(event, All(crossing.guard, Less(x, crossing.at)))
+        return event
+
+
+class Unsolved(Exception):
+    pass
+
+
+def signs(expr: Expr, x: Symbol) -> Signs | None:
+    """Describe the sign of an expression along x, apart from single points. None where that has no closed form."""
+    try:
+        return _signs(expr, x, True)
+    except (Unsolved, TooLarge, ZeroDivisionError):
+        return None
+
+
+def roots(expr: Expr, x: Symbol) -> list[Crossing] | None:
+    """Return where the expression passes through zero."""
+    found = signs(expr, x)
+    return None if found is None else [crossing for crossing in found.crossings if not crossing.pole]
+
+
+def _below(a: Expr, b: Expr) -> Expr:
+    return settle(Less(a, b))
+
+
+def _signs(expr: Expr, x: Symbol, may_factor: bool) -> Signs:
+    if x not in symbols(expr):
+        return Signs((), _below(expr, S.Zero))
+    if expr.is_Mul or expr.is_Pow:
+        result = Signs()
+        for base, exponent in powers(expr):
+            if exponent.is_odd and base is not S.Exp1:
+                part = _signs(base, x, may_factor)
+                poles = tuple(Crossing(c.at, c.guard, c.pole != bool(exponent.is_negative)) for c in part.crossings)
+                result *= Signs(poles, part.ends_negative)
+        return result
+    terms = collect(expr, {x}, 60)
+    constant = terms.pop(S.One, S.Zero)
+    if len(terms) == 1:
+        ((inner, slope),) = terms.items()
+        flat = settle(All(AtMost(slope, S.Zero), AtMost(S.Zero, slope)))
+        if flat is TRUE:
+            return _signs(constant, x, False)
+        level = -constant / slope
+        result = _above(inner, reduced(level) if size(level) < 200 else level, x) * _signs(slope, x, False)
+        continuous = any(getattr(s, "discrete", True) is False for s in symbols(slope))
+        return result if continuous else result.only_if(Not(flat), _below(constant, S.Zero))
+    if len(terms) == 2:
+        for (inner, b), (square, a) in (terms.items(), reversed(terms.items())):
+            if inner**2 == square and (_below(a, S.Zero) is TRUE or _below(S.Zero, a) is TRUE or may_factor is False):
+                centre = reduced(-b / (2 * a))
+                return _pair(inner, centre, reduced(centre**2 - constant / a), 2, x) * _signs(a, x, False)
+    if not terms:
+        return _signs(constant, x, False)
+    if may_factor:
+        field = Field([expr], most=400)
+        number, factors = field.factors(field.fraction(expr))
+        return _signs(Mul(number, *(factor**times for factor, times in factors), evaluate=False), x, False)
+    if len(terms) == 2 and constant is S.Zero:  # a f + b g, where one of the two is never negative
+        (f, a), (g, b) = terms.items()
+        if nonnegative(g) and size(f / g) < size(f) + size(g):
+            return _signs(Add(a * (f / g), b), x, False)
+    if all(nonnegative(m * c) for m, c in terms.items()) and nonnegative(constant):
+        return Signs()
+    if all(nonpositive(m * c) for m, c in terms.items()) and nonpositive(constant):
+        return Signs((), TRUE)
+    raise Unsolved
+
+
+def _pair(inner: Expr, centre: Expr, level: Expr, n: int, x: Symbol) -> Signs:
+    """The sign of (inner - centre)^n - level, for even n."""
+    real = _below(S.Zero, level)
+    if real is FALSE:
+        return Signs()
+    reach = power(level, S.One / n)
+    return (_signs(inner - centre - reach, x, True) * _signs(inner - centre + reach, x, True)).only_if(real, FALSE)
+
+
+def _above(inner: Expr, level: Expr, x: Symbol) -> Signs:
+    """The sign of inner - level, where inner is no sum."""
+    if inner == x:
+        return Signs((Crossing(level),))
+
+    def monotone(argument: Expr, inverse: Expr, low: Expr, high: Expr, rising: bool = True) -> Signs:
+        inside = All(_below(low, level), _below(level, high))
+        found = Signs() if inside is FALSE else _signs(argument - inverse if rising else inverse - argument, x, True)
+        return found.only_if(inside, Not(_below(level, high)))
+
+    if isinstance(inner, exp):
+        return monotone(inner.args[0], log(level), S.Zero, oo)
+    if isinstance(inner, log):
+        return monotone(inner.args[0], exp(level), -oo, oo)
+    if isinstance(inner, Sigmoid):
+        return monotone(inner.args[0], inner.inverse(level), S.Zero, S.One)
+    if isinstance(inner, StudentCdf) and level == S.Half:
+        return _signs(inner.args[1], x, True)
+    if isinstance(inner, atan):
+        return monotone(inner.args[0], tan(level), -pi / 2, pi / 2)
+    if isinstance(inner, erf | erfc):
+        rising = isinstance(inner, erf)
+        return _above(Phi((1 if rising else -1) * sqrt(2) * inner.args[0]), (level + int(rising)) / 2, x)
+    if inner.is_Pow or isinstance(inner, Power):
+        base, exponent = inner.args
+        if x not in symbols(base):
+            return _above(exp(exponent * log(base), evaluate=False), level, x)
+        if x not in symbols(exponent):
+            rising, falling = _below(S.Zero, exponent) is TRUE, _below(exponent, S.Zero) is TRUE
+            if (nonnegative(base) or not exponent.is_integer) and (rising or falling):
+                return monotone(base, power(level, 1 / exponent), S.Zero, oo, rising)
+            if exponent.is_Integer and rising:
+                if exponent.is_even:
+                    return _pair(base, S.Zero, level, exponent.p, x)
+                root = If(_below(level, S.Zero), -power(-level, 1 / exponent), power(level, 1 / exponent))
+                return _signs(base - root, x, True)
+    if inner.is_Mul or inner.is_Pow:
+        pairs = list(powers(inner))
+        if all(base is S.Exp1 for base, _ in pairs):
+            return _above(exp(Add(*(exponent for _, exponent in pairs)), evaluate=False), level, x)
+        top, bottom = inner.as_numer_denom()
+        if x in symbols(bottom) and all(exponent.is_Integer for _, exponent in pairs):
+            return _signs(Mul(top - level * bottom, 1 / bottom, evaluate=False), x, True)
+    raise Unsolved

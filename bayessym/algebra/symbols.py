@@ -1,0 +1,238 @@
+"""The leaves of an expression, and the base class of bayessym's own operations."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from flint import fmpq
+from sympy import AtomicExpr, Dummy, Expr, S, Symbol, oo
+
+from bayessym.algebra.numbers import to_sympy
+from bayessym.errors import InputError
+
+
+class Quantity(Dummy):
+    """A named symbol with a range. Two of one name are different."""
+
+    lower: Expr = -oo
+    upper: Expr = oo
+
+    def _sympystr(self, printer: Any) -> str:
+        return str(self.name)
+
+
+class Unknown(Quantity):
+    """A symbol that is integrated or summed over, from `lower` to `upper`.
+
+    A discrete one takes the listed `values`, or else every whole number in its range.
+    """
+
+    discrete = False
+    values: tuple[Expr, ...] | None = None
+
+    @classmethod
+    def on(cls, name: str, lower: Expr, upper: Expr, discrete: bool = False, values: Sequence[Expr] | None = None) -> Any:
+        labelled = values is not None and any(isinstance(value, Label) for value in values)
+        facts = {} if labelled else {"real": True}
+        if discrete and (values is None or all(value.is_Integer for value in values)):
+            facts["integer"] = True
+        if not labelled and lower.is_extended_nonnegative:
+            facts["nonnegative" if discrete and not lower.is_positive else "positive"] = True
+        self = cls(name, **facts)
+        self.lower, self.upper, self.discrete = lower, upper, discrete
+        self.values = None if values is None else tuple(values)
+        return self
+
+    @property
+    def count(self) -> int | None:
+        """The number of values, where that is a known finite number."""
+        if self.values is not None:
+            return len(self.values)
+        finite = self.discrete and self.lower.is_Integer and self.upper.is_Integer
+        return max(int(self.upper - self.lower) + 1, 0) if finite else None
+
+
+class Probability(Symbol):
+    """A declared symbol that lies strictly between 0 and 1."""
+
+    lower, upper = S.Zero, S.One
+
+
+class Letter(Quantity):
+    """A declared symbol with a number: derivations show the letter, and answers use the number."""
+
+    value: Expr
+
+
+class Statistic(Quantity):
+    """A summary of draws that are not known one by one. `which` is mean, scatter, max or min."""
+
+    which: str
+    of: Expr  # what is summarised, in terms of one draw
+    rows: Any
+
+
+class Column(Quantity):
+    """A list that stands in an expression for its i-th entry, so that arithmetic on it is never unrolled.
+
+    An entry is a FLINT rational or an expression.
+    """
+
+    length: int
+    stored: Sequence[Any]
+
+    @classmethod
+    def of(cls, entries: Sequence[Any], name: str = "", whole: bool = False) -> Any:
+        numeric = all(type(entry) is fmpq for entry in entries)
+        facts = {"integer" if whole else "real": True} if numeric else {}
+        if numeric and entries:
+            least = min(entries)
+            facts.update({"positive": True} if least > 0 else {"nonnegative": True} if least == 0 else {})
+        self = cls(name, **facts)
+        self.length, self.stored, self.numeric = len(entries), entries, numeric
+        if numeric and entries:
+            self.lower, self.upper = to_sympy(least), to_sympy(max(entries))
+        return self
+
+    numeric = False
+    _iterable = False  # SymPy would take anything with __getitem__ for a sequence
+    __iter__ = None
+
+    def __getitem__(self, index: int) -> Expr:
+        """Return one entry, counted from 1."""
+        if not 1 <= index <= self.length:
+            raise InputError(f"{self.name or 'the list'} has no entry {index}: indices run from 1 to {self.length}")
+        return self.entry(index - 1)
+
+    def entry(self, index: int) -> Expr:
+        """Return one entry, counted from 0, as an expression."""
+        return to_sympy(self.stored[index])
+
+    @cached_property
+    def entries(self) -> Sequence[Any]:
+        return self.stored
+
+
+class Label(AtomicExpr):
+    """A value that is a word. It can be compared for equality and nothing else."""
+
+    is_commutative = True
+    is_number = False
+    __slots__ = ("text",)
+
+    def __new__(cls, text: str) -> Any:
+        self = AtomicExpr.__new__(cls)
+        self.text = text
+        return self
+
+    def __getnewargs__(self) -> tuple[str]:
+        return (self.text,)
+
+    def _hashable_content(self) -> tuple[str]:
+        return (self.text,)
+
+    def _sympystr(self, printer: Any) -> str:
+        return f'"{self.text}"'
+
+
+class Node(Expr):
+    """An operation of our own. SymPy's counterparts rewrite themselves, slowly, and some into forms that cancel."""
+
+    is_commutative = True
+    is_number = False
+    bound: frozenset[Symbol] = frozenset()
+
+    def __new__(cls, *args: Expr) -> Any:
+        value = cls.reduce(*args)
+        return Expr.__new__(cls, *args) if value is None else value
+
+    @classmethod
+    def reduce(cls, *args: Any) -> Expr | None:
+        """Return a simpler equal expression where that is obvious."""
+        return None
+
+    def rebuild(self, *args: Expr) -> Expr:
+        return self.func(*args)
+
+    def definition(self) -> Expr | None:
+        """Return the node in terms of simpler ones, if it is only an abbreviation."""
+        return None
+
+    @property
+    def free_symbols(self) -> set[Symbol]:
+        return set(symbols(self))
+
+    def _eval_derivative(self, x: Symbol) -> Expr:
+        definition = self.definition()
+        if definition is None:
+            raise NotImplementedError(f"the derivative of {type(self).__name__}")
+        return definition.diff(x)
+
+
+@lru_cache(maxsize=1 << 17)
+def symbols(expr: Expr) -> frozenset[Symbol]:
+    """Return the free symbols. Unlike SymPy's, this visits a shared subexpression once."""
+    if expr.is_Symbol:
+        return frozenset((expr,))
+    found: frozenset[Symbol] = frozenset().union(*map(symbols, expr.args))
+    return found - expr.bound if isinstance(expr, Node) and expr.bound else found
+
+
+@lru_cache(maxsize=1 << 16)
+def unknowns(expr: Expr) -> frozenset[Unknown]:
+    return frozenset(symbol for symbol in symbols(expr) if isinstance(symbol, Unknown))
+
+
+def columns(expr: Expr) -> list[Column]:
+    return in_order(symbol for symbol in symbols(expr) if isinstance(symbol, Column))
+
+
+def in_order(found: Iterable[Any]) -> list[Any]:
+    """Sort symbols by when they were made, so that no result depends on hashing."""
+    return sorted(found, key=lambda symbol: (getattr(symbol, "dummy_index", 0), symbol.name))
+
+
+def parts(expr: Expr, kind: Any = Expr) -> list[Any]:
+    """Return the distinct subexpressions of a kind, inner ones first."""
+    seen: dict[Expr, None] = {}
+
+    def visit(node: Expr) -> None:
+        if node not in seen:
+            for arg in node.args:
+                visit(arg)
+            seen[node] = None
+
+    visit(expr)
+    return [node for node in seen if isinstance(node, kind)]
+
+
+@lru_cache(maxsize=1 << 16)
+def size(expr: Expr) -> int:
+    """Return the number of nodes when the expression is written out."""
+    return 1 + sum(map(size, expr.args))
+
+
+@lru_cache(maxsize=1 << 17)
+def contains(expr: Expr, kind: Any) -> bool:
+    return isinstance(expr, kind) or any(contains(arg, kind) for arg in expr.args)
+
+
+UNDEFINED = (type(S.NaN), type(S.ComplexInfinity), type(S.ImaginaryUnit))
+
+
+class Shared(Node):
+    """A non-negative value that is used many times over. SymPy compares it by identity and never looks inside."""
+
+    is_nonnegative = True
+
+    def _hashable_content(self) -> tuple[int]:
+        return (self.__dict__.setdefault("serial", next(_serials)),)
+
+    def definition(self) -> Expr:
+        return self.args[0]
+
+
+_serials = itertools.count()

@@ -1,0 +1,236 @@
+"""Expressions as a flat list of operations, which runs on numbers or arrays of them. No code is generated.
+
+Equal subexpressions are computed once. Each operation belongs to the stage of the last input that it needs, so that
+in nested integrals whatever depends on outer variables alone is computed outside the inner loop.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import sympy
+from flint import arb, fmpq
+from sympy import Add, Expr, Mul, S, Symbol, exp, log
+
+from bayessym import limits
+from bayessym.algebra import balls, events, special
+from bayessym.algebra.numbers import key
+from bayessym.algebra.rows import Each, Fold, Over, Rows
+from bayessym.algebra.symbols import Label, Node, contains, symbols
+from bayessym.errors import Refusal
+
+NAMED = {
+    **{getattr(sympy, name): name for name in ("log", "sin", "cos", "tan", "atan", "erf", "erfc", "floor", "zeta")},
+    special.Gamma: "gamma",
+    special.Polygamma: "polygamma",
+    special.Probit: "probit",
+    special.GammaP: "gamma_p",
+    special.GammaQ: "gamma_q",
+    special.BetaI: "beta_i",
+    special.Either: "either",
+    events.Whole: "whole",
+}
+# Roughly, in multiplications.
+COSTS = {"tail": 100, "erf": 100, "erfc": 100, "gamma": 150, "rgamma": 150, "gamma_p": 600, "gamma_q": 600}
+COSTS |= {"beta_i": 2000, "power": 15, "call": 100_000} | dict.fromkeys(("exp", "log", "expm1", "log1p", "atan"), 8)
+Hook = Callable[[Expr], tuple[Callable[..., arb], Sequence[Expr]] | None]
+
+
+class Tape:
+    """Computes `outputs` from `inputs`. Stage 0 is constant, and stage k + 1 needs input k.
+
+    `hook` may turn a node that the tape does not know into a function and its arguments.
+    """
+
+    def __init__(self, outputs: Sequence[Expr], inputs: Sequence[Symbol] = (), hook: Hook | None = None) -> None:
+        builder = _Builder(inputs, hook)
+        self.outputs = [builder.slot(output) for output in outputs]
+        self.stages, self.length, self.costs = builder.stages, len(builder.stage), builder.costs
+        self.height = max(builder.height, default=1)
+        self.is_rough = any(op[1] == "call" for stage in self.stages[len(inputs) :] for op in stage)  # slow, and inexact
+
+    def run(self, stage: int, values: list[Any], operations: Mapping[str, Any] = balls.OPERATIONS) -> None:
+        for target, name, args, fixed in self.stages[stage]:
+            if fixed:
+                function = np_call if name == "call" else operations[name]
+                values[target] = function(*[values[arg] for arg in args], *fixed)
+            elif len(args) == 2:
+                values[target] = operations[name](values[args[0]], values[args[1]])
+            else:
+                values[target] = operations[name](*[values[arg] for arg in args])
+
+    def __call__(self, *inputs: Any, operations: Mapping[str, Any] = balls.OPERATIONS) -> list[Any]:
+        values = [*inputs, *[None] * (self.length - len(inputs))]
+        for stage in range(len(self.stages)):
+            self.run(stage, values, operations)
+        return [values[output] for output in self.outputs]
+
+
+def np_call(*args: Any) -> Any:
+    *values, function = args
+    return balls.np.frompyfunc(function, len(values), 1)(*values) if values else function()
+
+
+class _Builder:
+    def __init__(self, inputs: Sequence[Symbol], hook: Hook | None) -> None:
+        self.hook = hook
+        self.slots: dict[Any, int] = {(x, None): i for i, x in enumerate(inputs)}
+        self.stage, self.height = list(range(1, len(inputs) + 1)), [1] * len(inputs)
+        self.stages: list[list[tuple[int, str, tuple[int, ...], tuple[Any, ...]]]] = [[] for _ in range(len(inputs) + 1)]
+        self.costs = [0] * (len(inputs) + 1)
+        self.rows: Rows | None = None
+        self.labels: dict[Expr, int] = {}
+
+    def emit(self, name: str, *args: int, fixed: tuple[Any, ...] = (), height: int | None = None) -> int:
+        entry = (name, args, fixed)
+        if entry not in self.slots:
+            self.slots[entry] = target = len(self.stage)
+            self.stage.append(max((self.stage[arg] for arg in args), default=0))
+            rows = max((self.height[arg] for arg in args), default=1)
+            self.height.append(height or rows)
+            self.stages[self.stage[-1]].append((target, name, args, fixed))
+            self.costs[self.stage[-1]] += COSTS.get(name, 1 if name in ("add", "subtract", "multiply") else 3) * rows
+        return self.slots[entry]
+
+    def slot(self, expr: Expr) -> int:
+        inside = self.rows if self.rows is not None and not symbols(expr).isdisjoint(self.rows.columns) else None
+        if (expr, inside) not in self.slots:
+            self.slots[expr, inside] = self.lower(expr)
+        return self.slots[expr, inside]
+
+    def chain(self, name: str, slots: Sequence[int]) -> int:
+        """Combine early stages first, and among the latest, single values before whole columns."""
+        result, *rest = sorted(slots, key=lambda slot: (self.stage[slot], self.height[slot] > 1))
+        for slot in rest:
+            result = self.emit(name, result, slot)
+        return result
+
+    def lower(self, expr: Expr) -> int:
+        if expr.is_Rational or isinstance(expr, Label):
+            return self.emit("number", fixed=self.pair(expr))
+        if expr is S.Pi or expr is S.EulerGamma:
+            return self.emit("pi" if expr is S.Pi else "euler")
+        if expr in (S.Infinity, S.NegativeInfinity, events.DIVERGES):
+            return self.emit("infinite", fixed=(-1 if expr is S.NegativeInfinity else 1,))
+        if self.rows is not None and expr in self.rows.columns:
+            at = self.rows.columns.index(expr)
+            return self.column([row[at] for row in self.rows.entries])
+        if expr.is_Add:
+            return self.add(expr)
+        if expr.is_Mul:
+            return self.multiply(expr)
+        if isinstance(expr, exp) or expr is S.Exp1:
+            return self.exponential(expr.args[0] if expr.args else S.One)
+        if expr.is_Pow or isinstance(expr, special.Power):
+            return self.power(*expr.args)
+        if isinstance(expr, log) and expr.args[0].is_Add and S.One in expr.args[0].args:
+            return self.emit("log1p", self.slot(expr.args[0] - 1))
+        if type(expr) in NAMED:
+            return self.emit(NAMED[type(expr)], *map(self.slot, expr.args))
+        if isinstance(expr, events.Event):
+            return self.event(expr)
+        if isinstance(expr, events.If):
+            return self.emit("bend" if isinstance(expr, events.Bend) else "if", *map(self.slot, expr.args))
+        if isinstance(expr, special.Phi):
+            z = expr.args[0]
+            return self.emit("phi", self.slot(z), self.emit("tail", self.slot(-z if z.could_extract_minus_sign() else z)))
+        if isinstance(expr, special.Logistic):
+            return self.power(Add(1, exp(-expr.args[0], evaluate=False), evaluate=False), S.NegativeOne)
+        if isinstance(expr, Fold) and expr.rows.entries is not None:
+            return self.fold(expr)
+        if self.hook and (found := self.hook(expr)):
+            return self.emit("call", *map(self.slot, found[1]), fixed=(found[0],))
+        if hasattr(expr, "operation"):
+            return self.emit(expr.operation, *map(self.slot, expr.args))
+        if isinstance(expr, Node) and (definition := expr.definition()) is not None:
+            return self.slot(definition)
+        if expr.is_number and not expr.args:
+            raise Refusal("the value is not a real number: it has a division by zero, or a root or log of a negative")
+        raise Refusal(f"{type(expr).__name__ if expr.args else expr} has no numerical value here")
+
+    def pair(self, value: Any) -> tuple[int, int]:
+        if isinstance(value, Label):  # labels are only ever compared with one another
+            return self.labels.setdefault(value, len(self.labels)), 1
+        return key(value) if isinstance(value, fmpq) else (value.p, value.q)
+
+    def column(self, entries: Sequence[Any]) -> int:
+        return self.emit("column", fixed=tuple(map(self.pair, entries)), height=max(len(entries), 2))
+
+    def add(self, expr: Expr) -> int:
+        coefficient, rest = expr.args[-1].as_coeff_Mul()
+        if len(expr.args) == 2 and expr.args[0] is S.One and coefficient is S.NegativeOne and isinstance(rest, exp):
+            return self.emit("negate", self.emit("expm1", self.slot(rest.args[0])))
+        return self.chain("add", [self.slot(arg) for arg in expr.args])
+
+    def multiply(self, expr: Expr) -> int:
+        guards = [arg for arg in expr.args if isinstance(arg, events.Event)]
+        if guards:  # outside its event, the rest may be undefined
+            return self.slot(events.If(events.All(*guards), Mul(*(a for a in expr.args if a not in guards)), S.Zero))
+        exponents = [arg.args[0] for arg in expr.args if isinstance(arg, exp)]
+        slots = [self.slot(arg) for arg in expr.args if not isinstance(arg, exp)]
+        return self.chain("multiply", slots + ([self.exponential(Add(*exponents))] if exponents else []))
+
+    def exponential(self, exponent: Expr) -> int:
+        slots = [self.slot(term) for term in Add.make_args(exponent)]
+        last = max(self.stage[slot] for slot in slots)
+        late = [slot for slot in slots if self.stage[slot] == last]
+        early = [slot for slot in slots if self.stage[slot] < last]
+        if all(self.height[slot] == 1 for slot in late) and any(self.height[slot] > 1 for slot in early):
+            # exp(a + b·data) = exp(a) exp(b·data), and the second stays put while only a changes.
+            return self.emit("multiply", *(self.emit("exp", self.chain("add", part)) for part in (early, late)))
+        return self.emit("exp", self.chain("add", slots))
+
+    def power(self, base: Expr, exponent: Expr) -> int:
+        if isinstance(base, special.Gamma) and exponent.is_Integer and exponent.p < 0:
+            inverse = self.emit("rgamma", self.slot(base.args[0]))
+            return inverse if exponent.p == -1 else self.emit("whole_power", inverse, fixed=(-exponent.p,))
+        if isinstance(base, special.Logistic):
+            return self.power(Add(1, exp(-base.args[0], evaluate=False), evaluate=False), -exponent)
+        if exponent.is_Integer:
+            return self.emit("whole_power", self.slot(base), fixed=(exponent.p,))
+        if exponent.is_Rational and exponent.q == 2:
+            root = self.emit("sqrt" if exponent.p > 0 else "rsqrt", self.slot(base))
+            return root if abs(exponent.p) == 1 else self.emit("whole_power", root, fixed=(abs(exponent.p),))
+        if base.is_positive and self.stage[self.slot(base)] < self.stage[self.slot(exponent)]:
+            return self.emit("exp", self.emit("multiply", self.emit("log", self.slot(base)), self.slot(exponent)))
+        counted = base.is_positive or self.height[self.slot(exponent)] > 1
+        return self.emit("counted_power" if counted else "power", self.slot(base), self.slot(exponent))
+
+    def event(self, event: Expr) -> int:
+        if isinstance(event, events.Equal) and contains(event, Label):
+            return self.emit("zero", self.emit("subtract", *map(self.slot, event.args)))
+        if isinstance(event, events.Less | events.Equal):
+            gap = event.gap.as_content_primitive()[1]  # whole coefficients, so that a tie between counts is exact
+            return self.emit("zero" if isinstance(event, events.Equal) else "negative", self.slot(gap))
+        if isinstance(event, events.All):
+            return self.chain("both", [self.slot(arg) for arg in event.args])
+        opposite = events.All(*map(events.Not, event.args)) if isinstance(event, events.Some) else events.Not(event)
+        return self.emit("subtract", self.slot(S.One), self.slot(opposite))
+
+    def fold(self, expr: Fold) -> int:
+        saved, self.rows = self.rows, expr.rows
+        try:
+            body = self.slot(expr.body)
+        finally:
+            self.rows = saved
+        if isinstance(expr, Each):
+            return body
+        if any(count != 1 for count in expr.rows.counts):
+            counts = self.column([fmpq(count) for count in expr.rows.counts])
+            body = self.emit("counted_power" if isinstance(expr, Over) else "multiply", body, counts)
+        return self.emit("over" if isinstance(expr, Over) else "total", body, height=1)
+
+
+def evaluate(tape: Tape, bits: int, inputs: Sequence[arb] = (), most: int = limits.PRECISION_BITS) -> arb:
+    """Run a tape with one output at rising precision, until it is good to `bits` or more precision does not help."""
+    working, before = balls.whole_limbs(bits + 20), math.inf
+    while True:
+        with balls.precision(working):
+            (value,) = tape(*inputs)
+        radius = balls.log2(value.rad())
+        stalled = radius > before - 16 and value.is_finite() and any(not x.is_exact() for x in inputs)
+        if value.is_finite() and value.rel_accuracy_bits() >= bits or stalled or 2 * working > most:
+            return value
+        working, before = 2 * working, radius

@@ -1,0 +1,158 @@
+"""Putting an exact result in the form that a textbook would print, in a bounded number of steps."""
+
+from __future__ import annotations
+
+import math
+
+from flint import fmpq, fmpz
+from sympy import Add, Dummy, Expr, Mul, Rational, S, exp, log, pi, sqrt
+
+from bayessym.algebra.field import Field
+from bayessym.algebra.numbers import bits, to_flint, to_sympy
+from bayessym.algebra.rewrite import TooLarge, merged, powers, product, spell_out, transform
+from bayessym.algebra.special import (
+    Area,
+    BetaFunction,
+    BetaI,
+    Choose,
+    Either,
+    Factorial,
+    Gamma,
+    GammaP,
+    GammaQ,
+    Polygamma,
+    Power,
+    multiply,
+    power,
+)
+from bayessym.algebra.symbols import parts, size, symbols
+
+WRITTEN_BITS = 300_000  # a power is written out up to this size
+WRITTEN_GAMMA = 10_000  # and a factorial up to this argument
+
+
+def _rising(start: fmpq, count: int) -> fmpq:
+    if count < 16:
+        return math.prod((start + j for j in range(count)), start=fmpq(1))
+    return _rising(start, count // 2) * _rising(start + count // 2, count - count // 2)
+
+
+def align_gammas(expr: Expr, most: int = 12) -> Expr:
+    """Write gamma functions whose arguments differ by small whole numbers through the least of them."""
+    expr = spell_out(expr, Factorial | Choose | BetaFunction)
+    families: dict[tuple[Expr, Expr], list[tuple[Expr, Expr]]] = {}
+    for node in parts(expr, Gamma):
+        shift, rest = node.args[0].as_coeff_Add()
+        families.setdefault((rest, shift % 1), []).append((shift, node))
+    written = {}
+    for (rest, fraction), members in families.items():
+        least = fraction or S.One if rest is S.Zero else None
+        for shift, node in sorted(members, key=lambda member: member[0]):
+            if least is None or not 0 <= shift - least <= (most if rest is not S.Zero else WRITTEN_GAMMA):
+                least = shift
+            steps = int(shift - least)
+            if rest is S.Zero:
+                start = sqrt(pi) if least == S.Half else Gamma(least)
+                written[node] = start * to_sympy(_rising(to_flint(least), steps))
+            else:
+                written[node] = Mul(Gamma(rest + least), *(rest + least + j for j in range(steps)))
+    return transform(expr, written.get) if written else expr
+
+
+def finite_form(node: Expr, most: int = 300) -> Expr | None:
+    """Return an incomplete gamma or beta function with whole shapes as the finite sum that it is."""
+    if isinstance(node, GammaP | GammaQ) and node.args[0].is_Integer and 0 < node.args[0] <= most:
+        n, z = node.args
+        upper = exp(-z) * Add(*(z**j / math.factorial(j) for j in range(n)))
+        return upper if isinstance(node, GammaQ) else 1 - upper
+    if not isinstance(node, BetaI) or not all(arg.is_Rational and arg > 0 for arg in node.args[:2]):
+        return None
+    a, b, z = node.args
+    if a.is_Integer and (not b.is_Integer or a < b):
+        mirrored = finite_form(BetaI(b, a, 1 - z), most)
+        return None if mirrored is None else 1 - mirrored
+    if not b.is_Integer or b > (most if not z.is_Rational else 20_000_000 // (bits(z) * int(a + b) + 1000)):
+        return None
+    if z.is_Rational:
+        term = result = fmpq(1)
+        for j in range(1, int(b)):
+            term *= (to_flint(a) + j - 1) * (1 - to_flint(z)) / j
+            result += term
+        return multiply(power(z, a, WRITTEN_BITS), to_sympy(result))
+    weights = [to_sympy(_rising(to_flint(a), j) / fmpz.fac_ui(j)) for j in range(int(b))]
+    return Add(*(weight * z**a * (1 - z) ** j for j, weight in enumerate(weights)))
+
+
+def _write_out(node: Expr) -> Expr | None:
+    if isinstance(node, Either):
+        return node.args[0]
+    if isinstance(node, Polygamma):
+        return node.tabulated()
+    if node.is_Mul or isinstance(node, Power):
+        pairs = merged(powers(node))
+        return multiply(*(exp(e) if base is S.Exp1 else power(base, e, WRITTEN_BITS) for base, e in pairs.items()))
+    if isinstance(node, log) and node.args[0].is_Rational and node.args[0] > 0 and bits(node.args[0]) < 40:
+        counts = [fmpz(half).factor() for half in (node.args[0].p, node.args[0].q)]
+        if (root := math.gcd(*(times for half in counts for _, times in half))) > 1:
+            return root * log(node.args[0] ** Rational(1, root))
+    return finite_form(node, 40 if not symbols(node) else 4)
+
+
+def _pair_powers(expr: Expr) -> Expr | None:
+    """b^a / c^a reads better as (b/c)^a."""
+    if not expr.is_Mul:
+        return None
+    groups: dict[Expr, list[Expr]] = {}
+    rest = []
+    for base, exponent in merged(powers(expr)).items():
+        if base is S.Exp1:
+            rest.append((base, _factored(exponent)))
+        elif symbols(exponent) and base.is_positive:
+            flip = exponent.could_extract_minus_sign()
+            groups.setdefault(-exponent if flip else exponent, []).append(1 / base if flip else base)
+        else:
+            rest.append((base, exponent))
+    paired = []
+    for exponent, bases in groups.items():
+        base = Mul(*bases)
+        top, bottom = base.as_numer_denom()
+        paired.append(bottom**-exponent if top is S.One else base**exponent)
+    result = Mul(product(rest), *paired)
+    return result if size(result) <= size(expr) + 2 else None
+
+
+def _factored(expr: Expr) -> Expr:
+    if not expr.args or size(expr) > 1500:
+        return expr
+    try:
+        field = Field([expr], most=300)
+        result = field.expression(field.fraction(expr))
+    except (TooLarge, ZeroDivisionError):
+        return expr
+    return result if size(result) <= 1.3 * size(expr) + 2 else expr
+
+
+def _factor_inside(node: Expr) -> Expr | None:
+    if node.is_Pow and not node.exp.is_Integer and node.base.args:
+        return power(_factored(node.base), node.exp)
+    if node.args and not (node.is_Add or node.is_Mul or node.is_Pow) and not getattr(node, "bound", None):
+        return node.func(*map(_factored, node.args))
+    return None
+
+
+def tidy(expr: Expr) -> Expr:
+    """Return an equal expression that is short, with its numbers worked out."""
+    if not expr.args or size(expr) > 200_000:
+        return expr
+    if areas := parts(expr, Area):  # integrals that are left stay just as they are
+        stand_ins = {area: Dummy(real=True) for area in areas}
+        back = {new: old for old, new in stand_ins.items()}
+        return _plain(expr.xreplace(stand_ins)).xreplace(back)
+    expr = _plain(expr)
+    if not expr.args or size(expr) > 1500:
+        return expr
+    return transform(_factored(transform(expr, _factor_inside)), _pair_powers)
+
+
+def _plain(expr: Expr) -> Expr:
+    return transform(align_gammas(expr), _write_out)

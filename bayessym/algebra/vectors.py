@@ -1,0 +1,94 @@
+"""Vectors. One is any expression that holds columns, and arithmetic on it goes element by element."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from flint import fmpq
+from sympy import Add, Expr, Mul, S
+
+from bayessym.algebra.field import reduced
+from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.rational import tabulate
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.rows import Rows, total
+from bayessym.algebra.symbols import Column, columns, symbols
+from bayessym.errors import InputError
+
+Matrix = list[list[Expr]]
+
+
+def length(*exprs: Expr) -> int | None:
+    """Return the common length of some vectors, or None if all are single values."""
+    lengths = sorted({column.length for expr in exprs for column in columns(expr)})
+    if len(lengths) > 1:
+        raise InputError(f"lists of different lengths are combined here: {lengths[0]} and {lengths[1]} entries")
+    return lengths[0] if lengths else None
+
+
+def element(vector: Expr, index: int) -> Expr:
+    """Return one element, counted from 0."""
+    return put(vector, {column: column.entry(index) for column in columns(vector)})
+
+
+def stored(vector: Expr) -> Sequence[Any]:
+    """Return every element: a FLINT rational where it is one, else an expression."""
+    if isinstance(vector, Column):
+        return vector.entries
+    held = columns(vector)
+    return tabulate(vector, held, list(zip(*(column.entries for column in held), strict=True)))
+
+
+def elements(vector: Expr) -> list[Expr]:
+    return [to_sympy(entry) for entry in stored(vector)]
+
+
+def vector_of(entries: Sequence[Any], name: str = "") -> Column:
+    return Column.of([to_flint(entry) for entry in entries], name)
+
+
+def summed(vector: Expr) -> Expr:
+    held = columns(vector)
+    if all(column.numeric for column in held):
+        return total(vector, Rows.tally(held, zip(*(column.entries for column in held), strict=True)))
+    return Add(*elements(vector))
+
+
+def matrix_product(left: Any, right: Any) -> Any:
+    """Multiply matrices (lists of vectors) and vectors. A matrix times a vector is not unrolled over its rows."""
+    if isinstance(right, list):
+        transposed = [vector_of(entries) for entries in zip(*map(stored, right), strict=True)]
+        if isinstance(left, list):
+            return [matrix_product(transposed, row) for row in left]
+        return matrix_product(transposed, left)
+    rows = [stored(row) for row in left] if isinstance(left, list) else [stored(left)]
+    weights = elements(right)
+    if wrong := [len(row) for row in rows if len(row) != len(weights)]:
+        raise InputError(f"@ needs rows as long as the vector, but a row has {wrong[0]} entries and it has {len(weights)}")
+    if not isinstance(left, list):
+        return Add(*map(Mul, map(to_sympy, rows[0]), weights))
+    name = getattr(left, "name", "")
+    terms = []
+    for j, weight in enumerate(weights):
+        column = Column.of([row[j] for row in rows], f"{name}[{j + 1}]" if name else "")
+        terms.append(column * weight)
+    return Add(*terms) if symbols(Add(*terms)) else Column.of([fmpq()] * len(rows))
+
+
+def regressions(matrix: Matrix) -> tuple[Matrix, list[Expr]]:
+    """Factor a covariance matrix into each variable's regression on the earlier ones.
+
+    Return the coefficients, and the residual variances, which are all positive just when the matrix is a covariance.
+    """
+    size = len(matrix)
+    rest = [list(row) for row in matrix]
+    residuals: Matrix = [[S(int(i == j)) for j in range(size)] for i in range(size)]
+    for j in range(size):
+        for i in range(j + 1, size):
+            if rest[j][j] is S.Zero:
+                raise InputError("the matrix is singular, so it is not a covariance matrix")
+            ratio = reduced(rest[i][j] / rest[j][j])
+            rest[i] = [reduced(a - ratio * b) for a, b in zip(rest[i], rest[j], strict=True)]
+            residuals[i] = [reduced(a - ratio * b) for a, b in zip(residuals[i], residuals[j], strict=True)]
+    return [[-c for c in residuals[i][:i]] for i in range(size)], [rest[i][i] for i in range(size)]

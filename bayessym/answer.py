@@ -1,0 +1,193 @@
+"""What a caller gets back for a question."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import mpmath
+from sympy import Expr
+
+from bayessym import limits
+from bayessym.algebra import balls
+from bayessym.algebra.export import as_source, is_printable, to_plain
+from bayessym.algebra.numbers import plain
+from bayessym.algebra.symbols import Label, contains
+from bayessym.algebra.text import as_text
+from bayessym.distributions.base import Distribution
+from bayessym.errors import Refusal
+from bayessym.numeric.evaluate import Implicit, outermost
+from bayessym.posterior.answers import Cell, Outcome, leaves, method, shaped
+from bayessym.posterior.problem import Question, deep
+from bayessym.posterior.queries import Law
+
+
+def key_text(key: Expr) -> str:
+    return key.text if isinstance(key, Label) else plain(key) if key.is_Rational else as_text(key, 200)
+
+
+def closed_form(leaf: Cell | Law) -> Expr | None:
+    """The exact result, unless it holds an integral or a root that only has digits."""
+    if isinstance(leaf, Law):
+        return None if contains(leaf.density, Implicit) else leaf.density
+    return None if outermost(leaf.expr) and leaf.ball is not None or contains(leaf.expr, Implicit) else leaf.expr
+
+
+def printed_form(leaf: Cell | Law) -> str | None:
+    form = closed_form(leaf)
+    if form is None or isinstance(form, Label):
+        return form and form.text
+    with deep():
+        text = as_source(to_plain(form)) if is_printable(form) else None
+    return text if text and len(text) <= limits.EXACT_CHARACTERS else None
+
+
+def _radius(cell: Cell) -> Any:
+    return balls.ZERO if cell.expr.is_Rational or cell.ball is None else cell.ball.rad()
+
+
+class Answer:
+    """The answer to one question: a number or formula, or a list or table of them.
+
+    `exact` is a SymPy expression or None, `value` an `mpmath.mpf` or None while symbols remain, and `error` the
+    absolute error of `value`. For a list or a table, each is a list or a dict of the same shape.
+    """
+
+    def __init__(self, question: Question, outcome: Outcome, digits: int, again: Callable[[Question], Answer]) -> None:
+        self.question, self.outcome, self.digits, self._again = question, outcome, digits, again
+        self.label, self.query = question.label, question.text
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """Why there is no answer. Only `Posterior.answers` returns such an object; single queries raise."""
+        return self.outcome.refusal
+
+    def _each(self, change: Callable[[Any], Any], key: Callable[[Expr], Any] | None = None) -> Any:
+        if self.refusal:
+            raise self.refusal
+        return shaped(self.outcome.result, change, key or _python_key)
+
+    @cached_property
+    def exact(self) -> Any:
+        def convert(leaf: Any) -> Any:
+            form = closed_form(leaf)
+            return None if form is None else form.text if isinstance(form, Label) else to_plain(form)
+
+        with deep():
+            return self._each(convert)
+
+    @cached_property
+    def value(self) -> Any:
+        return self._each(lambda leaf: None if getattr(leaf, "ball", None) is None else balls.to_mpf(leaf.ball))
+
+    @cached_property
+    def error(self) -> Any:
+        return self._each(lambda leaf: None if getattr(leaf, "ball", None) is None else balls.to_mpf(_radius(leaf)))
+
+    @property
+    def method(self) -> str:
+        """One of exact, quadrature, and root (a closed form that had to be solved numerically)."""
+        methods = {method(cell) for cell in self.outcome.cells}
+        return next((name for name in ("quadrature", "root") if name in methods), "exact")
+
+    @property
+    def error_kind(self) -> str:
+        """Whether `error` is a proved bound, or an estimate."""
+        return "bound" if self.method == "exact" else "estimate"
+
+    @property
+    def conditions(self) -> list[Any]:
+        """What must hold of the symbols, as SymPy relations."""
+        return [to_plain(event).args[0].cond for event in self.outcome.conditions]
+
+    @property
+    def distribution(self) -> Distribution | None:
+        """The named distribution, where `posterior` or `pmf` found one."""
+        if isinstance(self.outcome.result, Law):
+            return self.outcome.result.name
+        return self.outcome.works[0].ledger.notes.get("name") if len(self.outcome.works) == 1 else None
+
+    def decimal(self, leaf: Any) -> str | None:
+        return None if getattr(leaf, "ball", None) is None else "0" if leaf.is_zero else balls.decimal(leaf.ball, self.digits)
+
+    def as_json(self) -> dict[str, Any]:
+        from bayessym.writing.results import answer_latex
+
+        entry: dict[str, Any] = {"label": self.label, "query": self.query}
+        if self.refusal:
+            return entry | {"refused": self.refusal.message, "cause": self.refusal.cause}
+        entry |= {"method": self.method, "exact": self._each(printed_form, key_text), "latex": answer_latex(self.outcome, self.digits)}
+        entry["value"] = self._each(self.decimal, key_text)
+        entry["error"] = self._each(lambda leaf: self.decimal(leaf) and balls.error_text(_radius(leaf)), key_text)
+        entry["error_kind"] = self.error_kind
+        if self.distribution:
+            entry["distribution"] = repr(self.distribution)
+        if self.outcome.conditions:
+            entry["conditions"] = [as_text(event, 2000) for event in self.outcome.conditions]
+        return entry
+
+    def __float__(self) -> float:
+        if not isinstance(self.value, mpmath.mpf):
+            raise TypeError(f"{self.query} is not a single number")
+        return float(self.value)
+
+    def __str__(self) -> str:
+        from bayessym.writing.terminal import answer_text
+
+        return "\n".join(answer_text(self))
+
+    def __repr__(self) -> str:
+        return f"<Answer {self.query}: {self}>"
+
+    def _repr_latex_(self) -> str | None:
+        from bayessym.writing.results import answer_latex
+
+        return None if self.refusal else f"$\\displaystyle {answer_latex(self.outcome, self.digits, named=True)}$"
+
+    def __getitem__(self, key: Any) -> Answer:
+        """An entry of a table by its value, or of a list by its position from 0."""
+        result = self.outcome.result
+        if not isinstance(result, dict | list):
+            raise TypeError(f"{self.query} is not a list or a table")
+        part = result[key] if isinstance(result, list) else {_python_key(k): item for k, item in result.items()}[key]
+        outcome = Outcome(part, None, self.outcome.works, self.outcome.conditions)
+        return Answer(Question(None, f"{self.query}[{key!r}]", lambda _: _formulas(part)), outcome, self.digits, self._again)
+
+    def __iter__(self) -> Iterator[Answer]:
+        if not isinstance(self.outcome.result, list):
+            raise TypeError(f"{self.query} is not a list")
+        return (self[j] for j in range(len(self.outcome.result)))
+
+    def _combined(self, other: Any, sign: str, flipped: bool = False) -> Answer:
+        """Arithmetic on answers is one new question, so that its result is right as a whole."""
+        from bayessym.language.functions import broadcast, raised
+        from bayessym.model.convert import value_of
+
+        if any(isinstance(leaf, Law) for one in (self, other) if isinstance(one, Answer) for leaf in leaves(one.outcome.result)):
+            return NotImplemented
+        sides = [(f"({one.query})", _formulas(one.outcome.result)) if isinstance(one, Answer) else (str(one), value_of(one)) for one in (self, other)]
+        (a, left), (b, right) = sides[::-1] if flipped else sides
+        operation = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": raised}[sign]
+        return self._again(Question(None, f"{a} {sign} {b}", lambda _: broadcast(operation, left, right)))
+
+    def __neg__(self) -> Answer:
+        return self._combined(-1, "*", True)
+
+
+def _operator(sign: str, flipped: bool) -> Callable[[Answer, Any], Answer]:
+    return lambda self, other: self._combined(other, sign, flipped)
+
+
+for _name, _sign in (("add", "+"), ("sub", "-"), ("mul", "*"), ("truediv", "/"), ("pow", "^")):
+    setattr(Answer, f"__{_name}__", _operator(_sign, False))
+    setattr(Answer, f"__r{_name}__", _operator(_sign, True))
+
+
+def _formulas(result: Any) -> Any:
+    return shaped(result, lambda leaf: leaf.formula)
+
+
+def _python_key(key: Expr) -> Any:
+    return key.text if isinstance(key, Label) else int(key) if key.is_Integer else key

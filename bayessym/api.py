@@ -1,0 +1,318 @@
+"""`Posterior`: a model with its observations, and everything that can be asked of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sympy import Expr
+
+from bayessym import limits
+from bayessym.algebra.symbols import Letter, in_order
+from bayessym.algebra.text import as_text
+from bayessym.answer import Answer
+from bayessym.errors import InputError, suggestion
+from bayessym.files import decode, read_bytes
+from bayessym.language import reader
+from bayessym.language.datafiles import DataFiles
+from bayessym.language.expressions import Evaluator, Growing
+from bayessym.model.convert import event_of, value_of
+from bayessym.model.draws import draws_of
+from bayessym.model.joint import Data, Given
+from bayessym.model.variables import lineage
+from bayessym.numeric.evaluate import Numerics
+from bayessym.objects import all_of, conditions_of
+from bayessym.posterior import queries
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.problem import Declaration, Figure, Problem, Question, deep, solve
+
+if TYPE_CHECKING:
+    from bayessym.writing.derivation import Derivation
+
+
+def _observations(data: Mapping[Any, Any] | None, given: Any) -> list[Data | Given]:
+    if data is not None and not isinstance(data, Mapping):
+        raise InputError("data is a dict of variables and their draws, such as {t: [7.5, 8.1]}")
+    return [*(Data(x, draws_of(draws)) for x, draws in (data or {}).items()), *map(Given, conditions_of(given))]
+
+
+class Posterior:
+    """The distribution of a model's variables after some observations.
+
+    `data` maps variables to further independent draws of them, and `given` holds events on the variables themselves.
+    `variables` need only list those that no observation refers to but that `ask`, a summary or a derivation should
+    know. `executor` takes the outer slices of long integrals.
+    """
+
+    def __init__(
+        self,
+        data: Mapping[Any, Any] | None = None,
+        given: Any = None,
+        *,
+        assume: Any = None,
+        variables: Sequence[Any] = (),
+        digits: int = 30,
+        engine: str = "arb",
+        executor: Executor | None = None,
+        title: str | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        problem = Problem(title, list(notes), assumptions=conditions_of(assume), observations=_observations(data, given))
+        self._start(problem, None, digits, Numerics(engine, executor))
+        self._declare(variables)
+
+    def _start(self, problem: Problem, source: reader.Source | None, digits: int, numerics: Numerics) -> None:
+        if type(digits) is not int or not 1 <= digits <= limits.DIGITS:
+            raise InputError(f"digits must be a whole number from 1 to the limit of {limits.DIGITS}")
+        self.problem, self.source, self.digits, self.numerics = problem, source, digits, numerics
+        self._asked: list[Answer] = []
+        self._answers: list[Answer] | None = None
+        self.__dict__.pop("inference", None)
+
+    def _declare(self, more: Sequence[Any] = ()) -> None:
+        """A Python model has no statements, so they are read off its variables."""
+        roots = [*more, *(one.target if isinstance(one, Data) else one.event for one in self.problem.observations)]
+        self.problem.declarations += _declarations(roots, self.problem.declarations)
+        _ = self.inference  # a fault in the observations is reported now
+
+    @cached_property
+    def inference(self) -> Inference:
+        return self.problem.inference(self.numerics)
+
+    @property
+    def engine(self) -> str:
+        return self.numerics.engine
+
+    def _changed(self, problem: Problem, digits: int | None = None) -> Posterior:
+        other = copy(self)
+        other._start(problem, self.source, digits or self.digits, self.numerics)
+        return other
+
+    def update(self, data: Mapping[Any, Any] | None = None, given: Any = None) -> Posterior:
+        """Return the posterior after further observations."""
+        data = {self[x] if isinstance(x, str) else x: draws for x, draws in (data or {}).items()}
+        observations = [*self.problem.observations, *_observations(data, given)]
+        other = self._changed(replace(self.problem, observations=observations, declarations=list(self.problem.declarations)))
+        other._declare()
+        return other
+
+    @cached_property
+    def prior(self) -> Posterior:
+        """The same model before any observation."""
+        return self._changed(replace(self.problem, observations=[]))
+
+    def with_digits(self, digits: int) -> Posterior:
+        other = self._changed(self.problem, digits)
+        other.inference = self.inference
+        return other
+
+    def __copy__(self) -> Posterior:
+        other = object.__new__(Posterior)
+        other.__dict__.update({name: value for name, value in self.__dict__.items() if name != "prior"})
+        return other
+
+    # Names and questions in the file language.
+
+    @property
+    def _evaluator(self) -> Evaluator:
+        scope = {d.name: d.value for d in self.problem.declarations if not d.is_chain}
+        evaluator = self.source.evaluator if self.source else Evaluator("<question>", {}, DataFiles(Path()))
+        return replace(evaluator, scope=scope | evaluator.scope)
+
+    def __getitem__(self, name: str) -> Any:
+        """A variable, symbol or constant of the model, by its name."""
+        scope = self._evaluator.scope
+        if name not in scope:
+            raise KeyError(f"the model has no {name}.{suggestion(name, scope)}")
+        return scope[name].whole(name) if isinstance(scope[name], Growing) else scope[name]
+
+    def solve(self, questions: Sequence[Question | str]) -> list[Answer]:
+        """Answer several questions in one pass. A refused one comes back with its `refusal` set."""
+        with deep():
+            read = [reader.question(self._evaluator, q) if isinstance(q, str) else q for q in questions]
+            outcomes = solve(self.inference, read, self.digits)
+        return [Answer(q, outcome, self.digits, self._one) for q, outcome in zip(read, outcomes, strict=True)]
+
+    def _one(self, question: Question | str) -> Answer:
+        (answer,) = self.solve([question])
+        if answer.refusal:
+            raise answer.refusal
+        self._asked.append(answer)
+        return answer
+
+    def ask(self, query: str) -> Answer:
+        """Answer a question in the file language, such as `P(t > 10)`."""
+        return self._one(query)
+
+    def answers(self) -> list[Answer]:
+        """Answer the file's questions, or with none, summarise each unknown."""
+        if self._answers is None:
+            self._answers = self.solve(self.problem.questions or self.problem.summary(self.inference))
+        return self._answers
+
+    # The queries.
+
+    def _query(self, name: str, args: Sequence[Any], given: Any) -> Answer:
+        values = [event_of(args[0])] if name == "P" else [self._value(arg) for arg in args]
+        events = conditions_of(given)
+        shown = [", ".join(f"{x.name}={as_text(v)}" for x, v in values[0].items())] if name == "log_joint" else map(as_text, values)
+        text = f"{name}({', '.join(shown)}{' | ' * bool(events)}{', '.join(map(as_text, events))})"
+
+        def build(inference: Inference) -> Any:
+            return queries.ask(inference.given(all_of(events)) if events else inference, name, values)
+
+        return self._one(Question(None, text, build))
+
+    def _value(self, thing: Any) -> Any:
+        if isinstance(thing, str):
+            return self[thing]
+        if isinstance(thing, dict):
+            return {self._value(x): value_of(value) for x, value in thing.items()}
+        return value_of(thing)
+
+    def P(self, event: Any, given: Any = None) -> Answer:
+        return self._query("P", [event], given)
+
+    def pmf(self, *xs: Any, given: Any = None) -> Answer:
+        """The table of discrete variables, or its formula where the support is infinite."""
+        return self._query("pmf", xs, given)
+
+    def posterior(self, *xs: Any, given: Any = None) -> Answer:
+        """The density's formula, with the named distribution as the answer's `distribution` if it is one."""
+        return self._query("posterior", xs, given)
+
+    def mean(self, x: Any, given: Any = None) -> Answer:
+        return self._query("mean", [x], given)
+
+    E = mean
+
+    def var(self, x: Any, given: Any = None) -> Answer:
+        return self._query("var", [x], given)
+
+    def sd(self, x: Any, given: Any = None) -> Answer:
+        return self._query("sd", [x], given)
+
+    def cov(self, x: Any, y: Any, given: Any = None) -> Answer:
+        return self._query("cov", [x, y], given)
+
+    def corr(self, x: Any, y: Any, given: Any = None) -> Answer:
+        return self._query("corr", [x, y], given)
+
+    def entropy(self, x: Any, given: Any = None) -> Answer:
+        """In nats."""
+        return self._query("entropy", [x], given)
+
+    def pdf(self, x: Any, at: Any, given: Any = None) -> Answer:
+        return self._query("pdf", [x, at], given)
+
+    def cdf(self, x: Any, at: Any, given: Any = None) -> Answer:
+        return self._query("cdf", [x, at], given)
+
+    def quantile(self, x: Any, p: Any, given: Any = None) -> Answer:
+        return self._query("quantile", [x, p], given)
+
+    def median(self, x: Any, given: Any = None) -> Answer:
+        return self._query("median", [x], given)
+
+    def interval(self, x: Any, probability: Any = 0.95, given: Any = None) -> Answer:
+        """The equal-tailed interval."""
+        return self._query("interval", [x, probability], given)
+
+    def hdi(self, x: Any, probability: Any = 0.95, given: Any = None) -> Answer:
+        """The shortest single interval."""
+        return self._query("hdi", [x, probability], given)
+
+    def mode(self, x: Any, given: Any = None) -> Answer:
+        """The marginal mode."""
+        return self._query("mode", [x], given)
+
+    def map(self, x: Any, given: Any = None) -> Answer:
+        """x at the joint mode of the unknowns, as they were declared."""
+        return self._query("map", [x], given)
+
+    def mle(self, x: Any, given: Any = None) -> Answer:
+        return self._query("mle", [x], given)
+
+    def evidence(self, given: Any = None) -> Answer:
+        """The probability or density of the observations, every constant included."""
+        return self._query("evidence", [], given)
+
+    def log_joint(self, point: Mapping[Any, Any] | None = None, /, **named: Any) -> Answer:
+        """Log prior plus log likelihood at a point, every constant included."""
+        return self._query("log_joint", [{**(point or {}), **named}], None)
+
+    # Writing.
+
+    def derivation(self, *questions: Answer | str, lang: str = "en", solutions: bool = True) -> Derivation:
+        """The worked derivation of some questions: by default the file's, or else those asked so far."""
+        from bayessym.writing.derivation import Derivation
+
+        solved = iter(self.solve([q for q in questions if isinstance(q, str)]))
+        answers = [next(solved) if isinstance(q, str) else q for q in questions]
+        answers = answers or (self._asked if self._asked and not self.problem.questions else self.answers())
+        roots = [arg for answer in answers for work in answer.outcome.works for arg in work.args if isinstance(arg, Expr)]
+        more = [] if self.source else _declarations(roots, self.problem.declarations)
+        problem = replace(self.problem, declarations=[*self.problem.declarations, *more])
+        solutions_ = [(answer.question, answer.outcome) for answer in answers]
+        return Derivation(problem, self.inference, solutions_, self.digits, lang, solutions)
+
+    def plot(self, *xs: Any, ax: Any = None, cdf: bool = False, learning: bool = False, lang: str = "en") -> Any:
+        """Draw x before and after the data, or two variables jointly, and return the matplotlib axis.
+
+        With `learning`, draw the posterior as it narrows draw by draw.
+        """
+        from bayessym.writing.figures import draw
+
+        values = [self._value(x) for x in xs]
+        figure = Figure(values, [as_text(value) for value in values], cdf, learning)
+        return draw(self.inference, figure, lang, ax)
+
+    def __repr__(self) -> str:
+        from bayessym.writing.terminal import model_text
+
+        return "\n".join(model_text(self.problem))
+
+    def _repr_markdown_(self) -> str:
+        from bayessym.writing.derivation import Derivation
+
+        return Derivation(self.problem, self.inference, [], self.digits, "en", False).markdown(notebook=True)
+
+
+def _declarations(roots: Sequence[Any], already: Sequence[Declaration]) -> list[Declaration]:
+    known = {id(item) for d in already for item in (d.value if d.is_chain else [d.value])}
+    found = [x for x in lineage(roots) if id(x) not in known]
+    letters = {s for x in found for s in x.written.symbols if isinstance(s, Letter) or not hasattr(s, "dummy_index")}
+    made = [Declaration("symbol", s.name, s) for s in in_order(letters) if id(s) not in known and s.name != "itself"]
+    return made + [Declaration("random", x.name, x) for x in found]
+
+
+def loads(
+    text: str,
+    *,
+    digits: int = 30,
+    engine: str = "arb",
+    executor: Executor | None = None,
+    name: str = "<model>",
+    folder: str | PathLike[str] = ".",
+) -> Posterior:
+    """Read a model from text. Its data files are looked for in `folder`."""
+    with deep():
+        source = reader.read(text, name, Path(folder))
+    post = object.__new__(Posterior)
+    post._start(source.problem, source, digits, Numerics(engine, executor))
+    _ = post.inference
+    return post
+
+
+def load(path: str | PathLike[str], *, digits: int = 30, engine: str = "arb", executor: Executor | None = None) -> Posterior:
+    """Read a `.bayes` file."""
+    text = decode(read_bytes(Path(path)), str(path))
+    return loads(text, digits=digits, engine=engine, executor=executor, name=str(path), folder=Path(path).parent)
+
+

@@ -1,0 +1,167 @@
+"""The `bayessym` command. The heavy imports wait until a command runs, so that `--help` answers at once."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bayessym import __version__, limits
+from bayessym.errors import InputError, Refusal
+
+if TYPE_CHECKING:
+    from bayessym.api import Posterior
+
+ANSWERED, UNANSWERED, FAULTY, INTERRUPTED = 0, 1, 2, 130
+QUIET_SECONDS = 2.0
+
+
+def _between(low: int, high: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not text.isdecimal() or len(text) > 9 or not low <= int(text) <= high:
+            raise argparse.ArgumentTypeError(f"must be a whole number from {low} to the limit of {high}")
+        return int(text)
+
+    return convert
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="bayessym",
+        description="Worked derivations, exact answers and right digits for small Bayesian models.",
+        epilog="Exit status: 0 all answered; 1 a question has no answer, or check found a mismatch; 2 a fault in the input.",
+    )
+    top.add_argument("--version", action="version", version=f"bayessym {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    solve = commands.add_parser("solve", help="answer a model file's questions")
+    solve.add_argument("file", help="a .bayes file")
+    solve.add_argument("--json", action="store_true", help="print a reference file in place of text")
+    solve.add_argument("-o", "--output", type=Path, metavar="OUT.json", help="write the reference file here")
+    derive = commands.add_parser("derive", help="write the worked derivation")
+    derive.add_argument("files", nargs="+", metavar="file", help="one .bayes file, or several for one handout")
+    derive.add_argument("-o", "--output", type=Path, metavar="OUT", help="a .tex, .md, .html or .pdf file (default: print LaTeX)")
+    derive.add_argument("--lang", choices=("en", "ja"), default="en", help="the language of the prose")
+    derive.add_argument("--fragment", action="store_true", help="LaTeX for \\input, with no preamble")
+    derive.add_argument("--exercise", action="store_true", help="the problem and its questions, without the solution")
+    check = commands.add_parser("check", help="compare a sampler's draws with the true posterior")
+    check.add_argument("file", help="a .bayes file")
+    check.add_argument("draws", nargs="+", type=Path, help="one CSV file for each chain, or one with a chain column")
+    for command in (solve, derive):
+        command.add_argument("--digits", type=_between(1, limits.DIGITS), default=30, help="significant digits (default: 30)")
+    for command in (solve, derive, check):
+        command.add_argument("--engine", choices=("arb", "mpmath"), default="arb", help="mpmath is the slow, independent one")
+        command.add_argument("--jobs", type=_between(1, 256), default=1, help="processes for long integrals (default: 1)")
+    return top
+
+
+@contextmanager
+def progress(status: Callable[[], str]) -> Iterator[None]:
+    """Say on standard error what is being done, once it has taken two seconds."""
+    done, start, live = threading.Event(), time.monotonic(), sys.stderr.isatty()
+
+    def watch() -> None:
+        pause, shown = QUIET_SECONDS, False
+        while not done.wait(pause):
+            line = f"working, {time.monotonic() - start:.0f} s: {status()[:60]}"
+            print(f"\r\033[K{line}" if live else line, end="" if live else "\n", file=sys.stderr, flush=True)
+            pause, shown = 0.5 if live else 15.0, True
+        if shown and live:
+            print("\r\033[K", end="", file=sys.stderr, flush=True)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
+
+
+@contextmanager
+def _loaded(file: str, options: argparse.Namespace) -> Iterator[Posterior]:
+    from bayessym.api import load
+    from bayessym.writing.terminal import printable
+
+    with ExitStack() as stack:
+        executor, posts = None, []
+        if options.jobs > 1:
+            from bayessym.numeric.spread import processes
+
+            executor = stack.enter_context(processes(options.jobs))
+        stack.enter_context(progress(lambda: printable(posts[0].numerics.status) if posts else "reading the model"))
+        posts.append(load(file, digits=getattr(options, "digits", 30), engine=options.engine, executor=executor))
+        yield posts[0]
+
+
+def _solve(options: argparse.Namespace) -> int:
+    from bayessym.files import write_whole
+    from bayessym.reference.files import reference_json
+    from bayessym.writing.terminal import report
+
+    if options.output and options.output.suffix.lower() != ".json":
+        raise InputError(f"solve writes a reference file, so {options.output} must end in .json; for a document use derive")
+    with _loaded(options.file, options) as post:
+        answers = post.answers()
+        text = reference_json(post) if options.json or options.output else report(post.problem, answers) + "\n"
+    if options.output:
+        write_whole(options.output, text.encode())
+    else:
+        sys.stdout.write(text)
+    return UNANSWERED if any(answer.refusal for answer in answers) else ANSWERED
+
+
+def _derive(options: argparse.Namespace) -> int:
+    from bayessym.writing.derivation import Handout, check_format
+
+    check_format(options.output, options.fragment)
+    parts, refused = [], False
+    for file in options.files:
+        with _loaded(file, options) as post:
+            parts.append(post.derivation(lang=options.lang, solutions=not options.exercise))
+            refused |= any(answer.refusal for answer in post.answers())
+            parts[-1].prepare(figures=options.output is not None)
+    if options.output:
+        with progress(lambda: f"writing {options.output.name}"):
+            Handout(parts).save(options.output, fragment=options.fragment)
+    else:
+        sys.stdout.write(Handout(parts).latex(fragment=options.fragment))
+    return UNANSWERED if refused else ANSWERED
+
+
+def _check(options: argparse.Namespace) -> int:
+    from bayessym.reference.checking import check
+
+    with _loaded(options.file, options) as post:
+        result = check(post, options.draws)
+    print(result)
+    return ANSWERED if result.passed else UNANSWERED
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only spin here
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        status = {"solve": _solve, "derive": _derive, "check": _check}[options.command](options)
+        sys.stdout.flush()
+        return status
+    except InputError as error:
+        where = "" if error.place else f"{getattr(options, 'file', None) or options.files[0]}: "
+        print("".join(c for c in f"{where}{error}" if c == "\n" or c.isprintable()), file=sys.stderr)
+        return FAULTY
+    except Refusal as refusal:
+        print(f"no answer: {refusal}", file=sys.stderr)
+        return UNANSWERED
+    except KeyboardInterrupt:
+        print("\nstopped", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return UNANSWERED

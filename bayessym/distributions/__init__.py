@@ -1,0 +1,18 @@
+"""The distributions, each defined once."""
+
+from bayessym.distributions import built, continuous, discrete, multivariate
+from bayessym.distributions.base import Distribution
+
+FAMILIES: dict[str, type[Distribution]] = {
+    name: getattr(module, name)
+    for module, names in (
+        (discrete, "Bernoulli Categorical DiscreteUniform Binomial BetaBinomial Hypergeometric"),
+        (discrete, "Poisson Geometric NegativeBinomial"),
+        (continuous, "Normal StudentT Cauchy Laplace Logistic Gumbel Uniform Beta"),
+        (continuous, "Exponential Gamma InverseGamma ChiSquared LogNormal Weibull Rayleigh HalfNormal HalfCauchy"),
+        (continuous, "Pareto Lomax"),
+        (multivariate, "Dirichlet Multinomial MvNormal InverseWishart"),
+        (built, "Truncated Mixture Density Mass Flat Improper ImproperMass"),
+    )
+    for name in names.split()
+}

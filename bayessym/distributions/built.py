@@ -1,0 +1,220 @@
+"""Distributions made from other distributions, or from a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sympy import Add, Expr, S, Symbol, oo
+
+from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, Smaller, largest
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Label, Unknown
+from bayessym.distributions.base import Distribution, Range, Requirement
+from bayessym.distributions.discrete import Weighted
+from bayessym.errors import InputError
+
+ITSELF = Symbol("itself", real=True)  # in a formula, the variable that it defines
+
+
+class Truncated(Distribution):
+    """A distribution kept to a range, both ends included."""
+
+    parameters = {"dist": "f", "lower": "a", "upper": "b"}
+    defaults = {"lower": -oo, "upper": oo}
+    kinds = {"dist": "distribution", "lower": "end", "upper": "end"}
+
+    def _set(self, given: dict[str, Any]) -> None:
+        super()._set(given)
+        if not self.dist.proper:
+            raise InputError("an improper prior takes its own limits, as in Flat(lower, upper)")
+        self.discrete, self.values = self.dist.discrete, self.dist.values
+        if self.values and any(isinstance(value, Label) for value in self.values):
+            raise InputError("labels have no order, so they cannot be truncated")
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        low, high = self.dist.support
+        return settle(largest([self.lower, low])), settle(largest([self.upper, high], Smaller))
+
+    @property
+    def open_ends(self) -> bool:
+        return False
+
+    def allows(self, x: Expr) -> Expr:
+        return All(settle(Range(self.lower, self.upper).holds(x)), self.dist.allows(x))
+
+    @property
+    def mass(self) -> Expr:
+        return self.dist.probability(Range(self.lower, self.upper))
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from self.dist.requirements()
+        some = (AtMost if self.discrete else Less)(*self.support)
+        yield some if self.mass is not S.Zero else S.Zero, "Truncated's range holds none of the distribution's values"
+
+    def pdf(self, x: Expr) -> Expr:
+        return self.dist.pdf(x) / self.mass
+
+    def probability(self, region: Range) -> Expr:
+        if self.values is not None:
+            return Add(*(settle(region.holds(value)) * self.density(value) for value in self.values))
+        lower, upper = region.whole() if self.discrete else (region.lower, region.upper)
+        common = Range(settle(largest([lower, self.lower])), settle(largest([upper, self.upper], Smaller)))
+        return self.dist.probability(common) / self.mass
+
+
+class Mixture(Weighted):
+    parameters = {"p": "w", "dists": "f"}
+    kinds = {"p": "list", "weights": "list", "dists": "list"}
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        if "weights" in named and len(args) == 1:
+            args, named = (), {**named, "dists": args[0]}
+        super().__init__(*args, **named)
+
+    def _set(self, given: dict[str, Any]) -> None:
+        super()._set(given)
+        if not all(isinstance(dist, Distribution) and hasattr(dist, "support") and dist.proper for dist in self.dists):
+            raise InputError("a mixture needs a list of proper distributions of one number, such as [Beta(1, 2), Beta(2, 1)]")
+        if len(self.dists) != len(self.p):
+            raise InputError(f"the mixture has {len(self.p)} weights but {len(self.dists)} distributions")
+        self.discrete = all(dist.discrete for dist in self.dists)
+        self.mixed = not self.discrete and any(dist.discrete or getattr(dist, "mixed", False) for dist in self.dists)
+        self.values = None
+        if self.discrete and any(dist.values is not None for dist in self.dists):
+            listed = [dist.values or _listed(dist) for dist in self.dists]
+            self.mixed = None in listed
+            self.values = None if self.mixed else tuple(dict.fromkeys(v for values in listed for v in values))
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        lows, highs = zip(*(dist.support for dist in self.dists), strict=True)
+        return settle(largest(lows, Smaller)), settle(largest(highs))
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        for dist in self.dists:
+            yield from dist.requirements()
+
+    def _average(self, of: Callable[[Distribution], Expr | None]) -> Expr | None:
+        terms = []
+        for weight, dist in zip(self.p, self.dists, strict=True):
+            if weight is not S.Zero:
+                if (value := of(dist)) is None:
+                    return None
+                terms.append(weight * value)
+        return Add(*terms) / self.total
+
+    def allows(self, x: Expr) -> Expr:
+        return TRUE
+
+    def pdf(self, x: Expr) -> Expr:
+        return self._average(lambda dist: dist.density(x))
+
+    def probability(self, region: Range) -> Expr:
+        return self._average(lambda dist: dist.probability(region))
+
+
+def _listed(dist: Distribution) -> tuple[Expr, ...] | None:
+    x = dist.unknown("x")
+    return tuple(x.lower + j for j in range(x.count)) if x.count is not None and x.count <= 10_000 else None
+
+
+class Choice(Mixture):
+    """One of several distributions, chosen by events of which exactly one holds."""
+
+    total = S.One
+
+    def requirements(self) -> Iterator[Requirement]:
+        for event, dist in zip(self.p, self.dists, strict=True):
+            for needed, words in dist.requirements():
+                yield AtMost(event, needed), words
+
+
+class Improper(Distribution):
+    """A prior given by a formula, and left unnormalised."""
+
+    parameters = {"expr": "f", "lower": "a", "upper": "b"}
+    defaults = {"lower": -oo, "upper": oo}
+    kinds = {"lower": "end", "upper": "end"}
+    proper = False
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return self.lower, self.upper
+
+    @property
+    def symbols(self) -> frozenset[Any]:
+        return super().symbols - {ITSELF}
+
+    def requirements(self) -> Iterator[Requirement]:
+        name = type(self).__name__
+        yield (AtMost if self.discrete else Less)(self.lower, self.upper), f"{name}'s lower end must be below its upper end"
+
+    def formula(self, x: Expr) -> Expr:
+        return put(self.expr, {ITSELF: x})
+
+    def pdf(self, x: Expr) -> Expr:
+        return self.formula(x)
+
+
+class Flat(Improper):
+    parameters = {"lower": "a", "upper": "b"}
+    defaults = {"expr": S.One, "lower": -oo, "upper": oo}
+
+
+class ImproperMass(Improper):
+    discrete = True
+
+
+class Density(Improper):
+    """A density given by a formula, which the toolkit normalises."""
+
+    proper = True
+
+    def _set(self, given: dict[str, Any]) -> None:
+        super()._set(given)
+        self.dummy: Unknown = self.unknown("x")
+
+    def pdf(self, x: Expr) -> Expr:
+        return self.formula(x) / Area(self.allows(self.dummy) * self.formula(self.dummy), self.dummy)
+
+
+class Mass(Density):
+    discrete = True
+
+
+class Point(Distribution):
+    """The value of an expression of discrete variables, as a variable of its own."""
+
+    parameters = {"expr": "f"}
+    discrete = True
+
+    def allows(self, x: Expr) -> Expr:
+        return TRUE
+
+    def _shaped(self, keyword: str, value: Any) -> Any:
+        return value
+
+    def pdf(self, x: Expr) -> Expr:
+        return Equal(x, self.expr)
+
+
+class WholePart(Distribution):
+    """The floor of a continuous expression, as a variable of its own."""
+
+    parameters = {"expr": "f"}
+    discrete = True
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return self.expr - 1, self.expr
+
+    def allows(self, x: Expr) -> Expr:
+        return All(AtMost(x, self.expr), Less(self.expr, x + 1))
+
+    def pdf(self, x: Expr) -> Expr:
+        return S.One

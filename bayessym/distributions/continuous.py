@@ -1,0 +1,422 @@
+"""Distributions with a density."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from sympy import Expr, S, atan, exp, log, oo, pi, sqrt
+
+from bayessym.algebra import special
+from bayessym.algebra.events import Bend, Less, Needs, absolute
+from bayessym.algebra.signs import settle
+from bayessym.algebra.special import BetaFunction, BetaI, GammaP, GammaQ, Phi, StudentCdf, complement, power
+from bayessym.algebra.text import as_text
+from bayessym.distributions.base import Distribution, Requirement
+
+
+def _needs(small: Any, large: Expr) -> Expr:
+    return Needs(settle(Less(S(small), large)))
+
+
+class Symmetric(Distribution):
+    """A location-scale family that is symmetric about its location."""
+
+    parameters = {"loc": "m", "scale": "s"}
+    kinds = {"scale": "positive"}
+
+    def standard_cdf(self, z: Expr) -> Expr:
+        raise NotImplementedError
+
+    def cdf(self, x: Expr) -> Expr:
+        return self.standard_cdf((x - self.loc) / self.scale)
+
+    def sf(self, x: Expr) -> Expr:
+        return self.standard_cdf((self.loc - x) / self.scale)
+
+    def expectation(self) -> Expr:
+        return self.loc
+
+
+class Positive(Distribution):
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return S.Zero, oo
+
+
+class Normal(Symmetric):
+    parameters = {"mean": "mu", "sd": "sigma"}
+    spellings = {"var": ("v", "sd", sqrt), "precision": ("tau", "sd", lambda precision: 1 / sqrt(precision))}
+    kinds = {"sd": "positive"}
+    loc = property(lambda self: self.mean)
+    scale = property(lambda self: self.sd)
+
+    def pdf(self, x: Expr) -> Expr:
+        return exp(-((x - self.mean) ** 2) / (2 * self.sd**2)) / (sqrt(2 * pi) * self.sd)
+
+    def standard_cdf(self, z: Expr) -> Expr:
+        return Phi(z)
+
+    def variance(self) -> Expr:
+        return self.sd**2
+
+
+class StudentT(Symmetric):
+    parameters = {"df": "nu", "loc": "m", "scale": "s"}
+    kinds = {"df": "positive", "scale": "positive"}
+
+    def pdf(self, x: Expr) -> Expr:
+        df, gamma = self.df, special.Gamma
+        front = gamma((df + 1) / 2) / (gamma(df / 2) * power(df * pi, S.Half) * self.scale)
+        return front * power(1 + (x - self.loc) ** 2 / (df * self.scale**2), -(df + 1) / 2)
+
+    def standard_cdf(self, z: Expr) -> Expr:
+        return StudentCdf(self.df, z)
+
+    def expectation(self) -> Expr:
+        return _needs(1, self.df) * (self.loc if self.df != 1 else 1)
+
+    def variance(self) -> Expr:
+        return _needs(2, self.df) * (self.scale**2 * self.df / (self.df - 2) if self.df != 2 else 1)
+
+
+class Cauchy(Symmetric):
+    def pdf(self, x: Expr) -> Expr:
+        return self.scale / (pi * (self.scale**2 + (x - self.loc) ** 2))
+
+    def standard_cdf(self, z: Expr) -> Expr:
+        return S.Half + atan(z) / pi
+
+    def expectation(self) -> Expr:
+        return Needs(S.Zero)
+
+    variance = expectation
+
+
+class Laplace(Symmetric):
+    def pdf(self, x: Expr) -> Expr:
+        return exp(-absolute(x - self.loc) / self.scale) / (2 * self.scale)
+
+    def standard_cdf(self, z: Expr) -> Expr:
+        return Bend(Less(z, S.Zero), exp(z) / 2, 1 - exp(-z) / 2)
+
+    def variance(self) -> Expr:
+        return 2 * self.scale**2
+
+
+class Logistic(Symmetric):
+    def pdf(self, x: Expr) -> Expr:
+        return self.cdf(x) * self.sf(x) / self.scale
+
+    def standard_cdf(self, z: Expr) -> Expr:
+        return special.Logistic(z)
+
+    def variance(self) -> Expr:
+        return (pi * self.scale) ** 2 / 3
+
+
+class Gumbel(Distribution):
+    """The distribution of a maximum."""
+
+    parameters = {"loc": "m", "scale": "s"}
+    kinds = {"scale": "positive"}
+
+    def pdf(self, x: Expr) -> Expr:
+        z = (x - self.loc) / self.scale
+        return exp(-z - exp(-z)) / self.scale
+
+    def cdf(self, x: Expr) -> Expr:
+        return exp(-exp((self.loc - x) / self.scale))
+
+    def expectation(self) -> Expr:
+        return self.loc + S.EulerGamma * self.scale
+
+    def variance(self) -> Expr:
+        return (pi * self.scale) ** 2 / 6
+
+
+class Gamma(Positive):
+    parameters = {"shape": "a", "rate": "b"}
+    spellings = {"scale": ("s", "rate", lambda scale: 1 / scale)}
+    kinds = {"shape": "positive", "rate": "positive"}
+    named_only = True
+
+    def ambiguity(self, args: tuple[Any, ...], named: dict[str, Any]) -> str:
+        if len(args) < 2 or not all(isinstance(arg, Expr) for arg in args):
+            return "name both parameters: Gamma(shape=…, rate=…) or Gamma(shape=…, scale=…)"
+        shape, second = map(as_text, args)
+        return (
+            f"Gamma({shape}, {second}) has two readings. Write the one you mean:\n"
+            f"  Gamma(shape={shape}, rate={second})   has mean {as_text(args[0] / args[1])}\n"
+            f"  Gamma(shape={shape}, scale={second})  has mean {as_text(args[0] * args[1])}"
+        )
+
+    @property
+    def open_ends(self) -> bool:
+        return not self.shape.is_Rational
+
+    def pdf(self, x: Expr) -> Expr:
+        return power(self.rate, self.shape) * power(x, self.shape - 1) * exp(-self.rate * x) / special.Gamma(self.shape)
+
+    def cdf(self, x: Expr) -> Expr:
+        return GammaP(self.shape, self.rate * x)
+
+    def sf(self, x: Expr) -> Expr:
+        return GammaQ(self.shape, self.rate * x)
+
+    def expectation(self) -> Expr:
+        return self.shape / self.rate
+
+    def variance(self) -> Expr:
+        return self.shape / self.rate**2
+
+
+class Exponential(Gamma):
+    parameters = {"rate": "lambda"}
+    defaults = {"shape": S.One}
+    named_only = False
+
+
+class ChiSquared(Gamma):
+    parameters = {"df": "nu"}
+    spellings = {}
+    kinds = {"df": "positive"}
+    named_only = False
+    shape = property(lambda self: self.df / 2)
+    rate = S.Half
+
+
+class InverseGamma(Positive):
+    parameters = {"shape": "a", "scale": "b"}
+    kinds = {"shape": "positive", "scale": "positive"}
+    open_ends = True
+
+    def pdf(self, x: Expr) -> Expr:
+        return power(self.scale, self.shape) * power(x, -self.shape - 1) * exp(-self.scale / x) / special.Gamma(self.shape)
+
+    def cdf(self, x: Expr) -> Expr:
+        return GammaQ(self.shape, self.scale / x)
+
+    def sf(self, x: Expr) -> Expr:
+        return GammaP(self.shape, self.scale / x)
+
+    def expectation(self) -> Expr:
+        return _needs(1, self.shape) * (self.scale / (self.shape - 1) if self.shape != 1 else 1)
+
+    def variance(self) -> Expr:
+        a = self.shape
+        return _needs(2, a) * (self.scale**2 / ((a - 1) ** 2 * (a - 2)) if a not in (1, 2) else 1)
+
+
+class LogNormal(Positive):
+    parameters = {"mu": "mu", "sigma": "sigma"}
+    kinds = {"sigma": "positive"}
+    open_ends = True
+
+    def pdf(self, x: Expr) -> Expr:
+        return Normal(self.mu, self.sigma).pdf(log(x)) / x
+
+    def cdf(self, x: Expr) -> Expr:
+        return Phi((log(x) - self.mu) / self.sigma)
+
+    def sf(self, x: Expr) -> Expr:
+        return complement(self.cdf(x))
+
+    def expectation(self) -> Expr:
+        return exp(self.mu + self.sigma**2 / 2)
+
+    def variance(self) -> Expr:
+        return exp(2 * self.mu + self.sigma**2) * (exp(self.sigma**2) - 1)
+
+
+class Weibull(Distribution):
+    """A lifetime whose hazard is a power of its age."""
+
+    parameters = {"shape": "k", "scale": "h", "loc": "c"}
+    defaults = {"loc": S.Zero}
+    kinds = {"shape": "positive", "scale": "positive"}
+    named_only = True
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return self.loc, oo
+
+    @property
+    def open_ends(self) -> bool:
+        return not self.shape.is_Rational
+
+    def pdf(self, x: Expr) -> Expr:
+        k = self.shape
+        return k * power(x - self.loc, k - 1) * power(self.scale, -k) * self.sf(x)
+
+    def cdf(self, x: Expr) -> Expr:
+        return 1 - self.sf(x)
+
+    def sf(self, x: Expr) -> Expr:
+        return exp(-power(x - self.loc, self.shape) * power(self.scale, -self.shape))
+
+    def expectation(self) -> Expr:
+        return self.loc + self.scale * special.Gamma(1 + 1 / self.shape)
+
+    def variance(self) -> Expr:
+        return self.scale**2 * (special.Gamma(1 + 2 / self.shape) - special.Gamma(1 + 1 / self.shape) ** 2)
+
+
+class Rayleigh(Positive):
+    parameters = {"scale": "s"}
+    kinds = {"scale": "positive"}
+
+    def pdf(self, x: Expr) -> Expr:
+        return x / self.scale**2 * self.sf(x)
+
+    def cdf(self, x: Expr) -> Expr:
+        return 1 - self.sf(x)
+
+    def sf(self, x: Expr) -> Expr:
+        return exp(-(x**2) / (2 * self.scale**2))
+
+    def expectation(self) -> Expr:
+        return self.scale * sqrt(pi / 2)
+
+    def variance(self) -> Expr:
+        return self.scale**2 * (2 - pi / 2)
+
+
+class Folded(Positive):
+    """The absolute value of a family that is symmetric about 0."""
+
+    parameters = {"scale": "s"}
+    kinds = {"scale": "positive"}
+    family: type[Symmetric]
+
+    def pdf(self, x: Expr) -> Expr:
+        return 2 * self.family(S.Zero, self.scale).pdf(x)
+
+    def cdf(self, x: Expr) -> Expr:
+        return 1 - self.sf(x)
+
+    def sf(self, x: Expr) -> Expr:
+        return 2 * self.family(S.Zero, self.scale).sf(x)
+
+
+class HalfNormal(Folded):
+    family = Normal
+
+    def expectation(self) -> Expr:
+        return self.scale * sqrt(2 / pi)
+
+    def variance(self) -> Expr:
+        return self.scale**2 * (1 - 2 / pi)
+
+
+class HalfCauchy(Folded):
+    family = Cauchy
+
+    def expectation(self) -> Expr:
+        return Needs(S.Zero)
+
+    variance = expectation
+
+
+class Pareto(Distribution):
+    parameters = {"shape": "a", "minimum": "m"}
+    kinds = {"shape": "positive", "minimum": "positive"}
+    named_only = True
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return self.minimum, oo
+
+    def pdf(self, x: Expr) -> Expr:
+        return self.shape * power(self.minimum, self.shape) * power(x, -self.shape - 1)
+
+    def cdf(self, x: Expr) -> Expr:
+        return 1 - self.sf(x)
+
+    def sf(self, x: Expr) -> Expr:
+        return power(self.minimum / x, self.shape)
+
+    def expectation(self) -> Expr:
+        return _needs(1, self.shape) * (self.shape * self.minimum / (self.shape - 1) if self.shape != 1 else 1)
+
+    def variance(self) -> Expr:
+        a = self.shape
+        return _needs(2, a) * (a * self.minimum**2 / ((a - 1) ** 2 * (a - 2)) if a not in (1, 2) else 1)
+
+
+class Lomax(Positive):
+    """A Pareto moved to start at 0: the predictive of an exponential whose rate is gamma."""
+
+    parameters = {"shape": "a", "scale": "b"}
+    kinds = {"shape": "positive", "scale": "positive"}
+    pareto = property(lambda self: Pareto(shape=self.shape, minimum=self.scale))
+
+    def pdf(self, x: Expr) -> Expr:
+        return self.pareto.pdf(x + self.scale)
+
+    def cdf(self, x: Expr) -> Expr:
+        return 1 - self.sf(x)
+
+    def sf(self, x: Expr) -> Expr:
+        return self.pareto.sf(x + self.scale)
+
+    def expectation(self) -> Expr:
+        return _needs(1, self.shape) * (self.scale / (self.shape - 1) if self.shape != 1 else 1)
+
+    def variance(self) -> Expr:
+        return self.pareto.variance()
+
+
+class Uniform(Distribution):
+    parameters = {"lower": "a", "upper": "b"}
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return self.lower, self.upper
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield Less(self.lower, self.upper), "Uniform's lower end must be below its upper end"
+
+    def pdf(self, x: Expr) -> Expr:
+        return 1 / (self.upper - self.lower)
+
+    def cdf(self, x: Expr) -> Expr:
+        return (x - self.lower) / (self.upper - self.lower)
+
+    def sf(self, x: Expr) -> Expr:
+        return (self.upper - x) / (self.upper - self.lower)
+
+    def expectation(self) -> Expr:
+        return (self.lower + self.upper) / 2
+
+    def variance(self) -> Expr:
+        return (self.upper - self.lower) ** 2 / 12
+
+
+class Beta(Distribution):
+    parameters = {"alpha": "alpha", "beta": "beta"}
+    kinds = {"alpha": "positive", "beta": "positive"}
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return S.Zero, S.One
+
+    @property
+    def open_ends(self) -> bool:
+        return not (self.alpha.is_Rational and self.beta.is_Rational)
+
+    def pdf(self, x: Expr) -> Expr:
+        return power(x, self.alpha - 1) * power(complement(x), self.beta - 1) / BetaFunction(self.alpha, self.beta)
+
+    def cdf(self, x: Expr) -> Expr:
+        return BetaI(self.alpha, self.beta, x)
+
+    def sf(self, x: Expr) -> Expr:
+        return BetaI(self.beta, self.alpha, complement(x))
+
+    def expectation(self) -> Expr:
+        return self.alpha / (self.alpha + self.beta)
+
+    def variance(self) -> Expr:
+        both = self.alpha + self.beta
+        return self.alpha * self.beta / (both**2 * (both + 1))

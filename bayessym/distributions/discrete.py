@@ -1,0 +1,252 @@
+"""Distributions on whole numbers and labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from sympy import Add, Expr, S, exp, oo
+
+from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, Pick, Smaller, Some, Whole, largest
+from bayessym.algebra.field import reduced
+from bayessym.algebra.signs import settle
+from bayessym.algebra.special import BetaFunction, BetaI, Choose, Factorial, Gamma, GammaP, GammaQ, complement, power
+from bayessym.algebra.symbols import Label
+from bayessym.distributions.base import Distribution, Requirement
+from bayessym.errors import InputError
+
+
+class Counting(Distribution):
+    discrete = True
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return S.Zero, oo
+
+
+class Binomial(Counting):
+    parameters = {"n": "n", "p": "p"}
+    kinds = {"n": "count", "p": "probability"}
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return S.Zero, self.n
+
+    def pdf(self, x: Expr) -> Expr:
+        ways = Choose(self.n, x) if "n" in self.given else S.One
+        return ways * power(self.p, x) * power(complement(self.p), self.n - x)
+
+    def cdf(self, x: Expr) -> Expr:
+        return BetaI(self.n - x, x + 1, complement(self.p))
+
+    def sf(self, x: Expr) -> Expr:
+        return BetaI(x + 1, self.n - x, self.p)
+
+    def expectation(self) -> Expr:
+        return self.n * self.p
+
+    def variance(self) -> Expr:
+        return self.n * self.p * complement(self.p)
+
+
+class Bernoulli(Binomial):
+    parameters = {"p": "p"}
+    defaults = {"n": S.One}
+
+
+class Weighted(Distribution):
+    """A family with weights: probabilities that sum to 1, whole counts, or anything when given as `weights=`."""
+
+    spellings = {"weights": ("w", "p", lambda weights: weights)}
+
+    @property
+    def weights(self) -> Sequence[Expr]:
+        return list(self.p.values()) if isinstance(self.p, dict) else self.p
+
+    def _set(self, given: dict[str, Any]) -> None:
+        super()._set(given)
+        self.__dict__.pop("total", None)
+        if not all(isinstance(weight, Expr) and not isinstance(weight, Label) for weight in self.weights):
+            raise InputError(f"{type(self).__name__} needs one number for each value; index a nested table first")
+
+    @cached_property
+    def total(self) -> Expr:
+        total = Add(*self.weights)
+        return S.One if total.args and reduced(total) is S.One else total
+
+    def requirements(self) -> Iterator[Requirement]:
+        name = type(self).__name__
+        yield All(*(AtMost(S.Zero, weight) for weight in self.weights)), f"{name}'s weights cannot be negative"
+        yield Less(S.Zero, self.total), f"{name}'s weights cannot all be zero"
+        if "weights" not in self.given:
+            usual = Some(Equal(self.total, S.One), All(*map(Whole, self.weights)))
+            yield usual, f"{name}'s entries must sum to 1 or be whole counts; to have others rescaled, write weights=[…]"
+
+
+class Categorical(Weighted):
+    """A table of values and their weights. A list stands for the values 1, 2, …"""
+
+    parameters = {"p": "p"}
+    kinds = {"p": "table", "weights": "table"}
+    discrete = True
+
+    def _set(self, given: dict[str, Any]) -> None:
+        super()._set(given)
+        self.table = self.p if isinstance(self.p, dict) else {S(i + 1): weight for i, weight in enumerate(self.p)}
+        self.values = tuple(self.table)
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return (-oo, oo) if any(isinstance(value, Label) for value in self.table) else (min(self.table), max(self.table))
+
+    def allows(self, x: Expr) -> Expr:
+        return TRUE
+
+    def pdf(self, x: Expr) -> Expr:
+        return Pick.of(x, self.table) / self.total
+
+
+class DiscreteUniform(Counting):
+    parameters = {"lower": "a", "upper": "b"}
+    kinds = {"lower": "whole", "upper": "whole"}
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return self.lower, self.upper
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        yield AtMost(self.lower, self.upper), "DiscreteUniform's lower end cannot exceed its upper end"
+
+    def pdf(self, x: Expr) -> Expr:
+        return 1 / (self.upper - self.lower + 1)
+
+    def cdf(self, x: Expr) -> Expr:
+        return (x - self.lower + 1) * self.pdf(x)
+
+    def sf(self, x: Expr) -> Expr:
+        return (self.upper - x) * self.pdf(x)
+
+    def expectation(self) -> Expr:
+        return (self.lower + self.upper) / 2
+
+    def variance(self) -> Expr:
+        return ((self.upper - self.lower + 1) ** 2 - 1) / 12
+
+
+class BetaBinomial(Counting):
+    parameters = {"n": "n", "alpha": "alpha", "beta": "beta"}
+    kinds = {"n": "count", "alpha": "positive", "beta": "positive"}
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return S.Zero, self.n
+
+    def pdf(self, x: Expr) -> Expr:
+        a, b = self.alpha, self.beta
+        return Choose(self.n, x) * BetaFunction(a + x, b + self.n - x) / BetaFunction(a, b)
+
+    def expectation(self) -> Expr:
+        return self.n * self.alpha / (self.alpha + self.beta)
+
+    def variance(self) -> Expr:
+        both = self.alpha + self.beta
+        return self.n * self.alpha * self.beta * (both + self.n) / (both**2 * (both + 1))
+
+
+class Hypergeometric(Counting):
+    """Successes among draws without replacement."""
+
+    parameters = {"total": "N", "successes": "K", "draws": "n"}
+    kinds = dict.fromkeys(parameters, "count")
+    named_only = True
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        least = largest([S.Zero, self.draws + self.successes - self.total])
+        return settle(least), settle(largest([self.draws, self.successes], Smaller))
+
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        fits = All(AtMost(self.successes, self.total), AtMost(self.draws, self.total))
+        yield fits, "Hypergeometric's successes and draws cannot exceed its total"
+
+    def pdf(self, x: Expr) -> Expr:
+        return Choose(self.successes, x) * Choose(self.total - self.successes, self.draws - x) / Choose(self.total, self.draws)
+
+    def expectation(self) -> Expr | None:
+        return self.draws * self.successes / self.total if self.total.is_positive else None
+
+
+class Poisson(Counting):
+    parameters = {"rate": "lambda"}
+    kinds = {"rate": "nonnegative"}
+
+    def pdf(self, x: Expr) -> Expr:
+        return power(self.rate, x) * exp(-self.rate) / Factorial(x)
+
+    def cdf(self, x: Expr) -> Expr:
+        return GammaQ(x + 1, self.rate)
+
+    def sf(self, x: Expr) -> Expr:
+        return GammaP(x + 1, self.rate)
+
+    def expectation(self) -> Expr:
+        return self.rate
+
+    variance = expectation
+
+
+class Waiting(Counting):
+    def requirements(self) -> Iterator[Requirement]:
+        yield from super().requirements()
+        yield Less(S.Zero, self.p), f"{type(self).__name__}'s p must be positive"
+
+
+class Geometric(Waiting):
+    """Trials up to and including the first success."""
+
+    parameters = {"p": "p"}
+    kinds = {"p": "probability"}
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return S.One, oo
+
+    def pdf(self, x: Expr) -> Expr:
+        return self.p * self.sf(x - 1)
+
+    def cdf(self, x: Expr) -> Expr:
+        return 1 - self.sf(x)
+
+    def sf(self, x: Expr) -> Expr:
+        return power(complement(self.p), x)
+
+    def expectation(self) -> Expr:
+        return 1 / self.p
+
+    def variance(self) -> Expr:
+        return complement(self.p) / self.p**2
+
+
+class NegativeBinomial(Waiting):
+    """Failures before the r-th success, where p is the chance of success."""
+
+    parameters = {"r": "r", "p": "p"}
+    kinds = {"r": "positive", "p": "probability"}
+
+    def pdf(self, x: Expr) -> Expr:
+        return Gamma(x + self.r) / (Gamma(self.r) * Factorial(x)) * power(self.p, self.r) * power(complement(self.p), x)
+
+    def cdf(self, x: Expr) -> Expr:
+        return BetaI(self.r, x + 1, self.p)
+
+    def sf(self, x: Expr) -> Expr:
+        return BetaI(x + 1, self.r, complement(self.p))
+
+    def expectation(self) -> Expr:
+        return self.r * complement(self.p) / self.p
+
+    def variance(self) -> Expr:
+        return self.expectation() / self.p

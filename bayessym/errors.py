@@ -1,0 +1,71 @@
+"""The two ways in which a question goes unanswered: a fault in the input, or no answer to give."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Place:
+    """A position in a file, counted from 1."""
+
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class BayessymError(Exception):
+    """The base of every error that bayessym raises on purpose."""
+
+
+class InputError(BayessymError, ValueError):
+    """The model, the data or the question is faulty. The message says what to type instead."""
+
+    def __init__(self, message: str, place: Place | None = None) -> None:
+        super().__init__(message)
+        self.message, self.place = message, place
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+class Refusal(BayessymError):
+    """A well-formed question that has no answer, or whose digits are out of reach.
+
+    `cause` is one of improper, impossible, moment, tie, reach and undefined.
+    """
+
+    def __init__(self, message: str, cause: str = "undefined") -> None:
+        super().__init__(message, cause)
+        self.message, self.cause = message, cause
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Divergent(Refusal):
+    """An integral or sum is infinite. `culprit` says which, to whoever can say what that means."""
+
+    def __init__(self, message: str = "the integral diverges", culprit: object = None) -> None:
+        super().__init__(message, "improper")
+        self.args, self.culprit = (message, culprit), culprit
+
+
+class OutOfReach(Refusal):
+    """The answer may exist, but not within the limits on work and precision."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "reach")
+        self.args = (message,)
+
+
+def suggestion(word: str, known: Iterable[str], quote: str = "") -> str:
+    """Return " Did you mean …?" for the known word nearest to `word`, or nothing."""
+    folded = {name.casefold(): name for name in known}
+    near = difflib.get_close_matches(word.casefold(), folded, n=1, cutoff=0.6)
+    return f" Did you mean {quote}{folded[near[0]]}{quote}?" if near else ""

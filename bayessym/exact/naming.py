@@ -1,0 +1,133 @@
+"""Reading a named distribution, or the place of a maximum, off a density's kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sympy import Add, Expr, Mul, S, oo
+
+from bayessym.algebra.events import TRUE
+from bayessym.algebra.field import reduced
+from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, separate
+from bayessym.algebra.signs import nonnegative, positive
+from bayessym.algebra.special import power
+from bayessym.algebra.symbols import Unknown, symbols
+from bayessym.algebra.tidy import tidy
+from bayessym.distributions.base import Distribution
+from bayessym.distributions.built import Mixture, Truncated
+from bayessym.distributions.continuous import LogNormal, Normal
+from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
+from bayessym.exact.gaussian import factored, form_of
+from bayessym.exact.kernels import BetaKernel, GammaKernel, NormalKernel
+from bayessym.exact.pieces import Declined, Piece, pieces, unroll
+from bayessym.exact.series import series
+from bayessym.exact.shapes import shape, terms
+from bayessym.exact.single import by_kernels, kernels_of, on_log_scale
+from bayessym.model.joint import Factor
+
+
+def name_of(density: Expr, x: Unknown) -> Distribution | None:
+    """Return the distribution whose density is proportional to this one, if it has a name."""
+    try:
+        inside = separate(density, {x})[1]
+        found = [(piece, term) for piece in pieces(unroll(inside, x), x) for term in terms(piece.value, x)]
+        if not 0 < len(found) <= 8 or any(piece.guard is not TRUE for piece, _ in found):
+            return None
+        named = [_name(term, piece, x).map(tidy) for piece, term in found]
+        if len(named) == 1:
+            return named[0]
+        masses = [one.value for one in by_kernels(x, [Factor(inside)]).detail]
+        weights = [tidy(mass / Add(*masses)) for mass in masses]
+        return Mixture(weights, named) if all(map(positive, weights)) else None
+    except (Declined, TooLarge):
+        return None
+
+
+def _name(term: Expr, piece: Piece, x: Unknown) -> Distribution:
+    candidates: list[Distribution | None] = []
+    if x.discrete:
+        for align in (0, 12):
+            found = series(term, x, piece.lower, align)
+            candidates += [found.distribution()] if x not in symbols(found.cofactor) else []
+    else:
+        for kernel, start, stop in kernels_of(shape(term, x, piece.lower, piece.upper)):
+            if x not in symbols(kernel.cofactor) and kernel.rider is None:
+                candidates.append(kernel.distribution(start, stop))
+        if not any(candidates) and (logged := on_log_scale(term, piece, x)):
+            inner = _name(*logged)
+            candidates.append(LogNormal(inner.mean, inner.sd) if isinstance(inner, Normal) else None)
+    for dist in filter(None, candidates):
+        ends = dict(zip(("lower", "upper"), (piece.lower, piece.upper), strict=True))
+        cut = {side: end for (side, end), own in zip(ends.items(), dist.support, strict=True) if reduced(end - own) != 0 and end != own}
+        return Truncated(dist, **ends) if cut else dist
+    raise Declined
+
+
+def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None) -> Multivariate | None:
+    """Guess a vector's family from a few coefficients, and keep the guess only if the whole density agrees."""
+    inside = separate(density, set(xs))[1]
+    factors = merged(powers(inside))
+    try:
+        if isinstance(prior, Dirichlet):
+            guess: Multivariate = Dirichlet([factors.get(base, S.Zero) + 1 for base in (*xs, 1 - Add(*xs))])
+        elif isinstance(prior, InverseWishart):
+            guess = _wishart(factors, xs, prior.length)
+        elif factors.keys() == {S.Exp1} and degree(factors[S.Exp1], set(xs)) == 2 and all(x.lower is -oo and x.upper is oo for x in xs):
+            chain = factored(form_of(frozenset(xs), (factors[S.Exp1],)))
+            means, covariance = chain.moments([{x: S.One} for x in xs])
+            return MvNormal(list(map(chain.field.expression, means)), [list(map(chain.field.expression, row)) for row in covariance])
+        else:
+            return None
+        rebuilt: list[Expr] = []
+
+        def draw(_: str, part: Distribution) -> Expr:
+            rebuilt.append(part.density(xs[len(rebuilt)]))
+            return xs[len(rebuilt) - 1]
+
+        guess.build(draw)
+        wanted = merged(powers(separate(Mul(*rebuilt), set(xs))[1]))
+        agree = all(symbols(reduced(factors.get(base, S.Zero) - wanted.get(base, S.Zero))).isdisjoint(xs) if base is S.Exp1 else factors.get(base) == wanted.get(base) or base.is_integer for base in {*factors, *wanted})
+        extra = [base for base in factors if base.is_integer and base not in wanted]
+        return guess.map(tidy) if agree and not extra else None
+    except (TooLarge, ZeroDivisionError):
+        return None
+
+
+def _wishart(factors: dict[Expr, Expr], xs: Sequence[Unknown], size: int) -> InverseWishart:
+    """The last row's variance v has the power -(df + size + 1)/2 and the exponent -t'St/(2v), where t is (-slopes, 1)."""
+    variance, slopes = xs[-size], xs[len(xs) - size + 1 :][::-1]
+    found = collect(reduced(-2 * collect(factors.get(S.Exp1, S.Zero), {variance}).get(1 / variance, S.Zero)), set(slopes))
+    t = [*(-slope for slope in slopes), S.One]
+
+    def entry(i: int, j: int) -> Expr:
+        sign, monomial = (t[i] * t[j]).as_coeff_Mul()
+        return found.get(monomial, S.Zero) * sign / (1 if i == j else 2)
+
+    scale = [[entry(i, j) for j in range(size)] for i in range(size)]
+    return InverseWishart(-2 * factors.get(variance, S.Zero) - size - 1, scale)
+
+
+def peak_of(expr: Expr, x: Unknown) -> Expr | None:
+    """Return where a single kernel is highest, whatever the other unknowns in it are."""
+    try:
+        found = pieces(unroll(separate(expr, {x})[1], x), x)
+        if len(found) != 1 or found[0].guard is not TRUE:
+            return None
+        kernels: list[Any] = list(kernels_of(shape(found[0].value, x, found[0].lower, found[0].upper)))
+    except (Declined, TooLarge):
+        return None
+    for kernel, start, stop in kernels:
+        if x in symbols(kernel.cofactor) or kernel.rider is not None:
+            continue
+        u = None
+        if isinstance(kernel, NormalKernel) and (start, stop) == (-oo, oo) and nonnegative(kernel.variance):
+            u = S.Zero
+        elif isinstance(kernel, GammaKernel) and (start, stop) == (0, oo) and positive(kernel.b) and nonnegative((kernel.a - 1) / kernel.c):
+            u = power(reduced((kernel.a - 1) / (kernel.b * kernel.c)), 1 / kernel.c)
+        elif isinstance(kernel, BetaKernel) and (start, stop) == (0, kernel.width):
+            if nonnegative(kernel.a - 1) and nonnegative(kernel.b - 1) and kernel.a + kernel.b != 2:
+                u = kernel.width * (kernel.a - 1) / (kernel.a + kernel.b - 2)
+        if u is not None:
+            return kernel.origin + kernel.side * u
+    return None

@@ -1,0 +1,135 @@
+"""Cutting a variable's range into pieces on which no event or choice depends on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sympy import Expr, S, floor
+
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Comparison, Equal, Less, Not, Pick, Whole
+from bayessym.algebra.rewrite import TooLarge, collect, put, spell_out
+from bayessym.algebra.rows import Fold
+from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.solve import signs
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
+
+MOST_PIECES = 64
+MOST_ROWS = 64
+
+
+class Declined(Exception):
+    """A rule does not apply. The variable is left for another rule, or for quadrature."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Where `guard` holds, the expression is `value` from `lower` to `upper`, which a discrete range includes."""
+
+    lower: Expr
+    upper: Expr
+    guard: Expr
+    value: Expr
+
+
+def unroll(expr: Expr, x: Unknown) -> Expr:
+    """Write out the sums and products over data that hold x, if they are short."""
+    folds = [fold for fold in parts(expr, Fold | Area) if x in symbols(fold)] if contains(expr, Fold | Area) else []
+    if any(isinstance(f, Area) or f.rows.entries is None or len(f.rows.entries) > MOST_ROWS for f in folds):
+        raise Declined
+    return put(expr, {fold: fold.unrolled() for fold in folds})
+
+
+def pieces(expr: Expr, x: Unknown) -> list[Piece]:
+    if contains(expr, Pick):
+        expr = put(expr, {pick: spell_out(pick, Pick) for pick in parts(expr, Pick) if x in symbols(pick.args[0])})
+    found = []
+    for piece in _cut(expr, x, [x.lower], [x.upper + 1 if x.discrete else x.upper]):
+        found.append(piece)
+        if len(found) > MOST_PIECES:
+            raise TooLarge
+    return found
+
+
+def _cut(expr: Expr, x: Unknown, lowers: list[Expr], uppers: list[Expr]) -> Iterator[Piece]:
+    """Here x runs from the largest of `lowers` to just below the least of `uppers`."""
+    while expr is not S.Zero:
+        open_ = [c for c in parts(expr, Comparison | Whole) if x in symbols(c)] if contains(expr, Comparison | Whole) else []
+        if not open_:
+            yield from _ends(expr, x, lowers, uppers)
+            return
+        plain = [c for c in open_ if _is_cut(c, x)]
+        if not plain:
+            expr = put(expr, {open_[0]: _as_cuts(open_[0], x)})
+            continue
+        known = {}
+        for cut in plain:
+            if any(settle(AtMost(upper, cut.args[1])) is TRUE for upper in uppers):
+                known[cut] = TRUE
+            elif any(settle(AtMost(cut.args[1], lower)) is TRUE for lower in lowers):
+                known[cut] = FALSE
+        if known:
+            expr = _decide(expr, known)
+            continue
+        cut, at = plain[0], plain[0].args[1]
+        yield from _cut(_decide(expr, {cut: TRUE}), x, lowers, [u for u in uppers if settle(AtMost(at, u)) is not TRUE] + [at])
+        expr, lowers = _decide(expr, {cut: FALSE}), [l for l in lowers if settle(AtMost(l, at)) is not TRUE] + [at]
+
+
+def _decide(expr: Expr, known: dict[Expr, Expr]) -> Expr:
+    return put(expr, known | {Not(cut): TRUE - truth for cut, truth in known.items()})
+
+
+def _is_cut(event: Expr, x: Unknown) -> bool:
+    if not (isinstance(event, Less) and event.args[0] == x and x not in symbols(event.args[1])):
+        return False
+    return not x.discrete or bool(event.args[1].is_integer)
+
+
+class _Beyond(Not):
+    """The negation of a cut, kept in that form."""
+
+    @classmethod
+    def reduce(cls, event: Expr) -> Expr | None:
+        return TRUE - event if event.is_Integer else None
+
+
+def _as_cuts(event: Expr, x: Unknown) -> Expr:
+    """Rewrite a comparison through events of the form x < r."""
+    if not x.discrete:
+        if isinstance(event, Equal | Whole):
+            return FALSE
+        found = signs(event.gap, x)
+        if found is None:
+            raise Declined
+        result = found.negative(x)
+        return put(result, {c: _Beyond(Not(c)) for c in parts(result, AtMost) if c.args[1] == x})
+    terms = collect(event.gap, {x}) if isinstance(event, Comparison) else {}
+    slope = terms.get(x, S.NaN)
+    if not slope.is_Rational or not terms.keys() <= {x, S.One}:
+        raise Declined
+    at = -terms.get(S.One, S.Zero) / slope
+    if any(not y.discrete for y in unknowns(at)):
+        raise Declined
+    under, through = Less(x, -floor(-at)), Less(x, floor(at) + 1)
+    if isinstance(event, Equal):
+        return All(Whole(at), through, _Beyond(under))
+    if slope > 0:
+        return under if isinstance(event, Less) else through
+    return _Beyond(through if isinstance(event, Less) else under)
+
+
+def _ends(expr: Expr, x: Unknown, lowers: list[Expr], uppers: list[Expr]) -> Iterator[Piece]:
+    for i, lower in enumerate(lowers):
+        for j, upper in enumerate(uppers):
+            guard = All(
+                *((Less if k < i else AtMost)(other, lower) for k, other in enumerate(lowers) if k != i),
+                *((Less if k < j else AtMost)(upper, other) for k, other in enumerate(uppers) if k != j),
+                Less(lower, upper) if (lower, upper) != (x.lower, x.upper + int(x.discrete)) else TRUE,
+            )
+            if (guard := settle(guard)) is not FALSE:
+                with assuming([guard]):
+                    value = settle(expr)
+                if value is not S.Zero:
+                    yield Piece(lower, upper - 1 if x.discrete else upper, guard, value)

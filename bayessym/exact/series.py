@@ -1,0 +1,158 @@
+"""Sums over infinite or symbolic ranges, by recognising the ratio of successive terms."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from sympy import Add, Expr, Mul, S, bernoulli, exp, oo, rf, zeta
+from sympy.functions.combinatorial.numbers import stirling
+
+from bayessym.algebra.events import FALSE, TRUE, All, Equal, If, Less
+from bayessym.algebra.field import coefficients, reduced
+from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
+from bayessym.algebra.signs import settle
+from bayessym.algebra.special import Gamma, power
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
+from bayessym.algebra.tidy import align_gammas
+from bayessym.distributions import discrete as families
+from bayessym.distributions.base import Distribution
+from bayessym.exact.pieces import Declined
+
+HEAD = 200  # this many leading terms may be taken off one by one
+
+
+@dataclass(frozen=True)
+class Series:
+    """Terms whose ratio, from k = start + j to the next, is z ∏(j + up) / ((j + 1) ∏(j + down))."""
+
+    start: Expr
+    z: Expr
+    ups: tuple[Expr, ...]
+    downs: tuple[Expr, ...]
+    last: Expr  # where the terms stop by themselves, or infinity
+    kernel: Expr
+    cofactor: Expr  # a polynomial that the ratio leaves out
+    falling: bool  # whether a `down` comes from a factorial of n - k
+
+    def total(self, r: int) -> tuple[Expr, Expr]:
+        """Return the sum of j (j - 1) … (j - r + 1) times the terms, the first being 1, and when that converges."""
+        front = self.z**r * Mul(*(rf(a, r) for a in self.ups)) / Mul(*(rf(b, r) for b in self.downs))
+        ups, downs = [a + r for a in self.ups], [b + r for b in self.downs]
+        if not ups and not downs:
+            return front * exp(self.z), TRUE
+        if len(ups) == 1 and not downs:
+            converges = TRUE if self.last is not oo else settle(All(Less(self.z, S.One), Less(-S.One, self.z)))
+            return (front * power(reduced(1 - self.z), -ups[0]) if converges is not FALSE else S.One), converges
+        if len(ups) == 2 and len(downs) == 1 and self.z == 1:
+            (a, b), c = sorted(ups, key=lambda up: up != self.start - self.last + r), downs[0]
+            if self.falling and self.last is not oo:  # Vandermonde, with a = -n
+                return front * Gamma(1 - c + b) * Gamma(1 - c + a) / (Gamma(1 - c + b + a) * Gamma(1 - c)), TRUE
+            converges = TRUE if self.last is not oo else settle(Less(a + b, c))
+            if not self.falling:
+                gauss = Gamma(c) * Gamma(c - a - b) / (Gamma(c - a) * Gamma(c - b)) if converges is not FALSE else S.One
+                return front * gauss, converges
+        raise Declined
+
+    def distribution(self) -> Distribution | None:
+        if self.start == 1 and self.ups == (1,) and not self.downs:
+            return families.Geometric(reduced(1 - self.z))
+        if self.start != 0:
+            return None
+        if not self.ups and not self.downs:
+            return families.Poisson(self.z)
+        if len(self.ups) == 1 and not self.downs:
+            if self.last is oo:
+                return families.NegativeBinomial(self.ups[0], reduced(1 - self.z))
+            return families.Binomial(self.last, reduced(self.z / (self.z - 1)))
+        if len(self.ups) == 2 and len(self.downs) == 1 and self.z == 1 and self.falling and self.last is not oo:
+            return families.BetaBinomial(self.last, sum(self.ups) + self.last, 1 - self.downs[0] - self.last)
+        return None
+
+
+def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> Series:
+    """Read the ratio off a term that is made of powers, factorials and a polynomial."""
+    z, ups, downs, kernel, cofactor, last, falling = S.One, [], [], [], S.One, oo, False
+    for base, exponent in merged(powers(align_gammas(term, align))).items():
+        if k not in symbols(base):
+            parts = collect(exponent, {k})
+            if not parts.keys() <= {k, S.One}:
+                raise Declined
+            z *= product([(base, parts.get(k, S.Zero))])
+        elif exponent.is_Integer and exponent.p > 0 and degree(base, {k}) is not None:
+            cofactor *= base**exponent
+            continue
+        elif isinstance(base, Gamma) and exponent.is_Integer and abs(exponent.p) < 4:
+            parts = collect(base.args[0], {k})
+            slope, shift = parts.get(k), parts.get(S.One, S.Zero)
+            if slope not in (1, -1) or not parts.keys() <= {k, S.One}:
+                raise Declined
+            if slope == -1:
+                z, shift = z * (-1) ** exponent, 1 - shift
+                falling |= exponent.p > 0
+                last = -shift if exponent.p < 0 and shift.is_integer else last
+            (ups if slope * exponent > 0 else downs).extend([shift] * abs(exponent.p))
+        else:
+            raise Declined
+        kernel.append((base, exponent))
+    start = next((1 - b for b in downs if (lower - 1 + b).is_Integer and 0 <= lower - 1 + b <= HEAD), None)
+    if start is None:
+        start, ups = lower, [*ups, 1 - lower]
+    else:
+        downs.remove(1 - start)
+    shifted = [tuple(shift + start for shift in shifts) for shifts in (ups, downs)]
+    return Series(start, reduced(z), shifted[0], shifted[1], last, product(kernel), cofactor, falling)
+
+
+def sum_term(term: Expr, k: Unknown, lower: Expr, upper: Expr) -> tuple[Series | None, Expr, Expr]:
+    """Return the series, the sum from `lower` to `upper`, and the event that it converges."""
+    if lower == upper:
+        return None, put(term, {k: lower}), TRUE
+    if lower is -oo:
+        raise Declined
+    outside, inside = separate(term, {k})
+    if degree(inside, {k}) is not None:
+        return None, outside * _polynomial_sum(inside, k, lower, upper), TRUE if upper is not oo else FALSE
+    base, exponent = inside.as_base_exp()
+    if base == k and k not in symbols(exponent) and upper is oo and lower.is_Integer and 1 <= lower <= HEAD:
+        converges = settle(Less(exponent, -S.One))
+        head = Add(*(power(S(n), exponent) for n in range(1, lower)))
+        return None, outside * (zeta(-exponent) - head if converges is not FALSE else S.One), converges
+    found = series(inside, k, lower)
+    if upper not in (oo, found.last):
+        if found.ups != (1,) or found.downs:
+            raise Declined
+        # A geometric series that stops is the difference of two that do not, whether or not they converge.
+        ends = [_formal(series(inside, k, end), k) for end in (lower, upper + 1)]
+        flat = put(found.kernel, {k: lower}) * _polynomial_sum(found.cofactor, k, lower, upper)
+        return found, outside * If(settle(Equal(found.z, S.One)), flat, ends[0] - ends[1]), TRUE
+    value, converges = _sum(found, k)
+    value -= Add(*(put(found.kernel * found.cofactor, {k: found.start + j}) for j in range(lower - found.start)))
+    if contains(value, UNDEFINED):
+        raise Declined
+    return found, outside * (value if converges is not FALSE else S.One), converges
+
+
+def _falling_weights(found: Series, k: Unknown) -> dict[int, Expr]:
+    """The cofactor in falling factorials of k - start."""
+    plain = coefficients(put(found.cofactor, {k: k + found.start}), k, most=200)
+    return merged((r, weight * stirling(n, r)) for n, weight in plain.items() for r in range(n + 1))
+
+
+def _sum(found: Series, k: Unknown) -> tuple[Expr, Expr]:
+    totals = [(weight, *found.total(r)) for r, weight in _falling_weights(found, k).items()]
+    value = put(found.kernel, {k: found.start}) * Add(*(weight * total for weight, total, _ in totals))
+    return value, All(*(converges for _, _, converges in totals))
+
+
+def _formal(found: Series, k: Unknown) -> Expr:
+    z = found.z
+    terms = (w * math.factorial(r) * z**r / (1 - z) ** (r + 1) for r, w in _falling_weights(found, k).items())
+    return put(found.kernel, {k: found.start}) * Add(*terms)
+
+
+def _polynomial_sum(expr: Expr, k: Unknown, lower: Expr, upper: Expr) -> Expr:
+    if upper is oo:
+        return S.One
+    powers_ = coefficients(expr, k, most=40)
+    return Add(*(c * (bernoulli(n + 1, upper + 1) - bernoulli(n + 1, lower)) / (n + 1) for n, c in powers_.items()))

@@ -1,0 +1,180 @@
+"""Removing one variable: through its own distribution, or by recognising kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sympy import Add, Expr, Mul, S, exp, log, oo
+
+from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Needs
+from bayessym.algebra.field import Field, coefficients
+from bayessym.algebra.rewrite import TooLarge, degree, put, separate
+from bayessym.algebra.signs import assuming, nonnegative, nonpositive, settle
+from bayessym.algebra.special import Gamma, Logistic, StudentCdf
+from bayessym.algebra.symbols import UNDEFINED, Shared, Unknown, contains, parts, symbols, unknowns
+from bayessym.distributions.base import Range
+from bayessym.exact.kernels import KERNELS, Kernel
+from bayessym.exact.pieces import Declined, Piece, pieces, unroll
+from bayessym.exact.series import sum_term
+from bayessym.exact.shapes import Shape, shape, terms
+from bayessym.exact.steps import Step
+from bayessym.model.joint import Factor
+
+SHORT = 12  # a cofactor up to this degree is integrated a power at a time
+
+
+@dataclass(frozen=True)
+class Summand:
+    """One term on one piece, the kernel that it has (if it is not simply a polynomial), and its integral."""
+
+    piece: Piece
+    term: Expr
+    kernel: Any
+    value: Expr
+    converges: Expr
+
+
+def role_of(factors: Sequence[Factor]) -> str:
+    return "query" if any(factor.role in ("query", "event") for factor in factors) else "derived"
+
+
+def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> Step:
+    """Where nothing but ranges and low powers of x stand beside its density, its cdf and moments do the work."""
+    own = [factor for factor in factors if factor.owner == x]
+    if not own or own[0].dist is None or not own[0].dist.proper or x.values is not None:
+        raise Declined
+    dist, others = own[0].dist, [factor for factor in factors if factor.owner != x]
+    if any(factor.owner is not None or factor.role == "likelihood" for factor in others):
+        raise Declined
+    results = []
+    found = pieces(unroll(Mul(*(factor.expr for factor in others)), x), x)
+    for piece in found:
+        lower, upper = -oo if piece.lower == x.lower else piece.lower, oo if piece.upper == x.upper else piece.upper
+        whole, order = lower is -oo and upper is oo, degree(piece.value, {x})
+        if order is None or order > (2 if whole else 0):
+            raise Declined
+        if order == 0:
+            with assuming([piece.guard]):
+                results.append(piece.guard * piece.value * (1 if whole else dist.probability(Range(lower, upper))))
+            continue
+        powers, mean, variance = coefficients(piece.value, x), dist.expectation(), dist.variance() if order == 2 else S.Zero
+        if mean is None or variance is None:
+            raise Declined
+        needs = {node: S.One for node in parts(mean + variance, Needs)}
+        if DIVERGES in symbols(mean) | symbols(variance):
+            results.append(piece.guard * DIVERGES)
+        else:
+            mean, variance = put(mean, needs), put(variance, needs)
+            results.append(piece.guard * Mul(*needs) * (put(piece.value, {x: mean}) + powers.get(2, 0) * variance))
+    return Step("own", (x,), factors, [Factor(Add(*results), role_of(factors))], found)
+
+
+def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Step:
+    outside, inside = separate(Mul(*(factor.expr for factor in factors)), {x})
+    hopeless = (Logistic, StudentCdf, Shared) if x.discrete else (Logistic, StudentCdf, Shared, Gamma)
+    if x.values is not None or any(x in symbols(node) for node in parts(inside, hopeless)):
+        raise Declined
+    summands = [summand for piece in pieces(unroll(inside, x), x) for summand in _piece(piece, x)]
+    total = Add(*(one.piece.guard * one.value * Needs(one.converges) for one in summands))
+    if contains(total, UNDEFINED):
+        raise Declined
+    return Step("series" if x.discrete else "kernel", (x,), factors, [Factor(outside * total, role_of(factors))], summands)
+
+
+def _piece(piece: Piece, x: Unknown) -> list[Summand]:
+    with assuming([piece.guard]):
+        if DIVERGES in symbols(piece.value):
+            if DIVERGES not in Mul.make_args(piece.value):
+                raise Declined
+            return [Summand(piece, piece.value, None, separate(piece.value, {x})[0], TRUE)]
+        try:
+            summands = [_term(term, piece, x) for term in terms(piece.value, x)]
+        except Declined:
+            written = terms(piece.value, x, finite_sums=True)
+            if written == terms(piece.value, x):
+                raise
+            summands = [_term(term, piece, x) for term in written]
+        if len(summands) > 1 and any(one.converges is not TRUE for one in summands):
+            # Terms of both signs may diverge apart and converge together.
+            signs = [one.term for one in summands]
+            doubtful = any(one.converges is FALSE or unknowns(one.converges) for one in summands)
+            if doubtful and not all(map(nonnegative, signs)) and not all(map(nonpositive, signs)):
+                raise Declined
+    return summands
+
+
+def kernels_of(term: Shape) -> Iterator[tuple[Kernel, Expr, Expr]]:
+    """Yield each kernel that fits, with the range of its own variable."""
+    for kind in KERNELS:
+        try:
+            kernel = kind.match(term)
+        except Declined:
+            continue
+        ends = [end * kernel.side if end.is_infinite else (end - kernel.origin) * kernel.side for end in (term.lower, term.upper)]
+        yield kernel, *ends[:: kernel.side]
+
+
+def on_log_scale(term: Expr, piece: Piece, x: Unknown) -> tuple[Expr, Piece, Unknown] | None:
+    """Return the term as one in y = log x, if it holds log x."""
+    if log(x) not in parts(term, log) or not nonnegative(piece.lower):
+        return None
+    y = Unknown.on(f"log {x.name}", -oo if piece.lower is S.Zero else log(piece.lower), log(piece.upper))
+    term = put(term, {x: exp(y)}) * exp(y)
+    return term, Piece(y.lower, y.upper, piece.guard, term), y
+
+
+def _term(term: Expr, piece: Piece, x: Unknown) -> Summand:
+    if x.discrete:
+        return Summand(piece, term, *sum_term(term, x, piece.lower, piece.upper))
+    found = shape(term, x, piece.lower, piece.upper)
+    finite = not (piece.lower.is_infinite or piece.upper.is_infinite)
+    is_polynomial = finite and degree(term, {x}) is not None
+    for kernel, start, stop in kernels_of(found):
+        complete = start is S.Zero and stop == getattr(kernel, "width", None)
+        if is_polynomial and (degree(kernel.cofactor, {x}) > SHORT or not complete and symbols(start + stop)):
+            break
+        try:
+            return Summand(piece, term, kernel, *_integral(kernel, found, start, stop))
+        except Declined:
+            continue
+    if is_polynomial:
+        return Summand(piece, term, None, _polynomial(term, x, piece.lower, piece.upper), TRUE)
+    if logged := on_log_scale(term, piece, x):
+        inner = _piece(*logged[1:])
+        value, converges = Add(*(one.value for one in inner)), All(*(one.converges for one in inner))
+        return Summand(piece, term, None, value, converges)
+    raise Declined
+
+
+def _integral(kernel: Kernel, term: Shape, start: Expr, stop: Expr) -> tuple[Expr, Expr]:
+    x = term.x
+    if degree(kernel.cofactor, {x}) > 300:
+        raise TooLarge
+    weights = coefficients(put(kernel.cofactor, {x: kernel.origin + kernel.side * x}), x, most=600)
+    found = {j: kernel.part(j, start, stop) for j in weights}
+    converges = settle(All(*(condition for _, condition in found.values())))
+    if converges is FALSE:
+        return S.One, FALSE
+    return term.constant * kernel.constant * Add(*(weights[j] * value for j, (value, _) in found.items())), converges
+
+
+def _polynomial(term: Expr, x: Unknown, lower: Expr, upper: Expr) -> Expr:
+    outside, inside = separate(term, {x})
+    field = Field([x, inside, lower, upper], most=6000)
+    if any(unknowns(generator) and generator.args for generator in field.generators):
+        field.most = 600  # no later rule will take this up, and quadrature is quicker on the factored form
+    ratio = field.fraction(inside)
+    antiderivative = ratio.top.integral(0)
+    ends = [field.fraction(end) for end in (lower, upper)]
+    if not all(end.bottom.is_one() for end in ends) or sum(len(end.top) > 1 for end in ends) and len(antiderivative) > 400:
+        if len(antiderivative) > 400:
+            raise TooLarge
+        written = field.polynomial(antiderivative) / field.polynomial(ratio.bottom)
+        return outside * (put(written, {x: upper}) - put(written, {x: lower}))
+    rest = field.ring.gens()[1:]
+    difference = antiderivative.compose(ends[1].top, *rest) - antiderivative.compose(ends[0].top, *rest)
+    if len(difference) > field.most:
+        raise TooLarge
+    return outside * field.polynomial(difference) / field.polynomial(ratio.bottom)

@@ -1,0 +1,1 @@
+"""Random variables, observations, and the product of factors that they make."""

@@ -1,0 +1,129 @@
+"""Turning what a Python caller hands in into expressions, lists and tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sympy
+from sympy import Basic, Expr, S
+
+from bayessym import limits
+from bayessym.algebra import events, special
+from bayessym.algebra.numbers import from_python, to_flint, to_sympy
+from bayessym.algebra.signs import span
+from bayessym.algebra.symbols import Column, Label, Node, columns, contains
+from bayessym.distributions.base import Distribution, Range
+from bayessym.errors import InputError
+
+
+class Nested(list[Any]):
+    """A list of lists, tables or distributions, which remembers the name that it was given."""
+
+    name = ""
+
+
+def _piecewise(*pairs: Any) -> Expr:
+    result = S.Zero
+    for value, event in reversed(pairs):
+        result = events.If(event, value, result)
+    return result
+
+
+OURS: dict[Any, Any] = {
+    sympy.StrictLessThan: events.Less,
+    sympy.LessThan: events.AtMost,
+    sympy.StrictGreaterThan: lambda a, b: events.Less(b, a),
+    sympy.GreaterThan: lambda a, b: events.AtMost(b, a),
+    sympy.Eq: events.Equal,
+    sympy.Ne: lambda a, b: events.Not(events.Equal(a, b)),
+    sympy.And: events.All,
+    sympy.Or: events.Some,
+    sympy.Not: events.Not,
+    sympy.Abs: events.absolute,
+    sympy.Max: lambda *values: events.largest(values),
+    sympy.Min: lambda *values: events.largest(values, events.Smaller),
+    sympy.functions.elementary.piecewise.ExprCondPair: lambda value, event: (value, event),
+    sympy.Piecewise: _piecewise,
+    sympy.ceiling: lambda value: -sympy.floor(-value),
+    sympy.gamma: special.Gamma,
+    sympy.factorial: special.Factorial,
+    sympy.binomial: special.Choose,
+    sympy.beta: special.BetaFunction,
+    sympy.erfc: lambda z: 2 * special.Phi(-sympy.sqrt(2) * z),
+    sympy.erf: lambda z: 2 * special.Phi(sympy.sqrt(2) * z) - 1,
+    sympy.Pow: special.power,
+    **{f: (lambda z, f=f: f(z).rewrite(sympy.exp)) for f in (sympy.sinh, sympy.cosh, sympy.tanh)},
+}
+KEPT = (sympy.Add, sympy.Mul, sympy.exp, sympy.log, sympy.sin, sympy.cos, sympy.tan, sympy.atan, sympy.floor)
+
+
+def _from_sympy(node: Basic) -> Any:
+    if node is S.true or node is S.false:
+        return S(int(bool(node)))
+    if node.is_Float:
+        return to_sympy(from_python(node))
+    if not node.args or getattr(node, "bound", None):
+        return node
+    args = [_from_sympy(arg) for arg in node.args]
+    if type(node) in OURS:
+        return OURS[type(node)](*args)
+    if not isinstance(node, (*KEPT, Node)):
+        raise InputError(f"bayessym cannot work with SymPy's {type(node).__name__}")
+    return node if all(new is old for new, old in zip(args, node.args, strict=True)) else node.func(*args)
+
+
+def listed(items: list[Any]) -> Any:
+    """Return a list of single values as a vector, and a list of anything else as it is."""
+    if any(isinstance(item, dict | list | Distribution) or isinstance(item, Expr) and columns(item) for item in items):
+        return Nested(map(to_sympy, items))
+    return Column.of([to_flint(item) for item in items])
+
+
+def value_of(thing: Any) -> Any:
+    """Convert a number, label, SymPy expression, array or mapping. Text is only ever a label."""
+    if isinstance(thing, Basic):
+        return _from_sympy(thing)
+    if isinstance(thing, Nested):
+        return thing
+    if isinstance(thing, str):
+        return Label(str(thing))
+    if isinstance(thing, Distribution | Range):
+        return thing
+    if isinstance(thing, float) and abs(thing) == float("inf"):
+        return S.Infinity if thing > 0 else S.NegativeInfinity
+    if (number := from_python(thing)) is not None:
+        return to_sympy(number)
+    if isinstance(thing, Mapping):
+        return {value_of(key): value_of(item) for key, item in thing.items()}
+    if hasattr(thing, "to_numpy"):
+        thing = thing.to_numpy()
+    if hasattr(thing, "tolist"):  # a float32 prints as its own shortest decimal, which a double would lose
+        short = getattr(thing, "dtype", None) is not None and thing.dtype.kind == "f" and thing.dtype.itemsize < 8
+        thing = (thing.astype(str).astype(float) if short else thing).tolist()
+        if not isinstance(thing, list):
+            return value_of(thing)
+    if not isinstance(thing, Iterable) or isinstance(thing, bytes | set):
+        raise InputError(f"{thing!r:.40} is not a number, a label, a list or a table")
+    items = list(thing)
+    if len(items) > limits.LIST_LENGTH:
+        raise InputError(f"a list of {len(items):,} entries is past the limit of {limits.LIST_LENGTH:,}")
+    if set(map(type, items)) <= {int, float, str}:  # convert each distinct value once
+        known = {item: Label(item) if type(item) is str else from_python(item) for item in set(items)}
+        return Column.of(list(map(known.__getitem__, items)))
+    return listed([value_of(item) for item in items])
+
+
+def event_of(thing: Any) -> Expr:
+    """Convert a condition, or a variable that is 0 or 1, into an event."""
+    if isinstance(thing, bool):
+        raise InputError(f"the event is a plain {thing}: in SymPy, x == 3 compares objects. Write bayessym.Eq(x, 3)")
+    value = value_of(thing)
+    if isinstance(value, events.Event) or value is S.One or value is S.Zero:
+        return value
+    if isinstance(value, Expr) and not contains(value, Label) and span(value)[0] >= 0 and span(value)[1] <= 1:
+        if value.is_integer or all(entry.is_integer for column in columns(value) for entry in map(to_sympy, column.entries)) and columns(value):
+            return events.Equal(value, S.One)
+    if isinstance(value, events.If):
+        return events.Some(*(events.All(e, event_of(v)) for e, v in zip((value.args[0], events.Not(value.args[0])), value.args[1:], strict=True)))
+    raise InputError("an event is needed here, such as x > 2 or coin = \"fair\"; only what is 0 or 1 is one by itself")

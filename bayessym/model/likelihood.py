@@ -1,0 +1,221 @@
+"""The likelihood of a batch of draws, as a product that is never longer than the number of distinct kinds of draw."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from flint import fmpq
+from sympy import Expr, S
+
+from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.rewrite import powers, put
+from bayessym.algebra.rows import FEW, Fold, Rows, over
+from bayessym.algebra.special import multiply, power
+from bayessym.algebra.symbols import (
+    UNDEFINED,
+    Column,
+    Label,
+    Statistic,
+    columns,
+    contains,
+    in_order,
+    parts,
+    symbols,
+    unknowns,
+)
+from bayessym.algebra.vectors import length, stored, vector_of
+from bayessym.distributions.base import Distribution, Range
+from bayessym.distributions.multivariate import Multivariate
+from bayessym.errors import InputError, suggestion
+from bayessym.model.draws import Draws, Unlisted
+from bayessym.model.variables import Plate, Variable, Vector
+
+
+@dataclass(frozen=True)
+class Term:
+    """One kind of draw: the density at `at`, or the probability of the range `at`, over `rows` or `count` times."""
+
+    dist: Distribution
+    at: Any
+    rows: Rows | None = None
+    count: Expr = S.One
+
+    @property
+    def body(self) -> Expr:
+        if isinstance(self.dist, Multivariate):
+            return self.dist.joint(self.at)
+        return self.dist.probability(self.at) if isinstance(self.at, Range) else self.dist.density(self.at)
+
+    def value(self) -> Expr:
+        return power(self.body, self.count) if self.rows is None else over(self.body, self.rows)
+
+
+@dataclass(eq=False)
+class Likelihood:
+    """What one batch of draws contributes to the joint density."""
+
+    target: Any
+    draws: Draws
+    terms: list[Term] = field(default_factory=list)
+    value: Expr = S.One
+
+
+def likelihood(target: Any, draws: Draws, dist: Distribution, convert: Callable[[Expr], Expr]) -> Likelihood:
+    """`dist` is the target's distribution, and `convert` is applied to every number in the draws."""
+    if not dist.proper:
+        raise InputError(f"{target.name} has an improper distribution, which can only be a prior")
+    result = Likelihood(target, draws)
+    if draws.unlisted:
+        if isinstance(target, Vector):
+            raise InputError(f"{target.name} is a vector; sample and summary are for draws of a single number")
+        result.terms.append(_unlisted(target, dist, draws.unlisted, convert))
+    else:
+        counts = None if draws.counts is None else [convert(count) for count in draws.counts]
+        for values, times in _batches(target, draws, counts):
+            result.terms += _terms(target, dist, [convert(value) for value in values], times)
+    if draws.beyond:
+        result.terms.append(Term(dist, draws.beyond.map(convert), count=convert(draws.units - draws.measured)))
+    values = [term.value() for term in result.terms]
+    if draws.unlisted and draws.unlisted.mean is not None:
+        _check_sufficient(target, values[0])
+    result.value = multiply(convert(draws.coefficient), *values)
+    return result
+
+
+def _batches(target: Any, draws: Draws, counts: Any) -> Iterator[tuple[list[Expr], Any]]:
+    """Yield columns of draws (one column for each part of a joint draw), and how often each row was seen."""
+    if not isinstance(target, Vector):
+        if isinstance(draws.values, list):
+            raise InputError(f"{target.name} is a single number, so its draws are a plain list such as [7.5, 8.1]")
+        yield [draws.values], counts
+        return
+    rows = draws.values if isinstance(draws.values, list) else [draws.values]
+    if draws.beyond or (counts is not None and len(counts) != len(rows)):
+        raise InputError(f"{target.name} is a vector, so each draw is a list of {target.length} values")
+    if wrong := [length(row) for row in rows if length(row) != target.length]:
+        raise InputError(f"{target.name} has {target.length} elements, but this draw of it has {wrong[0]}")
+    if isinstance(target, Plate):
+        for j, row in enumerate(rows):
+            yield [row], None if counts is None else [counts[j]] * target.length
+    else:
+        yield [vector_of(entries, f"{target.name}[{j + 1}]") for j, entries in enumerate(zip(*map(stored, rows), strict=True))], counts
+
+
+def _kind(entry: Any) -> Any:
+    """What rows must share to be one term: None for any number."""
+    if isinstance(entry, Range) and all(end.is_Rational or end.is_infinite for end in (entry.lower, entry.upper)):
+        return (entry.lower.is_Rational, entry.upper.is_Rational, entry.open_lower, entry.open_upper)
+    return None if type(entry) is fmpq else entry
+
+
+def _terms(target: Any, dist: Distribution, values: list[Expr], counts: Any) -> Iterator[Term]:
+    held = in_order({c for value in values for c in columns(value)} | {c for c in dist.symbols if isinstance(c, Column)})
+    lists = [column.entries for column in held]
+    # Equal values are mostly one object, so a first tally by identity spares a million comparisons.
+    objects = {id(entry): entry for entries in lists for entry in entries}
+    seen: Any = Counter(zip(*(map(id, entries) for entries in lists), strict=True)) if counts is None else {}
+    for ids, count in zip(zip(*(map(id, entries) for entries in lists), strict=True), counts or (), strict=False):
+        seen[ids] = seen.get(ids, 0) + (int(count) if count.is_Integer else count)
+    numeric = all(column.numeric for column in held)
+    groups: dict[Any, tuple[list[Any], list[Any]]] = {}
+    for ids, count in seen.items():
+        row = [objects[one] for one in ids]
+        kind = () if numeric else tuple(map(_kind, row))
+        group = groups.setdefault((kind, None if isinstance(count, int) else ids), ([], []))
+        group[0].append(row)
+        group[1].append(count)
+    for rows, times in groups.values():
+        if isinstance(times[0], int) and not (len(rows) <= FEW and any(isinstance(entry, Range) for entry in rows[0])):
+            yield _plate(target, dist, values, held, rows, times)
+            continue
+        merged: dict[Any, Any] = {}
+        for row, count in zip(rows, times, strict=True):
+            merged[tuple(map(to_sympy, row))] = merged.get(tuple(map(to_sympy, row)), S.Zero) + count
+        for entries, count in merged.items():
+            yield Term(*_at(target, dist, values, dict(zip(held, entries, strict=True))), count=count)
+
+
+def _plate(target: Any, dist: Distribution, values: list[Expr], held: list[Column], rows: Any, times: Any) -> Term:
+    stand_ins: dict[Column, Any] = {}
+    numeric: list[Column] = []
+
+    def fresh(entries: list[Any], name: str, whole: bool = False) -> Column:
+        numeric.append(Column.of(entries, name, whole and all(entry.q == 1 for entry in entries)))
+        return numeric[-1]
+
+    for j, column in enumerate(held):
+        first, name = rows[0][j], column.name or (target.name if any(column in symbols(v) for v in values) else "")
+        if type(first) is fmpq:
+            stand_ins[column] = fresh([row[j] for row in rows], name)
+        elif isinstance(_kind(first), tuple):
+            lower, upper = (
+                fresh([to_flint(getattr(row[j], side)) for row in rows], side, True) if end.is_Rational else end
+                for side, end in (("lower", first.lower), ("upper", first.upper))
+            )
+            stand_ins[column] = Range(lower, upper, first.open_lower, first.open_upper)
+        else:
+            stand_ins[column] = first
+    if not numeric:
+        return Term(*_at(target, dist, values, stand_ins), count=S(sum(times)))
+    tally = Rows.tally(numeric, zip(*(column.entries for column in numeric), strict=True), times)
+    return Term(*_at(target, dist, values, stand_ins), rows=tally)
+
+
+def _at(target: Any, dist: Distribution, values: list[Expr], entries: dict[Column, Any]) -> tuple[Distribution, Any]:
+    plain = {column: entry for column, entry in entries.items() if not isinstance(entry, Range)}
+    ranged = entries.keys() - plain.keys()
+    if ranged and (isinstance(dist, Multivariate) or values[0] not in ranged or not ranged.isdisjoint(dist.symbols)):
+        raise InputError("a censored entry can only stand by itself, as a draw of a single number")
+    at = [entries[value] if value in ranged else put(value, plain) for value in values]
+    for value in at:
+        _check_value(target, dist, value)
+    return dist.put(plain), at if isinstance(dist, Multivariate) else at[0]
+
+
+def _check_value(target: Any, dist: Distribution, value: Any) -> None:
+    labels = [one.text for one in dist.values or () if isinstance(one, Label)]
+    if isinstance(value, Label) and value.text not in labels:
+        known = f"one of {', '.join(labels)}.{suggestion(value.text, labels, chr(34))}" if labels else "a number"
+        raise InputError(f"{target.name} cannot take the label {value}: it is {known}")
+    if labels and not isinstance(value, Label) and len(labels) == len(dist.values or ()):
+        raise InputError(f'{target.name} takes labels, so write its draws in quotes, such as "{labels[0]}"')
+    for expr in (value.lower, value.upper) if isinstance(value, Range) else (value,):
+        if unknowns(expr):
+            raise InputError("a draw must be a known value; to tie variables together, write given x = y")
+        if contains(expr, UNDEFINED) or (expr.is_infinite and not isinstance(value, Range)):
+            raise InputError(f"a draw of {target.name} is not a finite real number")
+
+
+def _unlisted(target: Variable, dist: Distribution, draws: Unlisted, convert: Callable[[Expr], Expr]) -> Term:
+    if dist.values is not None:
+        raise InputError(f"draws of {target.name} need their counts: write repeat([…], [counts])")
+    draw = Column(target.name, **target.assumptions0)
+    draw.lower, draw.upper, draw.length = target.lower, target.upper, 1
+    rows = Rows([draw], None, size=convert(draws.size))
+    rows.summarised = draws.mean is not None
+    if draws.mean is not None:
+        rows.known["mean", draw] = mean = convert(draws.mean)
+        if Range(target.lower, target.upper).holds(mean) is S.Zero or dist.discrete and (mean * rows.size).is_Rational and not (mean * rows.size).is_Integer:
+            raise InputError(f"no {rows.size} draws of {target.name} have this mean; give it exactly, as a total over n")
+        if draws.sd is not None or rows.size is S.One:
+            rows.known["scatter", draw] = (rows.size - 1) * convert(draws.sd or S.Zero) ** 2
+    return Term(dist, draw, rows)
+
+
+def _check_sufficient(target: Variable, value: Expr) -> None:
+    for pair in powers(value):
+        if any(map(unknowns, pair)) and (missing := missing_from_summary(pair[0]) or missing_from_summary(pair[1])):
+            raise InputError(f"this summary is not sufficient for {target.name}: {missing}")
+
+
+def missing_from_summary(expr: Expr) -> str | None:
+    """Say what an expression needs that a summary of draws has not told."""
+    found = [node for node in parts(expr, Statistic | Fold) if getattr(node.rows, "summarised", False)]
+    if not found:
+        return None
+    if all(isinstance(node, Statistic) and node.which == "scatter" and node.of.is_Symbol for node in found):
+        return "it needs sd= too"
+    return "it needs the draws themselves, not just their mean and sd"

@@ -1,0 +1,113 @@
+"""Cutting one slice at its edges, into segments on which the integrand is smooth apart from known kinks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from flint import arb, ctx
+
+from bayessym.algebra.balls import precision
+from bayessym.algebra.tape import Tape
+from bayessym.errors import OutOfReach
+from bayessym.numeric.charts import Chart, End
+from bayessym.numeric.frames import Frame
+from bayessym.numeric.landmarks import KINK, SINGULAR
+from bayessym.numeric.plan import Level
+
+MOST_BOXES = 4000
+
+
+def _entry(frame: Frame, tape: Tape, output: int, row: int | None) -> arb:
+    value = frame.registers(tape)[tape.outputs[output]]
+    return value if row is None else value[row, 0]
+
+
+def _order(a: End, b: End) -> int:
+    """Compare two ends. Those that agree to four times the precision are one."""
+    for bits in (ctx.prec, 4 * ctx.prec):
+        with precision(bits):
+            x, y = a(), b()
+        if x < y or x > y or x == y:
+            break
+    return -1 if x < y else 1 if x > y else 0
+
+
+def cuts(level: Level, frame: Frame, window: Callable[[Chart], tuple[float, float]]) -> tuple[list[End | None], list[End]]:
+    """Return the ends of the segments, in order and with None for infinity, and the kinks."""
+    assert level.edges is not None
+    exprs = level.source.edges if level.source else [None] * len(level.edges.outputs)
+    lower, upper = (End(partial(_entry, frame, level.edges, j, None), False, exprs[j]) if level.bounded[j] else None for j in (0, 1))
+    if lower and upper and _order(lower, upper) >= 0:
+        return ([lower, upper] if level.discrete and _order(lower, upper) == 0 else []), []
+    found: list[tuple[End, int]] = []
+    for j, (value, kind) in enumerate(zip(frame.constants(level.edges)[2:], level.kinds, strict=True), 2):
+        for row in range(len(value)) if isinstance(value, np.ndarray) else [None]:
+            end = End(partial(_entry, frame, level.edges, j, row), kind == SINGULAR, exprs[j] if row is None else None)
+            if end().is_finite():
+                found.append((end, kind))
+    for tape, kind in level.unsolved:
+        found += [(end, kind) for end in _isolate(partial(frame.at, tape), Chart(lower, upper), kind, window)]
+    ends, kinks = [lower], []
+    for end, kind in sorted(found, key=lambda pair: pair[0]().mid()):
+        above, below = _order(end, ends[-1]) if ends[-1] else 1, _order(end, upper) if upper else -1
+        if above > 0 and below < 0:
+            (kinks if kind == KINK and not level.discrete else ends).append(end)
+        elif (same := ends[-1] if above == 0 else upper if below == 0 else None) is not None:
+            same.singular |= end.singular
+    return [*ends, upper], kinks
+
+
+def _isolate(function: Callable[[arb], list[arb]], chart: Chart, kind: int, window: Callable[[Chart], tuple[float, float]]) -> Iterator[End]:
+    """Find the zeros of a function that has no inverse, by discarding every box on which its ball excludes zero."""
+    brackets = _brackets(function, chart, -80.0, 80.0)
+    if brackets is None:  # it may cross zero without end, so look only where there is any mass
+        brackets = _brackets(function, chart, *window(chart))
+    if brackets is None and kind != SINGULAR:
+        raise OutOfReach("the edges of an event, or the kinks of a function, are too many or too close to be found")
+    for low, high in brackets or ():
+        yield End(partial(_zero, function, low, high), kind == SINGULAR)
+
+
+def _brackets(function: Callable[[arb], list[arb]], chart: Chart, start: float, stop: float) -> list[tuple[arb, arb]] | None:
+    def x(u: float) -> arb:
+        return chart.points(arb(u))[0].mid()
+
+    found: list[list[float]] = []
+    waiting = [(start - 0.0123, stop + 0.0456)]
+    for _ in range(MOST_BOXES):
+        if not waiting:
+            pairs = [(x(low), x(high)) for low, high in found]
+            return [(low, high) for low, high in pairs if function(low)[0] * function(high)[0] < 0]
+        low, high = waiting.pop()
+        (value,) = function(x(low).union(x(high)))
+        if value > 0 or value < 0 or (value.is_nan() and high - low < 0.5 and all(function(x(u))[0].is_nan() for u in (low, high))):
+            continue
+        if high - low > 1e-9:
+            waiting += [((low + high) / 2, high), (low, (low + high) / 2)]
+        elif found and low - found[-1][1] < 2e-9:
+            found[-1][1] = high
+        else:
+            found.append([low, high])
+    return None
+
+
+def _zero(function: Callable[[arb], list[arb]], low: arb, high: arb) -> arb:
+    """Close a bracket to the precision in force, by false position with a halving at every third step."""
+    bits = ctx.prec
+    with precision(bits + 64):
+        below, above = function(low)[0], function(high)[0]
+        for step in range(3 * bits):
+            tiny = (abs(low) + abs(high)) * arb(2) ** -bits
+            if high - low < 4 * tiny:
+                break
+            guess = (low * above - high * below) / (above - below) if step % 3 < 2 else (low + high) / 2
+            guess = guess.mid() if low < guess.mid() < high else ((low + high) / 2).mid()
+            for point in ((guess - tiny).mid(), (guess + tiny).mid()):
+                (value,) = function(point)
+                if low < point < high and value * below > 0:
+                    low, below = point, value
+                elif low < point < high and value * above > 0:
+                    high, above = point, value
+        return low.union(high)

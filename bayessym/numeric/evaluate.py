@@ -1,0 +1,305 @@
+"""Giving numbers to expressions that hold integrals and roots. Integrals over the same unknowns share one pass."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from flint import arb, ctx
+from sympy import Dummy, Expr, S, Symbol
+
+from bayessym import limits
+from bayessym.algebra import graph
+from bayessym.algebra.balls import log2, precision, whole_limbs, widened
+from bayessym.algebra.events import DIVERGES, Comparison
+from bayessym.algebra.rewrite import put, rebuild
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Node, Unknown, contains, in_order, symbols
+from bayessym.algebra.tape import Tape, evaluate
+from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
+from bayessym.numeric import floats
+from bayessym.numeric.frames import Exhausted, Frame, Run
+from bayessym.numeric.plan import Level, Planner, gate_of, ties
+from bayessym.numeric.slices import NODE_WORK, Slice, Undefined
+from bayessym.numeric.spread import Spread
+
+ENGINES = ("arb", "mpmath")
+PILOT = 5  # digits of a first pass, which only measures cancellation
+LN10 = math.log(10)
+Values = Mapping[Symbol, arb]
+
+
+class Implicit(Node):
+    """A number that is defined by a search, such as a quantile. `find(numerics, digits)` returns its ball."""
+
+    is_real = True
+    _serials = itertools.count()
+
+    def __new__(cls, find: Callable[[Numerics, float], arb], about: Any = None) -> Any:
+        self = Expr.__new__(cls)
+        self.find, self.about, self.serial = find, about, next(cls._serials)
+        return self
+
+    def _hashable_content(self) -> tuple[int]:
+        return (self.serial,)
+
+
+Pending = Area | Implicit
+
+
+@lru_cache(maxsize=4096)
+def outermost(expr: Expr, kind: Any = Pending) -> tuple[Expr, ...]:
+    """Return the subexpressions of a kind that are inside no integral or other such."""
+    if isinstance(expr, kind):
+        return (expr,)
+    if isinstance(expr, Pending) or not contains(expr, kind):
+        return ()
+    return tuple(dict.fromkeys(node for arg in expr.args for node in outermost(arg, kind)))
+
+
+def replaced(expr: Expr, stand_ins: Mapping[Expr, Expr]) -> Expr:
+    if expr in stand_ins or not contains(expr, Pending):
+        return stand_ins.get(expr, expr)
+    return expr if isinstance(expr, Pending) else rebuild(expr, lambda arg: replaced(arg, stand_ins))
+
+
+@lru_cache(maxsize=1024)
+def _tape(expr: Expr) -> tuple[Tape, tuple[Expr, ...], list[Symbol]]:
+    pending = outermost(expr)
+    stand_ins = {node: Dummy(real=True) for node in pending}
+    plain = replaced(expr, stand_ins)
+    free = in_order(symbols(plain) - {DIVERGES, *stand_ins.values()})
+    return Tape([plain], [*stand_ins.values(), *free]), pending, free
+
+
+@lru_cache(maxsize=4096)
+def nesting(area: Area) -> int:
+    over = frozenset(area.over)
+    return graph.depth(over, [tie & over for tie in ties(area.integrand)])
+
+
+def grouped(pending: Iterable[Expr]) -> list[list[Area]]:
+    """Group the integrals that can share a pass."""
+    groups: dict[Any, list[Area]] = {}
+    for node in pending:
+        if isinstance(node, Area):
+            groups.setdefault((node.over, gate_of(node.integrand), nesting(node)), []).append(node)
+    return list(groups.values())
+
+
+@dataclass
+class Job:
+    """A plan, and what its last run learnt."""
+
+    root: Level
+    inputs: list[Expr]  # the parameters, and the constants that need digits of their own
+    run: Run
+    frame: Frame = field(default_factory=Frame)
+    located: tuple[Any, Slice] | None = None
+
+
+class Numerics:
+    """Computes balls, and remembers each integral with the digits that it was asked for."""
+
+    def __init__(self, engine: str = "arb", executor: Executor | None = None) -> None:
+        if engine not in ENGINES:
+            raise InputError(f"the engine is arb or mpmath, not {engine}")
+        self.engine, self.executor = engine, executor
+        self.status = ""  # what is being done, for a progress display
+        self.hook_digits: float | None = None
+        self._known: dict[Any, tuple[float, arb | Refusal]] = {}
+        self._jobs: dict[tuple[Expr, ...], Job] = {}
+
+    def ball(self, expr: Expr, digits: float, values: Values | None = None) -> arb:
+        """Return a ball in which each integral is good to about `digits`. Cancellation between them is the caller's."""
+        return self.balls([expr], digits, values)[0]
+
+    def balls(self, exprs: Sequence[Expr], digits: float, values: Values | None = None) -> list[arb]:
+        values = values or {}
+        exprs = [self._decided(expr, values) for expr in exprs] if values else exprs
+        self.prepare({node: digits for expr in exprs for node in outermost(expr)}, values)
+        results = []
+        for expr in exprs:
+            tape, pending, free = _tape(expr)
+            inputs = [self._recall(node, values) for node in pending] + [values[x] for x in free]
+            bits = int(3.33 * digits) + 8
+            results.append(evaluate(tape, bits, inputs, most=max(64 * bits, 40_000)))
+        return results
+
+    def _decided(self, expr: Expr, values: Values) -> Expr:
+        """Settle the choices that depend on parameters alone, so that no integral of a dead branch is attempted."""
+        for event in outermost(expr, Comparison) if contains(expr, Pending) else ():
+            if not contains(event, Pending) and (truth := self.ball(event, 30, values)).is_exact() and truth.is_finite():
+                expr = put(expr, {event: S.Zero if truth.is_zero() else S.One})
+        return expr
+
+    def _key(self, node: Expr, values: Values) -> Any:
+        return (node, *(values[x].mid().man_exp() for x in in_order(symbols(node) - {DIVERGES})))
+
+    def _recall(self, node: Expr, values: Values) -> arb:
+        result = self._known[self._key(node, values)][1]
+        if isinstance(result, Refusal):
+            raise result
+        return result
+
+    def prepare(self, pending: Mapping[Expr, float], values: Values | None = None) -> None:
+        """Compute whichever integrals and roots are not yet known to their digits. A refusal is kept for later."""
+        values, wanted = values or {}, []
+        for node, digits in pending.items():
+            had, result = self._known.get(self._key(node, values), (-1.0, None))
+            if not (result.cause != "reach" or had <= digits if isinstance(result, Refusal) else had >= digits):
+                wanted.append(node)
+        for areas in grouped(wanted):
+            self._group(areas, max(pending[area] for area in areas), values)
+        for node in wanted:
+            if isinstance(node, Implicit):
+                try:
+                    self._known[(node,)] = pending[node], node.find(self, pending[node])
+                except Refusal as refusal:
+                    self._known[(node,)] = pending[node], refusal
+
+    def _group(self, areas: list[Area], digits: float, values: Values) -> None:
+        areas = list(areas)
+        while areas:
+            try:
+                results = self._integrate(areas, digits, values)
+            except Refusal as refusal:
+                culprit = getattr(refusal, "culprit", None) if isinstance(refusal, Divergent | Undefined) else None
+                if not isinstance(culprit, int) and len(areas) > 1 and not isinstance(refusal, Exhausted):
+                    for area in areas:
+                        self._group([area], digits, values)
+                    return
+                for area in [areas.pop(culprit)] if isinstance(culprit, int) else [areas.pop() for _ in list(areas)]:
+                    named = Divergent(culprit=area) if isinstance(refusal, Divergent) else refusal
+                    self._known[self._key(area, values)] = digits, named
+                continue
+            for area, result in zip(areas, results, strict=True):
+                self._known[self._key(area, values)] = digits, result
+            return
+
+    def _hook(self, node: Expr) -> tuple[Callable[..., arb], Sequence[Expr]] | None:
+        """An integral inside an integrand is computed anew at each node."""
+        if not isinstance(node, Pending):
+            return None
+        inputs = in_order(symbols(node) - {DIVERGES})
+
+        def value(*args: arb) -> arb:
+            digits = self.hook_digits or ctx.prec / 3.33 - 3
+            return self.ball(node, digits, {x: arg.mid() for x, arg in zip(inputs, args, strict=True)})
+
+        return value, inputs
+
+    def job(self, areas: Sequence[Area]) -> Job:
+        key = tuple(areas)
+        if key not in self._jobs:
+            over = frozenset(areas[0].over)
+            deep = graph.depth(over, [tie & over for area in areas for tie in ties(area.integrand)])
+            if deep > limits.DIMENSIONS:
+                names = [x.name for x in in_order(over)]
+                raise Exhausted(
+                    f"after the exact rules, {deep} nested integrals are left (over {', '.join(names[:8])}"
+                    f"{', …' * (len(names) > 8)}). The limit is {limits.DIMENSIONS} dimensions, so no digits are within reach"
+                )
+            inner = [n for a in areas for n in outermost(a.integrand) if not any(isinstance(x, Unknown) for x in symbols(n))]
+            stand_ins = {node: Dummy(real=True) for node in dict.fromkeys(inner)}
+            integrands = [replaced(area.integrand, stand_ins) for area in areas]
+            ends = [end for x in over for end in (x.lower, x.upper)]
+            free = in_order(frozenset().union(*map(symbols, [*integrands, *ends])) - over - {DIVERGES, *stand_ins.values()})
+            root = Planner(integrands, over, [*free, *stand_ins.values()], self._hook).root
+            self._jobs[key] = Job(root, [*free, *stand_ins], Run(root.index))
+            self._jobs[key].run.spread = Spread(self.executor)
+        return self._jobs[key]
+
+    def located(self, areas: Sequence[Area], digits: float, values: Values) -> Slice:
+        """Return the outermost slice, with its mass found."""
+        job = self.job(areas)
+        inputs = [values[x] if x.is_Symbol else self.ball(x, 1.5 * digits + 15, values).mid() for x in job.inputs]
+        key = [value.mid().man_exp() for value in inputs]
+        if job.located is None or job.located[0] != key:
+            frame = job.frame
+            for value in inputs:
+                frame = Frame(frame, value)
+            job.run.work = 0.0
+            if job.root.children and job.located is None:
+                job.run.seeds[job.root.index] = _summits(job.root, inputs)
+            job.located = key, Slice(job.root, frame, job.run)
+        return job.located[1]
+
+    def afford(self, areas: Sequence[Area], digits: float) -> None:
+        """Refuse at once if a quadrature would pass the limit of work."""
+        root = self.job(areas).root
+        if _work(root, digits) > limits.WORK:
+            within = max((n for n in range(1, int(digits)) if _work(root, n + 5) <= limits.WORK), default=0)
+            names = ", ".join(level.name for level in root.levels[:8])
+            raise Exhausted(
+                f"after the exact rules, {root.depth} nested integrals are left (over {names}), and these digits are past "
+                f"the limit of work. About {within} digits are within reach" + (f": ask with --digits {within}" if within else "")
+            )
+
+    def _integrate(self, areas: list[Area], digits: float, values: Values) -> list[arb]:
+        self.afford(areas, digits)
+        saved, self.status = self.status, f"integrating over {', '.join(x.name for x in areas[0].over[:4])}"
+        hook, self.hook_digits = self.hook_digits, 4.0
+        try:
+            with precision(whole_limbs(4 * digits + 64)):
+                whole = self.located(areas, digits, values)
+                sizes, self.hook_digits, whole.run.work = whole.sizes, digits + 2, 0.0
+                if digits == 0:  # only whether it exists, and whether it is zero
+                    return [arb(0, (8 * size).upper()) if not size.is_zero() else size for size in sizes]
+                if self.engine == "mpmath" and digits > PILOT:
+                    from bayessym.numeric import reference
+
+                    results = reference.integrate(whole, [(digits + 2) * LN10] * len(areas))
+                else:
+                    results = whole.integrate([digits * LN10 + 1] * len(areas))
+                if any(size.is_zero() and not result.contains(0) for size, result in zip(sizes, results, strict=True)):
+                    raise OutOfReach("the quadrature found mass where the search for it had found none")
+                # No error is reported as smaller than what was aimed at, however well the rules agreed.
+                least = arb(-digits * LN10 - 2).exp()
+                return [widened(result, size * least) for result, size in zip(results, sizes, strict=True)]
+        finally:
+            self.status, self.hook_digits = saved, hook
+
+    def slope(self, expr: Expr, x: Symbol, scale: arb, digits: float, values: Values) -> arb:
+        """Return a derivative: from its formula if it has one, and else by central differences."""
+        if (formula := derivative(expr, x)) is not None:
+            return self.ball(formula, digits, values)
+        with precision(whole_limbs(8 * digits + 128 + max(0, log2(values[x]) - log2(scale)))):
+            step = (scale * arb(10) ** -(digits / 2 + 1)).mid()
+            ends = [self.ball(expr, 1.5 * digits + 3, {**values, x: (values[x] + n * step).mid()}) for n in (-2, -1, 1, 2)]
+            near, far = (ends[2] - ends[1]) / (2 * step), (ends[3] - ends[0]) / (4 * step)
+            return widened(near, near - far)
+
+
+@lru_cache(maxsize=256)
+def derivative(expr: Expr, x: Symbol) -> Expr | None:
+    try:
+        return expr.diff(x) if x in symbols(expr) else S.Zero
+    except NotImplementedError:
+        return None
+
+
+def _work(level: Level, digits: float, outer: bool = True) -> float:
+    """Estimate the operations that a quadrature will take."""
+    nodes = (3.6 * digits + 8) * (1 if outer else 0.62)
+    each = (level.tape.costs[-1] + NODE_WORK) * max(1.0, digits / 50) ** 1.3
+    return 12_000 + (nodes + 8) * each + nodes * sum(_work(child, digits, False) for child in level.children)
+
+
+def _summits(root: Level, inputs: Sequence[arb]) -> list[arb]:
+    """Where peaks may hide from a search along one variable, search the whole space in doubles."""
+    levels = root.levels
+    if not any(level.mixed or level.wavy for level in levels) or len(levels) > 6 or any(level.discrete for level in levels):
+        return []
+    over = [level.source.inputs[-1] for level in levels]
+    if any(symbols(end) for x in over for end in (x.lower, x.upper)) or contains(root.source.whole, Pending):
+        return []
+    function = floats.log_function(root.source.whole, (*root.source.inputs[:-1], *over))
+    ranges = [tuple(float(end if end.is_infinite else evaluate(Tape([end]), 53)) for end in (x.lower, x.upper)) for x in over]
+    summits = floats.swarm(lambda *xs: function(*map(float, inputs), *xs), ranges)  # type: ignore[arg-type]
+    return [arb(float(at[0])) for height, at in summits if height > summits[0][0] - 300 and math.isfinite(at[0])]

@@ -1,0 +1,86 @@
+"""The state that nested integrals hand inward: the outer values, what was learnt from nearby slices, and the work done."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from flint import arb, ctx
+
+from bayessym import limits
+from bayessym.algebra.tape import Tape
+from bayessym.errors import OutOfReach
+
+
+class Frame:
+    """The values of the outer variables. What depends on them alone is computed once for each precision."""
+
+    __slots__ = ("parent", "x", "depth", "extremity", "_registers")
+
+    def __init__(self, parent: Frame | None = None, x: arb | None = None, extremity: float = 0.0) -> None:
+        self.parent, self.x = parent, x
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.extremity: float = extremity + (parent.extremity if parent else 0.0)  # how far out along tails they lie
+        self._registers: dict[tuple[Tape, int], list[Any]] = {}
+
+    def registers(self, tape: Tape) -> list[Any]:
+        key = (tape, ctx.prec)
+        if key not in self._registers:
+            if self.parent is None:
+                values = [None] * tape.length
+            else:
+                values = self.parent.registers(tape)[:]
+                values[self.depth - 1] = self.x
+            tape.run(self.depth, values)
+            self._registers[key] = values
+        return self._registers[key]
+
+    def constants(self, tape: Tape) -> list[Any]:
+        """Run a tape whose inputs are just the outer variables."""
+        values = self.registers(tape)
+        return [values[output] for output in tape.outputs]
+
+    def at(self, tape: Tape, x: Any) -> list[Any]:
+        """Run a tape that has one more input."""
+        values = self.registers(tape)[:]
+        values[self.depth] = x
+        tape.run(self.depth + 1, values)
+        return [values[output] for output in tape.outputs]
+
+    @property
+    def values(self) -> list[arb]:
+        return [] if self.parent is None or self.x is None else [*self.parent.values, self.x]
+
+
+@dataclass
+class Trail:
+    """What the last slice through a segment found. It only says where to look first, and is never trusted."""
+
+    peaks: list[tuple[Any, float]] = field(default_factory=list)  # positions in u, and widths
+    centres: list[tuple[Any, Any]] = field(default_factory=list)  # on the whole line: outer values, and the peak there
+    scale: Any = None
+    reach: tuple[float, float] = (0.0, 0.0)  # the window on each side, in widths for each root of depth
+    pace: dict[str, float] = field(default_factory=dict)
+    lost: float = 0.0  # bits that evaluating the integrand cancels
+    age: int = 0
+
+
+class Run:
+    """One quadrature in progress."""
+
+    def __init__(self, root: int = -1) -> None:
+        self.root = root  # the index of the outermost level
+        self.trails: dict[tuple[int, int, int], Trail] = {}
+        self.work = 0.0
+        self.spread: Callable[..., list[arb]] | None = None  # sums the outermost slices, perhaps elsewhere
+        self.seeds: dict[int, list[arb]] = {}
+
+    def spend(self, operations: float) -> None:
+        self.work += operations * max(1.0, ctx.prec / 192) ** 1.3
+        if self.work > 2 * limits.WORK:
+            raise Exhausted("the quadrature has passed its limit of work without reaching these digits; ask for fewer")
+
+
+class Exhausted(OutOfReach):
+    pass

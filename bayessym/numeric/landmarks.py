@@ -1,0 +1,216 @@
+"""What can be read off an integrand before it is sampled: its edges, kinks, singular points and narrow bumps."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from sympy import Add, Expr, S, cos, exp, log, sin, sqrt, tan
+
+from bayessym.algebra.events import Absolute, Bend, Comparison, Pick
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
+from bayessym.algebra.rows import Each, Fold, Rows
+from bayessym.algebra.signs import nonnegative, nonpositive
+from bayessym.algebra.solve import roots, signs
+from bayessym.algebra.special import Area, BetaI, Gamma, Incomplete, Power, Sigmoid
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, size, symbols
+from bayessym.errors import OutOfReach
+
+KINK, JUMP, SINGULAR = range(3)
+MOST_EDGES = 3000
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The integrand is not smooth where `expr` is zero, in any of the rows."""
+
+    expr: Expr
+    kind: int
+    rows: Rows | None = None
+
+
+@dataclass(frozen=True)
+class Bump:
+    """A factor or term that may be narrow: `term` is its log, or else it lives where scale |inner|^order is about 1."""
+
+    inner: Expr
+    scale: Expr = S.One
+    order: Expr = S.One
+    rows: Rows | None = None
+    term: bool = False
+
+
+@dataclass
+class Reading:
+    """Everything that some expressions show, whichever variable it turns out to concern."""
+
+    edges: dict[Edge, None] = field(default_factory=dict)
+    bumps: dict[Bump, None] = field(default_factory=dict)
+    lumpy: set[Unknown] = field(default_factory=set)  # they stand under heavy tails
+    mixed: set[Unknown] = field(default_factory=set)  # they stand in sums of densities
+    wavy: set[Unknown] = field(default_factory=set)  # the formula does not show where their peaks are
+
+    def read(self, exprs: Iterable[Expr], over: frozenset[Unknown]) -> Reading:
+        seen: set[tuple[Expr, Rows | None, bool]] = set()
+
+        def visit(node: Expr, rows: Rows | None, summed: bool) -> None:
+            if not node.args or over.isdisjoint(symbols(node)) or (node, rows, summed) in seen:
+                return
+            seen.add((node, rows, summed))
+            if isinstance(node, Area):
+                return
+            self._note(node, rows, summed, over)
+            if isinstance(node, Bend) and isinstance(node.args[0], Comparison):
+                args = (*node.args[0].args, *node.args[1:])
+            else:
+                args = node.args
+            for arg in args:
+                visit(arg, node.rows if isinstance(node, Fold) else rows, summed or node.is_Add)
+
+        for expr in exprs:
+            visit(expr, None, False)
+        return self
+
+    def edge(self, expr: Expr, kind: int, rows: Rows | None = None) -> None:
+        for base, _ in powers(expr) if kind == SINGULAR else [(expr, 1)]:
+            if symbols(base):
+                self.edges[Edge(base, kind, _rows_of(base, rows))] = None
+
+    def _note(self, node: Expr, rows: Rows | None, summed: bool, over: frozenset[Unknown]) -> None:
+        held = symbols(node) & over
+        if isinstance(node, Bend) and isinstance(node.args[0], Comparison):
+            self.edge(node.args[0].gap, KINK, rows)
+        elif isinstance(node, Comparison):
+            self.edge(node.gap, JUMP, rows)
+        elif isinstance(node, Pick):
+            for key in node.table:
+                self.edge(node.args[0] - key, JUMP, rows)
+        elif isinstance(node, log | Gamma | Incomplete):
+            self.edge(node.args[-1], SINGULAR, rows)
+            if isinstance(node, BetaI):
+                self.edge(1 - node.args[-1], SINGULAR, rows)
+        elif isinstance(node, sin | cos | tan):
+            self.wavy |= held
+            if isinstance(node, tan):
+                self.edge(cos(node.args[0]), SINGULAR, rows)
+        elif isinstance(node, Sigmoid) and summed:
+            self.bumps[Bump(node.args[0], rows=rows)] = None
+        elif isinstance(node, exp):
+            self.bumps[Bump(node.args[0], rows=rows, term=True)] = None
+            self.mixed |= held if summed else set()
+        elif node.is_Pow or isinstance(node, Power):
+            base, exponent = node.args
+            counted = exponent.is_integer and exponent.is_nonnegative
+            if not counted:
+                self.edge(base, SINGULAR, rows)
+            if base.is_Add and not counted and len(base.args) <= 4 and any(arg.is_Pow or arg.is_Mul for arg in base.args):
+                level, rest = base.as_independent(*held, as_Add=True)
+                for term in base.args if level is S.Zero else Add.make_args(rest):
+                    self._squares(term, base - term, rows, held, heavy=True)
+        elif node.is_Mul and summed and len(node.args) < 8:
+            high = [(b, e) for b, e in powers(node) if b is S.Exp1 or not e.is_Rational or abs(e) >= 10]
+            if any(b is not S.Exp1 and not held.isdisjoint(symbols(b)) for b, _ in high):
+                self.bumps[Bump(Add(*(e * log(b) for b, e in high)), rows=rows, term=True)] = None
+                self.mixed |= held
+
+    def _squares(self, term: Expr, level: Expr, rows: Rows | None, held: Iterable[Unknown], heavy: bool) -> None:
+        for base, exponent in powers(term):
+            if exponent == 2 and not symbols(base).isdisjoint(held):
+                self.bumps[Bump(base, term / base**2 / level, exponent, rows)] = None
+                self.lumpy |= symbols(base) & set(held) if heavy else set()
+
+
+def _rows_of(expr: Expr, rows: Rows | None) -> Rows | None:
+    return None if rows is None or symbols(expr).isdisjoint(rows.columns) else rows.used_by(expr)
+
+
+def listed(expr: Expr, rows: Rows | None) -> Expr:
+    """An expression's value in each row, for a tape."""
+    rows = _rows_of(expr, rows)
+    return expr if rows is None else Each(expr, rows)
+
+
+@lru_cache(maxsize=4096)
+def zeros(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
+    """Return the places where an expression may vanish or blow up along x, and their guards. None if unsolved."""
+    if expr.is_Add and all(nonnegative(arg) for arg in expr.args) and degree(expr, {x}) != 1:
+        return ()
+    found = signs(expr, x) if size(expr) < 600 else None
+    if found is None:
+        return () if nonnegative(expr) or nonpositive(expr) else None
+    return tuple((c.at, c.guard) for c in found.crossings if not contains(c.at, UNDEFINED) and not c.at.is_infinite)
+
+
+def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[Unknown]) -> None:
+    """Integrating over x leaves edges in the outer variables, where those along x meet, appear or run off."""
+    places: list[tuple[Expr, int]] = [(end, JUMP) for end in (x.lower, x.upper) if not end.is_infinite]
+    for edge in edges:
+        found = zeros(edge.expr, x)
+        if found is None:
+            found, at_ends = (), [put(edge.expr, {x: end}) for end in (x.lower, x.upper) if not end.is_infinite]
+            for value in at_ends:
+                if not contains(value, UNDEFINED):
+                    into.edge(value, JUMP, edge.rows)
+        for at, guard in found:
+            into.read([listed(at, edge.rows), listed(guard, edge.rows)], outer)
+            rows = _rows_of(at, edge.rows)
+            if rows is None:
+                places.append((at, edge.kind))
+            elif not outer.isdisjoint(symbols(at)) or any(not outer.isdisjoint(symbols(e.expr)) for e in edges):
+                places += [(value, edge.kind) for value, _ in rows.unrolled(at) if not contains(value, UNDEFINED)]
+    moving = [place for place in dict.fromkeys(places) if not outer.isdisjoint(symbols(place[0]))]
+    still = [place for place in dict.fromkeys(places) if place not in moving]
+    if len(moving) * (len(moving) / 2 + len(still)) > MOST_EDGES:
+        raise OutOfReach(f"the integrand has kinks or edges that cross in more than {MOST_EDGES:,} places")
+    for (a, one), (b, other) in itertools.chain(itertools.combinations(moving, 2), itertools.product(moving, still)):
+        if not outer.isdisjoint(symbols(a - b)):
+            into.edge(a - b, KINK if KINK in (one, other) else max(one, other))
+
+
+def place(bump: Bump, x: Unknown, reading: Reading) -> Iterator[tuple[Expr, Expr]]:
+    """Yield a bump's centres and widths along x, where they have a closed form."""
+    inner = bump.inner
+    try:
+        if not bump.term:
+            found = roots(inner, x)
+            if found is None:
+                reading.wavy.add(x)
+            for root in found or ():
+                slope = put(inner.diff(x), {x: root.at})
+                scale = put(bump.scale, {x: root.at}) if slope is not S.Zero else S.One
+                if x not in symbols(bump.scale) and slope is not S.Zero:
+                    yield root.at, 1 / (slope * (scale**2) ** (1 / (2 * bump.order)))
+        elif (order := degree(inner, {x})) is not None and order <= 2:
+            terms = collect(inner, {x})
+            if x**2 in terms:
+                yield -terms.get(x, S.Zero) / (2 * terms[x**2]), _width(2 * terms[x**2])
+        else:
+            yield from _term_places(bump, x, reading)
+    except (TooLarge, NotImplementedError):
+        reading.wavy.add(x)
+
+
+def _width(curvature: Expr) -> Expr:
+    return 1 / sqrt(sqrt(curvature**2, evaluate=False), evaluate=False)
+
+
+def _term_places(bump: Bump, x: Unknown, reading: Reading) -> Iterator[tuple[Expr, Expr]]:
+    if contains(bump.inner, log) and not contains(bump.inner, Fold) and size(bump.inner) < 80:
+        slope = bump.inner.diff(x)
+        if found := roots(slope, x):
+            yield from ((root.at, _width(put(slope.diff(x), {x: root.at}))) for root in found)
+            return
+    for term in Add.make_args(bump.inner):
+        rows, scale = bump.rows, S.One
+        for base, _ in powers(term):
+            if isinstance(base, Fold) and x in symbols(base):  # a sum of squares over data: each row has its own best x
+                rows, scale, term = base.rows, term / base, base.body
+        for base, exponent in powers(term):
+            if x in symbols(base) and (isinstance(base, Absolute) or base.is_Add and exponent == 2):
+                inner = base.args[2] if isinstance(base, Absolute) else base
+                square = Bump(inner, scale * term / base**exponent, exponent, rows)
+                yield from ((listed(at, rows), listed(width, rows)) for at, width in place(square, x, reading))
+            elif x in symbols(base) and exponent.is_Integer and exponent > 2:
+                reading.wavy.add(x)

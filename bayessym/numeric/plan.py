@@ -1,0 +1,208 @@
+"""Arranging integrands over the same unknowns into a tree of one-dimensional integrals that share their work."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sympy import Add, Expr, Mul, S, Symbol, floor
+
+from bayessym.algebra import graph
+from bayessym.algebra.events import DIVERGES, All, Event, Needs, Whole
+from bayessym.algebra.rewrite import merged, powers, product
+from bayessym.algebra.rows import Each, Fold
+from bayessym.algebra.symbols import UNDEFINED, Node, Unknown, contains, in_order, parts, symbols
+from bayessym.algebra.tape import Hook, Tape
+from bayessym.numeric import landmarks
+from bayessym.numeric.landmarks import JUMP, SINGULAR, Reading, listed
+
+Powers = list[tuple[Expr, Expr]]
+
+
+class Guarded(Node):
+    """A product that is zero where its first factor is, even if the second is undefined there."""
+
+    operation = "both"
+
+    def definition(self) -> Expr:
+        return Mul(*self.args)
+
+
+@dataclass(eq=False)
+class Level:
+    """One integral in the tree. Its k-th integrand is the k-th value of `tape` times one result of each child.
+
+    All that a slice needs is plain data, so a level can be sent to another process.
+    """
+
+    index: int
+    name: str
+    discrete: bool
+    tape: Tape
+    children: list[Level]
+    picks: list[tuple[int, ...]]
+    gate: Tape | None = None  # an event outside which all the integrands are zero
+    edges: Tape | None = None  # the lower end, the upper end, and then every place where the integrand breaks
+    kinds: list[int] = field(default_factory=list)
+    bounded: tuple[bool, bool] = (False, False)
+    unsolved: list[tuple[Tape, int]] = field(default_factory=list)  # expressions whose zeros are edges
+    bumps: Tape | None = None  # centres and widths, in turn
+    lumpy: bool = False
+    mixed: bool = False
+    wavy: bool = False
+    stepped: bool = False  # the summand has no smooth extension between whole numbers
+    may_diverge: list[bool] = field(default_factory=list)
+    source: Any = None  # the expressions, for the engines that want them
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "source": None}
+
+    @property
+    def depth(self) -> int:
+        return 1 + max((child.depth for child in self.children), default=0)
+
+    @property
+    def levels(self) -> list[Level]:
+        return [self, *(level for child in self.children for level in child.levels)]
+
+
+@dataclass(frozen=True)
+class Source:
+    inputs: list[Symbol]
+    integrands: list[Expr]
+    gate: Expr
+    edges: list[Expr]
+    whole: Expr  # the first integrand, with those of the levels below
+
+
+def ties(integrand: Expr) -> list[frozenset[Symbol]]:
+    return [symbols(base) | symbols(exponent) for base, exponent in powers(integrand)]
+
+
+def gate_of(integrand: Expr) -> frozenset[Expr]:
+    return frozenset(base for base, _ in powers(integrand) if isinstance(base, Event))
+
+
+def _held(pair: tuple[Expr, Expr]) -> frozenset[Symbol]:
+    return symbols(pair[0]) | symbols(pair[1])
+
+
+class Planner:
+    """`integrands` have the same events. `parameters` are symbols whose values come later."""
+
+    def __init__(self, integrands: Sequence[Expr], over: frozenset[Unknown], parameters: Sequence[Symbol], hook: Hook) -> None:
+        self.hook, self.serial = hook, itertools.count()
+        self.ties = [tie & over for integrand in integrands for tie in ties(integrand)]
+        self.reading = Reading().read(integrands, over)
+        self.by_data = _multiplying_data(integrands[0], over)
+        self.root = self._level([list(powers(integrand)) for integrand in integrands], over, list(parameters), True)
+
+    def _outermost(self, over: frozenset[Unknown]) -> Unknown:
+        """Keep the tree shallow and the edges solvable. Scales go outside, where a funnel does no harm."""
+
+        def merit(x: Unknown) -> tuple[Any, ...]:
+            inner = over - {x}
+            edges = [edge for edge in self.reading.edges if edge.kind == JUMP and symbols(edge.expr) & inner]
+            unsolved = sum(all(landmarks.zeros(edge.expr, y) is None for y in inner & symbols(edge.expr)) for edge in edges)
+            scale = x.lower.is_finite and (x.upper.is_infinite or any(e.expr == x for e in self.reading.edges))
+            singular = landmarks.Edge(x, SINGULAR) in self.reading.edges
+            return graph.depth(inner, self.ties), unsolved, not x.discrete, x not in self.by_data, not singular, not scale
+
+        return min(graph.hubs(over, self.ties), key=merit) if len(over) > 1 else next(iter(over))
+
+    def _level(self, integrands: list[Powers], over: frozenset[Unknown], outer: list[Symbol], root: bool = False) -> Level:
+        x = self._outermost(over)
+        inputs, children, picks = [*outer, x], [], [[] for _ in integrands]  # type: ignore[var-annotated]
+        for group in graph.components(over - {x}, self.ties):
+            own = [tuple(pair for pair in integrand if not group.isdisjoint(_held(pair))) for integrand in integrands]
+            distinct = list(dict.fromkeys(own))
+            children.append(self._level([list(pairs) for pairs in distinct], group, inputs))
+            for pick, pairs in zip(picks, own, strict=True):
+                pick.append(distinct.index(pairs))
+        inner = over - {x}
+        local = [[pair for pair in integrand if inner.isdisjoint(_held(pair))] for integrand in integrands]
+        gate = All(*(base for base, _ in local[0] if isinstance(base, Event)))
+        exprs = _sharing([[pair for pair in pairs if x.discrete or not isinstance(pair[0], Event)] for pairs in local])
+        level = Level(next(self.serial), x.name, x.discrete, Tape(exprs, inputs, self.hook), children, list(map(tuple, picks)))
+        level.gate = Tape([gate], inputs, self.hook) if gate is not S.One and not x.discrete else None
+        level.may_diverge = [DIVERGES in symbols(expr) or contains(expr, Needs) for expr in exprs]
+        level.stepped = x.discrete and any(_is_stepped(product(pairs), x) for pairs in integrands)
+        places = self._edges(level, x, inputs)
+        self._bumps(level, x, inputs)
+        level.source = Source(inputs, exprs, gate, places, product(integrands[0]))
+        return level
+
+    def _edges(self, level: Level, x: Unknown, inputs: list[Symbol]) -> list[Expr]:
+        own = [edge for edge in self.reading.edges if x in symbols(edge.expr) and self._is_due(edge.expr, edge.rows, inputs)]
+        places = {}
+        for edge in own:
+            found = landmarks.zeros(edge.expr, x)
+            if found is None and (edge.rows is None or edge.kind != SINGULAR):
+                exprs = [value for value, _ in edge.rows.unrolled(edge.expr)] if edge.rows else [edge.expr]
+                level.unsolved += [(Tape([expr], inputs, self.hook), edge.kind) for expr in exprs]
+            for at, _ in found or ():
+                places[listed(at, edge.rows)] = max(edge.kind, places.get(listed(at, edge.rows), 0))
+        level.bounded = (not x.lower.is_infinite, not x.upper.is_infinite)
+        ends = [S.Zero if end.is_infinite else end for end in (x.lower, x.upper)]
+        level.edges, level.kinds = Tape([*ends, *places], inputs[:-1], self.hook), list(places.values())
+        if outer := frozenset(y for y in inputs[:-1] if isinstance(y, Unknown)):
+            landmarks.project(own, x, self.reading, outer)
+        return [*ends, *places]
+
+    def _is_due(self, expr: Expr, rows: Any, inputs: list[Symbol]) -> bool:
+        return symbols(expr).difference(rows.columns if rows else ()) <= set(inputs)
+
+    def _bumps(self, level: Level, x: Unknown, inputs: list[Symbol]) -> None:
+        found: dict[tuple[Expr, Expr], None] = {}
+        for bump in list(self.reading.bumps):
+            terms = Add.make_args(bump.inner) if bump.term else [bump.inner]
+            inner = Add(*(term for term in terms if x in symbols(term) and self._is_due(term, bump.rows, inputs)))
+            if inner is not S.Zero and self._is_due(bump.scale, bump.rows, inputs):
+                own = landmarks.Bump(inner, bump.scale, bump.order, bump.rows, bump.term)
+                for pair in landmarks.place(own, x, self.reading):
+                    if not any(contains(expr, UNDEFINED) or x in symbols(expr) for expr in pair):
+                        found[tuple(e if isinstance(e, Each) else listed(e, bump.rows) for e in pair)] = None  # type: ignore[index]
+        level.bumps = Tape([expr for pair in found for expr in pair], inputs[:-1], self.hook) if found else None
+        level.mixed, level.wavy = x in self.reading.mixed, x in self.reading.wavy
+        level.lumpy = level.mixed or x in self.reading.lumpy
+
+
+def _is_stepped(expr: Expr, x: Unknown) -> bool:
+    jumps = any(x in symbols(node) for node in parts(expr, floor | Whole))
+    return jumps or any(x in symbols(exponent) and base.is_negative for base, exponent in powers(expr))
+
+
+def _multiplying_data(integrand: Expr, over: frozenset[Unknown]) -> set[Unknown]:
+    """The unknowns that go through a function together with the data. Outside, that function is evaluated seldom."""
+    found: set[Unknown] = set()
+    for fold in parts(integrand, Fold):
+        for node in parts(fold.body, Expr):
+            held = [x for x in in_order(symbols(node) & over)]
+            if len(held) == 1 and not fold.bound.isdisjoint(symbols(node)) and (node.is_Mul or node.is_Pow) and not any(a.is_Add or getattr(a, "base", a).is_Add for a in node.args):
+                found.add(held[0])
+    return found
+
+
+def _sharing(integrands: list[Powers]) -> list[Expr]:
+    """Write each integrand as the factors that they all have, which are computed once, times its own."""
+    tables = [merged((b, e) if b is not S.Exp1 else ((b, e.as_coeff_Mul()[1]), e.as_coeff_Mul()[0]) for b, e in pairs) for pairs in integrands]
+    common = {base: exponent for base, exponent in tables[0].items() if all(base in table for table in tables)}
+    for base in [base for base in common if not isinstance(base, tuple)]:
+        if all((table[base] - common[base]).is_Rational for table in tables):
+            common[base] += min(table[base] - common[base] for table in tables)
+
+    def built(table: dict[Any, Expr]) -> Expr:
+        return product((base[0], base[1] * e) if isinstance(base, tuple) else (base, e) for base, e in table.items())
+
+    shared = built(common)
+    own = [built({base: e - common.get(base, 0) for base, e in table.items() if e != common.get(base)}) for table in tables]
+    kind = Guarded if contains(shared, Event) else Times
+    return [shared if rest is S.One else kind(shared, rest) for rest in own]
+
+
+class Times(Guarded):
+    """A product that SymPy leaves in two parts."""
+
+    operation = "multiply"

@@ -1,0 +1,259 @@
+"""Locating mass along a line: a few probes of the log of each integrand, placed until peaks and tails are pinned down."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from flint import arb
+
+from bayessym.algebra.balls import ZERO
+from bayessym.errors import Divergent, OutOfReach
+from bayessym.numeric.charts import UNIT, position
+
+INF = math.inf
+SHARP = 8.0  # a peak is resolved when its neighbours are within this much of it, on the log scale
+GONE = 1e12  # a fall this deep is faster than any power, and is not followed further
+MOST_ROUNDS = 3000
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A peak or bump: where it is, and how wide."""
+
+    at: int
+    width: float
+
+
+class Profile:
+    """`probe(u)` returns the log of each integrand's size, with None for zero. It returns None if it cannot tell.
+
+    `noise` is how far those logs may be off, and past `limit` a tail that has not begun to fall never will.
+    """
+
+    def __init__(self, probe: Callable[[int], list[arb | None] | None], count: int, noise: float, limit: float) -> None:
+        self.probe, self.count, self.noise, self.limit = probe, count, noise, limit
+        self.us: list[int] = []
+        self.gaps: list[float] = []
+        self.logs: list[list[arb | None]] = []
+        self.g: list[list[float]] = [[] for _ in range(count)]  # the logs, less a reference
+        self.reference = [ZERO] * count
+        self.blind: set[int] = set()
+        self.finest = 1.0
+        self._masses: list[float] | None = None
+
+    def add(self, u: int) -> int:
+        """Probe at u, and return its place in the order."""
+        us = self.us
+        i = bisect.bisect_left(us, u)
+        if i < len(us) and us[i] == u:
+            return i
+        around = ([(u - us[i - 1]) / UNIT] if i else []) + ([(us[i] - u) / UNIT] if i < len(us) else [])
+        self.finest = min(self.finest, *around) if around else self.finest
+        logs = self.probe(u)
+        if logs is None:
+            logs = [None] * self.count
+            self.blind.add(u)
+        if 0 < i < len(us):
+            self.gaps[i - 1 : i] = around
+        elif around:
+            self.gaps.insert(i, around[0])
+        us.insert(i, u)
+        self.logs.insert(i, logs)
+        self._masses = None
+        for k, (row, log) in enumerate(zip(self.g, logs, strict=True)):
+            value = -INF if log is None else float(log - self.reference[k])
+            row.insert(i, value)
+            if log is not None and not -1e9 < value < 1e9 and value >= max(row):  # keep differences near the top exact
+                self.reference[k] = log
+                row[:] = [-INF if other[k] is None else float(other[k] - log) for other in self.logs]
+        return i
+
+    def beside(self, i: int, offset: float) -> int:
+        return self.add(self.us[i] + position(offset))
+
+    def masses(self) -> list[float]:
+        """The rough log of each integral, less its reference."""
+        if self._masses is None:
+            self._masses = []
+            for row in self.g:
+                top, total = max(row), 0.0
+                if top > -INF:
+                    for a, b, gap in zip(row, row[1:], self.gaps, strict=False):
+                        high, fall = (a, a - b) if a > b else (b, b - a)
+                        if high > top - 700:
+                            total += math.exp(high - top) * gap * (1 if fall < 1e-6 else max(-math.expm1(-fall) / fall, 1e-3))
+                self._masses.append(top + math.log(total) if total else top)
+        return self._masses
+
+    def sizes(self) -> list[arb]:
+        """The rough integral of each integrand's absolute value."""
+        return [ZERO if m == -INF else (r + m).exp().abs_upper() for r, m in zip(self.reference, self.masses(), strict=True)]
+
+    def excess(self, depths: Sequence[float]) -> list[float]:
+        """By how much the neighbourhood of each probe matters, on the log scale. Below zero it does not."""
+        reach = [math.log(max(a, b)) for a, b in zip([self.gaps[0], *self.gaps], [*self.gaps, self.gaps[-1]], strict=True)]
+        result = [-INF] * len(reach)
+        for row, mass, depth in zip(self.g, self.masses(), depths, strict=True):
+            if mass > -INF:
+                shift = depth + 2 - mass
+                result = [max(old, value + shift) for old, value in zip(result, row, strict=True)]
+        return [value + more for value, more in zip(result, reach, strict=True)]
+
+    def settle(self, depths: Sequence[float], hints: Sequence[float] | None = None, loose: bool = False) -> None:
+        """Probe until every peak is resolved and both tails are below `depths`. With `hints`, trim the windows too."""
+        for _ in range(MOST_ROUNDS):
+            if not (self._climb() or self._sharpen(depths, loose) or self._widen(depths, hints)):
+                return
+        raise OutOfReach("the integrand has more peaks, or sharper ones, than can be followed")
+
+    def follow(self, side: int, far: float) -> None:
+        """Go far out along one tail, where mass may return however deep the valley before it."""
+        while True:
+            i = 0 if side < 0 else len(self.us) - 1
+            u = self.us[i] / UNIT
+            gone = all(row[i] < max(row) - GONE or row[i] == -INF for row in self.g)
+            if u * side >= far or gone:
+                return
+            self.add(position(side * max(2 * u * side if abs(u) < 32 else 4 * u * side, u * side + 2)))
+
+    def _climb(self) -> bool:
+        """Extend each end at which some integrand is not falling."""
+        for i, j, side in ((0, 1, -1), (len(self.us) - 1, len(self.us) - 2, 1)):
+            gap = self.gaps[min(i, j)]
+            for k, row in enumerate(self.g):
+                if row[i] > -INF and row[j] - row[i] <= self.noise + 1e-9 and row[i] > max(row) - GONE:
+                    if abs(self.us[i]) / UNIT > self.limit and gap > self.limit / 8 and not self._bends(row, i, side):
+                        raise Divergent(culprit=k)
+                    self._outward(i, side * max(3 * gap, (self.us[-1] - self.us[0]) / UNIT / 2))
+                    return True
+        return False
+
+    def _bends(self, row: list[float], i: int, side: int) -> bool:
+        """Whether a rising end is flattening out, as it does before a very distant peak."""
+        j, k = i - side, i - 2 * side
+        last, before = (row[i] - row[j]) / self.gaps[min(i, j)], (row[j] - row[k]) / self.gaps[min(j, k)]
+        return 0.01 < last < 0.98 * before and abs(self.us[i]) < position(1e5)
+
+    def _outward(self, i: int, step: float) -> None:
+        u = self.us[i] / UNIT
+        if abs(u) > 1e6:
+            raise OutOfReach("a tail falls too slowly for its sum to be found, if it has one")
+        self.beside(i, math.copysign(min(abs(step), 3 * abs(u) + 4), step))
+        if self.us[0 if step < 0 else -1] in self.blind and abs(u) > 40:
+            row = max(self.g, key=lambda row: row[1 if step < 0 else -2] - max(row))
+            if row[1 if step < 0 else -2] > max(row) - 1:  # it was still rising when it could no longer be evaluated
+                raise Divergent(culprit=self.g.index(row))
+
+    def _peaks(self, k: int) -> list[int]:
+        """Every local maximum of the first integrand, and the highest of each of the others."""
+        row = self.g[k]
+        if k:
+            top = max(row)
+            return [row.index(top)] if top > max(row[0], row[-1]) else []
+        return [i for i in range(1, len(row) - 1) if row[i - 1] < row[i] >= row[i + 1]]
+
+    def _sharpen(self, depths: Sequence[float], loose: bool) -> bool:
+        for k, row in enumerate(self.g):
+            size = abs(float(self.reference[k])) if loose and self.reference[k] is not ZERO else 0
+            sharp, top = max(SHARP, 1e-3 * size if size > 1e13 else 0), max(row)
+            for i in self._peaks(k):
+                if self._refine(row, i, sharp, top - max(depths[k], 0) - 100):
+                    return True
+        return False
+
+    def _refine(self, row: list[float], i: int, sharp: float, floor: float) -> bool:
+        here, u, left, right = row[i], self.us[i], self.gaps[i - 1], self.gaps[i]
+        down, up = here - row[i - 1], here - row[i + 1]
+        if min(left, right) < 1e-280 or here + 2 * max(down * right / left, up * left / right) < floor:
+            return False
+        steep = -left if down > up else right
+        curvature = 2 * (down / left + up / right) / (left + right)
+        if 0 < curvature < 1e300:
+            offset = (down / left * right - up / right * left) / (left + right) / curvature
+            gain, width = curvature * offset * offset / 2, curvature**-0.5
+        else:
+            offset, gain, width = 0.0, 0.0, 0.0
+        if max(down, up) <= sharp and gain <= sharp / 4:
+            return False
+        if min(down, up) < 2 and abs(steep) < 0.1 * max(left, right) and max(down, up) > sharp:
+            return False  # the edge of a plateau
+        if gain > 0.5:
+            j = self.add(u + position(offset))
+            if abs(row[j] - (row[self.us.index(u)] + gain)) < 0.1 * gain + 1 and row[j] >= row[self.us.index(u)]:
+                vertex = self.us[j]
+                reach = max(2 * width, 1e-12 * abs(offset))
+                for step, room in ((-reach, self.gaps[j - 1]), (reach, self.gaps[j])):
+                    if reach < 0.5 * room:
+                        self.add(vertex + position(step))
+            else:
+                self.add(u + position(steep / 2))
+        else:
+            self.add(u + position(math.copysign(min(max(2 * width, abs(steep) / 16), abs(steep) / 2) if width else steep / 2, steep)))
+        return True
+
+    def _widen(self, depths: Sequence[float], hints: Sequence[float] | None) -> bool:
+        """Extend ends that still matter, and then move each window's edge in to where it just does not."""
+        excess = self.excess(depths)
+        top = max(excess)
+        if top <= 0:
+            return False
+        peak, last, changed = excess.index(top), len(excess) - 1, False
+        centre = self.us[peak]
+        for i, side, hint in ((last, 1, hints and hints[1]), (0, -1, hints and hints[0])):
+            gap = self.gaps[min(i, i - side)]
+            fall = (excess[i - side] - excess[i]) / gap if excess[i] > -INF else INF
+            if excess[i] > 0 or (0 < fall < 1 / gap and excess[i] - math.log(fall * gap) > 0):
+                distance = max(abs(self.us[i] - centre) / UNIT, gap)
+                ratio = 1.05 * math.sqrt(top / max(top - excess[i], 0.5))
+                goal = hint if hint and hint > 1.05 * distance else distance * min(max(ratio, 1.15), 8)
+                linear = distance + 1.05 * excess[i] / fall if fall > 0 else INF
+                goal = max(goal, min(linear, 2 * distance)) if distance > 4 and not hint else goal
+                self._outward(len(self.us) - 1 if side > 0 else 0, side * (goal - distance))
+                changed = True
+        if changed or hints is None:
+            return changed
+        for first, final in reversed(self._runs(excess)):
+            width = (self.us[final] - self.us[first]) / UNIT
+            for inner, outer in ((final, final + 1), (first, first - 1)):
+                gap, inside, outside = self.gaps[min(inner, outer)], excess[inner], excess[outer]
+                if self.us[outer] in self.blind and gap < 1e-3 * width:
+                    raise OutOfReach("the integrand cannot be evaluated over all of the range that matters")
+                if (outside < -0.25 * top - 3 and gap > 0.08 * width and gap > 1e-280) or self.us[outer] in self.blind:
+                    a, b = math.sqrt(top - inside), math.sqrt(min(top - outside, 9 * top))
+                    share = min(max((1.04 * math.sqrt(top) - a) / (b - a), 0.15), 0.85)
+                    self.beside(inner, share * gap * (outer - inner))
+                    return True
+        return False
+
+    @staticmethod
+    def _runs(excess: list[float]) -> list[tuple[int, int]]:
+        runs: list[tuple[int, int]] = []
+        for i, value in enumerate(excess):
+            if value > 0:
+                runs.append((runs.pop()[0] if runs and runs[-1][1] >= i - 2 else i, i))
+        return runs
+
+    def windows(self, depths: Sequence[float]) -> tuple[list[tuple[int, int]], float]:
+        """Return the stretches that matter, and a bound on the rest as a share of each integrand's tolerance."""
+        excess = self.excess(depths)
+        spans = [(self.us[first - 1], self.us[final + 1]) for first, final in self._runs(excess)]
+        return spans, sum(math.exp(value - 2) for value in excess if value <= 0)
+
+    def marks(self, outputs: Sequence[int]) -> list[Mark]:
+        """Return the peaks of some integrands, the highest of the first one first."""
+        found = []
+        for k in outputs:
+            row = self.g[k]
+            for i in sorted(self._peaks(k), key=row.__getitem__, reverse=True):
+                widths = []
+                for side in (-1, 1):
+                    j = i + side
+                    while 0 < j < len(row) - 1 and row[i] - row[j] < 1:
+                        j += side
+                    distance, near = abs(self.us[j] - self.us[i]) / UNIT, abs(self.us[j - side] - self.us[i]) / UNIT
+                    widths.append(max(distance / math.sqrt(2 * min(max(row[i] - row[j], 0.5), 50)), near / 2))
+                found.append(Mark(self.us[i], 2 / (1 / widths[0] + 1 / widths[1])))
+        return found

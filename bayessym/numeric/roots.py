@@ -1,0 +1,164 @@
+"""Roots and maxima of functions that are themselves integrals. Early steps use few digits, and only the last uses all."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from flint import arb, arb_mat
+
+from bayessym.algebra.balls import log2, precision, whole_limbs, widened
+from bayessym.errors import OutOfReach, Refusal
+from bayessym.numeric.charts import Chart
+
+System = Callable[[list[arb], float], list[arb]]  # residuals at a point, to so many digits
+
+
+def _digits(value: arb) -> float:
+    return -log2(value) * math.log10(2)
+
+
+def working_bits(point: Sequence[arb], scales: Sequence[arb], digits: float) -> int:
+    return whole_limbs(3.4 * digits + 96 + max(0.0, *(log2(x) - log2(s) for x, s in zip(point, scales, strict=True))))
+
+
+def polish(system: System, point: list[arb], scales: Sequence[arb], digits: float, known: float = 2.0) -> list[arb]:
+    """Newton's method with differences for slopes. Return a root to `digits` of its scales, from one good to `known`."""
+    n, slopes, stale, curvature, last = len(point), None, 0.0, 1.0, None
+    with precision(working_bits(point, scales, digits)):
+        for _ in range(40):
+            work = min(max(2 * known, known + stale) + 1.5, digits + 0.5)
+            residuals = system(point, work)
+            if slopes is None or known + stale < min(digits + curvature, 1.6 * known):
+                stale = max(min(known, work / 2), 1.5)  # the digits to which the slopes are right
+                columns = []
+                for j in range(n):
+                    step = (scales[j] * arb(10) ** -stale).mid()
+                    moved = system([(x + step).mid() if i == j else x for i, x in enumerate(point)], work)
+                    columns.append([(a - b).mid() / step for a, b in zip(moved, residuals, strict=True)])
+                slopes = arb_mat(columns).transpose()
+            try:
+                steps = slopes.solve(arb_mat([[r] for r in residuals])).entries()
+            except ZeroDivisionError:
+                break
+            if not all(step.is_finite() for step in steps):
+                break
+            size = min(_digits(step.mid() / scale) for step, scale in zip(steps, scales, strict=True))
+            noise = min(_digits(step.rad() / scale) for step, scale in zip(steps, scales, strict=True))
+            if last is not None and size < last[1] - 1:  # the last step left more than its slopes had promised
+                curvature = max(curvature, last[0] - size + 0.5)
+            damping = 1 if size > 0 else arb(10) ** size
+            point = [(x - damping * step).mid() for x, step in zip(point, steps, strict=True)]
+            stale = min(stale, size)
+            promised = size + stale
+            known = min(max(promised - curvature, size), noise)
+            if last is not None and (known >= digits or (work > digits and promised - curvature > noise)):
+                return [widened(x, 2 * scale * arb(10) ** -min(known, digits + 2)) for x, scale in zip(point, scales, strict=True)]
+            last, known = (promised, noise), max(known, 1.5)
+    raise OutOfReach("the search for this point does not converge: the function is too flat there, or not smooth")
+
+
+def crossing(rising: Callable[[arb], float], start: arb, step: arb) -> tuple[arb, arb]:
+    """Find roughly where an increasing function passes zero. Return the place, and the distance in which it rises by 1."""
+    ends: list[tuple[arb, float] | None] = [None, None]
+    x, previous, turns = start, None, 0
+    for _ in range(400):
+        with precision(working_bits([x], [step], 20)):
+            value = rising(x)
+            side = int(value >= 0)
+            slope = None
+            if previous and math.isfinite(value - previous[1]) and (value - previous[1]) * (x - previous[0]) > 0:
+                slope = ((x - previous[0]) / (value - previous[1])).mid()
+                if abs(value) < 0.01 and abs(previous[1]) < 1.5:
+                    return (x - value * slope).mid(), slope
+            turns = turns + 1 if previous and side == int(previous[1] >= 0) else 0
+            ends[side], previous = (x, value), (x, value)
+            guess = x - value * slope if slope is not None else None
+            if abs(value) < 0.01 and turns < 3:  # a near neighbour, to measure the slope
+                guess = x + (1 - 2 * side) * step / 4
+            if ends[0] and ends[1]:
+                low, high = ends[0][0], ends[1][0]
+                step = step.min(high - low).mid()
+                if guess is None or not low < guess < high or turns >= 2:
+                    guess, turns = (low + high) / 2, 0
+            elif guess is None or abs(guess - x) > 4 * step:
+                step *= 2 if guess is None else 4
+                guess = x + (1 - 2 * side) * step / 2
+            if abs(guess) > 1e7:
+                break
+            x = guess.mid()
+    raise OutOfReach("the distribution function jumps or is flat at this probability, so the search cannot close in")
+
+
+def quantile(tail: Callable[[int, arb, float], arb], targets: Sequence[Callable[[], arb]], chart: Chart, start: tuple[arb, arb], digits: float) -> arb:
+    """Solve tail(0, x) = targets[0]: the chance of x or less. The same with 1 is the chance of more, used when it is smaller."""
+    with precision(128):
+        side = int(targets[0]() > 0.5)
+        goal = _score(targets[side](), side)
+
+    def x_at(u: arb, more: float) -> arb:
+        with precision(whole_limbs(3.4 * more + 128 + chart.lost(float(u)) + max(0, u.bits() - 53))):
+            return chart.points(u)[0].mid()
+
+    def rough(u: arb) -> float:
+        value = tail(side, x_at(u, 10), 4)
+        return (_score(value, side) if value < 0.99 else _score(tail(1 - side, x_at(u, 10), 4), 1 - side)) - goal
+
+    def residual(point: list[arb], more: float) -> list[arb]:
+        value = tail(side, x_at(point[0], more), more + 0.5)
+        return [(value / targets[side]()).log()]
+
+    u, scale = crossing(rough, *start)
+    with precision(working_bits([u], [scale], digits) + whole_limbs(chart.lost(float(u)))):
+        scale = (scale / max(1.0, abs(goal))).mid()
+        x, slope = chart.points(u)
+        spare = min(max(_digits(slope * scale / x) if not x.contains(0) else 0.0, -12.0), digits / 2)
+        (u,) = polish(residual, [u], [scale], digits - spare + 0.5)
+        return chart.points(u.lower())[0].union(chart.points(u.upper())[0])
+
+
+def _score(tail: arb, side: int) -> float:
+    """About the normal score of a tail area, which is nearly linear in x for most distributions."""
+    if not tail.mid() > 0:
+        return math.inf if side else -math.inf
+    depth = -float((2 * tail.mid()).log())
+    return (1 if side else -1) * (math.sqrt(2 * depth + 1.57) - math.sqrt(1.57) if depth > 0 else -_score(1 - tail, 1) if depth < 0 else 0)
+
+
+def ascend(height: Callable[[list[arb], float], arb], point: list[arb], digits: float) -> list[arb]:
+    """Climb from near a smooth maximum of a log density to its top, and refuse if the top is not a single point."""
+    n, bits = len(point), whole_limbs(14 * digits + 400)
+    with precision(bits):
+        small = arb(10) ** -(digits + 20)
+        for _ in range(200):
+            steps = [(small * (abs(x) + small.sqrt())).mid() for x in point]
+
+            def at(*moves: tuple[int, int], point: list[arb] = point, steps: list[arb] = steps) -> arb:
+                moved = list(point)
+                for j, direction in moves:
+                    moved[j] = (moved[j] + direction * steps[j]).mid()
+                return height(moved, bits / 3.4).mid()
+
+            here = at()
+            slope = arb_mat([[(at((j, 1)) - at((j, -1))) / (2 * steps[j])] for j in range(n)])
+            bend = arb_mat(n, n)
+            for i in range(n):
+                for j in range(i + 1):
+                    corners = sum(a * b * at((i, a), (j, b)) for a in (1, -1) for b in (1, -1))
+                    bend[i, j] = bend[j, i] = (-corners / (4 * steps[i] * steps[j])).mid()
+            minors = [arb_mat([[bend[i, j] for j in range(k)] for i in range(k)]).det() for k in range(1, n + 1)]
+            if not all(minor > 0 for minor in minors) or not minors[-1] > small * math.prod(bend[j, j] for j in range(n)):
+                break
+            move = bend.solve(slope).entries()
+            if all(abs(m) < (small * 1e10) * (abs(x) + 1 / bend[j, j].sqrt()) for j, (m, x) in enumerate(zip(move, point, strict=True))):
+                if not all(abs(x) * 1e-30 < 1 / bend[j, j].sqrt() or abs(x) * small.sqrt() < 1 / bend[j, j].sqrt() for j, x in enumerate(point)):
+                    break  # so sharp a top is a kink
+                return [widened(x + m, m + 1e10 * small * (abs(x) + 1 / bend[j, j].sqrt())) for j, (x, m) in enumerate(zip(point, move, strict=True))]
+            for share in (1, 0.5, 0.1, 0.01):
+                trial = [(x + share * m).mid() for x, m in zip(point, move, strict=True)]
+                if height(trial, bits / 3.4).mid() >= here:
+                    point = trial
+                    break
+            else:
+                break
+    raise Refusal("there is no single smooth maximum to be found: the function is flat along a ridge, rises without end, or peaks on a kink", "reach")

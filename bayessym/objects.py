@@ -1,0 +1,131 @@
+"""The Python counterparts of a model file's distributions and functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+from sympy import Expr, Symbol
+
+from bayessym.algebra.events import TRUE, All, Equal, If, Not
+from bayessym.algebra.symbols import Column, columns
+from bayessym.algebra.vectors import elements, matrix_product
+from bayessym.distributions import FAMILIES
+from bayessym.distributions.base import Distribution
+from bayessym.distributions.built import ITSELF
+from bayessym.errors import InputError
+from bayessym.language import functions
+from bayessym.language.expressions import relation
+from bayessym.language.lookup import chosen, indexed
+from bayessym.model import variables
+from bayessym.model.convert import event_of, value_of
+
+
+class Family:
+    """`Normal("x", 0, 1)` makes a random variable, and `Normal.dist(0, 1)` the distribution without one."""
+
+    def __init__(self, kind: type[Distribution]) -> None:
+        self.kind, self.__name__ = kind, kind.__name__
+        self.__doc__ = f"{kind.signature()}, after the variable's name. `size=` makes a vector of them."
+
+    def dist(self, *args: Any, **named: Any) -> Distribution:
+        if self.__name__ == "Normal" and len(args) == 2 and getattr(args[1], "is_Pow", False) and args[1].exp == 2:
+            raise InputError("a square as Normal's second argument has two readings; write var= or sd=")
+        dist = self.kind(*map(_argument, args), **{name: _argument(value) for name, value in named.items()})
+        variables.check(dist)
+        return dist
+
+    def __call__(self, name: str, *args: Any, size: int | None = None, **named: Any) -> Any:
+        if not isinstance(name, str):
+            raise InputError(f'the variable\'s name comes first, as in {self.__name__}("x", …); without one, use {self.__name__}.dist(…)')
+        return variables.declare(name, self.dist(*args, **named), size)
+
+    def __repr__(self) -> str:
+        return f"<family {self.kind.signature()}>"
+
+
+def _argument(value: Any) -> Any:
+    """A formula may be given as a function of the variable."""
+    return value_of(value(ITSELF) if callable(value) and not isinstance(value, Expr) else value)
+
+
+DISTRIBUTIONS = {name: Family(kind) for name, kind in FAMILIES.items()}
+
+
+def variable(name: str, dist: Distribution, size: int | None = None) -> Any:
+    """Make a random variable with a distribution that was built beforehand, as by `where`."""
+    return variables.declare(name, dist, size)
+
+
+def symbol(name: str, kind: str = "real", value: Any = None) -> Symbol:
+    """A symbol that is real, positive, a probability or a count. With a value, only derivations keep the letter."""
+    return variables.symbol(name, kind, None if value is None else value_of(value))
+
+
+def vector(values: Any, name: str = "") -> Any:
+    """A list on which arithmetic with variables goes element by element, without being unrolled."""
+    value = value_of(values)
+    return Column.of(value.stored, name) if type(value) is Column and name else value
+
+
+def at(container: Any, *indices: Any) -> Any:
+    """Index a vector expression, list or table: from 1, by a label, by a list, or by a random variable."""
+    value = value_of(container)
+    for index in indices:
+        value = indexed(value, value_of(index))
+    return value
+
+
+def Eq(a: Any, b: Any) -> Any:
+    """The event a = b, where either side may be a label or a list. It combines with others by &, | and ~."""
+    event = relation("=", value_of(a), value_of(b))
+    return sympy.Eq(*event.args, evaluate=False) if isinstance(event, Equal) else sympy.true if event is TRUE else sympy.false
+
+
+def Ne(a: Any, b: Any) -> Any:
+    event = Eq(a, b)
+    return sympy.Ne(*event.args, evaluate=False) if event.args else ~event
+
+
+def among(x: Any, values: Any) -> Any:
+    """The event that a discrete x takes one of some values."""
+    if not variables.is_discrete(value_of(x)):
+        raise InputError("a continuous variable takes a list of values with probability zero; write (a <= x) & (x <= b)")
+    return sympy.Or(*(Eq(x, value) for value in values))
+
+
+def where(event: Any, then: Any, otherwise: Any) -> Any:
+    """`then if event else otherwise`, for values and for distributions."""
+    condition, options = event_of(event), [value_of(then), value_of(otherwise)]
+    if all(isinstance(option, Expr) for option in options):
+        return If(condition, *options)
+    return chosen([condition, Not(condition)], options, lambda values: If(condition, *values))
+
+
+def matmul(left: Any, right: Any) -> Any:
+    return matrix_product(value_of(left), value_of(right))
+
+
+def _function(name: str) -> Callable[..., Any]:
+    def function(*args: Any) -> Any:
+        return functions.apply(name, [value_of(arg) for arg in args])
+
+    function.__name__, function.__doc__ = name, f"The model language's `{name}`."
+    return function
+
+
+FUNCTIONS = {name: _function(name) for name in (*functions.ELEMENTWISE, *functions.ON_LISTS)}
+
+
+def conditions_of(given: Any) -> list[Expr]:
+    """Read an event, a list of events, or a dict of variables and their values."""
+    if given is None:
+        return []
+    if isinstance(given, dict):
+        return [event_of(Eq(x, value)) for x, value in given.items()]
+    return [event_of(event) for event in (given if isinstance(given, list | tuple) else [given])]
+
+
+def all_of(events: list[Expr]) -> Expr:
+    return All(*(All(*elements(event)) if columns(event) and not isinstance(event, Equal) else event for event in events))

@@ -1,0 +1,207 @@
+"""Turning the results of queries into answers whose every digit has been earned."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from flint import arb
+from sympy import Expr
+
+from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
+from bayessym.algebra.events import TRUE, conjuncts
+from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import UNDEFINED, Label, columns, contains, in_order, symbols, unknowns
+from bayessym.algebra.tidy import tidy
+from bayessym.algebra.vectors import elements
+from bayessym.distributions.base import Distribution
+from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
+from bayessym.model.likelihood import missing_from_summary
+from bayessym.numeric.evaluate import PILOT, Implicit, Numerics, nesting, outermost
+from bayessym.numeric.slices import Undefined
+from bayessym.posterior.inference import Inference, is_numeric, no_moment
+from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved
+
+GUARD = 2.0  # the error is at most a hundredth of the last digit
+
+
+@dataclass(eq=False)
+class Cell:
+    """One number, formula or label. `formula` is in terms of queries, and `expr` has their results put in."""
+
+    formula: Expr
+    expr: Expr
+    ball: arb | None = None
+    digits: float = 0.0  # what its integrals need
+
+    @property
+    def is_zero(self) -> bool:
+        return self.ball is not None and self.ball.contains(0)
+
+
+@dataclass(eq=False)
+class Outcome:
+    """What became of one question: a cell, a law, or lists and tables of those; or else a refusal."""
+
+    result: Any = None
+    refusal: Refusal | None = None
+    works: list[Work] = field(default_factory=list)
+    conditions: list[Expr] = field(default_factory=list)
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [leaf for leaf in leaves(self.result) if isinstance(leaf, Cell)]
+
+
+def leaves(result: Any) -> Iterator[Any]:
+    if isinstance(result, dict | list):
+        for item in result.values() if isinstance(result, dict) else result:
+            yield from leaves(item)
+    elif result is not None:
+        yield result
+
+
+def shaped(result: Any, change: Callable[[Any], Any], key: Callable[[Any], Any] = lambda k: k) -> Any:
+    """Apply a change to each leaf of nested lists and tables."""
+    if isinstance(result, dict):
+        return {key(k): shaped(item, change, key) for k, item in result.items()}
+    return [shaped(item, change, key) for item in result] if isinstance(result, list) else change(result)
+
+
+def _cell(inference: Inference, value: Any) -> Any:
+    if isinstance(value, Law):
+        return value
+    if isinstance(value, Distribution) or not isinstance(value, Expr):
+        raise InputError("a question asks for numbers, such as mean(x) or P(x > 2)")
+    if columns(value):
+        return [_cell(inference, item) for item in elements(value)]
+    if held := in_order(unknowns(value)):
+        raise InputError(f"{held[0].name} is random, so ask something about it, such as mean({held[0].name}) or posterior({held[0].name})")
+    formula = complemented(value)
+    with assuming(inference.model.facts):
+        expr = resolved(inference.model.convert(formula))
+        return Cell(formula, expr if isinstance(expr, Label) else tidy(settle(expr) if symbols(expr) else expr))
+
+
+def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outcome:
+    """Do the exact part of a question."""
+    try:
+        result = shaped(question(inference), lambda value: _cell(inference, value))
+    except Refusal as refusal:
+        return Outcome(refusal=refusal)
+    found = Outcome(result)
+    for leaf in leaves(result):
+        found.works += [leaf.work] if isinstance(leaf, Law) else [x.work for x in in_order(symbols(leaf.formula)) if isinstance(x, Asked)]
+    found.works = list(dict.fromkeys(found.works))
+    stated = {part for event in inference.model.assumptions for part in conjuncts(event)}
+    for work in found.works:
+        needed = (part for event in (*work.ledger.conditions, *work.inference.model.facts) for part in conjuncts(event))
+        found.conditions += [part for part in needed if part not in stated and part not in found.conditions]
+    with assuming(stated):
+        found.conditions = [event for event in found.conditions if settle(event) is not TRUE]
+    found.conditions = _strongest(found.conditions)
+    for leaf in leaves(result):
+        expr = leaf.density if isinstance(leaf, Law) else leaf.expr
+        if missing := missing_from_summary(expr):
+            found.refusal = Refusal(f"a summary is not sufficient for this question: {missing}")
+        elif contains(expr, UNDEFINED) or expr.is_infinite:
+            found.refusal = Refusal("the result is undefined: it divides by zero, or takes the log or root of what has none")
+    return found
+
+
+def _strongest(conditions: list[Expr]) -> list[Expr]:
+    """Leave out a > 1 beside a > 2."""
+    for event in list(conditions):
+        with assuming(other for other in conditions if other != event):
+            if settle(event) is TRUE:
+                conditions.remove(event)
+    return conditions
+
+
+def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
+    """Give every numeric cell a ball that is good to `digits`, raising the precision where results cancel."""
+    goal = digits + GUARD
+    live = [(found, cell) for found in outcomes if not found.refusal for cell in found.cells if is_numeric(cell.expr) and not isinstance(cell.expr, Label)]
+    for _, cell in live:
+        cell.digits = goal + 0.5
+    deep = [(found, cell) for found, cell in live if any(nesting(area) > 1 for area in outermost(cell.expr, Area))]
+    for found, cell in deep:
+        _attempt(found, lambda cell=cell: [numerics.afford([area], cell.digits) for area in outermost(cell.expr, Area) if nesting(area) > 2])  # type: ignore[misc]
+    deep = [(found, cell) for found, cell in deep if not found.refusal and not contains(cell.expr, Implicit)]
+    numerics.prepare({area: PILOT for _, cell in deep for area in outermost(cell.expr)})
+    for found, cell in deep:  # a cheap pass shows how many digits will cancel
+        if (ball := _attempt(found, lambda cell=cell: numerics.ball(cell.expr, PILOT))) is not None:  # type: ignore[misc]
+            cell.digits += min(max(PILOT - _earned(ball) + 0.3, 0.0), PILOT + 2)
+    while live := [(found, cell) for found, cell in live if not found.refusal and cell.ball is None]:
+        wanted: dict[Expr, float] = {}
+        for _, cell in live:
+            wanted.update({node: max(cell.digits, wanted.get(node, 0.0)) for node in outermost(cell.expr)})
+        numerics.prepare(wanted)
+        for found, cell in live:
+            _attempt(found, lambda cell=cell: _advance(numerics, cell, goal))  # type: ignore[misc]
+    for found in outcomes:
+        _confirm(found)
+
+
+def _earned(ball: arb) -> float:
+    if not ball.is_finite() or ball.contains(0):
+        return math.inf if ball.is_zero() else 0.0
+    return (log2(ball) - log2(ball.rad())) * math.log10(2) if abs(log2(ball)) < 1e12 else ball.rel_accuracy_bits() * math.log10(2)
+
+
+def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
+    if cell.expr.is_Rational:
+        with precision(whole_limbs(4 * goal + 64)):
+            cell.ball = arb(to_flint(cell.expr))
+        return
+    ball = numerics.ball(cell.expr, cell.digits)
+    earned, most = _earned(ball), 3 * goal + 20
+    if earned >= goal:
+        cell.ball = ball
+    elif cell.digits < most and outermost(cell.expr) or earned > 0 and cell.digits < 2 * most:
+        cell.digits = cell.digits + goal - earned + 1 if earned > 0 else min(cell.digits + goal + 8, most)
+    elif not ball.is_finite():
+        raise Refusal("the result is not a finite real number: it divides by zero, or takes the log or root of what has none")
+    elif earned > 0 or (isinstance(cell.formula, Asked) and cell.formula.work.name in ("P", "cdf", "pdf", "evidence")):
+        raise OutOfReach("too many digits cancel in this result for the rest to be found")
+    else:
+        cell.ball = ZERO + arb(0, ball.abs_upper())
+
+
+def _attempt(found: Outcome, action: Callable[[], Any]) -> Any:
+    try:
+        return None if found.refusal else action()
+    except Refusal as refusal:
+        found.refusal = refusal
+        return None
+
+
+def _confirm(found: Outcome) -> None:
+    """An answer stands only if the posterior exists, and a refusal names the posterior's own fault first."""
+    refusal = found.refusal
+    try:
+        for inference in dict.fromkeys(work.inference for work in found.works if work.name not in ("mle", "log_joint")):
+            if not (refusal and refusal.cause == "reach"):
+                inference.check()
+    except Refusal as fault:
+        found.refusal = fault
+        return
+    what = next((work.ledger.notes["moment"] for work in found.works if "moment" in work.ledger.notes), None)
+    if isinstance(refusal, Divergent):
+        found.refusal = no_moment(what or "this value")
+    elif isinstance(refusal, Undefined):
+        found.refusal = Refusal(f"{what or 'this value'} is undefined: {refusal.message}")
+
+
+def method(cell: Cell) -> str:
+    pending = outermost(cell.expr)
+    if not pending or not is_numeric(cell.expr):
+        return "exact"
+    used = (a.solution.value for x in symbols(cell.formula) if isinstance(x, Asked) for a in x.work.ledger.averages)
+    return "quadrature" if any(contains(value, Area) for value in (cell.expr, *used)) else "root"
+
+

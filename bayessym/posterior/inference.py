@@ -1,0 +1,368 @@
+"""Averages, probabilities and densities under one model: ratios of two integrals of its joint density."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from sympy import Add, Expr, Mul, S
+
+from bayessym.algebra import graph
+from bayessym.algebra.events import (
+    DIVERGES,
+    FALSE,
+    TRUE,
+    All,
+    Dirac,
+    Equal,
+    Event,
+    Less,
+    Needs,
+    Not,
+    absolute,
+    conjuncts,
+)
+from bayessym.algebra.rewrite import TooLarge, collect, put
+from bayessym.algebra.signs import assuming, ends, nonnegative, nonpositive, settle
+from bayessym.algebra.special import Area, multiply, power
+from bayessym.algebra.symbols import Column, Unknown, contains, in_order, parts, size, symbols, unknowns
+from bayessym.algebra.tidy import tidy
+from bayessym.algebra.vectors import elements
+from bayessym.distributions.built import Improper
+from bayessym.errors import Divergent, InputError, Refusal
+from bayessym.exact.eliminate import Eliminator
+from bayessym.exact.steps import Solution
+from bayessym.model.joint import Factor, Given, Model, has_atoms
+from bayessym.model.variables import Variable, combinations, is_discrete, lift, named, variables_in
+from bayessym.numeric.evaluate import Numerics, nesting, outermost
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    """The integral of `of` times the joint density, divided by the integral of the joint density."""
+
+    of: Expr
+    solution: Solution
+    value: Expr
+
+
+@dataclass
+class Ledger:
+    """What answering a question has used: the averages, and the conditions on symbols."""
+
+    averages: list[Average] = field(default_factory=list)
+    conditions: dict[Expr, None] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+def is_numeric(expr: Expr) -> bool:
+    return symbols(expr) <= {DIVERGES}
+
+
+class Inference:
+    def __init__(self, model: Model, eliminator: Eliminator, numerics: Numerics, parent: Inference | None = None, condition: Expr = TRUE) -> None:
+        self.model, self.eliminator, self.numerics = model, eliminator, numerics
+        self.parent, self.condition = parent, condition
+        self.ledger: Ledger = Ledger()
+        self._children: dict[Any, Inference] = {}
+        self._averages: dict[Any, Average] = {}
+        self._valid: set[Any] = parent._valid if parent else set()
+
+    # Other views of the same variables.
+
+    def given(self, event: Expr) -> Inference:
+        if event not in self._children:
+            model = self.model.changed([*self.model.observations, Given(event)], self.atoms(event))
+            self._children[event] = Inference(model, self.eliminator, self.numerics, self, event)
+        return self._children[event]
+
+    def atoms(self, event: Expr) -> frozenset[Expr]:
+        """Return the equalities of partly continuous expressions that can really happen."""
+        found = (self.model.reduce(part) for part in conjuncts(event) if isinstance(part, Equal) and not any(isinstance(x, Column) for x in symbols(part)))
+        mixed = [part for part in found if isinstance(part, Equal) and not is_discrete(part.gap) and has_atoms(part.gap)]
+        return frozenset(part for part in mixed if self.prior.possible(part))
+
+    @cached_property
+    def prior(self) -> Inference:
+        if not self.model.observations:
+            return self
+        if self.parent:
+            return self.parent.prior
+        prior = Inference(self.model.changed([]), self.eliminator, self.numerics)
+        prior._valid = self._valid
+        return prior
+
+    @contextmanager
+    def working(self, ledger: Ledger | None = None) -> Iterator[Ledger]:
+        saved, self.ledger = self.ledger, ledger or Ledger()
+        try:
+            with assuming(self.model.facts):
+                yield self.ledger
+        finally:
+            self.ledger = saved
+
+    # The denominator.
+
+    @cached_property
+    def evidence(self) -> Solution:
+        """The integral of the joint density, with every constant."""
+        self.validate([*self.model.informed, *(batch.target for batch in self.model.likelihoods)])
+        try:
+            with assuming(self.model.facts):
+                solution = self.eliminator.integrate(self.model.factors())
+        except Divergent as error:
+            raise self.improper(error.culprit) from None
+        if solution.value is S.Zero:
+            raise self.impossible()
+        return solution
+
+    def improper(self, culprit: Any) -> Refusal:
+        over = culprit.over if isinstance(culprit, Area) else culprit or ()
+        where = f" over {', '.join(x.name for x in over[:6])}" if over else ""
+        what = "posterior" if self.model.observations else "prior"
+        return Refusal(f"the {what} is improper: its integral{where} diverges, so it cannot be normalised", "improper")
+
+    def impossible(self) -> Refusal:
+        if self.parent:
+            self.parent.check()
+            return Refusal("the condition is impossible: it has probability zero", "impossible")
+        return Refusal("the observations are impossible: they have probability zero under every value that the prior allows", "impossible")
+
+    def check(self) -> None:
+        """Refuse unless the posterior exists. This looks for the mass of each integral, and does not sum it."""
+        value = self.evidence.value
+        for area in outermost(value, Area):
+            if is_numeric(area):
+                try:
+                    if self.numerics.ball(area, 0).is_zero():
+                        value = value.xreplace({area: S.Zero})
+                except Divergent:
+                    raise self.improper(area) from None
+        if value is S.Zero:
+            raise self.impossible()
+
+    def validate(self, variables: Sequence[Any]) -> None:
+        """Refuse a model in which a random parameter can leave its range."""
+        for x in variables:
+            whole = getattr(x, "part_of", None)
+            for owner in [x] if whole is None else [whole] if not isinstance(whole, list) else []:
+                if id(owner) in self._valid or getattr(owner, "hidden", False):
+                    continue
+                self._valid.add(id(owner))
+                try:
+                    self._validate(owner)
+                except InputError:
+                    self._valid.discard(id(owner))
+                    raise
+
+    def _validate(self, x: Any) -> None:
+        needed = list(x.dist.requirements()) if variables_in(x.dist.symbols) else []
+        if isinstance(x.dist, Improper) and x.dist.expr is not S.One:
+            own = x if isinstance(x, Variable) else x.entry(0)
+            doubt = settle(All(own.dist.allows(own), Less(own.dist.formula(own), S.Zero)))
+            if doubt is not FALSE and symbols(doubt) == unknowns(doubt) and self._has_volume(doubt):
+                raise InputError(f"the formula for {x.name} is negative on part of its range; give limits within which it is not", x.place)
+        for event, words in needed:
+            if (event := settle(event)) is TRUE:
+                continue
+            broken = Not(event)
+            cases = elements(broken) if any(isinstance(s, Column) for s in symbols(broken)) else [broken]
+            for case in dict.fromkeys(settle(self.model.reduce(case)) for case in cases):
+                if case is not FALSE and symbols(case) == unknowns(case) and self._has_volume(case):
+                    names = ", ".join(v.name for v in in_order(unknowns(case))[:4])
+                    raise InputError(
+                        f"{words}, but that fails for some values of {names or 'its parameters'}. "
+                        "Give a prior that stays in range, such as Truncated(…, lower, upper)",
+                        x.place,
+                    )
+
+    def _has_volume(self, event: Expr) -> bool:
+        """Whether an event can happen, judging by the supports alone and by what is given of its own variables."""
+        model = self.model
+        variables = model.ancestors(unknowns(event))
+        limits_ = [model.reduce(e) for e in model.events if isinstance(e, Event) and unknowns(e) <= set(variables)]
+        factors = [Factor(lift(e), "event") for e in (event, *limits_)]
+        for x in model.ancestors(s for factor in factors for s in factor.unknowns):
+            own = model.factor(x)
+            flat = x.count is None and x not in model.known and own.dist is not None
+            factors.append(Factor(own.dist.allows(x), "prior", x) if flat and own.dist else own)
+        try:
+            value = self.eliminator.integrate(factors).value
+            return not (value is S.Zero or is_numeric(value) and self.numerics.ball(value, 0).is_zero())
+        except Divergent:
+            return True
+
+    def possible(self, event: Expr) -> bool:
+        return self._has_volume(event)
+
+    # Numerators.
+
+    def integral(self, of: Expr, keep: frozenset[Unknown] = frozenset()) -> Average:
+        key = (of, keep)
+        if key not in self._averages:
+            below = self.evidence
+            self.validate(self.model.ancestors(unknowns(of)) if not unknowns(of) <= self.model.informed_set else [])
+            factors = self.model.factors(of, *keep)
+            self._check_priors(factors)
+            solution = self.eliminator.integrate([*factors, Factor(of, "query")], keep)
+            self._averages[key] = Average(of, solution, quotient(solution.value, below.value))
+        self.ledger.averages.append(self._averages[key])
+        for value in (self._averages[key].solution.value, self.evidence.value):
+            self.note_conditions(value)
+        return self._averages[key]
+
+    def note_conditions(self, value: Expr) -> None:
+        if symbols(value) and contains(value, Needs):
+            self.ledger.conditions.update(dict.fromkeys(n.args[0] for n in parts(value, Needs) if not unknowns(n)))
+
+    def _check_priors(self, factors: Sequence[Factor]) -> None:
+        """A variable that no observation bears on keeps its prior, which must then be proper."""
+        informed = self.model.informed_set
+        for factor in factors:
+            if factor.dist is not None and not factor.dist.proper and factor.owner not in informed:
+                raise _Unnormalised(factor.owner)
+
+    def average(self, of: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
+        try:
+            return self.integral(of, keep).value
+        except _Unnormalised as error:  # bring the variable into the denominator as well
+            wider = self._widened(error.args[0])
+            with wider.working(self.ledger):
+                wider.check()
+                return wider.average(of, keep)
+
+    def _widened(self, x: Unknown) -> Inference:
+        if x not in self._children:
+            model = self.model.changed(self.model.observations)
+            model.also = (*self.model.also, x)
+            self._children[x] = Inference(model, self.eliminator, self.numerics, self.parent, self.condition)
+        return self._children[x]
+
+    def prepared(self, expr: Expr) -> Expr:
+        return lift(settle(self.model.reduce(expr)))
+
+    def chance(self, event: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
+        return self.average(self.prepared(event), keep)
+
+    def expectation(self, of: Expr, what: str) -> Expr:
+        """Return the mean of an expression, or refuse if that of its absolute value is infinite."""
+        of = self.prepared(of)
+        self.ledger.notes.setdefault("moment", what)
+        try:
+            for terms in self._ways(of):
+                try:
+                    return Add(*(weight * self._mean(term) for term, weight in terms.items()))
+                except Divergent:
+                    if len(terms) == 1:
+                        raise
+        except Divergent:
+            self.check()
+            raise no_moment(what) from None
+        raise AssertionError
+
+    def _ways(self, of: Expr) -> Iterator[dict[Expr, Expr]]:
+        """A sum is averaged term by term where that keeps independent parts apart, and otherwise whole."""
+        held = unknowns(of)
+        if len(held) > 1 and combinations(of) == float("inf"):
+            try:
+                terms = collect(of, held, 200)
+            except TooLarge:
+                terms = {}
+            factors = self.model.factors(of)
+            groups = graph.components(frozenset().union(*(f.unknowns for f in factors)), (f.unknowns for f in factors))
+            apart = sum(not group.isdisjoint(held) for group in groups) > 1
+            areas = outermost(self.evidence.value, Area)
+            wide = any(1 < nesting(area) < len(area.over) for area in areas) or len(held) > 12 and not self._is_gaussian()
+            if len(terms) > 1 and (apart or wide):
+                yield terms
+        yield {of: S.One}
+
+    def _is_gaussian(self) -> bool:
+        return any(step.rule == "gaussian" for step in self.evidence.steps)
+
+    def _mean(self, of: Expr) -> Expr:
+        value = self.average(of)
+        steps = self.ledger.averages[-1].solution.steps
+        inner = any(
+            step.rule != "quadrature"
+            and any(factor.role == "query" for factor in step.inputs)
+            and any(x.count is None for factor in step.inputs for x in factor.unknowns.difference(step.over))
+            for step in steps
+        )
+        if inner and not (nonnegative(of) or nonpositive(of) or all(end.is_finite for end in ends(of))):
+            self._absolutely(of)
+        return value
+
+    def _absolutely(self, of: Expr) -> None:
+        """An inner integral may cancel what an outer one could not bear: a normal with a Cauchy sd has no mean."""
+        sufficient: dict[Expr, None] | None = None
+        for bound in (of**2, absolute(of)):
+            with self.working() as ledger:
+                try:
+                    value = self.average(bound)
+                    for area in filter(is_numeric, outermost(value, Area)):
+                        self.numerics.ball(area, 0)
+                except Divergent:
+                    if bound != of**2:
+                        raise
+                    continue
+            new = {c: None for c in ledger.conditions if c not in self.ledger.conditions}
+            if not new or bound != of**2:
+                self.ledger.conditions.update(sufficient if sufficient and contains(value, Area) else new)
+                return
+            sufficient = new
+
+    def density(self, x: Expr, at: Expr) -> Expr:
+        """The density of a continuous expression at a value, or at an unknown that is kept."""
+        return self.average(Dirac(self.prepared(x) - at), unknowns(at))
+
+    def marginal(self, xs: Sequence[Expr], names: Sequence[str]) -> tuple[list[Unknown], Expr]:
+        """Return an unknown for each expression, and their joint mass or density in terms of those."""
+        kept, ties = [], []
+        for x, name in zip(xs, names, strict=True):
+            x = self.prepared(x)
+            if isinstance(x, Unknown) and x not in kept:
+                kept.append(x)
+            elif is_discrete(x) and combinations(x) < float("inf") and symbols(x) == unknowns(x):
+                kept.append(named(x))
+            else:
+                if is_discrete(x) and not x.is_integer:
+                    raise Refusal(f"{name} takes infinitely many values that are not whole numbers; ask for P(…) instead")
+                kept.append(_stand_in(x, name))
+                ties.append(Equal(x, kept[-1]) if kept[-1].discrete else Dirac(x - kept[-1]))
+        return kept, self.average(Mul(*ties), frozenset(kept))
+
+
+_stand_ins: dict[Any, Unknown] = {}
+
+
+def _stand_in(x: Expr, name: str) -> Unknown:
+    return _stand_ins.setdefault((x, name), Unknown.on(name, *ends(x), is_discrete(x)))
+
+
+class _Unnormalised(Exception):
+    pass
+
+
+def no_moment(what: str) -> Refusal:
+    return Refusal(f"{what} does not exist: the integral that defines it diverges", "moment")
+
+
+def without_conditions(value: Expr) -> Expr:
+    if not symbols(value) or not contains(value, Needs):
+        return value
+    return put(value, {node: S.One for node in parts(value, Needs) if not unknowns(node)})
+
+
+def quotient(top: Expr, bottom: Expr) -> Expr:
+    """Divide while powers and factorials are still held, so that they cancel before they are written out."""
+    top, bottom = without_conditions(top), without_conditions(bottom)
+    if top is S.Zero or top == bottom:
+        return S.Zero if top is S.Zero else S.One
+    value = multiply(*Mul.make_args(top), *(power(factor, S.NegativeOne, 10**9) for factor in Mul.make_args(bottom)))
+    return tidy(value) if size(value) < 50_000 and not unknowns(value) else value
+
+

@@ -1,0 +1,128 @@
+"""A model with its questions: what a file says, or what a Python caller has built."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from sympy import Expr
+
+from bayessym.algebra.symbols import Unknown
+from bayessym.algebra.text import as_text
+from bayessym.errors import InputError, OutOfReach, Place
+from bayessym.exact.eliminate import Eliminator
+from bayessym.model.convert import Nested
+from bayessym.model.joint import Data, Given, Model
+from bayessym.model.variables import Matrix, Variable, Vector, is_discrete
+from bayessym.numeric.evaluate import Numerics
+from bayessym.posterior.answers import Outcome, earn, outcome
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.queries import ask
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    """A symbol (with its kind as `detail`), a definition or a random variable. Part of a chain has its start as `detail`."""
+
+    kind: str
+    name: str
+    value: Any
+    detail: Any = None
+
+    @property
+    def is_chain(self) -> bool:
+        return isinstance(self.detail, int)
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    label: str | None
+    text: str
+    build: Callable[[Inference], Any]
+    place: Place | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    values: Sequence[Expr]
+    names: Sequence[str]
+    cdf: bool = False
+    learning: bool = False  # the posterior after more and more of the draws
+
+
+@dataclass
+class Problem:
+    title: str | None = None
+    notes: list[str] = field(default_factory=list)
+    declarations: list[Declaration] = field(default_factory=list)
+    assumptions: list[Expr] = field(default_factory=list)
+    observations: list[Data | Given] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
+
+    @property
+    def variables(self) -> list[Any]:
+        """The declared random variables and vectors."""
+        made = (item for d in self.declarations if d.kind == "random" for item in (d.value if d.is_chain or type(d.value) is Nested else [d.value]))
+        return [x for x in made if isinstance(x, Variable | Vector | Matrix)]
+
+    def inference(self, numerics: Numerics, letters: bool = False, rules: bool = True) -> Inference:
+        def build(observations: Sequence[Data | Given], atoms: frozenset[Expr] = frozenset()) -> Inference:
+            return Inference(Model(observations, self.assumptions, self.variables, letters, atoms), Eliminator(rules), numerics)
+
+        with deep():
+            events = [one.event for one in self.observations if isinstance(one, Given)]
+            before = build([])
+            inference = build(self.observations, frozenset().union(*map(before.atoms, events)))
+            for x in self.variables:
+                inference.model.check_parents(x)
+            return inference
+
+    def summary(self, inference: Inference) -> list[Question]:
+        """What to ask when nothing is asked: each unknown's table, or its mean, sd and 95% interval."""
+        model = inference.model
+        seen = {batch.target for batch in model.likelihoods}
+        unknown = [x for x in self.variables if not isinstance(x, Matrix) and x not in seen and x not in model.known]
+        if not self.variables:
+            unknown = [x for x in model.informed if x not in model.known and not x.hidden]
+        questions = []
+        for x in (item for one in unknown for item in (one.entries if isinstance(one, Vector) else [one])):
+            if x in model.known:
+                continue
+            tabled = isinstance(x, Unknown) and is_discrete(x) and (x.values is not None or (x.count or 999) <= 50)
+            for name, more in [("pmf", "")] if tabled else [("mean", ""), ("sd", ""), ("interval", ", 0.95")]:
+                questions.append(Question(None, f"{name}({as_text(x)}{more})", lambda i, n=name, x=x: ask(i, n, [x])))  # type: ignore[misc]
+        return questions
+
+
+@contextmanager
+def deep() -> Iterator[None]:
+    """Long chains make deep expressions."""
+    saved = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(saved, 12_000))
+    try:
+        yield
+    except RecursionError:
+        raise OutOfReach("the model's expressions are nested too deeply to be worked with") from None
+    finally:
+        sys.setrecursionlimit(saved)
+
+
+def solve(inference: Inference, questions: Sequence[Question], digits: int) -> list[Outcome]:
+    """Answer some questions together, so that they share their integrals."""
+    outcomes = []
+    with deep():
+        for question in questions:
+            inference.numerics.status = question.text
+            try:
+                outcomes.append(outcome(inference, question.build))
+            except InputError as error:
+                error.place = error.place or question.place
+                raise
+        earn(inference.numerics, outcomes, digits)
+    return outcomes
+
+

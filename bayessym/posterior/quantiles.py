@@ -1,0 +1,302 @@
+"""Quantiles and shortest intervals: exact where the cdf can be inverted, and else found to the digits asked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from flint import arb, ctx
+from sympy import Expr, S
+
+from bayessym.algebra.balls import log2, precision
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, If, Less
+from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.rewrite import TooLarge, put
+from bayessym.algebra.signs import ends, settle
+from bayessym.algebra.solve import roots
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Label, Unknown, contains, parts, symbols
+from bayessym.algebra.tape import Tape, evaluate
+from bayessym.algebra.text import as_text
+from bayessym.algebra.tidy import tidy
+from bayessym.distributions.continuous import Symmetric
+from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.exact.naming import name_of
+from bayessym.exact.pieces import Declined, pieces
+from bayessym.model.joint import has_atoms
+from bayessym.model.variables import combinations, domain, is_discrete
+from bayessym.numeric import roots as search
+from bayessym.numeric.charts import Chart, End
+from bayessym.numeric.evaluate import Implicit, Numerics, Pending, outermost
+from bayessym.numeric.survey import edge_ball, inward, shortest, survey
+from bayessym.posterior.inference import Inference, is_numeric
+from bayessym.posterior.tables import masses, total
+
+
+def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
+    """Return the sign of a - b, and 0 if they cannot be told apart."""
+    gap = a - b
+    if gap.is_Rational:
+        return (gap.p > 0) - (gap.p < 0)
+    if not is_numeric(gap):
+        for sign, event in ((1, Less(b, a)), (-1, Less(a, b)), (0, All(AtMost(a, b), AtMost(b, a)))):
+            if settle(event) is TRUE:
+                return sign
+        raise Refusal("the answer depends on the values of the symbols, and has no closed form; give them numbers")
+    for more in (8, 40, digits):
+        value = numerics.ball(gap, more)
+        if value > 0 or value < 0:
+            return 1 if value > 0 else -1
+    return 0
+
+
+def constant_end(expr: Expr) -> End | None:
+    return None if expr.is_infinite else End(lambda: evaluate(Tape([expr]), ctx.prec), False, expr)
+
+
+def quantile(inference: Inference, x: Expr, p: Expr) -> Expr:
+    if settle(All(AtMost(S.Zero, p), AtMost(p, S.One))) is FALSE:
+        raise InputError(f"a probability lies from 0 to 1, which {as_text(p)} does not; for a percentage write {as_text(p)}%")
+    x = inference.prepared(x)
+    if is_discrete(x):
+        return _discrete(inference, x, p)
+    q = _threshold(x)
+    below = inference.chance(AtMost(x, q), frozenset({q}))
+    if p in (0, 1):
+        return _support_end(inference, below, q, p)
+    if (exact := _inverted(inference, below, q, p)) is not None:
+        return tidy(exact)
+    if not is_numeric(Area(below, q) * p):
+        raise Refusal("this quantile has no closed form while symbols remain; give them numbers")
+    if has_atoms(x) and (atom := _atom(inference, x, below, q, p)) is not None:
+        return atom
+    with inference.working():
+        tails = [below, inference.chance(Less(q, x), frozenset({q}))]
+    inference.ledger.notes["cdf"] = (q, below)
+    return Implicit(partial(_search, inference, x, q, tails, [p, 1 - p]))
+
+
+_thresholds: dict[Expr, Unknown] = {}
+
+
+def _threshold(x: Expr) -> Unknown:
+    return _thresholds.setdefault(x, Unknown.on("q", *((x.lower, x.upper) if isinstance(x, Unknown) else ends(x))))
+
+
+def _pieces(below: Expr, q: Unknown) -> list:
+    if any(q in symbols(area) for area in outermost(below, Area)):
+        raise Declined
+    return pieces(below, q)
+
+
+def _inverted(inference: Inference, below: Expr, q: Unknown, p: Expr) -> Expr | None:
+    """Return the least q at which the cdf reaches p, if the piece on which it does can be solved."""
+    numeric = is_numeric(p) and symbols(below) <= {q}
+    try:
+        found = [piece for piece in _pieces(below, q) if not numeric or piece.guard is TRUE]
+    except (Declined, TooLarge):
+        return None
+    if contains(below, Pending):
+        return None
+    candidates = []
+    for piece in found:
+        if q not in symbols(piece.value):
+            continue
+        if (crossings := roots(tidy(piece.value) - p, q)) is None:
+            candidates.append((None, TRUE))
+        for root in crossings or ():
+            fits = settle(All(piece.guard, root.guard, AtMost(piece.lower, root.at), AtMost(root.at, piece.upper)))
+            candidates += [] if fits is FALSE else [(root.at, fits)]
+    sure = [at for at, fits in candidates if at is not None and fits is TRUE]
+    if numeric:
+        return min(sure, key=lambda at: evaluate(Tape([at]), 200).mid()) if sure else None
+    return sure[0] if sure else candidates[0][0] if len(candidates) == 1 else None  # the quantile exists, so it is that one
+
+
+def _support_end(inference: Inference, below: Expr, q: Unknown, p: Expr) -> Expr:
+    try:
+        found = [piece for piece in _pieces(below, q) if q in symbols(piece.value) and piece.guard is TRUE]
+    except (Declined, TooLarge):
+        found = []
+    end = (found[0].lower if p == 0 else found[-1].upper) if found else S.Infinity
+    if end.is_infinite:
+        raise Refusal(f"the quantile at {p} is infinite, or an end of the support that cannot be named; ask for one between 0 and 1")
+    return end
+
+
+def _atom(inference: Inference, x: Expr, below: Expr, q: Unknown, p: Expr) -> Expr | None:
+    """A mixed distribution's cdf may jump over p."""
+    values = {arg for node in parts(x, If) for arg in node.args[1:]} | {S.Zero}
+    values |= {to_sympy(v) for y in symbols(x) if isinstance(y, Unknown) and y.count and y.count < 50 for v in domain(y)}
+    for value in sorted(v for v in values if v.is_Rational):
+        with inference.working():
+            under, through = inference.chance(Less(x, value)), inference.chance(AtMost(x, value))
+        if compare(inference.numerics, under, p) < 0 <= compare(inference.numerics, through, p):
+            return value
+    return None
+
+
+def _start(inference: Inference, x: Expr, chart: Chart) -> tuple[Chart, tuple[arb, arb]]:
+    """Begin the search at the mean and step by the sd, where those exist."""
+    try:
+        with inference.working():
+            mean, square = inference.average(x), inference.average(x**2)
+        for digits in (4, 16, 40):
+            with precision(256):
+                centre, second = inference.numerics.balls([mean, square], digits)
+                spread = (second - centre**2).sqrt()
+                if spread.rel_accuracy_bits() > 2 and spread.is_finite():
+                    if chart.is_line:
+                        return Chart(None, None, centre.mid(), (4 * spread).mid()), (arb(0), arb(0.25))
+                    if (u := chart.inverse(centre.mid())) is not None:
+                        return chart, (u.mid(), (spread / chart.points(u)[1]).min(arb(1)).mid())
+    except Refusal:
+        pass
+    return chart, (arb(0), arb(1))
+
+
+def _search(inference: Inference, x: Expr, q: Unknown, tails: list[Expr], levels: list[Expr], numerics: Numerics, digits: float) -> arb:
+    inference.check()
+    with precision(128):
+        chart, start = _start(inference, x, Chart(constant_end(q.lower), constant_end(q.upper)))
+    targets: list[Callable[[], arb]] = [partial(lambda level: numerics.ball(level, ctx.prec / 3.4), level) for level in levels]
+    if any(contains(level, Pending) for level in levels):
+        targets = [partial(numerics.ball, level, digits + 5) for level in levels]
+    return search.quantile(lambda side, at, more: numerics.ball(tails[side], more, {q: at}), targets, chart, start, digits)
+
+
+def _discrete(inference: Inference, x: Expr, p: Expr) -> Expr:
+    """The least value whose cdf reaches p."""
+    inference.check()
+    if combinations(x) <= 10**5 or isinstance(x, Unknown) and x.values:
+        table = masses(inference, [x], ["x"])
+        if any(isinstance(value, Label) for (value,) in table):
+            raise InputError("labels have no order, so they have no quantiles; ask for mode(…) or pmf(…)")
+        values = sorted(value for (value,) in table if table[value,] is not S.Zero)
+        low, high = -1, len(values) - 1
+
+        def reaches(j: int) -> bool:
+            return compare(inference.numerics, total(table[value,] for value in values[: j + 1]), p) >= 0
+    else:
+        if not x.is_integer:
+            raise Refusal("quantiles of an expression with infinitely many values need it to be a whole number")
+
+        def reaches(j: int) -> bool:
+            with inference.working():
+                value = inference.chance(AtMost(x, S(j)))
+            return compare(inference.numerics, value, p) >= 0 and value is not S.Zero
+
+        low, high, values = -1, 1, None
+        while reaches(low):
+            low, high = 4 * low, low
+        while not reaches(high):
+            low, high = high, 4 * abs(high)
+            if high > 10**30:
+                raise OutOfReach("this quantile is infinite, or beyond 1e30")
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if reaches(middle) else (middle, high)
+    return S(high) if values is None else values[high]
+
+
+def hdi(inference: Inference, x: Expr, mass: Expr) -> list[Expr]:
+    """Return the ends of the shortest single interval that holds a probability."""
+    x = inference.prepared(x)
+    if is_discrete(x):
+        return _discrete_hdi(inference, x, mass)
+    with inference.working():
+        (q,), density = inference.marginal([x], ["x"])
+    if isinstance(name_of(density, q), Symmetric):
+        return [quantile(inference, x, (1 - mass) / 2), quantile(inference, x, (1 + mass) / 2)]
+    if not is_numeric(Area(density, q) * mass):
+        raise Refusal("this interval has no closed form while symbols remain; give them numbers")
+    inference.check()
+    numerics, runs = inference.numerics, survey(inference.numerics, density, q)
+    found = [_refined(inference, x, q, density, mass, runs, *rough) for rough in shortest(runs, float(numerics.ball(mass, 17)))]
+    found = list(dict.fromkeys(found))
+    best = found[0]
+    for other in found[1:]:
+        order = compare(numerics, other[1] - other[0], best[1] - best[0], 40)
+        if order == 0 and compare(numerics, other[0], best[0], 40):
+            raise Refusal("there is a tie: more than one interval is shortest", "tie")
+        best = other if order < 0 else best
+    return list(best)
+
+
+def _refined(inference: Inference, x: Expr, q: Unknown, density: Expr, mass: Expr, runs: list, a: arb, b: arb, scale: arb) -> tuple[Expr, Expr]:
+    """Either one end rests on an edge where the density jumps, or the density is the same at both."""
+    numerics = inference.numerics
+
+    def height(at: arb) -> arb:
+        return numerics.ball(density, 25, {q: at})
+
+    for side, near in ((1, a), (-1, b)):
+        for edge in (run.lower if side > 0 else run.upper for run in runs):
+            if edge is None or not abs(edge_ball(edge, 30) - near) < scale:
+                continue
+            at = edge.expr if edge.expr is not None and not symbols(edge.expr) else Implicit(lambda _, digits, e=edge: edge_ball(e, digits))  # type: ignore[misc]
+            with inference.working():
+                level = inference.chance(AtMost(x, at)) + side * mass
+                if compare(numerics, level, S.Zero) <= 0 or compare(numerics, level, S.One) >= 0:
+                    continue
+                other = quantile(inference, x, level)
+            far, within = height(numerics.ball(other, 25).mid()), height(inward(edge, side, scale, 20))
+            if within.overlaps(far) or abs(within - far) < 1e-18 * far and log2(far) > -1e9:
+                raise Refusal("there is a tie: the density is flat, so more than one interval is shortest", "tie")
+            outer = any((run.upper if side > 0 else run.lower) is edge for run in runs)
+            if within > far and not (outer and height(inward(edge, -side, scale, 20)) > far):
+                return (at, other) if side > 0 else (other, at)
+    threshold = _threshold(x)
+    with inference.working():
+        tails = [inference.chance(event, frozenset({threshold})) for event in (AtMost(x, threshold), Less(threshold, x))]
+    with precision(512):
+        home = [next((run for run in runs if not run.xs[-1] < end), runs[-1]) for end in (a, b)]
+        charts = [Chart(runs[0].lower if all(r.lower is p.upper for p, r in zip(runs, runs[1:], strict=False)) else run.lower, run.upper and runs[-1].upper, end, scale) for run, end in zip(home, (a, b), strict=True)]
+        start = [(arb(0) if (u := chart.inverse(end)) is None else u).mid() for chart, end in zip(charts, (a, b), strict=True)]
+        scales = [(scale / chart.points(u)[1]).min(arb(1)).mid() for chart, u in zip(charts, start, strict=True)]
+
+    def system(us: list[arb], digits: float) -> list[arb]:
+        at = [chart.points(u)[0].mid() for chart, u in zip(charts, us, strict=True)]
+        left, right = (numerics.ball(density, digits + 1, {q: end}) for end in at)
+        outside = sum(numerics.ball(tail, digits + 1, {threshold: end}) for tail, end in zip(tails, at, strict=True))
+        return [(left / right).log(), (outside / numerics.ball(1 - mass, digits + 5)).log()]
+
+    solved: dict[float, list[arb]] = {}
+
+    def end(j: int, _: Numerics, digits: float) -> arb:
+        if digits not in solved:
+            solved[digits] = search.polish(system, start, scales, digits + 2, 1.5)
+        with precision(search.working_bits([a, b], [scale, scale], digits)):
+            return charts[j].points(solved[digits][j])[0]
+
+    return Implicit(partial(end, 0)), Implicit(partial(end, 1))
+
+
+def _discrete_hdi(inference: Inference, x: Expr, mass: Expr) -> list[Expr]:
+    """The shortest range that holds at least the mass. Among equally short ones, that which holds most."""
+    with inference.working():
+        first, last = (_discrete(inference, x, level) for level in ((1 - mass) / 10**6, 1 - (1 - mass) / 10**6))
+        if combinations(x) <= 10**5:
+            table = {value: p for (value,), p in masses(inference, [x], ["x"]).items() if p is not S.Zero}
+        elif last - first < 3000:
+            (q,), formula = inference.marginal([x], ["x"])
+            table = {S(n): tidy(put(formula, {q: S(n)})) for n in range(first, last + 1)}
+        else:
+            raise OutOfReach("the shortest range of a count needs a table of its values, and there are too many")
+    values, found, j = sorted(table), [], 0
+    sums = [S.Zero]
+    for value in values:
+        sums.append(total([sums[-1], table[value]]))
+    for i, value in enumerate(values):
+        while j < len(values) and (j < i or compare(inference.numerics, sums[j + 1] - sums[i], mass) < 0):
+            j += 1
+        if j < len(values):
+            found.append((values[j] - value, sums[j + 1] - sums[i], value, values[j]))
+    best, *others = [one for one in found if one[0] == min(width for width, *_ in found)]
+    ties = [best]
+    for other in others:
+        order = compare(inference.numerics, other[1], ties[0][1])
+        ties = [other] if order > 0 else [*ties, other] if order == 0 else ties
+    if len(ties) > 1:
+        raise Refusal(f"there is a tie between the ranges {', '.join(f'{a}..{b}' for *_, a, b in ties[:6])}", "tie")
+    return list(ties[0][2:])

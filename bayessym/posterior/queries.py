@@ -1,0 +1,335 @@
+"""The queries. Each returns symbols that stand for its results, so that arithmetic on them can be shown and checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sympy import Add, Expr, Mul, S, log
+
+from bayessym.algebra.events import All, AtMost, Equal, Event, Not
+from bayessym.algebra.rewrite import TooLarge, merged, powers, product, put, transform
+from bayessym.algebra.rows import Over, total
+from bayessym.algebra.signs import nonnegative, settle
+from bayessym.algebra.special import Area, power
+from bayessym.algebra.symbols import UNDEFINED, Column, Label, Quantity, Unknown, columns, contains, symbols, unknowns
+from bayessym.algebra.text import as_text
+from bayessym.algebra.tidy import tidy
+from bayessym.algebra.vectors import elements, vector_of
+from bayessym.distributions.base import Distribution
+from bayessym.errors import Divergent, InputError, Refusal
+from bayessym.exact.eliminate import NoDensity
+from bayessym.exact.naming import joint_name, name_of
+from bayessym.exact.pieces import Declined, pieces
+from bayessym.model.convert import Nested, event_of
+from bayessym.model.joint import has_atoms
+from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_discrete
+from bayessym.numeric.evaluate import Implicit
+from bayessym.posterior import modes, quantiles
+from bayessym.posterior.inference import Inference, Ledger, no_moment, without_conditions
+from bayessym.posterior.tables import masses
+
+
+@dataclass(eq=False)
+class Work:
+    """One query on single values, and all that went into its result."""
+
+    name: str
+    args: Sequence[Any]
+    inference: Inference
+    ledger: Ledger
+    result: Any = None
+
+
+class Asked(Quantity):
+    """Stands for the result of a query, or for one `part` of it."""
+
+    work: Work
+    value: Expr
+    part: Any = None
+
+
+@dataclass(eq=False)
+class Law:
+    """A whole distribution: its density in terms of `variables`, and its name if it has one."""
+
+    variables: Sequence[Unknown]
+    density: Expr
+    name: Distribution | None
+    work: Any = None
+
+
+def resolved(expr: Expr) -> Expr:
+    return put(expr, {x: x.value for x in symbols(expr) if isinstance(x, Asked)})
+
+
+def _number(x: Expr, query: str) -> Expr:
+    if contains(x, Label) and not x.is_real or isinstance(x, Unknown) and not x.is_real:
+        raise InputError(f"{query} needs numbers, and {as_text(x)} takes labels; ask for pmf(…) or mode(…)")
+    return x
+
+
+def _fixed(value: Expr, what: str) -> Expr:
+    if unknowns(value):
+        raise InputError(f"{what} must be a known number, not a random variable")
+    return value
+
+
+def _mean(inference: Inference, x: Expr) -> Expr:
+    return inference.expectation(_number(x, "a mean"), f"the mean of {as_text(x)}")
+
+
+def _cov(inference: Inference, x: Expr, y: Expr, what: str = "") -> Expr:
+    what = what or f"the covariance of {as_text(x)} and {as_text(y)}"
+    x, y = (inference.prepared(_number(one, "a moment")) for one in (x, y))
+    x, y = (one.as_independent(*unknowns(one), as_Add=True)[1] if unknowns(one) else S.Zero for one in (x, y))
+    both = inference.expectation(x * y, what)
+    return both - inference.expectation(x, what) * inference.expectation(y, what)
+
+
+def _var(inference: Inference, x: Expr, word: str = "variance") -> Expr:
+    return tidy(_cov(inference, x, x, f"the {word} of {as_text(x)}"))
+
+
+def _corr(inference: Inference, x: Expr, y: Expr) -> Expr:
+    spread = _var(inference, x) * _var(inference, y)
+    if spread is S.Zero:
+        raise Refusal("the correlation is undefined, since one of the two has no variance")
+    return tidy(_cov(inference, x, y)) / power(spread, S.Half)
+
+
+def _pdf(inference: Inference, x: Expr, at: Expr) -> Expr:
+    x, at = inference.prepared(x), inference.model.convert(_fixed(at, "the point of a density"))
+    if is_discrete(x):
+        return inference.chance(Equal(x, at))
+    try:
+        value = inference.density(x, at)
+    except Divergent:
+        value = S.ComplexInfinity
+    except NoDensity:  # the slope of the cdf, then
+        q = Unknown.on("q", -S.Infinity, S.Infinity)
+        below = inference.chance(AtMost(x, q), frozenset({q}))
+
+        def slope(numerics: Any, digits: float) -> Any:
+            point = numerics.ball(at, 3 * digits).mid()
+            return numerics.slope(below, q, (abs(point) + 1).mid() * 1e-6, digits, {q: point})
+
+        return Implicit(slope)
+    if contains(value, UNDEFINED):
+        inference.check()
+        raise Refusal(f"the density of {as_text(x)} is infinite at {as_text(at)}")
+    return value
+
+
+def _interval(inference: Inference, x: Expr, mass: Expr = S(19) / 20, shortest: bool = False) -> list[Expr]:
+    mass = inference.model.convert(_fixed(mass, "an interval's probability"))
+    if not symbols(mass) and not 0 < mass < 1:
+        raise InputError(f"an interval's probability lies between 0 and 1, such as 0.95 or 95%, and not {as_text(mass)}")
+    if shortest:
+        return quantiles.hdi(inference, _number(x, "an interval"), mass)
+    return [quantiles.quantile(inference, x, level) for level in ((1 - mass) / 2, (1 + mass) / 2)]
+
+
+def log_of(expr: Expr) -> Expr:
+    """Return the log of a positive product as a sum, so that the product itself is never formed."""
+    terms, doubtful = [], []
+    for base, exponent in merged(powers(expr)).items():
+        if base is S.Exp1 or isinstance(base, Event):
+            terms.append(exponent if base is S.Exp1 else S.Zero)
+        elif isinstance(base, Over) and base.body.is_positive and base.rows.entries is not None:
+            terms.append(exponent * total(log_of(base.body), base.rows))
+        elif isinstance(base, Area) or nonnegative(base):
+            terms.append(exponent * log(base))
+        else:
+            doubtful.append((base, exponent))
+    return Add(*terms, log(product(doubtful)))
+
+
+def _entropy(inference: Inference, x: Expr) -> Expr:
+    what = f"the entropy of {as_text(x)}"
+    inference.ledger.notes["moment"] = what
+    if combinations(inference.prepared(x)) <= 10**5:
+        return -Add(*(p * log(p) for p in masses(inference, [x], ["x"]).values() if p is not S.Zero))
+    if has_atoms(inference.prepared(x)) and not is_discrete(inference.prepared(x)):
+        raise Refusal(f"{what} is undefined: its distribution is partly discrete and partly continuous")
+    (q,), density = inference.marginal([x], ["x"])
+    try:
+        parts = [(p.guard * AtMost(p.lower, q) * AtMost(q, p.upper), p.value) for p in pieces(density, q)]
+    except (Declined, TooLarge):
+        parts = [(S.One, density)]
+    integrands = [settle(inside) * value * term for inside, value in parts for term in Add.make_args(log_of(value))]
+    try:
+        value = -Add(*(inference.eliminator.resolve(Area(integrand, q)) for integrand in integrands))
+    except Divergent:
+        raise no_moment(what) from None
+    inference.note_conditions(value)
+    return without_conditions(value)
+
+
+def _evidence(inference: Inference) -> Expr:
+    improper = [x.name for x in inference.model.informed if not x.dist.proper]
+    if improper:
+        raise Refusal(f"there is no evidence under the improper prior of {improper[0]}, which is only known up to a constant", "improper")
+    try:
+        value = inference.evidence.value
+    except Refusal as refusal:
+        if refusal.cause != "impossible":
+            raise
+        raise Refusal(f"the evidence is zero: {refusal.message}", "impossible") from None
+    inference.note_conditions(value)
+    return settle(without_conditions(value))
+
+
+def joint_density(inference: Inference, point: dict[Any, Any]) -> tuple[Expr, dict[Unknown, Expr]]:
+    """Return the joint density with every constant, and a value for each of its unknowns."""
+    values: dict[Any, Expr] = {}
+    checks = []
+    for x, value in point.items():
+        if not isinstance(x, Variable | Vector):
+            raise InputError("log_joint takes the values of variables that are defined with ~, such as log_joint(mu=8)")
+        pairs = [(x, value)]
+        if isinstance(x, Vector):
+            if not isinstance(value, Expr) or not columns(value) or len(elements(value)) != x.length:
+                raise InputError(f"{x.name} needs a list of {x.length} values")
+            pairs = list(zip(elements(x), elements(value), strict=True))
+        elif not isinstance(value, Expr) or columns(value):
+            raise InputError(f"{x.name} needs a single value")
+        values |= {one: inference.model.convert(_fixed(at, "a value in log_joint")) for one, at in pairs if isinstance(one, Variable)}
+        checks += [Equal(one, at) for one, at in pairs if not isinstance(one, Variable)]
+    factors = inference.model.factors(*values)
+    hidden = [x for factor in factors for x in factor.unknowns if getattr(x, "hidden", False)]
+    if missing := sorted({x.name for factor in factors for x in factor.unknowns if x not in values and x not in hidden}):
+        raise InputError(f"log_joint needs a value for every unknown; add {', '.join(f'{name}=…' for name in missing[:6])}")
+    if any(isinstance(x.part_of, Matrix) for x in hidden):
+        raise InputError("log_joint does not take a covariance matrix as an unknown")
+    inference.validate([*inference.model.ancestors(values), *(batch.target for batch in inference.model.likelihoods)])
+    bounds = [All(AtMost(x.lower, at), AtMost(at, x.upper), x.dist.allows(at)) for x, at in values.items() if x.is_real]
+    if settle(put(All(*checks, *bounds), values)) is S.Zero:
+        raise Refusal("this point is outside the support, so the log of its density is minus infinity", "impossible")
+    joint = Mul(*(factor.expr for factor in factors))
+    return inference.eliminator.resolve(Area(joint, *dict.fromkeys(hidden))), values
+
+
+def _log_joint(inference: Inference, point: dict[Any, Any]) -> Expr:
+    joint, values = joint_density(inference, point)
+    value = settle(inference.eliminator.resolve(put(joint, values)))
+    if value is S.Zero:
+        raise Refusal("this point is outside the support, so the log of its density is minus infinity", "impossible")
+    return log_of(value)
+
+
+def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
+    whole = args[0] if len(args) == 1 and isinstance(args[0], Vector | Matrix) else None
+    xs = whole.variables if isinstance(whole, Matrix) else [x for arg in args for x in _flat(arg)]
+    if isinstance(whole, Vector) and not whole.dist.discrete:
+        xs = [x for x in xs if isinstance(x, Variable)]  # the last share of a Dirichlet is fixed by the others
+    prepared = [inference.prepared(x) for x in xs]
+    if only_discrete and (wrong := [x for x, p in zip(xs, prepared, strict=True) if not is_discrete(p)]):
+        raise InputError(f"{as_text(wrong[0])} is continuous, so it has no table; ask for posterior(…) or pdf(…, at)")
+    names = [x.name if x.is_Symbol else f"x{j + 1}" if len(xs) > 1 else "x" for j, x in enumerate(xs)]
+    if any(has_atoms(x) and not is_discrete(x) for x in prepared):
+        raise Refusal("this distribution is partly discrete and partly continuous, so it has no density; ask for cdf(…, at)")
+    finite = all(combinations(x) < float("inf") and symbols(x) == unknowns(x) for x in prepared)
+    if not only_discrete and len(xs) == 1 and not (finite and getattr(prepared[0], "values", True)):
+        with inference.working():
+            (q,), density = inference.marginal(xs, names)
+            inference.ledger.notes["name"] = name = name_of(density, q)
+        finite = finite and name is None
+    if finite:
+        table: dict[Any, Any] = {}
+        for values, p in masses(inference, xs, names).items():
+            row = table
+            for value in values[:-1]:
+                row = row.setdefault(value, {})
+            row[values[-1]] = p
+        return table
+    kept, density = inference.marginal(xs, names)
+    name = name_of(density, kept[0]) if len(kept) == 1 and not whole else joint_name(density, kept, whole and whole.dist)
+    if name is not None and hasattr(name, "support"):
+        density = name.density(kept[0])
+    return Law(kept, tidy(density), name)
+
+
+def _flat(arg: Any) -> list[Expr]:
+    if isinstance(arg, list):
+        return [x for row in arg for x in _flat(row)]
+    return elements(arg) if columns(arg) else [arg]
+
+
+# name: (the function, its arguments, how many of those may be left out)
+QUERIES: dict[str, tuple[Callable[..., Any], str, int]] = {
+    "P": (Inference.chance, "event", 0),
+    "mean": (_mean, "x", 0),
+    "E": (_mean, "x", 0),
+    "var": (_var, "x", 0),
+    "sd": (lambda inference, x: power(_var(inference, x, "standard deviation"), S.Half), "x", 0),
+    "cov": (_cov, "x, y", 0),
+    "corr": (_corr, "x, y", 0),
+    "entropy": (_entropy, "x", 0),
+    "pdf": (_pdf, "x, at", 0),
+    "cdf": (lambda inference, x, at: inference.chance(AtMost(_number(x, "a cdf"), _fixed(at, "the point of a cdf"))), "x, at", 0),
+    "quantile": (lambda inference, x, p: quantiles.quantile(inference, x, inference.model.convert(_fixed(p, "p"))), "x, p", 0),
+    "median": (lambda inference, x: quantiles.quantile(inference, x, S.Half), "x", 0),
+    "interval": (_interval, "x, probability", 1),
+    "hdi": (lambda inference, *args: _interval(inference, *args, shortest=True), "x, probability", 1),
+    "mode": (modes.mode, "x", 0),
+    "map": (lambda inference, x: modes.joint_mode(inference, x, False), "x", 0),
+    "mle": (lambda inference, x: modes.joint_mode(inference, x, True), "x", 0),
+    "evidence": (_evidence, "", 0),
+    "log_joint": (_log_joint, "point", 0),
+    "pmf": (lambda inference, *args: _law(inference, args, True), "x, …", 0),
+    "posterior": (lambda inference, *args: _law(inference, args, False), "x, …", 0),
+}
+
+
+def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
+    """Run a query. A vector among its arguments gives a list of results."""
+    function, signature, optional = QUERIES[name]
+    wanted = len(signature.split(", ")) if signature else 0
+    if not (len(args) >= 1 if "…" in signature else wanted - optional <= len(args) <= wanted):
+        raise InputError(f"write {name}({signature})" + (", and join events with `and`" if name == "P" else ""))
+    if name != "log_joint":
+        if not all(isinstance(arg, Expr) or isinstance(arg, list) and all(isinstance(row, Expr) for row in arg) for arg in args):
+            raise InputError(f"{name} takes variables and expressions of them, not a table or a distribution")
+        args = [resolved(arg) if isinstance(arg, Expr) else arg for arg in args]
+    if name == "P":
+        args = [All(*(event_of(event) for event in _flat(args[0])))]
+    elif "…" not in signature and name != "log_joint":
+        for j, arg in enumerate(args):
+            if isinstance(arg, list) or columns(arg):
+                items = arg if isinstance(arg, list) else elements(arg)
+                results = [ask(inference, name, [*args[:j], item, *args[j + 1 :]]) for item in items]
+                return Nested(results) if any(columns(result) for result in results) else vector_of(results)
+    with inference.working() as ledger:
+        work = Work("mean" if name == "E" else name, args, inference, ledger)
+        work.result = function(inference, *args)
+    return _stand_ins(work, work.result, ())
+
+
+def _stand_ins(work: Work, result: Any, part: tuple[Any, ...]) -> Any:
+    if isinstance(result, Law):
+        result.work = work
+        return result
+    if isinstance(result, dict):
+        return {key: _stand_ins(work, value, (*part, key)) for key, value in result.items()}
+    if isinstance(result, list):
+        return Column.of([_stand_ins(work, value, (j,)) for j, value in enumerate(result)])
+    asked = Asked(work.name) if isinstance(result, Label) else Asked(work.name, real=True)
+    asked.work, asked.value, asked.part = work, result, part
+    return asked
+
+
+def complemented(expr: Expr) -> Expr:
+    """Turn 1 - P(A) into P(not A), which loses no digits."""
+
+    def change(node: Expr) -> Expr | None:
+        constant, rest = node.as_coeff_Add() if node.is_Add else (S.Zero, node)
+        for term in Add.make_args(rest) if constant != 0 else ():
+            weight, asked = term.as_coeff_Mul()
+            if isinstance(asked, Asked) and asked.work.name in ("P", "cdf") and weight == -constant:
+                event = asked.work.args[0] if asked.work.name == "P" else AtMost(*asked.work.args)
+                return rest - term + constant * ask(asked.work.inference, "P", [Not(event)])
+        return None
+
+    return transform(expr, change)

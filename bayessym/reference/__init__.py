@@ -1,0 +1,1 @@
+"""Reference values for other implementations: reference files, checks of draws, and log densities."""

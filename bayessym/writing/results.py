@@ -1,0 +1,2 @@
+def answer_latex(outcome, digits, named=False):
+    return ""
