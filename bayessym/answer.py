@@ -110,7 +110,13 @@ class Answer:
         return self.outcome.works[0].ledger.notes.get("name") if len(self.outcome.works) == 1 else None
 
     def decimal(self, leaf: Any) -> str | None:
-        return None if getattr(leaf, "ball", None) is None else "0" if leaf.is_zero else balls.decimal(leaf.ball, self.digits)
+        return (
+            None
+            if getattr(leaf, "ball", None) is None
+            else "0"
+            if leaf.is_zero
+            else balls.decimal(leaf.ball, self.digits)
+        )
 
     def as_json(self) -> dict[str, Any]:
         from bayessym.writing.results import answer_latex
@@ -118,7 +124,11 @@ class Answer:
         entry: dict[str, Any] = {"label": self.label, "query": self.query}
         if self.refusal:
             return entry | {"refused": self.refusal.message, "cause": self.refusal.cause}
-        entry |= {"method": self.method, "exact": self._each(printed_form, key_text), "latex": answer_latex(self.outcome, self.digits)}
+        entry |= {
+            "method": self.method,
+            "exact": self._each(printed_form, key_text),
+            "latex": answer_latex(self.outcome, self.digits),
+        }
         entry["value"] = self._each(self.decimal, key_text)
         entry["error"] = self._each(lambda leaf: self.decimal(leaf) and balls.error_text(_radius(leaf)), key_text)
         entry["error_kind"] = self.error_kind
@@ -153,7 +163,9 @@ class Answer:
             raise TypeError(f"{self.query} is not a list or a table")
         part = result[key] if isinstance(result, list) else {_python_key(k): item for k, item in result.items()}[key]
         outcome = Outcome(part, None, self.outcome.works, self.outcome.conditions)
-        return Answer(Question(None, f"{self.query}[{key!r}]", lambda _: _formulas(part)), outcome, self.digits, self._again)
+        return Answer(
+            Question(None, f"{self.query}[{key!r}]", lambda _: _formulas(part)), outcome, self.digits, self._again
+        )
 
     def __iter__(self) -> Iterator[Answer]:
         if not isinstance(self.outcome.result, list):
@@ -165,9 +177,17 @@ class Answer:
         from bayessym.language.functions import broadcast, raised
         from bayessym.model.convert import value_of
 
-        if any(isinstance(leaf, Law) for one in (self, other) if isinstance(one, Answer) for leaf in leaves(one.outcome.result)):
+        if any(
+            isinstance(leaf, Law)
+            for one in (self, other)
+            if isinstance(one, Answer)
+            for leaf in leaves(one.outcome.result)
+        ):
             return NotImplemented
-        sides = [(f"({one.query})", _formulas(one.outcome.result)) if isinstance(one, Answer) else (str(one), value_of(one)) for one in (self, other)]
+        sides = [
+            (f"({one.query})", _formulas(one.outcome.result)) if isinstance(one, Answer) else (str(one), value_of(one))
+            for one in (self, other)
+        ]
         (a, left), (b, right) = sides[::-1] if flipped else sides
         operation = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": raised}[sign]
         return self._again(Question(None, f"{a} {sign} {b}", lambda _: broadcast(operation, left, right)))

@@ -63,7 +63,9 @@ class Posterior:
         title: str | None = None,
         notes: Sequence[str] = (),
     ) -> None:
-        problem = Problem(title, list(notes), assumptions=conditions_of(assume), observations=_observations(data, given))
+        problem = Problem(
+            title, list(notes), assumptions=conditions_of(assume), observations=_observations(data, given)
+        )
         self._start(problem, None, digits, Numerics(engine, executor))
         self._declare(variables)
 
@@ -98,7 +100,9 @@ class Posterior:
         """Return the posterior after further observations."""
         data = {self[x] if isinstance(x, str) else x: draws for x, draws in (data or {}).items()}
         observations = [*self.problem.observations, *_observations(data, given)]
-        other = self._changed(replace(self.problem, observations=observations, declarations=list(self.problem.declarations)))
+        other = self._changed(
+            replace(self.problem, observations=observations, declarations=list(self.problem.declarations))
+        )
         other._declare()
         return other
 
@@ -161,7 +165,11 @@ class Posterior:
     def _query(self, name: str, args: Sequence[Any], given: Any) -> Answer:
         values = [event_of(args[0])] if name == "P" else [self._value(arg) for arg in args]
         events = conditions_of(given)
-        shown = [", ".join(f"{x.name}={as_text(v)}" for x, v in values[0].items())] if name == "log_joint" else map(as_text, values)
+        shown = (
+            [", ".join(f"{x.name}={as_text(v)}" for x, v in values[0].items())]
+            if name == "log_joint"
+            else map(as_text, values)
+        )
         text = f"{name}({', '.join(shown)}{' | ' * bool(events)}{', '.join(map(as_text, events))})"
 
         def build(inference: Inference) -> Any:
@@ -256,7 +264,9 @@ class Posterior:
         solved = iter(self.solve([q for q in questions if isinstance(q, str)]))
         answers = [next(solved) if isinstance(q, str) else q for q in questions]
         answers = answers or (self._asked if self._asked and not self.problem.questions else self.answers())
-        roots = [arg for answer in answers for work in answer.outcome.works for arg in work.args if isinstance(arg, Expr)]
+        roots = [
+            arg for answer in answers for work in answer.outcome.works for arg in work.args if isinstance(arg, Expr)
+        ]
         more = [] if self.source else _declarations(roots, self.problem.declarations)
         problem = replace(self.problem, declarations=[*self.problem.declarations, *more])
         solutions_ = [(answer.question, answer.outcome) for answer in answers]
@@ -310,9 +320,9 @@ def loads(
     return post
 
 
-def load(path: str | PathLike[str], *, digits: int = 30, engine: str = "arb", executor: Executor | None = None) -> Posterior:
+def load(
+    path: str | PathLike[str], *, digits: int = 30, engine: str = "arb", executor: Executor | None = None
+) -> Posterior:
     """Read a `.bayes` file."""
     text = decode(read_bytes(Path(path)), str(path))
     return loads(text, digits=digits, engine=engine, executor=executor, name=str(path), folder=Path(path).parent)
-
-

@@ -45,7 +45,9 @@ def parser() -> argparse.ArgumentParser:
     solve.add_argument("-o", "--output", type=Path, metavar="OUT.json", help="write the reference file here")
     derive = commands.add_parser("derive", help="write the worked derivation")
     derive.add_argument("files", nargs="+", metavar="file", help="one .bayes file, or several for one handout")
-    derive.add_argument("-o", "--output", type=Path, metavar="OUT", help="a .tex, .md, .html or .pdf file (default: print LaTeX)")
+    derive.add_argument(
+        "-o", "--output", type=Path, metavar="OUT", help="a .tex, .md, .html or .pdf file (default: print LaTeX)"
+    )
     derive.add_argument("--lang", choices=("en", "ja"), default="en", help="the language of the prose")
     derive.add_argument("--fragment", action="store_true", help="LaTeX for \\input, with no preamble")
     derive.add_argument("--exercise", action="store_true", help="the problem and its questions, without the solution")
@@ -53,10 +55,16 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("file", help="a .bayes file")
     check.add_argument("draws", nargs="+", type=Path, help="one CSV file for each chain, or one with a chain column")
     for command in (solve, derive):
-        command.add_argument("--digits", type=_between(1, limits.DIGITS), default=30, help="significant digits (default: 30)")
+        command.add_argument(
+            "--digits", type=_between(1, limits.DIGITS), default=30, help="significant digits (default: 30)"
+        )
     for command in (solve, derive, check):
-        command.add_argument("--engine", choices=("arb", "mpmath"), default="arb", help="mpmath is the slow, independent one")
-        command.add_argument("--jobs", type=_between(1, 256), default=1, help="processes for long integrals (default: 1)")
+        command.add_argument(
+            "--engine", choices=("arb", "mpmath"), default="arb", help="mpmath is the slow, independent one"
+        )
+        command.add_argument(
+            "--jobs", type=_between(1, 256), default=1, help="processes for long integrals (default: 1)"
+        )
     return top
 
 
@@ -105,7 +113,9 @@ def _solve(options: argparse.Namespace) -> int:
     from bayessym.writing.terminal import report
 
     if options.output and options.output.suffix.lower() != ".json":
-        raise InputError(f"solve writes a reference file, so {options.output} must end in .json; for a document use derive")
+        raise InputError(
+            f"solve writes a reference file, so {options.output} must end in .json; for a document use derive"
+        )
     with _loaded(options.file, options) as post:
         answers = post.answers()
         text = reference_json(post) if options.json or options.output else report(post.problem, answers) + "\n"

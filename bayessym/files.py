@@ -41,7 +41,9 @@ def read_bytes(path: Path, most: int = limits.FILE_BYTES) -> bytes:
 def decode(content: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    best = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp932", "cp1252"], threshold=1.0, preemptive_behaviour=False).best()
+    best = from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp932", "cp1252"], threshold=1.0, preemptive_behaviour=False
+    ).best()
     if best is None:
         raise InputError(f"{name} is not a text file; save it as UTF-8")
     return str(best).removeprefix("\ufeff")
@@ -91,7 +93,9 @@ class Sheet:
         if gaps := {cell for cell in set(cells) if len(cell) < 5 and cell.casefold() in MISSING}:
             i = next(i for i, cell in enumerate(cells) if cell in gaps)
             what = f"holds {cells[i]}" if cells[i] else "is empty"
-            raise self.fault(i, j, f'the cell in column "{self.header[j].strip()}" {what}; fill it in, or delete the row')
+            raise self.fault(
+                i, j, f'the cell in column "{self.header[j].strip()}" {what}; fill it in, or delete the row'
+            )
         return cells
 
     def fault(self, i: int, j: int, message: str) -> InputError:
@@ -100,7 +104,9 @@ class Sheet:
     @cached_property
     def _marks(self) -> set[str]:
         """The decimal marks that some cell of the sheet shows beyond doubt."""
-        return set().union(*(_marks([row[j].strip() for row in self.rows[:5000] if j < len(row)]) for j in range(len(self.header))))
+        return set().union(
+            *(_marks([row[j].strip() for row in self.rows[:5000] if j < len(row)]) for j in range(len(self.header)))
+        )
 
     def numerals(self, j: int) -> list[str]:
         """Return a column with decimal points for decimal commas, and without marks between thousands."""
@@ -108,25 +114,50 @@ class Sheet:
         joined = "\n".join(cells)
         if not joined.isascii() or " " in joined or "'" in joined:
             plain = [SPACED.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-") for cell in cells]
-            cells = [new if re.fullmatch(r"[-+<>=≤≥ \d.,eE%]+", new) else old for old, new in zip(cells, plain, strict=True)]
-        if "," not in joined and "，" not in joined and not (all(map(POINT_GROUPED.fullmatch, (c for c in cells if "." in c))) and "." in joined and self._marks == {","}):
+            cells = [
+                new if re.fullmatch(r"[-+<>=≤≥ \d.,eE%]+", new) else old for old, new in zip(cells, plain, strict=True)
+            ]
+        if (
+            "," not in joined
+            and "，" not in joined
+            and not (
+                all(map(POINT_GROUPED.fullmatch, (c for c in cells if "." in c)))
+                and "." in joined
+                and self._marks == {","}
+            )
+        ):
             return cells
         marks = _marks(cells) or self._marks
         for i, cell in enumerate(cells):
             if len(marks) != 1 and (COMMA_DECIMAL.fullmatch(cell) or GROUPED.fullmatch(cell)):
                 readings = f"{cell.replace(',', '')} or {cell.replace(',', '.')}"
-                raise self.fault(i, j, f"{cell} is ambiguous: the comma may mark thousands or decimals. Write {readings}")
+                raise self.fault(
+                    i, j, f"{cell} is ambiguous: the comma may mark thousands or decimals. Write {readings}"
+                )
         if marks == {"."}:
             return [cell.replace(",", "") if GROUPED.fullmatch(cell) else cell for cell in cells]
-        return [c.replace(".", "").replace(",", ".") if COMMA_DECIMAL.fullmatch(c) or POINT_GROUPED.fullmatch(c) else c for c in cells]
+        return [
+            c.replace(".", "").replace(",", ".") if COMMA_DECIMAL.fullmatch(c) or POINT_GROUPED.fullmatch(c) else c
+            for c in cells
+        ]
 
 
 def _marks(cells: Sequence[str]) -> set[str]:
     marks = set()
     for cell in set(cells):
-        if COMMA_DECIMAL.fullmatch(cell) and not GROUPED.fullmatch(cell) or POINT_GROUPED.fullmatch(cell) and cell.count(".") > 1:
+        if (
+            COMMA_DECIMAL.fullmatch(cell)
+            and not GROUPED.fullmatch(cell)
+            or POINT_GROUPED.fullmatch(cell)
+            and cell.count(".") > 1
+        ):
             marks.add(",")
-        elif POINT_DECIMAL.fullmatch(cell) and not POINT_GROUPED.fullmatch(cell) or GROUPED.fullmatch(cell) and not COMMA_DECIMAL.fullmatch(cell):
+        elif (
+            POINT_DECIMAL.fullmatch(cell)
+            and not POINT_GROUPED.fullmatch(cell)
+            or GROUPED.fullmatch(cell)
+            and not COMMA_DECIMAL.fullmatch(cell)
+        ):
             marks.add(".")
     return marks
 
@@ -142,9 +173,16 @@ def _workbook(content: bytes, name: str) -> list[Grid]:
             raise InputError(f"{name} unpacks to more than the limit of {4 * limits.FILE_BYTES // 10**6} MB")
         book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
         # A spreadsheet shows 15 digits, and what lies beyond them is the noise of its own arithmetic.
-        texts = {float: lambda v: f"{v:.14e}" if float(f"{v:.15g}") != int(v) else str(int(v)), bool: lambda v: str(int(v)), type(None): lambda v: ""}
+        texts = {
+            float: lambda v: f"{v:.14e}" if float(f"{v:.15g}") != int(v) else str(int(v)),
+            bool: lambda v: str(int(v)),
+            type(None): lambda v: "",
+        }
         return [
-            [(line, [texts.get(type(v), str)(v) for v in row]) for line, row in enumerate(sheet.iter_rows(values_only=True), 1)]
+            [
+                (line, [texts.get(type(v), str)(v) for v in row])
+                for line, row in enumerate(sheet.iter_rows(values_only=True), 1)
+            ]
             for sheet in book.worksheets
         ]
     except InputError:
@@ -176,19 +214,26 @@ def _headed(grid: Grid, is_header: Callable[[list[str]], bool]) -> tuple[tuple[b
         return (False, 0.0, 0), -1
     usual = Counter(_width(row) for _, row in rows[::-1]).most_common(1)[0][0]
     named = [(i, row) for i, row in rows[:100] if is_header(row)]
-    at, header = next(((i, row) for i, row in named if _width(row) >= usual), None) or (named or [next(r for r in rows if _width(r[1]) >= usual)])[0]
+    at, header = (
+        next(((i, row) for i, row in named if _width(row) >= usual), None)
+        or (named or [next(r for r in rows if _width(r[1]) >= usual)])[0]
+    )
     below = [row for i, row in rows if i > at]
     return (bool(named), sum(_width(row) <= _width(header) for row in below) / max(len(below), 1), _width(header)), at
 
 
-def read_sheet(path: Path, content: bytes, is_header: Callable[[list[str]], bool] = lambda row: False, comments: bool = False) -> Sheet:
+def read_sheet(
+    path: Path, content: bytes, is_header: Callable[[list[str]], bool] = lambda row: False, comments: bool = False
+) -> Sheet:
     """Read a CSV, TSV or xlsx file. A title above the header and empty rows are passed over, and so are `comments`."""
     name = str(path)
     if content.startswith(b"PK\x03\x04"):
         grids = _workbook(content, name)
         scores = [_headed(grid, is_header) for grid in grids]
         if sum(score[0] for score, _ in scores) > 1:
-            raise InputError(f"more than one sheet of {name} has this column; save the one you mean as a file of its own")
+            raise InputError(
+                f"more than one sheet of {name} has this column; save the one you mean as a file of its own"
+            )
         grid, (_, at) = max(zip(grids, scores, strict=True), key=lambda pair: (pair[1][0][0], pair[1][1] >= 0))
     else:
         text = decode(content, name)
@@ -203,5 +248,9 @@ def read_sheet(path: Path, content: bytes, is_header: Callable[[list[str]], bool
     width = _width(sheet.header)
     for i, row in enumerate(sheet.rows):
         if len(row) > width and _width(row) > width:
-            raise sheet.fault(i, width, f"this row has {_width(row)} cells, but the header has {width}; if a comma is a decimal mark, separate the cells with semicolons")
+            raise sheet.fault(
+                i,
+                width,
+                f"this row has {_width(row)} cells, but the header has {width}; if a comma is a decimal mark, separate the cells with semicolons",
+            )
     return sheet

@@ -38,7 +38,9 @@ class Family:
 
     def __call__(self, name: str, *args: Any, size: int | None = None, **named: Any) -> Any:
         if not isinstance(name, str):
-            raise InputError(f'the variable\'s name comes first, as in {self.__name__}("x", …); without one, use {self.__name__}.dist(…)')
+            raise InputError(
+                f'the variable\'s name comes first, as in {self.__name__}("x", …); without one, use {self.__name__}.dist(…)'
+            )
         return variables.declare(name, self.dist(*args, **named), size)
 
     def __repr__(self) -> str:
@@ -80,7 +82,13 @@ def at(container: Any, *indices: Any) -> Any:
 def Eq(a: Any, b: Any) -> Any:
     """The event a = b, where either side may be a label or a list. It combines with others by &, | and ~."""
     event = relation("=", value_of(a), value_of(b))
-    return sympy.Eq(*event.args, evaluate=False) if isinstance(event, Equal) else sympy.true if event is TRUE else sympy.false
+    return (
+        sympy.Eq(*event.args, evaluate=False)
+        if isinstance(event, Equal)
+        else sympy.true
+        if event is TRUE
+        else sympy.false
+    )
 
 
 def Ne(a: Any, b: Any) -> Any:
@@ -91,7 +99,9 @@ def Ne(a: Any, b: Any) -> Any:
 def among(x: Any, values: Any) -> Any:
     """The event that a discrete x takes one of some values."""
     if not variables.is_discrete(value_of(x)):
-        raise InputError("a continuous variable takes a list of values with probability zero; write (a <= x) & (x <= b)")
+        raise InputError(
+            "a continuous variable takes a list of values with probability zero; write (a <= x) & (x <= b)"
+        )
     return sympy.Or(*(Eq(x, value) for value in values))
 
 
@@ -128,4 +138,6 @@ def conditions_of(given: Any) -> list[Expr]:
 
 
 def all_of(events: list[Expr]) -> Expr:
-    return All(*(All(*elements(event)) if columns(event) and not isinstance(event, Equal) else event for event in events))
+    return All(
+        *(All(*elements(event)) if columns(event) and not isinstance(event, Equal) else event for event in events)
+    )

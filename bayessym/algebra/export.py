@@ -136,7 +136,11 @@ class _Printer(StrPrinter):
         return "acos(-1)" if "pi" in self.taken else "pi"
 
     def _print_gamma(self, expr: Expr) -> str:
-        return f"factorial({self._print(expr.args[0] - 1)})" if "gamma" in self.taken else f"gamma({self._print(expr.args[0])})"
+        return (
+            f"factorial({self._print(expr.args[0] - 1)})"
+            if "gamma" in self.taken
+            else f"gamma({self._print(expr.args[0])})"
+        )
 
     def _print_Integer(self, expr: Any) -> str:
         return str(fmpz(expr.p))

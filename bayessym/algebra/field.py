@@ -118,7 +118,9 @@ class Field:
         if expr not in self._known:
             if expr.is_Rational:
                 return Ratio(self.ring.constant(to_flint(expr)), self.ring.constant(1), self.most)
-            result, *rest = (self.fraction(piece) ** n if n != 1 else self.fraction(piece) for piece, n in self._plans[expr])
+            result, *rest = (
+                self.fraction(piece) ** n if n != 1 else self.fraction(piece) for piece, n in self._plans[expr]
+            )
             for part in rest:
                 result = result + part if expr.is_Add else result * part
             self._known[expr] = result

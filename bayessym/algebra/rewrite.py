@@ -141,7 +141,7 @@ def collect(expr: Expr, wanted: Set[Symbol], most: int = 400) -> dict[Expr, Expr
     for base, exponent in powers(expr):
         if wanted.isdisjoint(symbols(base)) and wanted.isdisjoint(symbols(exponent)):
             coefficient.append((base, exponent))
-        elif base is not expr and (base.is_Add or isinstance(base, log)) and exponent.is_Integer and 0 < exponent.p:
+        elif base is not expr and (base.is_Add or isinstance(base, log)) and exponent.is_Integer and exponent.p > 0:
             terms = collect(base, wanted, most)
             if exponent.p > most:
                 raise TooLarge

@@ -251,7 +251,9 @@ def over(body: Expr, rows: Rows) -> Expr:
     if cases := _cases(body, rows):
         return multiply(*(over(*case) for case in cases))
     factors = merged(powers(body))
-    for base in [base for base in factors if isinstance(base, Logistic) and not base.args[0].could_extract_minus_sign()]:
+    for base in [
+        base for base in factors if isinstance(base, Logistic) and not base.args[0].could_extract_minus_sign()
+    ]:
         if (mirror := Logistic(-base.args[0])) in factors:  # the log odds are linear, so they have statistics
             factors[mirror] += factors[base]
             factors[S.Exp1] = factors.get(S.Exp1, S.Zero) + factors.pop(base) * base.args[0]

@@ -264,7 +264,13 @@ def log_slope(expr: Expr, x: Symbol) -> Expr:
     terms = []
     for factor in Mul.make_args(expr):
         if x in symbols(factor) and not isinstance(factor, Event):
-            base, exponent = (factor, S.One) if isinstance(factor, Node) and not isinstance(factor, Power) else factor.args[:2] if factor.is_Pow or isinstance(factor, Power) else factor.as_base_exp()
+            base, exponent = (
+                (factor, S.One)
+                if isinstance(factor, Node) and not isinstance(factor, Power)
+                else factor.args[:2]
+                if factor.is_Pow or isinstance(factor, Power)
+                else factor.as_base_exp()
+            )
             terms.append(exponent.diff(x) * log(base) if x in symbols(exponent) else S.Zero)
             terms.append(exponent * base.diff(x) / base if x in symbols(base) else S.Zero)
     return Add(*terms)

@@ -34,7 +34,9 @@ class Unknown(Quantity):
     values: tuple[Expr, ...] | None = None
 
     @classmethod
-    def on(cls, name: str, lower: Expr, upper: Expr, discrete: bool = False, values: Sequence[Expr] | None = None) -> Any:
+    def on(
+        cls, name: str, lower: Expr, upper: Expr, discrete: bool = False, values: Sequence[Expr] | None = None
+    ) -> Any:
         labelled = values is not None and any(isinstance(value, Label) for value in values)
         facts = {} if labelled else {"real": True}
         if discrete and (values is None or all(value.is_Integer for value in values)):

@@ -49,7 +49,9 @@ class Tape:
         self.outputs = [builder.slot(output) for output in outputs]
         self.stages, self.length, self.costs = builder.stages, len(builder.stage), builder.costs
         self.height = max(builder.height, default=1)
-        self.is_rough = any(op[1] == "call" for stage in self.stages[len(inputs) :] for op in stage)  # slow, and inexact
+        self.is_rough = any(
+            op[1] == "call" for stage in self.stages[len(inputs) :] for op in stage
+        )  # slow, and inexact
 
     def run(self, stage: int, values: list[Any], operations: Mapping[str, Any] = balls.OPERATIONS) -> None:
         for target, name, args, fixed in self.stages[stage]:
@@ -78,7 +80,9 @@ class _Builder:
         self.hook = hook
         self.slots: dict[Any, int] = {(x, None): i for i, x in enumerate(inputs)}
         self.stage, self.height = list(range(1, len(inputs) + 1)), [1] * len(inputs)
-        self.stages: list[list[tuple[int, str, tuple[int, ...], tuple[Any, ...]]]] = [[] for _ in range(len(inputs) + 1)]
+        self.stages: list[list[tuple[int, str, tuple[int, ...], tuple[Any, ...]]]] = [
+            [] for _ in range(len(inputs) + 1)
+        ]
         self.costs = [0] * (len(inputs) + 1)
         self.rows: Rows | None = None
         self.labels: dict[Expr, int] = {}
@@ -135,7 +139,9 @@ class _Builder:
             return self.emit("bend" if isinstance(expr, events.Bend) else "if", *map(self.slot, expr.args))
         if isinstance(expr, special.Phi):
             z = expr.args[0]
-            return self.emit("phi", self.slot(z), self.emit("tail", self.slot(-z if z.could_extract_minus_sign() else z)))
+            return self.emit(
+                "phi", self.slot(z), self.emit("tail", self.slot(-z if z.could_extract_minus_sign() else z))
+            )
         if isinstance(expr, special.Logistic):
             return self.power(Add(1, exp(-expr.args[0], evaluate=False), evaluate=False), S.NegativeOne)
         if isinstance(expr, Fold) and expr.rows.entries is not None:

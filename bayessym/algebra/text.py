@@ -60,7 +60,9 @@ class _Printer(StrPrinter):
                 return f"{args[1]} {SIGNS[type(node)].replace('<', '>')} {args[0]}"
             return f"{args[0]} {SIGNS[type(node)]} {args[1]}"
         if isinstance(node, events.Connective):
-            inner = [f"({text})" if isinstance(arg, events.Some) else text for arg, text in zip(node.args, args, strict=True)]
+            inner = [
+                f"({text})" if isinstance(arg, events.Some) else text for arg, text in zip(node.args, args, strict=True)
+            ]
             return (" and " if isinstance(node, events.All) else " or ").join(inner)
         if isinstance(node, events.Not):
             return args[0].replace(" = ", " != ", 1) if isinstance(node.args[0], events.Equal) else f"not ({args[0]})"
@@ -75,7 +77,11 @@ class _Printer(StrPrinter):
         if isinstance(node, events.Pick):
             return f"{{{', '.join(elided([f'{k}: {v}' for k, v in zip(args[1::2], args[2::2], strict=True)]))}}}[{args[0]}]"
         name = type(node).__name__
-        return f"({args[0]})^({args[1]})" if name == "Power" else f"{NAMES.get(name, name)}({', '.join(args[: 1 if node.bound else None])})"
+        return (
+            f"({args[0]})^({args[1]})"
+            if name == "Power"
+            else f"{NAMES.get(name, name)}({', '.join(args[: 1 if node.bound else None])})"
+        )
 
 
 def as_text(value: Any, most: int = 60) -> str:

@@ -65,7 +65,9 @@ def matrix_product(left: Any, right: Any) -> Any:
     rows = [stored(row) for row in left] if isinstance(left, list) else [stored(left)]
     weights = elements(right)
     if wrong := [len(row) for row in rows if len(row) != len(weights)]:
-        raise InputError(f"@ needs rows as long as the vector, but a row has {wrong[0]} entries and it has {len(weights)}")
+        raise InputError(
+            f"@ needs rows as long as the vector, but a row has {wrong[0]} entries and it has {len(weights)}"
+        )
     if not isinstance(left, list):
         return Add(*map(Mul, map(to_sympy, rows[0]), weights))
     name = getattr(left, "name", "")

@@ -31,11 +31,15 @@ class Range:
     open_upper: bool = False
 
     def holds(self, x: Expr) -> Expr:
-        return All((Less if self.open_lower else AtMost)(self.lower, x), (Less if self.open_upper else AtMost)(x, self.upper))
+        return All(
+            (Less if self.open_lower else AtMost)(self.lower, x), (Less if self.open_upper else AtMost)(x, self.upper)
+        )
 
     def __str__(self) -> str:
         if self.lower is -oo or self.upper is oo:
-            sign, end, strict = ("<", self.upper, self.open_upper) if self.lower is -oo else (">", self.lower, self.open_lower)
+            sign, end, strict = (
+                ("<", self.upper, self.open_upper) if self.lower is -oo else (">", self.lower, self.open_lower)
+            )
             return f"{sign}{'' if strict else '='}{as_text(end)}"
         return f"{as_text(self.lower)}..{as_text(self.upper)}"
 
@@ -80,7 +84,9 @@ class Distribution:
 
     parameters: ClassVar[dict[str, str]]  # name: the letter that a general formula uses for it
     defaults: ClassVar[dict[str, Expr]] = {}
-    spellings: ClassVar[dict[str, tuple[str, str, Callable[[Expr], Expr]]]] = {}  # name: (letter, parameter, conversion)
+    spellings: ClassVar[
+        dict[str, tuple[str, str, Callable[[Expr], Expr]]]
+    ] = {}  # name: (letter, parameter, conversion)
     kinds: ClassVar[dict[str, str]] = {}  # what a parameter must be, where that is more than a real number
     named_only: ClassVar[bool] = False  # books and libraries disagree on the order
     proper: ClassVar[bool] = True
@@ -132,7 +138,11 @@ class Distribution:
             if not isinstance(value, dict if kind == "table" and isinstance(value, dict) else list) or not value:
                 raise InputError(f"{what} must be a list, such as [1/2, 1/2]")
         elif kind == "matrix":
-            rows = [elements(row) if isinstance(row, Expr) and columns(row) else row for row in value] if isinstance(value, list) else []
+            rows = (
+                [elements(row) if isinstance(row, Expr) and columns(row) else row for row in value]
+                if isinstance(value, list)
+                else []
+            )
             if not rows or any(not isinstance(row, list) or len(row) != len(rows) for row in rows):
                 raise InputError(f"{what} must be a square matrix, such as [[1, 0], [0, 1]]")
             return rows
@@ -173,7 +183,9 @@ class Distribution:
         return hash((type(self), *leaves(self)))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={as_text(value, 400)}' for name, value in self.given.items())})"
+        return (
+            f"{type(self).__name__}({', '.join(f'{name}={as_text(value, 400)}' for name, value in self.given.items())})"
+        )
 
     def requirements(self) -> Iterator[Requirement]:
         """Yield what must hold of the parameters."""

@@ -78,7 +78,9 @@ class Mixture(Weighted):
     def _set(self, given: dict[str, Any]) -> None:
         super()._set(given)
         if not all(isinstance(dist, Distribution) and hasattr(dist, "support") and dist.proper for dist in self.dists):
-            raise InputError("a mixture needs a list of proper distributions of one number, such as [Beta(1, 2), Beta(2, 1)]")
+            raise InputError(
+                "a mixture needs a list of proper distributions of one number, such as [Beta(1, 2), Beta(2, 1)]"
+            )
         if len(self.dists) != len(self.p):
             raise InputError(f"the mixture has {len(self.p)} weights but {len(self.dists)} distributions")
         self.discrete = all(dist.discrete for dist in self.dists)
@@ -152,7 +154,10 @@ class Improper(Distribution):
 
     def requirements(self) -> Iterator[Requirement]:
         name = type(self).__name__
-        yield (AtMost if self.discrete else Less)(self.lower, self.upper), f"{name}'s lower end must be below its upper end"
+        yield (
+            (AtMost if self.discrete else Less)(self.lower, self.upper),
+            f"{name}'s lower end must be below its upper end",
+        )
 
     def formula(self, x: Expr) -> Expr:
         return put(self.expr, {ITSELF: x})

@@ -192,7 +192,9 @@ class InverseGamma(Positive):
     open_ends = True
 
     def pdf(self, x: Expr) -> Expr:
-        return power(self.scale, self.shape) * power(x, -self.shape - 1) * exp(-self.scale / x) / special.Gamma(self.shape)
+        return (
+            power(self.scale, self.shape) * power(x, -self.shape - 1) * exp(-self.scale / x) / special.Gamma(self.shape)
+        )
 
     def cdf(self, x: Expr) -> Expr:
         return GammaQ(self.shape, self.scale / x)

@@ -81,7 +81,10 @@ class Weighted(Distribution):
         yield Less(S.Zero, self.total), f"{name}'s weights cannot all be zero"
         if "weights" not in self.given:
             usual = Some(Equal(self.total, S.One), All(*map(Whole, self.weights)))
-            yield usual, f"{name}'s entries must sum to 1 or be whole counts; to have others rescaled, write weights=[…]"
+            yield (
+                usual,
+                f"{name}'s entries must sum to 1 or be whole counts; to have others rescaled, write weights=[…]",
+            )
 
 
 class Categorical(Weighted):
@@ -98,7 +101,9 @@ class Categorical(Weighted):
 
     @property
     def support(self) -> tuple[Expr, Expr]:
-        return (-oo, oo) if any(isinstance(value, Label) for value in self.table) else (min(self.table), max(self.table))
+        return (
+            (-oo, oo) if any(isinstance(value, Label) for value in self.table) else (min(self.table), max(self.table))
+        )
 
     def allows(self, x: Expr) -> Expr:
         return TRUE
@@ -173,7 +178,11 @@ class Hypergeometric(Counting):
         yield fits, "Hypergeometric's successes and draws cannot exceed its total"
 
     def pdf(self, x: Expr) -> Expr:
-        return Choose(self.successes, x) * Choose(self.total - self.successes, self.draws - x) / Choose(self.total, self.draws)
+        return (
+            Choose(self.successes, x)
+            * Choose(self.total - self.successes, self.draws - x)
+            / Choose(self.total, self.draws)
+        )
 
     def expectation(self) -> Expr | None:
         return self.draws * self.successes / self.total if self.total.is_positive else None

@@ -119,7 +119,9 @@ class Multinomial(Multivariate):
         allowed = settle(All(Equal(Add(*xs), self.n), *(All(Whole(x), AtMost(S.Zero, x)) for x in xs)))
         if allowed is FALSE:
             return S.Zero
-        return allowed * Factorial(self.n) * Mul(*(power(p, x) / Factorial(x) for p, x in zip(self.ps, xs, strict=True)))
+        return (
+            allowed * Factorial(self.n) * Mul(*(power(p, x) / Factorial(x) for p, x in zip(self.ps, xs, strict=True)))
+        )
 
 
 def _covariance(name: str, matrix: Matrix) -> Iterator[Requirement]:

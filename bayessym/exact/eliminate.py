@@ -102,7 +102,9 @@ class Eliminator:
 
     def _solve(self, factors: Sequence[Factor], over: Unknowns, branches: int) -> Solution:
         """Solve the independent parts one by one."""
-        resolved = (Factor(self.resolve(f.expr), f.role, f.owner, f.dist) if contains(f.expr, Area) else f for f in factors)
+        resolved = (
+            Factor(self.resolve(f.expr), f.role, f.owner, f.dist) if contains(f.expr, Area) else f for f in factors
+        )
         atoms = [atom for factor in resolved for atom in split(factor)]
         if any(atom.expr is S.Zero for atom in atoms):
             return Solution(S.Zero)
@@ -156,7 +158,9 @@ class Eliminator:
             return self._sum_inside(finite, factors, over, branches)
         return _left_over(factors, over)
 
-    def _continuous(self, latest: list[Unknown], factors: list[Factor], over: Unknowns, branches: int) -> Solution | None:
+    def _continuous(
+        self, latest: list[Unknown], factors: list[Factor], over: Unknowns, branches: int
+    ) -> Solution | None:
         block = self._try(by_gaussian_block, over, factors)
         infinite = [x for x in latest if x.count is None or x.count > 10**6]
         steps = [block] if block else self._sweep(by_kernels, infinite, factors)
@@ -219,7 +223,9 @@ class Eliminator:
         """Sum out finite variables with the continuous ones still inside the entries."""
         steps = []
         for group in graph.components(frozenset(finite), (factor.unknowns for factor in factors)):
-            steps.append(by_tables(in_order(group), [f for f in factors if not group.isdisjoint(f.unknowns)], self._tables))
+            steps.append(
+                by_tables(in_order(group), [f for f in factors if not group.isdisjoint(f.unknowns)], self._tables)
+            )
         return self._after(steps, factors, over, branches)
 
     def _dirac(self, dirac: Factor, factors: list[Factor], over: Unknowns, branches: int) -> Solution:
@@ -227,10 +233,16 @@ class Eliminator:
         gap, others = dirac.expr.args[0], [factor for factor in factors if factor is not dirac]
         if choices := [node for node in parts(gap, If | Pick | Event) if unknowns(node)]:
             node = choices[0]
-            event = node if isinstance(node, Event) else Equal(*node.args[:2]) if isinstance(node, Pick) else node.args[0]
+            event = (
+                node if isinstance(node, Event) else Equal(*node.args[:2]) if isinstance(node, Pick) else node.args[0]
+            )
             gap = put(gap, {node: node.definition()}) if isinstance(node, Pick) else gap
             sides = [
-                self._solve([*others, Factor(side, dirac.role), Factor(Dirac(put(gap, {event: truth})), dirac.role)], over, branches)
+                self._solve(
+                    [*others, Factor(side, dirac.role), Factor(Dirac(put(gap, {event: truth})), dirac.role)],
+                    over,
+                    branches,
+                )
                 for side, truth in ((event, S.One), (Not(event), S.Zero))
             ]
             return Solution(sides[0].value + sides[1].value, sides[0].steps + sides[1].steps)
@@ -253,7 +265,9 @@ class Eliminator:
                 solution = self._after([step], factors, over, branches)
                 total, steps = total + solution.value, [*steps, *solution.steps]
             return Solution(total, tuple(steps))
-        raise NoDensity("the density of this expression is out of reach: it cannot be solved for any of its variables", "reach")
+        raise NoDensity(
+            "the density of this expression is out of reach: it cannot be solved for any of its variables", "reach"
+        )
 
 
 def _surely_infinite(value: Expr) -> bool:
@@ -266,13 +280,17 @@ def _surely_infinite(value: Expr) -> bool:
 
 def _is_switch(x: Unknown, factors: Sequence[Factor]) -> bool:
     """Whether a variable chooses between formulas, and does not merely stand in one."""
-    chosen = (node for f in factors if x in f.unknowns and contains(f.expr, If | Pick) for node in parts(f.expr, If | Pick))
+    chosen = (
+        node for f in factors if x in f.unknowns and contains(f.expr, If | Pick) for node in parts(f.expr, If | Pick)
+    )
     return x.values is not None or any(x in symbols(node.args[0]) for node in chosen)
 
 
 def _pinned(latest: Sequence[Unknown], factors: Sequence[Factor]) -> Step | None:
     """Use an event that fixes a count, or confines one to a finite range."""
-    events = [part for f in factors for arg in Mul.make_args(f.expr) if isinstance(arg, Event) for part in conjuncts(arg)]
+    events = [
+        part for f in factors for arg in Mul.make_args(f.expr) if isinstance(arg, Event) for part in conjuncts(arg)
+    ]
     for x in (x for x in latest if x.discrete and (x.count is None or x.count > 10**4) and x.values is None):
         lower, upper = x.lower, x.upper
         inputs = [factor for factor in factors if x in factor.unknowns]

@@ -43,7 +43,9 @@ class Factored:
     """The form as a chain of conditionals: each variable is normal given those that were removed after it."""
 
     def __init__(self, form: Form, extra: Sequence[Expr] = ()) -> None:
-        self.field = field = Field([*form.precision.values(), *form.linear.values(), form.constant, *extra], most=20_000)
+        self.field = field = Field(
+            [*form.precision.values(), *form.linear.values(), form.constant, *extra], most=20_000
+        )
         self.zero = field.fraction(S.Zero)
         rows: dict[Unknown, dict[Unknown, Ratio]] = {x: {} for x in form.block}
         for (x, y), entry in form.precision.items():
@@ -75,7 +77,9 @@ class Factored:
         if len(squares) <= 40:
             squares, constant = [sum(squares, field.fraction(constant))], S.Zero
         roots = (power(field.expression(pivot), -S.Half) for _, pivot, _, _ in self.chain)
-        return (2 * pi) ** (S.Half * len(self.chain)) * Mul(*roots) * exp(constant + Add(*map(field.expression, squares)))
+        return (
+            (2 * pi) ** (S.Half * len(self.chain)) * Mul(*roots) * exp(constant + Add(*map(field.expression, squares)))
+        )
 
     def moments(self, combinations: Sequence[dict[Expr, Expr]]) -> tuple[list[Ratio], list[list[Ratio]]]:
         """Return the means and the covariances of linear combinations, each given as {variable or 1: coefficient}."""
@@ -141,7 +145,9 @@ def _stand_in(expr: Expr, block: Set[Unknown], found: dict[Expr, Expr]) -> Expr:
         return expr.func(_stand_in(expr.gap, block, found), S.Zero)
     if expr.is_Add:
         linear = [term for term in expr.args if degree(term, block) in (0, 1)]
-        return Add(*(_stand_in(term, block, found) for term in (Add(*linear), *(t for t in expr.args if t not in linear))))
+        return Add(
+            *(_stand_in(term, block, found) for term in (Add(*linear), *(t for t in expr.args if t not in linear)))
+        )
     return rebuild(expr, lambda arg: _stand_in(arg, block, found))
 
 

@@ -90,7 +90,10 @@ def _single_root(shape: Shape, origin: Expr | None = None, side: int = 1) -> tup
         origin = shape.anchor(shape.left, shape.lower) if side > 0 else shape.anchor(shape.right, shape.upper)
     if origin is None or (shape.lower if side > 0 else shape.upper).is_infinite:
         raise Declined
-    if not nonnegative(shape.lower - origin if side > 0 else origin - shape.upper) and origin not in shape.left | shape.right:
+    if (
+        not nonnegative(shape.lower - origin if side > 0 else origin - shape.upper)
+        and origin not in shape.left | shape.right
+    ):
         raise Declined
     exponent = (shape.left if side > 0 else shape.right).get(origin, S.Zero)
     return origin, side, exponent + 1, shape.polynomial(origin) if side > 0 else shape.polynomial(None, origin)
@@ -205,7 +208,9 @@ class GammaKernel(Kernel):
             riding = found[:2]
         if not positive(c) and not positive(-c):
             raise Declined
-        return cls(origin=origin, side=side, constant=constant, cofactor=cofactor, a=a, b=b, c=c, rider=rider, riding=riding)
+        return cls(
+            origin=origin, side=side, constant=constant, cofactor=cofactor, a=a, b=b, c=c, rider=rider, riding=riding
+        )
 
     def formula(self, u: Expr) -> Expr:
         return power(u, self.a - 1) * exp(-self.b * power(u, self.c))
@@ -213,7 +218,9 @@ class GammaKernel(Kernel):
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         b, c, rising = self.b, self.c, positive(self.c)
         s = (self.a + j) / c
-        z = [(S.Zero if (u is S.Zero) == rising else oo) if u in (S.Zero, oo) else b * power(u, c) for u in (start, stop)]
+        z = [
+            (S.Zero if (u is S.Zero) == rising else oo) if u in (S.Zero, oo) else b * power(u, c) for u in (start, stop)
+        ]
         z = z if rising else z[::-1]
         converges = All(_insist(_above_zero(s), z[0] is S.Zero), _insist(_above_zero(b), z[1] is oo))
         if self.rider is not None and (converges is FALSE or z != [S.Zero, oo] or _above_zero(b) is not TRUE):
@@ -229,7 +236,11 @@ class GammaKernel(Kernel):
         if isinstance(self.rider, Phi):
             return whole * StudentCdf(2 * s, g * power(s / b, S.Half)), converges
         other = self.rider.args[0]  # the chance that one gamma variable exceeds another is an incomplete beta
-        share = BetaI(s, other, reduced(b / (b + g))) if isinstance(self.rider, GammaQ) else BetaI(other, s, reduced(g / (b + g)))
+        share = (
+            BetaI(s, other, reduced(b / (b + g)))
+            if isinstance(self.rider, GammaQ)
+            else BetaI(other, s, reduced(g / (b + g)))
+        )
         return whole * share, converges
 
     def distribution(self, start: Expr, stop: Expr) -> Distribution | None:
@@ -345,7 +356,10 @@ class BetaKernel(Kernel):
         left, right = shape.anchor(shape.left, shape.lower), shape.anchor(shape.right, shape.upper)
         for roots, side in ((shape.left, "lower"), (shape.right, "upper")):  # a complete integral is the neater one
             end = getattr(shape, side)
-            if all(is_natural(n) and n <= 8 for root, n in roots.items() if root != end) and getattr(shape.x, side) == end:
+            if (
+                all(is_natural(n) and n <= 8 for root, n in roots.items() if root != end)
+                and getattr(shape.x, side) == end
+            ):
                 left, right = (end, right) if side == "lower" else (left, end)
         rider, riding = _rider(shape), None
         if rider is not None:
@@ -407,14 +421,19 @@ class RatioKernel(Kernel):
             raise Declined
         origin, side, a, cofactor = _single_root(shape, origin, side)
         constant = power(level, exponent)
-        return cls(origin=origin, side=side, constant=constant, cofactor=cofactor, a=a, k=scale / level, c=c, d=-exponent)
+        return cls(
+            origin=origin, side=side, constant=constant, cofactor=cofactor, a=a, k=scale / level, c=c, d=-exponent
+        )
 
     def formula(self, u: Expr) -> Expr:
         return power(u, self.a - 1) * power(1 + self.k * power(u, self.c), -self.d)
 
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         s = (self.a + j) / self.c
-        rest = [S.Zero if u is oo else S.One if u is S.Zero else reduced(1 / (1 + self.k * power(u, self.c))) for u in (start, stop)]
+        rest = [
+            S.Zero if u is oo else S.One if u is S.Zero else reduced(1 / (1 + self.k * power(u, self.c)))
+            for u in (start, stop)
+        ]
         value, converges = _beta_share(s, self.d - s, [reduced(1 - end) for end in rest], rest)
         return value * power(self.k, -s) / self.c, converges
 

@@ -59,7 +59,11 @@ def _name(term: Expr, piece: Piece, x: Unknown) -> Distribution:
             candidates.append(LogNormal(inner.mean, inner.sd) if isinstance(inner, Normal) else None)
     for dist in filter(None, candidates):
         ends = dict(zip(("lower", "upper"), (piece.lower, piece.upper), strict=True))
-        cut = {side: end for (side, end), own in zip(ends.items(), dist.support, strict=True) if reduced(end - own) != 0 and end != own}
+        cut = {
+            side: end
+            for (side, end), own in zip(ends.items(), dist.support, strict=True)
+            if reduced(end - own) != 0 and end != own
+        }
         return Truncated(dist, **ends) if cut else dist
     raise Declined
 
@@ -73,10 +77,16 @@ def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None)
             guess: Multivariate = Dirichlet([factors.get(base, S.Zero) + 1 for base in (*xs, 1 - Add(*xs))])
         elif isinstance(prior, InverseWishart):
             guess = _wishart(factors, xs, prior.length)
-        elif factors.keys() == {S.Exp1} and degree(factors[S.Exp1], set(xs)) == 2 and all(x.lower is -oo and x.upper is oo for x in xs):
+        elif (
+            factors.keys() == {S.Exp1}
+            and degree(factors[S.Exp1], set(xs)) == 2
+            and all(x.lower is -oo and x.upper is oo for x in xs)
+        ):
             chain = factored(form_of(frozenset(xs), (factors[S.Exp1],)))
             means, covariance = chain.moments([{x: S.One} for x in xs])
-            return MvNormal(list(map(chain.field.expression, means)), [list(map(chain.field.expression, row)) for row in covariance])
+            return MvNormal(
+                list(map(chain.field.expression, means)), [list(map(chain.field.expression, row)) for row in covariance]
+            )
         else:
             return None
         rebuilt: list[Expr] = []
@@ -87,7 +97,12 @@ def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None)
 
         guess.build(draw)
         wanted = merged(powers(separate(Mul(*rebuilt), set(xs))[1]))
-        agree = all(symbols(reduced(factors.get(base, S.Zero) - wanted.get(base, S.Zero))).isdisjoint(xs) if base is S.Exp1 else factors.get(base) == wanted.get(base) or base.is_integer for base in {*factors, *wanted})
+        agree = all(
+            symbols(reduced(factors.get(base, S.Zero) - wanted.get(base, S.Zero))).isdisjoint(xs)
+            if base is S.Exp1
+            else factors.get(base) == wanted.get(base) or base.is_integer
+            for base in {*factors, *wanted}
+        )
         extra = [base for base in factors if base.is_integer and base not in wanted]
         return guess.map(tidy) if agree and not extra else None
     except (TooLarge, ZeroDivisionError):
@@ -97,7 +112,9 @@ def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None)
 def _wishart(factors: dict[Expr, Expr], xs: Sequence[Unknown], size: int) -> InverseWishart:
     """The last row's variance v has the power -(df + size + 1)/2 and the exponent -t'St/(2v), where t is (-slopes, 1)."""
     variance, slopes = xs[-size], xs[len(xs) - size + 1 :][::-1]
-    found = collect(reduced(-2 * collect(factors.get(S.Exp1, S.Zero), {variance}).get(1 / variance, S.Zero)), set(slopes))
+    found = collect(
+        reduced(-2 * collect(factors.get(S.Exp1, S.Zero), {variance}).get(1 / variance, S.Zero)), set(slopes)
+    )
     t = [*(-slope for slope in slopes), S.One]
 
     def entry(i: int, j: int) -> Expr:
@@ -123,7 +140,12 @@ def peak_of(expr: Expr, x: Unknown) -> Expr | None:
         u = None
         if isinstance(kernel, NormalKernel) and (start, stop) == (-oo, oo) and nonnegative(kernel.variance):
             u = S.Zero
-        elif isinstance(kernel, GammaKernel) and (start, stop) == (0, oo) and positive(kernel.b) and nonnegative((kernel.a - 1) / kernel.c):
+        elif (
+            isinstance(kernel, GammaKernel)
+            and (start, stop) == (0, oo)
+            and positive(kernel.b)
+            and nonnegative((kernel.a - 1) / kernel.c)
+        ):
             u = power(reduced((kernel.a - 1) / (kernel.b * kernel.c)), 1 / kernel.c)
         elif isinstance(kernel, BetaKernel) and (start, stop) == (0, kernel.width):
             if nonnegative(kernel.a - 1) and nonnegative(kernel.b - 1) and kernel.a + kernel.b != 2:

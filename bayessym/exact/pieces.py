@@ -55,7 +55,11 @@ def pieces(expr: Expr, x: Unknown) -> list[Piece]:
 def _cut(expr: Expr, x: Unknown, lowers: list[Expr], uppers: list[Expr]) -> Iterator[Piece]:
     """Here x runs from the largest of `lowers` to just below the least of `uppers`."""
     while expr is not S.Zero:
-        open_ = [c for c in parts(expr, Comparison | Whole) if x in symbols(c)] if contains(expr, Comparison | Whole) else []
+        open_ = (
+            [c for c in parts(expr, Comparison | Whole) if x in symbols(c)]
+            if contains(expr, Comparison | Whole)
+            else []
+        )
         if not open_:
             yield from _ends(expr, x, lowers, uppers)
             return
@@ -73,7 +77,9 @@ def _cut(expr: Expr, x: Unknown, lowers: list[Expr], uppers: list[Expr]) -> Iter
             expr = _decide(expr, known)
             continue
         cut, at = plain[0], plain[0].args[1]
-        yield from _cut(_decide(expr, {cut: TRUE}), x, lowers, [u for u in uppers if settle(AtMost(at, u)) is not TRUE] + [at])
+        yield from _cut(
+            _decide(expr, {cut: TRUE}), x, lowers, [u for u in uppers if settle(AtMost(at, u)) is not TRUE] + [at]
+        )
         expr, lowers = _decide(expr, {cut: FALSE}), [l for l in lowers if settle(AtMost(l, at)) is not TRUE] + [at]
 
 

@@ -31,7 +31,9 @@ def terms(expr: Expr, x: Unknown, finite_sums: bool = False) -> list[Expr]:
             plain.append((written, exponent))
             continue
         addends = [term for arg in written.args for term in terms(arg, x, finite_sums)]
-        if len(found) * math.comb(exponent.p + len(addends) - 1, exponent.p) > MOST_TERMS * (1 if exponent.p == 1 else 0.2):
+        if len(found) * math.comb(exponent.p + len(addends) - 1, exponent.p) > MOST_TERMS * (
+            1 if exponent.p == 1 else 0.2
+        ):
             raise TooLarge
         for _ in range(exponent.p):
             found = merged(_apart(old * new, x, weight) for old, weight in found.items() for new in addends)
@@ -179,4 +181,8 @@ def scaled_power(expr: Expr, x: Unknown) -> tuple[Expr, Expr, Expr, int] | None:
         return None
     parts = coefficients(rest[0][0], x)
     side = 1 if positive(parts[1]) else -1 if positive(-parts[1]) else 0
-    return (scale * power(side * parts[1], rest[0][1]), rest[0][1], -parts.get(0, S.Zero) / parts[1], side) if side else None
+    return (
+        (scale * power(side * parts[1], rest[0][1]), rest[0][1], -parts.get(0, S.Zero) / parts[1], side)
+        if side
+        else None
+    )

@@ -59,10 +59,14 @@ def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> Step:
             with assuming([piece.guard]):
                 results.append(piece.guard * piece.value * (1 if whole else dist.probability(Range(lower, upper))))
             continue
-        powers, mean, variance = coefficients(piece.value, x), dist.expectation(), dist.variance() if order == 2 else S.Zero
+        powers, mean, variance = (
+            coefficients(piece.value, x),
+            dist.expectation(),
+            dist.variance() if order == 2 else S.Zero,
+        )
         if mean is None or variance is None:
             raise Declined
-        needs = {node: S.One for node in parts(mean + variance, Needs)}
+        needs = dict.fromkeys(parts(mean + variance, Needs), S.One)
         if DIVERGES in symbols(mean) | symbols(variance):
             results.append(piece.guard * DIVERGES)
         else:
@@ -80,7 +84,9 @@ def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Step:
     total = Add(*(one.piece.guard * one.value * Needs(one.converges) for one in summands))
     if contains(total, UNDEFINED):
         raise Declined
-    return Step("series" if x.discrete else "kernel", (x,), factors, [Factor(outside * total, role_of(factors))], summands)
+    return Step(
+        "series" if x.discrete else "kernel", (x,), factors, [Factor(outside * total, role_of(factors))], summands
+    )
 
 
 def _piece(piece: Piece, x: Unknown) -> list[Summand]:
@@ -112,7 +118,10 @@ def kernels_of(term: Shape) -> Iterator[tuple[Kernel, Expr, Expr]]:
             kernel = kind.match(term)
         except Declined:
             continue
-        ends = [end * kernel.side if end.is_infinite else (end - kernel.origin) * kernel.side for end in (term.lower, term.upper)]
+        ends = [
+            end * kernel.side if end.is_infinite else (end - kernel.origin) * kernel.side
+            for end in (term.lower, term.upper)
+        ]
         yield kernel, *ends[:: kernel.side]
 
 
@@ -168,7 +177,11 @@ def _polynomial(term: Expr, x: Unknown, lower: Expr, upper: Expr) -> Expr:
     ratio = field.fraction(inside)
     antiderivative = ratio.top.integral(0)
     ends = [field.fraction(end) for end in (lower, upper)]
-    if not all(end.bottom.is_one() for end in ends) or sum(len(end.top) > 1 for end in ends) and len(antiderivative) > 400:
+    if (
+        not all(end.bottom.is_one() for end in ends)
+        or sum(len(end.top) > 1 for end in ends)
+        and len(antiderivative) > 400
+    ):
         if len(antiderivative) > 400:
             raise TooLarge
         written = field.polynomial(antiderivative) / field.polynomial(ratio.bottom)

@@ -56,9 +56,14 @@ def table_of(factor: Factor, finite: Set[Unknown]) -> Table:
     if determined and factor.dist:
         position = {key(value): i for i, value in enumerate(domain(factor.owner))}
         values = (position.get(key(value)) for value in tabulate(factor.dist.expr, inputs, rows))
-        return Table((*inputs, factor.owner), {(*k, i): fmpq(1) for k, i in zip(keys, values, strict=True) if i is not None})
+        return Table(
+            (*inputs, factor.owner), {(*k, i): fmpq(1) for k, i in zip(keys, values, strict=True) if i is not None}
+        )
     heavy = [arg for arg in Mul.make_args(factor.expr) if arg.is_Pow and arg.exp.is_Integer and abs(arg.exp.p) > 2000]
-    scale, values_ = S.One, tabulate(Mul(*(arg for arg in Mul.make_args(factor.expr) if arg not in heavy)), inputs, rows)
+    scale, values_ = (
+        S.One,
+        tabulate(Mul(*(arg for arg in Mul.make_args(factor.expr) if arg not in heavy)), inputs, rows),
+    )
     if heavy:
         scale, values_ = _with_high_powers(values_, heavy, inputs, rows)
     return Table(inputs, {k: value for k, value in zip(keys, values_, strict=True) if value != 0}, scale)
@@ -81,7 +86,9 @@ def _with_high_powers(values: list[Any], heavy: list[Expr], inputs: Any, rows: A
                 primes[i].update({int(prime): direction * times * arg.exp.p for prime, times in half.factor()})
     common = {prime: min(own[prime] for own in primes.values()) for prime in set().union(*primes.values())}
     for i in live:
-        rest = (power(S(prime), S(primes[i][prime] - least), 30_000_000 // len(live)) for prime, least in common.items())
+        rest = (
+            power(S(prime), S(primes[i][prime] - least), 30_000_000 // len(live)) for prime, least in common.items()
+        )
         result[i] = to_flint(multiply(to_sympy(values[i]), *rest))
     return multiply(*(power(S(prime), S(least)) for prime, least in sorted(common.items()))), result
 
@@ -146,7 +153,9 @@ def _order(tables: Sequence[Table], over: Sequence[Unknown]) -> list[Unknown]:
     return order
 
 
-def eliminate(tables: Sequence[Table], over: Sequence[Unknown], combine: Callable[[Any, Any], Any], trace: Any = None) -> Table:
+def eliminate(
+    tables: Sequence[Table], over: Sequence[Unknown], combine: Callable[[Any, Any], Any], trace: Any = None
+) -> Table:
     """Remove variables by `combine`, which is a sum or a maximum, and return the table of those that are left."""
     holding: dict[Unknown, list[Table]] = {x: [] for x in over}
     alive = dict.fromkeys(tables)

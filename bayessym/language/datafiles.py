@@ -43,10 +43,14 @@ def _column(sheet: Sheet, j: int) -> list[Any]:
     cells = sheet.numerals(j)
     known = {cell: _entry(cell) for cell in set(cells)}
     entries = list(map(known.__getitem__, cells))
-    words = sum(isinstance(entry, Label) for entry in entries) if any(isinstance(e, Label) for e in known.values()) else 0
+    words = (
+        sum(isinstance(entry, Label) for entry in entries) if any(isinstance(e, Label) for e in known.values()) else 0
+    )
     if 0 < words < len(entries):
         i = next(i for i, entry in enumerate(entries) if isinstance(entry, Label) == (2 * words <= len(entries)))
-        raise sheet.fault(i, j, f'column "{sheet.header[j].strip()}" mixes numbers and words, such as "{cells[i][:30]}" here')
+        raise sheet.fault(
+            i, j, f'column "{sheet.header[j].strip()}" mixes numbers and words, such as "{cells[i][:30]}" here'
+        )
     return entries
 
 
@@ -89,4 +93,6 @@ class DataFiles:
             if not keys or len(set(keys)) < len(keys) or any(isinstance(key, Range) for key in keys):
                 raise InputError(f"{sheet.name} needs a different number or word to head each {what}")
         cells = [list(map(to_sympy, _column(sheet, j))) for j in used]
-        return {key: {name: column[i] for name, column in zip(across, cells, strict=True)} for i, key in enumerate(down)}
+        return {
+            key: {name: column[i] for name, column in zip(across, cells, strict=True)} for i, key in enumerate(down)
+        }

@@ -36,7 +36,9 @@ from bayessym.posterior.inference import Inference
 from bayessym.posterior.queries import QUERIES, ask, resolved
 
 CONSTANTS = {"pi": pi, "π": pi, "inf": oo, "true": TRUE, "false": FALSE}
-FORMS: dict[str, Callable[..., Any]] = {name: getattr(draws, name) for name in ("censored", "repeat", "summary", "sample")}
+FORMS: dict[str, Callable[..., Any]] = {
+    name: getattr(draws, name) for name in ("censored", "repeat", "summary", "sample")
+}
 USAGE = {
     "censored": "censored(values, n=…, at_least=…) or censored(times, observed=status)",
     "repeat": "repeat(draws, counts)",
@@ -77,7 +79,11 @@ class Evaluator:
             if self.depth > limits.NESTING + 20:
                 raise InputError(f"this expression is nested more than {limits.NESTING} deep, which is the limit")
             rule = getattr(self, f"_{node.data}")
-            return rule(*node.children, among_draws=among_draws) if node.data in ("range", "items") else rule(*node.children)
+            return (
+                rule(*node.children, among_draws=among_draws)
+                if node.data in ("range", "items")
+                else rule(*node.children)
+            )
         except InputError as error:
             error.place = error.place or self.place(node)
             raise
@@ -126,9 +132,15 @@ class Evaluator:
         if token in self.later:
             raise InputError(f"{token} is used before it is defined on line {self.later[token]}; move that line up")
         if token in FAMILIES or token in QUERIES and token not in "PE":
-            raise InputError(f"{token} needs brackets, as in {FAMILIES[token].signature() if token in FAMILIES else token + '(…)'}")
+            raise InputError(
+                f"{token} needs brackets, as in {FAMILIES[token].signature() if token in FAMILIES else token + '(…)'}"
+            )
         labels = {label for value in self.scope.values() if isinstance(value, Expr) for label in possible_labels(value)}
-        hint = f' For the label, write "{token}" in quotes.' if token in labels else suggestion(token, [*self.scope, *CONSTANTS])
+        hint = (
+            f' For the label, write "{token}" in quotes.'
+            if token in labels
+            else suggestion(token, [*self.scope, *CONSTANTS])
+        )
         raise InputError(f"{token} is not defined.{' For Euler’s number, write exp(1).' if token == 'e' else hint}")
 
     # Arithmetic and logic.
@@ -148,7 +160,10 @@ class Evaluator:
                 continue
             for side in (value, other):
                 rows = side if isinstance(side, list) else [side]
-                if not all(isinstance(row, Expr) and columns(number(row)) for row in rows) or len({length(row) for row in rows}) > 1:
+                if (
+                    not all(isinstance(row, Expr) and columns(number(row)) for row in rows)
+                    or len({length(row) for row in rows}) > 1
+                ):
                     raise InputError("@ multiplies matrices and lists; between numbers write *")
             value = matrix_product(value, other)
         return value
@@ -188,7 +203,9 @@ class Evaluator:
         listed_ = list(options.entries) if isinstance(options, Column) else elements(options)
         if unknowns(x) and not is_discrete(x) and not all(isinstance(option, Range) for option in listed_):
             ends = "..".join(as_text(to_sympy(v)) for v in listed_) if len(listed_) == 2 else "a..b"
-            raise InputError(f"{as_text(x)} is continuous, so a list of values has probability zero; for the interval write in {ends}")
+            raise InputError(
+                f"{as_text(x)} is continuous, so a list of values has probability zero; for the interval write in {ends}"
+            )
         return Some(*(o.holds(number(x)) if isinstance(o, Range) else relation("=", x, to_sympy(o)) for o in listed_))
 
     def _outside(self, node: Tree, among: Tree) -> Expr:
@@ -262,7 +279,16 @@ class Evaluator:
         if name in QUERIES or name == "prior":
             return self._query(name, nodes, list(condition.children) if condition else [])
         if name not in (*FAMILIES, *FORMS, *functions.ELEMENTWISE, *functions.ON_LISTS, "column", "table"):
-            known = [*FAMILIES, *FORMS, *QUERIES, *functions.ELEMENTWISE, *functions.ON_LISTS, "column", "table", "prior"]
+            known = [
+                *FAMILIES,
+                *FORMS,
+                *QUERIES,
+                *functions.ELEMENTWISE,
+                *functions.ON_LISTS,
+                "column",
+                "table",
+                "prior",
+            ]
             mine = f"{name} is not a function; a product needs *, and an index goes in square brackets"
             raise InputError(mine if name in self.scope else unknown_function(name, known))
         if condition:
@@ -288,7 +314,9 @@ class Evaluator:
     def _distribution(self, name: str, nodes: list[Any], args: list[Any], named: dict[str, Any]) -> Distribution:
         if name == "Normal" and len(args) == 2 and nodes[1].data == "raised" and self(nodes[1].children[1]) == 2:
             s = as_text(self(nodes[1].children[0]))
-            raise InputError(f"a square as Normal's second argument has two readings. Write var={s}^2 if it is the variance, or sd={s}^2")
+            raise InputError(
+                f"a square as Normal's second argument has two readings. Write var={s}^2 if it is the variance, or sd={s}^2"
+            )
         for value in (*args, *named.values()):
             if isinstance(value, Expr) and not isinstance(value, Label):
                 number(value)
@@ -357,7 +385,9 @@ def _check_labels(x: Expr, other: Expr) -> None:
         raise InputError(f'{as_text(x)} takes labels, so compare it with one in quotes, such as "{known[0]}"')
     if not unknowns(other) and (wrong := [label for label in wanted if label not in known]):
         hint = suggestion(wrong[0], known, '"')
-        raise InputError(f'{as_text(x) or "this list"} cannot take the label "{wrong[0]}": it is one of {", ".join(known[:12])}.{hint}')
+        raise InputError(
+            f'{as_text(x) or "this list"} cannot take the label "{wrong[0]}": it is one of {", ".join(known[:12])}.{hint}'
+        )
 
 
 def _form(name: str, args: list[Any], named: dict[str, Any]) -> Any:

@@ -44,7 +44,13 @@ def checked(value: Expr) -> Expr:
 def is_labelled(value: Expr) -> bool:
     """Whether an expression takes words, and not numbers, for its values."""
     if isinstance(value, Column):
-        return not value.is_real and hasattr(value, "stored") and any(isinstance(e, Expr) and is_labelled(e) for e in value.stored) or not hasattr(value, "stored") and not value.is_real
+        return (
+            not value.is_real
+            and hasattr(value, "stored")
+            and any(isinstance(e, Expr) and is_labelled(e) for e in value.stored)
+            or not hasattr(value, "stored")
+            and not value.is_real
+        )
     if isinstance(value, Label | Unknown) or not value.args:
         return isinstance(value, Label) or isinstance(value, Unknown) and not value.is_real
     return any(map(is_labelled, branches(value)))
@@ -58,12 +64,19 @@ def number(value: Any) -> Expr:
     """Return a value that arithmetic can be done on: a number, or a vector of them."""
     if isinstance(value, Distribution):
         raise InputError("a distribution is not a number; give it a name first, as in z ~ Normal(0, 1), and use z")
-    if isinstance(value, Range | Draws) or isinstance(value, Column) and not value.numeric and Range in map(type, getattr(value, "stored", ())):
+    if (
+        isinstance(value, Range | Draws)
+        or isinstance(value, Column)
+        and not value.numeric
+        and Range in map(type, getattr(value, "stored", ()))
+    ):
         raise InputError("censored draws cannot be computed with; they belong on a data line")
     if not isinstance(value, Expr):
         raise InputError("a number or a plain list is needed here, not a table or a list of lists")
     if is_labelled(value):
-        raise InputError(f"{as_text(value) or 'this list'} takes labels, which can be compared with = but not computed with")
+        raise InputError(
+            f"{as_text(value) or 'this list'} takes labels, which can be compared with = but not computed with"
+        )
     return value
 
 
@@ -75,9 +88,20 @@ def broadcast(operation: Callable[..., Expr], *values: Any) -> Any:
         vectors.length(*operands)
         return checked(operation(*operands))
     keys = list(nested[0]) if isinstance(nested[0], dict) else range(len(nested[0]))
-    if any(type(v) is dict and list(v) != list(keys) or isinstance(v, list) and len(v) != len(keys) or isinstance(v, dict) != isinstance(nested[0], dict) for v in nested) or any(isinstance(v, Expr) and columns(v) for v in values):
-        raise InputError("tables and lists of lists combine with a single number, or with another of the same shape; for a matrix product write @")
-    results = {key: broadcast(operation, *(v[key] if isinstance(v, dict | list) else v for v in values)) for key in keys}
+    if any(
+        type(v) is dict
+        and list(v) != list(keys)
+        or isinstance(v, list)
+        and len(v) != len(keys)
+        or isinstance(v, dict) != isinstance(nested[0], dict)
+        for v in nested
+    ) or any(isinstance(v, Expr) and columns(v) for v in values):
+        raise InputError(
+            "tables and lists of lists combine with a single number, or with another of the same shape; for a matrix product write @"
+        )
+    results = {
+        key: broadcast(operation, *(v[key] if isinstance(v, dict | list) else v for v in values)) for key in keys
+    }
     return results if isinstance(nested[0], dict) else Nested(results.values())
 
 

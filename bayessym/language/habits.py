@@ -44,6 +44,10 @@ def unknown_function(name: str, known: Iterable[str]) -> str:
     for guess in (plain, plain[1:] if plain[:1] in "dr" else plain):
         if guess in families:
             family = FAMILIES[families[guess]]
-            note = ". In BUGS and JAGS the second argument is a precision: write Normal(mean, precision=…)" if name == "dnorm" else ""
+            note = (
+                ". In BUGS and JAGS the second argument is a precision: write Normal(mean, precision=…)"
+                if name == "dnorm"
+                else ""
+            )
             return f"there is no function {name}: write {family.signature()}{note}"
     return f"there is no function or distribution {name}.{suggestion(name, known)}"

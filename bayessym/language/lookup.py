@@ -27,7 +27,11 @@ def possible_labels(value: Expr) -> list[str]:
         inner = () if value.is_real else value.stored if hasattr(value, "stored") else value.dist.values or ()
     else:
         inner = getattr(value, "values", None) or branches(value)
-    return list(dict.fromkeys(label for item in dict.fromkeys(i for i in inner if isinstance(i, Expr)) for label in possible_labels(item)))
+    return list(
+        dict.fromkeys(
+            label for item in dict.fromkeys(i for i in inner if isinstance(i, Expr)) for label in possible_labels(item)
+        )
+    )
 
 
 def indexed(container: Any, index: Any) -> Any:
@@ -50,7 +54,11 @@ def indexed(container: Any, index: Any) -> Any:
         options = [_entry(container, one) for one in keys]
     except InputError as error:
         raise InputError(f"{as_text(index)} can take a value that has no entry: {error.message}") from None
-    return chosen([Equal(index, one) for one in keys], options, lambda values: Pick.of(index, dict(zip(keys, values, strict=True))))
+    return chosen(
+        [Equal(index, one) for one in keys],
+        options,
+        lambda values: Pick.of(index, dict(zip(keys, values, strict=True))),
+    )
 
 
 def _entry(container: Any, index: Expr) -> Any:
@@ -63,7 +71,13 @@ def _entry(container: Any, index: Expr) -> Any:
     count = len(container) if isinstance(container, list) else length(container) or 0
     if not index.is_Integer or not 1 <= index <= count:
         raise InputError(f"there is no entry {as_text(index)}: indices count from 1, and here run to {count}")
-    return container[int(index) - 1] if isinstance(container, list) else element(container, int(index) - 1) if not isinstance(container, Column) else container.entry(int(index) - 1)
+    return (
+        container[int(index) - 1]
+        if isinstance(container, list)
+        else element(container, int(index) - 1)
+        if not isinstance(container, Column)
+        else container.entry(int(index) - 1)
+    )
 
 
 def chosen(events: Sequence[Expr], options: Sequence[Any], pick: Callable[[Sequence[Expr]], Expr]) -> Any:
@@ -84,4 +98,6 @@ def chosen(events: Sequence[Expr], options: Sequence[Any], pick: Callable[[Seque
             return pick(options)
         if len(lengths) == 1:
             return vector_of([pick(values) for values in zip(*map(elements, options), strict=True)])
-    raise InputError("the things to choose from must be of one kind and size: all numbers, lists, tables or distributions")
+    raise InputError(
+        "the things to choose from must be of one kind and size: all numbers, lists, tables or distributions"
+    )

@@ -16,12 +16,16 @@ from bayessym import limits
 from bayessym.distributions import FAMILIES
 from bayessym.errors import InputError, Place, suggestion
 
-STATEMENTS = {"title": "PROSE", "note": "PROSE"} | {w: f"_{w.upper()}" for w in ("symbol", "assume", "given", "data", "ask", "plot")}
+STATEMENTS = {"title": "PROSE", "note": "PROSE"} | {
+    w: f"_{w.upper()}" for w in ("symbol", "assume", "given", "data", "ask", "plot")
+}
 RESERVED = {word: f"_{word.upper()}" for word in ("for", "in", "if", "else", "or", "and", "not")}
 TAKES_KEYWORDS = {*FAMILIES, "censored", "repeat", "summary", "sample", "log_joint"}
 CLOSES = {"(": ")", "[": "]", "{": "}"}
 SIGNS = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "÷": "/", "≤": "<=", "≥": ">=", "≦": "<=", "≧": ">=", "≠": "!=", "∼": "~", "〜": "~", "、": ",", "∞": "inf", "\u200b": " ", "\ufeff": " "})  # fmt: skip
-PIECE = re.compile(r'''("(?:\\"(?=[^\n]*")|[^"\n])*")|[“”„＂]([^“”＂"\n]*)[“”＂"]|['‘’]([^'‘’\n]*)['‘’]|[#＃].*|((?:[^"“”„＂'‘’#＃]|\n)+|.)''')
+PIECE = re.compile(
+    r"""("(?:\\"(?=[^\n]*")|[^"\n])*")|[“”„＂]([^“”＂"\n]*)[“”＂"]|['‘’]([^'‘’\n]*)['‘’]|[#＃].*|((?:[^"“”„＂'‘’#＃]|\n)+|.)"""
+)
 RAISED = re.compile(r"(?:(?<![^\W\d])(?<!\w)([\d.]+)|(\)))(⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+)")
 HABITS = [
     (r"<-", "write = to define a name, as in n = 5; <- is R's"),
@@ -70,7 +74,15 @@ class _Context:
             if token.type == "NAME":
                 token.type = self._meaning(token, previous, following, bool(brackets and brackets[-1][1]))
             elif token.type in ("_LPAR", "_LSQB", "_LBRACE"):
-                brackets.append((token, token == "(" and previous is not None and previous.type == "NAME" and previous in TAKES_KEYWORDS))
+                brackets.append(
+                    (
+                        token,
+                        token == "("
+                        and previous is not None
+                        and previous.type == "NAME"
+                        and previous in TAKES_KEYWORDS,
+                    )
+                )
                 if len(brackets) > limits.NESTING:
                     raise _Fault(f"brackets are nested more than {limits.NESTING} deep, which is the limit", token)
             elif token.type in ("_RPAR", "_RSQB", "_RBRACE"):
@@ -78,7 +90,9 @@ class _Context:
                     raise _Fault(f"this {token} closes nothing", token)
                 if CLOSES[brackets[-1][0]] != token:
                     opener = brackets[-1][0]
-                    raise _Fault(f"the {opener} from line {opener.line} needs {CLOSES[opener]} here, not {token}", token)
+                    raise _Fault(
+                        f"the {opener} from line {opener.line} needs {CLOSES[opener]} here, not {token}", token
+                    )
                 brackets.pop()
             yield token
             previous = token
@@ -130,7 +144,9 @@ def _explained(error: Any, text: str, file: str) -> InputError:
             return InputError(advice, place)
     if isinstance(error, UnexpectedCharacters):
         character = rest[:1] or " "
-        return InputError(f"the character {character!r} ({unicodedata.name(character, 'unnamed').lower()}) has no meaning here", place)
+        return InputError(
+            f"the character {character!r} ({unicodedata.name(character, 'unnamed').lower()}) has no meaning here", place
+        )
     token, words = error.token, before.split()
     opened = [bracket for bracket in _open_brackets(text[: token.start_pos or 0]) if bracket[1] < number]
     first = (line.split() or [""])[0]
@@ -155,7 +171,11 @@ def _open_brackets(text: str) -> list[tuple[str, int, int]]:
 def _advice(token: Token, expected: set[str], before: str, words: list[str], continued: bool) -> str:
     found = "the end of the line" if token.type in ("_NEWLINE", "$END") else f"`{token[:20]}`"
     first = words[0] if words else str(token)
-    if first in ("model", "parameters", "transformed", "generated", "real", "int", "vector", "array") or token == "{" and first == "data":
+    if (
+        first in ("model", "parameters", "transformed", "generated", "real", "int", "vector", "array")
+        or token == "{"
+        and first == "data"
+    ):
         return "there are no blocks or declarations as in Stan or BUGS; write one statement a line, such as mu ~ Normal(0, 1)"
     if first == "for":
         return "a loop follows its statement, as in x[i] ~ Normal(x[i-1], 1) for i in 2..10; x[10] ~ … makes ten alike"
@@ -176,8 +196,12 @@ def _advice(token: Token, expected: set[str], before: str, words: list[str], con
     if first == "data" and "_EQUALS" in expected:
         return "write data name = draws, such as data y = [7.5, >=9]. For an event, write given …"
     if len(words) == 1 and not continued and "_TILDE" in expected:
-        hint = suggestion(re.split(r"\W", first)[0], STATEMENTS) or (" To ask a question, start the line with `ask`." if token == "(" else "")
-        return f"a statement is name ~ Distribution(…), name = value, or starts with one of {', '.join(STATEMENTS)}.{hint}"
+        hint = suggestion(re.split(r"\W", first)[0], STATEMENTS) or (
+            " To ask a question, start the line with `ask`." if token == "(" else ""
+        )
+        return (
+            f"a statement is name ~ Distribution(…), name = value, or starts with one of {', '.join(STATEMENTS)}.{hint}"
+        )
     if token.type in ("NAME", "NUMBER", "_LPAR", "STRING") and "TIMES" in expected:
         return f"an operator or a comma is missing before {found}; a product needs *, as in 2*x"
     if token == "," and "_NEWLINE" in expected:

@@ -56,7 +56,10 @@ def read(text: str, file: str = "<model>", folder: Path = Path()) -> Source:
             raise
         source.statements.append((statement.data, _text_of(statement, plain)))
     if not source.problem.declarations and not source.problem.questions:
-        raise InputError("the file has no model in it; a first line might be p ~ Beta(1, 1)", evaluator.place(Token("", "", line=1, column=1)))
+        raise InputError(
+            "the file has no model in it; a first line might be p ~ Beta(1, 1)",
+            evaluator.place(Token("", "", line=1, column=1)),
+        )
     return source
 
 
@@ -91,7 +94,7 @@ class _Reader:
 
     def prose(self, word: Token, text: Token, place: Any) -> None:
         if word.lower() == "title" and self.problem.title is not None:
-            raise InputError("there is already a title; for more text write note \"…\"")
+            raise InputError('there is already a title; for more text write note "…"')
         if word.lower() == "title":
             self.problem.title = unquoted(text)
         else:
@@ -101,7 +104,11 @@ class _Reader:
         if token in ("true", "false", "inf"):
             raise InputError(f"`{token}` is a reserved word and cannot be a name", self.value.place(token))
         if token in self.scope:
-            hint = f"to observe it, write data {token} = … or given {token} = …" if isinstance(self.scope[token], Variable | Vector) else "choose another name"
+            hint = (
+                f"to observe it, write data {token} = … or given {token} = …"
+                if isinstance(self.scope[token], Variable | Vector)
+                else "choose another name"
+            )
             raise InputError(f"{token} is already defined on line {self.lines[token]}; {hint}", self.value.place(token))
         self.lines[str(token)] = token.line or 0
         return str(token)
@@ -129,13 +136,23 @@ class _Reader:
             self.problem.observations.append(Given(event, place))
 
     def data(self, target: Tree, node: Tree, place: Any) -> None:
-        if target.data == "name" and target.children[0] not in self.scope and target.children[0] not in self.value.later:
+        if (
+            target.data == "name"
+            and target.children[0] not in self.scope
+            and target.children[0] not in self.value.later
+        ):
             name = target.children[0]
-            raise InputError(f"{name} is not defined; say first how it is distributed, as in {name} ~ Normal(mu, sigma)")
+            raise InputError(
+                f"{name} is not defined; say first how it is distributed, as in {name} ~ Normal(mu, sigma)"
+            )
         x = self.value(target)
-        if not isinstance(x, Variable | Vector) and not (isinstance(x, list) and all(isinstance(row, Vector) for row in x)):
+        if not isinstance(x, Variable | Vector) and not (
+            isinstance(x, list) and all(isinstance(row, Vector) for row in x)
+        ):
             name = _text_of(target, self.text)
-            raise InputError(f"{name} is not defined by one ~ line, so it has no further draws. To observe it, write given {name} = …")
+            raise InputError(
+                f"{name} is not defined by one ~ line, so it has no further draws. To observe it, write given {name} = …"
+            )
         listed_ = isinstance(x, Vector) and node.data == "range"
         self.problem.observations.append(Data(x, draws_of(self.value(node, among_draws=not listed_)), place))
 
@@ -148,9 +165,18 @@ class _Reader:
         cdf = form in ("cdf", "learning")
         shown = list(first.children[1].children) if cdf else list(nodes)
         values = [self.value(node) for node in shown]
-        if len(values) > (1 if cdf else 2) or len(nodes) > 1 and cdf or not all(isinstance(v, Expr) and unknowns(v) and not columns(v) for v in values):
-            raise InputError("write plot x, plot cdf(x), plot learning(x) or plot x, y, where each is a single random value")
-        self.problem.figures.append(Figure(values, [_text_of(node, self.text) for node in shown], form == "cdf", form == "learning"))
+        if (
+            len(values) > (1 if cdf else 2)
+            or len(nodes) > 1
+            and cdf
+            or not all(isinstance(v, Expr) and unknowns(v) and not columns(v) for v in values)
+        ):
+            raise InputError(
+                "write plot x, plot cdf(x), plot learning(x) or plot x, y, where each is a single random value"
+            )
+        self.problem.figures.append(
+            Figure(values, [_text_of(node, self.text) for node in shown], form == "cdf", form == "learning")
+        )
 
     def define(self, token: Token, index: Tree | None, node: Tree, loop: Tree | None, place: Any) -> None:
         if index is not None or loop is not None:
@@ -173,7 +199,11 @@ class _Reader:
         if not isinstance(dist, Distribution):
             called = node.children[0].title() if node.data == "call" else ""
             called = "Exponential" if called == "Exp" else called
-            hint = f"write {FAMILIES[called].signature()}" if called in FAMILIES else "for a formula, write = in place of ~"
+            hint = (
+                f"write {FAMILIES[called].signature()}"
+                if called in FAMILIES
+                else "for a formula, write = in place of ~"
+            )
             raise InputError(f"after ~ comes a distribution, such as Normal(0, 1); {hint}", self.value.place(node))
         return dist
 
@@ -195,7 +225,9 @@ class _Reader:
         self.scope[name] = made = make(name, size)
         self.problem.declarations.append(Declaration("random", name, made))
 
-    def _elements(self, token: Token, index: Tree | None, loop: Tree | None, kind: str, make: Callable[[str], Any], node: Tree) -> None:
+    def _elements(
+        self, token: Token, index: Tree | None, loop: Tree | None, kind: str, make: Callable[[str], Any], node: Tree
+    ) -> None:
         """Define the next elements of a chain."""
         if index is None:
             raise InputError(f"a loop defines elements, as in {token}[i] ~ … for i in 2..10")
@@ -217,10 +249,12 @@ class _Reader:
             self.scope.update({counter: step} if counter else {})
             position = self.value.whole_number(index, "an index")
             if position != len(chain) + 1:
-                why = "is already defined" if 1 <= position <= len(chain) else f"cannot be next: indices count from 1, and {token}[{len(chain) + 1}] is not defined yet"
+                why = (
+                    "is already defined"
+                    if 1 <= position <= len(chain)
+                    else f"cannot be next: indices count from 1, and {token}[{len(chain) + 1}] is not defined yet"
+                )
                 raise InputError(f"{token}[{position}] {why}")
             chain.append(make(f"{token}[{position}]"))
         self.scope.pop(counter or "", None)
         self.problem.declarations.append(Declaration(kind, str(token), chain[start:], start))
-
-

@@ -122,8 +122,17 @@ def event_of(thing: Any) -> Expr:
     if isinstance(value, events.Event) or value is S.One or value is S.Zero:
         return value
     if isinstance(value, Expr) and not contains(value, Label) and span(value)[0] >= 0 and span(value)[1] <= 1:
-        if value.is_integer or all(entry.is_integer for column in columns(value) for entry in map(to_sympy, column.entries)) and columns(value):
+        if (
+            value.is_integer
+            or all(entry.is_integer for column in columns(value) for entry in map(to_sympy, column.entries))
+            and columns(value)
+        ):
             return events.Equal(value, S.One)
     if isinstance(value, events.If):
-        return events.Some(*(events.All(e, event_of(v)) for e, v in zip((value.args[0], events.Not(value.args[0])), value.args[1:], strict=True)))
-    raise InputError("an event is needed here, such as x > 2 or coin = \"fair\"; only what is 0 or 1 is one by itself")
+        return events.Some(
+            *(
+                events.All(e, event_of(v))
+                for e, v in zip((value.args[0], events.Not(value.args[0])), value.args[1:], strict=True)
+            )
+        )
+    raise InputError('an event is needed here, such as x > 2 or coin = "fair"; only what is 0 or 1 is one by itself')

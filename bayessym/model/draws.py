@@ -98,7 +98,9 @@ def below(value: Any, inclusive: bool = False) -> Range:
 def between(lower: Any, upper: Any) -> Range:
     """A draw that is only known to lie between two values, both included."""
     region = Range(_number(lower, "a limit"), _number(upper, "a limit"))
-    _require(AtMost(region.lower, region.upper), f"the range {as_text(region.lower)}..{as_text(region.upper)} runs backwards")
+    _require(
+        AtMost(region.lower, region.upper), f"the range {as_text(region.lower)}..{as_text(region.upper)} runs backwards"
+    )
     return region
 
 

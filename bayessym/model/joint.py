@@ -123,12 +123,16 @@ class Model:
     def _data(self, data: Data) -> None:
         if isinstance(data.target, list) and isinstance(data.draws.values, list):
             if len(data.target) != len(data.draws.values):
-                raise InputError(f"there are {len(data.target)} vectors here, but {len(data.draws.values)} rows of data")
+                raise InputError(
+                    f"there are {len(data.target)} vectors here, but {len(data.draws.values)} rows of data"
+                )
             for target, row in zip(data.target, data.draws.values, strict=True):
                 self._data(Data(target, Draws(row)))
             return
         if not isinstance(data.target, Variable | Vector):
-            raise InputError("data are draws of a variable defined with ~. To observe anything else, write given name = value")
+            raise InputError(
+                "data are draws of a variable defined with ~. To observe anything else, write given name = value"
+            )
         if data not in self._batches:
             self._batches[data] = likelihood(data.target, data.draws, self.dist(data.target), self.convert)
         self.likelihoods.append(self._batches[data])
@@ -247,7 +251,13 @@ class Model:
             for one in [parent] if not isinstance(parent, Column) or parent in drawn else variables_in([parent]):
                 whole = getattr(one, "part_of", None)
                 sibling = whole is not None and whole is getattr(x, "part_of", None)
-                culprit = one if one in drawn else whole if isinstance(whole, Vector) and whole in drawn and not sibling else None
+                culprit = (
+                    one
+                    if one in drawn
+                    else whole
+                    if isinstance(whole, Vector) and whole in drawn and not sibling
+                    else None
+                )
                 if culprit is not None:
                     place = next((o.place for o in self.observations if getattr(o, "target", None) is culprit), None)
                     raise InputError(
@@ -266,7 +276,9 @@ class Model:
             if any(not isinstance(s, Unknown | Column) for s in self.dist(x).symbols):
                 found += [event for event, _ in self.dist(x).requirements()]
         for factor in self.factors():
-            found += [arg for arg in (factor.expr.args if factor.expr.is_Mul else [factor.expr]) if isinstance(arg, Event)]
+            found += [
+                arg for arg in (factor.expr.args if factor.expr.is_Mul else [factor.expr]) if isinstance(arg, Event)
+            ]
         split = (part for event in found for part in conjuncts(self.convert(event)))
         symbolic = (part for part in split if symbols(part) and not unknowns(part) and not columns(part))
         return list(dict.fromkeys(part for part in map(settle, symbolic) if parts(part, Event)))

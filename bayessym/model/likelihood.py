@@ -101,7 +101,13 @@ def _batches(target: Any, draws: Draws, counts: Any) -> Iterator[tuple[list[Expr
         for j, row in enumerate(rows):
             yield [row], None if counts is None else [counts[j]] * target.length
     else:
-        yield [vector_of(entries, f"{target.name}[{j + 1}]") for j, entries in enumerate(zip(*map(stored, rows), strict=True))], counts
+        yield (
+            [
+                vector_of(entries, f"{target.name}[{j + 1}]")
+                for j, entries in enumerate(zip(*map(stored, rows), strict=True))
+            ],
+            counts,
+        )
 
 
 def _kind(entry: Any) -> Any:
@@ -112,7 +118,9 @@ def _kind(entry: Any) -> Any:
 
 
 def _terms(target: Any, dist: Distribution, values: list[Expr], counts: Any) -> Iterator[Term]:
-    held = in_order({c for value in values for c in columns(value)} | {c for c in dist.symbols if isinstance(c, Column)})
+    held = in_order(
+        {c for value in values for c in columns(value)} | {c for c in dist.symbols if isinstance(c, Column)}
+    )
     lists = [column.entries for column in held]
     # Equal values are mostly one object, so a first tally by identity spares a million comparisons.
     objects = {id(entry): entry for entries in lists for entry in entries}
@@ -198,8 +206,15 @@ def _unlisted(target: Variable, dist: Distribution, draws: Unlisted, convert: Ca
     rows.summarised = draws.mean is not None
     if draws.mean is not None:
         rows.known["mean", draw] = mean = convert(draws.mean)
-        if Range(target.lower, target.upper).holds(mean) is S.Zero or dist.discrete and (mean * rows.size).is_Rational and not (mean * rows.size).is_Integer:
-            raise InputError(f"no {rows.size} draws of {target.name} have this mean; give it exactly, as a total over n")
+        if (
+            Range(target.lower, target.upper).holds(mean) is S.Zero
+            or dist.discrete
+            and (mean * rows.size).is_Rational
+            and not (mean * rows.size).is_Integer
+        ):
+            raise InputError(
+                f"no {rows.size} draws of {target.name} have this mean; give it exactly, as a total over n"
+            )
         if draws.sd is not None or rows.size is S.One:
             rows.known["scatter", draw] = (rows.size - 1) * convert(draws.sd or S.Zero) ** 2
     return Term(dist, draw, rows)

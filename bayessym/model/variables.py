@@ -282,7 +282,12 @@ def lift(expr: Expr) -> Expr:
 
     The sum of a hundred dice then costs a hundred small tables, and not one of 6^100 entries.
     """
-    if not unknowns(expr) or columns(expr) or (combinations(expr) <= WIDE or len(unknowns(expr)) < 3) and not contains(expr, floor):
+    if (
+        not unknowns(expr)
+        or columns(expr)
+        or (combinations(expr) <= WIDE or len(unknowns(expr)) < 3)
+        and not contains(expr, floor)
+    ):
         return expr
 
     def listable(node: Expr) -> bool:
@@ -294,7 +299,10 @@ def lift(expr: Expr) -> Expr:
         if combinations(node) <= WIDE or len(unknowns(node)) < 3:
             return None
         if node.is_Add or node.is_Mul or isinstance(node, All | Some):
-            wide = sorted(filter(lambda a: unknowns(a) and listable(a), node.args), key=lambda a: in_order(unknowns(a))[-1].dummy_index)
+            wide = sorted(
+                filter(lambda a: unknowns(a) and listable(a), node.args),
+                key=lambda a: in_order(unknowns(a))[-1].dummy_index,
+            )
             if len(wide) < 3 or isinstance(node, All) and node is expr:
                 return None
             result = wide[0]

@@ -34,11 +34,15 @@ def _order(a: End, b: End) -> int:
     return -1 if x < y else 1 if x > y else 0
 
 
-def cuts(level: Level, frame: Frame, window: Callable[[Chart], tuple[float, float]]) -> tuple[list[End | None], list[End]]:
+def cuts(
+    level: Level, frame: Frame, window: Callable[[Chart], tuple[float, float]]
+) -> tuple[list[End | None], list[End]]:
     """Return the ends of the segments, in order and with None for infinity, and the kinks."""
     assert level.edges is not None
     exprs = level.source.edges if level.source else [None] * len(level.edges.outputs)
-    lower, upper = (End(partial(_entry, frame, level.edges, j, None), False, exprs[j]) if level.bounded[j] else None for j in (0, 1))
+    lower, upper = (
+        End(partial(_entry, frame, level.edges, j, None), False, exprs[j]) if level.bounded[j] else None for j in (0, 1)
+    )
     if lower and upper and _order(lower, upper) >= 0:
         return ([lower, upper] if level.discrete and _order(lower, upper) == 0 else []), []
     found: list[tuple[End, int]] = []
@@ -59,7 +63,9 @@ def cuts(level: Level, frame: Frame, window: Callable[[Chart], tuple[float, floa
     return [*ends, upper], kinks
 
 
-def _isolate(function: Callable[[arb], list[arb]], chart: Chart, kind: int, window: Callable[[Chart], tuple[float, float]]) -> Iterator[End]:
+def _isolate(
+    function: Callable[[arb], list[arb]], chart: Chart, kind: int, window: Callable[[Chart], tuple[float, float]]
+) -> Iterator[End]:
     """Find the zeros of a function that has no inverse, by discarding every box on which its ball excludes zero."""
     brackets = _brackets(function, chart, -80.0, 80.0)
     if brackets is None:  # it may cross zero without end, so look only where there is any mass
@@ -70,7 +76,9 @@ def _isolate(function: Callable[[arb], list[arb]], chart: Chart, kind: int, wind
         yield End(partial(_zero, function, low, high), kind == SINGULAR)
 
 
-def _brackets(function: Callable[[arb], list[arb]], chart: Chart, start: float, stop: float) -> list[tuple[arb, arb]] | None:
+def _brackets(
+    function: Callable[[arb], list[arb]], chart: Chart, start: float, stop: float
+) -> list[tuple[arb, arb]] | None:
     def x(u: float) -> arb:
         return chart.points(arb(u))[0].mid()
 
@@ -82,7 +90,11 @@ def _brackets(function: Callable[[arb], list[arb]], chart: Chart, start: float, 
             return [(low, high) for low, high in pairs if function(low)[0] * function(high)[0] < 0]
         low, high = waiting.pop()
         (value,) = function(x(low).union(x(high)))
-        if value > 0 or value < 0 or (value.is_nan() and high - low < 0.5 and all(function(x(u))[0].is_nan() for u in (low, high))):
+        if (
+            value > 0
+            or value < 0
+            or (value.is_nan() and high - low < 0.5 and all(function(x(u))[0].is_nan() for u in (low, high)))
+        ):
             continue
         if high - low > 1e-9:
             waiting += [((low + high) / 2, high), (low, (low + high) / 2)]

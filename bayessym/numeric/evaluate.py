@@ -134,7 +134,11 @@ class Numerics:
     def _decided(self, expr: Expr, values: Values) -> Expr:
         """Settle the choices that depend on parameters alone, so that no integral of a dead branch is attempted."""
         for event in outermost(expr, Comparison) if contains(expr, Pending) else ():
-            if not contains(event, Pending) and (truth := self.ball(event, 30, values)).is_exact() and truth.is_finite():
+            if (
+                not contains(event, Pending)
+                and (truth := self.ball(event, 30, values)).is_exact()
+                and truth.is_finite()
+            ):
                 expr = put(expr, {event: S.Zero if truth.is_zero() else S.One})
         return expr
 
@@ -205,11 +209,15 @@ class Numerics:
                     f"after the exact rules, {deep} nested integrals are left (over {', '.join(names[:8])}"
                     f"{', …' * (len(names) > 8)}). The limit is {limits.DIMENSIONS} dimensions, so no digits are within reach"
                 )
-            inner = [n for a in areas for n in outermost(a.integrand) if not any(isinstance(x, Unknown) for x in symbols(n))]
+            inner = [
+                n for a in areas for n in outermost(a.integrand) if not any(isinstance(x, Unknown) for x in symbols(n))
+            ]
             stand_ins = {node: Dummy(real=True) for node in dict.fromkeys(inner)}
             integrands = [replaced(area.integrand, stand_ins) for area in areas]
             ends = [end for x in over for end in (x.lower, x.upper)]
-            free = in_order(frozenset().union(*map(symbols, [*integrands, *ends])) - over - {DIVERGES, *stand_ins.values()})
+            free = in_order(
+                frozenset().union(*map(symbols, [*integrands, *ends])) - over - {DIVERGES, *stand_ins.values()}
+            )
             root = Planner(integrands, over, [*free, *stand_ins.values()], self._hook).root
             self._jobs[key] = Job(root, [*free, *stand_ins], Run(root.index))
             self._jobs[key].run.spread = Spread(self.executor)
@@ -238,7 +246,8 @@ class Numerics:
             names = ", ".join(level.name for level in root.levels[:8])
             raise Exhausted(
                 f"after the exact rules, {root.depth} nested integrals are left (over {names}), and these digits are past "
-                f"the limit of work. About {within} digits are within reach" + (f": ask with --digits {within}" if within else "")
+                f"the limit of work. About {within} digits are within reach"
+                + (f": ask with --digits {within}" if within else "")
             )
 
     def _integrate(self, areas: list[Area], digits: float, values: Values) -> list[arb]:
@@ -271,7 +280,9 @@ class Numerics:
             return self.ball(formula, digits, values)
         with precision(whole_limbs(8 * digits + 128 + max(0, log2(values[x]) - log2(scale)))):
             step = (scale * arb(10) ** -(digits / 2 + 1)).mid()
-            ends = [self.ball(expr, 1.5 * digits + 3, {**values, x: (values[x] + n * step).mid()}) for n in (-2, -1, 1, 2)]
+            ends = [
+                self.ball(expr, 1.5 * digits + 3, {**values, x: (values[x] + n * step).mid()}) for n in (-2, -1, 1, 2)
+            ]
             near, far = (ends[2] - ends[1]) / (2 * step), (ends[3] - ends[0]) / (4 * step)
             return widened(near, near - far)
 
@@ -294,12 +305,18 @@ def _work(level: Level, digits: float, outer: bool = True) -> float:
 def _summits(root: Level, inputs: Sequence[arb]) -> list[arb]:
     """Where peaks may hide from a search along one variable, search the whole space in doubles."""
     levels = root.levels
-    if not any(level.mixed or level.wavy for level in levels) or len(levels) > 6 or any(level.discrete for level in levels):
+    if (
+        not any(level.mixed or level.wavy for level in levels)
+        or len(levels) > 6
+        or any(level.discrete for level in levels)
+    ):
         return []
     over = [level.source.inputs[-1] for level in levels]
     if any(symbols(end) for x in over for end in (x.lower, x.upper)) or contains(root.source.whole, Pending):
         return []
     function = floats.log_function(root.source.whole, (*root.source.inputs[:-1], *over))
-    ranges = [tuple(float(end if end.is_infinite else evaluate(Tape([end]), 53)) for end in (x.lower, x.upper)) for x in over]
+    ranges = [
+        tuple(float(end if end.is_infinite else evaluate(Tape([end]), 53)) for end in (x.lower, x.upper)) for x in over
+    ]
     summits = floats.swarm(lambda *xs: function(*map(float, inputs), *xs), ranges)  # type: ignore[arg-type]
     return [arb(float(at[0])) for height, at in summits if height > summits[0][0] - 300 and math.isfinite(at[0])]

@@ -37,7 +37,9 @@ class LogNumber(Node):
 
     def definition(self) -> Expr:
         number = self.args[0]
-        return S(Fraction(math.log(number.p / number.q) if bits(number) < 900 else math.log(number.p) - math.log(number.q)))
+        return S(
+            Fraction(math.log(number.p / number.q) if bits(number) < 900 else math.log(number.p) - math.log(number.q))
+        )
 
 
 def logarithm(expr: Expr) -> Expr:
@@ -144,7 +146,9 @@ def log_function(expr: Expr, inputs: tuple[Symbol, ...]) -> Callable[..., Any]:
         block = max(1, 2_000_000 // tape.height)
         with np.errstate(all="ignore"):
             for start in range(0, len(result), block):
-                result[start : start + block] = tape(*(a[start : start + block] for a in flat), operations=OPERATIONS)[0]
+                result[start : start + block] = tape(*(a[start : start + block] for a in flat), operations=OPERATIONS)[
+                    0
+                ]
         return np.where(np.isnan(result), -np.inf, result).reshape(shape)
 
     return function
@@ -176,7 +180,9 @@ def scan(level: Level, frame: Frame, chart: Chart, points: int) -> list[float]:
     return [float(u[i + side]) for i in best[:300] for side in (-1, 0, 1)]
 
 
-def swarm(function: Callable[..., Any], ranges: Sequence[tuple[float, float]], walkers: int = 200) -> list[tuple[float, Any]]:
+def swarm(
+    function: Callable[..., Any], ranges: Sequence[tuple[float, float]], walkers: int = 200
+) -> list[tuple[float, Any]]:
     """Climb from many starting points at once. Return the distinct summits and their heights, the highest first."""
     random, d = np.random.default_rng(0), len(ranges)
 
@@ -208,7 +214,9 @@ def swarm(function: Callable[..., Any], ranges: Sequence[tuple[float, float]], w
     for i in np.argsort(-heights):
         if not np.isfinite(heights[i]) and summits or len(summits) == 12:
             break
-        between = np.array([u[i] + share * (other - u[i]) for _, other in summits for share in (0.25, 0.5, 0.75)]).reshape(-1, d)
+        between = np.array(
+            [u[i] + share * (other - u[i]) for _, other in summits for share in (0.25, 0.5, 0.75)]
+        ).reshape(-1, d)
         if (function(*points(between)).reshape(-1, 3).min(axis=1, initial=np.inf) < heights[i] - 1e-3).all():
             summits.append((float(heights[i]), u[i]))
     return [(height, np.array([x[0] for x in points(at[None, :])])) for height, at in summits]

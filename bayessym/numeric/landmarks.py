@@ -105,7 +105,12 @@ class Reading:
             counted = exponent.is_integer and exponent.is_nonnegative
             if not counted:
                 self.edge(base, SINGULAR, rows)
-            if base.is_Add and not counted and len(base.args) <= 4 and any(arg.is_Pow or arg.is_Mul for arg in base.args):
+            if (
+                base.is_Add
+                and not counted
+                and len(base.args) <= 4
+                and any(arg.is_Pow or arg.is_Mul for arg in base.args)
+            ):
                 level, rest = base.as_independent(*held, as_Add=True)
                 for term in base.args if level is S.Zero else Add.make_args(rest):
                     self._squares(term, base - term, rows, held, heavy=True)

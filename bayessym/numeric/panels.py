@@ -53,7 +53,9 @@ class Panel:
 
     def size(self, n: float) -> int:
         """Gauss-Legendre rules come in steps of a tenth, so that few tables are needed."""
-        return math.ceil(n) if self.rule == "even" or n < 12 else math.ceil(12 * 1.1 ** math.ceil(math.log(n / 12, 1.1)))
+        return (
+            math.ceil(n) if self.rule == "even" or n < 12 else math.ceil(12 * 1.1 ** math.ceil(math.log(n / 12, 1.1)))
+        )
 
     def span(self) -> tuple[float, float]:
         assert self.bell is not None
@@ -172,7 +174,11 @@ Rule = Callable[[Panel, int, Sequence[arb]], Sequence[arb]]
 
 
 def converge(
-    panels: Sequence[Panel], tolerances: Sequence[arb], needs: Callable[[Panel], float], rule: Rule, pace: dict[str, float]
+    panels: Sequence[Panel],
+    tolerances: Sequence[arb],
+    needs: Callable[[Panel], float],
+    rule: Rule,
+    pace: dict[str, float],
 ) -> list[arb]:
     """Return the sums over some panels, each within its tolerance or with a radius that says otherwise.
 
@@ -194,7 +200,9 @@ def converge(
             waiting += [(part, max(share / len(parts), 0.01 / len(panels))) for part in parts[::-1]]
         else:
             totals = [total + value for total, value in zip(totals, sums, strict=True)]
-    raise OutOfReach("the quadrature does not converge: the integrand oscillates, or is not smooth where it seems to be")
+    raise OutOfReach(
+        "the quadrature does not converge: the integrand oscillates, or is not smooth where it seems to be"
+    )
 
 
 def _compare(panel: Panel, depth: float, allowed: list[arb], rule: Rule, pace: dict[str, float]) -> list[arb] | None:

@@ -92,7 +92,9 @@ def _held(pair: tuple[Expr, Expr]) -> frozenset[Symbol]:
 class Planner:
     """`integrands` have the same events. `parameters` are symbols whose values come later."""
 
-    def __init__(self, integrands: Sequence[Expr], over: frozenset[Unknown], parameters: Sequence[Symbol], hook: Hook) -> None:
+    def __init__(
+        self, integrands: Sequence[Expr], over: frozenset[Unknown], parameters: Sequence[Symbol], hook: Hook
+    ) -> None:
         self.hook, self.serial = hook, itertools.count()
         self.ties = [tie & over for integrand in integrands for tie in ties(integrand)]
         self.reading = Reading().read(integrands, over)
@@ -105,14 +107,25 @@ class Planner:
         def merit(x: Unknown) -> tuple[Any, ...]:
             inner = over - {x}
             edges = [edge for edge in self.reading.edges if edge.kind == JUMP and symbols(edge.expr) & inner]
-            unsolved = sum(all(landmarks.zeros(edge.expr, y) is None for y in inner & symbols(edge.expr)) for edge in edges)
+            unsolved = sum(
+                all(landmarks.zeros(edge.expr, y) is None for y in inner & symbols(edge.expr)) for edge in edges
+            )
             scale = x.lower.is_finite and (x.upper.is_infinite or any(e.expr == x for e in self.reading.edges))
             singular = landmarks.Edge(x, SINGULAR) in self.reading.edges
-            return graph.depth(inner, self.ties), unsolved, not x.discrete, x not in self.by_data, not singular, not scale
+            return (
+                graph.depth(inner, self.ties),
+                unsolved,
+                not x.discrete,
+                x not in self.by_data,
+                not singular,
+                not scale,
+            )
 
         return min(graph.hubs(over, self.ties), key=merit) if len(over) > 1 else next(iter(over))
 
-    def _level(self, integrands: list[Powers], over: frozenset[Unknown], outer: list[Symbol], root: bool = False) -> Level:
+    def _level(
+        self, integrands: list[Powers], over: frozenset[Unknown], outer: list[Symbol], root: bool = False
+    ) -> Level:
         x = self._outermost(over)
         inputs, children, picks = [*outer, x], [], [[] for _ in integrands]  # type: ignore[var-annotated]
         for group in graph.components(over - {x}, self.ties):
@@ -125,7 +138,9 @@ class Planner:
         local = [[pair for pair in integrand if inner.isdisjoint(_held(pair))] for integrand in integrands]
         gate = All(*(base for base, _ in local[0] if isinstance(base, Event)))
         exprs = _sharing([[pair for pair in pairs if x.discrete or not isinstance(pair[0], Event)] for pairs in local])
-        level = Level(next(self.serial), x.name, x.discrete, Tape(exprs, inputs, self.hook), children, list(map(tuple, picks)))
+        level = Level(
+            next(self.serial), x.name, x.discrete, Tape(exprs, inputs, self.hook), children, list(map(tuple, picks))
+        )
         level.gate = Tape([gate], inputs, self.hook) if gate is not S.One and not x.discrete else None
         level.may_diverge = [DIVERGES in symbols(expr) or contains(expr, Needs) for expr in exprs]
         level.stepped = x.discrete and any(_is_stepped(product(pairs), x) for pairs in integrands)
@@ -135,7 +150,11 @@ class Planner:
         return level
 
     def _edges(self, level: Level, x: Unknown, inputs: list[Symbol]) -> list[Expr]:
-        own = [edge for edge in self.reading.edges if x in symbols(edge.expr) and self._is_due(edge.expr, edge.rows, inputs)]
+        own = [
+            edge
+            for edge in self.reading.edges
+            if x in symbols(edge.expr) and self._is_due(edge.expr, edge.rows, inputs)
+        ]
         places = {}
         for edge in own:
             found = landmarks.zeros(edge.expr, x)
@@ -180,14 +199,22 @@ def _multiplying_data(integrand: Expr, over: frozenset[Unknown]) -> set[Unknown]
     for fold in parts(integrand, Fold):
         for node in parts(fold.body, Expr):
             held = [x for x in in_order(symbols(node) & over)]
-            if len(held) == 1 and not fold.bound.isdisjoint(symbols(node)) and (node.is_Mul or node.is_Pow) and not any(a.is_Add or getattr(a, "base", a).is_Add for a in node.args):
+            if (
+                len(held) == 1
+                and not fold.bound.isdisjoint(symbols(node))
+                and (node.is_Mul or node.is_Pow)
+                and not any(a.is_Add or getattr(a, "base", a).is_Add for a in node.args)
+            ):
                 found.add(held[0])
     return found
 
 
 def _sharing(integrands: list[Powers]) -> list[Expr]:
     """Write each integrand as the factors that they all have, which are computed once, times its own."""
-    tables = [merged((b, e) if b is not S.Exp1 else ((b, e.as_coeff_Mul()[1]), e.as_coeff_Mul()[0]) for b, e in pairs) for pairs in integrands]
+    tables = [
+        merged((b, e) if b is not S.Exp1 else ((b, e.as_coeff_Mul()[1]), e.as_coeff_Mul()[0]) for b, e in pairs)
+        for pairs in integrands
+    ]
     common = {base: exponent for base, exponent in tables[0].items() if all(base in table for table in tables)}
     for base in [base for base in common if not isinstance(base, tuple)]:
         if all((table[base] - common[base]).is_Rational for table in tables):
@@ -197,7 +224,9 @@ def _sharing(integrands: list[Powers]) -> list[Expr]:
         return product((base[0], base[1] * e) if isinstance(base, tuple) else (base, e) for base, e in table.items())
 
     shared = built(common)
-    own = [built({base: e - common.get(base, 0) for base, e in table.items() if e != common.get(base)}) for table in tables]
+    own = [
+        built({base: e - common.get(base, 0) for base, e in table.items() if e != common.get(base)}) for table in tables
+    ]
     kind = Guarded if contains(shared, Event) else Times
     return [shared if rest is S.One else kind(shared, rest) for rest in own]
 

@@ -84,17 +84,25 @@ class Profile:
                     for a, b, gap in zip(row, row[1:], self.gaps, strict=False):
                         high, fall = (a, a - b) if a > b else (b, b - a)
                         if high > top - 700:
-                            total += math.exp(high - top) * gap * (1 if fall < 1e-6 else max(-math.expm1(-fall) / fall, 1e-3))
+                            total += (
+                                math.exp(high - top)
+                                * gap
+                                * (1 if fall < 1e-6 else max(-math.expm1(-fall) / fall, 1e-3))
+                            )
                 self._masses.append(top + math.log(total) if total else top)
         return self._masses
 
     def sizes(self) -> list[arb]:
         """The rough integral of each integrand's absolute value."""
-        return [ZERO if m == -INF else (r + m).exp().abs_upper() for r, m in zip(self.reference, self.masses(), strict=True)]
+        return [
+            ZERO if m == -INF else (r + m).exp().abs_upper() for r, m in zip(self.reference, self.masses(), strict=True)
+        ]
 
     def excess(self, depths: Sequence[float]) -> list[float]:
         """By how much the neighbourhood of each probe matters, on the log scale. Below zero it does not."""
-        reach = [math.log(max(a, b)) for a, b in zip([self.gaps[0], *self.gaps], [*self.gaps, self.gaps[-1]], strict=True)]
+        reach = [
+            math.log(max(a, b)) for a, b in zip([self.gaps[0], *self.gaps], [*self.gaps, self.gaps[-1]], strict=True)
+        ]
         result = [-INF] * len(reach)
         for row, mass, depth in zip(self.g, self.masses(), depths, strict=True):
             if mass > -INF:
@@ -191,7 +199,12 @@ class Profile:
             else:
                 self.add(u + position(steep / 2))
         else:
-            self.add(u + position(math.copysign(min(max(2 * width, abs(steep) / 16), abs(steep) / 2) if width else steep / 2, steep)))
+            self.add(
+                u
+                + position(
+                    math.copysign(min(max(2 * width, abs(steep) / 16), abs(steep) / 2) if width else steep / 2, steep)
+                )
+            )
         return True
 
     def _widen(self, depths: Sequence[float], hints: Sequence[float] | None) -> bool:

@@ -85,7 +85,9 @@ def lambdified(level: Level) -> Callable[..., list[mpf]]:
     known = {f"f_{kind.__name__}": function for kind, function in FUNCTIONS.items()}
     known |= {"product": lambda *values: mpmath.fprod(values), "total": lambda *values: mpmath.fsum(values)}
     common = not any(expr.has(Piecewise) for expr in exprs)
-    function = sympy.lambdify([*names.values(), *numbers.values()], exprs, [known, "mpmath"], cse=common, docstring_limit=0)
+    function = sympy.lambdify(
+        [*names.values(), *numbers.values()], exprs, [known, "mpmath"], cse=common, docstring_limit=0
+    )
     constants = cache(lambda bits: [mpf(number.p) / number.q for number in numbers])
     return lambda *values: function(*values, *constants(mp.prec))
 
@@ -113,7 +115,10 @@ def _integrands(whole: Slice, x: mpf, lost: float, depths: Sequence[float], extr
         values = [mpf(value) for value in lambdified(whole.level)(*outer, x)]
     if whole.level.children and any(values):
         for j, inner in enumerate(whole.inner(from_mpf(x), extremity)):
-            own = [max(d for d, pick in zip(depths, whole.level.picks, strict=True) if pick[j] == i) for i in range(inner.count)]
+            own = [
+                max(d for d, pick in zip(depths, whole.level.picks, strict=True) if pick[j] == i)
+                for i in range(inner.count)
+            ]
             sums = integrate(inner, own)
             values = [value * to_mpf(sums[pick[j]]) for value, pick in zip(values, whole.level.picks, strict=True)]
     return values
@@ -131,22 +136,33 @@ def _segment(whole: Slice, segment: Segment, tolerances: Sequence[arb]) -> list[
             with precision(whole_limbs(mp.prec + lost + 64)), mp.workprec(mp.prec + int(lost) + 64):
                 lower, upper = (to_mpf(end()) if end else None for end in (chart.lower, chart.upper))
                 if lower is not None and upper is not None:
-                    x, slope = lower + (upper - lower) / (1 + mpmath.exp(-u)), (upper - lower) / (2 * mpmath.cosh(u / 2)) ** 2
+                    x, slope = (
+                        lower + (upper - lower) / (1 + mpmath.exp(-u)),
+                        (upper - lower) / (2 * mpmath.cosh(u / 2)) ** 2,
+                    )
                 elif lower is not None or upper is not None:
                     slope = mpmath.exp(u if upper is None else -u)
                     x = lower + slope if upper is None else upper - slope
                 else:
-                    x, slope = to_mpf(chart.centre) + to_mpf(chart.scale) * mpmath.sinh(u), to_mpf(chart.scale) * mpmath.cosh(u)
+                    x, slope = (
+                        to_mpf(chart.centre) + to_mpf(chart.scale) * mpmath.sinh(u),
+                        to_mpf(chart.scale) * mpmath.cosh(u),
+                    )
             near = sorted(range(len(excess)), key=lambda i: abs(profile.us[i] / UNIT - u))[:3]
             spare = max(excess) - max(excess[i] for i in near) if whole.level.children else 0
-            known[u] = [value * slope for value in _integrands(whole, x, lost, [d + 3 - spare for d in depths], abs(float(u)))]
+            known[u] = [
+                value * slope for value in _integrands(whole, x, lost, [d + 3 - spare for d in depths], abs(float(u)))
+            ]
         return known[u]
 
     totals = [widened(ZERO, bound) for bound in outside]
     for start, stop in spans:
         own = [Mark(m.at, 1.5 * m.width) for m in marks if start < m.at < stop] or [Mark(start, (stop - start) / UNIT)]
         for panel in graded(chart, start, stop, own, whole.kinks):
-            ends = [to_mpf(chart.inverse(e()) if e else as_ball(u)) for e, u in zip(panel.ends, (panel.start, panel.stop), strict=True)]
+            ends = [
+                to_mpf(chart.inverse(e()) if e else as_ball(u))
+                for e, u in zip(panel.ends, (panel.start, panel.stop), strict=True)
+            ]
             for k, size in enumerate(whole.sizes):
                 if not size.is_zero():
                     totals[k] += _quad(lambda u, k=k: integrands(u)[k], ends, to_mpf(size), to_mpf(tolerances[k]))
@@ -157,10 +173,16 @@ def _quad(function: Callable[[mpf], mpf], ends: list[mpf], size: mpf, tolerance:
     """mpmath stops on an absolute error, so the integrand is divided by its rough integral."""
     middle, half = (mpmath.ldexp(both(ends[1], ends[0], exact=True), -1) for both in (mpmath.fadd, mpmath.fsub))
     value, error = mpmath.quad(
-        lambda t: function(mpmath.fadd(middle, half * t, exact=True)) * half / size, [-1, 1], method="gauss-legendre", error=True
+        lambda t: function(mpmath.fadd(middle, half * t, exact=True)) * half / size,
+        [-1, 1],
+        method="gauss-legendre",
+        error=True,
     )
     if error * size > tolerance and halvings:
-        return sum((_quad(function, part, size, tolerance, halvings - 1) for part in ([ends[0], middle], [middle, ends[1]])), ZERO)
+        return sum(
+            (_quad(function, part, size, tolerance, halvings - 1) for part in ([ends[0], middle], [middle, ends[1]])),
+            ZERO,
+        )
     return widened(from_mpf(value) * from_mpf(size), from_mpf((error + mp.eps) * size))
 
 
@@ -175,5 +197,9 @@ def _sum(whole: Slice, stretch: Any, tolerances: Sequence[arb]) -> list[arb]:
             raise OutOfReach("the mpmath engine adds at most 200,000 terms; use the default engine")
         first, last = math.floor(first + 0.5), math.floor(last + 0.5)
     rows = [_integrands(whole, mpf(n), 0, [mp.prec * LN2] * whole.count, 0.0) for n in range(first, last + 1)]
-    sums = [(mpmath.fsum(column), mpmath.fsum(column, absolute=True) * 8 * mp.eps) for column in zip(*rows, strict=True)]
-    return [widened(from_mpf(value), from_mpf(error) + bound) for (value, error), bound in zip(sums, outside, strict=True)]
+    sums = [
+        (mpmath.fsum(column), mpmath.fsum(column, absolute=True) * 8 * mp.eps) for column in zip(*rows, strict=True)
+    ]
+    return [
+        widened(from_mpf(value), from_mpf(error) + bound) for (value, error), bound in zip(sums, outside, strict=True)
+    ]

@@ -53,7 +53,10 @@ def polish(system: System, point: list[arb], scales: Sequence[arb], digits: floa
             promised = size + stale
             known = min(max(promised - curvature, size), noise)
             if last is not None and (known >= digits or (work > digits and promised - curvature > noise)):
-                return [widened(x, 2 * scale * arb(10) ** -min(known, digits + 2)) for x, scale in zip(point, scales, strict=True)]
+                return [
+                    widened(x, 2 * scale * arb(10) ** -min(known, digits + 2))
+                    for x, scale in zip(point, scales, strict=True)
+                ]
             last, known = (promised, noise), max(known, 1.5)
     raise OutOfReach("the search for this point does not converge: the function is too flat there, or not smooth")
 
@@ -90,7 +93,13 @@ def crossing(rising: Callable[[arb], float], start: arb, step: arb) -> tuple[arb
     raise OutOfReach("the distribution function jumps or is flat at this probability, so the search cannot close in")
 
 
-def quantile(tail: Callable[[int, arb, float], arb], targets: Sequence[Callable[[], arb]], chart: Chart, start: tuple[arb, arb], digits: float) -> arb:
+def quantile(
+    tail: Callable[[int, arb, float], arb],
+    targets: Sequence[Callable[[], arb]],
+    chart: Chart,
+    start: tuple[arb, arb],
+    digits: float,
+) -> arb:
     """Solve tail(0, x) = targets[0]: the chance of x or less. The same with 1 is the chance of more, used when it is smaller."""
     with precision(128):
         side = int(targets[0]() > 0.5)
@@ -122,7 +131,9 @@ def _score(tail: arb, side: int) -> float:
     if not tail.mid() > 0:
         return math.inf if side else -math.inf
     depth = -float((2 * tail.mid()).log())
-    return (1 if side else -1) * (math.sqrt(2 * depth + 1.57) - math.sqrt(1.57) if depth > 0 else -_score(1 - tail, 1) if depth < 0 else 0)
+    return (1 if side else -1) * (
+        math.sqrt(2 * depth + 1.57) - math.sqrt(1.57) if depth > 0 else -_score(1 - tail, 1) if depth < 0 else 0
+    )
 
 
 def ascend(height: Callable[[list[arb], float], arb], point: list[arb], digits: float) -> list[arb]:
@@ -147,13 +158,24 @@ def ascend(height: Callable[[list[arb], float], arb], point: list[arb], digits: 
                     corners = sum(a * b * at((i, a), (j, b)) for a in (1, -1) for b in (1, -1))
                     bend[i, j] = bend[j, i] = (-corners / (4 * steps[i] * steps[j])).mid()
             minors = [arb_mat([[bend[i, j] for j in range(k)] for i in range(k)]).det() for k in range(1, n + 1)]
-            if not all(minor > 0 for minor in minors) or not minors[-1] > small * math.prod(bend[j, j] for j in range(n)):
+            if not all(minor > 0 for minor in minors) or not minors[-1] > small * math.prod(
+                bend[j, j] for j in range(n)
+            ):
                 break
             move = bend.solve(slope).entries()
-            if all(abs(m) < (small * 1e10) * (abs(x) + 1 / bend[j, j].sqrt()) for j, (m, x) in enumerate(zip(move, point, strict=True))):
-                if not all(abs(x) * 1e-30 < 1 / bend[j, j].sqrt() or abs(x) * small.sqrt() < 1 / bend[j, j].sqrt() for j, x in enumerate(point)):
+            if all(
+                abs(m) < (small * 1e10) * (abs(x) + 1 / bend[j, j].sqrt())
+                for j, (m, x) in enumerate(zip(move, point, strict=True))
+            ):
+                if not all(
+                    abs(x) * 1e-30 < 1 / bend[j, j].sqrt() or abs(x) * small.sqrt() < 1 / bend[j, j].sqrt()
+                    for j, x in enumerate(point)
+                ):
                     break  # so sharp a top is a kink
-                return [widened(x + m, m + 1e10 * small * (abs(x) + 1 / bend[j, j].sqrt())) for j, (x, m) in enumerate(zip(point, move, strict=True))]
+                return [
+                    widened(x + m, m + 1e10 * small * (abs(x) + 1 / bend[j, j].sqrt()))
+                    for j, (x, m) in enumerate(zip(point, move, strict=True))
+                ]
             for share in (1, 0.5, 0.1, 0.01):
                 trial = [(x + share * m).mid() for x, m in zip(point, move, strict=True)]
                 if height(trial, bits / 3.4).mid() >= here:
@@ -161,4 +183,7 @@ def ascend(height: Callable[[list[arb], float], arb], point: list[arb], digits: 
                     break
             else:
                 break
-    raise Refusal("there is no single smooth maximum to be found: the function is flat along a ridge, rises without end, or peaks on a kink", "reach")
+    raise Refusal(
+        "there is no single smooth maximum to be found: the function is flat along a ridge, rises without end, or peaks on a kink",
+        "reach",
+    )

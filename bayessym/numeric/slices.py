@@ -48,7 +48,9 @@ class Slice:
                 self.parts: list[Any] = stretches(self, ends)
             else:
                 charts = [Chart(*pair) for pair in zip(ends, ends[1:], strict=False)]
-                self.parts = [Segment(self, chart, (j, len(charts))) for j, chart in enumerate(charts) if self._is_open(chart)]
+                self.parts = [
+                    Segment(self, chart, (j, len(charts))) for j, chart in enumerate(charts) if self._is_open(chart)
+                ]
             self.sizes = [sum((part.sizes[k] for part in self.parts), ZERO).abs_upper() for k in range(self.count)]
 
     @classmethod
@@ -62,7 +64,9 @@ class Slice:
         values = self.frame.constants(self.level.bumps) if self.level.bumps else []
         for centres, widths in zip(values[::2], values[1::2], strict=True):
             pairs = [(centres, widths)] if type(centres) is arb is type(widths) else np.broadcast(centres, widths)
-            self.bumps += [(at.mid(), abs(w).mid()) for at, w in pairs if at.is_finite() and abs(w) > 0 and w.is_finite()]
+            self.bumps += [
+                (at.mid(), abs(w).mid()) for at, w in pairs if at.is_finite() and abs(w) > 0 and w.is_finite()
+            ]
 
     def _is_open(self, chart: Chart) -> bool:
         if self.level.gate is None:
@@ -119,7 +123,10 @@ class Slice:
             for own, j in zip(depths, pick, strict=True):
                 own[j] = max(own[j], min(depth, bits * LN2))
         sums = [one.integrate(own) for one, own in zip(inner, depths, strict=True)]
-        return [math.prod((s[j] for s, j in zip(sums, pick, strict=True)), start=v) for v, pick in zip(values, picks, strict=True)]
+        return [
+            math.prod((s[j] for s, j in zip(sums, pick, strict=True)), start=v)
+            for v, pick in zip(values, picks, strict=True)
+        ]
 
     def integrate(self, depths: Sequence[float]) -> list[arb]:
         """Return each integral, with an error of about exp(-depth) times that of its absolute value."""
@@ -128,13 +135,17 @@ class Slice:
         depths = [max(depth, -4.0) for depth in depths]
         with precision(whole_limbs(max(depths) / LN2 + 12)):
             share = len(self.parts)
-            tolerances = [(size * arb(-depth).exp() / share).abs_upper() for size, depth in zip(self.sizes, depths, strict=True)]
+            tolerances = [
+                (size * arb(-depth).exp() / share).abs_upper() for size, depth in zip(self.sizes, depths, strict=True)
+            ]
             totals = [ZERO] * self.count
             for part in self.parts:
                 totals = [total + value for total, value in zip(totals, part.integrate(tolerances), strict=True)]
             return totals
 
-    def weighted(self, nodes: Any, n: int, tolerances: Sequence[arb], lost: float, reach: float) -> tuple[list[arb], bool]:
+    def weighted(
+        self, nodes: Any, n: int, tolerances: Sequence[arb], lost: float, reach: float
+    ) -> tuple[list[arb], bool]:
         """Return the sums over a rule whose nodes and weights `nodes(which)` gives, and whether the precision was short."""
         if self.level.children:
             with precision(whole_limbs(ctx.prec + lost)):
@@ -152,10 +163,22 @@ class Slice:
                 for start in range(0, len(which), block):
                     some = which[start : start + block]
                     xs, weights = nodes(slice(None) if len(some) == n else some)
-                    terms = [weights * np.broadcast_to(value, len(some)) if type(value) is arb else weights * value for value in self.local(xs, len(some))]
+                    terms = [
+                        weights * np.broadcast_to(value, len(some)) if type(value) is arb else weights * value
+                        for value in self.local(xs, len(some))
+                    ]
                     sums = [row.sum() for row in terms]
-                    if not all(4 * s.rad() <= t or t.is_zero() for s, t in zip(sums, tolerances, strict=True)) and 2 * bits <= limits.PRECISION_BITS:
-                        good = np.all([[8 * n * v.rad() <= t or t.is_zero() for v in row] for row, t in zip(terms, tolerances, strict=True)], axis=0)
+                    if (
+                        not all(4 * s.rad() <= t or t.is_zero() for s, t in zip(sums, tolerances, strict=True))
+                        and 2 * bits <= limits.PRECISION_BITS
+                    ):
+                        good = np.all(
+                            [
+                                [8 * n * v.rad() <= t or t.is_zero() for v in row]
+                                for row, t in zip(terms, tolerances, strict=True)
+                            ],
+                            axis=0,
+                        )
                         sums = [sum(row[good], ZERO) for row in terms]
                         again += list(some[~good])
                     totals = [total + value for total, value in zip(totals, sums, strict=True)]
@@ -168,7 +191,10 @@ class Slice:
     def summed(self, points: Sequence[tuple[arb, arb]], tolerances: Sequence[arb], reach: float) -> list[arb]:
         totals = [ZERO] * self.count
         for x, weight in points:
-            totals = [total + value for total, value in zip(totals, self.with_inner(x, weight, tolerances, reach), strict=True)]
+            totals = [
+                total + value
+                for total, value in zip(totals, self.with_inner(x, weight, tolerances, reach), strict=True)
+            ]
         return totals
 
 
@@ -197,12 +223,22 @@ class Segment:
                     x, slope = self.chart.points(as_ball(u))
                 values = owner.local(x)
                 logs = [None if v.is_zero() else (v.abs_upper() * slope).log().mid() for v in values]
-            unsure = [k for k, v in enumerate(values) if not (v.is_finite() and (v.rel_accuracy_bits() > 8 or self._is_far(k, logs[k])))]
+            unsure = [
+                k
+                for k, v in enumerate(values)
+                if not (v.is_finite() and (v.rel_accuracy_bits() > 8 or self._is_far(k, logs[k])))
+            ]
             if not unsure:
                 break
-            if infinite := [k for k in unsure if self.level.may_diverge[k] and not values[k].is_finite() and bits > 2 * needed + 128 and abs(at) < 30]:
+            if infinite := [
+                k
+                for k in unsure
+                if self.level.may_diverge[k] and not values[k].is_finite() and bits > 2 * needed + 128 and abs(at) < 30
+            ]:
                 raise Divergent(culprit=infinite[0])
-            overflow = all(not values[k].is_nan() and not values[k].is_finite() for k in unsure) and bits > 512 + 2 * self.chart.lost(at)
+            overflow = all(
+                not values[k].is_nan() and not values[k].is_finite() for k in unsure
+            ) and bits > 512 + 2 * self.chart.lost(at)
             if 2 * bits > min(most, limits.PRECISION_BITS) or overflow:
                 if undefined := [k for k in unsure if not values[k].is_finite()]:
                     self.undefined[u] = undefined[0] if values[undefined[0]].is_nan() else -1
@@ -259,7 +295,10 @@ class Segment:
             moved = Chart(None, None, centre, trail.scale)
             with precision(whole_limbs(128 + moved.lost(0))):
                 others = [(moved.inverse(x), s * w) for (x, s), (_, w) in zip(points[1:], peaks[1:], strict=True)]
-                peaks = [(0, 1 / 6), *((from_ball(u), float(w / moved.points(u)[1])) for u, w in others if u is not None)]
+                peaks = [
+                    (0, 1 / 6),
+                    *((from_ball(u), float(w / moved.points(u)[1])) for u, w in others if u is not None),
+                ]
             if fits:
                 break
         trail.peaks = peaks
@@ -268,7 +307,9 @@ class Segment:
     def _search(self, peaks: Sequence[tuple[int, float]], thorough: bool) -> None:
         owner, nested = self.owner, bool(self.level.children)
         limit = 700 + 4 * owner.frame.extremity
-        self.profile = profile = Profile(self._probe, owner.count, 0.5 if nested or self.level.tape.is_rough else 0.0, limit)
+        self.profile = profile = Profile(
+            self._probe, owner.count, 0.5 if nested or self.level.tape.is_rough else 0.0, limit
+        )
         for at, width in peaks:
             for step in (0, -2.2, 2.2):
                 profile.add(at + position(step * max(width, 1e-250)))
@@ -281,7 +322,10 @@ class Segment:
         if thorough:
             for mark in profile.marks([0])[:1]:  # a second peak may be close by, beyond a deep valley
                 for j in range(1, min(int(-math.log2(mark.width)), 40), 1 + nested):
-                    profile.add(mark.at + position(2 * mark.width * 2**j)), profile.add(mark.at - position(2 * mark.width * 2**j))
+                    (
+                        profile.add(mark.at + position(2 * mark.width * 2**j)),
+                        profile.add(mark.at - position(2 * mark.width * 2**j)),
+                    )
             for side, end in ((-1, self.chart.lower), (1, self.chart.upper)):
                 if end is None or end.singular or nested:
                     profile.follow(side, 64 if nested or owner.frame.depth or self.level.tape.is_rough else 4000)
@@ -291,7 +335,9 @@ class Segment:
         """Probe where the formula, or a search in floats, says that something narrow may be."""
         owner, profile = self.owner, self.profile
         spots = list(_clusters(owner.bumps, 200 if thorough else 24)) if self.level.lumpy or thorough else []
-        spots += [(kink().mid(), ZERO) for kink in owner.kinks[:: 1 + len(owner.kinks) // 16] if thorough or self.level.lumpy]
+        spots += [
+            (kink().mid(), ZERO) for kink in owner.kinks[:: 1 + len(owner.kinks) // 16] if thorough or self.level.lumpy
+        ]
         spots += [(x, ZERO) for x in owner.run.seeds.get(self.level.index, ())]
         if self.level.wavy and not self.level.children and self.level.source:
             for u in floats.scan(self.level, owner.frame, self.chart, 20_000 if thorough else 1000):
@@ -318,7 +364,10 @@ class Segment:
                 self.owner.inner(self.chart.exact_point(0, 64)[0], 0.0)  # raises the cause
 
     def depths(self, tolerances: Sequence[arb]) -> list[float]:
-        return [-INF if size.is_zero() else (log2(size) - log2(t)) * LN2 for size, t in zip(self.sizes, tolerances, strict=True)]
+        return [
+            -INF if size.is_zero() else (log2(size) - log2(t)) * LN2
+            for size, t in zip(self.sizes, tolerances, strict=True)
+        ]
 
     def windows(self, tolerances: Sequence[arb]) -> tuple[list[tuple[int, int]], list[Mark], list[arb]]:
         """Return the stretches that matter, the narrow things in them, and a bound on what lies outside."""
@@ -347,8 +396,14 @@ class Segment:
     def panels(self, spans: Sequence[tuple[int, int]], marks: Sequence[Mark]) -> list[Panel]:
         found: list[Panel] = []
         for start, stop in spans:
-            own = [mark for mark in marks if start < mark.at < stop] or [Mark((start + stop) // 2, (stop - start) / UNIT / 8)]
-            kinks: list[End] = [k for k in self.owner.kinks if (u := self.chart.inverse(k())) is not None and start < from_ball(u) < stop]
+            own = [mark for mark in marks if start < mark.at < stop] or [
+                Mark((start + stop) // 2, (stop - start) / UNIT / 8)
+            ]
+            kinks: list[End] = [
+                k
+                for k in self.owner.kinks
+                if (u := self.chart.inverse(k())) is not None and start < from_ball(u) < stop
+            ]
             single = None if kinks else bell_panel(self.chart, start, stop, own, not self.level.mixed)
             found += [single] if single else graded(self.chart, start, stop, own, kinks)
         return found

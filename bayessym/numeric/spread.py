@@ -52,12 +52,16 @@ class Spread:
     def __init__(self, executor: Executor | None) -> None:
         self.executor = executor
 
-    def __call__(self, owner: Slice, points: Sequence[tuple[arb, arb]], tolerances: Sequence[arb], reach: float) -> list[arb]:
+    def __call__(
+        self, owner: Slice, points: Sequence[tuple[arb, arb]], tolerances: Sequence[arb], reach: float
+    ) -> list[arb]:
         run, middle = owner.run, len(points) // 2
         before = run.work
         totals = owner.summed(points[middle : middle + 1], tolerances, reach)  # it sets the pace for the rest
         long = (run.work - before) * len(points) > WORTHWHILE
-        if not long or any(op[1] == "call" for level in owner.level.levels for stage in level.tape.stages for op in stage):
+        if not long or any(
+            op[1] == "call" for level in owner.level.levels for stage in level.tape.stages for op in stage
+        ):
             parts = [owner.summed(half, tolerances, reach) for half in (points[middle + 1 :], points[:middle][::-1])]
             return [sum(values, ZERO) for values in zip(totals, *parts, strict=True)]
         rest, size = [*points[:middle], *points[middle + 1 :]], -(-len(points) // BATCHES)

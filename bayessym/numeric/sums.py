@@ -46,7 +46,10 @@ def _gregory(order: int) -> list[fmpq]:
         series = (1 / fmpq_series([fmpq((-1) ** j, j + 1) for j in range(order + 3)])).coeffs()
     finally:
         ctx.cap = saved
-    return [sum((series[n + 1] * (-1) ** (n - j) * math.comb(n, j) for n in range(j, order + 1)), fmpq()) for j in range(order + 1)]
+    return [
+        sum((series[n + 1] * (-1) ** (n - j) * math.comb(n, j) for n in range(j, order + 1)), fmpq())
+        for j in range(order + 1)
+    ]
 
 
 class Stretch:
@@ -60,7 +63,9 @@ class Stretch:
                 values = owner.local(arb(n))
                 inner = owner.inner(arb(n), 0.0) if not all(value.is_zero() for value in values) else []
                 for k, pick in enumerate(owner.level.picks):
-                    self.sizes[k] += math.prod((one.sizes[j] for one, j in zip(inner, pick, strict=False)), start=abs(values[k]))
+                    self.sizes[k] += math.prod(
+                        (one.sizes[j] for one, j in zip(inner, pick, strict=False)), start=abs(values[k])
+                    )
         else:
             with precision(whole_limbs(128 + max(abs(first or 0), abs(last or 0)).bit_length())):
                 lower, upper = (None if n is None else arb(n) + half for n, half in ((first, -0.499), (last, 0.499)))
@@ -101,22 +106,33 @@ class Stretch:
             totals = [total + value for total, value in zip(totals, sums, strict=True)]
         return totals
 
-    def _long(self, first: int | None, last: int | None, blocks: list[int], order: int, tolerances: list[arb]) -> list[arb]:
+    def _long(
+        self, first: int | None, last: int | None, blocks: list[int], order: int, tolerances: list[arb]
+    ) -> list[arb]:
         margin = 8 * order
         while True:
             direct = first is not None and last is not None and (last - first < 12 * margin or self.owner.level.stepped)
             if direct:
                 assert first is not None and last is not None
-                return self._add(range(first, last + 1), None, tolerances) if first <= last else [ZERO] * len(tolerances)
+                return (
+                    self._add(range(first, last + 1), None, tolerances) if first <= last else [ZERO] * len(tolerances)
+                )
             if self.owner.level.stepped or margin > MOST_TERMS:
                 raise OutOfReach("the sum has too many terms, and they are not smooth enough to be integrated")
             # Two choices of where the adding stops and of the order must agree.
-            one, other = (self._bridged(first, last, blocks, m, n, tolerances) for m, n in ((margin, order), (margin + 37, order + 3)))
-            if all(abs(a.mid() - b.mid()) <= t + a.rad() + b.rad() for a, b, t in zip(one, other, tolerances, strict=True)):
+            one, other = (
+                self._bridged(first, last, blocks, m, n, tolerances)
+                for m, n in ((margin, order), (margin + 37, order + 3))
+            )
+            if all(
+                abs(a.mid() - b.mid()) <= t + a.rad() + b.rad() for a, b, t in zip(one, other, tolerances, strict=True)
+            ):
                 return [widened(b, 2 * (a.mid() - b.mid())) for a, b in zip(one, other, strict=True)]
             margin *= 6
 
-    def _bridged(self, first: int | None, last: int | None, blocks: list[int], margin: int, order: int, tolerances: list[arb]) -> list[arb]:
+    def _bridged(
+        self, first: int | None, last: int | None, blocks: list[int], margin: int, order: int, tolerances: list[arb]
+    ) -> list[arb]:
         """Add up the terms near each block, and integrate across the gaps between them."""
         blocks = blocks or [0]
         gaps: list[tuple[int | None, int | None]] = [(None, blocks[0] - margin)] if first is None else []

@@ -44,25 +44,42 @@ def survey(numerics: Numerics, density: Expr, q: Unknown, points: int = 80, heig
                 if segment.sizes[0].is_zero():
                     continue
                 spans, marks, _ = segment.windows([segment.sizes[0] * 1e-7])
-                chart, us = segment.chart, {u for u in segment.profile.us if abs(u) < 40 * UNIT or spans[0][0] <= u <= spans[-1][1]}
+                chart, us = (
+                    segment.chart,
+                    {u for u in segment.profile.us if abs(u) < 40 * UNIT or spans[0][0] <= u <= spans[-1][1]},
+                )
                 for start, stop in spans:
                     us |= {start + (stop - start) * j // (points // 2) for j in range(points // 2)}
                 for mark in marks[:6]:
-                    us |= {mark.at + int(mark.width * 2**60 * j * 24 / points) * (UNIT >> 60) for j in range(-points // 6, points // 6 + 1)}
-                kinks = sorted(((from_ball(u), k) for k in whole.kinks if (u := chart.inverse(k())) is not None), key=lambda pair: pair[0])
+                    us |= {
+                        mark.at + int(mark.width * 2**60 * j * 24 / points) * (UNIT >> 60)
+                        for j in range(-points // 6, points // 6 + 1)
+                    }
+                kinks = sorted(
+                    ((from_ball(u), k) for k in whole.kinks if (u := chart.inverse(k())) is not None),
+                    key=lambda pair: pair[0],
+                )
                 cuts = [(-math.inf, chart.lower), *kinks, (math.inf, chart.upper)]
                 for (start, lower), (stop, upper) in zip(cuts, cuts[1:], strict=False):
                     inside = {u for u in us if start < u < stop and spans[0][0] - UNIT <= u <= spans[-1][1] + UNIT}
                     if isinstance(start, int) and isinstance(stop, int):
                         inside |= {start + (stop - start) * j // 1000 for j in (1, 500, 999)}
                     else:
-                        inside |= {end + side * (UNIT >> 30) for end, side in ((start, 1), (stop, -1)) if isinstance(end, int)}
+                        inside |= {
+                            end + side * (UNIT >> 30) for end, side in ((start, 1), (stop, -1)) if isinstance(end, int)
+                        }
                     pairs = [chart.exact_point(u, BITS - 64) for u in sorted(inside)]
                     xs = [x for x, _ in pairs]
                     values = [numerics.ball(shown, 5, {q: x}).mid() for x in xs]
-                    weights, masses, order = [h * s for h, (_, s) in zip(values, pairs, strict=True)], [arb(0)], sorted(inside)
+                    weights, masses, order = (
+                        [h * s for h, (_, s) in zip(values, pairs, strict=True)],
+                        [arb(0)],
+                        sorted(inside),
+                    )
                     for j in range(1, len(xs)):
-                        masses.append(masses[-1] + (weights[j - 1] + weights[j]) * ((order[j] - order[j - 1]) / UNIT / 2))
+                        masses.append(
+                            masses[-1] + (weights[j - 1] + weights[j]) * ((order[j] - order[j - 1]) / UNIT / 2)
+                        )
                     if xs:
                         runs.append(Run(lower, upper, xs, values, masses))
     finally:
@@ -95,7 +112,11 @@ def summits(numerics: Numerics, density: Expr, q: Unknown, runs: Sequence[Run]) 
     top, found = max(height for run in runs for height in run.heights), []
     for run in runs:
         with precision(BITS):
-            xs, heights, width = list(run.xs), list(run.heights), (run.xs[-1] - run.xs[0] + abs(run.xs[0]) * 1e-30).mid()
+            xs, heights, width = (
+                list(run.xs),
+                list(run.heights),
+                (run.xs[-1] - run.xs[0] + abs(run.xs[0]) * 1e-30).mid(),
+            )
             for edge, side in ((run.lower, 1), (run.upper, -1)):
                 if edge is not None:
                     j = 0 if side > 0 else len(xs)
@@ -113,20 +134,36 @@ def summits(numerics: Numerics, density: Expr, q: Unknown, runs: Sequence[Run]) 
             k = j
             while k + 1 < len(xs) and abs(heights[k + 1] - heights[j]) <= 3e-5 * heights[j]:
                 k += 1
-            if (j == 0 or heights[j - 1] < heights[j]) and (k == len(xs) - 1 or heights[k + 1] < heights[k]) and heights[j] > 0.3 * top.min(max(heights)) and (heights[j] > 0.3 * top or j == 0 or k == len(xs) - 1):
+            if (
+                (j == 0 or heights[j - 1] < heights[j])
+                and (k == len(xs) - 1 or heights[k + 1] < heights[k])
+                and heights[j] > 0.3 * top.min(max(heights))
+                and (heights[j] > 0.3 * top or j == 0 or k == len(xs) - 1)
+            ):
                 hills.append((j, k))
             j = k + 1
         for j, k in hills:
             low, high = xs[max(j - 1, 0)], xs[min(k + 1, len(xs) - 1)]
             with precision(BITS):
-                signs = [rises(x, (abs(x - e()) if e and at_end else high - low).mid()) if at_end else side for x, e, at_end, side in ((low, run.lower, j == 0, 1), (high, run.upper, k == len(xs) - 1, -1))]
+                signs = [
+                    rises(x, (abs(x - e()) if e and at_end else high - low).mid()) if at_end else side
+                    for x, e, at_end, side in ((low, run.lower, j == 0, 1), (high, run.upper, k == len(xs) - 1, -1))
+                ]
             if signs[0] > 0 > signs[1]:
-                found.append(Summit(None, 0, lambda digits, low=low, high=high: _stationary(numerics, density, q, low, high, digits)))  # type: ignore[misc]
+                found.append(
+                    Summit(
+                        None, 0, lambda digits, low=low, high=high: _stationary(numerics, density, q, low, high, digits)
+                    )
+                )  # type: ignore[misc]
             for edge, side, sign in ((run.lower, 1, signs[0]), (run.upper, -1, signs[1])):
                 if sign * side <= 0:
                     if edge is None:
                         raise OutOfReach("the density keeps rising toward infinity, so it has no highest point")
-                    found.append(Summit(edge, side, lambda digits, e=edge, s=side, w=width: inward(e, s, w, digits + 10), sign == 0))  # type: ignore[misc]
+                    found.append(
+                        Summit(
+                            edge, side, lambda digits, e=edge, s=side, w=width: inward(e, s, w, digits + 10), sign == 0
+                        )
+                    )  # type: ignore[misc]
     return found
 
 
@@ -141,7 +178,9 @@ def _stationary(numerics: Numerics, density: Expr, q: Unknown, low: arb, high: a
                 break
             low, high = (middle, high) if slope > 0 else (low, middle)
         start = ((low + high) / 2).mid()
-    return polish(lambda x, more: [numerics.slope(density, q, scale, more + 2, {q: x[0]})], [start], [scale], digits + 1)[0]
+    return polish(
+        lambda x, more: [numerics.slope(density, q, scale, more + 2, {q: x[0]})], [start], [scale], digits + 1
+    )[0]
 
 
 def shortest(runs: Sequence[Run], mass: float) -> list[tuple[arb, arb, arb]]:
@@ -157,7 +196,9 @@ def shortest(runs: Sequence[Run], mass: float) -> list[tuple[arb, arb, arb]]:
         def place(share: float) -> arb:
             j = min(max(int(np.searchsorted(shares, share)), 1), len(xs) - 1)
             gap = shares[j] - shares[j - 1]
-            return (xs[j - 1] + (xs[j] - xs[j - 1]) * float(min(max((share - shares[j - 1]) / gap, 0), 1) if gap else 0)).mid()
+            return (
+                xs[j - 1] + (xs[j] - xs[j - 1]) * float(min(max((share - shares[j - 1]) / gap, 0), 1) if gap else 0)
+            ).mid()
 
         starts = (1 - mass) * (1 - np.cos(np.linspace(0, np.pi, 401))) / 2
         pairs = [(place(start), place(start + mass)) for start in starts]

@@ -80,7 +80,9 @@ def _cell(inference: Inference, value: Any) -> Any:
     if columns(value):
         return [_cell(inference, item) for item in elements(value)]
     if held := in_order(unknowns(value)):
-        raise InputError(f"{held[0].name} is random, so ask something about it, such as mean({held[0].name}) or posterior({held[0].name})")
+        raise InputError(
+            f"{held[0].name} is random, so ask something about it, such as mean({held[0].name}) or posterior({held[0].name})"
+        )
     formula = complemented(value)
     with assuming(inference.model.facts):
         expr = resolved(inference.model.convert(formula))
@@ -95,7 +97,11 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
         return Outcome(refusal=refusal)
     found = Outcome(result)
     for leaf in leaves(result):
-        found.works += [leaf.work] if isinstance(leaf, Law) else [x.work for x in in_order(symbols(leaf.formula)) if isinstance(x, Asked)]
+        found.works += (
+            [leaf.work]
+            if isinstance(leaf, Law)
+            else [x.work for x in in_order(symbols(leaf.formula)) if isinstance(x, Asked)]
+        )
     found.works = list(dict.fromkeys(found.works))
     stated = {part for event in inference.model.assumptions for part in conjuncts(event)}
     for work in found.works:
@@ -109,7 +115,9 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
         if missing := missing_from_summary(expr):
             found.refusal = Refusal(f"a summary is not sufficient for this question: {missing}")
         elif contains(expr, UNDEFINED) or expr.is_infinite:
-            found.refusal = Refusal("the result is undefined: it divides by zero, or takes the log or root of what has none")
+            found.refusal = Refusal(
+                "the result is undefined: it divides by zero, or takes the log or root of what has none"
+            )
     return found
 
 
@@ -125,12 +133,23 @@ def _strongest(conditions: list[Expr]) -> list[Expr]:
 def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
     """Give every numeric cell a ball that is good to `digits`, raising the precision where results cancel."""
     goal = digits + GUARD
-    live = [(found, cell) for found in outcomes if not found.refusal for cell in found.cells if is_numeric(cell.expr) and not isinstance(cell.expr, Label)]
+    live = [
+        (found, cell)
+        for found in outcomes
+        if not found.refusal
+        for cell in found.cells
+        if is_numeric(cell.expr) and not isinstance(cell.expr, Label)
+    ]
     for _, cell in live:
         cell.digits = goal + 0.5
     deep = [(found, cell) for found, cell in live if any(nesting(area) > 1 for area in outermost(cell.expr, Area))]
     for found, cell in deep:
-        _attempt(found, lambda cell=cell: [numerics.afford([area], cell.digits) for area in outermost(cell.expr, Area) if nesting(area) > 2])  # type: ignore[misc]
+        _attempt(
+            found,
+            lambda cell=cell: [
+                numerics.afford([area], cell.digits) for area in outermost(cell.expr, Area) if nesting(area) > 2
+            ],
+        )  # type: ignore[misc]
     deep = [(found, cell) for found, cell in deep if not found.refusal and not contains(cell.expr, Implicit)]
     numerics.prepare({area: PILOT for _, cell in deep for area in outermost(cell.expr)})
     for found, cell in deep:  # a cheap pass shows how many digits will cancel
@@ -150,7 +169,11 @@ def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
 def _earned(ball: arb) -> float:
     if not ball.is_finite() or ball.contains(0):
         return math.inf if ball.is_zero() else 0.0
-    return (log2(ball) - log2(ball.rad())) * math.log10(2) if abs(log2(ball)) < 1e12 else ball.rel_accuracy_bits() * math.log10(2)
+    return (
+        (log2(ball) - log2(ball.rad())) * math.log10(2)
+        if abs(log2(ball)) < 1e12
+        else ball.rel_accuracy_bits() * math.log10(2)
+    )
 
 
 def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
@@ -165,7 +188,9 @@ def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
     elif cell.digits < most and outermost(cell.expr) or earned > 0 and cell.digits < 2 * most:
         cell.digits = cell.digits + goal - earned + 1 if earned > 0 else min(cell.digits + goal + 8, most)
     elif not ball.is_finite():
-        raise Refusal("the result is not a finite real number: it divides by zero, or takes the log or root of what has none")
+        raise Refusal(
+            "the result is not a finite real number: it divides by zero, or takes the log or root of what has none"
+        )
     elif earned > 0 or (isinstance(cell.formula, Asked) and cell.formula.work.name in ("P", "cdf", "pdf", "evidence")):
         raise OutOfReach("too many digits cancel in this result for the rest to be found")
     else:
@@ -203,5 +228,3 @@ def method(cell: Cell) -> str:
         return "exact"
     used = (a.solution.value for x in symbols(cell.formula) if isinstance(x, Asked) for a in x.work.ledger.averages)
     return "quadrature" if any(contains(value, Area) for value in (cell.expr, *used)) else "root"
-
-

@@ -63,7 +63,14 @@ def is_numeric(expr: Expr) -> bool:
 
 
 class Inference:
-    def __init__(self, model: Model, eliminator: Eliminator, numerics: Numerics, parent: Inference | None = None, condition: Expr = TRUE) -> None:
+    def __init__(
+        self,
+        model: Model,
+        eliminator: Eliminator,
+        numerics: Numerics,
+        parent: Inference | None = None,
+        condition: Expr = TRUE,
+    ) -> None:
         self.model, self.eliminator, self.numerics = model, eliminator, numerics
         self.parent, self.condition = parent, condition
         self.ledger: Ledger = Ledger()
@@ -81,8 +88,14 @@ class Inference:
 
     def atoms(self, event: Expr) -> frozenset[Expr]:
         """Return the equalities of partly continuous expressions that can really happen."""
-        found = (self.model.reduce(part) for part in conjuncts(event) if isinstance(part, Equal) and not any(isinstance(x, Column) for x in symbols(part)))
-        mixed = [part for part in found if isinstance(part, Equal) and not is_discrete(part.gap) and has_atoms(part.gap)]
+        found = (
+            self.model.reduce(part)
+            for part in conjuncts(event)
+            if isinstance(part, Equal) and not any(isinstance(x, Column) for x in symbols(part))
+        )
+        mixed = [
+            part for part in found if isinstance(part, Equal) and not is_discrete(part.gap) and has_atoms(part.gap)
+        ]
         return frozenset(part for part in mixed if self.prior.possible(part))
 
     @cached_property
@@ -129,7 +142,10 @@ class Inference:
         if self.parent:
             self.parent.check()
             return Refusal("the condition is impossible: it has probability zero", "impossible")
-        return Refusal("the observations are impossible: they have probability zero under every value that the prior allows", "impossible")
+        return Refusal(
+            "the observations are impossible: they have probability zero under every value that the prior allows",
+            "impossible",
+        )
 
     def check(self) -> None:
         """Refuse unless the posterior exists. This looks for the mass of each integral, and does not sum it."""
@@ -164,7 +180,10 @@ class Inference:
             own = x if isinstance(x, Variable) else x.entry(0)
             doubt = settle(All(own.dist.allows(own), Less(own.dist.formula(own), S.Zero)))
             if doubt is not FALSE and symbols(doubt) == unknowns(doubt) and self._has_volume(doubt):
-                raise InputError(f"the formula for {x.name} is negative on part of its range; give limits within which it is not", x.place)
+                raise InputError(
+                    f"the formula for {x.name} is negative on part of its range; give limits within which it is not",
+                    x.place,
+                )
         for event, words in needed:
             if (event := settle(event)) is TRUE:
                 continue
@@ -275,7 +294,9 @@ class Inference:
             groups = graph.components(frozenset().union(*(f.unknowns for f in factors)), (f.unknowns for f in factors))
             apart = sum(not group.isdisjoint(held) for group in groups) > 1
             areas = outermost(self.evidence.value, Area)
-            wide = any(1 < nesting(area) < len(area.over) for area in areas) or len(held) > 12 and not self._is_gaussian()
+            wide = (
+                any(1 < nesting(area) < len(area.over) for area in areas) or len(held) > 12 and not self._is_gaussian()
+            )
             if len(terms) > 1 and (apart or wide):
                 yield terms
         yield {of: S.One}
@@ -330,7 +351,9 @@ class Inference:
                 kept.append(named(x))
             else:
                 if is_discrete(x) and not x.is_integer:
-                    raise Refusal(f"{name} takes infinitely many values that are not whole numbers; ask for P(…) instead")
+                    raise Refusal(
+                        f"{name} takes infinitely many values that are not whole numbers; ask for P(…) instead"
+                    )
                 kept.append(_stand_in(x, name))
                 ties.append(Equal(x, kept[-1]) if kept[-1].discrete else Dirac(x - kept[-1]))
         return kept, self.average(Mul(*ties), frozenset(kept))
@@ -364,5 +387,3 @@ def quotient(top: Expr, bottom: Expr) -> Expr:
         return S.Zero if top is S.Zero else S.One
     value = multiply(*Mul.make_args(top), *(power(factor, S.NegativeOne, 10**9) for factor in Mul.make_args(bottom)))
     return tidy(value) if size(value) < 50_000 and not unknowns(value) else value
-
-

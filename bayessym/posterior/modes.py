@@ -101,7 +101,9 @@ def argmax(inference: Inference, expr: Expr, x: Unknown) -> Expr:
             place = summit.edge.expr
         else:
             place = Implicit(lambda _, digits, s=summit: edge_ball(s.edge, digits))  # type: ignore[misc]
-        height = Implicit(lambda n, digits, s=summit: n.ball(expr, digits, {x: s.at(digits).mid()}) * arb(1, 10.0**-digits))  # type: ignore[misc]
+        height = Implicit(
+            lambda n, digits, s=summit: n.ball(expr, digits, {x: s.at(digits).mid()}) * arb(1, 10.0**-digits)
+        )  # type: ignore[misc]
         heights.append(((summit.edge or place, place, summit.flat), height))
     best = list({edge: (place, flat) for edge, place, flat in _highest(numerics, heights)}.values())
     if len(best) > 1:
@@ -145,7 +147,10 @@ def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Expr:
             inner += [crossing.at] if inside is TRUE else []
         inner.sort(key=functools.cmp_to_key(functools.partial(compare, numerics)))
         stops = [piece.lower, *inner, piece.upper]
-        between = [(b - 1 if not b.is_infinite else S.Zero) if a.is_infinite else a + 1 if b.is_infinite else (a + b) / 2 for a, b in zip(stops, stops[1:], strict=False)]
+        between = [
+            (b - 1 if not b.is_infinite else S.Zero) if a.is_infinite else a + 1 if b.is_infinite else (a + b) / 2
+            for a, b in zip(stops, stops[1:], strict=False)
+        ]
         falling = [FALSE, *(settle(put(falls, {x: point})) for point in between), TRUE]
         if not all(one.is_Integer for one in falling):
             raise Declined
@@ -214,14 +219,23 @@ def joint_mode(inference: Inference, x: Expr, likelihood_only: bool) -> Expr:
         factors = [factor for factor in factors if factor.role != "prior"]
         held = frozenset().union(*(factor.unknowns for factor in factors))
         priors = [model.factor(y) for y in in_order(held)]
-        factors += [f if f.owner.hidden else Factor(f.dist.allows(f.owner)) for f in priors if f.dist and f.owner and f.unknowns <= held]
+        factors += [
+            f if f.owner.hidden else Factor(f.dist.allows(f.owner))
+            for f in priors
+            if f.dist and f.owner and f.unknowns <= held
+        ]
         if not unknowns(x) <= held:
             raise Refusal("the likelihood does not depend on this variable, so every value of it is tied", "tie")
     if not likelihood_only and model.observations and not unknowns(x) <= model.informed_set:
         raise Refusal("no observation depends on this variable, so it has no place in the joint mode; ask for mode(…)")
-    if any(contains(f.expr, Dirac) or any(isinstance(getattr(y, "part_of", None), Matrix) for y in f.unknowns) for f in factors):
+    if any(
+        contains(f.expr, Dirac) or any(isinstance(getattr(y, "part_of", None), Matrix) for y in f.unknowns)
+        for f in factors
+    ):
         raise Refusal("the joint mode is not defined here: it would depend on the coordinates that the toolkit uses")
-    atoms = [atom for f in factors for atom in split(Factor(inference.eliminator.resolve(f.expr), f.role, f.owner, f.dist))]
+    atoms = [
+        atom for f in factors for atom in split(Factor(inference.eliminator.resolve(f.expr), f.role, f.owner, f.dist))
+    ]
     if any(atom.expr is S.Zero for atom in atoms):
         raise inference.impossible()
     groups = graph.components(frozenset().union(*(atom.unknowns for atom in atoms)), (atom.unknowns for atom in atoms))
@@ -230,7 +244,9 @@ def joint_mode(inference: Inference, x: Expr, likelihood_only: bool) -> Expr:
     return _single(inference.numerics, [tidy(put(x, point)) for point in _points(inference, own, over, unknowns(x))])
 
 
-def _points(inference: Inference, factors: list[Factor], over: frozenset[Unknown], wanted: frozenset[Unknown]) -> list[Point]:
+def _points(
+    inference: Inference, factors: list[Factor], over: frozenset[Unknown], wanted: frozenset[Unknown]
+) -> list[Point]:
     """Return the highest points, as far as the wanted unknowns go."""
     finite = [y for y in in_order(over) if y.count is not None and y.count <= 10**5]
     if len(finite) == len(over):
@@ -240,7 +256,11 @@ def _points(inference: Inference, factors: list[Factor], over: frozenset[Unknown
             if not table.cells:
                 raise inference.impossible()
             top, values = max(table.cells.values()), [domain(y) for y in table.over]
-            return [{y: to_sympy(v[i]) for y, v, i in zip(table.over, values, k, strict=True)} for k, cell in table.cells.items() if cell == top]
+            return [
+                {y: to_sympy(v[i]) for y, v, i in zip(table.over, values, k, strict=True)}
+                for k, cell in table.cells.items()
+                if cell == top
+            ]
     expr = Mul(*(factor.expr for factor in factors))
     if not finite:
         return [_continuous(inference, expr, over)]
@@ -248,7 +268,12 @@ def _points(inference: Inference, factors: list[Factor], over: frozenset[Unknown
         raise OutOfReach("the joint mode would need more than 5,000 cases to be compared")
     cases: list[tuple[Point, Expr]] = [({}, expr)]
     for y in finite:
-        cases = [({**point, y: v}, h) for point, old in cases for v in map(to_sympy, domain(y)) if (h := settle(put(old, {y: v}))) is not S.Zero]
+        cases = [
+            ({**point, y: v}, h)
+            for point, old in cases
+            for v in map(to_sympy, domain(y))
+            if (h := settle(put(old, {y: v}))) is not S.Zero
+        ]
     heights = []
     for point, rest in cases:
         point = {**point, **_continuous(inference, rest, over.difference(finite) & (unknowns(rest) | wanted))}
@@ -270,7 +295,10 @@ def _continuous(inference: Inference, expr: Expr, over: frozenset[Unknown]) -> P
     for y in sorted(in_order(over)[::-1], key=lambda y: y.lower is not -oo):
         if not y.discrete and (peak := peak_of(expr, y)) is not None:
             free, held = separate(expr, {y})
-            top = product((b, reduced(e)) if b is S.Exp1 else (reduced(b), e) for b, e in merged(powers(put(held, {y: peak}))).items())
+            top = product(
+                (b, reduced(e)) if b is S.Exp1 else (reduced(b), e)
+                for b, e in merged(powers(put(held, {y: peak}))).items()
+            )
             point = _continuous(inference, settle(free * top), over - {y})
             point[y] = put(peak, point)
             if contains(point[y], UNDEFINED) or contains(put(top, point), UNDEFINED):
@@ -285,17 +313,26 @@ def _searched(inference: Inference, expr: Expr, over: list[Unknown]) -> Point:
         raise Refusal("this maximum has no closed form while symbols remain; give them numbers")
     if any(y.discrete for y in over) or len(over) > 12 or contains(expr, Pending):
         raise OutOfReach("the joint mode is searched for over at most 12 continuous unknowns, and no unbounded count")
-    ranges = [tuple(float(end if end.is_infinite else numerics.ball(end, 17)) for end in (y.lower, y.upper)) for y in over]
+    ranges = [
+        tuple(float(end if end.is_infinite else numerics.ball(end, 17)) for end in (y.lower, y.upper)) for y in over
+    ]
     found = floats.swarm(floats.log_function(expr, tuple(over)), ranges)  # type: ignore[arg-type]
     points = []
     for _, at in (summit for summit in found if summit[0] > found[0][0] - 0.5):
-        edges = {y: end for y, x, (low, high) in zip(over, at, ranges, strict=True) for end, e in ((y.lower, low), (y.upper, high)) if abs(x - e) < 1e-9 * min(high - low, 1 + abs(e))}
+        edges = {
+            y: end
+            for y, x, (low, high) in zip(over, at, ranges, strict=True)
+            for end, e in ((y.lower, low), (y.upper, high))
+            if abs(x - e) < 1e-9 * min(high - low, 1 + abs(e))
+        }
         point = _on_edge(inference, expr, over, edges) if edges else _interior(expr, over, [arb(float(x)) for x in at])
         if not any(all(compare(numerics, point[y], other[y], 40) == 0 for y in over) for other in points):
             points.append(point)
     best = _highest(numerics, [(point, put(expr, point)) for point in points])
     if len(best) > 1:
-        raise _tie(numerics, [next(point[y] for y in over if compare(numerics, best[0][y], best[1][y], 40)) for point in best])
+        raise _tie(
+            numerics, [next(point[y] for y in over if compare(numerics, best[0][y], best[1][y], 40)) for point in best]
+        )
     return best[0]
 
 
@@ -311,7 +348,12 @@ def _on_edge(inference: Inference, expr: Expr, over: list[Unknown], edges: Point
 
 
 def _interior(expr: Expr, over: list[Unknown], start: list[arb]) -> Point:
-    height = Add(*(exponent if base is S.Exp1 else exponent * log(base**2, evaluate=False) / 2 for base, exponent in powers(expr)))
+    height = Add(
+        *(
+            exponent if base is S.Exp1 else exponent * log(base**2, evaluate=False) / 2
+            for base, exponent in powers(expr)
+        )
+    )
 
     @functools.cache
     def solve(numerics: Numerics, digits: float) -> list[arb]:

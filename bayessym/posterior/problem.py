@@ -66,12 +66,19 @@ class Problem:
     @property
     def variables(self) -> list[Any]:
         """The declared random variables and vectors."""
-        made = (item for d in self.declarations if d.kind == "random" for item in (d.value if d.is_chain or type(d.value) is Nested else [d.value]))
+        made = (
+            item
+            for d in self.declarations
+            if d.kind == "random"
+            for item in (d.value if d.is_chain or type(d.value) is Nested else [d.value])
+        )
         return [x for x in made if isinstance(x, Variable | Vector | Matrix)]
 
     def inference(self, numerics: Numerics, letters: bool = False, rules: bool = True) -> Inference:
         def build(observations: Sequence[Data | Given], atoms: frozenset[Expr] = frozenset()) -> Inference:
-            return Inference(Model(observations, self.assumptions, self.variables, letters, atoms), Eliminator(rules), numerics)
+            return Inference(
+                Model(observations, self.assumptions, self.variables, letters, atoms), Eliminator(rules), numerics
+            )
 
         with deep():
             events = [one.event for one in self.observations if isinstance(one, Given)]
@@ -124,5 +131,3 @@ def solve(inference: Inference, questions: Sequence[Question], digits: int) -> l
                 raise
         earn(inference.numerics, outcomes, digits)
     return outcomes
-
-

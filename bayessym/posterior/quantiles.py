@@ -56,7 +56,9 @@ def constant_end(expr: Expr) -> End | None:
 
 def quantile(inference: Inference, x: Expr, p: Expr) -> Expr:
     if settle(All(AtMost(S.Zero, p), AtMost(p, S.One))) is FALSE:
-        raise InputError(f"a probability lies from 0 to 1, which {as_text(p)} does not; for a percentage write {as_text(p)}%")
+        raise InputError(
+            f"a probability lies from 0 to 1, which {as_text(p)} does not; for a percentage write {as_text(p)}%"
+        )
     x = inference.prepared(x)
     if is_discrete(x):
         return _discrete(inference, x, p)
@@ -110,7 +112,9 @@ def _inverted(inference: Inference, below: Expr, q: Unknown, p: Expr) -> Expr | 
     sure = [at for at, fits in candidates if at is not None and fits is TRUE]
     if numeric:
         return min(sure, key=lambda at: evaluate(Tape([at]), 200).mid()) if sure else None
-    return sure[0] if sure else candidates[0][0] if len(candidates) == 1 else None  # the quantile exists, so it is that one
+    return (
+        sure[0] if sure else candidates[0][0] if len(candidates) == 1 else None
+    )  # the quantile exists, so it is that one
 
 
 def _support_end(inference: Inference, below: Expr, q: Unknown, p: Expr) -> Expr:
@@ -120,14 +124,18 @@ def _support_end(inference: Inference, below: Expr, q: Unknown, p: Expr) -> Expr
         found = []
     end = (found[0].lower if p == 0 else found[-1].upper) if found else S.Infinity
     if end.is_infinite:
-        raise Refusal(f"the quantile at {p} is infinite, or an end of the support that cannot be named; ask for one between 0 and 1")
+        raise Refusal(
+            f"the quantile at {p} is infinite, or an end of the support that cannot be named; ask for one between 0 and 1"
+        )
     return end
 
 
 def _atom(inference: Inference, x: Expr, below: Expr, q: Unknown, p: Expr) -> Expr | None:
     """A mixed distribution's cdf may jump over p."""
     values = {arg for node in parts(x, If) for arg in node.args[1:]} | {S.Zero}
-    values |= {to_sympy(v) for y in symbols(x) if isinstance(y, Unknown) and y.count and y.count < 50 for v in domain(y)}
+    values |= {
+        to_sympy(v) for y in symbols(x) if isinstance(y, Unknown) and y.count and y.count < 50 for v in domain(y)
+    }
     for value in sorted(v for v in values if v.is_Rational):
         with inference.working():
             under, through = inference.chance(Less(x, value)), inference.chance(AtMost(x, value))
@@ -155,14 +163,20 @@ def _start(inference: Inference, x: Expr, chart: Chart) -> tuple[Chart, tuple[ar
     return chart, (arb(0), arb(1))
 
 
-def _search(inference: Inference, x: Expr, q: Unknown, tails: list[Expr], levels: list[Expr], numerics: Numerics, digits: float) -> arb:
+def _search(
+    inference: Inference, x: Expr, q: Unknown, tails: list[Expr], levels: list[Expr], numerics: Numerics, digits: float
+) -> arb:
     inference.check()
     with precision(128):
         chart, start = _start(inference, x, Chart(constant_end(q.lower), constant_end(q.upper)))
-    targets: list[Callable[[], arb]] = [partial(lambda level: numerics.ball(level, ctx.prec / 3.4), level) for level in levels]
+    targets: list[Callable[[], arb]] = [
+        partial(lambda level: numerics.ball(level, ctx.prec / 3.4), level) for level in levels
+    ]
     if any(contains(level, Pending) for level in levels):
         targets = [partial(numerics.ball, level, digits + 5) for level in levels]
-    return search.quantile(lambda side, at, more: numerics.ball(tails[side], more, {q: at}), targets, chart, start, digits)
+    return search.quantile(
+        lambda side, at, more: numerics.ball(tails[side], more, {q: at}), targets, chart, start, digits
+    )
 
 
 def _discrete(inference: Inference, x: Expr, p: Expr) -> Expr:
@@ -212,7 +226,10 @@ def hdi(inference: Inference, x: Expr, mass: Expr) -> list[Expr]:
         raise Refusal("this interval has no closed form while symbols remain; give them numbers")
     inference.check()
     numerics, runs = inference.numerics, survey(inference.numerics, density, q)
-    found = [_refined(inference, x, q, density, mass, runs, *rough) for rough in shortest(runs, float(numerics.ball(mass, 17)))]
+    found = [
+        _refined(inference, x, q, density, mass, runs, *rough)
+        for rough in shortest(runs, float(numerics.ball(mass, 17)))
+    ]
     found = list(dict.fromkeys(found))
     best = found[0]
     for other in found[1:]:
@@ -223,7 +240,9 @@ def hdi(inference: Inference, x: Expr, mass: Expr) -> list[Expr]:
     return list(best)
 
 
-def _refined(inference: Inference, x: Expr, q: Unknown, density: Expr, mass: Expr, runs: list, a: arb, b: arb, scale: arb) -> tuple[Expr, Expr]:
+def _refined(
+    inference: Inference, x: Expr, q: Unknown, density: Expr, mass: Expr, runs: list, a: arb, b: arb, scale: arb
+) -> tuple[Expr, Expr]:
     """Either one end rests on an edge where the density jumps, or the density is the same at both."""
     numerics = inference.numerics
 
@@ -234,7 +253,11 @@ def _refined(inference: Inference, x: Expr, q: Unknown, density: Expr, mass: Exp
         for edge in (run.lower if side > 0 else run.upper for run in runs):
             if edge is None or not abs(edge_ball(edge, 30) - near) < scale:
                 continue
-            at = edge.expr if edge.expr is not None and not symbols(edge.expr) else Implicit(lambda _, digits, e=edge: edge_ball(e, digits))  # type: ignore[misc]
+            at = (
+                edge.expr
+                if edge.expr is not None and not symbols(edge.expr)
+                else Implicit(lambda _, digits, e=edge: edge_ball(e, digits))
+            )  # type: ignore[misc]
             with inference.working():
                 level = inference.chance(AtMost(x, at)) + side * mass
                 if compare(numerics, level, S.Zero) <= 0 or compare(numerics, level, S.One) >= 0:
@@ -248,11 +271,24 @@ def _refined(inference: Inference, x: Expr, q: Unknown, density: Expr, mass: Exp
                 return (at, other) if side > 0 else (other, at)
     threshold = _threshold(x)
     with inference.working():
-        tails = [inference.chance(event, frozenset({threshold})) for event in (AtMost(x, threshold), Less(threshold, x))]
+        tails = [
+            inference.chance(event, frozenset({threshold})) for event in (AtMost(x, threshold), Less(threshold, x))
+        ]
     with precision(512):
         home = [next((run for run in runs if not run.xs[-1] < end), runs[-1]) for end in (a, b)]
-        charts = [Chart(runs[0].lower if all(r.lower is p.upper for p, r in zip(runs, runs[1:], strict=False)) else run.lower, run.upper and runs[-1].upper, end, scale) for run, end in zip(home, (a, b), strict=True)]
-        start = [(arb(0) if (u := chart.inverse(end)) is None else u).mid() for chart, end in zip(charts, (a, b), strict=True)]
+        charts = [
+            Chart(
+                runs[0].lower if all(r.lower is p.upper for p, r in zip(runs, runs[1:], strict=False)) else run.lower,
+                run.upper and runs[-1].upper,
+                end,
+                scale,
+            )
+            for run, end in zip(home, (a, b), strict=True)
+        ]
+        start = [
+            (arb(0) if (u := chart.inverse(end)) is None else u).mid()
+            for chart, end in zip(charts, (a, b), strict=True)
+        ]
         scales = [(scale / chart.points(u)[1]).min(arb(1)).mid() for chart, u in zip(charts, start, strict=True)]
 
     def system(us: list[arb], digits: float) -> list[arb]:

@@ -125,7 +125,9 @@ def _pdf(inference: Inference, x: Expr, at: Expr) -> Expr:
 def _interval(inference: Inference, x: Expr, mass: Expr = S(19) / 20, shortest: bool = False) -> list[Expr]:
     mass = inference.model.convert(_fixed(mass, "an interval's probability"))
     if not symbols(mass) and not 0 < mass < 1:
-        raise InputError(f"an interval's probability lies between 0 and 1, such as 0.95 or 95%, and not {as_text(mass)}")
+        raise InputError(
+            f"an interval's probability lies between 0 and 1, such as 0.95 or 95%, and not {as_text(mass)}"
+        )
     if shortest:
         return quantiles.hdi(inference, _number(x, "an interval"), mass)
     return [quantiles.quantile(inference, x, level) for level in ((1 - mass) / 2, (1 + mass) / 2)]
@@ -170,7 +172,10 @@ def _entropy(inference: Inference, x: Expr) -> Expr:
 def _evidence(inference: Inference) -> Expr:
     improper = [x.name for x in inference.model.informed if not x.dist.proper]
     if improper:
-        raise Refusal(f"there is no evidence under the improper prior of {improper[0]}, which is only known up to a constant", "improper")
+        raise Refusal(
+            f"there is no evidence under the improper prior of {improper[0]}, which is only known up to a constant",
+            "improper",
+        )
     try:
         value = inference.evidence.value
     except Refusal as refusal:
@@ -195,12 +200,20 @@ def joint_density(inference: Inference, point: dict[Any, Any]) -> tuple[Expr, di
             pairs = list(zip(elements(x), elements(value), strict=True))
         elif not isinstance(value, Expr) or columns(value):
             raise InputError(f"{x.name} needs a single value")
-        values |= {one: inference.model.convert(_fixed(at, "a value in log_joint")) for one, at in pairs if isinstance(one, Variable)}
+        values |= {
+            one: inference.model.convert(_fixed(at, "a value in log_joint"))
+            for one, at in pairs
+            if isinstance(one, Variable)
+        }
         checks += [Equal(one, at) for one, at in pairs if not isinstance(one, Variable)]
     factors = inference.model.factors(*values)
     hidden = [x for factor in factors for x in factor.unknowns if getattr(x, "hidden", False)]
-    if missing := sorted({x.name for factor in factors for x in factor.unknowns if x not in values and x not in hidden}):
-        raise InputError(f"log_joint needs a value for every unknown; add {', '.join(f'{name}=…' for name in missing[:6])}")
+    if missing := sorted(
+        {x.name for factor in factors for x in factor.unknowns if x not in values and x not in hidden}
+    ):
+        raise InputError(
+            f"log_joint needs a value for every unknown; add {', '.join(f'{name}=…' for name in missing[:6])}"
+        )
     if any(isinstance(x.part_of, Matrix) for x in hidden):
         raise InputError("log_joint does not take a covariance matrix as an unknown")
     inference.validate([*inference.model.ancestors(values), *(batch.target for batch in inference.model.likelihoods)])
@@ -229,7 +242,9 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
         raise InputError(f"{as_text(wrong[0])} is continuous, so it has no table; ask for posterior(…) or pdf(…, at)")
     names = [x.name if x.is_Symbol else f"x{j + 1}" if len(xs) > 1 else "x" for j, x in enumerate(xs)]
     if any(has_atoms(x) and not is_discrete(x) for x in prepared):
-        raise Refusal("this distribution is partly discrete and partly continuous, so it has no density; ask for cdf(…, at)")
+        raise Refusal(
+            "this distribution is partly discrete and partly continuous, so it has no density; ask for cdf(…, at)"
+        )
     finite = all(combinations(x) < float("inf") and symbols(x) == unknowns(x) for x in prepared)
     if not only_discrete and len(xs) == 1 and not (finite and getattr(prepared[0], "values", True)):
         with inference.working():
@@ -245,7 +260,9 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
             row[values[-1]] = p
         return table
     kept, density = inference.marginal(xs, names)
-    name = name_of(density, kept[0]) if len(kept) == 1 and not whole else joint_name(density, kept, whole and whole.dist)
+    name = (
+        name_of(density, kept[0]) if len(kept) == 1 and not whole else joint_name(density, kept, whole and whole.dist)
+    )
     if name is not None and hasattr(name, "support"):
         density = name.density(kept[0])
     return Law(kept, tidy(density), name)
@@ -268,8 +285,16 @@ QUERIES: dict[str, tuple[Callable[..., Any], str, int]] = {
     "corr": (_corr, "x, y", 0),
     "entropy": (_entropy, "x", 0),
     "pdf": (_pdf, "x, at", 0),
-    "cdf": (lambda inference, x, at: inference.chance(AtMost(_number(x, "a cdf"), _fixed(at, "the point of a cdf"))), "x, at", 0),
-    "quantile": (lambda inference, x, p: quantiles.quantile(inference, x, inference.model.convert(_fixed(p, "p"))), "x, p", 0),
+    "cdf": (
+        lambda inference, x, at: inference.chance(AtMost(_number(x, "a cdf"), _fixed(at, "the point of a cdf"))),
+        "x, at",
+        0,
+    ),
+    "quantile": (
+        lambda inference, x, p: quantiles.quantile(inference, x, inference.model.convert(_fixed(p, "p"))),
+        "x, p",
+        0,
+    ),
     "median": (lambda inference, x: quantiles.quantile(inference, x, S.Half), "x", 0),
     "interval": (_interval, "x, probability", 1),
     "hdi": (lambda inference, *args: _interval(inference, *args, shortest=True), "x, probability", 1),
@@ -290,7 +315,9 @@ def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
     if not (len(args) >= 1 if "…" in signature else wanted - optional <= len(args) <= wanted):
         raise InputError(f"write {name}({signature})" + (", and join events with `and`" if name == "P" else ""))
     if name != "log_joint":
-        if not all(isinstance(arg, Expr) or isinstance(arg, list) and all(isinstance(row, Expr) for row in arg) for arg in args):
+        if not all(
+            isinstance(arg, Expr) or isinstance(arg, list) and all(isinstance(row, Expr) for row in arg) for arg in args
+        ):
             raise InputError(f"{name} takes variables and expressions of them, not a table or a distribution")
         args = [resolved(arg) if isinstance(arg, Expr) else arg for arg in args]
     if name == "P":

@@ -23,7 +23,9 @@ from bayessym.posterior.inference import Inference
 def total(values: Iterable[Expr]) -> Expr:
     """Add, leaving long rationals to FLINT."""
     values = list(values)
-    return Add(to_sympy(sum((to_flint(v) for v in values if v.is_Rational), fmpq())), *(v for v in values if not v.is_Rational))
+    return Add(
+        to_sympy(sum((to_flint(v) for v in values if v.is_Rational), fmpq())), *(v for v in values if not v.is_Rational)
+    )
 
 
 def masses(inference: Inference, xs: Sequence[Expr], names: Sequence[str]) -> dict[tuple[Expr, ...], Expr]:

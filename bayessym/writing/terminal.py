@@ -30,8 +30,14 @@ def _width(text: str) -> int:
 
 
 def aligned(rows: Sequence[Sequence[str]], gap: str = "  ") -> list[str]:
-    widths = [max(_width(row[j]) for row in rows if j < len(row) - 1 or j == 0) for j in range(max(map(len, rows), default=1) - 1)]
-    return [gap.join(cell + " " * (w - _width(cell)) for cell, w in zip(row, [*widths, 0], strict=False)).rstrip() for row in rows]
+    widths = [
+        max(_width(row[j]) for row in rows if j < len(row) - 1 or j == 0)
+        for j in range(max(map(len, rows), default=1) - 1)
+    ]
+    return [
+        gap.join(cell + " " * (w - _width(cell)) for cell, w in zip(row, [*widths, 0], strict=False)).rstrip()
+        for row in rows
+    ]
 
 
 def printable(text: str) -> str:
@@ -41,7 +47,9 @@ def printable(text: str) -> str:
 
 def _value(value: Any) -> str:
     if isinstance(value, Column) and hasattr(value, "stored"):
-        return as_text(Column.of(value.stored) if value.name else value, 200) + (f"  ({value.length:,} values)" if value.length > 8 else "")
+        return as_text(Column.of(value.stored) if value.name else value, 200) + (
+            f"  ({value.length:,} values)" if value.length > 8 else ""
+        )
     return as_text(value, 110)
 
 
@@ -51,9 +59,17 @@ def _declaration(d: Declaration) -> Iterator[tuple[str, str, str]]:
             name = f"{d.name}[{d.detail + i + 1}]" if i != "…" else ""  # type: ignore[operator]
             yield from _declaration(Declaration(d.kind, name, d.value[i])) if name else [("…", "", "")]  # type: ignore[call-overload]
     elif d.kind == "symbol":
-        yield d.name, ":", (d.detail or "a symbol") + (f" = {as_text(d.value.value)}" if isinstance(d.value, Letter) else "")
+        yield (
+            d.name,
+            ":",
+            (d.detail or "a symbol") + (f" = {as_text(d.value.value)}" if isinstance(d.value, Letter) else ""),
+        )
     elif d.kind == "random" and hasattr(d.value, "written"):
-        yield d.name + (f"[1..{d.value.length}]" if isinstance(d.value, Plate) else ""), "~", as_text(repr(d.value.written), 160)
+        yield (
+            d.name + (f"[1..{d.value.length}]" if isinstance(d.value, Plate) else ""),
+            "~",
+            as_text(repr(d.value.written), 160),
+        )
     else:
         yield d.name, "=", _value(d.value)
 
@@ -61,11 +77,21 @@ def _declaration(d: Declaration) -> Iterator[tuple[str, str, str]]:
 def _draws(draws: Draws) -> str:
     if draws.unlisted:
         known = draws.unlisted
-        text = f"{as_text(known.size)} draws" + "".join(f", {name} {as_text(v)}" for name, v in (("mean", known.mean), ("sd", known.sd)) if v is not None)
+        text = f"{as_text(known.size)} draws" + "".join(
+            f", {name} {as_text(v)}" for name, v in (("mean", known.mean), ("sd", known.sd)) if v is not None
+        )
     else:
-        text = _value(draws.values) if isinstance(draws.values, Column | list) else f"{as_text(draws.values)}  ({length(draws.values):,} values)"
+        text = (
+            _value(draws.values)
+            if isinstance(draws.values, Column | list)
+            else f"{as_text(draws.values)}  ({length(draws.values):,} values)"
+        )
         text += "" if draws.counts is None else f", seen {as_text(list(draws.counts))} times"
-    return text + (f", and {as_text(draws.units - draws.measured)} more of {as_text(draws.units)} units {draws.beyond}" if draws.beyond else "")
+    return text + (
+        f", and {as_text(draws.units - draws.measured)} more of {as_text(draws.units)} units {draws.beyond}"
+        if draws.beyond
+        else ""
+    )
 
 
 def model_text(problem: Problem) -> list[str]:
@@ -74,7 +100,9 @@ def model_text(problem: Problem) -> list[str]:
     rows = rows if len(rows) <= 60 else [*rows[:50], ("…", "", f"({len(rows) - 51:,} more lines)"), rows[-1]]
     lines = aligned(rows, " ") + [f"assume {as_text(event, 200)}" for event in problem.assumptions]
     seen = [
-        f"data {getattr(one.target, 'name', '')} = {_draws(one.draws)}" if isinstance(one, Data) else f"given {as_text(one.event, 200)}"
+        f"data {getattr(one.target, 'name', '')} = {_draws(one.draws)}"
+        if isinstance(one, Data)
+        else f"given {as_text(one.event, 200)}"
         for one in problem.observations
     ]
     return lines + (elided(seen, 30) if seen else [])
@@ -96,7 +124,9 @@ def _leaf(answer: Answer, leaf: Any) -> list[str]:
     shown = f"= {plain(expr, 60)}" if ends else f"≈ {value}"
     if not expr.is_Rational and (leaf.is_zero or method(leaf) != "exact"):
         shown += f"  ± {error_text(leaf.ball.rad())}"
-    return [exact, shown] if exact and len(exact) <= BESIDE else [shown] if not exact else [shown, f"\n  exactly {exact}"]
+    return (
+        [exact, shown] if exact and len(exact) <= BESIDE else [shown] if not exact else [shown, f"\n  exactly {exact}"]
+    )
 
 
 def _rows(answer: Answer, result: Any, path: tuple[str, ...] = ()) -> Iterator[list[str]]:
@@ -132,8 +162,13 @@ def report(problem: Problem, answers: Sequence[Answer]) -> str:
         if isinstance(answer.outcome.result, dict | list) and not answer.refusal:
             lines += [f"  {head}", *(f"    {line}" for line in (first, *rest))]
         else:
-            sign = "" if first[0] in "=≈" or answer.refusal else ": " if isinstance(answer.outcome.result, Law) else "= "
-            lines += [f"  {head}{' ' * (column - _width(head))}  {sign}{first}", *(f"    {line.strip()}" for line in rest)]
+            sign = (
+                "" if first[0] in "=≈" or answer.refusal else ": " if isinstance(answer.outcome.result, Law) else "= "
+            )
+            lines += [
+                f"  {head}{' ' * (column - _width(head))}  {sign}{first}",
+                *(f"    {line.strip()}" for line in rest),
+            ]
     if any(not answer.refusal and answer.method != "exact" for answer in answers):
         lines += ["", "± is the estimated error before rounding."]
     return printable("\n".join(lines))
