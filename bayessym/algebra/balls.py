@@ -211,6 +211,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "negate": operator.neg,
+    "abs": operator.abs,
     "whole_power": _whole_power,
     "counted_power": operator.pow,
     "power": _each(_power, 2),

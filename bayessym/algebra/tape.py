@@ -23,6 +23,7 @@ from bayessym.errors import Refusal
 
 NAMED = {
     **{getattr(sympy, name): name for name in ("log", "sin", "cos", "tan", "atan", "erf", "erfc", "floor", "zeta")},
+    sympy.Abs: "abs",  # SymPy makes it from the root of a square
     special.Gamma: "gamma",
     special.Polygamma: "polygamma",
     special.Probit: "probit",
@@ -138,10 +139,9 @@ class _Builder:
         if isinstance(expr, events.If):
             return self.emit("bend" if isinstance(expr, events.Bend) else "if", *map(self.slot, expr.args))
         if isinstance(expr, special.Phi):
-            z = expr.args[0]
-            return self.emit(
-                "phi", self.slot(z), self.emit("tail", self.slot(-z if z.could_extract_minus_sign() else z))
-            )
+            z = expr.args[0]  # Φ(z) and Φ(-z) share one tail
+            unsigned = Mul(*(-part if part.could_extract_minus_sign() else part for part in Mul.make_args(z)))
+            return self.emit("phi", self.slot(z), self.emit("tail", self.slot(unsigned)))
         if isinstance(expr, special.Logistic):
             return self.power(Add(1, exp(-expr.args[0], evaluate=False), evaluate=False), S.NegativeOne)
         if isinstance(expr, Fold) and expr.rows.entries is not None:
@@ -175,8 +175,28 @@ class _Builder:
         if guards:  # outside its event, the rest may be undefined
             return self.slot(events.If(events.All(*guards), Mul(*(a for a in expr.args if a not in guards)), S.Zero))
         exponents = [arg.args[0] for arg in expr.args if isinstance(arg, exp)]
-        slots = [self.slot(arg) for arg in expr.args if not isinstance(arg, exp)]
-        return self.chain("multiply", slots + ([self.exponential(Add(*exponents))] if exponents else []))
+        slots = [self.exponential(Add(*exponents))] if exponents else []
+        raised: dict[tuple[int, bool], list[tuple[int, int]]] = {}
+        for arg in expr.args:
+            if arg.is_Pow and arg.base.is_Add and arg.exp.is_Integer:
+                base = self.slot(arg.base)
+                raised.setdefault((self.stage[base], arg.exp.p > 0), []).append((abs(arg.exp.p), base))
+            elif not isinstance(arg, exp):
+                slots.append(self.slot(arg))
+        for (_, above), pairs in raised.items():
+            slots.append(self.whole_power(self.powers(pairs), 1 if above else -1))
+        return self.chain("multiply", slots)
+
+    def whole_power(self, base: int, exponent: int) -> int:
+        return base if exponent == 1 else self.emit("whole_power", base, fixed=(exponent,))
+
+    def powers(self, pairs: list[tuple[int, int]]) -> int:
+        """a^5 b^3 c^2 is a^2 (ab)^1 (abc)^2, which takes about two multiplications for each base."""
+        pairs, running, parts = sorted(pairs, reverse=True), None, []
+        for (exponent, base), (following, _) in zip(pairs, [*pairs[1:], (0, 0)], strict=True):
+            running = base if running is None else self.emit("multiply", running, base)
+            parts += [self.whole_power(running, exponent - following)] if exponent > following else []
+        return self.chain("multiply", parts)
 
     def exponential(self, exponent: Expr) -> int:
         slots = [self.slot(term) for term in Add.make_args(exponent)]

@@ -102,6 +102,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "negate": operator.neg,
+    "abs": operator.abs,
     **dict.fromkeys(("whole_power", "counted_power", "power"), np.float_power),
     **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "floor")},
     "atan": np.arctan,

@@ -9,6 +9,7 @@ from typing import Any
 from flint import arb, ctx
 
 from bayessym import limits
+from bayessym.algebra.balls import log2
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 
@@ -49,6 +50,11 @@ class Frame:
         return [values[output] for output in tape.outputs]
 
     @property
+    def magnitudes(self) -> tuple[int, ...]:
+        """The rough size of each value. Slices of very different sizes have nothing to teach one another."""
+        return tuple(0 if x.is_zero() else round(min(max(log2(x), -1e9), 1e9) / 16) for x in self.values)
+
+    @property
     def values(self) -> list[arb]:
         return [] if self.parent is None or self.x is None else [*self.parent.values, self.x]
 
@@ -61,7 +67,7 @@ class Trail:
     centres: list[tuple[Any, Any]] = field(default_factory=list)  # on the whole line: outer values, and the peak there
     scale: Any = None
     reach: tuple[float, float] = (0.0, 0.0)  # the window on each side, in widths for each root of depth
-    pace: dict[str, float] = field(default_factory=dict)
+    paces: dict[str, Any] = field(default_factory=dict)
     lost: float = 0.0  # bits that evaluating the integrand cancels
     age: int = 0
 
@@ -71,8 +77,9 @@ class Run:
 
     def __init__(self, root: int = -1) -> None:
         self.root = root  # the index of the outermost level
-        self.trails: dict[tuple[int, int, int], Trail] = {}
+        self.trails: dict[tuple[int, ...], Trail] = {}
         self.work = 0.0
+        self.parity: int | None = None  # which of two passes the outermost integral is making
         self.spread: Callable[..., list[arb]] | None = None  # sums the outermost slices, perhaps elsewhere
         self.seeds: dict[int, list[arb]] = {}
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from sympy import Add, Expr, S, cos, exp, log, sin, sqrt, tan
+from sympy import Abs, Add, Expr, S, cos, exp, log, sin, sqrt, tan
 
 from bayessym.algebra.events import Absolute, Bend, Comparison, Pick
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
@@ -82,6 +82,8 @@ class Reading:
         held = symbols(node) & over
         if isinstance(node, Bend) and isinstance(node.args[0], Comparison):
             self.edge(node.args[0].gap, KINK, rows)
+        elif isinstance(node, Abs):
+            self.edge(node.args[0], KINK, rows)
         elif isinstance(node, Comparison):
             self.edge(node.gap, JUMP, rows)
         elif isinstance(node, Pick):
@@ -122,7 +124,7 @@ class Reading:
 
     def _squares(self, term: Expr, level: Expr, rows: Rows | None, held: Iterable[Unknown], heavy: bool) -> None:
         for base, exponent in powers(term):
-            if exponent == 2 and not symbols(base).isdisjoint(held):
+            if exponent == 2 and not symbols(base).isdisjoint(held) and not base.is_positive:
                 self.bumps[Bump(base, term / base**2 / level, exponent, rows)] = None
                 self.lumpy |= symbols(base) & set(held) if heavy else set()
 

@@ -21,6 +21,7 @@ from bayessym.numeric.charts import UNIT, Chart, End, as_ball, exp, from_ball, p
 from bayessym.numeric.profile import Mark
 
 MOST_PANELS = 20_000
+UNCHECKED = 5
 LN2 = math.log(2)
 
 
@@ -45,17 +46,21 @@ class Panel:
     rule: str
     start: int
     stop: int
-    guess: float  # nodes for each unit of depth
+    guess: float  # how many nodes it should take at a depth of 80
     ends: tuple[End | None, End | None] = (None, None)  # where the panel starts or stops exactly at a value of x
     bell: Mark | None = None
     stretch: float = 0.0  # if set, u = bell.at + stretch sinh t
     marks: Sequence[Mark] = ()
+    phase: float = 0.0  # shifts even nodes, in steps
 
     def size(self, n: float) -> int:
-        """Gauss-Legendre rules come in steps of a tenth, so that few tables are needed."""
-        return (
-            math.ceil(n) if self.rule == "even" or n < 12 else math.ceil(12 * 1.1 ** math.ceil(math.log(n / 12, 1.1)))
-        )
+        """Round up to an even number, and for Gauss-Legendre to one of few, so that few tables are needed."""
+        step = 2 if self.rule == "even" else 2 << max(0, int(n).bit_length() - 6)
+        return step * math.ceil(n / step)
+
+    def expected(self, depth: float) -> float:
+        """A Gaussian needs nodes in proportion to the root of the depth, and a nearby pole to the depth itself."""
+        return self.guess * ((depth + 3) / 83) ** (1.0 if self.rule == "gauss" else 0.8 if self.stretch else 0.55) + 2
 
     def span(self) -> tuple[float, float]:
         assert self.bell is not None
@@ -69,7 +74,9 @@ class Panel:
             assert self.bell is not None
             low, high = self.span()
             step = arb((high - low) / (n - 1))
-            t = (arb(low) - step * ((n * 0.618034) % 1)) + step * _counting(1 << n.bit_length())[:n][which]
+            t = (arb(low) - step * ((n // 2 * 0.618034 + n / 2 + self.phase) % 1)) + step * _counting(
+                1 << n.bit_length()
+            )[:n][which]
             if not self.stretch:
                 return as_ball(self.bell.at) + t, step
             rise = exp(t)
@@ -108,7 +115,9 @@ def bell_panel(chart: Chart, start: int, stop: int, marks: Sequence[Mark], may_b
     pace = [mark.width / math.hypot(stretch, (mark.at - main.at) / UNIT) if stretch else mark.width for mark in marks]
     if min(pace) < 0.2 * pace[0]:
         return None
-    panel.guess = (high - low) / min(pace[0], 3 * min(pace)) / (30 if stretch else 38)
+    panel.guess = (high - low) / min(pace[0], 3 * min(pace)) * (3.6 if stretch else 2.3)
+    if stretch or not chart.is_line:  # in a logarithm, a density is seldom analytic farther than π/4 from the axis
+        panel.guess = max(panel.guess, (high - low) * (18 if stretch or not (chart.lower and chart.upper) else 9))
     return panel
 
 
@@ -126,7 +135,9 @@ def _direct(chart: Chart, start: int, stop: int, marks: Sequence[Mark]) -> Panel
     scales = [float(chart.points(as_ball(mark.at))[1] / width) * mark.width for mark in marks]
     if ends == [None, None] or not min(scales) > 0.004:
         return None
-    return Panel(chart, "direct", start, stop, 0.3 + 0.1 / math.sqrt(min(scales)), (ends[0], ends[1]), marks=marks)
+    share = min(max(float((chart.points(as_ball(marks[0].at))[0] - low) / width), 0.08), 0.92)
+    guess = 14 + 7 * math.sqrt(share * (1 - share)) / scales[0]  # the nodes crowd toward the ends
+    return Panel(chart, "direct", start, stop, guess, (ends[0], ends[1]), marks=marks)
 
 
 def graded(chart: Chart, start: int, stop: int, marks: Sequence[Mark], kinks: Sequence[End] = ()) -> Iterator[Panel]:
@@ -147,7 +158,7 @@ def graded(chart: Chart, start: int, stop: int, marks: Sequence[Mark], kinks: Se
 
         worst = min(near, key=room)
         if length <= room(worst):
-            guess = 1 / max(2 * math.asinh(0.7 * room(worst) / max(length, 1e-300)), 1.8)
+            guess = 80 / max(2 * math.asinh(0.7 * room(worst) / max(length, 1e-300)), 1.8)
             yield Panel(chart, "gauss", low, high, guess, (low_end, high_end))
             continue
         near = [mark for mark in near if room(mark) < length]
@@ -170,60 +181,79 @@ def _halves(panel: Panel) -> list[Panel]:
     ]
 
 
-Rule = Callable[[Panel, int, Sequence[arb]], Sequence[arb]]
+@dataclass
+class Pace:
+    """How many nodes the last panel of a kind needed, as a multiple of the first guess."""
+
+    factor: float = 1.0
+    expected: float = 0.0  # the guess when two rules were last compared
+    unchecked: int = 0  # panels summed by one rule since then
 
 
-def converge(
-    panels: Sequence[Panel],
-    tolerances: Sequence[arb],
-    needs: Callable[[Panel], float],
-    rule: Rule,
-    pace: dict[str, float],
-) -> list[arb]:
-    """Return the sums over some panels, each within its tolerance or with a radius that says otherwise.
+@dataclass
+class Summing:
+    """`needs` says how deep a panel must be summed, and `rule` sums it with so many nodes at some attempt.
 
-    `needs` says how deep a panel must be summed, `rule` sums it with so many nodes, and `pace` remembers by what
-    factor the first guess at that number was out.
+    With `parity` set, an outer integral is comparing two whole passes, whose inner rules differ by that parity. Most
+    slices can then make do with one rule, since its error will show in that comparison.
     """
-    totals = [ZERO] * len(tolerances)
-    waiting = [(panel, 1 / len(panels)) for panel in panels][::-1]
-    for _ in range(MOST_PANELS):
-        if not waiting:
-            return totals
-        panel, share = waiting.pop()
-        allowed = [tolerance * share for tolerance in tolerances]
-        depth = max(needs(panel) - math.log(share), 4.0)
-        sums = _compare(panel, depth, allowed, rule, pace)
-        if sums is None:
-            parts = _halves(panel)
-            # Near a point that is not smooth the halving goes on and on, so the shares must not shrink as fast.
-            waiting += [(part, max(share / len(parts), 0.01 / len(panels))) for part in parts[::-1]]
-        else:
-            totals = [total + value for total, value in zip(totals, sums, strict=True)]
-    raise OutOfReach(
-        "the quadrature does not converge: the integrand oscillates, or is not smooth where it seems to be"
-    )
 
+    needs: Callable[[Panel], float]
+    rule: Callable[[Panel, int, Sequence[arb], int], Sequence[arb]]
+    paces: dict[str, Pace]
+    parity: int | None = None
 
-def _compare(panel: Panel, depth: float, allowed: list[arb], rule: Rule, pace: dict[str, float]) -> list[arb] | None:
-    expected = panel.guess * (depth + 4) + 2
-    before = panel.size(expected * pace.get(panel.rule, 1.0))
-    most = max((2.5 if panel.rule == "even" else 1.6) * depth + 30, 2 * expected) * (3 if panel.rule == "even" else 1)
-    old, n = rule(panel, before, allowed), panel.size(1.09 * before + 2)
-    for attempt in range(6):
-        new = rule(panel, n, allowed)
-        errors = [abs(a.mid() - b.mid()) for a, b in zip(new, old, strict=True)]
-        # Where rounding is the larger error, more nodes cannot help, and the radius tells the caller.
-        short = max(
-            (log2(error) - log2(limit + a.rad() + b.rad())) * LN2 if not error.is_zero() else -depth
-            for error, limit, a, b in zip(errors, allowed, new, old, strict=True)
-        )
-        enough = before * (depth + 3) / max(depth - short, depth / 4)
-        if short <= 0:
-            if panel.rule != "gauss":
-                pace[panel.rule] = max(1.03 * math.sqrt(enough * before), 0.8 * before) / expected
-            return [widened(value, 2 * error) for value, error in zip(new, errors, strict=True)]
-        old, before, n = new, n, panel.size(min(max(1.09 * n + 2, enough), 2.2 * n))
-        if n > most or (attempt >= 2 and short > depth / 2):
-            break
-    return None
+    def converge(self, panels: Sequence[Panel], tolerances: Sequence[arb]) -> list[arb]:
+        """Return the sums over some panels, each within its tolerance or with a radius that says otherwise."""
+        totals = [ZERO] * len(tolerances)
+        waiting = [(panel, 1 / len(panels), 0) for panel in panels][::-1]
+        for _ in range(MOST_PANELS + len(panels)):
+            if not waiting:
+                return totals
+            panel, share, halvings = waiting.pop()
+            depth = max(self.needs(panel) - math.log(share), 3.0)
+            sums = self._compare(panel, depth, [tolerance * share for tolerance in tolerances], halvings)
+            if sums is None:
+                parts = _halves(panel)
+                # Near a point that is not smooth the halving goes on and on, so the shares must not shrink as fast.
+                waiting += [(part, max(share / len(parts), 0.01 / len(panels)), halvings + 1) for part in parts[::-1]]
+            else:
+                totals = [total + value for total, value in zip(totals, sums, strict=True)]
+        raise OutOfReach("the quadrature does not converge: the integrand oscillates, or has a hidden singular point")
+
+    def _compare(self, panel: Panel, depth: float, allowed: list[arb], halvings: int) -> list[arb] | None:
+        expected = panel.expected(depth)
+        pace = self.paces.setdefault(panel.rule, Pace()) if panel.rule != "gauss" else Pace()
+        if self.parity is not None and pace.unchecked < UNCHECKED and 0.85 < pace.expected / expected < 1.18:
+            pace.unchecked += 1
+            sums = self.rule(panel, panel.size(1.04 * expected * pace.factor + 1) + self.parity, allowed, 0)
+            return [widened(value, error) for value, error in zip(sums, allowed, strict=True)]
+        most = max(2 * depth + 40, 2 * expected) * {"even": 4, "direct": 1.5, "gauss": 0.7}[panel.rule]
+        n = panel.size(expected * pace.factor)
+        best, best_n = self.rule(panel, n, allowed, 3 * halvings), n
+        for attempt in range(1, 8):
+            interleaved = attempt == 1 and panel.rule == "even"  # the nodes halfway between, which double the rule
+            n = n if interleaved else panel.size(1.04 * n + 1 if attempt == 1 else n) + attempt % 2
+            new = self.rule(replace(panel, phase=0.5) if interleaved else panel, n, allowed, attempt + 3 * halvings)
+            errors = [abs(a.mid() - b.mid()) for a, b in zip(new, best, strict=True)]
+            # Where rounding is the larger error, more nodes cannot help, and the radius tells the caller.
+            short = LN2 * max(
+                log2(error) - log2(limit + a.rad() + b.rad()) if not error.is_zero() else -depth
+                for error, limit, a, b in zip(errors, allowed, new, best, strict=True)
+            )
+            fewer = min(n, best_n)
+            if interleaved:
+                best, best_n = [(a + b) / 2 for a, b in zip(new, best, strict=True)], 2 * n
+            elif n > best_n:
+                best, best_n = new, n
+            if short <= 0:
+                pace.factor = fewer / expected * (1.0 if short > -4 else 0.97 if short > -8 else 0.93)
+                pace.expected, pace.unchecked = expected if attempt <= 2 else 0.0, 0
+                return [widened(value, 2 * error) for value, error in zip(best, errors, strict=True)]
+            enough = fewer * (depth + 3) / max(depth - short, depth / 4) * (1 + 0.05 * attempt)
+            n = int(min(enough, 2.2 * best_n))
+            n = best_n + 2 + best_n // 25 if abs(n - best_n) < 2 + best_n // 25 else n
+            if min(enough, 1.1 * n) > most or (attempt >= 3 and short > depth / 2):
+                break
+        pace.expected = 0.0
+        return None

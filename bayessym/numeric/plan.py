@@ -116,6 +116,7 @@ class Planner:
                 graph.depth(inner, self.ties),
                 unsolved,
                 not x.discrete,
+                not any(x in symbols(bump.scale) and x not in symbols(bump.inner) for bump in self.reading.bumps),
                 x not in self.by_data,
                 not singular,
                 not scale,

@@ -234,7 +234,11 @@ class Profile:
                 gap, inside, outside = self.gaps[min(inner, outer)], excess[inner], excess[outer]
                 if self.us[outer] in self.blind and gap < 1e-3 * width:
                     raise OutOfReach("the integrand cannot be evaluated over all of the range that matters")
-                if (outside < -0.25 * top - 3 and gap > 0.08 * width and gap > 1e-280) or self.us[outer] in self.blind:
+                if (
+                    outside < -0.15 * top - 3
+                    and gap > 0.06 * min(width, abs(self.us[outer] - centre) / UNIT)
+                    and gap > 1e-280
+                ) or self.us[outer] in self.blind:
                     a, b = math.sqrt(top - inside), math.sqrt(min(top - outside, 9 * top))
                     share = min(max((1.04 * math.sqrt(top) - a) / (b - a), 0.15), 0.85)
                     self.beside(inner, share * gap * (outer - inner))

@@ -18,7 +18,7 @@ from bayessym.numeric import floats
 from bayessym.numeric.breaks import cuts
 from bayessym.numeric.charts import UNIT, Chart, End, as_ball, from_ball, position
 from bayessym.numeric.frames import Exhausted, Frame, Run, Trail
-from bayessym.numeric.panels import LN2, Panel, bell_panel, converge, graded
+from bayessym.numeric.panels import LN2, Panel, Summing, bell_panel, graded
 from bayessym.numeric.plan import Level
 from bayessym.numeric.profile import INF, Mark, Profile
 
@@ -203,7 +203,7 @@ class Segment:
 
     def __init__(self, owner: Slice, chart: Chart, place: tuple[int, int], whole: bool = False) -> None:
         self.owner, self.chart, self.level, self.whole = owner, chart, owner.level, whole
-        self.trail = owner.run.trails.setdefault((self.level.index, *place), Trail())
+        self.trail = owner.run.trails.setdefault((self.level.index, *place, *owner.frame.magnitudes), Trail())
         self.undefined: dict[int, int] = {}
         thorough = not self.trail.peaks or self.trail.age % 64 == 63
         self.trail.age += 1
@@ -223,6 +223,15 @@ class Segment:
                     x, slope = self.chart.points(as_ball(u))
                 values = owner.local(x)
                 logs = [None if v.is_zero() else (v.abs_upper() * slope).log().mid() for v in values]
+            if any(log is not None and log < -1e30 for log in logs):
+                # Past some size Arb only bounds an exponential, and such bounds say nothing of where to go.
+                beyond = [
+                    log is not None and log < -1e30 and v.mid().is_zero() for log, v in zip(logs, values, strict=True)
+                ]
+                if any(beyond) and bits < 1024 and not any(row and max(row) > -INF for row in profile.g):
+                    bits = 1024
+                    continue
+                logs = [None if gone else log for gone, log in zip(beyond, logs, strict=True)]
             unsure = [
                 k
                 for k, v in enumerate(values)
@@ -276,7 +285,7 @@ class Segment:
             self.chart = Chart(None, None, centre, trail.scale)
         elif self.chart.is_line and self.owner.bumps:
             at, width = min(self.owner.bumps, key=lambda bump: bump[1])
-            self.chart = Chart(None, None, at, 6 * width)
+            self.chart = Chart(None, None, at, (6 * width).mid())
         for _ in range(12):
             self._search(peaks, thorough)
             marks = self.profile.marks([0]) or self.profile.marks(range(self.owner.count))
@@ -412,7 +421,8 @@ class Segment:
         spans, marks, outside = self.windows(tolerances)
         if not spans:
             return [widened(ZERO, bound) for bound in outside]
-        profile, trail = self.profile, self.trail
+        profile, trail, run = self.profile, self.trail, self.owner.run
+        outermost = self.level.index == run.root
         depths = self.depths(tolerances)
         excess = profile.excess(depths)
         narrow = min(marks, key=lambda mark: mark.width, default=Mark(0, 1.0))
@@ -425,7 +435,9 @@ class Segment:
             first, last = bisect.bisect(profile.us, panel.start), bisect.bisect_left(profile.us, panel.stop)
             return min(max(excess[max(first - 1, 0) : last + 1]), max(depths))
 
-        def rule(panel: Panel, n: int, allowed: Sequence[arb]) -> list[arb]:
+        def rule(panel: Panel, n: int, allowed: Sequence[arb], attempt: int) -> list[arb]:
+            if outermost:  # if passes keep disagreeing, the inner rules may be the cause
+                run.parity = attempt % 2 if attempt < 4 else None
             ends = (panel.start / UNIT, panel.stop / UNIT)
             lost = 0.0 if panel.rule == "direct" else max(map(self.chart.lost, ends))
             reach = 0.0 if panel.rule == "direct" else max(map(abs, ends))
@@ -435,7 +447,11 @@ class Segment:
 
         bits = max(depths) / LN2 + 8 + sharpness + self.chart.lost(centre) + trail.lost
         with precision(whole_limbs(bits)):
-            sums = converge(self.panels(spans, marks), tolerances, needs, rule, trail.pace)
+            try:
+                summing = Summing(needs, rule, trail.paces, None if outermost else run.parity)
+                sums = summing.converge(self.panels(spans, marks), tolerances)
+            finally:
+                run.parity = None if outermost else run.parity
             return [widened(value, bound) for value, bound in zip(sums, outside, strict=True)]
 
 

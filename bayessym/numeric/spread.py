@@ -39,11 +39,13 @@ def processes(count: int) -> Iterator[Executor]:
         pool.shutdown(cancel_futures=True)
 
 
-def _batch(level: Level, outer: list[arb], trails: dict[Any, Trail], bits: int, *job: Any) -> tuple[list[arb], float]:
+def _batch(
+    level: Level, outer: list[arb], trails: dict[Any, Trail], bits: int, parity: int | None, *job: Any
+) -> tuple[list[arb], float]:
     frame, run = Frame(), Run()
     for value in outer:
         frame = Frame(frame, value)
-    run.trails = copy.deepcopy(trails)
+    run.trails, run.parity = copy.deepcopy(trails), parity
     with precision(bits):
         return Slice.bare(level, frame, run).summed(*job), run.work
 
@@ -65,7 +67,7 @@ class Spread:
             parts = [owner.summed(half, tolerances, reach) for half in (points[middle + 1 :], points[:middle][::-1])]
             return [sum(values, ZERO) for values in zip(totals, *parts, strict=True)]
         rest, size = [*points[:middle], *points[middle + 1 :]], -(-len(points) // BATCHES)
-        shared = (owner.level, owner.frame.values, run.trails, ctx.prec)
+        shared = (owner.level, owner.frame.values, run.trails, ctx.prec, run.parity)
         jobs = [(*shared, rest[start : start + size], tolerances, reach) for start in range(0, len(rest), size)]
         if self.executor is None or any(level.wavy for level in owner.level.levels):
             results = [_batch(*job) for job in jobs]
