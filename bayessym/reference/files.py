@@ -1,15 +1,138 @@
-"""Reference files."""
+"""Reference files: a model's answers as JSON, with all that is needed to compute them again."""
 
 from __future__ import annotations
 
 import json
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import mpmath
+
+from bayessym import __version__
+from bayessym.errors import InputError, Place, Refusal, suggestion
+from bayessym.files import decode, read_bytes, write_whole
+
+if TYPE_CHECKING:
+    from bayessym.api import Posterior
+
+FORMAT = 1  # goes up only when a key is removed or changes its meaning
+SCHEMA = Path(__file__).with_name("schema.json")
 
 
-def reference_json(post: Any) -> str:
-    return (
-        json.dumps(
-            {"format": 1, "answers": [answer.as_json() for answer in post.answers()]}, ensure_ascii=False, indent=1
+def reference_json(post: Posterior, questions: Sequence[str] = ()) -> str:
+    """Return a reference file. It holds no path, date or host, so the same input gives the same bytes."""
+    answers = post.solve(questions) if questions else post.answers()
+    content = {
+        "format": FORMAT,
+        "version": __version__,
+        "engine": post.engine,
+        "digits": post.digits,
+        "title": post.problem.title,
+        "model": _model(post),
+        "answers": [answer.as_json() for answer in answers],
+    }
+    return json.dumps(content, ensure_ascii=False, indent=1) + "\n"
+
+
+def _model(post: Posterior) -> dict[str, Any] | None:
+    if post.source is None or post.problem is not post.source.problem:  # after `update`, the text is another model's
+        return None
+    return {"text": post.source.text, "sha256": dict(sorted(post.source.evaluator.files.hashes.items()))}
+
+
+def _each(shape: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(shape, dict):
+        return {key: _each(item, change) for key, item in shape.items()}
+    return [_each(item, change) for item in shape] if isinstance(shape, list) else change(shape)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One answer of a reference file. `entry` is its JSON object."""
+
+    entry: dict[str, Any]
+    digits: int
+
+    @property
+    def query(self) -> str:
+        return str(self.entry["query"])
+
+    @property
+    def refusal(self) -> Refusal | None:
+        return Refusal(self.entry["refused"], self.entry.get("cause", "undefined")) if "refused" in self.entry else None
+
+    @property
+    def value(self) -> Any:
+        """An `mpmath.mpf` with every stored digit, a list or dict of them, or None while symbols remain."""
+        if self.refusal:
+            raise self.refusal
+        return _each(self.entry["value"], lambda text: None if text is None else mpmath.mpf(text, dps=self.digits + 10))
+
+    def __float__(self) -> float:
+        if not isinstance(self.value, mpmath.mpf):
+            raise TypeError(f"{self.query} is not a single number")
+        return float(self.value)
+
+    def __getitem__(self, key: Any) -> Stored:
+        """An entry of a table by its value, or of a list by its position from 0."""
+        if not isinstance(self.value, dict | list):
+            raise TypeError(f"{self.query} is not a list or a table")
+        at = str(key) if isinstance(self.value, dict) else key
+        parts = {name: self.entry[name][at] for name in ("exact", "value", "error")}
+        return Stored({"query": f"{self.query}[{key!r}]", **parts}, self.digits)
+
+
+class Reference:
+    """The contents of a reference file. Index it by an answer's label, its query or its position."""
+
+    def __init__(self, text: str, name: str = "<reference>") -> None:
+        try:
+            content = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise InputError(f"this is not JSON ({error.msg})", Place(name, error.lineno, error.colno)) from None
+        _verify(content, name)
+        self.text, self.name, self.content = text, name, content
+        self.digits: int = content["digits"]
+        self.answers = [Stored(entry, self.digits) for entry in content["answers"]]
+
+    def __getitem__(self, key: str | int) -> Stored:
+        if isinstance(key, int):
+            return self.answers[key]
+        labelled = [answer for answer in self if answer.entry.get("label") == key]
+        found = labelled or [answer for answer in self if "".join(answer.query.split()) == "".join(key.split())]
+        if not found:
+            names = [answer.entry.get("label") or answer.query for answer in self]
+            raise KeyError(f"{self.name} has no answer to {key}.{suggestion(key, names)}")
+        return found[0]
+
+    def __iter__(self) -> Iterator[Stored]:
+        return iter(self.answers)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        write_whole(Path(path), self.text.encode())
+
+    def __repr__(self) -> str:
+        return f"<Reference {self.name}: {len(self.answers)} answers to {self.digits} digits>"
+
+
+def _verify(content: Any, name: str) -> None:
+    foreign = InputError(f"{name} is not a reference file; write one with bayessym solve MODEL.bayes -o OUT.json")
+    if not isinstance(content, dict) or type(content.get("format")) is not int:
+        raise foreign
+    if content["format"] != FORMAT:
+        raise InputError(
+            f"{name} has format {content['format']}, and bayessym {__version__} reads format {FORMAT}; upgrade bayessym"
         )
-        + "\n"
-    )
+    if type(content.get("digits")) is not int or not isinstance(content.get("answers"), list):
+        raise foreign
+    for entry in content["answers"]:
+        if not isinstance(entry, dict) or "query" not in entry or entry.keys().isdisjoint({"value", "refused"}):
+            raise foreign
+
+
+def load_reference(path: str | PathLike[str]) -> Reference:
+    """Read a reference file. Nothing is solved."""
+    return Reference(decode(read_bytes(Path(path)), str(path)), str(path))

@@ -1,0 +1,179 @@
+"""The log of the joint density for other implementations: its gradient to any digits, and itself on NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from flint import arb
+from sympy import Dummy, Expr, Rational, S, floor
+
+from bayessym.algebra.balls import precision
+from bayessym.algebra.events import All, AtMost, Equal, Less, Pick, absolute
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.rows import Fold
+from bayessym.algebra.signs import settle
+from bayessym.algebra.symbols import Label, Unknown, columns, in_order, parts, symbols
+from bayessym.algebra.text import as_text
+from bayessym.algebra.vectors import elements, vector_of
+from bayessym.errors import InputError, Refusal
+from bayessym.model.variables import Variable, Vector
+from bayessym.numeric.evaluate import Implicit, Numerics, derivative, outermost, replaced
+from bayessym.numeric.floats import log_function
+from bayessym.posterior.inference import Inference, is_numeric
+from bayessym.posterior.problem import Question, deep
+from bayessym.posterior.queries import ask, joint_density, log_of
+
+SLACK = Rational(1, 10**9)  # how far from 1 a Dirichlet's shares may add up in doubles
+
+
+def gradient(point: dict[Any, Any]) -> Question:
+    """The question whose answer is the table of the log joint's derivatives, by the continuous variables' names."""
+
+    def build(inference: Inference) -> dict[Expr, Any]:
+        ask(inference, "log_joint", [point])  # refuses a point outside the support
+        with inference.working():
+            joint, values = joint_density(inference, point)
+            slope = partial(_slope, inference, log_of(joint), values)
+            table: dict[Expr, Any] = {}
+            for x in point:
+                if x.dist.discrete:
+                    continue
+                if isinstance(x, Vector):
+                    table[Label(x.name)] = [slope(one) for one in elements(x) if isinstance(one, Variable)]
+                else:
+                    table[Label(x.name)] = slope(x)
+        if not table:
+            raise InputError("a gradient needs a continuous variable, and these are all discrete")
+        return table
+
+    shown = ", ".join(f"{as_text(x)}={as_text(value)}" for x, value in point.items())
+    return Question(None, f"gradient({shown})", build)
+
+
+def _slope(inference: Inference, log_joint: Expr, values: dict[Unknown, Expr], x: Unknown) -> Expr:
+    if _has_corner(log_joint, values, x):
+        raise Refusal(f"the log joint has a kink or a jump in {x.name} at this point; ask for the gradient beside it")
+    if not any(x in symbols(node) for node in outermost(log_joint)):
+        formula = derivative(log_joint, x)
+        if formula is not None:
+            return settle(inference.eliminator.resolve(put(formula, values)))
+    along = put(log_joint, {other: value for other, value in values.items() if other is not x})
+    if not symbols(along) <= {x} or not is_numeric(values[x]):
+        raise Refusal("this derivative has no closed form while symbols remain; give them numbers")
+    free = Dummy(x.name, **x.assumptions0)
+
+    def by_differences(numerics: Numerics, digits: float) -> arb:
+        at = numerics.ball(values[x], 3 * digits + 20).mid()
+        with precision(64):
+            scale = ((arb(1) if at.is_zero() else abs(at)) * 1e-6).mid()
+        return numerics.slope(put(along, {x: free}), free, scale, digits + 6, {free: at})
+
+    return Implicit(by_differences)
+
+
+def _has_corner(expr: Expr, values: dict[Unknown, Expr], x: Unknown) -> bool:
+    """Whether a choice or a floor that depends on x switches just at the point."""
+    for node in parts(expr, Less | AtMost | floor):
+        if x not in symbols(node):
+            continue
+        tie = Equal(node, node.args[0]) if isinstance(node, floor) else Equal(*node.args)
+        rows = [fold.rows for fold in parts(expr, Fold) if node in parts(fold.body)] if columns(tie) else []
+        tie = put(tie, values)
+        ties = [value for one in rows for value, _ in one.unrolled(tie)] if rows else [tie]
+        if any(settle(one) is S.One for one in ties):
+            return True
+    return False
+
+
+class LogJoint:
+    """The log joint in doubles. Call it with an array for each unknown; they are broadcast against each other.
+
+    A vector's elements run along its array's last axis. Outside the support the result is minus infinity.
+    """
+
+    def __init__(self, inference: Inference, find: Callable[[Any], Any]) -> None:
+        self._inference, self._find = inference, find
+        self._compiled: dict[tuple[Any, ...], tuple[list[Any], Callable[..., Any]]] = {}
+
+    def __call__(self, point: Mapping[Any, Any] | None = None, /, **named: Any) -> Any:
+        given = {**(point or {}), **named}
+        names = tuple(given)
+        if names not in self._compiled:
+            variables = [self._find(name) for name in names]
+            with deep(), self._inference.working():
+                self._compiled[names] = variables, _compile(self._inference, variables)
+        variables, function = self._compiled[names]
+        arrays = [array for x, value in zip(variables, given.values(), strict=True) for array in _arrays(x, value)]
+        return function(*arrays)[()]
+
+
+def _entries(x: Any) -> list[Any]:
+    return elements(x) if isinstance(x, Vector) else [x]
+
+
+def _labels(x: Any) -> list[Expr]:
+    """The values of a variable that takes labels. It enters the function as its value's position among them."""
+    return list(x.values) if isinstance(x, Variable) and not x.is_real and x.values else []
+
+
+def _arrays(x: Any, value: Any) -> list[Any]:
+    array, entries = np.asarray(value), _entries(x)
+    if isinstance(x, Vector) and array.shape[-1:] != (x.length,):
+        raise InputError(f"the last axis of {x.name} must have length {x.length}, but its shape is {array.shape}")
+    arrays = list(np.moveaxis(array, -1, 0)) if isinstance(x, Vector) else [array]
+    for j, entry in enumerate(entries):
+        if labels := _labels(entry):
+            texts = [label.text if isinstance(label, Label) else as_text(label) for label in labels]
+            arrays[j] = np.select([arrays[j].astype(str) == text for text in texts], range(len(texts)), -1)
+    return arrays
+
+
+def _compile(inference: Inference, variables: list[Any]) -> Callable[..., Any]:
+    inputs: list[Expr] = []
+    point, inside, tied = {}, [], []
+    for x in variables:
+        stand_ins = []
+        for entry in _entries(x):
+            inputs.append(at := Dummy(real=True))
+            if labels := _labels(entry):
+                inside.append(AtMost(S.Zero, at))
+                at = Pick.of(at, {S(j): label for j, label in enumerate(labels)})
+            elif isinstance(entry, Variable):
+                inside += [AtMost(entry.lower, at), AtMost(at, entry.upper), entry.dist.allows(at)]
+            else:
+                tied.append(AtMost(absolute(entry - at), SLACK))
+            stand_ins.append(at)
+        point[x] = vector_of(stand_ins) if isinstance(x, Vector) else stand_ins[0]
+    joint, values = joint_density(inference, point)
+    joint = put(inference.model.reduce(All(*inside, *tied)), values) * put(joint, values)
+    if left := in_order(symbols(joint).difference(inputs)):
+        raise InputError(f"a NumPy function needs a number for every symbol; give {left[0].name} one")
+    integrals = {node: Dummy(positive=True) for node in outermost(joint)}
+    function = log_function(replaced(joint, integrals), (*inputs, *integrals.values()))
+
+    def evaluate(*arrays: Any) -> Any:
+        given = dict(zip(inputs, arrays, strict=True))
+        result = function(*arrays, *(_integral(inference.numerics, node, given) for node in integrals))
+        for array in arrays:
+            result = np.where(np.isnan(np.asarray(array, dtype=float)), np.nan, result)
+        return result
+
+    return evaluate
+
+
+def _integral(numerics: Numerics, node: Expr, given: dict[Expr, Any]) -> Any:
+    """A normalising integral with no closed form has to be computed point by point."""
+    needed = in_order(symbols(node))
+
+    def at(*numbers: float) -> float:
+        try:
+            return float(numerics.ball(node, 17, {x: arb(float(n)) for x, n in zip(needed, numbers, strict=True)}))
+        except Refusal as refusal:
+            if refusal.cause == "reach":
+                raise
+            return np.nan  # a parameter is out of its range
+
+    return np.vectorize(at, otypes=[float])(*(given[x] for x in needed)) if needed else at()
