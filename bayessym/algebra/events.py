@@ -172,6 +172,11 @@ def largest(values: Sequence[Expr], kind: Any = Larger) -> Expr:
     return kind(Less(b, a) if kind is Larger else Less(a, b), a, b)
 
 
+def contenders(node: Expr, kind: Any) -> list[Expr]:
+    """Return the values of which a node is the maximum (`Larger`) or the minimum (`Smaller`)."""
+    return [value for arg in node.args[1:] for value in contenders(arg, kind)] if isinstance(node, kind) else [node]
+
+
 class Pick(Node):
     """Pick(index, key, value, key, value, …) is the value whose key equals the index, or 0."""
 

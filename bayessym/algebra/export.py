@@ -16,7 +16,7 @@ from bayessym.algebra import events, special
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rows import Fold, Over
 from bayessym.algebra.signs import settle
-from bayessym.algebra.symbols import Column, Label, Node, Statistic, parts, size, symbols
+from bayessym.algebra.symbols import Column, Kept, Label, Node, Statistic, contains, parts, size, symbols
 
 RELATIONS = {events.Less: sp.Lt, events.AtMost: sp.Le, events.Equal: sp.Eq}
 INDEX = sp.Symbol("i", integer=True)
@@ -32,6 +32,7 @@ def _gamma(a: Expr) -> Expr:
 
 FUNCTIONS: dict[Any, Any] = {
     special.Power: lambda base, exponent: _held(sp.Pow, base, exponent),
+    special.Log: sp.log,
     special.Gamma: _gamma,
     special.Polygamma: lambda n, a: _held(sp.polygamma, n, a),
     special.Phi: lambda z: _held(sp.erfc, -z / sp.sqrt(2)) / 2,
@@ -95,7 +96,8 @@ def to_plain(expr: Expr) -> Expr:
         args = list(map(plain, node.args))
         if all(new is old for new, old in zip(args, node.args, strict=True)):
             return node
-        held = any(isinstance(arg, special.Power) for arg in node.args)  # SymPy would write the power out
+        # SymPy would write the power out.
+        held = any(isinstance(arg, special.Power) for arg in node.args) or contains(node, special.Log | Kept)
         return node.func(*args, evaluate=False) if held else node.func(*args)
 
     return plain(expr)
@@ -103,7 +105,7 @@ def to_plain(expr: Expr) -> Expr:
 
 def is_printable(expr: Expr) -> bool:
     """Whether the exact form is short enough to print, and tame enough for SymPy to evaluate again."""
-    if size(expr) > limits.EXACT_CHARACTERS:
+    if size(expr) > limits.EXACT_CHARACTERS or contains(expr, special.Log | Kept):
         return False
     length = 0.0
     for node in parts(expr):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -135,7 +135,7 @@ class Field:
             )
         )
 
-    def factors(self, ratio: Ratio) -> tuple[Expr, list[tuple[Expr, int]]]:
+    def factors(self, ratio: Ratio, write: Callable[[Any], Expr] | None = None) -> tuple[Expr, list[tuple[Expr, int]]]:
         """Return a number and the irreducible factors. Long polynomials give up only their common monomial."""
         number, found = S.One, []
         for poly, direction in ((ratio.top, 1), (ratio.bottom, -1)):
@@ -147,7 +147,7 @@ class Field:
                 content, pieces = 1, [(poly.term_content(), 1), (poly / poly.term_content(), 1)]
             number *= to_sympy(content) ** direction
             for piece, times in pieces:
-                factor = self.polynomial(piece)
+                factor = (write or self.polynomial)(piece)
                 if factor.is_Add and _reads_backwards(factor):
                     factor, number = -factor, number * (-1) ** int(times)
                 found.append((factor, direction * int(times)))
@@ -156,7 +156,10 @@ class Field:
     def expression(self, ratio: Ratio, factored: bool = True, generators: Sequence[Expr] | None = None) -> Expr:
         if not factored:
             return self.polynomial(ratio.top, generators) / self.polynomial(ratio.bottom, generators)
-        number, found = self.factors(ratio)
+        return self.product(*self.factors(ratio))
+
+    @staticmethod
+    def product(number: Expr, found: list[tuple[Expr, int]]) -> Expr:
         rest = Mul(*(power(factor, S(times)) for factor, times in found))
         return Mul(number, rest, evaluate=False) if rest.is_Add and number.q != 1 else number * rest
 

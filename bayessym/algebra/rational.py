@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -18,6 +19,7 @@ from bayessym.algebra.symbols import Label, Node, symbols
 
 Function = Callable[[Sequence[Any]], Any]
 ZERO, ONE = fmpq(0), fmpq(1)
+CONCRETE = frozenset((fmpq, Label))  # anything else in a row is an expression, whose value is not known
 MOST_BITS = 200_000_000
 
 
@@ -110,9 +112,9 @@ def tabulate(expr: Expr, inputs: Sequence[Symbol], rows: Sequence[Sequence[Any]]
         function: Function | None = compiled(expr, inputs)
     except NotRational:
         function = None
-    values = []
+    values, concrete = [], CONCRETE.issuperset(map(type, itertools.chain.from_iterable(rows)))
     for row in rows:
-        if function:
+        if function and (concrete or CONCRETE.issuperset(map(type, row))):
             try:
                 values.append(function(row))
                 continue

@@ -8,7 +8,7 @@ from typing import Any
 from sympy import Add, Expr, Mul, S, Symbol, exp, log
 
 from bayessym.algebra.events import FALSE, Event, If, Pick
-from bayessym.algebra.special import Power, multiply, power
+from bayessym.algebra.special import Power, exponential, multiply, power
 from bayessym.algebra.symbols import Node, symbols
 
 
@@ -33,6 +33,8 @@ def rebuild(expr: Expr, walk: Callable[[Expr], Expr]) -> Expr:
         return expr
     if expr.is_Pow or isinstance(expr, Power):
         return power(*args)
+    if isinstance(expr, exp):
+        return exponential(*args)
     return expr.rebuild(*args) if isinstance(expr, Node) else expr.func(*args)
 
 
@@ -114,7 +116,7 @@ def merged(pairs: Iterable[tuple[Expr, Expr]]) -> dict[Expr, Expr]:
 
 
 def product(pairs: Iterable[tuple[Expr, Expr]]) -> Expr:
-    return multiply(*(exp(exponent) if base is S.Exp1 else power(base, exponent) for base, exponent in pairs))
+    return multiply(*(exponential(exponent) if base is S.Exp1 else power(base, exponent) for base, exponent in pairs))
 
 
 def separate(expr: Expr, wanted: Set[Symbol]) -> tuple[Expr, Expr]:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from flint import fmpq
-from sympy import Add, AtomicExpr, Expr, Mul, S, exp
+from sympy import Add, AtomicExpr, Expr, Mul, S
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Event, Less, Pick, Smaller, largest
 from bayessym.algebra.numbers import key, to_sympy
 from bayessym.algebra.rational import NotRational, compiled, tabulate
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put
-from bayessym.algebra.special import Area, Logistic, multiply, power
+from bayessym.algebra.special import Area, Logistic, exponential, multiply, power
 from bayessym.algebra.symbols import Column, Node, Statistic, contains, in_order, parts, symbols, unknowns
 
 FEW = 8  # a statistic of this many rows is written out, even where it is irrational
@@ -263,7 +263,7 @@ def over(body: Expr, rows: Rows) -> Expr:
         if isinstance(base, Event):
             events.append(_always(base, rows))
         elif base is S.Exp1:
-            done.append(exp(total(exponent, rows)))
+            done.append(exponential(total(exponent, rows)))
         elif wanted.isdisjoint(symbols(base)):
             done.append(power(base, total(exponent, rows)))
         elif _only_columns(base, rows) and wanted.isdisjoint(symbols(exponent)):

@@ -26,10 +26,11 @@ from bayessym.algebra.events import (
     Less,
     Pick,
     Smaller,
+    absolute,
     conjuncts,
 )
-from bayessym.algebra.field import Field
-from bayessym.algebra.rewrite import TooLarge, put, transform
+from bayessym.algebra.field import Field, coefficients, reduced
+from bayessym.algebra.rewrite import TooLarge, degree, put, transform
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.special import Area, Either, Incomplete, Power, Sigmoid, StudentCdf
 from bayessym.algebra.symbols import Column, Label, Probability, Unknown, contains, in_order, size, symbols
@@ -44,10 +45,10 @@ _facts: ContextVar[tuple[Expr, ...]] = ContextVar("facts", default=())
 
 
 @contextmanager
-def assuming(events: Iterable[Expr]) -> Iterator[None]:
-    """Let the prover use some inequalities between symbols."""
+def assuming(events: Iterable[Expr], afresh: bool = False) -> Iterator[None]:
+    """Let the prover use some inequalities between symbols, beside those that it has or else `afresh`."""
     facts = tuple(part for event in events for part in conjuncts(event) if isinstance(part, Less | AtMost))
-    token = _facts.set(_facts.get() + facts)
+    token = _facts.set(facts if afresh else _facts.get() + facts)
     try:
         yield
     finally:
@@ -210,13 +211,36 @@ def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
         return possible
     low, high = span(expr)
     possible &= (NEGATIVE if low < 0 else 0) | (ZERO if low <= 0 <= high else 0) | (POSITIVE if high > 0 else 0)
-    if possible not in (POSITIVE, NEGATIVE, ZERO) and symbols(expr) and size(expr) < 400:
+    if possible not in (POSITIVE, NEGATIVE, ZERO) and symbols(expr) and _is_small(expr):
         possible &= _by_expansion(expr, facts)
         ranges = tuple(_range_facts(expr))
         for fact in facts + ranges if possible & POSITIVE and possible & NEGATIVE or possible & ZERO else ():
             if not symbols(fact).isdisjoint(symbols(expr)):
-                possible &= _by_fact(expr, fact)
+                possible &= _by_fact(expr, fact, facts + ranges if degree(expr, symbols(expr)) == 1 else ())
+        if possible & POSITIVE and possible & NEGATIVE:
+            possible &= _by_square(expr, facts)
     return possible or ANY
+
+
+def _by_square(expr: Expr, facts: tuple[Expr, ...]) -> int:
+    """A quadratic has the sign of its leading coefficient wherever its value at the vertex has."""
+    for x in in_order(symbols(expr)):
+        if degree(expr, {x}) == 2 and not x.is_nonnegative:
+            try:
+                found = coefficients(expr, x, most=300)
+            except TooLarge:
+                break
+            if 2 not in found:
+                break
+            vertex = reduced(found.get(0, S.Zero) - found.get(1, S.Zero) ** 2 / (4 * found[2]))
+            square = reduced(expr - vertex)
+            if not square.is_Add:
+                return _add_signs([_sign(square, facts), _sign(vertex, facts)])
+    return ANY
+
+
+def _is_small(expr: Expr) -> bool:
+    return size(expr) < 400 and (degree(expr, symbols(expr)) or 0) <= 40
 
 
 def _range_facts(expr: Expr) -> Iterator[Expr]:
@@ -228,15 +252,22 @@ def _range_facts(expr: Expr) -> Iterator[Expr]:
             yield compare(x, x.upper)
 
 
-def _by_fact(expr: Expr, fact: Expr) -> int:
-    """Use a < b by writing one of its symbols in terms of the positive difference."""
+def _by_fact(expr: Expr, fact: Expr, more: tuple[Expr, ...] = ()) -> int:
+    """Use a < b by writing one of its symbols in terms of the positive difference, and then one fact `more`."""
     slack = Dummy(positive=True) if isinstance(fact, Less) else Dummy(nonnegative=True)
+    if isinstance(fact, Less) and (whole := fact.gap.as_content_primitive())[1].is_integer:
+        slack = whole[0] + Dummy(nonnegative=True)
     possible = ANY
     for x in in_order(symbols(fact) & symbols(expr)):
         slope = fact.gap.coeff(x)
         rest = fact.gap - slope * x
         if slope.is_Rational and slope != 0 and x not in symbols(rest):
-            possible &= _by_expansion(put(expr, {x: (-slack - rest) / slope}), ())
+            change = {x: (-slack - rest) / slope}
+            moved = put(expr, change)
+            possible &= _by_expansion(moved, ())
+            for other in more[:8] if possible not in (POSITIVE, NEGATIVE) else ():
+                if other != fact and isinstance(other := put(other, change), Comparison):
+                    possible &= _by_fact(moved, other)
     return possible
 
 
@@ -289,6 +320,13 @@ def nonnegative(expr: Expr) -> bool:
 
 def nonpositive(expr: Expr) -> bool:
     return not sign(expr) & POSITIVE
+
+
+def magnitude(expr: Expr) -> Expr:
+    """Return the absolute value, without a choice where the sign is known."""
+    if nonnegative(expr):
+        return expr
+    return -expr if nonpositive(expr) else absolute(expr)
 
 
 def settle(expr: Expr) -> Expr:

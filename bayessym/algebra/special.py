@@ -8,7 +8,7 @@ from sympy import Add, Expr, Mul, S, Symbol, atan, exp, log, oo, pi, polygamma, 
 
 from bayessym.algebra.events import Bend, Event, If, Less
 from bayessym.algebra.numbers import bits, to_flint, to_sympy
-from bayessym.algebra.symbols import Node, Unknown, parts, symbols
+from bayessym.algebra.symbols import Node, Unknown, contains, parts, symbols
 
 
 class Power(Node):
@@ -39,6 +39,23 @@ def power(base: Expr, exponent: Expr, most_bits: int = 4000) -> Expr:
     return base**exponent
 
 
+class Log(Node):
+    """The log of a number, inside an exponent. SymPy would turn c log n into log n^c there, however long that is."""
+
+    is_real = True
+    operation = "log"
+
+
+def exponential(exponent: Expr) -> Expr:
+    """Return exp(exponent), holding the logs of numbers as `Log` where any has a long coefficient."""
+    if contains(exponent, log):
+        logs = {node: Log(node.args[0]) for node in parts(exponent, log) if not symbols(node)}
+        scaled = (node.as_coeff_Mul()[0] for node in parts(exponent, Mul) if not logs.keys().isdisjoint(node.args))
+        if any(number.is_Rational and bits(number) > 10 for number in scaled):
+            exponent = exponent.xreplace(logs)
+    return exp(exponent)
+
+
 class Gamma(Node):
     @classmethod
     def reduce(cls, a: Expr) -> Expr | None:
@@ -58,8 +75,8 @@ class Polygamma(Node):
 
     def tabulated(self) -> Expr | None:
         """Return the value in elementary terms, at small whole and half numbers."""
-        a = self.args[1]
-        return polygamma(*self.args).expand(func=True) if a.is_Rational and a.q <= 2 and 0 < a < 200 else None
+        a, most = self.args[1], 200 if self.args[0] is S.Zero else 12
+        return polygamma(*self.args).expand(func=True) if a.is_Rational and a.q <= 2 and 0 < a < most else None
 
     def _eval_derivative(self, x: Symbol) -> Expr:
         return Polygamma(self.args[0] + 1, self.args[1]) * self.args[1].diff(x)
@@ -115,7 +132,7 @@ class Phi(Sigmoid):
 
     def _eval_derivative(self, x: Symbol) -> Expr:
         z = self.args[0]
-        return exp(-(z**2) / 2) / sqrt(2 * pi) * z.diff(x)
+        return exponential(-(z**2) / 2) / sqrt(2 * pi) * z.diff(x)
 
 
 class Probit(Node):
@@ -264,13 +281,7 @@ def log_slope(expr: Expr, x: Symbol) -> Expr:
     terms = []
     for factor in Mul.make_args(expr):
         if x in symbols(factor) and not isinstance(factor, Event):
-            base, exponent = (
-                (factor, S.One)
-                if isinstance(factor, Node) and not isinstance(factor, Power)
-                else factor.args[:2]
-                if factor.is_Pow or isinstance(factor, Power)
-                else factor.as_base_exp()
-            )
+            base, exponent = factor.args if isinstance(factor, Power) else factor.as_base_exp()
             terms.append(exponent.diff(x) * log(base) if x in symbols(exponent) else S.Zero)
             terms.append(exponent * base.diff(x) / base if x in symbols(base) else S.Zero)
     return Add(*terms)

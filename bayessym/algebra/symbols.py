@@ -237,4 +237,43 @@ class Shared(Node):
         return self.args[0]
 
 
+class Kept(Node):
+    """One step of a long computation, as a function of the symbols in it.
+
+    The formula is no argument, since SymPy would walk a shared step once for every use of it.
+    """
+
+    is_real = True
+    formula: Expr
+    letters: tuple[Expr, ...]
+    serial: int
+
+    def __new__(cls, formula: Expr, args: Sequence[Expr] | None = None, like: Kept | None = None) -> Any:
+        letters = like.letters if like else tuple(in_order(symbols(formula)))
+        self = Expr.__new__(cls, *(letters if args is None else args))
+        self.formula, self.letters, self.serial = formula, letters, like.serial if like else next(_serials)
+        return self
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return type(self), (self.definition(),)
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return (self.serial, *self.args)
+
+    @property
+    def func(self) -> Any:
+        return lambda *args: type(self)(self.formula, args, self)
+
+    def definition(self) -> Expr:
+        changed = {old: new for old, new in zip(self.letters, self.args, strict=True) if old != new}
+        return self.formula.xreplace(changed)
+
+    def _eval_derivative(self, x: Symbol) -> Expr:
+        raise NotImplementedError("the derivative of a long computation")
+
+
+class KeptPositive(Kept):
+    is_positive = True
+
+
 _serials = itertools.count()

@@ -10,10 +10,11 @@ from sympy.printing.str import StrPrinter
 
 from bayessym.algebra import events
 from bayessym.algebra.numbers import plain, to_sympy
-from bayessym.algebra.symbols import Column, Node, size
+from bayessym.algebra.symbols import Column, Kept, Node, size
 
 SIGNS = {events.Less: "<", events.AtMost: "<=", events.Equal: "="}
 NAMES = {"Logistic": "logistic", "Gamma": "gamma", "Factorial": "factorial", "Choose": "binomial", "Total": "sum"}
+NAMES["Log"] = "log"
 
 
 def elided(items: list[str], most: int = 8) -> list[str]:
@@ -24,6 +25,8 @@ class _Printer(StrPrinter):
     def _print(self, expr: Any, **settings: Any) -> str:
         if isinstance(expr, Column):
             return expr.name or f"[{', '.join(self._entries(expr))}]"
+        if isinstance(expr, Kept):
+            return "…"
         if isinstance(expr, Node):
             return self._node(expr)
         if getattr(expr, "is_Rational", False):

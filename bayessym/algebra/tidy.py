@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from flint import fmpq, fmpz
-from sympy import Add, Dummy, Expr, Mul, Rational, S, exp, log, pi, sqrt
+from sympy import Add, Dummy, Expr, Mul, Rational, S, log, pi, sqrt
 
+from bayessym.algebra.compact import Compactor
 from bayessym.algebra.field import Field
 from bayessym.algebra.numbers import bits, to_flint, to_sympy
 from bayessym.algebra.rewrite import TooLarge, merged, powers, product, spell_out, transform
@@ -20,8 +21,10 @@ from bayessym.algebra.special import (
     Gamma,
     GammaP,
     GammaQ,
+    Log,
     Polygamma,
     Power,
+    exponential,
     multiply,
     power,
 )
@@ -31,10 +34,11 @@ WRITTEN_BITS = 300_000  # a power is written out up to this size
 WRITTEN_GAMMA = 10_000  # and a factorial up to this argument
 
 
-def _rising(start: fmpq, count: int) -> fmpq:
+def rising(start: fmpq, count: int) -> fmpq:
+    """Return start (start + 1) … with `count` factors."""
     if count < 16:
         return math.prod((start + j for j in range(count)), start=fmpq(1))
-    return _rising(start, count // 2) * _rising(start + count // 2, count - count // 2)
+    return rising(start, count // 2) * rising(start + count // 2, count - count // 2)
 
 
 def align_gammas(expr: Expr, most: int = 12) -> Expr:
@@ -53,7 +57,7 @@ def align_gammas(expr: Expr, most: int = 12) -> Expr:
             steps = int(shift - least)
             if rest is S.Zero:
                 start = sqrt(pi) if least == S.Half else Gamma(least)
-                written[node] = start * to_sympy(_rising(to_flint(least), steps))
+                written[node] = start * to_sympy(rising(to_flint(least), steps))
             else:
                 written[node] = Mul(Gamma(rest + least), *(rest + least + j for j in range(steps)))
     return transform(expr, written.get) if written else expr
@@ -63,7 +67,7 @@ def finite_form(node: Expr, most: int = 300) -> Expr | None:
     """Return an incomplete gamma or beta function with whole shapes as the finite sum that it is."""
     if isinstance(node, GammaP | GammaQ) and node.args[0].is_Integer and 0 < node.args[0] <= most:
         n, z = node.args
-        upper = exp(-z) * Add(*(z**j / math.factorial(j) for j in range(n)))
+        upper = exponential(-z) * Add(*(z**j / math.factorial(j) for j in range(n)))
         return upper if isinstance(node, GammaQ) else 1 - upper
     if not isinstance(node, BetaI) or not all(arg.is_Rational and arg > 0 for arg in node.args[:2]):
         return None
@@ -79,18 +83,22 @@ def finite_form(node: Expr, most: int = 300) -> Expr | None:
             term *= (to_flint(a) + j - 1) * (1 - to_flint(z)) / j
             result += term
         return multiply(power(z, a, WRITTEN_BITS), to_sympy(result))
-    weights = [to_sympy(_rising(to_flint(a), j) / fmpz.fac_ui(j)) for j in range(int(b))]
+    weights = [to_sympy(rising(to_flint(a), j) / fmpz.fac_ui(j)) for j in range(int(b))]
     return Add(*(weight * z**a * (1 - z) ** j for j, weight in enumerate(weights)))
 
 
 def _write_out(node: Expr) -> Expr | None:
     if isinstance(node, Either):
         return node.args[0]
+    if isinstance(node, Log):
+        return log(*node.args)
     if isinstance(node, Polygamma):
         return node.tabulated()
     if node.is_Mul or isinstance(node, Power):
         pairs = merged(powers(node))
-        return multiply(*(exp(e) if base is S.Exp1 else power(base, e, WRITTEN_BITS) for base, e in pairs.items()))
+        return multiply(
+            *(exponential(e) if base is S.Exp1 else power(base, e, WRITTEN_BITS) for base, e in pairs.items())
+        )
     if isinstance(node, log) and node.args[0].is_Rational and node.args[0] > 0 and bits(node.args[0]) < 40:
         counts = [fmpz(half).factor() for half in (node.args[0].p, node.args[0].q)]
         if (root := math.gcd(*(times for half in counts for _, times in half))) > 1:
@@ -126,10 +134,32 @@ def _factored(expr: Expr) -> Expr:
         return expr
     try:
         field = Field([expr], most=300)
-        result = field.expression(field.fraction(expr))
+        result = (Compactor(field) if symbols(expr) else field).expression(field.fraction(expr))
     except (TooLarge, ZeroDivisionError):
         return expr
+    sums = [part for part in Mul.make_args(expr) if part.is_Add and not _is_rational_function(part)]
+    if len(sums) == 1:
+        apart = _by_function(
+            [expr / sums[0] * term for term in sums[0].args]
+        )  # a mean plus so many sds reads better than their common denominator
+        if size(apart) <= size(result):
+            return apart
     return result if size(result) <= 1.3 * size(expr) + 2 else expr
+
+
+def _by_function(terms: list[Expr]) -> Expr:
+    """Add up the terms of a sum that differ only by rational functions of the symbols."""
+    groups: dict[Expr, list[Expr]] = {}
+    for term in terms:
+        function = Mul(*(part for part in Mul.make_args(term) if not _is_rational_function(part)))
+        groups.setdefault(function, []).append(term / function)
+    return Add(*(function * _factored(Add(*weights)) for function, weights in groups.items()))
+
+
+def _is_rational_function(expr: Expr) -> bool:
+    if expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer):
+        return all(map(_is_rational_function, expr.args))
+    return bool(expr.is_Rational or expr.is_Symbol)
 
 
 def _factor_inside(node: Expr) -> Expr | None:

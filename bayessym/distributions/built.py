@@ -88,8 +88,9 @@ class Mixture(Weighted):
         self.values = None
         if self.discrete and any(dist.values is not None for dist in self.dists):
             listed = [dist.values or _listed(dist) for dist in self.dists]
-            self.mixed = None in listed
-            self.values = None if self.mixed else tuple(dict.fromkeys(v for values in listed for v in values))
+            values = tuple(dict.fromkeys(value for one in listed for value in one or ()))
+            self.mixed = None in listed and not all(value.is_Integer for value in values)
+            self.values = None if None in listed else values
 
     @property
     def support(self) -> tuple[Expr, Expr]:

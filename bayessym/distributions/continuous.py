@@ -5,12 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sympy import Expr, S, atan, exp, log, oo, pi, sqrt
+from sympy import Expr, S, atan, log, oo, pi, sqrt
 
 from bayessym.algebra import special
 from bayessym.algebra.events import Bend, Less, Needs, absolute
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import BetaFunction, BetaI, GammaP, GammaQ, Phi, StudentCdf, complement, power
+from bayessym.algebra.special import (
+    BetaFunction,
+    BetaI,
+    GammaP,
+    GammaQ,
+    Phi,
+    StudentCdf,
+    complement,
+    exponential,
+    power,
+)
 from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution, Requirement
 
@@ -52,7 +62,7 @@ class Normal(Symmetric):
     scale = property(lambda self: self.sd)
 
     def pdf(self, x: Expr) -> Expr:
-        return exp(-((x - self.mean) ** 2) / (2 * self.sd**2)) / (sqrt(2 * pi) * self.sd)
+        return exponential(-((x - self.mean) ** 2) / (2 * self.sd**2)) / (sqrt(2 * pi) * self.sd)
 
     def standard_cdf(self, z: Expr) -> Expr:
         return Phi(z)
@@ -95,10 +105,10 @@ class Cauchy(Symmetric):
 
 class Laplace(Symmetric):
     def pdf(self, x: Expr) -> Expr:
-        return exp(-absolute(x - self.loc) / self.scale) / (2 * self.scale)
+        return exponential(-absolute(x - self.loc) / self.scale) / (2 * self.scale)
 
     def standard_cdf(self, z: Expr) -> Expr:
-        return Bend(Less(z, S.Zero), exp(z) / 2, 1 - exp(-z) / 2)
+        return Bend(Less(z, S.Zero), exponential(z) / 2, 1 - exponential(-z) / 2)
 
     def variance(self) -> Expr:
         return 2 * self.scale**2
@@ -123,10 +133,10 @@ class Gumbel(Distribution):
 
     def pdf(self, x: Expr) -> Expr:
         z = (x - self.loc) / self.scale
-        return exp(-z - exp(-z)) / self.scale
+        return exponential(-z - exponential(-z)) / self.scale
 
     def cdf(self, x: Expr) -> Expr:
-        return exp(-exp((self.loc - x) / self.scale))
+        return exponential(-exponential((self.loc - x) / self.scale))
 
     def expectation(self) -> Expr:
         return self.loc + S.EulerGamma * self.scale
@@ -156,7 +166,12 @@ class Gamma(Positive):
         return not self.shape.is_Rational
 
     def pdf(self, x: Expr) -> Expr:
-        return power(self.rate, self.shape) * power(x, self.shape - 1) * exp(-self.rate * x) / special.Gamma(self.shape)
+        return (
+            power(self.rate, self.shape)
+            * power(x, self.shape - 1)
+            * exponential(-self.rate * x)
+            / special.Gamma(self.shape)
+        )
 
     def cdf(self, x: Expr) -> Expr:
         return GammaP(self.shape, self.rate * x)
@@ -193,7 +208,10 @@ class InverseGamma(Positive):
 
     def pdf(self, x: Expr) -> Expr:
         return (
-            power(self.scale, self.shape) * power(x, -self.shape - 1) * exp(-self.scale / x) / special.Gamma(self.shape)
+            power(self.scale, self.shape)
+            * power(x, -self.shape - 1)
+            * exponential(-self.scale / x)
+            / special.Gamma(self.shape)
         )
 
     def cdf(self, x: Expr) -> Expr:
@@ -225,10 +243,10 @@ class LogNormal(Positive):
         return complement(self.cdf(x))
 
     def expectation(self) -> Expr:
-        return exp(self.mu + self.sigma**2 / 2)
+        return exponential(self.mu + self.sigma**2 / 2)
 
     def variance(self) -> Expr:
-        return exp(2 * self.mu + self.sigma**2) * (exp(self.sigma**2) - 1)
+        return exponential(2 * self.mu + self.sigma**2) * (exponential(self.sigma**2) - 1)
 
 
 class Weibull(Distribution):
@@ -255,7 +273,7 @@ class Weibull(Distribution):
         return 1 - self.sf(x)
 
     def sf(self, x: Expr) -> Expr:
-        return exp(-power(x - self.loc, self.shape) * power(self.scale, -self.shape))
+        return exponential(-power(x - self.loc, self.shape) * power(self.scale, -self.shape))
 
     def expectation(self) -> Expr:
         return self.loc + self.scale * special.Gamma(1 + 1 / self.shape)
@@ -275,7 +293,7 @@ class Rayleigh(Positive):
         return 1 - self.sf(x)
 
     def sf(self, x: Expr) -> Expr:
-        return exp(-(x**2) / (2 * self.scale**2))
+        return exponential(-(x**2) / (2 * self.scale**2))
 
     def expectation(self) -> Expr:
         return self.scale * sqrt(pi / 2)

@@ -6,12 +6,23 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from sympy import Add, Expr, S, exp, oo
+from sympy import Add, Expr, S, oo
 
 from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, Pick, Smaller, Some, Whole, largest
 from bayessym.algebra.field import reduced
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import BetaFunction, BetaI, Choose, Factorial, Gamma, GammaP, GammaQ, complement, power
+from bayessym.algebra.special import (
+    BetaFunction,
+    BetaI,
+    Choose,
+    Factorial,
+    Gamma,
+    GammaP,
+    GammaQ,
+    complement,
+    exponential,
+    power,
+)
 from bayessym.algebra.symbols import Label
 from bayessym.distributions.base import Distribution, Requirement
 from bayessym.errors import InputError
@@ -193,7 +204,7 @@ class Poisson(Counting):
     kinds = {"rate": "nonnegative"}
 
     def pdf(self, x: Expr) -> Expr:
-        return power(self.rate, x) * exp(-self.rate) / Factorial(x)
+        return power(self.rate, x) * exponential(-self.rate) / Factorial(x)
 
     def cdf(self, x: Expr) -> Expr:
         return GammaQ(x + 1, self.rate)

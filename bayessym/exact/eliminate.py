@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sympy import Add, Expr, Mul, S, floor
+from sympy import Add, Expr, Mul, S
 
 from bayessym.algebra import graph
 from bayessym.algebra.events import (
@@ -15,35 +16,35 @@ from bayessym.algebra.events import (
     TRUE,
     All,
     AtMost,
-    Comparison,
     Dirac,
     Equal,
     Event,
     If,
-    Less,
     Not,
     Pick,
-    Whole,
-    absolute,
     conjuncts,
 )
+from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, put, separate, transform
-from bayessym.algebra.signs import ends, settle
+from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate, transform
+from bayessym.algebra.signs import magnitude, settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area, BetaFunction, Gamma, multiply
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.tidy import align_gammas
 from bayessym.errors import Divergent, OutOfReach, Refusal
+from bayessym.exact.changes import partial_sum, pinned, through_one_value, winners
 from bayessym.exact.gaussian import by_gaussian_block
 from bayessym.exact.pieces import Declined
+from bayessym.exact.simplex import by_dirichlet
 from bayessym.exact.single import by_kernels, by_own_distribution
 from bayessym.exact.steps import Solution, Step
 from bayessym.exact.tables import Table, by_tables
 from bayessym.model.joint import Factor
-from bayessym.model.variables import domain
+from bayessym.model.variables import Matrix, domain
 
 MOST_BRANCHES = 1024
+MANY_VALUES = 5000  # a sum of more terms is first tried as a series
 FEW_VALUES = 32  # a finite variable with no more values is taken case by case, before anything continuous
 Unknowns = frozenset[Unknown]
 
@@ -76,11 +77,23 @@ def _ties(factors: Sequence[Factor]) -> list[Unknowns]:
     return [unknowns(base) | unknowns(exponent) for factor in factors for base, exponent in powers(factor.expr)]
 
 
+def _depth(value: Expr) -> int:
+    """How many integrals are left inside one another."""
+    return max((graph.depth(frozenset(a.over), _ties([Factor(a.integrand)])) for a in parts(value, Area)), default=0)
+
+
+def _leaves_first(order: Sequence[Unknown], factors: Sequence[Factor]) -> list[Unknown]:
+    """Put last the unknowns that the question's events tie to several others."""
+    events = (f for f in factors if f.role in ("query", "event") and len(f.unknowns) > 1)
+    ties = Counter(x for factor in events for x in factor.unknowns)
+    return sorted(order, key=lambda x: max(ties[x], 1))
+
+
 class Eliminator:
     """Integrates products of factors, and remembers each part that it has done. `rules=False` leaves all to quadrature."""
 
     def __init__(self, rules: bool = True) -> None:
-        self.rules = rules
+        self.rules, self._detouring = rules, False
         self._solved: dict[Any, Solution] = {}
         self._steps: dict[Any, Step | None] = {}
         self._tables: dict[Any, Table] = {}
@@ -136,45 +149,100 @@ class Eliminator:
         return Solution(value, tuple(steps))
 
     def _connected(self, factors: list[Factor], over: Unknowns, branches: int) -> Solution:
+        if self.rules and (solution := self._restated(factors, over, branches)):
+            return solution
         if dirac := next((factor for factor in factors if isinstance(factor.expr, Dirac)), None):
             return self._dirac(dirac, factors, over, branches)
         latest = in_order(over)[::-1]
         finite = [x for x in latest if x.count is not None and x.count <= 10**6]
         if len(finite) == len(over):
-            return self._after([by_tables(latest[::-1], factors, self._tables)], factors, over, branches)
-        if self.rules and (steps := self._sweep(by_own_distribution, latest, factors)):
-            return self._after(steps, factors, over, branches)
-        if step := _pinned(latest, factors):
+            long = self.rules and len(over) == 1 and finite[0].count > MANY_VALUES
+            step = self._try(by_kernels, finite[0], factors) if long else None
+            return self._after([step or by_tables(latest[::-1], factors, self._tables)], factors, over, branches)
+        if (step := pinned(latest, factors)) and not isinstance(step.detail, Unknown):
+            return self._after([step], factors, over, branches)
+        if self.rules and (steps := self._sweep(by_own_distribution, _leaves_first(latest, factors), factors)):
+            return self._or_detour(self._after(steps, factors, over, branches), factors, over, branches)
+        if step:
             return self._after([step], factors, over, branches)
         kept = in_order({x for factor in factors for x in factor.unknowns if x.count is not None} - over)
-        switches = [x for x in finite + kept if x.count <= FEW_VALUES or _is_switch(x, factors)]
+        switches = [x for x in finite + kept if (x.count <= FEW_VALUES and x in over) or _is_switch(x, factors)]
+        listed = [x for x in kept if x.count <= FEW_VALUES and x not in switches]
+        if listed and not switches and self.rules:  # one formula for all the values can be named
+            solution = self._continuous(latest, factors, over, branches)
+            if solution and not contains(solution.value, Area):
+                return solution
+        switches += listed
         if switches and math.prod(x.count or 1 for x in switches) <= branches:
             return self._branch(in_order(switches)[0], factors, over, branches)
         if any(x in over for x in switches):
             return self._sum_inside(finite, factors, over, branches)
         if self.rules and (solution := self._continuous(latest, factors, over, branches)):
-            return solution
+            return self._or_detour(solution, factors, over, branches)
         if finite and (len(finite) > 1 or finite[0].values is not None):
             return self._sum_inside(finite, factors, over, branches)
-        return _left_over(factors, over)
+        left = _left_over(factors, over)
+        return self._or_detour(left, factors, over, branches) if self.rules else left
+
+    def _restated(self, factors: list[Factor], over: Unknowns, branches: int) -> Solution | None:
+        if cases := winners(over, factors):
+            solved = {event: self._solve(there, over, branches) for event, there in cases.items()}
+            total = Add(*(case.value for case in solved.values()))
+            return Solution(total, (Step("cases", tuple(in_order(over)), factors, [Factor(total)], solved),))
+        if step := self._try(by_dirichlet, over, factors):
+            solution = self._after([step], factors, over, branches)
+            return solution if len(step.detail) <= len(step.over) or not contains(solution.value, Area) else None
+        if step := self._try(partial_sum, over, factors):
+            restated = [*(factor for factor in factors if factor not in step.inputs), *step.outputs]
+            if solution := self._in_stages(restated, unknowns(step.detail[1]), over | {step.detail[0]}, branches):
+                return Solution(solution.value, (step, *solution.steps))
+        return None
+
+    def _or_detour(self, solution: Solution, factors: list[Factor], over: Unknowns, branches: int) -> Solution:
+        """Where the usual order leaves an integral, try two others: a covariance matrix first, or the question last."""
+        if len(over) < 2 or self._detouring or not contains(solution.value, Area):
+            return solution
+        matrix = frozenset(x for x in over if isinstance(getattr(x, "part_of", None), Matrix))
+        if matrix and matrix != over and (other := self._in_stages(factors, matrix, over, branches)):
+            return other
+        step = self._try(through_one_value, over, factors)
+        model = [factor for factor in factors if step and factor not in step.inputs]
+        self._detouring = True
+        try:
+            if step and not contains(self._solve(model, over, branches).value, Area):
+                other = self._in_stages([*model, *step.outputs], over, over | {step.detail[0]}, branches)
+                if other and _depth(other.value) < _depth(solution.value):
+                    return Solution(other.value, (step, *other.steps))
+        except Refusal:  # the model alone is improper, or the expression has no density that can be found
+            pass
+        finally:
+            self._detouring = False
+        return solution
+
+    def _in_stages(self, factors: list[Factor], first: Unknowns, over: Unknowns, branches: int) -> Solution | None:
+        inner = self._solve([factor for factor in factors if not first.isdisjoint(factor.unknowns)], first, branches)
+        if contains(inner.value, Area):
+            return None
+        others = [factor for factor in factors if first.isdisjoint(factor.unknowns)]
+        outer = self._solve([Factor(inner.value), *others], over - first, branches)
+        return Solution(outer.value, inner.steps + outer.steps)
 
     def _continuous(
         self, latest: list[Unknown], factors: list[Factor], over: Unknowns, branches: int
     ) -> Solution | None:
         block = self._try(by_gaussian_block, over, factors)
         infinite = [x for x in latest if x.count is None or x.count > 10**6]
-        steps = [block] if block else self._sweep(by_kernels, infinite, factors)
+        steps = [block] if block else self._sweep(by_kernels, _leaves_first(infinite, factors), factors)
         if not steps:
             return None
         solution = self._after(steps, factors, over, branches)
-        areas = parts(solution.value, Area)
-        if areas and len(over) <= 3:  # another order may get through
+        if contains(solution.value, Area) and len(over) <= 3:  # another order may get through
             for x in (x for x in infinite if (x,) != steps[0].over):
                 if step := self._try(by_kernels, x, [factor for factor in factors if x in factor.unknowns]):
                     other = self._after([step], factors, over, branches)
                     if not contains(other.value, Area):
                         return other
-        deepest = max((graph.depth(frozenset(a.over), _ties([Factor(a.integrand)])) for a in areas), default=0)
+        deepest = _depth(solution.value)
         return None if deepest > 2 and deepest > graph.depth(over, _ties(factors)) else solution
 
     def _try(self, rule: Callable[..., Step], target: Any, factors: Sequence[Factor]) -> Step | None:
@@ -259,7 +327,8 @@ class Eliminator:
             for root in found:
                 inputs = [dirac, *(factor for factor in others if x in factor.unknowns)]
                 inside = All(root.guard, AtMost(x.lower, root.at), AtMost(root.at, x.upper))
-                weight = settle(inside / absolute(put(gap.diff(x), {x: root.at})))
+                slope = reduced(put(gap.diff(x), {x: root.at}))
+                weight = settle(inside / magnitude(slope))
                 outputs = [factor.put({x: root.at}) for factor in inputs[1:]] if weight is not S.Zero else []
                 step = Step("dirac", (x,), inputs, [*outputs, Factor(weight, dirac.role)], root.at)
                 solution = self._after([step], factors, over, branches)
@@ -284,37 +353,6 @@ def _is_switch(x: Unknown, factors: Sequence[Factor]) -> bool:
         node for f in factors if x in f.unknowns and contains(f.expr, If | Pick) for node in parts(f.expr, If | Pick)
     )
     return x.values is not None or any(x in symbols(node.args[0]) for node in chosen)
-
-
-def _pinned(latest: Sequence[Unknown], factors: Sequence[Factor]) -> Step | None:
-    """Use an event that fixes a count, or confines one to a finite range."""
-    events = [
-        part for f in factors for arg in Mul.make_args(f.expr) if isinstance(arg, Event) for part in conjuncts(arg)
-    ]
-    for x in (x for x in latest if x.discrete and (x.count is None or x.count > 10**4) and x.values is None):
-        lower, upper = x.lower, x.upper
-        inputs = [factor for factor in factors if x in factor.unknowns]
-        for event in events:
-            if not isinstance(event, Comparison) or degree(event.gap, {x}) != 1:
-                continue
-            terms = collect(event.gap, {x})
-            if not terms[x].is_Rational:
-                continue
-            at = -terms.get(S.One, S.Zero) / terms[x]
-            if isinstance(event, Equal) and all(y.discrete for y in unknowns(at)):
-                fits = Factor(settle(All(Whole(at), AtMost(x.lower, at), AtMost(at, x.upper))), "event")
-                outputs = [factor.put({x: at}) for factor in inputs] if fits.expr is not S.Zero else []
-                return Step("dirac", (x,), inputs, [*outputs, fits], at)
-            if isinstance(event, Less | AtMost):
-                if terms[x] > 0:
-                    upper = min(ends(upper)[1], floor(ends(at)[1])) if ends(at)[1].is_finite else upper
-                else:
-                    lower = max(ends(lower)[0], -floor(-ends(at)[0])) if ends(at)[0].is_finite else lower
-        if lower.is_Integer and upper.is_Integer and upper - lower < 10**4:
-            narrow = Unknown.on(x.name, lower, max(lower, upper), True)
-            fits = Factor(settle(All(AtMost(x.lower, narrow), AtMost(narrow, x.upper))), "event")
-            return Step("dirac", (x,), inputs, [*(factor.put({x: narrow}) for factor in inputs), fits], narrow)
-    return None
 
 
 def _left_over(factors: Sequence[Factor], over: Unknowns) -> Solution:

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
-from sympy import Add, Expr, Mul, S, exp, oo, pi
+from sympy import Add, Expr, Mul, S, oo, pi
 
-from bayessym.algebra.events import DIVERGES, Comparison
+from bayessym.algebra.events import DIVERGES, Comparison, Event
 from bayessym.algebra.field import Field, Ratio
-from bayessym.algebra.rewrite import collect, degree, powers, product, put, rebuild
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, product, put, rebuild
 from bayessym.algebra.signs import nonpositive, positive
-from bayessym.algebra.special import power
-from bayessym.algebra.symbols import Unknown, in_order, symbols, unknowns
+from bayessym.algebra.special import Area, exponential, power
+from bayessym.algebra.staged import Staged, Stages
+from bayessym.algebra.symbols import Unknown, in_order, parts, symbols, unknowns
 from bayessym.distributions.continuous import Normal
 from bayessym.exact.pieces import Declined
 from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor
 
 MOST_COMBINATIONS = 6
+SHORT = 24  # terms of a polynomial in the unknowns that stay, and in irrational numbers
 
 
 class Combination(Unknown):
@@ -38,19 +41,21 @@ class Form:
     linear: dict[Unknown, Expr]
     constant: Expr
 
+    @property
+    def entries(self) -> list[Expr]:
+        return [*self.precision.values(), *self.linear.values(), self.constant]
+
 
 class Factored:
     """The form as a chain of conditionals: each variable is normal given those that were removed after it."""
 
-    def __init__(self, form: Form, extra: Sequence[Expr] = ()) -> None:
-        self.field = field = Field(
-            [*form.precision.values(), *form.linear.values(), form.constant, *extra], most=20_000
-        )
-        self.zero = field.fraction(S.Zero)
+    def __init__(self, form: Form, field: Field | Stages) -> None:
+        self.field: Any = field
+        self.zero = self.field.fraction(S.Zero)
         rows: dict[Unknown, dict[Unknown, Ratio]] = {x: {} for x in form.block}
         for (x, y), entry in form.precision.items():
-            rows[x][y] = rows[y][x] = field.fraction(entry)
-        linear = {x: field.fraction(form.linear.get(x, S.Zero)) for x in form.block}
+            rows[x][y] = rows[y][x] = self.field.fraction(entry)
+        linear = {x: self.field.fraction(form.linear.get(x, S.Zero)) for x in form.block}
         self.chain: list[tuple[Unknown, Ratio, Ratio, dict[Unknown, Ratio]]] = []  # precision, centre and slopes
         heap = [(len(rows[x]), -i, x) for i, x in enumerate(form.block)]
         heapq.heapify(heap)
@@ -71,14 +76,20 @@ class Factored:
                     rows[y][z] = rows[y].get(z, self.zero) + slope * entry
             self.chain.append((x, pivot, linear[x] / pivot, slopes))
 
+    def positive(self, value: Ratio | Staged) -> Expr:
+        """Return a precision or a variance as an expression."""
+        return value.positive() if isinstance(value, Staged) else self.field.expression(value)
+
     def integral(self, constant: Expr) -> Expr:
         field, half = self.field, self.field.fraction(S.Half)
         squares = [half * pivot * centre * centre for _, pivot, centre, _ in self.chain]
-        if len(squares) <= 40:
+        if len(squares) <= 40 or isinstance(field, Stages):
             squares, constant = [sum(squares, field.fraction(constant))], S.Zero
-        roots = (power(field.expression(pivot), -S.Half) for _, pivot, _, _ in self.chain)
+        roots = (power(self.positive(pivot), -S.Half) for _, pivot, _, _ in self.chain)
         return (
-            (2 * pi) ** (S.Half * len(self.chain)) * Mul(*roots) * exp(constant + Add(*map(field.expression, squares)))
+            (2 * pi) ** (S.Half * len(self.chain))
+            * Mul(*roots)
+            * exponential(constant + Add(*map(field.expression, squares)))
         )
 
     def moments(self, combinations: Sequence[dict[Expr, Expr]]) -> tuple[list[Ratio], list[list[Ratio]]]:
@@ -169,12 +180,39 @@ def form_of(block: frozenset[Unknown], exponents: tuple[Expr, ...]) -> Form:
 
 @lru_cache(maxsize=64)
 def factored(form: Form, extra: tuple[Expr, ...] = ()) -> Factored:
-    return Factored(form, extra)
+    """Work in lowest terms while those stay short, and else step by step. A formula in symbols may be long."""
+    entries = [*form.entries, *extra]
+    if _is_symbolic(entries):
+        return Factored(form, Field(entries, most=20_000))
+    try:
+        return Factored(form, Field(entries, most=SHORT))
+    except TooLarge:
+        return _staged(form)
+
+
+def _is_symbolic(entries: Sequence[Expr]) -> bool:
+    return any(symbols(entry) != unknowns(entry) for entry in entries)
+
+
+@lru_cache(maxsize=64)
+def _staged(form: Form) -> Factored:
+    if any(unknowns(node) for entry in form.entries for node in parts(entry, Event | Area)):
+        raise TooLarge  # quadrature must see every kink
+    return Factored(form, Stages())
+
+
+def _either_way(form: Form, work: Callable[[Factored], Any], extra: tuple[Expr, ...] = ()) -> Any:
+    try:
+        return work(factored(form, extra))
+    except TooLarge:
+        if _is_symbolic([*form.entries, *extra]):
+            raise
+        return work(_staged(form))
 
 
 @lru_cache(maxsize=64)
 def _integral(form: Form) -> Expr:
-    return factored(form).integral(form.constant)
+    return _either_way(form, lambda chain: chain.integral(form.constant))
 
 
 def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
@@ -215,17 +253,23 @@ def _stand_in_densities(form: Form, found: dict[Expr, Expr]) -> tuple[list[Facto
     """Return the joint density of the combinations as a chain, and the values of those that the earlier ones fix."""
     combinations = [collect(expr, symbols(expr) & set(form.block)) for expr in found]
     weights = tuple(c for combination in combinations for c in combination.values() if not c.is_Rational)
-    chain = factored(form) if all(factored(form).field.knows(w) for w in weights) else factored(form, weights)
+    extra = () if all(factored(form).field.knows(w) for w in weights) else weights
+    return _either_way(form, lambda chain: _as_chain(chain, combinations, list(found.values())), extra)
+
+
+def _as_chain(
+    chain: Factored, combinations: Sequence[dict[Expr, Expr]], stand_ins: Sequence[Expr]
+) -> tuple[list[Factor], dict[Expr, Expr]]:
     means, covariance = chain.moments(combinations)
     centres = [chain.field.expression(mean) for mean in means]
     densities, fixed = [], {}
-    for j, w in enumerate(found.values()):
+    for j, w in enumerate(stand_ins):
         if not covariance[j][j]:
             fixed[w] = centres[j]
             continue
-        dist = Normal(centres[j], var=chain.field.expression(covariance[j][j]))
+        dist = Normal(centres[j], var=chain.positive(covariance[j][j]))
         densities.append(Factor(dist.pdf(w), "prior", w, dist))
-        for i in range(j + 1, len(found)):
+        for i in range(j + 1, len(stand_ins)):
             slope = covariance[i][j] / covariance[j][j]
             centres[i] += chain.field.expression(slope) * (w - centres[j])
             covariance[i] = [a - slope * b for a, b in zip(covariance[i], covariance[j], strict=True)]

@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
-from sympy import Add, Expr, S, exp, factorial2, log, oo, pi, sqrt
+from sympy import Add, Expr, S, factorial2, log, oo, pi, sqrt
 
 from bayessym.algebra.events import FALSE, TRUE, All, Equal, If, Less
 from bayessym.algebra.field import coefficients, reduced
@@ -26,6 +26,7 @@ from bayessym.algebra.special import (
     Phi,
     Polygamma,
     StudentCdf,
+    exponential,
     power,
 )
 from bayessym.algebra.symbols import symbols, unknowns
@@ -144,12 +145,12 @@ class NormalKernel(Kernel):
             parts = coefficients(rider.args[0], x)
             tilt = parts[1], parts[1] * centre + parts.get(0, S.Zero)
         return cls(
-            origin=centre, variance=reduced(1 / precision), constant=exp(constant), cofactor=shape.polynomial(),
+            origin=centre, variance=reduced(1 / precision), constant=exponential(constant), cofactor=shape.polynomial(),
             sources=tuple(sources), linear=linear, rider=rider, tilt=tilt,
         )  # fmt: skip
 
     def formula(self, u: Expr) -> Expr:
-        return exp(-(u**2) / (2 * self.variance))
+        return exponential(-(u**2) / (2 * self.variance))
 
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         v, whole = self.variance, start is -oo and stop is oo
@@ -158,9 +159,9 @@ class NormalKernel(Kernel):
             raise Declined
         sd, area = power(v, S.Half), sqrt(2 * pi) * power(v, S.Half)
         if self.tilt:
-            if j or not whole:
+            if not whole:
                 raise Declined
-            return area * Phi(reduced(self.tilt[1]) / power(reduced(1 + self.tilt[0] ** 2 * v), S.Half)), converges
+            return area * self._tilted(j, *self.tilt), converges
         if whole:
             return (S.Zero if j % 2 else area * factorial2(j - 1) * v ** (j // 2)), converges
         z = [end if end.is_infinite else end / sd for end in (start, stop)]
@@ -170,7 +171,20 @@ class NormalKernel(Kernel):
             moments.append(v * (edge[0] - edge[1]) + ((n - 1) * v * moments[n - 2] if n > 1 else 0))
         return moments[j], converges
 
+    def _tilted(self, j: int, slope: Expr, shift: Expr) -> Expr:
+        """The mean of u^j Φ(slope u + shift), by parts. The derivative of Φ merges with the kernel into another."""
+        v, spread = self.variance, reduced(1 + slope**2 * self.variance)
+        z, centre = reduced(shift) / power(spread, S.Half), reduced(-slope * shift * v / spread)
+        height = slope * exponential(-reduced(shift**2 / (2 * spread))) / (sqrt(2 * pi) * power(spread, S.Half))
+        tilted, plain = [S.Zero, Phi(z)], [S.Zero, S.One]  # each from the power -1 up
+        for n in range(j):
+            tilted.append(v * (n * tilted[-2] + height * plain[-1]))
+            plain.append(centre * plain[-1] + n * v / spread * plain[-2])
+        return tilted[-1]
+
     def distribution(self, start: Expr, stop: Expr) -> Distribution:
+        if self.origin is S.Zero and (start, stop) == (0, oo):
+            return families.HalfNormal(power(self.variance, S.Half))
         return families.Normal(self.origin, var=self.variance)
 
 
@@ -186,13 +200,13 @@ class GammaKernel(Kernel):
     @classmethod
     def match(cls, shape: Shape) -> Self:
         x, monomials = shape.x, shape.monomials
-        constant = exp(monomials.pop(S.One, S.Zero))
+        constant = exponential(monomials.pop(S.One, S.Zero))
         if len(monomials) != 1:
             raise Declined
         ((monomial, coefficient),) = monomials.items()
         if monomial == x:
             origin, side, a, cofactor = _single_root(shape)
-            b, c, constant = -side * coefficient, S.One, constant * exp(coefficient * origin)
+            b, c, constant = -side * coefficient, S.One, constant * exponential(coefficient * origin)
         elif found := scaled_power(monomial, x):
             scale, c, origin, side = found
             origin, side, a, cofactor = _single_root(shape, origin, side)
@@ -213,7 +227,7 @@ class GammaKernel(Kernel):
         )
 
     def formula(self, u: Expr) -> Expr:
-        return power(u, self.a - 1) * exp(-self.b * power(u, self.c))
+        return power(u, self.a - 1) * exponential(-self.b * power(u, self.c))
 
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         b, c, rising = self.b, self.c, positive(self.c)
@@ -245,6 +259,10 @@ class GammaKernel(Kernel):
 
     def distribution(self, start: Expr, stop: Expr) -> Distribution | None:
         a, b, c = self.a, self.b, self.c
+        if self.at_zero and (a, c) == (1, 2):
+            return families.HalfNormal(power(2 * b, -S.Half))
+        if self.at_zero and a == c == 1:
+            return families.Exponential(b)
         if self.side == 1 and a == c and (c != 1 or not self.at_zero):
             return families.Weibull(shape=c, scale=power(b, -1 / c), **({} if self.at_zero else {"loc": self.origin}))
         if not self.at_zero or c not in (1, -1):
@@ -261,13 +279,13 @@ class ExponentialKernel(Kernel):
     @classmethod
     def match(cls, shape: Shape) -> Self:
         monomials = shape.monomials
-        constant = exp(monomials.pop(S.One, S.Zero))
+        constant = exponential(monomials.pop(S.One, S.Zero))
         if shape.others or list(monomials) != [shape.x]:
             raise Declined
         return cls(constant=constant, cofactor=shape.polynomial(), b=monomials[shape.x])
 
     def formula(self, u: Expr) -> Expr:
-        return exp(self.b * u)
+        return exponential(self.b * u)
 
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         b = self.b
@@ -275,7 +293,9 @@ class ExponentialKernel(Kernel):
         def antiderivative(u: Expr) -> Expr:
             if u.is_infinite:
                 return S.Zero
-            return exp(b * u) * Add(*((-1) ** n * math.perm(j, n) * u ** (j - n) / b ** (n + 1) for n in range(j + 1)))
+            return exponential(b * u) * Add(
+                *((-1) ** n * math.perm(j, n) * u ** (j - n) / b ** (n + 1) for n in range(j + 1))
+            )
 
         value = antiderivative(stop) - antiderivative(start)
         converges = All(_above_zero(b) if start is -oo else TRUE, _above_zero(-b) if stop is oo else TRUE)

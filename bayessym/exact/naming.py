@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from sympy import Add, Expr, Mul, S, oo
 
-from bayessym.algebra.events import TRUE
+from bayessym.algebra.events import TRUE, All, AtMost, Less, Needs
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, separate
-from bayessym.algebra.signs import nonnegative, positive
+from bayessym.algebra.signs import positive, settle
 from bayessym.algebra.special import power
-from bayessym.algebra.symbols import Unknown, symbols
+from bayessym.algebra.symbols import Unknown, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Mixture, Truncated
 from bayessym.distributions.continuous import LogNormal, Normal
 from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
 from bayessym.exact.gaussian import factored, form_of
-from bayessym.exact.kernels import BetaKernel, GammaKernel, NormalKernel
+from bayessym.exact.kernels import BetaKernel, GammaKernel, Kernel, NormalKernel, PowerKernel, StudentKernel
 from bayessym.exact.pieces import Declined, Piece, pieces, unroll
 from bayessym.exact.series import series
 from bayessym.exact.shapes import shape, terms
@@ -35,7 +34,7 @@ def name_of(density: Expr, x: Unknown) -> Distribution | None:
         if not 0 < len(found) <= 8 or any(piece.guard is not TRUE for piece, _ in found):
             return None
         named = [_name(term, piece, x).map(tidy) for piece, term in found]
-        if len(named) == 1:
+        if len(set(named)) == 1:
             return named[0]
         masses = [one.value for one in by_kernels(x, [Factor(inside)]).detail]
         weights = [tidy(mass / Add(*masses)) for mass in masses]
@@ -126,30 +125,38 @@ def _wishart(factors: dict[Expr, Expr], xs: Sequence[Unknown], size: int) -> Inv
 
 
 def peak_of(expr: Expr, x: Unknown) -> Expr | None:
-    """Return where a single kernel is highest, whatever the other unknowns in it are."""
+    """Return where a single kernel is highest, whatever the other unknowns in it are.
+
+    Where that formula only holds for some values of the symbols, it carries a `Needs` factor.
+    """
     try:
         found = pieces(unroll(separate(expr, {x})[1], x), x)
         if len(found) != 1 or found[0].guard is not TRUE:
             return None
-        kernels: list[Any] = list(kernels_of(shape(found[0].value, x, found[0].lower, found[0].upper)))
+        kernels = list(kernels_of(shape(found[0].value, x, found[0].lower, found[0].upper)))
     except (Declined, TooLarge):
         return None
     for kernel, start, stop in kernels:
-        if x in symbols(kernel.cofactor) or kernel.rider is not None:
-            continue
-        u = None
-        if isinstance(kernel, NormalKernel) and (start, stop) == (-oo, oo) and nonnegative(kernel.variance):
-            u = S.Zero
-        elif (
-            isinstance(kernel, GammaKernel)
-            and (start, stop) == (0, oo)
-            and positive(kernel.b)
-            and nonnegative((kernel.a - 1) / kernel.c)
-        ):
-            u = power(reduced((kernel.a - 1) / (kernel.b * kernel.c)), 1 / kernel.c)
-        elif isinstance(kernel, BetaKernel) and (start, stop) == (0, kernel.width):
-            if nonnegative(kernel.a - 1) and nonnegative(kernel.b - 1) and kernel.a + kernel.b != 2:
-                u = kernel.width * (kernel.a - 1) / (kernel.a + kernel.b - 2)
-        if u is not None:
-            return kernel.origin + kernel.side * u
+        if x not in symbols(kernel.cofactor) and kernel.rider is None and (peak := _peak(kernel, start, stop)):
+            u, condition = peak[0], settle(peak[1])
+            if condition is TRUE or (symbols(condition) and not unknowns(condition)):
+                return (kernel.origin + kernel.side * u) * Needs(condition)
+    return None
+
+
+def _peak(kernel: Kernel, start: Expr, stop: Expr) -> tuple[Expr, Expr] | None:
+    """Where the kernel is highest, and the event that it has its usual shape."""
+    if isinstance(kernel, NormalKernel) and (start, stop) == (-oo, oo):
+        return S.Zero, AtMost(S.Zero, kernel.variance)
+    if isinstance(kernel, StudentKernel) and (start, stop) == (-oo, oo):
+        return S.Zero, Less(S.Zero, kernel.d)
+    if isinstance(kernel, PowerKernel) and positive(start):
+        return start, Less(kernel.a, S.One)
+    if isinstance(kernel, GammaKernel) and (start, stop) == (0, oo):
+        a, b, c = kernel.a, kernel.b, kernel.c
+        rises = AtMost(S.One, a) if positive(c) else Less(a, S.One)
+        return power(reduced((a - 1) / (b * c)), 1 / c), All(Less(S.Zero, b), rises)
+    if isinstance(kernel, BetaKernel) and (start, stop) == (0, kernel.width):
+        a, b = kernel.a, kernel.b
+        return kernel.width * (a - 1) / (a + b - 2), All(AtMost(S.One, a), AtMost(S.One, b), Less(S(2), a + b))
     return None

@@ -7,7 +7,20 @@ from dataclasses import dataclass
 
 from sympy import Expr, S, floor
 
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Comparison, Equal, Less, Not, Pick, Whole
+from bayessym.algebra.events import (
+    FALSE,
+    TRUE,
+    All,
+    AtMost,
+    Comparison,
+    Equal,
+    Less,
+    Not,
+    Pick,
+    Smaller,
+    Whole,
+    largest,
+)
 from bayessym.algebra.rewrite import TooLarge, collect, put, spell_out
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import assuming, settle
@@ -127,6 +140,9 @@ def _as_cuts(event: Expr, x: Unknown) -> Expr:
 
 
 def _ends(expr: Expr, x: Unknown, lowers: list[Expr], uppers: list[Expr]) -> Iterator[Piece]:
+    if not x.discrete:  # limits that are not random need no cases: the range starts at their maximum
+        lowers = lowers if any(map(unknowns, lowers)) else [largest(lowers)]
+        uppers = uppers if any(map(unknowns, uppers)) else [largest(uppers, Smaller)]
     for i, lower in enumerate(lowers):
         for j, upper in enumerate(uppers):
             guard = All(

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sympy import Add, Expr, Mul, S, bernoulli, exp, oo, rf, zeta
+from sympy import Add, Expr, Mul, S, bernoulli, exp, log, oo, rf, zeta
 from sympy.functions.combinatorial.numbers import stirling
 
 from bayessym.algebra.events import FALSE, TRUE, All, Equal, If, Less
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
-from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Gamma, power
+from bayessym.algebra.signs import positive, settle
+from bayessym.algebra.special import Gamma, Polygamma, power
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
 from bayessym.algebra.tidy import align_gammas
 from bayessym.distributions import discrete as families
 from bayessym.distributions.base import Distribution
 from bayessym.exact.pieces import Declined
 
+FEW_TERMS = 8
 HEAD = 200  # this many leading terms may be taken off one by one
 
 
@@ -44,6 +46,9 @@ class Series:
         if len(ups) == 1 and not downs:
             converges = TRUE if self.last is not oo else settle(All(Less(self.z, S.One), Less(-S.One, self.z)))
             return (front * power(reduced(1 - self.z), -ups[0]) if converges is not FALSE else S.One), converges
+        if (ups, downs) == ([1, 1], [2]) and self.z != 1:
+            converges = settle(All(Less(self.z, S.One), Less(-S.One, self.z)))
+            return (-front * log(reduced(1 - self.z)) / self.z if converges is not FALSE else S.One), converges
         if len(ups) == 2 and len(downs) == 1 and self.z == 1:
             (a, b), c = sorted(ups, key=lambda up: up != self.start - self.last + r), downs[0]
             if self.falling and self.last is not oo:  # Vandermonde, with a = -n
@@ -70,10 +75,19 @@ class Series:
         return None
 
 
+def _through_gammas(term: Expr, k: Unknown) -> Iterator[tuple[Expr, Expr]]:
+    """Yield a term's powers, with each divisor k + c as Γ(k + c + 1)/Γ(k + c)."""
+    for base, exponent in powers(term):
+        if exponent.is_Integer and exponent.p < 0 and k in symbols(base) and k not in symbols(base - k):
+            yield from ((Gamma(base + 1), exponent), (Gamma(base), -exponent))
+        else:
+            yield base, exponent
+
+
 def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> Series:
     """Read the ratio off a term that is made of powers, factorials and a polynomial."""
     z, ups, downs, kernel, cofactor, last, falling = S.One, [], [], [], S.One, oo, False
-    for base, exponent in merged(powers(align_gammas(term, align))).items():
+    for base, exponent in merged(_through_gammas(align_gammas(term, align), k)).items():
         if k not in symbols(base):
             parts = collect(exponent, {k})
             if not parts.keys() <= {k, S.One}:
@@ -108,16 +122,17 @@ def sum_term(term: Expr, k: Unknown, lower: Expr, upper: Expr) -> tuple[Series |
     """Return the series, the sum from `lower` to `upper`, and the event that it converges."""
     if lower == upper:
         return None, put(term, {k: lower}), TRUE
+    if (upper - lower).is_Integer and 0 < upper - lower < FEW_TERMS:
+        return None, Add(*(put(term, {k: lower + j}) for j in range(upper - lower + 1))), TRUE
     if lower is -oo:
         raise Declined
     outside, inside = separate(term, {k})
     if degree(inside, {k}) is not None:
         return None, outside * _polynomial_sum(inside, k, lower, upper), TRUE if upper is not oo else FALSE
     base, exponent = inside.as_base_exp()
-    if base == k and k not in symbols(exponent) and upper is oo and lower.is_Integer and 1 <= lower <= HEAD:
-        converges = settle(Less(exponent, -S.One))
-        head = Add(*(power(S(n), exponent) for n in range(1, lower)))
-        return None, outside * (zeta(-exponent) - head if converges is not FALSE else S.One), converges
+    if k not in symbols(base - k) | symbols(exponent) and positive(base.xreplace({k: lower})):
+        value, converges = _power_sum(-exponent, base - k + lower, base - k + upper if upper is not oo else oo)
+        return None, outside * value, converges
     found = series(inside, k, lower)
     if upper not in (oo, found.last):
         if found.ups != (1,) or found.downs:
@@ -131,6 +146,19 @@ def sum_term(term: Expr, k: Unknown, lower: Expr, upper: Expr) -> tuple[Series |
     if contains(value, UNDEFINED):
         raise Declined
     return found, outside * (value if converges is not FALSE else S.One), converges
+
+
+def _power_sum(n: Expr, lower: Expr, upper: Expr) -> tuple[Expr, Expr]:
+    """The sum of 1/k^n, and the event that it converges."""
+    converges = settle(Less(S.One, n)) if upper is oo else TRUE
+    if converges is FALSE:
+        return S.One, FALSE
+    if n.is_Integer:
+        beyond = S.Zero if upper is oo else Polygamma(n - 1, upper + 1)
+        return (-1) ** n * (Polygamma(n - 1, lower) - beyond) / math.factorial(n - 1), converges
+    if upper is not oo or not lower.is_Integer or lower > HEAD:
+        raise Declined
+    return zeta(n) - Add(*(power(S(j), -n) for j in range(1, lower))), converges
 
 
 def _falling_weights(found: Series, k: Unknown) -> dict[int, Expr]:

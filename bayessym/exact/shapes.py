@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from sympy import Add, Expr, Mul, S, exp, log
+from sympy import Add, Expr, Mul, S, log
 
 from bayessym.algebra.field import Field, coefficients, reduced
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, spell_out
 from bayessym.algebra.signs import nonnegative, positive
-from bayessym.algebra.special import Either, power
+from bayessym.algebra.special import Either, exponential, power
 from bayessym.algebra.symbols import Unknown, contains, size, symbols
 from bayessym.algebra.tidy import finite_form
 from bayessym.exact.pieces import Declined
@@ -19,14 +19,14 @@ MOST_TERMS = 320
 
 
 def terms(expr: Expr, x: Unknown, finite_sums: bool = False) -> list[Expr]:
-    """Multiply out every sum that holds x, apart from polynomials in it. With `finite_sums`, cdfs count as sums."""
+    """Multiply out every sum that holds x, apart from polynomials in it. With `finite_sums`, cdfs and logs count too."""
     if contains(expr, Either):
         expr = spell_out(expr, Either)
     found: dict[Expr, Expr] = {S.One: S.One}
     plain = []
     for base, exponent in merged(powers(expr)).items():
         whole = exponent.is_Integer and exponent.p > 0 and x in symbols(base)
-        written = (finite_form(base) if finite_sums and whole else None) or base
+        written = (_as_sum(base, x) if finite_sums and whole else None) or base
         if not (whole and written.is_Add and degree(written, {x}) is None):
             plain.append((written, exponent))
             continue
@@ -39,6 +39,15 @@ def terms(expr: Expr, x: Unknown, finite_sums: bool = False) -> list[Expr]:
             found = merged(_apart(old * new, x, weight) for old, weight in found.items() for new in addends)
     rest = product(plain)
     return [rest * weight * term for term, weight in found.items()]
+
+
+def _as_sum(base: Expr, x: Unknown) -> Expr | None:
+    if not isinstance(base, log):
+        return finite_form(base)
+    factors = list(powers(base.args[0]))
+    if not all(nonnegative(factor) for factor, _ in factors):
+        return None
+    return Add(*(exponent * log(factor) for factor, exponent in factors))
 
 
 def _apart(term: Expr, x: Unknown, weight: Expr) -> tuple[Expr, Expr]:
@@ -107,6 +116,8 @@ def shape(term: Expr, x: Unknown, lower: Expr, upper: Expr) -> Shape:
             _linear(found, base, exponent, constants)
         elif may_factor and base.is_Add and (factors := _factors(base, exponent, x)):
             waiting += [(factor, times * exponent, False) for factor, times in factors]
+        elif not is_natural(exponent) and (arch := _arch(base, x)):
+            waiting += [(factor, exponent, False) for factor in arch]
         elif is_natural(exponent) and degree(base, {x}) is not None:
             found.cofactor *= base**exponent
         else:
@@ -145,6 +156,20 @@ def _factors(base: Expr, exponent: Expr, x: Unknown) -> list[tuple[Expr, int]] |
     return [pair for pair in factors if pair not in doubtful] + [(Mul(*(f**n for f, n in doubtful)), 1)]
 
 
+def _arch(base: Expr, x: Unknown) -> list[Expr] | None:
+    """Write a quadratic that is positive between its roots as a product of three positive factors."""
+    if degree(base, {x}) != 2:
+        return None
+    found = coefficients(base, x)
+    if not positive(-found.get(2, S.Zero)):
+        return None
+    centre = reduced(-found.get(1, S.Zero) / (2 * found[2]))
+    level = reduced(centre**2 - found.get(0, S.Zero) / found[2])
+    if not nonnegative(level):
+        return None
+    return [-found[2], x - centre + power(level, S.Half), centre + power(level, S.Half) - x]
+
+
 def _linear(found: Shape, base: Expr, exponent: Expr, constants: list[tuple[Expr, Expr]]) -> None:
     parts = coefficients(base, found.x)
     slope = parts.get(1, S.Zero)
@@ -176,7 +201,7 @@ def scaled_power(expr: Expr, x: Unknown) -> tuple[Expr, Expr, Expr, int] | None:
         if x in symbols(base):
             rest.append((base, exponent))
         else:
-            scale *= exp(exponent) if base is S.Exp1 else power(base, exponent)
+            scale *= exponential(exponent) if base is S.Exp1 else power(base, exponent)
     if not rest:
         return None
     parts = coefficients(rest[0][0], x)

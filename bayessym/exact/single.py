@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,10 @@ from sympy import Add, Expr, Mul, S, exp, log, oo
 
 from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Needs
 from bayessym.algebra.field import Field, coefficients
-from bayessym.algebra.rewrite import TooLarge, degree, put, separate
+from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate, spell_out
 from bayessym.algebra.signs import assuming, nonnegative, nonpositive, settle
-from bayessym.algebra.special import Gamma, Logistic, StudentCdf
-from bayessym.algebra.symbols import UNDEFINED, Shared, Unknown, contains, parts, symbols, unknowns
+from bayessym.algebra.special import Either, Gamma, Logistic, StudentCdf
+from bayessym.algebra.symbols import UNDEFINED, Kept, Quantity, Shared, Unknown, contains, parts, symbols, unknowns
 from bayessym.distributions.base import Range
 from bayessym.exact.kernels import KERNELS, Kernel
 from bayessym.exact.pieces import Declined, Piece, pieces, unroll
@@ -22,6 +23,7 @@ from bayessym.exact.shapes import Shape, shape, terms
 from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor
 
+NEAR_ZERO = S.One / 10**30
 SHORT = 12  # a cofactor up to this degree is integrated a power at a time
 
 
@@ -77,7 +79,7 @@ def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> Step:
 
 def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Step:
     outside, inside = separate(Mul(*(factor.expr for factor in factors)), {x})
-    hopeless = (Logistic, StudentCdf, Shared) if x.discrete else (Logistic, StudentCdf, Shared, Gamma)
+    hopeless = (Logistic, StudentCdf, Shared, Kept) if x.discrete else (Logistic, StudentCdf, Shared, Kept, Gamma)
     if x.values is not None or any(x in symbols(node) for node in parts(inside, hopeless)):
         raise Declined
     summands = [summand for piece in pieces(unroll(inside, x), x) for summand in _piece(piece, x)]
@@ -142,7 +144,8 @@ def _term(term: Expr, piece: Piece, x: Unknown) -> Summand:
     is_polynomial = finite and degree(term, {x}) is not None
     for kernel, start, stop in kernels_of(found):
         complete = start is S.Zero and stop == getattr(kernel, "width", None)
-        if is_polynomial and (degree(kernel.cofactor, {x}) > SHORT or not complete and symbols(start + stop)):
+        plain = complete or (start.is_Rational and stop.is_Rational)
+        if is_polynomial and (degree(kernel.cofactor, {x}) > SHORT or not plain):
             break
         try:
             return Summand(piece, term, kernel, *_integral(kernel, found, start, stop))
@@ -150,11 +153,40 @@ def _term(term: Expr, piece: Piece, x: Unknown) -> Summand:
             continue
     if is_polynomial:
         return Summand(piece, term, None, _polynomial(term, x, piece.lower, piece.upper), TRUE)
+    with suppress(Declined):
+        return _with_logs(term, piece, x)
     if logged := on_log_scale(term, piece, x):
         inner = _piece(*logged[1:])
         value, converges = Add(*(one.value for one in inner)), All(*(one.converges for one in inner))
         return Summand(piece, term, None, value, converges)
     raise Declined
+
+
+def _with_logs(term: Expr, piece: Piece, x: Unknown) -> Summand:
+    """A factor (log b)^n is the n-th derivative of b^t at t = 0."""
+    orders, factors = {}, []
+    for base, exponent in merged(powers(term)).items():
+        if isinstance(base, log) and x in symbols(base) and exponent.is_Integer and 0 < exponent <= 4:
+            t = Quantity("t", real=True)
+            t.lower, t.upper = -NEAR_ZERO, NEAR_ZERO
+            orders[t], base, exponent = int(exponent), base.args[0], t
+        factors.append((base, exponent))
+    if not orders:
+        raise Declined
+    inner = _term(product(factors), piece, x)
+    value = spell_out(inner.value, Either)
+    if not orders.keys().isdisjoint(symbols(inner.converges)) and symbols(inner.converges) <= orders.keys():
+        raise Declined  # on the very edge of convergence
+    try:
+        for t, order in orders.items():
+            for _ in range(order):
+                value = value.diff(t)
+            value = put(value, {t: S.Zero})
+    except NotImplementedError:
+        raise Declined from None
+    if contains(value, UNDEFINED):
+        raise Declined
+    return Summand(piece, term, None, value, settle(put(inner.converges, dict.fromkeys(orders, S.Zero))))
 
 
 def _integral(kernel: Kernel, term: Shape, start: Expr, stop: Expr) -> tuple[Expr, Expr]:

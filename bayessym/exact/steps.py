@@ -16,8 +16,8 @@ from bayessym.model.joint import Factor
 class Step:
     """Summing or integrating the product of `inputs` over `over` gives the product of `outputs`.
 
-    `rule` is one of own, kernel, series, gaussian, tables, branch, dirac and quadrature. `detail` is the rule's
-    own record of how.
+    `rule` is one of own, kernel, series, gaussian, tables, branch, cases, dirichlet, through, dirac and
+    quadrature. `detail` is the rule's own record of how.
     """
 
     rule: str

@@ -19,7 +19,16 @@ from bayessym.distributions.base import Distribution
 from bayessym.errors import InputError, Place
 from bayessym.model.draws import Draws
 from bayessym.model.likelihood import Likelihood, likelihood
-from bayessym.model.variables import Plate, Variable, Vector, is_discrete, lift, variables_in, with_numbers
+from bayessym.model.variables import (
+    Plate,
+    Variable,
+    Vector,
+    is_discrete,
+    lift,
+    unfold_extremes,
+    variables_in,
+    with_numbers,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +156,7 @@ class Model:
                     self.likelihoods.append(likelihood(plate, Draws(values), self.dist(plate), self.convert))
                     continue
             for single in elements(part) if columns(part) else [part]:
-                self._given_one(self.reduce(single))
+                self._given_one(unfold_extremes(self.reduce(single)))
 
     def _given_one(self, event: Expr) -> None:
         if isinstance(event, All):

@@ -12,7 +12,7 @@ from flint import fmpq
 from sympy import Expr, Symbol, floor, oo
 
 from bayessym import limits
-from bayessym.algebra.events import FALSE, All, Bend, Comparison, Equal, If, Some
+from bayessym.algebra.events import FALSE, All, AtMost, Bend, Comparison, Equal, If, Larger, Smaller, Some, contenders
 from bayessym.algebra.numbers import key, to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put, transform
@@ -275,6 +275,24 @@ def _whole_part(expr: Expr) -> Variable:
     variable.dist = variable.written = WholePart(expr)
     variable.hidden = True
     return variable
+
+
+def unfold_extremes(expr: Expr) -> Expr:
+    """Write max(a, b) < c as a < c and b < c, whose factors come apart."""
+
+    def unfold(node: Expr) -> Expr | None:
+        if not isinstance(node, Comparison) or is_discrete(node.gap):
+            return None
+        left, right = node.args
+        if not isinstance(node, Equal):
+            pairs = list(itertools.product(contenders(left, Larger), contenders(right, Smaller)))
+            return All(*(node.func(*pair) for pair in pairs)) if len(pairs) > 1 else None
+        for one, extreme in ((left, right), (right, left)):
+            if isinstance(extreme, Larger | Smaller) and one in contenders(extreme, type(extreme)):
+                return unfold(AtMost(extreme, one) if isinstance(extreme, Larger) else AtMost(one, extreme))
+        return None
+
+    return transform(expr, unfold) if contains(expr, Larger | Smaller) else expr
 
 
 def lift(expr: Expr) -> Expr:

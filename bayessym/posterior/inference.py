@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -25,18 +26,18 @@ from bayessym.algebra.events import (
     absolute,
     conjuncts,
 )
+from bayessym.algebra.guards import by_cases, plain_condition, without_idle_guards
 from bayessym.algebra.rewrite import TooLarge, collect, put
 from bayessym.algebra.signs import assuming, ends, nonnegative, nonpositive, settle
 from bayessym.algebra.special import Area, multiply, power
 from bayessym.algebra.symbols import Column, Unknown, contains, in_order, parts, size, symbols, unknowns
-from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.built import Improper
 from bayessym.errors import Divergent, InputError, Refusal
 from bayessym.exact.eliminate import Eliminator
 from bayessym.exact.steps import Solution
 from bayessym.model.joint import Factor, Given, Model, has_atoms
-from bayessym.model.variables import Variable, combinations, is_discrete, lift, named, variables_in
+from bayessym.model.variables import Variable, combinations, is_discrete, lift, named, unfold_extremes, variables_in
 from bayessym.numeric.evaluate import Numerics, nesting, outermost
 
 
@@ -108,11 +109,21 @@ class Inference:
         prior._valid = self._valid
         return prior
 
+    @cached_property
+    def facts(self) -> list[Expr]:
+        """What is taken to hold of the symbols: the model's own facts, and whatever gives it a posterior at all."""
+        if all(symbols(factor.expr) <= factor.unknowns for factor in self.model.factors()):
+            return self.model.facts
+        try:
+            return [*self.model.facts, *_conditions(self.evidence.value), *_guards(self.evidence.value)]
+        except Refusal:  # each query that needs the posterior says so itself
+            return self.model.facts
+
     @contextmanager
     def working(self, ledger: Ledger | None = None) -> Iterator[Ledger]:
         saved, self.ledger = self.ledger, ledger or Ledger()
         try:
-            with assuming(self.model.facts):
+            with assuming(self.facts):
                 yield self.ledger
         finally:
             self.ledger = saved
@@ -185,8 +196,9 @@ class Inference:
                     x.place,
                 )
         for event, words in needed:
-            if (event := settle(event)) is TRUE:
-                continue
+            with assuming(parent.dist.allows(parent) for parent in self.model.ancestors(unknowns(event))[-8:]):
+                if (event := settle(event)) is TRUE:
+                    continue
             broken = Not(event)
             cases = elements(broken) if any(isinstance(s, Column) for s in symbols(broken)) else [broken]
             for case in dict.fromkeys(settle(self.model.reduce(case)) for case in cases):
@@ -231,11 +243,11 @@ class Inference:
         self.ledger.averages.append(self._averages[key])
         for value in (self._averages[key].solution.value, self.evidence.value):
             self.note_conditions(value)
+        self.ledger.conditions.update(dict.fromkeys(map(plain_condition, _guards(self.evidence.value))))
         return self._averages[key]
 
     def note_conditions(self, value: Expr) -> None:
-        if symbols(value) and contains(value, Needs):
-            self.ledger.conditions.update(dict.fromkeys(n.args[0] for n in parts(value, Needs) if not unknowns(n)))
+        self.ledger.conditions.update(dict.fromkeys(map(plain_condition, _conditions(value))))
 
     def _check_priors(self, factors: Sequence[Factor]) -> None:
         """A variable that no observation bears on keeps its prior, which must then be proper."""
@@ -261,7 +273,7 @@ class Inference:
         return self._children[x]
 
     def prepared(self, expr: Expr) -> Expr:
-        return lift(settle(self.model.reduce(expr)))
+        return lift(settle(unfold_extremes(self.model.reduce(expr))))
 
     def chance(self, event: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
         return self.average(self.prepared(event), keep)
@@ -354,9 +366,20 @@ class Inference:
                     raise Refusal(
                         f"{name} takes infinitely many values that are not whole numbers; ask for P(…) instead"
                     )
-                kept.append(_stand_in(x, name))
+                kept.append(_stand_in(x, self._unused(name, x)))
                 ties.append(Equal(x, kept[-1]) if kept[-1].discrete else Dirac(x - kept[-1]))
         return kept, self.average(Mul(*ties), frozenset(kept))
+
+    def _unused(self, name: str, x: Expr) -> str:
+        """Return a name for an expression's value that nothing else in its formula has."""
+        if x.is_Symbol:
+            return name
+        taken = {s.name for factor in self.model.factors(x) for s in symbols(factor.expr) | factor.unknowns}
+        taken |= {s.name for s in symbols(x)}
+        options = itertools.chain(
+            [name, "z", "u", "w"] if name == "x" else [], (name + "_" * n for n in itertools.count())
+        )
+        return next(option for option in options if option not in taken)
 
 
 _stand_ins: dict[Any, Unknown] = {}
@@ -374,6 +397,17 @@ def no_moment(what: str) -> Refusal:
     return Refusal(f"{what} does not exist: the integral that defines it diverges", "moment")
 
 
+def _conditions(value: Expr) -> list[Expr]:
+    """The events on symbols under which a value is finite."""
+    needs = parts(value, Needs) if symbols(value) and contains(value, Needs) else []
+    return [part for node in needs if not unknowns(node) for part in conjuncts(node.args[0])]
+
+
+def _guards(value: Expr) -> list[Expr]:
+    """The events on symbols without which a value is zero."""
+    return [part for factor in Mul.make_args(value) if isinstance(factor, Event) for part in conjuncts(factor)]
+
+
 def without_conditions(value: Expr) -> Expr:
     if not symbols(value) or not contains(value, Needs):
         return value
@@ -383,7 +417,12 @@ def without_conditions(value: Expr) -> Expr:
 def quotient(top: Expr, bottom: Expr) -> Expr:
     """Divide while powers and factorials are still held, so that they cancel before they are written out."""
     top, bottom = without_conditions(top), without_conditions(bottom)
+    if symbols(bottom) and contains(bottom, Event):
+        known = dict.fromkeys(_guards(bottom), TRUE)
+        top, bottom = (without_idle_guards(settle(put(value, known))) for value in (top, bottom))
     if top is S.Zero or top == bottom:
         return S.Zero if top is S.Zero else S.One
     value = multiply(*Mul.make_args(top), *(power(factor, S.NegativeOne, 10**9) for factor in Mul.make_args(bottom)))
-    return tidy(value) if size(value) < 50_000 and not unknowns(value) else value
+    if unknowns(value):
+        return without_idle_guards(value)
+    return by_cases(value) if size(value) < 50_000 else value

@@ -6,28 +6,30 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sympy import Add, Expr, Mul, S, log
+from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import All, AtMost, Equal, Event, Not
-from bayessym.algebra.rewrite import TooLarge, merged, powers, product, put, transform
-from bayessym.algebra.rows import Over, total
-from bayessym.algebra.signs import nonnegative, settle
+from bayessym.algebra.events import All, AtMost, Equal, Not
+from bayessym.algebra.guards import by_cases
+from bayessym.algebra.rewrite import put, transform
+from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area, power
 from bayessym.algebra.symbols import UNDEFINED, Column, Label, Quantity, Unknown, columns, contains, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements, vector_of
+from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution
+from bayessym.distributions.built import Improper
 from bayessym.errors import Divergent, InputError, Refusal
 from bayessym.exact.eliminate import NoDensity
 from bayessym.exact.naming import joint_name, name_of
-from bayessym.exact.pieces import Declined, pieces
 from bayessym.model.convert import Nested, event_of
 from bayessym.model.joint import has_atoms
 from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_discrete
 from bayessym.numeric.evaluate import Implicit
 from bayessym.posterior import modes, quantiles
-from bayessym.posterior.inference import Inference, Ledger, no_moment, without_conditions
+from bayessym.posterior.entropy import entropy, log_of
+from bayessym.posterior.inference import Inference, Ledger, without_conditions
 from bayessym.posterior.tables import masses
 
 
@@ -133,42 +135,6 @@ def _interval(inference: Inference, x: Expr, mass: Expr = S(19) / 20, shortest: 
     return [quantiles.quantile(inference, x, level) for level in ((1 - mass) / 2, (1 + mass) / 2)]
 
 
-def log_of(expr: Expr) -> Expr:
-    """Return the log of a positive product as a sum, so that the product itself is never formed."""
-    terms, doubtful = [], []
-    for base, exponent in merged(powers(expr)).items():
-        if base is S.Exp1 or isinstance(base, Event):
-            terms.append(exponent if base is S.Exp1 else S.Zero)
-        elif isinstance(base, Over) and base.body.is_positive and base.rows.entries is not None:
-            terms.append(exponent * total(log_of(base.body), base.rows))
-        elif isinstance(base, Area) or nonnegative(base):
-            terms.append(exponent * log(base))
-        else:
-            doubtful.append((base, exponent))
-    return Add(*terms, log(product(doubtful)))
-
-
-def _entropy(inference: Inference, x: Expr) -> Expr:
-    what = f"the entropy of {as_text(x)}"
-    inference.ledger.notes["moment"] = what
-    if combinations(inference.prepared(x)) <= 10**5:
-        return -Add(*(p * log(p) for p in masses(inference, [x], ["x"]).values() if p is not S.Zero))
-    if has_atoms(inference.prepared(x)) and not is_discrete(inference.prepared(x)):
-        raise Refusal(f"{what} is undefined: its distribution is partly discrete and partly continuous")
-    (q,), density = inference.marginal([x], ["x"])
-    try:
-        parts = [(p.guard * AtMost(p.lower, q) * AtMost(q, p.upper), p.value) for p in pieces(density, q)]
-    except (Declined, TooLarge):
-        parts = [(S.One, density)]
-    integrands = [settle(inside) * value * term for inside, value in parts for term in Add.make_args(log_of(value))]
-    try:
-        value = -Add(*(inference.eliminator.resolve(Area(integrand, q)) for integrand in integrands))
-    except Divergent:
-        raise no_moment(what) from None
-    inference.note_conditions(value)
-    return without_conditions(value)
-
-
 def _evidence(inference: Inference) -> Expr:
     improper = [x.name for x in inference.model.informed if not x.dist.proper]
     if improper:
@@ -183,7 +149,8 @@ def _evidence(inference: Inference) -> Expr:
             raise
         raise Refusal(f"the evidence is zero: {refusal.message}", "impossible") from None
     inference.note_conditions(value)
-    return settle(without_conditions(value))
+    with assuming(inference.model.facts, afresh=True):  # where the observations are impossible, it is zero
+        return by_cases(settle(without_conditions(value))) if symbols(value) else value
 
 
 def joint_density(inference: Inference, point: dict[Any, Any]) -> tuple[Expr, dict[Unknown, Expr]]:
@@ -263,9 +230,18 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
     name = (
         name_of(density, kept[0]) if len(kept) == 1 and not whole else joint_name(density, kept, whole and whole.dist)
     )
+    if len(kept) == 1 and _keeps_prior(inference, kept[0]):
+        name = inference.model.dist(kept[0])
     if name is not None and hasattr(name, "support"):
         density = name.density(kept[0])
     return Law(kept, tidy(density), name)
+
+
+def _keeps_prior(inference: Inference, x: Unknown) -> bool:
+    """Whether a variable's distribution is the named one that it was declared with."""
+    if not isinstance(x, Variable) or x.parents or x in inference.model.informed_set:
+        return False
+    return type(x.dist) in FAMILIES.values() and not isinstance(x.dist, Improper)
 
 
 def _flat(arg: Any) -> list[Expr]:
@@ -283,7 +259,7 @@ QUERIES: dict[str, tuple[Callable[..., Any], str, int]] = {
     "sd": (lambda inference, x: power(_var(inference, x, "standard deviation"), S.Half), "x", 0),
     "cov": (_cov, "x, y", 0),
     "corr": (_corr, "x, y", 0),
-    "entropy": (_entropy, "x", 0),
+    "entropy": (entropy, "x", 0),
     "pdf": (_pdf, "x, at", 0),
     "cdf": (
         lambda inference, x, at: inference.chance(AtMost(_number(x, "a cdf"), _fixed(at, "the point of a cdf"))),
@@ -331,6 +307,9 @@ def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
     with inference.working() as ledger:
         work = Work("mean" if name == "E" else name, args, inference, ledger)
         work.result = function(inference, *args)
+        if isinstance(work.result, Expr):
+            inference.note_conditions(work.result)
+            work.result = without_conditions(work.result)
     return _stand_ins(work, work.result, ())
 
 

@@ -1,0 +1,68 @@
+"""Events that are left in a result: dropping those that make no difference, and writing the rest as cases."""
+
+from __future__ import annotations
+
+from sympy import Add, Expr, S
+
+from bayessym.algebra.events import FALSE, TRUE, AtMost, Bend, Comparison, If, Less, Not
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.symbols import UNDEFINED, contains, in_order, parts, size, symbols, unknowns
+from bayessym.algebra.tidy import tidy
+
+MOST_GUARDS = 6
+
+
+def _guards(expr: Expr) -> list[Expr]:
+    if not symbols(expr) or not contains(expr, Comparison) or size(expr) > 3000:
+        return []
+    kinks = {node.args[0] for node in parts(expr, Bend)}
+    found = [event for event in parts(expr, Less | AtMost) if event not in kinks and symbols(event) <= symbols(expr)]
+    return found if len(found) <= MOST_GUARDS else []
+
+
+def _only_exception(event: Expr) -> dict[Expr, Expr] | None:
+    """Return the one value of a count at which an event fails, if it holds at every other."""
+    gap = event.gap - int(isinstance(event, AtMost))
+    if not gap.is_integer or settle(AtMost(gap, S.Zero)) is not TRUE:
+        return None
+    for x in in_order(symbols(gap)):
+        slope = gap.coeff(x)
+        if slope in (1, -1) and x not in symbols(gap - slope * x):
+            return {x: x - slope * gap}
+    return None
+
+
+def without_idle_guards(expr: Expr) -> Expr:
+    """Drop an event such as n > 0 where the formula that it guards is right at n = 0 as well."""
+    for guard in _guards(expr):
+        for event, truth in ((guard, TRUE), (Not(guard), FALSE)):
+            if edge := _only_exception(event):
+                usual = put(expr, {guard: truth})
+                there = [settle(put(side, edge)) for side in (usual, put(expr, {guard: TRUE - truth}))]
+                if not contains(Add(*there), UNDEFINED) and tidy(there[0] - there[1]) is S.Zero:
+                    expr = usual
+                    break
+    return expr
+
+
+def by_cases(expr: Expr) -> Expr:
+    """Return a tidy result, with a formula of its own for each case where that depends on the symbols."""
+    expr = without_idle_guards(expr)
+    guards = [guard for guard in _guards(expr) if not unknowns(guard)]
+    if not 0 < len(guards) <= 3:
+        return tidy(expr)
+    sides = []
+    for event, truth in ((guards[0], TRUE), (Not(guards[0]), FALSE)):
+        with assuming([event]):
+            sides.append(by_cases(settle(put(expr, {guards[0]: truth}))))
+    return tidy(expr) if any(contains(side, UNDEFINED) for side in sides) else If(guards[0], *sides)
+
+
+def plain_condition(event: Expr) -> Expr:
+    """Write n/2 - 3/2 > 0 as n > 3."""
+    if not isinstance(event, Less | AtMost):
+        return event
+    terms = Add.make_args(event.gap.as_content_primitive()[1])
+    right = [term for term in terms if term.could_extract_minus_sign()]
+    return event.func(Add(*(term for term in terms if term not in right)), -Add(*right))

@@ -1,0 +1,113 @@
+"""Rules that remove nothing, but restate an integral in a form that the other rules can take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+
+from sympy import Add, Expr, Mul, S, floor, oo
+
+from bayessym.algebra.events import (
+    All,
+    AtMost,
+    Comparison,
+    Dirac,
+    Equal,
+    Event,
+    If,
+    Larger,
+    Less,
+    Pick,
+    Smaller,
+    Whole,
+    conjuncts,
+    contenders,
+)
+from bayessym.algebra.rewrite import collect, degree, put
+from bayessym.algebra.signs import ends, settle
+from bayessym.algebra.symbols import Unknown, contains, in_order, parts, unknowns
+from bayessym.exact.pieces import Declined
+from bayessym.exact.steps import Step
+from bayessym.model.joint import Factor
+
+
+def pinned(latest: Sequence[Unknown], factors: Sequence[Factor]) -> Step | None:
+    """Use an event that fixes a count, or confines one to a finite range."""
+    events = [
+        part for f in factors for arg in Mul.make_args(f.expr) if isinstance(arg, Event) for part in conjuncts(arg)
+    ]
+    for x in (x for x in latest if x.discrete and (x.count is None or x.count > 10**4) and x.values is None):
+        lower, upper = x.lower, x.upper
+        inputs = [factor for factor in factors if x in factor.unknowns]
+        for event in events:
+            if not isinstance(event, Comparison) or degree(event.gap, {x}) != 1:
+                continue
+            terms = collect(event.gap, {x})
+            if not terms[x].is_Rational:
+                continue
+            at = -terms.get(S.One, S.Zero) / terms[x]
+            if isinstance(event, Equal) and all(y.discrete for y in unknowns(at)):
+                fits = Factor(settle(All(Whole(at), AtMost(x.lower, at), AtMost(at, x.upper))), "event")
+                outputs = [factor.put({x: at}) for factor in inputs] if fits.expr is not S.Zero else []
+                return Step("dirac", (x,), inputs, [*outputs, fits], at)
+            if isinstance(event, Less | AtMost):
+                if terms[x] > 0:
+                    upper = min(ends(upper)[1], floor(ends(at)[1])) if ends(at)[1].is_finite else upper
+                else:
+                    lower = max(ends(lower)[0], -floor(-ends(at)[0])) if ends(at)[0].is_finite else lower
+        if lower.is_Integer and upper.is_Integer and upper - lower < 10**4:
+            narrow = Unknown.on(x.name, lower, max(lower, upper), True)
+            fits = Factor(settle(All(AtMost(x.lower, narrow), AtMost(narrow, x.upper))), "event")
+            return Step("dirac", (x,), inputs, [*(factor.put({x: narrow}) for factor in inputs), fits], narrow)
+    return None
+
+
+def winners(over: Set[Unknown], factors: Sequence[Factor]) -> dict[Expr, list[Factor]] | None:
+    """Split by which of three or more continuous values is their maximum or minimum: {event: the factors there}."""
+    for factor in factors:
+        if factor.role not in ("query", "event") or not contains(factor.expr, Larger | Smaller):
+            continue
+        for node in reversed(parts(factor.expr, Larger | Smaller)):
+            values = contenders(node, type(node))
+            if sum(any(not x.discrete for x in unknowns(value) & over) for value in values) < 3:
+                continue
+            cases = {}
+            for i, winner in enumerate(values):
+                pairs = [(other, winner) if isinstance(node, Larger) else (winner, other) for other in values]
+                event = All(*((Less if j < i else AtMost)(*pair) for j, pair in enumerate(pairs) if j != i))
+                there = [Factor(settle(put(f.expr, {node: winner})), f.role) if f is factor else f for f in factors]
+                cases[event] = [*there, Factor(event, "query")]
+            return cases
+    return None
+
+
+def partial_sum(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
+    """In a question about a long sum of independent terms, make the first two an unknown of their own."""
+    asked = [factor for factor in factors if len(factor.unknowns) > 1]
+    if len(asked) != 1 or not isinstance(whole := asked[0].expr, Comparison | Dirac):
+        raise Declined
+    gap = whole.gap if isinstance(whole, Comparison) else whole.args[0]
+    held = in_order(unknowns(gap) & over)
+    if len(held) < 4 or degree(gap, set(held)) != 1 or any(x.discrete or x.lower is -oo for x in held):
+        raise Declined
+    weights = collect(gap, set(held))
+    pair = Add(*(weights[x] * x for x in (held[0], held[-1])))  # the latest is the sum so far
+    if unknowns(pair) != {held[0], held[-1]}:
+        raise Declined
+    w = Unknown.on("sum", *ends(pair))
+    gap = Add(w, *(weight * x for x, weight in weights.items() if x not in unknowns(pair)))
+    restated = whole.func(gap, S.Zero) if isinstance(whole, Comparison) else Dirac(gap)
+    return Step("through", (), asked, [Factor(Dirac(pair - w), "query"), Factor(restated, "query")], (w, pair))
+
+
+def through_one_value(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
+    """Where the question is about one expression of several unknowns, make that an unknown of its own."""
+    asked = [f for f in factors if f.role in ("query", "event") and len(f.unknowns & over) > 1]
+    if len(asked) != 1:
+        raise Declined
+    whole = asked[0].expr
+    shift, expr = (whole.gap if isinstance(whole, Comparison) else whole).as_independent(*over, as_Add=True)
+    if contains(expr, Event | If | Pick | floor) or any(x.discrete for x in unknowns(expr)):
+        raise Declined  # it may have atoms
+    w = Unknown.on("w", *ends(expr))
+    restated = whole.func(w + shift, S.Zero) if isinstance(whole, Comparison) else w + shift
+    return Step("through", (), asked, [Factor(Dirac(expr - w), "query"), Factor(restated, "query")], (w, expr))

@@ -1,0 +1,100 @@
+"""A Dirichlet vector as a whole, where taking its shares one after another would hide their symmetry."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence, Set
+
+from flint import fmpq
+from sympy import Add, Expr, Mul, S, oo
+
+from bayessym.algebra.events import Comparison, Dirac, Event
+from bayessym.algebra.field import Field, reduced
+from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.rewrite import degree, merged, powers, product, put
+from bayessym.algebra.signs import positive
+from bayessym.algebra.special import Gamma
+from bayessym.algebra.symbols import Unknown, in_order, parts, symbols
+from bayessym.algebra.tidy import rising
+from bayessym.distributions import continuous
+from bayessym.distributions.multivariate import Share
+from bayessym.exact.pieces import Declined
+from bayessym.exact.steps import Step
+from bayessym.model.joint import Factor
+
+MOST_MONOMIALS = 50_000
+
+
+def by_dirichlet(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
+    """Take events on the shares to independent gamma variables, and a polynomial in them to its moments."""
+    priors = [factor for factor in factors if isinstance(factor.dist, Share) and factor.owner in over]
+    vector = [getattr(factor.owner, "part_of", None) for factor in priors]
+    priors = [factor for factor, own in zip(priors, vector, strict=True) if own is vector[0]]
+    block = in_order(factor.owner for factor in priors)
+    if len(block) < 2 or [x.position for x in block] != list(range(len(block))):
+        raise Declined
+    inputs = [factor for factor in factors if not factor.unknowns.isdisjoint(block)]
+    shares = [*block, 1 - Add(*block)]
+    found = merged(pair for f in inputs for pair in powers(f.dist.pdf(f.owner) if f in priors and f.dist else f.expr))
+    alphas = [found.pop(share, S.Zero) + 1 for share in shares]
+    held = {base: n for base, n in found.items() if not symbols(base * n).isdisjoint(block)}
+    outside = product(pair for pair in found.items() if pair[0] not in held) / Gamma(Add(*alphas))
+    if not held or not all(map(positive, alphas)) or not symbols(Add(*alphas)).isdisjoint(block):
+        raise Declined
+    outside *= Mul(*map(Gamma, alphas))
+    if all(isinstance(base, Event | Dirac) for base in held):
+        gammas, events = _as_gammas(shares, alphas, list(held))
+        densities = [Factor(dist.pdf(g), "prior", g, dist) for g, dist in gammas.items()]
+        outputs = [Factor(outside), *densities, *(Factor(event, "query") for event in events)]
+        return Step("dirichlet", tuple(block), inputs, outputs, [(g, dist.shape) for g, dist in gammas.items()])
+    if not any(base in held for f in inputs if f.role == "likelihood" for base, _ in powers(f.expr)):
+        raise Declined  # a plain moment is as easy a share at a time
+    return Step("dirichlet", tuple(block), inputs, [Factor(outside * _moment(block, alphas, held))], [])
+
+
+def _moment(block: list[Unknown], alphas: list[Expr], held: dict[Expr, Expr]) -> Expr:
+    """The mean of a polynomial in the shares."""
+    polynomial = Mul(*(base**n for base, n in held.items()))
+    if degree(polynomial, set(block)) is None or not all(alpha.is_Rational for alpha in alphas):
+        raise Declined
+    field = Field([*block, polynomial], MOST_MONOMIALS)
+    if len(field.generators) > len(block):
+        raise Declined
+    shapes = [to_flint(alpha) for alpha in alphas]
+    total, everything = fmpq(), sum(shapes, fmpq())
+    for exponents, weight in field.fraction(polynomial).top.terms():
+        ways = math.prod(rising(shape, int(n)) for shape, n in zip(shapes, exponents, strict=False))
+        total += weight * ways / rising(everything, int(sum(exponents)))
+    return to_sympy(total)
+
+
+def _as_gammas(
+    shares: list[Expr], alphas: list[Expr], events: list[Expr]
+) -> tuple[dict[Unknown, continuous.Gamma], list[Expr]]:
+    """Each share is a gamma variable over the sum of them all. Those that only count together are merged."""
+    shapes = {Unknown.on(f"g{j + 1}", S.Zero, oo): alpha for j, alpha in enumerate(alphas)}
+    ratios = {x: g / Add(*shapes) for x, g in zip(shares[:-1], shapes, strict=False)}
+    nodes = [node for event in events for node in parts(event, Comparison | Dirac)]
+    if any(len(parts(node, Comparison | Dirac)) > 1 for node in nodes):
+        raise Declined
+    gaps = [_cleared(put(n.gap, ratios)) if isinstance(n, Comparison) else put(n.args[0], ratios) for n in nodes]
+    for kept, other in itertools.combinations(list(shapes), 2):
+        if kept in shapes and other in shapes:
+            together = {kept: kept + other, other: S.Zero}
+            if all(reduced(put(gap, together) - gap) is S.Zero for gap in gaps):
+                gaps = [put(gap, {other: S.Zero}) for gap in gaps]
+                shapes[kept] += shapes.pop(other)
+    written = {
+        node: node.func(gap, S.Zero) if isinstance(node, Comparison) else Dirac(gap)
+        for node, gap in zip(nodes, gaps, strict=True)
+    }
+    events = [put(event, written) for event in events]
+    if not symbols(Mul(*events)).isdisjoint(ratios):
+        raise Declined
+    return {g: continuous.Gamma(shape=shape, rate=S.One) for g, shape in shapes.items()}, events
+
+
+def _cleared(gap: Expr) -> Expr:
+    """Return an expression of the same sign, without its positive factors."""
+    return Mul(*(factor for factor in Mul.make_args(reduced(gap)) if not positive(factor)))
