@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import operator
 import threading
@@ -189,6 +190,22 @@ def _beta_series(a: arb, b: arb, z: arb) -> arb:
     return NAN
 
 
+def _distances(xs: Any, knots: Any, slopes: Any, offsets: Any) -> Any:
+    """A function that is linear between sorted knots. A ball that touches some knots gets the hull of their pieces."""
+    knots = knots[:, 0]
+
+    def at(x: arb) -> arb:
+        first = bisect.bisect_left(knots, True, key=lambda knot: not knot < x)
+        value = slopes[first, 0] * x + offsets[first, 0]
+        for j in range(first, len(knots)):
+            if knots[j] > x:
+                break
+            value = value.union(slopes[j + 1, 0] * x + offsets[j + 1, 0])
+        return value
+
+    return _each(at)(xs)
+
+
 def _fold(operation: Any) -> Callable[[Any], Any]:
     def fold(values: Any) -> Any:
         result = operation.reduce(values, axis=0)
@@ -234,6 +251,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "both": _each(_both, 2),
     "if": _each(_choose, 3),
     "bend": _each(_bend, 3),
+    "distances": _distances,
     "total": _fold(np.add),
     "over": _fold(np.multiply),
 }

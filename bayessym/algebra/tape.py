@@ -17,7 +17,7 @@ from sympy import Add, Expr, Mul, S, Symbol, exp, log
 from bayessym import limits
 from bayessym.algebra import balls, events, special
 from bayessym.algebra.numbers import key
-from bayessym.algebra.rows import Each, Fold, Over, Rows
+from bayessym.algebra.rows import Each, Fold, Over, Rows, Total
 from bayessym.algebra.symbols import Label, Node, contains, symbols
 from bayessym.errors import Refusal
 
@@ -35,8 +35,25 @@ NAMED = {
 }
 # Roughly, in multiplications.
 COSTS = {"tail": 100, "erf": 100, "erfc": 100, "gamma": 150, "rgamma": 150, "gamma_p": 600, "gamma_q": 600}
-COSTS |= {"beta_i": 2000, "power": 15, "call": 100_000} | dict.fromkeys(("exp", "log", "expm1", "log1p", "atan"), 8)
+COSTS |= {"beta_i": 2000, "power": 15, "distances": 40, "call": 100_000} | dict.fromkeys(
+    ("exp", "log", "expm1", "log1p", "atan"), 8
+)
 Hook = Callable[[Expr], tuple[Callable[..., arb], Sequence[Expr]] | None]
+
+
+class Guarded(Node):
+    """A product that is zero where its first factor is, even if the second is undefined there."""
+
+    operation = "both"
+
+    def definition(self) -> Expr:
+        return Mul(*self.args)
+
+
+class Times(Guarded):
+    """A product that SymPy leaves in two parts."""
+
+    operation = "multiply"
 
 
 class Tape:
@@ -49,10 +66,9 @@ class Tape:
         builder = _Builder(inputs, hook)
         self.outputs = [builder.slot(output) for output in outputs]
         self.stages, self.length, self.costs = builder.stages, len(builder.stage), builder.costs
-        self.height = max(builder.height, default=1)
-        self.is_rough = any(
-            op[1] == "call" for stage in self.stages[len(inputs) :] for op in stage
-        )  # slow, and inexact
+        self.height = builder.tallest
+        calls = [any(op[1] == "call" for op in stage) for stage in self.stages]
+        self.calls_back, self.is_rough = any(calls), calls[-1]  # a call is slow, and inexact
 
     def run(self, stage: int, values: list[Any], operations: Mapping[str, Any] = balls.OPERATIONS) -> None:
         for target, name, args, fixed in self.stages[stage]:
@@ -85,6 +101,7 @@ class _Builder:
             [] for _ in range(len(inputs) + 1)
         ]
         self.costs = [0] * (len(inputs) + 1)
+        self.tallest = 1  # the most rows that any operation on an input runs over
         self.rows: Rows | None = None
         self.labels: dict[Expr, int] = {}
 
@@ -93,7 +110,8 @@ class _Builder:
         if entry not in self.slots:
             self.slots[entry] = target = len(self.stage)
             self.stage.append(max((self.stage[arg] for arg in args), default=0))
-            rows = max((self.height[arg] for arg in args), default=1)
+            rows = max((self.height[arg] for arg in args), default=1) if name != "distances" else 1
+            self.tallest = max(self.tallest, rows if self.stage[-1] else 1)
             self.height.append(height or rows)
             self.stages[self.stage[-1]].append((target, name, args, fixed))
             self.costs[self.stage[-1]] += COSTS.get(name, 1 if name in ("add", "subtract", "multiply") else 3) * rows
@@ -235,7 +253,24 @@ class _Builder:
         opposite = events.All(*map(events.Not, event.args)) if isinstance(event, events.Some) else events.Not(event)
         return self.emit("subtract", self.slot(S.One), self.slot(opposite))
 
+    def distances(self, expr: Total) -> int | None:
+        """The sum of |x - datum| is linear between the data, so a look-up replaces a pass over all the rows."""
+        x, datum = expr.body.args[2].as_independent(*expr.rows.columns, as_Add=True)
+        if not symbols(x) or not symbols(datum) <= expr.bound:
+            return None
+        knots = expr.rows.values(-datum)
+        if not all(isinstance(knot, fmpq) for knot in knots):
+            return None
+        pairs = sorted(zip(knots, expr.rows.counts, strict=True))
+        slopes, offsets = [-fmpq(sum(expr.rows.counts))], [sum((knot * n for knot, n in pairs), fmpq())]
+        for knot, n in pairs:
+            slopes.append(slopes[-1] + 2 * n)
+            offsets.append(offsets[-1] - 2 * n * knot)
+        return self.emit("distances", self.slot(x), *map(self.column, (sorted(knots), slopes, offsets)))
+
     def fold(self, expr: Fold) -> int:
+        if isinstance(expr, Total) and isinstance(expr.body, events.Absolute) and (slot := self.distances(expr)):
+            return slot
         saved, self.rows = self.rows, expr.rows
         try:
             body = self.slot(expr.body)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, cmp_to_key, partial
 
 import numpy as np
 from flint import arb, ctx
@@ -16,7 +17,8 @@ from bayessym.numeric.frames import Frame
 from bayessym.numeric.landmarks import KINK, SINGULAR
 from bayessym.numeric.plan import Level
 
-MOST_BOXES = 4000
+FEW_BOXES, MOST_BOXES = 2000, 100_000
+Window = Callable[[Chart], tuple[float, float] | None]  # the range of a chart that holds its mass
 
 
 def _entry(frame: Frame, tape: Tape, output: int, row: int | None) -> arb:
@@ -25,19 +27,18 @@ def _entry(frame: Frame, tape: Tape, output: int, row: int | None) -> arb:
 
 
 def _order(a: End, b: End) -> int:
-    """Compare two ends. Those that agree to four times the precision are one."""
-    for bits in (ctx.prec, 4 * ctx.prec):
-        with precision(bits):
-            x, y = a(), b()
+    """Compare two ends. Those that agree to sixteen times the precision are one."""
+    x, y = a(), b()
+    for bits in (4 * ctx.prec, 16 * ctx.prec):
         if x < y or x > y or x == y:
             break
+        with precision(bits):
+            x, y = a(), b()
     return -1 if x < y else 1 if x > y else 0
 
 
-def cuts(
-    level: Level, frame: Frame, window: Callable[[Chart], tuple[float, float]]
-) -> tuple[list[End | None], list[End]]:
-    """Return the ends of the segments, in order and with None for infinity, and the kinks."""
+def cuts(level: Level, frame: Frame, window: Window) -> tuple[list[End | None], list[End]]:
+    """Return the ends of the segments, in order and with None for infinity, and the kinks, in order."""
     assert level.edges is not None
     exprs = level.source.edges if level.source else [None] * len(level.edges.outputs)
     lower, upper = (
@@ -51,25 +52,40 @@ def cuts(
             end = End(partial(_entry, frame, level.edges, j, row), kind == SINGULAR, exprs[j] if row is None else None)
             if end().is_finite():
                 found.append((end, kind))
-    for tape, kind in level.unsolved:
-        found += [(end, kind) for end in _isolate(partial(frame.at, tape), Chart(lower, upper), kind, window)]
-    ends, kinks = [lower], []
-    for end, kind in sorted(found, key=lambda pair: pair[0]().mid()):
-        above, below = _order(end, ends[-1]) if ends[-1] else 1, _order(end, upper) if upper else -1
-        if above > 0 and below < 0:
-            (kinks if kind == KINK and not level.discrete else ends).append(end)
-        elif (same := ends[-1] if above == 0 else upper if below == 0 else None) is not None:
-            same.singular |= end.singular
+    ends, kinks = _arranged(found, lower, upper, level.discrete)
+    if not level.unsolved:
+        return ends, kinks
+    for (tape, kind), pair in itertools.product(level.unsolved, itertools.pairwise(ends)):
+        found += [(end, kind) for end in _isolate(partial(frame.at, tape), Chart(*pair), kind, window)]
+    return _arranged(found, lower, upper, level.discrete)
+
+
+def _arranged(
+    found: list[tuple[End, int]], lower: End | None, upper: End | None, discrete: bool
+) -> tuple[list[End | None], list[End]]:
+    """Sort the breaks that lie inside the range, and merge those that coincide."""
+    ends: list[End | None] = [lower]
+    kinks = []
+    for end, kind in sorted(found, key=cmp_to_key(lambda a, b: _order(a[0], b[0]))):
+        last = ends[-1]
+        above, below = _order(end, last) if last else 1, _order(end, upper) if upper else -1
+        if last and above == 0:
+            last.singular |= end.singular
+        elif upper and below == 0:
+            upper.singular |= end.singular
+        elif above > 0 > below and kind == KINK and not discrete:
+            kinks.append(end)
+        elif above > 0 > below:
+            ends.append(end)
     return [*ends, upper], kinks
 
 
-def _isolate(
-    function: Callable[[arb], list[arb]], chart: Chart, kind: int, window: Callable[[Chart], tuple[float, float]]
-) -> Iterator[End]:
+def _isolate(function: Callable[[arb], list[arb]], chart: Chart, kind: int, window: Window) -> Iterator[End]:
     """Find the zeros of a function that has no inverse, by discarding every box on which its ball excludes zero."""
-    brackets = _brackets(function, chart, -80.0, 80.0)
+    brackets = _brackets(function, chart, -80.0, 80.0, FEW_BOXES)
     if brackets is None:  # it may cross zero without end, so look only where there is any mass
-        brackets = _brackets(function, chart, *window(chart))
+        span = window(chart)
+        brackets = _brackets(function, chart, *span, MOST_BOXES) if span else []
     if brackets is None and kind != SINGULAR:
         raise OutOfReach("the edges of an event, or the kinks of a function, are too many or too close to be found")
     for low, high in brackets or ():
@@ -77,25 +93,24 @@ def _isolate(
 
 
 def _brackets(
-    function: Callable[[arb], list[arb]], chart: Chart, start: float, stop: float
+    function: Callable[[arb], list[arb]], chart: Chart, start: float, stop: float, most: int
 ) -> list[tuple[arb, arb]] | None:
+    @cache
     def x(u: float) -> arb:
         return chart.points(arb(u))[0].mid()
 
     found: list[list[float]] = []
     waiting = [(start - 0.0123, stop + 0.0456)]
-    for _ in range(MOST_BOXES):
+    for _ in range(most):
         if not waiting:
             pairs = [(x(low), x(high)) for low, high in found]
             return [(low, high) for low, high in pairs if function(low)[0] * function(high)[0] < 0]
         low, high = waiting.pop()
         (value,) = function(x(low).union(x(high)))
-        if (
-            value > 0
-            or value < 0
-            or (value.is_nan() and high - low < 0.5 and all(function(x(u))[0].is_nan() for u in (low, high)))
-        ):
+        if value > 0 or value < 0:
             continue
+        if value.is_nan() and high - low < 0.5 and all(function(x(u))[0].is_nan() for u in (low, high)):
+            continue  # it is undefined here
         if high - low > 1e-9:
             waiting += [((low + high) / 2, high), (low, (low + high) / 2)]
         elif found and low - found[-1][1] < 2e-9:

@@ -96,6 +96,13 @@ class Chart:
             return ((x - self.centre) / self.scale).asinh()
         return ((x - self.lower() if self.lower else 1) / (self.upper() - x if self.upper else 1)).log()
 
+    def placed(self, x: arb, width: arb) -> tuple[int, float] | None:
+        """Return the position and the width in u of something narrow at x, if it is inside."""
+        fine = log2(x) - log2(width) if width > 0 else 0.0
+        with precision(whole_limbs(96 + min(max(fine, 0.0), 4 * SCALE))):
+            u = self.inverse(x)
+            return (from_ball(u), float(width / self.points(u)[1])) if u is not None and abs(u) < 1e5 else None
+
     def exact_point(self, u: int, bits: float) -> tuple[arb, arb]:
         """Return x as an exact number that is good to `bits` in u, and dx/du."""
         with precision(whole_limbs(bits + self.lost(u / UNIT))):

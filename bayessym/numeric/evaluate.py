@@ -22,10 +22,10 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Node, Unknown, contains, in_order, symbols
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
-from bayessym.numeric import floats
-from bayessym.numeric.frames import Exhausted, Frame, Run
+from bayessym.numeric import floats, reference
+from bayessym.numeric.frames import Exhausted, Frame, Run, Undefined
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
-from bayessym.numeric.slices import NODE_WORK, Slice, Undefined
+from bayessym.numeric.slices import NODE_WORK, Slice
 from bayessym.numeric.spread import Spread
 
 ENGINES = ("arb", "mpmath")
@@ -218,9 +218,12 @@ class Numerics:
             free = in_order(
                 frozenset().union(*map(symbols, [*integrands, *ends])) - over - {DIVERGES, *stand_ins.values()}
             )
-            root = Planner(integrands, over, [*free, *stand_ins.values()], self._hook).root
+            planner = Planner(integrands, over, [*free, *stand_ins.values()], self._hook)
+            root = planner.root
             self._jobs[key] = Job(root, [*free, *stand_ins], Run(root.index))
             self._jobs[key].run.spread = Spread(self.executor)
+            if planner.reading.partial:
+                self._jobs[key].run.doubt = "the region where the event holds could not be found, if there is one"
         return self._jobs[key]
 
     def located(self, areas: Sequence[Area], digits: float, values: Values) -> Slice:
@@ -228,7 +231,9 @@ class Numerics:
         job = self.job(areas)
         inputs = [values[x] if x.is_Symbol else self.ball(x, 1.5 * digits + 15, values).mid() for x in job.inputs]
         key = [value.mid().man_exp() for value in inputs]
-        if job.located is None or job.located[0] != key:
+        deeper = digits * LN10 > job.run.depth + 50 and bool(job.root.unsolved)  # edges were sought only so far out
+        job.run.depth = max(job.run.depth, digits * LN10, 80.0) if deeper or not job.located else job.run.depth
+        if job.located is None or job.located[0] != key or deeper:
             frame = job.frame
             for value in inputs:
                 frame = Frame(frame, value)
@@ -258,11 +263,11 @@ class Numerics:
             with precision(whole_limbs(4 * digits + 64)):
                 whole = self.located(areas, digits, values)
                 sizes, self.hook_digits, whole.run.work = whole.sizes, digits + 2, 0.0
+                if whole.run.doubt and not values and any(size.is_zero() for size in sizes):
+                    raise OutOfReach(whole.run.doubt)
                 if digits == 0:  # only whether it exists, and whether it is zero
                     return [arb(0, (8 * size).upper()) if not size.is_zero() else size for size in sizes]
                 if self.engine == "mpmath" and digits > PILOT:
-                    from bayessym.numeric import reference
-
                     results = reference.integrate(whole, [(digits + 2) * LN10] * len(areas))
                 else:
                     results = whole.integrate([digits * LN10 + 1] * len(areas))
@@ -305,11 +310,8 @@ def _work(level: Level, digits: float, outer: bool = True) -> float:
 def _summits(root: Level, inputs: Sequence[arb]) -> list[arb]:
     """Where peaks may hide from a search along one variable, search the whole space in doubles."""
     levels = root.levels
-    if (
-        not any(level.mixed or level.wavy for level in levels)
-        or len(levels) > 6
-        or any(level.discrete for level in levels)
-    ):
+    hidden = any(level.mixed or level.wavy for level in levels) or sum(level.lumpy for level in levels) > 1
+    if not hidden or len(levels) > 6 or any(level.discrete for level in levels):
         return []
     over = [level.source.inputs[-1] for level in levels]
     if any(symbols(end) for x in over for end in (x.lower, x.upper)) or contains(root.source.whole, Pending):

@@ -18,11 +18,9 @@ from bayessym.algebra.rewrite import powers
 from bayessym.algebra.rows import Over, Total
 from bayessym.algebra.special import BetaFunction, Choose, Factorial, Gamma, Logistic, Phi
 from bayessym.algebra.symbols import Node
-from bayessym.algebra.tape import Tape
-from bayessym.errors import Refusal
+from bayessym.algebra.tape import Guarded, Tape
 from bayessym.numeric.charts import Chart
 from bayessym.numeric.frames import Frame
-from bayessym.numeric.plan import Guarded, Level
 
 
 def _operation(name: str) -> Any:
@@ -92,6 +90,11 @@ def _number(p: int, q: int) -> Any:
         return np.float64(math.copysign(math.inf, p))
 
 
+def _distances(x: Any, knots: Any, slopes: Any, offsets: Any) -> Any:
+    piece = np.searchsorted(knots[:, 0], x)
+    return slopes[piece, 0] * x + offsets[piece, 0]
+
+
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "number": _number,
     "column": lambda *entries: np.array([[_number(*entry)] for entry in entries]),
@@ -120,6 +123,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "whole": lambda x: np.equal(x, np.floor(x)) * 1.0,
     "both": lambda a, b: np.where(a == 0, 0.0, a * b),
     **dict.fromkeys(("if", "bend"), lambda event, then, otherwise: np.where(event != 0, then, otherwise)),
+    "distances": _distances,
     "total": _fold(np.add),
     "over": _fold(np.multiply),
     "log_abs": lambda x: np.log(np.abs(x)),
@@ -135,24 +139,27 @@ def _finer(a: Any, b: Any) -> Any:
     return np.where(np.ldexp(a, 53) % 1 == 0, b, a)
 
 
-@lru_cache(maxsize=64)
-def log_function(expr: Expr, inputs: tuple[Symbol, ...]) -> Callable[..., Any]:
-    """Return log |expr| as a function of arrays."""
-    tape = Tape([logarithm(expr)], inputs)
+class LogFunction:
+    """log |expr| as a function of arrays."""
 
-    def function(*values: Any) -> Any:
+    def __init__(self, expr: Expr, inputs: Sequence[Symbol]) -> None:
+        self.tape = Tape([logarithm(expr)], inputs)
+
+    def __call__(self, *values: Any) -> Any:
         arrays = np.broadcast_arrays(*(np.asarray(value, dtype=float) for value in values))
         shape = arrays[0].shape if arrays else ()
         flat, result = [array.ravel() for array in arrays], np.empty(math.prod(shape))
-        block = max(1, 2_000_000 // tape.height)
+        block = max(1, 2_000_000 // self.tape.height)
         with np.errstate(all="ignore"):
             for start in range(0, len(result), block):
-                result[start : start + block] = tape(*(a[start : start + block] for a in flat), operations=OPERATIONS)[
-                    0
-                ]
+                some = slice(start, start + block)
+                (result[some],) = self.tape(*(array[some] for array in flat), operations=OPERATIONS)
         return np.where(np.isnan(result), -np.inf, result).reshape(shape)
 
-    return function
+
+@lru_cache(maxsize=64)
+def log_function(expr: Expr, inputs: tuple[Symbol, ...]) -> LogFunction:
+    return LogFunction(expr, inputs)
 
 
 def chart_points(lower: float, upper: float, u: Any, centre: float = 0.0, scale: float = 1.0) -> Any:
@@ -165,12 +172,8 @@ def chart_points(lower: float, upper: float, u: Any, centre: float = 0.0, scale:
         return lower + (upper - lower) / (1 + np.exp(-u))
 
 
-def scan(level: Level, frame: Frame, chart: Chart, points: int) -> list[float]:
+def scan(function: LogFunction, frame: Frame, chart: Chart, points: int) -> list[float]:
     """Return the positions of the highest local maxima on a fine grid, each with a neighbour on both sides."""
-    try:
-        function = log_function(level.source.integrands[0], tuple(level.source.inputs))
-    except Refusal:
-        return []
     u = 2 * np.sinh(np.linspace(-3, 3, points))
     ends = (float(chart.lower()) if chart.lower else -math.inf, float(chart.upper()) if chart.upper else math.inf)
     values = function(*map(float, frame.values), chart_points(*ends, u, float(chart.centre), float(chart.scale)))

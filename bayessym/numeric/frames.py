@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from flint import arb, ctx
 from bayessym import limits
 from bayessym.algebra.balls import log2
 from bayessym.algebra.tape import Tape
-from bayessym.errors import OutOfReach
+from bayessym.errors import OutOfReach, Refusal
 
 
 class Frame:
@@ -66,7 +66,7 @@ class Trail:
     peaks: list[tuple[Any, float]] = field(default_factory=list)  # positions in u, and widths
     centres: list[tuple[Any, Any]] = field(default_factory=list)  # on the whole line: outer values, and the peak there
     scale: Any = None
-    reach: tuple[float, float] = (0.0, 0.0)  # the window on each side, in widths for each root of depth
+    reach: Sequence[float] = (0.0, 0.0)  # the window on each side, in widths for each root of depth
     paces: dict[str, Any] = field(default_factory=dict)
     lost: float = 0.0  # bits that evaluating the integrand cancels
     age: int = 0
@@ -81,6 +81,8 @@ class Run:
         self.work = 0.0
         self.parity: int | None = None  # which of two passes the outermost integral is making
         self.spread: Callable[..., list[arb]] | None = None  # sums the outermost slices, perhaps elsewhere
+        self.depth = 0.0  # in nats: what the outermost integral is being summed to
+        self.doubt = ""  # why an integral in which no mass was found may yet not be zero
         self.seeds: dict[int, list[arb]] = {}
 
     def spend(self, operations: float) -> None:
@@ -90,4 +92,12 @@ class Run:
 
 
 class Exhausted(OutOfReach):
-    pass
+    """Past the limit of work, so that trying the integrals one at a time is no use."""
+
+
+class Undefined(Refusal):
+    """One of the integrands, the `culprit`, is not a real number somewhere."""
+
+    def __init__(self, culprit: int) -> None:
+        super().__init__("it is not a real number over part of the range, which has positive probability")
+        self.args, self.culprit = (culprit,), culprit

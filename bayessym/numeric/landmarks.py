@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from sympy import Abs, Add, Expr, S, cos, exp, log, sin, sqrt, tan
+from sympy import Abs, Add, Expr, Pow, S, cos, discriminant, exp, floor, log, pi, sin, sqf_part, sqrt, tan
 
 from bayessym.algebra.events import Absolute, Bend, Comparison, Pick
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
-from bayessym.algebra.rows import Each, Fold, Rows
+from bayessym.algebra.rows import Each, Fold, Over, Rows
 from bayessym.algebra.signs import nonnegative, nonpositive
 from bayessym.algebra.solve import roots, signs
 from bayessym.algebra.special import Area, BetaI, Gamma, Incomplete, Power, Sigmoid
@@ -51,6 +51,7 @@ class Reading:
     lumpy: set[Unknown] = field(default_factory=set)  # they stand under heavy tails
     mixed: set[Unknown] = field(default_factory=set)  # they stand in sums of densities
     wavy: set[Unknown] = field(default_factory=set)  # the formula does not show where their peaks are
+    partial: bool = False  # some edges are not known, so an event may hide between the probes
 
     def read(self, exprs: Iterable[Expr], over: frozenset[Unknown]) -> Reading:
         seen: set[tuple[Expr, Rows | None, bool]] = set()
@@ -61,7 +62,12 @@ class Reading:
             seen.add((node, rows, summed))
             if isinstance(node, Area):
                 return
-            self._note(node, rows, summed, over)
+            if (node.is_Pow or isinstance(node, Power)) and isinstance(node.args[0], Over):
+                product, exponent = node.args  # the power of a product shows nothing, but that of each factor does
+                for base, own in powers(product.body):
+                    visit(Pow(base, own * exponent, evaluate=False), product.rows, summed)
+            else:
+                self._note(node, rows, summed, over)
             if isinstance(node, Bend) and isinstance(node.args[0], Comparison):
                 args = (*node.args[0].args, *node.args[1:])
             else:
@@ -77,6 +83,9 @@ class Reading:
         for base, _ in powers(expr) if kind == SINGULAR else [(expr, 1)]:
             if symbols(base):
                 self.edges[Edge(base, kind, _rows_of(base, rows))] = None
+            if kind == SINGULAR and base.is_Add and all(map(_may_just_vanish, base.args)):
+                for term in base.args:  # x² + y² vanishes at one point, which no slice along x or y would show
+                    self.edge(term, kind, rows)
 
     def _note(self, node: Expr, rows: Rows | None, summed: bool, over: frozenset[Unknown]) -> None:
         held = symbols(node) & over
@@ -86,6 +95,9 @@ class Reading:
             self.edge(node.args[0], KINK, rows)
         elif isinstance(node, Comparison):
             self.edge(node.gap, JUMP, rows)
+        elif isinstance(node, floor):
+            if not all(x.discrete for x in held):
+                self.edge(sin(pi * node.args[0], evaluate=False), JUMP, rows)
         elif isinstance(node, Pick):
             for key in node.table:
                 self.edge(node.args[0] - key, JUMP, rows)
@@ -104,29 +116,30 @@ class Reading:
             self.mixed |= held if summed else set()
         elif node.is_Pow or isinstance(node, Power):
             base, exponent = node.args
-            counted = exponent.is_integer and exponent.is_nonnegative
-            if not counted:
+            if not (exponent.is_integer and exponent.is_nonnegative):
                 self.edge(base, SINGULAR, rows)
-            if (
-                base.is_Add
-                and not counted
-                and len(base.args) <= 4
-                and any(arg.is_Pow or arg.is_Mul for arg in base.args)
-            ):
-                level, rest = base.as_independent(*held, as_Add=True)
-                for term in base.args if level is S.Zero else Add.make_args(rest):
-                    self._squares(term, base - term, rows, held, heavy=True)
+                self._heavy_tails(base, rows, held)
         elif node.is_Mul and summed and len(node.args) < 8:
             high = [(b, e) for b, e in powers(node) if b is S.Exp1 or not e.is_Rational or abs(e) >= 10]
             if any(b is not S.Exp1 and not held.isdisjoint(symbols(b)) for b, _ in high):
                 self.bumps[Bump(Add(*(e * log(b) for b, e in high)), rows=rows, term=True)] = None
                 self.mixed |= held
 
-    def _squares(self, term: Expr, level: Expr, rows: Rows | None, held: Iterable[Unknown], heavy: bool) -> None:
-        for base, exponent in powers(term):
-            if exponent == 2 and not symbols(base).isdisjoint(held) and not base.is_positive:
-                self.bumps[Bump(base, term / base**2 / level, exponent, rows)] = None
-                self.lumpy |= symbols(base) & set(held) if heavy else set()
+    def _heavy_tails(self, total: Expr, rows: Rows | None, held: frozenset[Unknown]) -> None:
+        """A power of c + z² is a bump at z = 0, whose tails are too heavy to lead a search to it."""
+        if not total.is_Add or len(total.args) > 4:
+            return
+        for term in total.args:
+            for base, exponent in powers(term):
+                if exponent == 2 and not held.isdisjoint(symbols(base)) and not base.is_positive:
+                    self.bumps[Bump(base, term / base**2 / (total - term), exponent, rows)] = None
+                    self.lumpy |= symbols(base) & held
+
+
+def _may_just_vanish(term: Expr) -> bool:
+    return any(
+        exponent.is_even and exponent.is_positive and not base.is_positive for base, exponent in powers(term)
+    ) and nonnegative(term)
 
 
 def _rows_of(expr: Expr, rows: Rows | None) -> Rows | None:
@@ -153,13 +166,9 @@ def zeros(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
 def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[Unknown]) -> None:
     """Integrating over x leaves edges in the outer variables, where those along x meet, appear or run off."""
     places: list[tuple[Expr, int]] = [(end, JUMP) for end in (x.lower, x.upper) if not end.is_infinite]
+    curves = [edge for edge in edges if zeros(edge.expr, x) is None]
     for edge in edges:
-        found = zeros(edge.expr, x)
-        if found is None:
-            found, at_ends = (), [put(edge.expr, {x: end}) for end in (x.lower, x.upper) if not end.is_infinite]
-            for value in at_ends:
-                if not contains(value, UNDEFINED):
-                    into.edge(value, JUMP, edge.rows)
+        found = zeros(edge.expr, x) or ()
         for at, guard in found:
             into.read([listed(at, edge.rows), listed(guard, edge.rows)], outer)
             rows = _rows_of(at, edge.rows)
@@ -167,6 +176,13 @@ def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[U
                 places.append((at, edge.kind))
             elif not outer.isdisjoint(symbols(at)) or any(not outer.isdisjoint(symbols(e.expr)) for e in edges):
                 places += [(value, edge.kind) for value, _ in rows.unrolled(at) if not contains(value, UNDEFINED)]
+    for curve in curves:
+        meetings = [(put(curve.expr, {x: at}), JUMP) for at, _ in dict.fromkeys(places)]
+        turns = _turns(curve.expr, x) if not outer.isdisjoint(symbols(curve.expr)) else []
+        into.partial |= turns is None and curve.kind == JUMP
+        for value, kind in [*meetings, *((turn, SINGULAR) for turn in turns or ())]:
+            if not contains(value, UNDEFINED):
+                into.edge(value, kind, curve.rows)
     moving = [place for place in dict.fromkeys(places) if not outer.isdisjoint(symbols(place[0]))]
     still = [place for place in dict.fromkeys(places) if place not in moving]
     if len(moving) * (len(moving) / 2 + len(still)) > MOST_EDGES:
@@ -174,6 +190,19 @@ def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[U
     for (a, one), (b, other) in itertools.chain(itertools.combinations(moving, 2), itertools.product(moving, still)):
         if not outer.isdisjoint(symbols(a - b)):
             into.edge(a - b, KINK if KINK in (one, other) else max(one, other))
+
+
+def _turns(curve: Expr, x: Unknown) -> list[Expr] | None:
+    """Return expressions that vanish where a curve is tangent to the slices along x. None if that has no closed form."""
+    try:
+        slope = curve.diff(x)
+    except NotImplementedError:
+        return None
+    if (found := zeros(slope, x)) is not None and (degree(curve, {x}) is None or not found):
+        return [put(curve, {x: at}) for at, _ in found]
+    if (order := degree(curve, {x})) is not None and order <= 8 and size(curve) < 200:
+        return [sqf_part(discriminant(curve, x))]
+    return None
 
 
 def place(bump: Bump, x: Unknown, reading: Reading) -> Iterator[tuple[Expr, Expr]]:

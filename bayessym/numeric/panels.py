@@ -1,13 +1,14 @@
-"""Summing a located stretch. Every panel is summed by two rules on unrelated nodes, and their difference is its error.
+"""The rules for a located stretch.
 
 A bell gets the trapezoid rule, which converges geometrically on it. Anything else, and a bell on which that fails, gets
-Gauss-Legendre panels that are halved until they agree.
+Gauss-Legendre panels.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -15,13 +16,10 @@ from typing import Any
 import numpy as np
 from flint import arb, ctx
 
-from bayessym.algebra.balls import ZERO, log2, precision, widened
-from bayessym.errors import OutOfReach
-from bayessym.numeric.charts import UNIT, Chart, End, as_ball, exp, from_ball, position
+from bayessym.algebra.balls import precision
+from bayessym.numeric.charts import UNIT, Chart, End, as_ball, exp, position
 from bayessym.numeric.profile import Mark
 
-MOST_PANELS = 20_000
-UNCHECKED = 5
 LN2 = math.log(2)
 
 
@@ -74,9 +72,8 @@ class Panel:
             assert self.bell is not None
             low, high = self.span()
             step = arb((high - low) / (n - 1))
-            t = (arb(low) - step * ((n // 2 * 0.618034 + n / 2 + self.phase) % 1)) + step * _counting(
-                1 << n.bit_length()
-            )[:n][which]
+            shift = (n // 2 * 0.618034 + n / 2 + self.phase) % 1  # so that rules of different sizes share no nodes
+            t = (arb(low) - step * shift) + step * _counting(1 << n.bit_length())[:n][which]
             if not self.stretch:
                 return as_ball(self.bell.at) + t, step
             rise = exp(t)
@@ -126,7 +123,8 @@ def _direct(chart: Chart, start: int, stop: int, marks: Sequence[Mark]) -> Panel
     if chart.is_line or stop - start > position(2000):
         return None
     (low, _), (high, _) = (chart.points(as_ball(u)) for u in (start, stop))
-    width, ends = high - low, [None, None]  # type: tuple[arb, list[End | None]]
+    width = high - low
+    ends: list[End | None] = [None, None]
     for side, (end, x) in enumerate(((chart.lower, low), (chart.upper, high))):
         if end and abs(x - end()) < 0.05 * width:
             if end.singular and abs(x - end()) < 0.004 * width:
@@ -140,15 +138,12 @@ def _direct(chart: Chart, start: int, stop: int, marks: Sequence[Mark]) -> Panel
     return Panel(chart, "direct", start, stop, guess, (ends[0], ends[1]), marks=marks)
 
 
-def graded(chart: Chart, start: int, stop: int, marks: Sequence[Mark], kinks: Sequence[End] = ()) -> Iterator[Panel]:
+def graded(
+    chart: Chart, start: int, stop: int, marks: Sequence[Mark], kinks: Sequence[tuple[int, End]] = ()
+) -> Iterator[Panel]:
     """Cut a window at its kinks, and into panels that grow with the distance from each narrow thing."""
-    cuts: list[tuple[int, End | None]] = [(start, None), (stop, None)]
-    for kink in kinks:
-        u = chart.inverse(kink())
-        if u is not None and start < from_ball(u) < stop:
-            cuts.append((from_ball(u), kink))
-    cuts.sort(key=lambda cut: cut[0])
-    waiting = [(*a, *b, list(marks)) for a, b in zip(cuts, cuts[1:], strict=False)][::-1]
+    cuts = [(start, None), *(kink for kink in kinks if start < kink[0] < stop), (stop, None)]
+    waiting = [(*a, *b, list(marks)) for a, b in itertools.pairwise(cuts)][::-1]
     while waiting:
         low, low_end, high, high_end, near = waiting.pop()
         length = (high - low) / UNIT
@@ -171,7 +166,7 @@ def graded(chart: Chart, start: int, stop: int, marks: Sequence[Mark], kinks: Se
         waiting += [(cut, None, high, high_end, near), (low, low_end, cut, None, near)]
 
 
-def _halves(panel: Panel) -> list[Panel]:
+def halves(panel: Panel) -> list[Panel]:
     if panel.rule != "gauss":
         return list(graded(panel.chart, panel.start, panel.stop, [replace(m, width=m.width / 2) for m in panel.marks]))
     middle = (panel.start + panel.stop) // 2
@@ -179,81 +174,3 @@ def _halves(panel: Panel) -> list[Panel]:
         replace(panel, stop=middle, ends=(panel.ends[0], None), guess=0.8 * panel.guess),
         replace(panel, start=middle, ends=(None, panel.ends[1]), guess=0.8 * panel.guess),
     ]
-
-
-@dataclass
-class Pace:
-    """How many nodes the last panel of a kind needed, as a multiple of the first guess."""
-
-    factor: float = 1.0
-    expected: float = 0.0  # the guess when two rules were last compared
-    unchecked: int = 0  # panels summed by one rule since then
-
-
-@dataclass
-class Summing:
-    """`needs` says how deep a panel must be summed, and `rule` sums it with so many nodes at some attempt.
-
-    With `parity` set, an outer integral is comparing two whole passes, whose inner rules differ by that parity. Most
-    slices can then make do with one rule, since its error will show in that comparison.
-    """
-
-    needs: Callable[[Panel], float]
-    rule: Callable[[Panel, int, Sequence[arb], int], Sequence[arb]]
-    paces: dict[str, Pace]
-    parity: int | None = None
-
-    def converge(self, panels: Sequence[Panel], tolerances: Sequence[arb]) -> list[arb]:
-        """Return the sums over some panels, each within its tolerance or with a radius that says otherwise."""
-        totals = [ZERO] * len(tolerances)
-        waiting = [(panel, 1 / len(panels), 0) for panel in panels][::-1]
-        for _ in range(MOST_PANELS + len(panels)):
-            if not waiting:
-                return totals
-            panel, share, halvings = waiting.pop()
-            depth = max(self.needs(panel) - math.log(share), 3.0)
-            sums = self._compare(panel, depth, [tolerance * share for tolerance in tolerances], halvings)
-            if sums is None:
-                parts = _halves(panel)
-                # Near a point that is not smooth the halving goes on and on, so the shares must not shrink as fast.
-                waiting += [(part, max(share / len(parts), 0.01 / len(panels)), halvings + 1) for part in parts[::-1]]
-            else:
-                totals = [total + value for total, value in zip(totals, sums, strict=True)]
-        raise OutOfReach("the quadrature does not converge: the integrand oscillates, or has a hidden singular point")
-
-    def _compare(self, panel: Panel, depth: float, allowed: list[arb], halvings: int) -> list[arb] | None:
-        expected = panel.expected(depth)
-        pace = self.paces.setdefault(panel.rule, Pace()) if panel.rule != "gauss" else Pace()
-        if self.parity is not None and pace.unchecked < UNCHECKED and 0.85 < pace.expected / expected < 1.18:
-            pace.unchecked += 1
-            sums = self.rule(panel, panel.size(1.04 * expected * pace.factor + 1) + self.parity, allowed, 0)
-            return [widened(value, error) for value, error in zip(sums, allowed, strict=True)]
-        most = max(2 * depth + 40, 2 * expected) * {"even": 4, "direct": 1.5, "gauss": 0.7}[panel.rule]
-        n = panel.size(expected * pace.factor)
-        best, best_n = self.rule(panel, n, allowed, 3 * halvings), n
-        for attempt in range(1, 8):
-            interleaved = attempt == 1 and panel.rule == "even"  # the nodes halfway between, which double the rule
-            n = n if interleaved else panel.size(1.04 * n + 1 if attempt == 1 else n) + attempt % 2
-            new = self.rule(replace(panel, phase=0.5) if interleaved else panel, n, allowed, attempt + 3 * halvings)
-            errors = [abs(a.mid() - b.mid()) for a, b in zip(new, best, strict=True)]
-            # Where rounding is the larger error, more nodes cannot help, and the radius tells the caller.
-            short = LN2 * max(
-                log2(error) - log2(limit + a.rad() + b.rad()) if not error.is_zero() else -depth
-                for error, limit, a, b in zip(errors, allowed, new, best, strict=True)
-            )
-            fewer = min(n, best_n)
-            if interleaved:
-                best, best_n = [(a + b) / 2 for a, b in zip(new, best, strict=True)], 2 * n
-            elif n > best_n:
-                best, best_n = new, n
-            if short <= 0:
-                pace.factor = fewer / expected * (1.0 if short > -4 else 0.97 if short > -8 else 0.93)
-                pace.expected, pace.unchecked = expected if attempt <= 2 else 0.0, 0
-                return [widened(value, 2 * error) for value, error in zip(best, errors, strict=True)]
-            enough = fewer * (depth + 3) / max(depth - short, depth / 4) * (1 + 0.05 * attempt)
-            n = int(min(enough, 2.2 * best_n))
-            n = best_n + 2 + best_n // 25 if abs(n - best_n) < 2 + best_n // 25 else n
-            if min(enough, 1.1 * n) > most or (attempt >= 3 and short > depth / 2):
-                break
-        pace.expected = 0.0
-        return None

@@ -4,30 +4,23 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from sympy import Add, Expr, Mul, S, Symbol, floor
+from sympy import Add, Expr, S, Symbol, floor
 
 from bayessym.algebra import graph
 from bayessym.algebra.events import DIVERGES, All, Event, Needs, Whole
 from bayessym.algebra.rewrite import merged, powers, product
 from bayessym.algebra.rows import Each, Fold
-from bayessym.algebra.symbols import UNDEFINED, Node, Unknown, contains, in_order, parts, symbols
-from bayessym.algebra.tape import Hook, Tape
-from bayessym.numeric import landmarks
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols
+from bayessym.algebra.tape import Guarded, Hook, Tape, Times
+from bayessym.errors import Refusal
+from bayessym.numeric import floats, landmarks
 from bayessym.numeric.landmarks import JUMP, SINGULAR, Reading, listed
 
 Powers = list[tuple[Expr, Expr]]
-
-
-class Guarded(Node):
-    """A product that is zero where its first factor is, even if the second is undefined there."""
-
-    operation = "both"
-
-    def definition(self) -> Expr:
-        return Mul(*self.args)
 
 
 @dataclass(eq=False)
@@ -52,6 +45,7 @@ class Level:
     lumpy: bool = False
     mixed: bool = False
     wavy: bool = False
+    doubles: floats.LogFunction | None = None  # the first integrand, if it must be scanned for peaks
     stepped: bool = False  # the summand has no smooth extension between whole numbers
     may_diverge: list[bool] = field(default_factory=list)
     source: Any = None  # the expressions, for the engines that want them
@@ -62,6 +56,12 @@ class Level:
     @property
     def depth(self) -> int:
         return 1 + max((child.depth for child in self.children), default=0)
+
+    @property
+    def calls_back(self) -> bool:
+        """Whether it holds an integral of its own, which ties it to this process."""
+        tapes = (self.tape, self.gate, self.edges, self.bumps, *(tape for tape, _ in self.unsolved))
+        return any(tape.calls_back for tape in tapes if tape)
 
     @property
     def levels(self) -> list[Level]:
@@ -98,6 +98,7 @@ class Planner:
         self.hook, self.serial = hook, itertools.count()
         self.ties = [tie & over for integrand in integrands for tie in ties(integrand)]
         self.reading = Reading().read(integrands, over)
+        self.spreads = _spreads(integrands[0], over, self.reading)
         self.by_data = _multiplying_data(integrands[0], over)
         self.root = self._level([list(powers(integrand)) for integrand in integrands], over, list(parameters), True)
 
@@ -116,7 +117,7 @@ class Planner:
                 graph.depth(inner, self.ties),
                 unsolved,
                 not x.discrete,
-                not any(x in symbols(bump.scale) and x not in symbols(bump.inner) for bump in self.reading.bumps),
+                x not in self.spreads,
                 x not in self.by_data,
                 not singular,
                 not scale,
@@ -128,7 +129,8 @@ class Planner:
         self, integrands: list[Powers], over: frozenset[Unknown], outer: list[Symbol], root: bool = False
     ) -> Level:
         x = self._outermost(over)
-        inputs, children, picks = [*outer, x], [], [[] for _ in integrands]  # type: ignore[var-annotated]
+        inputs, children = [*outer, x], []
+        picks: list[list[int]] = [[] for _ in integrands]
         for group in graph.components(over - {x}, self.ties):
             own = [tuple(pair for pair in integrand if not group.isdisjoint(_held(pair))) for integrand in integrands]
             distinct = list(dict.fromkeys(own))
@@ -147,6 +149,9 @@ class Planner:
         level.stepped = x.discrete and any(_is_stepped(product(pairs), x) for pairs in integrands)
         places = self._edges(level, x, inputs)
         self._bumps(level, x, inputs)
+        if level.wavy and not children:
+            with suppress(Refusal):
+                level.doubles = floats.LogFunction(exprs[0], inputs)
         level.source = Source(inputs, exprs, gate, places, product(integrands[0]))
         return level
 
@@ -194,19 +199,25 @@ def _is_stepped(expr: Expr, x: Unknown) -> bool:
     return jumps or any(x in symbols(exponent) and base.is_negative for base, exponent in powers(expr))
 
 
+def _spreads(integrand: Expr, over: frozenset[Unknown], reading: Reading) -> set[Symbol]:
+    """The unknowns that set the width of a bump in others, as σ does in (t - μ) / σ."""
+    found = {x for bump in reading.bumps for x in symbols(bump.scale) - symbols(bump.inner)}
+    for node in parts(integrand, Mul):
+        pairs = list(powers(node))
+        above = frozenset().union(*(symbols(b) for b, e in pairs if b.is_Add and e.is_Integer and e > 0)) & over
+        if above and len(pairs) <= 4:
+            found |= {base for base, exponent in pairs if base in over - above and exponent.is_negative}
+    return found
+
+
 def _multiplying_data(integrand: Expr, over: frozenset[Unknown]) -> set[Unknown]:
     """The unknowns that go through a function together with the data. Outside, that function is evaluated seldom."""
     found: set[Unknown] = set()
     for fold in parts(integrand, Fold):
         for node in parts(fold.body, Expr):
-            held = [x for x in in_order(symbols(node) & over)]
-            if (
-                len(held) == 1
-                and not fold.bound.isdisjoint(symbols(node))
-                and (node.is_Mul or node.is_Pow)
-                and not any(a.is_Add or getattr(a, "base", a).is_Add for a in node.args)
-            ):
-                found.add(held[0])
+            held = symbols(node) & over
+            if len(held) == 1 and (node.is_Mul or node.is_Pow) and not fold.bound.isdisjoint(symbols(node)):
+                found |= set() if any(getattr(arg, "base", arg).is_Add for arg in node.args) else held
     return found
 
 
@@ -230,9 +241,3 @@ def _sharing(integrands: list[Powers]) -> list[Expr]:
     ]
     kind = Guarded if contains(shared, Event) else Times
     return [shared if rest is S.One else kind(shared, rest) for rest in own]
-
-
-class Times(Guarded):
-    """A product that SymPy leaves in two parts."""
-
-    operation = "multiply"

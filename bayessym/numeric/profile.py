@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,9 @@ from bayessym.numeric.charts import UNIT, position
 INF = math.inf
 SHARP = 8.0  # a peak is resolved when its neighbours are within this much of it, on the log scale
 GONE = 1e12  # a fall this deep is faster than any power, and is not followed further
+FINEST = 1e-280  # the least gap between probes
 MOST_ROUNDS = 3000
+SLOW = "a tail falls too slowly for its sum to be found, if it has one"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +45,10 @@ class Profile:
         self.reference = [ZERO] * count
         self.blind: set[int] = set()
         self.finest = 1.0
+        self.trusts_flat = True  # far out in outer variables, a tail may fall by less than can be measured
         self._masses: list[float] | None = None
+        self._excess: tuple[Sequence[float], list[float]] | None = None
+        self._marks: dict[int, list[Mark]] = {}
 
     def add(self, u: int) -> int:
         """Probe at u, and return its place in the order."""
@@ -62,7 +68,7 @@ class Profile:
             self.gaps.insert(i, around[0])
         us.insert(i, u)
         self.logs.insert(i, logs)
-        self._masses = None
+        self._masses, self._excess, self._marks = None, None, {}
         for k, (row, log) in enumerate(zip(self.g, logs, strict=True)):
             value = -INF if log is None else float(log - self.reference[k])
             row.insert(i, value)
@@ -74,23 +80,29 @@ class Profile:
     def beside(self, i: int, offset: float) -> int:
         return self.add(self.us[i] + position(offset))
 
+    def around(self, u: int, distance: float) -> None:
+        self.add(u - position(distance))
+        self.add(u + position(distance))
+
+    def reaches(self, log: float) -> bool:
+        """Whether any probe so far has been higher than this."""
+        return any(row and max(row) > -INF and r > log for row, r in zip(self.g, self.reference, strict=True))
+
     def masses(self) -> list[float]:
         """The rough log of each integral, less its reference."""
         if self._masses is None:
-            self._masses = []
-            for row in self.g:
-                top, total = max(row), 0.0
-                if top > -INF:
-                    for a, b, gap in zip(row, row[1:], self.gaps, strict=False):
-                        high, fall = (a, a - b) if a > b else (b, b - a)
-                        if high > top - 700:
-                            total += (
-                                math.exp(high - top)
-                                * gap
-                                * (1 if fall < 1e-6 else max(-math.expm1(-fall) / fall, 1e-3))
-                            )
-                self._masses.append(top + math.log(total) if total else top)
+            self._masses = [self._mass(row) for row in self.g]
         return self._masses
+
+    def _mass(self, row: list[float]) -> float:
+        """Integrate as if the log were linear between the probes."""
+        top, total = max(row), 0.0
+        for a, b, gap in zip(row, row[1:], self.gaps, strict=False):
+            high, fall = (a, a - b) if a > b else (b, b - a)
+            if high > top - 700:
+                share = 1.0 if fall < 1e-6 else 1e-3 if fall > 1e3 else -math.expm1(-fall) / fall
+                total += math.exp(high - top) * gap * share
+        return top + math.log(total) if total else top
 
     def sizes(self) -> list[arb]:
         """The rough integral of each integrand's absolute value."""
@@ -100,20 +112,20 @@ class Profile:
 
     def excess(self, depths: Sequence[float]) -> list[float]:
         """By how much the neighbourhood of each probe matters, on the log scale. Below zero it does not."""
-        reach = [
-            math.log(max(a, b)) for a, b in zip([self.gaps[0], *self.gaps], [*self.gaps, self.gaps[-1]], strict=True)
-        ]
-        result = [-INF] * len(reach)
-        for row, mass, depth in zip(self.g, self.masses(), depths, strict=True):
-            if mass > -INF:
-                shift = depth + 2 - mass
-                result = [max(old, value + shift) for old, value in zip(result, row, strict=True)]
-        return [value + more for value, more in zip(result, reach, strict=True)]
+        if self._excess is None or self._excess[0] != depths:
+            shifted = [[-INF] * len(self.us)]
+            for row, mass, depth in zip(self.g, self.masses(), depths, strict=True):
+                if mass > -INF:
+                    shift = depth + 2 - mass
+                    shifted.append([value + shift for value in row])
+            reach = map(math.log, map(max, [self.gaps[0], *self.gaps], [*self.gaps, self.gaps[-1]]))
+            self._excess = depths, list(map(operator.add, map(max, zip(*shifted, strict=True)), reach))
+        return self._excess[1]
 
     def settle(self, depths: Sequence[float], hints: Sequence[float] | None = None, loose: bool = False) -> None:
         """Probe until every peak is resolved and both tails are below `depths`. With `hints`, trim the windows too."""
         for _ in range(MOST_ROUNDS):
-            if not (self._climb() or self._sharpen(depths, loose) or self._widen(depths, hints)):
+            if not (self._climb() or self._sharpen(depths, loose) or self._grade() or self._widen(depths, hints)):
                 return
         raise OutOfReach("the integrand has more peaks, or sharper ones, than can be followed")
 
@@ -134,6 +146,8 @@ class Profile:
             for k, row in enumerate(self.g):
                 if row[i] > -INF and row[j] - row[i] <= self.noise + 1e-9 and row[i] > max(row) - GONE:
                     if abs(self.us[i]) / UNIT > self.limit and gap > self.limit / 8 and not self._bends(row, i, side):
+                        if not self.trusts_flat and row[i] - row[j] < 1e-9:
+                            raise OutOfReach(SLOW)
                         raise Divergent(culprit=k)
                     self._outward(i, side * max(3 * gap, (self.us[-1] - self.us[0]) / UNIT / 2))
                     return True
@@ -145,10 +159,21 @@ class Profile:
         last, before = (row[i] - row[j]) / self.gaps[min(i, j)], (row[j] - row[k]) / self.gaps[min(j, k)]
         return 0.01 < last < 0.98 * before and abs(self.us[i]) < position(1e5)
 
+    def _is_harmonic(self, row: list[float], i: int, side: int) -> bool:
+        """Whether a far tail falls as a power of u, and no faster than 1/u, as 1/(x log x) does."""
+        orders = [
+            (row[j - side] - row[j]) / math.log(max(self.us[j] / (self.us[j - side] or 1), 1 + 1e-9))
+            for j in (i, i - side)
+        ]
+        return abs(orders[0] - orders[1]) < 1e-3 and orders[0] < 1 + 1e-4
+
     def _outward(self, i: int, step: float) -> None:
         u = self.us[i] / UNIT
         if abs(u) > 1e6:
-            raise OutOfReach("a tail falls too slowly for its sum to be found, if it has one")
+            for k, row in enumerate(self.g):
+                if self._is_harmonic(row, i, 1 if step > 0 else -1):
+                    raise Divergent(culprit=k)
+            raise OutOfReach(SLOW)
         self.beside(i, math.copysign(min(abs(step), 3 * abs(u) + 4), step))
         if self.us[0 if step < 0 else -1] in self.blind and abs(u) > 40:
             row = max(self.g, key=lambda row: row[1 if step < 0 else -2] - max(row))
@@ -165,80 +190,91 @@ class Profile:
 
     def _sharpen(self, depths: Sequence[float], loose: bool) -> bool:
         for k, row in enumerate(self.g):
-            size = abs(float(self.reference[k])) if loose and self.reference[k] is not ZERO else 0
-            sharp, top = max(SHARP, 1e-3 * size if size > 1e13 else 0), max(row)
-            for i in self._peaks(k):
-                if self._refine(row, i, sharp, top - max(depths[k], 0) - 100):
+            peaks = self._peaks(k)
+            if not peaks:
+                continue
+            size = abs(float(self.reference[k])) if loose else 0.0
+            sharp = 1e-3 * size if size > 1e13 else SHARP  # so far down, only the order of magnitude matters
+            floor = max(row) - max(depths[k], 0) - 100
+            for i in peaks:
+                before = len(row)
+                self._refine(row, i, sharp, floor)
+                if len(row) > before:
                     return True
         return False
 
-    def _refine(self, row: list[float], i: int, sharp: float, floor: float) -> bool:
+    def _refine(self, row: list[float], i: int, sharp: float, floor: float) -> None:
+        """Probe nearer to a peak, unless it is resolved or cannot rise above `floor`."""
         here, u, left, right = row[i], self.us[i], self.gaps[i - 1], self.gaps[i]
         down, up = here - row[i - 1], here - row[i + 1]
-        if min(left, right) < 1e-280 or here + 2 * max(down * right / left, up * left / right) < floor:
-            return False
+        if min(left, right) < FINEST or here + 2 * max(down * right / left, up * left / right) < floor or sharp == INF:
+            return
         steep = -left if down > up else right
-        curvature = 2 * (down / left + up / right) / (left + right)
-        if 0 < curvature < 1e300:
-            offset = (down / left * right - up / right * left) / (left + right) / curvature
-            gain, width = curvature * offset * offset / 2, curvature**-0.5
-        else:
-            offset, gain, width = 0.0, 0.0, 0.0
+        offset, gain, width = _vertex(max(down - self.noise, 0), max(up - self.noise, 0), left, right)
         if max(down, up) <= sharp and gain <= sharp / 4:
-            return False
+            return
         if min(down, up) < 2 and abs(steep) < 0.1 * max(left, right) and max(down, up) > sharp:
-            return False  # the edge of a plateau
-        if gain > 0.5:
-            j = self.add(u + position(offset))
-            if abs(row[j] - (row[self.us.index(u)] + gain)) < 0.1 * gain + 1 and row[j] >= row[self.us.index(u)]:
-                vertex = self.us[j]
-                reach = max(2 * width, 1e-12 * abs(offset))
-                for step, room in ((-reach, self.gaps[j - 1]), (reach, self.gaps[j])):
-                    if reach < 0.5 * room:
-                        self.add(vertex + position(step))
-            else:
-                self.add(u + position(steep / 2))
-        else:
-            self.add(
-                u
-                + position(
-                    math.copysign(min(max(2 * width, abs(steep) / 16), abs(steep) / 2) if width else steep / 2, steep)
-                )
-            )
-        return True
+            return  # the edge of a plateau
+        if gain <= 0.5:
+            step = min(max(2 * width, abs(steep) / 16), abs(steep) / 2) if width else steep / 2
+            self.add(u + position(math.copysign(step, steep)))
+            return
+        j = self.add(u + position(offset))
+        rise = row[j] - row[self.us.index(u)]
+        if not (rise >= 0 and abs(rise - gain) < 0.1 * gain + 1):  # it is no parabola
+            self.add(u + position(steep / 2))
+            return
+        vertex, reach = self.us[j], max(2 * width, 1e-12 * abs(offset))
+        for step, room in ((-reach, self.gaps[j - 1]), (reach, self.gaps[j])):
+            if reach < 0.5 * room:
+                self.add(vertex + position(step))
+
+    def _grade(self) -> bool:
+        """Split a wide gap beside a steep narrow one, where interpolation would make up most of the mass."""
+        row, gaps = self.g[0], self.gaps
+        for i in range(1, len(gaps)):
+            narrow, wide, side = (gaps[i - 1], gaps[i], 1) if gaps[i - 1] < gaps[i] else (gaps[i], gaps[i - 1], -1)
+            if wide > 12 * narrow and abs(row[i - side] - row[i]) > 0.5 + self.noise:
+                fall = min(max(row[i] - row[i + side], 1.0), 30.0)
+                if row[i] + math.log(wide / fall) > self.masses()[0] - 2:
+                    self.beside(i, side * math.sqrt(narrow) * math.sqrt(wide))
+                    return True
+        return False
 
     def _widen(self, depths: Sequence[float], hints: Sequence[float] | None) -> bool:
-        """Extend ends that still matter, and then move each window's edge in to where it just does not."""
+        """Extend the ends that still matter. `hints` say how far the last slice had to go on each side."""
         excess = self.excess(depths)
         top = max(excess)
         if top <= 0:
             return False
         peak, last, changed = excess.index(top), len(excess) - 1, False
         centre = self.us[peak]
-        for i, side, hint in ((last, 1, hints and hints[1]), (0, -1, hints and hints[0])):
+        for i, side, hint in ((last, 1, hints[1] if hints else 0.0), (0, -1, hints[0] if hints else 0.0)):
             gap = self.gaps[min(i, i - side)]
             fall = (excess[i - side] - excess[i]) / gap if excess[i] > -INF else INF
             if excess[i] > 0 or (0 < fall < 1 / gap and excess[i] - math.log(fall * gap) > 0):
                 distance = max(abs(self.us[i] - centre) / UNIT, gap)
                 ratio = 1.05 * math.sqrt(top / max(top - excess[i], 0.5))
-                goal = hint if hint and hint > 1.05 * distance else distance * min(max(ratio, 1.15), 8)
+                goal = hint if hint > 1.05 * distance else distance * min(max(ratio, 1.15), 8)
                 linear = distance + 1.05 * excess[i] / fall if fall > 0 else INF
                 goal = max(goal, min(linear, 2 * distance)) if distance > 4 and not hint else goal
                 self._outward(len(self.us) - 1 if side > 0 else 0, side * (goal - distance))
                 changed = True
-        if changed or hints is None:
-            return changed
+        return changed or (hints is not None and self._trim(excess))
+
+    def _trim(self, excess: list[float]) -> bool:
+        """Move a window's edge in to where the integrand just does not matter."""
+        top = max(excess)
+        centre = self.us[excess.index(top)]
         for first, final in reversed(self._runs(excess)):
             width = (self.us[final] - self.us[first]) / UNIT
             for inner, outer in ((final, final + 1), (first, first - 1)):
                 gap, inside, outside = self.gaps[min(inner, outer)], excess[inner], excess[outer]
-                if self.us[outer] in self.blind and gap < 1e-3 * width:
+                blind = self.us[outer] in self.blind
+                if blind and gap < max(1e-3 * width, FINEST):
                     raise OutOfReach("the integrand cannot be evaluated over all of the range that matters")
-                if (
-                    outside < -0.15 * top - 3
-                    and gap > 0.06 * min(width, abs(self.us[outer] - centre) / UNIT)
-                    and gap > 1e-280
-                ) or self.us[outer] in self.blind:
+                wide = gap > max(0.06 * min(width, abs(self.us[outer] - centre) / UNIT), FINEST)
+                if blind or (wide and outside < -0.15 * top - 3):
                     a, b = math.sqrt(top - inside), math.sqrt(min(top - outside, 9 * top))
                     share = min(max((1.04 * math.sqrt(top) - a) / (b - a), 0.15), 0.85)
                     self.beside(inner, share * gap * (outer - inner))
@@ -261,16 +297,28 @@ class Profile:
 
     def marks(self, outputs: Sequence[int]) -> list[Mark]:
         """Return the peaks of some integrands, the highest of the first one first."""
-        found = []
         for k in outputs:
-            row = self.g[k]
-            for i in sorted(self._peaks(k), key=row.__getitem__, reverse=True):
-                widths = []
-                for side in (-1, 1):
-                    j = i + side
-                    while 0 < j < len(row) - 1 and row[i] - row[j] < 1:
-                        j += side
-                    distance, near = abs(self.us[j] - self.us[i]) / UNIT, abs(self.us[j - side] - self.us[i]) / UNIT
-                    widths.append(max(distance / math.sqrt(2 * min(max(row[i] - row[j], 0.5), 50)), near / 2))
-                found.append(Mark(self.us[i], 2 / (1 / widths[0] + 1 / widths[1])))
-        return found
+            if k not in self._marks:
+                row = self.g[k]
+                self._marks[k] = [self._mark(row, i) for i in sorted(self._peaks(k), key=row.__getitem__, reverse=True)]
+        return [mark for k in outputs for mark in self._marks[k]]
+
+    def _mark(self, row: list[float], i: int) -> Mark:
+        """A peak's width is that of the bell which falls as it does."""
+        widths = []
+        for side in (-1, 1):
+            j = i + side
+            while 0 < j < len(row) - 1 and row[i] - row[j] < 1:
+                j += side
+            distance, near = abs(self.us[j] - self.us[i]) / UNIT, abs(self.us[j - side] - self.us[i]) / UNIT
+            widths.append(max(distance / math.sqrt(2 * min(max(row[i] - row[j], 0.5), 50)), near / 2))
+        return Mark(self.us[i], 2 / (1 / widths[0] + 1 / widths[1]))
+
+
+def _vertex(down: float, up: float, left: float, right: float) -> tuple[float, float, float]:
+    """Fit a parabola to a probe and the falls to its neighbours. Return the top's offset, its gain and its width."""
+    curvature = 2 * (down / left + up / right) / (left + right)
+    if not 0 < curvature < 1e300:
+        return 0.0, 0.0, 0.0
+    offset = (down / left * right - up / right * left) / (left + right) / curvature
+    return offset, curvature * offset * offset / 2, curvature**-0.5

@@ -5,6 +5,7 @@ It takes from the default engine where the mass lies and where to split, and no 
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
@@ -25,7 +26,8 @@ from bayessym.numeric.charts import UNIT, as_ball
 from bayessym.numeric.panels import LN2, graded
 from bayessym.numeric.plan import Level
 from bayessym.numeric.profile import Mark
-from bayessym.numeric.slices import Segment, Slice
+from bayessym.numeric.segments import Segment
+from bayessym.numeric.slices import Slice
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     special.Phi: mpmath.ncdf,
@@ -94,7 +96,7 @@ def lambdified(level: Level) -> Callable[..., list[mpf]]:
 
 def integrate(whole: Slice, depths: Sequence[float]) -> list[arb]:
     """Return each integral of a located slice. The radius is mpmath's own estimate of its error."""
-    bits = int(max(*depths, 8) / LN2) + 12
+    bits = 8 * int(max(*depths, 8) / LN2 / 8) + 16  # few sizes, since mpmath works out its nodes anew for each
     with precision(whole_limbs(bits + 64)), mp.workprec(bits):
         tolerances = [size * arb(-max(depth, 0)).exp() for size, depth in zip(whole.sizes, depths, strict=True)]
         totals = [ZERO] * whole.count
@@ -128,6 +130,7 @@ def _segment(whole: Slice, segment: Segment, tolerances: Sequence[arb]) -> list[
     spans, marks, outside = segment.windows(tolerances)
     chart, depths, profile = segment.chart, segment.depths(tolerances), segment.profile
     excess = profile.excess(depths)
+    places = [u / UNIT for u in profile.us]
     known: dict[mpf, list[mpf]] = {}
 
     def integrands(u: mpf) -> list[mpf]:
@@ -148,8 +151,8 @@ def _segment(whole: Slice, segment: Segment, tolerances: Sequence[arb]) -> list[
                         to_mpf(chart.centre) + to_mpf(chart.scale) * mpmath.sinh(u),
                         to_mpf(chart.scale) * mpmath.cosh(u),
                     )
-            near = sorted(range(len(excess)), key=lambda i: abs(profile.us[i] / UNIT - u))[:3]
-            spare = max(excess) - max(excess[i] for i in near) if whole.level.children else 0
+            i = bisect.bisect(places, float(u))
+            spare = max(excess) - max(excess[max(i - 2, 0) : i + 2])  # inner integrals need less where they matter less
             known[u] = [
                 value * slope for value in _integrands(whole, x, lost, [d + 3 - spare for d in depths], abs(float(u)))
             ]
@@ -157,8 +160,8 @@ def _segment(whole: Slice, segment: Segment, tolerances: Sequence[arb]) -> list[
 
     totals = [widened(ZERO, bound) for bound in outside]
     for start, stop in spans:
-        own = [Mark(m.at, 1.5 * m.width) for m in marks if start < m.at < stop] or [Mark(start, (stop - start) / UNIT)]
-        for panel in graded(chart, start, stop, own, whole.kinks):
+        own = [Mark(m.at, 2.5 * m.width) for m in marks if start < m.at < stop] or [Mark(start, (stop - start) / UNIT)]
+        for panel in graded(chart, start, stop, own, segment.kinks()):
             ends = [
                 to_mpf(chart.inverse(e()) if e else as_ball(u))
                 for e, u in zip(panel.ends, (panel.start, panel.stop), strict=True)

@@ -22,21 +22,36 @@ def working_bits(point: Sequence[arb], scales: Sequence[arb], digits: float) -> 
     return whole_limbs(3.4 * digits + 96 + max(0.0, *(log2(x) - log2(s) for x, s in zip(point, scales, strict=True))))
 
 
+def _stages(digits: float) -> list[float]:
+    """The digits of each step, planned backward so that the last needs no new slopes and is the only one in full."""
+    stages = [digits + 0.3, min((digits + 4.5) / 1.5, digits)]
+    while stages[-1] > 6.5:
+        stages.append(stages[-1] / 2 + 2)
+    return stages
+
+
+def _slopes(system: System, point: list[arb], residuals: list[arb], steps: list[arb], digits: float) -> arb_mat:
+    columns = []
+    for j, step in enumerate(steps):
+        moved = system([(x + step).mid() if i == j else x for i, x in enumerate(point)], digits)
+        columns.append([((a - b) / step).mid() for a, b in zip(moved, residuals, strict=True)])
+    return arb_mat(columns).transpose()
+
+
 def polish(system: System, point: list[arb], scales: Sequence[arb], digits: float, known: float = 2.0) -> list[arb]:
     """Newton's method with differences for slopes. Return a root to `digits` of its scales, from one good to `known`."""
-    n, slopes, stale, curvature, last = len(point), None, 0.0, 1.0, None
+    stages, slopes = _stages(digits), None
+    sure, curvature, promised = 0.0, 1.0, None  # the digits of the slopes, and those that a step falls short by
     with precision(working_bits(point, scales, digits)):
         for _ in range(40):
-            work = min(max(2 * known, known + stale) + 1.5, digits + 0.5)
+            last = known + sure - curvature >= digits
+            work = stages[0] if last else next((w for w in stages[1:] if w <= 2 * known + 3), stages[-1])
+            if not last and known > work - 1.5:  # this stage has given all that it can
+                work = min(w for w in stages if w > work or w == stages[0])
             residuals = system(point, work)
-            if slopes is None or known + stale < min(digits + curvature, 1.6 * known):
-                stale = max(min(known, work / 2), 1.5)  # the digits to which the slopes are right
-                columns = []
-                for j in range(n):
-                    step = (scales[j] * arb(10) ** -stale).mid()
-                    moved = system([(x + step).mid() if i == j else x for i, x in enumerate(point)], work)
-                    columns.append([(a - b).mid() / step for a, b in zip(moved, residuals, strict=True)])
-                slopes = arb_mat(columns).transpose()
+            if slopes is None or not last:
+                sure = max(min(known, work / 2), 1.5)
+                slopes = _slopes(system, point, residuals, [(s * arb(10) ** -sure).mid() for s in scales], work)
             try:
                 steps = slopes.solve(arb_mat([[r] for r in residuals])).entries()
             except ZeroDivisionError:
@@ -45,19 +60,17 @@ def polish(system: System, point: list[arb], scales: Sequence[arb], digits: floa
                 break
             size = min(_digits(step.mid() / scale) for step, scale in zip(steps, scales, strict=True))
             noise = min(_digits(step.rad() / scale) for step, scale in zip(steps, scales, strict=True))
-            if last is not None and size < last[1] - 1:  # the last step left more than its slopes had promised
-                curvature = max(curvature, last[0] - size + 0.5)
+            if promised is not None and size < promised[1] - 1:  # the last step left more than it had promised
+                curvature = max(curvature, promised[0] - size + 0.5)
             damping = 1 if size > 0 else arb(10) ** size
             point = [(x - damping * step).mid() for x, step in zip(point, steps, strict=True)]
-            stale = min(stale, size)
-            promised = size + stale
-            known = min(max(promised - curvature, size), noise)
-            if last is not None and (known >= digits or (work > digits and promised - curvature > noise)):
-                return [
-                    widened(x, 2 * scale * arb(10) ** -min(known, digits + 2))
-                    for x, scale in zip(point, scales, strict=True)
-                ]
-            last, known = (promised, noise), max(known, 1.5)
+            sure = min(sure, size)
+            known = min(max(size + sure - curvature, size), noise)
+            only_noise = work == stages[0] and size + sure - curvature > noise
+            if promised is not None and (known >= digits or only_noise):
+                error = 2 * arb(10) ** -min(known, digits + 1)
+                return [widened(x, scale * error) for x, scale in zip(point, scales, strict=True)]
+            promised, known = (size + sure, noise), max(known, 1.5)
     raise OutOfReach("the search for this point does not converge: the function is too flat there, or not smooth")
 
 
@@ -114,7 +127,7 @@ def quantile(
         return (_score(value, side) if value < 0.99 else _score(tail(1 - side, x_at(u, 10), 4), 1 - side)) - goal
 
     def residual(point: list[arb], more: float) -> list[arb]:
-        value = tail(side, x_at(point[0], more), more + 0.5)
+        value = tail(side, x_at(point[0], more), more)
         return [(value / targets[side]()).log()]
 
     u, scale = crossing(rough, *start)
@@ -122,7 +135,7 @@ def quantile(
         scale = (scale / max(1.0, abs(goal))).mid()
         x, slope = chart.points(u)
         spare = min(max(_digits(slope * scale / x) if not x.contains(0) else 0.0, -12.0), digits / 2)
-        (u,) = polish(residual, [u], [scale], digits - spare + 0.5)
+        (u,) = polish(residual, [u], [scale], digits - spare)
         return chart.points(u.lower())[0].union(chart.points(u.upper())[0])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import copyreg
 import multiprocessing
+import pickle
 import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
@@ -13,10 +14,10 @@ from typing import Any
 
 from flint import arb, ctx
 
-from bayessym.algebra.balls import ZERO, pack, precision, released, unpack
+from bayessym.algebra.balls import pack, precision, released, unpack
 from bayessym.numeric.frames import Frame, Run, Trail
 from bayessym.numeric.plan import Level
-from bayessym.numeric.slices import Slice
+from bayessym.numeric.slices import Integrand, added
 
 BATCHES = 8
 WORTHWHILE = 2e7  # operations in one pass, below which sending the work costs more than it saves
@@ -40,45 +41,53 @@ def processes(count: int) -> Iterator[Executor]:
 
 
 def _batch(
-    level: Level, outer: list[arb], trails: dict[Any, Trail], bits: int, parity: int | None, *job: Any
+    level: Level, outer: list[arb], trails: dict[Any, Trail], bits: int, parity: int | None, depth: float, *job: Any
 ) -> tuple[list[arb], float]:
     frame, run = Frame(), Run()
     for value in outer:
         frame = Frame(frame, value)
-    run.trails, run.parity = copy.deepcopy(trails), parity
+    run.trails, run.parity, run.depth = copy.deepcopy(trails), parity, depth
     with precision(bits):
-        return Slice.bare(level, frame, run).summed(*job), run.work
+        return Integrand(level, frame, run).summed(*job), run.work
+
+
+def _pickled_batch(job: bytes) -> bytes:
+    """An executor sees only bytes, so it needs no way of its own to copy, hash or send a ball."""
+    with precision(64):
+        return pickle.dumps(_batch(*pickle.loads(job)))
 
 
 class Spread:
+    """Sums the slices of one outermost pass."""
+
     def __init__(self, executor: Executor | None) -> None:
         self.executor = executor
 
     def __call__(
-        self, owner: Slice, points: Sequence[tuple[arb, arb]], tolerances: Sequence[arb], reach: float
+        self, owner: Integrand, points: Sequence[tuple[arb, arb]], tolerances: Sequence[arb], reach: float
     ) -> list[arb]:
         run, middle = owner.run, len(points) // 2
         before = run.work
         totals = owner.summed(points[middle : middle + 1], tolerances, reach)  # it sets the pace for the rest
+        levels = owner.level.levels
         long = (run.work - before) * len(points) > WORTHWHILE
-        if not long or any(
-            op[1] == "call" for level in owner.level.levels for stage in level.tape.stages for op in stage
-        ):
-            parts = [owner.summed(half, tolerances, reach) for half in (points[middle + 1 :], points[:middle][::-1])]
-            return [sum(values, ZERO) for values in zip(totals, *parts, strict=True)]
+        if not long or any(level.calls_back for level in levels):
+            halves = (points[middle + 1 :], points[:middle][::-1])
+            return added(totals, *(owner.summed(half, tolerances, reach) for half in halves))
         rest, size = [*points[:middle], *points[middle + 1 :]], -(-len(points) // BATCHES)
-        shared = (owner.level, owner.frame.values, run.trails, ctx.prec, run.parity)
-        jobs = [(*shared, rest[start : start + size], tolerances, reach) for start in range(0, len(rest), size)]
-        if self.executor is None or any(level.wavy for level in owner.level.levels):
-            results = [_batch(*job) for job in jobs]
-        else:
-            futures = [self.executor.submit(_batch, *job) for job in jobs]
-            try:
-                with released():
-                    results = [future.result() for future in futures]
-            finally:
-                for future in futures:
-                    future.cancel()
-        run.work += sum(work for _, work in results)
         run.spend(0)
-        return [sum(values, ZERO) for values in zip(totals, *(sums for sums, _ in results), strict=True)]
+        shared = (owner.level, owner.frame.values, run.trails, ctx.prec, run.parity, run.depth)
+        results = self._map([(*shared, rest[j : j + size], tolerances, reach) for j in range(0, len(rest), size)])
+        run.work += sum(work for _, work in results)
+        return added(totals, *(sums for sums, _ in results))
+
+    def _map(self, jobs: Sequence[tuple[Any, ...]]) -> list[tuple[list[arb], float]]:
+        if self.executor is None:
+            return [_batch(*job) for job in jobs]
+        futures = [self.executor.submit(_pickled_batch, pickle.dumps(job)) for job in jobs]
+        try:
+            with released():
+                return [pickle.loads(future.result()) for future in futures]
+        finally:
+            for future in futures:
+                future.cancel()

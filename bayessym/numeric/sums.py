@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from flint import arb, ctx, fmpq, fmpq_series
@@ -13,7 +13,10 @@ from flint import arb, ctx, fmpq, fmpq_series
 from bayessym.algebra.balls import HALF, ONE, ZERO, precision, whole_limbs, widened
 from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import Chart, End, as_ball
-from bayessym.numeric.slices import Segment, Slice
+from bayessym.numeric.segments import Segment
+
+if TYPE_CHECKING:
+    from bayessym.numeric.slices import Slice
 
 SHORT = 64  # a stretch of this many terms is not worth locating
 MOST_TERMS = 3_000_000

@@ -22,7 +22,7 @@ from bayessym.distributions.base import Distribution
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.model.likelihood import missing_from_summary
 from bayessym.numeric.evaluate import PILOT, Implicit, Numerics, nesting, outermost
-from bayessym.numeric.slices import Undefined
+from bayessym.numeric.frames import Undefined
 from bayessym.posterior.inference import Inference, is_numeric, no_moment
 from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved
 

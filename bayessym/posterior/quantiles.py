@@ -169,6 +169,7 @@ def _search(
     inference.check()
     with precision(128):
         chart, start = _start(inference, x, Chart(constant_end(q.lower), constant_end(q.upper)))
+    numerics.prepare({area: digits + 0.5 for area in outermost(tails[0], Area) if is_numeric(area)})
     targets: list[Callable[[], arb]] = [
         partial(lambda level: numerics.ball(level, ctx.prec / 3.4), level) for level in levels
     ]

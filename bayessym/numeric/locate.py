@@ -1,0 +1,241 @@
+"""Finding the mass of one segment: where to probe first, and how to probe with enough precision."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from flint import arb
+
+from bayessym import limits
+from bayessym.algebra.balls import ONE, ZERO, log2, precision, whole_limbs
+from bayessym.errors import Divergent, OutOfReach
+from bayessym.numeric import floats
+from bayessym.numeric.charts import UNIT, Chart, as_ball, position
+from bayessym.numeric.frames import Exhausted, Trail, Undefined
+from bayessym.numeric.profile import FINEST, Profile
+
+if TYPE_CHECKING:
+    from bayessym.numeric.slices import Slice
+
+ROUGH = 4.0  # the depth, in nats, of a first look
+GRID = (0, 1, -1, 2.2, -2.2, 3.6, -3.6, 5.5, -5.5, 8, -8)
+DENSE_GRID = tuple(0.6 * j + 0.1 for j in range(-20, 21))
+VANISHING = -1e30  # below this log Arb may only bound an exponential
+MOST_LOST = 3000  # bits of x that may go to saying where its end is, in an inner integral
+NEAR = position(12)
+Peaks = list[tuple[int, float]]  # positions and widths
+Logs = list[arb | None]
+
+
+class Located:
+    """A part of a slice with no jump or singular point inside it, and the profile of its mass.
+
+    With `whole`, it is probed at whole numbers only.
+    """
+
+    def __init__(self, owner: Slice, chart: Chart, place: tuple[int, int], whole: bool = False) -> None:
+        self.owner, self.chart, self.level, self.whole = owner, chart, owner.level, whole
+        self.trail = owner.run.trails.setdefault((self.level.index, *place, *owner.frame.magnitudes), Trail())
+        self.faults: dict[int, Exception] = {}  # why some probes could not tell
+        self.unseen: list[tuple[arb, arb]] = []  # lone bumps, left until the slice is known to matter
+        self.is_costly = bool(self.level.children) or self.level.tape.is_rough
+        thorough = not self.trail.peaks or self.trail.age % 64 == 63
+        self.trail.age += 1
+        self._locate(thorough)
+        self._check_defined()
+        self.sizes = self.profile.sizes()
+
+    # One probe.
+
+    def _probe(self, u: int) -> Logs | None:
+        """Return the log of each integrand's size in u, with None for zero; or None if that cannot be told."""
+        needed = 56 + self.trail.lost - math.log2(self.profile.finest) + math.log2(1 + abs(u / UNIT))
+        if self.owner.frame.extremity and self.chart.lost(u / UNIT) > MOST_LOST + 2 * self.owner.frame.extremity:
+            raise OutOfReach("an inner integral has mass too close to a singular end to be followed")
+        point = None
+        if self.level.children or self.whole:
+            x, slope = self.chart.exact_point(u, needed)
+            point = (x + 0.5).mid().floor() if self.whole and abs(x) < 2**60 else x, slope
+        logs = self._own_logs(u, point, needed)
+        if logs is None or point is None or not self.level.children or all(log is None for log in logs):
+            return logs
+        try:
+            inner = self.owner.inner(point[0], abs(u / UNIT))
+        except Exhausted:
+            raise
+        except (OutOfReach, Undefined) as fault:
+            if abs(u) < NEAR and not self.profile.us:
+                raise
+            self.faults[u] = fault
+            return None
+        with precision(whole_limbs(max(needed, 65))):
+            for k, (log, pick) in enumerate(zip(logs, self.level.picks, strict=True)):
+                size = math.prod((one.sizes[j] for one, j in zip(inner, pick, strict=True)), start=ONE)
+                logs[k] = None if log is None or size.is_zero() else (log + size.abs_upper().log()).mid()
+        return logs
+
+    def _own_logs(self, u: int, point: tuple[arb, arb] | None, needed: float) -> Logs | None:
+        """Probe this level's own factors, raising the precision until the size of each is plain."""
+        bits, lost = whole_limbs(max(needed, 65)), self.chart.lost(u / UNIT)
+        most = min(4096 + 8 * (lost + self.owner.frame.extremity), limits.PRECISION_BITS)
+        while True:
+            with precision(bits):
+                x, slope = point or self.chart.points(as_ball(u))
+                try:
+                    values = self.owner.local(x)
+                except OutOfReach as fault:  # from an integral inside the integrand
+                    if isinstance(fault, Exhausted):
+                        raise
+                    self.faults[u] = fault
+                    return None
+                logs = [None if v.is_zero() else (v.abs_upper() * slope).log().mid() for v in values]
+            bounded = [
+                k for k, log in enumerate(logs) if log is not None and log < VANISHING and values[k].mid().is_zero()
+            ]
+            if bounded and bits < 1024 and not self.profile.reaches(VANISHING):
+                bits = 1024
+                continue
+            for k in bounded:  # a mere bound says nothing of where to go
+                logs[k] = None
+                self.owner.run.doubt = "the integrand is too small to be evaluated, even with unbounded exponents"
+            unsure = [k for k, value in enumerate(values) if not self._is_plain(k, value, logs[k])]
+            if not unsure:
+                return logs
+            broken = [k for k in unsure if not values[k].is_finite()]
+            if bits > 2 * needed + 128 and abs(u) < position(30):
+                for k in broken:
+                    if self.level.may_diverge[k]:
+                        raise Divergent(culprit=k)
+            overflow = broken == unsure and not any(values[k].is_nan() for k in broken) and bits > 512 + 2 * lost
+            if overflow or 2 * bits > most:
+                if broken and values[broken[0]].is_nan():
+                    self.faults[u] = Undefined(broken[0])
+                return None if broken else logs
+            bits = whole_limbs(max(2 * bits, needed + lost))
+
+    def _is_plain(self, k: int, value: arb, log: arb | None) -> bool:
+        """Whether a value has a few good bits, or even a bound on it is too small to matter."""
+        if not value.is_finite():
+            return False
+        if log is None or value.rel_accuracy_bits() > 8 or log < VANISHING:
+            return True
+        row = self.profile.g[k]
+        return bool(row) and float(log - self.profile.reference[k]) < max(row) - 1e4 - 1e-3 * abs(float(log))
+
+    def _check_defined(self) -> None:
+        near = [u for u in self.profile.us if abs(u) < NEAR]
+        if len(near) > 2 and self.profile.blind.issuperset(near):
+            for u in sorted(self.faults.keys() & near, key=abs):
+                raise self.faults[u]
+
+    # The search.
+
+    def _locate(self, thorough: bool) -> None:
+        """Search, and on the whole line search again until the chart is centred on the highest peak."""
+        peaks = self.trail.peaks
+        if self.chart.is_line:
+            self.chart = self._first_chart()
+        for attempt in range(12):
+            self._search(peaks, thorough)
+            marks = self.profile.marks([0]) or self.profile.marks(range(self.owner.count))
+            if not marks and not thorough:
+                peaks, thorough = [], True
+                continue
+            peaks = [(mark.at, mark.width) for mark in marks[:8]]
+            if not marks or not self.chart.is_line:
+                break
+            fits = abs(marks[0].at) < position(0.4) and 0.06 < marks[0].width < 0.4
+            centred, peaks = self._centred(peaks)
+            if fits or attempt == 11 or (len(marks) > 1 and attempt > 1):
+                break
+            self.chart = centred
+        self.trail.peaks = peaks
+
+    def _first_chart(self) -> Chart:
+        """Centre on where the last slices point, or else on the narrowest bump."""
+        outer = self.owner.frame.x
+        if self.trail.centres:
+            (x1, c1), (x2, c2) = self.trail.centres[0], self.trail.centres[-1]
+            steady = outer is not None and x1 is not None and abs(outer - x2) < 4 * abs(x2 - x1)
+            centre = (c2 + (c2 - c1) * (outer - x2) / (x2 - x1)).mid() if steady else c2
+            return Chart(None, None, centre, self.trail.scale)
+        if self.owner.bumps:
+            at, width = min(self.owner.bumps, key=lambda bump: bump[1])
+            return Chart(None, None, at, (6 * width).mid())
+        return self.chart
+
+    def _centred(self, peaks: Peaks) -> tuple[Chart, Peaks]:
+        """Return a chart that is centred on the first peak, and the peaks on that chart."""
+        points = [self.chart.exact_point(at, 64 - math.log2(min(width, 1))) for at, width in peaks]
+        spots = [(x, slope * width) for (x, slope), (_, width) in zip(points, peaks, strict=True)]
+        chart = Chart(None, None, spots[0][0], (6 * spots[0][1]).mid())
+        self.trail.centres = [*self.trail.centres[-1:], (self.owner.frame.x, chart.centre)]
+        self.trail.scale = chart.scale
+        others = (chart.placed(*spot) for spot in spots[1:])
+        return chart, [(0, 1 / 6), *(peak for peak in others if peak)]
+
+    def _search(self, peaks: Peaks, thorough: bool) -> None:
+        owner, rough = self.owner, [ROUGH] * self.owner.count
+        limit = (300 if self.level.children else 700) + 4 * owner.frame.extremity
+        self.profile = profile = Profile(self._probe, owner.count, 0.5 if self.is_costly else 0.0, limit)
+        profile.trusts_flat = owner.frame.extremity < 12
+        for at, width in peaks:
+            for step in (0, -2.2, 2.2):
+                profile.add(at + position(step * max(width, 1e-250)))
+        if thorough:
+            for u in GRID if self.is_costly else (*GRID, *DENSE_GRID):
+                profile.add(position(u))
+        self._seed(thorough)
+        profile.settle(rough, loose=True)
+        if not thorough:
+            return
+        for mark in profile.marks([0])[:1]:  # a second peak may be close by, beyond a deep valley
+            for j in range(1, min(int(-math.log2(mark.width)), 40), 2 if self.is_costly else 1):
+                profile.around(mark.at, 2 * mark.width * 2**j)
+        for side, end in ((-1, self.chart.lower), (1, self.chart.upper)):
+            if end is None or end.singular or self.level.children:
+                profile.follow(side, 64 if self.is_costly or owner.frame.depth else 4000)
+        profile.settle(rough, loose=True)
+
+    def _seed(self, thorough: bool) -> None:
+        """Probe where the formula, or a search in floats, says that something narrow may be."""
+        owner, profile = self.owner, self.profile
+        self.unseen = []
+        spots = [(x, ZERO) for x in owner.run.seeds.get(self.level.index, ())]
+        if self.level.lumpy or thorough:
+            clusters, most = _clusters(owner.bumps), 200 if thorough else 24
+            spots, self.unseen = spots + clusters[:most], clusters[most:]
+            spots += [(kink().mid(), ZERO) for kink in owner.kinks[:: 1 + len(owner.kinks) // 16]]
+        if self.level.wavy and not self.is_costly and self.level.doubles:
+            for u in floats.scan(self.level.doubles, owner.frame, self.chart, 20_000 if thorough else 1000):
+                profile.add(position(u))
+        self.visit(spots)
+
+    def visit(self, spots: Sequence[tuple[arb, arb]]) -> None:
+        """Probe at some centres, and to both sides of those that are narrow and may matter."""
+        profile = self.profile
+        for at, step in filter(None, (self.chart.placed(*spot) for spot in spots)):
+            i = bisect.bisect(profile.us, at)
+            if any(abs(at - other) / UNIT <= step / 2 for other in profile.us[max(i - 1, 0) : i + 1]):
+                continue
+            profile.finest = min(profile.finest, max(step, FINEST) if step else 1.0)
+            j = profile.add(at)
+            if FINEST < step < 0.1 and any(row[j] > max(row) - 100 - self.owner.run.depth for row in profile.g):
+                profile.around(at, 2 * step)
+
+
+def _clusters(bumps: Sequence[tuple[arb, arb]]) -> list[tuple[arb, arb]]:
+    """Return one bump from the middle of each run of overlapping ones of a width, the longest runs first."""
+    runs: list[list[tuple[arb, arb]]] = []
+    growing: dict[int, list[tuple[arb, arb]]] = {}
+    for at, width in sorted(bumps, key=lambda bump: bump[0]):
+        size = round(log2(width) / 2)
+        last = growing[size][-1] if size in growing else None
+        if last is None or not at - last[0] < 2 * width.min(last[1]):
+            runs.append([])
+            growing[size] = runs[-1]
+        growing[size].append((at, width))
+    return [run[len(run) // 2] for run in sorted(runs, key=len, reverse=True)]
