@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from sympy import Add, Expr, S, Symbol, floor
+from sympy import Add, Expr, Mul, S, Symbol, floor
 
 from bayessym.algebra import graph
 from bayessym.algebra.events import DIVERGES, All, Event, Needs, Whole
