@@ -24,6 +24,7 @@ _HOMES = {
     "objects": "variable symbol vector at Eq Ne among where matmul",
     "writing.derivation": "Derivation Handout",
     "reference.checking": "check",
+    "reference.files": "load_reference",
 }
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from copy import copy
 from dataclasses import replace
@@ -33,6 +33,8 @@ from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Declaration, Figure, Problem, Question, deep, solve
 
 if TYPE_CHECKING:
+    from bayessym.reference.checking import Report
+    from bayessym.reference.files import Reference
     from bayessym.writing.derivation import Derivation
 
 
@@ -255,6 +257,32 @@ class Posterior:
         """Log prior plus log likelihood at a point, every constant included."""
         return self._query("log_joint", [{**(point or {}), **named}], None)
 
+    # For other implementations.
+
+    def gradient(self, point: Mapping[Any, Any] | None = None, /, **named: Any) -> Answer:
+        """The derivatives of `log_joint` at a point: a table with an entry for each continuous variable."""
+        from bayessym.reference.densities import gradient
+
+        return self._one(gradient(self._value({**(point or {}), **named})))
+
+    def log_joint_function(self) -> Callable[..., Any]:
+        """`log_joint` in doubles, as a function that takes NumPy arrays by name: f(mu=…, sigma=…)."""
+        from bayessym.reference.densities import LogJoint
+
+        return LogJoint(self.inference, self._value)
+
+    def check(self, draws: Any) -> Report:
+        """Compare a sampler's draws with this posterior: files, a dict of arrays, a data frame or an ArviZ object."""
+        from bayessym.reference.checking import check
+
+        return check(self, draws)
+
+    def reference(self, *questions: str) -> Reference:
+        """The reference file of some questions, by default the model's own. Its `save` writes it."""
+        from bayessym.reference.files import Reference, reference_json
+
+        return Reference(reference_json(self, questions))
+
     # Writing.
 
     def derivation(self, *questions: Answer | str, lang: str = "en", solutions: bool = True) -> Derivation:
@@ -270,7 +298,7 @@ class Posterior:
         more = [] if self.source else _declarations(roots, self.problem.declarations)
         problem = replace(self.problem, declarations=[*self.problem.declarations, *more])
         solutions_ = [(answer.question, answer.outcome) for answer in answers]
-        return Derivation(problem, self.inference, solutions_, self.digits, lang, solutions)
+        return Derivation(problem, self.inference, solutions_, self.digits, lang, solutions, self.source.text if self.source else "")
 
     def plot(self, *xs: Any, ax: Any = None, cdf: bool = False, learning: bool = False, lang: str = "en") -> Any:
         """Draw x before and after the data, or two variables jointly, and return the matplotlib axis.

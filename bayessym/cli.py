@@ -52,7 +52,7 @@ def parser() -> argparse.ArgumentParser:
     derive.add_argument("--fragment", action="store_true", help="LaTeX for \\input, with no preamble")
     derive.add_argument("--exercise", action="store_true", help="the problem and its questions, without the solution")
     check = commands.add_parser("check", help="compare a sampler's draws with the true posterior")
-    check.add_argument("file", help="a .bayes file")
+    check.add_argument("file", help="a .bayes file, or a reference file")
     check.add_argument("draws", nargs="+", type=Path, help="one CSV file for each chain, or one with a chain column")
     for command in (solve, derive):
         command.add_argument(
@@ -135,7 +135,7 @@ def _derive(options: argparse.Namespace) -> int:
         with _loaded(file, options) as post:
             parts.append(post.derivation(lang=options.lang, solutions=not options.exercise))
             refused |= any(answer.refusal for answer in post.answers())
-            parts[-1].prepare(figures=options.output is not None)
+            parts[-1].pages()
     if options.output:
         with progress(lambda: f"writing {options.output.name}"):
             Handout(parts).save(options.output, fragment=options.fragment)
@@ -146,9 +146,13 @@ def _derive(options: argparse.Namespace) -> int:
 
 def _check(options: argparse.Namespace) -> int:
     from bayessym.reference.checking import check
+    from bayessym.reference.files import load_reference
 
-    with _loaded(options.file, options) as post:
-        result = check(post, options.draws)
+    if options.file.lower().endswith(".json"):
+        result = check(load_reference(options.file), options.draws)
+    else:
+        with _loaded(options.file, options) as post:
+            result = check(post, options.draws)
     print(result)
     return ANSWERED if result.passed else UNANSWERED
 

@@ -1,0 +1,211 @@
+"""A worked derivation, and a handout of several. They are written as LaTeX, Markdown, HTML or PDF."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sympy import Expr
+
+from bayessym.algebra.numbers import from_decimal, to_sympy
+from bayessym.algebra.symbols import Letter, contains, symbols
+from bayessym.errors import BayessymError, InputError, Refusal
+from bayessym.files import write_whole
+from bayessym.numeric.evaluate import Pending
+from bayessym.posterior.answers import Outcome, outcome
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.problem import Figure, Problem, Question, deep
+from bayessym.writing.formats import markdown, tex
+from bayessym.writing.model_section import model_section
+from bayessym.writing.names import Names, clean
+from bayessym.writing.page import Math, Page, Picture
+from bayessym.writing.posterior_section import solution_sections
+from bayessym.writing.questions import answer_section, question_list
+from bayessym.writing.story import Story
+from bayessym.writing.typeset import Typesetter
+from bayessym.writing.words import Words
+
+PICTURES = {".tex": "pdf", ".pdf": "pdf", ".md": "png", ".html": "svg"}
+
+
+def check_format(path: Path | None, fragment: bool) -> None:
+    if path is not None and path.suffix.lower() not in PICTURES:
+        raise InputError(f"a derivation is written as .tex, .md, .html or .pdf, so {path.name} cannot hold it")
+    if path is not None and fragment and path.suffix.lower() != ".tex":
+        raise InputError("a fragment is LaTeX, so its file must end in .tex")
+    if path is not None and not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def _typed(text: str) -> tuple[set[Expr], set[Expr]]:
+    """Return the numbers that a model's text has as decimals, and those that it has as fractions."""
+    code = re.sub(r'"[^"\n]*"|#.*', "", text[:200_000])
+    decimals = {to_sympy(from_decimal(n)) for n in re.findall(r"(?<![\w.])(?:\d{0,30}\.\d{1,30}%?|\d{1,30}%)(?!\.\d)", code)}
+    pairs = re.findall(r"(?<![\w.^])(\d{1,9}) ?/ ?([1-9]\d{0,8})(?![\w.^])", code)
+    return decimals, {to_sympy(int(p)) / int(q) for p, q in pairs} - decimals
+
+
+class Document:
+    """What can be done with one derivation or with several."""
+
+    def pages(self) -> list[Page]:
+        raise NotImplementedError
+
+    def _pictures(self, kind: str) -> dict[int, bytes]:
+        found = [block for page in self.pages() for block in page.blocks if isinstance(block, Picture)]
+        return {id(block): image for block in found if (image := block.draw(kind)) is not None}
+
+    def _inline(self, kind: str) -> dict[int, str]:
+        media = "image/svg+xml" if kind == "svg" else f"image/{kind}"
+        return {key: f"data:{media};base64,{base64.b64encode(image).decode()}" for key, image in self._pictures(kind).items()}
+
+    def latex(self, fragment: bool = False) -> str:
+        """A whole document, or a fragment for \\input. Figures are files of their own, so only `save` has them."""
+        return tex.render(self.pages(), fragment, {})
+
+    def markdown(self, notebook: bool = False) -> str:
+        return markdown.render(self.pages(), self._inline("png") if notebook else {}, notebook)
+
+    def html(self) -> str:
+        from bayessym.writing.formats import html
+
+        return html.render(self.pages(), self._inline("svg"))
+
+    def files(self, name: str, fragment: bool = False) -> dict[str, bytes]:
+        """Return the document that a file name calls for, last, and before it the figures that it refers to."""
+        suffix = Path(name).suffix.lower()
+        if suffix == ".html":
+            return {name: self.html().encode()}
+        stem, images = re.sub(r"[^A-Za-z0-9-]", "-", Path(name).stem), self._pictures(PICTURES[suffix])
+        names = {key: f"{stem}-figure-{j}.{PICTURES[suffix]}" for j, key in enumerate(images, 1)}
+        files = {names[key]: image for key, image in images.items()}
+        text = markdown.render(self.pages(), names) if suffix == ".md" else tex.render(self.pages(), fragment, names)
+        if suffix == ".pdf":
+            from bayessym.writing.formats.pdf import compile_tex
+
+            return {name: compile_tex(text, files)[0]}
+        return {**files, name: text.encode()}
+
+    def save(self, path: str | PathLike[str], fragment: bool = False) -> None:
+        """Write a .tex, .md, .html or .pdf file. Figures for the first two are written beside it."""
+        path = Path(path)
+        check_format(path, fragment)
+        for name, content in self.files(path.name, fragment).items():
+            write_whole(path.with_name(name), content)
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown(notebook=True)
+
+
+@dataclass(repr=False)
+class Derivation(Document):
+    """The model, its questions, and unless `solutions` is off, the way to each answer."""
+
+    problem: Problem
+    inference: Inference
+    solved: Sequence[tuple[Question, Outcome]]
+    digits: int
+    lang: str = "en"
+    solutions: bool = True
+    source: str = ""  # the model's text, which shows how the user writes numbers
+    _page: Page | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        Words(self.lang)
+
+    def pages(self) -> list[Page]:
+        if self._page is None:
+            with deep():
+                self._page = self._write()
+        return [self._page]
+
+    def verify(self, seed: int = 0) -> int:
+        """Check every = and ∝ between concrete formulas, and return how many there were. A false one raises."""
+        from bayessym.writing.verify import verify
+
+        with deep():
+            return verify(self.pages()[0], self.inference, [c for _, found in self.solved for c in found.conditions], seed)
+
+    def _with_letters(self) -> tuple[Inference, list[Outcome]]:
+        """Where symbols have numbers, the derivation keeps the letters for as long as formulas allow."""
+        plain = self.inference, [found for _, found in self.solved]
+        if not any(isinstance(d.value, Letter) for d in self.problem.declarations):
+            return plain
+        try:
+            inference = self.problem.inference(self.inference.numerics, letters=True)
+            if contains(inference.evidence.value, Pending):
+                return plain
+            kept = [outcome(inference, question.build) for question, _ in self.solved]
+        except BayessymError:
+            return plain
+        usable = [not new.refusal and type(new.result) is type(old.result) and not any(contains(c.expr, Pending) and symbols(c.expr) for c in new.cells) for new, old in zip(kept, plain[1], strict=True)]
+        return inference, [new if fine else old for new, old, fine in zip(kept, plain[1], usable, strict=True)]
+
+    def _write(self) -> Page:
+        names = Names(d.name for d in self.problem.declarations)
+        t = Typesetter(names, *_typed(self.source), self.lang)
+        t.index = next(letter for letter in "ijklmn" + "r" if letter not in {d.name for d in self.problem.declarations} or letter == "r")
+        page = Page(t, self.problem.title and clean(self.problem.title))
+        inference, shown = self._with_letters() if self.solutions else (self.inference, [])
+        story = Story(page, inference, self.digits)
+        model_section(story, self.problem)
+        question_list(story, self.solved)
+        if self.solutions:
+            with inference.working():
+                if not all(found.refusal for _, found in self.solved) or not self.solved:
+                    _unless_refused(partial(solution_sections, story, inference))
+                for number, ((question, found), own) in enumerate(zip(self.solved, shown, strict=True), 1):
+                    answer_section(story, number, question, found, own)
+            page.define_notation()
+            for number, figure in enumerate(self.problem.figures, 1):
+                page.show(self._picture(story, number, figure))
+        page.finish()
+        return page
+
+    def _picture(self, story: Story, number: int, figure: Figure) -> Picture:
+        kind = "learning" if figure.learning else "cdf" if figure.cdf else "joint" if len(figure.values) == 2 else "density"
+        kind += "_prior" * (not self.problem.observations and kind in ("cdf", "density"))
+        caption = story.page.runs(f"caption_{kind}", {"number": str(number), "x": [Math(story.t(x)) for x in figure.values]})
+        images: dict[str, Any] = {}
+
+        def draw(extension: str) -> bytes | None:
+            from bayessym.writing.figures import drawn, image
+
+            if "figure" not in images:
+                try:
+                    images["figure"] = drawn(self.inference, figure, self.lang)
+                except Refusal as refusal:
+                    raise Refusal(f"{', '.join(figure.names)} cannot be plotted: {refusal}", refusal.cause) from None
+            return image(images["figure"], extension)
+
+        return Picture(figure, caption, draw)
+
+
+def _unless_refused(write: Any) -> None:
+    """The likelihood's maximum has an answer even where the posterior has none."""
+    try:
+        write()
+    except Refusal:
+        return
+
+
+@dataclass(repr=False)
+class Handout(Document):
+    """Several derivations, or exercises, as one document."""
+
+    parts: Sequence[Derivation]
+
+    def pages(self) -> list[Page]:
+        pages = [page for part in self.parts for page in part.pages()]
+        if len(pages) == 1:
+            return pages
+        words = pages[0].t.words
+        return [replace(page, title=words["problem_titled" if page.title else "problem"].format(number=j, title=page.title)) for j, page in enumerate(pages, 1)]
+
+

@@ -1,0 +1,165 @@
+"""Figures. This is the only module that loads matplotlib, and it never touches pyplot's state unless asked to."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.figure import Figure as Canvas
+from sympy import Expr
+
+from bayessym.algebra.symbols import Label, unknowns
+from bayessym.algebra.text import as_text
+from bayessym.errors import InputError, Refusal
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.problem import Figure, deep
+from bayessym.posterior.tables import masses
+from bayessym.writing import curves
+from bayessym.writing.names import OPEN, Names, clean
+from bayessym.writing.words import Words
+
+JAPANESE_FONTS = ("IPAexGothic", "IPAGothic", "Noto Sans CJK JP", "Noto Sans JP", "Hiragino Sans", "Yu Gothic", "Meiryo", "IPAexMincho")
+BEFORE, AFTER = "#8a8a8a", "#1f5fa8"
+Series = tuple[str, Inference, dict[str, Any]]  # the legend's entry, the posterior, and how it is drawn
+
+
+@cache
+def _japanese_font() -> str | None:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return next((name for name in JAPANESE_FONTS if name in installed), None)
+
+
+def _text(text: str) -> dict[str, Any]:
+    """A user's text is never read as mathematics, and gets a font that has its characters."""
+    return {"parse_math": False, "fontfamily": ["DejaVu Sans", *filter(None, [not text.isascii() and _japanese_font()])]}
+
+
+def _axis_label(set_label: Any, value: Expr, name: str) -> None:
+    tex = Names().tex(value.name) if value.is_Symbol else OPEN
+    set_label(clean(name), **_text(name)) if OPEN in tex else set_label(f"${tex}$")
+
+
+def _series(inference: Inference, figure: Figure, words: Words) -> list[Series]:
+    if figure.learning:
+        stages = curves.stages(inference)
+        colours = matplotlib.colormaps["Blues"](np.linspace(0.35, 1, len(stages)))
+        return [(words["legend_draws"].format(count=n), stage, {"color": c}) for (n, stage), c in zip(stages, colours, strict=True)]
+    model = inference.model
+    drawn = "_predictive" * (not unknowns(figure.values[0]) <= model.informed_set and bool(model.likelihoods))
+    before = (words[f"legend_prior{drawn}"], inference.prior, {"color": BEFORE, "linestyle": "--"})
+    return [before, (words[f"legend_posterior{drawn}"], inference, {"color": AFTER})] if model.observations else [(before[0], inference, {"color": AFTER})]
+
+
+def _available(series: Sequence[Series], make: Any) -> list[tuple[str, Any, dict[str, Any]]]:
+    """An improper prior has no curve, and is left out. The last of the series must exist."""
+    found = []
+    for label, inference, style in series:
+        try:
+            with inference.working():
+                found.append((label, make(inference), style))
+        except Refusal:
+            if inference is series[-1][1]:
+                raise
+    return found
+
+
+def _bars(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
+    tables = _available(series, lambda inference: curves.bars(inference, x))
+    values = list(dict.fromkeys(value for _, table, _ in tables for value in table))
+    words = any(isinstance(value, Label) for value in values)
+    values = values if words else sorted(values)
+    places = np.arange(len(values)) if words else np.array([float(value) for value in values])
+    room = 0.8 * min(np.diff(places), default=1.0) / len(tables)
+    for j, (label, table, style) in enumerate(tables):
+        heights = np.array([table.get(value, 0.0) for value in values])
+        if cumulative:
+            ax.step(places, np.cumsum(heights) / max(heights.sum(), 1e-300) ** (len(values) > 30), where="post", label=label, **style)
+        elif len(values) > 60:
+            ax.plot(places[heights > 0], heights[heights > 0], label=label, **style)
+        else:
+            ax.bar(places + (j - (len(tables) - 1) / 2) * room, heights, room, label=label, color=style["color"])
+    if len(values) <= 14:
+        texts = [clean(value.text) if isinstance(value, Label) else as_text(value) for value in values]
+        ax.set_xticks(places, texts, **_text("".join(texts)))
+
+
+def _lines(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
+    found = _available(series, lambda inference: curves.Curve(inference, x))
+    low, high = found[-1][1].range
+    room = (high - low) * (3 if len(found) <= 2 else 6)  # a vague prior must not squeeze the posterior into a spike
+    low, high = max(min(curve.range[0] for _, curve, _ in found), low - room), min(max(curve.range[1] for _, curve, _ in found), high + room)
+    tops = []
+    for label, curve, style in found:
+        with curve.inference.working():
+            xs, ys = (curve.cumulative if cumulative else curve.heights)(low, high)
+        ax.plot(xs, ys, label=label, **style)
+        peak = int(np.nanargmax(ys))  # a density that is infinite at an end must not set the scale
+        tops.append(ys[peak] if 0 < peak < len(ys) - 1 else min(ys[peak], 1.5 * np.nanmax(np.interp(np.linspace(low, high, 60)[1:-1], xs, ys))))
+    ax.set_xlim(low, high)
+    ax.set_ylim(0, 1.06 * max(tops))
+
+
+def _joint(ax: Any, inference: Inference, figure: Figure) -> None:
+    x, y = figure.values
+    counted = [curves.is_counted(inference, value) for value in figure.values]
+    if all(counted):
+        table = masses(inference, [x, y], ["x", "y"]) if all(v.count for value in (x, y) for v in unknowns(value)) else None
+        if table is None:
+            raise Refusal("a joint table needs finitely many values")
+        across, up = (list(dict.fromkeys(key[j] for key in table)) for j in (0, 1))
+        cells = [[curves.number(inference, table[a, b]) if (a, b) in table else 0.0 for a in across] for b in up]
+        ax.figure.colorbar(ax.imshow(cells, origin="lower", cmap="Blues", vmin=0, aspect="auto"), ax=ax)
+        for set_ticks, values in ((ax.set_xticks, across), (ax.set_yticks, up)):
+            step = 1 + len(values) // 14
+            texts = [clean(v.text) if isinstance(v, Label) else as_text(v) for v in values[::step]]
+            set_ticks(range(0, len(values), step), texts, **_text("".join(texts)))
+    elif any(counted):
+        raise Refusal("one of the two is discrete and the other continuous; plot each by itself")
+    else:
+        xs, ys, heights = curves.surface(inference, x, y)
+        levels = [0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9, 1.0]
+        ax.contourf(xs, ys, heights, levels, cmap="Blues")
+        ax.contour(xs, ys, heights, levels[:-1], colors=AFTER, linewidths=0.5)
+    _axis_label(ax.set_ylabel, y, figure.names[1])
+
+
+def draw(inference: Inference, figure: Figure, lang: str = "en", ax: Any = None) -> Any:
+    """Draw on an axis, or on pyplot's current one, and return it."""
+    if not 1 <= len(figure.values) <= 2 - (figure.cdf or figure.learning) or not all(map(unknowns, figure.values)):
+        raise InputError("plot takes one random value, or two for a joint plot")
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.gca()
+    words, x = Words(lang if lang == "en" or _japanese_font() else "en"), figure.values[0]
+    with deep(), inference.working():
+        if len(figure.values) == 2:
+            _joint(ax, inference, figure)
+        else:
+            counted = curves.is_counted(inference, x)
+            (_bars if counted else _lines)(ax, _series(inference, figure, words), x, figure.cdf)
+            label = words["axis_cdf" if figure.cdf else "axis_probability" if counted else "axis_density"]
+            ax.set_ylabel(label, **_text(label))
+            ax.legend(frameon=False, prop={"family": _text(label)["fontfamily"]})
+            ax.spines[["top", "right"]].set_visible(False)
+    _axis_label(ax.set_xlabel, x, figure.names[0])
+    return ax
+
+
+def drawn(inference: Inference, figure: Figure, lang: str) -> Canvas:
+    canvas = Canvas(figsize=(5.4, 3.6 if len(figure.values) == 2 else 2.9), layout="constrained")
+    draw(inference, figure, lang, canvas.add_subplot())
+    return canvas
+
+
+def image(canvas: Canvas, kind: str) -> bytes:
+    """The same figure gives the same bytes, so no date or random name goes in."""
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}[kind]
+    with matplotlib.rc_context({"svg.hashsalt": "bayessym", "pdf.fonttype": 42}):
+        canvas.savefig(buffer := io.BytesIO(), format=kind, dpi=130, metadata=undated)
+    return buffer.getvalue()

@@ -1,0 +1,81 @@
+"""Working an integral down to its value, one rule at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sympy import Expr, Mul, S
+
+from bayessym.algebra.events import TRUE, Event
+from bayessym.algebra.rewrite import separate
+from bayessym.algebra.symbols import Unknown, contains, in_order
+from bayessym.algebra.tidy import tidy
+from bayessym.exact import kernels
+from bayessym.exact.steps import Step
+from bayessym.model.joint import Factor
+from bayessym.posterior.inference import without_conditions
+from bayessym.writing.densities import smooth
+from bayessym.writing.forms import Form, Integral, plus, times
+from bayessym.writing.page import Chain
+from bayessym.writing.story import Story, whole
+
+REASONS = {
+    kernels.BetaKernel: "why_beta_integral",
+    kernels.GammaKernel: "why_gamma_integral",
+    kernels.NormalKernel: "why_gaussian_integral",
+    kernels.StudentKernel: "why_beta_integral",
+    kernels.RatioKernel: "why_beta_integral",
+}
+
+
+def reason_of(step: Step) -> str:
+    if step.rule != "kernel":
+        return "why_series" if step.rule == "series" else "why_own"
+    kinds = {REASONS.get(type(one.kernel), "why_antiderivative") for one in step.detail}
+    return kinds.pop() if len(kinds) == 1 else "why_term_by_term"
+
+
+def kernel_lines(story: Story, chain: Chain, step: Step, outside: Expr = S.One) -> None:
+    """Take the constants out, cut the range where the formula changes, and do each kernel's integral."""
+    (x,), summands = step.over, step.detail
+    if step.rule == "own" or not 0 < len(summands) <= 4 or any(one.piece.guard is not TRUE for one in summands):
+        return
+    front = outside * separate(whole(step.inputs), {x})[0]
+    apart = [separate(one.term, {x}) for one in summands]
+    if len(summands) == 1:
+        front, apart, values = front * apart[0][0], [(S.One, apart[0][1])], [summands[0].value / apart[0][0]]
+    else:
+        values = [one.value for one in summands]
+    front = tidy(front) if not contains(front, kernels.BetaFunction | kernels.Gamma) else front
+    integrals = [
+        times(constant, Integral(inside, [x], {x: (one.piece.lower, one.piece.upper)}))
+        for one, (constant, inside) in zip(summands, apart, strict=True)
+    ]
+    chain.eq(times(front, plus(integrals)), "why_constants_out" if len(summands) == 1 else "why_split")
+    chain.eq(times(front, plus([_kept(value) for value in values])), reason_of(step))
+
+
+def _kept(value: Expr) -> Expr:
+    return smooth(value) if not contains(value, Event) else without_conditions(value)
+
+
+def worked(story: Story, chain: Chain, factors: Sequence[Factor], steps: Sequence[Step]) -> None:
+    """Add the lines that take an integral of some factors through the steps that removed its unknowns."""
+    left: list[Expr] = list(Mul.make_args(whole(factors)))
+    over: set[Unknown] = set().union(*(factor.unknowns for factor in factors)) & {x for step in steps for x in step.over}
+    total = Mul(*left)
+    for step in steps[:4]:
+        if step.rule not in ("own", "kernel", "series") or not over.issuperset(step.over):
+            return
+        over.difference_update(step.over)
+        outside = separate(total, set(step.over))[0] / separate(whole(step.inputs), set(step.over))[0]
+        total = outside * whole(step.outputs)
+        if not over:
+            kernel_lines(story, chain, step, outside)
+        elif step is not steps[-1] and not chain.eq(_pulled(total, in_order(over)), "why_integrate_out", x=step.over[0]):
+            return
+
+
+def _pulled(total: Expr, over: list[Unknown]) -> Form:
+    outside, inside = separate(total, set(over))
+    return times(tidy(outside), Integral(inside, over))

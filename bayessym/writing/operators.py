@@ -1,0 +1,152 @@
+"""How symbols, functions, conditions, integrals and products are set. `t` is the typesetter, for their parts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sympy
+from sympy import Expr, S
+
+from bayessym.algebra import events, special
+from bayessym.algebra.rows import Fold, Total
+from bayessym.algebra.symbols import Column, Node, Statistic, symbols, unknowns
+from bayessym.writing import forms
+from bayessym.writing.brackets import ATOM, POWER, PRODUCT, SUM, Tex, bracketed, elided
+from bayessym.writing.width import BREAK, unbroken
+
+RELATIONS = {events.Less: ("<", ">"), events.AtMost: ("\\le", "\\ge"), events.Equal: ("=", "=")}
+# Each function's sign, and its entry in the glossary if it needs one.
+SIGNS: dict[Any, tuple[str, str | None]] = {
+    special.Phi: ("\\Phi", "Phi"),
+    special.Probit: ("\\Phi^{-1}", "Phi"),
+    special.Logistic: ("\\mathrm{logistic}", "logistic"),
+    special.Gamma: ("\\Gamma", None),
+    special.BetaFunction: ("\\mathrm{B}", "beta_function"),
+    sympy.atan: ("\\arctan", None),
+    sympy.zeta: ("\\zeta", "zeta"),
+    **{getattr(sympy, name): (f"\\{name}", None) for name in ("sin", "cos", "tan")},
+}
+
+
+def applied(t: Any, sign: str, *args: Any) -> Tex:
+    return sign + bracketed(f",{BREAK} ".join(t(arg) for arg in args)), ATOM
+
+
+def symbol(t: Any, x: Expr) -> str:
+    if isinstance(x, Statistic):
+        name, of = t.names.tex(x.rows.columns[0].name), t.solid(x.of).replace(f"_{{{t.index}}}", "")
+        t.used[x.which] = None
+        return {"mean": f"\\{'bar' if x.of.is_Symbol else 'overline'}{{{of}}}", "scatter": f"S_{{{of}}}"}.get(x.which, f"{{{name}}}_{{\\{x.which}}}")
+    if isinstance(x, Column):
+        return str(t.names.tex(x.name, t.index) if x.name else t.aliases.setdefault(x, t.names.fresh("c", "d", index=t.index)))
+    return "\\infty" if x == events.DIVERGES else str(t.names.tex(x.name))
+
+
+def function(t: Any, expr: Expr) -> Tex:
+    args = expr.args
+    if expr.is_Symbol:
+        return symbol(t, expr), ATOM
+    if type(expr) in SIGNS:
+        sign, entry = SIGNS[type(expr)]
+        t.used.update({entry: None} if entry else {})
+        return applied(t, sign, *args)
+    if isinstance(expr, sympy.log) or getattr(expr, "operation", "") == "log":
+        inner = t(args[0], ATOM)
+        return "\\log" + ("" if inner.startswith(("(", "\\big")) else " ") + inner, PRODUCT
+    if isinstance(expr, special.Factorial) or isinstance(expr, special.Choose):
+        return (t(args[0], ATOM) + "!", POWER) if len(args) == 1 else (f"\\binom{{{t.solid(args[0])}}}{{{t.solid(args[1])}}}", ATOM)
+    if isinstance(expr, special.BetaI | special.StudentCdf):
+        t.used["incomplete_beta" if len(args) == 3 else "student"] = None
+        return applied(t, f"I_{{{t.small(args[2])}}}", *args[:2]) if len(args) == 3 else applied(t, f"T_{{{t.small(args[0])}}}", args[1])
+    if isinstance(expr, special.GammaP | special.GammaQ):
+        t.used["incomplete_gamma"] = None
+        top = unbroken(applied(t, "\\gamma" if isinstance(expr, special.GammaP) else "\\Gamma", *args)[0])
+        return t.fraction((top, ATOM), applied(t, "\\Gamma", args[0]))
+    if isinstance(expr, special.Polygamma):
+        t.used["digamma"] = None
+        return applied(t, "\\psi" if args[0] is S.Zero else f"\\psi^{{({args[0]})}}", args[1])
+    if isinstance(expr, events.Absolute | sympy.Abs | sympy.floor):
+        left, right = ("\\lfloor ", " \\rfloor") if isinstance(expr, sympy.floor) else ("\\lvert ", " \\rvert")
+        return left + t(args[-1]) + right, ATOM
+    if isinstance(expr, events.Larger | events.Smaller):
+        return applied(t, "\\max" if isinstance(expr, events.Larger) else "\\min", *_operands(expr))
+    if isinstance(expr, events.If | events.Pick):
+        return cases(t, _branches(expr)), ATOM
+    if isinstance(expr, events.Dirac):
+        t.used["dirac"] = None
+        return applied(t, "\\delta", *args)
+    if isinstance(expr, special.Area):
+        return big(t, forms.Integral(expr.integrand, expr.over)), SUM
+    if isinstance(expr, Fold):
+        return big(t, forms.Repeated(expr.body, expr.rows.size, expr.rows, isinstance(expr, Total))), PRODUCT
+    if isinstance(expr, Node) and (definition := expr.definition()) is not None:
+        return t.formula(definition)
+    return applied(t, f"\\mathrm{{{type(expr).__name__}}}", *args)
+
+
+def _operands(expr: Expr) -> list[Expr]:
+    return [item for arg in expr.args[1:] for item in (_operands(arg) if type(arg) is type(expr) else [arg])]
+
+
+def _branches(expr: Expr) -> list[tuple[Any, Expr | None]]:
+    if isinstance(expr, events.Pick):
+        return [(value, events.Equal(expr.args[0], key)) for key, value in expr.table.items()]
+    rest = _branches(expr.args[2]) if type(expr.args[2]) is events.If else [(expr.args[2], None)]
+    return [(expr.args[1], expr.args[0]), *rest]
+
+
+def cases(t: Any, branches: list[tuple[Any, Expr | None]]) -> str:
+    rows = [
+        "\\vdots" if row is None else f"{t.solid(row[0])} & {t.word('otherwise') if row[1] is None else unbroken(condition(t, row[1]))}"
+        for row in elided(branches, 6)
+    ]
+    return "\\begin{cases} " + " \\\\ ".join(rows) + " \\end{cases}"
+
+
+def condition(t: Any, event: Expr) -> str:
+    """An event as a statement, with the random side on the left."""
+    if event in t.aliases:
+        return str(t.aliases[event])
+    if type(event) in RELATIONS:
+        left, right = event.args
+        flip = not unknowns(left) and bool(unknowns(right)) or not symbols(left) and bool(symbols(right))
+        a, b = (right, left) if flip else (left, right)
+        return f"{t(a, SUM)} {BREAK}{RELATIONS[type(event)][flip]} {t(b, SUM)}"
+    if isinstance(event, events.Not):
+        inner = condition(t, event.args[0])
+        return inner.replace(f"{BREAK}=", f"{BREAK}\\ne", 1) if isinstance(event.args[0], events.Equal) else "\\neg" + bracketed(inner)
+    if isinstance(event, events.Whole):
+        return f"{t(event.args[0])} \\in \\mathbf{{Z}}"
+    if isinstance(event, events.All) and len(event.args) == 2 and all(isinstance(e, events.Less | events.AtMost) for e in event.args):
+        for first, second in (event.args, event.args[::-1]):
+            if first.args[1] == second.args[0] and symbols(first.args[1]):
+                signs = [RELATIONS[type(e)][0] for e in (first, second)]
+                return f"{t(first.args[0])} {signs[0]} {t(first.args[1])} {BREAK}{signs[1]} {t(second.args[1])}"
+    if isinstance(event, events.Connective):
+        shown = ["\\dots" if e is None else bracketed(condition(t, e)) if isinstance(e, events.Connective) else condition(t, e) for e in elided(event.args)]
+        return (f",{BREAK}\\ " if isinstance(event, events.All) else f"\\ {BREAK}{t.word('or')}\\ ").join(shown)
+    return str(t.word("always" if event is S.One else "never")) if event.is_Integer else f"{t(event)} = 1"
+
+
+def big(t: Any, form: Any) -> str:
+    """An integral, or a sum or product with its limits."""
+    body = t(form.body, PRODUCT)
+    if isinstance(form, forms.Repeated):
+        return f"\\{'sum' if form.is_sum else 'prod'}_{{{t.index}=1}}^{{{t.small(form.size)}}} {body}"
+    if len(form.over) > 4:
+        shown = t.listing(form.over, 4)
+        if all(x.discrete for x in form.over):
+            return f"\\sum_{{{unbroken(shown)}}} {body}"
+        return f"\\int \\cdots \\int {body}\\,{BREAK}d{t(form.over[0])} \\cdots d{t(form.over[-1])}"
+    signs, closing = "", ""
+    for x in form.over:
+        lower, upper = (t.small(end) for end in form.ends(x))
+        if not x.discrete:
+            signs, closing = f"{signs}\\int_{{{lower}}}^{{{upper}}}\\!", f"\\,{BREAK}d{t(x)}{closing}"
+        elif x.values is not None or x.count == 2 and x not in (form.limits or {}):
+            signs += f"\\sum_{{{t(x)}}}"
+        else:
+            signs += f"\\sum_{{{t(x)}={lower}}}^{{{upper}}}"
+    return f"{signs} {'' if form.body is S.One and closing else body}{closing}"
+
+

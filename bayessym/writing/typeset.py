@@ -1,0 +1,281 @@
+"""Formulas in LaTeX, as a textbook would set them: x - μ and not -μ + x, 0.08 and not 2/25, √(2π) in one piece."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import sympy
+from flint import arb
+from sympy import Expr, Mul, Rational, S, exp
+
+from bayessym.algebra import balls, events, special
+from bayessym.algebra.numbers import bits, decimal_places, plain, to_flint
+from bayessym.algebra.rewrite import degree
+from bayessym.algebra.symbols import Label, Node, Unknown, in_order, size, symbols, unknowns
+from bayessym.writing import forms, operators
+from bayessym.writing.brackets import (
+    ATOM,
+    FRACTION,
+    LOOSE,
+    POWER,
+    PRODUCT,
+    SHOWN,
+    SUM,
+    Tex,
+    bracketed,
+    decimal_tex,
+    elided,
+)
+from bayessym.writing.names import Names, verbatim
+from bayessym.writing.width import BREAK, TIMES, unbroken, width
+from bayessym.writing.words import Words
+
+LONGEST_NUMBER = 32  # characters; a longer one is rounded
+WIDEST_FRACTION = 250.0
+
+
+class Typesetter:
+    """`decimals` are the numbers that the user wrote as decimals, and `fractions` those written as fractions."""
+
+    def __init__(self, names: Names | None = None, decimals: Iterable[Expr] = (), fractions: Iterable[Expr] = (), lang: str = "en") -> None:
+        self.words = Words(lang)
+        self.names, self.decimals, self.fractions = names or Names(), set(decimals), set(fractions)
+        self.aliases: dict[Expr, str] = {}  # expressions and lists that go by a name
+        self.used: dict[str, None] = {}  # the special notation met so far
+        self.rounded = False  # whether a number was too long to show whole
+        self.longest, self.index = LONGEST_NUMBER, "i"
+        self._values: Mapping[Any, Any] = {}
+        self._script = 0
+
+    def __call__(self, form: Any, at_least: int = LOOSE) -> str:
+        tex, level = self.formula(form)
+        return tex if level >= at_least else bracketed(tex)
+
+    def solid(self, form: Any, at_least: int = LOOSE) -> str:
+        return unbroken(self(form, at_least))
+
+    def small(self, form: Any) -> str:
+        """For a superscript or a limit, where a fraction takes a slash."""
+        self._script += 1
+        try:
+            return self.solid(form)
+        finally:
+            self._script -= 1
+
+    def word(self, key: str) -> str:
+        return verbatim(self.words[key])
+
+    def listing(self, items: Sequence[Any], most: int = SHOWN) -> str:
+        return f",{BREAK}\\ ".join("\\dots" if item is None else self.solid(item) for item in elided(items, most))
+
+    def formula(self, form: Any) -> Tex:
+        match form:
+            case forms.Named(tex):
+                return tex, ATOM
+            case forms.Rounded(text, value):
+                self.rounded |= value is not None
+                return decimal_tex(text), SUM if text[0] == "-" else PRODUCT if "e" in text else ATOM
+            case forms.Filled(expr, values):
+                return self._with({**self._values, **values}, expr)
+            case forms.Times(factors):
+                return self.product(elided(factors)), PRODUCT
+            case forms.Plus(terms):
+                return self._sum([None if term is None else self.formula(term) for term in elided(terms)])
+            case forms.Minus(left, right):
+                return f"{self(left, SUM)} {BREAK}- {self(right, PRODUCT)}", SUM
+            case forms.Frac(top, bottom):
+                return self.fraction(self.formula(top), self.formula(bottom))
+            case forms.Raised(base, exponent):
+                return self._raise(base, exponent)
+            case forms.Integral() | forms.Repeated():
+                return operators.big(self, form), PRODUCT
+        return self._expr(form)
+
+    def _with(self, values: Mapping[Any, Any], form: Any) -> Tex:
+        saved, self._values = self._values, values
+        try:
+            return self.formula(form)
+        finally:
+            self._values = saved
+
+    def _expr(self, expr: Expr) -> Tex:
+        if expr in self._values:
+            return self._with({}, self._values[expr])
+        if expr in self.aliases:
+            return self.aliases[expr], ATOM
+        if expr.is_Rational:
+            return self.number(expr)
+        if isinstance(expr, Label):
+            return verbatim(expr.text), ATOM
+        if expr.is_Add:
+            return self._sum([None if term is None else self.formula(term) for term in elided(_ordered(expr.args), 12)])
+        if expr.is_Mul or expr.is_Pow and _is_below(expr.exp):
+            return self._multiplied(expr)
+        if expr.is_Pow or isinstance(expr, special.Power):
+            return self._raise(*expr.args)
+        if isinstance(expr, exp):
+            short = self.small(expr.args[0])
+            if width(short) < 60 and "/" not in short and "^" not in short or width(short) < 25:
+                return f"{self.euler}^{{{short}}}", POWER
+            return "\\exp" + bracketed(self(expr.args[0]), "[", "]"), POWER
+        if isinstance(expr, events.Event):
+            self.used["indicator"] = None
+            return "\\mathbf{1}" + bracketed(operators.condition(self, expr), "[", "]"), ATOM
+        if isinstance(expr, Node) or expr.args or expr.is_Symbol:
+            return operators.function(self, expr)
+        constants = {S.Pi: "\\pi", S.Exp1: self.euler, S.Infinity: "\\infty", S.NegativeInfinity: "-\\infty"}
+        return constants.get(expr) or sympy.latex(expr), SUM if expr is S.NegativeInfinity else ATOM
+
+    euler = "\\mathrm{e}"
+
+    def is_decimal(self, value: Expr, coefficient: bool = False) -> bool:
+        places = decimal_places(value)
+        if places is None or abs(value) in self.fractions:
+            return False
+        if abs(value) in self.decimals:
+            return not (coefficient and abs(value.p) == 1 and value.q <= 4)
+        if self._script and value.q == 2 or coefficient and (abs(value.p) == 1 or value.q <= 4):
+            return False
+        return places <= (12 if self.decimals else 4) and (bool(self.decimals) or value.q % 5 == 0)
+
+    def number(self, value: Expr, as_fraction: bool = False) -> Tex:
+        sign, size_ = "-" if value < 0 else "", abs(value)
+        if value.q == 1 or not as_fraction and self.is_decimal(value):
+            text = plain(size_, 60) if bits(value) < 400 else "9" * 400
+            stripped = text.replace(".", "").strip("0")
+            if len(text) - len(stripped) > 7 and len(stripped) < 16 and value:
+                text = _rounded(size_, len(stripped), scientific=True)
+            elif len(text) > self.longest:
+                text, self.rounded = _rounded(size_, 8), True
+            return sign + decimal_tex(text).removeprefix(f"1 {BREAK}\\times "), SUM if sign else PRODUCT if "e" in text else ATOM
+        if bits(value) * 0.302 > self.longest:
+            self.rounded = True
+            return sign + decimal_tex(_rounded(size_, 8)), SUM if sign else PRODUCT
+        if self._script:
+            return f"{sign}{size_.p}/{size_.q}", SUM if sign else PRODUCT
+        return f"{sign}\\{'t' * (size_.q < 10 and size_.p < 10)}frac{{{size_.p}}}{{{size_.q}}}", SUM if sign else FRACTION
+
+    def _sum(self, terms: Sequence[Tex | None]) -> Tex:
+        parts = []
+        for term in terms:
+            tex, level = term or ("\\dots", ATOM)
+            tex = bracketed(tex) if level == LOOSE else tex
+            parts.append(tex if not parts else f" {BREAK}- {tex[1:]}" if tex.startswith("-") else f" {BREAK}+ {tex}")
+        return "".join(parts), SUM
+
+    def product(self, factors: Sequence[Any]) -> str:
+        texs = ["\\cdots" if factor is None else self(factor, PRODUCT) for factor in factors]
+        return _side_by_side(texs, any(isinstance(factor, forms.Frac | forms.Filled) for factor in factors))
+
+    def fraction(self, top: Tex, bottom: Tex) -> Tex:
+        if self._script or max(width(top[0]), width(bottom[0])) > WIDEST_FRACTION:
+            above, below = (tex if level >= least else bracketed(tex) for (tex, level), least in ((top, PRODUCT), (bottom, POWER)))
+            return f"{above}/{below}" if self._script else f"{above} {BREAK}\\big/ {below}", PRODUCT
+        return f"\\frac{{{unbroken(top[0])}}}{{{unbroken(bottom[0])}}}", FRACTION
+
+    def _raise(self, base: Any, exponent: Any) -> Tex:
+        if exponent is S.Half and width(inner := self.solid(base)) < WIDEST_FRACTION:
+            return f"\\sqrt{{{inner}}}", POWER
+        tex = self(base, ATOM)
+        tex = f"{{{tex}}}" if tex.endswith("'") else tex
+        return f"{tex}^{{{self.small(exponent)}}}", POWER
+
+    def _multiplied(self, expr: Expr) -> Tex:
+        number, rest = expr.as_coeff_Mul()
+        factors = [factor for factor in Mul.make_args(rest) if factor is not S.One]
+        number, factors = _one_root(number, factors)
+        sign, number = "-" if number < 0 else "", abs(number)
+        above, below, after = [], [], []
+        for factor in sorted(factors, key=_rank):
+            raised = factor.is_Pow or isinstance(factor, special.Power)
+            if raised and _is_below(factor.args[1]) and factor not in self.aliases:
+                below.append(forms.raised(factor.args[0], -factor.args[1]))
+            else:
+                trails = isinstance(factor, exp | events.Event | special.Area) or getattr(factor, "bound", None)
+                (after if trails else above).append(factor)
+        if number.q == 1 or self.is_decimal(number, True) or bits(number) * 0.302 > self.longest:
+            above = [number, *above] if number != 1 else above
+        elif below and self.is_decimal(1 / number) and 1 / number > 0 and number.p != 1:
+            below = [1 / number, *below]
+        else:
+            above, below = [S(number.p), *above] if number.p != 1 else above, [S(number.q), *below]
+        if not below:
+            return sign + self.product([*above, *after]), SUM if sign else PRODUCT
+        top, bottom = (self.formula(part[0]) if len(part) == 1 else (self.product(part), PRODUCT) for part in (above or [S.One], below))
+        tex, level = self.fraction(top, bottom)
+        tex = _side_by_side([tex, *(self(factor, PRODUCT) for factor in after)])
+        return sign + tex, SUM if sign else PRODUCT if after else level
+
+
+def _rounded(value: Expr, digits: int, scientific: bool = False) -> str:
+    with balls.precision(256):
+        text = balls.decimal(arb(to_flint(value)), digits)
+    if scientific and "e" not in text:
+        figures = text.replace(".", "").lstrip("0")
+        exponent = len(text.partition(".")[0]) - 1 if value >= 1 else len(figures) - len(text) + 1
+        return f"{figures[0]}.{figures[1:digits]}".rstrip(".") + f"e{exponent}"
+    return text
+
+
+def _side_by_side(texs: Sequence[str], crosses: bool = False) -> str:
+    """A factor that starts with a digit needs a × before it, and so does a fraction after a number."""
+    result = texs[0]
+    for before, tex in zip(texs, texs[1:], strict=False):
+        numeric = tex[0].isdigit() or re.match(r"\\t?frac\{[\d.]+\}\{[\d.]+\}$", tex) or "\\cdots" in (tex, before)
+        mixed = re.match(r"\\t?frac", tex) and (crosses or before[-1].isdigit() or re.match(r"\\t?frac", before))
+        result += f" {TIMES}\\times {tex}" if numeric or mixed else f"{TIMES}\\,{tex}"
+    return result
+
+
+def _is_below(exponent: Expr) -> bool:
+    return bool(exponent.as_coeff_Mul()[0] < 0) and not exponent.is_Add
+
+
+def _one_root(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Any]]:
+    """SymPy writes 1/√(2π) as √2/(2√π). Gather the square roots under one sign, below the line where they fit there."""
+    roots = [f for f in factors if f.is_Pow and abs(f.exp) == S.Half]
+    down = [f.base for f in roots if f.exp < 0]
+    up = [f.base for f in roots if f.exp > 0]
+    for base in [base for base in up if base.is_Integer and number.q % base == 0 and down]:
+        number, down = number * base, [base, *down]
+        up.remove(base)
+    if len(up) < 2 and len(down) < 2:
+        return number, factors
+    grouped = [sympy.Pow(Mul(*bases), exponent, evaluate=False) for bases, exponent in ((up, S.Half), (down, -S.Half)) if bases]
+    return number, [*(f for f in factors if f not in roots), *grouped]
+
+
+def _age(expr: Expr) -> tuple[int, str]:
+    first = in_order(symbols(expr))[:1]
+    return (getattr(first[0], "dummy_index", 0), first[0].name) if first else (-1, "")
+
+
+def _rank(factor: Expr) -> tuple[Any, ...]:
+    """Constants, then powers, then functions, then the exponential."""
+    base = factor.args[0] if factor.is_Pow or isinstance(factor, special.Power) else factor
+    kind = 6 if isinstance(factor, events.Event) else 5 if isinstance(factor, exp) else 0
+    if not kind and not isinstance(base, special.Choose):
+        root = factor.is_Pow and abs(factor.exp) == S.Half
+        kind = 1 if not symbols(base) and (not base.args or root) else 2 if not base.args else 3 if base.is_Add else 4
+    moving = any(isinstance(x, Unknown) or hasattr(x, "length") for x in symbols(factor))
+    return kind > 4, moving, kind, _age(factor), size(factor)
+
+
+def _ordered(terms: Sequence[Expr]) -> list[Expr]:
+    """Plus before minus, high powers before low, and a number last unless it is the 1 of 1 + … or stands alone."""
+    held = frozenset().union(*map(unknowns, terms))
+    degrees = [degree(term, held) for term in terms]
+    is_polynomial = len(held) == 1 and None not in degrees and len(terms) > 2
+
+    def key(pair: tuple[Expr, int | None]) -> tuple[Any, ...]:
+        term, power = pair
+        if is_polynomial:
+            return (-(power or 0),)
+        leads = term is S.One and len(terms) == 2 and not any(other.is_Symbol for other in terms)
+        return bool(term.as_coeff_Mul()[0] < 0), not leads, isinstance(term, Rational), len(symbols(term)) if held else 0, _age(term)
+
+    return [term for term, _ in sorted(zip(terms, degrees, strict=True), key=key)]
+
+
