@@ -67,5 +67,6 @@ class OutOfReach(Refusal):
 def suggestion(word: str, known: Iterable[str], quote: str = "") -> str:
     """Return " Did you mean …?" for the known word nearest to `word`, or nothing."""
     folded = {name.casefold(): name for name in known}
-    near = difflib.get_close_matches(word.casefold(), folded, n=1, cutoff=0.6)
+    cutoff = 0.6 if len(word) > 1 else 1.0  # one letter is near to too much
+    near = difflib.get_close_matches(word[:100].casefold(), folded, n=1, cutoff=cutoff)
     return f" Did you mean {quote}{folded[near[0]]}{quote}?" if near else ""

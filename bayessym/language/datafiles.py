@@ -1,57 +1,75 @@
-"""`column` and `table`: data files as exact numbers, censored entries and labels."""
+"""`column` and `table`: data files as lists and tables of exact values."""
 
 from __future__ import annotations
 
 import hashlib
-import re
 from pathlib import Path
 from typing import Any
 
 from sympy import Expr
 
-from bayessym.algebra.numbers import from_decimal, to_sympy
+from bayessym import limits
+from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.symbols import Column, Label
 from bayessym.distributions.base import Range
-from bayessym.errors import InputError
+from bayessym.errors import InputError, Place
 from bayessym.files import Sheet, folded, read_bytes, read_sheet
+from bayessym.language.cells import entries
+from bayessym.language.sizes import within
 from bayessym.model.convert import Nested
 
-BOUND = re.compile(r"(<=|>=|<|>|≤|≥)\s*(.+)")
-TRUTHS = {"true": "1", "false": "0"}
+SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "合計", "計", "総計", "平均"}
+SUMMARY_ROWS = 4  # how many rows at the foot of a sheet may be summaries
 
 
-def bound(order: str, value: Expr) -> Range:
-    if order in (">", ">=", "≥"):
-        return Range(lower=value, open_lower=order == ">")
-    return Range(upper=value, open_upper=order == "<")
-
-
-def _entry(text: str) -> Any:
-    text = TRUTHS.get(text.casefold(), text.replace(" %", "%"))
-    if (number := from_decimal(text)) is not None:
-        return number
-    if (match := BOUND.fullmatch(text)) and (number := from_decimal(match[2])) is not None:
-        return bound(match[1], to_sympy(number))
-    for separator in ("..", "/"):
-        a, b = (from_decimal(half.strip()) for half in text.partition(separator)[::2])
-        if a is not None and b is not None and (a <= b if separator == ".." else b != 0):
-            return Range(to_sympy(a), to_sympy(b)) if separator == ".." else a / b
-    return Label(text)
+def _values(sheet: Sheet, j: int) -> list[Any]:
+    """Return a column's values, with a fault in one of them at its line."""
+    cells = sheet.numerals(j)
+    try:
+        return entries(cells)
+    except InputError as whole:
+        for i, cell in enumerate(cells):
+            if cell[:30] in whole.message and len(cell) > 6:
+                raise sheet.fault(i, j, whole.message) from None
+        raise InputError(whole.message, Place(sheet.name, sheet.header_line, j + 1)) from None
 
 
 def _column(sheet: Sheet, j: int) -> list[Any]:
-    cells = sheet.numerals(j)
-    known = {cell: _entry(cell) for cell in set(cells)}
-    entries = list(map(known.__getitem__, cells))
-    words = (
-        sum(isinstance(entry, Label) for entry in entries) if any(isinstance(e, Label) for e in known.values()) else 0
-    )
-    if 0 < words < len(entries):
-        i = next(i for i, entry in enumerate(entries) if isinstance(entry, Label) == (2 * words <= len(entries)))
+    """Return a column of numbers, or one of words."""
+    values = _values(sheet, j)
+    words = list(map(type, values)).count(Label)
+    if 0 < words < len(values):
+        i = next(i for i, value in enumerate(values) if isinstance(value, Label) == (2 * words <= len(values)))
         raise sheet.fault(
-            i, j, f'column "{sheet.header[j].strip()}" mixes numbers and words, such as "{cells[i][:30]}" here'
+            i,
+            j,
+            f'{sheet.title(j)} mixes numbers and words, such as "{sheet.rows[i][j].strip()[:30]}" here; '
+            "write plain numbers, with no units or remarks, or else words throughout",
         )
-    return entries
+    return values
+
+
+def _is_summary(cell: str) -> bool:
+    return len(cell) < 20 and folded(cell).rstrip(": ") in SUMMARIES
+
+
+def _refuse_summaries(sheet: Sheet) -> None:
+    """A row of totals would pass for one more draw."""
+    for i in range(max(len(sheet.rows) - SUMMARY_ROWS, 1), len(sheet.rows)):
+        j, cell = next((j, cell) for j, cell in enumerate([*sheet.rows[i], "?"]) if cell.strip())
+        if _is_summary(cell) and sum(row[j : j + 1] == (cell,) for row in sheet.rows) == 1:
+            raise sheet.fault(i, j, f'"{cell.strip()}" may head a summary and not data; delete its cells, or rename it')
+
+
+def _keys(sheet: Sheet, j: int) -> list[Expr]:
+    keys: dict[Expr, None] = {}
+    for i, value in enumerate(_values(sheet, j)):
+        if isinstance(value, Range):
+            value = Label(sheet.rows[i][j].strip())
+        if to_sympy(value) in keys:
+            raise sheet.fault(i, j, f'the key "{sheet.rows[i][j].strip()}" stands twice; rename or merge the two')
+        keys[to_sympy(value)] = None
+    return list(keys)
 
 
 class DataFiles:
@@ -60,39 +78,49 @@ class DataFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.hashes: dict[str, str] = {}
+        self._columns: dict[tuple[str, str], list[Any]] = {}  # by the hash of the file and the name
 
-    def _sheet(self, file: Any, names: list[str]) -> Sheet:
+    def _read(self, file: Any) -> tuple[Path, bytes, str]:
         if not isinstance(file, Label):
             raise InputError('put the file\'s name in quotes, as in column("data.csv", "height")')
         path = self.folder / file.text.replace("\\", "/")
         content = read_bytes(path)
         self.hashes[file.text] = hashlib.sha256(content).hexdigest()
-        return read_sheet(path, content, lambda row: bool(names) and folded(names[0]) in map(folded, row))
+        return path, content, self.hashes[file.text]
 
     def column(self, *args: Any) -> Any:
-        names = list(args[1].entries) if len(args) == 2 and isinstance(args[1], Column) else list(args[1:])
-        if len(args) != 2 or not all(isinstance(name, Label) for name in names):
+        labels = list(args[1].entries) if len(args) == 2 and isinstance(args[1], Column) else list(args[1:])
+        if len(args) != 2 or not all(isinstance(label, Label) for label in labels):
             raise InputError('write column("file.csv", "name"), or a list of names for a matrix')
-        sheet = self._sheet(args[0], [name.text for name in names])
-        found = [_column(sheet, sheet.find(name.text)) for name in names]
+        (path, content, digest), names = self._read(args[0]), [label.text for label in labels]
+        if missing := [name for name in dict.fromkeys(names) if (digest, name) not in self._columns]:
+            wanted = folded(names[0]).lstrip("# ")
+            sheet = read_sheet(path, content, lambda row: any(folded(cell).lstrip("# ") == wanted for cell in row))
+            positions = [sheet.find(name) for name in missing]
+            _refuse_summaries(sheet)
+            self._columns |= {(digest, name): _column(sheet, j) for name, j in zip(missing, positions, strict=True)}
+        found = [self._columns[digest, name] for name in names]
         if isinstance(args[1], Label):
             return Column.of(found[0])
+        within(len(found[0]), limits.PARTS, "the number of rows in this matrix (a single column may be longer)")
+        within(len(found[0]) * len(found), limits.ENTRIES, "the number of entries in this matrix")
         return Nested(Column.of(row) for row in zip(*found, strict=True))
 
     def table(self, *args: Any) -> dict[Expr, Any]:
         if len(args) != 1:
             raise InputError('write table("file.csv")')
-        sheet = self._sheet(args[0], [])
-        used = [j for j, name in enumerate(sheet.header) if j and name.strip()]
-        first = next((j for j in range(len(sheet.header)) if any(row[j:] and row[j].strip() for row in sheet.rows)), 0)
-        used = [j for j in used if j > first]
-        heading = Sheet(sheet.name, ["header"], 1, [sheet.header_line] * len(used), [[sheet.header[j]] for j in used])
-        across = [to_sympy(_entry(cell)) for cell in heading.numerals(0)]
-        down = [to_sympy(_entry(cell)) for cell in sheet.numerals(first)]
-        for keys, what in ((across, "column"), (down, "row")):
-            if not keys or len(set(keys)) < len(keys) or any(isinstance(key, Range) for key in keys):
-                raise InputError(f"{sheet.name} needs a different number or word to head each {what}")
-        cells = [list(map(to_sympy, _column(sheet, j))) for j in used]
-        return {
-            key: {name: column[i] for name, column in zip(across, cells, strict=True)} for i, key in enumerate(down)
-        }
+        sheet = read_sheet(*self._read(args[0])[:2])
+        within(len(sheet.rows) * len(sheet.header), 2 * limits.PARTS, "the number of cells in this table")
+        filled = [j for j in range(len(sheet.header)) if any(row[j:] and row[j].strip() for row in sheet.rows)]
+        first = filled[0] if filled else 0
+        used = [j for j, name in enumerate(sheet.header) if j > first and (name.strip() or j in filled)]
+        if not used:
+            message = "a table needs a column of keys and then columns of values; for one list, use column(…)"
+            raise InputError(message, Place(sheet.name, sheet.header_line, 1))
+        heads = [(sheet.header[j],) for j in used]
+        heading = Sheet(sheet.name, ["the header"], 1, [sheet.header_line] * len(used), list(heads), sheet.separator)
+        for part in (sheet, heading):
+            _refuse_summaries(part)
+        across, down = _keys(heading, 0), _keys(sheet, first)
+        cells = zip(*(map(to_sympy, _column(sheet, j)) for j in used), strict=True)
+        return {key: dict(zip(across, row, strict=True)) for key, row in zip(down, cells, strict=True)}

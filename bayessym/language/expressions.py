@@ -2,57 +2,54 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from flint import fmpq
 from lark import Token, Tree
 from sympy import Add, Expr, S, oo, pi
 
 from bayessym import limits
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, If, Less, Not, Some
-from bayessym.algebra.numbers import from_decimal, to_sympy
-from bayessym.algebra.signs import settle
-from bayessym.algebra.symbols import Column, Label, columns, symbols, unknowns
+from bayessym.algebra.events import FALSE, TRUE, All, Event, If, Not, Some
+from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.symbols import Column, Label, columns
 from bayessym.algebra.text import as_text
-from bayessym.algebra.vectors import elements, length, matrix_product, vector_of
+from bayessym.algebra.vectors import elements, length, vector_of
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution, Range
-from bayessym.distributions.built import ITSELF, Improper
-from bayessym.errors import InputError, Place, suggestion
-from bayessym.language import functions
-from bayessym.language.datafiles import DataFiles, bound
-from bayessym.language.functions import broadcast, checked, is_labelled, number
-from bayessym.language.habits import unknown_function
-from bayessym.language.lookup import chosen, indexed, possible_labels
-from bayessym.language.parser import parse
+from bayessym.distributions.built import ITSELF
+from bayessym.errors import InputError, Place
+from bayessym.language import calls, cells, functions
+from bayessym.language.datafiles import DataFiles
+from bayessym.language.functions import broadcast, number
+from bayessym.language.habits import unknown_name
+from bayessym.language.lookup import chosen, indexed
+from bayessym.language.parser import TOO_DEEP
+from bayessym.language.relations import membership, possible_labels, relation
+from bayessym.language.sizes import Budget, checked, within
 from bayessym.model import draws
 from bayessym.model.convert import event_of, listed
-from bayessym.model.variables import is_discrete, with_numbers
+from bayessym.model.variables import with_numbers
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.queries import QUERIES, ask, resolved
+from bayessym.posterior.queries import QUERIES, resolved
+
+__all__ = ["Evaluator", "Growing", "relation", "unquoted"]
 
 CONSTANTS = {"pi": pi, "π": pi, "inf": oo, "true": TRUE, "false": FALSE}
-FORMS: dict[str, Callable[..., Any]] = {
-    name: getattr(draws, name) for name in ("censored", "repeat", "summary", "sample")
-}
-USAGE = {
-    "censored": "censored(values, n=…, at_least=…) or censored(times, observed=status)",
-    "repeat": "repeat(draws, counts)",
-    "summary": "summary(n=…, mean=…, sd=…)",
-    "sample": "sample(N)",
-}
 ARITHMETIC = {"*": operator.mul, "/": operator.truediv}
-RELATIONS = {"<": Less, "<=": AtMost, ">": lambda a, b: Less(b, a), ">=": lambda a, b: AtMost(b, a)}
+TWO_WAYS = ("range", "items", "name")  # the nodes that are read differently among draws
 
 
 class Growing(list[Any]):
     """A vector that is defined an element at a time."""
 
     def whole(self, name: str) -> Any:
+        if not self:
+            raise InputError(f"{name} has no elements yet, so it cannot be used here")
         if getattr(self, "_length", None) != len(self):
             self._length, self._whole = len(self), listed(list(self))
             self._whole = vector_of(self, name) if isinstance(self._whole, Column) else self._whole
@@ -61,87 +58,109 @@ class Growing(list[Any]):
 
 @dataclass
 class Evaluator:
+    """Called on a node of the tree, gives its value: an expression, a list, a table, a distribution or draws."""
+
     file: str
     scope: dict[str, Any]
     files: DataFiles
+    text: str = ""  # what the positions of the nodes refer to
     inference: Inference | None = None  # set while a question is evaluated
     later: dict[str, int] = field(default_factory=dict)  # the line on which each name is defined
-    defining: str | None = None
+    intervals: dict[str, Column] = field(default_factory=dict)  # what names such as [1..2, 2..3] mean among draws
+    squares: frozenset[str] = frozenset()  # the names that are written as σ² is
+    budget: Budget = field(default_factory=Budget)
+    defining: str | None = None  # the random variable whose distribution this is
+    in_formula: bool = False  # within the formula of a Density or its like, where that name is the variable itself
+    in_branch: bool = False  # within a choice, which may pass over the entries that are undefined
     depth: int = 0
 
     def place(self, node: Tree | Token) -> Place:
         at: Any = node if isinstance(node, Token) else node.meta
         return Place(self.file, getattr(at, "line", 1), getattr(at, "column", 1))
 
-    def __call__(self, node: Any, among_draws: bool = False) -> Any:
-        self.depth += 1
+    def written(self, node: Tree) -> str:
+        """Return a node's own text, on one line."""
+        return " ".join(self.text[node.meta.start_pos : node.meta.end_pos].split())
+
+    @contextmanager
+    def at(self, node: Tree | Token) -> Iterator[None]:
+        """Give a node's place to any fault that has none yet."""
         try:
-            if self.depth > limits.NESTING + 20:
-                raise InputError(f"this expression is nested more than {limits.NESTING} deep, which is the limit")
-            rule = getattr(self, f"_{node.data}")
-            return (
-                rule(*node.children, among_draws=among_draws)
-                if node.data in ("range", "items")
-                else rule(*node.children)
-            )
+            yield
         except InputError as error:
             error.place = error.place or self.place(node)
             raise
+
+    @contextmanager
+    def having(self, **state: Any) -> Iterator[None]:
+        saved = {name: getattr(self, name) for name in state}
+        self.__dict__.update(state)
+        try:
+            yield
         finally:
-            self.depth -= 1
+            self.__dict__.update(saved)
+
+    def __call__(self, node: Any, among_draws: bool = False) -> Any:
+        with self.at(node), self.having(depth=self.depth + 1):
+            if self.depth > limits.NESTING + 1:
+                raise InputError(TOO_DEEP)
+            rule = getattr(self, f"_{node.data}")
+            value = rule(*node.children, among_draws=among_draws) if node.data in TWO_WAYS else rule(*node.children)
+            if node.data != "name":
+                self.budget.admit(value)
+            return value
 
     def event(self, node: Tree) -> Expr:
-        try:
+        with self.at(node):
             value = self(node)
-            return event_of(value if isinstance(value, Expr) else S.Half)
-        except InputError as error:
-            error.place = error.place or self.place(node)
-            raise
+            if isinstance(value, Event):
+                return value
+            return event_of(value if isinstance(value, Expr) and not functions.is_censored(value) else S.Half)
 
     def whole_number(self, node: Tree, what: str) -> int:
         value = self(node)
-        if not isinstance(value, Expr) or not (value := with_numbers(value)).is_Integer:
+        if not isinstance(value, Expr) or not (value := with_numbers(resolved(value))).is_Integer:
             raise InputError(f"{what} must be a known whole number", self.place(node))
+        with self.at(node):
+            within(abs(value), limits.ARGUMENT, what)
         return int(value)
 
     # Leaves.
 
     def _number(self, token: Token) -> Expr:
-        return checked(to_sympy(from_decimal(token.replace(" ", ""))))
+        return checked(to_sympy(cells.entry(token)))
 
     def _numbers(self, token: Token) -> Column:
-        cells = re.sub(r",\s*$", "", token[1:-1]).split(",")
-        known = {cell: from_decimal(cell.strip()) for cell in set(cells)}
-        if None in known.values():  # a range or a sum, in what looked like plain numbers
-            tree = parse(f"x = [({cells[0]}),{','.join(cells[1:])}]", self.file)[0][0].children[2]
-            return self(tree, among_draws=True)
-        _check_length(len(cells))
-        return Column.of(list(map(known.__getitem__, cells)))
+        within(token.count(","), limits.LIST_LENGTH, "the length of this list")
+        return Column.of(cells.entries("".join(token[1:-1].split()).removesuffix(",").split(",")))
 
     def _text(self, token: Token) -> Label:
         return Label(unquoted(token))
 
-    def _name(self, token: Token) -> Any:
-        if token in self.scope:
-            value = self.scope[token]
-            return value.whole(str(token)) if isinstance(value, Growing) else value
-        if token in CONSTANTS:
-            return CONSTANTS[token]
-        if token == self.defining:
+    def _name(self, token: Token, among_draws: bool = False) -> Any:
+        if token == self.defining and self.in_formula:
             return ITSELF
-        if token in self.later:
-            raise InputError(f"{token} is used before it is defined on line {self.later[token]}; move that line up")
-        if token in FAMILIES or token in QUERIES and token not in "PE":
-            raise InputError(
-                f"{token} needs brackets, as in {FAMILIES[token].signature() if token in FAMILIES else token + '(…)'}"
-            )
-        labels = {label for value in self.scope.values() if isinstance(value, Expr) for label in possible_labels(value)}
-        hint = (
-            f' For the label, write "{token}" in quotes.'
-            if token in labels
-            else suggestion(token, [*self.scope, *CONSTANTS])
-        )
-        raise InputError(f"{token} is not defined.{' For Euler’s number, write exp(1).' if token == 'e' else hint}")
+        if among_draws and token in self.intervals:
+            return self.intervals[token]
+        return self.value_of(token)
+
+    def value_of(self, name: str) -> Any:
+        if name in self.scope:
+            value = self.scope[name]
+            return value.whole(str(name)) if isinstance(value, Growing) else value
+        if name in CONSTANTS:
+            return CONSTANTS[name]
+        if name == self.defining:
+            raise InputError(f"{name} cannot depend on itself; only the formula of a Density or its like may name it")
+        if name in self.later:
+            raise InputError(f"{name} is used before it is defined on line {self.later[name]}; move that line up")
+        values = (value for value in self.scope.values() if isinstance(value, Expr))
+        if any(name in possible_labels(value) for value in values):
+            raise InputError(f'{name} is not defined. For the label, write "{name}" in quotes.')
+        if name in FAMILIES or name in QUERIES:
+            usage = FAMILIES[name].signature() if name in FAMILIES else f"{name}(…)"
+            raise InputError(f"{name} is not defined; the built-in one needs round brackets, as in {usage}")
+        raise InputError(unknown_name(name, [*self.scope, *CONSTANTS]))
 
     # Arithmetic and logic.
 
@@ -153,20 +172,19 @@ class Evaluator:
         value = self(first)
         for sign, node in zip(rest[::2], rest[1::2], strict=True):
             other = self(node)
-            if sign != "@":
-                if sign == "/" and isinstance(other, Column) and other.numeric and 0 in other.stored:
-                    raise InputError("this divides by a list that holds a zero")
-                value = broadcast(ARITHMETIC[sign], value, other)
+            if sign == "@":
+                entries = sorted(self.budget.measure(side) for side in (value, other))
+                self.budget.spend(entries[0][0] * entries[1][1])
+                value = functions.matrix_product(value, other)
                 continue
-            for side in (value, other):
-                rows = side if isinstance(side, list) else [side]
-                if (
-                    not all(isinstance(row, Expr) and columns(number(row)) for row in rows)
-                    or len({length(row) for row in rows}) > 1
-                ):
-                    raise InputError("@ multiplies matrices and lists; between numbers write *")
-            value = matrix_product(value, other)
+            if sign == "/" and self.is_bare_list(other) and 0 in other.stored:
+                raise InputError(f"this divides by a list whose entry {other.stored.index(0) + 1} is zero")
+            value = broadcast(ARITHMETIC[sign], value, other)
         return value
+
+    def is_bare_list(self, value: Any) -> bool:
+        """Whether a value is a list of numbers of which every entry will be used."""
+        return isinstance(value, Column) and value.numeric and not self.in_branch
 
     def _signed(self, sign: Token, node: Tree) -> Any:
         return broadcast(operator.neg if sign == "-" else operator.pos, self(node))
@@ -174,17 +192,23 @@ class Evaluator:
     def _raised(self, base: Tree, exponent: Tree) -> Any:
         return broadcast(functions.raised, self(base), self(exponent))
 
-    def _joined(self, kind: Any, nodes: Any) -> Expr:
+    def joined(self, kind: Any, nodes: Any) -> Expr:
+        """Return the event that all, or some, of several events happen."""
+        if len(nodes) > 1 and (bare := next((node for node in nodes if node.data in ("number", "text")), None)):
+            raise InputError(
+                f"{self.written(bare)} is not an event; write each comparison out, as in x = 1 or x = 2, or x in [1, 2]",
+                self.place(bare),
+            )
         events = [self.event(node) for node in nodes]
         if len({length(event) for event in events} - {None}) > 1:  # conditions on different vectors hold as wholes
             events = [All(*elements(event)) if columns(event) else event for event in events]
-        return kind(*events)
+        return checked(kind(*events))
 
     def _either(self, *nodes: Tree) -> Expr:
-        return self._joined(Some, nodes)
+        return self.joined(Some, nodes)
 
     def _both(self, *nodes: Tree) -> Expr:
-        return self._joined(All, nodes)
+        return self.joined(All, nodes)
 
     def _negate(self, node: Tree) -> Expr:
         return Not(self.event(node))
@@ -192,21 +216,12 @@ class Evaluator:
     def _compare(self, first: Tree, *rest: Tree) -> Expr:
         values = [self(node) for node in (first, *rest[1::2])]
         signs = [str(node.children[0]) if node.children else "=" for node in rest[::2]]
-        return All(*(relation(sign, a, b) for sign, a, b in zip(signs, values, values[1:], strict=False)))
+        event = All(*(relation(sign, a, b) for sign, a, b in zip(signs, values, values[1:], strict=False)))
+        length(event)
+        return event
 
     def _member(self, node: Tree, among: Tree) -> Expr:
-        x, options = self(node), self(among, among_draws=True)
-        if isinstance(options, Range):
-            return options.holds(number(x))
-        if not isinstance(options, Expr) or not columns(options) or not isinstance(x, Expr):
-            raise InputError("after `in` comes a list of values, or a range such as 1..5")
-        listed_ = list(options.entries) if isinstance(options, Column) else elements(options)
-        if unknowns(x) and not is_discrete(x) and not all(isinstance(option, Range) for option in listed_):
-            ends = "..".join(as_text(to_sympy(v)) for v in listed_) if len(listed_) == 2 else "a..b"
-            raise InputError(
-                f"{as_text(x)} is continuous, so a list of values has probability zero; for the interval write in {ends}"
-            )
-        return Some(*(o.holds(number(x)) if isinstance(o, Range) else relation("=", x, to_sympy(o)) for o in listed_))
+        return membership(self(node), self(among, among_draws=True))
 
     def _outside(self, node: Tree, among: Tree) -> Expr:
         return Not(self._member(node, among))
@@ -215,8 +230,9 @@ class Evaluator:
         event = self.event(condition)
         if event.is_Integer:
             return self(then if event is TRUE else otherwise)
-        options = [self(then), self(otherwise)]
-        if all(isinstance(option, Expr) for option in options):
+        with self.having(in_branch=True):
+            options = [self(then), self(otherwise)]
+        if all(isinstance(option, Expr) and not functions.is_censored(option) for option in options):
             length(event, *options)
             return checked(If(event, *options))
         return chosen([event, Not(event)], options, lambda values: If(event, *values))
@@ -228,171 +244,93 @@ class Evaluator:
             return draws.between(number(self(low)), number(self(high)))
         first, last = (self.whole_number(end, "an end of a list a..b") for end in (low, high))
         if last < first:
-            raise InputError(f"the range {first}..{last} runs backwards")
-        _check_length(last - first + 1)
-        return vector_of([to_sympy(n) for n in range(first, last + 1)])
+            raise InputError(f"the range {first}..{last} runs backwards; write {last}..{first}")
+        within(last - first + 1, limits.LIST_LENGTH, "the length of this list")
+        self.budget.spend(2 * (last - first + 1))
+        return Column.of(list(map(fmpq, range(first, last + 1))))
 
     def _bound(self, order: Token, node: Tree) -> Range:
         limit = number(self(node))
         if columns(limit):
             raise InputError("a censored entry needs a single number after it, as in >=9")
-        return bound(order, limit)
+        return cells.bound(order, limit)
 
     def _items(self, *nodes: Tree, among_draws: bool) -> Any:
         if not nodes:
-            raise InputError("a list cannot be empty")
+            raise InputError("a list cannot be empty; give it an entry, or leave the line out")
+        for node in nodes:
+            self._refuse_missing_comma(node)
         scalar = any(node.data not in ("range", "items", "numbers", "name") for node in nodes)
         items = [self(node, among_draws or scalar) for node in nodes]
         if any(isinstance(item, draws.Draws) for item in items):
             raise InputError("forms of draws do not go in a list; give each its own data line")
         if not all(isinstance(item, Expr | Range | Distribution | list | dict) for item in items):
             raise InputError("a whole distribution cannot go in a list; give it its own ask line")
+        self.budget.spend(len(items))
         return listed(items)
+
+    def _refuse_missing_comma(self, node: Tree) -> None:
+        """In [1 -2], the sign may be the second entry's."""
+        if node.data == "sum" and (
+            match := re.fullmatch(r"(-?[0-9.]+) ([-+])([0-9.]+)( [-+][0-9.]+)*", self.written(node))
+        ):
+            a, sign, b = match.groups()[:3]
+            raise InputError(
+                f"{a} {sign}{b} has two readings. Write {a}, {sign}{b} for two entries, or {a} {sign} {b} for one",
+                self.place(node),
+            )
 
     def _table(self, *pairs: Tree) -> dict[Expr, Any]:
         table = {}
         for pair in pairs:
-            key = self(pair.children[0])
+            written, entry = pair.children
+            if written.data == "name" and (name := written.children[0]) not in (*self.scope, *CONSTANTS):
+                raise InputError(f'{name} is not defined. For a label, write "{name}" in quotes.', self.place(pair))
+            key = self(written)
             key = with_numbers(key) if isinstance(key, Expr) else key
             if not isinstance(key, Expr) or not (key.is_Rational or isinstance(key, Label)):
                 raise InputError('a key is a plain number, or a "label" in quotes', self.place(pair))
             if key in table:
-                raise InputError(f"the key {as_text(key)} stands twice in this table", self.place(pair))
-            table[key] = self(pair.children[1])
+                raise InputError(f"the key {as_text(key)} stands twice in this table; keep one", self.place(pair))
+            table[key] = self(entry)
+            if not isinstance(table[key], Expr | Range | Distribution | list | dict):
+                raise InputError("a table holds numbers, labels, lists, tables or distributions", self.place(entry))
         if not table:
-            raise InputError("a table cannot be empty")
+            raise InputError('a table cannot be empty; give it entries, as in {"S": 1/2, "L": 1/2}')
         return table
 
-    def _index(self, node: Tree, *indices: Tree) -> Any:
-        growing = self.scope.get(node.children[0]) if node.data == "name" else None
-        value = growing if isinstance(growing, Growing) else self(node)
-        for index in map(self, indices):
-            if isinstance(value, Growing) and not (isinstance(index, Expr) and index.is_Integer):
-                value = self(node)
-            value = indexed(value, with_numbers(resolved(index)) if isinstance(index, Expr) else index)
-        return value
+    def _index(self, node: Tree, *nodes: Tree) -> Any:
+        indices = [with_numbers(resolved(index)) if isinstance(index, Expr) else index for index in map(self, nodes)]
+        chain = self.scope.get(node.children[0]) if node.data == "name" else None
+        if isinstance(chain, Growing) and getattr(indices[0], "is_Integer", False):  # no need to gather the whole
+            name, position = node.children[0], indices[0]
+            if name == self.defining and self.in_formula and position == len(chain) + 1:
+                return ITSELF
+            if position > len(chain):
+                raise InputError(f"{name}[{as_text(position)}] is not defined yet: so far there are {len(chain)}")
+            return self._picked(chain, indices)
+        return self._picked(self(node), indices)
 
-    # Calls.
+    def _picked(self, value: Any, indices: list[Any]) -> Any:
+        """Apply indices in turn. After a list of rows, the next index picks from each of them."""
+        index, *rest = indices
+        many = isinstance(index, Expr) and length(index)
+        self.budget.spend(many or 0)
+        value = indexed(value, index)
+        if not rest:
+            return value
+        if many and isinstance(value, list):
+            if any(isinstance(other, Expr) and columns(other) for other in rest):
+                raise InputError("two lists as indices have two readings, pairs or a block; pick rows with one list")
+            return listed([self._picked(row, rest) for row in value])
+        if many:
+            raise InputError("there are more indices here than the list has levels")
+        return self._picked(value, rest)
 
     def _call(self, token: Token, arguments: Tree | None, condition: Tree | None) -> Any:
-        name, nodes = str(token), list(arguments.children) if arguments else []
-        if name in QUERIES or name == "prior":
-            return self._query(name, nodes, list(condition.children) if condition else [])
-        if name not in (*FAMILIES, *FORMS, *functions.ELEMENTWISE, *functions.ON_LISTS, "column", "table"):
-            known = [
-                *FAMILIES,
-                *FORMS,
-                *QUERIES,
-                *functions.ELEMENTWISE,
-                *functions.ON_LISTS,
-                "column",
-                "table",
-                "prior",
-            ]
-            mine = f"{name} is not a function; a product needs *, and an index goes in square brackets"
-            raise InputError(mine if name in self.scope else unknown_function(name, known))
-        if condition:
-            raise InputError("a condition after | belongs inside a query, as in P(a | b)")
-        if name == "repeat" and len(nodes) == 2 and nodes[0].data == "range" and columns(number(self(nodes[1]))):
-            return draws.repeat(self(nodes[0]), self(nodes[1]))  # one count for each whole number
-        args, named = [], {}
-        for j, node in enumerate(nodes):
-            if node.data != "keyword":
-                if named:
-                    raise InputError("after a named argument, name the rest too", self.place(node))
-                args.append(self(node, among_draws=name in FORMS and j == 0))
-            elif node.children[0] in named:
-                raise InputError(f"{node.children[0]} is given twice", self.place(node))
-            else:
-                named[str(node.children[0])] = self(node.children[1])
-        if name in FAMILIES:
-            return self._distribution(name, nodes, args, named)
-        if name in FORMS:
-            return _form(name, args, named)
-        return getattr(self.files, name)(*args) if name in ("column", "table") else functions.apply(name, args)
-
-    def _distribution(self, name: str, nodes: list[Any], args: list[Any], named: dict[str, Any]) -> Distribution:
-        if name == "Normal" and len(args) == 2 and nodes[1].data == "raised" and self(nodes[1].children[1]) == 2:
-            s = as_text(self(nodes[1].children[0]))
-            raise InputError(
-                f"a square as Normal's second argument has two readings. Write var={s}^2 if it is the variance, or sd={s}^2"
-            )
-        for value in (*args, *named.values()):
-            if isinstance(value, Expr) and not isinstance(value, Label):
-                number(value)
-                if ITSELF in symbols(value) and not issubclass(FAMILIES[name], Improper):
-                    raise InputError(f"{self.defining} cannot depend on itself")
-        return FAMILIES[name](*args, **named)
-
-    def _query(self, name: str, nodes: list[Any], conditions: list[Any]) -> Any:
-        outer = self.inference
-        if outer is None:
-            hint = "; for the mean of a list write average(…)" if name == "mean" else ""
-            raise InputError(f"{name}(…) is a query, which belongs on an ask line{hint}")
-        if name == "prior":
-            if len(nodes) != 1 or conditions:
-                raise InputError("write prior(query), such as prior(mean(x))")
-            self.inference = outer.prior
-            try:
-                value = self(nodes[0])
-                return ask(outer.prior, "posterior", [value]) if isinstance(value, Expr) and unknowns(value) else value
-            finally:
-                self.inference = outer
-        if name == "log_joint":
-            if any(node.data != "keyword" for node in nodes):
-                raise InputError("name each value, as in log_joint(mu=8, sigma=1.5)")
-            args: list[Any] = [{}]
-            for node in nodes:
-                x, value = self._name(node.children[0]), self(node.children[1])
-                if not isinstance(x, Expr):
-                    raise InputError("log_joint takes variables that are numbers or vectors")
-                args[0][x] = value
-        else:
-            args = [self(node) for node in nodes]
-        return ask(outer.given(resolved(self._both(*conditions))) if conditions else outer, name, args)
-
-
-def relation(sign: str, a: Any, b: Any) -> Expr:
-    if sign in RELATIONS:
-        event = RELATIONS[sign](number(a), number(b))
-    else:
-        for one, other in ((a, b), (b, a)):
-            if not isinstance(one, Expr) or not is_labelled(one):
-                number(one)
-            elif isinstance(other, Expr) and not isinstance(one, Label):
-                _check_labels(one, other)
-            elif isinstance(other, Expr) and unknowns(other) and not is_labelled(other):
-                raise InputError(f"{as_text(other)} takes numbers, so it can never be the label {one}")
-        event = Equal(a, b) if sign != "!=" else Not(Equal(a, b))
-    length(a, b)
-    return event if symbols(event) else settle(event)
+        nodes = [list(part.children) if part else [] for part in (arguments, condition)]
+        return calls.call(self, str(token), *nodes)
 
 
 def unquoted(token: str) -> str:
     return token[1:-1].replace('\\"', '"')
-
-
-def _check_length(count: int) -> None:
-    if count > limits.LIST_LENGTH:
-        raise InputError(f"a list of {count:,} entries is past the limit of {limits.LIST_LENGTH:,}")
-
-
-def _check_labels(x: Expr, other: Expr) -> None:
-    known, wanted = possible_labels(x), possible_labels(other)
-    if not unknowns(x) and not any(hasattr(c, "dist") for c in columns(x)) and not isinstance(other, Label):
-        return
-    if not is_labelled(other) and all(isinstance(v, Label) for v in getattr(x, "values", None) or [Label("")]):
-        raise InputError(f'{as_text(x)} takes labels, so compare it with one in quotes, such as "{known[0]}"')
-    if not unknowns(other) and (wrong := [label for label in wanted if label not in known]):
-        hint = suggestion(wrong[0], known, '"')
-        raise InputError(
-            f'{as_text(x) or "this list"} cannot take the label "{wrong[0]}": it is one of {", ".join(known[:12])}.{hint}'
-        )
-
-
-def _form(name: str, args: list[Any], named: dict[str, Any]) -> Any:
-    try:
-        inspect.signature(FORMS[name]).bind(*args, **named)
-    except TypeError:
-        raise InputError(f"write {USAGE[name]}") from None
-    return FORMS[name](*args, **named)

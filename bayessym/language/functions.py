@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -15,69 +16,60 @@ from bayessym.algebra.events import If, Larger, Pick, Smaller, absolute, largest
 from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rational import as_rational
 from bayessym.algebra.signs import settle, span
-from bayessym.algebra.symbols import UNDEFINED, Column, Label, Unknown, columns, contains, size, symbols
+from bayessym.algebra.symbols import Column, Label, Unknown, columns, parts, symbols
 from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution, Range
 from bayessym.errors import InputError
+from bayessym.language.sizes import MAGNITUDE_BITS, NUMBER_BITS, TOO_LARGE, checked, log2_of, reach, within
 from bayessym.model.convert import Nested
 from bayessym.model.draws import Draws
 
-MOST_FACTORIAL = 99_999
 
-
-@lru_cache(maxsize=1 << 14)
-def _height(expr: Expr) -> int:
-    return 1 + max(map(_height, expr.args), default=0)
-
-
-def checked(value: Expr) -> Expr:
-    """Refuse a value that is undefined, or too large to work with."""
-    if contains(value, UNDEFINED):
-        raise InputError("this is undefined: it divides by zero, or takes the log or root of what has none")
-    if value.is_Rational and bits(value) > limits.NUMBER_BITS:
-        raise InputError(f"this number has more than the limit of {limits.NUMBER_BITS * 3 // 10:,} digits")
-    if value.args and (_height(value) > 3 * limits.NESTING or size(value) > 1_000_000):
-        raise InputError("this expression, with its definitions put in, is nested too deeply or is too long")
-    return value
-
-
-def is_labelled(value: Expr) -> bool:
-    """Whether an expression takes words, and not numbers, for its values."""
-    if isinstance(value, Column):
-        return (
-            not value.is_real
-            and hasattr(value, "stored")
-            and any(isinstance(e, Expr) and is_labelled(e) for e in value.stored)
-            or not hasattr(value, "stored")
-            and not value.is_real
-        )
-    if isinstance(value, Label | Unknown) or not value.args:
-        return isinstance(value, Label) or isinstance(value, Unknown) and not value.is_real
-    return any(map(is_labelled, branches(value)))
+class Picked(Nested):
+    """Rows that a list of indices has picked: one for each element of a vector."""
 
 
 def branches(value: Expr) -> tuple[Expr, ...]:
-    return value.args[1:] if isinstance(value, If) else value.args[2::2] if isinstance(value, Pick) else ()
+    """Return the values that a choice chooses from."""
+    if isinstance(value, If):
+        return value.args[1:]
+    return value.args[2::2] if isinstance(value, Pick) else ()
+
+
+@lru_cache(maxsize=1 << 12)
+def is_labelled(value: Expr) -> bool:
+    """Whether an expression takes words, and not numbers, for its values."""
+    if isinstance(value, Column) and hasattr(value, "stored"):
+        return not value.numeric and any(isinstance(entry, Expr) and is_labelled(entry) for entry in value.stored)
+    if isinstance(value, Column | Unknown):
+        return not value.is_real
+    return isinstance(value, Label) or any(map(is_labelled, branches(value)))
+
+
+def is_censored(value: Any) -> bool:
+    """Whether a value is a range, or a list that holds one."""
+    if isinstance(value, Column) and not value.numeric:
+        return Range in map(type, getattr(value, "stored", ()))
+    return isinstance(value, Range)
 
 
 def number(value: Any) -> Expr:
     """Return a value that arithmetic can be done on: a number, or a vector of them."""
     if isinstance(value, Distribution):
         raise InputError("a distribution is not a number; give it a name first, as in z ~ Normal(0, 1), and use z")
-    if (
-        isinstance(value, Range | Draws)
-        or isinstance(value, Column)
-        and not value.numeric
-        and Range in map(type, getattr(value, "stored", ()))
-    ):
-        raise InputError("censored draws cannot be computed with; they belong on a data line")
+    if isinstance(value, Draws) or is_censored(value):
+        raise InputError("censored draws and forms of draws cannot be computed with; they belong on a data line")
+    if isinstance(value, dict | list):
+        raise InputError("a number or a plain list is needed here, not a table or a list of lists; index it first")
     if not isinstance(value, Expr):
-        raise InputError("a number or a plain list is needed here, not a table or a list of lists")
+        raise InputError("a whole distribution cannot be computed with; ask for pdf(x, at) or cdf(x, at)")
     if is_labelled(value):
-        raise InputError(
-            f"{as_text(value) or 'this list'} takes labels, which can be compared with = but not computed with"
-        )
+        raise InputError(f"{as_text(value)} takes labels, which can be compared with = but not computed with")
     return value
+
+
+def _keys(value: Any) -> Any:
+    return value.keys() if isinstance(value, dict) else range(len(value))
 
 
 def broadcast(operation: Callable[..., Expr], *values: Any) -> Any:
@@ -87,74 +79,103 @@ def broadcast(operation: Callable[..., Expr], *values: Any) -> Any:
         operands = [number(value) for value in values]
         vectors.length(*operands)
         return checked(operation(*operands))
-    keys = list(nested[0]) if isinstance(nested[0], dict) else range(len(nested[0]))
-    if any(
-        type(v) is dict
-        and list(v) != list(keys)
-        or isinstance(v, list)
-        and len(v) != len(keys)
-        or isinstance(v, dict) != isinstance(nested[0], dict)
-        for v in nested
-    ) or any(isinstance(v, Expr) and columns(v) for v in values):
+    keys = _keys(nested[0])
+    if any(_keys(value) != keys for value in nested) or any(isinstance(v, Expr) and columns(v) for v in values):
         raise InputError(
-            "tables and lists of lists combine with a single number, or with another of the same shape; for a matrix product write @"
+            "tables and lists of lists combine with a single number, or with another of the same shape; "
+            "for a matrix product write @"
         )
-    results = {
-        key: broadcast(operation, *(v[key] if isinstance(v, dict | list) else v for v in values)) for key in keys
-    }
-    return results if isinstance(nested[0], dict) else Nested(results.values())
+    results = {k: broadcast(operation, *(v[k] if isinstance(v, dict | list) else v for v in values)) for k in keys}
+    if isinstance(nested[0], dict):
+        return results
+    return (Picked if any(isinstance(value, Picked) for value in nested) else Nested)(results.values())
+
+
+def matrix_product(left: Any, right: Any) -> Any:
+    for side in (left, right):
+        rows = side if isinstance(side, list) else [side]
+        if not all(isinstance(row, Expr) and columns(number(row)) for row in rows):
+            raise InputError("@ multiplies matrices and lists; between numbers write *")
+        if len({vectors.length(row) for row in rows}) > 1:
+            raise InputError("the rows of a matrix must all have one length")
+    product = vectors.matrix_product(left, right)
+    return Nested(map(checked, product)) if isinstance(product, list) else checked(product)
 
 
 def raised(base: Expr, exponent: Expr) -> Expr:
-    if exponent.is_Rational:
-        longest = max((bits(n) for n in base.atoms(sympy.Rational)), default=1) if size(base) < 1000 else 1
-        if abs(exponent) > limits.NUMBER_BITS or abs(exponent) * (longest - 1) > limits.NUMBER_BITS:
-            raise InputError(f"this power has more than the limit of {limits.NUMBER_BITS * 3 // 10:,} digits")
-        if base.is_Rational and base < 0 and not exponent.is_Integer:
+    """Return a power. One of a rational is written out while it is short, and else stays a power."""
+    if base.is_Rational and base < 0 and not symbols(exponent) and not exponent.is_integer:
+        return S.NaN
+    if not (base.is_Rational and exponent.is_Rational):  # SymPy writes out whatever powers of numbers arise in these
+        coefficients = (term.as_coeff_Mul()[0] for term in sympy.Add.make_args(exponent))
+        most = max((abs(number) for number in coefficients if number.is_Rational), default=0)
+        within(most, limits.MAGNITUDE, "this exponent")
+        roots = [] if base.is_Add else [power for power in parts(base, sympy.Pow) if power.base.is_Rational]
+        if any(most * bits(root.base) * reach(root.exp) > 2 * MAGNITUDE_BITS for root in roots):
+            raise InputError(TOO_LARGE)
+    return special.power(base, exponent, NUMBER_BITS if exponent.is_Integer else 4000)
+
+
+def _exp(value: Expr) -> Expr:
+    if not symbols(value) and reach(value) > MAGNITUDE_BITS * math.log(2):
+        raise InputError(TOO_LARGE)
+    return special.exponential(value)
+
+
+def _angle(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
+    def bounded(value: Expr) -> Expr:
+        if value.is_infinite:
             return S.NaN
-    elif not symbols(exponent):
-        _moderate(exponent)
-    return special.power(base, exponent, 2 * limits.NUMBER_BITS if exponent.is_Integer else 4000)
+        within(reach(value), limits.ARGUMENT, "this angle")
+        return function(value)
 
-
-def _moderate(value: Expr) -> Expr:
-    if not symbols(value) and not value.is_infinite and max(map(abs, span(value))) > 10**15:
-        raise InputError("this argument is past the limit of 1e15")
-    return value
+    return bounded
 
 
 def _worked_out(kind: Any) -> Callable[..., Expr]:
+    """A factorial or its like, which is written out while it is short."""
+
     def function(*args: Expr) -> Expr:
-        if any(not symbols(arg) and max(map(abs, span(arg))) > MOST_FACTORIAL for arg in args):
-            raise InputError(f"factorials, gamma functions and binomials go up to the limit of {MOST_FACTORIAL:,}")
         value = kind(*args)
-        exact = as_rational(value)
+        if symbols(value):
+            return value
+        if any(arg.is_infinite for arg in args) or kind is special.Factorial and args[0].is_Integer and args[0] < 0:
+            return S.NaN
+        within(max(map(reach, args)), limits.ARGUMENT, "this argument")
+        exact = as_rational(value) if log2_of(value) <= NUMBER_BITS else None
         return value if exact is None else to_sympy(exact)
 
     return function
 
 
 def _floor(value: Expr) -> Expr:
-    if symbols(value) or value.is_Rational:
+    if symbols(value) or value.is_Rational or value.is_infinite:
         return sympy.floor(value)
-    low, high = (int(end // 1) for end in span(_moderate(value))) if not value.is_infinite else (0, 1)
-    if low != high:
-        raise InputError("this value is too close to a whole number for its floor to be told")
-    return S(low)
+    low, high = span(value)
+    if math.inf in (-low, high) or low // 1 != high // 1:
+        raise InputError("this value is too large, or too close to a whole number, for its floor to be told")
+    return S(low // 1)
 
 
 def _log(value: Expr) -> Expr:
-    if not value.is_Symbol or isinstance(value, Column):
-        if span(value)[1] <= 0 or isinstance(value, Column) and value.numeric and value.lower <= 0:
-            raise InputError("log needs a positive number")
+    if span(value)[1] <= 0:
+        raise InputError(f"log needs a positive number, and {as_text(value)} is not")
     return sympy.log(value)
+
+
+def _logit(p: Expr) -> Expr:
+    if span(p)[1] <= 0 or span(p)[0] >= 1:
+        raise InputError(f"logit needs a number between 0 and 1, and {as_text(p)} is not")
+    return sympy.log(p) - sympy.log(1 - p)
 
 
 def _entries(name: str, *args: Any) -> list[Expr]:
     if len(args) == 1 and isinstance(args[0], dict):
-        return [number(value) for value in args[0].values()]
+        entries = [number(value) for value in args[0].values()]
+        if not any(map(columns, entries)):
+            return entries
     if len(args) != 1 or not isinstance(args[0], Expr) or not columns(args[0]):
-        raise InputError(f"{name} takes one list, as in {name}([1, 2, 3])")
+        raise InputError(f"{name} takes one list of numbers, as in {name}([1, 2, 3])")
     return vectors.elements(number(args[0]))
 
 
@@ -164,33 +185,44 @@ def _extreme(name: str, kind: Any) -> Callable[..., Any]:
             return max(values) if kind is Larger else min(values)
         return largest(values, kind) if any(map(symbols, values)) else settle(largest(values, kind))
 
-    return lambda *args: checked(pick(*_entries(name, *args))) if len(args) < 2 else broadcast(pick, *args)
+    def extreme(*args: Any) -> Any:
+        if len(args) > 1:
+            return broadcast(pick, *args)
+        if args and isinstance(args[0], Column) and args[0].numeric:
+            return args[0].upper if kind is Larger else args[0].lower
+        return checked(pick(*_entries(name, *args)))
+
+    return extreme
 
 
-def _sum(*args: Any) -> Expr:
+def _sum(*args: Any, name: str = "sum") -> Expr:
+    if len(args) == 1 and isinstance(args[0], Column) and args[0].numeric:
+        return checked(to_sympy(sum(args[0].stored)))
     if len(args) == 1 and isinstance(args[0], Expr) and columns(args[0]):
         return checked(vectors.summed(number(args[0])))
-    return sympy.Add(*_entries("sum", *args))
+    return checked(sympy.Add(*_entries(name, *args)))
 
 
 def _len(*args: Any) -> Expr:
-    if len(args) != 1 or not (isinstance(args[0], dict | list) or isinstance(args[0], Expr) and columns(args[0])):
-        raise InputError("len takes one list or table")
-    return S(vectors.length(args[0]) if isinstance(args[0], Expr) else len(args[0]))
+    if len(args) == 1 and isinstance(args[0], dict | list):
+        return S(len(args[0]))
+    if len(args) != 1 or not isinstance(args[0], Expr) or not columns(args[0]):
+        raise InputError("len takes one list or table, as in len([1, 2, 3])")
+    return S(vectors.length(args[0]))
 
 
 ELEMENTWISE: dict[str, Callable[..., Expr]] = {
-    "exp": lambda x: sympy.exp(_moderate(x)),
+    "exp": _exp,
     "log": _log,
     "sqrt": lambda x: raised(x, S.Half),
     "abs": lambda x: absolute(x) if symbols(x) else settle(absolute(x)),
     "floor": _floor,
-    "sin": lambda x: sympy.sin(_moderate(x)),
-    "cos": lambda x: sympy.cos(_moderate(x)),
-    "tan": lambda x: sympy.tan(_moderate(x)),
+    "sin": _angle(sympy.sin),
+    "cos": _angle(sympy.cos),
+    "tan": _angle(sympy.tan),
     "atan": sympy.atan,
     "logistic": special.Logistic,
-    "logit": lambda p: _log(p) - _log(1 - p),
+    "logit": _logit,
     "Phi": special.Phi,
     "erf": lambda z: 2 * special.Phi(sympy.sqrt(2) * z) - 1,
     "erfc": lambda z: 2 * special.Phi(-sympy.sqrt(2) * z),
@@ -202,7 +234,7 @@ ON_LISTS: dict[str, Callable[..., Any]] = {
     "min": _extreme("min", Smaller),
     "max": _extreme("max", Larger),
     "sum": _sum,
-    "average": lambda *args: _sum(*args) / _len(*args),
+    "average": lambda *args: _sum(*args, name="average") / _len(*args),
     "len": _len,
 }
 
@@ -212,6 +244,6 @@ def apply(name: str, args: list[Any]) -> Any:
         return ON_LISTS[name](*args)
     wanted = 2 if name == "binomial" else 1
     if len(args) != wanted:
-        hint = f"; for the distribution write {name.title()}(…)" if name in ("gamma", "binomial", "logistic") else ""
+        hint = "; for another base write log(x)/log(base)" if name == "log" else ""
         raise InputError(f"{name} takes {'two arguments' if wanted == 2 else 'one argument'}{hint}")
     return broadcast(ELEMENTWISE[name], *args)

@@ -7,7 +7,8 @@ from typing import Any
 
 from sympy import Expr, S
 
-from bayessym.algebra.events import Equal, Pick
+from bayessym import limits
+from bayessym.algebra.events import Equal, Event, Pick
 from bayessym.algebra.numbers import key, to_sympy
 from bayessym.algebra.symbols import Column, Label, columns, symbols, unknowns
 from bayessym.algebra.text import as_text
@@ -15,23 +16,9 @@ from bayessym.algebra.vectors import element, elements, length, stored, vector_o
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Choice
 from bayessym.errors import InputError, suggestion
-from bayessym.language.functions import branches
+from bayessym.language.functions import Picked
 from bayessym.model.convert import Nested, listed
 from bayessym.model.variables import combinations, domain, named
-
-
-def possible_labels(value: Expr) -> list[str]:
-    if isinstance(value, Label):
-        return [value.text]
-    if isinstance(value, Column):
-        inner = () if value.is_real else value.stored if hasattr(value, "stored") else value.dist.values or ()
-    else:
-        inner = getattr(value, "values", None) or branches(value)
-    return list(
-        dict.fromkeys(
-            label for item in dict.fromkeys(i for i in inner if isinstance(i, Expr)) for label in possible_labels(item)
-        )
-    )
 
 
 def indexed(container: Any, index: Any) -> Any:
@@ -40,15 +27,20 @@ def indexed(container: Any, index: Any) -> Any:
     if not isinstance(index, Expr):
         raise InputError("an index is a whole number, a label, a random variable, or a list of those")
     if columns(index):
+        if isinstance(index, Event) and not isinstance(container, dict):
+            raise InputError(
+                "a list cannot be filtered by a condition; to sum over some entries write sum(y if y > 0 else 0)"
+            )
         keys = stored(index)
         if any(isinstance(one, Range) for one in keys):
             raise InputError("an index cannot be censored")
         found = {k: indexed(container, to_sympy(one)) for k, one in {key(one): one for one in keys}.items()}
-        return listed([found[key(one)] for one in keys])
+        picked = listed([found[key(one)] for one in keys])
+        return Picked(picked) if isinstance(picked, list) else picked
     if not symbols(index):
         return _entry(container, index)
-    if symbols(index) != unknowns(index) or combinations(index) > 10**5:
-        raise InputError("an index must be known, or a random variable with finitely many values")
+    if symbols(index) != unknowns(index) or combinations(index) > limits.PARTS:
+        raise InputError("an index must be known, or a random variable with a limited number of values")
     keys = [to_sympy(value) for value in domain(named(index))]
     try:
         options = [_entry(container, one) for one in keys]
@@ -71,13 +63,20 @@ def _entry(container: Any, index: Expr) -> Any:
     count = len(container) if isinstance(container, list) else length(container) or 0
     if not index.is_Integer or not 1 <= index <= count:
         raise InputError(f"there is no entry {as_text(index)}: indices count from 1, and here run to {count}")
-    return (
-        container[int(index) - 1]
-        if isinstance(container, list)
-        else element(container, int(index) - 1)
-        if not isinstance(container, Column)
-        else container.entry(int(index) - 1)
-    )
+    if isinstance(container, list):
+        return container[int(index) - 1]
+    return container.entry(int(index) - 1) if isinstance(container, Column) else element(container, int(index) - 1)
+
+
+def by_position(rows: Picked) -> Any:
+    """Turn one row for each element into a single row of vectors, which is what a distribution takes."""
+    if all(isinstance(row, dict) for row in rows):
+        names = dict.fromkeys(name for row in rows for name in row)
+        return {name: listed([row.get(name, S.Zero) for row in rows]) for name in names}
+    if all(isinstance(row, Expr) and columns(row) for row in rows) and len(set(map(length, rows))) == 1:
+        known = {row: elements(row) for row in set(rows)}
+        return Nested(vector_of(entries) for entries in zip(*map(known.__getitem__, rows), strict=True))
+    raise InputError("the rows that are picked here must be lists of one length, or else tables")
 
 
 def chosen(events: Sequence[Expr], options: Sequence[Any], pick: Callable[[Sequence[Expr]], Expr]) -> Any:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -14,49 +13,17 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from bayessym import limits
 from bayessym.distributions import FAMILIES
-from bayessym.errors import InputError, Place, suggestion
+from bayessym.errors import InputError, Place
+from bayessym.language.advice import CLOSES, RESERVED, STATEMENTS, explained, never_closed
+from bayessym.language.spelling import normalised, place_of, refuse_ambiguous, without_strings
 
-STATEMENTS = {"title": "PROSE", "note": "PROSE"} | {
-    w: f"_{w.upper()}" for w in ("symbol", "assume", "given", "data", "ask", "plot")
-}
-RESERVED = {word: f"_{word.upper()}" for word in ("for", "in", "if", "else", "or", "and", "not")}
 TAKES_KEYWORDS = {*FAMILIES, "censored", "repeat", "summary", "sample", "log_joint"}
-CLOSES = {"(": ")", "[": "]", "{": "}"}
-SIGNS = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "÷": "/", "≤": "<=", "≥": ">=", "≦": "<=", "≧": ">=", "≠": "!=", "∼": "~", "〜": "~", "、": ",", "∞": "inf", "\u200b": " ", "\ufeff": " "})  # fmt: skip
-PIECE = re.compile(
-    r"""("(?:\\"(?=[^\n]*")|[^"\n])*")|[“”„＂]([^“”＂"\n]*)[“”＂"]|['‘’]([^'‘’\n]*)['‘’]|[#＃].*|((?:[^"“”„＂'‘’#＃]|\n)+|.)"""
-)
-RAISED = re.compile(r"(?:(?<![^\W\d])(?<!\w)([\d.]+)|(\)))(⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+)")
-HABITS = [
-    (r"<-", "write = to define a name, as in n = 5; <- is R's"),
-    (r";", "a statement ends with its line, so leave out the ;"),
-    (r"&", "write `and` between events"),
-    (r"\|\|", "write `or` between events"),
-    (r"!(?!=)", "write `not` before an event, or factorial(n)"),
-    (r"//|/\*", "a comment starts with #"),
-    (r"%", "% only follows a number, as in 25%; a comment starts with #"),
-    (r"\$|\\", "write names plainly, as mu or μ, and not in LaTeX"),
-    (r"[\"“”'‘’]", "this quotation is not closed on its line"),
-    (r"\?", "write `A if event else B`"),
-    (r"⁄", "write a fraction with /, as in 1/2"),
-    (r"\.\w", "a name has no dots in it; write Normal(0, 1) with no module before it, and my_name for my.name"),
-]
+TOO_DEEP = f"this is nested more than {limits.NESTING} deep, which is the limit; give its parts names of their own"
+STATES_A_LEVEL = 12  # no level of nesting puts more than this on the parser's stack
 
 
-def normalised(text: str) -> str:
-    """Drop comments, straighten quotes, and bring everything outside quotes to its plain form."""
-
-    def plain(match: re.Match[str]) -> str:
-        straight, curly, single, code = match.groups()
-        if code is not None:
-            if not code.isascii():  # NFKC alone would turn 10² into 102
-                code = RAISED.sub(lambda m: f"{m[1] or m[2]}^{m[3]}", code)
-                code = unicodedata.normalize("NFKC", code).translate(SIGNS)
-            return code
-        inner = curly if curly is not None else single
-        return straight or ("" if inner is None else '"' + inner.replace('"', '\\"') + '"')
-
-    return PIECE.sub(plain, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+class _Fault(Exception):
+    """A message and the token that it is about."""
 
 
 class _Context:
@@ -65,7 +32,7 @@ class _Context:
     always_accept = ("_NEWLINE",)
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
-        brackets: list[tuple[Token, bool]] = []
+        brackets: list[tuple[Token, bool]] = []  # those that are open, and whether each takes keywords
         previous: Token | None = None
         for token, following in itertools.pairwise(itertools.chain(stream, [None])):
             assert token is not None
@@ -74,138 +41,70 @@ class _Context:
             if token.type == "NAME":
                 token.type = self._meaning(token, previous, following, bool(brackets and brackets[-1][1]))
             elif token.type in ("_LPAR", "_LSQB", "_LBRACE"):
-                brackets.append(
-                    (
-                        token,
-                        token == "("
-                        and previous is not None
-                        and previous.type == "NAME"
-                        and previous in TAKES_KEYWORDS,
-                    )
-                )
+                brackets.append((token, token.type == "_LPAR" and previous in TAKES_KEYWORDS))
                 if len(brackets) > limits.NESTING:
-                    raise _Fault(f"brackets are nested more than {limits.NESTING} deep, which is the limit", token)
+                    raise _Fault(TOO_DEEP, token)
             elif token.type in ("_RPAR", "_RSQB", "_RBRACE"):
                 if not brackets:
-                    raise _Fault(f"this {token} closes nothing", token)
-                if CLOSES[brackets[-1][0]] != token:
-                    opener = brackets[-1][0]
-                    raise _Fault(
-                        f"the {opener} from line {opener.line} needs {CLOSES[opener]} here, not {token}", token
-                    )
-                brackets.pop()
+                    raise _Fault(f"this {token} closes nothing; remove it, or open it earlier on the line", token)
+                opener, _ = brackets.pop()
+                if CLOSES[opener] != token:
+                    raise _Fault(f"the {opener} of line {opener.line} needs {CLOSES[opener]} here, not {token}", token)
             yield token
             previous = token
         if brackets:
-            raise _Fault(f"this {brackets[-1][0]} is never closed; add {CLOSES[brackets[-1][0]]}", brackets[-1][0])
+            raise _Fault(never_closed(brackets[-1][0]), brackets[-1][0])
 
     @staticmethod
     def _meaning(token: Token, previous: Token | None, following: Token | None, in_call: bool) -> str:
         if token in RESERVED:
-            return RESERVED[token]
-        after = following.type if following is not None else ""
+            return f"_{token.upper()}"
+        if following is None:
+            return "NAME"
         if previous is None or previous.type == "_NEWLINE":
-            indexed = after == "_LSQB" and following is not None and following.start_pos == token.end_pos
-            if token.lower() in STATEMENTS and after not in ("_EQUALS", "_TILDE") and not indexed:
-                return STATEMENTS[token.lower()]
-        elif in_call and after == "_EQUALS" and previous.type in ("_LPAR", "_COMMA"):
+            word = token.lower()
+            indexed = following.type == "_LSQB" and following.start_pos == token.end_pos
+            if word in STATEMENTS and following.type not in ("_EQUALS", "_TILDE") and not indexed:
+                return "PROSE" if word in ("title", "note") else f"_{word.upper()}"
+        elif in_call and following.type == "_EQUALS" and previous.type in ("_LPAR", "_COMMA"):
             return "KEYWORD"
         return "NAME"
-
-
-class _Fault(Exception):
-    pass
 
 
 @cache
 def _parser() -> Lark:
     grammar = resources.files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", postlex=_Context(), propagate_positions=True)  # type: ignore[arg-type]
+    context: Any = _Context()
+    return Lark(grammar, parser="lalr", lexer="basic", postlex=context, propagate_positions=True)
 
 
-def parse(text: str, file: str) -> tuple[list[Tree], str]:
-    """Return the statements, and the text that their positions refer to."""
-    text = normalised(text) + "\n"
+def _check_length(code: str, file: str) -> None:
+    """Count the tokens roughly, which is far quicker than parsing up to the limit."""
+    if len(code) > limits.TOKENS:
+        tokens = re.finditer(rf"{_parser().get_terminal('NUMBERS').pattern.value}|[\w.]+|\S", code)
+        if extra := next(itertools.islice(tokens, limits.TOKENS, None), None):
+            raise InputError(
+                f"the file has more than the limit of {limits.TOKENS:,} names, numbers and signs; "
+                "write a loop for lines that are alike, and read long lists with column(…)",
+                place_of(code, extra.start(), file),
+            )
+
+
+def parse(text: str, file: str, known: Container[str] = ()) -> tuple[list[Tree], str]:
+    """Return the statements, and the text that their positions refer to. `known` holds names defined elsewhere."""
+    text = normalised(text, known) + "\n"
+    code = without_strings(text)
+    _check_length(code, file)
+    refuse_ambiguous(code, file)
     try:
-        return _parser().parse(text).children, text
+        parser = _parser().parse_interactive(text)
+        token = None
+        for token in parser.iter_parse():
+            if len(parser.parser_state.state_stack) > STATES_A_LEVEL * limits.NESTING:
+                raise _Fault(TOO_DEEP, token)
+        return parser.feed_eof(token).children, text
     except _Fault as fault:
-        raise InputError(fault.args[0], Place(file, fault.args[1].line, fault.args[1].column)) from None
+        message, token = fault.args
+        raise InputError(message, Place(file, token.line, token.column)) from None
     except (UnexpectedCharacters, UnexpectedToken) as error:
-        raise _explained(error, text, file) from None
-
-
-def _explained(error: Any, text: str, file: str) -> InputError:
-    lines = text.split("\n")
-    number = min(max(error.line, 1), len(lines))
-    line, column = lines[number - 1], max(error.column, 1)
-    place, before, rest = Place(file, number, column), line[: column - 1], line[column - 1 :]
-    for pattern, advice in HABITS:
-        if re.match(pattern, rest) or (before[-1:] in ("/", "|") and re.match(pattern, before[-1:] + rest)):
-            return InputError(advice, place)
-    if isinstance(error, UnexpectedCharacters):
-        character = rest[:1] or " "
-        return InputError(
-            f"the character {character!r} ({unicodedata.name(character, 'unnamed').lower()}) has no meaning here", place
-        )
-    token, words = error.token, before.split()
-    opened = [bracket for bracket in _open_brackets(text[: token.start_pos or 0]) if bracket[1] < number]
-    first = (line.split() or [""])[0]
-    if opened and (not words or token.type == "_TILDE" or first in STATEMENTS):
-        bracket, at_line, at_column = opened[-1]
-        if token.type == "_TILDE" or first in STATEMENTS or re.match(r"\s*\w+\s*[=~]", line):
-            return InputError(f"this {bracket} is never closed; add {CLOSES[bracket]}", Place(file, at_line, at_column))
-    return InputError(_advice(token, error.expected, before, words, bool(opened)), place)
-
-
-def _open_brackets(text: str) -> list[tuple[str, int, int]]:
-    stack = []
-    for number, line in enumerate(text.split("\n"), 1):
-        for match in re.finditer(r'"[^"]*"|[][(){}]', line):
-            if match[0] in CLOSES:
-                stack.append((match[0], number, match.start() + 1))
-            elif len(match[0]) == 1 and stack:
-                stack.pop()
-    return stack
-
-
-def _advice(token: Token, expected: set[str], before: str, words: list[str], continued: bool) -> str:
-    found = "the end of the line" if token.type in ("_NEWLINE", "$END") else f"`{token[:20]}`"
-    first = words[0] if words else str(token)
-    if (
-        first in ("model", "parameters", "transformed", "generated", "real", "int", "vector", "array")
-        or token == "{"
-        and first == "data"
-    ):
-        return "there are no blocks or declarations as in Stan or BUGS; write one statement a line, such as mu ~ Normal(0, 1)"
-    if first == "for":
-        return "a loop follows its statement, as in x[i] ~ Normal(x[i-1], 1) for i in 2..10; x[10] ~ … makes ten alike"
-    if first in ("import", "from", "library"):
-        return "a model file needs no imports"
-    if token in RESERVED and not words:
-        return f"`{token}` is a reserved word and cannot be a name"
-    if token == "|" and len(words) == 1:
-        return "leave out the condition: the parameters say what a variable depends on, as in y ~ Normal(mu, 1)"
-    if token == "|":
-        return "a condition after | belongs inside a query, as in P(a | b); between events write `or`"
-    if token == ":" and "_DOTS" in expected and first != "ask":
-        return "write a range as 1..10"
-    if first.lower() in ("title", "note") and "STRING" in expected:
-        return f'put the text in quotes: {first} "…"'
-    if first == "symbol":
-        return "write symbol a, b: positive. The kinds are real, positive, probability and count"
-    if first == "data" and "_EQUALS" in expected:
-        return "write data name = draws, such as data y = [7.5, >=9]. For an event, write given …"
-    if len(words) == 1 and not continued and "_TILDE" in expected:
-        hint = suggestion(re.split(r"\W", first)[0], STATEMENTS) or (
-            " To ask a question, start the line with `ask`." if token == "(" else ""
-        )
-        return (
-            f"a statement is name ~ Distribution(…), name = value, or starts with one of {', '.join(STATEMENTS)}.{hint}"
-        )
-    if token.type in ("NAME", "NUMBER", "_LPAR", "STRING") and "TIMES" in expected:
-        return f"an operator or a comma is missing before {found}; a product needs *, as in 2*x"
-    if token == "," and "_NEWLINE" in expected:
-        return "a list goes in square brackets, as in [1, 2], and a decimal has a point, as in 7.5"
-    if "_ELSE" in expected:
-        return "`if` needs its `else`: write A if event else B"
-    return f"a value is missing before {found}" if "NUMBER" in expected else f"{found} does not belong here"
+        raise explained(error, code, file) from None

@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from lark import Token, Tree
-from sympy import Expr
+from sympy import Expr, Integer
 
 from bayessym import limits
 from bayessym.algebra.events import FALSE, All
-from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Column, columns, symbols, unknowns
-from bayessym.algebra.vectors import length
+from bayessym.algebra.vectors import elements, length
 from bayessym.distributions import FAMILIES
-from bayessym.distributions.base import Distribution
-from bayessym.errors import InputError
+from bayessym.distributions.base import Distribution, leaves
+from bayessym.distributions.multivariate import Multivariate
+from bayessym.errors import InputError, Place, suggestion
 from bayessym.language.datafiles import DataFiles
 from bayessym.language.expressions import Evaluator, Growing, unquoted
-from bayessym.language.functions import number
+from bayessym.language.functions import ELEMENTWISE, Picked, is_censored, number
+from bayessym.language.habits import family_of
 from bayessym.language.parser import parse
+from bayessym.language.relations import is_random, refuse_many_values
+from bayessym.language.sizes import Budget, within
+from bayessym.language.spelling import squares
 from bayessym.model.convert import Nested
 from bayessym.model.draws import draws_of
 from bayessym.model.joint import Data, Given
-from bayessym.model.variables import Variable, Vector, declare, symbol, variables_in, with_numbers
+from bayessym.model.variables import Variable, Vector, declare, symbol, with_numbers
 from bayessym.posterior.problem import Declaration, Figure, Problem, Question
+
+PLOTS = ("cdf", "learning", "pdf", "pmf", "posterior")  # the last three say what a plain plot shows anyway
 
 
 @dataclass
@@ -37,224 +44,279 @@ class Source:
     text: str
     problem: Problem
     evaluator: Evaluator
-    statements: list[tuple[str, str]] = field(default_factory=list)  # each one's kind, and its text on one line
 
 
 def read(text: str, file: str = "<model>", folder: Path = Path()) -> Source:
     statements, plain = parse(text, file)
-    source = Source(text, Problem(), Evaluator(file, {}, DataFiles(folder)))
-    evaluator = source.evaluator
-    for statement in reversed(statements):
-        if statement.data in ("define", "random"):
-            evaluator.later[str(statement.children[0])] = statement.meta.line
-    reader = _Reader(source, plain)
+    evaluator = Evaluator(file, {}, DataFiles(folder), plain, squares=squares(text))
+    reader = _Reader(evaluator, statements)
     for statement in statements:
-        try:
-            getattr(reader, statement.data)(*statement.children, place=evaluator.place(statement))
-        except InputError as error:
-            error.place = error.place or evaluator.place(statement)
-            raise
-        source.statements.append((statement.data, _text_of(statement, plain)))
-    if not source.problem.declarations and not source.problem.questions:
-        raise InputError(
-            "the file has no model in it; a first line might be p ~ Beta(1, 1)",
-            evaluator.place(Token("", "", line=1, column=1)),
-        )
-    return source
-
-
-def _text_of(node: Tree, text: str) -> str:
-    return " ".join(text[node.meta.start_pos : node.meta.end_pos].split())
+        with evaluator.at(statement):
+            reader.place = evaluator.place(statement)
+            getattr(reader, statement.data)(*statement.children)
+    if not reader.problem.declarations and not reader.problem.questions:
+        raise InputError("the file has no model in it; a first line might be p ~ Beta(1, 1)", Place(file, 1, 1))
+    return Source(text, reader.problem, evaluator)
 
 
 def question(evaluator: Evaluator, text: str) -> Question:
     """Read one question, such as `P(t > 10)`, in a model's names."""
-    statements, plain = parse("ask " + text.strip().removeprefix("ask "), "<question>")
-    if len(statements) != 1:
-        raise InputError("ask one question at a time")
-    return _question(replace(evaluator, file="<question>"), *statements[0].children, plain)
+    statements, plain = parse("ask " + text.strip().removeprefix("ask "), "<question>", evaluator.scope)
+    if len(statements) != 1 or statements[0].data != "ask":
+        raise InputError("ask one question at a time, such as P(x > 2)")
+    return _question(replace(evaluator, file="<question>", text=plain), *statements[0].children)
 
 
-def _question(evaluator: Evaluator, label: Tree | None, node: Tree, text: str) -> Question:
+def _question(evaluator: Evaluator, label: Any, node: Tree) -> Question:
     def build(inference: Any) -> Any:
-        return replace(evaluator, inference=inference)(node)
+        value = replace(evaluator, inference=inference, budget=Budget())
+        with value.at(node):
+            result = value(node)
+            _check_answer(result)
+            within(value.budget.measure(result)[1], limits.PARTS, "the number of answers here")
+        return result
 
-    name = None if label is None else label.children[0]
-    written = text[node.meta.start_pos : node.meta.end_pos]
-    before, after = text[: node.meta.start_pos].rstrip(), text[node.meta.end_pos :].lstrip()
-    written = f"({written})" if before.endswith("(") and after.startswith(")") else written
-    shown = None if name is None else unquoted(name) if name.type == "STRING" else str(name)  # type: ignore[union-attr]
-    return Question(shown, " ".join(written.split()), build, evaluator.place(node))
+    name = None
+    if label is not None:
+        (token,) = label.children
+        name = unquoted(token) if token.type == "STRING" else str(token)
+    return Question(name, evaluator.written(node), build, evaluator.place(node))
+
+
+def _renamed(column: Column, name: str) -> Column:
+    """Return the same list under a name, without going through its entries again."""
+    other = Column(name, **column.assumptions0)
+    other.__dict__.update(column.__dict__)
+    return other
+
+
+def _check_answer(result: Any) -> None:
+    if isinstance(result, dict | list):
+        for item in result.values() if isinstance(result, dict) else result:
+            _check_answer(item)
+    elif is_censored(result):
+        number(result)
 
 
 class _Reader:
-    def __init__(self, source: Source, text: str) -> None:
-        self.problem, self.value, self.text = source.problem, source.evaluator, text
-        self.scope, self.lines, self.count = source.evaluator.scope, dict[str, int](), 0
+    """Has one method for each kind of statement, which takes that statement's parts."""
 
-    def prose(self, word: Token, text: Token, place: Any) -> None:
-        if word.lower() == "title" and self.problem.title is not None:
-            raise InputError('there is already a title; for more text write note "…"')
-        if word.lower() == "title":
+    def __init__(self, evaluator: Evaluator, statements: list[Tree]) -> None:
+        self.problem, self.value, self.scope = Problem(), evaluator, evaluator.scope
+        self.place: Place | None = None
+        self.lines: dict[str, int] = {}  # where each name was defined
+        self.drawn: set[str] = set()  # the names that were defined with ~
+        definitions = [statement for statement in statements if statement.data in ("define", "random")]
+        self.mentions = Counter(str(statement.children[0]) for statement in definitions)
+        evaluator.later.update({str(one.children[0]): one.meta.line for one in reversed(definitions)})
+
+    def prose(self, word: Token, text: Token) -> None:
+        if word.lower() == "note":
+            self.problem.notes.append(unquoted(text))
+        elif self.problem.title is None:
             self.problem.title = unquoted(text)
         else:
-            self.problem.notes.append(unquoted(text))
+            raise InputError('there is already a title; for more text write note "…"')
 
     def _fresh(self, token: Token) -> str:
         if token in ("true", "false", "inf"):
             raise InputError(f"`{token}` is a reserved word and cannot be a name", self.value.place(token))
         if token in self.scope:
-            hint = (
-                f"to observe it, write data {token} = … or given {token} = …"
-                if isinstance(self.scope[token], Variable | Vector)
-                else "choose another name"
-            )
+            observe = f"to observe it, write data {token} = … or given {token} = …"
+            hint = observe if token in self.drawn else "choose another name"
             raise InputError(f"{token} is already defined on line {self.lines[token]}; {hint}", self.value.place(token))
         self.lines[str(token)] = token.line or 0
         return str(token)
 
-    def symbol(self, *children: Any, place: Any) -> None:
+    def symbol(self, *children: Any) -> None:
         *names, kind, node = children
         value = None if node is None else with_numbers(number(self.value(node)))
         for token in names:
-            self.scope[self._fresh(token)] = made = symbol(str(token), kind.lower(), value)
-            self.problem.declarations.append(Declaration("symbol", str(token), made, kind.lower()))
+            name = self._fresh(token)
+            with self.value.at(kind):
+                self.scope[name] = symbol(name, kind.lower(), value)
+            self.problem.declarations.append(Declaration("symbol", name, self.scope[name], kind.lower()))
 
-    def assume(self, *nodes: Tree, place: Any) -> None:
-        event = All(*map(self.value.event, nodes))
-        if variables_in(symbols(event)) or columns(event):
+    def assume(self, *nodes: Tree) -> None:
+        event = self.value.joined(All, nodes)
+        if is_random(event) or columns(event):
             raise InputError("assume states a fact about symbols; to condition a random variable, write given …")
         if settle(with_numbers(event)) is FALSE:
-            raise InputError("this assumption can never hold")
+            raise InputError("this assumption can never hold; check it against the kinds and values of its symbols")
         self.problem.assumptions.append(event)
 
-    def given(self, *nodes: Tree, place: Any) -> None:
+    def given(self, *nodes: Tree) -> None:
         for node in nodes:
+            if node.data == "number" and node is not nodes[0]:
+                raise InputError(
+                    "a number is not an event; a decimal has a point, as in 7.5, and several draws go on a data line",
+                    self.value.place(node),
+                )
             event = self.value.event(node)
-            if symbols(event) and not unknowns(event) and not any(not column.numeric for column in columns(event)):
+            if symbols(event) and not is_random(event):
                 raise InputError("given conditions random variables; for a fact about symbols, write assume …")
-            self.problem.observations.append(Given(event, place))
+            refuse_many_values(event)
+            self.problem.observations.append(Given(event, self.place))
 
-    def data(self, target: Tree, node: Tree, place: Any) -> None:
-        if (
-            target.data == "name"
-            and target.children[0] not in self.scope
-            and target.children[0] not in self.value.later
-        ):
-            name = target.children[0]
-            raise InputError(
-                f"{name} is not defined; say first how it is distributed, as in {name} ~ Normal(mu, sigma)"
+    def data(self, target: Any, node: Tree) -> None:
+        root = target
+        while root.data == "index":
+            root = root.children[0]
+        name = root.children[0] if root.data == "name" else None
+        if name is not None and name not in self.scope and name not in self.value.later:
+            hint = (
+                suggestion(name, sorted(self.drawn))
+                or f" Say first how it is distributed, as in {name} ~ Normal(mu, 1)"
             )
+            raise InputError(f"{name} is not defined.{hint}", self.value.place(target))
         x = self.value(target)
-        if not isinstance(x, Variable | Vector) and not (
-            isinstance(x, list) and all(isinstance(row, Vector) for row in x)
-        ):
-            name = _text_of(target, self.text)
+        rows = isinstance(x, list) and all(isinstance(row, Vector) for row in x)
+        if name not in self.drawn or not (isinstance(x, Variable | Vector) or rows):
+            written = self.value.written(target)
             raise InputError(
-                f"{name} is not defined by one ~ line, so it has no further draws. To observe it, write given {name} = …"
+                f"{written} is not defined by one ~ line, so it has no further draws. "
+                f"To observe it, write given {written} = …"
             )
-        listed_ = isinstance(x, Vector) and node.data == "range"
-        self.problem.observations.append(Data(x, draws_of(self.value(node, among_draws=not listed_)), place))
+        whole_numbers = not isinstance(x, Variable) and node.data in ("range", "name")
+        with self.value.at(node):
+            draws = draws_of(self.value(node, among_draws=not whole_numbers))
+        self.problem.observations.append(Data(x, draws, self.place))
 
-    def ask(self, label: Tree | None, node: Tree, place: Any) -> None:
-        self.problem.questions.append(_question(self.value, label, node, self.text))
+    def ask(self, label: Tree | None, node: Tree) -> None:
+        self.problem.questions.append(_question(self.value, label, node))
 
-    def plot(self, *nodes: Tree, place: Any) -> None:
-        first = nodes[0]
-        form = first.children[0] if first.data == "call" and first.children[1] is not None else ""
-        cdf = form in ("cdf", "learning")
-        shown = list(first.children[1].children) if cdf else list(nodes)
+    def plot(self, *nodes: Any) -> None:
+        usage = "write plot x, plot cdf(x), plot learning(x) or plot x, y, where each is a single random value"
+        form, shown = "", list(nodes)
+        if nodes[0].data == "call" and nodes[0].children[0] in PLOTS:
+            form, arguments, condition = nodes[0].children
+            if len(nodes) > 1 or arguments is None or condition is not None:
+                raise InputError(usage + ("; a condition goes on a given line" if condition else ""))
+            shown = arguments.children
         values = [self.value(node) for node in shown]
-        if (
-            len(values) > (1 if cdf else 2)
-            or len(nodes) > 1
-            and cdf
-            or not all(isinstance(v, Expr) and unknowns(v) and not columns(v) for v in values)
-        ):
-            raise InputError(
-                "write plot x, plot cdf(x), plot learning(x) or plot x, y, where each is a single random value"
-            )
-        self.problem.figures.append(
-            Figure(values, [_text_of(node, self.text) for node in shown], form == "cdf", form == "learning")
-        )
+        single = all(isinstance(v, Expr) and unknowns(v) and not columns(v) for v in values)
+        if not single or len(values) > (1 if form in ("cdf", "learning", "pdf") else 2):
+            raise InputError(usage)
+        names = [self.value.written(node) for node in shown]
+        self.problem.figures.append(Figure(values, names, form == "cdf", form == "learning"))
 
-    def define(self, token: Token, index: Tree | None, node: Tree, loop: Tree | None, place: Any) -> None:
+    def define(self, token: Token, index: Tree | None, node: Any, loop: Tree | None) -> None:
         if index is not None or loop is not None:
-            self._elements(token, index, loop, "define", lambda name: self.value(node), node)
+            self._elements(token, index, loop, "define", lambda name: self._element_value(node))
             return
-        name, value = self._fresh(token), self.value(node)
+        name = self._fresh(token)
+        value = self._ranges(name, node) if self._lists_ranges(node) else self.value(node)
         if type(value) is Column and not value.name:
-            value = Column.of(value.stored, name)
-        elif type(value) is Nested and not value.name:
+            value = _renamed(value, name)
+        elif type(value) in (Nested, Picked) and not value.name:
             value.name = name
         self.scope[name] = value
         self.problem.declarations.append(Declaration("define", name, value))
 
-    def _distribution(self, name: str, node: Tree) -> Distribution:
-        self.value.defining = name
-        try:
+    @staticmethod
+    def _lists_ranges(node: Any) -> bool:
+        return node.data == "items" and bool(node.children) and all(item.data == "range" for item in node.children)
+
+    def _ranges(self, name: str, node: Tree) -> Any:
+        """[1..2, 2..3] is two intervals where it is used among draws, and elsewhere two lists if it can be."""
+        self.value.intervals[name] = intervals = self.value(node, among_draws=True)
+        ends = [(one.lower, one.upper) for one in intervals.stored]
+        short = all(a.is_Integer and b.is_Integer and b - a < limits.PARTS for a, b in ends)
+        return self.value(node) if short else intervals
+
+    def _element_value(self, node: Tree) -> Any:
+        value = self.value(node)
+        if not isinstance(value, Expr | Distribution | list | dict):
+            raise InputError("an element is a number, a label, a list, a table or a distribution")
+        return value
+
+    def _distribution(self, name: str, node: Any) -> Distribution:
+        called = node.children[0] if node.data == "call" else ""
+        if called in ELEMENTWISE and (family := family_of(called)):
+            raise InputError(f"{called} is a function; for the distribution write {FAMILIES[family].signature()}")
+        with self.value.having(defining=name):
             dist = self.value(node)
-        finally:
-            self.value.defining = None
+        if isinstance(dist, list):
+            raise InputError(f"for one distribution an element, write a loop, as in {name}[i] ~ D[z[i]] for i in 1..10")
         if not isinstance(dist, Distribution):
-            called = node.children[0].title() if node.data == "call" else ""
-            called = "Exponential" if called == "Exp" else called
-            hint = (
-                f"write {FAMILIES[called].signature()}"
-                if called in FAMILIES
-                else "for a formula, write = in place of ~"
-            )
-            raise InputError(f"after ~ comes a distribution, such as Normal(0, 1); {hint}", self.value.place(node))
+            raise InputError("after ~ comes a distribution, such as Normal(0, 1); for a formula, write = in place of ~")
         return dist
 
-    def random(self, token: Token, index: Tree | None, node: Tree, loop: Tree | None, place: Any) -> None:
+    def _count(self, dist: Distribution, size: int | None) -> None:
+        """Count the variables that a line makes. A vector that takes its length from data is not made one by one."""
+        implied = length(*leaves(dist))
+        if isinstance(dist, Multivariate):
+            count = (size or implied or 1) * dist.length
+            self.value.budget.add_variables(count)
+            self.value.budget.spend(count * dist.length)
+        elif implied is None or getattr(dist, "mixed", False):
+            self.value.budget.add_variables(size or implied or 1)
+
+    def random(self, token: Token, index: Tree | None, node: Tree, loop: Tree | None) -> None:
         def make(name: str, size: int | None = None) -> Any:
-            dist = self._distribution(str(token), node)
-            try:
-                return declare(name, dist, size, place)
-            except InputError as error:
-                raise InputError(error.message, error.place or self.value.place(node)) from None
+            with self.value.at(node):
+                dist = self._distribution(str(token), node)
+            if loop is None or isinstance(dist, Multivariate):
+                self._count(dist, size)
+            with self.value.at(node):
+                return declare(name, dist, size, self.place)
 
         size = None if index is None or loop is not None else self.value.whole_number(index, "the number in brackets")
-        if loop is not None or size == 1 and token not in self.scope or isinstance(self.scope.get(token), Growing):
-            self._elements(token, index, loop, "random", make, node)
-            return
-        if size == 0:
-            raise InputError("indices count from 1, so there is no element 0")
-        name = self._fresh(token)
-        self.scope[name] = made = make(name, size)
-        self.problem.declarations.append(Declaration("random", name, made))
+        starts_chain = size == 1 and token not in self.scope and self.mentions[token] > 1
+        if loop is not None or starts_chain or size is not None and isinstance(self.scope.get(token), Growing):
+            self._elements(token, index, loop, "random", make)
+        elif size is not None and size < 1:
+            raise InputError(f"indices count from 1, so there is no {token}[{size}]; start at {token}[1]")
+        elif size is not None and token in self.drawn:
+            raise InputError(
+                f"{token} is already defined on line {self.lines[token]}, where the number in brackets is its length; "
+                f"to define elements one by one, start with {token}[1] ~ …"
+            )
+        else:
+            name = self._fresh(token)
+            self.scope[name] = made = make(name, size)
+            self.problem.declarations.append(Declaration("random", name, made))
+        self.drawn.add(str(token))
+
+    def _steps(self, loop: Any) -> list[dict[str, Expr]]:
+        """Return the counter with each of its values. A range that ends just before it starts has none."""
+        counter, node = str(loop.children[0]), loop.children[1]
+        if counter in self.scope:
+            raise InputError(f"{counter} is already defined on line {self.lines[counter]}; choose another counter")
+        if node.data == "range":
+            first, last = (self.value.whole_number(end, "an end of a loop") for end in node.children)
+            if last >= first - 1:
+                self.value.budget.add_variables(last - first + 1)
+                return [{counter: Integer(step)} for step in range(first, last + 1)]
+        steps = self.value(node)
+        if not isinstance(steps, Column) or not steps.numeric:
+            raise InputError("a loop runs over a range such as 2..10", self.value.place(node))
+        self.value.budget.add_variables(steps.length)
+        return [{counter: step} for step in elements(steps)]
 
     def _elements(
-        self, token: Token, index: Tree | None, loop: Tree | None, kind: str, make: Callable[[str], Any], node: Tree
+        self, token: Token, index: Tree | None, loop: Tree | None, kind: str, make: Callable[[str], Any]
     ) -> None:
         """Define the next elements of a chain."""
         if index is None:
             raise InputError(f"a loop defines elements, as in {token}[i] ~ … for i in 2..10")
         if not isinstance(self.scope.get(token), Growing):
             self.scope[self._fresh(token)] = Growing()
-        chain, counter, steps = self.scope[token], None, [None]
-        if loop is not None:
-            counter, listed_ = str(loop.children[0]), self.value(loop.children[1])
-            if counter in self.scope:
-                raise InputError(f"{counter} is already defined on line {self.lines[counter]}; choose another counter")
-            if not isinstance(listed_, Column) or not listed_.numeric:
-                raise InputError("a loop runs over a range such as 2..10")
-            steps = list(map(to_sympy, listed_.stored)) if self.count + length(listed_) <= limits.VARIABLES else []  # type: ignore[operator]
-        self.count += len(steps)
-        if not steps or self.count > limits.VARIABLES:
-            raise InputError(f"chains have more than the limit of {limits.VARIABLES:,} elements")
+        chain = self.scope[token]
         start = len(chain)
-        for step in steps:
-            self.scope.update({counter: step} if counter else {})
+        for step in [{}] if loop is None else self._steps(loop):
+            self.scope.update(step)
             position = self.value.whole_number(index, "an index")
+            if 1 <= position <= len(chain):
+                raise InputError(f"{token}[{position}] is already defined; the next is {token}[{len(chain) + 1}]")
             if position != len(chain) + 1:
-                why = (
-                    "is already defined"
-                    if 1 <= position <= len(chain)
-                    else f"cannot be next: indices count from 1, and {token}[{len(chain) + 1}] is not defined yet"
+                raise InputError(
+                    f"{token}[{position}] cannot be next: indices count from 1, so define {token}[{len(chain) + 1}] first"
                 )
-                raise InputError(f"{token}[{position}] {why}")
             chain.append(make(f"{token}[{position}]"))
-        self.scope.pop(counter or "", None)
-        self.problem.declarations.append(Declaration(kind, str(token), chain[start:], start))
+            for counter in step:
+                del self.scope[counter]
+        if not chain:
+            raise InputError(f"this loop defines no element of {token}; check the ends of its range")
+        if len(chain) > start:
+            self.problem.declarations.append(Declaration(kind, str(token), chain[start:], start))
