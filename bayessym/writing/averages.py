@@ -22,8 +22,8 @@ from bayessym.model.variables import Variable
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.inference import Inference, quotient, without_conditions
 from bayessym.writing import finite
-from bayessym.writing.densities import density_form, filled, probability_form
-from bayessym.writing.forms import Form, Frac, Integral, Named, Times, plus, times
+from bayessym.writing.densities import density_form, filled, probability_form, variance_form
+from bayessym.writing.forms import Form, Frac, Integral, Named, Times, meaning, plus, times
 from bayessym.writing.integrals import worked
 from bayessym.writing.page import Chain
 from bayessym.writing.posterior_section import explain_steps, family, state_law
@@ -93,6 +93,16 @@ def _explicit(factors: list[Factor]) -> list[Form]:
 def _predictive(story: Story, inference: Inference, x: Variable, density: Expr, law: Distribution) -> None:
     page, own = story.page, inference.model.factor(x)
     over = in_order(own.unknowns - {x})
+    if isinstance(law, Normal) and isinstance(own.dist, Normal) and not unknowns(own.dist.sd):
+        page.say("normal_sum", x=x)
+        given, mean = story.conditions(inference), own.dist.mean
+        spread = Named(story.applied("\\mathrm{Var}", story.t(mean), given, "[]"), tidy(law.sd**2 - own.dist.sd**2))
+        chain = page.chain(Named(story.applied("\\mathrm{Var}", story.t(x), given, "[]"), law.sd**2))
+        for first in (spread, story.value(meaning(spread))):
+            chain.eq(plus([spread if first is None else first, variance_form(own.dist)]))
+        story.end(chain, law.sd**2)
+        page.say("so")
+        return
     page.say("predictive" if inference.model.observations else "prior_predictive", x=x)
     chain = page.chain(story.density([x], story.conditions(inference), density), [x], law.allows(x))
     chain.eq(Integral(times(story.density([x], [story.variables(over)], own.expr), story.posterior(inference, over)), over))
@@ -166,15 +176,16 @@ def _by_hypotheses(story: Story, inference: Inference, g: Expr, left: Named) -> 
     weights = {v: Named(story.applied("P", story.case(x, v), story.conditions(inference)), p) for v, p in posteriors.items()}
     shown = {v: weights[v] if (form := story.value(p)) is None else form for v, p in posteriors.items()}
     if unknowns(g) == {x}:
-        chain, at = page.chain(left), {v: tidy(put(g, {x: v})) for v in posteriors}
+        at = {v: value for v in posteriors if (value := tidy(put(g, {x: v}))) is not S.Zero}
+        if list(at.values()) == [S.One]:
+            page.say("by_equation", source=story.told["hypothesis", inference, next(iter(at))])
+            return page.chain(left)
+        chain = page.chain(left)
         for table in (weights, shown):
-            terms = [times(at[v], table[v]) for v in posteriors if at[v] is not S.Zero]
-            single = next((v for v in posteriors if at[v] is not S.Zero), None) if len(terms) == 1 else None
-            if table is shown or single is None or at[single] != 1:
-                chain.eq(plus(terms), "why_from" if table is shown and single is not None else None, source=story.told.get(("hypothesis", inference, single)))
+            chain.eq(plus([times(value, table[v]) for v, value in at.items()]))
         return chain
-    if story.once(("average_hypotheses", inference)):
-        page.say("average_hypotheses", x=x)
+    first = story.once(("average_hypotheses", inference, type(g), unknowns(g)))
+    page.say("average_hypotheses" if first else "likewise", x=x)
     means, numbers = {}, {}
     for v in (v for v, p in posteriors.items() if p is not S.Zero):
         case = inference.given(Equal(x, v))
@@ -187,7 +198,8 @@ def _by_hypotheses(story: Story, inference: Inference, g: Expr, left: Named) -> 
         else:
             numbers[v] = means[v] if (form := story.value(value)) is None else form
     chain = page.chain(left)
-    chain.eq(plus([times(means[v], weights[v]) for v in means]))
+    if first:
+        chain.eq(plus([times(means[v], weights[v]) for v in means]))
     chain.eq(plus([Times([numbers[v], shown[v]]) for v in means]))
     return chain
 

@@ -112,7 +112,7 @@ def value_tex(t: Typesetter, value: Any) -> str:
             "\\vdots" if row is None else " & ".join("\\cdots" if v is None else t.solid(v) for v in elided(row, 5))
             for row in elided(rows, 6)
         ]
-        return "\\begin{pmatrix} " + " \\\\ ".join(lines) + " \\end{pmatrix}"
+        return "\\begin{pmatrix} " + (" \\\\[4pt] " if "frac" in "".join(lines) else " \\\\ ").join(lines) + " \\end{pmatrix}"
     return bracketed(f",{BREAK}\\ ".join(value_tex(t, item) for item in elided(value)))
 
 

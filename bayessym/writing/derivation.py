@@ -155,7 +155,7 @@ class Derivation(Document):
         inference, shown = self._with_letters() if self.solutions else (self.inference, [])
         story = Story(page, inference, self.digits)
         model_section(story, self.problem)
-        question_list(story, self.solved)
+        question_list(story, self.solved, self.solutions)
         if self.solutions:
             with inference.working():
                 if not all(found.refusal for _, found in self.solved) or not self.solved:

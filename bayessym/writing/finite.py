@@ -14,7 +14,6 @@ from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put, separate
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, unknowns
 from bayessym.algebra.tidy import tidy
-from bayessym.distributions.base import Range
 from bayessym.exact.eliminate import split
 from bayessym.exact.steps import Step
 from bayessym.exact.tables import Table, as_expression
@@ -23,7 +22,7 @@ from bayessym.model.likelihood import Term
 from bayessym.model.variables import domain
 from bayessym.posterior.inference import Inference, is_numeric, quotient
 from bayessym.writing.forms import Form, Frac, Integral, Named, Times, plus, times
-from bayessym.writing.likelihood_section import term_forms
+from bayessym.writing.likelihood_section import by_value, term_forms
 from bayessym.writing.page import Grid, Math
 from bayessym.writing.story import Story, whole
 
@@ -51,13 +50,7 @@ def _numbers(inference: Inference, case: dict[Any, Expr]) -> Iterator[Form]:
     for batch in model.likelihoods:
         yield model.convert(batch.draws.coefficient)
         for term in batch.terms:
-            rows = term.rows
-            if rows is not None and rows.entries is not None and len(rows.entries) <= 12 and not isinstance(term.at, list | Range):
-                for entry, count in zip(rows.entries, rows.counts, strict=True):
-                    row = dict(zip(rows.columns, map(to_sympy, entry), strict=True))
-                    yield _drawn(Term(term.dist.put(row), put(term.at, row), count=S(count)), case)
-            else:
-                yield _drawn(term, case)
+            yield from (_drawn(one, case) for one in by_value(term, 12))
     for x, value in model.known.items():
         yield _drawn(Term(model.dist(x).put(model.known), value), case) if x in model.informed_set else S.One
     yield from (put(model.reduce(event), case) for event in model.events)
@@ -184,6 +177,8 @@ def elimination(story: Story, inference: Inference, step: Step, given: list[str]
         if not result.over and value is not None:
             chain.eq(_spelled(x, used, back, {}))
             story.end(chain, value)
+            if not given and value == tidy(inference.evidence.value) and all(f.role != "query" for f in step.inputs):
+                story.told["evidence", inference] = chain
         story.number(chain)
         if result.over and value is not None and result.cells:
             _entries(story, x, used, result, back, letter, story.once("sum_example"))

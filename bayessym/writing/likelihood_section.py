@@ -11,7 +11,7 @@ from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put, separate
 from bayessym.algebra.rows import Fold, Rows, over, total
 from bayessym.algebra.symbols import Column, Statistic, contains, in_order, parts, symbols, unknowns
-from bayessym.distributions.base import Range
+from bayessym.distributions.base import Range, mapped
 from bayessym.distributions.continuous import Normal
 from bayessym.distributions.multivariate import Multivariate
 from bayessym.model.likelihood import Likelihood, Term
@@ -20,6 +20,7 @@ from bayessym.posterior.inference import Inference
 from bayessym.writing import operators
 from bayessym.writing.densities import density_form, joint_form, probability_form, smooth, variance_form
 from bayessym.writing.forms import Filled, Form, Frac, Minus, Named, Repeated, plus, raised, times
+from bayessym.writing.model_section import together
 from bayessym.writing.story import DATA, Story
 
 MOST_BATCHES = 3
@@ -44,12 +45,13 @@ def prior_section(story: Story, inference: Inference) -> None:
 
 
 def likelihood_section(story: Story, inference: Inference) -> None:
-    page, batches = story.page, inference.model.likelihoods
+    page, model = story.page, inference.model.changed(together(inference.model.observations))
+    batches = model.likelihoods
     if batches:
         page.heading("likelihood")
     for j, batch in enumerate(batches[:MOST_BATCHES]):
-        label = f"{DATA}_{{{j + 1}}}" if len(inference.model.observations) > 1 else DATA
-        if len(inference.model.observations) > 1:
+        label = f"{DATA}_{{{j + 1}}}" if len(model.observations) > 1 else DATA
+        if len(model.observations) > 1:
             page.say("batch", label=Named(label), x=Named(story.t.names.tex(batch.target.name)))
         _batch(story, inference, batch, label)
     if len(batches) > MOST_BATCHES:
@@ -68,6 +70,18 @@ def term_forms(term: Term, values: dict[Any, Expr] | None = None) -> list[Form]:
     return [raised(body, term.count) if term.rows is None else Repeated(body, term.rows.size, term.rows) for body in bodies]
 
 
+def by_value(term: Term, most: int) -> list[Term]:
+    """Where the draws take few values, give each its own factor."""
+    rows = term.rows
+    if rows is None or rows.entries is None or len(rows.entries) > most:
+        return [term]
+    found = []
+    for entry, count in zip(rows.entries, rows.counts, strict=True):
+        row = dict(zip(rows.columns, map(to_sympy, entry), strict=True))
+        found.append(Term(term.dist.put(row), mapped(term.at, lambda expr, row=row: put(expr, row)), count=S(count)))  # type: ignore[misc]
+    return found
+
+
 def _notation(story: Story, batch: Likelihood, term: Term, given: list[str]) -> Form:
     x, t = batch.target, story.t
     value = term.body
@@ -81,7 +95,7 @@ def _notation(story: Story, batch: Likelihood, term: Term, given: list[str]) -> 
 
 
 def _batch(story: Story, inference: Inference, batch: Likelihood, label: str) -> None:
-    page, x, terms = story.page, batch.target, batch.terms
+    page, x, terms = story.page, batch.target, [one for term in batch.terms for one in by_value(term, 1 + 3 * term.dist.discrete)]
     held = in_order(unknowns(batch.value))
     given = list(filter(None, [story.variables(held)]))
     counted = x.dist.discrete or all(isinstance(term.at, Range) for term in terms)
@@ -104,10 +118,12 @@ def _batch(story: Story, inference: Inference, batch: Likelihood, label: str) ->
             stages = [term_forms(term) for term in terms]
             chain.eq(times(ways, *(forms[0] for forms in stages)))
             chain.eq(times(ways, *(forms[-1] for forms in stages)), "why_cdf")
-    statistics = _by_statistics(story, chain, batch) if len(terms) == 1 and isinstance(x, Variable) else False
+    statistics = _by_statistics(story, chain, batch) if terms == batch.terms[:1] and isinstance(x, Variable) else False
     kernel = separate(smooth(batch.value), set(held))[1]
-    plainer = not any(unknowns(fold) for fold in parts(kernel, Fold)) and not (isinstance(x, Plate) and len(terms) > 8)
-    if held and plainer and kernel is not S.One and chain.prop(kernel, "why_numbers" if statistics else "why_drop", x=story.names(held)):
+    symbolic = batch.draws.unlisted and batch.draws.unlisted.mean is None
+    reason = "why_drop" if not statistics else "why_collect" if symbolic else "why_numbers"
+    plainer = not any(unknowns(fold) for fold in parts(kernel, Fold)) and not (isinstance(x, Plate) and len(batch.terms) > 4)
+    if held and plainer and kernel is not S.One and chain.prop(kernel, reason, x=story.names(held)):
         story.number(chain)
         if not statistics:
             _totals(story, terms)
@@ -163,7 +179,7 @@ def _by_statistics(story: Story, chain: Any, batch: Likelihood) -> Any:
     if not listed and not getattr(rows, "summarised", False):
         if normal:
             _normal_lines(story, chain, term, rows.size, rows.statistic("mean", draw))
-        return lambda: _define_abstract(story, smooth(batch.value))
+        return lambda: _define_abstract(story, separate(smooth(batch.value), set(chain.variables))[1])
     n = Dummy("n", positive=True, integer=True)
     general = Rows([draw], None, size=n)
     formula = separate(smooth(over(smooth(term.dist.pdf(draw)), general)), set(chain.variables))[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 from sympy import Expr, S, oo
@@ -11,6 +12,7 @@ from bayessym.algebra.events import All, AtMost, If, Less, Pick
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.symbols import Column, Letter, Probability, columns, contains, in_order, parts, symbols
+from bayessym.algebra.vectors import element, length
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.built import Improper
 from bayessym.distributions.discrete import Bernoulli, Categorical
@@ -51,7 +53,7 @@ def model_section(story: Story, problem: Problem) -> None:
         page.say("improper_prior")
     if problem.observations:
         page.heading("observations")
-        for observation in elided(problem.observations, 12):
+        for observation in elided(together(problem.observations), 12):
             if observation is None:
                 page.say("more_observations", count=S(len(problem.observations) - 4))
             elif isinstance(observation, Data):
@@ -59,6 +61,22 @@ def model_section(story: Story, problem: Problem) -> None:
             else:
                 page.say("given", event=page.condition(observation.event))
         page.say("data_symbol")
+
+
+def together(observations: Sequence[Any]) -> list[Any]:
+    """Join the plain data lines of each variable, which are one sample to the reader."""
+    found: dict[Any, list[Any]] = {}
+    for one in observations:
+        plain = isinstance(one, Data) and isinstance(one.draws.values, Column) and one.draws == Draws(one.draws.values)
+        found.setdefault(id(one.target if plain and not isinstance(one.target, Plate) else one), []).append(one)
+    joined = []
+    for first, *more in found.values():
+        if more:
+            lists = [one.draws.values for one in (first, *more)]
+            values = lists if isinstance(first.target, Vector) else Column.of([v for own in lists for v in own.stored])
+            first = Data(first.target, Draws(values))
+        joined.append(first)
+    return joined
 
 
 def _kind(x: Any) -> str:
@@ -104,6 +122,9 @@ def _rows(story: Story, problem: Problem, d: Declaration, tables: list[Any]) -> 
         rows.append((name, "=", t(value)))
     if value.args and symbols(value):
         t.aliases[value] = name
+        for i in range(count if (count := length(value) or 0) <= 100 else 0):
+            if (entry := element(value, i)).args:
+                t.aliases.setdefault(entry, t.names.tex(f"{d.name}[{i + 1}]"))
     return rows
 
 
@@ -197,8 +218,9 @@ def _data(story: Story, x: Any, draws: Draws) -> None:
     elif isinstance(x, Variable) and draws.measured == 1:
         page.say("one_draw", x=name, value=Math(value_tex(t, to_sympy(draws.values.stored[0]))))
     else:
-        listing = value_tex(t, draws.values)
+        counted = isinstance(x, Plate) and isinstance(draws.values, Column)
+        row = _list_row(story, name.tex, draws.values) if counted else (name.tex, "=", value_tex(t, draws.values))
         page.say("draws" if isinstance(x, Variable) else "vector_draws", x=name, n=draws.measured)
-        page.show(Statements([(name.tex, "=", listing)]))
+        page.show(Statements([row]))
     if draws.beyond:
         page.say("censored_units", n=draws.units, rest=draws.units - draws.measured, event=page.condition(draws.beyond.holds(x)))

@@ -36,7 +36,7 @@ def symbol(t: Any, x: Expr) -> str:
     if isinstance(x, Statistic):
         name, of = t.names.tex(x.rows.columns[0].name), t.solid(x.of).replace(f"_{{{t.index}}}", "")
         t.used[x.which] = None
-        return {"mean": f"\\{'bar' if x.of.is_Symbol else 'overline'}{{{of}}}", "scatter": f"S_{{{of}}}"}.get(x.which, f"{{{name}}}_{{\\{x.which}}}")
+        return {"mean": f"\\{'bar' if len(of) == 1 or of[1:].isalpha() else 'overline'}{{{of}}}", "scatter": f"S_{{{of}}}"}.get(x.which, f"{{{name}}}_{{\\{x.which}}}")
     if isinstance(x, Column):
         return str(t.names.tex(x.name, t.index) if x.name else t.aliases.setdefault(x, t.names.fresh("c", "d", index=t.index)))
     return "\\infty" if x == events.DIVERGES else str(t.names.tex(x.name))
@@ -138,6 +138,8 @@ def big(t: Any, form: Any) -> str:
         if all(x.discrete for x in form.over):
             return f"\\sum_{{{unbroken(shown)}}} {body}"
         return f"\\int \\cdots \\int {body}\\,{BREAK}d{t(form.over[0])} \\cdots d{t(form.over[-1])}"
+    if len(form.over) > 1 and not form.limits and all(x.values is not None or x.count == 2 for x in form.over):
+        return f"\\sum_{{{unbroken(t.listing(form.over))}}} {body}"
     signs, closing = "", ""
     for x in form.over:
         lower, upper = (t.small(end) for end in form.ends(x))

@@ -8,8 +8,9 @@ from typing import Any
 
 from sympy import Dummy, Expr, Mul, S, exp
 
-from bayessym.algebra.events import All, AtMost, Event
+from bayessym.algebra.events import TRUE, All, AtMost, Event
 from bayessym.algebra.rewrite import separate
+from bayessym.algebra.signs import assuming
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, in_order, parts, unknowns
 from bayessym.algebra.tidy import tidy
@@ -20,13 +21,16 @@ from bayessym.exact.gaussian import factored
 from bayessym.exact.kernels import NormalKernel
 from bayessym.exact.naming import name_of
 from bayessym.exact.steps import Step
+from bayessym.model.variables import Variable
 from bayessym.posterior.inference import Inference
 from bayessym.writing import finite
 from bayessym.writing.densities import filled, law_tex, smooth, value_tex, variance_form
 from bayessym.writing.forms import Filled, Form, Frac, Integral, Minus, Named, Raised, plus, raised, times
 from bayessym.writing.integrals import kernel_lines, reason_of
 from bayessym.writing.likelihood_section import likelihood_section, prior_section
+from bayessym.writing.model_section import together
 from bayessym.writing.page import SIM, Chain, Grid, Math, Statements
+from bayessym.writing.plates import general_step
 from bayessym.writing.story import Story, whole
 
 MOST_STEPS = 5
@@ -60,10 +64,12 @@ def explain_steps(story: Story, inference: Inference, steps: Sequence[Step], giv
     for group in groups[:MOST_STEPS]:
         group.sort(key=lambda step: step.over[0].dummy_index)
         tell = TELLERS.get(group[0].rule)
+        plate = len(group) > 1 and group[0].rule in ("kernel", "series")
+        general = general_step(story, inference, group[0]) if plate else None
         if tell:
-            tell(story, inference, group[0], given)
-        if len(group) > 1 and group[0].rule in ("kernel", "series"):
-            _alike(story, inference, group, given)
+            tell(story, inference, general or group[0], given)
+        if plate:
+            _alike(story, inference, group if general else group[1:], given, len(group))
     if len(groups) > MOST_STEPS:
         story.page.say("steps_alike", count=S(len(groups) - MOST_STEPS))
 
@@ -72,12 +78,12 @@ def _others(step: Step) -> list[Unknown]:
     return in_order({x for factor in step.inputs for x in factor.unknowns}.difference(step.over))
 
 
-def _alike(story: Story, inference: Inference, group: list[Step], given: list[str]) -> None:
+def _alike(story: Story, inference: Inference, group: list[Step], given: list[str], count: int) -> None:
     if _others(group[0]) or len(group) > 8:
-        story.page.say("plate_alike", count=S(len(group)))
+        story.page.say("plate_alike", count=S(count))
         return
-    story.page.say("likewise")
-    for step in group[1:]:
+    story.page.say("likewise" if len(group) < count else "each_element")
+    for step in group:
         state_law(story, inference, step.over[0], whole(step.inputs), name_of(whole(step.inputs), step.over[0]), given)
 
 
@@ -101,9 +107,10 @@ def family(story: Story, law: Distribution) -> str:
 
 
 def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
-    page, (x,), others = story.page, step.over, _others(step)
+    page, (x,), others = story.page, step.over, _others(story.told.get(("others", step), step))
     product, conditions = whole(step.inputs), [*filter(None, [story.variables(others)]), *given]
-    inside = All(*(arg for arg in Mul.make_args(product) if isinstance(arg, Event)))
+    where = story.told.get(("where", step), TRUE)
+    inside = All(where, *(arg for arg in Mul.make_args(product) if isinstance(arg, Event)))
     page.say("bayes_given" if others else "bayes", x=x, others=story.names(others))
     chain = page.chain(story.density([x], story.conditions(inference, *conditions), product), [x], inside)
     priors = [factor for factor in step.inputs if factor.owner == x]
@@ -113,7 +120,8 @@ def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) ->
         chain.prop(times(seen, story.density([x], list(filter(None, [story.variables(x.parents)])), whole(priors))))
     kernels = [separate(smooth(whole(part)), {x})[1] for part in ([f for f in rest if f.role != "prior"], *([f] for f in rest if f.role == "prior"), priors)]
     chain.prop(times(*kernels), "why_insert")
-    law, summands = name_of(product, x), step.detail
+    with assuming([where]):
+        law, summands = name_of(product, x), step.detail
     normal = len(summands) == 1 and isinstance(summands[0].kernel, NormalKernel) and isinstance(law, continuous.Normal)
     define = _complete_square(story, inference, chain, x, summands[0].kernel, law) if normal else None
     if not normal:
@@ -133,12 +141,15 @@ def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) ->
         _mixture(story, step, law)
     elif law is not None:
         page.say("kernel_of", family=family(story, law))
-    state_law(story, inference, x, product, law, conditions)
+    if stated := state_law(story, inference, x, product, law, conditions):
+        stated.where = where
     if others or given or law is None:
         page.say("integrating_out" if others or given else "normaliser", x=x)
-        integral = page.chain(Integral(product if page.fits(Integral(product, [x])) else Named(f"g({story.t.solid(x)})", product), [x]))
+        integral = page.chain(Integral(product if page.fits(Integral(product, [x])) else Named(f"g({story.t.solid(x)})", product), [x]), where=where)
         kernel_lines(story, integral, step)
-        story.number(story.end(integral, whole(step.outputs), None if len(integral.lines) > 1 else reason_of(step)))
+        if len(integral.lines) == 1 or ("others", step) not in story.told:
+            story.end(integral, whole(step.outputs), None if len(integral.lines) > 1 else reason_of(step))
+        story.number(integral)
         if isinstance(integral.lines[0].form.body, Named) and len(integral.lines) > 1:
             page.say("g_is_product", x=x)
         if len(integral.lines) == 1:
@@ -158,7 +169,7 @@ def _source_forms(inference: Inference, x: Unknown) -> dict[tuple[Expr, Expr], F
     """How each precision arose: as 1/τ² from a prior, or as n/σ² from draws."""
     model, found = inference.model, {}
     normals = [(S.One, model.dist(x).mean, model.dist(x))] if isinstance(model.dist(x), continuous.Normal) else []
-    for batch in model.likelihoods:
+    for batch in model.changed(together(model.observations)).likelihoods:
         for term in batch.terms:
             if isinstance(term.dist, continuous.Normal) and term.dist.mean == x:
                 normals.append((term.count if term.rows is None else term.rows.size, None, term.dist))
@@ -182,7 +193,7 @@ def _complete_square(story: Story, inference: Inference, chain: Chain, x: Unknow
     slot, a, b = Dummy(), Dummy(positive=True), Dummy(positive=True)
     exponent = plus([Filled(-a, {a: times(S.Half, plus(precisions), raised(x, S(2)))}), times(plus(pulls), x)])
     chain.prop(Filled(exp(slot), {slot: exponent}), "why_powers", x=x)
-    mean, variance = Named(t.names.fresh("m", "c"), kernel.origin), Named(t.names.fresh("v", "w"), kernel.variance)
+    mean, variance = Named(t.names.fresh("m"), kernel.origin), Named(t.names.fresh("v"), kernel.variance)
     chain.prop(Filled(exp(-b), {b: Frac(raised(Minus(x, mean), S(2)), times(S(2), variance))}), "why_square")
 
     def define() -> None:
@@ -262,12 +273,14 @@ def _quadrature(story: Story, inference: Inference, step: Step, given: list[str]
     page.say("no_kernel" if plain else "no_kernel_left", x=story.names(over))
     chain = page.chain(story.density(over, story.conditions(inference, *given), area.integrand), over)
     priors = [factor for factor in step.inputs if factor.role == "prior"]
-    if plain and priors:
+    if {factor.owner for factor in priors} == set(over) and all(isinstance(x, Variable) for x in over):
         seen = story.observed(inference, [story.variables(over), *given], whole(f for f in step.inputs if f.role != "prior"))
         own = [story.density([f.owner], list(filter(None, [story.variables(getattr(f.owner, "parents", []))])), f.expr) for f in priors if f.owner]
         chain.prop(times(seen, *own), "why_bayes")
     shown = chain.prop(area.integrand, "why_insert" if plain else None)
     story.number(chain)
+    if not plain and len(chain.lines) > 1:
+        page.say("marginal_likelihood")
     page.say("call_it" if shown else "call_it_long", f=name, z=constant)
     story.number(_normaliser(story, constant, name, area))
 

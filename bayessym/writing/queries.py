@@ -11,11 +11,11 @@ from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import separate
 from bayessym.algebra.special import Area, log_slope
-from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
+from bayessym.algebra.symbols import Column, Unknown, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.model.variables import is_discrete
 from bayessym.numeric.evaluate import Implicit
-from bayessym.posterior.queries import Asked, Work
+from bayessym.posterior.queries import Asked, Work, ask
 from bayessym.posterior.tables import masses
 from bayessym.writing import operators
 from bayessym.writing.averages import average, condition_on, law_of
@@ -28,11 +28,17 @@ from bayessym.writing.story import Story, whole
 OPERATORS = {"var": "Var", "sd": "sd", "cov": "Cov", "corr": "Corr", "median": "median", "mode": "mode"}
 
 
+def subject_of(story: Story, work: Work) -> str:
+    """The arguments of a query. A whole vector or matrix goes by its name."""
+    t = story.t
+    return ", ".join(t.names.tex(x.name or "x") if isinstance(x, Column | list) else t(x) for x in work.args)
+
+
 def notation(story: Story, work: Work, part: tuple[Any, ...] = (), value: Expr | None = None) -> Named:
     """A query as mathematics."""
     t, name, args = story.t, work.name, work.args
     given = story.conditions(work.inference)
-    subject = ", ".join(t(x) if isinstance(x, Expr) and not hasattr(x, "length") else t.names.tex(getattr(x, "name", "") or "x") for x in args if not isinstance(x, dict))
+    subject = subject_of(story, work) if name not in ("P", "log_joint") else ""
     if name in ("P", "mean", "cdf"):
         g = AtMost(*args) if name == "cdf" else args[0]
         tex = story.applied("P", operators.condition(t, g), given) if name != "mean" else story.applied("\\mathrm{E}", t(g), given, "[]")
@@ -114,6 +120,12 @@ def _spread(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
             chain.eq(root(formula), "why_variance_of" if isinstance(source, Chain) else None, source=source)
             return chain
     pairs = [(x, y), (x, x), (y, y)] if work.name == "corr" else [(x, y)]
+    blocks = [step for step in inference.evidence.steps if step.rule == "gaussian" and len(step.over) <= 4]
+    if x != y and any({x, y} <= set(step.over) >= set().union(*(f.unknowns for f in step.inputs)) for step in blocks):
+        page.say("read_covariance")
+        chain, entries = page.chain(left), [ask(inference, "cov", pair).value for pair in pairs]
+        chain.eq(Frac(entries[0], Raised(times(*entries[1:]), S.Half)) if work.name == "corr" else entries[0])
+        return chain
     notations, numbers, parts = [], [], []
     for a, b in pairs:
         digits = _digits_needed(story, work, a, b)

@@ -19,7 +19,7 @@ from bayessym.writing.densities import law_tex, smooth
 from bayessym.writing.forms import Filled, Form, Named, Rounded
 from bayessym.writing.names import clean, verbatim
 from bayessym.writing.page import APPROX, EQUALS, SIM, Chain, Grid, Items, Math
-from bayessym.writing.queries import explain, notation
+from bayessym.writing.queries import explain, notation, subject_of
 from bayessym.writing.results import MOST_DIGITS, decimal_form, exact_form
 from bayessym.writing.story import Story
 from bayessym.writing.width import unbroken, width
@@ -45,14 +45,19 @@ def _statement(story: Story, question: Question, outcome: Outcome) -> list[Any]:
         return [*label, Math(notation(story, results[0].work).tex)]
     one = len(outcome.works) == 1 and len(results) > 1
     shown = [Math("\\dots" if cell is None else story.t(_written(story, cell.formula, one))) for cell in elided(results[:1] if one else results, 4)]
-    return [*label, *(run for math in shown for run in (story.t.words["comma"], math))][: len(label)] + [run for math in shown for run in (story.t.words["comma"], math)][1:]
+    return label + [run for math in shown for run in (story.t.words["comma"], math)][1:]
 
 
-def question_list(story: Story, solved: Sequence[tuple[Question, Outcome]]) -> None:
+def question_list(story: Story, solved: Sequence[tuple[Question, Outcome]], run_in: bool) -> None:
+    """A sheet lists its questions, and a solution only names them in passing."""
     if solved:
         story.page.heading("questions")
-        story.page.say("find" if len(solved) > 1 else "find_one")
-        story.page.show(Items([_statement(story, question, outcome) for question, outcome in solved]))
+        items = [_statement(story, question, outcome) for question, outcome in solved]
+        if run_in:
+            story.page.say("find_these", items=[tuple(item or ["…"]) for item in elided(items, 12)])
+        else:
+            story.page.say("find")
+            story.page.show(Items(items))
 
 
 def answer_section(story: Story, number: int, question: Question, outcome: Outcome, shown: Outcome) -> None:
@@ -82,13 +87,13 @@ def _close(story: Story, chain: Chain, shown: Cell, cell: Cell) -> None:
         chain.eq(Filled(shown.expr, letters), "why_numbers")
     exact, decimal = exact_form(t, cell), decimal_form(cell, story.digits)
     saved, t.longest = t.longest, 2 * MOST_DIGITS
-    if cell.expr.is_Rational and decimal:
-        exact = exact_form(t, cell)
-        if decimal[0] == EQUALS and len(decimal[1].text) > 3 and cell.expr.q > 100 and t.decimals:
-            exact = None  # nobody writes 7.48 as 187/25
+    if decimal and decimal[0] == EQUALS and cell.expr.q > 20 and t.is_decimal(cell.expr):
+        exact = None  # nobody writes 7.48 as 187/25
     if len(chain.lines) > 1 and exact is not None and decimal and unbroken(chain.lines[-1].tex) == t.solid(decimal[1]):
         chain.lines.pop()
-    is_shown = exact is not None and chain.add(EQUALS, exact, boxed=not decimal)
+    if len(chain.lines) > 1 and exact is not None and chain.lines[-1].form == cell.expr:
+        chain.lines.pop()
+    is_shown = exact is not None and chain.add(EQUALS, exact, boxed=True)
     t.longest = saved
     if decimal:
         rough = method(cell) != "exact" and cell.ball is not None
@@ -185,7 +190,7 @@ def _law(story: Story, shown: Law, law: Law) -> None:
     page.say("by_equation", source=source) if isinstance(source, Chain) else page.say("normalising")
     if law.name is not None:
         given = story.conditions(inference)
-        subject = ", ".join(t(x) if isinstance(x, Expr) and not hasattr(x, "length") else t.names.tex(x.name or "x") for x in work.args)
+        subject = subject_of(story, work)
         single = hasattr(law.name, "support")
         chain = page.chain(Named(subject + (f" \\mid {', '.join(given)}" if given else ""), law.density if single else None), xs)
         if chain.add(SIM, Named(law_tex(t, law.name), law.name.density(xs[0]) if single else None), boxed=True):

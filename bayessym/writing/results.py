@@ -17,13 +17,15 @@ from bayessym.writing.densities import law_tex
 from bayessym.writing.formats.tex import math_tex
 from bayessym.writing.forms import Form, Named, Rounded
 from bayessym.writing.page import APPROX, EQUALS
-from bayessym.writing.typeset import Typesetter
+from bayessym.writing.typeset import Typesetter, as_power
 from bayessym.writing.width import unbroken
 
 MOST_DIGITS = 60  # an exact form with more digits than this gives way to its decimal
 
 
 def is_short(expr: Expr) -> bool:
+    if expr.is_Rational and bits(expr) > 100 and as_power(abs(expr)):
+        return True
     digits = sum(0.302 * (n.p.bit_length() + n.q.bit_length()) for n in parts(expr) if n.is_Rational) if size(expr) < 400 else 1e9
     return digits <= MOST_DIGITS + 0.3 * size(expr) and is_printable(expr)
 
@@ -34,7 +36,9 @@ def exact_form(t: Typesetter, cell: Cell) -> Form | None:
     if contains(expr, Implicit) or cell.ball is not None and (outermost(expr) or not is_short(expr)):
         return None
     if expr.is_Rational and expr.q > 1:
-        return Named(t.number(expr, as_fraction=True)[0], expr)
+        saved, t.longest = t.longest, 20 if as_power(abs(expr)) else 2 * MOST_DIGITS
+        tex, t.longest = t.number(expr, as_fraction=True)[0], saved
+        return Named(tex, expr)
     return expr
 
 

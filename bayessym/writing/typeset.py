@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sympy
-from flint import arb
+from flint import arb, fmpz
 from sympy import Expr, Mul, Rational, S, exp
 
 from bayessym.algebra import balls, events, special
@@ -33,7 +34,7 @@ from bayessym.writing.width import BREAK, TIMES, unbroken, width
 from bayessym.writing.words import Words
 
 LONGEST_NUMBER = 32  # characters; a longer one is rounded
-WIDEST_FRACTION = 250.0
+WIDEST_FRACTION = 280.0
 
 
 class Typesetter:
@@ -142,6 +143,8 @@ class Typesetter:
 
     def number(self, value: Expr, as_fraction: bool = False) -> Tex:
         sign, size_ = "-" if value < 0 else "", abs(value)
+        if bits(value) * 0.302 > self.longest and (found := as_power(size_)):
+            return sign + self._raise(*found)[0], SUM if sign else POWER
         if value.q == 1 or not as_fraction and self.is_decimal(value):
             text = plain(size_, 60) if bits(value) < 400 else "9" * 400
             stripped = text.replace(".", "").strip("0")
@@ -167,9 +170,13 @@ class Typesetter:
 
     def product(self, factors: Sequence[Any]) -> str:
         texs = ["\\cdots" if factor is None else self(factor, PRODUCT) for factor in factors]
+        # A product sign would otherwise seem to reach over the factors that follow it.
+        texs = [bracketed(tex, "[", "]") if tex.startswith(("\\prod", "\\sum")) else tex for tex in texs[:-1]] + texs[-1:]
         return _side_by_side(texs, any(isinstance(factor, forms.Frac | forms.Filled) for factor in factors))
 
     def fraction(self, top: Tex, bottom: Tex) -> Tex:
+        if top[1] == bottom[1] == FRACTION and min(width(top[0]), width(bottom[0])) > 25 and not self._script:
+            return f"{top[0]} \\Big/ {bottom[0]}", PRODUCT  # a fraction of long fractions would be tiny
         if self._script or max(width(top[0]), width(bottom[0])) > WIDEST_FRACTION:
             above, below = (tex if level >= least else bracketed(tex) for (tex, level), least in ((top, PRODUCT), (bottom, POWER)))
             return f"{above}/{below}" if self._script else f"{above} {BREAK}\\big/ {below}", PRODUCT
@@ -197,7 +204,7 @@ class Typesetter:
                 (after if trails else above).append(factor)
         if number.q == 1 or self.is_decimal(number, True) or bits(number) * 0.302 > self.longest:
             above = [number, *above] if number != 1 else above
-        elif below and self.is_decimal(1 / number) and 1 / number > 0 and number.p != 1:
+        elif number.p != 1 and number.q > 20 and (above or below) and self.is_decimal(1 / number):
             below = [1 / number, *below]
         else:
             above, below = [S(number.p), *above] if number.p != 1 else above, [S(number.q), *below]
@@ -207,6 +214,17 @@ class Typesetter:
         tex, level = self.fraction(top, bottom)
         tex = _side_by_side([tex, *(self(factor, PRODUCT) for factor in after)])
         return sign + tex, SUM if sign else PRODUCT if after else level
+
+
+def as_power(value: Expr) -> tuple[Expr, Expr] | None:
+    """A long number that is a power of a short one is better shown as that."""
+    if bits(value) > 20_000 or value.q == 1 and 10 ** (len(str(fmpz(value.p))) - 1) == value.p or value.p == 1 and decimal_places(value):
+        return None
+    found = [(n, 0) if n == 1 else sympy.perfect_power(n) if fmpz(n).is_perfect_power() else None for n in (value.p, value.q)]
+    if not all(found) or (times := math.gcd(found[0][1], found[1][1])) < 2:
+        return None
+    base = Rational(*(root ** (own // times) for root, own in found))
+    return (base, S(times)) if bits(base) < 45 else None
 
 
 def _rounded(value: Expr, digits: int, scientific: bool = False) -> str:
@@ -223,7 +241,8 @@ def _side_by_side(texs: Sequence[str], crosses: bool = False) -> str:
     """A factor that starts with a digit needs a × before it, and so does a fraction after a number."""
     result = texs[0]
     for before, tex in zip(texs, texs[1:], strict=False):
-        numeric = tex[0].isdigit() or re.match(r"\\t?frac\{[\d.]+\}\{[\d.]+\}$", tex) or "\\cdots" in (tex, before)
+        negative = re.match(r"\(-[\d.]+\)", tex)
+        numeric = tex[0].isdigit() or negative or re.match(r"\\t?frac\{[\d.]+\}\{[\d.]+\}$", tex) or "\\cdots" in (tex, before)
         mixed = re.match(r"\\t?frac", tex) and (crosses or before[-1].isdigit() or re.match(r"\\t?frac", before))
         result += f" {TIMES}\\times {tex}" if numeric or mixed else f"{TIMES}\\,{tex}"
     return result

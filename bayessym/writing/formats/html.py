@@ -9,9 +9,9 @@ from typing import Any
 
 from latex2mathml.converter import convert
 
-from bayessym.writing.formats.layout import Row, chain_rows, grid_parts, statement_rows
+from bayessym.writing.formats.layout import Row, grid_parts, runs_of
 from bayessym.writing.names import TEXT
-from bayessym.writing.page import Chain, Grid, Items, Math, Page, Paragraph, Picture, Statements
+from bayessym.writing.page import Chain, Grid, Items, Math, Page, Paragraph, Picture
 from bayessym.writing.width import unbroken
 
 WIDTH = 400.0
@@ -48,7 +48,7 @@ def mathml(tex: str) -> str:
         texts.append(match[1])
         return f"\\text{{TEXT{len(texts) - 1}TEXT}}"
 
-    tex = TEXT.sub(aside, unbroken(tex)).replace("\\!", "")
+    tex = TEXT.sub(aside, unbroken(tex)).replace("\\!", "").replace("\\\\[4pt]", "\\\\")
     tex = re.sub(r"\\begin\{aligned\} &(.*)\\end\{aligned\}", lambda m: "\\begin{array}{l}" + m[1].replace("\\\\ &", "\\\\") + "\\end{array}", tex)
     tex = re.sub(r"\\mathrm\{(\w\w+)\}", r"\\text{\1}", tex)
     tex = re.sub(r"\\[bB]igg?r", r"\\right", re.sub(r"\\[bB]igg?l", r"\\left", tex)) if _is_balanced(tex) else tex
@@ -85,13 +85,11 @@ def _aligned(rows: Sequence[Row]) -> str:
 def _blocks(page: Page, pictures: Mapping[int, str]) -> Iterator[str]:
     if page.title:
         yield f"<h1>{html.escape(page.title)}</h1>"
-    for block in page.blocks:
+    for block in runs_of(page.blocks, WIDTH):
         if isinstance(block, Paragraph):
             yield "<p>" + (f"<strong>{_prose(block.heading)}</strong> " if block.heading else "") + f"{_prose(block.runs)}</p>"
-        elif isinstance(block, Chain):
-            yield _aligned(chain_rows(block, WIDTH))
-        elif isinstance(block, Statements):
-            yield from map(_aligned, statement_rows(block, WIDTH))
+        elif isinstance(block, list):
+            yield _aligned(block)
         elif isinstance(block, Grid):
             for part in grid_parts(block, WIDTH):
                 rows = "\n".join("<tr>" + "".join(f"<td>{mathml(cell) if cell else ''}</td>" for cell in row) + "</tr>" for row in part)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bayessym.writing.page import Chain, Grid, Line, Statements
@@ -21,6 +21,7 @@ class Row:
     reason: Sequence[Any] = ()
     number: int | None = None
     hanging: bool = False  # it goes on from the line above
+    apart: bool = False  # it starts a new chain
 
 
 def _lines(relation: str, tex: str, boxed: bool, room: float) -> Iterator[Row]:
@@ -32,6 +33,30 @@ def _lines(relation: str, tex: str, boxed: bool, room: float) -> Iterator[Row]:
     yield from (Row("", [("", "{}" + more, False)], hanging=True) for more in rest)
 
 
+def _one_box(lines: list[Line], room: float) -> list[Line]:
+    """An exact answer and its decimal share a box, where they fit on a line."""
+    if len(lines) < 2 or not (lines[-2].boxed and lines[-1].boxed):
+        return lines
+    exact, decimal = lines[-2:]
+    both = f"{exact.tex} {decimal.relation} {decimal.tex}"
+    return [*lines[:-2], replace(exact, tex=both)] if width(both) < room - 22 else lines
+
+
+def runs_of(blocks: Sequence[Any], room: float) -> Iterator[Any]:
+    """Yield the blocks, with each chain as its rows. Chains that follow one another are aligned together."""
+    rows: list[Row] = []
+    for block in [*blocks, None]:
+        new = chain_rows(block, room) if isinstance(block, Chain) else []
+        both = rows + new
+        wide = max((width(r.left) for r in both), default=0) + max((width(right_side(r)) for r in both), default=0)
+        if rows and not (new and new[0].left and rows[0].left and wide <= room - NUMBER_ROOM):
+            yield rows
+            rows = []
+        rows += [replace(new[0], apart=bool(rows)), *new[1:]] if new else []
+        if not new and block is not None:
+            yield from statement_rows(block, room) if isinstance(block, Statements) else [block]
+
+
 def chain_rows(chain: Chain, room: float) -> list[Row]:
     """Short steps with no reason share a line. A long left side gets a line of its own."""
     head, *lines = chain.lines
@@ -41,7 +66,7 @@ def chain_rows(chain: Chain, room: float) -> list[Row]:
     rows = [Row("", [("", part, False)], hanging=j > 0) for j, part in enumerate(wrap(head.tex, room - 20))] if alone else []
     space, used = room - (10 if alone else left), room
     before: Line = head
-    for line in lines:
+    for line in _one_box(lines, space):
         relation, size = line.shown_after(before), width(line.tex) + 14 + 7 * line.boxed
         if before is not head and not line.reason and not rows[-1].reason and used + size <= space:
             rows[-1].pieces.append((relation, unbroken(line.tex), line.boxed))
@@ -60,7 +85,7 @@ def chain_rows(chain: Chain, room: float) -> list[Row]:
 def statement_rows(block: Statements, room: float) -> list[list[Row]]:
     """Return groups of aligned rows. A statement with a long left side is a group by itself."""
     groups: list[list[Row]] = [[]]
-    widest = max((width(left) for left, _, _ in block.rows if width(left) < 0.3 * room), default=0.0)
+    widest = max((width(left) for left, _, _ in block.rows if width(left) < 0.4 * room), default=0.0)
     for left, relation, right in block.rows:
         own = width(left) > widest or width(right) > room - widest - 14 and len(wrap(right, room - widest - 14)) == 1
         if own and width(left) + min(width(right), 200) > room - 14:

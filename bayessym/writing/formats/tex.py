@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from bayessym.writing.formats.layout import Row, array, chain_rows, grid_parts, right_side, statement_rows
+from bayessym.writing.formats.layout import Row, array, grid_parts, right_side, runs_of
 from bayessym.writing.names import GREEK, TEXT
-from bayessym.writing.page import Chain, Grid, Items, Math, Page, Paragraph, Picture, Statements
+from bayessym.writing.page import Chain, Grid, Items, Math, Page, Paragraph, Picture
 from bayessym.writing.width import BREAK, TIMES, unbroken
 
 DOCUMENT_WIDTH, FRAGMENT_WIDTH = 440.0, 345.0  # points; the second is that of a plain article
@@ -67,21 +67,21 @@ def _aligned(rows: Sequence[Row]) -> str:
         tags = [f"{{\\footnotesize {_prose(row.reason)}}}"] if row.reason else []
         tags += [f"({row.number})"] if row.number else []
         tag = " \\tag*{" + "\\quad".join(tags) + "}" if tags else ""
+        if lines:
+            lines[-1] += " \\\\[4pt]" if row.apart else " \\\\"
         lines.append(f"  {math_tex(row.left)} &{math_tex(right_side(row))}{tag}")
-    return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}"
+    return "\\begin{align*}\n" + "\n".join(lines) + "\n\\end{align*}"
 
 
 def _blocks(page: Page, room: float, pictures: Mapping[int, str]) -> Iterator[str]:
     if page.title:
         yield f"\\section*{{{_prose([page.title])}}}"
-    for block in page.blocks:
+    for block in runs_of(page.blocks, room):
         if isinstance(block, Paragraph):
             start = f"\\paragraph{{{_prose(block.heading)}}}" if block.heading else "" if block.continues else "\\noindent"
             yield ("" if block.continues else "\n") + f"{start} {_prose(block.runs) or chr(92) + 'mbox{}'}".strip()
-        elif isinstance(block, Chain):
-            yield _aligned(chain_rows(block, room))
-        elif isinstance(block, Statements):
-            yield from map(_aligned, statement_rows(block, room))
+        elif isinstance(block, list):
+            yield _aligned(block)
         elif isinstance(block, Grid):
             yield from (f"\\[ {math_tex(array(part, block.boxed))} \\]" for part in grid_parts(block, room))
         elif isinstance(block, Items):
@@ -107,7 +107,7 @@ def render(pages: Sequence[Page], fragment: bool, pictures: Mapping[int, str]) -
         *([] if japanese else ["\\usepackage[T1]{fontenc}", "\\IfFileExists{lmodern.sty}{\\usepackage{lmodern}}{}"]),
         *(f"\\usepackage{{{package}}}" for package in packages),
         f"\\usepackage[textwidth={DOCUMENT_WIDTH:.0f}pt,vmargin=25mm]{{geometry}}",
-        "\\allowdisplaybreaks",
+        "\\allowdisplaybreaks[1]",
         "\\setlength{\\parindent}{0pt}",
         "\\setlength{\\emergencystretch}{12em}",
     ]
