@@ -117,10 +117,14 @@ def _each(function: Callable[..., Any], arity: int = 1) -> Callable[..., Any]:
 def _tail(z: arb) -> arb:
     """Φ(-|z|)."""
     size = abs(z)
-    if size > 2**60:  # Arb gives up here, but the first term of the asymptotic series is then within 1/z²
-        square = size * size
-        return (-square / 2).exp() / (size * (2 * arb.pi()).sqrt()) * (1 + arb(0, (1 / square).upper()))
-    return (size * HALF.sqrt()).erfc() * HALF
+    if not size > 4096:
+        return (size * HALF.sqrt()).erfc() * HALF
+    square, term, series = size * size, ONE, ZERO  # Arb may give a mere bound here, but the asymptotic series is quick
+    for j in range(min(ctx.prec // 8 + 1, 4096)):
+        series, term = series + term, -term * (2 * j + 1) / square
+        if abs(term) < HALF**ctx.prec:
+            break
+    return (-square / 2).exp() / (size * (2 * arb.pi()).sqrt()) * widened(series, term)
 
 
 def _probit(p: arb) -> arb:
@@ -180,6 +184,8 @@ def _beta_series(a: arb, b: arb, z: arb) -> arb:
     front = _power(z, a) * (1 - z) ** b * (a + b).gamma() * (a + 1).rgamma() * b.rgamma()
     if a + b < 500:
         return front * z.hypgeom_2f1(a + b, 1, a + 1)
+    if not front.is_finite() or (a > 1e7 and not (a + b) * z < 0.999 * a):
+        return arb(0.5, 0.5)  # too many terms to add, but it is a probability
     term = result = ONE
     for j in range(10**6):
         ratio = (a + b + j) * z / (a + 1 + j)

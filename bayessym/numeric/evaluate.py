@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -19,11 +20,11 @@ from bayessym.algebra.balls import log2, precision, whole_limbs, widened
 from bayessym.algebra.events import DIVERGES, Comparison
 from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Node, Unknown, contains, in_order, symbols
+from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.numeric import floats, reference
-from bayessym.numeric.frames import Exhausted, Frame, Run, Undefined
+from bayessym.numeric.frames import Exhausted, Frame, Run
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.slices import NODE_WORK, Slice
 from bayessym.numeric.spread import Spread
@@ -115,6 +116,15 @@ class Numerics:
         self._known: dict[Any, tuple[float, arb | Refusal]] = {}
         self._jobs: dict[tuple[Expr, ...], Job] = {}
 
+    @contextmanager
+    def roughly(self) -> Iterator[None]:
+        """While mass is only being looked for, an integral inside an integrand needs few digits."""
+        saved, self.hook_digits = self.hook_digits, 4.0
+        try:
+            yield
+        finally:
+            self.hook_digits = saved
+
     def ball(self, expr: Expr, digits: float, values: Values | None = None) -> arb:
         """Return a ball in which each integral is good to about `digits`. Cancellation between them is the caller's."""
         return self.balls([expr], digits, values)[0]
@@ -133,12 +143,10 @@ class Numerics:
 
     def _decided(self, expr: Expr, values: Values) -> Expr:
         """Settle the choices that depend on parameters alone, so that no integral of a dead branch is attempted."""
-        for event in outermost(expr, Comparison) if contains(expr, Pending) else ():
-            if (
-                not contains(event, Pending)
-                and (truth := self.ball(event, 30, values)).is_exact()
-                and truth.is_finite()
-            ):
+        if not contains(expr, Pending):
+            return expr
+        for event in outermost(expr, Comparison):
+            if not contains(event, Pending) and (truth := self.ball(event, 30, values)).is_finite():
                 expr = put(expr, {event: S.Zero if truth.is_zero() else S.One})
         return expr
 
@@ -151,13 +159,17 @@ class Numerics:
             raise result
         return result
 
+    def _is_known(self, node: Expr, digits: float, values: Values) -> bool:
+        """A refusal stands at any digits, except that what was out of reach may not be with fewer."""
+        had, result = self._known.get(self._key(node, values), (-1.0, None))
+        if isinstance(result, Refusal):
+            return result.cause != "reach" or had <= digits
+        return had >= digits
+
     def prepare(self, pending: Mapping[Expr, float], values: Values | None = None) -> None:
         """Compute whichever integrals and roots are not yet known to their digits. A refusal is kept for later."""
-        values, wanted = values or {}, []
-        for node, digits in pending.items():
-            had, result = self._known.get(self._key(node, values), (-1.0, None))
-            if not (result.cause != "reach" or had <= digits if isinstance(result, Refusal) else had >= digits):
-                wanted.append(node)
+        values = values or {}
+        wanted = [node for node, digits in pending.items() if not self._is_known(node, digits, values)]
         for areas in grouped(wanted):
             self._group(areas, max(pending[area] for area in areas), values)
         for node in wanted:
@@ -168,23 +180,22 @@ class Numerics:
                     self._known[(node,)] = pending[node], refusal
 
     def _group(self, areas: list[Area], digits: float, values: Values) -> None:
-        areas = list(areas)
-        while areas:
-            try:
-                results = self._integrate(areas, digits, values)
-            except Refusal as refusal:
-                culprit = getattr(refusal, "culprit", None) if isinstance(refusal, Divergent | Undefined) else None
-                if not isinstance(culprit, int) and len(areas) > 1 and not isinstance(refusal, Exhausted):
-                    for area in areas:
-                        self._group([area], digits, values)
-                    return
-                for area in [areas.pop(culprit)] if isinstance(culprit, int) else [areas.pop() for _ in list(areas)]:
-                    named = Divergent(culprit=area) if isinstance(refusal, Divergent) else refusal
-                    self._known[self._key(area, values)] = digits, named
-                continue
-            for area, result in zip(areas, results, strict=True):
-                self._known[self._key(area, values)] = digits, result
-            return
+        """Integrate in one pass. An integral that fails is set aside, and the rest go again."""
+        results: list[Any]
+        try:
+            results = self._integrate(areas, digits, values)
+        except Refusal as refusal:
+            culprit = getattr(refusal, "culprit", None)
+            if isinstance(culprit, int) and len(areas) > 1:
+                self._group(areas[:culprit] + areas[culprit + 1 :], digits, values)
+                areas = [areas[culprit]]
+            elif len(areas) > 1 and not isinstance(refusal, Exhausted):
+                for area in areas:
+                    self._group([area], digits, values)
+                return
+            results = [Divergent(culprit=area) if isinstance(refusal, Divergent) else refusal for area in areas]
+        for area, result in zip(areas, results, strict=True):
+            self._known[self._key(area, values)] = digits, result
 
     def _hook(self, node: Expr) -> tuple[Callable[..., arb], Sequence[Expr]] | None:
         """An integral inside an integrand is computed anew at each node."""
@@ -201,30 +212,27 @@ class Numerics:
     def job(self, areas: Sequence[Area]) -> Job:
         key = tuple(areas)
         if key not in self._jobs:
-            over = frozenset(areas[0].over)
-            deep = graph.depth(over, [tie & over for area in areas for tie in ties(area.integrand)])
-            if deep > limits.DIMENSIONS:
-                names = [x.name for x in in_order(over)]
-                raise Exhausted(
-                    f"after the exact rules, {deep} nested integrals are left (over {', '.join(names[:8])}"
-                    f"{', …' * (len(names) > 8)}). The limit is {limits.DIMENSIONS} dimensions, so no digits are within reach"
-                )
-            inner = [
-                n for a in areas for n in outermost(a.integrand) if not any(isinstance(x, Unknown) for x in symbols(n))
-            ]
-            stand_ins = {node: Dummy(real=True) for node in dict.fromkeys(inner)}
-            integrands = [replaced(area.integrand, stand_ins) for area in areas]
-            ends = [end for x in over for end in (x.lower, x.upper)]
-            free = in_order(
-                frozenset().union(*map(symbols, [*integrands, *ends])) - over - {DIVERGES, *stand_ins.values()}
-            )
-            planner = Planner(integrands, over, [*free, *stand_ins.values()], self._hook)
-            root = planner.root
-            self._jobs[key] = Job(root, [*free, *stand_ins], Run(root.index))
-            self._jobs[key].run.spread = Spread(self.executor)
-            if planner.reading.partial:
-                self._jobs[key].run.doubt = "the region where the event holds could not be found, if there is one"
+            self._jobs[key] = self._planned(areas)
         return self._jobs[key]
+
+    def _planned(self, areas: Sequence[Area]) -> Job:
+        over = frozenset(areas[0].over)
+        deep = graph.depth(over, [tie & over for area in areas for tie in ties(area.integrand)])
+        if deep > limits.DIMENSIONS:
+            left = _what_is_left(deep, [x.name for x in in_order(over)])
+            raise Exhausted(f"{left}. The limit is {limits.DIMENSIONS} dimensions, so no digits are within reach")
+        constants = (node for area in areas for node in outermost(area.integrand) if not unknowns(node))
+        stand_ins = {node: Dummy(real=True) for node in dict.fromkeys(constants)}
+        integrands = [replaced(area.integrand, stand_ins) for area in areas]
+        ends = [end for x in over for end in (x.lower, x.upper)]
+        held = frozenset().union(*map(symbols, [*integrands, *ends]))
+        free = in_order(held - over - {DIVERGES, *stand_ins.values()})
+        planner = Planner(integrands, over, [*free, *stand_ins.values()], self._hook)
+        run = Run(planner.root.index)
+        run.spread = Spread(self.executor)
+        if planner.reading.partial:
+            run.doubt = "the region where the event holds could not be found, if there is one"
+        return Job(planner.root, [*free, *stand_ins], run)
 
     def located(self, areas: Sequence[Area], digits: float, values: Values) -> Slice:
         """Return the outermost slice, with its mass found."""
@@ -248,36 +256,39 @@ class Numerics:
         root = self.job(areas).root
         if _work(root, digits) > limits.WORK:
             within = max((n for n in range(1, int(digits)) if _work(root, n + 5) <= limits.WORK), default=0)
-            names = ", ".join(level.name for level in root.levels[:8])
+            left = _what_is_left(root.depth, [level.name for level in root.levels])
+            advice = f": ask with --digits {within}" if within else ""
             raise Exhausted(
-                f"after the exact rules, {root.depth} nested integrals are left (over {names}), and these digits are past "
-                f"the limit of work. About {within} digits are within reach"
-                + (f": ask with --digits {within}" if within else "")
+                f"{left}, and these digits are past the limit of work. About {within} digits are within reach{advice}"
             )
 
     def _integrate(self, areas: list[Area], digits: float, values: Values) -> list[arb]:
         self.afford(areas, digits)
         saved, self.status = self.status, f"integrating over {', '.join(x.name for x in areas[0].over[:4])}"
-        hook, self.hook_digits = self.hook_digits, 4.0
         try:
-            with precision(whole_limbs(4 * digits + 64)):
+            with self.roughly(), precision(whole_limbs(4 * digits + 64)):
                 whole = self.located(areas, digits, values)
-                sizes, self.hook_digits, whole.run.work = whole.sizes, digits + 2, 0.0
-                if whole.run.doubt and not values and any(size.is_zero() for size in sizes):
+                if whole.run.doubt and not values and any(size.is_zero() for size in whole.sizes):
                     raise OutOfReach(whole.run.doubt)
                 if digits == 0:  # only whether it exists, and whether it is zero
-                    return [arb(0, (8 * size).upper()) if not size.is_zero() else size for size in sizes]
-                if self.engine == "mpmath" and digits > PILOT:
-                    results = reference.integrate(whole, [(digits + 2) * LN10] * len(areas))
-                else:
-                    results = whole.integrate([digits * LN10 + 1] * len(areas))
-                if any(size.is_zero() and not result.contains(0) for size, result in zip(sizes, results, strict=True)):
-                    raise OutOfReach("the quadrature found mass where the search for it had found none")
-                # No error is reported as smaller than what was aimed at, however well the rules agreed.
-                least = arb(-digits * LN10 - 2).exp()
-                return [widened(result, size * least) for result, size in zip(results, sizes, strict=True)]
+                    return [arb(0, (8 * size).upper()) for size in whole.sizes]
+                self.hook_digits, whole.run.work = digits + 2, 0.0
+                return self._summed(whole, digits)
         finally:
-            self.status, self.hook_digits = saved, hook
+            self.status = saved
+
+    def _summed(self, whole: Slice, digits: float) -> list[arb]:
+        if self.engine == "mpmath" and digits > PILOT:
+            results = reference.integrate(whole, [(digits + 1) * LN10] * whole.count)
+        else:
+            results = whole.integrate([digits * LN10 + 1] * whole.count)
+        pairs = list(zip(results, whole.sizes, strict=True))
+        if any(size.is_zero() and not result.contains(0) for result, size in pairs):
+            raise OutOfReach("the quadrature found mass where the search for it had found none")
+        least = arb(
+            -digits * LN10 - 2
+        ).exp()  # no error is reported as less than was aimed at, however well rules agree
+        return [widened(result, size * least) for result, size in pairs]
 
     def slope(self, expr: Expr, x: Symbol, scale: arb, digits: float, values: Values) -> arb:
         """Return a derivative: from its formula if it has one, and else by central differences."""
@@ -298,6 +309,11 @@ def derivative(expr: Expr, x: Symbol) -> Expr | None:
         return expr.diff(x) if x in symbols(expr) else S.Zero
     except NotImplementedError:
         return None
+
+
+def _what_is_left(depth: int, names: Sequence[str]) -> str:
+    shown = ", ".join(names[:8]) + (", …" if len(names) > 8 else "")
+    return f"after the exact rules, {depth} nested integrals are left (over {shown})"
 
 
 def _work(level: Level, digits: float, outer: bool = True) -> float:

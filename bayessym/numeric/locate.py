@@ -101,7 +101,14 @@ class Located:
             for k in bounded:  # a mere bound says nothing of where to go
                 logs[k] = None
                 self.owner.run.doubt = "the integrand is too small to be evaluated, even with unbounded exponents"
-            unsure = [k for k, value in enumerate(values) if not self._is_plain(k, value, logs[k])]
+            unsure = []
+            for k, (value, log) in enumerate(zip(values, logs, strict=True)):
+                if value.is_finite() and (log is None or value.rel_accuracy_bits() > 8 or log < VANISHING):
+                    continue
+                if value.is_finite() and self._is_far(k, log):
+                    self.profile.bounded.add((k, u))
+                else:
+                    unsure.append(k)
             if not unsure:
                 return logs
             broken = [k for k in unsure if not values[k].is_finite()]
@@ -116,14 +123,10 @@ class Located:
                 return None if broken else logs
             bits = whole_limbs(max(2 * bits, needed + lost))
 
-    def _is_plain(self, k: int, value: arb, log: arb | None) -> bool:
-        """Whether a value has a few good bits, or even a bound on it is too small to matter."""
-        if not value.is_finite():
-            return False
-        if log is None or value.rel_accuracy_bits() > 8 or log < VANISHING:
-            return True
+    def _is_far(self, k: int, bound: arb) -> bool:
+        """Whether even a bound on a value's log is too small to matter."""
         row = self.profile.g[k]
-        return bool(row) and float(log - self.profile.reference[k]) < max(row) - 1e4 - 1e-3 * abs(float(log))
+        return bool(row) and float(bound - self.profile.reference[k]) < max(row) - 1e4 - 1e-3 * abs(float(bound))
 
     def _check_defined(self) -> None:
         near = [u for u in self.profile.us if abs(u) < NEAR]

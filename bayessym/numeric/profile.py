@@ -44,6 +44,7 @@ class Profile:
         self.g: list[list[float]] = [[] for _ in range(count)]  # the logs, less a reference
         self.reference = [ZERO] * count
         self.blind: set[int] = set()
+        self.bounded: set[tuple[int, int]] = set()  # where a log is only a bound, far too low to matter
         self.finest = 1.0
         self.trusts_flat = True  # far out in outer variables, a tail may fall by less than can be measured
         self._masses: list[float] | None = None
@@ -144,7 +145,8 @@ class Profile:
         for i, j, side in ((0, 1, -1), (len(self.us) - 1, len(self.us) - 2, 1)):
             gap = self.gaps[min(i, j)]
             for k, row in enumerate(self.g):
-                if row[i] > -INF and row[j] - row[i] <= self.noise + 1e-9 and row[i] > max(row) - GONE:
+                level = row[j] - row[i] <= self.noise + 1e-9
+                if level and row[i] > max(row) - GONE and (k, self.us[i]) not in self.bounded:
                     if abs(self.us[i]) / UNIT > self.limit and gap > self.limit / 8 and not self._bends(row, i, side):
                         if not self.trusts_flat and row[i] - row[j] < 1e-9:
                             raise OutOfReach(SLOW)
@@ -198,7 +200,8 @@ class Profile:
             floor = max(row) - max(depths[k], 0) - 100
             for i in peaks:
                 before = len(row)
-                self._refine(row, i, sharp, floor)
+                if (k, self.us[i]) not in self.bounded:
+                    self._refine(row, i, sharp, floor)
                 if len(row) > before:
                     return True
         return False
@@ -215,6 +218,8 @@ class Profile:
             return
         if min(down, up) < 2 and abs(steep) < 0.1 * max(left, right) and max(down, up) > sharp:
             return  # the edge of a plateau
+        if max(down, up) == INF and abs(steep) < 1e-3 and here < floor - GONE:
+            return  # the edge of what can be evaluated
         if gain <= 0.5:
             step = min(max(2 * width, abs(steep) / 16), abs(steep) / 2) if width else steep / 2
             self.add(u + position(math.copysign(step, steep)))
@@ -299,19 +304,29 @@ class Profile:
         """Return the peaks of some integrands, the highest of the first one first."""
         for k in outputs:
             if k not in self._marks:
-                row = self.g[k]
-                self._marks[k] = [self._mark(row, i) for i in sorted(self._peaks(k), key=row.__getitem__, reverse=True)]
+                row, kept = self.g[k], list[int]()
+                for i in sorted(self._peaks(k), key=row.__getitem__, reverse=True):
+                    # With no real valley between it and a higher peak, it is only noise.
+                    if all(min(row[min(i, j) : max(i, j)]) < row[i] - 2 * self.noise for j in kept):
+                        kept.append(i)
+                self._marks[k] = [self._mark(row, i) for i in kept]
         return [mark for k in outputs for mark in self._marks[k]]
 
     def _mark(self, row: list[float], i: int) -> Mark:
         """A peak's width is that of the bell which falls as it does."""
-        widths = []
+        sides = []
         for side in (-1, 1):
             j = i + side
             while 0 < j < len(row) - 1 and row[i] - row[j] < 1:
                 j += side
             distance, near = abs(self.us[j] - self.us[i]) / UNIT, abs(self.us[j - side] - self.us[i]) / UNIT
-            widths.append(max(distance / math.sqrt(2 * min(max(row[i] - row[j], 0.5), 50)), near / 2))
+            sides.append((row[i] - row[j], distance, near))
+        (down, left, _), (up, right, _) = sides
+        if max(down, up) < 16 and min(down, up) >= 1 and 0.2 < left / right < 5:
+            offset, _, width = _vertex(down, up, left, right)
+            if width:
+                return Mark(self.us[i] + position(offset), width)
+        widths = [max(distance / math.sqrt(2 * min(max(fall, 0.5), 50)), near / 2) for fall, distance, near in sides]
         return Mark(self.us[i], 2 / (1 / widths[0] + 1 / widths[1]))
 
 

@@ -101,10 +101,7 @@ def integrate(whole: Slice, depths: Sequence[float]) -> list[arb]:
         tolerances = [size * arb(-max(depth, 0)).exp() for size, depth in zip(whole.sizes, depths, strict=True)]
         totals = [ZERO] * whole.count
         for part in whole.parts:
-            if not isinstance(part, Segment):
-                sums = _sum(whole, part, tolerances)
-            else:
-                sums = _segment(whole, part, tolerances)
+            sums = (_segment if isinstance(part, Segment) else _sum)(whole, part, tolerances)
             totals = [total + value for total, value in zip(totals, sums, strict=True)]
         return totals
 

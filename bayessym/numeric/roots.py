@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
 from flint import arb, arb_mat
 
 from bayessym.algebra.balls import log2, precision, whole_limbs, widened
-from bayessym.errors import OutOfReach, Refusal
+from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import Chart
 
 System = Callable[[list[arb], float], list[arb]]  # residuals at a point, to so many digits
@@ -144,59 +145,63 @@ def _score(tail: arb, side: int) -> float:
     if not tail.mid() > 0:
         return math.inf if side else -math.inf
     depth = -float((2 * tail.mid()).log())
-    return (1 if side else -1) * (
-        math.sqrt(2 * depth + 1.57) - math.sqrt(1.57) if depth > 0 else -_score(1 - tail, 1) if depth < 0 else 0
-    )
+    if depth < 0:
+        return _score(1 - tail, 1 - side)
+    return (1 if side else -1) * (math.sqrt(2 * depth + 1.57) - math.sqrt(1.57))
+
+
+def _derivatives(height: Callable[[list[arb]], arb], point: list[arb], steps: list[arb]) -> tuple[arb_mat, arb_mat]:
+    """Return the slope, and minus the matrix of second derivatives, by central differences."""
+
+    def at(*moves: tuple[int, int]) -> arb:
+        moved = list(point)
+        for j, direction in moves:
+            moved[j] = (moved[j] + direction * steps[j]).mid()
+        return height(moved)
+
+    n = len(point)
+    slope = arb_mat([[(at((j, 1)) - at((j, -1))) / (2 * steps[j])] for j in range(n)])
+    bend = arb_mat(n, n)
+    for i, j in itertools.combinations_with_replacement(range(n), 2):
+        corners = sum(a * b * at((i, a), (j, b)) for a in (1, -1) for b in (1, -1))
+        bend[i, j] = bend[j, i] = (-corners / (4 * steps[i] * steps[j])).mid()
+    return slope, bend
+
+
+def _is_definite(matrix: arb_mat, margin: arb) -> bool:
+    n = matrix.nrows()
+    minors = [arb_mat([[matrix[i, j] for j in range(k)] for i in range(k)]).det() for k in range(1, n + 1)]
+    return all(minor > 0 for minor in minors) and minors[-1] > margin * math.prod(matrix[j, j] for j in range(n))
 
 
 def ascend(height: Callable[[list[arb], float], arb], point: list[arb], digits: float) -> list[arb]:
     """Climb from near a smooth maximum of a log density to its top, and refuse if the top is not a single point."""
-    n, bits = len(point), whole_limbs(14 * digits + 400)
+    bits = whole_limbs(14 * digits + 400)
+
+    def at(xs: list[arb]) -> arb:
+        return height(xs, bits / 3.4).mid()
+
     with precision(bits):
         small = arb(10) ** -(digits + 20)
         for _ in range(200):
-            steps = [(small * (abs(x) + small.sqrt())).mid() for x in point]
-
-            def at(*moves: tuple[int, int], point: list[arb] = point, steps: list[arb] = steps) -> arb:
-                moved = list(point)
-                for j, direction in moves:
-                    moved[j] = (moved[j] + direction * steps[j]).mid()
-                return height(moved, bits / 3.4).mid()
-
-            here = at()
-            slope = arb_mat([[(at((j, 1)) - at((j, -1))) / (2 * steps[j])] for j in range(n)])
-            bend = arb_mat(n, n)
-            for i in range(n):
-                for j in range(i + 1):
-                    corners = sum(a * b * at((i, a), (j, b)) for a in (1, -1) for b in (1, -1))
-                    bend[i, j] = bend[j, i] = (-corners / (4 * steps[i] * steps[j])).mid()
-            minors = [arb_mat([[bend[i, j] for j in range(k)] for i in range(k)]).det() for k in range(1, n + 1)]
-            if not all(minor > 0 for minor in minors) or not minors[-1] > small * math.prod(
-                bend[j, j] for j in range(n)
-            ):
+            slope, bend = _derivatives(at, point, [(small * (abs(x) + small.sqrt())).mid() for x in point])
+            if not _is_definite(bend, small):
                 break
-            move = bend.solve(slope).entries()
-            if all(
-                abs(m) < (small * 1e10) * (abs(x) + 1 / bend[j, j].sqrt())
-                for j, (m, x) in enumerate(zip(move, point, strict=True))
-            ):
-                if not all(
-                    abs(x) * 1e-30 < 1 / bend[j, j].sqrt() or abs(x) * small.sqrt() < 1 / bend[j, j].sqrt()
-                    for j, x in enumerate(point)
-                ):
+            widths = [bend[j, j].rsqrt() for j in range(len(point))]
+            moves = bend.solve(slope).entries()
+            errors = [1e10 * small * (abs(x) + width) for x, width in zip(point, widths, strict=True)]
+            if all(abs(move) < error for move, error in zip(moves, errors, strict=True)):
+                if any(width < abs(x) * small.sqrt() * 1e3 for x, width in zip(point, widths, strict=True)):
                     break  # so sharp a top is a kink
-                return [
-                    widened(x + m, m + 1e10 * small * (abs(x) + 1 / bend[j, j].sqrt()))
-                    for j, (x, m) in enumerate(zip(point, move, strict=True))
-                ]
-            for share in (1, 0.5, 0.1, 0.01):
-                trial = [(x + share * m).mid() for x, m in zip(point, move, strict=True)]
-                if height(trial, bits / 3.4).mid() >= here:
-                    point = trial
-                    break
-            else:
+                return [widened(x, 2 * error) for x, error in zip(point, errors, strict=True)]
+            trials = (
+                [(x + share * m).mid() for x, m in zip(point, moves, strict=True)] for share in (1, 0.5, 0.1, 0.01)
+            )
+            here = at(point)
+            if (higher := next((trial for trial in trials if at(trial) >= here), None)) is None:
                 break
-    raise Refusal(
-        "there is no single smooth maximum to be found: the function is flat along a ridge, rises without end, or peaks on a kink",
-        "reach",
+            point = higher
+    raise OutOfReach(
+        "there is no single smooth maximum to be found: the function is flat along a ridge, rises without end, "
+        "or peaks on a kink"
     )

@@ -13,7 +13,7 @@ from bayessym.errors import OutOfReach
 from bayessym.numeric.panels import LN2, Panel, halves
 
 MOST_PANELS = 20_000
-UNCHECKED = 5
+UNCHECKED, MARGIN = 7, 1.1  # panels in a row that may go by one rule, and how many more nodes each then gets
 STRETCH = {"even": 4, "direct": 1.5, "gauss": 0.7}  # how far a rule may grow before its panel is split
 
 
@@ -62,7 +62,7 @@ class Summing:
         pace = self.paces.setdefault(panel.rule, Pace()) if panel.rule != "gauss" else Pace()
         if self.parity is not None and pace.unchecked < UNCHECKED and 0.85 < pace.expected / expected < 1.18:
             pace.unchecked += 1
-            sums = self.rule(panel, panel.size(1.04 * expected * pace.factor + 1) + self.parity, allowed, None)
+            sums = self.rule(panel, panel.size(MARGIN * expected * pace.factor + 1) + self.parity, allowed, None)
             return [widened(value, error) for value, error in zip(sums, allowed, strict=True)]
         return self._compare(panel, depth, allowed, wary, pace)
 

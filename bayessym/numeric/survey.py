@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+import bisect
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from flint import arb
@@ -13,10 +15,11 @@ from sympy import Expr
 from bayessym.algebra.balls import log2, precision, whole_limbs
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown
-from bayessym.errors import OutOfReach
-from bayessym.numeric.charts import UNIT, End, from_ball
+from bayessym.errors import Refusal
+from bayessym.numeric.charts import UNIT, End, position
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.roots import polish
+from bayessym.numeric.segments import Segment
 
 BITS = 512  # enough to tell the points of the table apart
 
@@ -30,61 +33,47 @@ class Run:
     xs: list[arb]
     heights: list[arb]
     masses: list[arb]
+    follows_kink: bool = False  # the density is continuous from the run before
 
 
 def survey(numerics: Numerics, density: Expr, q: Unknown, points: int = 80, heights: Expr | None = None) -> list[Run]:
     """The points follow `density`. `heights` is what to tabulate at them, if that is something else."""
     shown = density if heights is None else heights
-    runs = []
-    saved, numerics.hook_digits = numerics.hook_digits, 4.0
-    try:
-        with precision(BITS):
-            whole = numerics.located([Area(density, q)], 4, {})
-            for segment in whole.parts:
-                if segment.sizes[0].is_zero():
-                    continue
-                spans, marks, _ = segment.windows([segment.sizes[0] * 1e-7])
-                chart, us = (
-                    segment.chart,
-                    {u for u in segment.profile.us if abs(u) < 40 * UNIT or spans[0][0] <= u <= spans[-1][1]},
-                )
-                for start, stop in spans:
-                    us |= {start + (stop - start) * j // (points // 2) for j in range(points // 2)}
-                for mark in marks[:6]:
-                    us |= {
-                        mark.at + int(mark.width * 2**60 * j * 24 / points) * (UNIT >> 60)
-                        for j in range(-points // 6, points // 6 + 1)
-                    }
-                kinks = sorted(
-                    ((from_ball(u), k) for k in whole.kinks if (u := chart.inverse(k())) is not None),
-                    key=lambda pair: pair[0],
-                )
-                cuts = [(-math.inf, chart.lower), *kinks, (math.inf, chart.upper)]
-                for (start, lower), (stop, upper) in zip(cuts, cuts[1:], strict=False):
-                    inside = {u for u in us if start < u < stop and spans[0][0] - UNIT <= u <= spans[-1][1] + UNIT}
-                    if isinstance(start, int) and isinstance(stop, int):
-                        inside |= {start + (stop - start) * j // 1000 for j in (1, 500, 999)}
-                    else:
-                        inside |= {
-                            end + side * (UNIT >> 30) for end, side in ((start, 1), (stop, -1)) if isinstance(end, int)
-                        }
-                    pairs = [chart.exact_point(u, BITS - 64) for u in sorted(inside)]
-                    xs = [x for x, _ in pairs]
-                    values = [numerics.ball(shown, 5, {q: x}).mid() for x in xs]
-                    weights, masses, order = (
-                        [h * s for h, (_, s) in zip(values, pairs, strict=True)],
-                        [arb(0)],
-                        sorted(inside),
-                    )
-                    for j in range(1, len(xs)):
-                        masses.append(
-                            masses[-1] + (weights[j - 1] + weights[j]) * ((order[j] - order[j - 1]) / UNIT / 2)
-                        )
-                    if xs:
-                        runs.append(Run(lower, upper, xs, values, masses))
-    finally:
-        numerics.hook_digits = saved
-    return runs
+    with numerics.roughly(), precision(BITS):
+        whole = numerics.located([Area(density, q)], 4, {})
+        return [
+            run
+            for segment in whole.parts
+            if not segment.sizes[0].is_zero()
+            for run in _runs(segment, points, lambda x: numerics.ball(shown, 5, {q: x}).mid())
+        ]
+
+
+def _positions(segment: Segment, points: int) -> list[int]:
+    """Spread points over each window, and more closely over each peak."""
+    spans, marks, _ = segment.windows([segment.sizes[0] * 1e-7])
+    us = set(segment.profile.us)
+    for start, stop in spans:
+        us |= {start + (stop - start) * j // (points // 2) for j in range(points // 2)}
+    for mark in marks[:6]:
+        us |= {mark.at + position(mark.width * j * 24 / points) for j in range(-points // 6, points // 6 + 1)}
+    return sorted(u for u in us - segment.profile.blind if spans[0][0] - UNIT <= u <= spans[-1][1] + UNIT)
+
+
+def _runs(segment: Segment, points: int, height: Callable[[arb], arb]) -> Iterator[Run]:
+    chart, us = segment.chart, _positions(segment, points)
+    kinks = [(u, kink) for u, kink in segment.kinks() if us[0] < u < us[-1]]
+    cuts = [(us[0] - 1, chart.lower), *kinks, (us[-1] + 1, chart.upper)]
+    for j, ((start, lower), (stop, upper)) in enumerate(itertools.pairwise(cuts)):
+        inside = us[bisect.bisect(us, start) : bisect.bisect_left(us, stop)]
+        if kinks:
+            hair = (stop - start) >> 30
+            inside = sorted({*inside, start + hair, (start + stop) // 2, stop - hair})
+        xs, slopes = zip(*(chart.exact_point(u, BITS - 64) for u in inside), strict=True)
+        values = [height(x) for x in xs]
+        weights = [value * slope for value, slope in zip(values, slopes, strict=True)]
+        strips = ((weights[i] + weights[i + 1]) * ((inside[i + 1] - inside[i]) / UNIT / 2) for i in range(len(xs) - 1))
+        yield Run(lower, upper, list(xs), values, list(itertools.accumulate(strips, initial=arb(0))), j > 0)
 
 
 @dataclass
@@ -110,61 +99,65 @@ def edge_ball(edge: End, digits: float) -> arb:
 def summits(numerics: Numerics, density: Expr, q: Unknown, runs: Sequence[Run]) -> list[Summit]:
     """Return every local maximum that may be the highest."""
     top, found = max(height for run in runs for height in run.heights), []
-    for run in runs:
-        with precision(BITS):
-            xs, heights, width = (
-                list(run.xs),
-                list(run.heights),
-                (run.xs[-1] - run.xs[0] + abs(run.xs[0]) * 1e-30).mid(),
-            )
-            for edge, side in ((run.lower, 1), (run.upper, -1)):
-                if edge is not None:
-                    j = 0 if side > 0 else len(xs)
-                    x = inward(edge, side, abs(xs[j - (side < 0)] - edge()).mid(), 12)
-                    xs.insert(j, x)
-                    heights.insert(j, numerics.ball(density, 5, {q: x}).mid())
-
-        def rises(x: arb, scale: arb, digits: float = 25) -> int:
-            slope = numerics.slope(density, q, scale, digits, {q: x})
-            return 1 if slope > 0 else -1 if slope < 0 else 0
-
-        # Heights that agree to the digits of the table say nothing about their order, so they count as one hill.
-        hills, j = [], 0
-        while j < len(xs):
-            k = j
-            while k + 1 < len(xs) and abs(heights[k + 1] - heights[j]) <= 3e-5 * heights[j]:
-                k += 1
-            if (
-                (j == 0 or heights[j - 1] < heights[j])
-                and (k == len(xs) - 1 or heights[k + 1] < heights[k])
-                and heights[j] > 0.3 * top.min(max(heights))
-                and (heights[j] > 0.3 * top or j == 0 or k == len(xs) - 1)
-            ):
-                hills.append((j, k))
-            j = k + 1
-        for j, k in hills:
-            low, high = xs[max(j - 1, 0)], xs[min(k + 1, len(xs) - 1)]
-            with precision(BITS):
-                signs = [
-                    rises(x, (abs(x - e()) if e and at_end else high - low).mid()) if at_end else side
-                    for x, e, at_end, side in ((low, run.lower, j == 0, 1), (high, run.upper, k == len(xs) - 1, -1))
+    with precision(BITS):
+        for j, run in enumerate(runs):
+            before = runs[j - 1] if run.follows_kink else None
+            after = runs[j + 1] if j + 1 < len(runs) and runs[j + 1].follows_kink else None
+            xs, heights = list(run.xs), list(run.heights)
+            for edge, side, beyond in ((run.lower, 1, before), (run.upper, -1, after)):
+                if edge is not None and beyond is None:
+                    x = inward(edge, side, abs(xs[0 if side > 0 else -1] - edge()).mid(), 12)
+                    xs.insert(0 if side > 0 else len(xs), x)
+                    heights.insert(0 if side > 0 else len(heights), numerics.ball(density, 5, {q: x}).mid())
+            for first, last in _hills(heights):
+                starts, stops = first == 0, last == len(xs) - 1
+                rivals = [
+                    *(before.heights[-2:] if starts and before else ()),
+                    *(after.heights[:2] if stops and after else ()),
                 ]
-            if signs[0] > 0 > signs[1]:
-                found.append(
-                    Summit(
-                        None, 0, lambda digits, low=low, high=high: _stationary(numerics, density, q, low, high, digits)
-                    )
-                )  # type: ignore[misc]
-            for edge, side, sign in ((run.lower, 1, signs[0]), (run.upper, -1, signs[1])):
-                if sign * side <= 0:
-                    if edge is None:
-                        raise OutOfReach("the density keeps rising toward infinity, so it has no highest point")
-                    found.append(
-                        Summit(
-                            edge, side, lambda digits, e=edge, s=side, w=width: inward(e, s, w, digits + 10), sign == 0
-                        )
-                    )  # type: ignore[misc]
+                at_edge = (starts and not before) or (stops and not after)  # where it may yet rise without bound
+                if at_edge or (heights[first] > 0.3 * top and not any(h > 1.0001 * heights[first] for h in rivals)):
+                    low, high = xs[max(first - 1, 0)], xs[min(last + 1, len(xs) - 1)]
+                    found += _climb(numerics, density, q, run, (low, high), (starts, stops))
     return found
+
+
+def _hills(heights: Sequence[arb]) -> Iterator[tuple[int, int]]:
+    """Heights that agree to the digits of the table say nothing about their order, so they count as one hill."""
+    first, end = 0, len(heights) - 1
+    while first <= end:
+        last = first
+        while last < end and abs(heights[last + 1] - heights[first]) <= 3e-5 * heights[first]:
+            last += 1
+        rises, falls = (
+            first == 0 or heights[first - 1] < heights[first],
+            last == end or heights[last + 1] < heights[last],
+        )
+        if rises and falls and heights[first] > 0:
+            yield first, last
+        first = last + 1
+
+
+def _climb(
+    numerics: Numerics, density: Expr, q: Unknown, run: Run, bracket: tuple[arb, arb], at_ends: tuple[bool, bool]
+) -> Iterator[Summit]:
+    """A hill's top is between its neighbours, unless it is at an end of the run and the density rises toward that end."""
+    (low, high), inwards = bracket, []
+    width = (run.xs[-1] - run.xs[0] + abs(run.xs[0]) * 1e-30).mid()
+    for x, edge, side, at_end in zip(bracket, (run.lower, run.upper), (1, -1), at_ends, strict=True):
+        scale = abs(x - edge()) if edge else high - low
+        slope = side * numerics.slope(density, q, scale.mid(), 25, {q: x}) if at_end else arb(1)
+        inwards.append(slope > 0)
+        if not slope > 0:
+            if edge is None:
+                raise Refusal("there is no maximum: the function keeps rising toward infinity")
+            yield Summit(edge, side, partial(_beside, edge, side, width), slope.contains(0))
+    if all(inwards):
+        yield Summit(None, 0, cache(partial(_stationary, numerics, density, q, low, high)))
+
+
+def _beside(edge: End, side: int, width: arb, digits: float) -> arb:
+    return inward(edge, side, width, digits + 10)
 
 
 def _stationary(numerics: Numerics, density: Expr, q: Unknown, low: arb, high: arb, digits: float) -> arb:
@@ -186,7 +179,9 @@ def _stationary(numerics: Numerics, density: Expr, q: Unknown, low: arb, high: a
 def shortest(runs: Sequence[Run], mass: float) -> list[tuple[arb, arb, arb]]:
     """Return the intervals with this mass that are about as short as any nearby, and a scale for each."""
     with precision(BITS):
-        xs, cumulative, total = [], [], arb(0)
+        xs: list[arb] = []
+        cumulative: list[arb] = []
+        total = arb(0)
         for run in runs:
             xs += run.xs
             cumulative += [total + m for m in run.masses]
@@ -196,9 +191,8 @@ def shortest(runs: Sequence[Run], mass: float) -> list[tuple[arb, arb, arb]]:
         def place(share: float) -> arb:
             j = min(max(int(np.searchsorted(shares, share)), 1), len(xs) - 1)
             gap = shares[j] - shares[j - 1]
-            return (
-                xs[j - 1] + (xs[j] - xs[j - 1]) * float(min(max((share - shares[j - 1]) / gap, 0), 1) if gap else 0)
-            ).mid()
+            along = min(max((share - shares[j - 1]) / gap, 0), 1) if gap else 0
+            return (xs[j - 1] + (xs[j] - xs[j - 1]) * float(along)).mid()
 
         starts = (1 - mass) * (1 - np.cos(np.linspace(0, np.pi, 401))) / 2
         pairs = [(place(start), place(start + mass)) for start in starts]

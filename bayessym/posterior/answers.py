@@ -142,38 +142,40 @@ def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
     ]
     for _, cell in live:
         cell.digits = goal + 0.5
-    deep = [(found, cell) for found, cell in live if any(nesting(area) > 1 for area in outermost(cell.expr, Area))]
-    for found, cell in deep:
-        _attempt(
-            found,
-            lambda cell=cell: [
-                numerics.afford([area], cell.digits) for area in outermost(cell.expr, Area) if nesting(area) > 2
-            ],
-        )  # type: ignore[misc]
-    deep = [(found, cell) for found, cell in deep if not found.refusal and not contains(cell.expr, Implicit)]
-    numerics.prepare({area: PILOT for _, cell in deep for area in outermost(cell.expr)})
-    for found, cell in deep:  # a cheap pass shows how many digits will cancel
-        if (ball := _attempt(found, lambda cell=cell: numerics.ball(cell.expr, PILOT))) is not None:  # type: ignore[misc]
-            cell.digits += min(max(PILOT - _earned(ball) + 0.3, 0.0), PILOT + 2)
+    _pilot(numerics, [(found, cell) for found, cell in live if _nesting(cell) > 1])
     while live := [(found, cell) for found, cell in live if not found.refusal and cell.ball is None]:
         wanted: dict[Expr, float] = {}
         for _, cell in live:
             wanted.update({node: max(cell.digits, wanted.get(node, 0.0)) for node in outermost(cell.expr)})
         numerics.prepare(wanted)
         for found, cell in live:
-            _attempt(found, lambda cell=cell: _advance(numerics, cell, goal))  # type: ignore[misc]
+            _attempt(found, _advance, numerics, cell, goal)
     for found in outcomes:
         _confirm(found)
+
+
+def _nesting(cell: Cell) -> int:
+    return max(map(nesting, outermost(cell.expr, Area)), default=0)
+
+
+def _pilot(numerics: Numerics, cells: Sequence[tuple[Outcome, Cell]]) -> None:
+    """Before long integrals, refuse what is past the limit of work, and see in a cheap pass how many digits cancel."""
+    for found, cell in cells:
+        for area in outermost(cell.expr, Area):
+            if nesting(area) > 2:
+                _attempt(found, numerics.afford, [area], cell.digits)
+    cells = [(found, cell) for found, cell in cells if not found.refusal and not contains(cell.expr, Implicit)]
+    numerics.prepare({area: PILOT for _, cell in cells for area in outermost(cell.expr)})
+    for found, cell in cells:
+        if (ball := _attempt(found, numerics.ball, cell.expr, PILOT)) is not None:
+            cell.digits += min(max(PILOT - _earned(ball) + 0.3, 0.0), PILOT + 2)
 
 
 def _earned(ball: arb) -> float:
     if not ball.is_finite() or ball.contains(0):
         return math.inf if ball.is_zero() else 0.0
-    return (
-        (log2(ball) - log2(ball.rad())) * math.log10(2)
-        if abs(log2(ball)) < 1e12
-        else ball.rel_accuracy_bits() * math.log10(2)
-    )
+    bits = log2(ball) - log2(ball.rad()) if abs(log2(ball)) < 1e12 else ball.rel_accuracy_bits()
+    return bits * math.log10(2)
 
 
 def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
@@ -182,11 +184,14 @@ def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
             cell.ball = arb(to_flint(cell.expr))
         return
     ball = numerics.ball(cell.expr, cell.digits)
-    earned, most = _earned(ball), 3 * goal + 20
+    # A result is called zero only after a look at several times the digits, or at twice where that is far more work.
+    earned, most = _earned(ball), 3 * goal + 20 if _nesting(cell) < 2 else 2 * goal + 10
     if earned >= goal:
         cell.ball = ball
-    elif cell.digits < most and outermost(cell.expr) or earned > 0 and cell.digits < 2 * most:
-        cell.digits = cell.digits + goal - earned + 1 if earned > 0 else min(cell.digits + goal + 8, most)
+    elif earned > 0 and cell.digits < 2 * most:
+        cell.digits += goal - earned + 1
+    elif cell.digits < most and outermost(cell.expr):
+        cell.digits = min(cell.digits + goal + 8, most)
     elif not ball.is_finite():
         raise Refusal(
             "the result is not a finite real number: it divides by zero, or takes the log or root of what has none"
@@ -197,9 +202,9 @@ def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
         cell.ball = ZERO + arb(0, ball.abs_upper())
 
 
-def _attempt(found: Outcome, action: Callable[[], Any]) -> Any:
+def _attempt(found: Outcome, action: Callable[..., Any], *args: Any) -> Any:
     try:
-        return None if found.refusal else action()
+        return None if found.refusal else action(*args)
     except Refusal as refusal:
         found.refusal = refusal
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,13 +12,13 @@ from flint import arb, fmpq
 from sympy import Add, Expr, Mul, S, log, oo
 
 from bayessym.algebra import graph
-from bayessym.algebra.balls import decimal, precision
-from bayessym.algebra.events import FALSE, TRUE, All, Dirac, Less
+from bayessym.algebra.balls import decimal, precision, whole_limbs
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Dirac, Less
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import TooLarge, merged, powers, product, put, separate
+from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
 from bayessym.algebra.signs import positive, settle
-from bayessym.algebra.solve import signs
+from bayessym.algebra.solve import roots, signs
 from bayessym.algebra.special import Area, log_slope
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.text import as_text
@@ -29,12 +30,12 @@ from bayessym.exact.pieces import Declined, pieces, unroll
 from bayessym.exact.tables import Table, eliminate, table_of
 from bayessym.model.joint import Factor
 from bayessym.model.variables import Matrix, domain
-from bayessym.numeric import floats
+from bayessym.numeric import floats, landmarks
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending
 from bayessym.numeric.roots import ascend
-from bayessym.numeric.survey import edge_ball, summits, survey
+from bayessym.numeric.survey import Summit, summits, survey
 from bayessym.posterior.inference import Inference, is_numeric
-from bayessym.posterior.quantiles import compare
+from bayessym.posterior.quantiles import compare, edge_place, is_tabled
 from bayessym.posterior.tables import masses
 
 Point = dict[Unknown, Expr]
@@ -68,7 +69,7 @@ def _single(numerics: Numerics, places: Sequence[Expr]) -> Expr:
 def mode(inference: Inference, x: Expr) -> Expr:
     (q,), density = inference.marginal([x], ["x"])
     inference.check()
-    if q.count is not None and q.count <= 10**5:
+    if is_tabled(q):
         table = masses(inference, [x], ["x"])
         return _single(inference.numerics, _highest(inference.numerics, [(value, p) for (value,), p in table.items()]))
     return argmax(inference, separate(density, {q})[1], q)
@@ -93,22 +94,24 @@ def argmax(inference: Inference, expr: Expr, x: Unknown) -> Expr:
         except Divergent:
             raise Refusal("there is no maximum: the function rises without bound") from None
     heights = []
-    found = summits(numerics, expr, x, runs)
-    for summit in found:
-        if summit.edge is None:
-            place = Implicit(lambda _, digits, s=summit: s.at(digits))  # type: ignore[misc]
-        elif summit.edge.expr is not None and not symbols(summit.edge.expr):
-            place = summit.edge.expr
-        else:
-            place = Implicit(lambda _, digits, s=summit: edge_ball(s.edge, digits))  # type: ignore[misc]
-        height = Implicit(
-            lambda n, digits, s=summit: n.ball(expr, digits, {x: s.at(digits).mid()}) * arb(1, 10.0**-digits)
-        )  # type: ignore[misc]
+    for summit in summits(numerics, expr, x, runs):
+        place = edge_place(summit.edge) if summit.edge else Implicit(functools.partial(_place, summit))
+        height = Implicit(functools.partial(_height, expr, x, summit))
         heights.append(((summit.edge or place, place, summit.flat), height))
     best = list({edge: (place, flat) for edge, place, flat in _highest(numerics, heights)}.values())
     if len(best) > 1:
         raise _tie(numerics, [place for place, _ in best], all(flat for _, flat in best))
     return best[0][0]
+
+
+def _place(summit: Summit, _: Numerics, digits: float) -> arb:
+    return summit.at(digits)
+
+
+def _height(expr: Expr, x: Unknown, summit: Summit, numerics: Numerics, digits: float) -> arb:
+    height = numerics.ball(expr, digits, {x: summit.at(digits).mid()})
+    with precision(whole_limbs(4 * digits + 64)):
+        return height * arb(1, 10.0**-digits)
 
 
 def _limit(value: Expr, x: Unknown, end: Expr) -> Expr:
@@ -123,6 +126,12 @@ def _limit(value: Expr, x: Unknown, end: Expr) -> Expr:
     if contains(height, UNDEFINED) or not (order is S.Zero or positive(order) or positive(-order)):
         raise Declined
     return height if order is S.Zero else S.Zero if positive(order) else oo
+
+
+def _between(a: Expr, b: Expr) -> Expr:
+    if a.is_infinite:
+        return S.Zero if b.is_infinite else b - 1
+    return a + 1 if b.is_infinite else (a + b) / 2
 
 
 def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Expr:
@@ -147,10 +156,7 @@ def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Expr:
             inner += [crossing.at] if inside is TRUE else []
         inner.sort(key=functools.cmp_to_key(functools.partial(compare, numerics)))
         stops = [piece.lower, *inner, piece.upper]
-        between = [
-            (b - 1 if not b.is_infinite else S.Zero) if a.is_infinite else a + 1 if b.is_infinite else (a + b) / 2
-            for a, b in zip(stops, stops[1:], strict=False)
-        ]
+        between = [_between(a, b) for a, b in itertools.pairwise(stops)]
         falling = [FALSE, *(settle(put(falls, {x: point})) for point in between), TRUE]
         if not all(one.is_Integer for one in falling):
             raise Declined
@@ -292,7 +298,7 @@ def _continuous(inference: Inference, expr: Expr, over: frozenset[Unknown]) -> P
     if len(over) == 1:
         (y,) = over
         return {y: argmax(inference, expr, y)}
-    for y in sorted(in_order(over)[::-1], key=lambda y: y.lower is not -oo):
+    for y in sorted(in_order(over), key=lambda y: y.lower is -oo)[::-1]:
         if not y.discrete and (peak := peak_of(expr, y)) is not None:
             free, held = separate(expr, {y})
             top = product(
@@ -307,25 +313,21 @@ def _continuous(inference: Inference, expr: Expr, over: frozenset[Unknown]) -> P
     return _searched(inference, expr, in_order(over))
 
 
+def _as_float(numerics: Numerics, expr: Expr) -> float:
+    return float(expr if expr.is_infinite else numerics.ball(expr, 17))
+
+
 def _searched(inference: Inference, expr: Expr, over: list[Unknown]) -> Point:
     numerics = inference.numerics
     if not is_numeric(Area(expr, *over)):
         raise Refusal("this maximum has no closed form while symbols remain; give them numbers")
     if any(y.discrete for y in over) or len(over) > 12 or contains(expr, Pending):
         raise OutOfReach("the joint mode is searched for over at most 12 continuous unknowns, and no unbounded count")
-    ranges = [
-        tuple(float(end if end.is_infinite else numerics.ball(end, 17)) for end in (y.lower, y.upper)) for y in over
-    ]
-    found = floats.swarm(floats.log_function(expr, tuple(over)), ranges)  # type: ignore[arg-type]
-    points = []
-    for _, at in (summit for summit in found if summit[0] > found[0][0] - 0.5):
-        edges = {
-            y: end
-            for y, x, (low, high) in zip(over, at, ranges, strict=True)
-            for end, e in ((y.lower, low), (y.upper, high))
-            if abs(x - e) < 1e-9 * min(high - low, 1 + abs(e))
-        }
-        point = _on_edge(inference, expr, over, edges) if edges else _interior(expr, over, [arb(float(x)) for x in at])
+    ranges = [(_as_float(numerics, y.lower), _as_float(numerics, y.upper)) for y in over]
+    found = floats.swarm(floats.log_function(expr, tuple(over)), ranges)
+    points: list[Point] = []
+    for at in (at for height, at in found if height > found[0][0] - 0.5):
+        point = _summit(inference, expr, over, [float(x) for x in at])
         if not any(all(compare(numerics, point[y], other[y], 40) == 0 for y in over) for other in points):
             points.append(point)
     best = _highest(numerics, [(point, put(expr, point)) for point in points])
@@ -334,6 +336,56 @@ def _searched(inference: Inference, expr: Expr, over: list[Unknown]) -> Point:
             numerics, [next(point[y] for y in over if compare(numerics, best[0][y], best[1][y], 40)) for point in best]
         )
     return best[0]
+
+
+def _summit(inference: Inference, expr: Expr, over: list[Unknown], at: list[float]) -> Point:
+    """Go to the top from a point near it. Where a kink or an edge holds the point, go along that."""
+    numerics, tried = inference.numerics, set[Expr]()
+    for _ in range(100):
+        gap = next((gap for gap in landmarks.creases(expr, over, at) if gap not in tried), None)
+        if gap is None:
+            break
+        tried.add(gap)
+        point, is_top = _on_crease(inference, expr, over, at, gap)
+        if is_top:
+            return point
+        at = [_as_float(numerics, point[y]) for y in over]
+    edges = {}
+    for y, x in zip(over, at, strict=True):
+        low, high = _as_float(numerics, y.lower), _as_float(numerics, y.upper)
+        for end, place in ((y.lower, low), (y.upper, high)):
+            if abs(x - place) < 1e-9 * min(high - low, 1 + abs(place)):
+                edges[y] = end
+    return _on_edge(inference, expr, over, edges) if edges else _interior(expr, over, list(map(arb, at)))
+
+
+def _on_crease(
+    inference: Inference, expr: Expr, over: list[Unknown], near: list[float], gap: Expr
+) -> tuple[Point, bool]:
+    """Return the highest point at which `gap` is zero, and whether it beats the highest just to either side."""
+    numerics, values = inference.numerics, dict(zip(over, map(arb, near), strict=True))
+    solved = ((y, roots(gap, y)) for y in sorted(over, key=lambda y: degree(gap, {y}) != 1))
+    y, found = next(((y, found) for y, found in solved if found), (over[0], None))
+    if not found:
+        raise OutOfReach("the maximum lies on a curved edge that cannot be solved for any variable")
+    root = min((root.at for root in found), key=lambda at: abs(numerics.ball(at - y, 17, values)).mid())
+
+    def highest(offset: Expr) -> tuple[Point, Expr]:
+        place = root + offset
+        rest = settle(put(expr, {y: place}) * All(AtMost(y.lower, place), AtMost(place, y.upper)))
+        if rest is S.Zero:
+            return {}, S.Zero
+        point = _continuous(inference, rest, frozenset(over) - {y})
+        return {**point, y: put(place, point)}, settle(put(rest, point))
+
+    point, height = highest(S.Zero)
+    if not point:
+        raise Refusal("there is no maximum: the function keeps rising toward an edge that it does not reach")
+    step = S(10) ** (round(math.log10(abs(float(values[y])) or 1)) - 40)
+    orders = [compare(numerics, highest(side * step)[1] / height, S.One) for side in (1, -1)]
+    if max(orders) == 0:
+        raise Refusal("there is a tie: the function is equally high along a ridge", "tie")
+    return point, max(orders) < 0
 
 
 def _on_edge(inference: Inference, expr: Expr, over: list[Unknown], edges: Point) -> Point:
@@ -348,15 +400,14 @@ def _on_edge(inference: Inference, expr: Expr, over: list[Unknown], edges: Point
 
 
 def _interior(expr: Expr, over: list[Unknown], start: list[arb]) -> Point:
-    height = Add(
-        *(
-            exponent if base is S.Exp1 else exponent * log(base**2, evaluate=False) / 2
-            for base, exponent in powers(expr)
-        )
-    )
+    logs = (power if base is S.Exp1 else power * log(base**2, evaluate=False) / 2 for base, power in powers(expr))
+    height = Add(*logs)
 
     @functools.cache
     def solve(numerics: Numerics, digits: float) -> list[arb]:
         return ascend(lambda xs, more: numerics.ball(height, more, dict(zip(over, xs, strict=True))), start, digits)
 
-    return {y: Implicit(lambda numerics, digits, j=j: solve(numerics, digits)[j]) for j, y in enumerate(over)}  # type: ignore[misc]
+    def coordinate(j: int, numerics: Numerics, digits: float) -> arb:
+        return solve(numerics, digits)[j]
+
+    return {y: Implicit(functools.partial(coordinate, j)) for j, y in enumerate(over)}

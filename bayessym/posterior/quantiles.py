@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from flint import arb, ctx
 from sympy import Expr, S
 
-from bayessym.algebra.balls import log2, precision
+from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, If, Less
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import TooLarge, put
+from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.signs import ends, settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area
@@ -28,9 +29,11 @@ from bayessym.model.variables import combinations, domain, is_discrete
 from bayessym.numeric import roots as search
 from bayessym.numeric.charts import Chart, End
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending, outermost
-from bayessym.numeric.survey import edge_ball, inward, shortest, survey
+from bayessym.numeric.survey import Run, edge_ball, inward, shortest, survey
 from bayessym.posterior.inference import Inference, is_numeric
 from bayessym.posterior.tables import masses, total
+
+MOST_TABLED = 5000  # values of a count, past which its cdf is searched instead
 
 
 def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
@@ -100,7 +103,7 @@ def _inverted(inference: Inference, below: Expr, q: Unknown, p: Expr) -> Expr | 
         return None
     if contains(below, Pending):
         return None
-    candidates = []
+    candidates: list[tuple[Expr | None, Expr]] = []
     for piece in found:
         if q not in symbols(piece.value):
             continue
@@ -112,9 +115,9 @@ def _inverted(inference: Inference, below: Expr, q: Unknown, p: Expr) -> Expr | 
     sure = [at for at, fits in candidates if at is not None and fits is TRUE]
     if numeric:
         return min(sure, key=lambda at: evaluate(Tape([at]), 200).mid()) if sure else None
-    return (
-        sure[0] if sure else candidates[0][0] if len(candidates) == 1 else None
-    )  # the quantile exists, so it is that one
+    if sure:
+        return sure[0]
+    return candidates[0][0] if len(candidates) == 1 else None  # the quantile exists, so it is that one
 
 
 def _support_end(inference: Inference, below: Expr, q: Unknown, p: Expr) -> Expr:
@@ -180,10 +183,18 @@ def _search(
     )
 
 
+def is_tabled(x: Expr) -> bool:
+    """Whether a discrete expression is best handled through the table of all its values."""
+    if isinstance(x, Unknown):
+        return bool(x.values) or (x.count is not None and x.count <= MOST_TABLED)
+    return combinations(x) <= 10**5
+
+
 def _discrete(inference: Inference, x: Expr, p: Expr) -> Expr:
     """The least value whose cdf reaches p."""
     inference.check()
-    if combinations(x) <= 10**5 or isinstance(x, Unknown) and x.values:
+    values: list[Expr] | None = None
+    if is_tabled(x):
         table = masses(inference, [x], ["x"])
         if any(isinstance(value, Label) for (value,) in table):
             raise InputError("labels have no order, so they have no quantiles; ask for mode(…) or pmf(…)")
@@ -201,7 +212,7 @@ def _discrete(inference: Inference, x: Expr, p: Expr) -> Expr:
                 value = inference.chance(AtMost(x, S(j)))
             return compare(inference.numerics, value, p) >= 0 and value is not S.Zero
 
-        low, high, values = -1, 1, None
+        low, high = -1, 1
         while reaches(low):
             low, high = 4 * low, low
         while not reaches(high):
@@ -242,54 +253,61 @@ def hdi(inference: Inference, x: Expr, mass: Expr) -> list[Expr]:
 
 
 def _refined(
-    inference: Inference, x: Expr, q: Unknown, density: Expr, mass: Expr, runs: list, a: arb, b: arb, scale: arb
+    inference: Inference, x: Expr, q: Unknown, density: Expr, mass: Expr, runs: list[Run], a: arb, b: arb, scale: arb
 ) -> tuple[Expr, Expr]:
     """Either one end rests on an edge where the density jumps, or the density is the same at both."""
     numerics = inference.numerics
+
+    kinks = [run.lower for run in runs if run.follows_kink]
 
     def height(at: arb) -> arb:
         return numerics.ball(density, 25, {q: at})
 
     for side, near in ((1, a), (-1, b)):
         for edge in (run.lower if side > 0 else run.upper for run in runs):
-            if edge is None or not abs(edge_ball(edge, 30) - near) < scale:
+            if edge is None or not abs(edge_ball(edge, 30) - near) < scale or edge in kinks:
                 continue
-            at = (
-                edge.expr
-                if edge.expr is not None and not symbols(edge.expr)
-                else Implicit(lambda _, digits, e=edge: edge_ball(e, digits))
-            )  # type: ignore[misc]
+            at = edge_place(edge)
             with inference.working():
                 level = inference.chance(AtMost(x, at)) + side * mass
                 if compare(numerics, level, S.Zero) <= 0 or compare(numerics, level, S.One) >= 0:
                     continue
                 other = quantile(inference, x, level)
             far, within = height(numerics.ball(other, 25).mid()), height(inward(edge, side, scale, 20))
-            if within.overlaps(far) or abs(within - far) < 1e-18 * far and log2(far) > -1e9:
+            if within.overlaps(far) or abs(within - far) < 1e-18 * far:
                 raise Refusal("there is a tie: the density is flat, so more than one interval is shortest", "tie")
             outer = any((run.upper if side > 0 else run.lower) is edge for run in runs)
             if within > far and not (outer and height(inward(edge, -side, scale, 20)) > far):
                 return (at, other) if side > 0 else (other, at)
-    threshold = _threshold(x)
+    return _level_ends(inference, x, q, density, mass, runs, (a, b), scale)
+
+
+def edge_place(edge: End) -> Expr:
+    """An edge's own formula, where it has one."""
+    if edge.expr is not None and not symbols(edge.expr):
+        return edge.expr
+    return Implicit(lambda _, digits: edge_ball(edge, digits))
+
+
+def _level_ends(
+    inference: Inference,
+    x: Expr,
+    q: Unknown,
+    density: Expr,
+    mass: Expr,
+    runs: list[Run],
+    near: tuple[arb, arb],
+    scale: arb,
+) -> tuple[Expr, Expr]:
+    """Solve for two ends that hold the mass between them, and have the same density."""
+    numerics, threshold = inference.numerics, _threshold(x)
     with inference.working():
-        tails = [
-            inference.chance(event, frozenset({threshold})) for event in (AtMost(x, threshold), Less(threshold, x))
-        ]
+        events = (AtMost(x, threshold), Less(threshold, x))
+        tails = [inference.chance(event, frozenset({threshold})) for event in events]
     with precision(512):
-        home = [next((run for run in runs if not run.xs[-1] < end), runs[-1]) for end in (a, b)]
-        charts = [
-            Chart(
-                runs[0].lower if all(r.lower is p.upper for p, r in zip(runs, runs[1:], strict=False)) else run.lower,
-                run.upper and runs[-1].upper,
-                end,
-                scale,
-            )
-            for run, end in zip(home, (a, b), strict=True)
-        ]
-        start = [
-            (arb(0) if (u := chart.inverse(end)) is None else u).mid()
-            for chart, end in zip(charts, (a, b), strict=True)
-        ]
+        charts = [Chart(runs[0].lower, runs[-1].upper, end, scale) for end in near]
+        places = [chart.inverse(end) for chart, end in zip(charts, near, strict=True)]
+        start = [arb(0) if u is None else u.mid() for u in places]
         scales = [(scale / chart.points(u)[1]).min(arb(1)).mid() for chart, u in zip(charts, start, strict=True)]
 
     def system(us: list[arb], digits: float) -> list[arb]:
@@ -298,42 +316,54 @@ def _refined(
         outside = sum(numerics.ball(tail, digits + 1, {threshold: end}) for tail, end in zip(tails, at, strict=True))
         return [(left / right).log(), (outside / numerics.ball(1 - mass, digits + 5)).log()]
 
-    solved: dict[float, list[arb]] = {}
+    solved = cache(lambda digits: search.polish(system, start, scales, digits + 1, 1.5))
 
     def end(j: int, _: Numerics, digits: float) -> arb:
-        if digits not in solved:
-            solved[digits] = search.polish(system, start, scales, digits + 2, 1.5)
-        with precision(search.working_bits([a, b], [scale, scale], digits)):
-            return charts[j].points(solved[digits][j])[0]
+        with precision(search.working_bits(near, [scale, scale], digits)):
+            return charts[j].points(solved(digits)[j])[0]
 
     return Implicit(partial(end, 0)), Implicit(partial(end, 1))
 
 
+def _candidates(inference: Inference, x: Expr, mass: Expr) -> tuple[list[Expr], Callable[[int, float], arb]]:
+    """Return the values that a shortest range may hold, and a function for the probability of each."""
+    numerics = inference.numerics
+    if is_tabled(x):
+        table = {value: p for (value,), p in masses(inference, [x], ["x"]).items() if p is not S.Zero}
+        values = sorted(table)
+        if not is_numeric(total(table.values()) * mass) or not all(map(is_numeric, table.values())):
+            raise Refusal("this interval has no closed form while symbols remain; give them numbers")
+        return values, lambda j, digits: numerics.ball(table[values[j]], digits)
+    # It cannot lie wholly in a tail that has less than its mass, nor be wider than the equal-tailed range.
+    tail = mass / 2 if compare(numerics, mass, S.Half) <= 0 else S.Half
+    low, high, first, last = (_discrete(inference, x, p) for p in ((1 - mass) / 2, (1 + mass) / 2, tail, 1 - tail))
+    (q,), formula = inference.marginal([x], ["x"])
+    first, last = max(first - (high - low), ends(q)[0]), min(last + (high - low), ends(q)[1])
+    if last - first > 200_000:
+        raise OutOfReach("the shortest range of a count needs a table of its values, and there are too many")
+    values = list(map(S, range(first, last + 1)))
+    return values, lambda j, digits: numerics.ball(formula, digits, {q: arb(int(values[j]))})
+
+
 def _discrete_hdi(inference: Inference, x: Expr, mass: Expr) -> list[Expr]:
     """The shortest range that holds at least the mass. Among equally short ones, that which holds most."""
+    inference.check()
     with inference.working():
-        first, last = (_discrete(inference, x, level) for level in ((1 - mass) / 10**6, 1 - (1 - mass) / 10**6))
-        if combinations(x) <= 10**5:
-            table = {value: p for (value,), p in masses(inference, [x], ["x"]).items() if p is not S.Zero}
-        elif last - first < 3000:
-            (q,), formula = inference.marginal([x], ["x"])
-            table = {S(n): tidy(put(formula, {q: S(n)})) for n in range(first, last + 1)}
-        else:
-            raise OutOfReach("the shortest range of a count needs a table of its values, and there are too many")
-    values, found, j = sorted(table), [], 0
-    sums = [S.Zero]
-    for value in values:
-        sums.append(total([sums[-1], table[value]]))
-    for i, value in enumerate(values):
-        while j < len(values) and (j < i or compare(inference.numerics, sums[j + 1] - sums[i], mass) < 0):
-            j += 1
-        if j < len(values):
-            found.append((values[j] - value, sums[j + 1] - sums[i], value, values[j]))
-    best, *others = [one for one in found if one[0] == min(width for width, *_ in found)]
-    ties = [best]
-    for other in others:
-        order = compare(inference.numerics, other[1], ties[0][1])
-        ties = [other] if order > 0 else [*ties, other] if order == 0 else ties
-    if len(ties) > 1:
-        raise Refusal(f"there is a tie between the ranges {', '.join(f'{a}..{b}' for *_, a, b in ties[:6])}", "tie")
-    return list(ties[0][2:])
+        values, chance = _candidates(inference, x, mass)
+    for digits in (15, 90):  # what cannot be told apart at the second is equal
+        with precision(whole_limbs(4 * digits)):
+            sums = list(itertools.accumulate((chance(j, digits) for j in range(len(values))), initial=arb(0)))
+            needed, found, j = inference.numerics.ball(mass, digits), [], 0
+            for i, value in enumerate(values):
+                while j < len(values) and (j < i or sums[j + 1] - sums[i] < needed):
+                    j += 1
+                if j < len(values):
+                    found.append((values[j] - value, sums[j + 1] - sums[i], value, values[j]))
+            least = min(width for width, *_ in found)
+            most = max(held.lower() for width, held, *_ in found if width == least)
+            best = [one for one in found if one[0] == least and not one[1] < most]
+            if len(best) == 1 and best[0][1] > needed:
+                break
+    if len(best) > 1:
+        raise Refusal(f"there is a tie between the ranges {', '.join(f'{a}..{b}' for *_, a, b in best[:6])}", "tie")
+    return list(best[0][2:])
