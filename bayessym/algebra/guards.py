@@ -10,7 +10,8 @@ from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.symbols import UNDEFINED, contains, in_order, parts, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 
-MOST_GUARDS = 6
+MOST_GUARDS = 10
+MOST_EXCEPTIONS = 5
 
 
 def _guards(expr: Expr) -> list[Expr]:
@@ -21,28 +22,32 @@ def _guards(expr: Expr) -> list[Expr]:
     return found if len(found) <= MOST_GUARDS else []
 
 
-def _only_exception(event: Expr) -> dict[Expr, Expr] | None:
-    """Return the one value of a count at which an event fails, if it holds at every other."""
+def _exceptions(event: Expr) -> list[dict[Expr, Expr]]:
+    """Return the few values of a count at which an event fails, if it holds at every other."""
     gap = event.gap - int(isinstance(event, AtMost))
-    if not gap.is_integer or settle(AtMost(gap, S.Zero)) is not TRUE:
-        return None
-    for x in in_order(symbols(gap)):
+    most = (
+        next((j for j in range(MOST_EXCEPTIONS) if settle(AtMost(gap, S(j))) is TRUE), None) if gap.is_integer else None
+    )
+    for x in in_order(symbols(gap)) if most is not None else ():
         slope = gap.coeff(x)
         if slope in (1, -1) and x not in symbols(gap - slope * x):
-            return {x: x - slope * gap}
-    return None
+            return [{x: x - slope * (gap - j)} for j in range(most + 1)]
+    return []
+
+
+def _agree(a: Expr, b: Expr, point: dict[Expr, Expr]) -> bool:
+    a, b = (settle(put(side, point)) for side in (a, b))
+    return not contains(a + b, UNDEFINED) and tidy(a - b) is S.Zero
 
 
 def without_idle_guards(expr: Expr) -> Expr:
     """Drop an event such as n > 0 where the formula that it guards is right at n = 0 as well."""
     for guard in _guards(expr):
         for event, truth in ((guard, TRUE), (Not(guard), FALSE)):
-            if edge := _only_exception(event):
-                usual = put(expr, {guard: truth})
-                there = [settle(put(side, edge)) for side in (usual, put(expr, {guard: TRUE - truth}))]
-                if not contains(Add(*there), UNDEFINED) and tidy(there[0] - there[1]) is S.Zero:
-                    expr = usual
-                    break
+            usual = put(expr, {guard: truth})
+            if (points := _exceptions(event)) and all(_agree(usual, expr, point) for point in points):
+                expr = usual
+                break
     return expr
 
 

@@ -24,6 +24,7 @@ from bayessym.algebra.events import (
     If,
     Larger,
     Less,
+    Not,
     Pick,
     Smaller,
     absolute,
@@ -33,7 +34,18 @@ from bayessym.algebra.field import Field, coefficients, reduced
 from bayessym.algebra.rewrite import TooLarge, degree, put, transform
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.special import Area, Either, Incomplete, Power, Sigmoid, StudentCdf
-from bayessym.algebra.symbols import Column, Label, Probability, Unknown, contains, in_order, size, symbols
+from bayessym.algebra.symbols import (
+    Column,
+    Label,
+    Probability,
+    Statistic,
+    Unknown,
+    contains,
+    in_order,
+    parts,
+    size,
+    symbols,
+)
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Refusal
 
@@ -217,9 +229,32 @@ def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
         for fact in facts + ranges if possible & POSITIVE and possible & NEGATIVE or possible & ZERO else ():
             if not symbols(fact).isdisjoint(symbols(expr)):
                 possible &= _by_fact(expr, fact, facts + ranges if degree(expr, symbols(expr)) == 1 else ())
+        if possible in (POSITIVE | ZERO, NEGATIVE | ZERO):
+            possible &= _by_ends(expr, facts)
         if possible & POSITIVE and possible & NEGATIVE:
             possible &= _by_square(expr, facts)
+        if possible & POSITIVE and possible & NEGATIVE and contains(expr, Larger | Smaller):
+            possible &= _by_winner(expr, facts)
     return possible or ANY
+
+
+def _by_ends(expr: Expr, facts: tuple[Expr, ...]) -> int:
+    """What is linear in a bounded count or statistic lies between its values at the two bounds."""
+    closed = [x for x in in_order(symbols(expr)) if isinstance(x, Statistic) or getattr(x, "discrete", False)]
+    for x in closed if len(closed) <= 2 else ():
+        if x.lower.is_finite and x.upper.is_finite and degree(expr, {x}) == 1:
+            at_ends = _sign(put(expr, {x: x.lower}), facts) | _sign(put(expr, {x: x.upper}), facts)
+            return at_ends if at_ends in (POSITIVE, NEGATIVE) else ANY
+    return ANY
+
+
+def _by_winner(expr: Expr, facts: tuple[Expr, ...]) -> int:
+    """Take the two cases of a single maximum or minimum."""
+    node, *others = parts(expr, Larger | Smaller)
+    if others:
+        return ANY
+    event, first, second = node.args
+    return _sign(put(expr, {node: first}), (*facts, event)) | _sign(put(expr, {node: second}), (*facts, Not(event)))
 
 
 def _by_square(expr: Expr, facts: tuple[Expr, ...]) -> int:
@@ -303,7 +338,7 @@ def _coefficient_signs(poly: Any, generators: list[Expr]) -> int:
     signs = []
     for exponents, coefficient in poly.terms():
         term = POSITIVE if coefficient > 0 else NEGATIVE
-        for generator, exponent in zip(generators, exponents, strict=True):
+        for generator, exponent in zip(generators, exponents, strict=False):  # a ring has at least one
             if exponent and not generator.is_positive:
                 term = term | ZERO if generator.is_nonnegative or exponent % 2 == 0 else ANY
         signs.append(term)

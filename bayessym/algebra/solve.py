@@ -8,9 +8,9 @@ from sympy import Add, Expr, Mul, S, Symbol, atan, erf, erfc, exp, log, oo, pi, 
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, If, Less, Not, Some, differ
 from bayessym.algebra.field import Field, reduced
-from bayessym.algebra.rewrite import TooLarge, collect, powers
+from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product
 from bayessym.algebra.signs import nonnegative, nonpositive, settle
-from bayessym.algebra.special import Phi, Power, Sigmoid, StudentCdf, power
+from bayessym.algebra.special import Phi, Power, Sigmoid, StudentCdf, exponential, power
 from bayessym.algebra.symbols import size, symbols
 
 
@@ -78,7 +78,7 @@ def _signs(expr: Expr, x: Symbol, may_factor: bool) -> Signs:
                 poles = tuple(Crossing(c.at, c.guard, c.pole != bool(exponent.is_negative)) for c in part.crossings)
                 result *= Signs(poles, part.ends_negative)
         return result
-    terms = collect(expr, {x}, 60)
+    terms = merged(_plain_term(*pair, x) for pair in collect(expr, {x}, 60).items())
     constant = terms.pop(S.One, S.Zero)
     if len(terms) == 1:
         ((inner, slope),) = terms.items()
@@ -109,6 +109,25 @@ def _signs(expr: Expr, x: Symbol, may_factor: bool) -> Signs:
     if all(nonpositive(m * c) for m, c in terms.items()) and nonpositive(constant):
         return Signs((), TRUE)
     raise Unsolved
+
+
+def _plain_term(monomial: Expr, weight: Expr, x: Symbol) -> tuple[Expr, Expr]:
+    """Merge a term's powers of one base, and take the constant out of a linear exponent."""
+    if monomial.is_Symbol:
+        return monomial, weight
+    factors = merged(powers(monomial))
+    if degree(factors.get(S.Exp1, S.Zero), {x}) == 1:
+        line = collect(factors[S.Exp1], {x})
+        factors[S.Exp1], weight = reduced(line.get(x, S.Zero)) * x, weight * exponential(line.get(S.One, S.Zero))
+    return product(factors.items()), weight
+
+
+def _root(level: Expr, n: Expr) -> Expr:
+    """level^(1/n), taken a factor at a time where n is a formula, so that powers cancel."""
+    factors = merged(powers(level)).items()
+    if not symbols(n) or not all(nonnegative(base) for base, _ in factors):
+        return power(level, 1 / n)
+    return product((base, reduced(exponent / n)) for base, exponent in factors)
 
 
 def _pair(inner: Expr, centre: Expr, level: Expr, n: int, x: Symbol) -> Signs:
@@ -150,7 +169,7 @@ def _above(inner: Expr, level: Expr, x: Symbol) -> Signs:
         if x not in symbols(exponent):
             rising, falling = _below(S.Zero, exponent) is TRUE, _below(exponent, S.Zero) is TRUE
             if (nonnegative(base) or not exponent.is_integer) and (rising or falling):
-                return monotone(base, power(level, 1 / exponent), S.Zero, oo, rising)
+                return monotone(base, _root(level, exponent), S.Zero, oo, rising)
             if exponent.is_Integer and rising:
                 if exponent.is_even:
                     return _pair(base, S.Zero, level, exponent.p, x)
@@ -160,6 +179,8 @@ def _above(inner: Expr, level: Expr, x: Symbol) -> Signs:
         pairs = list(powers(inner))
         if all(base is S.Exp1 for base, _ in pairs):
             return _above(exp(Add(*(exponent for _, exponent in pairs)), evaluate=False), level, x)
+        if all(exponent == S.Half and nonnegative(base) for base, exponent in pairs):
+            return monotone(Mul(*(base for base, _ in pairs)).expand(), level**2, S.Zero, oo)
         top, bottom = inner.as_numer_denom()
         if x in symbols(bottom) and all(exponent.is_Integer for _, exponent in pairs):
             return _signs(Mul(top - level * bottom, 1 / bottom, evaluate=False), x, True)

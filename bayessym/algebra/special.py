@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sympy import Add, Expr, Mul, S, Symbol, atan, exp, log, oo, pi, polygamma, sqrt
+from sympy import Add, Expr, Mul, S, Symbol, atan, exp, factorial, log, oo, pi, sqrt, zeta
 
 from bayessym.algebra.events import Bend, Event, If, Less
 from bayessym.algebra.numbers import bits, to_flint, to_sympy
@@ -75,8 +75,15 @@ class Polygamma(Node):
 
     def tabulated(self) -> Expr | None:
         """Return the value in elementary terms, at small whole and half numbers."""
-        a, most = self.args[1], 200 if self.args[0] is S.Zero else 12
-        return polygamma(*self.args).expand(func=True) if a.is_Rational and a.q <= 2 and 0 < a < most else None
+        n, a = self.args
+        if not (a.is_Rational and a.q <= 2 and 0 < a < (200 if n is S.Zero else 12)):
+            return None
+        start, weight = S.One / a.q, (-1) ** n * factorial(n)
+        if n is S.Zero:
+            first = -S.EulerGamma + 2 * log(start)
+        else:
+            first = -weight * zeta(n + 1) * (1 if a.q == 1 else 2 ** (n + 1) - 1)
+        return first + weight * Add(*((start + j) ** (-n - 1) for j in range(a - start)))
 
     def _eval_derivative(self, x: Symbol) -> Expr:
         return Polygamma(self.args[0] + 1, self.args[1]) * self.args[1].diff(x)
@@ -126,6 +133,13 @@ class Sigmoid(Node):
 class Phi(Sigmoid):
     """The standard normal cdf."""
 
+    @classmethod
+    def reduce(cls, z: Expr) -> Expr | None:
+        sign, rest = z.as_coeff_Mul()
+        if isinstance(rest, Probit) and abs(sign) == 1:
+            return rest.args[0] if sign == 1 else 1 - rest.args[0]
+        return super().reduce(z)
+
     @staticmethod
     def inverse(p: Expr) -> Expr:
         return Probit(p)
@@ -149,6 +163,14 @@ class Probit(Node):
 
 
 class Logistic(Sigmoid):
+    @classmethod
+    def reduce(cls, z: Expr) -> Expr | None:
+        sign, rest = z.as_coeff_Mul()
+        if isinstance(rest, log) and abs(sign) == 1:
+            top, bottom = rest.args[0].as_numer_denom()
+            return (top if sign == 1 else bottom) / (top + bottom)
+        return super().reduce(z)
+
     @staticmethod
     def inverse(p: Expr) -> Expr:
         return log(p / (1 - p))

@@ -14,7 +14,7 @@ from bayessym.algebra.symbols import Column, Kept, Node, size
 
 SIGNS = {events.Less: "<", events.AtMost: "<=", events.Equal: "="}
 NAMES = {"Logistic": "logistic", "Gamma": "gamma", "Factorial": "factorial", "Choose": "binomial", "Total": "sum"}
-NAMES["Log"] = "log"
+NAMES |= {"Log": "log", "Over": "product"}
 
 
 def elided(items: list[str], most: int = 8) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from flint import fmpq, fmpz
-from sympy import Add, Dummy, Expr, Mul, Rational, S, log, pi, sqrt
+from sympy import Add, Dummy, Expr, Mul, Rational, S, log, pi, sift, sqrt
 
 from bayessym.algebra.compact import Compactor
 from bayessym.algebra.field import Field
@@ -30,6 +30,7 @@ from bayessym.algebra.special import (
 )
 from bayessym.algebra.symbols import parts, size, symbols
 
+MOST_FUNCTIONS = 24  # a number made of more different functions does not get shorter by factoring
 WRITTEN_BITS = 300_000  # a power is written out up to this size
 WRITTEN_GAMMA = 10_000  # and a factorial up to this argument
 
@@ -99,6 +100,8 @@ def _write_out(node: Expr) -> Expr | None:
         return multiply(
             *(exponential(e) if base is S.Exp1 else power(base, e, WRITTEN_BITS) for base, e in pairs.items())
         )
+    if isinstance(node, log) and S.Exp1 in (factors := merged(powers(node.args[0]))):
+        return factors.pop(S.Exp1) + log(product(factors.items()))
     if isinstance(node, log) and node.args[0].is_Rational and node.args[0] > 0 and bits(node.args[0]) < 40:
         counts = [fmpz(half).factor() for half in (node.args[0].p, node.args[0].q)]
         if (root := math.gcd(*(times for half in counts for _, times in half))) > 1:
@@ -134,15 +137,18 @@ def _factored(expr: Expr) -> Expr:
         return expr
     try:
         field = Field([expr], most=300)
+        if len(field.generators) > MOST_FUNCTIONS and not symbols(expr):
+            return expr
         result = (Compactor(field) if symbols(expr) else field).expression(field.fraction(expr))
     except (TooLarge, ZeroDivisionError):
         return expr
     sums = [part for part in Mul.make_args(expr) if part.is_Add and not _is_rational_function(part)]
     if len(sums) == 1:
+        front = Mul(*(part for part in Mul.make_args(expr) if part is not sums[0]))
         apart = _by_function(
-            [expr / sums[0] * term for term in sums[0].args]
+            [front * term for term in sums[0].args]
         )  # a mean plus so many sds reads better than their common denominator
-        if size(apart) <= size(result):
+        if size(apart) <= size(result) + 4 * bool(symbols(expr)):
             return apart
     return result if size(result) <= 1.3 * size(expr) + 2 else expr
 
@@ -151,8 +157,8 @@ def _by_function(terms: list[Expr]) -> Expr:
     """Add up the terms of a sum that differ only by rational functions of the symbols."""
     groups: dict[Expr, list[Expr]] = {}
     for term in terms:
-        function = Mul(*(part for part in Mul.make_args(term) if not _is_rational_function(part)))
-        groups.setdefault(function, []).append(term / function)
+        weight, function = sift(Mul.make_args(term), _is_rational_function, binary=True)
+        groups.setdefault(Mul(*function), []).append(Mul(*weight))
     return Add(*(function * _factored(Add(*weights)) for function, weights in groups.items()))
 
 

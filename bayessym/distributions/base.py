@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from sympy import Add, Expr, S, floor, oo
+from sympy.functions.combinatorial.numbers import stirling
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, If, Less, Whole
 from bayessym.algebra.rewrite import put
@@ -230,7 +231,18 @@ class Distribution:
     def variance(self) -> Expr | None:
         return None
 
+    def factorial_moment(self, r: int) -> Expr | None:
+        """The mean of X (X - 1) … with r factors."""
+        return None
+
     # What follows from those.
+
+    def moment(self, n: int) -> Expr | None:
+        """The mean of X^n, where the factorial moments give it."""
+        falling = [self.factorial_moment(r) for r in range(1, n + 1)]
+        if None in falling:
+            return None
+        return Add(*(stirling(n, r) * value for r, value in enumerate(falling, 1))) if n else S.One
 
     def allows(self, x: Expr) -> Expr:
         """The event that x is in the support."""

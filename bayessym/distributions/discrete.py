@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from sympy import Add, Expr, S, oo
+from sympy import Add, Expr, Mul, S, oo
 
-from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, Pick, Smaller, Some, Whole, largest
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, If, Less, Pick, Smaller, Some, Whole, largest
 from bayessym.algebra.field import reduced
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import (
@@ -26,6 +26,10 @@ from bayessym.algebra.special import (
 from bayessym.algebra.symbols import Label
 from bayessym.distributions.base import Distribution, Requirement
 from bayessym.errors import InputError
+
+
+def _falling(n: Expr, r: int) -> Expr:
+    return Mul(*(n - j for j in range(r)))
 
 
 class Counting(Distribution):
@@ -59,6 +63,9 @@ class Binomial(Counting):
 
     def variance(self) -> Expr:
         return self.n * self.p * complement(self.p)
+
+    def factorial_moment(self, r: int) -> Expr:
+        return _falling(self.n, r) * self.p**r
 
 
 class Bernoulli(Binomial):
@@ -195,8 +202,20 @@ class Hypergeometric(Counting):
             / Choose(self.total, self.draws)
         )
 
-    def expectation(self) -> Expr | None:
-        return self.draws * self.successes / self.total if self.total.is_positive else None
+    def allows(self, x: Expr) -> Expr:
+        failures = AtMost(self.draws - x, self.total - self.successes)
+        return settle(All(Whole(x), AtMost(S.Zero, x), AtMost(x, self.draws), AtMost(x, self.successes), failures))
+
+    def factorial_moment(self, r: int) -> Expr:
+        enough = settle(AtMost(S(r), self.total))
+        ways = _falling(self.draws, r) * _falling(self.successes, r)
+        return S.Zero if enough is FALSE else If(enough, ways / _falling(self.total, r), S.Zero)
+
+    def expectation(self) -> Expr:
+        return self.factorial_moment(1)
+
+    def variance(self) -> Expr:
+        return self.factorial_moment(2) + self.expectation() * (1 - self.expectation())
 
 
 class Poisson(Counting):
@@ -216,6 +235,9 @@ class Poisson(Counting):
         return self.rate
 
     variance = expectation
+
+    def factorial_moment(self, r: int) -> Expr:
+        return self.rate**r
 
 
 class Waiting(Counting):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence, Set
 
-from sympy import Add, Expr, Mul, S, floor, oo
+from sympy import Expr, Mul, S, floor, oo
 
 from bayessym.algebra.events import (
     All,
@@ -25,9 +25,13 @@ from bayessym.algebra.events import (
 from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import ends, settle
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, unknowns
+from bayessym.distributions.continuous import InverseGamma
+from bayessym.distributions.multivariate import InverseWishart
+from bayessym.exact.naming import joint_name
 from bayessym.exact.pieces import Declined
 from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor
+from bayessym.model.variables import Matrix
 
 
 def pinned(latest: Sequence[Unknown], factors: Sequence[Factor]) -> Step | None:
@@ -86,25 +90,51 @@ def partial_sum(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
     if len(asked) != 1 or not isinstance(whole := asked[0].expr, Comparison | Dirac):
         raise Declined
     gap = whole.gap if isinstance(whole, Comparison) else whole.args[0]
-    held = in_order(unknowns(gap) & over)
-    if len(held) < 4 or degree(gap, set(held)) != 1 or any(x.discrete or x.lower is -oo for x in held):
+    terms = {x: gap.as_independent(x, as_Add=True)[1] for x in in_order(unknowns(gap) & over)}
+    if len(terms) < 3 or any(x.discrete or unknowns(term) != {x} for x, term in terms.items()):
         raise Declined
-    weights = collect(gap, set(held))
-    pair = Add(*(weights[x] * x for x in (held[0], held[-1])))  # the latest is the sum so far
-    if unknowns(pair) != {held[0], held[-1]}:
-        raise Declined
+    if contains(gap, Event) or all(x.lower is -oo and degree(term, {x}) == 1 for x, term in terms.items()):
+        raise Declined  # a term may have atoms, or the sum is a job for the Gaussian rule
+    first, *_, latest = terms.values()  # the latest is the sum so far
+    pair = first + latest
     w = Unknown.on("sum", *ends(pair))
-    gap = Add(w, *(weight * x for x, weight in weights.items() if x not in unknowns(pair)))
+    gap = gap - pair + w
     restated = whole.func(gap, S.Zero) if isinstance(whole, Comparison) else Dirac(gap)
     return Step("through", (), asked, [Factor(Dirac(pair - w), "query"), Factor(restated, "query")], (w, pair))
 
 
+def wishart_variance(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
+    """A question about one diagonal entry of an inverse Wishart matrix is one about an inverse gamma variable."""
+    asked = [factor for factor in factors if factor.role == "query" and contains(factor.expr, Event | Dirac)]
+    held = in_order(x for factor in asked for x in factor.unknowns & over)
+    matrix = getattr(held[-1], "part_of", None) if len(held) > 1 else None
+    if not isinstance(matrix, Matrix):
+        raise Declined
+    rows = next(n for n in range(1, len(matrix) + 1) if n * (n + 1) // 2 > matrix.variables.index(held[-1]))
+    block, entry = matrix.variables[: rows * (rows + 1) // 2], matrix[rows - 1].entry(rows - 1)
+    w = Unknown.on("w", S.Zero, oo)
+    restated = [factor.put({block[-rows]: w - entry + block[-rows]}) for factor in asked]
+    model = [factor for factor in factors if factor not in asked and not factor.unknowns.isdisjoint(block)]
+    density = Mul(*(factor.expr for factor in model))
+    if any(not f.unknowns.isdisjoint(block) for f in restated) or not unknowns(density).isdisjoint(
+        matrix.variables[len(block) :]
+    ):
+        raise Declined
+    leading = InverseWishart(matrix.dist.df, [row[:rows] for row in matrix.dist.scale[:rows]])
+    if (named := joint_name(density, block, leading)) is None:
+        raise Declined
+    dist = InverseGamma((named.df - rows + 1) / 2, named.scale[-1][-1] / 2)
+    return Step("through", (), asked, [Factor(dist.pdf(w), "prior", w, dist), *restated], (w, entry))
+
+
 def through_one_value(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
     """Where the question is about one expression of several unknowns, make that an unknown of its own."""
-    asked = [f for f in factors if f.role in ("query", "event") and len(f.unknowns & over) > 1]
-    if len(asked) != 1:
+    asked = [factor for factor in factors if factor.role in ("query", "event")]
+    if any(contains(factor.expr, Event) for factor in asked):
+        asked = [factor for factor in asked if len(factor.unknowns & over) > 1]
+    whole = Mul(*(factor.expr for factor in asked))
+    if len(unknowns(whole) & over) < 2:
         raise Declined
-    whole = asked[0].expr
     shift, expr = (whole.gap if isinstance(whole, Comparison) else whole).as_independent(*over, as_Add=True)
     if contains(expr, Event | If | Pick | floor) or any(x.discrete for x in unknowns(expr)):
         raise Declined  # it may have atoms

@@ -30,12 +30,12 @@ from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, 
 from bayessym.algebra.signs import magnitude, settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area, BetaFunction, Gamma, multiply
-from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, in_order, parts, size, symbols, unknowns
 from bayessym.algebra.tidy import align_gammas
 from bayessym.errors import Divergent, OutOfReach, Refusal
-from bayessym.exact.changes import partial_sum, pinned, through_one_value, winners
+from bayessym.exact.changes import partial_sum, pinned, through_one_value, winners, wishart_variance
 from bayessym.exact.gaussian import by_gaussian_block
-from bayessym.exact.pieces import Declined
+from bayessym.exact.pieces import Declined, regrouped
 from bayessym.exact.simplex import by_dirichlet
 from bayessym.exact.single import by_kernels, by_own_distribution
 from bayessym.exact.steps import Solution, Step
@@ -109,7 +109,8 @@ class Eliminator:
         def attempt(node: Expr) -> Expr | None:
             if not isinstance(node, Area):
                 return None
-            return self._solve([Factor(node.integrand)], frozenset(node.over), MOST_BRANCHES).value
+            value = self._solve([Factor(node.integrand)], frozenset(node.over), MOST_BRANCHES).value
+            return reduced(value) if unknowns(value) and size(value) < 200 else value
 
         return transform(expr, attempt) if contains(expr, Area) else expr
 
@@ -192,6 +193,8 @@ class Eliminator:
         if step := self._try(by_dirichlet, over, factors):
             solution = self._after([step], factors, over, branches)
             return solution if len(step.detail) <= len(step.over) or not contains(solution.value, Area) else None
+        if step := self._try(wishart_variance, over, factors):
+            return self._after([step], factors, over, branches)
         if step := self._try(partial_sum, over, factors):
             restated = [*(factor for factor in factors if factor not in step.inputs), *step.outputs]
             if solution := self._in_stages(restated, unknowns(step.detail[1]), over | {step.detail[0]}, branches):
@@ -199,12 +202,16 @@ class Eliminator:
         return None
 
     def _or_detour(self, solution: Solution, factors: list[Factor], over: Unknowns, branches: int) -> Solution:
-        """Where the usual order leaves an integral, try two others: a covariance matrix first, or the question last."""
+        """Where the usual order leaves an integral, try others: a covariance matrix first, or the question last."""
         if len(over) < 2 or self._detouring or not contains(solution.value, Area):
             return solution
         matrix = frozenset(x for x in over if isinstance(getattr(x, "part_of", None), Matrix))
         if matrix and matrix != over and (other := self._in_stages(factors, matrix, over, branches)):
             return other
+        if solution.steps[0].rule == "own" and len(over) == 2 and len(solution.steps[0].over) == 1:
+            other = self._in_stages(factors, over.difference(solution.steps[0].over), over, branches)
+            if other and not contains(other.value, Area):
+                return other
         step = self._try(through_one_value, over, factors)
         model = [factor for factor in factors if step and factor not in step.inputs]
         self._detouring = True
@@ -224,7 +231,8 @@ class Eliminator:
         if contains(inner.value, Area):
             return None
         others = [factor for factor in factors if first.isdisjoint(factor.unknowns)]
-        outer = self._solve([Factor(inner.value), *others], over - first, branches)
+        value = regrouped(inner.value, *held) if len(held := unknowns(inner.value)) == 1 else inner.value
+        outer = self._solve([Factor(value), *others], over - first, branches)
         return Solution(outer.value, inner.steps + outer.steps)
 
     def _continuous(
@@ -321,7 +329,7 @@ class Eliminator:
                 raise Refusal("there is no density at this point, since the point itself has positive probability")
             return Solution(S.Zero)
         for x in sorted(candidates, key=lambda x: degree(gap, {x}) != 1):
-            if (found := roots(gap, x)) is None:
+            if x not in symbols(reduced(gap)) or (found := roots(gap, x)) is None:
                 continue
             total, steps = S.Zero, []
             for root in found:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sympy import Add, Expr, Mul, S, oo
 
-from bayessym.algebra.events import TRUE, All, AtMost, Less, Needs
+from bayessym.algebra.events import TRUE, All, AtMost, Event, Less, Needs
 from bayessym.algebra.field import reduced
-from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, separate
+from bayessym.algebra.guards import without_idle_guards
+from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, put, separate
 from bayessym.algebra.signs import positive, settle
 from bayessym.algebra.special import power
-from bayessym.algebra.symbols import Unknown, symbols, unknowns
-from bayessym.algebra.tidy import tidy
+from bayessym.algebra.symbols import Unknown, size, symbols, unknowns
+from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Mixture, Truncated
 from bayessym.distributions.continuous import LogNormal, Normal
+from bayessym.distributions.discrete import DiscreteUniform
 from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
 from bayessym.exact.gaussian import factored, form_of
 from bayessym.exact.kernels import BetaKernel, GammaKernel, Kernel, NormalKernel, PowerKernel, StudentKernel
@@ -28,6 +31,12 @@ from bayessym.model.joint import Factor
 
 def name_of(density: Expr, x: Unknown) -> Distribution | None:
     """Return the distribution whose density is proportional to this one, if it has a name."""
+    if not x.discrete and size(density) < 200:
+        density = align_gammas(density)
+    return _named(density, x) or (_named(without_idle_guards(density), x) if x.discrete else None)
+
+
+def _named(density: Expr, x: Unknown) -> Distribution | None:
     try:
         inside = separate(density, {x})[1]
         found = [(piece, term) for piece in pieces(unroll(inside, x), x) for term in terms(piece.value, x)]
@@ -45,10 +54,16 @@ def name_of(density: Expr, x: Unknown) -> Distribution | None:
 
 def _name(term: Expr, piece: Piece, x: Unknown) -> Distribution:
     candidates: list[Distribution | None] = []
-    if x.discrete:
-        for align in (0, 12):
-            found = series(term, x, piece.lower, align)
-            candidates += [found.distribution()] if x not in symbols(found.cofactor) else []
+    if not x.discrete and piece.lower.is_nonnegative and not x.is_positive:  # so that its powers come apart
+        narrow = Unknown.on(x.name, piece.lower, piece.upper)
+        term, x = put(term, {x: narrow}), narrow
+    if x not in symbols(term) and x.discrete:
+        candidates.append(DiscreteUniform(piece.lower, piece.upper) if piece.upper is not oo else None)
+    elif x.discrete:
+        for written, align in ((term, 0), (term, 12), (tidy(term), 0)):
+            with suppress(Declined):
+                found = series(written, x, piece.lower, align)
+                candidates += [found.distribution()] if x not in symbols(found.cofactor) else []
     else:
         for kernel, start, stop in kernels_of(shape(term, x, piece.lower, piece.upper)):
             if x not in symbols(kernel.cofactor) and kernel.rider is None:
@@ -63,7 +78,10 @@ def _name(term: Expr, piece: Piece, x: Unknown) -> Distribution:
             for (side, end), own in zip(ends.items(), dist.support, strict=True)
             if reduced(end - own) != 0 and end != own
         }
-        return Truncated(dist, **ends) if cut else dist
+        if not cut:
+            return dist
+        if all(settle(event) is TRUE for event, _ in dist.requirements()):  # a kernel that is cut need not be a density
+            return Truncated(dist, **ends)
     raise Declined
 
 
@@ -102,7 +120,8 @@ def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None)
             else factors.get(base) == wanted.get(base) or base.is_integer
             for base in {*factors, *wanted}
         )
-        extra = [base for base in factors if base.is_integer and base not in wanted]
+        edges = [{getattr(base, "gap", base) for base in side if isinstance(base, Event)} for side in (factors, wanted)]
+        extra = edges[0] - edges[1]
         return guess.map(tidy) if agree and not extra else None
     except (TooLarge, ZeroDivisionError):
         return None

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sympy import Expr, S, floor
+from sympy import Add, Expr, S, floor
 
 from bayessym.algebra.events import (
     FALSE,
     TRUE,
     All,
     AtMost,
+    Bend,
     Comparison,
     Equal,
     Less,
@@ -21,6 +22,7 @@ from bayessym.algebra.events import (
     Whole,
     largest,
 )
+from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import TooLarge, collect, put, spell_out
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import assuming, settle
@@ -63,6 +65,22 @@ def pieces(expr: Expr, x: Unknown) -> list[Piece]:
         if len(found) > MOST_PIECES:
             raise TooLarge
     return found
+
+
+def regrouped(expr: Expr, x: Unknown) -> Expr:
+    """Write a sum of overlapping cases as one formula on each of some ranges, if those have known ends."""
+    try:
+        found = pieces(expr, x) if contains(expr, Comparison) and not contains(expr, Area | Fold | Bend) else []
+    except (Declined, TooLarge):
+        return expr
+    if not found or any(piece.guard is not TRUE for piece in found):
+        return expr
+    cases = []
+    for piece in found:
+        last = x.discrete or piece is found[-1]
+        inside = All(AtMost(piece.lower, x), (AtMost if last else Less)(x, piece.upper))
+        cases.append(settle(inside) * reduced(piece.value))
+    return Add(*cases)
 
 
 def _cut(expr: Expr, x: Unknown, lowers: list[Expr], uppers: list[Expr]) -> Iterator[Piece]:

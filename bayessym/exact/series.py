@@ -12,8 +12,8 @@ from sympy.functions.combinatorial.numbers import stirling
 from bayessym.algebra.events import FALSE, TRUE, All, Equal, If, Less
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
-from bayessym.algebra.signs import positive, settle
-from bayessym.algebra.special import Gamma, Polygamma, power
+from bayessym.algebra.signs import nonnegative, positive, settle
+from bayessym.algebra.special import BetaI, Gamma, GammaQ, Polygamma, power
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
 from bayessym.algebra.tidy import align_gammas
 from bayessym.distributions import discrete as families
@@ -59,6 +59,21 @@ class Series:
                 return front * gauss, converges
         raise Declined
 
+    def partial(self, r: int, last: Expr) -> Expr:
+        """Return the same sum up to j = last, where that is a cdf or a binomial coefficient."""
+        count = last - r + 1
+        if self.downs or len(self.ups) > 1 or self.last is not oo or not nonnegative(count):
+            raise Declined
+        if not self.ups and positive(self.z):
+            return self.total(r)[0] * GammaQ(count, self.z)
+        if not self.ups or not positive(a := self.ups[0] + r):
+            raise Declined
+        if self.z == 1:
+            return Gamma(a + count) * count / (a * Gamma(self.ups[0]) * Gamma(count + 1))
+        if positive(self.z) and positive(1 - self.z):
+            return self.total(r)[0] * BetaI(a, count, reduced(1 - self.z))
+        raise Declined
+
     def distribution(self) -> Distribution | None:
         if self.start == 1 and self.ups == (1,) and not self.downs:
             return families.Geometric(reduced(1 - self.z))
@@ -75,10 +90,10 @@ class Series:
         return None
 
 
-def _through_gammas(term: Expr, k: Unknown) -> Iterator[tuple[Expr, Expr]]:
-    """Yield a term's powers, with each divisor k + c as Γ(k + c + 1)/Γ(k + c)."""
+def _through_gammas(term: Expr, k: Unknown, every: bool) -> Iterator[tuple[Expr, Expr]]:
+    """Yield a term's powers, with each divisor k + c, or `every` such factor, as Γ(k + c + 1)/Γ(k + c)."""
     for base, exponent in powers(term):
-        if exponent.is_Integer and exponent.p < 0 and k in symbols(base) and k not in symbols(base - k):
+        if exponent.is_Integer and (every or exponent.p < 0) and k in symbols(base) and k not in symbols(base - k):
             yield from ((Gamma(base + 1), exponent), (Gamma(base), -exponent))
         else:
             yield base, exponent
@@ -87,7 +102,8 @@ def _through_gammas(term: Expr, k: Unknown) -> Iterator[tuple[Expr, Expr]]:
 def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> Series:
     """Read the ratio off a term that is made of powers, factorials and a polynomial."""
     z, ups, downs, kernel, cofactor, last, falling = S.One, [], [], [], S.One, oo, False
-    for base, exponent in merged(_through_gammas(align_gammas(term, align), k)).items():
+    rising: list[Expr] = []
+    for base, exponent in merged(_through_gammas(align_gammas(term, align), k, align == 0)).items():
         if k not in symbols(base):
             parts = collect(exponent, {k})
             if not parts.keys() <= {k, S.One}:
@@ -101,6 +117,7 @@ def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> Series:
             slope, shift = parts.get(k), parts.get(S.One, S.Zero)
             if slope not in (1, -1) or not parts.keys() <= {k, S.One}:
                 raise Declined
+            rising += [shift] if slope == 1 and exponent.p > 0 else []
             if slope == -1:
                 z, shift = z * (-1) ** exponent, 1 - shift
                 falling |= exponent.p > 0
@@ -110,8 +127,11 @@ def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> Series:
             raise Declined
         kernel.append((base, exponent))
     start = next((1 - b for b in downs if (lower - 1 + b).is_Integer and 0 <= lower - 1 + b <= HEAD), None)
-    if start is None:
-        start, ups = lower, [*ups, 1 - lower]
+    poles = [1 - shift for shift in rising if shift.is_Integer]  # the terms mean nothing before these
+    if start is None or (start.is_Integer and any(start < pole for pole in poles)):
+        near = poles and lower.is_Integer and 0 <= lower - max(poles) <= HEAD
+        start = max(poles) if near else lower
+        ups.append(1 - start)
     else:
         downs.remove(1 - start)
     shifted = [tuple(shift + start for shift in shifts) for shifts in (ups, downs)]
@@ -134,14 +154,13 @@ def sum_term(term: Expr, k: Unknown, lower: Expr, upper: Expr) -> tuple[Series |
         value, converges = _power_sum(-exponent, base - k + lower, base - k + upper if upper is not oo else oo)
         return None, outside * value, converges
     found = series(inside, k, lower)
-    if upper not in (oo, found.last):
-        if found.ups != (1,) or found.downs:
-            raise Declined
+    stops = upper not in (oo, found.last)
+    if stops and found.ups == (1,) and not found.downs:
         # A geometric series that stops is the difference of two that do not, whether or not they converge.
         ends = [_formal(series(inside, k, end), k) for end in (lower, upper + 1)]
         flat = put(found.kernel, {k: lower}) * _polynomial_sum(found.cofactor, k, lower, upper)
         return found, outside * If(settle(Equal(found.z, S.One)), flat, ends[0] - ends[1]), TRUE
-    value, converges = _sum(found, k)
+    value, converges = _sum(found, k, upper if stops else oo)
     value -= Add(*(put(found.kernel * found.cofactor, {k: found.start + j}) for j in range(lower - found.start)))
     if contains(value, UNDEFINED):
         raise Declined
@@ -167,8 +186,11 @@ def _falling_weights(found: Series, k: Unknown) -> dict[int, Expr]:
     return merged((r, weight * stirling(n, r)) for n, weight in plain.items() for r in range(n + 1))
 
 
-def _sum(found: Series, k: Unknown) -> tuple[Expr, Expr]:
-    totals = [(weight, *found.total(r)) for r, weight in _falling_weights(found, k).items()]
+def _sum(found: Series, k: Unknown, upper: Expr) -> tuple[Expr, Expr]:
+    totals = [
+        (weight, *(found.total(r) if upper is oo else (found.partial(r, upper - found.start), TRUE)))
+        for r, weight in _falling_weights(found, k).items()
+    ]
     value = put(found.kernel, {k: found.start}) * Add(*(weight * total for weight, total, _ in totals))
     return value, All(*(converges for _, _, converges in totals))
 

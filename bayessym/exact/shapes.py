@@ -24,10 +24,12 @@ def terms(expr: Expr, x: Unknown, finite_sums: bool = False) -> list[Expr]:
         expr = spell_out(expr, Either)
     found: dict[Expr, Expr] = {S.One: S.One}
     plain = []
-    for base, exponent in merged(powers(expr)).items():
+    factors = merged(powers(expr))
+    mixtures = [base for base, exponent in factors.items() if exponent is S.One and _is_mixture(base, x)]
+    for base, exponent in factors.items():
         whole = exponent.is_Integer and exponent.p > 0 and x in symbols(base)
         written = (_as_sum(base, x) if finite_sums and whole else None) or base
-        if not (whole and written.is_Add and degree(written, {x}) is None):
+        if not (whole and written.is_Add and (degree(written, {x}) is None or [base] == mixtures)):
             plain.append((written, exponent))
             continue
         addends = [term for arg in written.args for term in terms(arg, x, finite_sums)]
@@ -39,6 +41,13 @@ def terms(expr: Expr, x: Unknown, finite_sums: bool = False) -> list[Expr]:
             found = merged(_apart(old * new, x, weight) for old, weight in found.items() for new in addends)
     rest = product(plain)
     return [rest * weight * term for term, weight in found.items()]
+
+
+def _is_mixture(base: Expr, x: Unknown) -> bool:
+    """Whether a polynomial is written as a few products, as a mixture of beta densities is."""
+    if not base.is_Add or len(base.args) > 8 or (degree(base, {x}) or 0) < 2:
+        return False
+    return any(part.is_Add and x in symbols(part) for term in base.args for part, _ in powers(term))
 
 
 def _as_sum(base: Expr, x: Unknown) -> Expr | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 
 from flint import fmpq
 from sympy import Add, Expr, Mul, S, oo
@@ -78,7 +78,10 @@ def _as_gammas(
     nodes = [node for event in events for node in parts(event, Comparison | Dirac)]
     if any(len(parts(node, Comparison | Dirac)) > 1 for node in nodes):
         raise Declined
-    gaps = [_cleared(put(n.gap, ratios)) if isinstance(n, Comparison) else put(n.args[0], ratios) for n in nodes]
+    gaps = [
+        _cleared(put(n.gap, ratios)) if isinstance(n, Comparison) else _cancelled(put(n.args[0], ratios), shapes)
+        for n in nodes
+    ]
     for kept, other in itertools.combinations(list(shapes), 2):
         if kept in shapes and other in shapes:
             together = {kept: kept + other, other: S.Zero}
@@ -93,6 +96,11 @@ def _as_gammas(
     if not symbols(Mul(*events)).isdisjoint(ratios):
         raise Declined
     return {g: continuous.Gamma(shape=shape, rate=S.One) for g, shape in shapes.items()}, events
+
+
+def _cancelled(gap: Expr, gammas: Iterable[Unknown]) -> Expr:
+    point, value = gap.as_independent(*gammas, as_Add=True)
+    return point + reduced(value)
 
 
 def _cleared(gap: Expr) -> Expr:

@@ -11,10 +11,23 @@ from sympy import Add, Expr, Mul, S, exp, log, oo
 
 from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Needs
 from bayessym.algebra.field import Field, coefficients
-from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate, spell_out
-from bayessym.algebra.signs import assuming, nonnegative, nonpositive, settle
-from bayessym.algebra.special import Either, Gamma, Logistic, StudentCdf
-from bayessym.algebra.symbols import UNDEFINED, Kept, Quantity, Shared, Unknown, contains, parts, symbols, unknowns
+from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate, spell_out, transform
+from bayessym.algebra.signs import assuming, nonnegative, nonpositive, positive, settle
+from bayessym.algebra.special import BetaFunction, Either, Gamma, Logistic, Sigmoid, StudentCdf, complement
+from bayessym.algebra.symbols import (
+    UNDEFINED,
+    Kept,
+    Quantity,
+    Shared,
+    Unknown,
+    columns,
+    contains,
+    parts,
+    size,
+    symbols,
+    unknowns,
+)
+from bayessym.algebra.tidy import align_gammas
 from bayessym.distributions.base import Range
 from bayessym.exact.kernels import KERNELS, Kernel
 from bayessym.exact.pieces import Declined, Piece, pieces, unroll
@@ -38,6 +51,10 @@ class Summand:
     converges: Expr
 
 
+class Rescaled(Unknown):
+    """A variable on another scale, which is not changed a second time."""
+
+
 def role_of(factors: Sequence[Factor]) -> str:
     return "query" if any(factor.role in ("query", "event") for factor in factors) else "derived"
 
@@ -55,8 +72,14 @@ def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> Step:
     for piece in found:
         lower, upper = -oo if piece.lower == x.lower else piece.lower, oo if piece.upper == x.upper else piece.upper
         whole, order = lower is -oo and upper is oo, degree(piece.value, {x})
-        if order is None or order > (2 if whole else 0):
+        if order is None or order > (SHORT if whole else 0):
             raise Declined
+        if order > 2:
+            moments = [(weight, dist.moment(n)) for n, weight in coefficients(piece.value, x).items()]
+            if any(moment is None for _, moment in moments):
+                raise Declined
+            results.append(piece.guard * Add(*(weight * moment for weight, moment in moments)))
+            continue
         if order == 0:
             with assuming([piece.guard]):
                 results.append(piece.guard * piece.value * (1 if whole else dist.probability(Range(lower, upper))))
@@ -79,8 +102,13 @@ def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> Step:
 
 def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Step:
     outside, inside = separate(Mul(*(factor.expr for factor in factors)), {x})
-    hopeless = (Logistic, StudentCdf, Shared, Kept) if x.discrete else (Logistic, StudentCdf, Shared, Kept, Gamma)
+    if not x.discrete and size(inside) < 200 and contains(inside, BetaFunction | Gamma):
+        inside = align_gammas(inside) if any(x in symbols(f) for f in parts(inside, BetaFunction | Gamma)) else inside
+    hopeless = StudentCdf | Shared | Kept if x.discrete else StudentCdf | Shared | Kept | Gamma
     if x.values is not None or any(x in symbols(node) for node in parts(inside, hopeless)):
+        raise Declined
+    logistic = [link for link in _links(inside, x) if isinstance(link, Logistic)]
+    if len(logistic) > 1 or any(map(columns, logistic)):
         raise Declined
     summands = [summand for piece in pieces(unroll(inside, x), x) for summand in _piece(piece, x)]
     total = Add(*(one.piece.guard * one.value * Needs(one.converges) for one in summands))
@@ -129,11 +157,39 @@ def kernels_of(term: Shape) -> Iterator[tuple[Kernel, Expr, Expr]]:
 
 def on_log_scale(term: Expr, piece: Piece, x: Unknown) -> tuple[Expr, Piece, Unknown] | None:
     """Return the term as one in y = log x, if it holds log x."""
-    if log(x) not in parts(term, log) or not nonnegative(piece.lower):
+    if log(x) not in parts(term, log) or not nonnegative(piece.lower) or isinstance(x, Rescaled):
         return None
-    y = Unknown.on(f"log {x.name}", -oo if piece.lower is S.Zero else log(piece.lower), log(piece.upper))
+    y = Rescaled.on(f"log {x.name}", -oo if piece.lower is S.Zero else log(piece.lower), log(piece.upper))
     term = put(term, {x: exp(y)}) * exp(y)
     return term, Piece(y.lower, y.upper, piece.guard, term), y
+
+
+def _links(term: Expr, x: Unknown) -> list[Expr]:
+    """The sigmoids of x in a term, but only one of f(z) and f(-z)."""
+    found = [node for node in parts(term, Sigmoid) if x in symbols(node)]
+    return [node for j, node in enumerate(found) if complement(node) not in found[:j]]
+
+
+def on_natural_scale(term: Expr, piece: Piece, x: Unknown) -> tuple[Expr, Piece, Unknown] | None:
+    """Return the term as one in y = f(a x + b), where f is its one sigmoid, or an exponential inside another."""
+    inner = (node for base, n in powers(term) if base is S.Exp1 for node in parts(n, exp) if x in symbols(node))
+    links = _links(term, x) or list(inner)[:1]
+    if len(links) != 1 or isinstance(x, Rescaled) or degree(links[0].args[0], {x}) != 1:
+        return None
+    link, line = links[0].func, coefficients(links[0].args[0], x)
+    slope, shift = line.get(1, S.Zero), line.get(0, S.Zero)
+    slope, shift = (slope, shift) if positive(slope) else (-slope, -shift)
+    if not positive(slope):
+        return None
+    y = Rescaled.on("y", *(link(end if end.is_infinite else slope * end + shift) for end in (piece.lower, piece.upper)))
+    inverse = log(y) if link is exp else link.inverse(y)
+    rate = 1 / (y * (1 - y)) if link is Logistic else inverse.diff(y)
+    term = transform(put(term, {x: (inverse - shift) / slope}), _expanded_argument) * rate / slope
+    return term, Piece(y.lower, y.upper, piece.guard, term), y
+
+
+def _expanded_argument(node: Expr) -> Expr | None:
+    return node.func(node.args[0].expand(log=False)) if isinstance(node, Sigmoid | exp) else None
 
 
 def _term(term: Expr, piece: Piece, x: Unknown) -> Summand:
@@ -155,8 +211,8 @@ def _term(term: Expr, piece: Piece, x: Unknown) -> Summand:
         return Summand(piece, term, None, _polynomial(term, x, piece.lower, piece.upper), TRUE)
     with suppress(Declined):
         return _with_logs(term, piece, x)
-    if logged := on_log_scale(term, piece, x):
-        inner = _piece(*logged[1:])
+    if changed := on_log_scale(term, piece, x) or on_natural_scale(term, piece, x):
+        inner = _piece(*changed[1:])
         value, converges = Add(*(one.value for one in inner)), All(*(one.converges for one in inner))
         return Summand(piece, term, None, value, converges)
     raise Declined

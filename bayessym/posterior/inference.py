@@ -26,7 +26,7 @@ from bayessym.algebra.events import (
     absolute,
     conjuncts,
 )
-from bayessym.algebra.guards import by_cases, plain_condition, without_idle_guards
+from bayessym.algebra.guards import by_cases, plain_condition
 from bayessym.algebra.rewrite import TooLarge, collect, put
 from bayessym.algebra.signs import assuming, ends, nonnegative, nonpositive, settle
 from bayessym.algebra.special import Area, multiply, power
@@ -243,11 +243,15 @@ class Inference:
         self.ledger.averages.append(self._averages[key])
         for value in (self._averages[key].solution.value, self.evidence.value):
             self.note_conditions(value)
-        self.ledger.conditions.update(dict.fromkeys(map(plain_condition, _guards(self.evidence.value))))
+        self._note(_guards(self.evidence.value))
         return self._averages[key]
 
     def note_conditions(self, value: Expr) -> None:
-        self.ledger.conditions.update(dict.fromkeys(map(plain_condition, _conditions(value))))
+        self._note(_conditions(value))
+
+    def _note(self, events: list[Expr]) -> None:
+        plain = map(plain_condition, events)
+        self.ledger.conditions.update(dict.fromkeys(event for event in plain if event not in self.model.facts))
 
     def _check_priors(self, factors: Sequence[Factor]) -> None:
         """A variable that no observation bears on keeps its prior, which must then be proper."""
@@ -419,10 +423,8 @@ def quotient(top: Expr, bottom: Expr) -> Expr:
     top, bottom = without_conditions(top), without_conditions(bottom)
     if symbols(bottom) and contains(bottom, Event):
         known = dict.fromkeys(_guards(bottom), TRUE)
-        top, bottom = (without_idle_guards(settle(put(value, known))) for value in (top, bottom))
+        top, bottom = (settle(put(value, known)) for value in (top, bottom))
     if top is S.Zero or top == bottom:
         return S.Zero if top is S.Zero else S.One
     value = multiply(*Mul.make_args(top), *(power(factor, S.NegativeOne, 10**9) for factor in Mul.make_args(bottom)))
-    if unknowns(value):
-        return without_idle_guards(value)
-    return by_cases(value) if size(value) < 50_000 else value
+    return by_cases(value) if size(value) < 50_000 and not unknowns(value) else value

@@ -9,7 +9,7 @@ from typing import Any
 from sympy import Add, Expr, Mul, S
 
 from bayessym.algebra.events import All, AtMost, Equal, Not
-from bayessym.algebra.guards import by_cases
+from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area, power
@@ -23,6 +23,7 @@ from bayessym.distributions.built import Improper
 from bayessym.errors import Divergent, InputError, Refusal
 from bayessym.exact.eliminate import NoDensity
 from bayessym.exact.naming import joint_name, name_of
+from bayessym.exact.pieces import regrouped
 from bayessym.model.convert import Nested, event_of
 from bayessym.model.joint import has_atoms
 from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_discrete
@@ -234,6 +235,8 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
         name = inference.model.dist(kept[0])
     if name is not None and hasattr(name, "support"):
         density = name.density(kept[0])
+    elif len(kept) == 1:
+        density = regrouped(without_idle_guards(density), kept[0])
     return Law(kept, tidy(density), name)
 
 
