@@ -298,7 +298,9 @@ class Posterior:
         more = [] if self.source else _declarations(roots, self.problem.declarations)
         problem = replace(self.problem, declarations=[*self.problem.declarations, *more])
         solutions_ = [(answer.question, answer.outcome) for answer in answers]
-        return Derivation(problem, self.inference, solutions_, self.digits, lang, solutions, self.source.text if self.source else "")
+        return Derivation(
+            problem, self.inference, solutions_, self.digits, lang, solutions, self.source.text if self.source else ""
+        )
 
     def plot(self, *xs: Any, ax: Any = None, cdf: bool = False, learning: bool = False, lang: str = "en") -> Any:
         """Draw x before and after the data, or two variables jointly, and return the matplotlib axis.

@@ -7,6 +7,7 @@ from typing import Any
 from sympy import Expr, Mul, S, oo
 
 from bayessym.algebra.events import TRUE, All, Comparison, Dirac, Equal, Event
+from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, degree, put
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, unknowns
@@ -18,7 +19,7 @@ from bayessym.errors import Refusal
 from bayessym.exact.naming import name_of
 from bayessym.exact.pieces import Declined, pieces
 from bayessym.model.joint import Factor
-from bayessym.model.variables import Variable
+from bayessym.model.variables import Variable, domain
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.inference import Inference, quotient, without_conditions
 from bayessym.writing import finite
@@ -73,7 +74,8 @@ def law_of(story: Story, inference: Inference, x: Expr) -> Distribution | None:
 
 def _posterior_factors(story: Story, inference: Inference, over: list[Unknown]) -> list[Factor] | None:
     """The joint posterior of some unknowns as factors, where it has a closed form."""
-    laws = [story.laws.get((inference, x)) for x in over]
+    model = inference.model
+    laws = [story.laws.get((inference, x)) if x in model.informed_set or x.parents else model.dist(x) for x in over]
     if all(laws) and (len(over) == 1 or all(not step_others for step_others in _ties(inference, over))):
         return [Factor(law.density(x), "prior", x, law) for x, law in zip(over, laws, strict=True) if law]
     if not all(_is_exact_about(inference, x) for x in over):
@@ -83,11 +85,20 @@ def _posterior_factors(story: Story, inference: Inference, over: list[Unknown]) 
 
 
 def _ties(inference: Inference, over: list[Unknown]) -> list[Any]:
-    return [any(f.unknowns.difference(step.over) for f in step.inputs) or len(step.over) > 1 for step in inference.evidence.steps if not set(over).isdisjoint(step.over)] + [x not in inference.model.informed_set and x.parents for x in over]
+    return [
+        any(f.unknowns.difference(step.over) for f in step.inputs) or len(step.over) > 1
+        for step in inference.evidence.steps
+        if not set(over).isdisjoint(step.over)
+    ] + [x not in inference.model.informed_set and x.parents for x in over]
 
 
 def _explicit(factors: list[Factor]) -> list[Form]:
-    return [density_form(f.dist, f.owner) if f.dist and not isinstance(f.dist, Truncated) and f.dist.allows(f.owner) is TRUE else f.expr for f in factors]
+    return [
+        density_form(f.dist, f.owner)
+        if f.dist and not isinstance(f.dist, Truncated) and f.dist.allows(f.owner) is TRUE
+        else f.expr
+        for f in factors
+    ]
 
 
 def _predictive(story: Story, inference: Inference, x: Variable, density: Expr, law: Distribution) -> None:
@@ -105,11 +116,20 @@ def _predictive(story: Story, inference: Inference, x: Variable, density: Expr, 
         return
     page.say("predictive" if inference.model.observations else "prior_predictive", x=x)
     chain = page.chain(story.density([x], story.conditions(inference), density), [x], law.allows(x))
-    chain.eq(Integral(times(story.density([x], [story.variables(over)], own.expr), story.posterior(inference, over)), over))
+    chain.eq(
+        Integral(times(story.density([x], [story.variables(over)], own.expr), story.posterior(inference, over)), over)
+    )
     if len(over) == 1 and (factors := _posterior_factors(story, inference, over)):
-        likelihood = Factor(own.dist.pdf(x) if own.dist and not unknowns(own.dist.allows(x)) - {x} else own.expr, "query")
+        likelihood = Factor(
+            own.dist.pdf(x) if own.dist and not unknowns(own.dist.allows(x)) - {x} else own.expr, "query"
+        )
         chain.eq(Integral(times(*_explicit([own]), *_explicit(factors)), over), "why_insert_both")
-        worked(story, chain, [likelihood, *factors], inference.eliminator.integrate([likelihood, *factors], frozenset({x})).steps)
+        worked(
+            story,
+            chain,
+            [likelihood, *factors],
+            inference.eliminator.integrate([likelihood, *factors], frozenset({x})).steps,
+        )
     if not isinstance(law, Mixture):
         chain.eq(density_form(law, x))
     story.number(chain)
@@ -129,7 +149,13 @@ def _subject(g: Expr) -> Expr | None:
 
 def _by_law(story: Story, inference: Inference, g: Expr, left: Named) -> Chain | None:
     """Read the result off a named distribution's own formulas."""
-    x = _subject(g) if isinstance(g, Event | Dirac) else g if degree(g, unknowns(g)) == 1 and (g.is_Symbol or len(unknowns(g)) > 1) else None
+    x = (
+        _subject(g)
+        if isinstance(g, Event | Dirac)
+        else g
+        if degree(g, unknowns(g)) == 1 and (g.is_Symbol or len(unknowns(g)) > 1)
+        else None
+    )
     if x is None or (law := law_of(story, inference, x)) is None:
         return None
     forms: list[Any] = []
@@ -168,12 +194,18 @@ def _region(event: Expr, x: Expr, law: Distribution) -> Range | None:
         return None
     if len(found) != 1 or found[0].guard is not TRUE or found[0].value is not TRUE:
         return None
-    return Range(-oo if found[0].lower == u.lower else found[0].lower, oo if found[0].upper == u.upper else found[0].upper)
+    return Range(
+        -oo if found[0].lower == u.lower else found[0].lower, oo if found[0].upper == u.upper else found[0].upper
+    )
 
 
-def _by_hypotheses(story: Story, inference: Inference, g: Expr, left: Named) -> Chain:
-    page, (x, posteriors) = story.page, story.hypotheses[inference]
-    weights = {v: Named(story.applied("P", story.case(x, v), story.conditions(inference)), p) for v, p in posteriors.items()}
+def _by_hypotheses(
+    story: Story, inference: Inference, g: Expr, left: Named, x: Unknown, posteriors: dict[Expr, Expr]
+) -> Chain:
+    page = story.page
+    weights = {
+        v: Named(story.applied("P", story.case(x, v), story.conditions(inference)), p) for v, p in posteriors.items()
+    }
     shown = {v: weights[v] if (form := story.value(p)) is None else form for v, p in posteriors.items()}
     if unknowns(g) == {x}:
         at = {v: value for v in posteriors if (value := tidy(put(g, {x: v}))) is not S.Zero}
@@ -185,13 +217,15 @@ def _by_hypotheses(story: Story, inference: Inference, g: Expr, left: Named) -> 
             chain.eq(plus([times(value, table[v]) for v, value in at.items()]))
         return chain
     first = story.once(("average_hypotheses", inference, type(g), unknowns(g)))
-    page.say("average_hypotheses" if first else "likewise", x=x)
+    page.say(("average_hypotheses" if inference.model.observations else "average_prior") if first else "likewise", x=x)
     means, numbers = {}, {}
     for v in (v for v, p in posteriors.items() if p is not S.Zero):
         case = inference.given(Equal(x, v))
         value = tidy(case.average(case.prepared(g)))
         fresh = unknowns(g).isdisjoint(case.model.informed_set) and len(case.model.informed) == len(case.model.known)
-        means[v] = story.mean_of(g, [story.case(x, v)] if fresh else story.conditions(inference, story.case(x, v)), value)
+        means[v] = story.mean_of(
+            g, [story.case(x, v)] if fresh else story.conditions(inference, story.case(x, v)), value
+        )
         drawn = next((y for y in unknowns(g) if isinstance(g, Equal) and y in g.args and y.parents == [x]), None)
         if drawn is not None and value is not S.Zero:
             numbers[v] = density_form(inference.model.dist(drawn).put({x: v}), g.args[g.args[0] == drawn])
@@ -201,6 +235,20 @@ def _by_hypotheses(story: Story, inference: Inference, g: Expr, left: Named) -> 
     if first:
         chain.eq(plus([times(means[v], weights[v]) for v in means]))
     chain.eq(plus([Times([numbers[v], shown[v]]) for v in means]))
+    return chain
+
+
+def _looked_up(story: Story, inference: Inference, g: Expr, left: Named) -> Chain | None:
+    """With its parents known, a variable's probabilities are those that the model gives."""
+    model, x = inference.model, next(iter(unknowns(g)))
+    if not isinstance(g, Equal) or unknowns(g) != {x} or x not in g.args or x in model.informed_set or not x.discrete:
+        return None
+    own, at = model.factor(x), g.args[g.args[0] == x]
+    if own.unknowns != {x} or own.dist is None or x.hidden or own.dist.allows(at) is not TRUE or not own.dist.proper:
+        return None
+    story.page.say("from_model")
+    chain = story.page.chain(left)
+    chain.eq(density_form(own.dist, at))
     return chain
 
 
@@ -230,14 +278,18 @@ def _is_event(inference: Inference) -> bool:
     """Whether a query's own condition has a probability, and not a density."""
     assert inference.parent is not None
     new = [x for x in inference.model.known if x not in inference.parent.model.known]
-    return all(x.discrete for x in new) and not any(isinstance(e, Dirac) and e not in inference.parent.model.events for e in inference.model.events)
+    return all(x.discrete for x in new) and not any(
+        isinstance(e, Dirac) and e not in inference.parent.model.events for e in inference.model.events
+    )
 
 
 def _by_sums(story: Story, inference: Inference, g: Expr, left: Named, record: Any) -> Chain:
     """In a finite net, the numerator is the same sum as the evidence, with one more factor."""
     page, seen = story.page, story.conditions(inference)
     above, below = tidy(record.solution.value), tidy(inference.evidence.value)
-    steps = [step for step in record.solution.steps if step.rule == "tables" and any(f.role == "query" for f in step.inputs)]
+    steps = [
+        step for step in record.solution.steps if step.rule == "tables" and any(f.role == "query" for f in step.inputs)
+    ]
     over = in_order(x for step in steps for x in step.over if not getattr(x, "hidden", False))
     if len(over) > 1 and story.once("query_sums"):
         page.say("query_sums", factor=g if page.fits(g) else left)
@@ -268,11 +320,23 @@ def average(story: Story, inference: Inference, g: Expr, left: Named | None = No
     left = left or story.mean_of(g, story.conditions(inference), lambda: inference.average(g))
     if not unknowns(g):
         return page.chain(left)
-    if chain := _by_ratio(story, inference, g, left):
+    if chain := _looked_up(story, inference, g, left) or _by_ratio(story, inference, g, left):
         return chain
     condition_on(story, inference)
+    roots = [x for x in model.ancestors(unknowns(g)) if not x.parents]
+    if (
+        not model.observations
+        and len(roots) == 1
+        and len(model.ancestors(unknowns(g))) == 2
+        and (roots[0].count or 99) <= finite.FEW
+    ):
+        prior = {
+            value: tidy(put(model.factor(roots[0]).expr, {roots[0]: value}))
+            for value in map(to_sympy, domain(roots[0]))
+        }
+        return _by_hypotheses(story, inference, g, left, roots[0], prior)
     if inference in story.hypotheses:
-        return _by_hypotheses(story, inference, g, left)
+        return _by_hypotheses(story, inference, g, left, *story.hypotheses[inference])
     if chain := _by_law(story, inference, g, left):
         return chain
     record, ancestors = inference.integral(g) if _is_normalised(inference, g) else None, model.ancestors(unknowns(g))
@@ -289,9 +353,22 @@ def average(story: Story, inference: Inference, g: Expr, left: Named | None = No
         kept = frozenset().union(unknowns(g), *(factor.unknowns for factor in own)).difference(drawn)
         inner = without_conditions(inference.eliminator.integrate([*own, Factor(g, "query")], kept).value)
     over = in_order(unknowns(inner))
-    numeric = in_order({x for area in outermost(record.solution.value, Area) for x in area.over if area in outermost(record.value, Area) or area in outermost(inference.evidence.value, Area) and not _is_exact_about(inference, g)})
+    numeric = in_order(
+        {
+            x
+            for area in outermost(record.solution.value, Area)
+            for x in area.over
+            if area in outermost(record.value, Area)
+            or area in outermost(inference.evidence.value, Area)
+            and not _is_exact_about(inference, g)
+        }
+    )
     exact = not contains(record.value, Area)
-    if contains(inner, Dirac) or not all(isinstance(x, Variable) and not x.hidden for x in (*over, *numeric)) or len(numeric) > 4:
+    if (
+        contains(inner, Dirac)
+        or not all(isinstance(x, Variable) and not x.hidden for x in (*over, *numeric))
+        or len(numeric) > 4
+    ):
         return _raw(story, left, record.value)
     conditioned = bool(drawn)
     if not exact and numeric and not set(over) <= set(numeric):
@@ -336,5 +413,3 @@ def condition_on(story: Story, inference: Inference) -> None:
         if steps := [step for step in inference.evidence.steps if step not in old]:
             story.page.say("also_given", event=story.page.condition(inference.condition))
             explain_steps(story, inference, steps, [])
-
-

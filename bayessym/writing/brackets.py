@@ -16,7 +16,9 @@ SHOWN = 8  # past this many terms, the first three and the last
 def bracketed(tex: str, left: str = "(", right: str = ")") -> str:
     """Brackets of a fixed size, since those may stand on different lines."""
     bare = re.sub(r"[\^_]\{[^{}]*\}", "", tex)
-    scale = "bigg" if re.search(r"\\(frac|binom|sum|prod|int|begin)", bare) else "big" if "(" in bare or "[" in bare else ""
+    scale = (
+        "bigg" if re.search(r"\\(frac|binom|sum|prod|int|begin)", bare) else "big" if "(" in bare or "[" in bare else ""
+    )
     return f"\\{scale}l{left}{tex}\\{scale}r{right}" if scale else f"{left}{tex}{right}"
 
 
@@ -30,5 +32,3 @@ def decimal_tex(text: str) -> str:
     if len(digits) > 48:  # it may run over several lines
         digits = digits[:12] + "".join(f"{BREAK}\\,{digits[j : j + 10]}" for j in range(12, len(digits), 10))
     return f"{digits} {BREAK}\\times 10^{{{exponent}}}" if exponent else digits
-
-

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from bayessym.algebra.events import AtMost
 from bayessym.algebra.rewrite import put, separate
 from bayessym.algebra.signs import ends
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Column, Unknown, contains, symbols
+from bayessym.algebra.symbols import Column, Label, Unknown, contains, symbols
 from bayessym.errors import Refusal
 from bayessym.model.joint import Data, has_atoms
 from bayessym.model.variables import Variable, combinations, is_discrete
@@ -51,15 +52,21 @@ class Curve:
         moving = [area for area in outermost(self.density, Area) if self.q in symbols(area)]
         self.depth = max(map(nesting, moving), default=0)
         self.landmarks: list[float] = []
+        self.is_heavy = False  # its tails reach far beyond its bulk
         self.range = self._by_moments() if self.depth > 1 else self._by_survey()
 
     def _by_survey(self) -> tuple[float, float]:
         runs = survey(self.inference.numerics, self.density, self.q, 48)
         with precision(128):
             offsets = np.cumsum([arb(0), *(run.masses[-1] for run in runs)])
-            shares = [float((offset + m) / offsets[-1]) for run, offset in zip(runs, offsets, strict=False) for m in run.masses]
+            shares = [
+                float((offset + m) / offsets[-1])
+                for run, offset in zip(runs, offsets, strict=False)
+                for m in run.masses
+            ]
         self.landmarks = [float(x) for run in runs for x in run.xs]
         far, low, high, beyond = np.interp([TAIL, 0.1, 0.9, 1 - TAIL], shares, self.landmarks)
+        self.is_heavy = beyond - far > 8 * (high - low)
         return self._padded(max(far, low - 1.5 * (high - low)), min(beyond, high + 1.5 * (high - low)))
 
     def _by_moments(self) -> tuple[float, float]:
@@ -73,7 +80,9 @@ class Curve:
                 return self._padded(float(mean) - 3.2 * sd, float(mean) + 3.2 * sd)
         except Refusal:
             pass
-        return self._padded(*(float(inference.numerics.ball(quantile(inference, self.x, S(p) / 100), 3)) for p in (2, 98)))
+        return self._padded(
+            *(float(inference.numerics.ball(quantile(inference, self.x, S(p) / 100), 3)) for p in (2, 98))
+        )
 
     def _padded(self, low: float, high: float) -> tuple[float, float]:
         least, most = (float(end) for end in (ends(self.q.lower)[0], ends(self.q.upper)[1]))
@@ -84,11 +93,18 @@ class Curve:
         inside = [x for x in self.landmarks if low < x < high and not self.depth]
         own = np.linspace(max(low, self.range[0]), min(high, self.range[1]), points)[1:-1]
         wide = np.linspace(low, high, points // 2) * (1 - 1e-9) + 0.5e-9 * (low + high)
-        apart = [x for x in wide if not own[0] - (own[1] - own[0]) / 2 < x < own[-1] + (own[1] - own[0]) / 2] if len(own) > 1 and own[0] < own[-1] else wide
+        apart = (
+            [x for x in wide if not own[0] - (own[1] - own[0]) / 2 < x < own[-1] + (own[1] - own[0]) / 2]
+            if len(own) > 1 and own[0] < own[-1]
+            else wide
+        )
         return np.unique([*apart, *own, *inside])
 
     def values(self, expr: Expr, xs: Any) -> Any:
-        numerics, (least, most) = self.inference.numerics, (float(end) for end in (ends(self.q.lower)[0], ends(self.q.upper)[1]))
+        numerics, (least, most) = (
+            self.inference.numerics,
+            (float(end) for end in (ends(self.q.lower)[0], ends(self.q.upper)[1])),
+        )
         live = [x for x in xs if least < x < most]
         if self.depth > 1:  # as outputs of one pass over the posterior
             found = numerics.balls([put(expr, {self.q: Rational(x)}) for x in live], DIGITS - 2)
@@ -108,7 +124,9 @@ class Curve:
         return fine, np.maximum(CubicSpline(xs, ys)(fine), 0)
 
     def cumulative(self, low: float, high: float) -> tuple[Any, Any]:
-        below = self.inference.chance(AtMost(self.x, threshold := Unknown.on("q", self.q.lower, self.q.upper)), frozenset({threshold}))
+        below = self.inference.chance(
+            AtMost(self.x, threshold := Unknown.on("q", self.q.lower, self.q.upper)), frozenset({threshold})
+        )
         if not any(threshold in symbols(area) for area in outermost(below, Area)):
             xs = self.grid(low, high, 200)
             ys = self.values(put(below, {threshold: self.q}), xs)
@@ -118,17 +136,30 @@ class Curve:
         return xs, start + np.concatenate([[0], np.cumsum(np.diff(xs) * (ys[1:] + ys[:-1]) / 2)])
 
 
-def bars(inference: Inference, x: Expr) -> dict[Expr, float]:
-    """The probabilities of a discrete expression's values. Of very many, those in the bulk."""
+def bulk(inference: Inference, x: Expr) -> list[Expr]:
+    """The values of a discrete expression. Of very many, those that are not far out."""
+    if combinations(inference.prepared(x)) <= 30:
+        return [value for (value,) in masses(inference, [x], ["x"])]
     if combinations(inference.prepared(x)) <= 5000:
         table = {value: number(inference, p) for (value,), p in masses(inference, [x], ["x"]).items()}
-        kept = [value for value, p in table.items() if p > TAIL * max(table.values())]
-        return table if len(table) <= 30 else {value: p for value, p in table.items() if min(kept) <= value <= max(kept)}
+        return [value for value, p in table.items() if p > 5 * TAIL * max(table.values())]
     first, last = (int(quantile(inference, x, level)) for level in (Rational(1, 500), Rational(99, 100)))
+    return list(map(S, range(first, last + 1, 1 + (last - first) // MOST_BARS)))
+
+
+def bars(inference: Inference, x: Expr, values: Sequence[Expr], cumulative: bool) -> Any:
+    if combinations(inference.prepared(x)) <= 5000:
+        table = {value: number(inference, p) for (value,), p in masses(inference, [x], ["x"]).items()}
+        if not cumulative:
+            return np.array([table.get(value, 0.0) for value in values])
+        order = values if any(isinstance(value, Label) for value in values) else sorted({*table, *values})
+        sums = dict(zip(order, np.cumsum([table.get(value, 0.0) for value in order]), strict=True))
+        return np.array([sums[value] for value in values])
+    if cumulative:
+        return np.array([number(inference, inference.chance(AtMost(x, value))) for value in values])
     (q,), formula = inference.marginal([x], ["x"])
-    values = list(map(S, range(first, last + 1, 1 + (last - first) // MOST_BARS)))
-    balls = inference.numerics.balls([put(formula, {q: value}) for value in values], DIGITS)
-    return dict(zip(values, map(float, balls), strict=True))
+    exprs = [put(formula, {q: value}) if q.lower <= value <= q.upper else S.Zero for value in values]
+    return np.array(list(map(float, inference.numerics.balls(exprs, DIGITS))))
 
 
 def surface(inference: Inference, x: Expr, y: Expr) -> tuple[Any, Any, Any]:
@@ -138,7 +169,9 @@ def surface(inference: Inference, x: Expr, y: Expr) -> tuple[Any, Any, Any]:
     points = 24 if contains(kernel, Area) else 160
     xs, ys = (np.linspace(*Curve(inference, one).range, points + 2)[1:-1] for one in (x, y))
     if contains(kernel, Area):
-        logs = np.array([[float(inference.numerics.ball(kernel, 3, {u: arb(a), v: arb(b)}).log()) for a in xs] for b in ys])
+        logs = np.array(
+            [[float(inference.numerics.ball(kernel, 3, {u: arb(a), v: arb(b)}).log()) for a in xs] for b in ys]
+        )
     else:
         logs = floats.log_function(kernel, (u, v))(*np.meshgrid(xs, ys))
     logs = np.nan_to_num(logs, nan=-np.inf)
@@ -162,7 +195,14 @@ def stages(inference: Inference) -> list[tuple[int, Inference]]:
             if left > 0:
                 kept.append(Data(one.target, replace(one.draws, values=Column.of(one.draws.values.stored[:left]))))
             left -= one.draws.values.length
-        found.append((n, inference if n == count else Inference(inference.model.changed(kept), inference.eliminator, inference.numerics)))
+        found.append(
+            (
+                n,
+                inference
+                if n == count
+                else Inference(inference.model.changed(kept), inference.eliminator, inference.numerics),
+            )
+        )
     return found
 
 

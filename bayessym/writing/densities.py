@@ -37,7 +37,9 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
         values[slot := kind("slot", positive=True)] = value
         return slot
 
-    general = formula(dist.map(lambda value: value if value.is_infinite else letter(value)), *(letter(value, Unknown) for value in at))
+    general = formula(
+        dist.map(lambda value: value if value.is_infinite else letter(value)), *(letter(value, Unknown) for value in at)
+    )
     if general is None:
         return None
     general = transform(general, lambda node: S.One if isinstance(node, Needs) else None)
@@ -48,7 +50,9 @@ def density_form(dist: Distribution, at: Form) -> Form:
     """The density or mass at a point of the support."""
     if isinstance(dist, built.Mixture):
         parts = [(w, one) for w, one in zip(dist.p, dist.dists, strict=True) if w is not S.Zero]
-        whole = plus([times(w, *_allowed(one, dist, at), density_form(one, at)) for w, one in parts if not _never(one, at)])
+        whole = plus(
+            [times(w, *_allowed(one, dist, at), density_form(one, at)) for w, one in parts if not _never(one, at)]
+        )
         return whole if dist.total is S.One else Frac(whole, dist.total)
     if isinstance(dist, built.Truncated):
         return Frac(density_form(dist.dist, at), probability_form(dist.dist, Range(dist.lower, dist.upper))[-1])
@@ -102,17 +106,26 @@ def value_tex(t: Typesetter, value: Any) -> str:
     if isinstance(value, Column) and hasattr(value, "stored"):
         value = [None if i is None else value.entry(i) for i in elided(range(value.length))]
     if isinstance(value, dict):
-        pairs = ["\\dots" if k is None else f"{t.solid(k)}{{:}}\\ {value_tex(t, value[k])}" for k in elided(list(value))]
+        pairs = [
+            "\\dots" if k is None else f"{t.solid(k)}{{:}}\\ {value_tex(t, value[k])}" for k in elided(list(value))
+        ]
         return "\\{" + f",{BREAK}\\ ".join(pairs) + "\\}"
     if not isinstance(value, list):
         return "\\dots" if value is None else t(value)
     if all(isinstance(row, list | Column) for row in value):
-        rows = [row if isinstance(row, list) else [row.entry(i) for i in range(row.length)] for row in value[:7] + value[7:][-1:]]
+        rows = [
+            row if isinstance(row, list) else [row.entry(i) for i in range(row.length)]
+            for row in value[:7] + value[7:][-1:]
+        ]
         lines = [
             "\\vdots" if row is None else " & ".join("\\cdots" if v is None else t.solid(v) for v in elided(row, 5))
             for row in elided(rows, 6)
         ]
-        return "\\begin{pmatrix} " + (" \\\\[4pt] " if "frac" in "".join(lines) else " \\\\ ").join(lines) + " \\end{pmatrix}"
+        return (
+            "\\begin{pmatrix} "
+            + (" \\\\[4pt] " if "frac" in "".join(lines) else " \\\\ ").join(lines)
+            + " \\end{pmatrix}"
+        )
     return bracketed(f",{BREAK}\\ ".join(value_tex(t, item) for item in elided(value)))
 
 
@@ -138,7 +151,9 @@ def law_tex(t: Typesetter, dist: Distribution) -> str:
         mean = t(dist.mean) if isinstance(dist.mean, Expr) else value_tex(t, dist.mean)
         return "\\mathcal{N}" + bracketed(f"{mean},{BREAK}\\ {spread}")
     if isinstance(dist, built.Choice):
-        return operators.cases(t, [(Named(unbroken(law_tex(t, one))), event) for event, one in zip(dist.p, dist.dists, strict=True)])
+        return operators.cases(
+            t, [(Named(unbroken(law_tex(t, one))), event) for event, one in zip(dist.p, dist.dists, strict=True)]
+        )
     if isinstance(dist, built.Mixture):
         weights = [w if dist.total is S.One else Frac(w, dist.total) for w in dist.p]
         return t(plus([times(w, Named(law_tex(t, one))) for w, one in zip(weights, dist.dists, strict=True)]))
@@ -149,6 +164,10 @@ def law_tex(t: Typesetter, dist: Distribution) -> str:
     shown = []
     for keyword, value in dist.given.items():
         label = f"{t.word(f'parameter_{keyword}')}\\ " if named and f"parameter_{keyword}" in t.words else ""
-        shown.append(label + (t(value) if isinstance(value, Expr) and not isinstance(value, Label) else value_tex(t, value)))
+        shown.append(
+            label + (t(value) if isinstance(value, Expr) and not isinstance(value, Label) else value_tex(t, value))
+        )
     inner = f",{BREAK}\\ ".join(shown)
-    return f"\\mathrm{{{name}}}" + (inner if len(shown) == 1 and isinstance(next(iter(dist.given.values())), list) else bracketed(inner))
+    return f"\\mathrm{{{name}}}" + (
+        inner if len(shown) == 1 and isinstance(next(iter(dist.given.values())), list) else bracketed(inner)
+    )

@@ -22,6 +22,7 @@ from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Figure, Problem, Question, deep
 from bayessym.writing.formats import markdown, tex
+from bayessym.writing.formats.pdf import compile_tex
 from bayessym.writing.model_section import model_section
 from bayessym.writing.names import Names, clean
 from bayessym.writing.page import Math, Page, Picture
@@ -46,7 +47,9 @@ def check_format(path: Path | None, fragment: bool) -> None:
 def _typed(text: str) -> tuple[set[Expr], set[Expr]]:
     """Return the numbers that a model's text has as decimals, and those that it has as fractions."""
     code = re.sub(r'"[^"\n]*"|#.*', "", text[:200_000])
-    decimals = {to_sympy(from_decimal(n)) for n in re.findall(r"(?<![\w.])(?:\d{0,30}\.\d{1,30}%?|\d{1,30}%)(?!\.\d)", code)}
+    decimals = {
+        to_sympy(from_decimal(n)) for n in re.findall(r"(?<![\w.])(?:\d{0,30}\.\d{1,30}%?|\d{1,30}%)(?!\.\d)", code)
+    }
     pairs = re.findall(r"(?<![\w.^])(\d{1,9}) ?/ ?([1-9]\d{0,8})(?![\w.^])", code)
     return decimals, {to_sympy(int(p)) / int(q) for p, q in pairs} - decimals
 
@@ -57,13 +60,12 @@ class Document:
     def pages(self) -> list[Page]:
         raise NotImplementedError
 
-    def _pictures(self, kind: str) -> dict[int, bytes]:
-        found = [block for page in self.pages() for block in page.blocks if isinstance(block, Picture)]
-        return {id(block): image for block in found if (image := block.draw(kind)) is not None}
+    def _pictures(self) -> list[Picture]:
+        return [block for page in self.pages() for block in page.blocks if isinstance(block, Picture)]
 
     def _inline(self, kind: str) -> dict[int, str]:
         media = "image/svg+xml" if kind == "svg" else f"image/{kind}"
-        return {key: f"data:{media};base64,{base64.b64encode(image).decode()}" for key, image in self._pictures(kind).items()}
+        return {id(p): f"data:{media};base64,{base64.b64encode(p.draw(kind)).decode()}" for p in self._pictures()}
 
     def latex(self, fragment: bool = False) -> str:
         """A whole document, or a fragment for \\input. Figures are files of their own, so only `save` has them."""
@@ -77,20 +79,29 @@ class Document:
 
         return html.render(self.pages(), self._inline("svg"))
 
+    def figure_names(self, name: str) -> dict[int, str]:
+        stem, kind = re.sub(r"[^A-Za-z0-9-]", "-", Path(name).stem), PICTURES[Path(name).suffix.lower()]
+        return {id(picture): f"{stem}-figure-{j}.{kind}" for j, picture in enumerate(self._pictures(), 1)}
+
+    def text(self, name: str, fragment: bool = False) -> str:
+        """The LaTeX or Markdown that a file of this name would hold, with references to the figures beside it."""
+        names = self.figure_names(name)
+        return (
+            markdown.render(self.pages(), names)
+            if name.lower().endswith(".md")
+            else tex.render(self.pages(), fragment, names)
+        )
+
     def files(self, name: str, fragment: bool = False) -> dict[str, bytes]:
         """Return the document that a file name calls for, last, and before it the figures that it refers to."""
         suffix = Path(name).suffix.lower()
         if suffix == ".html":
             return {name: self.html().encode()}
-        stem, images = re.sub(r"[^A-Za-z0-9-]", "-", Path(name).stem), self._pictures(PICTURES[suffix])
-        names = {key: f"{stem}-figure-{j}.{PICTURES[suffix]}" for j, key in enumerate(images, 1)}
-        files = {names[key]: image for key, image in images.items()}
-        text = markdown.render(self.pages(), names) if suffix == ".md" else tex.render(self.pages(), fragment, names)
+        names = self.figure_names(name)
+        files = {names[id(picture)]: picture.draw(PICTURES[suffix]) for picture in self._pictures()}
         if suffix == ".pdf":
-            from bayessym.writing.formats.pdf import compile_tex
-
-            return {name: compile_tex(text, files)[0]}
-        return {**files, name: text.encode()}
+            return {name: compile_tex(self.text(name), files)[0]}
+        return {**files, name: self.text(name, fragment).encode()}
 
     def save(self, path: str | PathLike[str], fragment: bool = False) -> None:
         """Write a .tex, .md, .html or .pdf file. Figures for the first two are written beside it."""
@@ -130,7 +141,9 @@ class Derivation(Document):
         from bayessym.writing.verify import verify
 
         with deep():
-            return verify(self.pages()[0], self.inference, [c for _, found in self.solved for c in found.conditions], seed)
+            return verify(
+                self.pages()[0], self.inference, [c for _, found in self.solved for c in found.conditions], seed
+            )
 
     def _with_letters(self) -> tuple[Inference, list[Outcome]]:
         """Where symbols have numbers, the derivation keeps the letters for as long as formulas allow."""
@@ -144,13 +157,22 @@ class Derivation(Document):
             kept = [outcome(inference, question.build) for question, _ in self.solved]
         except BayessymError:
             return plain
-        usable = [not new.refusal and type(new.result) is type(old.result) and not any(contains(c.expr, Pending) and symbols(c.expr) for c in new.cells) for new, old in zip(kept, plain[1], strict=True)]
+        usable = [
+            not new.refusal
+            and type(new.result) is type(old.result)
+            and not any(contains(c.expr, Pending) and symbols(c.expr) for c in new.cells)
+            for new, old in zip(kept, plain[1], strict=True)
+        ]
         return inference, [new if fine else old for new, old, fine in zip(kept, plain[1], usable, strict=True)]
 
     def _write(self) -> Page:
         names = Names(d.name for d in self.problem.declarations)
         t = Typesetter(names, *_typed(self.source), self.lang)
-        t.index = next(letter for letter in "ijklmn" + "r" if letter not in {d.name for d in self.problem.declarations} or letter == "r")
+        t.index = next(
+            letter
+            for letter in "ijklmn" + "r"
+            if letter not in {d.name for d in self.problem.declarations} or letter == "r"
+        )
         page = Page(t, self.problem.title and clean(self.problem.title))
         inference, shown = self._with_letters() if self.solutions else (self.inference, [])
         story = Story(page, inference, self.digits)
@@ -159,7 +181,7 @@ class Derivation(Document):
         if self.solutions:
             with inference.working():
                 if not all(found.refusal for _, found in self.solved) or not self.solved:
-                    _unless_refused(partial(solution_sections, story, inference))
+                    story.attempt(partial(solution_sections, story, inference))
                 for number, ((question, found), own) in enumerate(zip(self.solved, shown, strict=True), 1):
                     answer_section(story, number, question, found, own)
             page.define_notation()
@@ -169,12 +191,22 @@ class Derivation(Document):
         return page
 
     def _picture(self, story: Story, number: int, figure: Figure) -> Picture:
-        kind = "learning" if figure.learning else "cdf" if figure.cdf else "joint" if len(figure.values) == 2 else "density"
+        kind = (
+            "learning"
+            if figure.learning
+            else "cdf"
+            if figure.cdf
+            else "joint"
+            if len(figure.values) == 2
+            else "density"
+        )
         kind += "_prior" * (not self.problem.observations and kind in ("cdf", "density"))
-        caption = story.page.runs(f"caption_{kind}", {"number": str(number), "x": [Math(story.t(x)) for x in figure.values]})
+        caption = story.page.runs(
+            f"caption_{kind}", {"number": str(number), "x": [Math(story.t(x)) for x in figure.values]}
+        )
         images: dict[str, Any] = {}
 
-        def draw(extension: str) -> bytes | None:
+        def draw(extension: str) -> bytes:
             from bayessym.writing.figures import drawn, image
 
             if "figure" not in images:
@@ -185,14 +217,6 @@ class Derivation(Document):
             return image(images["figure"], extension)
 
         return Picture(figure, caption, draw)
-
-
-def _unless_refused(write: Any) -> None:
-    """The likelihood's maximum has an answer even where the posterior has none."""
-    try:
-        write()
-    except Refusal:
-        return
 
 
 @dataclass(repr=False)
@@ -206,6 +230,7 @@ class Handout(Document):
         if len(pages) == 1:
             return pages
         words = pages[0].t.words
-        return [replace(page, title=words["problem_titled" if page.title else "problem"].format(number=j, title=page.title)) for j, page in enumerate(pages, 1)]
-
-
+        return [
+            replace(page, title=words["problem_titled" if page.title else "problem"].format(number=j, title=page.title))
+            for j, page in enumerate(pages, 1)
+        ]

@@ -23,7 +23,16 @@ from bayessym.writing import curves
 from bayessym.writing.names import OPEN, Names, clean
 from bayessym.writing.words import Words
 
-JAPANESE_FONTS = ("IPAexGothic", "IPAGothic", "Noto Sans CJK JP", "Noto Sans JP", "Hiragino Sans", "Yu Gothic", "Meiryo", "IPAexMincho")
+JAPANESE_FONTS = (
+    "IPAexGothic",
+    "IPAGothic",
+    "Noto Sans CJK JP",
+    "Noto Sans JP",
+    "Hiragino Sans",
+    "Yu Gothic",
+    "Meiryo",
+    "IPAexMincho",
+)
 BEFORE, AFTER = "#8a8a8a", "#1f5fa8"
 Series = tuple[str, Inference, dict[str, Any]]  # the legend's entry, the posterior, and how it is drawn
 
@@ -36,7 +45,10 @@ def _japanese_font() -> str | None:
 
 def _text(text: str) -> dict[str, Any]:
     """A user's text is never read as mathematics, and gets a font that has its characters."""
-    return {"parse_math": False, "fontfamily": ["DejaVu Sans", *filter(None, [not text.isascii() and _japanese_font()])]}
+    return {
+        "parse_math": False,
+        "fontfamily": ["DejaVu Sans", *filter(None, [not text.isascii() and _japanese_font()])],
+    }
 
 
 def _axis_label(set_label: Any, value: Expr, name: str) -> None:
@@ -48,11 +60,18 @@ def _series(inference: Inference, figure: Figure, words: Words) -> list[Series]:
     if figure.learning:
         stages = curves.stages(inference)
         colours = matplotlib.colormaps["Blues"](np.linspace(0.35, 1, len(stages)))
-        return [(words["legend_draws"].format(count=n), stage, {"color": c}) for (n, stage), c in zip(stages, colours, strict=True)]
+        return [
+            (words["legend_draws"].format(count=n), stage, {"color": c})
+            for (n, stage), c in zip(stages, colours, strict=True)
+        ]
     model = inference.model
     drawn = "_predictive" * (not unknowns(figure.values[0]) <= model.informed_set and bool(model.likelihoods))
     before = (words[f"legend_prior{drawn}"], inference.prior, {"color": BEFORE, "linestyle": "--"})
-    return [before, (words[f"legend_posterior{drawn}"], inference, {"color": AFTER})] if model.observations else [(before[0], inference, {"color": AFTER})]
+    return (
+        [before, (words[f"legend_posterior{drawn}"], inference, {"color": AFTER})]
+        if model.observations
+        else [(before[0], inference, {"color": AFTER})]
+    )
 
 
 def _available(series: Sequence[Series], make: Any) -> list[tuple[str, Any, dict[str, Any]]]:
@@ -69,18 +88,18 @@ def _available(series: Sequence[Series], make: Any) -> list[tuple[str, Any, dict
 
 
 def _bars(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
-    tables = _available(series, lambda inference: curves.bars(inference, x))
-    values = list(dict.fromkeys(value for _, table, _ in tables for value in table))
+    found = _available(series, lambda inference: curves.bulk(inference, x))
+    values = list(dict.fromkeys(value for _, own, _ in found for value in own))
     words = any(isinstance(value, Label) for value in values)
     values = values if words else sorted(values)
+    tables = _available(series, lambda inference: curves.bars(inference, x, values, cumulative))
     places = np.arange(len(values)) if words else np.array([float(value) for value in values])
     room = 0.8 * min(np.diff(places), default=1.0) / len(tables)
-    for j, (label, table, style) in enumerate(tables):
-        heights = np.array([table.get(value, 0.0) for value in values])
+    for j, (label, heights, style) in enumerate(tables):
         if cumulative:
-            ax.step(places, np.cumsum(heights) / max(heights.sum(), 1e-300) ** (len(values) > 30), where="post", label=label, **style)
+            ax.step(places, heights, where="post", label=label, **style)
         elif len(values) > 60:
-            ax.plot(places[heights > 0], heights[heights > 0], label=label, **style)
+            ax.step(places, heights, where="mid", label=label, **style)
         else:
             ax.bar(places + (j - (len(tables) - 1) / 2) * room, heights, room, label=label, color=style["color"])
     if len(values) <= 14:
@@ -91,15 +110,24 @@ def _bars(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
 def _lines(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
     found = _available(series, lambda inference: curves.Curve(inference, x))
     low, high = found[-1][1].range
-    room = (high - low) * (3 if len(found) <= 2 else 6)  # a vague prior must not squeeze the posterior into a spike
-    low, high = max(min(curve.range[0] for _, curve, _ in found), low - room), min(max(curve.range[1] for _, curve, _ in found), high + room)
+    widest = max(curve.range[1] - curve.range[0] for _, curve, _ in found)
+    vague = widest > (2 if any(curve.is_heavy for _, curve, _ in found) else 6) * (high - low)
+    room = (high - low) * (0.5 if vague else 6)  # a vague prior must not squeeze the posterior into a spike
+    low, high = (
+        max(min(curve.range[0] for _, curve, _ in found), low - room),
+        min(max(curve.range[1] for _, curve, _ in found), high + room),
+    )
     tops = []
     for label, curve, style in found:
         with curve.inference.working():
             xs, ys = (curve.cumulative if cumulative else curve.heights)(low, high)
         ax.plot(xs, ys, label=label, **style)
         peak = int(np.nanargmax(ys))  # a density that is infinite at an end must not set the scale
-        tops.append(ys[peak] if 0 < peak < len(ys) - 1 else min(ys[peak], 1.5 * np.nanmax(np.interp(np.linspace(low, high, 60)[1:-1], xs, ys))))
+        tops.append(
+            ys[peak]
+            if 0 < peak < len(ys) - 1
+            else min(ys[peak], 1.5 * np.nanmax(np.interp(np.linspace(low, high, 60)[1:-1], xs, ys)))
+        )
     ax.set_xlim(low, high)
     ax.set_ylim(0, 1.06 * max(tops))
 
@@ -108,7 +136,9 @@ def _joint(ax: Any, inference: Inference, figure: Figure) -> None:
     x, y = figure.values
     counted = [curves.is_counted(inference, value) for value in figure.values]
     if all(counted):
-        table = masses(inference, [x, y], ["x", "y"]) if all(v.count for value in (x, y) for v in unknowns(value)) else None
+        table = (
+            masses(inference, [x, y], ["x", "y"]) if all(v.count for value in (x, y) for v in unknowns(value)) else None
+        )
         if table is None:
             raise Refusal("a joint table needs finitely many values")
         across, up = (list(dict.fromkeys(key[j] for key in table)) for j in (0, 1))
@@ -145,7 +175,10 @@ def draw(inference: Inference, figure: Figure, lang: str = "en", ax: Any = None)
             (_bars if counted else _lines)(ax, _series(inference, figure, words), x, figure.cdf)
             label = words["axis_cdf" if figure.cdf else "axis_probability" if counted else "axis_density"]
             ax.set_ylabel(label, **_text(label))
-            ax.legend(frameon=False, prop={"family": _text(label)["fontfamily"]})
+            if len(entries := ax.get_legend_handles_labels()[1]) > 1:
+                font = {"family": _text(label)["fontfamily"]}
+                above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2} if len(entries) == 2 else {}
+                ax.legend(frameon=False, prop=font, **above)
             ax.spines[["top", "right"]].set_visible(False)
     _axis_label(ax.set_xlabel, x, figure.names[0])
     return ax

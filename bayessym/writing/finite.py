@@ -77,14 +77,22 @@ def by_cases(story: Story, inference: Inference, x: Unknown, explain_steps: Call
         left = frozenset().union(*(factor.unknowns for factor in own if factor.owner is None))
         if left and step.rule == "branch":
             page.say("in_case", case=Math(story.case(x, value)))
-            explain_steps(story, inference, [s for s in step.detail[value].steps if not left.isdisjoint(s.over)], [story.case(x, value)])
+            explain_steps(
+                story,
+                inference,
+                [s for s in step.detail[value].steps if not left.isdisjoint(s.over)],
+                [story.case(x, value)],
+            )
             page.say("so")
         chain = page.chain(seen[value])
         if not left:
             chain.eq(times(*_numbers(inference, {x: value})))
         story.end(chain, likelihoods[value])
     evidence = tidy(Add(*(likelihoods[value] * priors[value] for value in values)))
-    total, before = story.observed(inference, (), evidence), {v: Named(f"P({story.case(x, v)})", priors[v]) for v in values}
+    total, before = (
+        story.observed(inference, (), evidence),
+        {v: Named(f"P({story.case(x, v)})", priors[v]) for v in values},
+    )
     numbers = {value: Times([_shown(story, likelihoods[value], seen[value]), priors[value]]) for value in values}
     page.heading("evidence")
     page.say("total_probability")
@@ -96,7 +104,9 @@ def by_cases(story: Story, inference: Inference, x: Unknown, explain_steps: Call
     page.say("bayes_plain")
     posteriors = {value: quotient(likelihoods[value] * priors[value], evidence) for value in values}
     for value in values:
-        chain = page.chain(Named(story.applied("P", story.case(x, value), story.conditions(inference)), posteriors[value]))
+        chain = page.chain(
+            Named(story.applied("P", story.case(x, value), story.conditions(inference)), posteriors[value])
+        )
         chain.eq(Frac(times(seen[value], before[value]), total))
         chain.eq(Frac(numbers[value], _shown(story, evidence, total)))
         story.told["hypothesis", inference, value] = story.number(story.end(chain, posteriors[value]))
@@ -119,7 +129,9 @@ def _factor_form(story: Story, inference: Inference, factor: Factor) -> Form:
     if x is not None and not getattr(x, "hidden", True):
         parents = [story.case(p, model.known[p]) if p in model.known else story.t.solid(p) for p in x.parents]
         subject = story.t.solid(x) if seen is None or factor.owner is not None else story.case(x, model.known[x])
-        return Named(story.applied("P", subject, parents if len(parents) <= 4 else [story.variables(x.parents)]), factor.expr)
+        return Named(
+            story.applied("P", subject, parents if len(parents) <= 4 else [story.variables(x.parents)]), factor.expr
+        )
     if isinstance(factor.expr, Event) or size(factor.expr) < 25 and not contains(factor.expr, If | Pick):
         return factor.expr
     key = ("factor", factor)
@@ -135,7 +147,11 @@ def _one_variable(story: Story, inference: Inference, step: Step, given: list[st
     page, (x,), product = story.page, step.over, whole(step.inputs)
     page.say("bayes", x=x)
     chain = page.chain(story.density([x], story.conditions(inference, *given), product), [x])
-    chain.prop(times(*(_factor_form(story, inference, factor) for factor in sorted(step.inputs, key=lambda f: f.role == "prior"))))
+    chain.prop(
+        times(
+            *(_factor_form(story, inference, factor) for factor in sorted(step.inputs, key=lambda f: f.role == "prior"))
+        )
+    )
     kernel = separate(product, {x})[1]
     chain.prop(kernel, "why_insert")
     story.number(chain)
@@ -171,7 +187,12 @@ def elimination(story: Story, inference: Inference, step: Step, given: list[str]
         if skipped:
             page.say("sums_alike", count=S(skipped))
         told, skipped = told + 1, 0
-        parts = [_factor_form(story, inference, factors[id(t)]) if id(t) in factors else story.told.get(keys.get(id(t)), S.One) for t in used]
+        parts = [
+            _factor_form(story, inference, factors[id(t)])
+            if id(t) in factors
+            else story.told.get(keys.get(id(t)), S.One)
+            for t in used
+        ]
         chain = page.chain(name)
         chain.eq(Integral(times(*parts), [x]), "why_sum_out", x=x)
         if not result.over and value is not None:
@@ -191,7 +212,11 @@ def _spelled(x: Unknown, used: list[Table], back: Any, at: dict[Unknown, int]) -
     terms = []
     for i in range(min(x.count, 500)):
         cells = [table.cells.get(tuple({**at, x: i}[y] for y in table.over)) for table in used]
-        terms += [] if None in cells and x.count > 2 else [times(*(S.Zero if cell is None else back(cell) for cell in cells))]
+        terms += (
+            []
+            if None in cells and x.count > 2
+            else [times(*(S.Zero if cell is None else back(cell) for cell in cells))]
+        )
     return plus(terms) if x.count <= 500 else Named("\\dots")
 
 
@@ -209,5 +234,3 @@ def _entries(story: Story, x: Unknown, used: list[Table], result: Table, back: A
         t.rounded = False
         cells = [t(value) for value in values]
         story.page.show(Grid([[story.variables(result.over), *heads], [letter + " \\approx" * t.rounded, *cells]]))
-
-

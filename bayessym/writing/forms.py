@@ -34,7 +34,7 @@ class Named:
 class Filled:
     """An expression with other formulas standing where its symbols stood."""
 
-    expr: Expr
+    expr: Form
     values: Mapping[Any, Form]
 
 
@@ -117,7 +117,8 @@ def meaning(form: Form) -> Expr:
         case Named(value=value):
             return value if isinstance(value, Expr) else value()  # type: ignore[misc]
         case Filled(expr, values):
-            return put(expr, {x: meaning(value) for x, value in values.items() if x in symbols(expr)})
+            whole = meaning(expr)
+            return put(whole, {x: meaning(value) for x, value in values.items() if x in symbols(whole)})
         case Times(factors):
             return Mul(*map(meaning, factors))
         case Plus(terms):
@@ -162,5 +163,3 @@ def _decimal(text: str) -> Expr:
     digits, _, exponent = text.partition("e")
     whole, _, fraction = digits.partition(".")
     return S(int(whole + fraction)) * power(S(10), S(int(exponent or 0) - len(fraction)))
-
-

@@ -62,7 +62,9 @@ def _kept(value: Expr) -> Expr:
 def worked(story: Story, chain: Chain, factors: Sequence[Factor], steps: Sequence[Step]) -> None:
     """Add the lines that take an integral of some factors through the steps that removed its unknowns."""
     left: list[Expr] = list(Mul.make_args(whole(factors)))
-    over: set[Unknown] = set().union(*(factor.unknowns for factor in factors)) & {x for step in steps for x in step.over}
+    over: set[Unknown] = set().union(*(factor.unknowns for factor in factors)) & {
+        x for step in steps for x in step.over
+    }
     total = Mul(*left)
     for step in steps[:4]:
         if step.rule not in ("own", "kernel", "series") or not over.issuperset(step.over):
@@ -72,7 +74,9 @@ def worked(story: Story, chain: Chain, factors: Sequence[Factor], steps: Sequenc
         total = outside * whole(step.outputs)
         if not over:
             kernel_lines(story, chain, step, outside)
-        elif step is not steps[-1] and not chain.eq(_pulled(total, in_order(over)), "why_integrate_out", x=step.over[0]):
+        elif step is not steps[-1] and not chain.eq(
+            _pulled(total, in_order(over)), "why_integrate_out", x=step.over[0]
+        ):
             return
 
 

@@ -47,8 +47,16 @@ def prior_section(story: Story, inference: Inference) -> None:
 def likelihood_section(story: Story, inference: Inference) -> None:
     page, model = story.page, inference.model.changed(together(inference.model.observations))
     batches = model.likelihoods
-    if batches:
+    seen = [x for x in model.known if x in model.informed_set and model.factor(x).unknowns][:MOST_BATCHES]
+    if batches or seen:
         page.heading("likelihood")
+    for x in seen:
+        factor, held = model.factor(x).expr, in_order(model.factor(x).unknowns)
+        name = story.applied(
+            "P" if x.discrete else "p", f"{story.t(x)} = {story.t(model.known[x])}", [story.variables(held)]
+        )
+        chain = page.chain(Named(name, factor), held, _support(factor))
+        chain.eq(density_form(model.dist(x).put(model.known), model.known[x]))
     for j, batch in enumerate(batches[:MOST_BATCHES]):
         label = f"{DATA}_{{{j + 1}}}" if len(model.observations) > 1 else DATA
         if len(model.observations) > 1:
@@ -67,7 +75,9 @@ def term_forms(term: Term, values: dict[Any, Expr] | None = None) -> list[Form]:
         bodies = [joint_form(dist, term.at)]
     else:
         bodies = probability_form(dist, term.at) if isinstance(term.at, Range) else [density_form(dist, term.at)]
-    return [raised(body, term.count) if term.rows is None else Repeated(body, term.rows.size, term.rows) for body in bodies]
+    return [
+        raised(body, term.count) if term.rows is None else Repeated(body, term.rows.size, term.rows) for body in bodies
+    ]
 
 
 def by_value(term: Term, most: int) -> list[Term]:
@@ -95,7 +105,11 @@ def _notation(story: Story, batch: Likelihood, term: Term, given: list[str]) -> 
 
 
 def _batch(story: Story, inference: Inference, batch: Likelihood, label: str) -> None:
-    page, x, terms = story.page, batch.target, [one for term in batch.terms for one in by_value(term, 1 + 3 * term.dist.discrete)]
+    page, x, terms = (
+        story.page,
+        batch.target,
+        [one for term in batch.terms for one in by_value(term, 1 + 3 * term.dist.discrete)],
+    )
     held = in_order(unknowns(batch.value))
     given = list(filter(None, [story.variables(held)]))
     counted = x.dist.discrete or all(isinstance(term.at, Range) for term in terms)
@@ -122,7 +136,9 @@ def _batch(story: Story, inference: Inference, batch: Likelihood, label: str) ->
     kernel = separate(smooth(batch.value), set(held))[1]
     symbolic = batch.draws.unlisted and batch.draws.unlisted.mean is None
     reason = "why_drop" if not statistics else "why_collect" if symbolic else "why_numbers"
-    plainer = not any(unknowns(fold) for fold in parts(kernel, Fold)) and not (isinstance(x, Plate) and len(batch.terms) > 4)
+    plainer = not any(unknowns(fold) for fold in parts(kernel, Fold)) and not (
+        isinstance(x, Plate) and len(batch.terms) > 4
+    )
     if held and plainer and kernel is not S.One and chain.prop(kernel, reason, x=story.names(held)):
         story.number(chain)
         if not statistics:
@@ -145,6 +161,7 @@ def _plate(story: Story, inference: Inference, x: Plate, values: Expr) -> Form:
 
 def _elided_total(rows: Rows, of: Expr) -> Form:
     """The sum of an expression over the rows, term by term. Only the terms that are printed are made at once."""
+
     def term(j: int) -> Form:
         entry = Filled(of, dict(zip(rows.columns, map(to_sympy, rows.entries[j]), strict=True)))
         return times(S(rows.counts[j]), entry)
@@ -153,13 +170,21 @@ def _elided_total(rows: Rows, of: Expr) -> Form:
     if count <= 9:
         return plus([term(j) for j in range(count)])
     shown = [0, 1, 2, count - 1]
-    rest = total(of, rows) - sum(put(of, dict(zip(rows.columns, map(to_sympy, rows.entries[j]), strict=True))) * rows.counts[j] for j in shown)
+    rest = total(of, rows) - sum(
+        put(of, dict(zip(rows.columns, map(to_sympy, rows.entries[j]), strict=True))) * rows.counts[j] for j in shown
+    )
     return plus([*map(term, shown[:3]), Named("\\dots", rest), term(count - 1)])
 
 
 def _totals(story: Story, terms: list[Term]) -> None:
     """Show the sums over the data that the last line has used."""
-    found = [(term.rows, key[1]) for term in terms[:2] if term.rows is not None and term.rows.entries is not None for key in term.rows.known if key[0] == "total"]
+    found = [
+        (term.rows, key[1])
+        for term in terms[:2]
+        if term.rows is not None and term.rows.entries is not None
+        for key in term.rows.known
+        if key[0] == "total"
+    ]
     found = [(rows, of) for rows, of in found if all(column.name for column in symbols(of))]
     if found and len(found) <= 6:
         story.page.say("using_sums")
@@ -173,7 +198,13 @@ def _by_statistics(story: Story, chain: Any, batch: Likelihood) -> Any:
     """Show the likelihood as a formula in the number of draws and their statistics. Return how to define those."""
     (term,), t, page = batch.terms, story.t, story.page
     rows, draw = term.rows, term.at
-    if rows is None or not isinstance(draw, Column) or len(rows.columns) != 1 or term.dist.values is not None or rows.size == 1:
+    if (
+        rows is None
+        or not isinstance(draw, Column)
+        or len(rows.columns) != 1
+        or term.dist.values is not None
+        or rows.size == 1
+    ):
         return None
     listed, normal = rows.entries is not None, isinstance(term.dist, Normal)
     if not listed and not getattr(rows, "summarised", False):
@@ -184,7 +215,11 @@ def _by_statistics(story: Story, chain: Any, batch: Likelihood) -> Any:
     general = Rows([draw], None, size=n)
     formula = separate(smooth(over(smooth(term.dist.pdf(draw)), general)), set(chain.variables))[1]
     found = in_order(x for x in symbols(formula) if isinstance(x, Statistic))
-    if contains(formula, Fold) or not found or any(x.which not in ("mean", "scatter") or not x.of.is_Symbol for x in found):
+    if (
+        contains(formula, Fold)
+        or not found
+        or any(x.which not in ("mean", "scatter") or not x.of.is_Symbol for x in found)
+    ):
         return None
     mean = total(draw, rows) / rows.size
     size = Named(story.told.setdefault(("size", id(batch)), t.names.fresh("n", "N", "m")), rows.size)
@@ -194,7 +229,11 @@ def _by_statistics(story: Story, chain: Any, batch: Likelihood) -> Any:
         values[x] = Named(t.solid(x), value)
     if normal:
         _normal_lines(story, chain, term, size, values[general.statistic("mean", draw)])
-    chain.prop(Filled(formula, values), "why_sum_free" if normal and len(found) == 1 else "why_collect", x=story.names(chain.variables))
+    chain.prop(
+        Filled(formula, values),
+        "why_sum_free" if normal and len(found) == 1 else "why_collect",
+        x=story.names(chain.variables),
+    )
 
     def define() -> None:
         page.say("with_statistics", size=size, n=rows.size)
@@ -206,7 +245,14 @@ def _by_statistics(story: Story, chain: Any, batch: Likelihood) -> Any:
                     own.eq(Frac(_elided_total(rows, draw), rows.size))
                     own.eq(Frac(total(draw, rows), rows.size))
             else:
-                own.eq(Repeated(raised(Minus(draw, Named(t.solid(general.statistic("mean", draw)), mean)), S(2)), rows.size, rows, True))
+                own.eq(
+                    Repeated(
+                        raised(Minus(draw, Named(t.solid(general.statistic("mean", draw)), mean)), S(2)),
+                        rows.size,
+                        rows,
+                        True,
+                    )
+                )
             story.end(own, values[x].value)
         for key in ("mean", "scatter"):
             t.used.pop(key, None)
@@ -220,10 +266,25 @@ def _normal_lines(story: Story, chain: Any, term: Term, size: Form, mean: Form) 
     assert rows is not None
     s = Dummy(positive=True)
     front = S.One if not unknowns(dist.sd) else raised(dist.sd, Filled(-s, {s: size}))
-    around = plus([Repeated(raised(Minus(draw, mean), S(2)), rows.size, rows, True), times(size, raised(Minus(mean, dist.mean), S(2)))])
-    for inner, reason in ((Repeated(raised(Minus(draw, dist.mean), S(2)), rows.size, rows, True), "why_drop"), (around, "why_centre")):
+    around = plus(
+        [
+            Repeated(raised(Minus(draw, mean), S(2)), rows.size, rows, True),
+            times(size, raised(Minus(mean, dist.mean), S(2))),
+        ]
+    )
+    for inner, reason in (
+        (Repeated(raised(Minus(draw, dist.mean), S(2)), rows.size, rows, True), "why_drop"),
+        (around, "why_centre"),
+    ):
         line = Filled(exp(-s), {s: Frac(inner, times(S(2), variance_form(dist)))})
-        chain.add("\\propto" if reason == "why_drop" else "=", times(front, line), reason, x=story.names(chain.variables), mean=mean, draw=draw)
+        chain.add(
+            "\\propto" if reason == "why_drop" else "=",
+            times(front, line),
+            reason,
+            x=story.names(chain.variables),
+            mean=mean,
+            draw=draw,
+        )
 
 
 def _define_abstract(story: Story, formula: Expr) -> None:
@@ -236,5 +297,3 @@ def _define_abstract(story: Story, formula: Expr) -> None:
         story.page.chain(x).eq(times(Frac(S.One, rows.size), summed) if x.which == "mean" else summed)
     for key in ("mean", "scatter"):
         story.t.used.pop(key, None)
-
-

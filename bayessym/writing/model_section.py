@@ -40,7 +40,11 @@ def model_section(story: Story, problem: Problem) -> None:
     _symbols(story, problem)
     rows: list[Row] = []
     tables: list[Any] = []
-    shown = problem.declarations if len(problem.declarations) <= MOST_ROWS else [*problem.declarations[:20], None, problem.declarations[-1]]
+    shown = (
+        problem.declarations
+        if len(problem.declarations) <= MOST_ROWS
+        else [*problem.declarations[:20], None, problem.declarations[-1]]
+    )
     for declaration in shown:
         rows += [("", "", "\\vdots")] if declaration is None else _rows(story, problem, declaration, tables)
     if rows:
@@ -49,7 +53,11 @@ def model_section(story: Story, problem: Problem) -> None:
     page.define_notation()
     for x in tables[:8]:
         _table(story, x)
-    for x in [x for x in problem.variables if isinstance(x, Vector) and not x.dist.proper or isinstance(x, Variable) and not x.dist.proper][:1]:
+    for x in [
+        x
+        for x in problem.variables
+        if isinstance(x, Vector) and not x.dist.proper or isinstance(x, Variable) and not x.dist.proper
+    ][:1]:
         page.say("improper_prior")
     if problem.observations:
         page.heading("observations")
@@ -101,7 +109,9 @@ def _rows(story: Story, problem: Problem, d: Declaration, tables: list[Any]) -> 
         start = d.detail if d.is_chain else 0
         shown = range(len(value)) if len(value) <= 3 else (0, 1, None, len(value) - 1)
         own = [None if j is None else Declaration(d.kind, f"{d.name}[{start + j + 1}]", value[j]) for j in shown]
-        made = [row for one in own for row in ([("", "", "\\vdots")] if one is None else _rows(story, problem, one, tables))]
+        made = [
+            row for one in own for row in ([("", "", "\\vdots")] if one is None else _rows(story, problem, one, tables))
+        ]
         if len(value) > 3:  # the elements of a chain are alike, so one table serves
             del tables[len(tables) - sum(x in value for x in tables) + 1 :]
         return made
@@ -110,7 +120,9 @@ def _rows(story: Story, problem: Problem, d: Declaration, tables: list[Any]) -> 
     if d.kind == "symbol" or isinstance(value, dict | Distribution | Draws):
         return []
     if isinstance(value, list):
-        used = any(getattr(c, "name", "").startswith(f"{d.name}[") for x in problem.variables for c in x.written.symbols)
+        used = any(
+            getattr(c, "name", "").startswith(f"{d.name}[") for x in problem.variables for c in x.written.symbols
+        )
         return [(t.names.tex(d.name), "=", value_tex(t, value))] if used else []
     if not isinstance(value, Expr):
         return [(t.names.tex(d.name), "=", value_tex(t, value))]
@@ -152,12 +164,20 @@ def _parents(dist: Distribution) -> list[Any]:
 def _is_tabled(x: Any) -> bool:
     """Whether a finite variable's probabilities are best shown as a table."""
     dist, parents = x.written, _parents(x.written)
-    if not isinstance(x, Variable) or not isinstance(dist, Categorical | Bernoulli) or any(getattr(p, "count", None) is None for p in parents):
+    if (
+        not isinstance(x, Variable)
+        or not isinstance(dist, Categorical | Bernoulli)
+        or any(getattr(p, "count", None) is None for p in parents)
+    ):
         return False
     choices = sum(len(parts(expr, If | Pick)) + contains(expr, Pick) for expr in leaves(dist))
     rows = len(list(itertools.islice(itertools.product(*(range(p.count) for p in parents)), MOST_CELLS + 1)))
     if isinstance(dist, Categorical):
-        return rows <= MOST_CELLS and x.count <= 3 * MOST_CELLS and (bool(choices) or isinstance(dist.p, dict) and x.count > 4)
+        return (
+            rows <= MOST_CELLS
+            and x.count <= 3 * MOST_CELLS
+            and (bool(choices) or isinstance(dist.p, dict) and x.count > 4)
+        )
     return rows <= MOST_CELLS and choices > 1
 
 
@@ -171,7 +191,9 @@ def _random(story: Story, x: Any, tables: list[Any]) -> list[Row]:
     left = f"{name} \\mid {parents}" if parents else name
     if isinstance(dist, Improper):
         ends = All(*((AtMost if dist.discrete else Less)(*pair) for pair in ((dist.lower, x), (x, dist.upper))))
-        where = f",{BREAK}\\quad {operators.condition(t, ends)}" if dist.lower is not -oo or dist.upper is not oo else ""
+        where = (
+            f",{BREAK}\\quad {operators.condition(t, ends)}" if dist.lower is not -oo or dist.upper is not oo else ""
+        )
         return [*rows, (f"{'P' if dist.discrete else 'p'}({left})", PROPTO, t(dist.formula(x)) + where + each)]
     if _is_tabled(x):
         tables.append(x)
@@ -181,17 +203,26 @@ def _random(story: Story, x: Any, tables: list[Any]) -> list[Row]:
 
 def _table(story: Story, x: Variable) -> None:
     t, dist, parents = story.t, x.written, _parents(x.written)
-    cases = [dict(zip(parents, map(to_sympy, values), strict=True)) for values in itertools.product(*map(domain, parents))]
+    cases = [
+        dict(zip(parents, map(to_sympy, values), strict=True)) for values in itertools.product(*map(domain, parents))
+    ]
     heads = [", ".join(t.solid(value) for value in case.values()) for case in cases]
     if isinstance(dist, Bernoulli):
         story.page.say("table_bernoulli", x=x)
         probability = story.applied("P", f"{t.solid(x)} = 1", [story.variables(parents)])
-        story.page.show(Grid([[story.variables(parents), *heads], [unbroken(probability), *(t(put(dist.p, case)) for case in cases)]]))
+        story.page.show(
+            Grid(
+                [[story.variables(parents), *heads], [unbroken(probability), *(t(put(dist.p, case)) for case in cases)]]
+            )
+        )
         return
     normalised = all(put(dist.total, case) == 1 for case in cases)
     key = "table_probabilities" if normalised else "table_weights"
     story.page.say(key + "_given" * bool(parents), x=x, parents=story.names(parents))
-    body = [[head or t.word("weight" if not normalised else "probability"), *(t(put(w, case)) for w in dist.weights)] for head, case in zip(heads, cases, strict=True)]
+    body = [
+        [head or t.word("weight" if not normalised else "probability"), *(t(put(w, case)) for w in dist.weights)]
+        for head, case in zip(heads, cases, strict=True)
+    ]
     story.page.show(Grid([[t.solid(x), *map(t.solid, dist.values or ())], *body]))
 
 
@@ -210,7 +241,9 @@ def _data(story: Story, x: Any, draws: Draws) -> None:
     elif draws.counts is not None and isinstance(draws.values, Column):
         page.say("repeated", x=name, n=draws.measured)
         shown = elided(list(zip(draws.values.stored, draws.counts, strict=True)), MOST_CELLS)
-        cells = [("\\dots", "\\dots") if pair is None else (value_tex(t, to_sympy(pair[0])), t(pair[1])) for pair in shown]
+        cells = [
+            ("\\dots", "\\dots") if pair is None else (value_tex(t, to_sympy(pair[0])), t(pair[1])) for pair in shown
+        ]
         page.show(Grid([[name.tex, *(value for value, _ in cells)], [t.word("count"), *(count for _, count in cells)]]))
     elif not isinstance(draws.values, Column | list):
         _unnamed(story, columns(draws.values), {})
@@ -223,4 +256,9 @@ def _data(story: Story, x: Any, draws: Draws) -> None:
         page.say("draws" if isinstance(x, Variable) else "vector_draws", x=name, n=draws.measured)
         page.show(Statements([row]))
     if draws.beyond:
-        page.say("censored_units", n=draws.units, rest=draws.units - draws.measured, event=page.condition(draws.beyond.holds(x)))
+        page.say(
+            "censored_units",
+            n=draws.units,
+            rest=draws.units - draws.measured,
+            event=page.condition(draws.beyond.holds(x)),
+        )

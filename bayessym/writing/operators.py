@@ -10,6 +10,7 @@ from sympy import Expr, S
 from bayessym.algebra import events, special
 from bayessym.algebra.rows import Fold, Total
 from bayessym.algebra.symbols import Column, Node, Statistic, symbols, unknowns
+from bayessym.equations import Notation
 from bayessym.writing import forms
 from bayessym.writing.brackets import ATOM, POWER, PRODUCT, SUM, Tex, bracketed, elided
 from bayessym.writing.width import BREAK, unbroken
@@ -36,15 +37,20 @@ def symbol(t: Any, x: Expr) -> str:
     if isinstance(x, Statistic):
         name, of = t.names.tex(x.rows.columns[0].name), t.solid(x.of).replace(f"_{{{t.index}}}", "")
         t.used[x.which] = None
-        return {"mean": f"\\{'bar' if len(of) == 1 or of[1:].isalpha() else 'overline'}{{{of}}}", "scatter": f"S_{{{of}}}"}.get(x.which, f"{{{name}}}_{{\\{x.which}}}")
+        return {
+            "mean": f"\\{'bar' if len(of) == 1 or of[1:].isalpha() else 'overline'}{{{of}}}",
+            "scatter": f"S_{{{of}}}",
+        }.get(x.which, f"{{{name}}}_{{\\{x.which}}}")
     if isinstance(x, Column):
-        return str(t.names.tex(x.name, t.index) if x.name else t.aliases.setdefault(x, t.names.fresh("c", "d", index=t.index)))
+        return str(
+            t.names.tex(x.name, t.index) if x.name else t.aliases.setdefault(x, t.names.fresh("c", "d", index=t.index))
+        )
     return "\\infty" if x == events.DIVERGES else str(t.names.tex(x.name))
 
 
 def function(t: Any, expr: Expr) -> Tex:
     args = expr.args
-    if expr.is_Symbol:
+    if expr.is_Symbol and not args:
         return symbol(t, expr), ATOM
     if type(expr) in SIGNS:
         sign, entry = SIGNS[type(expr)]
@@ -54,10 +60,18 @@ def function(t: Any, expr: Expr) -> Tex:
         inner = t(args[0], ATOM)
         return "\\log" + ("" if inner.startswith(("(", "\\big")) else " ") + inner, PRODUCT
     if isinstance(expr, special.Factorial) or isinstance(expr, special.Choose):
-        return (t(args[0], ATOM) + "!", POWER) if len(args) == 1 else (f"\\binom{{{t.solid(args[0])}}}{{{t.solid(args[1])}}}", ATOM)
+        return (
+            (t(args[0], ATOM) + "!", POWER)
+            if len(args) == 1
+            else (f"\\binom{{{t.solid(args[0])}}}{{{t.solid(args[1])}}}", ATOM)
+        )
     if isinstance(expr, special.BetaI | special.StudentCdf):
         t.used["incomplete_beta" if len(args) == 3 else "student"] = None
-        return applied(t, f"I_{{{t.small(args[2])}}}", *args[:2]) if len(args) == 3 else applied(t, f"T_{{{t.small(args[0])}}}", args[1])
+        return (
+            applied(t, f"I_{{{t.small(args[2])}}}", *args[:2])
+            if len(args) == 3
+            else applied(t, f"T_{{{t.small(args[0])}}}", args[1])
+        )
     if isinstance(expr, special.GammaP | special.GammaQ):
         t.used["incomplete_gamma"] = None
         top = unbroken(applied(t, "\\gamma" if isinstance(expr, special.GammaP) else "\\Gamma", *args)[0])
@@ -79,6 +93,13 @@ def function(t: Any, expr: Expr) -> Tex:
         return big(t, forms.Integral(expr.integrand, expr.over)), SUM
     if isinstance(expr, Fold):
         return big(t, forms.Repeated(expr.body, expr.rows.size, expr.rows, isinstance(expr, Total))), PRODUCT
+    if isinstance(expr, sympy.Sum | sympy.Product | sympy.Integral):  # the general equations are in plain SymPy
+        (x, lower, upper), body = map(t.small, expr.limits[0]), t(expr.function, PRODUCT)
+        if isinstance(expr, sympy.Integral):
+            return f"\\int_{{{lower}}}^{{{upper}}}\\! {body}\\,d{x}", SUM
+        return f"\\{'sum' if isinstance(expr, sympy.Sum) else 'prod'}_{{{x}={lower}}}^{{{upper}}} {body}", PRODUCT
+    if isinstance(expr, sympy.Indexed | sympy.binomial | Notation):
+        return sympy.latex(expr), ATOM
     if isinstance(expr, Node) and (definition := expr.definition()) is not None:
         return t.formula(definition)
     return applied(t, f"\\mathrm{{{type(expr).__name__}}}", *args)
@@ -97,7 +118,9 @@ def _branches(expr: Expr) -> list[tuple[Any, Expr | None]]:
 
 def cases(t: Any, branches: list[tuple[Any, Expr | None]]) -> str:
     rows = [
-        "\\vdots" if row is None else f"{t.solid(row[0])} & {t.word('otherwise') if row[1] is None else unbroken(condition(t, row[1]))}"
+        "\\vdots"
+        if row is None
+        else f"{t.solid(row[0])} & {t.word('otherwise') if row[1] is None else unbroken(condition(t, row[1]))}"
         for row in elided(branches, 6)
     ]
     return "\\begin{cases} " + " \\\\ ".join(rows) + " \\end{cases}"
@@ -114,16 +137,31 @@ def condition(t: Any, event: Expr) -> str:
         return f"{t(a, SUM)} {BREAK}{RELATIONS[type(event)][flip]} {t(b, SUM)}"
     if isinstance(event, events.Not):
         inner = condition(t, event.args[0])
-        return inner.replace(f"{BREAK}=", f"{BREAK}\\ne", 1) if isinstance(event.args[0], events.Equal) else "\\neg" + bracketed(inner)
+        return (
+            inner.replace(f"{BREAK}=", f"{BREAK}\\ne", 1)
+            if isinstance(event.args[0], events.Equal)
+            else "\\neg" + bracketed(inner)
+        )
     if isinstance(event, events.Whole):
         return f"{t(event.args[0])} \\in \\mathbf{{Z}}"
-    if isinstance(event, events.All) and len(event.args) == 2 and all(isinstance(e, events.Less | events.AtMost) for e in event.args):
+    if (
+        isinstance(event, events.All)
+        and len(event.args) == 2
+        and all(isinstance(e, events.Less | events.AtMost) for e in event.args)
+    ):
         for first, second in (event.args, event.args[::-1]):
             if first.args[1] == second.args[0] and symbols(first.args[1]):
                 signs = [RELATIONS[type(e)][0] for e in (first, second)]
                 return f"{t(first.args[0])} {signs[0]} {t(first.args[1])} {BREAK}{signs[1]} {t(second.args[1])}"
     if isinstance(event, events.Connective):
-        shown = ["\\dots" if e is None else bracketed(condition(t, e)) if isinstance(e, events.Connective) else condition(t, e) for e in elided(event.args)]
+        shown = [
+            "\\dots"
+            if e is None
+            else bracketed(condition(t, e))
+            if isinstance(e, events.Connective)
+            else condition(t, e)
+            for e in elided(event.args)
+        ]
         return (f",{BREAK}\\ " if isinstance(event, events.All) else f"\\ {BREAK}{t.word('or')}\\ ").join(shown)
     return str(t.word("always" if event is S.One else "never")) if event.is_Integer else f"{t(event)} = 1"
 
@@ -150,5 +188,3 @@ def big(t: Any, form: Any) -> str:
         else:
             signs += f"\\sum_{{{t(x)}={lower}}}^{{{upper}}}"
     return f"{signs} {'' if form.body is S.One and closing else body}{closing}"
-
-

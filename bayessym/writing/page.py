@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sympy import Expr, S
@@ -47,7 +47,11 @@ class Line:
     def shown_after(self, before: Line | None) -> str:
         """The relation as it is printed. Next to a rounded number, nothing is exactly so."""
         rough = self.rounded or (before is not None and before.rounded)
-        return {EQUALS: APPROX, PROPTO: "\\mathrel{\\dot{\\propto}}"}.get(self.relation, self.relation) if rough else self.relation
+        return (
+            {EQUALS: APPROX, PROPTO: "\\mathrel{\\dot{\\propto}}"}.get(self.relation, self.relation)
+            if rough
+            else self.relation
+        )
 
 
 @dataclass(eq=False)
@@ -176,6 +180,8 @@ class Page:
         return line is not None
 
     def chain(self, left: Any, variables: Sequence[Any] = (), where: Expr = S.One) -> Chain:
+        if self._heading:
+            self.say("we_have")
         self.t.rounded = False
         chain = Chain(self, [Line("", left, self.t(left), rounded=self.t.rounded)], variables, where)
         self.show(chain)
@@ -189,6 +195,12 @@ class Page:
         for key in [key for key in self.t.used if key not in self._explained and f"notation_{key}" in self.t.words]:
             self._explained.add(key)
             self.say(f"notation_{key}")
+
+    def snapshot(self) -> Any:
+        return [replace(b, runs=list(b.runs)) if isinstance(b, Paragraph) else b for b in self.blocks], self._heading
+
+    def restore(self, snapshot: Any) -> None:
+        self.blocks, self._heading = snapshot
 
     def finish(self) -> None:
         self._heading = ()

@@ -9,10 +9,10 @@ from typing import Any
 from sympy import Dummy, Expr, Mul, S, exp
 
 from bayessym.algebra.events import TRUE, All, AtMost, Event
-from bayessym.algebra.rewrite import separate
+from bayessym.algebra.rewrite import put, separate
 from bayessym.algebra.signs import assuming
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Unknown, in_order, parts, unknowns
+from bayessym.algebra.symbols import Letter, Unknown, in_order, parts, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions import continuous
 from bayessym.distributions.base import Distribution
@@ -25,7 +25,7 @@ from bayessym.model.variables import Variable
 from bayessym.posterior.inference import Inference
 from bayessym.writing import finite
 from bayessym.writing.densities import filled, law_tex, smooth, value_tex, variance_form
-from bayessym.writing.forms import Filled, Form, Frac, Integral, Minus, Named, Raised, plus, raised, times
+from bayessym.writing.forms import Filled, Form, Frac, Integral, Minus, Named, Raised, meaning, plus, raised, times
 from bayessym.writing.integrals import kernel_lines, reason_of
 from bayessym.writing.likelihood_section import likelihood_section, prior_section
 from bayessym.writing.model_section import together
@@ -87,13 +87,15 @@ def _alike(story: Story, inference: Inference, group: list[Step], given: list[st
         state_law(story, inference, step.over[0], whole(step.inputs), name_of(whole(step.inputs), step.over[0]), given)
 
 
-def state_law(story: Story, inference: Inference, x: Any, density: Expr, law: Distribution | None, given: list[str]) -> Chain | None:
+def state_law(
+    story: Story, inference: Inference, x: Any, density: Expr, law: Distribution | None, given: list[str]
+) -> Chain | None:
     if law is None:
         return None
     conditions = story.conditions(inference, *given)
     left = Named(story.t.solid(x) + (" \\mid " + ", ".join(conditions) if conditions else ""), density)
     chain = story.page.chain(left, [x])
-    chain.add(SIM, Named(law_tex(story.t, law), law.density(x)))
+    chain.add(SIM, Named(story.told.get(("by_letters", law)) or law_tex(story.t, law), law.density(x)))
     if not given:
         story.laws[inference, x], story.told["law", inference, x] = law, story.number(chain)
     return chain
@@ -116,9 +118,14 @@ def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) ->
     priors = [factor for factor in step.inputs if factor.owner == x]
     rest = [factor for factor in step.inputs if factor.owner != x]
     if priors and rest and all(factor.role in ("likelihood", "event") for factor in rest):
-        seen = story.observed(inference, [story.variables([x, *(y for y in others if y in unknowns(whole(rest)))]), *given], whole(rest))
+        seen = story.observed(
+            inference, [story.variables([x, *(y for y in others if y in unknowns(whole(rest)))]), *given], whole(rest)
+        )
         chain.prop(times(seen, story.density([x], list(filter(None, [story.variables(x.parents)])), whole(priors))))
-    kernels = [separate(smooth(whole(part)), {x})[1] for part in ([f for f in rest if f.role != "prior"], *([f] for f in rest if f.role == "prior"), priors)]
+    kernels = [
+        separate(smooth(whole(part)), {x})[1]
+        for part in ([f for f in rest if f.role != "prior"], *([f] for f in rest if f.role == "prior"), priors)
+    ]
     chain.prop(times(*kernels), "why_insert")
     with assuming([where]):
         law, summands = name_of(product, x), step.detail
@@ -136,7 +143,10 @@ def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) ->
     if define:
         define()
     elif len(summands) == 1 and unknowns(inside) == {x}:
-        page.say("on_range", event=page.condition(All(AtMost(summands[0].piece.lower, x), AtMost(x, summands[0].piece.upper))))
+        page.say(
+            "on_range",
+            event=page.condition(All(AtMost(summands[0].piece.lower, x), AtMost(x, summands[0].piece.upper))),
+        )
     if isinstance(law, Mixture):
         _mixture(story, step, law)
     elif law is not None:
@@ -145,7 +155,10 @@ def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) ->
         stated.where = where
     if others or given or law is None:
         page.say("integrating_out" if others or given else "normaliser", x=x)
-        integral = page.chain(Integral(product if page.fits(Integral(product, [x])) else Named(f"g({story.t.solid(x)})", product), [x]), where=where)
+        integral = page.chain(
+            Integral(product if page.fits(Integral(product, [x])) else Named(f"g({story.t.solid(x)})", product), [x]),
+            where=where,
+        )
         kernel_lines(story, integral, step)
         if len(integral.lines) == 1 or ("others", step) not in story.told:
             story.end(integral, whole(step.outputs), None if len(integral.lines) > 1 else reason_of(step))
@@ -179,7 +192,9 @@ def _source_forms(inference: Inference, x: Unknown) -> dict[tuple[Expr, Expr], F
     return found
 
 
-def _complete_square(story: Story, inference: Inference, chain: Chain, x: Unknown, kernel: NormalKernel, law: Any) -> Any:
+def _complete_square(
+    story: Story, inference: Inference, chain: Chain, x: Unknown, kernel: NormalKernel, law: Any
+) -> Any:
     page, t = story.page, story.t
     if len(kernel.sources) + (kernel.linear != 0) < 2 or len(kernel.sources) > 4:
         return None
@@ -191,19 +206,29 @@ def _complete_square(story: Story, inference: Inference, chain: Chain, x: Unknow
         for p, (_, centre) in zip(precisions, sources, strict=True)
     ] + [kernel.linear] * (kernel.linear != 0)
     slot, a, b = Dummy(), Dummy(positive=True), Dummy(positive=True)
-    exponent = plus([Filled(-a, {a: times(S.Half, plus(precisions), raised(x, S(2)))}), times(plus(pulls), x)])
+    exponent = plus(
+        [
+            Filled(-a, {a: times(Named("\\tfrac{1}{2}", S.Half), plus(precisions), raised(x, S(2)))}),
+            times(plus(pulls), x),
+        ]
+    )
     chain.prop(Filled(exp(slot), {slot: exponent}), "why_powers", x=x)
     mean, variance = Named(t.names.fresh("m"), kernel.origin), Named(t.names.fresh("v"), kernel.variance)
     chain.prop(Filled(exp(-b), {b: Frac(raised(Minus(x, mean), S(2)), times(S(2), variance))}), "why_square")
 
     def define() -> None:
         page.say("where")
-        own = page.chain(variance)
-        own.eq(Raised(plus(precisions), S.NegativeOne))
-        story.end(own, kernel.variance)
-        own = page.chain(mean)
-        own.eq(times(variance, plus(pulls)))
-        story.end(own, kernel.origin)
+        for name, formula in (
+            (variance, Raised(plus(precisions), S.NegativeOne)),
+            (mean, times(variance, plus(pulls))),
+        ):
+            own, value = page.chain(name), meaning(name)
+            own.eq(formula)
+            if letters := {s: s.value for s in symbols(value) if isinstance(s, Letter)}:
+                own.eq(Filled(formula, letters), "why_numbers")
+            story.end(own, put(value, letters))
+        if symbols(kernel.origin) - unknowns(kernel.origin):
+            story.told["by_letters", law] = f"\\mathcal{{N}}({mean.tex},\\ {variance.tex})"
 
     return define
 
@@ -229,7 +254,10 @@ def _gaussian(story: Story, inference: Inference, step: Step, given: list[str]) 
     page.say("gaussian_block" + "_given" * bool(others), block=story.names(block), others=story.names(others))
     conditions = story.conditions(inference, story.variables(others), *given)
     quadratic = f"\\exp\\bigl[-\\tfrac{{1}}{{2}} {u}^{{\\mathrm{{T}}}} {precision}\\,{u} + {linear}^{{\\mathrm{{T}}}} {u}\\bigr]"
-    rows = [(u, "=", value_tex(t, list(block)) + "^{\\mathrm{T}}"), (story.applied("p", u, conditions), "\\propto", quadratic)]
+    rows = [
+        (u, "=", value_tex(t, list(block)) + "^{\\mathrm{T}}"),
+        (story.applied("p", u, conditions), "\\propto", quadratic),
+    ]
     page.show(Statements(rows))
     if len(block) <= 4:
         entries = [[tidy(form.precision.get((x, y), form.precision.get((y, x), S.Zero))) for y in block] for x in block]
@@ -237,16 +265,35 @@ def _gaussian(story: Story, inference: Inference, step: Step, given: list[str]) 
         _matrices(story, "gaussian_read", [(precision, entries), (linear, pulls)])
     page.say("gaussian_square")
     inverse = f"{precision}^{{-1}}"
-    page.show(Statements([(f"{u} \\mid {', '.join(conditions)}" if conditions else u, SIM, f"\\mathcal{{N}}({inverse} {linear},\\ {inverse})")]))
+    page.show(
+        Statements(
+            [
+                (
+                    f"{u} \\mid {', '.join(conditions)}" if conditions else u,
+                    SIM,
+                    f"\\mathcal{{N}}({inverse} {linear},\\ {inverse})",
+                )
+            ]
+        )
+    )
     if len(block) <= 4:
         means, covariance = chain.moments([{x: S.One} for x in block])
-        written = [[tidy(chain.field.expression(entry)) for entry in row] for row in (*([m] for m in means), *covariance)]
-        _matrices(story, "with_numbers", [(f"{inverse} {linear}", written[: len(block)]), (inverse, written[len(block) :])])
+        written = [
+            [tidy(chain.field.expression(entry)) for entry in row] for row in (*([m] for m in means), *covariance)
+        ]
+        _matrices(
+            story, "with_numbers", [(f"{inverse} {linear}", written[: len(block)]), (inverse, written[len(block) :])]
+        )
     if others:
         page.say("integrating_block", others=story.names(others))
         left = Named(f"\\int g({u})\\,d{u}", Area(whole(step.inputs), *block))
         integral = page.chain(left, others)
-        integral.prop(Named(f"\\lvert {precision} \\rvert^{{-1/2}} \\exp\\bigl[\\tfrac{{1}}{{2}} {linear}^{{\\mathrm{{T}}}} {inverse} {linear}\\bigr]\\,g(0)"), "why_gaussian_integral")
+        integral.prop(
+            Named(
+                f"\\lvert {precision} \\rvert^{{-1/2}} \\exp\\bigl[\\tfrac{{1}}{{2}} {linear}^{{\\mathrm{{T}}}} {inverse} {linear}\\bigr]\\,g(0)"
+            ),
+            "why_gaussian_integral",
+        )
         integral.prop(separate(whole(step.outputs), set(others))[1])
         story.number(integral)
         page.say("g_is_product", x=Named(u))
@@ -274,8 +321,14 @@ def _quadrature(story: Story, inference: Inference, step: Step, given: list[str]
     chain = page.chain(story.density(over, story.conditions(inference, *given), area.integrand), over)
     priors = [factor for factor in step.inputs if factor.role == "prior"]
     if {factor.owner for factor in priors} == set(over) and all(isinstance(x, Variable) for x in over):
-        seen = story.observed(inference, [story.variables(over), *given], whole(f for f in step.inputs if f.role != "prior"))
-        own = [story.density([f.owner], list(filter(None, [story.variables(getattr(f.owner, "parents", []))])), f.expr) for f in priors if f.owner]
+        seen = story.observed(
+            inference, [story.variables(over), *given], whole(f for f in step.inputs if f.role != "prior")
+        )
+        own = [
+            story.density([f.owner], list(filter(None, [story.variables(getattr(f.owner, "parents", []))])), f.expr)
+            for f in priors
+            if f.owner
+        ]
         chain.prop(times(seen, *own), "why_bayes")
     shown = chain.prop(area.integrand, "why_insert" if plain else None)
     story.number(chain)
@@ -310,7 +363,9 @@ def _branch(story: Story, inference: Inference, step: Step, given: list[str]) ->
         if None not in values:
             story.page.say("likeliest", x=x)
             header = story.density([x], story.conditions(inference)).tex
-            story.page.show(Grid([[story.t.solid(x), *(story.t.solid(v) for v, _ in best)], [header, *map(story.t, values)]]))
+            story.page.show(
+                Grid([[story.t.solid(x), *(story.t.solid(v) for v, _ in best)], [header, *map(story.t, values)]])
+            )
 
 
 TELLERS = {

@@ -41,7 +41,11 @@ def notation(story: Story, work: Work, part: tuple[Any, ...] = (), value: Expr |
     subject = subject_of(story, work) if name not in ("P", "log_joint") else ""
     if name in ("P", "mean", "cdf"):
         g = AtMost(*args) if name == "cdf" else args[0]
-        tex = story.applied("P", operators.condition(t, g), given) if name != "mean" else story.applied("\\mathrm{E}", t(g), given, "[]")
+        tex = (
+            story.applied("P", operators.condition(t, g), given)
+            if name != "mean"
+            else story.applied("\\mathrm{E}", t(g), given, "[]")
+        )
     elif name == "pdf":
         tex = story.applied("P" if is_discrete(args[0]) else "p", f"{t(args[0])} = {t(args[1])}", given)
     elif name in OPERATORS:
@@ -50,7 +54,9 @@ def notation(story: Story, work: Work, part: tuple[Any, ...] = (), value: Expr |
         t.used[name] = None
         level = t.small(args[1] if len(args) > 1 else S(19) / 20)
         sign = {"quantile": "Q", "interval": "\\mathrm{CI}", "hdi": "\\mathrm{HDI}"}[name]
-        tex = story.applied(f"{sign}_{{{level}}}", t(args[0]), given, "[]") + (f"_{{{t.word(('lower', 'upper')[part[0]])}}}" if part else "")
+        tex = story.applied(f"{sign}_{{{level}}}", t(args[0]), given, "[]") + (
+            f"_{{{t.word(('lower', 'upper')[part[0]])}}}" if part else ""
+        )
     elif name in ("map", "mle"):
         tex = story.applied(f"\\mathrm{{{name.upper()}}}", subject, given, "[]")
     elif name == "entropy":
@@ -61,8 +67,14 @@ def notation(story: Story, work: Work, part: tuple[Any, ...] = (), value: Expr |
         point = [f"{t.names.tex(x.name)} = {value_tex(t, at)}" for x, at in args[0].items()]
         tex = "\\log " + story.applied("p", ",\\ ".join([*point, *given]), [])
     else:
-        table = isinstance(work.result, dict) or all(isinstance(x, Expr) and is_discrete(x) and not hasattr(x, "length") for x in args)
-        at = ", ".join(f"{t(x)} = {t(v)}" for x, v in zip(args, part, strict=False)) if len(part) == len(args) else subject
+        table = isinstance(work.result, dict) or all(
+            isinstance(x, Expr) and is_discrete(x) and not hasattr(x, "length") for x in args
+        )
+        at = (
+            ", ".join(f"{t(x)} = {t(v)}" for x, v in zip(args, part, strict=False))
+            if len(part) == len(args)
+            else subject
+        )
         tex = story.applied("P" if table else "p", at, given)
     return Named(tex, value)
 
@@ -72,11 +84,8 @@ def explain(story: Story, asked: Asked) -> Chain:
     work = asked.work
     left = notation(story, work, asked.part, asked.value)
     with work.inference.working():
-        return EXPLAINERS.get(work.name, _stated)(story, work, left, asked)
-
-
-def _stated(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
-    return story.page.chain(left)
+        explainer = EXPLAINERS.get(work.name)
+        return explainer and story.attempt(lambda: explainer(story, work, left, asked)) or story.page.chain(left)
 
 
 def _average(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
@@ -114,7 +123,11 @@ def _spread(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
     if work.name != "corr" and x == y and inference.parent is None or x == y and not _has_event(inference):
         condition_on(story, inference)
         law = law_of(story, inference, inference.prepared(x)) if unknowns(inference.prepared(x)) else None
-        if law is not None and (formula := filled(law, lambda general: general.variance())) is not None and work.name != "corr":
+        if (
+            law is not None
+            and (formula := filled(law, lambda general: general.variance())) is not None
+            and work.name != "corr"
+        ):
             source = story.told.get(("law", inference, inference.prepared(x)))
             chain = page.chain(left)
             chain.eq(root(formula), "why_variance_of" if isinstance(source, Chain) else None, source=source)
@@ -137,7 +150,15 @@ def _spread(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
     chain = page.chain(left)
     if work.name == "corr":
         given, t = story.conditions(inference), story.t
-        names = [Named(story.applied(f"\\mathrm{{{'Var' if a == b else 'Cov'}}}", t(a) if a == b else f"{t(a)}, {t(b)}", given, "[]"), v) for (a, b), v in zip(pairs, parts, strict=True)]
+        names = [
+            Named(
+                story.applied(
+                    f"\\mathrm{{{'Var' if a == b else 'Cov'}}}", t(a) if a == b else f"{t(a)}, {t(b)}", given, "[]"
+                ),
+                v,
+            )
+            for (a, b), v in zip(pairs, parts, strict=True)
+        ]
         for forms in (names, numbers, [story.value(v) for v in parts]):
             if None not in forms:
                 chain.eq(Frac(forms[0], Raised(times(*forms[1:]), S.Half)))
@@ -148,7 +169,11 @@ def _spread(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
 
 
 def _has_event(inference: Any) -> bool:
-    return inference.parent is not None and not any(isinstance(e, Dirac) for e in inference.model.events) and len(inference.model.known) == len(inference.parent.model.known)
+    return (
+        inference.parent is not None
+        and not any(isinstance(e, Dirac) for e in inference.model.events)
+        and len(inference.model.known) == len(inference.parent.model.known)
+    )
 
 
 def _digits_needed(story: Story, work: Work, a: Expr, b: Expr) -> int:
@@ -167,7 +192,10 @@ def _quantile(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
     condition_on(story, inference)
     if is_discrete(inference.prepared(x)):
         steps = [asked.value - 1, asked.value] if x.is_integer else [asked.value]
-        shown = [(story.mean_of(AtMost(x, at), story.conditions(inference)), story.value(inference.chance(AtMost(x, at)), 6)) for at in steps]
+        shown = [
+            (story.mean_of(AtMost(x, at), story.conditions(inference)), story.value(inference.chance(AtMost(x, at)), 6))
+            for at in steps
+        ]
         page.say("discrete_quantile", level=level)
         for (name, _), at in zip(shown, steps, strict=True):
             story.end(page.chain(Named(name.tex, inference.chance(AtMost(x, at)))), inference.chance(AtMost(x, at)))
@@ -175,7 +203,10 @@ def _quantile(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
         return page.chain(left)
     key = ("cdf", inference, x)
     if key not in story.told:
-        q = Unknown.on(story.t.names.spare("q", "c", "u"), *((x.lower, x.upper) if isinstance(x, Unknown) else (-S.Infinity, S.Infinity)))
+        q = Unknown.on(
+            story.t.names.spare("q", "c", "u"),
+            *((x.lower, x.upper) if isinstance(x, Unknown) else (-S.Infinity, S.Infinity)),
+        )
         law = law_of(story, inference, inference.prepared(x)) if inference.parent is None else None
         below = inference.chance(AtMost(x, q), frozenset({q}))
         page.say("the_cdf", x=x)
@@ -186,16 +217,29 @@ def _quantile(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
         elif contains(below, Area) or not chain.eq(tidy(below)):
             u = x if isinstance(x, Unknown) else Unknown.on(story.t.names.spare("u", "s"), q.lower, q.upper)
             density = story.density([u], story.conditions(inference)) if u is not x else story.posterior(inference, [x])
-            chain.eq(Integral(density if u is x else Named(story.applied("p", f"{story.t(x)} = {story.t(u)}", story.conditions(inference))), [u], {u: (u.lower, q)}))
+            chain.eq(
+                Integral(
+                    density
+                    if u is x
+                    else Named(story.applied("p", f"{story.t(x)} = {story.t(u)}", story.conditions(inference))),
+                    [u],
+                    {u: (u.lower, q)},
+                )
+            )
         story.told[key] = story.number(chain), q
     source, q = story.told[key]
-    page.say("solve_numerically" if contains(asked.value, Implicit) else "solve_exactly", source=source, level=level, q=q)
+    page.say(
+        "solve_numerically" if contains(asked.value, Implicit) else "solve_exactly", source=source, level=level, q=q
+    )
     return page.chain(left)
 
 
 def _hdi(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
     if story.once(("hdi", work.inference, *work.args)):
-        story.page.say("hdi_discrete" if is_discrete(work.args[0]) else "hdi", mass=work.args[1] if len(work.args) > 1 else S(19) / 20)
+        story.page.say(
+            "hdi_discrete" if is_discrete(work.args[0]) else "hdi",
+            mass=work.args[1] if len(work.args) > 1 else S(19) / 20,
+        )
     return story.page.chain(left)
 
 
@@ -211,7 +255,9 @@ def _slope(story: Story, name: Named, density: Expr, x: Unknown) -> bool:
     if not story.page.fits(slope) or slope is S.Zero:
         return False
     story.page.say("derivative_is")
-    chain = story.page.chain(Named(f"\\frac{{d}}{{d{story.t.solid(x)}}} \\log {name.tex}", kernel.diff(x) / kernel), [x])
+    chain = story.page.chain(
+        Named(f"\\frac{{d}}{{d{story.t.solid(x)}}} \\log {name.tex}", kernel.diff(x) / kernel), [x]
+    )
     chain.eq(slope)
     chain.eq(reduced(slope)) if slope.is_Add else None
     story.number(chain)
@@ -264,14 +310,22 @@ def _evidence(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
         return chain
     seen = story.observed(inference, [story.variables(over)], whole(f for f in factors if f.role != "prior"))
     chain.eq(Integral(times(seen, story.density(over, [], whole(priors))), over))
-    areas = {area: story.told["area", area] for area in map(lambda key: key[1], filter(lambda key: isinstance(key, tuple) and key[0] == "area", story.told))}
+    areas = {
+        area: story.told["area", area]
+        for area in map(lambda key: key[1], filter(lambda key: isinstance(key, tuple) and key[0] == "area", story.told))
+    }
     if contains(asked.value, Area):
         story.t.aliases.update({area: name.tex for area, name in areas.items()})
         chain.eq(inference.evidence.value, "why_constants_back")
         for area in areas:
             del story.t.aliases[area]
     elif len(over) <= 2:
-        worked(story, chain, [type(f)(inference.eliminator.resolve(f.expr), f.role) if contains(f.expr, Area) else f for f in factors], steps)
+        worked(
+            story,
+            chain,
+            [type(f)(inference.eliminator.resolve(f.expr), f.role) if contains(f.expr, Area) else f for f in factors],
+            steps,
+        )
     return chain
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from sympy import Expr
 
 from bayessym.algebra import balls
-from bayessym.algebra.symbols import Label, Letter, in_order, symbols
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Label, Letter, contains, in_order, symbols
 from bayessym.model.variables import Variable
 from bayessym.posterior.answers import Cell, Outcome, leaves, method
 from bayessym.posterior.problem import Question
@@ -44,7 +46,10 @@ def _statement(story: Story, question: Question, outcome: Outcome) -> list[Any]:
     if isinstance(results[0], Law):
         return [*label, Math(notation(story, results[0].work).tex)]
     one = len(outcome.works) == 1 and len(results) > 1
-    shown = [Math("\\dots" if cell is None else story.t(_written(story, cell.formula, one))) for cell in elided(results[:1] if one else results, 4)]
+    shown = [
+        Math("\\dots" if cell is None else story.t(_written(story, cell.formula, one)))
+        for cell in elided(results[:1] if one else results, 4)
+    ]
     return label + [run for math in shown for run in (story.t.words["comma"], math)][1:]
 
 
@@ -52,7 +57,10 @@ def question_list(story: Story, solved: Sequence[tuple[Question, Outcome]], run_
     """A sheet lists its questions, and a solution only names them in passing."""
     if solved:
         story.page.heading("questions")
-        items = [_statement(story, question, outcome) for question, outcome in solved]
+        items = [
+            _statement(story, replace(question, label=None) if run_in else question, outcome)
+            for question, outcome in solved
+        ]
         if run_in:
             story.page.say("find_these", items=[tuple(item or ["…"]) for item in elided(items, 12)])
         else:
@@ -82,12 +90,21 @@ def answer_section(story: Story, number: int, question: Question, outcome: Outco
 def _close(story: Story, chain: Chain, shown: Cell, cell: Cell) -> None:
     """End a chain on the boxed answer."""
     t = story.t
+    if cell.ball is None and contains(shown.expr, Area) and len(chain.lines) > 1:  # the integral itself is the answer
+        chain.lines[-1].boxed = True
+        story.number(chain)
+        return
     letters = {x: x.value for x in symbols(shown.expr) if isinstance(x, Letter)}
     if letters and chain.eq(shown.expr):
         chain.eq(Filled(shown.expr, letters), "why_numbers")
     exact, decimal = exact_form(t, cell), decimal_form(cell, story.digits)
     saved, t.longest = t.longest, 2 * MOST_DIGITS
-    if decimal and decimal[0] == EQUALS and cell.expr.q > 20 and t.is_decimal(cell.expr):
+    if (
+        decimal
+        and decimal[0] == EQUALS
+        and (cell.expr.q > 20 or abs(cell.expr) > 1 and t.decimals)
+        and t.is_decimal(cell.expr)
+    ):
         exact = None  # nobody writes 7.48 as 187/25
     if len(chain.lines) > 1 and exact is not None and decimal and unbroken(chain.lines[-1].tex) == t.solid(decimal[1]):
         chain.lines.pop()
@@ -102,7 +119,12 @@ def _close(story: Story, chain: Chain, shown: Cell, cell: Cell) -> None:
     story.number(chain)
     if cell.is_zero and not cell.expr.is_Rational:
         story.page.say("not_told_from_zero")
-    elif not is_shown and method(cell) == "exact" and (not decimal or decimal[0] == APPROX) and (not decimal or story.once("long_exact")):
+    elif (
+        not is_shown
+        and method(cell) == "exact"
+        and (not decimal or decimal[0] == APPROX)
+        and (not decimal or story.once("long_exact"))
+    ):
         story.page.say("long_exact")
 
 
@@ -117,7 +139,9 @@ def _single(story: Story, shown: Cell, cell: Cell) -> None:
     if len(asked) > MOST_EXPLAINED:
         story.page.say("others_alike")
     chain = story.page.chain(_written(story, formula))
-    values = {x: story.value(x.value, _digits(story, cell)) if not isinstance(x.value, Label) else x.value for x in asked}
+    values = {
+        x: story.value(x.value, _digits(story, cell)) if not isinstance(x.value, Label) else x.value for x in asked
+    }
     if asked and None not in values.values():
         chain.eq(Filled(formula, values))
     _close(story, chain, shown, cell)
@@ -144,7 +168,11 @@ def _several(story: Story, shown: Outcome, outcome: Outcome) -> None:
             page.say("others_alike_table")
     rows = list(_rows(story, outcome.result, ()))
     head = _written(story, cells[0].formula, True) if len(outcome.works) == 1 and cells else Named("")
-    keys = ", ".join(t.solid(x) for x in outcome.works[0].args if isinstance(x, Expr)) if isinstance(outcome.result, dict) and len(outcome.works) == 1 else ""
+    keys = (
+        ", ".join(t.solid(x) for x in outcome.works[0].args if isinstance(x, Expr))
+        if isinstance(outcome.result, dict) and len(outcome.works) == 1
+        else ""
+    )
     rows = [("\\dots", "\\dots") if row is None else row for row in elided(rows, 400)]
     across = sum(max(width(key), width(value)) + 10 for key, value in rows) < 700 and isinstance(outcome.result, dict)
     if across:
@@ -175,7 +203,11 @@ def _rows(story: Story, result: Any, path: tuple[str, ...]) -> Any:
         if decimal and (not tex or width(tex) > 90 or decimal[0] == EQUALS and t.decimals and result.expr.q > 100):
             tex = ("\\approx " if decimal[0] == APPROX else "") + t.solid(decimal[1])
         named = not path[-1].isdigit() or not isinstance(result.formula, Asked) or result.formula.part
-        key = ", ".join(path) if named or result.formula.work.name in ("pmf", "posterior") else unbroken(notation(story, result.formula.work).tex)
+        key = (
+            ", ".join(path)
+            if named or result.formula.work.name in ("pmf", "posterior")
+            else unbroken(notation(story, result.formula.work).tex)
+        )
         yield key, tex if tex and width(tex) < 300 else "\\dots"
 
 
@@ -192,7 +224,9 @@ def _law(story: Story, shown: Law, law: Law) -> None:
         given = story.conditions(inference)
         subject = subject_of(story, work)
         single = hasattr(law.name, "support")
-        chain = page.chain(Named(subject + (f" \\mid {', '.join(given)}" if given else ""), law.density if single else None), xs)
+        chain = page.chain(
+            Named(subject + (f" \\mid {', '.join(given)}" if given else ""), law.density if single else None), xs
+        )
         if chain.add(SIM, Named(law_tex(t, law.name), law.name.density(xs[0]) if single else None), boxed=True):
             story.number(chain)
             return

@@ -26,7 +26,11 @@ MOST_DIGITS = 60  # an exact form with more digits than this gives way to its de
 def is_short(expr: Expr) -> bool:
     if expr.is_Rational and bits(expr) > 100 and as_power(abs(expr)):
         return True
-    digits = sum(0.302 * (n.p.bit_length() + n.q.bit_length()) for n in parts(expr) if n.is_Rational) if size(expr) < 400 else 1e9
+    digits = (
+        sum(0.302 * (n.p.bit_length() + n.q.bit_length()) for n in parts(expr) if n.is_Rational)
+        if size(expr) < 400
+        else 1e9
+    )
     return digits <= MOST_DIGITS + 0.3 * size(expr) and is_printable(expr)
 
 
@@ -59,7 +63,9 @@ def _tex(t: Typesetter, result: Any, digits: int, named: bool) -> str:
     if isinstance(result, list):
         return "\\left(" + ",\\ ".join(_tex(t, item, digits, named) for item in result) + "\\right)"
     if isinstance(result, Law):
-        return law_tex(t, result.name) if result.name else t(result.density) if size(result.density) < 3000 else "\\dots"
+        return (
+            law_tex(t, result.name) if result.name else t(result.density) if size(result.density) < 3000 else "\\dots"
+        )
     if isinstance(result.expr, Label):
         return t(result.expr)
     exact, decimal = exact_form(t, result), decimal_form(result, digits)

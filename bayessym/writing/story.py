@@ -10,11 +10,13 @@ from sympy import Expr, Mul
 
 from bayessym.algebra import balls
 from bayessym.algebra.events import Dirac, Equal, Event
+from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
-from bayessym.errors import Refusal
+from bayessym.errors import BayessymError, Refusal
+from bayessym.exact.pieces import Declined
 from bayessym.model.joint import Factor
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.inference import Inference, is_numeric, without_conditions
@@ -60,6 +62,18 @@ class Story:
             chain.number = self.numbered = self.numbered + 1
         return chain
 
+    def attempt(self, tell: Callable[[], Any]) -> Any:
+        """Tell something, or else leave the page as it was. A side result may be refused although the answer is not."""
+        page = self.page
+        before, told, laws = page.snapshot(), dict(self.told), dict(self.laws)
+        numbered = self.numbered
+        try:
+            return tell()
+        except (BayessymError, Declined, TooLarge):
+            page.restore(before)
+            self.told, self.laws, self.numbered = told, laws, numbered
+            return None
+
     # Notation.
 
     def variables(self, xs: Iterable[Any]) -> str:
@@ -84,7 +98,11 @@ class Story:
 
     def density(self, xs: Sequence[Any], given: Sequence[str], value: Expr | Callable[[], Expr] | None = None) -> Named:
         """P for a probability, and p for a density."""
-        sign = "P" if all(getattr(x, "discrete", None) or getattr(getattr(x, "dist", None), "discrete", False) for x in xs) else "p"
+        sign = (
+            "P"
+            if all(getattr(x, "discrete", None) or getattr(getattr(x, "dist", None), "discrete", False) for x in xs)
+            else "p"
+        )
         return Named(self.applied(sign, self.variables(xs), given), value)
 
     def posterior(self, inference: Inference, xs: Sequence[Unknown]) -> Named:
@@ -95,7 +113,9 @@ class Story:
         model = inference.model
         dists = [batch.target.dist for batch in model.likelihoods] + [x.dist for x in model.known]
         counted = all(dist.discrete for dist in dists) and all(isinstance(event, Event) for event in model.events)
-        return Named(self.applied("P" if counted else "p", ", ".join(self.conditions(inference)), [g for g in given if g]), value)
+        return Named(
+            self.applied("P" if counted else "p", ", ".join(self.conditions(inference)), [g for g in given if g]), value
+        )
 
     def mean_of(self, g: Expr, given: Sequence[str], value: Any = None) -> Named:
         """The average of an indicator is a probability, and that of a Dirac factor a density."""
@@ -133,7 +153,7 @@ class Story:
 
     def end(self, chain: Chain, expr: Expr, reason: str | None = None) -> Chain:
         """Close a chain with its value."""
-        form = self.value(expr)
+        form = self.value(expr) if is_numeric(expr) or not contains(expr, Area) else None
         if isinstance(form, Rounded):
             chain.add(APPROX, Rounded(form.text), "why_quadrature" if contains(expr, Area) else reason)
         elif form is not None:

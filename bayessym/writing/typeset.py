@@ -14,7 +14,8 @@ from sympy import Expr, Mul, Rational, S, exp
 from bayessym.algebra import balls, events, special
 from bayessym.algebra.numbers import bits, decimal_places, plain, to_flint
 from bayessym.algebra.rewrite import degree
-from bayessym.algebra.symbols import Label, Node, Unknown, in_order, size, symbols, unknowns
+from bayessym.algebra.symbols import Label, Letter, Node, Unknown, in_order, size, symbols, unknowns
+from bayessym.equations import Notation
 from bayessym.writing import forms, operators
 from bayessym.writing.brackets import (
     ATOM,
@@ -40,7 +41,13 @@ WIDEST_FRACTION = 280.0
 class Typesetter:
     """`decimals` are the numbers that the user wrote as decimals, and `fractions` those written as fractions."""
 
-    def __init__(self, names: Names | None = None, decimals: Iterable[Expr] = (), fractions: Iterable[Expr] = (), lang: str = "en") -> None:
+    def __init__(
+        self,
+        names: Names | None = None,
+        decimals: Iterable[Expr] = (),
+        fractions: Iterable[Expr] = (),
+        lang: str = "en",
+    ) -> None:
         self.words = Words(lang)
         self.names, self.decimals, self.fractions = names or Names(), set(decimals), set(fractions)
         self.aliases: dict[Expr, str] = {}  # expressions and lists that go by a name
@@ -103,7 +110,7 @@ class Typesetter:
 
     def _expr(self, expr: Expr) -> Tex:
         if expr in self._values:
-            return self._with({}, self._values[expr])
+            return self._with({x: v for x, v in self._values.items() if isinstance(x, Letter)}, self._values[expr])
         if expr in self.aliases:
             return self.aliases[expr], ATOM
         if expr.is_Rational:
@@ -152,13 +159,18 @@ class Typesetter:
                 text = _rounded(size_, len(stripped), scientific=True)
             elif len(text) > self.longest:
                 text, self.rounded = _rounded(size_, 8), True
-            return sign + decimal_tex(text).removeprefix(f"1 {BREAK}\\times "), SUM if sign else PRODUCT if "e" in text else ATOM
+            return sign + decimal_tex(text).removeprefix(
+                f"1 {BREAK}\\times "
+            ), SUM if sign else PRODUCT if "e" in text else ATOM
         if bits(value) * 0.302 > self.longest:
             self.rounded = True
             return sign + decimal_tex(_rounded(size_, 8)), SUM if sign else PRODUCT
         if self._script:
             return f"{sign}{size_.p}/{size_.q}", SUM if sign else PRODUCT
-        return f"{sign}\\{'t' * (size_.q < 10 and size_.p < 10)}frac{{{size_.p}}}{{{size_.q}}}", SUM if sign else FRACTION
+        return (
+            f"{sign}\\{'t' * (size_.q < 10 and size_.p < 10)}frac{{{size_.p}}}{{{size_.q}}}",
+            SUM if sign else FRACTION,
+        )
 
     def _sum(self, terms: Sequence[Tex | None]) -> Tex:
         parts = []
@@ -171,14 +183,18 @@ class Typesetter:
     def product(self, factors: Sequence[Any]) -> str:
         texs = ["\\cdots" if factor is None else self(factor, PRODUCT) for factor in factors]
         # A product sign would otherwise seem to reach over the factors that follow it.
-        texs = [bracketed(tex, "[", "]") if tex.startswith(("\\prod", "\\sum")) else tex for tex in texs[:-1]] + texs[-1:]
+        texs = [bracketed(tex, "[", "]") if tex.startswith(("\\prod", "\\sum")) else tex for tex in texs[:-1]] + texs[
+            -1:
+        ]
         return _side_by_side(texs, any(isinstance(factor, forms.Frac | forms.Filled) for factor in factors))
 
     def fraction(self, top: Tex, bottom: Tex) -> Tex:
         if top[1] == bottom[1] == FRACTION and min(width(top[0]), width(bottom[0])) > 25 and not self._script:
             return f"{top[0]} \\Big/ {bottom[0]}", PRODUCT  # a fraction of long fractions would be tiny
         if self._script or max(width(top[0]), width(bottom[0])) > WIDEST_FRACTION:
-            above, below = (tex if level >= least else bracketed(tex) for (tex, level), least in ((top, PRODUCT), (bottom, POWER)))
+            above, below = (
+                tex if level >= least else bracketed(tex) for (tex, level), least in ((top, PRODUCT), (bottom, POWER))
+            )
             return f"{above}/{below}" if self._script else f"{above} {BREAK}\\big/ {below}", PRODUCT
         return f"\\frac{{{unbroken(top[0])}}}{{{unbroken(bottom[0])}}}", FRACTION
 
@@ -195,7 +211,7 @@ class Typesetter:
         number, factors = _one_root(number, factors)
         sign, number = "-" if number < 0 else "", abs(number)
         above, below, after = [], [], []
-        for factor in sorted(factors, key=_rank):
+        for factor in factors if any(isinstance(f, Notation) for f in factors) else sorted(factors, key=_rank):
             raised = factor.is_Pow or isinstance(factor, special.Power)
             if raised and _is_below(factor.args[1]) and factor not in self.aliases:
                 below.append(forms.raised(factor.args[0], -factor.args[1]))
@@ -210,7 +226,10 @@ class Typesetter:
             above, below = [S(number.p), *above] if number.p != 1 else above, [S(number.q), *below]
         if not below:
             return sign + self.product([*above, *after]), SUM if sign else PRODUCT
-        top, bottom = (self.formula(part[0]) if len(part) == 1 else (self.product(part), PRODUCT) for part in (above or [S.One], below))
+        top, bottom = (
+            self.formula(part[0]) if len(part) == 1 else (self.product(part), PRODUCT)
+            for part in (above or [S.One], below)
+        )
         tex, level = self.fraction(top, bottom)
         tex = _side_by_side([tex, *(self(factor, PRODUCT) for factor in after)])
         return sign + tex, SUM if sign else PRODUCT if after else level
@@ -218,9 +237,17 @@ class Typesetter:
 
 def as_power(value: Expr) -> tuple[Expr, Expr] | None:
     """A long number that is a power of a short one is better shown as that."""
-    if bits(value) > 20_000 or value.q == 1 and 10 ** (len(str(fmpz(value.p))) - 1) == value.p or value.p == 1 and decimal_places(value):
+    if (
+        bits(value) > 20_000
+        or value.q == 1
+        and 10 ** (len(str(fmpz(value.p))) - 1) == value.p
+        or value.p == 1
+        and decimal_places(value)
+    ):
         return None
-    found = [(n, 0) if n == 1 else sympy.perfect_power(n) if fmpz(n).is_perfect_power() else None for n in (value.p, value.q)]
+    found = [
+        (n, 0) if n == 1 else sympy.perfect_power(n) if fmpz(n).is_perfect_power() else None for n in (value.p, value.q)
+    ]
     if not all(found) or (times := math.gcd(found[0][1], found[1][1])) < 2:
         return None
     base = Rational(*(root ** (own // times) for root, own in found))
@@ -242,7 +269,12 @@ def _side_by_side(texs: Sequence[str], crosses: bool = False) -> str:
     result = texs[0]
     for before, tex in zip(texs, texs[1:], strict=False):
         negative = re.match(r"\(-[\d.]+\)", tex)
-        numeric = tex[0].isdigit() or negative or re.match(r"\\t?frac\{[\d.]+\}\{[\d.]+\}$", tex) or "\\cdots" in (tex, before)
+        numeric = (
+            tex[0].isdigit()
+            or negative
+            or re.match(r"\\t?frac\{[\d.]+\}\{[\d.]+\}$", tex)
+            or "\\cdots" in (tex, before)
+        )
         mixed = re.match(r"\\t?frac", tex) and (crosses or before[-1].isdigit() or re.match(r"\\t?frac", before))
         result += f" {TIMES}\\times {tex}" if numeric or mixed else f"{TIMES}\\,{tex}"
     return result
@@ -257,12 +289,16 @@ def _one_root(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Any]]:
     roots = [f for f in factors if f.is_Pow and abs(f.exp) == S.Half]
     down = [f.base for f in roots if f.exp < 0]
     up = [f.base for f in roots if f.exp > 0]
-    for base in [base for base in up if base.is_Integer and number.q % base == 0 and down]:
+    lower = any(f.is_Pow and _is_below(f.exp) for f in factors)
+    moved = [base for base in up if base.is_Integer and number.q % base == 0 and lower]
+    for base in moved:
         number, down = number * base, [base, *down]
         up.remove(base)
-    if len(up) < 2 and len(down) < 2:
+    if len(up) < 2 and len(down) < 2 and not moved:
         return number, factors
-    grouped = [sympy.Pow(Mul(*bases), exponent, evaluate=False) for bases, exponent in ((up, S.Half), (down, -S.Half)) if bases]
+    grouped = [
+        sympy.Pow(Mul(*bases), exponent, evaluate=False) for bases, exponent in ((up, S.Half), (down, -S.Half)) if bases
+    ]
     return number, [*(f for f in factors if f not in roots), *grouped]
 
 
@@ -274,8 +310,8 @@ def _age(expr: Expr) -> tuple[int, str]:
 def _rank(factor: Expr) -> tuple[Any, ...]:
     """Constants, then powers, then functions, then the exponential."""
     base = factor.args[0] if factor.is_Pow or isinstance(factor, special.Power) else factor
-    kind = 6 if isinstance(factor, events.Event) else 5 if isinstance(factor, exp) else 0
-    if not kind and not isinstance(base, special.Choose):
+    kind = 6 if isinstance(factor, events.Event | sympy.Product) else 5 if isinstance(factor, exp) else 0
+    if not kind and not isinstance(base, special.Choose | sympy.binomial):
         root = factor.is_Pow and abs(factor.exp) == S.Half
         kind = 1 if not symbols(base) and (not base.args or root) else 2 if not base.args else 3 if base.is_Add else 4
     moving = any(isinstance(x, Unknown) or hasattr(x, "length") for x in symbols(factor))
@@ -293,8 +329,12 @@ def _ordered(terms: Sequence[Expr]) -> list[Expr]:
         if is_polynomial:
             return (-(power or 0),)
         leads = term is S.One and len(terms) == 2 and not any(other.is_Symbol for other in terms)
-        return bool(term.as_coeff_Mul()[0] < 0), not leads, isinstance(term, Rational), len(symbols(term)) if held else 0, _age(term)
+        return (
+            bool(term.as_coeff_Mul()[0] < 0),
+            not leads,
+            isinstance(term, Rational),
+            len(symbols(term)) if held else 0,
+            _age(term),
+        )
 
     return [term for term, _ in sorted(zip(terms, degrees, strict=True), key=key)]
-
-

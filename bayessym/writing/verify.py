@@ -65,28 +65,45 @@ class _Checker:
         moving = [x for x in free if x in chain.variables] if proportional else []
         for _ in range(40 if free else 1):
             base = self._point(free, {}, chain.where)
-            points = [base, self._point(free, {x: v for x, v in base.items() if x not in moving}, chain.where)] if base is not None else [None]
+            points = (
+                [base, self._point(free, {x: v for x, v in base.items() if x not in moving}, chain.where)]
+                if base is not None
+                else [None]
+            )
             if any(point is None for point in points):
                 continue
             draws: dict[Any, Any] = {}
             try:
-                pairs = [[self._value(expr, point, draws, line) for expr in (a, b)] for point in points[: 1 + proportional]]
+                pairs = [
+                    [self._value(expr, point, draws, line) for expr in (a, b)] for point in points[: 1 + proportional]
+                ]
             except Refusal:  # a point at which an integral diverges, or a formula has no meaning
                 continue
             with precision(512):
-                if not all(value.is_finite() for pair in pairs for value in pair) or free and any(pair[0].contains(0) for pair in pairs):
+                if (
+                    not all(value.is_finite() for pair in pairs for value in pair)
+                    or free
+                    and any(pair[0].contains(0) for pair in pairs)
+                ):
                     continue
                 if proportional:
-                    return self._insist(not pairs[0][1].contains(0) and _close(pairs[0][0] * pairs[1][1], pairs[0][1] * pairs[1][0]), line)
+                    return self._insist(
+                        not pairs[0][1].contains(0) and _close(pairs[0][0] * pairs[1][1], pairs[0][1] * pairs[1][0]),
+                        line,
+                    )
                 if _is_decimal(line):
-                    return self._insist(abs(pairs[0][0].mid() - pairs[0][1]) <= _last_place(line.form.text) + pairs[0][0].rad(), line)
+                    return self._insist(
+                        abs(pairs[0][0].mid() - pairs[0][1]) <= _last_place(line.form.text) + pairs[0][0].rad(), line
+                    )
                 return self._insist(_close(*pairs[0]), line)
         return False
 
     @staticmethod
     def _insist(holds: Any, line: Line) -> bool:
         if not holds:
-            raise FalseLine(f"this line does not follow from the one before: {line.relation} {unbroken(line.tex)[:300]}")
+            raise FalseLine(
+                f"this line does not follow from the one before: {line.relation} {unbroken(line.tex)[:300]}"
+            )
         return True
 
     def _point(self, free: Sequence[Any], fixed: dict[Any, Expr], where: Expr) -> dict[Any, Expr] | None:
@@ -98,7 +115,9 @@ class _Checker:
             for x in sorted(in_order(needed), key=lambda x: isinstance(x, Unknown)):
                 if x not in point and not isinstance(x, Statistic):
                     point[x] = self._draw(x, point)
-            checks = [event for event in (where, self.facts) if not any(isinstance(x, Statistic) for x in symbols(event))]
+            checks = [
+                event for event in (where, self.facts) if not any(isinstance(x, Statistic) for x in symbols(event))
+            ]
             if settle(put(All(*checks), point)) is TRUE:
                 return point
         return None
@@ -117,7 +136,11 @@ class _Checker:
         share = Rational(self.random.randint(1, 96), 97)
         if lower.is_finite and upper.is_finite:
             return lower + (upper - lower) * share
-        return lower + 5 * scale * share if lower.is_finite else (upper if upper.is_finite else 2 * scale) - 5 * scale * share
+        return (
+            lower + 5 * scale * share
+            if lower.is_finite
+            else (upper if upper.is_finite else 2 * scale) - 5 * scale * share
+        )
 
     def _draws(self, rows: Any, point: dict[Any, Expr]) -> list[tuple[Expr, Expr]]:
         """Make up draws, and how often each was seen, that agree with whatever is known of them."""
@@ -131,7 +154,11 @@ class _Checker:
 
     def _value(self, expr: Expr, point: dict[Any, Expr], made: dict[Any, Any], line: Line) -> arb:
         def listed(body: Expr, rows: Any) -> list[tuple[Expr, Expr]]:
-            draws = made.setdefault(rows.columns[0], None) or made.__setitem__(rows.columns[0], self._draws(rows, point)) or made[rows.columns[0]]
+            draws = (
+                made.setdefault(rows.columns[0], None)
+                or made.__setitem__(rows.columns[0], self._draws(rows, point))
+                or made[rows.columns[0]]
+            )
             return [(put(body, {rows.columns[0]: value}), count) for value, count in draws]
 
         def concrete(node: Expr) -> Expr | None:
@@ -139,10 +166,20 @@ class _Checker:
                 values = listed(node.of, node.rows)
                 mean = Add(*(v * n for v, n in values)) / Add(*(n for _, n in values))
                 extremes = {"max": max, "min": min}
-                return extremes[node.which](v for v, _ in values) if node.which in extremes else mean if node.which == "mean" else Add(*((v - mean) ** 2 * n for v, n in values))
+                return (
+                    extremes[node.which](v for v, _ in values)
+                    if node.which in extremes
+                    else mean
+                    if node.which == "mean"
+                    else Add(*((v - mean) ** 2 * n for v, n in values))
+                )
             if isinstance(node, Fold) and node.rows.entries is None:
                 values = listed(node.body, node.rows)
-                return Mul(*(power(v, n) for v, n in values)) if isinstance(node, Over) else Add(*(v * n for v, n in values))
+                return (
+                    Mul(*(power(v, n) for v, n in values))
+                    if isinstance(node, Over)
+                    else Add(*(v * n for v, n in values))
+                )
             return None
 
         abstract = any(node.rows.entries is None for node in parts(expr, Statistic | Fold))
@@ -164,7 +201,11 @@ class _Checker:
 
     def _integrated(self, node: Expr) -> Expr | None:
         """By quadrature and plain sums. Only an integral too deep for that goes through the exact rules."""
-        if not isinstance(node, Area) or any(isinstance(x, Unknown) for x in symbols(node)) and not contains(node, Dirac):
+        if (
+            not isinstance(node, Area)
+            or any(isinstance(x, Unknown) for x in symbols(node))
+            and not contains(node, Dirac)
+        ):
             return None
         deep = sum(x.count is None for x in node.over) > 2 and nesting(node) > 2
         return (self.exact if deep else self.plain).resolve(node)
@@ -192,5 +233,3 @@ def _last_place(text: str) -> arb:
 
 def _close(a: arb, b: arb) -> Any:
     return abs(a.mid() - b.mid()) <= 10.0**-9 * abs(a).upper() + 2 * (a.rad() + b.rad())
-
-

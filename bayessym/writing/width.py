@@ -10,7 +10,9 @@ from bayessym.writing.names import CLOSE, OPEN
 
 BREAK, TIMES = "\x03", "\x04"  # a line may end here; after the second, the next line starts with ×
 TOKEN = re.compile(rf"{OPEN}.*?{CLOSE}|\\(?:begin|end)\{{\w+\}}|\\[A-Za-z]+|\\.|.", re.DOTALL)
-FUNCTIONS = {f"\\{name}": 5.0 * len(name) + 2 for name in ("exp", "log", "sin", "cos", "tan", "arctan", "max", "min", "det")}
+FUNCTIONS = {
+    f"\\{name}": 5.0 * len(name) + 2 for name in ("exp", "log", "sin", "cos", "tan", "arctan", "max", "min", "det")
+}
 WIDTHS = {
     **dict.fromkeys(("=", "<", ">", "\\le", "\\ge", "\\ne", "\\sim", "\\approx", "\\propto", "\\in"), 13.5),
     **dict.fromkeys(("+", "-", "\\times", "\\pm"), 12.3),
@@ -25,7 +27,9 @@ WIDTHS = {
 
 
 def text_width(text: str) -> float:
-    return sum(10.0 if unicodedata.east_asian_width(c) in "WF" else 7.6 if c.isupper() or c in "mw_%" else 5.1 for c in text)
+    return sum(
+        10.0 if unicodedata.east_asian_width(c) in "WF" else 7.6 if c.isupper() or c in "mw_%" else 5.1 for c in text
+    )
 
 
 def width(tex: str) -> float:

@@ -49,7 +49,11 @@ def mathml(tex: str) -> str:
         return f"\\text{{TEXT{len(texts) - 1}TEXT}}"
 
     tex = TEXT.sub(aside, unbroken(tex)).replace("\\!", "").replace("\\\\[4pt]", "\\\\")
-    tex = re.sub(r"\\begin\{aligned\} &(.*)\\end\{aligned\}", lambda m: "\\begin{array}{l}" + m[1].replace("\\\\ &", "\\\\") + "\\end{array}", tex)
+    tex = re.sub(
+        r"\\begin\{aligned\} &(.*)\\end\{aligned\}",
+        lambda m: "\\begin{array}{l}" + m[1].replace("\\\\ &", "\\\\") + "\\end{array}",
+        tex,
+    )
     tex = re.sub(r"\\mathrm\{(\w\w+)\}", r"\\text{\1}", tex)
     tex = re.sub(r"\\[bB]igg?r", r"\\right", re.sub(r"\\[bB]igg?l", r"\\left", tex)) if _is_balanced(tex) else tex
     markup = convert(tex).replace(' display="inline"', "")
@@ -66,19 +70,28 @@ def _is_balanced(tex: str) -> bool:
 
 
 def _prose(runs: Sequence[Any]) -> str:
-    return "".join(mathml(r.tex) if isinstance(r, Math) else f"({r.number})" if isinstance(r, Chain) else html.escape(r) for r in runs)
+    return "".join(
+        mathml(r.tex) if isinstance(r, Math) else f"({r.number})" if isinstance(r, Chain) else html.escape(r)
+        for r in runs
+    )
 
 
 def _aligned(rows: Sequence[Row]) -> str:
     lines = []
     for row in rows:
         right = "".join(
-            f'{mathml(f"{{}} {relation} {{}}")}<span class="box">{mathml(tex)}</span>' if boxed else mathml(f"{{}} {relation} {tex}")
+            f'{mathml(f"{{}} {relation} {{}}")}<span class="box">{mathml(tex)}</span>'
+            if boxed
+            else mathml(f"{{}} {relation} {tex}")
             for relation, tex, boxed in row.pieces
         )
         cells = [("", mathml(row.left) if row.left else ""), ("hanging" if row.hanging else "", right)]
         cells += [("why", _prose(row.reason)), ("number", f"({row.number})" if row.number else "")]
-        lines.append("<tr>" + "".join(f'<td class="{kind}">{cell}</td>' if kind else f"<td>{cell}</td>" for kind, cell in cells) + "</tr>")
+        lines.append(
+            "<tr>"
+            + "".join(f'<td class="{kind}">{cell}</td>' if kind else f"<td>{cell}</td>" for kind, cell in cells)
+            + "</tr>"
+        )
     return '<div class="display"><table class="steps">\n' + "\n".join(lines) + "\n</table></div>"
 
 
@@ -87,12 +100,19 @@ def _blocks(page: Page, pictures: Mapping[int, str]) -> Iterator[str]:
         yield f"<h1>{html.escape(page.title)}</h1>"
     for block in runs_of(page.blocks, WIDTH):
         if isinstance(block, Paragraph):
-            yield "<p>" + (f"<strong>{_prose(block.heading)}</strong> " if block.heading else "") + f"{_prose(block.runs)}</p>"
+            yield (
+                "<p>"
+                + (f"<strong>{_prose(block.heading)}</strong> " if block.heading else "")
+                + f"{_prose(block.runs)}</p>"
+            )
         elif isinstance(block, list):
             yield _aligned(block)
         elif isinstance(block, Grid):
             for part in grid_parts(block, WIDTH):
-                rows = "\n".join("<tr>" + "".join(f"<td>{mathml(cell) if cell else ''}</td>" for cell in row) + "</tr>" for row in part)
+                rows = "\n".join(
+                    "<tr>" + "".join(f"<td>{mathml(cell) if cell else ''}</td>" for cell in row) + "</tr>"
+                    for row in part
+                )
                 yield f'<div class="display"><table class="grid{" box" * block.boxed}">\n{rows}\n</table></div>'
         elif isinstance(block, Items):
             yield "<ol>\n" + "".join(f"<li>{_prose(item)}</li>\n" for item in block.items) + "</ol>"

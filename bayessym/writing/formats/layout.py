@@ -27,7 +27,9 @@ class Row:
 def _lines(relation: str, tex: str, boxed: bool, room: float) -> Iterator[Row]:
     first, *rest = wrap(tex, room - (20 if boxed else 14))
     if boxed and rest:  # one box around all of it
-        yield Row("", [(relation, "\\begin{aligned} &" + " \\\\ &\\quad {}".join([first, *rest]) + " \\end{aligned}", True)])
+        yield Row(
+            "", [(relation, "\\begin{aligned} &" + " \\\\ &\\quad {}".join([first, *rest]) + " \\end{aligned}", True)]
+        )
         return
     yield Row("", [(relation, first, boxed)])
     yield from (Row("", [("", "{}" + more, False)], hanging=True) for more in rest)
@@ -62,8 +64,16 @@ def chain_rows(chain: Chain, room: float) -> list[Row]:
     head, *lines = chain.lines
     room -= NUMBER_ROOM
     left = width(head.tex)
-    alone = left > 0.42 * room or left > 50 and any(len(wrap(l.tex, room - left - 20)) > len(wrap(l.tex, room - 30)) for l in lines)
-    rows = [Row("", [("", part, False)], hanging=j > 0) for j, part in enumerate(wrap(head.tex, room - 20))] if alone else []
+    alone = (
+        left > 0.42 * room
+        or left > 50
+        and any(len(wrap(l.tex, room - left - 20)) > len(wrap(l.tex, room - 30)) for l in lines)
+    )
+    rows = (
+        [Row("", [("", part, False)], hanging=j > 0) for j, part in enumerate(wrap(head.tex, room - 20))]
+        if alone
+        else []
+    )
     space, used = room - (10 if alone else left), room
     before: Line = head
     for line in _one_box(lines, space):
@@ -89,7 +99,9 @@ def statement_rows(block: Statements, room: float) -> list[list[Row]]:
     for left, relation, right in block.rows:
         own = width(left) > widest or width(right) > room - widest - 14 and len(wrap(right, room - widest - 14)) == 1
         if own and width(left) + min(width(right), 200) > room - 14:
-            rows = [Row("", [("", part, False)]) for part in wrap(left, room - 20)] + list(_lines(relation, right, False, room - 10))
+            rows = [Row("", [("", part, False)]) for part in wrap(left, room - 20)] + list(
+                _lines(relation, right, False, room - 10)
+            )
         else:
             rows = list(_lines(relation, right, False, room - (width(left) if own else widest)))
             rows[0].left = unbroken(left)
@@ -120,5 +132,7 @@ def array(rows: Sequence[Sequence[str]], boxed: bool) -> str:
 
 
 def right_side(row: Row) -> str:
-    body = " ".join(f"{relation} \\boxed{{{tex}}}" if boxed else f"{relation} {tex}" for relation, tex, boxed in row.pieces)
+    body = " ".join(
+        f"{relation} \\boxed{{{tex}}}" if boxed else f"{relation} {tex}" for relation, tex, boxed in row.pieces
+    )
     return ("\\qquad " if row.hanging else "") + body.strip()

@@ -38,7 +38,11 @@ class _Writer:
     def prose(self, runs: Sequence[Any]) -> str:
         inline = "${}$" if self.notebook else "$`{}`$"
         pieces = [
-            inline.format(_math(run.tex).strip()) if isinstance(run, Math) else f"({run.number})" if isinstance(run, Chain) else escape(run)
+            inline.format(_math(run.tex).strip())
+            if isinstance(run, Math)
+            else f"({run.number})"
+            if isinstance(run, Chain)
+            else escape(run)
             for run in runs
         ]
         for j, run in enumerate(runs):  # GitHub wants a space before a formula
@@ -52,7 +56,10 @@ class _Writer:
     def aligned(self, rows: Sequence[Row]) -> str:
         lines = []
         for row in rows:
-            words = (f"{{{r.tex}}}" if isinstance(r, Math) else f"\x01{f'({r.number})' if isinstance(r, Chain) else r}\x02" for r in row.reason)
+            words = (
+                f"{{{r.tex}}}" if isinstance(r, Math) else f"\x01{f'({r.number})' if isinstance(r, Chain) else r}\x02"
+                for r in row.reason
+            )
             lines.append(f"{row.left} &{right_side(row)}" + (f" && {''.join(words)}" if row.reason else ""))
         number = f" \\tag{{{rows[-1].number}}}" if rows[-1].number else ""
         return self.display("\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}" + number)

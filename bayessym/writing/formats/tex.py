@@ -78,14 +78,20 @@ def _blocks(page: Page, room: float, pictures: Mapping[int, str]) -> Iterator[st
         yield f"\\section*{{{_prose([page.title])}}}"
     for block in runs_of(page.blocks, room):
         if isinstance(block, Paragraph):
-            start = f"\\paragraph{{{_prose(block.heading)}}}" if block.heading else "" if block.continues else "\\noindent"
+            start = (
+                f"\\paragraph{{{_prose(block.heading)}}}" if block.heading else "" if block.continues else "\\noindent"
+            )
             yield ("" if block.continues else "\n") + f"{start} {_prose(block.runs) or chr(92) + 'mbox{}'}".strip()
         elif isinstance(block, list):
             yield _aligned(block)
         elif isinstance(block, Grid):
             yield from (f"\\[ {math_tex(array(part, block.boxed))} \\]" for part in grid_parts(block, room))
         elif isinstance(block, Items):
-            yield "\\begin{enumerate}\n" + "".join(f"  \\item {_prose(item)}\n" for item in block.items) + "\\end{enumerate}"
+            yield (
+                "\\begin{enumerate}\n"
+                + "".join(f"  \\item {_prose(item)}\n" for item in block.items)
+                + "\\end{enumerate}"
+            )
         elif isinstance(block, Picture) and id(block) in pictures:
             yield (
                 "\\begin{center}\n\\begin{minipage}{0.8\\linewidth}\\centering\n"
