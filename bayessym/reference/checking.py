@@ -17,7 +17,7 @@ from bayessym.reference.truths import Solved
 if TYPE_CHECKING:
     from bayessym.api import Posterior
 
-FALSE_ALARMS = 0.005  # half of the promised 1%, since the chances are approximate
+FALSE_ALARMS = 0.003  # well under the promised 1%, since the p-values are approximate
 OK, MISMATCH, FEW, PASSED_OVER = "ok", "MISMATCH", "too few draws", "passed over"
 HEADER = ("variable", "statistic", "true", "estimate", "MC error", "ESS", "verdict")
 
@@ -60,9 +60,7 @@ class Report:
     @property
     def summary(self) -> str:
         if wrong := self.mismatches:
-            return (
-                f"Mismatch in {_names(wrong)}: {len(wrong)} of {self._count} comparisons fail."
-            )
+            return f"Mismatch in {_names(wrong)}: {len(wrong)} of {self._count} comparisons fail."
         if few := self._with(FEW):
             return (
                 f"Too few effective draws to tell for {_names(few)}: {min(one.effective or 0 for one in few):.0f}, "

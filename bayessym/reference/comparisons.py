@@ -18,6 +18,7 @@ from scipy import special
 
 ENOUGH = 100  # effective draws, below which agreement shows nothing
 DRAWS_PER_FREEDOM = 5  # an autocorrelation time is as uncertain as a variance from this fraction of the effective draws
+BLOCKS = 4000  # a long chain is averaged down to at least this many blocks
 STICKY = 50  # how many steps an event that was never seen is allowed to last, once it comes
 ROUNDING = 1e-6  # the relative error of true values, and of draws as samplers print them
 
@@ -73,7 +74,10 @@ def _effective(chains: Any) -> float:
     if chains.shape[1] < 4 or chains.min() == chains.max():
         return 1.0
     chains = chains / np.abs(chains).max()
-    size = float(array_stats.ess((chains - chains.mean()) / chains.std(), method="mean"))
+    # The averages of short blocks have the same mean and the same error as the draws, and are far fewer to transform.
+    width = max(chains.shape[1] // BLOCKS, 1)
+    blocks = chains[:, : chains.shape[1] // width * width].reshape(len(chains), -1, width).mean(axis=2)
+    size = float(array_stats.ess((blocks - blocks.mean()) / blocks.std(), method="mean") * chains.var() / blocks.var())
     return min(max(size, 1.0), chains.size) if math.isfinite(size) else 1.0
 
 

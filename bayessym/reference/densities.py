@@ -11,8 +11,8 @@ from flint import arb
 from sympy import Dummy, Expr, Rational, S, floor
 
 from bayessym.algebra.balls import precision
-from bayessym.algebra.events import All, AtMost, Equal, Less, Pick, absolute
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.events import All, AtMost, Equal, Event, Less, Pick, absolute
+from bayessym.algebra.rewrite import powers, put
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Label, Unknown, columns, in_order, parts, symbols
@@ -151,29 +151,31 @@ def _compile(inference: Inference, variables: list[Any]) -> Callable[..., Any]:
     joint = put(inference.model.reduce(All(*inside, *tied)), values) * put(joint, values)
     if left := in_order(symbols(joint).difference(inputs)):
         raise InputError(f"a NumPy function needs a number for every symbol; give {left[0].name} one")
-    integrals = {node: Dummy(positive=True) for node in outermost(joint)}
-    function = log_function(replaced(joint, integrals), (*inputs, *integrals.values()))
-
-    def evaluate(*arrays: Any) -> Any:
-        given = dict(zip(inputs, arrays, strict=True))
-        result = function(*arrays, *(_integral(inference.numerics, node, given) for node in integrals))
-        for array in arrays:
-            result = np.where(np.isnan(np.asarray(array, dtype=float)), np.nan, result)
-        return result
-
-    return evaluate
+    return _Compiled(inference.numerics, joint, tuple(inputs))
 
 
-def _integral(numerics: Numerics, node: Expr, given: dict[Expr, Any]) -> Any:
-    """A normalising integral with no closed form has to be computed point by point."""
-    needed = in_order(symbols(node))
+class _Compiled:
+    """Doubles where they suffice. Where they underflow, or an integral depends on the point, Arb takes each point."""
 
-    def at(*numbers: float) -> float:
-        try:
-            return float(numerics.ball(node, 17, {x: arb(float(n)) for x, n in zip(needed, numbers, strict=True)}))
-        except Refusal as refusal:
-            if refusal.cause == "reach":
-                raise
-            return np.nan  # a parameter is out of its range
+    def __init__(self, numerics: Numerics, joint: Expr, inputs: tuple[Expr, ...]) -> None:
+        self.numerics, self.joint, self.inputs = numerics, joint, inputs
+        self.support = log_function(All(*(base for base, _ in powers(joint) if isinstance(base, Event))), inputs)
+        self.fast = None
+        if not any(symbols(node) for node in outermost(joint)):
+            constants = {node: Dummy(positive=True) for node in outermost(joint)}
+            self.constants = [float(numerics.ball(node, 17)) for node in constants]
+            self.fast = log_function(replaced(joint, constants), (*inputs, *constants.values()))
 
-    return np.vectorize(at, otypes=[float])(*(given[x] for x in needed)) if needed else at()
+    def __call__(self, *arrays: Any) -> Any:
+        points = np.broadcast_arrays(*(np.asarray(array, dtype=float) for array in arrays))
+        result = self.fast(*points, *self.constants) if self.fast else np.full(np.broadcast(*points).shape, -np.inf)
+        if not np.isfinite(result).all():
+            doubtful = ~np.isfinite(result) & np.isfinite(points).all(axis=0) & (self.support(*points) == 0)
+            for at in map(tuple, np.argwhere(doubtful)):
+                result[at] = self._slow([float(point[at]) for point in points])
+        return np.where(np.isnan(points).any(axis=0), np.nan, result)
+
+    def _slow(self, point: list[float]) -> float:
+        density = self.numerics.ball(self.joint, 17, dict(zip(self.inputs, map(arb, point), strict=True)))
+        with precision(64):
+            return -np.inf if density.is_zero() else float(density.log())

@@ -17,6 +17,7 @@ from bayessym.files import Sheet, folded, read_bytes, read_sheet
 FILE_BYTES = 1_000_000_000
 CHAIN = ("chain", ".chain", "chain__", "chain_id")
 WARM_UP_ENDS = b"\n# Adaptation terminated"  # CmdStan's; rows above it are there only if warm-up was saved
+NUMPY_HEADER = re.compile(rb"\A# (?=.*\n[-+.\d][-+.\deE,;\t ]*\r?\n)")  # savetxt writes its header as a comment
 INDEXED = re.compile(r"(.+?)((?:\.\d+)+|(?:\[ *\d+(?: *, *\d+)* *\])+)")
 TRUTHS = {"true": "1", "false": "0"}
 
@@ -84,9 +85,7 @@ def _columns(header: Sequence[str], kinds: Mapping[str, Kind], draws: Draws, pla
             place,
         )
     from_zero = dict.fromkeys(name for name, indices in found.values() if 0 in indices)
-    draws.notes += [
-        f"The columns of {name} count from 0, so the first is taken as {name}[1]." for name in from_zero
-    ]
+    draws.notes += [f"The columns of {name} count from 0, so the first is taken as {name}[1]." for name in from_zero]
     seen: dict[Element, str] = {}
     for j, (name, indices) in found.items():
         found[j] = element = name, tuple(i + (name in from_zero) for i in indices)
@@ -124,7 +123,9 @@ def _read_files(paths: Sequence[Path], kinds: Mapping[str, Kind], draws: Draws) 
         content = read_bytes(path, FILE_BYTES)
         if hash(content) in seen:
             raise InputError(f"{path} holds the same draws as {seen[hash(content)]}; give each chain once")
-        sheet = read_sheet(path, content, lambda row: bool(_matches(row, kinds)), comments=True)
+        sheet = read_sheet(
+            path, NUMPY_HEADER.sub(b"", content, 1), lambda row: bool(_matches(row, kinds)), comments=True
+        )
         _drop_warm_up(sheet, content, draws)
         place = Place(sheet.name, sheet.header_line, 1)
         found = _columns(sheet.header, kinds, draws, place)

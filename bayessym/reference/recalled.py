@@ -19,6 +19,7 @@ NAME = r"(?P<name>[^\W\d]\w*(?:\[\d+\])*)"
 NUMBER = r"-?[\d.]+(?:[eE][-+]?\d+)?(?:%|/\d+)?"
 CALL = re.compile(rf"(?P<query>\w+)\({NAME}(?:,(?P<at>{NUMBER}|\[{NUMBER}(?:,{NUMBER})*\]))?\)")
 EVENT = re.compile(rf'P\({NAME}(?P<order><=|>=|<|>|==?)(?P<at>{NUMBER}|"[^"]*")\)')
+LEAST_DIGITS = 10
 USABLE = ("mean", "E", "sd", "var", "median", "quantile", "interval", "cdf", "pmf")
 
 
@@ -34,6 +35,11 @@ class Recalled:
     """True values from a reference file: those of its answers that are plain statistics of one name."""
 
     def __init__(self, reference: Reference) -> None:
+        if reference.digits < LEAST_DIGITS:
+            raise InputError(
+                f"{reference.name} has {reference.digits} digits, and their rounding could pass for a sampler's fault; "
+                f"write it again with --digits {LEAST_DIGITS} or more"
+            )
         self.found: dict[Element, list[tuple[str, Any, Any]]] = defaultdict(list)
         for answer in reference:
             query = re.sub(r'("[^"]*")|\s+', lambda match: match[1] or "", answer.query)

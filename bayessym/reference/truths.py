@@ -15,11 +15,11 @@ from sympy import Expr, Rational
 from bayessym.algebra.events import FALSE, TRUE, AtMost, Event, If, Less, Not, Pick
 from bayessym.algebra.numbers import plain
 from bayessym.algebra.signs import span
-from bayessym.algebra.symbols import Label, columns, symbols, unknowns
+from bayessym.algebra.symbols import Label, Unknown, columns, symbols, unknowns
 from bayessym.algebra.vectors import element, length
 from bayessym.errors import InputError
 from bayessym.files import folded
-from bayessym.model.variables import combinations, is_discrete
+from bayessym.model.variables import Plate, Vector, combinations, is_discrete, variables_in
 from bayessym.posterior.problem import Question
 from bayessym.posterior.queries import ask
 from bayessym.reference.comparisons import ROUNDING, Sample, Share, Truth
@@ -86,13 +86,13 @@ def _respell(sample: Sample, labels: Sequence[str]) -> None:
     """Spell the draws' labels as the model does."""
     words, codes = np.unique(sample.values, return_inverse=True)
     spellings = {folded(label): label for label in labels}
-    words = [word if word in labels else spellings.get(folded(word), word) for word in words]
-    if set(words).isdisjoint(labels):
+    respelt = [word if word in labels else spellings.get(folded(word), word) for word in words]
+    if set(respelt).isdisjoint(labels):
         raise InputError(
             f'the draws of {sample.name} hold "{words[0][:30]}", but it takes the labels {", ".join(labels[:8])}. '
             "Write those in place of codes, which could count from 0 or from 1"
         )
-    sample.values = np.array(words)[codes]
+    sample.values = np.array(respelt)[codes]
 
 
 def _kind(value: Any) -> Kind | None:
@@ -102,17 +102,16 @@ def _kind(value: Any) -> Kind | None:
         return inner and Kind(inner.rank + 1, inner.labelled)
     if not isinstance(value, Expr):
         return None
-    if held := columns(value):
-        if all(column.numeric for column in held) and not unknowns(value):
-            return None
-        entries = (element(value, i) for i in range(held[0].length))
-        inner = next(filter(None, map(_kind, entries)), None)
-        return inner and Kind(1, inner.labelled)
-    return Kind(0, _takes_labels(value)) if unknowns(value) else None
+    held = columns(value)
+    if not (unknowns(value) or any(isinstance(column, Vector) or variables_in([column]) for column in held)):
+        return None
+    if isinstance(value, Plate):  # its elements are made only when they are needed
+        return Kind(1, not value.is_real)
+    return Kind(1, _takes_labels(element(value, 0))) if held else Kind(0, _takes_labels(value))
 
 
 def _takes_labels(x: Expr) -> bool:
-    if x.is_Symbol or isinstance(x, Label):
+    if isinstance(x, Unknown | Label):
         return not x.is_real
     return isinstance(x, If | Pick) and any(map(_takes_labels, x.args[1:] if isinstance(x, If) else x.args[2::2]))
 
@@ -138,7 +137,12 @@ class Solved:
         plans = {key: _Plan(self.post, self._expression(key), sample) for key, sample in samples.items()}
         self.post.inference.check()
         questions = [question for plan in plans.values() for question in plan.questions]
-        answers = iter(self.post.with_digits(DIGITS).solve(questions))
+        solved = self.post.with_digits(DIGITS).solve(questions)
+        refusals = [answer.refusal for answer in solved if answer.refusal]
+        for refusal in refusals:
+            if refusal.cause == "improper" or len(refusals) == len(solved):
+                raise refusal
+        answers = iter(solved)
         return {key: plan.truth([next(answers) for _ in plan.questions]) for key, plan in plans.items()}
 
 
@@ -203,7 +207,7 @@ class _Plan:
             truth.kurtosis = min((fourth**0.25 + abs(truth.mean - float(self.centre))) / sd, 1e70) ** 4
 
     def _possible(self, values: Any) -> Any:
-        low, high = span(self.x)
+        low, high = map(float, span(self.x))
         slack = 10 * ROUNDING * np.abs(values)
         inside = (values + slack >= low) & (values - slack <= high)
         return inside & (values == np.round(values)) if self.x.is_integer else inside
