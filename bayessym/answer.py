@@ -10,38 +10,20 @@ from typing import Any
 import mpmath
 from sympy import Expr
 
-from bayessym import limits
 from bayessym.algebra import balls
-from bayessym.algebra.export import as_source, is_printable, to_plain
-from bayessym.algebra.numbers import plain
-from bayessym.algebra.symbols import Label, contains
+from bayessym.algebra.export import to_plain
+from bayessym.algebra.symbols import Label
 from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution
 from bayessym.errors import Refusal
-from bayessym.numeric.evaluate import Implicit, outermost
+from bayessym.language.functions import broadcast, raised
+from bayessym.model.convert import value_of
 from bayessym.posterior.answers import Cell, Outcome, leaves, method, shaped
 from bayessym.posterior.problem import Question, deep
 from bayessym.posterior.queries import Law
-
-
-def key_text(key: Expr) -> str:
-    return key.text if isinstance(key, Label) else plain(key) if key.is_Rational else as_text(key, 200)
-
-
-def closed_form(leaf: Cell | Law) -> Expr | None:
-    """The exact result, unless it holds an integral or a root that only has digits."""
-    if isinstance(leaf, Law):
-        return None if contains(leaf.density, Implicit) else leaf.density
-    return None if outermost(leaf.expr) and leaf.ball is not None or contains(leaf.expr, Implicit) else leaf.expr
-
-
-def printed_form(leaf: Cell | Law) -> str | None:
-    form = closed_form(leaf)
-    if form is None or isinstance(form, Label):
-        return form and form.text
-    with deep():
-        text = as_source(to_plain(form)) if is_printable(form) else None
-    return text if text and len(text) <= limits.EXACT_CHARACTERS else None
+from bayessym.writing.results import answer_latex
+from bayessym.writing.spelling import closed_form, key_text, printed_form
+from bayessym.writing.terminal import answer_text
 
 
 def _radius(cell: Cell) -> Any:
@@ -119,8 +101,6 @@ class Answer:
         )
 
     def as_json(self) -> dict[str, Any]:
-        from bayessym.writing.results import answer_latex
-
         entry: dict[str, Any] = {"label": self.label, "query": self.query}
         if self.refusal:
             return entry | {"refused": self.refusal.message, "cause": self.refusal.cause}
@@ -144,16 +124,12 @@ class Answer:
         return float(self.value)
 
     def __str__(self) -> str:
-        from bayessym.writing.terminal import answer_text
-
         return "\n".join(answer_text(self))
 
     def __repr__(self) -> str:
         return f"<Answer {self.query}: {self}>"
 
     def _repr_latex_(self) -> str | None:
-        from bayessym.writing.results import answer_latex
-
         return None if self.refusal else f"$\\displaystyle {answer_latex(self.outcome, self.digits, named=True)}$"
 
     def __getitem__(self, key: Any) -> Answer:
@@ -174,9 +150,6 @@ class Answer:
 
     def _combined(self, other: Any, sign: str, flipped: bool = False) -> Answer:
         """Arithmetic on answers is one new question, so that its result is right as a whole."""
-        from bayessym.language.functions import broadcast, raised
-        from bayessym.model.convert import value_of
-
         if any(
             isinstance(leaf, Law)
             for one in (self, other)

@@ -1,4 +1,7 @@
-"""`Posterior`: a model with its observations, and everything that can be asked of it."""
+"""`Posterior`: a model with its observations, and everything that can be asked of it.
+
+The writers and the checker are imported where they are used, so that solving does not wait for them.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +34,7 @@ from bayessym.objects import all_of, conditions_of
 from bayessym.posterior import queries
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Declaration, Figure, Problem, Question, deep, solve
+from bayessym.writing.terminal import model_text
 
 if TYPE_CHECKING:
     from bayessym.reference.checking import Report
@@ -314,8 +318,6 @@ class Posterior:
         return draw(self.inference, figure, lang, ax)
 
     def __repr__(self) -> str:
-        from bayessym.writing.terminal import model_text
-
         return "\n".join(model_text(self.problem))
 
     def _repr_markdown_(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from sympy import Add, Expr, S
 
 from bayessym.algebra import balls
-from bayessym.algebra.events import Event, If, Pick
+from bayessym.algebra.events import Equal, Event, If, Pick
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put, separate
@@ -69,21 +69,20 @@ def by_cases(story: Story, inference: Inference, x: Unknown, explain_steps: Call
     rest = [factor for factor in model.factors() if factor.owner != x]
     page.heading("likelihood")
     page.say("each_hypothesis", x=x)
-    likelihoods, seen = {}, {}
+    likelihoods, seen, worked = {}, {}, 0
     for value in values:
         own = [factor.put({x: value}) for factor in rest]
         likelihoods[value] = tidy(inference.eliminator.integrate(own).value)
         seen[value] = story.observed(inference, [story.case(x, value)], likelihoods[value])
         left = frozenset().union(*(factor.unknowns for factor in own if factor.owner is None))
         if left and step.rule == "branch":
-            page.say("in_case", case=Math(story.case(x, value)))
-            explain_steps(
-                story,
-                inference,
-                [s for s in step.detail[value].steps if not left.isdisjoint(s.over)],
-                [story.case(x, value)],
-            )
-            page.say("so")
+            worked += 1
+            if worked <= 2:
+                page.say("in_case", case=page.condition(Equal(x, value)))
+                steps = [s for s in step.detail[value].steps if not left.isdisjoint(s.over)]
+                explain_steps(story, inference, steps, [story.case(x, value)])
+            if worked <= 3:
+                page.say("so" if worked <= 2 else "likewise")
         chain = page.chain(seen[value])
         if not left:
             chain.eq(times(*_numbers(inference, {x: value})))

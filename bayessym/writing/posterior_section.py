@@ -8,7 +8,7 @@ from typing import Any
 
 from sympy import Dummy, Expr, Mul, S, exp
 
-from bayessym.algebra.events import TRUE, All, AtMost, Event
+from bayessym.algebra.events import TRUE, All, AtMost, Equal, Event
 from bayessym.algebra.rewrite import put, separate
 from bayessym.algebra.signs import assuming
 from bayessym.algebra.special import Area
@@ -351,7 +351,7 @@ def _branch(story: Story, inference: Inference, step: Step, given: list[str]) ->
     live = [(value, case) for value, case in cases.items() if case.value is not S.Zero]
     shown = live if len(live) <= 2 else [max(live, key=lambda pair: finite.magnitude(story, pair[1].value))]
     for value, case in shown:
-        story.page.say("in_case", case=Math(story.case(x, value)))
+        story.page.say("in_case", case=story.page.condition(Equal(x, value)))
         explain_steps(story, inference, case.steps, [*given, story.case(x, value)])
     if len(shown) < len(live):
         story.page.say("cases_alike")

@@ -166,6 +166,8 @@ def _several(story: Story, shown: Outcome, outcome: Outcome) -> None:
             chain = explain(story, asked[0])
             story.number(story.end(chain, asked[0].value))
             page.say("others_alike_table")
+    elif hypothesis:
+        page.say("collected")
     rows = list(_rows(story, outcome.result, ()))
     head = _written(story, cells[0].formula, True) if len(outcome.works) == 1 and cells else Named("")
     keys = (

@@ -51,7 +51,7 @@ def decimal_form(cell: Cell, digits: int) -> tuple[str, Form] | None:
     expr = cell.expr
     if cell.ball is None or expr.is_Integer and bits(expr) < 3.3 * MOST_DIGITS:
         return None
-    if expr.is_Rational and decimal_places(expr) is not None and len(plain(expr, 60).lstrip("-0.")) <= min(digits, 20):
+    if expr.is_Rational and decimal_places(expr) is not None and len(plain(expr, 60).lstrip("-0.")) <= min(digits, 40):
         return EQUALS, Rounded(plain(expr, 60))
     return APPROX, Rounded("0" if cell.is_zero else balls.decimal(cell.ball, digits))
 

@@ -12,7 +12,7 @@ from bayessym.algebra import balls
 from bayessym.algebra.events import Dirac, Equal, Event
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
+from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
 from bayessym.errors import BayessymError, Refusal
@@ -140,7 +140,7 @@ class Story:
         expr = tidy(without_conditions(expr))
         if not is_numeric(expr):
             return expr if self.page.fits(expr) else None
-        if not outermost(expr) and is_short(expr) and self.page.fits(expr):
+        if not outermost(expr) and is_short(expr) and size(expr) <= 8:
             return expr
         try:
             for more in (4, 30):
@@ -155,6 +155,9 @@ class Story:
         """Close a chain with its value."""
         form = self.value(expr) if is_numeric(expr) or not contains(expr, Area) else None
         if isinstance(form, Rounded):
+            exact = tidy(without_conditions(expr))
+            if not outermost(exact) and is_short(exact) and size(exact) <= 30 and chain.eq(exact, reason):
+                reason = None
             chain.add(APPROX, Rounded(form.text), "why_quadrature" if contains(expr, Area) else reason)
         elif form is not None:
             chain.add(EQUALS, form, reason)

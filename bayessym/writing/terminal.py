@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sympy import Expr
 
@@ -13,13 +13,16 @@ from bayessym.algebra.numbers import decimal_places, plain
 from bayessym.algebra.symbols import Column, Letter
 from bayessym.algebra.text import as_text, elided
 from bayessym.algebra.vectors import length
-from bayessym.answer import Answer, key_text, printed_form
 from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Plate
 from bayessym.posterior.answers import method
 from bayessym.posterior.problem import Declaration, Problem
 from bayessym.posterior.queries import Law
+from bayessym.writing.spelling import key_text, printed_form
+
+if TYPE_CHECKING:
+    from bayessym.answer import Answer
 
 BESIDE = 60  # an exact form up to this long stands beside its decimal
 ROWS = 200

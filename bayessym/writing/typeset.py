@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -125,7 +124,12 @@ class Typesetter:
             return self._raise(*expr.args)
         if isinstance(expr, exp):
             short = self.small(expr.args[0])
-            if width(short) < 60 and "/" not in short and "^" not in short or width(short) < 25:
+            if (
+                width(short) < 60
+                and "/" not in short
+                and "^" not in short
+                or width(short) < (25 if symbols(expr) else 60)
+            ):
                 return f"{self.euler}^{{{short}}}", POWER
             return "\\exp" + bracketed(self(expr.args[0]), "[", "]"), POWER
         if isinstance(expr, events.Event):
@@ -150,7 +154,7 @@ class Typesetter:
 
     def number(self, value: Expr, as_fraction: bool = False) -> Tex:
         sign, size_ = "-" if value < 0 else "", abs(value)
-        if bits(value) * 0.302 > self.longest and (found := as_power(size_)):
+        if bits(value) * 0.302 > min(self.longest, 18) and (found := as_power(size_)):
             return sign + self._raise(*found)[0], SUM if sign else POWER
         if value.q == 1 or not as_fraction and self.is_decimal(value):
             text = plain(size_, 60) if bits(value) < 400 else "9" * 400
@@ -216,7 +220,7 @@ class Typesetter:
             if raised and _is_below(factor.args[1]) and factor not in self.aliases:
                 below.append(forms.raised(factor.args[0], -factor.args[1]))
             else:
-                trails = isinstance(factor, exp | events.Event | special.Area) or getattr(factor, "bound", None)
+                trails = isinstance(factor, exp | events.Event) and symbols(factor) or getattr(factor, "bound", None)
                 (after if trails else above).append(factor)
         if number.q == 1 or self.is_decimal(number, True) or bits(number) * 0.302 > self.longest:
             above = [number, *above] if number != 1 else above
@@ -237,21 +241,14 @@ class Typesetter:
 
 def as_power(value: Expr) -> tuple[Expr, Expr] | None:
     """A long number that is a power of a short one is better shown as that."""
-    if (
-        bits(value) > 20_000
-        or value.q == 1
-        and 10 ** (len(str(fmpz(value.p))) - 1) == value.p
-        or value.p == 1
-        and decimal_places(value)
-    ):
+    halves = [fmpz(value.p), fmpz(value.q)]
+    if bits(value) > 4000 or not all(half.is_perfect_power() for half in halves):
         return None
-    found = [
-        (n, 0) if n == 1 else sympy.perfect_power(n) if fmpz(n).is_perfect_power() else None for n in (value.p, value.q)
-    ]
-    if not all(found) or (times := math.gcd(found[0][1], found[1][1])) < 2:
-        return None
-    base = Rational(*(root ** (own // times) for root, own in found))
-    return (base, S(times)) if bits(base) < 45 else None
+    for times in range(bits(value), max(bits(value) // 45, 1), -1):
+        roots = [half.root(times) for half in halves]
+        if all(root**times == half for root, half in zip(roots, halves, strict=True)):
+            return None if sorted(roots) == [1, 10] else (Rational(*map(int, roots)), S(times))
+    return None
 
 
 def _rounded(value: Expr, digits: int, scientific: bool = False) -> str:

@@ -40,7 +40,7 @@ figcaption { font-size: 0.9em; }
 """
 
 
-def mathml(tex: str) -> str:
+def mathml(tex: str, display: bool = True) -> str:
     """The user's text goes around the converter, and is put back escaped."""
     texts: list[str] = []
 
@@ -54,9 +54,12 @@ def mathml(tex: str) -> str:
         lambda m: "\\begin{array}{l}" + m[1].replace("\\\\ &", "\\\\") + "\\end{array}",
         tex,
     )
-    tex = re.sub(r"\\mathrm\{(\w\w+)\}", r"\\text{\1}", tex)
+    tex = re.sub(r"\\mathrm\{(\w+)\}", r"\\text{\1}", tex)
+    tex = re.sub(r"(?<=[([])-", "{-}", tex)  # a sign, with no space around it
     tex = re.sub(r"\\[bB]igg?r", r"\\right", re.sub(r"\\[bB]igg?l", r"\\left", tex)) if _is_balanced(tex) else tex
-    markup = convert(tex).replace(' display="inline"', "")
+    markup = re.sub(r' display="\w+"', "", convert(tex, display="block" if display else "inline"))
+    markup = re.sub(r"<mi>(&#x0007E;|~)</mi>|<mo>(&#x0007E;|~)</mo>", "<mo>&#x223C;</mo>", markup)
+    markup = re.sub(r"<mi>(&#x003(?:9[1-9A-F]|A[0-9]);)</mi>", r'<mi mathvariant="normal">\1</mi>', markup)
     return re.sub(r"TEXT(\d+)TEXT", lambda match: html.escape(texts[int(match[1])]).replace(" ", "&#160;"), markup)
 
 
@@ -71,7 +74,7 @@ def _is_balanced(tex: str) -> bool:
 
 def _prose(runs: Sequence[Any]) -> str:
     return "".join(
-        mathml(r.tex) if isinstance(r, Math) else f"({r.number})" if isinstance(r, Chain) else html.escape(r)
+        mathml(r.tex, False) if isinstance(r, Math) else f"({r.number})" if isinstance(r, Chain) else html.escape(r)
         for r in runs
     )
 

@@ -1,0 +1,72 @@
+"""The published derivations: each is current, compiles inside its margins, and has no false line."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import bayessym as bs
+from bayessym.writing.formats.pdf import compile_tex
+
+HOME = Path(__file__).parent.parent / "derivations"
+SOURCES = sorted([*HOME.glob("*.bayes"), *HOME.glob("gallery/*.bayes")])
+STALE = "run python derivations/build.py"
+
+
+def steady(text):
+    """The one digit of an error estimate may differ between platforms, and the line breaks around it with it."""
+    return re.sub(r"error about.*", "", text)
+
+
+def assert_current(document, name):
+    for suffix in (".tex", ".md"):
+        assert steady(document.text(name + suffix)) == steady(
+            (HOME / "written" / (name + suffix)).read_text("utf-8")
+        ), STALE
+        assert all((HOME / "written" / figure).exists() for figure in document.figure_names(name + suffix).values()), (
+            STALE
+        )
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
+def test_is_current_and_has_no_false_line(source):
+    derivation = bs.load(source).derivation()
+    assert_current(derivation, source.stem)
+    lines = sum(len(chain.lines) - 1 for chain in derivation.pages()[0].chains)
+    assert derivation.verify() >= 0.75 * lines > 0
+
+
+def test_the_general_equations_and_the_japanese_page_are_current():
+    assert_current(runpy.run_path(str(HOME / "general_equations.py"))["GeneralEquations"](), "general-equations")
+    japanese = bs.load(HOME / "japanese" / "mandarins.bayes").derivation(lang="ja")
+    assert japanese.text("x.md") == (HOME / "written" / "mandarins-ja.md").read_text("utf-8"), STALE
+
+
+@pytest.mark.parametrize("path", sorted(HOME.glob("written/*.tex")), ids=lambda path: path.stem)
+def test_compiles_inside_the_margins(path, pdflatex):
+    figures = {figure.name: figure.read_bytes() for figure in path.parent.glob(f"{path.stem}-figure-*.pdf")}
+    source = path.read_text("utf-8")
+    assert source.startswith("% !TeX program = pdflatex")
+    _, log = compile_tex(source, figures)
+    assert all(float(points) <= 5 for points in re.findall(r"Overfull \\hbox \(([\d.]+)pt", log))
+
+
+def test_the_index_lists_everything_and_nothing_is_left_over():
+    index, names = (HOME / "README.md").read_text("utf-8"), {source.stem for source in SOURCES}
+    assert all(f"{name}.bayes" in index and f"written/{name}.md" in index for name in names)
+    assert {path.stem for path in HOME.glob("written/*.tex")} == names | {"general-equations"}, STALE
+
+
+@pytest.mark.parametrize(
+    ("name", "question", "printed"),
+    [
+        ("mandarins", 'P(box = "S")', "0.4"),
+        ("mandarins", "500 * P(x = 80)", "42"),
+        ("mandarins-70", 'P(box = "L")', "0"),
+        ("mandarins-before", "500 * P(x = 140)", "50"),
+        ("mandarins-three-boxes", 'P(box = "M")', "0.5"),
+    ],
+)
+def test_the_chapters_own_numbers(name, question, printed):
+    assert float(bs.load(HOME / f"{name}.bayes").ask(question)) == float(printed)

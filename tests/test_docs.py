@@ -1,0 +1,42 @@
+"""Every example in the manual runs, and every link leads somewhere."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import bayessym as bs
+from bayessym import cli
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "derivations" / "README.md"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch, capsys):
+    """A `bayes` block is solved, and saved if it starts with its name. A `console` block must print what it shows."""
+    text = page.read_text("utf-8")
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    shutil.copytree(ROOT / "derivations", tmp_path / "derivations", ignore=shutil.ignore_patterns("written"))
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for kind, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if kind == "python":
+            exec(code, namespace)
+        elif kind == "bayes":
+            if named := re.match(r"# (\S+\.bayes)\n", code):
+                Path(named[1]).write_text(code, encoding="utf-8")
+            assert all(answer.as_json() for answer in bs.loads(code, digits=8).answers())
+        elif kind == "console":
+            for command, shown in re.findall(r"^\$ bayessym (.*)\n((?:(?!\$ ).*\n)*)", code, re.MULTILINE):
+                if ".pdf" in command and not shutil.which("pdflatex"):
+                    continue
+                capsys.readouterr()
+                status = cli.main(shlex.split(command, comments=True))
+                printed = "".join(capsys.readouterr())
+                assert status != cli.FAULTY or shown, printed
+                for line in shown.splitlines():  # an error estimate may differ between platforms
+                    assert line.partition("±")[0].strip(" …") in printed
