@@ -63,6 +63,8 @@ def _from_text(text: str, name: str, is_header: HeaderTest) -> tuple[Grid, int]:
     guesses = {mark: _guess(opening(text, mark, OPENING_ROWS), is_header) for mark in SEPARATORS}
     # A tab or a semicolon that splits every row alike is the separator, however many commas the cells hold.
     separator = max(SEPARATORS, key=lambda mark: (guesses[mark].named, guesses[mark].several, guesses[mark].fits))
+    if guesses[separator].cells == 1:  # a line of "" is a missing cell and no empty row, even at the end
+        text = re.sub(r'(?m)^""(?=\r?$)', "NA", text)
     return split(text, separator, name), guesses[separator].at
 
 
@@ -98,11 +100,9 @@ def _below(grid: Grid, at: int, name: str) -> Sheet:
             keep or bool(start) and not (_is_remark(row) and width(row) < max(cells, 2))
             for keep, start, row in zip(kept, starts, rows, strict=True)
         ]
-        if cells == 1 and any(kept):  # here an empty row between two others is an empty cell, which is not dropped
-            first, last = kept.index(True), len(kept) - kept[::-1].index(True)
-            kept[first:last] = [
-                keep or not start for keep, start in zip(kept[first:last], starts[first:], strict=False)
-            ]
+        if cells == 1 and any(kept):  # here an empty row above a value is an empty cell, which is not dropped
+            last = len(kept) - kept[::-1].index(True)
+            kept[:last] = [keep or not start for keep, start in zip(kept[:last], starts, strict=False)]
         lines, rows = list(itertools.compress(lines, kept)), list(itertools.compress(rows, kept))
     if not rows:
         raise InputError("there are no rows of data under this header", Place(name, grid.lines[at], 1))

@@ -122,6 +122,8 @@ class Sheet:
             joined = "\n".join(cells)
         if "," not in joined and ("." not in joined or self.separator == "," or CERTAIN["."].search(joined)):
             return cells
+        if not re.search(r"[^-+0-9,\n]|,[0-9]*+,", joined) and CERTAIN[","].search(joined):
+            return [cell.replace(",", ".") for cell in cells]  # the common case of what follows, several times quicker
         marks = _decimal_marks(joined) or self._marks
         known = {}
         for cell in dict.fromkeys(cells):

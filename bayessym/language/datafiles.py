@@ -112,13 +112,12 @@ class DataFiles:
         sheet = read_sheet(*self._read(args[0])[:2])
         within(len(sheet.rows) * len(sheet.header), 2 * limits.PARTS, "the number of cells in this table")
         filled = [j for j in range(len(sheet.header)) if any(row[j:] and row[j].strip() for row in sheet.rows)]
-        first = filled[0] if filled else 0
-        used = [j for j, name in enumerate(sheet.header) if j > first and (name.strip() or j in filled)]
+        first, *used = (j for j, name in enumerate(sheet.header) if name.strip() or j in filled)
         if not used:
             message = "a table needs a column of keys and then columns of values; for one list, use column(…)"
             raise InputError(message, Place(sheet.name, sheet.header_line, 1))
         heads = [(sheet.header[j],) for j in used]
-        heading = Sheet(sheet.name, ["the header"], 1, [sheet.header_line] * len(used), list(heads), sheet.separator)
+        heading = Sheet(sheet.name, ["header"], 1, [sheet.header_line] * len(used), list(heads), sheet.separator)
         for part in (sheet, heading):
             _refuse_summaries(part)
         across, down = _keys(heading, 0), _keys(sheet, first)

@@ -196,7 +196,7 @@ class Evaluator:
         """Return the event that all, or some, of several events happen."""
         if len(nodes) > 1 and (bare := next((node for node in nodes if node.data in ("number", "text")), None)):
             raise InputError(
-                f"{self.written(bare)} is not an event; write each comparison out, as in x = 1 or x = 2, or x in [1, 2]",
+                f"{self.written(bare)} is not an event; compare each time, as in x = 1 or x = 2, or x in [1, 2]",
                 self.place(bare),
             )
         events = [self.event(node) for node in nodes]
@@ -299,7 +299,7 @@ class Evaluator:
             raise InputError('a table cannot be empty; give it entries, as in {"S": 1/2, "L": 1/2}')
         return table
 
-    def _index(self, node: Tree, *nodes: Tree) -> Any:
+    def _index(self, node: Any, *nodes: Tree) -> Any:
         indices = [with_numbers(resolved(index)) if isinstance(index, Expr) else index for index in map(self, nodes)]
         chain = self.scope.get(node.children[0]) if node.data == "name" else None
         if isinstance(chain, Growing) and getattr(indices[0], "is_Integer", False):  # no need to gather the whole

@@ -311,7 +311,7 @@ class _Reader:
                 raise InputError(f"{token}[{position}] is already defined; the next is {token}[{len(chain) + 1}]")
             if position != len(chain) + 1:
                 raise InputError(
-                    f"{token}[{position}] cannot be next: indices count from 1, so define {token}[{len(chain) + 1}] first"
+                    f"{token}[{position}] is out of turn: indices count from 1, so write {token}[{len(chain) + 1}]"
                 )
             chain.append(make(f"{token}[{position}]"))
             for counter in step:

@@ -82,7 +82,7 @@ def checked(value: Expr) -> Expr:
         return value
     within(size(value), limits.EXPRESSION_PARTS, "the number of parts in this expression, with its definitions put in,")
     within(_height(value), 3 * limits.NESTING, "the depth of this expression, with its definitions put in,")
-    if contains(value, UNDEFINED):
+    if contains(value, UNDEFINED):  # type: ignore[arg-type]
         raise InputError(NOT_DEFINED)
     if not symbols(value):
         if any(arg.is_Rational and bits(arg) > NUMBER_BITS for arg in value.args):
