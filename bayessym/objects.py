@@ -30,18 +30,21 @@ class Family:
         self.__doc__ = f"{kind.signature()}, after the variable's name. `size=` makes a vector of them."
 
     def dist(self, *args: Any, **named: Any) -> Distribution:
-        if self.__name__ == "Normal" and len(args) == 2 and getattr(args[1], "is_Pow", False) and args[1].exp == 2:
-            raise InputError("a square as Normal's second argument has two readings; write var= or sd=")
-        dist = self.kind(*map(_argument, args), **{name: _argument(value) for name, value in named.items()})
+        dist = self._unchecked(*args, **named)
         variables.check(dist)
         return dist
+
+    def _unchecked(self, *args: Any, **named: Any) -> Distribution:
+        if self.__name__ == "Normal" and len(args) == 2 and getattr(args[1], "is_Pow", False) and args[1].exp == 2:
+            raise InputError("a square as Normal's second argument has two readings; write var= or sd=")
+        return self.kind(*map(_argument, args), **{name: _argument(value) for name, value in named.items()})
 
     def __call__(self, name: str, *args: Any, size: int | None = None, **named: Any) -> Any:
         if not isinstance(name, str):
             raise InputError(
                 f'the variable\'s name comes first, as in {self.__name__}("x", …); without one, use {self.__name__}.dist(…)'
             )
-        return variables.declare(name, self.dist(*args, **named), size)
+        return variables.declare(name, self._unchecked(*args, **named), size)
 
     def __repr__(self) -> str:
         return f"<family {self.kind.signature()}>"

@@ -8,8 +8,8 @@ from typing import Any
 from sympy import Add, Expr, Mul, S, Symbol, exp, log
 
 from bayessym.algebra.events import FALSE, Event, If, Pick
-from bayessym.algebra.special import Power, exponential, multiply, power
-from bayessym.algebra.symbols import Node, symbols
+from bayessym.algebra.special import Area, Power, exponential, multiply, power
+from bayessym.algebra.symbols import Node, Unknown, end_symbols, symbols
 
 
 class TooLarge(Exception):
@@ -54,7 +54,10 @@ def put(expr: Expr, values: Mapping[Any, Expr]) -> Expr:
                 return node
             if node in values:
                 return values[node]
-            if isinstance(node, Node) and not node.bound.isdisjoint(wanted):
+            if isinstance(node, Area) and any(not wanted.isdisjoint(end_symbols(x)) for x in node.over):
+                moved = {x: Unknown.on(x.name, walk(x.lower), walk(x.upper), x.discrete, x.values) for x in node.over}
+                done[node] = Area(put(node.integrand, {**values, **moved}), *moved.values())
+            elif isinstance(node, Node) and not node.bound.isdisjoint(wanted):
                 inner = {old: new for old, new in values.items() if symbols(old).isdisjoint(node.bound)}
                 done[node] = node.rebuild(put(node.args[0], inner), *node.args[1:])
             else:

@@ -372,11 +372,15 @@ def settle(expr: Expr) -> Expr:
             return None
         if node in _facts.get():
             return TRUE
+        if not isinstance(node, Equal) and any(side.is_Rational for side in node.args):  # the quick way first
+            highest, lowest = span(node.args[0])[1], span(node.args[1])[0]
+            if highest < lowest or (highest == lowest and isinstance(node, AtMost)):
+                return TRUE
         holds = ZERO if isinstance(node, Equal) else NEGATIVE if isinstance(node, Less) else NEGATIVE | ZERO
         possible = sign(node.gap)
         return TRUE if not possible & ~holds else FALSE if not possible & holds else None
 
-    return transform(expr, decide)
+    return transform(expr, decide) if contains(expr, Comparison) else expr
 
 
 def ends(expr: Expr) -> tuple[Expr, Expr]:

@@ -180,7 +180,13 @@ def symbols(expr: Expr) -> frozenset[Symbol]:
     if expr.is_Symbol:
         return frozenset((expr,))
     found: frozenset[Symbol] = frozenset().union(*map(symbols, expr.args))
-    return found - expr.bound if isinstance(expr, Node) and expr.bound else found
+    if not isinstance(expr, Node) or not expr.bound:
+        return found
+    return (found - expr.bound).union(*(end_symbols(x) for x in expr.bound if isinstance(x, Unknown)))
+
+
+def end_symbols(x: Unknown) -> frozenset[Symbol]:
+    return symbols(x.lower) | symbols(x.upper)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -246,6 +246,8 @@ class Distribution:
 
     def allows(self, x: Expr) -> Expr:
         """The event that x is in the support."""
+        if isinstance(x, Unknown) and x.is_integer and self.discrete and (x.lower, x.upper) == self.support:
+            return TRUE
         inside = Range(*self.support, self.open_ends, self.open_ends).holds(x)
         return settle(All(Whole(x), inside) if self.discrete else inside)
 

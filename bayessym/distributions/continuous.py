@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from sympy import Expr, S, atan, log, oo, pi, sqrt
+from sympy import Expr, Mul, S, atan, log, oo, pi, sqrt
 
 from bayessym.algebra import special
 from bayessym.algebra.events import Bend, Less, Needs, absolute
@@ -267,7 +267,7 @@ class Weibull(Distribution):
 
     def pdf(self, x: Expr) -> Expr:
         k = self.shape
-        return k * power(x - self.loc, k - 1) * power(self.scale, -k) * self.sf(x)
+        return Mul(k, power(x - self.loc, k - 1), power(self.scale, -k), self.sf(x))
 
     def cdf(self, x: Expr) -> Expr:
         return 1 - self.sf(x)

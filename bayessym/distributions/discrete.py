@@ -23,7 +23,7 @@ from bayessym.algebra.special import (
     exponential,
     power,
 )
-from bayessym.algebra.symbols import Label
+from bayessym.algebra.symbols import Label, Unknown, unknowns
 from bayessym.distributions.base import Distribution, Requirement
 from bayessym.errors import InputError
 
@@ -71,6 +71,13 @@ class Binomial(Counting):
 class Bernoulli(Binomial):
     parameters = {"p": "p"}
     defaults = {"n": S.One}
+
+    def pdf(self, x: Expr) -> Expr:
+        if x is S.One or x is S.Zero:
+            return self.p if x is S.One else complement(self.p)
+        if isinstance(x, Unknown) and unknowns(self.p) and all(parent.count for parent in unknowns(self.p)):
+            return Pick(x, S.Zero, complement(self.p), S.One, self.p)  # a node of a net is a table
+        return super().pdf(x)
 
 
 class Weighted(Distribution):

@@ -110,7 +110,7 @@ class Eliminator:
             if not isinstance(node, Area):
                 return None
             value = self._solve([Factor(node.integrand)], frozenset(node.over), MOST_BRANCHES).value
-            return reduced(value) if unknowns(value) and size(value) < 200 else value
+            return reduced(align_gammas(value)) if unknowns(value) and size(value) < 200 else value
 
         return transform(expr, attempt) if contains(expr, Area) else expr
 

@@ -10,9 +10,9 @@ from sympy import Add, Expr, S, floor
 from bayessym.algebra.events import (
     FALSE,
     TRUE,
+    Absolute,
     All,
     AtMost,
-    Bend,
     Comparison,
     Equal,
     Less,
@@ -27,8 +27,9 @@ from bayessym.algebra.rewrite import TooLarge, collect, put, spell_out
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.solve import signs
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import Area, Either
 from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
+from bayessym.algebra.tidy import align_gammas
 
 MOST_PIECES = 64
 MOST_ROWS = 64
@@ -70,7 +71,7 @@ def pieces(expr: Expr, x: Unknown) -> list[Piece]:
 def regrouped(expr: Expr, x: Unknown) -> Expr:
     """Write a sum of overlapping cases as one formula on each of some ranges, if those have known ends."""
     try:
-        found = pieces(expr, x) if contains(expr, Comparison) and not contains(expr, Area | Fold | Bend) else []
+        found = pieces(expr, x) if contains(expr, Comparison) and not contains(expr, Area | Fold | Absolute) else []
     except (Declined, TooLarge):
         return expr
     if not found or any(piece.guard is not TRUE for piece in found):
@@ -79,7 +80,7 @@ def regrouped(expr: Expr, x: Unknown) -> Expr:
     for piece in found:
         last = x.discrete or piece is found[-1]
         inside = All(AtMost(piece.lower, x), (AtMost if last else Less)(x, piece.upper))
-        cases.append(settle(inside) * reduced(piece.value))
+        cases.append(settle(inside) * reduced(align_gammas(spell_out(piece.value, Either))))
     return Add(*cases)
 
 

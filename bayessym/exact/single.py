@@ -36,6 +36,7 @@ from bayessym.exact.shapes import Shape, shape, terms
 from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor
 
+MOST_SUMMANDS = 64
 NEAR_ZERO = S.One / 10**30
 SHORT = 12  # a cofactor up to this degree is integrated a power at a time
 
@@ -110,7 +111,10 @@ def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Step:
     logistic = [link for link in _links(inside, x) if isinstance(link, Logistic)]
     if len(logistic) > 1 or any(map(columns, logistic)):
         raise Declined
-    summands = [summand for piece in pieces(unroll(inside, x), x) for summand in _piece(piece, x)]
+    found = pieces(unroll(inside, x), x)
+    if len(found) > 4 and sum(len(terms(piece.value, x)) for piece in found) > MOST_SUMMANDS:
+        raise TooLarge  # quadrature is quicker, and the formula would be of no use
+    summands = [summand for piece in found for summand in _piece(piece, x)]
     total = Add(*(one.piece.guard * one.value * Needs(one.converges) for one in summands))
     if contains(total, UNDEFINED):
         raise Declined

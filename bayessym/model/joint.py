@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sympy import Expr, S
+from sympy import Expr, Mul, S
 
 from bayessym import limits
 from bayessym.algebra.events import FALSE, TRUE, All, Dirac, Equal, Event, If, Pick, conjuncts
@@ -87,6 +87,13 @@ def has_atoms(expr: Expr) -> bool:
 
 def _may_vanish(expr: Expr) -> bool:
     return bool(unknowns(expr)) and has_atoms(expr) and not expr.is_positive
+
+
+def _lift_factors(expr: Expr) -> Expr:
+    """A product of many factors needs no variables for its steps, since its factors are taken one by one."""
+    factors = Mul.make_args(expr)
+    lifted = tuple(map(lift, factors))
+    return expr if lifted == factors else Mul(*lifted)
 
 
 class Model:
@@ -210,7 +217,7 @@ class Model:
     @cached_property
     def observed(self) -> list[Factor]:
         """The factors that the observations bring."""
-        factors = [Factor(settle(lift(self.reduce(batch.value))), "likelihood") for batch in self.likelihoods]
+        factors = [Factor(settle(_lift_factors(self.reduce(batch.value))), "likelihood") for batch in self.likelihoods]
         return factors + [Factor(settle(lift(self.reduce(event))), "event") for event in self.events]
 
     @cached_property

@@ -196,7 +196,9 @@ class Inference:
                     x.place,
                 )
         for event, words in needed:
-            with assuming(parent.dist.allows(parent) for parent in self.model.ancestors(unknowns(event))[-8:]):
+            if (event := settle(event)) is TRUE:
+                continue
+            with assuming(parent.dist.allows(parent) for parent in variables_in(unknowns(event))):
                 if (event := settle(event)) is TRUE:
                     continue
             broken = Not(event)
