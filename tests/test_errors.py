@@ -48,6 +48,7 @@ SLIPS = [
     (X + "aks mean(x)", "2:5", "Did you mean ask?"),
     ("height ~ Normal(0, 1)\ndata hieght = 1", "2:6", "Did you mean height?"),
     (COIN + 'ask P(c = "baised")', "2:7", 'Did you mean "biased"?'),
+    (COIN + 'ask pdf(c, "fiar")', "2:5", 'Did you mean "fair"?'),
     (COIN + "ask P(c = fair)", "2:11", '"fair" in quotes'),
     (COIN + "ask P(c = 1)", "2:7", '"fair"'),
     ("symbol a: postive", "1:11", "Did you mean positive?"),
@@ -92,6 +93,8 @@ TWO_READINGS = [
     (X + "given x = [1, 2]", "x in [1, 2]", "data x = [1, 2]"),
     ("d ~ Poisson(1)\nask P(d = [1, 2])", "d in [1, 2]", "data d"),
     ("d ~ Poisson(1)\nask P(d = 2 or 1)", "x = 1 or x = 2", "x in [1, 2]"),
+    ("b[2] ~ Bernoulli(1/2)\ngiven b != [1, 1]", "not b = [1, 1]", "sum(b = [1, 1]) = 0"),
+    ("x[2] ~ Normal(0, 1)\nask P(x < 0 or x > 1)", "each element", "the same one"),
     ("y = [5, 6]\nask sd(y)", "random variables", "average(y)"),
     ("y = [5, 6]\nask y[y > 4]", "filtered", "if y > 0"),
 ]

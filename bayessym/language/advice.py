@@ -71,6 +71,7 @@ HABITS = [
     (r"^\s*data\b[^=]*\0", "write data name = draws, such as data y = [7.5, >=9]. For an event, write given …"),
     (r"^\s*ask\s+\w+\s+\0\w[\w\s]*:", 'a label is one name, or else goes in quotes: ask "my label": …'),
     (r"\{[^{}:]*\0[,}]", 'a table holds keys and values, as in {"S": 1/2, "L": 1/2}; a list goes in [ ]'),
+    (r"^\s*(?:ask|given|assume|plot)\s*\0:", "leave out this colon; a label goes before it, as in ask label: P(a)"),
     (r"\0:", "write a range as 1..10, which includes both ends"),
     (r"^\s*\0[-+*/^]", "a line goes on only while a bracket is open; put the expression in ( )"),
     (r"^\s*\w+\0\([\w\s,]*\)\s*=", "functions cannot be defined; give the formula a name, as in y = 2*x + 1"),

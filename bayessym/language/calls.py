@@ -12,8 +12,8 @@ from lark import Tree
 from sympy import Expr
 
 from bayessym import limits
-from bayessym.algebra.events import All
-from bayessym.algebra.symbols import Column, Label, columns, unknowns
+from bayessym.algebra.symbols import Column, Label, unknowns
+from bayessym.algebra.vectors import length, vector_of
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Improper
@@ -22,7 +22,7 @@ from bayessym.language import functions
 from bayessym.language.functions import Picked, is_censored, is_labelled, number
 from bayessym.language.habits import unknown_function
 from bayessym.language.lookup import by_position
-from bayessym.language.relations import is_random, refuse_many_values
+from bayessym.language.relations import is_random, relation
 from bayessym.language.sizes import within
 from bayessym.model import draws
 from bayessym.posterior.queries import QUERIES, ask, resolved
@@ -178,8 +178,10 @@ def _form(value: Evaluator, name: str, nodes: list[Any]) -> Any:
                 raise InputError(f"{name} takes known numbers and symbols, not random variables")
         elif not isinstance(arg, Expr | Range | list | draws.Draws):
             raise InputError(f"write {usage}")
-    if name == "repeat" and args and nodes[0].data == "range" and columns(given["counts"]):
-        given["draws"] = value(nodes[0])  # one count for each whole number
+    if name == "repeat" and isinstance(span := given["draws"], Range):  # there may be a count for each whole number
+        count = length(given["counts"]) or 0
+        if count > 1 and span.lower.is_Integer and span.upper - span.lower + 1 == count:
+            given["draws"] = vector_of([span.lower + j for j in range(count)])
     return function(**given)
 
 
@@ -199,17 +201,14 @@ def _query(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any])
         return ask(inference.prior, "posterior", [result]) if isinstance(result, Expr) and unknowns(result) else result
     if name == "log_joint":
         args: list[Any] = [_point(value, nodes)]
-    elif name == "P" and len(nodes) > 1:
-        args = [value.joined(All, nodes)]
+    elif name == "P" and nodes:
+        args = [value.conditions(nodes)]
     else:
         _refuse_keywords(value, name, nodes)
         args = [value(node) for node in nodes]
-    if name != "log_joint":
         _check_question(value, name, args)
     if conditions:
-        event = resolved(value.joined(All, conditions))
-        refuse_many_values(event)
-        inference = inference.given(event)
+        inference = inference.given(resolved(value.conditions(conditions)))
     return ask(inference, name, args)
 
 
@@ -231,10 +230,8 @@ def _check_question(value: Evaluator, name: str, args: list[Any]) -> None:
             raise InputError(f"{name} asks about a variable; define one with ~, as in x ~ Normal(0, 1), and not with =")
         if is_censored(arg):
             number(arg)
-    if name == "P":
-        if args and isinstance(args[0], Expr):
-            refuse_many_values(args[0])
-        return
+    if name == "pdf" and len(args) == 2 and isinstance(args[1], Label):
+        relation("=", *args)  # which refuses a label that cannot occur
     within(math.prod(value.budget.measure(arg)[1] for arg in args), limits.PARTS, "the number of answers here")
     if args and isinstance(args[0], Column) and args[0].numeric:
         raise InputError(f"{name} asks about random variables, and this is a list of known numbers{_of_a_list(name)}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +18,7 @@ from bayessym.algebra.events import FALSE, TRUE, All, Event, If, Not, Some
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.symbols import Column, Label, columns
 from bayessym.algebra.text import as_text
-from bayessym.algebra.vectors import elements, length, vector_of
+from bayessym.algebra.vectors import length, vector_of
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import ITSELF
@@ -29,7 +29,7 @@ from bayessym.language.functions import broadcast, number
 from bayessym.language.habits import unknown_name
 from bayessym.language.lookup import chosen, indexed
 from bayessym.language.parser import TOO_DEEP
-from bayessym.language.relations import membership, possible_labels, relation
+from bayessym.language.relations import as_condition, everywhere, membership, possible_labels, relation, some_whole
 from bayessym.language.sizes import Budget, checked, within
 from bayessym.model import draws
 from bayessym.model.convert import event_of, listed
@@ -192,23 +192,37 @@ class Evaluator:
     def _raised(self, base: Tree, exponent: Tree) -> Any:
         return broadcast(functions.raised, self(base), self(exponent))
 
-    def joined(self, kind: Any, nodes: Any) -> Expr:
-        """Return the event that all, or some, of several events happen."""
+    def _events(self, nodes: Any, read: Callable[[Any], Expr]) -> list[Expr]:
         if len(nodes) > 1 and (bare := next((node for node in nodes if node.data in ("number", "text")), None)):
             raise InputError(
                 f"{self.written(bare)} is not an event; compare each time, as in x = 1 or x = 2, or x in [1, 2]",
                 self.place(bare),
             )
-        events = [self.event(node) for node in nodes]
+        events = list(map(read, nodes))
         if len({length(event) for event in events} - {None}) > 1:  # conditions on different vectors hold as wholes
-            events = [All(*elements(event)) if columns(event) else event for event in events]
-        return checked(kind(*events))
+            events = list(map(everywhere, events))
+        return events
+
+    def conditions(self, nodes: Any) -> Expr:
+        """Return the event that several conditions all hold."""
+        return checked(All(*self._events(nodes, self.condition)))
+
+    def condition(self, node: Any) -> Expr:
+        """Read an event that happens or not as a whole, as in P(…). One about a vector holds if it does everywhere."""
+        with self.at(node):
+            if node.data == "both":
+                return self.conditions(node.children)
+            if node.data == "negate":
+                return Not(everywhere(self.condition(node.children[0])))
+            if node.data == "either":
+                return checked(some_whole(self._events(node.children, self.condition)))
+            return as_condition(self.event(node))
 
     def _either(self, *nodes: Tree) -> Expr:
-        return self.joined(Some, nodes)
+        return checked(Some(*self._events(nodes, self.event)))
 
     def _both(self, *nodes: Tree) -> Expr:
-        return self.joined(All, nodes)
+        return checked(All(*self._events(nodes, self.event)))
 
     def _negate(self, node: Tree) -> Expr:
         return Not(self.event(node))
@@ -246,7 +260,7 @@ class Evaluator:
         if last < first:
             raise InputError(f"the range {first}..{last} runs backwards; write {last}..{first}")
         within(last - first + 1, limits.LIST_LENGTH, "the length of this list")
-        self.budget.spend(2 * (last - first + 1))
+        self.budget.spend(3 * (last - first + 1))
         return Column.of(list(map(fmpq, range(first, last + 1))))
 
     def _bound(self, order: Token, node: Tree) -> Range:

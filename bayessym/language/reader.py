@@ -12,7 +12,7 @@ from lark import Token, Tree
 from sympy import Expr, Integer
 
 from bayessym import limits
-from bayessym.algebra.events import FALSE, All
+from bayessym.algebra.events import FALSE
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Column, columns, symbols, unknowns
 from bayessym.algebra.vectors import elements, length
@@ -25,7 +25,7 @@ from bayessym.language.expressions import Evaluator, Growing, unquoted
 from bayessym.language.functions import ELEMENTWISE, Picked, is_censored, number
 from bayessym.language.habits import family_of
 from bayessym.language.parser import parse
-from bayessym.language.relations import is_random, refuse_many_values
+from bayessym.language.relations import is_random
 from bayessym.language.sizes import Budget, within
 from bayessym.language.spelling import squares
 from bayessym.model.convert import Nested
@@ -138,7 +138,7 @@ class _Reader:
             self.problem.declarations.append(Declaration("symbol", name, self.scope[name], kind.lower()))
 
     def assume(self, *nodes: Tree) -> None:
-        event = self.value.joined(All, nodes)
+        event = self.value.conditions(nodes)
         if is_random(event) or columns(event):
             raise InputError("assume states a fact about symbols; to condition a random variable, write given …")
         if settle(with_numbers(event)) is FALSE:
@@ -152,10 +152,9 @@ class _Reader:
                     "a number is not an event; a decimal has a point, as in 7.5, and several draws go on a data line",
                     self.value.place(node),
                 )
-            event = self.value.event(node)
+            event = self.value.condition(node)
             if symbols(event) and not is_random(event):
                 raise InputError("given conditions random variables; for a fact about symbols, write assume …")
-            refuse_many_values(event)
             self.problem.observations.append(Given(event, self.place))
 
     def data(self, target: Any, node: Tree) -> None:
@@ -177,7 +176,7 @@ class _Reader:
                 f"{written} is not defined by one ~ line, so it has no further draws. "
                 f"To observe it, write given {written} = …"
             )
-        whole_numbers = not isinstance(x, Variable) and node.data in ("range", "name")
+        whole_numbers = not isinstance(x, Variable) and node.data == "range"
         with self.value.at(node):
             draws = draws_of(self.value(node, among_draws=not whole_numbers))
         self.problem.observations.append(Data(x, draws, self.place))

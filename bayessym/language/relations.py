@@ -7,12 +7,12 @@ from typing import Any
 from sympy import Expr
 
 from bayessym import limits
-from bayessym.algebra.events import AtMost, Equal, Less, Not, Some, conjuncts
+from bayessym.algebra.events import All, AtMost, Equal, Less, Not, Some, conjuncts
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Column, Label, columns, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.algebra.vectors import length, stored
+from bayessym.algebra.vectors import elements, length, stored
 from bayessym.distributions.base import Range
 from bayessym.errors import InputError, suggestion
 from bayessym.language.functions import branches, is_censored, is_labelled, number
@@ -96,13 +96,42 @@ def membership(x: Any, options: Any) -> Expr:
     return Some(*(v.holds(number(x)) if isinstance(v, Range) else relation("=", x, v) for v in values))
 
 
-def refuse_many_values(event: Expr) -> None:
-    """Refuse x = [1, 2] as a whole event, which would ask one value to equal them all."""
+def everywhere(event: Expr) -> Expr:
+    """The event that every element of a vector of events happens."""
+    return All(*elements(event)) if columns(event) else event
+
+
+def _equates_vectors(event: Expr) -> bool:
+    return isinstance(event, Equal) and all(map(columns, event.args))
+
+
+def some_whole(events: list[Expr]) -> Expr:
+    """The event that one of several conditions holds. Among vectors, that has one reading only for x = a or x = b."""
+    vectors = [event for event in events if (length(event) or 0) > 1]
+    if len(vectors) > 1 and not all(map(_equates_vectors, vectors)):
+        raise InputError(
+            "`or` between vectors has two readings. Write sum(A or B) = len(A) if each element is to meet one of them, "
+            "or sum(A) = len(A) or sum(B) = len(B) if all are to meet the same one"
+        )
+    return Some(*map(everywhere, events))
+
+
+def as_condition(event: Expr) -> Expr:
+    """Return an event that is to hold as a whole, unless a list in it gives it two readings."""
+    if (length(event) or 0) < 2:
+        return event
     for part in conjuncts(event):
+        if isinstance(part, Not) and _equates_vectors(part.args[0]):
+            a, b = map(as_text, part.args[0].args)
+            raise InputError(
+                f"!= between vectors has two readings. Write not {a} = {b} if they differ somewhere, "
+                f"or sum({a} = {b}) = 0 if they differ everywhere"
+            )
         for x, values in (part.args, part.args[::-1]) if isinstance(part, Equal) else ():
-            if unknowns(x) and not columns(x) and (length(values) or 0) > 1 and not is_random(values):
+            if unknowns(x) and not columns(x) and not is_random(values) and columns(values):
                 name, listed = as_text(x), as_text(values)
                 raise InputError(
                     f"{name} is a single value, so it cannot equal a list. Write {name} in {listed} for one of "
                     f"these values, or data {name} = {listed} for several draws"
                 )
+    return event
