@@ -160,12 +160,39 @@ def _equal(gap: arb) -> arb:
     return ONE if gap.is_zero() else NAN if gap.contains(0) else ZERO
 
 
+def _gamma_tail(a: arb, z: arb) -> arb:
+    """The smaller share of Γ(a) on either side of z. Arb can take minutes where the arguments are very large."""
+    above = z > a
+    if not (a.is_finite() and z.is_finite()):
+        return NAN
+    if (a > 1000 or z > 1e6) and (z > 1.2 * a or 1.2 * z < a) and z > 0:
+        term, result = ONE, ZERO
+        for j in range(1, 6 * ctx.prec):
+            ratio = (a - j) / z if above else z / (a + j)
+            result, term = result + term, term * ratio
+            if abs(term) < HALF**ctx.prec or not abs(ratio) < 0.9:
+                break
+        front = (a * z.log() - z - a.lgamma()).exp() / (z if above else a)
+        return front * widened(result, 10 * term)
+    if not a < 1e12:
+        return arb(0.5, 0.5)
+    if not 20 < a < 1e6 or not z > 0:
+        return z.gamma_upper(a, regularized=1) if above else z.gamma_lower(a, regularized=1)
+    # Here Arb's real functions fall back on a quadrature, which takes a thousand times as long as these.
+    upper = acb(z).gamma_upper(acb(a), regularized=1).real if above else NAN
+    if upper.is_finite() and upper.rel_accuracy_bits() > ctx.prec - 40:
+        return upper
+    lower = (a * z.log() - z - (a + 1).lgamma()).exp() * z.hypgeom([1], [a + 1])
+    if not above:
+        return lower
+    return upper if upper.is_finite() and upper.rad() < lower.rad() else 1 - lower
+
+
 def _gamma_share(upper: bool) -> Callable[[arb, arb], arb]:
     def share(a: arb, z: arb) -> arb:
         if a.is_zero():
             return ZERO if upper else ONE
-        # Arb is accurate on the smaller tail.
-        small = z.gamma_upper(a, regularized=1) if z > a else z.gamma_lower(a, regularized=1)
+        small = _gamma_tail(a, z)
         return small if upper == bool(z > a) else 1 - small
 
     return share

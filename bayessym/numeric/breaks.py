@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, cmp_to_key, partial
 
 import numpy as np
@@ -13,7 +13,7 @@ from bayessym.algebra.balls import precision
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import Chart, End
-from bayessym.numeric.frames import Frame
+from bayessym.numeric.frames import Frame, Run
 from bayessym.numeric.landmarks import KINK, SINGULAR
 from bayessym.numeric.plan import Level
 
@@ -37,7 +37,7 @@ def _order(a: End, b: End) -> int:
     return -1 if x < y else 1 if x > y else 0
 
 
-def cuts(level: Level, frame: Frame, window: Window) -> tuple[list[End | None], list[End]]:
+def cuts(level: Level, frame: Frame, run: Run, window: Window) -> tuple[list[End | None], list[End]]:
     """Return the ends of the segments, in order and with None for infinity, and the kinks, in order."""
     assert level.edges is not None
     exprs = level.source.edges if level.source else [None] * len(level.edges.outputs)
@@ -55,8 +55,16 @@ def cuts(level: Level, frame: Frame, window: Window) -> tuple[list[End | None], 
     ends, kinks = _arranged(found, lower, upper, level.discrete)
     if not level.unsolved:
         return ends, kinks
-    for (tape, kind), pair in itertools.product(level.unsolved, itertools.pairwise(ends)):
-        found += [(end, kind) for end in _isolate(partial(frame.at, tape), Chart(*pair), kind, window)]
+    for (j, (tape, kind)), pair in itertools.product(enumerate(level.unsolved), itertools.pairwise(ends)):
+        function, chart, brackets = partial(frame.at, tape), Chart(*pair), None
+        if kind != SINGULAR:
+            brackets = _isolate(function, chart, window)
+        elif (level.index, j) not in run.sampled:
+            brackets = _brackets(function, chart, -80.0, 80.0, FEW_BOXES if level.index == run.root else 300)
+        if brackets is None:  # balls overestimate it too much; a pole that is missed stops the rules from agreeing
+            run.sampled.add((level.index, j))
+            brackets = _sampled(function, chart)
+        found += [(End(partial(_zero, function, *bracket), kind == SINGULAR), kind) for bracket in brackets]
     return _arranged(found, lower, upper, level.discrete)
 
 
@@ -80,16 +88,21 @@ def _arranged(
     return [*ends, upper], kinks
 
 
-def _isolate(function: Callable[[arb], list[arb]], chart: Chart, kind: int, window: Window) -> Iterator[End]:
+def _isolate(function: Callable[[arb], list[arb]], chart: Chart, window: Window) -> list[tuple[arb, arb]]:
     """Find the zeros of a function that has no inverse, by discarding every box on which its ball excludes zero."""
     brackets = _brackets(function, chart, -80.0, 80.0, FEW_BOXES)
     if brackets is None:  # it may cross zero without end, so look only where there is any mass
         span = window(chart)
         brackets = _brackets(function, chart, *span, MOST_BOXES) if span else []
-    if brackets is None and kind != SINGULAR:
+    if brackets is None:
         raise OutOfReach("the edges of an event, or the kinks of a function, are too many or too close to be found")
-    for low, high in brackets or ():
-        yield End(partial(_zero, function, low, high), kind == SINGULAR)
+    return brackets
+
+
+def _sampled(function: Callable[[arb], list[arb]], chart: Chart) -> list[tuple[arb, arb]]:
+    xs = [chart.points(arb(u))[0].mid() for u in np.sinh(np.linspace(-2.9, 3.1, 16))]
+    points = [(x, function(x)[0]) for x in xs]
+    return [(low, high) for (low, a), (high, b) in itertools.pairwise(points) if a * b < 0]
 
 
 def _brackets(

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from flint import arb, ctx
 from sympy import Dummy, Expr, S, Symbol
 
@@ -234,6 +235,7 @@ class Numerics:
             run.doubt = "the region where the event holds could not be found, if there is one"
         return Job(planner.root, [*free, *stand_ins], run)
 
+    @np.errstate(all="ignore")
     def located(self, areas: Sequence[Area], digits: float, values: Values) -> Slice:
         """Return the outermost slice, with its mass found."""
         job = self.job(areas)
@@ -262,6 +264,7 @@ class Numerics:
                 f"{left}, and these digits are past the limit of work. About {within} digits are within reach{advice}"
             )
 
+    @np.errstate(all="ignore")  # NumPy reports the flags that Arb leaves set
     def _integrate(self, areas: list[Area], digits: float, values: Values) -> list[arb]:
         self.afford(areas, digits)
         saved, self.status = self.status, f"integrating over {', '.join(x.name for x in areas[0].over[:4])}"

@@ -17,12 +17,13 @@ from bayessym.errors import OutOfReach, Refusal
 class Frame:
     """The values of the outer variables. What depends on them alone is computed once for each precision."""
 
-    __slots__ = ("parent", "x", "depth", "extremity", "_registers")
+    __slots__ = ("parent", "x", "depth", "extremity", "cancels", "_registers")
 
     def __init__(self, parent: Frame | None = None, x: arb | None = None, extremity: float = 0.0) -> None:
         self.parent, self.x = parent, x
         self.depth: int = parent.depth + 1 if parent else 0
         self.extremity: float = extremity + (parent.extremity if parent else 0.0)  # how far out along tails they lie
+        self.cancels: float = parent.cancels if parent else 0.0  # bits of a log that cancel against outer factors
         self._registers: dict[tuple[Tape, int], list[Any]] = {}
 
     def registers(self, tape: Tape) -> list[Any]:
@@ -83,6 +84,7 @@ class Run:
         self.spread: Callable[..., list[arb]] | None = None  # sums the outermost slices, perhaps elsewhere
         self.depth = 0.0  # in nats: what the outermost integral is being summed to
         self.doubt = ""  # why an integral in which no mass was found may yet not be zero
+        self.sampled: set[tuple[int, int]] = set()  # the unsolved poles that boxes have failed to isolate
         self.seeds: dict[int, list[arb]] = {}
 
     def spend(self, operations: float) -> None:

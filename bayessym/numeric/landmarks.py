@@ -44,6 +44,7 @@ class Bump:
     order: Expr = S.One
     rows: Rows | None = None
     term: bool = False
+    hint: bool = False  # only a place at which to start looking, if `inner` is linear
 
 
 @dataclass
@@ -113,10 +114,11 @@ class Reading:
             self.wavy |= held
             if isinstance(node, tan):
                 self.edge(cos(node.args[0]), SINGULAR, rows)
-        elif isinstance(node, Sigmoid) and summed:
-            self.bumps[Bump(node.args[0], rows=rows)] = None
+        elif isinstance(node, Sigmoid):
+            self.bumps[Bump(node.args[0], rows=rows, hint=not summed)] = None
         elif isinstance(node, exp):
             self.bumps[Bump(node.args[0], rows=rows, term=True)] = None
+            self.bumps[Bump(node.args[0], rows=rows, hint=True)] = None
             self.mixed |= held if summed else set()
         elif node.is_Pow or isinstance(node, Power):
             base, exponent = node.args
@@ -223,6 +225,8 @@ def _turns(curve: Expr, x: Unknown) -> list[Expr] | None:
 def place(bump: Bump, x: Unknown, reading: Reading) -> Iterator[tuple[Expr, Expr]]:
     """Yield a bump's centres and widths along x, where they have a closed form."""
     inner = bump.inner
+    if bump.hint and degree(inner, {x}) != 1:
+        return
     try:
         if not bump.term:
             found = roots(inner, x)

@@ -15,7 +15,7 @@ from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric import floats
 from bayessym.numeric.charts import UNIT, Chart, as_ball, position
 from bayessym.numeric.frames import Exhausted, Trail, Undefined
-from bayessym.numeric.profile import FINEST, Profile
+from bayessym.numeric.profile import FINEST, Mark, Profile
 
 if TYPE_CHECKING:
     from bayessym.numeric.slices import Slice
@@ -24,6 +24,7 @@ ROUGH = 4.0  # the depth, in nats, of a first look
 GRID = (0, 1, -1, 2.2, -2.2, 3.6, -3.6, 5.5, -5.5, 8, -8)
 DENSE_GRID = tuple(0.6 * j + 0.1 for j in range(-20, 21))
 VANISHING = -1e30  # below this log Arb may only bound an exponential
+BOUNDLESS = 1e100  # the log of an integrand that grows so fast that it cannot be followed further
 MOST_LOST = 3000  # bits of x that may go to saying where its end is, in an inner integral
 NEAR = position(12)
 Peaks = list[tuple[int, float]]  # positions and widths
@@ -44,15 +45,31 @@ class Located:
         self.is_costly = bool(self.level.children) or self.level.tape.is_rough
         thorough = not self.trail.peaks or self.trail.age % 64 == 63
         self.trail.age += 1
-        self._locate(thorough)
+        self._better: tuple[Chart, Peaks, bool] | None = None
+        if chart.is_line:
+            self.chart = self._first_chart()
+        self._locate(self.trail.peaks, thorough)
         self._check_defined()
         self.sizes = self.profile.sizes()
 
     # One probe.
 
     def _probe(self, u: int) -> Logs | None:
+        logs = self._logs(u)
+        for k, log in enumerate(logs or () if self.level.index == self.owner.run.root else ()):
+            if log is not None and log > BOUNDLESS:
+                raise Divergent(culprit=k)
+        return logs
+
+    def _logs(self, u: int) -> Logs | None:
         """Return the log of each integrand's size in u, with None for zero; or None if that cannot be told."""
-        needed = 56 + self.trail.lost - math.log2(self.profile.finest) + math.log2(1 + abs(u / UNIT))
+        needed = (
+            56
+            + self.owner.frame.cancels
+            + self.trail.lost
+            - math.log2(self.profile.finest)
+            + math.log2(1 + abs(u / UNIT))
+        )
         if self.owner.frame.extremity and self.chart.lost(u / UNIT) > MOST_LOST + 2 * self.owner.frame.extremity:
             raise OutOfReach("an inner integral has mass too close to a singular end to be followed")
         point = None
@@ -63,7 +80,7 @@ class Located:
         if logs is None or point is None or not self.level.children or all(log is None for log in logs):
             return logs
         try:
-            inner = self.owner.inner(point[0], abs(u / UNIT))
+            inner = self.owner.inner(point[0], abs(u / UNIT), [0.0 if log is None else float(log) for log in logs])
         except Exhausted:
             raise
         except (OutOfReach, Undefined) as fault:
@@ -71,7 +88,7 @@ class Located:
                 raise
             self.faults[u] = fault
             return None
-        with precision(whole_limbs(max(needed, 65))):
+        with precision(whole_limbs(needed + 32 + max(0, *(log2(log) for log in logs if log is not None)))):
             for k, (log, pick) in enumerate(zip(logs, self.level.picks, strict=True)):
                 size = math.prod((one.sizes[j] for one, j in zip(inner, pick, strict=True)), start=ONE)
                 logs[k] = None if log is None or size.is_zero() else (log + size.abs_upper().log()).mid()
@@ -136,26 +153,30 @@ class Located:
 
     # The search.
 
-    def _locate(self, thorough: bool) -> None:
-        """Search, and on the whole line search again until the chart is centred on the highest peak."""
-        peaks = self.trail.peaks
-        if self.chart.is_line:
-            self.chart = self._first_chart()
-        for attempt in range(12):
-            self._search(peaks, thorough)
-            marks = self.profile.marks([0]) or self.profile.marks(range(self.owner.count))
-            if not marks and not thorough:
-                peaks, thorough = [], True
-                continue
-            peaks = [(mark.at, mark.width) for mark in marks[:8]]
-            if not marks or not self.chart.is_line:
-                break
-            fits = abs(marks[0].at) < position(0.4) and 0.06 < marks[0].width < 0.4
-            centred, peaks = self._centred(peaks)
-            if fits or attempt == 11 or (len(marks) > 1 and attempt > 1):
-                break
-            self.chart = centred
-        self.trail.peaks = peaks
+    def _locate(self, peaks: Peaks, thorough: bool) -> None:
+        self._search(peaks, thorough)
+        marks = self._marks()
+        if not marks and not thorough:
+            self._search([], True)
+            marks = self._marks()
+        self.trail.peaks, self._better = [(mark.at, mark.width) for mark in marks[:8]], None
+        if marks and self.chart.is_line:
+            chart, self.trail.peaks = self._centred(self.trail.peaks)
+            if not (abs(marks[0].at) < position(0.4) and 0.06 < marks[0].width < 0.4):
+                self._better = chart, self.trail.peaks, thorough
+
+    def _marks(self) -> list[Mark]:
+        return self.profile.marks([0]) or self.profile.marks(range(self.owner.count))
+
+    def centre(self) -> None:
+        """Before a sum over the whole line, search again on a chart that is centred on the highest peak."""
+        for _ in range(3):
+            if self._better is None:
+                return
+            self.chart, peaks, thorough = self._better
+            self._locate(peaks, thorough)
+            self.sizes = self.profile.sizes()
+        self._better = None
 
     def _first_chart(self) -> Chart:
         """Centre on where the last slices point, or else on the narrowest bump."""
@@ -175,7 +196,8 @@ class Located:
         points = [self.chart.exact_point(at, 64 - math.log2(min(width, 1))) for at, width in peaks]
         spots = [(x, slope * width) for (x, slope), (_, width) in zip(points, peaks, strict=True)]
         chart = Chart(None, None, spots[0][0], (6 * spots[0][1]).mid())
-        self.trail.centres = [*self.trail.centres[-1:], (self.owner.frame.x, chart.centre)]
+        earlier = [one for one in self.trail.centres if one[0] is not self.owner.frame.x]
+        self.trail.centres = [*earlier[-1:], (self.owner.frame.x, chart.centre)]
         self.trail.scale = chart.scale
         others = (chart.placed(*spot) for spot in spots[1:])
         return chart, [(0, 1 / 6), *(peak for peak in others if peak)]
@@ -184,6 +206,7 @@ class Located:
         owner, rough = self.owner, [ROUGH] * self.owner.count
         limit = (300 if self.level.children else 700) + 4 * owner.frame.extremity
         self.profile = profile = Profile(self._probe, owner.count, 0.5 if self.is_costly else 0.0, limit)
+        profile.may_be_loose = not owner.frame.cancels
         profile.trusts_flat = owner.frame.extremity < 12
         for at, width in peaks:
             for step in (0, -2.2, 2.2):
@@ -196,7 +219,9 @@ class Located:
         if not thorough:
             return
         for mark in profile.marks([0])[:1]:  # a second peak may be close by, beyond a deep valley
-            for j in range(1, min(int(-math.log2(mark.width)), 40), 2 if self.is_costly else 1):
+            for j in range(
+                1, min(int(-math.log2(mark.width)), 40), 2 if self.is_costly or owner.frame.extremity else 1
+            ):
                 profile.around(mark.at, 2 * mark.width * 2**j)
         for side, end in ((-1, self.chart.lower), (1, self.chart.upper)):
             if end is None or end.singular or self.level.children:
@@ -226,7 +251,7 @@ class Located:
                 continue
             profile.finest = min(profile.finest, max(step, FINEST) if step else 1.0)
             j = profile.add(at)
-            if FINEST < step < 0.1 and any(row[j] > max(row) - 100 - self.owner.run.depth for row in profile.g):
+            if FINEST < step < 0.1 and any(row[j] > max(row) - 15 for row in profile.g):
                 profile.around(at, 2 * step)
 
 

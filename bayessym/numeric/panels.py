@@ -16,11 +16,18 @@ from typing import Any
 import numpy as np
 from flint import arb, ctx
 
-from bayessym.algebra.balls import precision
+from bayessym.algebra.balls import log2, precision
 from bayessym.numeric.charts import UNIT, Chart, End, as_ball, exp, position
 from bayessym.numeric.profile import Mark
 
 LN2 = math.log(2)
+
+
+def nats(size: arb, tolerance: arb) -> float:
+    """The log of a ratio of magnitudes, either of which may be far beyond the range of floats."""
+    if size.is_zero() or tolerance.is_zero():
+        return -math.inf if size.is_zero() else math.inf
+    return log2(size.abs_upper() / tolerance.abs_upper()) * LN2
 
 
 @lru_cache(maxsize=256)

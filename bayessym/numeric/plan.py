@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sympy import Add, Expr, Mul, S, Symbol, floor
@@ -180,15 +180,14 @@ class Planner:
         return symbols(expr).difference(rows.columns if rows else ()) <= set(inputs)
 
     def _bumps(self, level: Level, x: Unknown, inputs: list[Symbol]) -> None:
-        found: dict[tuple[Expr, Expr], None] = {}
+        found: dict[tuple[Expr, ...], None] = {}
         for bump in list(self.reading.bumps):
             terms = Add.make_args(bump.inner) if bump.term else [bump.inner]
             inner = Add(*(term for term in terms if x in symbols(term) and self._is_due(term, bump.rows, inputs)))
             if inner is not S.Zero and self._is_due(bump.scale, bump.rows, inputs):
-                own = landmarks.Bump(inner, bump.scale, bump.order, bump.rows, bump.term)
-                for pair in landmarks.place(own, x, self.reading):
+                for pair in landmarks.place(replace(bump, inner=inner), x, self.reading):
                     if not any(contains(expr, UNDEFINED) or x in symbols(expr) for expr in pair):
-                        found[tuple(e if isinstance(e, Each) else listed(e, bump.rows) for e in pair)] = None  # type: ignore[index]
+                        found[tuple(e if isinstance(e, Each) else listed(e, bump.rows) for e in pair)] = None
         level.bumps = Tape([expr for pair in found for expr in pair], inputs[:-1], self.hook) if found else None
         level.mixed, level.wavy = x in self.reading.mixed, x in self.reading.wavy
         level.lumpy = level.mixed or x in self.reading.lumpy

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from flint import arb
 
-from bayessym.algebra.balls import ZERO
+from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
 from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric.charts import UNIT, position
 
@@ -46,6 +46,7 @@ class Profile:
         self.blind: set[int] = set()
         self.bounded: set[tuple[int, int]] = set()  # where a log is only a bound, far too low to matter
         self.finest = 1.0
+        self.may_be_loose = True  # whether a vanishing integral need only be sized to a share of its log
         self.trusts_flat = True  # far out in outer variables, a tail may fall by less than can be measured
         self._masses: list[float] | None = None
         self._excess: tuple[Sequence[float], list[float]] | None = None
@@ -107,9 +108,11 @@ class Profile:
 
     def sizes(self) -> list[arb]:
         """The rough integral of each integrand's absolute value."""
-        return [
-            ZERO if m == -INF else (r + m).exp().abs_upper() for r, m in zip(self.reference, self.masses(), strict=True)
-        ]
+        pairs = list(zip(self.reference, self.masses(), strict=True))
+        with precision(
+            128 if all(abs(r) < 1e20 for r, _ in pairs) else whole_limbs(64 + max(log2(r) for r, _ in pairs))
+        ):
+            return [ZERO if mass == -INF else (reference + mass).exp().abs_upper() for reference, mass in pairs]
 
     def excess(self, depths: Sequence[float]) -> list[float]:
         """By how much the neighbourhood of each probe matters, on the log scale. Below zero it does not."""
@@ -195,9 +198,9 @@ class Profile:
             peaks = self._peaks(k)
             if not peaks:
                 continue
-            size = abs(float(self.reference[k])) if loose else 0.0
+            size = abs(float(self.reference[k])) if loose and self.may_be_loose else 0.0
             sharp = 1e-3 * size if size > 1e13 else SHARP  # so far down, only the order of magnitude matters
-            floor = max(row) - max(depths[k], 0) - 100
+            floor = max(row) - max(depths[k], 0) - (15 if loose else 100)
             for i in peaks:
                 before = len(row)
                 if (k, self.us[i]) not in self.bounded:

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 from flint import arb
 
-from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs, widened
+from bayessym.algebra.balls import ZERO, precision, whole_limbs, widened
 from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import UNIT, End, from_ball
 from bayessym.numeric.locate import Located
-from bayessym.numeric.panels import LN2, Panel, bell_panel, graded
-from bayessym.numeric.profile import FINEST, INF, Mark
+from bayessym.numeric.panels import LN2, Panel, bell_panel, graded, nats
+from bayessym.numeric.profile import FINEST, Mark
 from bayessym.numeric.summing import Summing
 
 Span = tuple[int, int]
@@ -22,15 +22,14 @@ Span = tuple[int, int]
 class Segment(Located):
     def depths(self, tolerances: Sequence[arb]) -> list[float]:
         """How far below each integral its tolerance lies, in nats."""
-        pairs = zip(self.sizes, tolerances, strict=True)
-        return [-INF if size.is_zero() else (log2(size) - log2(tolerance)) * LN2 for size, tolerance in pairs]
+        return list(map(nats, self.sizes, tolerances))
 
     def windows(self, tolerances: Sequence[arb]) -> tuple[list[Span], list[Mark], list[arb]]:
         """Return the stretches that matter, the narrow things in them, and a bound on what lies outside."""
-        profile, trail = self.profile, self.trail
-        depths = self.depths(tolerances)
-        if max(depths) < -3:
+        if max(self.depths(tolerances)) < -3:
             return [], [], [8 * size for size in self.sizes]
+        self.centre()
+        profile, trail, depths = self.profile, self.trail, self.depths(tolerances)
         main = (profile.marks([0]) or [Mark(0, 1.0)])[0]
         unit = main.width * math.sqrt(max(*depths, 1.0) + 4)
         hints = [reach * unit for reach in trail.reach]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from bayessym.errors import Divergent
 from bayessym.numeric.breaks import cuts
 from bayessym.numeric.charts import Chart, End
 from bayessym.numeric.frames import Frame, Run, Undefined
-from bayessym.numeric.panels import LN2
+from bayessym.numeric.panels import LN2, nats
 from bayessym.numeric.plan import Level
 from bayessym.numeric.profile import INF
 from bayessym.numeric.segments import Segment
@@ -42,9 +43,22 @@ class Integrand:
         self.run.spend(nodes * (self.level.tape.costs[-1] + NODE_WORK) + PROBE_WORK)
         return self.frame.at(self.level.tape, x)
 
-    def inner(self, x: arb, extremity: float) -> list[Slice]:
-        """Locate the integrals that stand inside this one."""
-        frame, slices = Frame(self.frame, x, extremity), []
+    def inner(self, x: arb, extremity: float, logs: Sequence[float] = ()) -> list[Slice]:
+        """Locate the integrals that stand inside this one. `logs` are those of this level's own factors.
+
+        The size of a vanishing integral is only found to a share of its log, unless those factors make up for it.
+        """
+        frame = Frame(self.frame, x, extremity)
+        slices = self._children(frame)
+        for log, pick in zip(logs, self.level.picks, strict=False):
+            if 1e9 < abs(log) < INF:
+                theirs = sum(log2(one.sizes[j]) for one, j in zip(slices, pick, strict=True)) * LN2
+                if abs(log + theirs) < 0.1 * abs(log):
+                    frame.cancels = max(frame.cancels, math.log2(abs(log)))
+        return self._children(frame) if frame.cancels > self.frame.cancels else slices
+
+    def _children(self, frame: Frame) -> list[Slice]:
+        slices = []
         for j, child in enumerate(self.level.children):
             try:
                 slices.append(Slice(child, frame, self.run))
@@ -74,11 +88,11 @@ class Integrand:
                 break
         if all(value.is_zero() for value in values):
             return values
-        inner = self.inner(x, extremity)
+        inner = self.inner(x, extremity, [log2(value) * LN2 for value in values])
         depths = [[-INF] * one.count for one in inner]
         sizes = self.products(values, [one.sizes for one in inner])
         for size, pick, tolerance in zip(sizes, self.level.picks, tolerances, strict=True):
-            depth = -INF if size.is_zero() else (log2(size) - log2(tolerance)) * LN2 + math.log(len(inner))
+            depth = nats(size, tolerance) + math.log(len(inner))
             for own, j in zip(depths, pick, strict=True):
                 own[j] = max(own[j], min(depth, bits * LN2))
         return self.products(values, [one.integrate(own) for one, own in zip(inner, depths, strict=True)])
@@ -151,9 +165,9 @@ class Slice(Integrand):
         super().__init__(level, frame, run)
         self.kinks: list[End] = []
         self.parts: list[Any]
-        with precision(whole_limbs(128 + 1.5 * frame.extremity if frame.extremity > 20 else 128)):
-            self.bumps = self._bumps()
-            ends, self.kinks = cuts(level, frame, self._window)
+        self._bits = whole_limbs(128 + frame.cancels + (1.5 * frame.extremity if frame.extremity > 20 else 0))
+        with precision(self._bits):
+            ends, self.kinks = cuts(level, frame, run, self._window)
             if level.discrete:
                 self.parts = stretches(self, ends)
             else:
@@ -163,12 +177,15 @@ class Slice(Integrand):
                 ]
             self.sizes = [size.abs_upper() for size in added([ZERO] * self.count, *(p.sizes for p in self.parts))]
 
-    def _bumps(self) -> list[tuple[arb, arb]]:
+    @cached_property
+    def bumps(self) -> list[tuple[arb, arb]]:
         """The centre and width of each narrow thing that the formula shows."""
-        values, found = self.frame.constants(self.level.bumps) if self.level.bumps else [], []
-        for centres, widths in zip(values[::2], values[1::2], strict=True):
-            pairs = [(centres, widths)] if type(centres) is arb is type(widths) else np.broadcast(centres, widths)
-            found += _thinned([(at, w) for at, w in pairs if at.is_finite() and w.is_finite() and not w.contains(0)])
+        found = []
+        with precision(self._bits):
+            values = self.frame.constants(self.level.bumps) if self.level.bumps else []
+            for centres, widths in zip(values[::2], values[1::2], strict=True):
+                pairs = [(centres, widths)] if type(centres) is arb is type(widths) else np.broadcast(centres, widths)
+                found += _thinned([(x, w) for x, w in pairs if x.is_finite() and w.is_finite() and not w.contains(0)])
         return found
 
     def _is_open(self, chart: Chart) -> bool:

@@ -12,6 +12,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from flint import arb, ctx
 
 from bayessym.algebra.balls import pack, precision, released, unpack
@@ -40,6 +41,7 @@ def processes(count: int) -> Iterator[Executor]:
         pool.shutdown(cancel_futures=True)
 
 
+@np.errstate(all="ignore")
 def _batch(
     level: Level, outer: list[arb], trails: dict[Any, Trail], bits: int, parity: int | None, depth: float, *job: Any
 ) -> tuple[list[arb], float]:

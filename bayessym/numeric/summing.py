@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from flint import arb
 
-from bayessym.algebra.balls import ZERO, log2, widened
+from bayessym.algebra.balls import ZERO, widened
 from bayessym.errors import OutOfReach
-from bayessym.numeric.panels import LN2, Panel, halves
+from bayessym.numeric.panels import Panel, halves, nats
 
 MOST_PANELS = 20_000
 UNCHECKED, MARGIN = 7, 1.1  # panels in a row that may go by one rule, and how many more nodes each then gets
@@ -81,7 +81,7 @@ class Summing:
             errors = [abs(a.mid() - b.mid()) for a, b in zip(new, best, strict=True)]
             # Where rounding is the larger error, more nodes cannot help, and the radius tells the caller.
             short = max(
-                -depth if error.is_zero() else (log2(error) - log2(limit + a.rad() + b.rad())) * LN2
+                max(nats(error, limit + a.rad() + b.rad()), -depth)
                 for error, limit, a, b in zip(errors, allowed, new, best, strict=True)
             )
             fewer = min(n, best_n)

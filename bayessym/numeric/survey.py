@@ -36,6 +36,7 @@ class Run:
     follows_kink: bool = False  # the density is continuous from the run before
 
 
+@np.errstate(all="ignore")
 def survey(numerics: Numerics, density: Expr, q: Unknown, points: int = 80, heights: Expr | None = None) -> list[Run]:
     """The points follow `density`. `heights` is what to tabulate at them, if that is something else."""
     shown = density if heights is None else heights
@@ -61,7 +62,7 @@ def _positions(segment: Segment, points: int) -> list[int]:
 
 
 def _runs(segment: Segment, points: int, height: Callable[[arb], arb]) -> Iterator[Run]:
-    chart, us = segment.chart, _positions(segment, points)
+    us, chart = _positions(segment, points), segment.chart
     kinks = [(u, kink) for u, kink in segment.kinks() if us[0] < u < us[-1]]
     cuts = [(us[0] - 1, chart.lower), *kinks, (us[-1] + 1, chart.upper)]
     for j, ((start, lower), (stop, upper)) in enumerate(itertools.pairwise(cuts)):

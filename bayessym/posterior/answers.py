@@ -221,7 +221,9 @@ def _confirm(found: Outcome) -> None:
         found.refusal = fault
         return
     what = next((work.ledger.notes["moment"] for work in found.works if "moment" in work.ledger.notes), None)
-    if isinstance(refusal, Divergent):
+    if isinstance(refusal, Divergent) and what is None and any(work.name == "pdf" for work in found.works):
+        found.refusal = Refusal("the density is infinite at this point")
+    elif isinstance(refusal, Divergent):
         found.refusal = no_moment(what or "this value")
     elif isinstance(refusal, Undefined):
         found.refusal = Refusal(f"{what or 'this value'} is undefined: {refusal.message}")
