@@ -70,6 +70,8 @@ SLIPS = [
     ("y = 1/0", "1:5", "divides by zero"),
     ("y = log([1, 0])", "1:5", "entry 2"),
     ("y = [1, 2] + [1, 2, 3]", "1:5", "2 and 3"),
+    ("b ~ Bernoulli(1/2)\ny = [1, 2] if b else [1, >=2]", "2:5", "data line"),
+    ("ask mode(inf)", "1:5", "random variable"),
     ("# nothing", "1:1", "no model"),
     (X + "z = 2*x\ndata z = 1", "3:1", "given z"),
     (X + "z = x\ndata z = 1", "3:1", "given z"),

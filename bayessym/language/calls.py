@@ -230,6 +230,8 @@ def _check_question(value: Evaluator, name: str, args: list[Any]) -> None:
             raise InputError(f"{name} asks about a variable; define one with ~, as in x ~ Normal(0, 1), and not with =")
         if is_censored(arg):
             number(arg)
+    if args and isinstance(args[0], Expr) and args[0].is_infinite:
+        raise InputError(f"{name} asks about a random variable, and inf is none")
     if name == "pdf" and len(args) == 2 and isinstance(args[1], Label):
         relation("=", *args)  # which refuses a label that cannot occur
     within(math.prod(value.budget.measure(arg)[1] for arg in args), limits.PARTS, "the number of answers here")

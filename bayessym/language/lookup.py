@@ -16,7 +16,7 @@ from bayessym.algebra.vectors import element, elements, length, stored, vector_o
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Choice
 from bayessym.errors import InputError, suggestion
-from bayessym.language.functions import Picked
+from bayessym.language.functions import Picked, is_censored
 from bayessym.model.convert import Nested, listed
 from bayessym.model.variables import combinations, domain, named
 
@@ -81,6 +81,8 @@ def by_position(rows: Picked) -> Any:
 
 def chosen(events: Sequence[Expr], options: Sequence[Any], pick: Callable[[Sequence[Expr]], Expr]) -> Any:
     """Choose among values of one shape, by pushing the choice down to single numbers."""
+    if any(map(is_censored, options)):
+        raise InputError("censored draws cannot be chosen between; they belong on a data line")
     if all(isinstance(option, Distribution) for option in options):
         return Choice(list(events), list(options))
     if all(isinstance(option, dict) for option in options):  # a key that one row leaves out has weight 0 there
