@@ -76,11 +76,15 @@ def from_mpf(value: Any) -> arb:
     return arb((-int(mantissa) if sign else int(mantissa), int(exponent))) if mantissa or not exponent else NAN
 
 
+def _exponent_bits(value: arb) -> int:
+    return int(value.abs_upper().man_exp()[1]).bit_length()
+
+
 def decimal(value: arb, digits: int) -> str:
     """Round the midpoint to some significant digits."""
     if value.mid().is_zero():
         return "0"
-    with precision(whole_limbs(3.33 * digits + 128 + math.log2(1 + abs(log2(value))))):
+    with precision(whole_limbs(3.33 * digits + 128 + _exponent_bits(value))):
         middle = abs(value.mid())
         exponent = int((middle.log() / arb.const_log10()).mid().floor().unique_fmpz())
         for _ in range(2):
@@ -100,7 +104,7 @@ def error_text(radius: arb) -> str:
     """Write an error bound with one digit, rounded up."""
     if radius.is_zero():
         return "0"
-    with precision(whole_limbs(64 + math.log2(1 + abs(log2(radius))))):
+    with precision(whole_limbs(64 + _exponent_bits(radius))):
         exponent = int((radius.upper().log() / arb.const_log10()).mid().floor().unique_fmpz())
         digit = int((radius.upper() / arb(10) ** exponent).upper().ceil().unique_fmpz())
     return f"1e{exponent + 1}" if digit >= 10 else f"{digit}e{exponent}"
@@ -165,7 +169,7 @@ def _gamma_tail(a: arb, z: arb) -> arb:
     above = z > a
     if not (a.is_finite() and z.is_finite()):
         return NAN
-    if (a > 1000 or z > 1e6) and (z > 1.2 * a or 1.2 * z < a) and z > 0:
+    if z > 2 * (a + ctx.prec) or (a > 1000 and z > 0 and (z > 1.2 * a or 1.2 * z < a)):
         term, result = ONE, ZERO
         for j in range(1, 6 * ctx.prec):
             ratio = (a - j) / z if above else z / (a + j)
@@ -182,7 +186,7 @@ def _gamma_tail(a: arb, z: arb) -> arb:
     upper = acb(z).gamma_upper(acb(a), regularized=1).real if above else NAN
     if upper.is_finite() and upper.rel_accuracy_bits() > ctx.prec - 40:
         return upper
-    lower = (a * z.log() - z - (a + 1).lgamma()).exp() * z.hypgeom([1], [a + 1])
+    lower = (a * z.log() - z - (a + 1).lgamma()).exp() * acb(z).hypgeom([1], [a + 1]).real
     if not above:
         return lower
     return upper if upper.is_finite() and upper.rad() < lower.rad() else 1 - lower

@@ -1,4 +1,4 @@
-"""The state that nested integrals hand inward: the outer values, what was learnt from nearby slices, and the work done."""
+"""What nested integrals hand inward: the outer values, what was learnt from nearby slices, and the work done."""
 
 from __future__ import annotations
 

@@ -210,7 +210,7 @@ def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[U
 
 
 def _turns(curve: Expr, x: Unknown) -> list[Expr] | None:
-    """Return expressions that vanish where a curve is tangent to the slices along x. None if that has no closed form."""
+    """Return what vanishes where a curve is tangent to the slices along x. None if that has no closed form."""
     try:
         slope = curve.diff(x)
     except NotImplementedError:

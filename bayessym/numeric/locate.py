@@ -207,7 +207,7 @@ class Located:
         limit = (300 if self.level.children else 700) + 4 * owner.frame.extremity
         self.profile = profile = Profile(self._probe, owner.count, 0.5 if self.is_costly else 0.0, limit)
         profile.may_be_loose = not owner.frame.cancels
-        profile.trusts_flat = owner.frame.extremity < 12
+        profile.trusts_flat = owner.frame.extremity < 3
         for at, width in peaks:
             for step in (0, -2.2, 2.2):
                 profile.add(at + position(step * max(width, 1e-250)))

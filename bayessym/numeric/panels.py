@@ -45,7 +45,7 @@ def _counting(n: int) -> Any:
 
 @dataclass
 class Panel:
-    """A stretch of a chart, and the family of rules for it: even, gauss, or direct, which is Gauss-Legendre in x itself."""
+    """A stretch of a chart, and its family of rules: even, gauss, or direct, which is Gauss-Legendre in x."""
 
     chart: Chart
     rule: str

@@ -1,4 +1,4 @@
-"""Locating mass along a line: a few probes of the log of each integrand, placed until peaks and tails are pinned down."""
+"""Locating mass along a line: probes of the log of each integrand, placed until peaks and tails are pinned down."""
 
 from __future__ import annotations
 
@@ -151,7 +151,7 @@ class Profile:
                 level = row[j] - row[i] <= self.noise + 1e-9
                 if level and row[i] > max(row) - GONE and (k, self.us[i]) not in self.bounded:
                     if abs(self.us[i]) / UNIT > self.limit and gap > self.limit / 8 and not self._bends(row, i, side):
-                        if not self.trusts_flat and row[i] - row[j] < 1e-9:
+                        if not self.trusts_flat and row[i] - row[j] < 3 * self.noise + 1e-9:
                             raise OutOfReach(SLOW)
                         raise Divergent(culprit=k)
                     self._outward(i, side * max(3 * gap, (self.us[-1] - self.us[0]) / UNIT / 2))

@@ -8,14 +8,15 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import mpmath
 import sympy
 from flint import arb, ctx
 from mpmath import mp, mpf
-from sympy import Expr, Function, Piecewise, S, Symbol
+from sympy import Expr, Function, Piecewise, S, Symbol, numbered_symbols
+from sympy.simplify.cse_main import tree_cse
 
 from bayessym.algebra import events, special
 from bayessym.algebra.balls import ZERO, from_mpf, precision, to_mpf, whole_limbs, widened
@@ -67,7 +68,7 @@ def lambdified(level: Level) -> Callable[..., list[mpf]]:
             rows = [(plain(value), count) for value, count in node.rows.unrolled(node.body)]
             if isinstance(node, Over):
                 return Function("product")(*(sympy.Pow(value, count, evaluate=False) for value, count in rows))
-            return Function("total")(*(sympy.Mul(value, count, evaluate=False) for value, count in rows))
+            return Function("total")(*(Function("product")(value, count) for value, count in rows))
         if isinstance(node, special.Area):
             raise OutOfReach("the mpmath engine does not do an integral inside the integrand; use the default engine")
         if node.is_Mul and (guards := [arg for arg in node.args if isinstance(arg, events.Event)]):
@@ -86,7 +87,8 @@ def lambdified(level: Level) -> Callable[..., list[mpf]]:
     exprs = [plain(expr) for expr in level.source.integrands]
     known = {f"f_{kind.__name__}": function for kind, function in FUNCTIONS.items()}
     known |= {"product": lambda *values: mpmath.fprod(values), "total": lambda *values: mpmath.fsum(values)}
-    common = not any(expr.has(Piecewise) for expr in exprs)
+    # SymPy's own cse first rearranges products, and goes wrong on unevaluated ones. Nor may a branch be run early.
+    common = False if any(expr.has(Piecewise) for expr in exprs) else partial(tree_cse, symbols=numbered_symbols("s"))
     function = sympy.lambdify(
         [*names.values(), *numbers.values()], exprs, [known, "mpmath"], cse=common, docstring_limit=0
     )

@@ -1,4 +1,4 @@
-"""Roots and maxima of functions that are themselves integrals. Early steps use few digits, and only the last uses all."""
+"""Roots and maxima of functions that are themselves integrals. Only the last step uses all the digits."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _slopes(system: System, point: list[arb], residuals: list[arb], steps: list[
 
 
 def polish(system: System, point: list[arb], scales: Sequence[arb], digits: float, known: float = 2.0) -> list[arb]:
-    """Newton's method with differences for slopes. Return a root to `digits` of its scales, from one good to `known`."""
+    """Newton's method, by differences. Return a root to `digits` of its scales, from one good to `known`."""
     stages, slopes = _stages(digits), None
     sure, curvature, promised = 0.0, 1.0, None  # the digits of the slopes, and those that a step falls short by
     with precision(working_bits(point, scales, digits)):
@@ -76,7 +76,7 @@ def polish(system: System, point: list[arb], scales: Sequence[arb], digits: floa
 
 
 def crossing(rising: Callable[[arb], float], start: arb, step: arb) -> tuple[arb, arb]:
-    """Find roughly where an increasing function passes zero. Return the place, and the distance in which it rises by 1."""
+    """Return roughly where an increasing function passes zero, and the distance in which it rises by 1."""
     ends: list[tuple[arb, float] | None] = [None, None]
     x, previous, turns = start, None, 0
     for _ in range(400):
@@ -114,7 +114,7 @@ def quantile(
     start: tuple[arb, arb],
     digits: float,
 ) -> arb:
-    """Solve tail(0, x) = targets[0]: the chance of x or less. The same with 1 is the chance of more, used when it is smaller."""
+    """Solve tail(0, x) = targets[0], the chance of x or less; or if it is smaller, the chance of more, with 1."""
     with precision(128):
         side = int(targets[0]() > 0.5)
         goal = _score(targets[side](), side)

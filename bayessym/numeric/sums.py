@@ -1,4 +1,4 @@
-"""Sums over whole numbers. A short stretch is added up, and a long one is an integral with Gregory's end corrections."""
+"""Sums over whole numbers. A short stretch is added up, and a long one is an integral with Gregory's corrections."""
 
 from __future__ import annotations
 

@@ -142,7 +142,7 @@ def _hills(heights: Sequence[arb]) -> Iterator[tuple[int, int]]:
 def _climb(
     numerics: Numerics, density: Expr, q: Unknown, run: Run, bracket: tuple[arb, arb], at_ends: tuple[bool, bool]
 ) -> Iterator[Summit]:
-    """A hill's top is between its neighbours, unless it is at an end of the run and the density rises toward that end."""
+    """A hill's top is between its neighbours, unless the density rises toward an end of the run."""
     (low, high), inwards = bracket, []
     width = (run.xs[-1] - run.xs[0] + abs(run.xs[0]) * 1e-30).mid()
     for x, edge, side, at_end in zip(bracket, (run.lower, run.upper), (1, -1), at_ends, strict=True):

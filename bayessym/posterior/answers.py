@@ -81,7 +81,8 @@ def _cell(inference: Inference, value: Any) -> Any:
         return [_cell(inference, item) for item in elements(value)]
     if held := in_order(unknowns(value)):
         raise InputError(
-            f"{held[0].name} is random, so ask something about it, such as mean({held[0].name}) or posterior({held[0].name})"
+            f"{held[0].name} is random, so ask something about it, "
+            f"such as mean({held[0].name}) or posterior({held[0].name})"
         )
     formula = complemented(value)
     with assuming(inference.model.facts):

@@ -217,6 +217,9 @@ def _whole(inference: Inference, expr: Expr, x: Unknown) -> Expr:
 def joint_mode(inference: Inference, x: Expr, likelihood_only: bool) -> Expr:
     """Return x at the highest point of the joint density, or of the likelihood."""
     model, x = inference.model, inference.model.reduce(x)
+    if not unknowns(x):
+        inference.check()
+        return x
     factors = model.factors(x)
     if not likelihood_only:
         inference.check()

@@ -128,7 +128,8 @@ def _support_end(inference: Inference, below: Expr, q: Unknown, p: Expr) -> Expr
     end = (found[0].lower if p == 0 else found[-1].upper) if found else S.Infinity
     if end.is_infinite:
         raise Refusal(
-            f"the quantile at {p} is infinite, or an end of the support that cannot be named; ask for one between 0 and 1"
+            f"the quantile at {p} is infinite, or an end of the support that cannot be named; "
+            "ask for one between 0 and 1"
         )
     return end
 
