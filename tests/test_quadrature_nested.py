@@ -76,17 +76,17 @@ data y = [-5.1, -4.2, -6, -5.5, -4.9, -5.2, 5.1, 4.2, 6, 5.5, 4.9, 5.3, 4.7]"""
 def test_maxima_on_kinks_and_corners():
     box = "a ~ Normal(0, 10); w ~ LogNormal(0, 1); y ~ Uniform(a, a + w); data y = [3.1, 4.2, 5.5]"
     check(box, {"map(w)": lambda: "2.4", "mle(a)": lambda: "3.1"})
-    # The line through (1, 1.2) and (5, 5.1) has the least sum of absolute errors.
-    line = "a ~ Flat(); b ~ Flat(); y ~ Laplace(a + b*[1, 2, 3, 4, 5], 1); data y = [1.2, 1.9, 3.4, 4.3, 5.1]"
-    xs, ys = range(1, 6), [1.2, 1.9, 3.4, 4.3, 5.1]
-    pairs = [(i, j) for j in range(5) for i in range(j)]
+    # A line with the least sum of absolute errors goes through two of the points.
+    xs, ys = range(1, 7), [1.2, 1.9, 3.4, 3.8, 5.5, 5.9]
+    line = f"a ~ Flat(); b ~ Flat(); y ~ Laplace(a + b*{list(xs)}, 1); data y = {ys}"
+    pairs = [(i, j) for j in range(6) for i in range(j)]
 
     def loss(pair):
         i, j = pair
         return sum(abs(y - ys[i] - (ys[j] - ys[i]) / (j - i) * (x - xs[i])) for x, y in zip(xs, ys, strict=True))
 
-    assert min(pairs, key=loss) == (0, 4)
-    check(line, {"mle(b)": lambda: "0.975"})
+    assert min(pairs, key=loss) == (0, 5)
+    check(line, {"mle(b)": lambda: "0.94"})
 
 
 def test_a_smooth_joint_maximum():

@@ -164,32 +164,34 @@ def _equal(gap: arb) -> arb:
     return ONE if gap.is_zero() else NAN if gap.contains(0) else ZERO
 
 
+def _gamma_series(a: arb, z: arb, upper: bool) -> arb:
+    """A share of Γ(a): the lower by its series of positive terms, or the upper by its asymptotic one, for z well past a."""
+    term, result, tiny = ONE, ZERO, HALF**ctx.prec
+    for j in range(1, 10**6):
+        ratio = (a - j) / z if upper else z / (a + j)
+        result, term = result + term, term * ratio
+        if j % 8 == 0 and (abs(term) < tiny * result.mid() or (upper and not abs(ratio) < 0.9)):
+            break
+    rest = 10 * term if upper else term / (1 - ratio)
+    return (a * z.log() - z - a.lgamma()).exp() / (z if upper else a) * widened(result, rest)
+
+
 def _gamma_tail(a: arb, z: arb) -> arb:
-    """The smaller share of Γ(a) on either side of z. Arb can take minutes where the arguments are very large."""
+    """The smaller share of Γ(a) on either side of z. For a large a, Arb's own functions can take seconds."""
     above = z > a
     if not (a.is_finite() and z.is_finite()):
         return NAN
-    if z > 2 * (a + ctx.prec) or (a > 1000 and z > 0 and (z > 1.2 * a or 1.2 * z < a)):
-        term, result = ONE, ZERO
-        for j in range(1, 6 * ctx.prec):
-            ratio = (a - j) / z if above else z / (a + j)
-            result, term = result + term, term * ratio
-            if abs(term) < HALF**ctx.prec or not abs(ratio) < 0.9:
-                break
-        front = (a * z.log() - z - a.lgamma()).exp() / (z if above else a)
-        return front * widened(result, 10 * term)
+    if z > 2 * (a + ctx.prec) or (a > 20 * ctx.prec and z > 1.2 * a):
+        return _gamma_series(a, z, True)
+    if a > 40 and z > 0 and (a < 1e5 or 1.2 * z < a):
+        with precision(ctx.prec + (int(1.5 * float(z - a - a * (z / a).log())) + 16 if above else 0)):
+            lower = _gamma_series(a.mid(), z.mid(), False)
+            share = 1 - lower if above else lower
+        # The log of the share has slopes below |log(z/a)| + 1 in a, and |a/z - 1| + 1 in z.
+        return share * arb(0, (a.rad() * (abs((z / a).log()) + 1) + z.rad() * (abs(a / z - 1) + 1)).upper()).exp()
     if not a < 1e12:
         return arb(0.5, 0.5)
-    if not 20 < a < 1e6 or not z > 0:
-        return z.gamma_upper(a, regularized=1) if above else z.gamma_lower(a, regularized=1)
-    # Here Arb's real functions fall back on a quadrature, which takes a thousand times as long as these.
-    upper = acb(z).gamma_upper(acb(a), regularized=1).real if above else NAN
-    if upper.is_finite() and upper.rel_accuracy_bits() > ctx.prec - 40:
-        return upper
-    lower = (a * z.log() - z - (a + 1).lgamma()).exp() * acb(z).hypgeom([1], [a + 1]).real
-    if not above:
-        return lower
-    return upper if upper.is_finite() and upper.rad() < lower.rad() else 1 - lower
+    return z.gamma_upper(a, regularized=1) if above else z.gamma_lower(a, regularized=1)
 
 
 def _gamma_share(upper: bool) -> Callable[[arb, arb], arb]:

@@ -13,7 +13,7 @@ from bayessym.algebra.balls import precision
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import Chart, End
-from bayessym.numeric.frames import Frame, Run
+from bayessym.numeric.frames import UNFOUND, Frame, Run
 from bayessym.numeric.landmarks import KINK, SINGULAR
 from bayessym.numeric.plan import Level
 
@@ -63,6 +63,7 @@ def cuts(level: Level, frame: Frame, run: Run, window: Window) -> tuple[list[End
             brackets = _brackets(function, chart, -80.0, 80.0, FEW_BOXES if level.index == run.root else 300)
         if brackets is None:  # balls overestimate it too much; a pole that is missed stops the rules from agreeing
             run.sampled.add((level.index, j))
+            run.doubt = run.doubt or UNFOUND
             brackets = _sampled(function, chart)
         found += [(End(partial(_zero, function, *bracket), kind == SINGULAR), kind) for bracket in brackets]
     return _arranged(found, lower, upper, level.discrete)

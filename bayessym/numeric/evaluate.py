@@ -25,7 +25,7 @@ from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.numeric import floats, reference
-from bayessym.numeric.frames import Exhausted, Frame, Run
+from bayessym.numeric.frames import UNFOUND, Exhausted, Frame, Run
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.slices import NODE_WORK, Slice
 from bayessym.numeric.spread import Spread
@@ -232,7 +232,7 @@ class Numerics:
         run = Run(planner.root.index)
         run.spread = Spread(self.executor)
         if planner.reading.partial:
-            run.doubt = "the region where the event holds could not be found, if there is one"
+            run.doubt = UNFOUND
         return Job(planner.root, [*free, *stand_ins], run)
 
     @np.errstate(all="ignore")

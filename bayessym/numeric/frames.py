@@ -13,6 +13,8 @@ from bayessym.algebra.balls import log2
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach, Refusal
 
+UNFOUND = "the region where the event holds could not be found, if there is one"
+
 
 class Frame:
     """The values of the outer variables. What depends on them alone is computed once for each precision."""

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 from flint import arb
-from sympy import Abs, Add, Expr, Pow, S, cos, discriminant, exp, floor, log, pi, sin, sqf_part, sqrt, tan
+from sympy import Abs, Add, Expr, Pow, S, cos, discriminant, exp, factor_list, floor, log, pi, sin, sqrt, tan
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import Absolute, Bend, Comparison, Pick
@@ -218,7 +218,7 @@ def _turns(curve: Expr, x: Unknown) -> list[Expr] | None:
     if (found := zeros(slope, x)) is not None and (degree(curve, {x}) is None or not found):
         return [put(curve, {x: at}) for at, _ in found]
     if (order := degree(curve, {x})) is not None and order <= 8 and size(curve) < 200:
-        return [sqf_part(discriminant(curve, x))]
+        return [factor for factor, _ in factor_list(discriminant(curve, x))[1]]
     return None
 
 

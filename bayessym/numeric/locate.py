@@ -15,7 +15,7 @@ from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric import floats
 from bayessym.numeric.charts import UNIT, Chart, as_ball, position
 from bayessym.numeric.frames import Exhausted, Trail, Undefined
-from bayessym.numeric.profile import FINEST, Mark, Profile
+from bayessym.numeric.profile import FINEST, INF, Mark, Profile
 
 if TYPE_CHECKING:
     from bayessym.numeric.slices import Slice
@@ -88,7 +88,7 @@ class Located:
                 raise
             self.faults[u] = fault
             return None
-        with precision(whole_limbs(needed + 32 + max(0, *(log2(log) for log in logs if log is not None)))):
+        with precision(whole_limbs(needed + 32 + min(_length(logs), 2048))):
             for k, (log, pick) in enumerate(zip(logs, self.level.picks, strict=True)):
                 size = math.prod((one.sizes[j] for one, j in zip(inner, pick, strict=True)), start=ONE)
                 logs[k] = None if log is None or size.is_zero() else (log + size.abs_upper().log()).mid()
@@ -126,6 +126,9 @@ class Located:
                     self.profile.bounded.add((k, u))
                 else:
                     unsure.append(k)
+            if not unsure and self.level.children and bits < _length(logs) + 32 < 2048:
+                bits = whole_limbs(_length(logs) + 64)  # an inner integral may cancel all but the last bits of a log
+                continue
             if not unsure:
                 return logs
             broken = [k for k in unsure if not values[k].is_finite()]
@@ -137,8 +140,13 @@ class Located:
             if overflow or 2 * bits > most:
                 if broken and values[broken[0]].is_nan():
                     self.faults[u] = Undefined(broken[0])
-                return None if broken else logs
+                return None if broken or any(self._is_high(k, logs[k]) for k in unsure) else logs
             bits = whole_limbs(max(2 * bits, needed + lost))
+
+    def _is_high(self, k: int, bound: arb) -> bool:
+        """Whether a bound on a value's log is so far above every probe that it says nothing."""
+        row = self.profile.g[k]
+        return bool(row) and float(bound - self.profile.reference[k]) > max(row) + 100 > -INF
 
     def _is_far(self, k: int, bound: arb) -> bool:
         """Whether even a bound on a value's log is too small to matter."""
@@ -225,7 +233,7 @@ class Located:
                 profile.around(mark.at, 2 * mark.width * 2**j)
         for side, end in ((-1, self.chart.lower), (1, self.chart.upper)):
             if end is None or end.singular or self.level.children:
-                profile.follow(side, 64 if self.is_costly or owner.frame.depth else 4000)
+                profile.follow(side, self.is_costly or owner.frame.depth > 0)
         profile.settle(rough, loose=True)
 
     def _seed(self, thorough: bool) -> None:
@@ -253,6 +261,11 @@ class Located:
             j = profile.add(at)
             if FINEST < step < 0.1 and any(row[j] > max(row) - 15 for row in profile.g):
                 profile.around(at, 2 * step)
+
+
+def _length(logs: Logs) -> float:
+    """The bits before the point of the longest."""
+    return max([0.0, *(log2(log) for log in logs if log is not None)])
 
 
 def _clusters(bumps: Sequence[tuple[arb, arb]]) -> list[tuple[arb, arb]]:

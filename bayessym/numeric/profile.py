@@ -133,13 +133,14 @@ class Profile:
                 return
         raise OutOfReach("the integrand has more peaks, or sharper ones, than can be followed")
 
-    def follow(self, side: int, far: float) -> None:
+    def follow(self, side: int, briefly: bool) -> None:
         """Go far out along one tail, where mass may return however deep the valley before it."""
+        near, far = (0, 64) if briefly else (500, 4000)
         while True:
             i = 0 if side < 0 else len(self.us) - 1
             u = self.us[i] / UNIT
             gone = all(row[i] < max(row) - GONE or row[i] == -INF for row in self.g)
-            if u * side >= far or gone:
+            if u * side >= (near if gone else far):
                 return
             self.add(position(side * max(2 * u * side if abs(u) < 32 else 4 * u * side, u * side + 2)))
 
@@ -219,8 +220,8 @@ class Profile:
         offset, gain, width = _vertex(max(down - self.noise, 0), max(up - self.noise, 0), left, right)
         if max(down, up) <= sharp and gain <= sharp / 4:
             return
-        if min(down, up) < 2 and abs(steep) < 0.1 * max(left, right) and max(down, up) > sharp:
-            return  # the edge of a plateau
+        if max(down, up) > sharp and self._is_brink(row, i, 1 if down > up else -1):
+            return
         if max(down, up) == INF and abs(steep) < 1e-3 and here < floor - GONE:
             return  # the edge of what can be evaluated
         if gain <= 0.5:
@@ -236,6 +237,16 @@ class Profile:
         for step, room in ((-reach, self.gaps[j - 1]), (reach, self.gaps[j])):
             if reach < 0.5 * room:
                 self.add(vertex + position(step))
+
+    def _is_brink(self, row: list[float], i: int, side: int) -> bool:
+        """Whether a probe is at the edge of a plateau that lies to one side, and the edge is known well enough."""
+        cliff, near = (self.gaps[i - 1], self.gaps[i])[::side]
+        if not (row[i] - row[i + side]) * max(cliff / near, 1) < 2:
+            return False
+        j = i + side
+        while 0 < j < len(row) - 1 and row[i] - row[j + side] < 2:
+            j += side
+        return cliff < 0.1 * abs(self.us[j] - self.us[i]) / UNIT
 
     def _grade(self) -> bool:
         """Split a wide gap beside a steep narrow one, where interpolation would make up most of the mass."""
