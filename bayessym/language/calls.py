@@ -123,23 +123,30 @@ def _distribution(value: Evaluator, name: str, nodes: list[Any]) -> Distribution
     args, named = _arguments(value, nodes, "expr", read_first)
     words = [*itertools.islice(itertools.chain(family.parameters, itertools.repeat("")), len(args)), *named]
     values = [
-        _parameter(value, name, family.kinds.get(word, ""), arg, node)
+        _parameter(value, name, word, arg, node)
         for word, arg, node in zip(words, [*args, *named.values()], nodes, strict=True)
     ]
     return family(*values[: len(args)], **dict(zip(named, values[len(args) :], strict=True)))
 
 
-def _parameter(value: Evaluator, family: str, kind: str, arg: Any, node: Any) -> Any:
-    """Return an argument as a parameter of some kind takes it."""
+def _parameter(value: Evaluator, family: str, word: str, arg: Any, node: Any) -> Any:
+    """Return an argument as a family's parameter takes it."""
+    kind = FAMILIES[family].kinds.get(word, "")
     node = node.children[1] if node.data == "keyword" else node
     with value.at(node):
         if kind == "table" and isinstance(arg, Column) and is_labelled(arg):
             raise InputError(f'{family} takes a weight for each label, as in {family}({{"S": 1, "L": 1}})')
-        _check_numbers(arg)
-        if kind not in ("list", "table", "matrix"):
+        if not isinstance(arg, Distribution | Label | dict | list):
+            number(arg)
+        if kind not in ("list", "table", "matrix") or word == "dists":
             return arg
-        if isinstance(arg, Picked) and kind != "matrix" and not all(isinstance(row, Distribution) for row in arg):
-            return by_position(arg)
+        picked = isinstance(arg, Picked) and kind != "matrix"
+        arg = by_position(arg) if picked else arg
+        if isinstance(arg, dict | list):
+            for item in arg.values() if isinstance(arg, dict) else arg:
+                number(item)
+        if picked:
+            return arg
         if kind == "matrix" or isinstance(arg, Expr):
             within(value.budget.measure(arg)[1], limits.PARTS, f"the number of values in {family}'s list")
         elif isinstance(arg, list) and all(isinstance(row, Column) and row.numeric and not row.name for row in arg):
@@ -148,14 +155,6 @@ def _parameter(value: Evaluator, family: str, kind: str, arg: Any, node: Any) ->
                 "or name the rows and write [a, b] for one from each column"
             )
         return arg
-
-
-def _check_numbers(arg: Any) -> None:
-    if isinstance(arg, dict | list):
-        for item in arg.values() if isinstance(arg, dict) else arg:
-            _check_numbers(item)
-    elif not isinstance(arg, Distribution | Label):
-        number(arg)
 
 
 def _form(value: Evaluator, name: str, nodes: list[Any]) -> Any:
@@ -176,6 +175,8 @@ def _form(value: Evaluator, name: str, nodes: list[Any]) -> Any:
         if position or name in ("summary", "sample"):
             if is_random(number(arg)):
                 raise InputError(f"{name} takes known numbers and symbols, not random variables")
+            if arg.is_infinite:
+                raise InputError(f"{name} takes finite numbers, not inf")
         elif not isinstance(arg, Expr | Range | list | draws.Draws):
             raise InputError(f"write {usage}")
     if name == "repeat" and isinstance(span := given["draws"], Range):  # there may be a count for each whole number
@@ -232,6 +233,8 @@ def _check_question(value: Evaluator, name: str, args: list[Any]) -> None:
             number(arg)
     if args and isinstance(args[0], Expr) and args[0].is_infinite:
         raise InputError(f"{name} asks about a random variable, and inf is none")
+    for arg in args[1:] if name in ("cdf", "quantile", "interval", "hdi") else ():
+        functions.broadcast(number, arg)
     if name == "pdf" and len(args) == 2 and isinstance(args[1], Label):
         relation("=", *args)  # which refuses a label that cannot occur
     within(math.prod(value.budget.measure(arg)[1] for arg in args), limits.PARTS, "the number of answers here")
