@@ -17,7 +17,7 @@ from bayessym.distributions.built import ITSELF
 from bayessym.errors import InputError
 from bayessym.language import functions
 from bayessym.language.expressions import relation
-from bayessym.language.lookup import chosen, indexed
+from bayessym.language.lookup import by_position, chosen, indexed
 from bayessym.model import variables
 from bayessym.model.convert import event_of, value_of
 
@@ -41,9 +41,8 @@ class Family:
 
     def __call__(self, name: str, *args: Any, size: int | None = None, **named: Any) -> Any:
         if not isinstance(name, str):
-            raise InputError(
-                f'the variable\'s name comes first, as in {self.__name__}("x", …); without one, use {self.__name__}.dist(…)'
-            )
+            family = self.__name__
+            raise InputError(f'the variable\'s name comes first, as in {family}("x", …); or else use {family}.dist(…)')
         return variables.declare(name, self._unchecked(*args, **named), size)
 
     def __repr__(self) -> str:
@@ -51,8 +50,10 @@ class Family:
 
 
 def _argument(value: Any) -> Any:
-    """A formula may be given as a function of the variable."""
-    return value_of(value(ITSELF) if callable(value) and not isinstance(value, Expr) else value)
+    """A formula may be given as a function of the variable, and rows picked by a vector stand for one variable each."""
+    value = value_of(value(ITSELF) if callable(value) and not isinstance(value, Expr) else value)
+    picked = isinstance(value, functions.Picked) and not all(isinstance(row, Distribution) for row in value)
+    return by_position(value) if picked else value
 
 
 DISTRIBUTIONS = {name: Family(kind) for name, kind in FAMILIES.items()}
@@ -85,13 +86,9 @@ def at(container: Any, *indices: Any) -> Any:
 def Eq(a: Any, b: Any) -> Any:
     """The event a = b, where either side may be a label or a list. It combines with others by &, | and ~."""
     event = relation("=", value_of(a), value_of(b))
-    return (
-        sympy.Eq(*event.args, evaluate=False)
-        if isinstance(event, Equal)
-        else sympy.true
-        if event is TRUE
-        else sympy.false
-    )
+    if isinstance(event, Equal):
+        return sympy.Eq(*event.args, evaluate=False)
+    return sympy.true if event is TRUE else sympy.false
 
 
 def Ne(a: Any, b: Any) -> Any:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sympy import Dummy, Expr, S, Symbol, oo
+from sympy import Add, Dummy, Expr, S, Symbol, oo
 
-from bayessym.algebra.symbols import Label, Node
+from bayessym.algebra.symbols import Label, Node, parts
 
 TRUE, FALSE = S.One, S.Zero
 DIVERGES = Dummy("diverges", positive=True)  # the value of an integral that is infinite
@@ -22,9 +22,6 @@ class Event(Node):
 
     def _eval_power(self, exponent: Expr) -> Expr | None:
         return self if exponent.is_positive else None
-
-    def __bool__(self) -> bool:
-        raise TypeError("an event has no truth value")
 
     def _eval_derivative(self, x: Symbol) -> Expr:
         return S.Zero
@@ -219,6 +216,12 @@ class Needs(Node):
 
     def _eval_derivative(self, x: Symbol) -> Expr:
         return S.Zero
+
+
+def keeping_needs(value: Expr, needs: Iterable[Expr]) -> Expr:
+    """Return a value whose terms have cancelled, with each `Needs` that went with them: ∞ - ∞ is not 0."""
+    held = parts(value, Needs)
+    return Add(value, *(need - 1 for need in dict.fromkeys(needs) if need not in held))
 
 
 class Dirac(Node):

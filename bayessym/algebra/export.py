@@ -33,6 +33,8 @@ def _gamma(a: Expr) -> Expr:
 FUNCTIONS: dict[Any, Any] = {
     special.Power: lambda base, exponent: _held(sp.Pow, base, exponent),
     special.Log: sp.log,
+    special.Choose: lambda n, k: _held(sp.binomial, n, k),
+    special.BetaFunction: lambda a, b: _held(sp.beta, a, b),
     special.Gamma: _gamma,
     special.Polygamma: lambda n, a: _held(sp.polygamma, n, a),
     special.Phi: lambda z: _held(sp.erfc, -z / sp.sqrt(2)) / 2,
@@ -143,6 +145,12 @@ class _Printer(StrPrinter):
             if "gamma" in self.taken
             else f"gamma({self._print(expr.args[0])})"
         )
+
+    def _print_beta(self, expr: Expr) -> str:
+        a, b = expr.args
+        if "beta" in self.taken:
+            return f"({self._print(_gamma(a) * _gamma(b) / _gamma(a + b))})"
+        return f"beta({self._print(a)}, {self._print(b)})"
 
     def _print_Integer(self, expr: Any) -> str:
         return str(fmpz(expr.p))

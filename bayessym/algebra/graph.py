@@ -34,7 +34,7 @@ def hubs(variables: frozenset[Any], ties: Sequence[Set[Any]]) -> list[Any]:
 
 
 def depth(variables: Set[Any], ties: Sequence[Set[Any]], enough: int = 12) -> int:
-    """Return how many integrals must stand inside one another. Parts that an outer variable separates go side by side."""
+    """Return how many integrals must stand inside one another. Parts that an outer one separates go side by side."""
     deepest = 0
     for part in components(variables, ties):
         own = list({frozenset(tie & part) for tie in ties if len(tie & part) > 1})

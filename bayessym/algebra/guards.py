@@ -28,7 +28,9 @@ def _exceptions(event: Expr) -> list[dict[Expr, Expr]]:
     most = (
         next((j for j in range(MOST_EXCEPTIONS) if settle(AtMost(gap, S(j))) is TRUE), None) if gap.is_integer else None
     )
-    for x in in_order(symbols(gap)) if most is not None else ():
+    if most is None:
+        return []
+    for x in in_order(symbols(gap)):
         slope = gap.coeff(x)
         if slope in (1, -1) and x not in symbols(gap - slope * x):
             return [{x: x - slope * (gap - j)} for j in range(most + 1)]

@@ -124,7 +124,8 @@ def product(pairs: Iterable[tuple[Expr, Expr]]) -> Expr:
 
 def separate(expr: Expr, wanted: Set[Symbol]) -> tuple[Expr, Expr]:
     """Split a product into the part that is free of some symbols, and the rest."""
-    free, rest = [], []
+    free: list[tuple[Expr, Expr]] = []
+    rest: list[tuple[Expr, Expr]] = []
     for base, exponent in powers(expr):
         holds = not (wanted.isdisjoint(symbols(base)) and wanted.isdisjoint(symbols(exponent)))
         (rest if holds else free).append((base, exponent))

@@ -27,6 +27,7 @@ from bayessym.algebra.events import (
     Not,
     Pick,
     Smaller,
+    Whole,
     absolute,
     conjuncts,
 )
@@ -143,7 +144,7 @@ def _constant_span(expr: Expr) -> tuple[Bound, Bound]:
         value = None
     if value is None or not value.is_finite():
         return Fraction(0) if expr.is_nonnegative else -INF, INF
-    ends = []
+    ends: list[Bound] = []
     for end, outward in ((value.lower(), -1), (value.upper(), 1)):
         mantissa, exponent = map(int, end.man_exp())
         if abs(exponent) < 20_000:
@@ -364,14 +365,26 @@ def magnitude(expr: Expr) -> Expr:
     return -expr if nonpositive(expr) else absolute(expr)
 
 
+def _may_take(x: Expr, value: Expr) -> bool:
+    """Whether a finite variable has this among several values, and no fact speaks of it. Nets are full of these."""
+    if not (isinstance(x, Unknown) and value.is_Integer and (x.count or 0) > 1 and x.is_integer):
+        return False
+    return span(x)[0] <= value.p <= span(x)[1] and not any(x in symbols(fact) for fact in _facts.get())
+
+
 def settle(expr: Expr) -> Expr:
     """Replace every comparison that can be proved or disproved by 1 or 0."""
 
     def decide(node: Expr) -> Expr | None:
+        if isinstance(node, Whole) and not symbols(node):
+            low, high = span(node.args[0])
+            return FALSE if low > -INF and high < INF and math.ceil(low) > high else None
         if not isinstance(node, Comparison) or contains(node, Label):
             return None
         if node in _facts.get():
             return TRUE
+        if isinstance(node, Equal) and _may_take(*node.args):
+            return None
         if not isinstance(node, Equal) and any(side.is_Rational for side in node.args):  # the quick way first
             highest, lowest = span(node.args[0])[1], span(node.args[1])[0]
             if highest < lowest or (highest == lowest and isinstance(node, AtMost)):
@@ -380,7 +393,7 @@ def settle(expr: Expr) -> Expr:
         possible = sign(node.gap)
         return TRUE if not possible & ~holds else FALSE if not possible & holds else None
 
-    return transform(expr, decide) if contains(expr, Comparison) else expr
+    return transform(expr, decide) if contains(expr, Comparison | Whole) else expr
 
 
 def ends(expr: Expr) -> tuple[Expr, Expr]:

@@ -259,7 +259,7 @@ class StudentCdf(Node):
 
 
 class Either(Node):
-    """Two formulas for one probability, such as F(b) - F(a) and S(a) - S(b). Numerics take the one that cancels less."""
+    """Two formulas for one probability, such as F(b) - F(a) and S(a) - S(b). Numerics take the more accurate."""
 
     is_nonnegative = True
 

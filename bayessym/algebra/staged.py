@@ -21,7 +21,7 @@ def _kept(value: Expr) -> Expr:
 class Staged:
     """`held` times `scale`, a product of powers of positive symbols that stays in view for the rules that follow.
 
-    `probe` is the value at one fixed point, modulo a prime. It tells a result that cancels to zero from one that does not.
+    `probe` is the value at one fixed point, modulo a prime. It tells whether a result cancels to zero.
     """
 
     held: Expr

@@ -228,13 +228,17 @@ def contains(expr: Expr, kind: Any) -> bool:
     return isinstance(expr, kind) or any(contains(arg, kind) for arg in expr.args)
 
 
-UNDEFINED = (type(S.NaN), type(S.ComplexInfinity), type(S.ImaginaryUnit))
+UNDEFINED: Any = (type(S.NaN), type(S.ComplexInfinity), type(S.ImaginaryUnit))
 
 
 class Shared(Node):
     """A non-negative value that is used many times over. SymPy compares it by identity and never looks inside."""
 
     is_nonnegative = True
+
+    @classmethod
+    def reduce(cls, value: Expr) -> Expr | None:
+        return None if value.args else value
 
     def _hashable_content(self) -> tuple[int]:
         return (self.__dict__.setdefault("serial", next(_serials)),)

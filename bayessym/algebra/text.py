@@ -78,7 +78,8 @@ class _Printer(StrPrinter):
         if isinstance(node, events.If):
             return f"{self.parenthesize(node.args[1], 0)} if {args[0]} else {args[2]}"
         if isinstance(node, events.Pick):
-            return f"{{{', '.join(elided([f'{k}: {v}' for k, v in zip(args[1::2], args[2::2], strict=True)]))}}}[{args[0]}]"
+            entries = elided([f"{k}: {v}" for k, v in zip(args[1::2], args[2::2], strict=True)])
+            return f"{{{', '.join(entries)}}}[{args[0]}]"
         name = type(node).__name__
         return (
             f"({args[0]})^({args[1]})"

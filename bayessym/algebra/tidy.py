@@ -184,10 +184,17 @@ def tidy(expr: Expr) -> Expr:
         stand_ins = {area: Dummy(real=True) for area in areas}
         back = {new: old for old, new in stand_ins.items()}
         return _plain(expr.xreplace(stand_ins)).xreplace(back)
-    expr = _plain(expr)
-    if not expr.args or size(expr) > 1500:
-        return expr
-    return transform(_factored(transform(expr, _factor_inside)), _pair_powers)
+    plain = _plain(expr)
+    if not plain.args or size(plain) > 1500:
+        return plain
+    result = transform(_factored(transform(plain, _factor_inside)), _pair_powers)
+    return expr if _is_coefficients(expr) and size(expr) < 0.7 * size(result) else result
+
+
+def _is_coefficients(expr: Expr) -> bool:
+    """Whether a formula is only a product of binomial coefficients and beta functions of symbols."""
+    bases = [base for base, _ in powers(expr) if not base.is_Rational]
+    return all(isinstance(base, Choose | BetaFunction) and symbols(base) for base in bases)
 
 
 def _plain(expr: Expr) -> Expr:

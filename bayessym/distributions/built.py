@@ -72,7 +72,7 @@ class Mixture(Weighted):
 
     def __init__(self, *args: Any, **named: Any) -> None:
         if "weights" in named and len(args) == 1:
-            args, named = (), {**named, "dists": args[0]}
+            named, args = {**named, "dists": args[0]}, ()
         super().__init__(*args, **named)
 
     def _set(self, given: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from sympy import Expr, Mul, S, atan, log, oo, pi, sqrt
 
 from bayessym.algebra import special
-from bayessym.algebra.events import Bend, Less, Needs, absolute
+from bayessym.algebra.events import Bend, Less, Needs, absolute, keeping_needs
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import (
     BetaFunction,
@@ -84,7 +84,7 @@ class StudentT(Symmetric):
         return StudentCdf(self.df, z)
 
     def expectation(self) -> Expr:
-        return _needs(1, self.df) * (self.loc if self.df != 1 else 1)
+        return keeping_needs(_needs(1, self.df) * self.loc, [_needs(1, self.df)])
 
     def variance(self) -> Expr:
         return _needs(2, self.df) * (self.scale**2 * self.df / (self.df - 2) if self.df != 2 else 1)

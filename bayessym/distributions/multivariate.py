@@ -1,4 +1,4 @@
-"""Distributions of vectors and matrices. Each is a chain of distributions of one number, so no rule is special to them."""
+"""Distributions of vectors and matrices. Each is a chain of distributions of one number."""
 
 from __future__ import annotations
 

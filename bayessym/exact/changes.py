@@ -34,12 +34,12 @@ from bayessym.model.joint import Factor
 from bayessym.model.variables import Matrix
 
 
-def pinned(latest: Sequence[Unknown], factors: Sequence[Factor]) -> Step | None:
-    """Use an event that fixes a count, or confines one to a finite range."""
+def pinned(latest: Sequence[Unknown], factors: Sequence[Factor], few: int = 10**4) -> Step | None:
+    """Use an event that fixes a count with more than a `few` values, or confines one to a finite range."""
     events = [
         part for f in factors for arg in Mul.make_args(f.expr) if isinstance(arg, Event) for part in conjuncts(arg)
     ]
-    for x in (x for x in latest if x.discrete and (x.count is None or x.count > 10**4) and x.values is None):
+    for x in (x for x in latest if x.discrete and (x.count is None or x.count > few) and x.values is None):
         lower, upper = x.lower, x.upper
         inputs = [factor for factor in factors if x in factor.unknowns]
         for event in events:

@@ -10,6 +10,7 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S
 
+from bayessym import limits
 from bayessym.algebra import graph
 from bayessym.algebra.events import (
     DIVERGES,
@@ -90,7 +91,7 @@ def _leaves_first(order: Sequence[Unknown], factors: Sequence[Factor]) -> list[U
 
 
 class Eliminator:
-    """Integrates products of factors, and remembers each part that it has done. `rules=False` leaves all to quadrature."""
+    """Integrates products of factors, and remembers what it has done. `rules=False` leaves all to quadrature."""
 
     def __init__(self, rules: bool = True) -> None:
         self.rules, self._detouring = rules, False
@@ -125,7 +126,8 @@ class Eliminator:
         groups = graph.components(over, (atom.unknowns for atom in atoms))
         where = {x: i for i, group in enumerate(groups) for x in group}
         members: list[list[Factor]] = [[] for _ in groups]
-        values, steps, infinite = [], [], None
+        values, infinite = [], None
+        steps: list[Step] = []
         for atom in atoms:
             home = next((where[x] for x in atom.unknowns if x in where), None)
             if home is not None:
@@ -157,9 +159,7 @@ class Eliminator:
         latest = in_order(over)[::-1]
         finite = [x for x in latest if x.count is not None and x.count <= 10**6]
         if len(finite) == len(over):
-            long = self.rules and len(over) == 1 and finite[0].count > MANY_VALUES
-            step = self._try(by_kernels, finite[0], factors) if long else None
-            return self._after([step or by_tables(latest[::-1], factors, self._tables)], factors, over, branches)
+            return self._after(self._finite(latest, factors), factors, over, branches)
         if (step := pinned(latest, factors)) and not isinstance(step.detail, Unknown):
             return self._after([step], factors, over, branches)
         if self.rules and (steps := self._sweep(by_own_distribution, _leaves_first(latest, factors), factors)):
@@ -185,14 +185,31 @@ class Eliminator:
         left = _left_over(factors, over)
         return self._or_detour(left, factors, over, branches) if self.rules else left
 
+    def _finite(self, latest: list[Unknown], factors: list[Factor]) -> list[Step]:
+        """Use tables, unless one would be very long and a formula can spare it."""
+        asked = (factor for factor in factors if factor.role in ("query", "event"))
+        widest = max((math.prod(x.count or 1 for x in factor.unknowns) for factor in asked), default=1)
+        step = pinned(latest, factors, FEW_VALUES) if widest > 20 * MANY_VALUES else None
+        if step and not isinstance(step.detail, Unknown):
+            return [step]
+        declared = [factor for factor in factors if not getattr(factor.owner, "hidden", False)]
+        if any(math.prod(x.count or 1 for x in factor.unknowns) > limits.TABLE_ENTRIES for factor in declared):
+            own = [x for x in latest if not getattr(x, "hidden", False)]
+            if steps := self._sweep(by_own_distribution, own, factors):
+                return steps
+        long = self.rules and len(latest) == 1 and (latest[0].count or 0) > MANY_VALUES
+        if long and (step := self._try(by_kernels, latest[0], factors)):
+            return [step]
+        return [by_tables(latest[::-1], factors, self._tables)]
+
     def _restated(self, factors: list[Factor], over: Unknowns, branches: int) -> Solution | None:
         if cases := winners(over, factors):
             solved = {event: self._solve(there, over, branches) for event, there in cases.items()}
             total = Add(*(case.value for case in solved.values()))
             return Solution(total, (Step("cases", tuple(in_order(over)), factors, [Factor(total)], solved),))
         if step := self._try(by_dirichlet, over, factors):
-            solution = self._after([step], factors, over, branches)
-            return solution if len(step.detail) <= len(step.over) or not contains(solution.value, Area) else None
+            found = self._after([step], factors, over, branches)
+            return found if len(step.detail) <= len(step.over) or not contains(found.value, Area) else None
         if step := self._try(wishart_variance, over, factors):
             return self._after([step], factors, over, branches)
         if step := self._try(partial_sum, over, factors):
@@ -290,7 +307,7 @@ class Eliminator:
         cases = {}
         for value in map(to_sympy, domain(x)):
             fixed = [_fixed(factor, x, value) for factor in factors]
-            cases[value] = self._solve(fixed, over - {x}, branches // x.count)
+            cases[value] = self._solve(fixed, over - {x}, branches // (x.count or 1))
         values = {value: case.value for value, case in cases.items()}
         total = Add(*values.values()) if x in over else Pick.of(x, values)
         return Solution(total, (Step("branch", (x,), factors, [Factor(total)], cases),))
@@ -331,7 +348,8 @@ class Eliminator:
         for x in sorted(candidates, key=lambda x: degree(gap, {x}) != 1):
             if x not in symbols(reduced(gap)) or (found := roots(gap, x)) is None:
                 continue
-            total, steps = S.Zero, []
+            total = S.Zero
+            steps: list[Step] = []
             for root in found:
                 inputs = [dirac, *(factor for factor in others if x in factor.unknowns)]
                 inside = All(root.guard, AtMost(x.lower, root.at), AtMost(root.at, x.upper))

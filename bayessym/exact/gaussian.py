@@ -11,7 +11,7 @@ from typing import Any
 from sympy import Add, Expr, Mul, S, oo, pi
 
 from bayessym.algebra.events import DIVERGES, Comparison, Event
-from bayessym.algebra.field import Field, Ratio
+from bayessym.algebra.field import Field
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, product, put, rebuild
 from bayessym.algebra.signs import nonpositive, positive
 from bayessym.algebra.special import Area, exponential, power
@@ -22,6 +22,7 @@ from bayessym.exact.pieces import Declined
 from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor
 
+Entry = Any  # a Ratio of a Field, or a Staged value
 MOST_COMBINATIONS = 6
 SHORT = 24  # terms of a polynomial in the unknowns that stay, and in irrational numbers
 
@@ -51,12 +52,12 @@ class Factored:
 
     def __init__(self, form: Form, field: Field | Stages) -> None:
         self.field: Any = field
-        self.zero = self.field.fraction(S.Zero)
-        rows: dict[Unknown, dict[Unknown, Ratio]] = {x: {} for x in form.block}
+        self.zero: Entry = self.field.fraction(S.Zero)
+        rows: dict[Unknown, dict[Unknown, Entry]] = {x: {} for x in form.block}
         for (x, y), entry in form.precision.items():
             rows[x][y] = rows[y][x] = self.field.fraction(entry)
-        linear = {x: self.field.fraction(form.linear.get(x, S.Zero)) for x in form.block}
-        self.chain: list[tuple[Unknown, Ratio, Ratio, dict[Unknown, Ratio]]] = []  # precision, centre and slopes
+        linear: dict[Unknown, Entry] = {x: self.field.fraction(form.linear.get(x, S.Zero)) for x in form.block}
+        self.chain: list[tuple[Unknown, Entry, Entry, dict[Unknown, Entry]]] = []  # precision, centre and slopes
         heap = [(len(rows[x]), -i, x) for i, x in enumerate(form.block)]
         heapq.heapify(heap)
         while heap:  # fewest neighbours first, which keeps plates and chains sparse
@@ -76,7 +77,7 @@ class Factored:
                     rows[y][z] = rows[y].get(z, self.zero) + slope * entry
             self.chain.append((x, pivot, linear[x] / pivot, slopes))
 
-    def positive(self, value: Ratio | Staged) -> Expr:
+    def positive(self, value: Entry) -> Expr:
         """Return a precision or a variance as an expression."""
         return value.positive() if isinstance(value, Staged) else self.field.expression(value)
 
@@ -92,7 +93,7 @@ class Factored:
             * exponential(constant + Add(*map(field.expression, squares)))
         )
 
-    def moments(self, combinations: Sequence[dict[Expr, Expr]]) -> tuple[list[Ratio], list[list[Ratio]]]:
+    def moments(self, combinations: Sequence[dict[Expr, Expr]]) -> tuple[list[Entry], list[list[Entry]]]:
         """Return the means and the covariances of linear combinations, each given as {variable or 1: coefficient}."""
         means, loads = [], []
         for combination in combinations:

@@ -50,7 +50,7 @@ def _between(below: list[Expr], above: list[Expr]) -> Expr:
 
 
 def _insist(condition: Expr, reached: bool) -> Expr:
-    """A condition is about convergence if its end of the range is reached. If not, the formula needs it all the same."""
+    """A condition is about convergence if its end of the range is reached. If not, the formula still needs it."""
     if condition is not TRUE and not reached:
         raise Declined
     return condition
@@ -190,7 +190,7 @@ class NormalKernel(Kernel):
 
 @dataclass(frozen=True, kw_only=True)
 class GammaKernel(Kernel):
-    """u^(a-1) exp(-b u^c): gamma for c = 1, inverse gamma for c = -1, Weibull for c = a, and a normal's sd for c = -2."""
+    """u^(a-1) exp(-b u^c): gamma for c = 1, inverse gamma for c = -1, Weibull for c = a, a normal's sd for c = -2."""
 
     a: Expr
     b: Expr
@@ -242,7 +242,7 @@ class GammaKernel(Kernel):
         if converges is FALSE:
             return S.One, FALSE
         whole = Gamma(s) * power(b, -s) / (c if rising else -c)
-        if self.riding is None:
+        if self.riding is None or self.rider is None:
             return whole * _between([GammaP(s, end) for end in z], [GammaQ(s, end) for end in z]), converges
         g, n = self.riding
         if isinstance(self.rider, log):
@@ -381,6 +381,7 @@ class BetaKernel(Kernel):
                 and getattr(shape.x, side) == end
             ):
                 left, right = (end, right) if side == "lower" else (left, end)
+        assert left is not None and right is not None  # both ends are finite
         rider, riding = _rider(shape), None
         if rider is not None:
             riding = scaled_power(rider.args[0], shape.x) if isinstance(rider, log) else None

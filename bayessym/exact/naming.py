@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from sympy import Add, Expr, Mul, S, oo
 
-from bayessym.algebra.events import TRUE, All, AtMost, Event, Less, Needs
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Event, Larger, Less, Needs, Smaller, largest
 from bayessym.algebra.field import reduced
 from bayessym.algebra.guards import without_idle_guards
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, put, separate
-from bayessym.algebra.signs import positive, settle
+from bayessym.algebra.signs import nonnegative, positive, settle
 from bayessym.algebra.special import power
-from bayessym.algebra.symbols import Unknown, size, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, size, symbols, unknowns
 from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Mixture, Truncated
@@ -54,9 +54,9 @@ def _named(density: Expr, x: Unknown) -> Distribution | None:
 
 def _name(term: Expr, piece: Piece, x: Unknown) -> Distribution:
     candidates: list[Distribution | None] = []
-    if not x.discrete and piece.lower.is_nonnegative and not x.is_positive:  # so that its powers come apart
-        narrow = Unknown.on(x.name, piece.lower, piece.upper)
-        term, x = put(term, {x: narrow}), narrow
+    if not x.discrete and piece.lower.is_nonnegative:  # then its powers come apart, and no kernel stops at a cut
+        plain = Unknown.on(x.name, S.Zero, oo if piece.upper is oo or not nonnegative(1 - piece.upper) else S.One)
+        term, x = put(term, {x: plain}), plain
     if x not in symbols(term) and x.discrete:
         candidates.append(DiscreteUniform(piece.lower, piece.upper) if piece.upper is not oo else None)
     elif x.discrete:
@@ -128,7 +128,7 @@ def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None)
 
 
 def _wishart(factors: dict[Expr, Expr], xs: Sequence[Unknown], size: int) -> InverseWishart:
-    """The last row's variance v has the power -(df + size + 1)/2 and the exponent -t'St/(2v), where t is (-slopes, 1)."""
+    """The last row's variance v has the power -(df + size + 1)/2 and the exponent -t'St/(2v), for t = (-slopes, 1)."""
     variance, slopes = xs[-size], xs[len(xs) - size + 1 :][::-1]
     found = collect(
         reduced(-2 * collect(factors.get(S.Exp1, S.Zero), {variance}).get(1 / variance, S.Zero)), set(slopes)
@@ -156,26 +156,36 @@ def peak_of(expr: Expr, x: Unknown) -> Expr | None:
     except (Declined, TooLarge):
         return None
     for kernel, start, stop in kernels:
-        if x not in symbols(kernel.cofactor) and kernel.rider is None and (peak := _peak(kernel, start, stop)):
-            u, condition = peak[0], settle(peak[1])
-            if condition is TRUE or (symbols(condition) and not unknowns(condition)):
-                return (kernel.origin + kernel.side * u) * Needs(condition)
+        if x in symbols(kernel.cofactor) or kernel.rider is not None or not (peak := _peak(kernel, start)):
+            continue
+        u, condition = peak[0], settle(peak[1])
+        if condition is FALSE:
+            continue
+        inside = (
+            u if start in (0, -oo) and not isinstance(kernel, NormalKernel | StudentKernel) else largest([u, start])
+        )
+        inside = inside if stop == getattr(kernel, "width", oo) else largest([settle(inside), stop], Smaller)
+        inside = settle(inside)
+        if unknowns(inside) and contains(inside, Larger | Smaller):
+            continue
+        if condition is TRUE or (symbols(condition) and not unknowns(condition)):
+            return (kernel.origin + kernel.side * inside) * Needs(condition)
     return None
 
 
-def _peak(kernel: Kernel, start: Expr, stop: Expr) -> tuple[Expr, Expr] | None:
-    """Where the kernel is highest, and the event that it has its usual shape."""
-    if isinstance(kernel, NormalKernel) and (start, stop) == (-oo, oo):
+def _peak(kernel: Kernel, start: Expr) -> tuple[Expr, Expr] | None:
+    """Where the whole kernel is highest, and the event that it has its usual shape, with one peak."""
+    if isinstance(kernel, NormalKernel):
         return S.Zero, AtMost(S.Zero, kernel.variance)
-    if isinstance(kernel, StudentKernel) and (start, stop) == (-oo, oo):
+    if isinstance(kernel, StudentKernel):
         return S.Zero, Less(S.Zero, kernel.d)
     if isinstance(kernel, PowerKernel) and positive(start):
         return start, Less(kernel.a, S.One)
-    if isinstance(kernel, GammaKernel) and (start, stop) == (0, oo):
+    if isinstance(kernel, GammaKernel):
         a, b, c = kernel.a, kernel.b, kernel.c
         rises = AtMost(S.One, a) if positive(c) else Less(a, S.One)
         return power(reduced((a - 1) / (b * c)), 1 / c), All(Less(S.Zero, b), rises)
-    if isinstance(kernel, BetaKernel) and (start, stop) == (0, kernel.width):
+    if isinstance(kernel, BetaKernel):
         a, b = kernel.a, kernel.b
         return kernel.width * (a - 1) / (a + b - 2), All(AtMost(S.One, a), AtMost(S.One, b), Less(S(2), a + b))
     return None

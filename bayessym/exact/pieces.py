@@ -97,7 +97,10 @@ def _cut(expr: Expr, x: Unknown, lowers: list[Expr], uppers: list[Expr]) -> Iter
             return
         plain = [c for c in open_ if _is_cut(c, x)]
         if not plain:
-            expr = put(expr, {open_[0]: _as_cuts(open_[0], x)})
+            innermost = [
+                c for c in open_ if not any(x in symbols(inner) for inner in parts(c, Comparison | Whole)[:-1])
+            ]
+            expr = put(expr, {c: _as_cuts(c, x) for c in innermost})
             continue
         known = {}
         for cut in plain:

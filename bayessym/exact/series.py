@@ -101,7 +101,9 @@ def _through_gammas(term: Expr, k: Unknown, every: bool) -> Iterator[tuple[Expr,
 
 def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> Series:
     """Read the ratio off a term that is made of powers, factorials and a polynomial."""
-    z, ups, downs, kernel, cofactor, last, falling = S.One, [], [], [], S.One, oo, False
+    z, kernel, cofactor, last, falling = S.One, [], S.One, oo, False
+    ups: list[Expr] = []
+    downs: list[Expr] = []
     rising: list[Expr] = []
     for base, exponent in merged(_through_gammas(align_gammas(term, align), k, align == 0)).items():
         if k not in symbols(base):
@@ -127,6 +129,8 @@ def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> Series:
             raise Declined
         kernel.append((base, exponent))
     start = next((1 - b for b in downs if (lower - 1 + b).is_Integer and 0 <= lower - 1 + b <= HEAD), None)
+    if start is None and len(downs) == 1 and len(ups) <= 1 and z != 1 and symbols(lower):  # the tail of a cdf
+        start = 1 - downs[0] if downs[0].is_Integer and nonnegative(lower - 1 + downs[0]) else None
     poles = [1 - shift for shift in rising if shift.is_Integer]  # the terms mean nothing before these
     if start is None or (start.is_Integer and any(start < pole for pole in poles)):
         near = poles and lower.is_Integer and 0 <= lower - max(poles) <= HEAD
@@ -161,7 +165,10 @@ def sum_term(term: Expr, k: Unknown, lower: Expr, upper: Expr) -> tuple[Series |
         flat = put(found.kernel, {k: lower}) * _polynomial_sum(found.cofactor, k, lower, upper)
         return found, outside * If(settle(Equal(found.z, S.One)), flat, ends[0] - ends[1]), TRUE
     value, converges = _sum(found, k, upper if stops else oo)
-    value -= Add(*(put(found.kernel * found.cofactor, {k: found.start + j}) for j in range(lower - found.start)))
+    if (skipped := lower - found.start).is_Integer:
+        value -= Add(*(put(found.kernel * found.cofactor, {k: found.start + j}) for j in range(skipped)))
+    else:
+        value -= _sum(found, k, lower - 1)[0]
     if contains(value, UNDEFINED):
         raise Declined
     return found, outside * (value if converges is not FALSE else S.One), converges

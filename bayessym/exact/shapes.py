@@ -11,7 +11,7 @@ from bayessym.algebra.field import Field, coefficients, reduced
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, spell_out
 from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.special import Either, exponential, power
-from bayessym.algebra.symbols import Unknown, contains, size, symbols
+from bayessym.algebra.symbols import Unknown, contains, size, symbols, unknowns
 from bayessym.algebra.tidy import finite_form
 from bayessym.exact.pieces import Declined
 
@@ -19,7 +19,7 @@ MOST_TERMS = 320
 
 
 def terms(expr: Expr, x: Unknown, finite_sums: bool = False) -> list[Expr]:
-    """Multiply out every sum that holds x, apart from polynomials in it. With `finite_sums`, cdfs and logs count too."""
+    """Multiply out every sum that holds x, apart from polynomials. With `finite_sums`, cdfs and logs count too."""
     if contains(expr, Either):
         expr = spell_out(expr, Either)
     found: dict[Expr, Expr] = {S.One: S.One}
@@ -45,7 +45,7 @@ def terms(expr: Expr, x: Unknown, finite_sums: bool = False) -> list[Expr]:
 
 def _is_mixture(base: Expr, x: Unknown) -> bool:
     """Whether a polynomial is written as a few products, as a mixture of beta densities is."""
-    if not base.is_Add or len(base.args) > 8 or (degree(base, {x}) or 0) < 2:
+    if not base.is_Add or len(base.args) > 8 or unknowns(base) != {x} or (degree(base, {x}) or 0) < 2:
         return False
     return any(part.is_Add and x in symbols(part) for term in base.args for part, _ in powers(term))
 
@@ -203,7 +203,8 @@ def _linear(found: Shape, base: Expr, exponent: Expr, constants: list[tuple[Expr
 
 def scaled_power(expr: Expr, x: Unknown) -> tuple[Expr, Expr, Expr, int] | None:
     """Read g (side (x - origin))^c, and return g, c, the origin and the side."""
-    scale, rest = S.One, []
+    scale = S.One
+    rest: list[tuple[Expr, Expr]] = []
     for base, exponent in merged(powers(expr)).items():
         if x in symbols(exponent) or (x in symbols(base) and (rest or degree(base, {x}) != 1)):
             return None

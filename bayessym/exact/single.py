@@ -9,7 +9,7 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S, exp, log, oo
 
-from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Needs
+from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Needs, keeping_needs
 from bayessym.algebra.field import Field, coefficients
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate, spell_out, transform
 from bayessym.algebra.signs import assuming, nonnegative, nonpositive, positive, settle
@@ -97,7 +97,8 @@ def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> Step:
             results.append(piece.guard * DIVERGES)
         else:
             mean, variance = put(mean, needs), put(variance, needs)
-            results.append(piece.guard * Mul(*needs) * (put(piece.value, {x: mean}) + powers.get(2, 0) * variance))
+            value = Mul(*needs) * (put(piece.value, {x: mean}) + powers.get(2, 0) * variance)
+            results.append(piece.guard * keeping_needs(value, needs))
     return Step("own", (x,), factors, [Factor(Add(*results), role_of(factors))], found)
 
 
@@ -112,10 +113,13 @@ def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Step:
     if len(logistic) > 1 or any(map(columns, logistic)):
         raise Declined
     found = pieces(unroll(inside, x), x)
-    if len(found) > 4 and sum(len(terms(piece.value, x)) for piece in found) > MOST_SUMMANDS:
+    hard = [piece for piece in found if degree(piece.value, {x}) is None]
+    if len(hard) > 4 and sum(len(terms(piece.value, x)) for piece in hard) > MOST_SUMMANDS:
         raise TooLarge  # quadrature is quicker, and the formula would be of no use
     summands = [summand for piece in found for summand in _piece(piece, x)]
     total = Add(*(one.piece.guard * one.value * Needs(one.converges) for one in summands))
+    doubtful = [one for one in summands if one.converges.args and one.piece.guard is TRUE]
+    total = keeping_needs(total, (Needs(one.converges) for one in doubtful))
     if contains(total, UNDEFINED):
         raise Declined
     return Step(
@@ -131,6 +135,8 @@ def _piece(piece: Piece, x: Unknown) -> list[Summand]:
             return [Summand(piece, piece.value, None, separate(piece.value, {x})[0], TRUE)]
         try:
             summands = [_term(term, piece, x) for term in terms(piece.value, x)]
+        except TooLarge:  # another scale may need no expansion
+            summands = [_term(piece.value, piece, x)]
         except Declined:
             written = terms(piece.value, x, finite_sums=True)
             if written == terms(piece.value, x):
@@ -156,7 +162,8 @@ def kernels_of(term: Shape) -> Iterator[tuple[Kernel, Expr, Expr]]:
             end * kernel.side if end.is_infinite else (end - kernel.origin) * kernel.side
             for end in (term.lower, term.upper)
         ]
-        yield kernel, *ends[:: kernel.side]
+        start, stop = ends[:: kernel.side]
+        yield kernel, start, stop
 
 
 def on_log_scale(term: Expr, piece: Piece, x: Unknown) -> tuple[Expr, Piece, Unknown] | None:
@@ -175,20 +182,21 @@ def _links(term: Expr, x: Unknown) -> list[Expr]:
 
 
 def on_natural_scale(term: Expr, piece: Piece, x: Unknown) -> tuple[Expr, Piece, Unknown] | None:
-    """Return the term as one in y = f(a x + b), where f is its one sigmoid, or an exponential inside another."""
-    inner = (node for base, n in powers(term) if base is S.Exp1 for node in parts(n, exp) if x in symbols(node))
-    links = _links(term, x) or list(inner)[:1]
+    """Return the term as one in y = f(a x + b), where f is its one sigmoid, or an exponential inside something."""
+    inner = (node for base, n in powers(term) for node in parts(n if base is S.Exp1 else base, exp))
+    links = _links(term, x) or [node for node in inner if x in symbols(node)][:1]
     if len(links) != 1 or isinstance(x, Rescaled) or degree(links[0].args[0], {x}) != 1:
         return None
     link, line = links[0].func, coefficients(links[0].args[0], x)
     slope, shift = line.get(1, S.Zero), line.get(0, S.Zero)
-    slope, shift = (slope, shift) if positive(slope) else (-slope, -shift)
-    if not positive(slope):
+    if not positive(slope) and not positive(-slope):
         return None
-    y = Rescaled.on("y", *(link(end if end.is_infinite else slope * end + shift) for end in (piece.lower, piece.upper)))
+    side = 1 if positive(slope) else -1
+    ends = [link(side * end if end.is_infinite else slope * end + shift) for end in (piece.lower, piece.upper)]
+    y = Rescaled.on("y", *ends[::side])
     inverse = log(y) if link is exp else link.inverse(y)
     rate = 1 / (y * (1 - y)) if link is Logistic else inverse.diff(y)
-    term = transform(put(term, {x: (inverse - shift) / slope}), _expanded_argument) * rate / slope
+    term = transform(put(term, {x: (inverse - shift) / slope}), _expanded_argument) * rate * side / slope
     return term, Piece(y.lower, y.upper, piece.guard, term), y
 
 
@@ -205,7 +213,7 @@ def _term(term: Expr, piece: Piece, x: Unknown) -> Summand:
     for kernel, start, stop in kernels_of(found):
         complete = start is S.Zero and stop == getattr(kernel, "width", None)
         plain = complete or (start.is_Rational and stop.is_Rational)
-        if is_polynomial and (degree(kernel.cofactor, {x}) > SHORT or not plain):
+        if is_polynomial and ((degree(kernel.cofactor, {x}) or 0) > SHORT or not plain):
             break
         try:
             return Summand(piece, term, kernel, *_integral(kernel, found, start, stop))
@@ -251,7 +259,7 @@ def _with_logs(term: Expr, piece: Piece, x: Unknown) -> Summand:
 
 def _integral(kernel: Kernel, term: Shape, start: Expr, stop: Expr) -> tuple[Expr, Expr]:
     x = term.x
-    if degree(kernel.cofactor, {x}) > 300:
+    if (degree(kernel.cofactor, {x}) or 0) > 300:
         raise TooLarge
     weights = coefficients(put(kernel.cofactor, {x: kernel.origin + kernel.side * x}), x, most=600)
     found = {j: kernel.part(j, start, stop) for j in weights}

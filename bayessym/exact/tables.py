@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -15,13 +16,14 @@ from flint import fmpq
 from sympy import Expr, Mul, S
 
 from bayessym import limits
-from bayessym.algebra.events import Pick
+from bayessym.algebra.events import Event, Pick
 from bayessym.algebra.field import Field
 from bayessym.algebra.numbers import key, to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import TooLarge
-from bayessym.algebra.special import multiply, power
-from bayessym.algebra.symbols import Shared, Unknown, in_order, size, symbols
+from bayessym.algebra.signs import nonnegative
+from bayessym.algebra.special import Area, multiply, power
+from bayessym.algebra.symbols import Kept, Shared, Unknown, contains, in_order, size, symbols
 from bayessym.distributions.built import Point
 from bayessym.errors import OutOfReach
 from bayessym.exact.steps import Step
@@ -53,7 +55,7 @@ def table_of(factor: Factor, finite: Set[Unknown]) -> Table:
         raise _too_dense(len(inputs), entries)
     domains = [domain(x) for x in inputs]
     keys, rows = list(itertools.product(*(range(len(d)) for d in domains))), list(itertools.product(*domains))
-    if determined and factor.dist:
+    if determined and factor.dist and factor.owner is not None:
         position = {key(value): i for i, value in enumerate(domain(factor.owner))}
         values = (position.get(key(value)) for value in tabulate(factor.dist.expr, inputs, rows))
         return Table(
@@ -112,15 +114,32 @@ def joined(a: Table, b: Table) -> Table:
 
 def _without(table: Table, x: Unknown, combine: Callable[[Any, Any], Any]) -> Table:
     rest = _picker([i for i, y in enumerate(table.over) if y != x])
-    cells: dict[Any, Any] = {}
+    groups: dict[Any, list[Any]] = {}
     for k, value in table.cells.items():
-        k = rest(k)
-        cells[k] = combine(cells[k], value) if k in cells else value
+        groups.setdefault(rest(k), []).append(value)
+    cells = {k: _in_pairs(values, combine) for k, values in groups.items()}
     return Table(tuple(y for y in table.over if y != x), cells)
 
 
+def _in_pairs(values: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine as a balanced tree, in which fractions stay short and expressions shallow."""
+    while len(values) > 2:
+        values = [*map(combine, values[::2], values[1::2]), *values[len(values) // 2 * 2 :]]
+    return combine(*values) if len(values) == 2 else values[0]
+
+
 def _order(tables: Sequence[Table], over: Sequence[Unknown]) -> list[Unknown]:
-    """Always take next the variable whose table is smallest. Refuse before any work if one would be too large."""
+    try:
+        return _greedy(tables, over, False)
+    except OutOfReach:
+        return _greedy(tables, over, True)
+
+
+def _greedy(tables: Sequence[Table], over: Sequence[Unknown], fewest_links: bool) -> list[Unknown]:
+    """Always take next the variable whose table is smallest, or the one that newly links the fewest others.
+
+    Refuse before any work if a table would be too large.
+    """
     near: dict[Unknown, set[Unknown]] = {x: {x} for x in over}
     for table in tables:
         for x in table.over:
@@ -131,14 +150,18 @@ def _order(tables: Sequence[Table], over: Sequence[Unknown]) -> list[Unknown]:
     def weight(x: Unknown) -> int:
         return math.prod(counts[y] for y in near[x] if y not in fixed_by or not fixed_by[y] <= near[x])
 
-    heap = [(weight(x), i, x) for i, x in enumerate(over)]
+    def score(x: Unknown) -> tuple[int, int]:
+        return sum(len(near[x] - near[y]) for y in near[x]) if fewest_links else 0, weight(x)
+
+    heap = [(score(x), i, x) for i, x in enumerate(over)]
     heapq.heapify(heap)
     rank, current = {x: i for i, x in enumerate(over)}, {x: w for w, _, x in heap}
     order, work = [], 0
     while heap:
-        cost, _, x = heapq.heappop(heap)
-        if current.get(x) != cost:
+        best, _, x = heapq.heappop(heap)
+        if current.get(x) != best:
             continue
+        cost = best[1]
         work += cost
         if cost > limits.TABLE_ENTRIES or work > 30 * limits.TABLE_ENTRIES:
             raise _too_dense(len(near[x]), max(cost, work / 30))
@@ -147,9 +170,9 @@ def _order(tables: Sequence[Table], over: Sequence[Unknown]) -> list[Unknown]:
         for y in near[x] - {x}:
             near[y] |= near[x]
             near[y].discard(x)
-            if y in current:
-                current[y] = weight(y)
-                heapq.heappush(heap, (current[y], rank[y], y))
+        for y in near[x] & current.keys():
+            current[y] = score(y)
+            heapq.heappush(heap, (current[y], rank[y], y))
     return order
 
 
@@ -191,9 +214,13 @@ def as_expression(table: Table, convert: Callable[[Any], Expr] = to_sympy) -> Ex
     return Pick.of(table.over[0], inner) if inner else S.Zero
 
 
-def _long_sum(a: Expr, b: Expr) -> Expr:
-    total = a + b
-    return Shared(total) if size(a) + size(b) > 2000 and total.is_nonnegative is not False else total
+def _long_sum(a: Expr, b: Expr, signed: bool) -> Expr:
+    """Add, and set a long result apart. A formula may grow further than a number, since rules may yet take it up."""
+    if size(a) + size(b) <= (2000 if symbols(a) or symbols(b) else 200):
+        return a + b
+    if not signed:
+        return Shared(a + b)
+    return a + b if contains(a + b, Event | Area) else Kept(a + b)
 
 
 def by_tables(over: Sequence[Unknown], factors: Sequence[Factor], cache: dict[Any, Table]) -> Step:
@@ -221,4 +248,9 @@ def by_tables(over: Sequence[Unknown], factors: Sequence[Factor], cache: dict[An
                 return run(lambda v: field.fraction(to_sympy(v)), field.expression, type(field.fraction(S.One)).__add__)
         except TooLarge:
             pass
-    return run(to_sympy, to_sympy, _long_sum if entries else fmpq.__add__)
+    if not entries:
+        return run(to_sympy, to_sympy, fmpq.__add__)
+    signed = any(
+        factor.role not in ("prior", "likelihood", "event") and not nonnegative(factor.expr) for factor in factors
+    )
+    return run(to_sympy, to_sympy, partial(_long_sum, signed=signed))

@@ -122,11 +122,8 @@ def event_of(thing: Any) -> Expr:
     if isinstance(value, events.Event) or value is S.One or value is S.Zero:
         return value
     if isinstance(value, Expr) and not contains(value, Label) and span(value)[0] >= 0 and span(value)[1] <= 1:
-        if (
-            value.is_integer
-            or all(entry.is_integer for column in columns(value) for entry in map(to_sympy, column.entries))
-            and columns(value)
-        ):
+        entries = (to_sympy(entry) for column in columns(value) for entry in column.entries)
+        if value.is_integer or (columns(value) and all(entry.is_integer for entry in entries)):
             return events.Equal(value, S.One)
     if isinstance(value, events.If):
         return events.Some(

@@ -267,13 +267,8 @@ class Model:
             for one in [parent] if not isinstance(parent, Column) or parent in drawn else variables_in([parent]):
                 whole = getattr(one, "part_of", None)
                 sibling = whole is not None and whole is getattr(x, "part_of", None)
-                culprit = (
-                    one
-                    if one in drawn
-                    else whole
-                    if isinstance(whole, Vector) and whole in drawn and not sibling
-                    else None
-                )
+                drawn_whole = isinstance(whole, Vector) and whole in drawn and not sibling
+                culprit = one if one in drawn else whole if drawn_whole else None
                 if culprit is not None:
                     place = next((o.place for o in self.observations if getattr(o, "target", None) is culprit), None)
                     raise InputError(

@@ -77,6 +77,7 @@ def likelihood(target: Any, draws: Draws, dist: Distribution, convert: Callable[
         for values, times in _batches(target, draws, counts):
             result.terms += _terms(target, dist, [convert(value) for value in values], times)
     if draws.beyond:
+        _check_value(target, dist, draws.beyond)
         result.terms.append(Term(dist, draws.beyond.map(convert), count=convert(draws.units - draws.measured)))
     values = [term.value() for term in result.terms]
     if draws.unlisted and draws.unlisted.mean is not None:
@@ -136,7 +137,9 @@ def _terms(target: Any, dist: Distribution, values: list[Expr], counts: Any) -> 
         group[0].append(row)
         group[1].append(count)
     for rows, times in groups.values():
-        if isinstance(times[0], int) and not (len(rows) <= FEW and any(isinstance(entry, Range) for entry in rows[0])):
+        few_ranges = len(rows) <= FEW and any(isinstance(entry, Range) for entry in rows[0])
+        alone = len(rows) == 1 and len(groups) > FEW  # as along a chain, where each draw has its own parent
+        if isinstance(times[0], int) and not few_ranges and not alone:
             yield _plate(target, dist, values, held, rows, times)
             continue
         merged: dict[Any, Any] = {}
@@ -188,11 +191,13 @@ def _check_value(target: Any, dist: Distribution, value: Any) -> None:
     if isinstance(value, Label) and value.text not in labels:
         known = f"one of {', '.join(labels)}.{suggestion(value.text, labels, chr(34))}" if labels else "a number"
         raise InputError(f"{target.name} cannot take the label {value}: it is {known}")
+    if labels and isinstance(value, Range):
+        raise InputError(f"{target.name} takes labels, which have no order, so its draws cannot be censored")
     if labels and not isinstance(value, Label) and len(labels) == len(dist.values or ()):
         raise InputError(f'{target.name} takes labels, so write its draws in quotes, such as "{labels[0]}"')
     for expr in (value.lower, value.upper) if isinstance(value, Range) else (value,):
         if unknowns(expr):
-            raise InputError("a draw must be a known value; to tie variables together, write given x = y")
+            raise InputError("a draw must be a known value; to tie variables together, write given x - y = 0")
         if contains(expr, UNDEFINED) or (expr.is_infinite and not isinstance(value, Range)):
             raise InputError(f"a draw of {target.name} is not a finite real number")
 

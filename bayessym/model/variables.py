@@ -12,7 +12,20 @@ from flint import fmpq
 from sympy import Expr, Symbol, floor, oo
 
 from bayessym import limits
-from bayessym.algebra.events import FALSE, All, AtMost, Bend, Comparison, Equal, If, Larger, Smaller, Some, contenders
+from bayessym.algebra.events import (
+    FALSE,
+    All,
+    AtMost,
+    Bend,
+    Comparison,
+    Equal,
+    Event,
+    If,
+    Larger,
+    Smaller,
+    Some,
+    contenders,
+)
 from bayessym.algebra.numbers import key, to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put, transform
@@ -32,7 +45,7 @@ from bayessym.algebra.symbols import (
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import length, vector_of
 from bayessym.distributions.base import Distribution, leaves
-from bayessym.distributions.built import ITSELF, Choice, Improper, Mixture, Point, WholePart
+from bayessym.distributions.built import ITSELF, Choice, Improper, Point, WholePart
 from bayessym.distributions.discrete import Categorical
 from bayessym.distributions.multivariate import Multivariate
 from bayessym.errors import InputError, Place, suggestion
@@ -214,12 +227,12 @@ def _joint(name: str, dist: Multivariate, place: Place | None) -> Any:
     return whole
 
 
-def _mixed(name: str, dist: Mixture, place: Place | None) -> Expr:
+def _mixed(name: str, dist: Any, place: Place | None) -> Expr:
     """A mixture of atoms and densities has no density, so it is written as a choice between variables."""
     chosen = dist.p
     if not isinstance(dist, Choice):
         part = _variable(f"{name}_part", Categorical(weights=dist.p), place)
-        chosen = [Equal(part, value) for value in part.values]
+        chosen = [Equal(part, value) for value in part.values or ()]
     *others, result = (declare(f"{name}_{j + 1}", one, place=place) for j, one in enumerate(dist.dists))
     for event, other in reversed(list(zip(chosen, others, strict=False))):
         result = If(event, other, result)
@@ -281,18 +294,29 @@ def unfold_extremes(expr: Expr) -> Expr:
     """Write max(a, b) < c as a < c and b < c, whose factors come apart."""
 
     def unfold(node: Expr) -> Expr | None:
-        if not isinstance(node, Comparison) or is_discrete(node.gap):
+        if not isinstance(node, Comparison):
             return None
         left, right = node.args
+        counted = is_discrete(node.gap)
+        if counted and (combinations(node) <= WIDE or (unknowns(left) and unknowns(right))):
+            return None
         if not isinstance(node, Equal):
             pairs = list(itertools.product(contenders(left, Larger), contenders(right, Smaller)))
-            return All(*(node.func(*pair) for pair in pairs)) if len(pairs) > 1 else None
+            if len(pairs) > 1:
+                return All(*(node.func(*pair) for pair in pairs))
+            pairs = list(itertools.product(contenders(left, Smaller), contenders(right, Larger)))
+            return Some(*(node.func(*pair) for pair in pairs)) if counted and len(pairs) > 1 else None
         for one, extreme in ((left, right), (right, left)):
             if isinstance(extreme, Larger | Smaller) and one in contenders(extreme, type(extreme)):
                 return unfold(AtMost(extreme, one) if isinstance(extreme, Larger) else AtMost(one, extreme))
         return None
 
     return transform(expr, unfold) if contains(expr, Larger | Smaller) else expr
+
+
+def _own_step(term: Expr) -> Expr:
+    """Give a variable to an event on several others, so that the next step need not hold them all."""
+    return Equal(named(term), to_sympy(1)) if isinstance(term, Event) and len(unknowns(term)) > 1 else term
 
 
 def lift(expr: Expr) -> Expr:
@@ -323,8 +347,8 @@ def lift(expr: Expr) -> Expr:
             )
             if len(wide) < 3 or isinstance(node, All) and node is expr:
                 return None
-            result = wide[0]
-            for arg in wide[1:]:
+            result, *others = map(_own_step, wide)
+            for arg in others:
                 result = named(node.func(result, arg))
                 result = Equal(result, to_sympy(1)) if isinstance(node, All | Some) else result
             return node.func(result, *(arg for arg in node.args if arg not in wide))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from sympy import Add, Expr, S, log
 
 from bayessym.algebra.events import AtMost, Event
@@ -9,7 +11,7 @@ from bayessym.algebra.rewrite import TooLarge, merged, powers, product, separate
 from bayessym.algebra.rows import Over, total
 from bayessym.algebra.signs import nonnegative, positive, settle
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import symbols
+from bayessym.algebra.symbols import parts, symbols
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.errors import Divergent, Refusal
@@ -46,10 +48,11 @@ def entropy(inference: Inference, x: Expr) -> Expr:
     (q,), density = inference.marginal([x], ["x"])
     if name := name_of(density, q):
         density = name.density(q)
-    try:
+    found = [(S.One, density)]
+    with suppress(Declined, TooLarge):
+        if any(q in symbols(area) for area in parts(density, Area)):
+            raise Declined
         found = [(p.guard * AtMost(p.lower, q) * AtMost(q, p.upper), p.value) for p in pieces(density, q)]
-    except (Declined, TooLarge):
-        found = [(S.One, density)]
     integrands, level = [], S.Zero
     for inside, value in found:
         constant, kernel = separate(value, {q})

@@ -21,16 +21,15 @@ from bayessym.algebra.events import (
     Equal,
     Event,
     Less,
-    Needs,
     Not,
     absolute,
     conjuncts,
 )
-from bayessym.algebra.guards import by_cases, plain_condition
-from bayessym.algebra.rewrite import TooLarge, collect, put
+from bayessym.algebra.guards import plain_condition
+from bayessym.algebra.rewrite import TooLarge, collect
 from bayessym.algebra.signs import assuming, ends, nonnegative, nonpositive, settle
-from bayessym.algebra.special import Area, multiply, power
-from bayessym.algebra.symbols import Column, Unknown, contains, in_order, parts, size, symbols, unknowns
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Column, Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.built import Improper
 from bayessym.errors import Divergent, InputError, Refusal
@@ -39,6 +38,7 @@ from bayessym.exact.steps import Solution
 from bayessym.model.joint import Factor, Given, Model, has_atoms
 from bayessym.model.variables import Variable, combinations, is_discrete, lift, named, unfold_extremes, variables_in
 from bayessym.numeric.evaluate import Numerics, nesting, outermost
+from bayessym.posterior.conditions import conditions_in, guards_of, quotient
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,7 @@ class Inference:
         if all(symbols(factor.expr) <= factor.unknowns for factor in self.model.factors()):
             return self.model.facts
         try:
-            return [*self.model.facts, *_conditions(self.evidence.value), *_guards(self.evidence.value)]
+            return [*self.model.facts, *conditions_in(self.evidence.value), *guards_of(self.evidence.value)]
         except Refusal:  # each query that needs the posterior says so itself
             return self.model.facts
 
@@ -245,11 +245,11 @@ class Inference:
         self.ledger.averages.append(self._averages[key])
         for value in (self._averages[key].solution.value, self.evidence.value):
             self.note_conditions(value)
-        self._note(_guards(self.evidence.value))
+        self._note(guards_of(self.evidence.value))
         return self._averages[key]
 
     def note_conditions(self, value: Expr) -> None:
-        self._note(_conditions(value))
+        self._note(conditions_in(value))
 
     def _note(self, events: list[Expr]) -> None:
         plain = map(plain_condition, events)
@@ -331,7 +331,8 @@ class Inference:
             and any(x.count is None for factor in step.inputs for x in factor.unknowns.difference(step.over))
             for step in steps
         )
-        if inner and not (nonnegative(of) or nonpositive(of) or all(end.is_finite for end in ends(of))):
+        cancels = value is S.Zero and len(unknowns(of)) > 1  # a factor with mean 0 may hide one with no mean
+        if (inner or cancels) and not (nonnegative(of) or nonpositive(of) or all(end.is_finite for end in ends(of))):
             self._absolutely(of)
         return value
 
@@ -401,32 +402,3 @@ class _Unnormalised(Exception):
 
 def no_moment(what: str) -> Refusal:
     return Refusal(f"{what} does not exist: the integral that defines it diverges", "moment")
-
-
-def _conditions(value: Expr) -> list[Expr]:
-    """The events on symbols under which a value is finite."""
-    needs = parts(value, Needs) if symbols(value) and contains(value, Needs) else []
-    return [part for node in needs if not unknowns(node) for part in conjuncts(node.args[0])]
-
-
-def _guards(value: Expr) -> list[Expr]:
-    """The events on symbols without which a value is zero."""
-    return [part for factor in Mul.make_args(value) if isinstance(factor, Event) for part in conjuncts(factor)]
-
-
-def without_conditions(value: Expr) -> Expr:
-    if not symbols(value) or not contains(value, Needs):
-        return value
-    return put(value, {node: S.One for node in parts(value, Needs) if not unknowns(node)})
-
-
-def quotient(top: Expr, bottom: Expr) -> Expr:
-    """Divide while powers and factorials are still held, so that they cancel before they are written out."""
-    top, bottom = without_conditions(top), without_conditions(bottom)
-    if symbols(bottom) and contains(bottom, Event):
-        known = dict.fromkeys(_guards(bottom), TRUE)
-        top, bottom = (settle(put(value, known)) for value in (top, bottom))
-    if top is S.Zero or top == bottom:
-        return S.Zero if top is S.Zero else S.One
-    value = multiply(*Mul.make_args(top), *(power(factor, S.NegativeOne, 10**9) for factor in Mul.make_args(bottom)))
-    return by_cases(value) if size(value) < 50_000 and not unknowns(value) else value

@@ -25,7 +25,7 @@ from bayessym.posterior.queries import ask
 
 @dataclass(frozen=True, eq=False)
 class Declaration:
-    """A symbol (with its kind as `detail`), a definition or a random variable. Part of a chain has its start as `detail`."""
+    """A symbol, a definition or a random variable. `detail` is a symbol's kind, or where part of a chain starts."""
 
     kind: str
     name: str

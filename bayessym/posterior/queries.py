@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sympy import Add, Expr, Mul, S
@@ -29,9 +30,12 @@ from bayessym.model.joint import has_atoms
 from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_discrete
 from bayessym.numeric.evaluate import Implicit
 from bayessym.posterior import modes, quantiles
+from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.entropy import entropy, log_of
-from bayessym.posterior.inference import Inference, Ledger, without_conditions
+from bayessym.posterior.inference import Inference, Ledger
 from bayessym.posterior.tables import masses
+
+USUAL_MASS = S(19) / 20
 
 
 @dataclass(eq=False)
@@ -125,7 +129,7 @@ def _pdf(inference: Inference, x: Expr, at: Expr) -> Expr:
     return value
 
 
-def _interval(inference: Inference, x: Expr, mass: Expr = S(19) / 20, shortest: bool = False) -> list[Expr]:
+def _interval(inference: Inference, x: Expr, mass: Expr = USUAL_MASS, shortest: bool = False) -> list[Expr]:
     mass = inference.model.convert(_fixed(mass, "an interval's probability"))
     if not symbols(mass) and not 0 < mass < 1:
         raise InputError(
@@ -229,7 +233,9 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
         return table
     kept, density = inference.marginal(xs, names)
     name = (
-        name_of(density, kept[0]) if len(kept) == 1 and not whole else joint_name(density, kept, whole and whole.dist)
+        name_of(density, kept[0])
+        if len(kept) == 1 and not whole
+        else joint_name(density, kept, getattr(whole, "dist", None))
     )
     if len(kept) == 1 and _keeps_prior(inference, kept[0]):
         name = inference.model.dist(kept[0])
@@ -276,7 +282,7 @@ QUERIES: dict[str, tuple[Callable[..., Any], str, int]] = {
     ),
     "median": (lambda inference, x: quantiles.quantile(inference, x, S.Half), "x", 0),
     "interval": (_interval, "x, probability", 1),
-    "hdi": (lambda inference, *args: _interval(inference, *args, shortest=True), "x, probability", 1),
+    "hdi": (partial(_interval, shortest=True), "x, probability", 1),
     "mode": (modes.mode, "x", 0),
     "map": (lambda inference, x: modes.joint_mode(inference, x, False), "x", 0),
     "mle": (lambda inference, x: modes.joint_mode(inference, x, True), "x", 0),

@@ -31,7 +31,7 @@ def total(values: Iterable[Expr]) -> Expr:
 def masses(inference: Inference, xs: Sequence[Expr], names: Sequence[str]) -> dict[tuple[Expr, ...], Expr]:
     """Return the probability of each combination of values. A declared value that is ruled out is listed with 0."""
     kept, formula = inference.marginal(xs, names)
-    if math.prod(x.count for x in kept) > limits.TABLE_ENTRIES // 10:
+    if math.prod(x.count or 0 for x in kept) > limits.TABLE_ENTRIES // 10:
         raise OutOfReach(f"the table would have more than {limits.TABLE_ENTRIES // 10:,} entries")
     rows = list(itertools.product(*map(domain, kept)))
     table = {}

@@ -1,0 +1,41 @@
+"""The conditions on symbols under which an integral is finite and not zero, and dividing under them."""
+
+from __future__ import annotations
+
+from sympy import Expr, Mul, S
+
+from bayessym.algebra.events import TRUE, Event, Needs, conjuncts
+from bayessym.algebra.guards import by_cases
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.special import multiply, power
+from bayessym.algebra.symbols import contains, parts, size, symbols, unknowns
+
+
+def conditions_in(value: Expr) -> list[Expr]:
+    """The events on symbols under which a value is finite."""
+    needs = parts(value, Needs) if symbols(value) and contains(value, Needs) else []
+    return [part for node in needs if not unknowns(node) for part in conjuncts(node.args[0])]
+
+
+def guards_of(value: Expr) -> list[Expr]:
+    """The events on symbols without which a value is zero."""
+    return [part for factor in Mul.make_args(value) if isinstance(factor, Event) for part in conjuncts(factor)]
+
+
+def without_conditions(value: Expr) -> Expr:
+    if not symbols(value) or not contains(value, Needs):
+        return value
+    return put(value, {node: S.One for node in parts(value, Needs) if not unknowns(node)})
+
+
+def quotient(top: Expr, bottom: Expr) -> Expr:
+    """Divide while powers and factorials are still held, so that they cancel before they are written out."""
+    top, bottom = without_conditions(top), without_conditions(bottom)
+    if symbols(bottom) and contains(bottom, Event):
+        known = dict.fromkeys(guards_of(bottom), TRUE)
+        top, bottom = (settle(put(value, known)) for value in (top, bottom))
+    if top is S.Zero or top == bottom:
+        return S.Zero if top is S.Zero else S.One
+    value = multiply(*Mul.make_args(top), *(power(factor, S.NegativeOne, 10**9) for factor in Mul.make_args(bottom)))
+    return by_cases(value) if size(value) < 50_000 and not unknowns(value) else value
