@@ -225,7 +225,8 @@ def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
     low, high = span(expr)
     possible &= (NEGATIVE if low < 0 else 0) | (ZERO if low <= 0 <= high else 0) | (POSITIVE if high > 0 else 0)
     if possible not in (POSITIVE, NEGATIVE, ZERO) and symbols(expr) and _is_small(expr):
-        possible &= _by_expansion(expr, facts)
+        if not (low < 0 < high and degree(expr, symbols(expr)) == 1):  # a linear function reaches its span
+            possible &= _by_expansion(expr, facts)
         ranges = tuple(_range_facts(expr))
         for fact in facts + ranges if possible & POSITIVE and possible & NEGATIVE or possible & ZERO else ():
             if not symbols(fact).isdisjoint(symbols(expr)):
