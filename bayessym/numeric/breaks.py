@@ -75,7 +75,8 @@ def _arranged(
     """Sort the breaks that lie inside the range, and merge those that coincide."""
     ends: list[End | None] = [lower]
     kinks = []
-    for end, kind in sorted(found, key=cmp_to_key(lambda a, b: _order(a[0], b[0]))):
+    place = cmp_to_key(_order)
+    for end, kind in sorted(found, key=lambda pair: place(pair[0])):
         last = ends[-1]
         above, below = _order(end, last) if last else 1, _order(end, upper) if upper else -1
         if last and above == 0:

@@ -9,7 +9,7 @@ from typing import Any
 
 from flint import arb, ctx
 
-from bayessym.algebra.balls import OPERATIONS, log2, precision, whole_limbs
+from bayessym.algebra.balls import ONE, OPERATIONS, log2, precision, whole_limbs
 
 exp = OPERATIONS["exp"]
 SCALE = 1000  # a position is a whole number of 2^-SCALE, so that a peak 1e-250 wide still has points across it
@@ -94,7 +94,8 @@ class Chart:
             return None
         if self.is_line:
             return ((x - self.centre) / self.scale).asinh()
-        return ((x - self.lower() if self.lower else 1) / (self.upper() - x if self.upper else 1)).log()
+        above = x - self.lower() if self.lower else ONE
+        return (above / (self.upper() - x) if self.upper else above).log()
 
     def placed(self, x: arb, width: arb) -> tuple[int, float] | None:
         """Return the position and the width in u of something narrow at x, if it is inside."""

@@ -91,7 +91,7 @@ class Run:
 
     def spend(self, operations: float) -> None:
         self.work += operations * max(1.0, ctx.prec / 192) ** 1.3
-        if self.work > 2 * limits.WORK:
+        if self.work > 4 * limits.WORK:
             raise Exhausted("the quadrature has passed its limit of work without reaching these digits; ask for fewer")
 
 

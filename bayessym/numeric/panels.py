@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from flint import arb, ctx
 
-from bayessym.algebra.balls import log2, precision
+from bayessym.algebra.balls import log2, precision, whole_limbs
 from bayessym.numeric.charts import UNIT, Chart, End, as_ball, exp, position
 from bayessym.numeric.profile import Mark
 
@@ -87,7 +87,7 @@ class Panel:
             fall, rise = arb(self.stretch / 2) / rise, arb(self.stretch / 2) * rise
             return as_ball(self.bell.at) + (rise - fall), step * (rise + fall)
         low, high = (self._limit(end, u) for end, u in zip(self.ends, (self.start, self.stop), strict=True))
-        nodes, weights = _legendre(n, ctx.prec)
+        nodes, weights = _legendre(n, max(whole_limbs(ctx.prec), 192))
         half = (high - low) / 2
         return (low + half) + half * nodes[which], half * weights[which]
 

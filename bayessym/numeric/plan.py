@@ -161,7 +161,7 @@ class Planner:
             for edge in self.reading.edges
             if x in symbols(edge.expr) and self._is_due(edge.expr, edge.rows, inputs)
         ]
-        places = {}
+        places: dict[Expr, int] = {}
         for edge in own:
             found = landmarks.zeros(edge.expr, x)
             if found is None and (edge.rows is None or edge.kind != SINGULAR):

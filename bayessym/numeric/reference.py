@@ -157,6 +157,9 @@ def _segment(whole: Slice, segment: Segment, tolerances: Sequence[arb]) -> list[
             ]
         return known[u]
 
+    def integrand(k: int, u: mpf) -> mpf:
+        return integrands(u)[k]
+
     totals = [widened(ZERO, bound) for bound in outside]
     for start, stop in spans:
         own = [Mark(m.at, 2.5 * m.width) for m in marks if start < m.at < stop] or [Mark(start, (stop - start) / UNIT)]
@@ -167,7 +170,7 @@ def _segment(whole: Slice, segment: Segment, tolerances: Sequence[arb]) -> list[
             ]
             for k, size in enumerate(whole.sizes):
                 if not size.is_zero():
-                    totals[k] += _quad(lambda u, k=k: integrands(u)[k], ends, to_mpf(size), to_mpf(tolerances[k]))
+                    totals[k] += _quad(partial(integrand, k), ends, to_mpf(size), to_mpf(tolerances[k]))
     return totals
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from flint import arb
 
-from bayessym.algebra.balls import ZERO, precision, whole_limbs, widened
+from bayessym.algebra.balls import ZERO, precision, widened
 from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import UNIT, End, from_ball
 from bayessym.numeric.locate import Located
@@ -96,7 +96,8 @@ class Segment(Located):
         narrow = min(marks, key=lambda mark: mark.width, default=Mark(0, 1.0))
         sharpness = math.log2((1 + abs(narrow.at) / UNIT) / min(narrow.width, 1.0))
         offset = self.chart.lost(marks[0].at / UNIT if marks else 0.0)
-        with precision(whole_limbs(max(depths) / LN2 + 8 + sharpness + offset + trail.lost)):
+        bits = max(depths) / LN2 + 12 + sharpness + offset + trail.lost
+        with precision(max(16 * math.ceil(bits / 16), 48)):  # special functions cost by the bit, and not by the limb
             try:
                 summing = Summing(needs, rule, trail.paces, None if outermost else run.parity)
                 sums = summing.converge(self.panels(spans, marks), tolerances)

@@ -99,7 +99,8 @@ def edge_ball(edge: End, digits: float) -> arb:
 
 def summits(numerics: Numerics, density: Expr, q: Unknown, runs: Sequence[Run]) -> list[Summit]:
     """Return every local maximum that may be the highest."""
-    top, found = max(height for run in runs for height in run.heights), []
+    top = max(height for run in runs for height in run.heights)
+    found: list[Summit] = []
     with precision(BITS):
         for j, run in enumerate(runs):
             before = runs[j - 1] if run.follows_kink else None

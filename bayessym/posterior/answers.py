@@ -166,6 +166,7 @@ def _pilot(numerics: Numerics, cells: Sequence[tuple[Outcome, Cell]]) -> None:
             if nesting(area) > 2:
                 _attempt(found, numerics.afford, [area], cell.digits)
     cells = [(found, cell) for found, cell in cells if not found.refusal and not contains(cell.expr, Implicit)]
+    cells = [(found, cell) for found, cell in cells if cell.digits > 2 * PILOT]
     numerics.prepare({area: PILOT for _, cell in cells for area in outermost(cell.expr)})
     for found, cell in cells:
         if (ball := _attempt(found, numerics.ball, cell.expr, PILOT)) is not None:

@@ -3,67 +3,36 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
 
 from flint import arb, fmpq
 from sympy import Add, Expr, Mul, S, log, oo
 
 from bayessym.algebra import graph
-from bayessym.algebra.balls import decimal, precision, whole_limbs
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Dirac, Less
+from bayessym.algebra.events import All, AtMost, Dirac
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
-from bayessym.algebra.signs import positive, settle
-from bayessym.algebra.solve import roots, signs
+from bayessym.algebra.rewrite import degree, merged, powers, product, put, separate
+from bayessym.algebra.signs import settle
+from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area, log_slope
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, symbols, unknowns
-from bayessym.algebra.text import as_text
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
-from bayessym.errors import Divergent, OutOfReach, Refusal
+from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.eliminate import split
 from bayessym.exact.naming import peak_of
-from bayessym.exact.pieces import Declined, pieces, unroll
 from bayessym.exact.tables import Table, eliminate, table_of
 from bayessym.model.joint import Factor
 from bayessym.model.variables import Matrix, domain
 from bayessym.numeric import floats, landmarks
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending
 from bayessym.numeric.roots import ascend
-from bayessym.numeric.survey import Summit, summits, survey
 from bayessym.posterior.inference import Inference, is_numeric
-from bayessym.posterior.quantiles import compare, edge_place, is_tabled
+from bayessym.posterior.maxima import argmax, highest, single, tie
+from bayessym.posterior.quantiles import compare, is_tabled
 from bayessym.posterior.tables import masses
 
 Point = dict[Unknown, Expr]
-
-
-def _tie(numerics: Numerics, values: Sequence[Expr], flat: bool = False) -> Refusal:
-    shown = [decimal(numerics.ball(v, 10), 8) if contains(v, Pending) else as_text(v) for v in values[:8]]
-    if flat:
-        return Refusal(f"there is a tie: every value from {shown[0]} to {shown[-1]} is equally high", "tie")
-    return Refusal(f"there is a tie between the values {', '.join(shown)}{', …' * (len(values) > 8)}", "tie")
-
-
-def _highest(numerics: Numerics, heights: Sequence[tuple[Any, Expr]]) -> list[Any]:
-    best = [heights[0]]
-    for candidate in heights[1:]:
-        if oo in (candidate[1], best[0][1]):
-            order = (candidate[1] is oo) - (best[0][1] is oo)
-        else:
-            order = compare(numerics, candidate[1], best[0][1], 60)
-        best = [candidate] if order > 0 else [*best, candidate] if order == 0 else best
-    return [place for place, _ in best]
-
-
-def _single(numerics: Numerics, places: Sequence[Expr]) -> Expr:
-    places = list(dict.fromkeys(places))
-    if len(places) > 1:
-        raise _tie(numerics, places)
-    return places[0]
 
 
 def mode(inference: Inference, x: Expr) -> Expr:
@@ -71,147 +40,8 @@ def mode(inference: Inference, x: Expr) -> Expr:
     inference.check()
     if is_tabled(q):
         table = masses(inference, [x], ["x"])
-        return _single(inference.numerics, _highest(inference.numerics, [(value, p) for (value,), p in table.items()]))
+        return single(inference.numerics, highest(inference.numerics, [(value, p) for (value,), p in table.items()]))
     return argmax(inference, separate(density, {q})[1], q)
-
-
-def argmax(inference: Inference, expr: Expr, x: Unknown) -> Expr:
-    """Return where a function of one unknown is highest."""
-    if x.discrete:
-        return _whole(inference, expr, x)
-    try:
-        return tidy(_solved(inference.numerics, expr, x))
-    except (Declined, TooLarge, NotImplementedError):
-        if not is_numeric(Area(expr, x)):
-            raise Refusal("this maximum has no closed form while symbols remain; give them numbers") from None
-    numerics = inference.numerics
-    try:
-        runs = survey(numerics, expr, x)
-    except Divergent:  # a likelihood need not have a finite integral, so weigh it down just to find its peaks
-        tame = Mul(*(((x - end) ** 2 / (1 + (x - end) ** 2)) ** 2 for end in (x.lower, x.upper) if not end.is_infinite))
-        try:
-            runs = survey(numerics, expr * tame / (1 + x**2) ** 4, x, heights=expr)
-        except Divergent:
-            raise Refusal("there is no maximum: the function rises without bound") from None
-    heights = []
-    for summit in summits(numerics, expr, x, runs):
-        place = edge_place(summit.edge) if summit.edge else Implicit(functools.partial(_place, summit))
-        height = Implicit(functools.partial(_height, expr, x, summit))
-        heights.append(((summit.edge or place, place, summit.flat), height))
-    best = list({edge: (place, flat) for edge, place, flat in _highest(numerics, heights)}.values())
-    if len(best) > 1:
-        raise _tie(numerics, [place for place, _ in best], all(flat for _, flat in best))
-    return best[0][0]
-
-
-def _place(summit: Summit, _: Numerics, digits: float) -> arb:
-    return summit.at(digits)
-
-
-def _height(expr: Expr, x: Unknown, summit: Summit, numerics: Numerics, digits: float) -> arb:
-    height = numerics.ball(expr, digits, {x: summit.at(digits).mid()})
-    with precision(whole_limbs(4 * digits + 64)):
-        return height * arb(1, 10.0**-digits)
-
-
-def _limit(value: Expr, x: Unknown, end: Expr) -> Expr:
-    """The height at a finite end, which may be infinite."""
-    order, rest = S.Zero, []
-    for base, exponent in merged(powers(value)).items():
-        if base is not S.Exp1 and x in symbols(base) and put(base, {x: end}) is S.Zero:
-            order += exponent
-        else:
-            rest.append((base, exponent))
-    height = put(product(rest), {x: end})
-    if contains(height, UNDEFINED) or not (order is S.Zero or positive(order) or positive(-order)):
-        raise Declined
-    return height if order is S.Zero else S.Zero if positive(order) else oo
-
-
-def _between(a: Expr, b: Expr) -> Expr:
-    if a.is_infinite:
-        return S.Zero if b.is_infinite else b - 1
-    return a + 1 if b.is_infinite else (a + b) / 2
-
-
-def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Expr:
-    """Compare the ends of each piece with the zeros of the log's derivative."""
-    if contains(expr, Pending):
-        raise Declined
-    if (peak := peak_of(expr, x)) is not None:
-        return peak
-    heights: list[tuple[Any, Expr]] = []
-    for piece in pieces(unroll(expr, x), x):
-        slope = reduced(log_slope(piece.value, x), 4000)
-        if piece.guard is not TRUE or (found := signs(slope, x)) is None:
-            raise Declined
-        if slope is S.Zero:
-            heights.append(((piece.lower, piece.upper), piece.value))
-            continue
-        inner, falls = [], found.negative(x)
-        for crossing in (c for c in found.crossings if not c.pole):
-            inside = settle(All(crossing.guard, Less(piece.lower, crossing.at), Less(crossing.at, piece.upper)))
-            if inside is not FALSE and inside is not TRUE:
-                raise Declined
-            inner += [crossing.at] if inside is TRUE else []
-        inner.sort(key=functools.cmp_to_key(functools.partial(compare, numerics)))
-        stops = [piece.lower, *inner, piece.upper]
-        between = [_between(a, b) for a, b in itertools.pairwise(stops)]
-        falling = [FALSE, *(settle(put(falls, {x: point})) for point in between), TRUE]
-        if not all(one.is_Integer for one in falling):
-            raise Declined
-        for j, stop in enumerate(stops):
-            if falling[j] is FALSE and falling[j + 1] is TRUE:
-                if stop.is_infinite:
-                    raise Refusal("there is no maximum: the function keeps rising toward infinity")
-                heights.append((stop, (piece.value, stop)))
-    if len(heights) > 1:
-        heights = [(place, _limit(h[0], x, h[1]) if isinstance(h, tuple) else h) for place, h in heights]
-    best = _highest(numerics, heights)
-    if flat := next((place for place in best if isinstance(place, tuple)), None):
-        raise _tie(numerics, flat, True)
-    return _single(numerics, best)
-
-
-def _whole(inference: Inference, expr: Expr, x: Unknown) -> Expr:
-    """Among very many whole numbers, climb from each peak that the search for their sum finds."""
-    numerics = inference.numerics
-    if not is_numeric(Area(expr, x)):
-        raise Refusal("this maximum has no closed form while symbols remain; give them numbers")
-    starts: set[int] = set()
-    with precision(256):
-        try:
-            whole = numerics.located([Area(expr, x)], 4, {})
-        except Divergent:
-            whole = numerics.located([Area(expr / (1 + x**2) ** 2, x)], 4, {})
-        for stretch in whole.parts:
-            if stretch.segment is None:
-                starts.update(range(stretch.first, stretch.last + 1))
-                continue
-            starts.update(n for n in (stretch.first, stretch.last) if n is not None)
-            for mark in stretch.segment.profile.marks([0]):
-                starts.add(int((stretch.segment.chart.exact_point(mark.at, 64)[0] + 0.5).mid().floor().unique_fmpz()))
-
-    @functools.cache
-    def height(n: int) -> Expr:
-        return put(expr, {x: S(n)}) if x.lower <= n <= x.upper else S.Zero
-
-    def higher(a: int, b: int) -> bool:
-        if height(a) is S.Zero or height(b) is S.Zero:
-            return height(a) is not S.Zero
-        return compare(numerics, tidy(height(a) / height(b)), S.One) > 0
-
-    peaks = set()
-    for n in sorted(n for n in starts if height(n) is not S.Zero):
-        step = 1
-        while step:
-            better = next((m for m in (n + step, n - step) if higher(m, n)), None)
-            n, step = (n, step // 2) if better is None else (better, 2 * step)
-            if abs(n) > 10**30:
-                raise Refusal("there is no maximum: the function keeps rising toward infinity")
-        peaks |= {n - 1, n, n + 1}
-    best = _highest(numerics, [(S(n), height(n)) for n in sorted(peaks)])
-    return _single(numerics, best)
 
 
 def joint_mode(inference: Inference, x: Expr, likelihood_only: bool) -> Expr:
@@ -250,7 +80,7 @@ def joint_mode(inference: Inference, x: Expr, likelihood_only: bool) -> Expr:
     groups = graph.components(frozenset().union(*(atom.unknowns for atom in atoms)), (atom.unknowns for atom in atoms))
     over = frozenset().union(*(group for group in groups if not group.isdisjoint(unknowns(x))))
     own = [atom for atom in atoms if not over.isdisjoint(atom.unknowns)]
-    return _single(inference.numerics, [tidy(put(x, point)) for point in _points(inference, own, over, unknowns(x))])
+    return single(inference.numerics, [tidy(put(x, point)) for point in _points(inference, own, over, unknowns(x))])
 
 
 def _points(
@@ -287,7 +117,7 @@ def _points(
     for point, rest in cases:
         point = {**point, **_continuous(inference, rest, over.difference(finite) & (unknowns(rest) | wanted))}
         heights.append((point, settle(put(rest, point))))
-    return _highest(inference.numerics, heights)
+    return highest(inference.numerics, heights)
 
 
 def _continuous(inference: Inference, expr: Expr, over: frozenset[Unknown]) -> Point:
@@ -333,9 +163,9 @@ def _searched(inference: Inference, expr: Expr, over: list[Unknown]) -> Point:
         point = _summit(inference, expr, over, [float(x) for x in at])
         if not any(all(compare(numerics, point[y], other[y], 40) == 0 for y in over) for other in points):
             points.append(point)
-    best = _highest(numerics, [(point, put(expr, point)) for point in points])
+    best = highest(numerics, [(point, put(expr, point)) for point in points])
     if len(best) > 1:
-        raise _tie(
+        raise tie(
             numerics, [next(point[y] for y in over if compare(numerics, best[0][y], best[1][y], 40)) for point in best]
         )
     return best[0]
@@ -373,7 +203,7 @@ def _on_crease(
         raise OutOfReach("the maximum lies on a curved edge that cannot be solved for any variable")
     root = min((root.at for root in found), key=lambda at: abs(numerics.ball(at - y, 17, values)).mid())
 
-    def highest(offset: Expr) -> tuple[Point, Expr]:
+    def along(offset: Expr) -> tuple[Point, Expr]:
         place = root + offset
         rest = settle(put(expr, {y: place}) * All(AtMost(y.lower, place), AtMost(place, y.upper)))
         if rest is S.Zero:
@@ -381,11 +211,11 @@ def _on_crease(
         point = _continuous(inference, rest, frozenset(over) - {y})
         return {**point, y: put(place, point)}, settle(put(rest, point))
 
-    point, height = highest(S.Zero)
+    point, height = along(S.Zero)
     if not point:
         raise Refusal("there is no maximum: the function keeps rising toward an edge that it does not reach")
     step = S(10) ** (round(math.log10(abs(float(values[y])) or 1)) - 40)
-    orders = [compare(numerics, highest(side * step)[1] / height, S.One) for side in (1, -1)]
+    orders = [compare(numerics, along(side * step)[1] / height, S.One) for side in (1, -1)]
     if max(orders) == 0:
         raise Refusal("there is a tie: the function is equally high along a ridge", "tie")
     return point, max(orders) < 0
