@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bayessym import __version__, limits
 from bayessym.errors import InputError, Refusal
@@ -35,7 +35,7 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="bayessym",
         description="Worked derivations, exact answers and right digits for small Bayesian models.",
-        epilog="Exit status: 0 all answered; 1 a question has no answer, or check found a mismatch; 2 a fault in the input.",
+        epilog="Exit status: 0 all answered; 1 a refusal, or check found a mismatch; 2 a fault in the input.",
     )
     top.add_argument("--version", action="version", version=f"bayessym {__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -97,7 +97,8 @@ def _loaded(file: str, options: argparse.Namespace) -> Iterator[Posterior]:
     from bayessym.writing.terminal import printable
 
     with ExitStack() as stack:
-        executor, posts = None, []
+        executor = None
+        posts: list[Any] = []
         if options.jobs > 1:
             from bayessym.numeric.spread import processes
 

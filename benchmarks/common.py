@@ -43,5 +43,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print a Markdown table, a row at a time."""
     print("| " + " | ".join(header) + " |\n|" + " --- |" * len(header))
     for row in rows:
-        print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row) + " |", flush=True)
+        print(
+            "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row) + " |",
+            flush=True,
+        )
     print()

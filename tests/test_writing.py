@@ -20,19 +20,103 @@ from bayessym.writing.verify import FalseLine
 from bayessym.writing.width import unbroken
 
 MODELS = {
-    "beta": "p ~ Beta(2, 3)\nk ~ Binomial(9, p)\ndata k = [4, <2]\nask mean(p)\nask mode(p)\nask P(k = 3)\nask evidence()",
-    "gamma": "r ~ Gamma(shape=2, rate=0.5)\nk ~ Poisson(r)\ndata k = [3, 0, 7, 1, 2, 5]\nask posterior(k)\nask hdi(r, 0.9)\nask entropy(r)",
-    "symbols": "symbol a, b: positive\nsymbol N: count\nr ~ Gamma(shape=a, rate=b)\nt ~ Exponential(r)\ndata t = sample(N)\nask var(r)\nask mean(t)",
-    "summary": "m ~ Flat()\ns ~ Improper(1/s, 0, inf)\nx ~ Normal(m, s)\ndata x = summary(n=12, mean=7.6, sd=1.1)\nask posterior(m)\nask mean(s)",
-    "pareto": "b ~ Pareto(shape=2, minimum=5)\nx ~ Uniform(0, b)\ndata x = [3.2, 7.5]\nask median(b)\nask pdf(x, 10)\nask map(b)",
-    "dice": "d[3] ~ DiscreteUniform(1, 4)\ngiven sum(d) > 8\nask pmf(d[1])\nask cov(d[1], d[2])\nask quantile(d[3], 0.3)",
-    "thinning": "n ~ Poisson(6)\nk ~ Binomial(n, 0.3)\ngiven k = 2\nask mean(n)\nask P(n > 4 | n < 9)",
-    "dirichlet": "s ~ Dirichlet([1, 2, 3])\nc ~ Multinomial(6, s)\ndata c = [3, 2, 1]\nask posterior(s)\nask mean(s)",
-    "plate": "n = [10, 20, 15]\na ~ Exponential(0.2)\nq[3] ~ Beta(a, a)\ny ~ Binomial(n, q)\ndata y = [3, 12, 9]\nask mean(q[1])\nask median(a)",
-    "kinks": "m ~ Cauchy(0, 2)\ny ~ Laplace(m, 0.5)\ndata y = [0.4, -0.8, 1.7]\nask sd(m)\nask mode(m)\nask 1 - P(m < 9)\nask log_joint(m=1)",
-    "change": "t = 1..9\nc ~ DiscreteUniform(2, 9)\nr ~ Exponential(1)\ny ~ Poisson(r if t < c else 1)\ndata y = [4, 5, 3, 6, 1, 0, 1, 2, 0]\nask mean(c)",
-    "refused": "c ~ Cauchy(0, 1)\nask mean(c)\nask P(c > 1)",
-}  # fmt: skip
+    "beta": """
+        p ~ Beta(2, 3)
+        k ~ Binomial(9, p)
+        data k = [4, <2]
+        ask mean(p)
+        ask mode(p)
+        ask P(k = 3)
+        ask evidence()""",
+    "gamma": """
+        r ~ Gamma(shape=2, rate=0.5)
+        k ~ Poisson(r)
+        data k = [3, 0, 7, 1, 2, 5]
+        ask posterior(k)
+        ask hdi(r, 0.9)
+        ask entropy(r)""",
+    "symbols": """
+        symbol a, b: positive
+        symbol N: count
+        r ~ Gamma(shape=a, rate=b)
+        t ~ Exponential(r)
+        data t = sample(N)
+        ask var(r)
+        ask mean(t)""",
+    "summary": """
+        m ~ Flat()
+        s ~ Improper(1/s, 0, inf)
+        x ~ Normal(m, s)
+        data x = summary(n=12, mean=7.6, sd=1.1)
+        ask posterior(m)
+        ask mean(s)""",
+    "pareto": """
+        b ~ Pareto(shape=2, minimum=5)
+        x ~ Uniform(0, b)
+        data x = [3.2, 7.5]
+        ask median(b)
+        ask pdf(x, 10)
+        ask map(b)""",
+    "dice": """
+        d[3] ~ DiscreteUniform(1, 4)
+        given sum(d) > 8
+        ask pmf(d[1])
+        ask cov(d[1], d[2])
+        ask quantile(d[3], 0.3)""",
+    "thinning": """
+        n ~ Poisson(6)
+        k ~ Binomial(n, 0.3)
+        given k = 2
+        ask mean(n)
+        ask P(n > 4 | n < 9)""",
+    "dirichlet": """
+        s ~ Dirichlet([1, 2, 3])
+        c ~ Multinomial(6, s)
+        data c = [3, 2, 1]
+        ask posterior(s)
+        ask mean(s)""",
+    "plate": """
+        n = [10, 20, 15]
+        a ~ Exponential(0.2)
+        q[3] ~ Beta(a, a)
+        y ~ Binomial(n, q)
+        data y = [3, 12, 9]
+        ask mean(q[1])
+        ask median(a)""",
+    "kinks": """
+        m ~ Cauchy(0, 2)
+        y ~ Laplace(m, 0.5)
+        data y = [0.4, -0.8, 1.7]
+        ask sd(m)
+        ask mode(m)
+        ask 1 - P(m < 9)
+        ask log_joint(m=1)""",
+    "change": """
+        t = 1..9
+        c ~ DiscreteUniform(2, 9)
+        r ~ Exponential(1)
+        y ~ Poisson(r if t < c else 1)
+        data y = [4, 5, 3, 6, 1, 0, 1, 2, 0]
+        ask mean(c)""",
+    "best of three": """
+        r[3] ~ Gamma(shape=2, rate=1)
+        y ~ Poisson(r)
+        data y = [5, 9, 7]
+        ask P(r[2] > max(r[1], r[3]))""",
+    "point masses": """
+        r ~ Gamma(shape=2, rate=1)
+        x[4] ~ Exponential(r)
+        given min(x) = 1/2
+        ask mean(x[1])""",
+    "sum": """
+        a ~ Beta(3, 4)
+        b ~ Beta(2, 1)
+        ask posterior(a + b)""",
+    "refused": """
+        c ~ Cauchy(0, 1)
+        ask mean(c)
+        ask P(c > 1)""",
+}
 HOSTILE = r"\input{x} 5% $a_b$ <script>alert(1)</script> #1 & {y}"
 
 

@@ -21,7 +21,8 @@ from bayessym.exact.pieces import Declined, pieces
 from bayessym.model.joint import Factor
 from bayessym.model.variables import Variable, domain
 from bayessym.numeric.evaluate import outermost
-from bayessym.posterior.inference import Inference, quotient, without_conditions
+from bayessym.posterior.conditions import quotient, without_conditions
+from bayessym.posterior.inference import Inference
 from bayessym.writing import finite
 from bayessym.writing.densities import density_form, filled, probability_form, variance_form
 from bayessym.writing.forms import Form, Frac, Integral, Named, Times, meaning, plus, times
@@ -374,7 +375,7 @@ def average(story: Story, inference: Inference, g: Expr, left: Named | None = No
     if not exact and numeric and not set(over) <= set(numeric):
         inner, conditioned, drawn = _conditional_mean(inference, g, frozenset(numeric)), True, []
     over = over if exact or not numeric else numeric
-    if not over or len(over) > 6 or contains(inner, Dirac | Area):
+    if not over or len(over) > 6 or contains(inner, Dirac | Area) or not _has_density(inference, over):
         return _raw(story, left, record.value)
     if conditioned and story.once(("average_first", bool(drawn))):
         page.say("average_draw" if drawn else "average_removed", x=story.names(over))
@@ -383,11 +384,21 @@ def average(story: Story, inference: Inference, g: Expr, left: Named | None = No
         given = [story.variables(over)] if drawn else story.conditions(inference, story.variables(over))
         chain.eq(Integral(times(story.mean_of(g, given, inner), posterior), over))
     chain.eq(Integral(times(inner, posterior), over))
-    if exact and len(over) <= 3 and (factors := _posterior_factors(story, inference, over)):
-        if chain.eq(Integral(times(inner, *_explicit(factors)), over), "why_insert_posterior"):
-            everything = [*factors, Factor(inner, "query")]
-            worked(story, chain, everything, inference.eliminator.integrate(everything).steps)
+    factors = _posterior_factors(story, inference, over) if exact and len(over) <= 3 else None
+    if factors and chain.eq(Integral(times(inner, *_explicit(factors)), over), "why_insert_posterior"):
+        everything = [*factors, Factor(inner, "query")]
+        worked(story, chain, everything, inference.eliminator.integrate(everything).steps)
     return chain
+
+
+def _has_density(inference: Inference, over: list[Unknown]) -> bool:
+    """An equation among continuous variables may leave point masses, or confine them to a curve."""
+    if not any(contains(event, Dirac) for event in inference.model.events):
+        return True
+    try:
+        return not contains(inference.marginal(over, [x.name for x in over])[1], Dirac)
+    except Refusal:
+        return False
 
 
 def _is_normalised(inference: Inference, g: Expr) -> bool:
@@ -397,12 +408,9 @@ def _is_normalised(inference: Inference, g: Expr) -> bool:
 def _raw(story: Story, left: Named, value: Expr) -> Chain:
     """The integral just as it was computed."""
     chain = story.page.chain(left)
-    known = {area: story.told["area", area].tex for area in outermost(value, Area) if ("area", area) in story.told}
-    story.t.aliases.update(known)
     if contains(value, Area):
-        chain.eq(value, "why_exact_steps")
-    for area in known:
-        del story.t.aliases[area]
+        with story.integrals_by_name():
+            chain.eq(value, "why_exact_steps")
     return chain
 
 

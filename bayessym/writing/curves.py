@@ -66,7 +66,7 @@ class Curve:
             ]
         self.landmarks = [float(x) for run in runs for x in run.xs]
         far, low, high, beyond = np.interp([TAIL, 0.1, 0.9, 1 - TAIL], shares, self.landmarks)
-        self.is_heavy = beyond - far > 8 * (high - low)
+        self.is_heavy = bool(beyond - far > 8 * (high - low))
         return self._padded(max(far, low - 1.5 * (high - low)), min(beyond, high + 1.5 * (high - low)))
 
     def _by_moments(self) -> tuple[float, float]:
@@ -182,9 +182,14 @@ def stages(inference: Inference) -> list[tuple[int, Inference]]:
     """The posterior after a few growing numbers of the draws, in the order that they were given."""
     observations = inference.model.observations
     plain = [
-        one for one in observations
-        if isinstance(one, Data) and isinstance(one.target, Variable) and isinstance(one.draws.values, Column) and one.draws.counts is None and not one.draws.beyond
-    ]  # fmt: skip
+        one
+        for one in observations
+        if isinstance(one, Data)
+        and isinstance(one.target, Variable)
+        and isinstance(one.draws.values, Column)
+        and one.draws.counts is None
+        and not one.draws.beyond
+    ]
     count = sum(one.draws.values.length for one in plain)
     if not count:
         raise Refusal("learning is shown for draws that are listed one by one, and there are none")

@@ -137,7 +137,7 @@ def range_tex(t: Typesetter, region: Range) -> str:
     return f"[{t.solid(region.lower)}, {t.solid(region.upper)}]"
 
 
-def variance_form(dist: continuous.Normal) -> Form:
+def variance_form(dist: Distribution) -> Form:
     ((keyword, value),) = ((k, v) for k, v in dist.given.items() if k != "mean")
     return value if keyword == "var" else Frac(S.One, value) if keyword == "precision" else raised(value, S(2))
 
@@ -158,7 +158,8 @@ def law_tex(t: Typesetter, dist: Distribution) -> str:
         weights = [w if dist.total is S.One else Frac(w, dist.total) for w in dist.p]
         return t(plus([times(w, Named(law_tex(t, one))) for w, one in zip(weights, dist.dists, strict=True)]))
     if isinstance(dist, built.Truncated):
-        ends = f"{'(' if dist.lower is -oo else '['}{t.solid(dist.lower)}, {t.solid(dist.upper)}{')' if dist.upper is oo else ']'}"
+        opening, closing = "(" if dist.lower is -oo else "[", ")" if dist.upper is oo else "]"
+        ends = f"{opening}{t.solid(dist.lower)}, {t.solid(dist.upper)}{closing}"
         return f"{law_tex(t, dist.dist)}\\ {BREAK}{t.word('truncated_before')}{ends}{t.word('truncated_after')}"
     named = dist.named_only or name in ("InverseGamma", "Exponential", "StudentT", "Lomax")
     shown = []

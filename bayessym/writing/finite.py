@@ -20,7 +20,8 @@ from bayessym.exact.tables import Table, as_expression
 from bayessym.model.joint import Factor
 from bayessym.model.likelihood import Term
 from bayessym.model.variables import domain
-from bayessym.posterior.inference import Inference, is_numeric, quotient
+from bayessym.posterior.conditions import quotient
+from bayessym.posterior.inference import Inference, is_numeric
 from bayessym.writing.forms import Form, Frac, Integral, Named, Times, plus, times
 from bayessym.writing.likelihood_section import by_value, term_forms
 from bayessym.writing.page import Grid, Math
@@ -37,7 +38,7 @@ def hypothesis_of(inference: Inference) -> Unknown | None:
         return None
     (x,) = steps[0].over
     own = x in inference.model.informed_set and not x.hidden and not unknowns(inference.model.factor(x).expr) - {x}
-    return x if own and x.count <= FEW else None
+    return x if own and x.count is not None and x.count <= FEW else None
 
 
 def magnitude(story: Story, value: Expr) -> float:
@@ -154,7 +155,7 @@ def _one_variable(story: Story, inference: Inference, step: Step, given: list[st
     kernel = separate(product, {x})[1]
     chain.prop(kernel, "why_insert")
     story.number(chain)
-    if x.count <= 20_000 and page.fits(kernel):
+    if x.count is not None and x.count <= 20_000 and page.fits(kernel):
         terms = [to_sympy(v) for v in tabulate(kernel, [x], [[value] for value in domain(x)]) if v != 0]
         page.say("normaliser_sum", x=x)
         total = page.chain(Integral(kernel, [x]))
@@ -208,15 +209,14 @@ def elimination(story: Story, inference: Inference, step: Step, given: list[str]
 
 def _spelled(x: Unknown, used: list[Table], back: Any, at: dict[Unknown, int]) -> Form:
     """One entry of a sum, with the numbers put in."""
+    if x.count is None or x.count > 500:
+        return Named("\\dots")
     terms = []
-    for i in range(min(x.count, 500)):
+    for i in range(x.count):
         cells = [table.cells.get(tuple({**at, x: i}[y] for y in table.over)) for table in used]
-        terms += (
-            []
-            if None in cells and x.count > 2
-            else [times(*(S.Zero if cell is None else back(cell) for cell in cells))]
-        )
-    return plus(terms) if x.count <= 500 else Named("\\dots")
+        if None not in cells or x.count <= 2:
+            terms.append(times(*(S.Zero if cell is None else back(cell) for cell in cells)))
+    return plus(terms)
 
 
 def _entries(story: Story, x: Unknown, used: list[Table], result: Table, back: Any, letter: str, example: bool) -> None:

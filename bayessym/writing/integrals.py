@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from sympy import Expr, Mul, S
 
-from bayessym.algebra.events import TRUE, Event
+from bayessym.algebra.events import TRUE, All, Event, conjuncts
 from bayessym.algebra.rewrite import separate
-from bayessym.algebra.symbols import Unknown, contains, in_order
+from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.exact import kernels
 from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor
-from bayessym.posterior.inference import without_conditions
+from bayessym.posterior.conditions import without_conditions
 from bayessym.writing.densities import smooth
 from bayessym.writing.forms import Form, Integral, plus, times
 from bayessym.writing.page import Chain
@@ -61,16 +61,15 @@ def _kept(value: Expr) -> Expr:
 
 def worked(story: Story, chain: Chain, factors: Sequence[Factor], steps: Sequence[Step]) -> None:
     """Add the lines that take an integral of some factors through the steps that removed its unknowns."""
-    left: list[Expr] = list(Mul.make_args(whole(factors)))
     over: set[Unknown] = set().union(*(factor.unknowns for factor in factors)) & {
         x for step in steps for x in step.over
     }
-    total = Mul(*left)
+    total = whole(factors)
     for step in steps[:4]:
         if step.rule not in ("own", "kernel", "series") or not over.issuperset(step.over):
             return
         over.difference_update(step.over)
-        outside = separate(total, set(step.over))[0] / separate(whole(step.inputs), set(step.over))[0]
+        outside = _untouched(total, step)
         total = outside * whole(step.outputs)
         if not over:
             kernel_lines(story, chain, step, outside)
@@ -78,6 +77,19 @@ def worked(story: Story, chain: Chain, factors: Sequence[Factor], steps: Sequenc
             _pulled(total, in_order(over)), "why_integrate_out", x=step.over[0]
         ):
             return
+
+
+def _untouched(total: Expr, step: Step) -> Expr:
+    """The part of a product that a step does not take in. An event may stand twice, so events are not divided out."""
+    over, args = set(step.over), Mul.make_args(total)
+    events = [
+        part for arg in args if isinstance(arg, Event) for part in conjuncts(arg) if over.isdisjoint(unknowns(part))
+    ]
+    mine, taken = (
+        separate(Mul(*(arg for arg in Mul.make_args(product) if not isinstance(arg, Event))), over)[0]
+        for product in (total, whole(step.inputs))
+    )
+    return All(*events) * mine / taken
 
 
 def _pulled(total: Expr, over: list[Unknown]) -> Form:

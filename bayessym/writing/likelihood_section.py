@@ -132,7 +132,7 @@ def _batch(story: Story, inference: Inference, batch: Likelihood, label: str) ->
             stages = [term_forms(term) for term in terms]
             chain.eq(times(ways, *(forms[0] for forms in stages)))
             chain.eq(times(ways, *(forms[-1] for forms in stages)), "why_cdf")
-    statistics = _by_statistics(story, chain, batch) if terms == batch.terms[:1] and isinstance(x, Variable) else False
+    statistics = _by_statistics(story, chain, batch) if terms == batch.terms[:1] and isinstance(x, Variable) else None
     kernel = separate(smooth(batch.value), set(held))[1]
     symbolic = batch.draws.unlisted and batch.draws.unlisted.mean is None
     reason = "why_drop" if not statistics else "why_collect" if symbolic else "why_numbers"

@@ -53,11 +53,7 @@ def model_section(story: Story, problem: Problem) -> None:
     page.define_notation()
     for x in tables[:8]:
         _table(story, x)
-    for x in [
-        x
-        for x in problem.variables
-        if isinstance(x, Vector) and not x.dist.proper or isinstance(x, Variable) and not x.dist.proper
-    ][:1]:
+    if any(isinstance(x, Vector | Variable) and not x.dist.proper for x in problem.variables):
         page.say("improper_prior")
     if problem.observations:
         page.heading("observations")
@@ -173,11 +169,8 @@ def _is_tabled(x: Any) -> bool:
     choices = sum(len(parts(expr, If | Pick)) + contains(expr, Pick) for expr in leaves(dist))
     rows = len(list(itertools.islice(itertools.product(*(range(p.count) for p in parents)), MOST_CELLS + 1)))
     if isinstance(dist, Categorical):
-        return (
-            rows <= MOST_CELLS
-            and x.count <= 3 * MOST_CELLS
-            and (bool(choices) or isinstance(dist.p, dict) and x.count > 4)
-        )
+        wanted = bool(choices) or isinstance(dist.p, dict) and len(domain(x)) > 4
+        return rows <= MOST_CELLS and len(domain(x)) <= 3 * MOST_CELLS and wanted
     return rows <= MOST_CELLS and choices > 1
 
 
@@ -229,9 +222,9 @@ def _table(story: Story, x: Variable) -> None:
 def _data(story: Story, x: Any, draws: Draws) -> None:
     page, t = story.page, story.t
     name = Math(t.names.tex(getattr(x, "name", "") or x[0].name.partition("[")[0]))
-    if isinstance(x, Variable) and draws.measured != 1 or draws.beyond:
-        if story.once(("independent", id(x))) and (parents := _parents(x.written)):
-            page.say("draws_independent", x=name, parents=story.names(parents))
+    several = isinstance(x, Variable) and draws.measured != 1 or draws.beyond
+    if several and story.once(("independent", id(x))) and (parents := _parents(x.written)):
+        page.say("draws_independent", x=name, parents=story.names(parents))
     if draws.unlisted and draws.unlisted.mean is not None:
         known = draws.unlisted
         page.say("summary" + "_sd" * (known.sd is not None), x=name, n=known.size, mean=known.mean, sd=known.sd)
@@ -248,11 +241,13 @@ def _data(story: Story, x: Any, draws: Draws) -> None:
     elif not isinstance(draws.values, Column | list):
         _unnamed(story, columns(draws.values), {})
         page.say("computed_draws", x=name, formula=draws.values)
-    elif isinstance(x, Variable) and draws.measured == 1:
+    elif isinstance(x, Variable) and isinstance(draws.values, Column) and draws.measured == 1:
         page.say("one_draw", x=name, value=Math(value_tex(t, to_sympy(draws.values.stored[0]))))
     else:
-        counted = isinstance(x, Plate) and isinstance(draws.values, Column)
-        row = _list_row(story, name.tex, draws.values) if counted else (name.tex, "=", value_tex(t, draws.values))
+        if isinstance(x, Plate) and isinstance(draws.values, Column):
+            row = _list_row(story, name.tex, draws.values)
+        else:
+            row = (name.tex, "=", value_tex(t, draws.values))
         page.say("draws" if isinstance(x, Variable) else "vector_draws", x=name, n=draws.measured)
         page.show(Statements([row]))
     if draws.beyond:

@@ -59,7 +59,7 @@ def function(t: Any, expr: Expr) -> Tex:
     if isinstance(expr, sympy.log) or getattr(expr, "operation", "") == "log":
         inner = t(args[0], ATOM)
         return "\\log" + ("" if inner.startswith(("(", "\\big")) else " ") + inner, PRODUCT
-    if isinstance(expr, special.Factorial) or isinstance(expr, special.Choose):
+    if isinstance(expr, special.Factorial | special.Choose):
         return (
             (t(args[0], ATOM) + "!", POWER)
             if len(args) == 1

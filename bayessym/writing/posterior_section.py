@@ -34,6 +34,7 @@ from bayessym.writing.plates import general_step
 from bayessym.writing.story import Story, whole
 
 MOST_STEPS = 5
+HALF, TRANSPOSED = "\\tfrac{1}{2}", "^{\\mathrm{T}}"
 
 
 def solution_sections(story: Story, inference: Inference) -> None:
@@ -60,7 +61,7 @@ def explain_steps(story: Story, inference: Inference, steps: Sequence[Step], giv
         owner = getattr(step.over[0], "part_of", None)
         return (step.rule, id(owner)) if owner is not None and hasattr(owner, "made") else id(step)
 
-    groups = [list(group) for _, group in itertools.groupby(steps, kind)]
+    groups = [list(group) for _, group in itertools.groupby((step for step in steps if step.over), kind)]
     for group in groups[:MOST_STEPS]:
         group.sort(key=lambda step: step.over[0].dummy_index)
         tell = TELLERS.get(group[0].rule)
@@ -208,7 +209,7 @@ def _complete_square(
     slot, a, b = Dummy(), Dummy(positive=True), Dummy(positive=True)
     exponent = plus(
         [
-            Filled(-a, {a: times(Named("\\tfrac{1}{2}", S.Half), plus(precisions), raised(x, S(2)))}),
+            Filled(-a, {a: times(Named(HALF, S.Half), plus(precisions), raised(x, S(2)))}),
             times(plus(pulls), x),
         ]
     )
@@ -253,9 +254,9 @@ def _gaussian(story: Story, inference: Inference, step: Step, given: list[str]) 
     u, precision, linear = t.names.fresh("u", "z", "b"), t.names.fresh("Lambda", "Q"), t.names.fresh("h", "b")
     page.say("gaussian_block" + "_given" * bool(others), block=story.names(block), others=story.names(others))
     conditions = story.conditions(inference, story.variables(others), *given)
-    quadratic = f"\\exp\\bigl[-\\tfrac{{1}}{{2}} {u}^{{\\mathrm{{T}}}} {precision}\\,{u} + {linear}^{{\\mathrm{{T}}}} {u}\\bigr]"
+    quadratic = f"\\exp\\bigl[-{HALF} {u}{TRANSPOSED} {precision}\\,{u} + {linear}{TRANSPOSED} {u}\\bigr]"
     rows = [
-        (u, "=", value_tex(t, list(block)) + "^{\\mathrm{T}}"),
+        (u, "=", value_tex(t, list(block)) + TRANSPOSED),
         (story.applied("p", u, conditions), "\\propto", quadratic),
     ]
     page.show(Statements(rows))
@@ -288,12 +289,8 @@ def _gaussian(story: Story, inference: Inference, step: Step, given: list[str]) 
         page.say("integrating_block", others=story.names(others))
         left = Named(f"\\int g({u})\\,d{u}", Area(whole(step.inputs), *block))
         integral = page.chain(left, others)
-        integral.prop(
-            Named(
-                f"\\lvert {precision} \\rvert^{{-1/2}} \\exp\\bigl[\\tfrac{{1}}{{2}} {linear}^{{\\mathrm{{T}}}} {inverse} {linear}\\bigr]\\,g(0)"
-            ),
-            "why_gaussian_integral",
-        )
+        peak = f"\\exp\\bigl[{HALF} {linear}{TRANSPOSED} {inverse} {linear}\\bigr]"
+        integral.prop(Named(f"\\lvert {precision} \\rvert^{{-1/2}} {peak}\\,g(0)"), "why_gaussian_integral")
         integral.prop(separate(whole(step.outputs), set(others))[1])
         story.number(integral)
         page.say("g_is_product", x=Named(u))

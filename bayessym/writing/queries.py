@@ -31,7 +31,9 @@ OPERATORS = {"var": "Var", "sd": "sd", "cov": "Cov", "corr": "Corr", "median": "
 def subject_of(story: Story, work: Work) -> str:
     """The arguments of a query. A whole vector or matrix goes by its name."""
     t = story.t
-    return ", ".join(t.names.tex(x.name or "x") if isinstance(x, Column | list) else t(x) for x in work.args)
+    return ", ".join(
+        t.names.tex(getattr(x, "name", "") or "x") if isinstance(x, Column | list) else t(x) for x in work.args
+    )
 
 
 def notation(story: Story, work: Work, part: tuple[Any, ...] = (), value: Expr | None = None) -> Named:
@@ -139,7 +141,9 @@ def _spread(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
         chain, entries = page.chain(left), [ask(inference, "cov", pair).value for pair in pairs]
         chain.eq(Frac(entries[0], Raised(times(*entries[1:]), S.Half)) if work.name == "corr" else entries[0])
         return chain
-    notations, numbers, parts = [], [], []
+    notations: list[Form] = []
+    numbers: list[Form] = []
+    parts = []
     for a, b in pairs:
         digits = _digits_needed(story, work, a, b)
         both, first, second = (_moment(story, work, g, digits) for g in (a * b, a, b))
@@ -310,15 +314,9 @@ def _evidence(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
         return chain
     seen = story.observed(inference, [story.variables(over)], whole(f for f in factors if f.role != "prior"))
     chain.eq(Integral(times(seen, story.density(over, [], whole(priors))), over))
-    areas = {
-        area: story.told["area", area]
-        for area in map(lambda key: key[1], filter(lambda key: isinstance(key, tuple) and key[0] == "area", story.told))
-    }
     if contains(asked.value, Area):
-        story.t.aliases.update({area: name.tex for area, name in areas.items()})
-        chain.eq(inference.evidence.value, "why_constants_back")
-        for area in areas:
-            del story.t.aliases[area]
+        with story.integrals_by_name():
+            chain.eq(inference.evidence.value, "why_constants_back")
     elif len(over) <= 2:
         worked(
             story,

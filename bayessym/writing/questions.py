@@ -232,7 +232,11 @@ def _law(story: Story, shown: Law, law: Law) -> None:
         if chain.add(SIM, Named(law_tex(t, law.name), law.name.density(xs[0]) if single else None), boxed=True):
             story.number(chain)
             return
-    chain = page.chain(Named(notation(story, work).tex, lambda: inference.marginal(xs, [x.name for x in xs])[1]), xs)
+    left = notation(story, work).tex
+    if len(work.args) == len(xs) and any(isinstance(a, Expr) and not a.is_Symbol for a in work.args):
+        at = [t(x) if a == x else f"{t(a)} = {t(x)}" for a, x in zip(work.args, xs, strict=True)]
+        left = story.applied("P" if all(x.discrete for x in xs) else "p", ", ".join(at), story.conditions(inference))
+    chain = page.chain(Named(left, law.density), xs)
     if not chain.add(EQUALS, law.density, boxed=True):
         chain.prop(smooth(law.density))
         page.say("long_exact")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +20,8 @@ from bayessym.errors import BayessymError, Refusal
 from bayessym.exact.pieces import Declined
 from bayessym.model.joint import Factor
 from bayessym.numeric.evaluate import outermost
-from bayessym.posterior.inference import Inference, is_numeric, without_conditions
+from bayessym.posterior.conditions import without_conditions
+from bayessym.posterior.inference import Inference, is_numeric
 from bayessym.writing import operators
 from bayessym.writing.brackets import bracketed, elided
 from bayessym.writing.forms import Form, Named, Rounded
@@ -76,11 +78,23 @@ class Story:
 
     # Notation.
 
+    @contextmanager
+    def integrals_by_name(self) -> Iterator[None]:
+        """Write each integral that has been given a letter as that letter."""
+        names = {key[1]: name.tex for key, name in self.told.items() if isinstance(key, tuple) and key[0] == "area"}
+        self.t.aliases.update(names)
+        try:
+            yield
+        finally:
+            for area in names:
+                del self.t.aliases[area]
+
     def variables(self, xs: Iterable[Any]) -> str:
         """List variables. The elements of a vector go by its name, when there are many."""
-        xs, shown = list(xs), {}
+        xs = list(xs)
+        shown: dict[str, None] = {}
         for x in xs:
-            owner = getattr(x, "part_of", None)
+            owner: Any = getattr(x, "part_of", None)
             together = owner is not None and (x.hidden or sum(getattr(y, "part_of", None) is owner for y in xs) > 3)
             shown[self.t.names.tex(owner.name) if together else self.t.solid(x)] = None
         return ", ".join(tex or "\\dots" for tex in elided(list(shown), 5))

@@ -177,7 +177,7 @@ class Typesetter:
         )
 
     def _sum(self, terms: Sequence[Tex | None]) -> Tex:
-        parts = []
+        parts: list[Any] = []
         for term in terms:
             tex, level = term or ("\\dots", ATOM)
             tex = bracketed(tex) if level == LOOSE else tex
@@ -214,7 +214,9 @@ class Typesetter:
         factors = [factor for factor in Mul.make_args(rest) if factor is not S.One]
         number, factors = _one_root(number, factors)
         sign, number = "-" if number < 0 else "", abs(number)
-        above, below, after = [], [], []
+        above: list[Any] = []
+        below: list[Any] = []
+        after: list[Any] = []
         for factor in factors if any(isinstance(f, Notation) for f in factors) else sorted(factors, key=_rank):
             raised = factor.is_Pow or isinstance(factor, special.Power)
             if raised and _is_below(factor.args[1]) and factor not in self.aliases:
@@ -224,7 +226,7 @@ class Typesetter:
                 (after if trails else above).append(factor)
         if number.q == 1 or self.is_decimal(number, True) or bits(number) * 0.302 > self.longest:
             above = [number, *above] if number != 1 else above
-        elif number.p != 1 and number.q > 20 and (above or below) and self.is_decimal(1 / number):
+        elif number.p != 1 and number.q > 20 and (above or below) and 1 / abs(number) in self.decimals:
             below = [1 / number, *below]
         else:
             above, below = [S(number.p), *above] if number.p != 1 else above, [S(number.q), *below]

@@ -60,23 +60,19 @@ class _Checker:
     def _pair(self, chain: Chain, line: Line, a: Expr, b: Expr, proportional: bool) -> bool:
         if isinstance(a, Label) or isinstance(b, Label):
             return self._insist(a == b, line)
-        sizes = [node.rows.size for expr in (a, b) for node in parts(expr, Statistic | Fold)]
+        rows = [node.rows for expr in (a, b) for node in parts(expr, Statistic | Fold)]
+        sizes = [value for one in rows for value in (one.size, *one.known.values()) if isinstance(value, Expr)]
         free = in_order(frozenset().union(*map(symbols, (a, b, *sizes))) - {DIVERGES})
         moving = [x for x in free if x in chain.variables] if proportional else []
         for _ in range(40 if free else 1):
             base = self._point(free, {}, chain.where)
-            points = (
-                [base, self._point(free, {x: v for x, v in base.items() if x not in moving}, chain.where)]
-                if base is not None
-                else [None]
-            )
-            if any(point is None for point in points):
+            moved = base and self._point(free, {x: v for x, v in base.items() if x not in moving}, chain.where)
+            if base is None or moved is None:
                 continue
+            points = [base, moved] if proportional else [base]
             draws: dict[Any, Any] = {}
             try:
-                pairs = [
-                    [self._value(expr, point, draws, line) for expr in (a, b)] for point in points[: 1 + proportional]
-                ]
+                pairs = [[self._value(expr, point, draws, line) for expr in (a, b)] for point in points]
             except Refusal:  # a point at which an integral diverges, or a formula has no meaning
                 continue
             with precision(512):
@@ -154,12 +150,10 @@ class _Checker:
 
     def _value(self, expr: Expr, point: dict[Any, Expr], made: dict[Any, Any], line: Line) -> arb:
         def listed(body: Expr, rows: Any) -> list[tuple[Expr, Expr]]:
-            draws = (
-                made.setdefault(rows.columns[0], None)
-                or made.__setitem__(rows.columns[0], self._draws(rows, point))
-                or made[rows.columns[0]]
-            )
-            return [(put(body, {rows.columns[0]: value}), count) for value, count in draws]
+            column = rows.columns[0]
+            if column not in made:
+                made[column] = self._draws(rows, point)
+            return [(put(body, {column: value}), count) for value, count in made[column]]
 
         def concrete(node: Expr) -> Expr | None:
             if isinstance(node, Statistic):
@@ -184,11 +178,11 @@ class _Checker:
 
         abstract = any(node.rows.entries is None for node in parts(expr, Statistic | Fold))
         expr = settle(put(_bottom_up(expr, concrete) if abstract else expr, point))
-        if contains(expr, UNDEFINED):
+        if contains(expr, UNDEFINED) or symbols(expr) - {DIVERGES}:
             raise Refusal("undefined at this point")
         digits = max(DIGITS, len(line.form.text)) if _is_decimal(line) else DIGITS
         expr = transform(expr, self._integrated) if not _is_decimal(line) or contains(expr, Dirac) else expr
-        if _is_decimal(line) and any(area not in self.numerics_areas() for area in parts(expr, Area)):
+        if _is_decimal(line) and any(area not in self._computed() for area in parts(expr, Area)):
             expr, digits = transform(expr, self._integrated), min(digits, 20)
         for more in (2, 20, 60):
             ball = self.numerics.ball(expr, digits + more)
@@ -196,7 +190,7 @@ class _Checker:
                 break
         return ball
 
-    def numerics_areas(self) -> set[Any]:
+    def _computed(self) -> set[Any]:
         return {key[0] for key in self.numerics._known}
 
     def _integrated(self, node: Expr) -> Expr | None:

@@ -18,10 +18,11 @@ WIDTHS = {
     **dict.fromkeys(("+", "-", "\\times", "\\pm"), 12.3),
     **dict.fromkeys("()", 4.0),
     **dict.fromkeys("[].|!'", 2.9),
-    **dict.fromkeys((" ", BREAK, "\\mathrm", "\\mathbf", "\\mathcal", "\\bar", "\\hat", "\\overline", "\\text", "\\!"), 0.0),
+    **dict.fromkeys((" ", BREAK, "\\mathrm", "\\mathbf", "\\mathcal", "\\bar", "\\hat", "\\overline"), 0.0),
     **{f"\\{size}{side}": 1.5 * (j + 1) for j, size in enumerate(("big", "Big", "bigg")) for side in ("l", "r", "")},
     **{",": 4.5, "\\,": 1.7, TIMES: 0.0, "\\ ": 3.4, "\\quad": 10.0, "\\qquad": 20.0, "\\mid": 8.5, "\\dots": 13.0},
-    **{"\\cdots": 14.0, "\\int": 10.0, "\\sum": 16.0, "\\prod": 14.5, "\\sqrt": 10.0, "\\infty": 10.0, "m": 8.8, "w": 7.4},
+    **{"\\cdots": 14.0, "\\int": 10.0, "\\sum": 16.0, "\\prod": 14.5, "\\sqrt": 10.0, "\\infty": 10.0},
+    **{"\\text": 0.0, "\\!": 0.0, "m": 8.8, "w": 7.4},
     **FUNCTIONS,
 }  # fmt: skip
 
@@ -96,7 +97,8 @@ def wrap(tex: str, room: float) -> list[str]:
     for piece in pieces:
         depths.append(depth)
         depth += len(re.findall(r"[([]", piece)) - len(re.findall(r"[)\]]", piece))
-    sizes, lines, start = [width(piece) for piece in pieces], [], 0
+    sizes, start = [width(piece) for piece in pieces], 0
+    lines: list[str] = []
     while start < len(pieces):
         stop, used = start + 1, sizes[start] + (25 if lines else 0)
         while stop < len(pieces) and used + sizes[stop] <= room:

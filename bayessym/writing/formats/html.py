@@ -16,7 +16,8 @@ from bayessym.writing.width import unbroken
 
 WIDTH = 400.0
 STYLE = """
-body { max-width: 54em; margin: 2em auto; padding: 0 1em; font: 17px/1.5 "Latin Modern Roman", Georgia, serif; color: #111; background: #fff; }
+body { max-width: 54em; margin: 2em auto; padding: 0 1em;
+       font: 17px/1.5 "Latin Modern Roman", Georgia, serif; color: #111; background: #fff; }
 math { font-family: "Latin Modern Math", "STIX Two Math", "Cambria Math", math; font-size: 1.05em; }
 h1 { font-size: 1.5em; }
 .display { overflow-x: auto; margin: 0.7em 0; }
@@ -120,7 +121,8 @@ def _blocks(page: Page, pictures: Mapping[int, str]) -> Iterator[str]:
         elif isinstance(block, Items):
             yield "<ol>\n" + "".join(f"<li>{_prose(item)}</li>\n" for item in block.items) + "</ol>"
         elif isinstance(block, Picture) and id(block) in pictures:
-            yield f'<figure><img alt="" src="{pictures[id(block)]}"><figcaption>{_prose(block.caption)}</figcaption></figure>'
+            caption = f"<figcaption>{_prose(block.caption)}</figcaption>"
+            yield f'<figure><img alt="" src="{pictures[id(block)]}">{caption}</figure>'
 
 
 def render(pages: Sequence[Page], pictures: Mapping[int, str]) -> str:

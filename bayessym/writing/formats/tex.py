@@ -20,7 +20,8 @@ SPECIAL = {
     **{"–": "--", "—": "---", "‘": "`", "’": "'", "“": "``", "”": "''", "…": "\\dots{}", "\u00a0": "~"},
     **{c: f"\\ensuremath{{{tex}}}" for c, tex in GREEK.items() if len(c) == 1},
     **{c: f"\\ensuremath{{{tex}}}" for c, tex in zip("≤≥≠≈−×±→∞∝∼√²³·", (
-        "\\le", "\\ge", "\\ne", "\\approx", "-", "\\times", "\\pm", "\\to", "\\infty", "\\propto", "\\sim", "\\surd", "^2", "^3", "\\cdot"
+        "\\le", "\\ge", "\\ne", "\\approx", "-", "\\times", "\\pm", "\\to", "\\infty",
+        "\\propto", "\\sim", "\\surd", "^2", "^3", "\\cdot"
     ), strict=True)},
 }  # fmt: skip
 LATIN = re.compile("[ -~¡-ÿĀ-ĥĨ-ķĹ-ľŁ-ňŊ-ťŨ-ž€]")
@@ -62,7 +63,7 @@ def _prose(runs: Sequence[Any]) -> str:
 
 
 def _aligned(rows: Sequence[Row]) -> str:
-    lines = []
+    lines: list[str] = []
     for row in rows:
         tags = [f"{{\\footnotesize {_prose(row.reason)}}}"] if row.reason else []
         tags += [f"({row.number})"] if row.number else []
