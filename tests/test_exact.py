@@ -47,6 +47,7 @@ FORMULAS = {
     },
     "symbol n, k: count; assume k < n; w ~ DiscreteUniform(0, n); x ~ Hypergeometric(total=n, successes=w, draws=k);"
     "given x = k": {"P(w = n)": "(k + 1)/(n + 1)"},
+    "symbol a: positive; t ~ StudentT(a, 0, 1)": {"mean(t)": "0 if a > 1", "mean(t^3)": "0 if a > 3"},
     "symbol a, b: positive; x ~ Gamma(shape=a, rate=2); y ~ Gamma(shape=b, rate=2)": {"mean(x/(x + y))": "a/(a + b)"},
     "symbol p: probability; x ~ MvNormal([0, 0], [[1, p], [p, 1]])": {
         "P(x[1] > 0 and x[2] > 0)": "1/4 + asin(p)/(2*pi)",
@@ -123,6 +124,9 @@ NAMES = {
 }
 
 REFUSALS = [
+    ("x[3] ~ Exponential(1); given min(x) = 1/2", "posterior(x[1])", "undefined"),
+    ("a ~ Exponential(1); big ~ Bernoulli(1/2); given a * (1 + big) = 2", "mode(a)", "undefined"),
+    ("x ~ StudentT(1/2, 0, 1)", "mean(x)", "moment"),
     ("p ~ Improper(1/(p*(1 - p)), 0, 1); y ~ Binomial(10, p); data y = 0", "mean(p)", "improper"),
     ("N ~ ImproperMass(1/N, 1, inf); x ~ DiscreteUniform(1, N); data x = 20", "mean(N)", "moment"),
     ("x ~ Normal(0, 1); y ~ Normal(0, 1)", "mean(x / y)", "moment"),

@@ -159,8 +159,8 @@ def _factors(base: Expr, exponent: Expr, x: Unknown) -> list[tuple[Expr, int]] |
     except TooLarge:
         return None
     factors = [(number, 1), *factors]
-    doubtful = [(factor, times) for factor, times in factors if not nonnegative(factor)]
-    if exponent.is_integer or not doubtful:
+    doubtful = [] if exponent.is_integer else [pair for pair in factors if not nonnegative(pair[0])]
+    if not doubtful:
         return factors
     return [pair for pair in factors if pair not in doubtful] + [(Mul(*(f**n for f, n in doubtful)), 1)]
 

@@ -185,7 +185,7 @@ def on_natural_scale(term: Expr, piece: Piece, x: Unknown) -> tuple[Expr, Piece,
     """Return the term as one in y = f(a x + b), where f is its one sigmoid, or an exponential inside something."""
     inner = (node for base, n in powers(term) for node in parts(n if base is S.Exp1 else base, exp))
     links = _links(term, x) or [node for node in inner if x in symbols(node)][:1]
-    if len(links) != 1 or isinstance(x, Rescaled) or degree(links[0].args[0], {x}) != 1:
+    if len(links) != 1 or isinstance(x, Rescaled) or unknowns(links[0]) != {x} or degree(links[0].args[0], {x}) != 1:
         return None
     link, line = links[0].func, coefficients(links[0].args[0], x)
     slope, shift = line.get(1, S.Zero), line.get(0, S.Zero)

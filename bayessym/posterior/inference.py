@@ -30,6 +30,7 @@ from bayessym.algebra.rewrite import TooLarge, collect
 from bayessym.algebra.signs import assuming, ends, nonnegative, nonpositive, settle
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Column, Unknown, contains, in_order, symbols, unknowns
+from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.built import Improper
 from bayessym.errors import Divergent, InputError, Refusal
@@ -38,7 +39,7 @@ from bayessym.exact.steps import Solution
 from bayessym.model.joint import Factor, Given, Model, has_atoms
 from bayessym.model.variables import Variable, combinations, is_discrete, lift, named, unfold_extremes, variables_in
 from bayessym.numeric.evaluate import Numerics, nesting, outermost
-from bayessym.posterior.conditions import conditions_in, guards_of, quotient
+from bayessym.posterior.conditions import conditions_in, guards_of, quotient, without_conditions
 
 
 @dataclass(frozen=True, eq=False)
@@ -375,7 +376,22 @@ class Inference:
                     )
                 kept.append(_stand_in(x, self._unused(name, x)))
                 ties.append(Equal(x, kept[-1]) if kept[-1].discrete else Dirac(x - kept[-1]))
-        return kept, self.average(Mul(*ties), frozenset(kept))
+        density = self.average(Mul(*ties), frozenset(kept))
+        if not all(x.discrete for x in kept) and self._loses_mass(density, kept):
+            raise Refusal("this distribution has no density: the condition leaves point masses; ask for cdf(…, at)")
+        return kept, density
+
+    def _loses_mass(self, density: Expr, kept: Sequence[Unknown]) -> bool:
+        """A condition such as min(x) = 1 may fix a continuous variable, at least in some of its cases."""
+        gaps = [event.args[0] for event in self.model.events if isinstance(event, Dirac)]
+        if density is S.Zero or not gaps:
+            return density is S.Zero
+        if not any(contains(gap, Event) or any(x.discrete for x in unknowns(gap)) for gap in gaps):
+            return False
+        missing = tidy(1 - without_conditions(self.eliminator.resolve(Area(density, *kept))))
+        if not is_numeric(missing):
+            return not contains(missing, Area)
+        return bool(missing is not S.Zero and self.numerics.ball(missing, 20) > 1e-15)
 
     def _unused(self, name: str, x: Expr) -> str:
         """Return a name for an expression's value that nothing else in its formula has."""

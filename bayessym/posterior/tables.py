@@ -6,11 +6,11 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
-from flint import fmpq
+from flint import fmpq, fmpz
 from sympy import Add, Expr, S
 
 from bayessym import limits
-from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains
@@ -21,11 +21,19 @@ from bayessym.posterior.inference import Inference
 
 
 def total(values: Iterable[Expr]) -> Expr:
-    """Add, leaving long rationals to FLINT."""
-    values = list(values)
-    return Add(
-        to_sympy(sum((to_flint(v) for v in values if v.is_Rational), fmpq())), *(v for v in values if not v.is_Rational)
-    )
+    """Add. The masses of one table have much of their denominator in common, so it is reduced only once."""
+    top, bottom, rest = fmpz(0), fmpz(1), []
+    for value in values:
+        if not value.is_Rational:
+            rest.append(value)
+            continue
+        times, left = divmod(bottom, value.q)
+        if left:
+            more = value.q // left.gcd(value.q)
+            top, bottom = top * more, bottom * more
+            times = bottom // value.q
+        top += times * value.p
+    return Add(to_sympy(fmpq(top, bottom)), *rest)
 
 
 def masses(inference: Inference, xs: Sequence[Expr], names: Sequence[str]) -> dict[tuple[Expr, ...], Expr]:
