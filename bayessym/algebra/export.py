@@ -15,7 +15,7 @@ from bayessym import limits
 from bayessym.algebra import events, special
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rows import Fold, Over
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import settle, span
 from bayessym.algebra.symbols import Column, Kept, Label, Node, Statistic, contains, parts, size, symbols
 
 RELATIONS = {events.Less: sp.Lt, events.AtMost: sp.Le, events.Equal: sp.Eq}
@@ -121,7 +121,8 @@ def is_printable(expr: Expr) -> bool:
         elif isinstance(node, special.Incomplete | special.Gamma | special.StudentCdf):
             length += math.inf if sum(numbers[: max(len(node.args) - 1, 1)]) > 1500 else 0
         elif isinstance(node, special.Probit) and not symbols(node):  # erfinv near 1 loses its digits
-            length += 0 if node.args[0].is_Rational and 1 - node.args[0] > S(1) / 10**7 else math.inf
+            low, high = span(node.args[0])
+            length += 0 if low > 1e-7 and high < 1 - 1e-7 else math.inf
     return length <= limits.EXACT_CHARACTERS
 
 

@@ -20,8 +20,10 @@ from bayessym.distributions.built import Mixture, Truncated
 from bayessym.distributions.continuous import LogNormal, Normal
 from bayessym.distributions.discrete import DiscreteUniform
 from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
+from bayessym.exact.beta_kernels import BetaKernel, StudentKernel
 from bayessym.exact.gaussian import factored, form_of
-from bayessym.exact.kernels import BetaKernel, GammaKernel, Kernel, NormalKernel, PowerKernel, StudentKernel
+from bayessym.exact.kernel_base import Kernel
+from bayessym.exact.kernels import GammaKernel, NormalKernel, PowerKernel
 from bayessym.exact.pieces import Declined, Piece, pieces, unroll
 from bayessym.exact.series import series
 from bayessym.exact.shapes import shape, terms

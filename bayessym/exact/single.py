@@ -29,7 +29,8 @@ from bayessym.algebra.symbols import (
 )
 from bayessym.algebra.tidy import align_gammas
 from bayessym.distributions.base import Range
-from bayessym.exact.kernels import KERNELS, Kernel
+from bayessym.exact.kernel_base import Kernel
+from bayessym.exact.kernels import KERNELS
 from bayessym.exact.pieces import Declined, Piece, pieces, unroll
 from bayessym.exact.series import sum_term
 from bayessym.exact.shapes import Shape, shape, terms
