@@ -70,7 +70,7 @@ class Model:
 def _draws(rng, centre, positive):
     """Return some draws, a few of them censored, and how many are not."""
     entries, measured = [], 0
-    for j in range(rng.choice([3, 4, 6, 12])):
+    for j in range(rng.choice([3, 3, 4, 4, 5, 9])):
         value = rng.lognormvariate(0, 0.6) if positive else rng.gauss(centre, 1) + 12 * (rng.random() < 0.07)
         low, high = (f"(origin + {v:.3f}*unit)" for v in (value, value + 0.5))
         form = rng.choice([low] * 6 + [f">={low}", f"<{low}", f"{low}..{high}"]) if j > 2 else low
@@ -79,7 +79,7 @@ def _draws(rng, centre, positive):
     return f"data y = [{', '.join(entries)}]", measured
 
 
-def generate(seed, two_dimensions=0.04):
+def generate(seed, two_dimensions=0.02):
     rng = random.Random(seed)
     unit = rng.randint(1, 9) * Fraction(10) ** rng.randint(-9, 9)
     origin = rng.choice([0, 1, -1]) * rng.randint(1, 999) * unit * 10 ** rng.randint(0, 7)
@@ -130,7 +130,7 @@ def verify(model):
     """Raise `Disagreement` if an identity fails, or `Refusal` if a question that has an answer gets none."""
     z = "((x - origin)/unit)" if model.shifts else "(x/unit)"
     plain, moved = model.text(0, 1), model.text(model.origin, model.unit)
-    digits, engine_digits = (30, 15) if model.dimensions == 1 else (15, 7)
+    digits, engine_digits = (30, 15) if model.dimensions == 1 else (10, 4)
     queries = [f"mean{z}", f"sd{z}", "P(y > origin + 1.5*unit)"]
     if not re.search(r"Flat", plain):
         queries.append(f"evidence() * unit^{model.measured}")

@@ -1,7 +1,7 @@
 """Needles, far tails, huge offsets and extreme scales."""
 
 import pytest
-from mpmath import exp, inf, mpf, npdf, pi, quad
+from mpmath import exp, gamma, inf, mpf, npdf, pi, quad, sqrt
 from quadrature_checks import average, check
 
 
@@ -33,6 +33,20 @@ def test_needles_under_heavy_tails():
     points = sorted(y + side * 4**j for y in data for side in (-1, 1) for j in range(8))
     mean = average(density, [-inf, -(10**6), *points, 10**6, inf])
     check(f"m ~ Flat(); y ~ Cauchy(m, 1); data y = {data}", {"mean(m)": lambda: mean(lambda m: m)}, 10)
+
+
+@pytest.mark.parametrize(
+    ("needle", "mass"),
+    [
+        ("1e6/(1 + (1e6*(x - 50))^4)", lambda: pi / sqrt(2)),
+        ("1e6*exp(-(1e6*(x - 50))^4)", lambda: 2 * gamma(1.25)),
+        ("1e6/(1 + abs(1e6*(x - 50)))^9", lambda: mpf(1) / 4),
+        ("1e-30/(x^2 - 100*x + 2500 + 1e-12)^3", lambda: 3 * pi / 8),
+    ],
+)
+def test_a_needle_in_a_density_of_the_users_own(needle, mass):
+    model = f"x ~ Density(exp(-x^2/2) + {needle}, -inf, inf)"
+    check(model, {"P(x > 25)": lambda: mass() / (mass() + sqrt(2 * pi))}, 15)
 
 
 def test_a_probability_of_1e_minus_5000():

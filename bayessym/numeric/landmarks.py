@@ -132,14 +132,20 @@ class Reading:
                 self.mixed |= held
 
     def _heavy_tails(self, total: Expr, rows: Rows | None, held: frozenset[Unknown]) -> None:
-        """A power of c + z² is a bump at z = 0, whose tails are too heavy to lead a search to it."""
+        """A power of c + z², or of c + z⁴, is a bump at z = 0, whose tails are too heavy to lead a search to it."""
         if not total.is_Add or len(total.args) > 4:
             return
         for term in total.args:
             for base, exponent in powers(term):
-                if exponent == 2 and not held.isdisjoint(symbols(base)) and not base.is_positive:
-                    self.bumps[Bump(base, term / base**2 / (total - term), exponent, rows)] = None
+                hollow = isinstance(base, Absolute) or (exponent.is_even and not base.is_positive)
+                if hollow and exponent.is_positive and not held.isdisjoint(symbols(base)):
+                    inner = base.args[2] if isinstance(base, Absolute) else base
+                    self.bumps[Bump(inner, term / base**exponent / (total - term), exponent, rows)] = None
                     self.lumpy |= symbols(base) & held
+        for x in held:
+            if len(total.args) > 2 and x**2 in (term.as_coeff_Mul()[1] for term in total.args):  # a square, written out
+                self.bumps[Bump(-log(total), rows=rows, term=True)] = None
+                self.lumpy.add(x)
 
 
 def _may_just_vanish(term: Expr) -> bool:
@@ -263,7 +269,9 @@ def _term_places(bump: Bump, x: Unknown, reading: Reading) -> Iterator[tuple[Exp
             if isinstance(base, Fold) and x in symbols(base):  # a sum of squares over data: each row has its own best x
                 rows, scale, term = base.rows, term / base, base.body
         for base, exponent in powers(term):
-            if x in symbols(base) and (isinstance(base, Absolute) or base.is_Add and exponent == 2):
+            if x in symbols(base) and (
+                isinstance(base, Absolute) or (base.is_Add and exponent.is_even and exponent.is_positive)
+            ):
                 inner = base.args[2] if isinstance(base, Absolute) else base
                 square = Bump(inner, scale * term / base**exponent, exponent, rows)
                 yield from ((listed(at, rows), listed(width, rows)) for at, width in place(square, x, reading))
