@@ -16,6 +16,7 @@ from bayessym.algebra.vectors import element, length
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.built import Improper
 from bayessym.distributions.discrete import Bernoulli, Categorical
+from bayessym.distributions.multivariate import Dirichlet
 from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Plate, Variable, Vector, domain
@@ -38,6 +39,10 @@ def model_section(story: Story, problem: Problem) -> None:
         page.write([clean(note)])
     page.heading("model")
     _symbols(story, problem)
+    simplices = [x for x in problem.variables if isinstance(x, Vector) and isinstance(x.dist, Dirichlet)]
+    for x in simplices:
+        if x.length > 2:
+            story.t.aliases[x.entries[-1]] = story.t.names.tex(f"{x.name}[{x.length}]")
     rows: list[Row] = []
     tables: list[Any] = []
     shown = (
@@ -51,6 +56,8 @@ def model_section(story: Story, problem: Problem) -> None:
         page.say("the_model")
         page.show(Statements(rows))
     page.define_notation()
+    if simplices:
+        page.say("sum_to_one", x=[Math(story.t.names.tex(x.name)) for x in simplices[:4]])
     for x in tables[:8]:
         _table(story, x)
     if any(isinstance(x, Vector | Variable) and not x.dist.proper for x in problem.variables):

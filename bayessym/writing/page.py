@@ -147,6 +147,10 @@ class Page:
         self.define_notation()
         self._heading = self.runs(key, values)
 
+    @property
+    def is_section_empty(self) -> bool:
+        return bool(self._heading)
+
     def say(self, key: str, **values: Any) -> None:
         self.write(self.runs(key, values))
 

@@ -4,37 +4,36 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from sympy import Dummy, Expr, Mul, S, exp
+from sympy import Expr, Mul, S
 
 from bayessym.algebra.events import TRUE, All, AtMost, Equal, Event
-from bayessym.algebra.rewrite import put, separate
+from bayessym.algebra.rewrite import separate
 from bayessym.algebra.signs import assuming
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Letter, Unknown, in_order, parts, symbols, unknowns
-from bayessym.algebra.tidy import tidy
+from bayessym.algebra.symbols import Unknown, parts, unknowns
 from bayessym.distributions import continuous
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Mixture, Truncated
-from bayessym.exact.gaussian import factored
 from bayessym.exact.kernels import NormalKernel
 from bayessym.exact.naming import name_of
 from bayessym.exact.steps import Step
 from bayessym.model.variables import Variable
 from bayessym.posterior.inference import Inference
 from bayessym.writing import finite
-from bayessym.writing.densities import filled, law_tex, smooth, value_tex, variance_form
-from bayessym.writing.forms import Filled, Form, Frac, Integral, Minus, Named, Raised, meaning, plus, raised, times
+from bayessym.writing.densities import filled, law_tex, smooth
+from bayessym.writing.forms import Frac, Integral, Named, plus, times
 from bayessym.writing.integrals import kernel_lines, reason_of
 from bayessym.writing.likelihood_section import likelihood_section, prior_section
-from bayessym.writing.model_section import together
-from bayessym.writing.page import SIM, Chain, Grid, Math, Statements
+from bayessym.writing.page import SIM, Chain, Grid, Math
 from bayessym.writing.plates import general_step
-from bayessym.writing.story import Story, whole
+from bayessym.writing.shares import tell_shares, vector_of
+from bayessym.writing.squares import complete_square, tell_block
+from bayessym.writing.story import Story, others_of, whole
 
 MOST_STEPS = 5
-HALF, TRANSPOSED = "\\tfrac{1}{2}", "^{\\mathrm{T}}"
 
 
 def solution_sections(story: Story, inference: Inference) -> None:
@@ -59,28 +58,35 @@ def explain_steps(story: Story, inference: Inference, steps: Sequence[Step], giv
 
     def kind(step: Step) -> Any:
         owner = getattr(step.over[0], "part_of", None)
+        if not given and vector_of(step.over[0]) is not None:
+            return id(owner)
         return (step.rule, id(owner)) if owner is not None and hasattr(owner, "made") else id(step)
 
     groups = [list(group) for _, group in itertools.groupby((step for step in steps if step.over), kind)]
     for group in groups[:MOST_STEPS]:
-        group.sort(key=lambda step: step.over[0].dummy_index)
-        tell = TELLERS.get(group[0].rule)
-        plate = len(group) > 1 and group[0].rule in ("kernel", "series")
-        general = general_step(story, inference, group[0]) if plate else None
-        if tell:
-            tell(story, inference, general or group[0], given)
-        if plate:
-            _alike(story, inference, group if general else group[1:], given, len(group))
+        if given or vector_of(group[0].over[0]) is None:
+            _group(story, inference, group, given)
+        elif not story.attempt(partial(tell_shares, story, inference, group)):
+            for step in group[:MOST_STEPS]:
+                _group(story, inference, [step], given)
     if len(groups) > MOST_STEPS:
         story.page.say("steps_alike", count=S(len(groups) - MOST_STEPS))
 
 
-def _others(step: Step) -> list[Unknown]:
-    return in_order({x for factor in step.inputs for x in factor.unknowns}.difference(step.over))
+def _group(story: Story, inference: Inference, group: list[Step], given: list[str]) -> None:
+    """One step, or the like steps of a plate's elements."""
+    group.sort(key=lambda step: step.over[0].dummy_index)
+    tell = TELLERS.get(group[0].rule)
+    plate = len(group) > 1 and group[0].rule in ("kernel", "series")
+    general = general_step(story, inference, group[0]) if plate else None
+    if tell:
+        tell(story, inference, general or group[0], given)
+    if plate:
+        _alike(story, inference, group if general else group[1:], given, len(group))
 
 
 def _alike(story: Story, inference: Inference, group: list[Step], given: list[str], count: int) -> None:
-    if _others(group[0]) or len(group) > 8:
+    if others_of(group[0]) or len(group) > 8:
         story.page.say("plate_alike", count=S(count))
         return
     story.page.say("likewise" if len(group) < count else "each_element")
@@ -110,7 +116,7 @@ def family(story: Story, law: Distribution) -> str:
 
 
 def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
-    page, (x,), others = story.page, step.over, _others(story.told.get(("others", step), step))
+    page, (x,), others = story.page, step.over, others_of(story.told.get(("others", step), step))
     product, conditions = whole(step.inputs), [*filter(None, [story.variables(others)]), *given]
     where = story.told.get(("where", step), TRUE)
     inside = All(where, *(arg for arg in Mul.make_args(product) if isinstance(arg, Event)))
@@ -131,7 +137,7 @@ def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) ->
     with assuming([where]):
         law, summands = name_of(product, x), step.detail
     normal = len(summands) == 1 and isinstance(summands[0].kernel, NormalKernel) and isinstance(law, continuous.Normal)
-    define = _complete_square(story, inference, chain, x, summands[0].kernel, law) if normal else None
+    define = complete_square(story, inference, chain, x, summands[0].kernel, law) if normal else None
     if not normal:
         if len(summands) > 1 and len({(one.piece.lower, one.piece.upper) for one in summands}) == 1:
             chain.prop(plus([one.term for one in summands]), "why_multiply_out")
@@ -154,6 +160,8 @@ def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) ->
         page.say("kernel_of", family=family(story, law))
     if stated := state_law(story, inference, x, product, law, conditions):
         stated.where = where
+    if law is None and not others and not given and _shifted(story, inference, x, product, summands):
+        return
     if others or given or law is None:
         page.say("integrating_out" if others or given else "normaliser", x=x)
         integral = page.chain(
@@ -170,6 +178,30 @@ def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) ->
             page.say("too_long")
 
 
+def _shifted(story: Story, inference: Inference, x: Unknown, product: Expr, summands: Sequence[Any]) -> bool:
+    """A count that is known to be at least some number may exceed it by a named amount."""
+    least = summands[0].piece.lower if len(summands) == 1 else S.Zero
+    if not x.discrete or least is S.Zero or not least.is_finite:
+        return False
+    (k,), density = inference.marginal([x - least], [story.t.names.spare("k", "m", "u")])
+    if (law := name_of(density, k)) is None:
+        return False
+    story.page.say("shifted", x=x - least, family=family(story, law))
+    state_combination(story, inference, x - least, k, density, law)
+    return True
+
+
+def state_combination(
+    story: Story, inference: Inference, x: Expr, q: Unknown, density: Expr, law: Distribution
+) -> None:
+    """State the law of an expression, whose density is in terms of `q`."""
+    saved = dict(story.t.aliases)
+    story.t.aliases.setdefault(q, story.t.solid(x))
+    state_law(story, inference, q, density, law, [])
+    story.t.aliases = saved
+    story.laws[inference, x], story.told["law", inference, x] = law, story.told["law", inference, q]
+
+
 def _mixture(story: Story, step: Step, law: Mixture) -> None:
     story.page.say("mixture_weights")
     masses = [one.value for one in step.detail]
@@ -177,61 +209,6 @@ def _mixture(story: Story, step: Step, law: Mixture) -> None:
     chain.eq(Frac(masses[0], plus(masses)))
     story.end(chain, law.p[0])
     story.page.say("so")
-
-
-def _source_forms(inference: Inference, x: Unknown) -> dict[tuple[Expr, Expr], Form]:
-    """How each precision arose: as 1/τ² from a prior, or as n/σ² from draws."""
-    model, found = inference.model, {}
-    normals = [(S.One, model.dist(x).mean, model.dist(x))] if isinstance(model.dist(x), continuous.Normal) else []
-    for batch in model.changed(together(model.observations)).likelihoods:
-        for term in batch.terms:
-            if isinstance(term.dist, continuous.Normal) and term.dist.mean == x:
-                normals.append((term.count if term.rows is None else term.rows.size, None, term.dist))
-    for count, centre, dist in normals:
-        form = times(count, dist.given["precision"]) if "precision" in dist.given else Frac(count, variance_form(dist))
-        found[count / dist.sd**2, centre] = form
-    return found
-
-
-def _complete_square(
-    story: Story, inference: Inference, chain: Chain, x: Unknown, kernel: NormalKernel, law: Any
-) -> Any:
-    page, t = story.page, story.t
-    if len(kernel.sources) + (kernel.linear != 0) < 2 or len(kernel.sources) > 4:
-        return None
-    known = _source_forms(inference, x) if hasattr(x, "dist") else {}
-    sources = sorted(kernel.sources, key=lambda source: source in known)  # likelihood before prior
-    precisions = [known.get((p, centre)) or known.get((p, None)) or p for p, centre in sources]
-    pulls = [
-        Frac(times(p.top, centre), p.bottom) if isinstance(p, Frac) else times(p, centre)
-        for p, (_, centre) in zip(precisions, sources, strict=True)
-    ] + [kernel.linear] * (kernel.linear != 0)
-    slot, a, b = Dummy(), Dummy(positive=True), Dummy(positive=True)
-    exponent = plus(
-        [
-            Filled(-a, {a: times(Named(HALF, S.Half), plus(precisions), raised(x, S(2)))}),
-            times(plus(pulls), x),
-        ]
-    )
-    chain.prop(Filled(exp(slot), {slot: exponent}), "why_powers", x=x)
-    mean, variance = Named(t.names.fresh("m"), kernel.origin), Named(t.names.fresh("v"), kernel.variance)
-    chain.prop(Filled(exp(-b), {b: Frac(raised(Minus(x, mean), S(2)), times(S(2), variance))}), "why_square")
-
-    def define() -> None:
-        page.say("where")
-        for name, formula in (
-            (variance, Raised(plus(precisions), S.NegativeOne)),
-            (mean, times(variance, plus(pulls))),
-        ):
-            own, value = page.chain(name), meaning(name)
-            own.eq(formula)
-            if letters := {s: s.value for s in symbols(value) if isinstance(s, Letter)}:
-                own.eq(Filled(formula, letters), "why_numbers")
-            story.end(own, put(value, letters))
-        if symbols(kernel.origin) - unknowns(kernel.origin):
-            story.told["by_letters", law] = f"\\mathcal{{N}}({mean.tex},\\ {variance.tex})"
-
-    return define
 
 
 def _own(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
@@ -246,66 +223,6 @@ def _dirac(story: Story, inference: Inference, step: Step, given: list[str]) -> 
         story.page.say("confined", event=story.page.condition(All(AtMost(at.lower, at), AtMost(at, at.upper))))
     else:
         story.page.say("pinned" if x.discrete else "pinned_density", equation=Math(f"{story.t(x)} = {story.t(at)}"))
-
-
-def _gaussian(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
-    page, t, form, others = story.page, story.t, step.detail[0], _others(step)
-    block, chain = form.block, factored(form)
-    u, precision, linear = t.names.fresh("u", "z", "b"), t.names.fresh("Lambda", "Q"), t.names.fresh("h", "b")
-    page.say("gaussian_block" + "_given" * bool(others), block=story.names(block), others=story.names(others))
-    conditions = story.conditions(inference, story.variables(others), *given)
-    quadratic = f"\\exp\\bigl[-{HALF} {u}{TRANSPOSED} {precision}\\,{u} + {linear}{TRANSPOSED} {u}\\bigr]"
-    rows = [
-        (u, "=", value_tex(t, list(block)) + TRANSPOSED),
-        (story.applied("p", u, conditions), "\\propto", quadratic),
-    ]
-    page.show(Statements(rows))
-    if len(block) <= 4:
-        entries = [[tidy(form.precision.get((x, y), form.precision.get((y, x), S.Zero))) for y in block] for x in block]
-        pulls = [[tidy(form.linear.get(x, S.Zero))] for x in block]
-        _matrices(story, "gaussian_read", [(precision, entries), (linear, pulls)])
-    page.say("gaussian_square")
-    inverse = f"{precision}^{{-1}}"
-    page.show(
-        Statements(
-            [
-                (
-                    f"{u} \\mid {', '.join(conditions)}" if conditions else u,
-                    SIM,
-                    f"\\mathcal{{N}}({inverse} {linear},\\ {inverse})",
-                )
-            ]
-        )
-    )
-    if len(block) <= 4:
-        means, covariance = chain.moments([{x: S.One} for x in block])
-        written = [
-            [tidy(chain.field.expression(entry)) for entry in row] for row in (*([m] for m in means), *covariance)
-        ]
-        _matrices(
-            story, "with_numbers", [(f"{inverse} {linear}", written[: len(block)]), (inverse, written[len(block) :])]
-        )
-    if others:
-        page.say("integrating_block", others=story.names(others))
-        left = Named(f"\\int g({u})\\,d{u}", Area(whole(step.inputs), *block))
-        integral = page.chain(left, others)
-        peak = f"\\exp\\bigl[{HALF} {linear}{TRANSPOSED} {inverse} {linear}\\bigr]"
-        integral.prop(Named(f"\\lvert {precision} \\rvert^{{-1/2}} {peak}\\,g(0)"), "why_gaussian_integral")
-        integral.prop(separate(whole(step.outputs), set(others))[1])
-        story.number(integral)
-        page.say("g_is_product", x=Named(u))
-
-
-def _matrices(story: Story, key: str, named: list[tuple[str, list[list[Expr]]]]) -> None:
-    rows = []
-    for name, entries in named:
-        story.t.rounded, saved, story.t.longest = False, story.t.longest, 16
-        tex = value_tex(story.t, entries) if all(story.page.fits(entry) for row in entries for entry in row) else ""
-        relation, story.t.longest = "\\approx" if story.t.rounded else "=", saved
-        rows += [(name, relation, tex)] if tex and story.page.fits(Named(tex)) else []
-    if rows:
-        story.page.say(key)
-        story.page.show(Statements(rows))
 
 
 def _quadrature(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
@@ -370,7 +287,7 @@ TELLERS = {
     "series": _kernel,
     "own": _own,
     "dirac": _dirac,
-    "gaussian": _gaussian,
+    "gaussian": tell_block,
     "quadrature": _quadrature,
     "branch": _branch,
     "tables": finite.elimination,

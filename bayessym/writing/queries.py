@@ -18,10 +18,11 @@ from bayessym.numeric.evaluate import Implicit
 from bayessym.posterior.queries import Asked, Work, ask
 from bayessym.posterior.tables import masses
 from bayessym.writing import operators
-from bayessym.writing.averages import average, condition_on, law_of
+from bayessym.writing.averages import average, condition_on
 from bayessym.writing.densities import filled, smooth, value_tex
 from bayessym.writing.forms import Filled, Form, Frac, Integral, Minus, Named, Raised, meaning, plus, raised, times
 from bayessym.writing.integrals import worked
+from bayessym.writing.laws import law_of
 from bayessym.writing.page import Chain
 from bayessym.writing.story import Story, whole
 
@@ -196,13 +197,10 @@ def _quantile(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
     condition_on(story, inference)
     if is_discrete(inference.prepared(x)):
         steps = [asked.value - 1, asked.value] if x.is_integer else [asked.value]
-        shown = [
-            (story.mean_of(AtMost(x, at), story.conditions(inference)), story.value(inference.chance(AtMost(x, at)), 6))
-            for at in steps
-        ]
         page.say("discrete_quantile", level=level)
-        for (name, _), at in zip(shown, steps, strict=True):
-            story.end(page.chain(Named(name.tex, inference.chance(AtMost(x, at)))), inference.chance(AtMost(x, at)))
+        for at in steps:
+            below = inference.chance(AtMost(x, at))
+            story.end(page.chain(story.mean_of(AtMost(x, at), story.conditions(inference), below)), below, decimal=True)
         page.say("so")
         return page.chain(left)
     key = ("cdf", inference, x)

@@ -11,14 +11,15 @@ from sympy import Expr
 from bayessym.algebra import balls
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Label, Letter, contains, in_order, symbols
-from bayessym.model.variables import Variable
+from bayessym.model.variables import Variable, Vector
 from bayessym.posterior.answers import Cell, Outcome, leaves, method
 from bayessym.posterior.problem import Question
 from bayessym.posterior.queries import Asked, Law
-from bayessym.writing.averages import condition_on, law_of
+from bayessym.writing.averages import condition_on
 from bayessym.writing.brackets import elided
 from bayessym.writing.densities import law_tex, smooth
 from bayessym.writing.forms import Filled, Form, Named, Rounded
+from bayessym.writing.laws import law_of
 from bayessym.writing.names import clean, verbatim
 from bayessym.writing.page import APPROX, EQUALS, SIM, Chain, Grid, Items, Math
 from bayessym.writing.queries import explain, notation, subject_of
@@ -98,6 +99,8 @@ def _close(story: Story, chain: Chain, shown: Cell, cell: Cell) -> None:
     if letters and chain.eq(shown.expr):
         chain.eq(Filled(shown.expr, letters), "why_numbers")
     exact, decimal = exact_form(t, cell), decimal_form(cell, story.digits)
+    if exact is not None and cell.expr.is_Rational and len(chain.lines) > 2 and chain.lines[-1].rounded:
+        chain.lines.pop()  # a plain fraction is not reached by way of rounded numbers
     saved, t.longest = t.longest, 2 * MOST_DIGITS
     if (
         decimal
@@ -220,7 +223,15 @@ def _law(story: Story, shown: Law, law: Law) -> None:
         condition_on(story, inference)
         if len(work.args) == 1 and isinstance(work.args[0], Variable):
             law_of(story, inference, work.args[0])
-    source = story.told.get(("law", inference, work.args[0])) if isinstance(work.args[0], Expr) else None
+    source = story.told.get(("law", inference, work.args[0])) if isinstance(work.args[0], Expr | Vector) else None
+    if (
+        source is page.blocks[-1]
+        and not page.is_section_empty
+        and law.name
+        and source.lines[-1].tex == law_tex(t, law.name)
+    ):
+        source.lines[-1].boxed = True
+        return
     page.say("by_equation", source=source) if isinstance(source, Chain) else page.say("normalising")
     if law.name is not None:
         given = story.conditions(inference)

@@ -16,8 +16,10 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
+from bayessym.distributions.multivariate import Dirichlet
 from bayessym.errors import BayessymError, Refusal
 from bayessym.exact.pieces import Declined
+from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.conditions import without_conditions
@@ -35,6 +37,11 @@ SHOWN_DIGITS = 10  # of a number on the way to an answer
 
 def whole(factors: Iterable[Factor]) -> Expr:
     return without_conditions(Mul(*(factor.expr for factor in factors)))
+
+
+def others_of(step: Step) -> list[Unknown]:
+    """The unknowns that a step holds fixed."""
+    return in_order({x for factor in step.inputs for x in factor.unknowns}.difference(step.over))
 
 
 @dataclass
@@ -95,7 +102,9 @@ class Story:
         shown: dict[str, None] = {}
         for x in xs:
             owner: Any = getattr(x, "part_of", None)
-            together = owner is not None and (x.hidden or sum(getattr(y, "part_of", None) is owner for y in xs) > 3)
+            listed = sum(getattr(y, "part_of", None) is owner for y in xs) if owner is not None else 0
+            simplex = listed > 1 and isinstance(owner.dist, Dirichlet) and listed == owner.length - 1
+            together = owner is not None and (x.hidden or listed > 3 or simplex)
             shown[self.t.names.tex(owner.name) if together else self.t.solid(x)] = None
         return ", ".join(tex or "\\dots" for tex in elided(list(shown), 5))
 
@@ -149,12 +158,17 @@ class Story:
 
     # Values.
 
-    def value(self, expr: Expr, digits: int = SHOWN_DIGITS) -> Form | None:
+    def value(self, expr: Expr, digits: int = SHOWN_DIGITS, decimal: bool = False) -> Form | None:
         """A value as it is shown on the way: exactly if that is short, and else rounded."""
         expr = tidy(without_conditions(expr))
         if not is_numeric(expr):
             return expr if self.page.fits(expr) else None
-        if not outermost(expr) and is_short(expr) and size(expr) <= 8:
+        if (
+            not outermost(expr)
+            and is_short(expr)
+            and size(expr) <= 8
+            and (not decimal or expr.is_Rational and 10**4 % expr.q == 0)
+        ):
             return expr
         try:
             for more in (4, 30):
@@ -165,9 +179,9 @@ class Story:
             pass
         return None
 
-    def end(self, chain: Chain, expr: Expr, reason: str | None = None) -> Chain:
-        """Close a chain with its value."""
-        form = self.value(expr) if is_numeric(expr) or not contains(expr, Area) else None
+    def end(self, chain: Chain, expr: Expr, reason: str | None = None, decimal: bool = False) -> Chain:
+        """Close a chain with its value. With `decimal`, even a short value is also rounded."""
+        form = self.value(expr, decimal=decimal) if is_numeric(expr) or not contains(expr, Area) else None
         if isinstance(form, Rounded):
             exact = tidy(without_conditions(expr))
             if not outermost(exact) and is_short(exact) and size(exact) <= 30 and chain.eq(exact, reason):
