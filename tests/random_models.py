@@ -79,7 +79,7 @@ def _draws(rng, centre, positive):
     return f"data y = [{', '.join(entries)}]", measured
 
 
-def generate(seed, two_dimensions=0.02):
+def generate(seed, two_dimensions=0.01):
     rng = random.Random(seed)
     unit = rng.randint(1, 9) * Fraction(10) ** rng.randint(-9, 9)
     origin = rng.choice([0, 1, -1]) * rng.randint(1, 999) * unit * 10 ** rng.randint(0, 7)

@@ -193,14 +193,19 @@ def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[U
     for edge in edges:
         found = zeros(edge.expr, x) or ()
         for at, guard in found:
-            into.read([listed(at, edge.rows), listed(guard, edge.rows)], outer)
+            formulas = [listed(at, edge.rows), listed(guard, edge.rows)]
+            if edge.kind == SINGULAR:  # no event turns on where a singular point comes and goes
+                for part in Reading().read(formulas, outer).edges:
+                    into.edge(part.expr, SINGULAR, part.rows)
+            else:
+                into.read(formulas, outer)
             rows = _rows_of(at, edge.rows)
             if rows is None:
                 places.append((at, edge.kind))
             elif not outer.isdisjoint(symbols(at)) or any(not outer.isdisjoint(symbols(e.expr)) for e in edges):
                 places += [(value, edge.kind) for value, _ in rows.unrolled(at) if not contains(value, UNDEFINED)]
     for curve in curves:
-        meetings = [(put(curve.expr, {x: at}), JUMP) for at, _ in dict.fromkeys(places)]
+        meetings = [(put(curve.expr, {x: at}), max(curve.kind, JUMP)) for at, _ in dict.fromkeys(places)]
         turns = _turns(curve.expr, x) if not outer.isdisjoint(symbols(curve.expr)) else []
         into.partial |= turns is None and curve.kind == JUMP
         for value, kind in [*meetings, *((turn, SINGULAR) for turn in turns or ())]:

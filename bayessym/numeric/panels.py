@@ -65,7 +65,8 @@ class Panel:
 
     def expected(self, depth: float) -> float:
         """A Gaussian needs nodes in proportion to the root of the depth, and a nearby pole to the depth itself."""
-        return self.guess * ((depth + 3) / 83) ** (1.0 if self.rule == "gauss" else 0.8 if self.stretch else 0.55) + 2
+        growth = 0.8 if self.rule == "gauss" or self.stretch else 0.55
+        return self.guess * ((depth + 3) / 83) ** growth + 2
 
     def span(self) -> tuple[float, float]:
         assert self.bell is not None
@@ -160,7 +161,7 @@ def graded(
 
         worst = min(near, key=room)
         if length <= room(worst):
-            guess = 80 / max(2 * math.asinh(0.7 * room(worst) / max(length, 1e-300)), 1.8)
+            guess = 92 / max(2 * math.asinh(0.7 * room(worst) / max(length, 1e-300)), 1.8)
             yield Panel(chart, "gauss", low, high, guess, (low_end, high_end))
             continue
         near = [mark for mark in near if room(mark) < length]
