@@ -1,5 +1,6 @@
 """Exercises of a first course. Each expected answer is the textbook's, or was worked out by hand."""
 
+import math
 import re
 
 import pytest
@@ -61,6 +62,7 @@ FORMULAS = {
         "mean(x | x - y = 0)": "1/2",
         "entropy(x + y)": "1/2",
     },
+    "x ~ Normal(0, 1); y ~ Normal(x, 1); data y = 0": {"mean(x^2 | -1 < x < 0)": "1/2 - exp(-1)/(sqrt(pi)*erf(1))"},
     "x ~ Normal(0, 1); y ~ Normal(0, 1)": {"mean(x | x > y)": "1/sqrt(pi)", "P(x^2 + y^2 < 1)": "1 - exp(-1/2)"},
     "p ~ Dirichlet([2, 1, 1, 4])": {
         "P(p[1] > p[3])": "3/4",
@@ -188,6 +190,11 @@ def test_refusals_name_their_cause(model, question, cause):
 def test_what_has_no_closed_form_falls_through_to_quadrature():
     answer = load("m ~ Normal(0, 1); y ~ Cauchy(m, 1); data y = [-2, 2]").ask("P(m > 0)")
     assert (answer.method, float(answer)) == ("quadrature", 0.5)
+
+
+def test_a_range_far_in_a_tail_does_not_cancel():
+    answer = load("x ~ Normal(0, 1); y ~ Normal(x, 1); data y = 0").ask("log(P(200 < x < 201))")
+    assert float(answer) == pytest.approx(-40000 - math.log(200 * math.sqrt(math.pi) * 2), rel=1e-8)
 
 
 def test_an_integral_in_symbols_is_left_as_one():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from flint import fmpq, fmpz
 from sympy import Add, Dummy, Expr, Mul, Rational, S, log, pi, sift, sqrt
@@ -11,6 +12,7 @@ from bayessym.algebra.compact import Compactor
 from bayessym.algebra.field import Field
 from bayessym.algebra.numbers import bits, to_flint, to_sympy
 from bayessym.algebra.rewrite import TooLarge, merged, powers, product, spell_out, transform
+from bayessym.algebra.signs import span
 from bayessym.algebra.special import (
     Area,
     BetaFunction,
@@ -88,9 +90,14 @@ def finite_form(node: Expr, most: int = 300) -> Expr | None:
     return Add(*(weight * z**a * (1 - z) ** j for j, weight in enumerate(weights)))
 
 
+def _largest_term(expr: Expr) -> Any:
+    """Of two sums that are equal, the one with the smaller terms cancels less."""
+    return max(abs(bound) for term in Add.make_args(expr) for bound in span(term))
+
+
 def _write_out(node: Expr) -> Expr | None:
     if isinstance(node, Either):
-        return node.args[0]
+        return min(node.args, key=_largest_term) if not symbols(node) else node.args[0]
     if isinstance(node, Log):
         return log(*node.args)
     if isinstance(node, Polygamma):

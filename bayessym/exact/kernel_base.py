@@ -76,12 +76,10 @@ def single_root(shape: Shape, origin: Expr | None = None, side: int = 1) -> tupl
         origin = shape.anchor(shape.left, shape.lower) if side > 0 else shape.anchor(shape.right, shape.upper)
     if origin is None or (shape.lower if side > 0 else shape.upper).is_infinite:
         raise Declined
-    if (
-        not nonnegative(shape.lower - origin if side > 0 else origin - shape.upper)
-        and origin not in shape.left | shape.right
-    ):
-        raise Declined
-    exponent = (shape.left if side > 0 else shape.right).get(origin, S.Zero)
+    roots = shape.left if side > 0 else shape.right
+    if origin not in roots and not nonnegative(shape.lower - origin if side > 0 else origin - shape.upper):
+        raise Declined  # part of the range may lie on the other side
+    exponent = roots.get(origin, S.Zero)
     return origin, side, exponent + 1, shape.polynomial(origin) if side > 0 else shape.polynomial(None, origin)
 
 
