@@ -62,6 +62,7 @@ FORMULAS = {
         "mean(x | x - y = 0)": "1/2",
         "entropy(x + y)": "1/2",
     },
+    "x ~ Laplace(0, 1); y ~ Uniform(0, 1)": {"mean(min(x, y, 1))": "exp(-1)/2 - 1/2"},
     "x ~ Normal(0, 1); y ~ Normal(x, 1); data y = 0": {"mean(x^2 | -1 < x < 0)": "1/2 - exp(-1)/(sqrt(pi)*erf(1))"},
     "x ~ Normal(0, 1); y ~ Normal(0, 1)": {"mean(x | x > y)": "1/sqrt(pi)", "P(x^2 + y^2 < 1)": "1 - exp(-1/2)"},
     "p ~ Dirichlet([2, 1, 1, 4])": {
