@@ -39,7 +39,7 @@ LOCATION_LIKELIHOODS = [
     "Laplace({m}, {s})",
     "Logistic({m}, {s})",
     "Gumbel({m}, {s})",
-    "Mixture([0.8, 0.2], [Normal({m}, {s}), Normal({m}, 8*{s})])",
+    "Mixture([0.8, 0.2], [Logistic({m}, {s}), Cauchy({m} + 5*{s}, {s})])",
 ]
 SCALE_LIKELIHOODS = [
     "Exponential(scale={s})",

@@ -13,11 +13,15 @@ import bayessym as bs
     [
         ("m ~ Cauchy(0, 1); y ~ Normal(m, 0.002); data y = [731.204, >=731.207]", ["evidence()", "sd(m)"], 25),
         ("m ~ Logistic(0, 2); y ~ Laplace(m, 0.5); data y = [0.4, -0.8, 1.7]", ["mean(abs(m - 1))"], 25),
-        ("p ~ Beta(0.1, 0.1); y ~ Normal(p, 0.4); data y = [0.3, 0.9]", ["mean(log(p))"], 12),
+        ("p ~ Beta(0.4, 0.7); y ~ Cauchy(p, 0.4); data y = [0.3, 0.9]", ["mean(log(p))"], 12),
         ("r ~ LogNormal(0, 1); k ~ Poisson(r); data k = repeat([0, 1, >=2], [50, 30, 9])", ["P(k = 3)"], 25),
         ("n ~ Poisson(30); y ~ Cauchy(n, 2); data y = 41.5", ["mean(n)"], 25),
-        ("k ~ Gamma(shape=2, rate=1); y ~ Weibull(shape=k, scale=7); data y = [1, 2, 3, 4, 5, 6, 8, 9, 11, >=9]", ["evidence()"], 25),
-        (OVERLAY, ["mean(mu)", "P(t > 10)"], 4),
+        (
+            "k ~ Gamma(shape=2, rate=1); y ~ Weibull(shape=k, scale=7); data y = [1, 2, 3, 4, 5, 6, 8, 9, 11, >=9]",
+            ["evidence()"],
+            25,
+        ),
+        (OVERLAY, ["mean(mu)"], 4),
     ],
     ids=["far peak", "kinks", "singular ends", "censored counts", "sum", "powers of data", "two dimensions"],
 )

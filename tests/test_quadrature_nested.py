@@ -73,6 +73,12 @@ data y = [-5.1, -4.2, -6, -5.5, -4.9, -5.2, 5.1, 4.2, 6, 5.5, 4.9, 5.3, 4.7]"""
     check(model, {"P(a < b)": lambda: 0.5}, 8)
 
 
+def test_logs_that_cancel_between_levels():
+    """As r grows, its own factors and the inner integral are each about exp(r log r)."""
+    model = "r ~ HalfCauchy(5); m ~ LogNormal(0, 1); y ~ NegativeBinomial(r, r/(r + m)); data y = [0, 1, 1, 4]"
+    check(model, {"P(r < 3) + P(r > 3)": lambda: 1}, 12)
+
+
 def test_maxima_on_kinks_and_corners():
     box = "a ~ Normal(0, 10); w ~ LogNormal(0, 1); y ~ Uniform(a, a + w); data y = [3.1, 4.2, 5.5]"
     check(box, {"map(w)": lambda: "2.4", "mle(a)": lambda: "3.1"})

@@ -59,6 +59,11 @@ def test_an_expression_that_is_undefined_with_some_probability(query):
     assert "not a real number" in str(refusal(GAMMA, query))
 
 
+@pytest.mark.parametrize("query", ["mean(log(n))", "mean(1/(n - 70))"])
+def test_a_sum_with_one_term_that_is_undefined(query):
+    assert "not a real number" in str(refusal("n ~ Poisson(1)", query))
+
+
 def test_a_condition_that_no_value_meets():
     assert refusal("x ~ Logistic(0, 1)", "mean(x | x^2 + exp(x) < 0.5)").cause == "impossible"
 

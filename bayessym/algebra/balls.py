@@ -248,7 +248,7 @@ def _distances(xs: Any, knots: Any, slopes: Any, offsets: Any) -> Any:
 def _fold(operation: Any) -> Callable[[Any], Any]:
     def fold(values: Any) -> Any:
         result = operation.reduce(values, axis=0)
-        return result[0] if len(result) == 1 else result
+        return result if type(result) is arb or len(result) > 1 else result[0]
 
     return fold
 

@@ -155,6 +155,9 @@ class Located:
 
     def _check_defined(self) -> None:
         near = [u for u in self.profile.us if abs(u) < NEAR]
+        for u in near if self.whole else ():  # one whole number has mass of its own
+            if isinstance(self.faults.get(u), Undefined):
+                raise self.faults[u]
         if len(near) > 2 and self.profile.blind.issuperset(near):
             for u in sorted(self.faults.keys() & near, key=abs):
                 raise self.faults[u]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import copyreg
 import multiprocessing
 import pickle
@@ -48,7 +47,7 @@ def _batch(
     frame, run = Frame(), Run()
     for value in outer:
         frame = Frame(frame, value)
-    run.trails, run.parity, run.depth = copy.deepcopy(trails), parity, depth
+    run.trails, run.parity, run.depth = trails, parity, depth
     with precision(bits):
         return Integrand(level, frame, run).summed(*job), run.work
 
@@ -84,9 +83,10 @@ class Spread:
         return added(totals, *(sums for sums, _ in results))
 
     def _map(self, jobs: Sequence[tuple[Any, ...]]) -> list[tuple[list[arb], float]]:
-        if self.executor is None:
-            return [_batch(*job) for job in jobs]
-        futures = [self.executor.submit(_pickled_batch, pickle.dumps(job)) for job in jobs]
+        sent = [pickle.dumps(job) for job in jobs]
+        if self.executor is None:  # the same round trip, which rounds radii up
+            return [pickle.loads(_pickled_batch(job)) for job in sent]
+        futures = [self.executor.submit(_pickled_batch, job) for job in sent]
         try:
             with released():
                 return [pickle.loads(future.result()) for future in futures]

@@ -11,8 +11,9 @@ import numpy as np
 from flint import arb, ctx, fmpq, fmpq_series
 
 from bayessym.algebra.balls import HALF, ONE, ZERO, precision, whole_limbs, widened
-from bayessym.errors import OutOfReach
+from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric.charts import Chart, End, as_ball
+from bayessym.numeric.frames import Undefined
 from bayessym.numeric.segments import Segment
 
 if TYPE_CHECKING:
@@ -55,20 +56,28 @@ def _gregory(order: int) -> list[fmpq]:
     ]
 
 
+def _term_sizes(owner: Slice, n: int) -> list[arb]:
+    for bits in (ctx.prec, 16 * ctx.prec):
+        with precision(bits):
+            values = [abs(value) for value in owner.local(arb(n))]
+        if all(value.is_finite() and (value.is_zero() or value > 0) for value in values):
+            break
+    for k, value in enumerate(values):
+        if not value.is_finite():
+            raise Divergent(culprit=k) if owner.level.may_diverge[k] else Undefined(k)
+    if all(value.is_zero() for value in values):
+        return values
+    return owner.products(values, [one.sizes for one in owner.inner(arb(n), 0.0)])
+
+
 class Stretch:
     """The terms from `first` to `last`, either of which may be None for no end."""
 
     def __init__(self, owner: Slice, first: int | None, last: int | None, place: tuple[int, int]) -> None:
         self.owner, self.first, self.last, self.segment = owner, first, last, None
         if first is not None and last is not None and last - first < SHORT:
-            self.sizes = [ZERO] * owner.count
-            for n in range(first, last + 1):
-                values = owner.local(arb(n))
-                inner = owner.inner(arb(n), 0.0) if not all(value.is_zero() for value in values) else []
-                for k, pick in enumerate(owner.level.picks):
-                    self.sizes[k] += math.prod(
-                        (one.sizes[j] for one, j in zip(inner, pick, strict=False)), start=abs(values[k])
-                    )
+            rows = [_term_sizes(owner, n) for n in range(first, last + 1)]
+            self.sizes = [sum((row[k] for row in rows), ZERO) for k in range(owner.count)]
         else:
             with precision(whole_limbs(128 + max(abs(first or 0), abs(last or 0)).bit_length())):
                 lower, upper = (None if n is None else arb(n) + half for n, half in ((first, -0.499), (last, 0.499)))

@@ -12,7 +12,7 @@ from bayessym.algebra import graph
 from bayessym.algebra.events import All, AtMost, Dirac
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import degree, merged, powers, product, put, separate
+from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
 from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area, log_slope
@@ -20,7 +20,9 @@ from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, unk
 from bayessym.algebra.tidy import tidy
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.eliminate import split
+from bayessym.exact.gaussian import factored, form_of
 from bayessym.exact.naming import peak_of
+from bayessym.exact.pieces import Declined
 from bayessym.exact.tables import Table, eliminate, table_of
 from bayessym.model.joint import Factor
 from bayessym.model.variables import Matrix, domain
@@ -90,16 +92,9 @@ def _points(
     finite = [y for y in in_order(over) if y.count is not None and y.count <= 10**5]
     if len(finite) == len(over):
         tables = [table_of(factor, over) for factor in factors]
-        if all(type(value) is fmpq for table in tables for value in table.cells.values()):
-            table: Table = eliminate(tables, in_order(over - wanted), max)
-            if not table.cells:
-                raise inference.impossible()
-            top, values = max(table.cells.values()), [domain(y) for y in table.over]
-            return [
-                {y: to_sympy(v[i]) for y, v, i in zip(table.over, values, k, strict=True)}
-                for k, cell in table.cells.items()
-                if cell == top
-            ]
+        entries = [to_sympy(value) for table in tables for value in table.cells.values() if type(value) is not fmpq]
+        if all(map(is_numeric, entries)):
+            return _best_cells(inference, tables, in_order(over - wanted), bool(entries))
     expr = Mul(*(factor.expr for factor in factors))
     if not finite:
         return [_continuous(inference, expr, over)]
@@ -120,6 +115,36 @@ def _points(
     return highest(inference.numerics, heights)
 
 
+def _best_cells(inference: Inference, tables: list[Table], others: list[Unknown], irrational: bool) -> list[Point]:
+    """Variable elimination with a maximum for the sum, as in Viterbi's algorithm."""
+
+    def larger(a: Expr, b: Expr) -> Expr:
+        return a if compare(inference.numerics, a, b) >= 0 else b
+
+    if irrational:
+        tables = [Table(table.over, {k: to_sympy(cell) for k, cell in table.cells.items()}) for table in tables]
+    table = eliminate(tables, others, larger if irrational else max)
+    if not table.cells:
+        raise inference.impossible()
+    best = highest(inference.numerics, [(k, to_sympy(cell)) for k, cell in table.cells.items()])
+    values = [domain(y) for y in table.over]
+    return [{y: to_sympy(v[i]) for y, v, i in zip(table.over, values, k, strict=True)} for k in best]
+
+
+def _gaussian_peak(expr: Expr, over: frozenset[Unknown]) -> Point | None:
+    """The peak of a normal density in many unknowns is its mean."""
+    factors = merged(powers(expr))
+    if set(factors) != {S.Exp1} or degree(factors[S.Exp1], over) != 2:
+        return None
+    if not all(y.lower is -oo and y.upper is oo and not y.discrete for y in over):
+        return None
+    try:
+        chain = factored(form_of(over, (factors[S.Exp1],)))
+        return {y: chain.field.expression(chain.moments([{y: S.One}])[0][0]) for y in in_order(over)}
+    except (ZeroDivisionError, TooLarge, Declined):
+        return None
+
+
 def _continuous(inference: Inference, expr: Expr, over: frozenset[Unknown]) -> Point:
     """Maximise over one unknown at a time where its kernel says how, and search for the rest."""
     if not over:
@@ -131,6 +156,8 @@ def _continuous(inference: Inference, expr: Expr, over: frozenset[Unknown]) -> P
     if len(over) == 1:
         (y,) = over
         return {y: argmax(inference, expr, y)}
+    if (point := _gaussian_peak(expr, over)) is not None:
+        return point
     for y in sorted(in_order(over), key=lambda y: y.lower is -oo)[::-1]:
         if not y.discrete and (peak := peak_of(expr, y)) is not None:
             free, held = separate(expr, {y})

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable
 from functools import cache, partial
 
-from flint import arb, ctx
+from flint import arb, ctx, fmpz
 from sympy import Expr, S
 
 from bayessym.algebra.balls import precision, whole_limbs
@@ -38,6 +38,9 @@ MOST_TABLED = 5000  # values of a count, past which its cdf is searched instead
 
 def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
     """Return the sign of a - b, and 0 if they cannot be told apart."""
+    if a.is_Rational and b.is_Rational:  # SymPy would reduce the difference, which is slow for long ones
+        left, right = fmpz(a.p) * b.q, fmpz(b.p) * a.q
+        return (left > right) - (left < right)
     gap = a - b
     if gap.is_Rational:
         return (gap.p > 0) - (gap.p < 0)
