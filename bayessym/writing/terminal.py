@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from sympy import Expr
 
-from bayessym.algebra.balls import error_text
-from bayessym.algebra.numbers import decimal_places, plain
-from bayessym.algebra.symbols import Column, Letter
+from bayessym.algebra.balls import decimal, error_text, log2
+from bayessym.algebra.numbers import decimal_places, from_decimal, plain, to_sympy
+from bayessym.algebra.symbols import Column, Label, Letter
 from bayessym.algebra.text import as_text, elided
 from bayessym.algebra.vectors import length
+from bayessym.distributions.base import leaves
+from bayessym.errors import Refusal
 from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Plate
 from bayessym.posterior.answers import method
+from bayessym.posterior.inference import is_numeric
 from bayessym.posterior.problem import Declaration, Problem
 from bayessym.posterior.queries import Law
 from bayessym.writing.spelling import key_text, printed_form
@@ -111,13 +114,33 @@ def model_text(problem: Problem) -> list[str]:
     return lines + (elided(seen, 30) if seen else [])
 
 
+def _rounded(law: Law) -> str | None:
+    """A named distribution with its parameters to six digits, if any of them is hard to read as it stands."""
+    assert law.name is not None
+    values = {value for value in leaves(law.name) if value.is_finite is not False and not isinstance(value, Label)}
+    if len(values) > 30 or not all(map(is_numeric, values)) or all(len(as_text(value)) <= 6 for value in values):
+        return None
+    try:
+        found = {value: law.work.inference.numerics.ball(value, 20) for value in values}
+    except Refusal:
+        return None
+    if any(ball.rel_accuracy_bits() < 40 or abs(log2(ball)) > 60 for value, ball in found.items() if value != 0):
+        return None
+    short = {value: to_sympy(from_decimal(decimal(ball, 6))) for value, ball in found.items() if value != 0}
+    text = repr(law.name.map(lambda value: short.get(value, value)))
+    return text if text != repr(law.name) else None
+
+
 def _leaf(answer: Answer, leaf: Any) -> list[str]:
     """Return a result's columns: the exact form, and then its decimal."""
     exact, value = printed_form(leaf), answer.decimal(leaf)
     exact = exact and exact.replace("**", "^")
     if isinstance(leaf, Law):
         formula = exact or "a density that is too long to print"
-        return [repr(leaf.name) if leaf.name else f"density of {', '.join(x.name for x in leaf.variables)}: {formula}"]
+        if leaf.name is None:
+            return [f"density of {', '.join(x.name for x in leaf.variables)}: {formula}"]
+        rough = _rounded(leaf)
+        return [repr(leaf.name), *([f"\n≈ {rough}"] if rough else [])]
     if value is None:
         return [exact or "a formula that is too long to print"]
     expr: Expr = leaf.expr
