@@ -18,8 +18,9 @@ from bayessym.errors import Divergent, Refusal
 from bayessym.exact.naming import name_of
 from bayessym.exact.pieces import Declined, pieces
 from bayessym.model.joint import has_atoms
-from bayessym.model.variables import combinations, is_discrete
+from bayessym.model.variables import is_discrete
 from bayessym.posterior.inference import Inference, no_moment
+from bayessym.posterior.quantiles import is_tabled
 from bayessym.posterior.tables import masses
 
 
@@ -41,7 +42,7 @@ def log_of(expr: Expr) -> Expr:
 def entropy(inference: Inference, x: Expr) -> Expr:
     what = f"the entropy of {as_text(x)}"
     inference.ledger.notes["moment"] = what
-    if combinations(inference.prepared(x)) <= 10**5:
+    if is_discrete(inference.prepared(x)) and is_tabled(inference.prepared(x)):
         return -Add(*(p * log(p) for p in masses(inference, [x], ["x"]).values() if p is not S.Zero))
     if has_atoms(inference.prepared(x)) and not is_discrete(inference.prepared(x)):
         raise Refusal(f"{what} is undefined: its distribution is partly discrete and partly continuous")
@@ -61,6 +62,8 @@ def entropy(inference: Inference, x: Expr) -> Expr:
         else:
             kernel = value
         integrands += [settle(inside) * value * term for term in Add.make_args(log_of(kernel))]
+    if q.count is not None and q in symbols(Add(*integrands)):  # too many logs to write out, so sum them in numbers
+        return level - Area(Add(*integrands), q)
     try:
         value = level - Add(*(tidy(inference.eliminator.resolve(Area(integrand, q))) for integrand in integrands))
     except Divergent:
