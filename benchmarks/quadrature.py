@@ -4,6 +4,7 @@ import argparse
 import logging
 import math
 import random
+from functools import partial
 
 from common import right_digits, table, timed  # first, since it limits NumPy's threads
 
@@ -41,9 +42,10 @@ def overlay_density(number, exp, erfc, pi):
     front, root2 = 40 / (a * b * (2 * pi) ** number("1.5")), number("2") ** number("0.5")
 
     def density(m, s):
-        tail = erfc((9 - m) / (s * root2)) / 2
-        exponent = m * m / a + s * s / b + (scatter + 3 * (m - mean) * (m - mean)) / (2 * s * s)
-        return front * m / (s * s) * exp(-exponent) * tail * tail
+        tail = erfc((9 - m) / root2 / s) / 2
+        inverse = (1 / s) * (1 / s)
+        exponent = m * m / a + s * s / b + (scatter + 3 * (m - mean) * (m - mean)) * inverse / 2
+        return front * m * inverse * exp(-exponent) * tail * tail
 
     weights = [
         lambda m, s: 1,
@@ -66,11 +68,16 @@ def by_mpmath(count):
 
 def by_acb(count):
     """Over a box chosen by hand, outside which there is less than 1e-32 of the mass."""
-    with ctx.workprec(112):
+
+    def inner(f, s, _):
+        if s.rad() > 1e-10:  # on a wide ball the outer rule wants only a bound, which strips give at once
+            return sum(f(acb(arb(low + 0.25, 0.25)), s) / 2 for low in np.arange(0, 45, 0.5).tolist())
+        return acb.integral(lambda m, _: f(m, s), 0, 45, rel_tol=1e-35, abs_tol=1e-36)
+
+    with ctx.workprec(160):
         integrands = overlay_density(acb, acb.exp, acb.erfc, acb.pi())
         values = [
-            acb.integral(lambda s, _, f=f: acb.integral(lambda m, _: f(m, s), 0, 45), arb("0.08"), 14).real
-            for f in integrands[:count]
+            acb.integral(partial(inner, f), 0.0625, 14, rel_tol=1e-32, abs_tol=1e-35).real for f in integrands[:count]
         ]
         with mpmath.workdps(40):
             return [mpf(value.mid().str(40, radius=False)) for value in values]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flint import arb
-from sympy import Expr
+from sympy import Expr, Mul, oo
 
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
 from bayessym.algebra.events import TRUE, conjuncts
@@ -115,7 +115,7 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
         expr = leaf.density if isinstance(leaf, Law) else leaf.expr
         if missing := missing_from_summary(expr):
             found.refusal = Refusal(f"a summary is not sufficient for this question: {missing}")
-        elif contains(expr, UNDEFINED) or expr.is_infinite:
+        elif contains(expr, UNDEFINED) or not {oo, -oo}.isdisjoint(Mul.make_args(expr)):
             found.refusal = Refusal(
                 "the result is undefined: it divides by zero, or takes the log or root of what has none"
             )
