@@ -209,3 +209,9 @@ def test_the_formula_for_an_expression_uses_a_letter_of_its_own():
     (letter,) = density.free_symbols
     assert letter.name not in "xy"
     assert density.subs(letter, sympy.S.Half) == sympy.log(2)
+
+
+def test_an_identity_in_disguise_is_not_given_probability_zero():
+    post = bs.loads("x ~ Normal(0, 1)\nask P(sin(x)^2 + cos(x)^2 = 1)\nask P(sin(x) = 1/2)")
+    identity, accident = post.answers()
+    assert identity.refusal and accident.exact == 0

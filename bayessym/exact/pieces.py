@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from flint import arb
 from sympy import Add, Expr, S, floor
 
+from bayessym.algebra.balls import precision
 from bayessym.algebra.events import (
     FALSE,
     TRUE,
@@ -23,13 +25,15 @@ from bayessym.algebra.events import (
     largest,
 )
 from bayessym.algebra.field import reduced
-from bayessym.algebra.rewrite import TooLarge, collect, put, spell_out
+from bayessym.algebra.rewrite import TooLarge, collect, degree, put, spell_out
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.solve import signs
 from bayessym.algebra.special import Area, Either
-from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.tape import Tape
 from bayessym.algebra.tidy import align_gammas
+from bayessym.errors import Refusal
 
 MOST_PIECES = 64
 MOST_ROWS = 64
@@ -136,9 +140,22 @@ class _Beyond(Not):
         return TRUE - event if event.is_Integer else None
 
 
+def _seems_identity(gap: Expr, x: Unknown) -> bool:
+    """An equation has probability 0 unless it is an identity in disguise, such as sin² x + cos² x = 1."""
+    held = in_order(symbols(gap))
+    if degree(gap, {x}) is not None or contains(gap, Area) or not all(isinstance(y, Unknown) for y in held):
+        return False
+    tape = Tape([gap], held)
+    with precision(256):
+        points = ([arb(start + 7 * j) / 101 for j in range(len(held))] for start in (37, -53, 271))
+        return any(value.is_finite() and value.contains(0) for point in points for value in tape(*point))
+
+
 def _as_cuts(event: Expr, x: Unknown) -> Expr:
     """Rewrite a comparison through events of the form x < r."""
     if not x.discrete:
+        if isinstance(event, Equal) and _seems_identity(event.gap, x):
+            raise Refusal("an equation here seems to hold for every value, but that could not be proved", "reach")
         if isinstance(event, Equal | Whole):
             return FALSE
         found = signs(event.gap, x)
