@@ -14,12 +14,17 @@ import mpmath
 import numpy as np
 from flint import acb, arb, ctx, fmpq, fmpz
 
+from bayessym import limits
+from bayessym.errors import OutOfReach
+
 _lock = threading.RLock()  # FLINT has one precision for all threads
 ZERO, ONE, HALF, NAN = arb(0), arb(1), arb(0.5), arb("nan")
 
 
 @contextmanager
 def precision(bits: int) -> Iterator[None]:
+    if bits > 64 * limits.PRECISION_BITS:  # FLINT ends the process when it cannot allocate
+        raise OutOfReach("the numbers here are too extreme for any working precision")
     with _lock:
         saved, ctx.prec = ctx.prec, bits
         try:
@@ -165,7 +170,7 @@ def _equal(gap: arb) -> arb:
 
 
 def _gamma_series(a: arb, z: arb, upper: bool) -> arb:
-    """A share of Γ(a): the lower by its series of positive terms, or the upper by its asymptotic one, for z well past a."""
+    """A share of Γ(a): the lower by its series of positive terms, or far past a, the upper by its asymptotic one."""
     term, result, tiny = ONE, ZERO, HALF**ctx.prec
     for j in range(1, 10**6):
         ratio = (a - j) / z if upper else z / (a + j)

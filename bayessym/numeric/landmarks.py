@@ -12,7 +12,7 @@ from flint import arb
 from sympy import Abs, Add, Expr, Pow, S, cos, discriminant, exp, factor_list, floor, log, pi, sin, sqrt, tan
 
 from bayessym.algebra.balls import precision
-from bayessym.algebra.events import Absolute, Bend, Comparison, Pick
+from bayessym.algebra.events import Absolute, Bend, Comparison, Event, Pick
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
 from bayessym.algebra.rows import Each, Fold, Over, Rows
 from bayessym.algebra.signs import nonnegative, nonpositive
@@ -167,6 +167,8 @@ def listed(expr: Expr, rows: Rows | None) -> Expr:
 def zeros(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
     """Return the places where an expression may vanish or blow up along x, and their guards. None if unsolved."""
     if expr.is_Add and all(nonnegative(arg) for arg in expr.args) and degree(expr, {x}) != 1:
+        return ()
+    if isinstance(expr, Area) and nonnegative(expr.integrand) and not contains(expr, Event):
         return ()
     found = signs(expr, x) if size(expr) < 600 else None
     if found is None:

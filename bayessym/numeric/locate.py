@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 ROUGH = 4.0  # the depth, in nats, of a first look
 GRID = (0, 1, -1, 2.2, -2.2, 3.6, -3.6, 5.5, -5.5, 8, -8)
 DENSE_GRID = tuple(0.6 * j + 0.1 for j in range(-20, 21))
+FAR_GRID = (16, 24, 40, 80, 200)
 VANISHING = -1e30  # below this log Arb may only bound an exponential
 BOUNDLESS = 1e100  # the log of an integrand that grows so fast that it cannot be followed further
 MOST_LOST = 3000  # bits of x that may go to saying where its end is, in an inner integral
@@ -226,6 +227,9 @@ class Located:
             for u in GRID if self.is_costly else (*GRID, *DENSE_GRID):
                 profile.add(position(u))
         self._seed(thorough)
+        for u in FAR_GRID if thorough and not self.whole else ():
+            if not profile.reaches(-INF):  # the whole of the mass may lie at a very different scale
+                profile.around(0, u)
         profile.settle(rough, loose=True)
         if not thorough:
             return
