@@ -9,7 +9,8 @@ import sympy
 from flint import fmpq
 from sympy import Rational, S, Symbol, exp, log, sqrt
 
-from bayessym.algebra import signs, solve
+import bayessym as bs
+from bayessym.algebra import balls, signs, solve
 from bayessym.algebra.events import AtMost, Equal, Less, Pick, largest
 from bayessym.algebra.export import as_source, to_plain
 from bayessym.algebra.guards import by_cases, plain_condition
@@ -153,3 +154,8 @@ def test_staged_arithmetic_keeps_values_and_sees_exact_zeros():
 def test_source_text_does_not_confuse_the_users_names_with_sympys():
     pi = Symbol("pi")
     assert sympy.sympify(as_source(sympy.pi * pi * sympy.E), {"pi": pi}) == sympy.pi * pi * sympy.E
+
+
+def test_a_precision_that_no_memory_could_hold_is_refused():
+    with pytest.raises(bs.Refusal, match="too extreme"), balls.precision(10**13):
+        pass
