@@ -112,6 +112,17 @@ MODELS = {
         a ~ Beta(3, 4)
         b ~ Beta(2, 1)
         ask posterior(a + b)""",
+    "poll": """
+        s ~ Dirichlet([1, 1, 1])
+        c ~ Multinomial(60, s)
+        data c = [27, 22, 11]
+        ask mean(s[1] - s[2])
+        ask median(s[3])""",
+    "unnamed": """
+        p ~ Uniform(0, 1)
+        yes ~ Binomial(20, 1/4 + p/2)
+        data yes = 8
+        ask mean(p)""",
     "refused": """
         c ~ Cauchy(0, 1)
         ask mean(c)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sympy import Expr, Mul, S
 
 from bayessym.algebra.events import TRUE, All, Event, conjuncts
-from bayessym.algebra.rewrite import separate
+from bayessym.algebra.rewrite import merged, powers, product, separate
 from bayessym.algebra.special import BetaFunction, Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
@@ -47,7 +47,7 @@ def kernel_lines(story: Story, chain: Chain, step: Step, outside: Expr = S.One) 
         front, apart, values = front * apart[0][0], [(S.One, apart[0][1])], [summands[0].value / apart[0][0]]
     else:
         values = [one.value for one in summands]
-    front = tidy(front) if not contains(front, BetaFunction | Gamma) else front
+    front = product(merged(powers(front)).items()) if contains(front, BetaFunction | Gamma) else tidy(front)
     integrals = [
         times(constant, Integral(inside, [x], {x: (one.piece.lower, one.piece.upper)}))
         for one, (constant, inside) in zip(summands, apart, strict=True)

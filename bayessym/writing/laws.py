@@ -81,6 +81,8 @@ def posterior_factors(story: Story, inference: Inference, over: list[Unknown]) -
     laws = [story.laws.get((inference, x)) if x in model.informed_set or x.parents else model.dist(x) for x in over]
     if all(laws) and (len(over) == 1 or all(not step_others for step_others in _ties(inference, over))):
         return [Factor(law.density(x), "prior", x, law) for x, law in zip(over, laws, strict=True) if law]
+    if ("density", inference, *over) in story.told:
+        return [Factor(story.told["density", inference, *over], "prior")]
     if not all(is_exact_about(inference, x) for x in over):
         return None
     density = tidy(inference.marginal(over, [x.name for x in over])[1])

@@ -13,7 +13,7 @@ from bayessym.algebra.events import TRUE, All, AtMost, Equal, Event
 from bayessym.algebra.rewrite import separate
 from bayessym.algebra.signs import assuming
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Unknown, parts, unknowns
+from bayessym.algebra.symbols import Letter, Unknown, contains, parts, symbols, unknowns
 from bayessym.distributions import continuous
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Mixture, Truncated
@@ -164,18 +164,30 @@ def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) ->
         return
     if others or given or law is None:
         page.say("integrating_out" if others or given else "normaliser", x=x)
-        integral = page.chain(
-            Integral(product if page.fits(Integral(product, [x])) else Named(f"g({story.t.solid(x)})", product), [x]),
-            where=where,
-        )
+        body = product if page.fits(Integral(product, [x])) else Named(f"g({story.t.solid(x)})", product)
+        constant = None if others or given or body is not product else _constant(story, inference, step)
+        integral = page.chain(Integral(body, [x]) if constant is None else constant, where=where)
+        integral.eq(Integral(body, [x]))
         kernel_lines(story, integral, step)
         if len(integral.lines) == 1 or ("others", step) not in story.told:
             story.end(integral, whole(step.outputs), None if len(integral.lines) > 1 else reason_of(step))
         story.number(integral)
-        if isinstance(integral.lines[0].form.body, Named) and len(integral.lines) > 1:
+        if body is not product and len(integral.lines) > 1:
             page.say("g_is_product", x=x)
         if len(integral.lines) == 1:
             page.say("too_long")
+
+
+def _constant(story: Story, inference: Inference, step: Step) -> Letter | None:
+    """Give a normalising constant a letter, by which later lines write the density."""
+    value = whole(step.outputs)
+    if symbols(value) or contains(value, Area) or ("others", step) in story.told:
+        return None
+    letter = Letter("constant", positive=True)
+    letter.value, letter.lower, letter.upper = value, S.Zero, S.Infinity
+    story.t.aliases[letter] = story.t.names.fresh("Z", "C")
+    story.told["density", inference, *step.over] = whole(step.inputs) / letter
+    return letter
 
 
 def _shifted(story: Story, inference: Inference, x: Unknown, product: Expr, summands: Sequence[Any]) -> bool:

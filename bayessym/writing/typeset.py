@@ -8,7 +8,7 @@ from typing import Any
 
 import sympy
 from flint import arb, fmpz
-from sympy import Expr, Mul, Rational, S, exp
+from sympy import Expr, Mul, Rational, S, exp, log
 
 from bayessym.algebra import balls, events, special
 from bayessym.algebra.numbers import bits, decimal_places, plain, to_flint
@@ -223,6 +223,7 @@ class Typesetter:
                 below.append(forms.raised(factor.args[0], -factor.args[1]))
             else:
                 trails = isinstance(factor, exp | events.Event) and symbols(factor) or getattr(factor, "bound", None)
+                trails = trails or isinstance(factor, log | special.Log)  # log 64 a would read as log(64 a)
                 (after if trails else above).append(factor)
         if number.q == 1 or self.is_decimal(number, True) or bits(number) * 0.302 > self.longest:
             above = [number, *above] if number != 1 else above
