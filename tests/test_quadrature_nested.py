@@ -35,8 +35,9 @@ def by_quadrature(model, queries, digits):
             ["evidence()", "mean(b)"],
             6,
         ),
+        ("x ~ Uniform(-2, 3); y ~ Uniform(x - 1, x + 2)", ["mean(y^2 | y > 1/2)"], 12),
     ],
-    ids=["funnel", "ridge", "three dimensions"],
+    ids=["funnel", "ridge", "three dimensions", "edges that meet"],
 )
 def test_quadrature_finds_what_the_exact_rules_do(model, queries, digits):
     exact = bs.loads(model.replace("; ", "\n"), digits=digits + 5).solve(queries)

@@ -141,8 +141,9 @@ def _probit(p: arb) -> arb:
 
 
 def _whole_power(base: Any, exponent: int) -> Any:
-    if exponent == 2:
-        return base * base
+    if 2 <= exponent <= 8:  # Arb's own power of a ball around 0 is undefined
+        half = base if exponent < 4 else _whole_power(base, exponent // 2)
+        return half * half * base if exponent % 2 else half * half
     return 1 / base if exponent == -1 else base**exponent
 
 

@@ -102,6 +102,9 @@ class Located:
         while True:
             with precision(bits):
                 x, slope = point or self.chart.points(as_ball(u))
+                if slope.rel_accuracy_bits() < 16 and 2 * bits <= most:  # the two ends are not yet told apart
+                    bits *= 2
+                    continue
                 try:
                     values = self.owner.local(x)
                 except OutOfReach as fault:  # from an integral inside the integrand

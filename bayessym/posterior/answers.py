@@ -187,7 +187,7 @@ def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
         return
     ball = numerics.ball(cell.expr, cell.digits)
     # A result is called zero only after a look at several times the digits, or at twice where that is far more work.
-    earned, most = _earned(ball), 3 * goal + 20 if _nesting(cell) < 2 else 2 * goal + 10
+    earned, most = _earned(ball), 3 * goal + 5 if _nesting(cell) < 2 else 2 * goal + 10
     if earned >= goal:
         cell.ball = ball
     elif earned > 0 and cell.digits < 2 * most:
