@@ -71,3 +71,8 @@ def test_a_result_that_cancels_forty_digits():
     mean = average(lambda m: npdf(m) / (pi * (1 + m * m)), [-20, -4, 0, 4, 20])
     model = "m ~ Normal(0, 1); y ~ Cauchy(m, 1); data y = 0"
     check(model, {"mean(m + 1e-40*m^2)": lambda: mean(lambda m: m * m) / 10**40})
+
+
+def test_a_gumbel_likelihood_far_from_the_ends_of_a_wide_range():
+    mean = average(lambda m: exp(2 * m - exp(m - mpf("39.4")) - exp(m - mpf("39.7"))), [-30, 20, 36, 39, 41, 46])
+    check("m ~ Uniform(-900, 900); y ~ Gumbel(m, 1); data y = [39.4, 39.7]", {"mean(m)": lambda: mean(lambda m: m)})

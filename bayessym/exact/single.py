@@ -193,8 +193,13 @@ def on_natural_scale(term: Expr, piece: Piece, x: Unknown) -> tuple[Expr, Piece,
     if not positive(slope) and not positive(-slope):
         return None
     side = 1 if positive(slope) else -1
-    ends = [link(side * end if end.is_infinite else slope * end + shift) for end in (piece.lower, piece.upper)]
-    y = Rescaled.on("y", *ends[::side])
+    ends = [side * end if end.is_infinite else slope * end + shift for end in (piece.lower, piece.upper)]
+    if link is exp and any(end.is_Rational and abs(end) > 3 for end in ends):
+        return None  # the answer would hold exp(-exp(end)), which SymPy cannot put a sign to
+    exponents = (part for base, n in powers(term) if base is S.Exp1 for part in Add.make_args(n))
+    if link is exp and any((degree(part, {x}) or 0) > 1 for part in exponents):
+        return None  # no kernel has both y and the square of log y in its exponent
+    y = Rescaled.on("y", *map(link, ends[::side]))
     inverse = log(y) if link is exp else link.inverse(y)
     rate = 1 / (y * (1 - y)) if link is Logistic else inverse.diff(y)
     term = transform(put(term, {x: (inverse - shift) / slope}), _expanded_argument) * rate * side / slope
