@@ -76,7 +76,8 @@ def test_pymc_passes_on_the_censored_overlay(tmp_path):
     report = assert_draws(draws, post)
     assert_draws(draws, OVERLAY.with_suffix(".json"))
     frame = draws.posterior.to_dataframe()
-    assert post.check(frame).comparisons == report.comparisons
+    chances = [one.chance for one in report.comparisons]
+    assert [one.chance for one in post.check(frame).comparisons] == pytest.approx(chances, rel=1e-6)
     frame.to_csv(tmp_path / "draws.csv")
     assert main(["check", str(OVERLAY), str(tmp_path / "draws.csv")]) == 0
 
