@@ -7,7 +7,7 @@ from typing import Any
 
 from sympy import Add, Dummy, Expr, S, Symbol, oo
 
-from bayessym.algebra.symbols import Label, Node, parts
+from bayessym.algebra.symbols import Label, Node, parts, symbols
 
 TRUE, FALSE = S.One, S.Zero
 DIVERGES = Dummy("diverges", positive=True)  # the value of an integral that is infinite
@@ -228,3 +228,7 @@ class Dirac(Node):
     """The factor that turns the integral of a density into the density of its argument at 0."""
 
     is_nonnegative = True
+
+
+def is_numeric(expr: Expr) -> bool:
+    return symbols(expr) <= {DIVERGES}

@@ -15,7 +15,8 @@ from bayessym import limits
 from bayessym.algebra import events, special
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rows import Fold, Over
-from bayessym.algebra.signs import settle, span
+from bayessym.algebra.signs import settle
+from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import Column, Kept, Label, Node, Statistic, contains, parts, size, symbols
 
 RELATIONS = {events.Less: sp.Lt, events.AtMost: sp.Le, events.Equal: sp.Eq}

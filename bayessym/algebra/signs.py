@@ -1,4 +1,4 @@
-"""Proving signs and ranges. Every answer is sound, and "cannot tell" is an answer."""
+"""Proving signs and comparisons. Every answer is sound, and "cannot tell" is an answer."""
 
 from __future__ import annotations
 
@@ -6,12 +6,10 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-import sympy
-from sympy import Dummy, Expr, Rational, S, exp, log, oo
+from sympy import Dummy, Expr, Rational, S, exp, log
 
 from bayessym.algebra.events import (
     FALSE,
@@ -20,12 +18,10 @@ from bayessym.algebra.events import (
     AtMost,
     Comparison,
     Equal,
-    Event,
     If,
     Larger,
     Less,
     Not,
-    Pick,
     Smaller,
     Whole,
     absolute,
@@ -34,9 +30,9 @@ from bayessym.algebra.events import (
 from bayessym.algebra.field import Field, coefficients, reduced
 from bayessym.algebra.rewrite import TooLarge, degree, put, transform
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.special import Area, Either, Incomplete, Power, Sigmoid, StudentCdf
+from bayessym.algebra.spans import INF, span
+from bayessym.algebra.special import Power, Sigmoid
 from bayessym.algebra.symbols import (
-    Column,
     Label,
     Probability,
     Statistic,
@@ -47,13 +43,9 @@ from bayessym.algebra.symbols import (
     size,
     symbols,
 )
-from bayessym.algebra.tape import Tape, evaluate
-from bayessym.errors import Refusal
 
 NEGATIVE, ZERO, POSITIVE = 1, 2, 4  # a set of possible signs is a sum of these
 ANY = NEGATIVE | ZERO | POSITIVE
-Bound = Any  # a Fraction, or an infinite float
-INF = math.inf
 _facts: ContextVar[tuple[Expr, ...]] = ContextVar("facts", default=())
 
 
@@ -66,112 +58,6 @@ def assuming(events: Iterable[Expr], afresh: bool = False) -> Iterator[None]:
         yield
     finally:
         _facts.reset(token)
-
-
-def _sum(bounds: Iterable[Bound]) -> Bound:
-    bounds = list(bounds)
-    return next((b for b in bounds if isinstance(b, float)), None) or sum(bounds, Fraction(0))
-
-
-def _product(a: tuple[Bound, Bound], b: tuple[Bound, Bound]) -> tuple[Bound, Bound]:
-    corners = [
-        Fraction(0) if x == 0 or y == 0 else (INF if (x > 0) == (y > 0) else -INF) if INF in (abs(x), abs(y)) else x * y
-        for x in a
-        for y in b
-    ]
-    return min(corners), max(corners)
-
-
-def _image(function: Any, bound: Bound, side: int) -> Bound:
-    """A bound on an increasing function at a bound, a little outside where it is not exact."""
-    value = function(Rational(bound) if isinstance(bound, Fraction) else oo if bound > 0 else -oo)
-    return span(value)[side] if value is not S.ComplexInfinity else (-INF, INF)[side]
-
-
-@lru_cache(maxsize=1 << 15)
-def span(expr: Expr) -> tuple[Bound, Bound]:
-    """Return numbers between which the expression lies."""
-    if expr.is_Rational:
-        return (Fraction(expr.p, expr.q),) * 2
-    if expr is oo or expr is -oo:
-        return (float(expr),) * 2
-    if not symbols(expr):
-        return _constant_span(expr)
-    if isinstance(expr, Column) and not expr.numeric and hasattr(expr, "stored"):
-        return _hull(map(expr.entry, range(expr.length)))
-    if expr.is_Symbol:
-        if hasattr(expr, "lower"):
-            return span(expr.lower)[0], span(expr.upper)[1]
-        least = Fraction(1 if expr.is_integer and expr.is_positive else 0)
-        return least if expr.is_nonnegative else -INF, Fraction(0) if expr.is_nonpositive else INF
-    if expr.is_Add:
-        spans = [span(arg) for arg in expr.args]
-        return _sum(low for low, _ in spans), _sum(high for _, high in spans)
-    if expr.is_Mul:
-        result = span(expr.args[0])
-        for arg in expr.args[1:]:
-            result = _product(result, span(arg))
-        return result
-    if expr.is_Pow or isinstance(expr, Power):
-        return _power_span(*expr.args)
-    if isinstance(expr, Event | Sigmoid | Incomplete | Either | StudentCdf):
-        return Fraction(0), Fraction(1)
-    if isinstance(expr, Larger | Smaller):
-        a, b = span(expr.args[1]), span(expr.args[2])
-        pick = max if isinstance(expr, Larger) else min
-        return pick(a[0], b[0]), pick(a[1], b[1])
-    if isinstance(expr, If | Pick):
-        low, high = _hull(expr.args[1:] if isinstance(expr, If) else expr.args[2::2])
-        return (max(low, Fraction(0)) if isinstance(expr, Absolute) else low), high
-    if isinstance(expr, exp | log | sympy.floor | sympy.atan | sympy.erf):
-        low, high = span(expr.args[0])
-        low = max(low, Fraction(0)) if isinstance(expr, log) else low
-        return _image(expr.func, low, 0), _image(expr.func, high, 1)
-    if isinstance(expr, sympy.sin | sympy.cos):
-        return Fraction(-1), Fraction(1)
-    return Fraction(0) if expr.is_nonnegative else -INF, INF
-
-
-def _hull(values: Iterable[Expr]) -> tuple[Bound, Bound]:
-    spans = [span(value) for value in values]
-    return min((low for low, _ in spans), default=-INF), max((high for _, high in spans), default=INF)
-
-
-def _constant_span(expr: Expr) -> tuple[Bound, Bound]:
-    try:
-        value = None if isinstance(expr, Label) or contains(expr, Area) else evaluate(Tape([expr]), 40, most=2048)
-    except Refusal:
-        value = None
-    if value is None or not value.is_finite():
-        return Fraction(0) if expr.is_nonnegative else -INF, INF
-    ends: list[Bound] = []
-    for end, outward in ((value.lower(), -1), (value.upper(), 1)):
-        mantissa, exponent = map(int, end.man_exp())
-        if abs(exponent) < 20_000:
-            ends.append(mantissa * Fraction(2) ** exponent)
-        else:  # too large or too small to hold: keep its sign, and round away from the middle
-            away = (mantissa > 0) == (outward > 0)
-            magnitude = (INF if away else Fraction(2) ** 9999) if exponent > 0 else Fraction(1 if away else 0, 2**9999)
-            ends.append(magnitude if mantissa > 0 else -magnitude)
-    return ends[0], ends[1]
-
-
-def _power_span(base: Expr, exponent: Expr) -> tuple[Bound, Bound]:
-    low, high = span(base)
-    if exponent.is_Integer and exponent.p < 0:
-        low, high = _power_span(base, -exponent)
-        if low < 0 < high:
-            return -INF, INF
-        inverse = [Fraction(0) if abs(end) == INF else 1 / end if end else None for end in (high, low)]
-        return -INF if inverse[0] is None else inverse[0], INF if inverse[1] is None else inverse[1]
-    if exponent.is_Integer and exponent.p <= 64:
-        ends = sorted(end**exponent.p for end in (low, high))
-        return Fraction(0) if exponent.p % 2 == 0 and low < 0 < high else ends[0], ends[1]
-    if low < 0 and exponent.is_integer:
-        return Fraction(0) if exponent.is_even else -INF, INF
-    logs = _image(log, max(low, Fraction(0)), 0), _image(log, high, 1)
-    low, high = _product(logs, span(exponent))
-    return max(_image(exp, low, 0), Fraction(0)), _image(exp, high, 1)
 
 
 def _multiply_signs(a: int, b: int) -> int:
@@ -395,9 +281,3 @@ def settle(expr: Expr) -> Expr:
         return TRUE if not possible & ~holds else FALSE if not possible & holds else None
 
     return transform(expr, decide) if contains(expr, Comparison | Whole) else expr
-
-
-def ends(expr: Expr) -> tuple[Expr, Expr]:
-    """Return `span` as SymPy numbers."""
-    low, high = (Rational(end) if isinstance(end, Fraction) else oo if end > 0 else -oo for end in span(expr))
-    return low, high

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from sympy import Expr
@@ -17,8 +18,8 @@ NAMES = {"Logistic": "logistic", "Gamma": "gamma", "Factorial": "factorial", "Ch
 NAMES |= {"Log": "log", "Over": "product"}
 
 
-def elided(items: list[str], most: int = 8) -> list[str]:
-    return items if len(items) <= most else [*items[:3], "…", items[-1]]
+def elided(items: Sequence[Any], most: int = 8, gap: Any = "…") -> list[Any]:
+    return list(items) if len(items) <= most else [*items[:3], gap, items[-1]]
 
 
 class _Printer(StrPrinter):

@@ -12,7 +12,7 @@ from bayessym.algebra.compact import Compactor
 from bayessym.algebra.field import Field
 from bayessym.algebra.numbers import bits, to_flint, to_sympy
 from bayessym.algebra.rewrite import TooLarge, merged, powers, product, spell_out, transform
-from bayessym.algebra.signs import span
+from bayessym.algebra.spans import span
 from bayessym.algebra.special import (
     Area,
     BetaFunction,

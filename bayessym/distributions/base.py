@@ -11,7 +11,8 @@ from sympy.functions.combinatorial.numbers import stirling
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, If, Less, Whole
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import ends, settle
+from bayessym.algebra.signs import settle
+from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area, Either
 from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, columns, contains, symbols, unknowns
 from bayessym.algebra.text import as_text

@@ -23,7 +23,8 @@ from bayessym.algebra.events import (
     contenders,
 )
 from bayessym.algebra.rewrite import collect, degree, put
-from bayessym.algebra.signs import ends, settle
+from bayessym.algebra.signs import settle
+from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, unknowns
 from bayessym.distributions.continuous import InverseGamma
 from bayessym.distributions.multivariate import InverseWishart

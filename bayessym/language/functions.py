@@ -15,7 +15,8 @@ from bayessym.algebra import special, vectors
 from bayessym.algebra.events import If, Larger, Pick, Smaller, absolute, largest
 from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rational import as_rational
-from bayessym.algebra.signs import settle, span
+from bayessym.algebra.signs import settle
+from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import Column, Label, Unknown, columns, parts, symbols
 from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution, Range

@@ -12,7 +12,7 @@ from sympy import Expr
 from bayessym import limits
 from bayessym.algebra import balls, special
 from bayessym.algebra.numbers import bits
-from bayessym.algebra.signs import span
+from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import UNDEFINED, Column, Label, columns, contains, size, symbols
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.algebra.vectors import length

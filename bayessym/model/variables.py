@@ -29,7 +29,8 @@ from bayessym.algebra.events import (
 from bayessym.algebra.numbers import key, to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put, transform
-from bayessym.algebra.signs import ends, settle, span
+from bayessym.algebra.signs import settle
+from bayessym.algebra.spans import ends, span
 from bayessym.algebra.symbols import (
     Column,
     Label,

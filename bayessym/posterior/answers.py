@@ -11,7 +11,7 @@ from flint import arb
 from sympy import Expr, Mul, oo
 
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
-from bayessym.algebra.events import TRUE, conjuncts
+from bayessym.algebra.events import TRUE, conjuncts, is_numeric
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area
@@ -23,7 +23,7 @@ from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.model.likelihood import missing_from_summary
 from bayessym.numeric.evaluate import PILOT, Implicit, Numerics, nesting, outermost
 from bayessym.numeric.frames import Undefined
-from bayessym.posterior.inference import Inference, is_numeric, no_moment
+from bayessym.posterior.inference import Inference, no_moment
 from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved
 
 GUARD = 2.0  # the error is at most a hundredth of the last digit

@@ -13,33 +13,29 @@ from sympy import Add, Expr, Mul, S
 
 from bayessym.algebra import graph
 from bayessym.algebra.events import (
-    DIVERGES,
-    FALSE,
     TRUE,
-    All,
     Dirac,
     Equal,
     Event,
-    Less,
-    Not,
     absolute,
     conjuncts,
+    is_numeric,
 )
 from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.rewrite import TooLarge, collect
-from bayessym.algebra.signs import assuming, ends, nonnegative, nonpositive, settle
+from bayessym.algebra.signs import assuming, nonnegative, nonpositive, settle
+from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Column, Unknown, contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import Column, Unknown, contains, symbols, unknowns
 from bayessym.algebra.tidy import tidy
-from bayessym.algebra.vectors import elements
-from bayessym.distributions.built import Improper
 from bayessym.errors import Divergent, InputError, Refusal
 from bayessym.exact.eliminate import Eliminator
 from bayessym.exact.steps import Solution
 from bayessym.model.joint import Factor, Given, Model, has_atoms
-from bayessym.model.variables import Variable, combinations, is_discrete, lift, named, unfold_extremes, variables_in
+from bayessym.model.variables import combinations, is_discrete, lift, named, unfold_extremes
 from bayessym.numeric.evaluate import Numerics, nesting, outermost
 from bayessym.posterior.conditions import conditions_in, guards_of, quotient, without_conditions
+from bayessym.posterior.validity import check_parameters, is_possible
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +54,6 @@ class Ledger:
     averages: list[Average] = field(default_factory=list)
     conditions: dict[Expr, None] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
-
-
-def is_numeric(expr: Expr) -> bool:
-    return symbols(expr) <= {DIVERGES}
 
 
 class Inference:
@@ -98,7 +90,7 @@ class Inference:
         mixed = [
             part for part in found if isinstance(part, Equal) and not is_discrete(part.gap) and has_atoms(part.gap)
         ]
-        return frozenset(part for part in mixed if self.prior.possible(part))
+        return frozenset(part for part in mixed if is_possible(self.prior, part))
 
     @cached_property
     def prior(self) -> Inference:
@@ -181,56 +173,10 @@ class Inference:
                     continue
                 self._valid.add(id(owner))
                 try:
-                    self._validate(owner)
+                    check_parameters(self, owner)
                 except InputError:
                     self._valid.discard(id(owner))
                     raise
-
-    def _validate(self, x: Any) -> None:
-        needed = list(x.dist.requirements()) if variables_in(x.dist.symbols) else []
-        if isinstance(x.dist, Improper) and x.dist.expr is not S.One:
-            own = x if isinstance(x, Variable) else x.entry(0)
-            doubt = settle(All(own.dist.allows(own), Less(own.dist.formula(own), S.Zero)))
-            if doubt is not FALSE and symbols(doubt) == unknowns(doubt) and self._has_volume(doubt):
-                raise InputError(
-                    f"the formula for {x.name} is negative on part of its range; give limits within which it is not",
-                    x.place,
-                )
-        for event, words in needed:
-            if (event := settle(event)) is TRUE:
-                continue
-            with assuming(parent.dist.allows(parent) for parent in variables_in(unknowns(event))):
-                if (event := settle(event)) is TRUE:
-                    continue
-            broken = Not(event)
-            cases = elements(broken) if any(isinstance(s, Column) for s in symbols(broken)) else [broken]
-            for case in dict.fromkeys(settle(self.model.reduce(case)) for case in cases):
-                if case is not FALSE and symbols(case) == unknowns(case) and self._has_volume(case):
-                    names = ", ".join(v.name for v in in_order(unknowns(case))[:4])
-                    raise InputError(
-                        f"{words}, but that fails for some values of {names or 'its parameters'}. "
-                        "Give a prior that stays in range, such as Truncated(…, lower, upper)",
-                        x.place,
-                    )
-
-    def _has_volume(self, event: Expr) -> bool:
-        """Whether an event can happen, judging by the supports alone and by what is given of its own variables."""
-        model = self.model
-        variables = model.ancestors(unknowns(event))
-        limits_ = [model.reduce(e) for e in model.events if isinstance(e, Event) and unknowns(e) <= set(variables)]
-        factors = [Factor(lift(e), "event") for e in (event, *limits_)]
-        for x in model.ancestors(s for factor in factors for s in factor.unknowns):
-            own = model.factor(x)
-            flat = x.count is None and x not in model.known and own.dist is not None
-            factors.append(Factor(own.dist.allows(x), "prior", x) if flat and own.dist else own)
-        try:
-            value = self.eliminator.integrate(factors).value
-            return not (value is S.Zero or is_numeric(value) and self.numerics.ball(value, 0).is_zero())
-        except Divergent:
-            return True
-
-    def possible(self, event: Expr) -> bool:
-        return self._has_volume(event)
 
     # Numerators.
 

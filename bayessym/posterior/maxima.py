@@ -11,7 +11,7 @@ from flint import arb
 from sympy import Expr, Mul, S, oo
 
 from bayessym.algebra.balls import decimal, precision, whole_limbs
-from bayessym.algebra.events import FALSE, TRUE, All, Less
+from bayessym.algebra.events import FALSE, TRUE, All, Less, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import TooLarge, merged, powers, product, put
 from bayessym.algebra.signs import positive, settle
@@ -25,7 +25,7 @@ from bayessym.exact.naming import peak_of
 from bayessym.exact.pieces import Declined, pieces, unroll
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending
 from bayessym.numeric.survey import Summit, summits, survey
-from bayessym.posterior.inference import Inference, is_numeric
+from bayessym.posterior.inference import Inference
 from bayessym.posterior.quantiles import compare, edge_place
 
 

@@ -9,7 +9,7 @@ from flint import arb, fmpq
 from sympy import Add, Expr, Mul, S, log, oo
 
 from bayessym.algebra import graph
-from bayessym.algebra.events import All, AtMost, Dirac
+from bayessym.algebra.events import All, AtMost, Dirac, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
@@ -29,7 +29,7 @@ from bayessym.model.variables import Matrix, domain
 from bayessym.numeric import floats, landmarks
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending
 from bayessym.numeric.roots import ascend
-from bayessym.posterior.inference import Inference, is_numeric
+from bayessym.posterior.inference import Inference
 from bayessym.posterior.maxima import argmax, highest, single, tie
 from bayessym.posterior.quantiles import compare, is_tabled
 from bayessym.posterior.tables import masses

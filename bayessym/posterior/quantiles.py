@@ -10,11 +10,12 @@ from flint import arb, ctx, fmpz
 from sympy import Expr, S
 
 from bayessym.algebra.balls import precision, whole_limbs
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, If, Less
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, If, Less, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge
-from bayessym.algebra.signs import ends, settle
+from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import roots
+from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Label, Unknown, contains, parts, symbols
 from bayessym.algebra.tape import Tape, evaluate
@@ -30,7 +31,7 @@ from bayessym.numeric import roots as search
 from bayessym.numeric.charts import Chart, End
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending, outermost
 from bayessym.numeric.survey import Run, edge_ball, inward, shortest, survey
-from bayessym.posterior.inference import Inference, is_numeric
+from bayessym.posterior.inference import Inference
 from bayessym.posterior.tables import masses, total
 
 MOST_TABLED = 5000  # values of a count, past which its cdf is searched instead

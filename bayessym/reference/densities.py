@@ -11,7 +11,7 @@ from flint import arb
 from sympy import Dummy, Expr, Rational, S, floor
 
 from bayessym.algebra.balls import precision
-from bayessym.algebra.events import All, AtMost, Equal, Event, Less, Pick, absolute
+from bayessym.algebra.events import All, AtMost, Equal, Event, Less, Pick, absolute, is_numeric
 from bayessym.algebra.rewrite import powers, put
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import settle
@@ -22,7 +22,7 @@ from bayessym.errors import InputError, Refusal
 from bayessym.model.variables import Variable, Vector
 from bayessym.numeric.evaluate import Implicit, Numerics, derivative, outermost, replaced
 from bayessym.numeric.floats import log_function
-from bayessym.posterior.inference import Inference, is_numeric
+from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Question, deep
 from bayessym.posterior.queries import ask, joint_density, log_of
 

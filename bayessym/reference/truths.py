@@ -14,7 +14,7 @@ from sympy import Expr, Rational
 
 from bayessym.algebra.events import FALSE, TRUE, AtMost, Event, If, Less, Not, Pick
 from bayessym.algebra.numbers import plain
-from bayessym.algebra.signs import span
+from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import Label, Unknown, columns, symbols, unknowns
 from bayessym.algebra.vectors import element, length
 from bayessym.errors import InputError

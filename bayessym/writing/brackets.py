@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from bayessym.algebra.text import elided as shortened
 from bayessym.writing.width import BREAK
 
 LOOSE, SUM, PRODUCT, FRACTION, POWER, ATOM = range(6)
@@ -24,7 +25,7 @@ def bracketed(tex: str, left: str = "(", right: str = ")") -> str:
 
 def elided(items: Sequence[Any], most: int = SHOWN) -> list[Any]:
     """None stands for what is left out."""
-    return list(items) if len(items) <= most else [*items[:3], None, items[-1]]
+    return shortened(items, most, None)
 
 
 def decimal_tex(text: str) -> str:

@@ -12,9 +12,9 @@ from flint import arb
 from sympy import Expr, Rational, S
 
 from bayessym.algebra.balls import precision
-from bayessym.algebra.events import AtMost
+from bayessym.algebra.events import AtMost, is_numeric
 from bayessym.algebra.rewrite import put, separate
-from bayessym.algebra.signs import ends
+from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Column, Label, Unknown, contains, symbols
 from bayessym.errors import Refusal
@@ -23,7 +23,7 @@ from bayessym.model.variables import Variable, combinations, is_discrete
 from bayessym.numeric import floats
 from bayessym.numeric.evaluate import nesting, outermost
 from bayessym.numeric.survey import survey
-from bayessym.posterior.inference import Inference, is_numeric
+from bayessym.posterior.inference import Inference
 from bayessym.posterior.quantiles import quantile
 from bayessym.posterior.tables import masses
 

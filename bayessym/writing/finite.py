@@ -8,7 +8,7 @@ from typing import Any
 from sympy import Add, Expr, S
 
 from bayessym.algebra import balls
-from bayessym.algebra.events import Equal, Event, If, Pick
+from bayessym.algebra.events import Equal, Event, If, Pick, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put, separate
@@ -21,7 +21,7 @@ from bayessym.model.joint import Factor
 from bayessym.model.likelihood import Term
 from bayessym.model.variables import domain
 from bayessym.posterior.conditions import quotient
-from bayessym.posterior.inference import Inference, is_numeric
+from bayessym.posterior.inference import Inference
 from bayessym.writing.forms import Form, Frac, Integral, Named, Times, plus, times
 from bayessym.writing.likelihood_section import by_value, term_forms
 from bayessym.writing.page import Grid, Math

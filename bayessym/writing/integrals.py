@@ -11,7 +11,7 @@ from bayessym.algebra.rewrite import merged, powers, product, separate
 from bayessym.algebra.special import BetaFunction, Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
-from bayessym.exact import kernels
+from bayessym.exact import beta_kernels, kernels
 from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor
 from bayessym.posterior.conditions import without_conditions
@@ -21,11 +21,11 @@ from bayessym.writing.page import Chain
 from bayessym.writing.story import Story, whole
 
 REASONS = {
-    kernels.BetaKernel: "why_beta_integral",
+    beta_kernels.BetaKernel: "why_beta_integral",
     kernels.GammaKernel: "why_gamma_integral",
     kernels.NormalKernel: "why_gaussian_integral",
-    kernels.StudentKernel: "why_beta_integral",
-    kernels.RatioKernel: "why_beta_integral",
+    beta_kernels.StudentKernel: "why_beta_integral",
+    beta_kernels.RatioKernel: "why_beta_integral",
 }
 
 

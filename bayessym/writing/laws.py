@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from sympy import Add, Dummy, Expr, Mul, S, oo
@@ -27,7 +28,7 @@ from bayessym.writing.integrals import worked
 from bayessym.writing.page import Chain
 from bayessym.writing.posterior_section import family, state_combination
 from bayessym.writing.shares import is_share, vector_of
-from bayessym.writing.story import Story
+from bayessym.writing.story import Story, others_of
 
 
 def is_exact_about(inference: Inference, x: Expr) -> bool:
@@ -79,7 +80,7 @@ def posterior_factors(story: Story, inference: Inference, over: list[Unknown]) -
     """The joint posterior of some unknowns as factors, where it has a closed form."""
     model = inference.model
     laws = [story.laws.get((inference, x)) if x in model.informed_set or x.parents else model.dist(x) for x in over]
-    if all(laws) and (len(over) == 1 or all(not step_others for step_others in _ties(inference, over))):
+    if all(laws) and (len(over) == 1 or _are_independent(inference, over)):
         return [Factor(law.density(x), "prior", x, law) for x, law in zip(over, laws, strict=True) if law]
     if ("density", inference, *over) in story.told:
         return [Factor(story.told["density", inference, *over], "prior")]
@@ -89,12 +90,10 @@ def posterior_factors(story: Story, inference: Inference, over: list[Unknown]) -
     return None if contains(density, Area) or size(density) > 300 else [Factor(density, "prior")]
 
 
-def _ties(inference: Inference, over: list[Unknown]) -> list[Any]:
-    return [
-        any(f.unknowns.difference(step.over) for f in step.inputs) or len(step.over) > 1
-        for step in inference.evidence.steps
-        if not set(over).isdisjoint(step.over)
-    ] + [x not in inference.model.informed_set and x.parents for x in over]
+def _are_independent(inference: Inference, over: list[Unknown]) -> bool:
+    steps = (step for step in inference.evidence.steps if not set(over).isdisjoint(step.over))
+    drawn = any(x.parents and x not in inference.model.informed_set for x in over)
+    return not drawn and not any(others_of(step) or len(step.over) > 1 for step in steps)
 
 
 def explicit(factors: list[Factor]) -> list[Form]:
@@ -202,7 +201,7 @@ def by_linearity(story: Story, inference: Inference, g: Expr, left: Named) -> Ch
     if unknowns(rest) or any(mean is None for mean in means):
         return None
     given = story.conditions(inference)
-    names = [story.mean_of(x, given, inference.average(x)) for x in slopes]
+    names = [story.mean_of(x, given, partial(inference.average, x)) for x in slopes]
     chain = story.page.chain(left)
     for forms, reason in ((names, "why_linear"), (means, None)):
         slots = {Dummy(): form for form in forms}

@@ -7,7 +7,8 @@ from typing import Any
 from sympy import Expr
 
 from bayessym.algebra.rewrite import TooLarge, put
-from bayessym.algebra.signs import assuming, ends, positive
+from bayessym.algebra.signs import assuming, positive
+from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import Column, Quantity, in_order, parts, unknowns
 from bayessym.distributions.base import Range, leaves
 from bayessym.exact.pieces import Declined

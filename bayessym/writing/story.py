@@ -10,7 +10,7 @@ from typing import Any
 from sympy import Expr, Mul
 
 from bayessym.algebra import balls
-from bayessym.algebra.events import Dirac, Equal, Event
+from bayessym.algebra.events import Dirac, Equal, Event, is_numeric
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
@@ -23,7 +23,7 @@ from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.conditions import without_conditions
-from bayessym.posterior.inference import Inference, is_numeric
+from bayessym.posterior.inference import Inference
 from bayessym.writing import operators
 from bayessym.writing.brackets import bracketed, elided
 from bayessym.writing.forms import Form, Named, Rounded

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sympy import Expr
 
 from bayessym.algebra.balls import decimal, error_text, log2
+from bayessym.algebra.events import is_numeric
 from bayessym.algebra.numbers import decimal_places, from_decimal, plain, to_sympy
 from bayessym.algebra.symbols import Column, Label, Letter
 from bayessym.algebra.text import as_text, elided
@@ -19,7 +20,6 @@ from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Plate
 from bayessym.posterior.answers import method
-from bayessym.posterior.inference import is_numeric
 from bayessym.posterior.problem import Declaration, Problem
 from bayessym.posterior.queries import Law
 from bayessym.writing.spelling import key_text, printed_form
@@ -61,7 +61,7 @@ def _value(value: Any) -> str:
 
 def _declaration(d: Declaration) -> Iterator[tuple[str, str, str]]:
     if d.is_chain:
-        for i in elided(list(range(len(d.value))), 4):  # type: ignore[arg-type]
+        for i in elided(range(len(d.value)), 4):
             name = f"{d.name}[{d.detail + i + 1}]" if i != "…" else ""  # type: ignore[operator]
             yield from _declaration(Declaration(d.kind, name, d.value[i])) if name else [("…", "", "")]  # type: ignore[call-overload]
     elif d.kind == "symbol":
