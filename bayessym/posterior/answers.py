@@ -23,7 +23,8 @@ from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.model.likelihood import missing_from_summary
 from bayessym.numeric.evaluate import PILOT, Implicit, Numerics, nesting, outermost
 from bayessym.numeric.frames import Undefined
-from bayessym.posterior.inference import Inference, no_moment
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.moments import no_moment
 from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved
 
 GUARD = 2.0  # the error is at most a hundredth of the last digit

@@ -19,7 +19,8 @@ from bayessym.exact.naming import name_of
 from bayessym.exact.pieces import Declined, pieces
 from bayessym.model.joint import has_atoms
 from bayessym.model.variables import is_discrete
-from bayessym.posterior.inference import Inference, no_moment
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.moments import no_moment
 from bayessym.posterior.quantiles import is_tabled
 from bayessym.posterior.tables import masses
 

@@ -9,21 +9,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sympy import Add, Expr, Mul, S
+from sympy import Expr, Mul, S
 
-from bayessym.algebra import graph
 from bayessym.algebra.events import (
     TRUE,
     Dirac,
     Equal,
     Event,
-    absolute,
     conjuncts,
     is_numeric,
 )
 from bayessym.algebra.guards import plain_condition
-from bayessym.algebra.rewrite import TooLarge, collect
-from bayessym.algebra.signs import assuming, nonnegative, nonpositive, settle
+from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Column, Unknown, contains, symbols, unknowns
@@ -33,7 +30,7 @@ from bayessym.exact.eliminate import Eliminator
 from bayessym.exact.steps import Solution
 from bayessym.model.joint import Factor, Given, Model, has_atoms
 from bayessym.model.variables import combinations, is_discrete, lift, named, unfold_extremes
-from bayessym.numeric.evaluate import Numerics, nesting, outermost
+from bayessym.numeric.evaluate import Numerics, outermost
 from bayessym.posterior.conditions import conditions_in, guards_of, quotient, without_conditions
 from bayessym.posterior.validity import check_parameters, is_possible
 
@@ -231,77 +228,6 @@ class Inference:
     def chance(self, event: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
         return self.average(self.prepared(event), keep)
 
-    def expectation(self, of: Expr, what: str) -> Expr:
-        """Return the mean of an expression, or refuse if that of its absolute value is infinite."""
-        of = self.prepared(of)
-        self.ledger.notes.setdefault("moment", what)
-        try:
-            for terms in self._ways(of):
-                try:
-                    return Add(*(weight * self._mean(term) for term, weight in terms.items()))
-                except Divergent:
-                    if len(terms) == 1:
-                        raise
-        except Divergent:
-            self.check()
-            raise no_moment(what) from None
-        raise AssertionError
-
-    def _ways(self, of: Expr) -> Iterator[dict[Expr, Expr]]:
-        """A sum is averaged term by term where that keeps independent parts apart, and otherwise whole."""
-        held = unknowns(of)
-        if len(held) > 1 and combinations(of) == float("inf"):
-            try:
-                terms = collect(of, held, 200)
-            except TooLarge:
-                terms = {}
-            factors = self.model.factors(of)
-            groups = graph.components(frozenset().union(*(f.unknowns for f in factors)), (f.unknowns for f in factors))
-            apart = sum(not group.isdisjoint(held) for group in groups) > 1
-            areas = outermost(self.evidence.value, Area)
-            wide = (
-                any(1 < nesting(area) < len(area.over) for area in areas) or len(held) > 12 and not self._is_gaussian()
-            )
-            if len(terms) > 1 and (apart or wide):
-                yield terms
-        yield {of: S.One}
-
-    def _is_gaussian(self) -> bool:
-        return any(step.rule == "gaussian" for step in self.evidence.steps)
-
-    def _mean(self, of: Expr) -> Expr:
-        value = self.average(of)
-        steps = self.ledger.averages[-1].solution.steps
-        inner = any(
-            step.rule != "quadrature"
-            and any(factor.role == "query" for factor in step.inputs)
-            and any(x.count is None for factor in step.inputs for x in factor.unknowns.difference(step.over))
-            for step in steps
-        )
-        cancels = value is S.Zero and len(unknowns(of)) > 1  # a factor with mean 0 may hide one with no mean
-        if (inner or cancels) and not (nonnegative(of) or nonpositive(of) or all(end.is_finite for end in ends(of))):
-            self._absolutely(of)
-        return value
-
-    def _absolutely(self, of: Expr) -> None:
-        """An inner integral may cancel what an outer one could not bear: a normal with a Cauchy sd has no mean."""
-        sufficient: dict[Expr, None] | None = None
-        for bound in (of**2, absolute(of)):
-            with self.working() as ledger:
-                try:
-                    value = self.average(bound)
-                    for area in filter(is_numeric, outermost(value, Area)):
-                        self.numerics.ball(area, 0)
-                except Divergent:
-                    if bound != of**2:
-                        raise
-                    continue
-            new = {c: None for c in ledger.conditions if c not in self.ledger.conditions}
-            if not new or bound != of**2:
-                self.ledger.conditions.update(sufficient if sufficient and contains(value, Area) else new)
-                return
-            sufficient = new
-
     def density(self, x: Expr, at: Expr) -> Expr:
         """The density of a continuous expression at a value, or at an unknown that is kept."""
         return self.average(Dirac(self.prepared(x) - at), unknowns(at))
@@ -360,7 +286,3 @@ def _stand_in(x: Expr, name: str) -> Unknown:
 
 class _Unnormalised(Exception):
     pass
-
-
-def no_moment(what: str) -> Refusal:
-    return Refusal(f"{what} does not exist: the integral that defines it diverges", "moment")

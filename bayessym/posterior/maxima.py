@@ -26,7 +26,7 @@ from bayessym.exact.pieces import Declined, pieces, unroll
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending
 from bayessym.numeric.survey import Summit, summits, survey
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.quantiles import compare, edge_place
+from bayessym.posterior.ordering import compare, edge_place
 
 
 def tie(numerics: Numerics, values: Sequence[Expr], flat: bool = False) -> Refusal:

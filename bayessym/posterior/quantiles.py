@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable
 from functools import cache, partial
 
-from flint import arb, ctx, fmpz
+from flint import arb, ctx
 from sympy import Expr, S
 
 from bayessym.algebra.balls import precision, whole_limbs
@@ -32,29 +32,10 @@ from bayessym.numeric.charts import Chart, End
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending, outermost
 from bayessym.numeric.survey import Run, edge_ball, inward, shortest, survey
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.ordering import compare, edge_place
 from bayessym.posterior.tables import masses, total
 
 MOST_TABLED = 5000  # values of a count, past which its cdf is searched instead
-
-
-def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
-    """Return the sign of a - b, and 0 if they cannot be told apart."""
-    if a.is_Rational and b.is_Rational:  # SymPy would reduce the difference, which is slow for long ones
-        left, right = fmpz(a.p) * b.q, fmpz(b.p) * a.q
-        return (left > right) - (left < right)
-    gap = a - b
-    if gap.is_Rational:
-        return (gap.p > 0) - (gap.p < 0)
-    if not is_numeric(gap):
-        for sign, event in ((1, Less(b, a)), (-1, Less(a, b)), (0, All(AtMost(a, b), AtMost(b, a)))):
-            if settle(event) is TRUE:
-                return sign
-        raise Refusal("the answer depends on the values of the symbols, and has no closed form; give them numbers")
-    for more in (8, 40, digits):
-        value = numerics.ball(gap, more)
-        if value > 0 or value < 0:
-            return 1 if value > 0 else -1
-    return 0
 
 
 def constant_end(expr: Expr) -> End | None:
@@ -285,13 +266,6 @@ def _refined(
             if within > far and not (outer and height(inward(edge, -side, scale, 20)) > far):
                 return (at, other) if side > 0 else (other, at)
     return _level_ends(inference, x, q, density, mass, runs, (a, b), scale)
-
-
-def edge_place(edge: End) -> Expr:
-    """An edge's own formula, where it has one."""
-    if edge.expr is not None and not symbols(edge.expr):
-        return edge.expr
-    return Implicit(lambda _, digits: edge_ball(edge, digits))
 
 
 def _level_ends(

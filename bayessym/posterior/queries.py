@@ -29,10 +29,12 @@ from bayessym.model.convert import Nested, event_of
 from bayessym.model.joint import has_atoms
 from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_discrete
 from bayessym.numeric.evaluate import Implicit
-from bayessym.posterior import modes, quantiles
+from bayessym.posterior import joint_modes, quantiles
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.entropy import entropy, log_of
 from bayessym.posterior.inference import Inference, Ledger
+from bayessym.posterior.mode import mode
+from bayessym.posterior.moments import expectation
 from bayessym.posterior.tables import masses
 
 USUAL_MASS = S(19) / 20
@@ -84,15 +86,15 @@ def _fixed(value: Expr, what: str) -> Expr:
 
 
 def _mean(inference: Inference, x: Expr) -> Expr:
-    return inference.expectation(_number(x, "a mean"), f"the mean of {as_text(x)}")
+    return expectation(inference, _number(x, "a mean"), f"the mean of {as_text(x)}")
 
 
 def _cov(inference: Inference, x: Expr, y: Expr, what: str = "") -> Expr:
     what = what or f"the covariance of {as_text(x)} and {as_text(y)}"
     x, y = (inference.prepared(_number(one, "a moment")) for one in (x, y))
     x, y = (one.as_independent(*unknowns(one), as_Add=True)[1] if unknowns(one) else S.Zero for one in (x, y))
-    both = inference.expectation(x * y, what)
-    return both - inference.expectation(x, what) * inference.expectation(y, what)
+    both = expectation(inference, x * y, what)
+    return both - expectation(inference, x, what) * expectation(inference, y, what)
 
 
 def _var(inference: Inference, x: Expr, word: str = "variance") -> Expr:
@@ -283,9 +285,9 @@ QUERIES: dict[str, tuple[Callable[..., Any], str, int]] = {
     "median": (lambda inference, x: quantiles.quantile(inference, x, S.Half), "x", 0),
     "interval": (_interval, "x, probability", 1),
     "hdi": (partial(_interval, shortest=True), "x, probability", 1),
-    "mode": (modes.mode, "x", 0),
-    "map": (lambda inference, x: modes.joint_mode(inference, x, False), "x", 0),
-    "mle": (lambda inference, x: modes.joint_mode(inference, x, True), "x", 0),
+    "mode": (mode, "x", 0),
+    "map": (lambda inference, x: joint_modes.joint_mode(inference, x, False), "x", 0),
+    "mle": (lambda inference, x: joint_modes.joint_mode(inference, x, True), "x", 0),
     "evidence": (_evidence, "", 0),
     "log_joint": (_log_joint, "point", 0),
     "pmf": (lambda inference, *args: _law(inference, args, True), "x, …", 0),

@@ -24,6 +24,7 @@ from bayessym.numeric import floats
 from bayessym.numeric.evaluate import nesting, outermost
 from bayessym.numeric.survey import survey
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.moments import expectation
 from bayessym.posterior.quantiles import quantile
 from bayessym.posterior.tables import masses
 
@@ -72,7 +73,7 @@ class Curve:
     def _by_moments(self) -> tuple[float, float]:
         inference = self.inference
         try:
-            moments = [inference.expectation(self.x**n, "a moment") for n in (1, 2)]
+            moments = [expectation(inference, self.x**n, "a moment") for n in (1, 2)]
             with precision(128):
                 mean, square = inference.numerics.balls(moments, DIGITS)
                 sd = float((square - mean**2).sqrt())

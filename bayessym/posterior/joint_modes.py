@@ -1,4 +1,4 @@
-"""Where a density, a joint density or a likelihood is highest."""
+"""Where a joint density or a likelihood is highest."""
 
 from __future__ import annotations
 
@@ -31,19 +31,9 @@ from bayessym.numeric.evaluate import Implicit, Numerics, Pending
 from bayessym.numeric.roots import ascend
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.maxima import argmax, highest, single, tie
-from bayessym.posterior.quantiles import compare, is_tabled
-from bayessym.posterior.tables import masses
+from bayessym.posterior.ordering import compare
 
 Point = dict[Unknown, Expr]
-
-
-def mode(inference: Inference, x: Expr) -> Expr:
-    (q,), density = inference.marginal([x], ["x"])
-    inference.check()
-    if is_tabled(q):
-        table = masses(inference, [x], ["x"])
-        return single(inference.numerics, highest(inference.numerics, [(value, p) for (value,), p in table.items()]))
-    return argmax(inference, separate(density, {q})[1], q)
 
 
 def joint_mode(inference: Inference, x: Expr, likelihood_only: bool) -> Expr:

@@ -1,0 +1,99 @@
+"""Means, and whether they exist."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sympy import Add, Expr, S
+
+from bayessym.algebra import graph
+from bayessym.algebra.events import absolute, is_numeric
+from bayessym.algebra.rewrite import TooLarge, collect
+from bayessym.algebra.signs import nonnegative, nonpositive
+from bayessym.algebra.spans import ends
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import contains, unknowns
+from bayessym.errors import Divergent, Refusal
+from bayessym.model.variables import combinations
+from bayessym.numeric.evaluate import nesting, outermost
+from bayessym.posterior.inference import Inference
+
+
+def no_moment(what: str) -> Refusal:
+    return Refusal(f"{what} does not exist: the integral that defines it diverges", "moment")
+
+
+def expectation(inference: Inference, of: Expr, what: str) -> Expr:
+    """Return the mean of an expression, or refuse if that of its absolute value is infinite."""
+    of = inference.prepared(of)
+    inference.ledger.notes.setdefault("moment", what)
+    try:
+        for terms in _ways(inference, of):
+            try:
+                return Add(*(weight * _mean(inference, term) for term, weight in terms.items()))
+            except Divergent:
+                if len(terms) == 1:
+                    raise
+    except Divergent:
+        inference.check()
+        raise no_moment(what) from None
+    raise AssertionError
+
+
+def _ways(inference: Inference, of: Expr) -> Iterator[dict[Expr, Expr]]:
+    """A sum is averaged term by term where that keeps independent parts apart, and otherwise whole."""
+    held = unknowns(of)
+    if len(held) > 1 and combinations(of) == float("inf"):
+        try:
+            terms = collect(of, held, 200)
+        except TooLarge:
+            terms = {}
+        factors = inference.model.factors(of)
+        groups = graph.components(frozenset().union(*(f.unknowns for f in factors)), (f.unknowns for f in factors))
+        apart = sum(not group.isdisjoint(held) for group in groups) > 1
+        areas = outermost(inference.evidence.value, Area)
+        wide = (
+            any(1 < nesting(area) < len(area.over) for area in areas) or len(held) > 12 and not _is_gaussian(inference)
+        )
+        if len(terms) > 1 and (apart or wide):
+            yield terms
+    yield {of: S.One}
+
+
+def _is_gaussian(inference: Inference) -> bool:
+    return any(step.rule == "gaussian" for step in inference.evidence.steps)
+
+
+def _mean(inference: Inference, of: Expr) -> Expr:
+    value = inference.average(of)
+    steps = inference.ledger.averages[-1].solution.steps
+    inner = any(
+        step.rule != "quadrature"
+        and any(factor.role == "query" for factor in step.inputs)
+        and any(x.count is None for factor in step.inputs for x in factor.unknowns.difference(step.over))
+        for step in steps
+    )
+    cancels = value is S.Zero and len(unknowns(of)) > 1  # a factor with mean 0 may hide one with no mean
+    if (inner or cancels) and not (nonnegative(of) or nonpositive(of) or all(end.is_finite for end in ends(of))):
+        _absolutely(inference, of)
+    return value
+
+
+def _absolutely(inference: Inference, of: Expr) -> None:
+    """An inner integral may cancel what an outer one could not bear: a normal with a Cauchy sd has no mean."""
+    sufficient: dict[Expr, None] | None = None
+    for bound in (of**2, absolute(of)):
+        with inference.working() as ledger:
+            try:
+                value = inference.average(bound)
+                for area in filter(is_numeric, outermost(value, Area)):
+                    inference.numerics.ball(area, 0)
+            except Divergent:
+                if bound != of**2:
+                    raise
+                continue
+        new = {c: None for c in ledger.conditions if c not in inference.ledger.conditions}
+        if not new or bound != of**2:
+            inference.ledger.conditions.update(sufficient if sufficient and contains(value, Area) else new)
+            return
+        sufficient = new
