@@ -225,9 +225,26 @@ def keeping_needs(value: Expr, needs: Iterable[Expr]) -> Expr:
 
 
 class Dirac(Node):
-    """The factor that turns the integral of a density into the density of its argument at 0."""
+    """The factor that turns the integral of a density into the density of its argument at 0.
+
+    It is the density of the continuous part alone: a case in which the argument is constant adds nothing.
+    """
 
     is_nonnegative = True
+
+
+class Weight(Node):
+    """Weight(mass, density): what an observation weighs, mass + ε density for an infinitesimal ε."""
+
+    is_nonnegative = True
+
+    @classmethod
+    def reduce(cls, mass: Expr, density: Expr) -> Expr | None:
+        return density if mass is S.Zero else mass if density is S.Zero else None
+
+    def definition(self) -> Expr:
+        """The mass, which is all that counts wherever there is any."""
+        return self.args[0]
 
 
 def is_numeric(expr: Expr) -> bool:

@@ -15,6 +15,8 @@ from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import Node, contains
 
+MOST_GENERATORS = 300
+
 
 @dataclass(slots=True)
 class Ratio:
@@ -28,7 +30,7 @@ class Ratio:
         if bottom.is_zero():
             raise ZeroDivisionError
         if max(len(top), len(bottom)) > self.most:
-            raise TooLarge
+            raise TooLarge(self.most)
         if not bottom.is_one():
             common = top.gcd(bottom)
             top, bottom = top / common, bottom / common
@@ -56,7 +58,7 @@ class Ratio:
         for half in (self.top, self.bottom):
             dense = math.prod(int(d) * abs(n) + 1 for d in half.degrees())
             if len(half) > 1 and min(dense, math.comb(abs(n) + len(half) - 1, len(half) - 1)) > self.most:
-                raise TooLarge
+                raise TooLarge(self.most)
         return self._new(*(half ** abs(n) for half in ((self.top, self.bottom) if n > 0 else (self.bottom, self.top))))
 
     def __bool__(self) -> bool:
@@ -92,8 +94,8 @@ class Field:
         self.generators: list[Expr] = []
         for expr in exprs:
             self._visit(expr)
-        if len(self.generators) > 300:
-            raise TooLarge
+        if len(self.generators) > MOST_GENERATORS:
+            raise TooLarge(MOST_GENERATORS, "indeterminates")
         self.ring = fmpq_mpoly_ctx.get(("x", max(len(self.generators), 1)))
         one = self.ring.constant(1)
         self._known = {g: Ratio(poly, one, most) for g, poly in zip(self.generators, self.ring.gens(), strict=False)}

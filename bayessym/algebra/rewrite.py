@@ -7,13 +7,16 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S, Symbol, exp, log
 
-from bayessym.algebra.events import FALSE, Event, If, Pick
+from bayessym.algebra.events import FALSE, All, Event, If, Pick
 from bayessym.algebra.special import Area, Power, exponential, multiply, power
 from bayessym.algebra.symbols import Node, Unknown, end_symbols, symbols
 
 
 class TooLarge(Exception):
-    """An expansion has passed its budget of terms. The caller takes another way."""
+    """An expansion has passed its budget. The caller takes another way, and a later refusal may name the budget."""
+
+    def __init__(self, budget: int, counted: str = "terms") -> None:
+        super().__init__(f"{budget:,} {counted}")
 
 
 def rebuild(expr: Expr, walk: Callable[[Expr], Expr]) -> Expr:
@@ -26,6 +29,8 @@ def rebuild(expr: Expr, walk: Callable[[Expr], Expr]) -> Expr:
         index = walk(expr.args[0])
         if not index.args and not index.is_Symbol:
             return walk(expr.table.get(index, S.Zero))
+    elif isinstance(expr, All) and any(walk(arg) is FALSE for arg in expr.args):
+        return FALSE
     elif expr.is_Mul and any(walk(arg) is FALSE for arg in expr.args if isinstance(arg, Event)):
         return S.Zero
     args = [walk(arg) for arg in expr.args]
@@ -150,11 +155,11 @@ def collect(expr: Expr, wanted: Set[Symbol], most: int = 400) -> dict[Expr, Expr
         elif base is not expr and (base.is_Add or isinstance(base, log)) and exponent.is_Integer and exponent.p > 0:
             terms = collect(base, wanted, most)
             if exponent.p > most:
-                raise TooLarge
+                raise TooLarge(most)
             for _ in range(exponent.p):
                 result = merged((m * n, a * b) for m, a in result.items() for n, b in terms.items())
                 if len(result) > most:
-                    raise TooLarge
+                    raise TooLarge(most)
         else:
             monomial.append((base, exponent))
     outside, inside = product(coefficient), product(monomial)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from sympy import Dummy, Expr, Rational, S, exp, log
 
@@ -46,18 +46,41 @@ from bayessym.algebra.symbols import (
 
 NEGATIVE, ZERO, POSITIVE = 1, 2, 4  # a set of possible signs is a sum of these
 ANY = NEGATIVE | ZERO | POSITIVE
-_facts: ContextVar[tuple[Expr, ...]] = ContextVar("facts", default=())
+Facts = tuple[Expr, ...]  # inequalities that the prover may use
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+_facts: ContextVar[Facts] = ContextVar("facts", default=())
+
+
+def as_facts(events: Iterable[Expr]) -> Facts:
+    """Return the inequalities among some events."""
+    return tuple(part for event in events for part in conjuncts(event) if isinstance(part, Less | AtMost))
+
+
+def facts_in_force() -> Facts:
+    return _facts.get()
 
 
 @contextmanager
 def assuming(events: Iterable[Expr], afresh: bool = False) -> Iterator[None]:
     """Let the prover use some inequalities between symbols, beside those that it has or else `afresh`."""
-    facts = tuple(part for event in events for part in conjuncts(event) if isinstance(part, Less | AtMost))
+    facts = as_facts(events)
     token = _facts.set(facts if afresh else _facts.get() + facts)
     try:
         yield
     finally:
         _facts.reset(token)
+
+
+def assuming_nothing(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Mark a function whose result is kept with no facts in its key. It must then hold whatever the caller assumes."""
+
+    @wraps(function)
+    def unconditional(*args: Arguments.args, **named: Arguments.kwargs) -> Result:
+        with assuming((), afresh=True):
+            return function(*args, **named)
+
+    return unconditional
 
 
 def _multiply_signs(a: int, b: int) -> int:
@@ -168,7 +191,7 @@ def _is_small(expr: Expr) -> bool:
 
 def _range_facts(expr: Expr) -> Iterator[Expr]:
     for x in in_order(symbols(expr)):
-        compare = Less if isinstance(x, Unknown) and not x.discrete else AtMost
+        compare = Less if isinstance(x, Unknown) and x.has_density else AtMost
         if hasattr(x, "lower") and symbols(x.lower):
             yield compare(x.lower, x)
         if hasattr(x, "upper") and symbols(x.upper):
@@ -202,7 +225,7 @@ def _by_expansion(expr: Expr, facts: tuple[Expr, ...]) -> int:
         for generator in field.generators:
             low, high = span(generator)
             own = _sign(generator, facts) if generator != expr else ANY
-            inner = isinstance(generator, Probability | Sigmoid) or getattr(generator, "discrete", True) is False
+            inner = isinstance(generator, Probability | Sigmoid) or getattr(generator, "has_density", False)
             strict = inner or (low == 0 and (own == POSITIVE or generator.is_positive))
             t = Dummy(positive=True) if strict else Dummy(nonnegative=True)
             if low == high:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from sympy import Add, Expr, Mul, S, Symbol, atan, erf, erfc, exp, log, oo, pi, sqrt, tan
 
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, If, Less, Not, Some, differ
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import FALSE, TRUE, All, If, Less, Not, Some, differ
 from bayessym.algebra.field import Field, reduced
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product
-from bayessym.algebra.signs import nonnegative, nonpositive, settle
+from bayessym.algebra.signs import nonnegative, nonpositive, positive, settle
 from bayessym.algebra.special import Phi, Power, Sigmoid, StudentCdf, exponential, power
 from bayessym.algebra.symbols import size, symbols
 
@@ -41,7 +42,7 @@ class Signs:
         """The event that the expression is negative, in terms of comparisons of x itself."""
         event = self.ends_negative
         for crossing in self.crossings:
-            event = differ(event, All(crossing.guard, Less(x, crossing.at)))
+            event = differ(event, If(crossing.guard, Less(x, crossing.at), FALSE))
         return event
 
 
@@ -50,7 +51,10 @@ class Unsolved(Exception):
 
 
 def signs(expr: Expr, x: Symbol) -> Signs | None:
-    """Describe the sign of an expression along x, apart from single points. None where that has no closed form."""
+    """Describe the sign of an expression along x, apart from single points. None where that has no closed form.
+
+    Needs: the expression is not zero on a whole interval, which `cases.vanishing` tells.
+    """
     try:
         return _signs(expr, x, True)
     except (Unsolved, TooLarge, ZeroDivisionError):
@@ -82,18 +86,22 @@ def _signs(expr: Expr, x: Symbol, may_factor: bool) -> Signs:
     constant = terms.pop(S.One, S.Zero)
     if len(terms) == 1:
         ((inner, slope),) = terms.items()
-        flat = settle(All(AtMost(slope, S.Zero), AtMost(S.Zero, slope)))
+        flat = zero_event(slope)
         if flat is TRUE:
             return _signs(constant, x, False)
         level = -constant / slope
         result = _above(inner, reduced(level) if size(level) < 200 else level, x) * _signs(slope, x, False)
-        continuous = any(getattr(s, "discrete", True) is False for s in symbols(slope))
-        return result if continuous else result.only_if(Not(flat), _below(constant, S.Zero))
+        return result.only_if(Not(flat), _below(constant, S.Zero))
     if len(terms) == 2:
         for (inner, b), (square, a) in (terms.items(), reversed(terms.items())):
-            if inner**2 == square and (_below(a, S.Zero) is TRUE or _below(S.Zero, a) is TRUE or may_factor is False):
-                centre = reduced(-b / (2 * a))
-                return _pair(inner, centre, reduced(centre**2 - constant / a), 2, x) * _signs(a, x, False)
+            known = _below(a, S.Zero) is TRUE or _below(S.Zero, a) is TRUE
+            if inner**2 == square and (known or not may_factor):
+                centre, flat = reduced(-b / (2 * a)), zero_event(a)
+                curved = _pair(inner, centre, reduced(centre**2 - constant / a), 2, x) * _signs(a, x, False)
+                if flat is FALSE:
+                    return curved
+                straight = _signs(b * inner + constant, x, False)
+                return curved.only_if(Not(flat), FALSE) * straight.only_if(flat, FALSE)
     if not terms:
         return _signs(constant, x, False)
     if may_factor:
@@ -164,7 +172,7 @@ def _above(inner: Expr, level: Expr, x: Symbol) -> Signs:
         return _above(Phi((1 if rising else -1) * sqrt(2) * inner.args[0]), (level + int(rising)) / 2, x)
     if inner.is_Pow or isinstance(inner, Power):
         base, exponent = inner.args
-        if x not in symbols(base):
+        if x not in symbols(base) and positive(base):
             return _above(exp(exponent * log(base), evaluate=False), level, x)
         if x not in symbols(exponent):
             rising, falling = _below(S.Zero, exponent) is TRUE, _below(exponent, S.Zero) is TRUE

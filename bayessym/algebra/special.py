@@ -271,6 +271,22 @@ class Either(Node):
         return self.args[0]
 
 
+class Dominated(Node):
+    """Dominated(term, majorant): the term of a sum, with a smooth bound on its size that says when the sum is done."""
+
+    is_real = True
+
+    @classmethod
+    def reduce(cls, term: Expr, majorant: Expr) -> Expr | None:
+        return term if term is S.Zero else None
+
+    def definition(self) -> Expr:
+        return self.args[0]
+
+    def _eval_derivative(self, x: Symbol) -> Expr:
+        raise NotImplementedError("a bound on a term is none on its derivative")
+
+
 class Area(Node):
     """Area(f, x, y, …): the integral, or sum, of f over the whole range of each unknown."""
 

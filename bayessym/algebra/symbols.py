@@ -27,26 +27,38 @@ class Quantity(Dummy):
 class Unknown(Quantity):
     """A symbol that is integrated or summed over, from `lower` to `upper`.
 
-    A discrete one takes the listed `values`, or else every whole number in its range.
+    A discrete one takes the listed `values`, or else every whole number in its range. A `mixed` one may have both
+    atoms and a density, and is replaced by pure ones before any integral is set up.
     """
 
-    discrete = False
+    discrete = mixed = False
     values: tuple[Expr, ...] | None = None
 
     @classmethod
     def on(
-        cls, name: str, lower: Expr, upper: Expr, discrete: bool = False, values: Sequence[Expr] | None = None
+        cls,
+        name: str,
+        lower: Expr,
+        upper: Expr,
+        discrete: bool = False,
+        values: Sequence[Expr] | None = None,
+        mixed: bool = False,
     ) -> Any:
         labelled = values is not None and any(isinstance(value, Label) for value in values)
         facts = {} if labelled else {"real": True}
         if discrete and (values is None or all(value.is_Integer for value in values)):
             facts["integer"] = True
         if not labelled and lower.is_extended_nonnegative:
-            facts["nonnegative" if discrete and not lower.is_positive else "positive"] = True
+            facts["nonnegative" if (discrete or mixed) and not lower.is_positive else "positive"] = True
         self = cls(name, **facts)
-        self.lower, self.upper, self.discrete = lower, upper, discrete
+        self.lower, self.upper, self.discrete, self.mixed = lower, upper, discrete, mixed
         self.values = None if values is None else tuple(values)
         return self
+
+    @property
+    def has_density(self) -> bool:
+        """Whether each single value, an end of the range included, has probability zero."""
+        return not (self.discrete or self.mixed)
 
     @property
     def count(self) -> int | None:

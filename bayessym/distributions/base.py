@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 from sympy import Add, Expr, S, floor, oo
 from sympy.functions.combinatorial.numbers import stirling
 
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, If, Less, Whole
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, If, Less, Whole
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.spans import ends
@@ -93,6 +93,7 @@ class Distribution:
     named_only: ClassVar[bool] = False  # books and libraries disagree on the order
     proper: ClassVar[bool] = True
     discrete: bool = False
+    mixed: bool = False  # it has atoms beside a density, or atoms that are neither whole numbers nor listed
     values: tuple[Expr, ...] | None = None
     given: dict[str, Any]
 
@@ -214,6 +215,10 @@ class Distribution:
         """Whether the density's formula has no meaning at the very ends of the support."""
         return False
 
+    def ends(self) -> list[tuple[Expr, Expr]]:
+        """The open ends at which the density need not vanish, each with its limit there."""
+        return []
+
     def pdf(self, x: Expr) -> Expr:
         raise NotImplementedError
 
@@ -255,11 +260,20 @@ class Distribution:
     def density(self, x: Expr) -> Expr:
         """The density or mass at any x."""
         allowed = self.allows(x)
-        return S.Zero if allowed is FALSE else allowed * self.pdf(x)
+        inside = S.Zero if allowed is FALSE else allowed * self.pdf(x)
+        for end, value in self.ends() if self.open_ends and all(y.discrete for y in unknowns(x)) else ():
+            inside = If(settle(Equal(x, end)), value, inside) if not unknowns(end) else inside
+        return inside
+
+    def mass_and_density(self, x: Expr) -> tuple[Expr, Expr]:
+        """The probability of x itself, and the density there of the continuous part."""
+        return (self.density(x), S.Zero) if self.discrete else (S.Zero, self.density(x))
 
     def unknown(self, name: str, kind: Any = Unknown) -> Any:
         """Return a symbol that ranges over every value that the distribution can give."""
         hull = [ends(end)[side] if unknowns(end) or columns(end) else end for side, end in enumerate(self.support)]
+        if self.mixed:
+            return kind.on(name, *hull, mixed=True)
         lower, upper = Range(*hull).whole() if self.discrete and self.values is None else hull
         return kind.on(name, lower, upper, self.discrete, self.values)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from sympy import Add, Expr, S, Symbol, oo
 
-from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, Smaller, largest
+from bayessym.algebra.cases import continuous_in
+from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, Smaller, Weight, largest
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area
@@ -30,7 +31,7 @@ class Truncated(Distribution):
         super()._set(given)
         if not self.dist.proper:
             raise InputError("an improper prior takes its own limits, as in Flat(lower, upper)")
-        self.discrete, self.values = self.dist.discrete, self.dist.values
+        self.discrete, self.mixed, self.values = self.dist.discrete, self.dist.mixed, self.dist.values
         if self.values and any(isinstance(value, Label) for value in self.values):
             raise InputError("labels have no order, so they cannot be truncated")
 
@@ -52,18 +53,71 @@ class Truncated(Distribution):
 
     def requirements(self) -> Iterator[Requirement]:
         yield from self.dist.requirements()
-        some = (AtMost if self.discrete else Less)(*self.support)
+        some = (AtMost if self.discrete or self.mixed else Less)(*self.support)
         yield some if self.mass is not S.Zero else S.Zero, "Truncated's range holds none of the distribution's values"
 
     def pdf(self, x: Expr) -> Expr:
+        if self.mixed:
+            return Weight(*(part / self.mass for part in self.dist.mass_and_density(x)))
         return self.dist.pdf(x) / self.mass
 
+    def mass_and_density(self, x: Expr) -> tuple[Expr, Expr]:
+        if not self.mixed:
+            return super().mass_and_density(x)
+        mass, density = (self.allows(x) * part / self.mass for part in self.dist.mass_and_density(x))
+        return mass, density
+
     def probability(self, region: Range) -> Expr:
-        if self.values is not None:
-            return Add(*(settle(region.holds(value)) * self.density(value) for value in self.values))
-        lower, upper = region.whole() if self.discrete else (region.lower, region.upper)
-        common = Range(settle(largest([lower, self.lower])), settle(largest([upper, self.upper], Smaller)))
-        return self.dist.probability(common) / self.mass
+        return _in_all(self.dist, [region, Range(self.lower, self.upper)]) / self.mass
+
+
+def _in_all(dist: Distribution, regions: list[Range]) -> Expr:
+    """The probability of lying in several ranges at once. Whether an end is open matters to each atom on it."""
+    if isinstance(dist, Truncated):
+        return _in_all(dist.dist, [*regions, Range(dist.lower, dist.upper)]) / dist.mass
+    if isinstance(dist, Mixture) and dist.mixed:
+        return dist.average(lambda one: _in_all(one, regions))
+    if isinstance(dist, Point):
+        return settle(All(*(region.holds(dist.at) for region in regions)))
+    if dist.values is not None:
+        return Add(*(settle(All(*(r.holds(value) for r in regions))) * dist.density(value) for value in dist.values))
+    lowers, uppers = zip(*(r.whole() if dist.discrete else (r.lower, r.upper) for r in regions), strict=True)
+    return dist.probability(Range(settle(largest(lowers)), settle(largest(uppers, Smaller))))
+
+
+class Point(Distribution):
+    """All the mass at one value: a spike, or a hurdle's zero."""
+
+    parameters = {"at": "c"}
+
+    def _shaped(self, keyword: str, value: Any) -> Any:
+        return value if isinstance(value, Label) else super()._shaped(keyword, value)
+
+    def _set(self, given: dict[str, Any]) -> None:
+        super()._set(given)
+        self.values = (self.at,) if self.at.is_Rational or isinstance(self.at, Label) else None
+        self.discrete, self.mixed = not continuous_in(self.at), self.values is None
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        return (-oo, oo) if isinstance(self.at, Label) else (self.at, self.at)
+
+    def allows(self, x: Expr) -> Expr:
+        return TRUE
+
+    def pdf(self, x: Expr) -> Expr:
+        if not self.discrete:
+            raise InputError("a Point at a continuous random value has no draws of its own; observe it with given")
+        return settle(Equal(x, self.at))
+
+    def probability(self, region: Range) -> Expr:
+        return settle(region.holds(self.at))
+
+    def expectation(self) -> Expr:
+        return self.at
+
+    def variance(self) -> Expr:
+        return S.Zero
 
 
 class Mixture(Weighted):
@@ -84,9 +138,9 @@ class Mixture(Weighted):
         if len(self.dists) != len(self.p):
             raise InputError(f"the mixture has {len(self.p)} weights but {len(self.dists)} distributions")
         self.discrete = all(dist.discrete for dist in self.dists)
-        self.mixed = not self.discrete and any(dist.discrete or getattr(dist, "mixed", False) for dist in self.dists)
+        self.mixed = any(dist.mixed or dist.discrete != self.discrete for dist in self.dists)
         self.values = None
-        if self.discrete and any(dist.values is not None for dist in self.dists):
+        if self.discrete and not self.mixed and any(dist.values is not None for dist in self.dists):
             listed = [dist.values or _listed(dist) for dist in self.dists]
             values = tuple(dict.fromkeys(value for one in listed for value in one or ()))
             self.mixed = None in listed and not all(value.is_Integer for value in values)
@@ -102,7 +156,7 @@ class Mixture(Weighted):
         for dist in self.dists:
             yield from dist.requirements()
 
-    def _average(self, of: Callable[[Distribution], Expr | None]) -> Expr | None:
+    def average(self, of: Callable[[Distribution], Expr | None]) -> Expr | None:
         terms = []
         for weight, dist in zip(self.p, self.dists, strict=True):
             if weight is not S.Zero:
@@ -115,10 +169,14 @@ class Mixture(Weighted):
         return TRUE
 
     def pdf(self, x: Expr) -> Expr:
-        return self._average(lambda dist: dist.density(x))
+        return Weight(*self.mass_and_density(x)) if self.mixed else self.average(lambda dist: dist.density(x))
+
+    def mass_and_density(self, x: Expr) -> tuple[Expr, Expr]:
+        parts = {dist: dist.mass_and_density(x) for dist in self.dists}
+        return self.average(lambda dist: parts[dist][0]), self.average(lambda dist: parts[dist][1])
 
     def probability(self, region: Range) -> Expr:
-        return self._average(lambda dist: dist.probability(region))
+        return self.average(lambda dist: dist.probability(region))
 
 
 def _listed(dist: Distribution) -> tuple[Expr, ...] | None:
@@ -193,7 +251,7 @@ class Mass(Density):
     discrete = True
 
 
-class Point(Distribution):
+class Determined(Distribution):
     """The value of an expression of discrete variables, as a variable of its own."""
 
     parameters = {"expr": "f"}

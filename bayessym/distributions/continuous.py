@@ -8,7 +8,7 @@ from typing import Any
 from sympy import Expr, Mul, S, atan, log, oo, pi, sqrt
 
 from bayessym.algebra import special
-from bayessym.algebra.events import Bend, Less, Needs, absolute, keeping_needs
+from bayessym.algebra.events import DIVERGES, Bend, If, Less, Needs, absolute, keeping_needs
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import (
     BetaFunction,
@@ -27,6 +27,11 @@ from bayessym.distributions.base import Distribution, Requirement
 
 def _needs(small: Any, large: Expr) -> Expr:
     return Needs(settle(Less(S(small), large)))
+
+
+def _limit_at_end(shape: Expr, height: Expr) -> Expr:
+    """The limit of a density that is u^(shape - 1) times something that tends to `height` when the shape is 1."""
+    return If(settle(Less(S.One, shape)), S.Zero, If(settle(Less(shape, S.One)), DIVERGES, height))
 
 
 class Symmetric(Distribution):
@@ -165,6 +170,9 @@ class Gamma(Positive):
     def open_ends(self) -> bool:
         return not self.shape.is_Rational
 
+    def ends(self) -> list[tuple[Expr, Expr]]:
+        return [(S.Zero, _limit_at_end(self.shape, self.rate))]
+
     def pdf(self, x: Expr) -> Expr:
         return (
             power(self.rate, self.shape)
@@ -264,6 +272,9 @@ class Weibull(Distribution):
     @property
     def open_ends(self) -> bool:
         return not self.shape.is_Rational
+
+    def ends(self) -> list[tuple[Expr, Expr]]:
+        return [(self.loc, _limit_at_end(self.shape, 1 / self.scale))]
 
     def pdf(self, x: Expr) -> Expr:
         k = self.shape
@@ -424,6 +435,9 @@ class Beta(Distribution):
     @property
     def open_ends(self) -> bool:
         return not (self.alpha.is_Rational and self.beta.is_Rational)
+
+    def ends(self) -> list[tuple[Expr, Expr]]:
+        return [(S.Zero, _limit_at_end(self.alpha, self.beta)), (S.One, _limit_at_end(self.beta, self.alpha))]
 
     def pdf(self, x: Expr) -> Expr:
         return power(x, self.alpha - 1) * power(complement(x), self.beta - 1) / BetaFunction(self.alpha, self.beta)

@@ -23,20 +23,18 @@ from bayessym.distributions.base import Distribution
 from bayessym.exact.kernel_base import (
     Kernel,
     Part,
-    above_zero,
-    insist,
     rider_of,
     share_between,
     single_root,
     sorted_ends,
 )
-from bayessym.exact.pieces import Declined
 from bayessym.exact.shapes import Shape, is_natural, scaled_power
+from bayessym.exact.side_conditions import Declined, above_zero, converges_if
 
 
 def _beta_share(a: Expr, b: Expr, w: list[Expr], rest: list[Expr]) -> Part:
     """B(a, b) times its share between two limits, given also as one minus themselves."""
-    converges = All(insist(above_zero(a), w[0] is S.Zero), insist(above_zero(b), rest[1] is S.Zero))
+    converges = All(converges_if(above_zero(a), w[0] is S.Zero), converges_if(above_zero(b), rest[1] is S.Zero))
     if converges is FALSE:
         return S.One, FALSE
     return BetaFunction(a, b) * share_between(

@@ -11,65 +11,31 @@ from bayessym.algebra.events import (
     AtMost,
     Comparison,
     Dirac,
-    Equal,
     Event,
     If,
     Larger,
     Less,
     Pick,
     Smaller,
-    Whole,
-    conjuncts,
     contenders,
 )
-from bayessym.algebra.rewrite import collect, degree, put
+from bayessym.algebra.rewrite import degree, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, unknowns
 from bayessym.distributions.continuous import InverseGamma
 from bayessym.distributions.multivariate import InverseWishart
 from bayessym.exact.naming import joint_name
-from bayessym.exact.pieces import Declined
-from bayessym.exact.steps import Step
-from bayessym.model.joint import Factor
+from bayessym.exact.side_conditions import Declined
+from bayessym.exact.steps import Restatement
+from bayessym.model.joint import ASKED, Factor
 from bayessym.model.variables import Matrix
-
-
-def pinned(latest: Sequence[Unknown], factors: Sequence[Factor], few: int = 10**4) -> Step | None:
-    """Use an event that fixes a count with more than a `few` values, or confines one to a finite range."""
-    events = [
-        part for f in factors for arg in Mul.make_args(f.expr) if isinstance(arg, Event) for part in conjuncts(arg)
-    ]
-    for x in (x for x in latest if x.discrete and (x.count is None or x.count > few) and x.values is None):
-        lower, upper = x.lower, x.upper
-        inputs = [factor for factor in factors if x in factor.unknowns]
-        for event in events:
-            if not isinstance(event, Comparison) or degree(event.gap, {x}) != 1:
-                continue
-            terms = collect(event.gap, {x})
-            if not terms[x].is_Rational:
-                continue
-            at = -terms.get(S.One, S.Zero) / terms[x]
-            if isinstance(event, Equal) and all(y.discrete for y in unknowns(at)):
-                fits = Factor(settle(All(Whole(at), AtMost(x.lower, at), AtMost(at, x.upper))), "event")
-                outputs = [factor.put({x: at}) for factor in inputs] if fits.expr is not S.Zero else []
-                return Step("dirac", (x,), inputs, [*outputs, fits], at)
-            if isinstance(event, Less | AtMost):
-                if terms[x] > 0:
-                    upper = min(ends(upper)[1], floor(ends(at)[1])) if ends(at)[1].is_finite else upper
-                else:
-                    lower = max(ends(lower)[0], -floor(-ends(at)[0])) if ends(at)[0].is_finite else lower
-        if lower.is_Integer and upper.is_Integer and upper - lower < 10**4:
-            narrow = Unknown.on(x.name, lower, max(lower, upper), True)
-            fits = Factor(settle(All(AtMost(x.lower, narrow), AtMost(narrow, x.upper))), "event")
-            return Step("dirac", (x,), inputs, [*(factor.put({x: narrow}) for factor in inputs), fits], narrow)
-    return None
 
 
 def winners(over: Set[Unknown], factors: Sequence[Factor]) -> dict[Expr, list[Factor]] | None:
     """Split by which of three or more continuous values is their maximum or minimum: {event: the factors there}."""
     for factor in factors:
-        if factor.role not in ("query", "event") or not contains(factor.expr, Larger | Smaller):
+        if factor.role not in ASKED or not contains(factor.expr, Larger | Smaller):
             continue
         for node in reversed(parts(factor.expr, Larger | Smaller)):
             values = contenders(node, type(node))
@@ -85,7 +51,7 @@ def winners(over: Set[Unknown], factors: Sequence[Factor]) -> dict[Expr, list[Fa
     return None
 
 
-def partial_sum(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
+def partial_sum(over: Set[Unknown], factors: Sequence[Factor]) -> Restatement:
     """In a question about a long sum of independent terms, make the first two an unknown of their own."""
     asked = [factor for factor in factors if len(factor.unknowns) > 1]
     if len(asked) != 1 or not isinstance(whole := asked[0].expr, Comparison | Dirac):
@@ -101,10 +67,10 @@ def partial_sum(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
     w = Unknown.on("sum", *ends(pair))
     gap = gap - pair + w
     restated = whole.func(gap, S.Zero) if isinstance(whole, Comparison) else Dirac(gap)
-    return Step("through", (), asked, [Factor(Dirac(pair - w), "query"), Factor(restated, "query")], (w, pair))
+    return Restatement((), asked, [Factor(Dirac(pair - w), "query"), Factor(restated, "query")], w, pair)
 
 
-def wishart_variance(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
+def wishart_variance(over: Set[Unknown], factors: Sequence[Factor]) -> Restatement:
     """A question about one diagonal entry of an inverse Wishart matrix is one about an inverse gamma variable."""
     asked = [factor for factor in factors if factor.role == "query" and contains(factor.expr, Event | Dirac)]
     held = in_order(x for factor in asked for x in factor.unknowns & over)
@@ -125,12 +91,12 @@ def wishart_variance(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
     if (named := joint_name(density, block, leading)) is None:
         raise Declined
     dist = InverseGamma((named.df - rows + 1) / 2, named.scale[-1][-1] / 2)
-    return Step("through", (), asked, [Factor(dist.pdf(w), "prior", w, dist), *restated], (w, entry))
+    return Restatement((), asked, [Factor(dist.pdf(w), "prior", w, dist), *restated], w, entry)
 
 
-def through_one_value(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
+def through_one_value(over: Set[Unknown], factors: Sequence[Factor]) -> Restatement:
     """Where the question is about one expression of several unknowns, make that an unknown of its own."""
-    asked = [factor for factor in factors if factor.role in ("query", "event")]
+    asked = [factor for factor in factors if factor.role in ASKED]
     if any(contains(factor.expr, Event) for factor in asked):
         asked = [factor for factor in asked if len(factor.unknowns & over) > 1]
     whole = Mul(*(factor.expr for factor in asked))
@@ -141,4 +107,4 @@ def through_one_value(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
         raise Declined  # it may have atoms
     w = Unknown.on("w", *ends(expr))
     restated = whole.func(w + shift, S.Zero) if isinstance(whole, Comparison) else w + shift
-    return Step("through", (), asked, [Factor(Dirac(expr - w), "query"), Factor(restated, "query")], (w, expr))
+    return Restatement((), asked, [Factor(Dirac(expr - w), "query"), Factor(restated, "query")], w, expr)

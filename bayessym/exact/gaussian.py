@@ -18,9 +18,9 @@ from bayessym.algebra.special import Area, exponential, power
 from bayessym.algebra.staged import Staged, Stages
 from bayessym.algebra.symbols import Unknown, in_order, parts, symbols, unknowns
 from bayessym.distributions.continuous import Normal
-from bayessym.exact.pieces import Declined
-from bayessym.exact.steps import Step
-from bayessym.model.joint import Factor
+from bayessym.exact.side_conditions import Declined
+from bayessym.exact.steps import GaussianBlock
+from bayessym.model.joint import ASKED, Factor
 
 Entry = Any  # a Ratio of a Field, or a Staged value
 MOST_COMBINATIONS = 6
@@ -117,7 +117,7 @@ def _choose(over: Set[Unknown], factors: Sequence[Factor]) -> frozenset[Unknown]
     candidates = {x for x in over if not x.discrete and x.lower is -oo and x.upper is oo and type(x) is not Combination}
     exponents: dict[Unknown, list[Expr]] = {}
     for factor in factors:
-        for base, exponent in powers(factor.expr) if factor.role not in ("query", "event") else ():
+        for base, exponent in powers(factor.expr) if factor.role not in ASKED else ():
             held = (unknowns(base) | unknowns(exponent)) & over
             if base is S.Exp1:
                 for x in held:
@@ -198,7 +198,7 @@ def _is_symbolic(entries: Sequence[Expr]) -> bool:
 @lru_cache(maxsize=64)
 def _staged(form: Form) -> Factored:
     if any(unknowns(node) for entry in form.entries for node in parts(entry, Event | Area)):
-        raise TooLarge  # quadrature must see every kink
+        raise TooLarge(SHORT)  # steps would hide a kink, and quadrature must see every one
     return Factored(form, Stages())
 
 
@@ -216,7 +216,7 @@ def _integral(form: Form) -> Expr:
     return _either_way(form, lambda chain: chain.integral(form.constant))
 
 
-def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
+def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> GaussianBlock:
     block = _choose(over, factors)
     if len(block) < 2:
         raise Declined
@@ -225,9 +225,9 @@ def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
     found: dict[Expr, Expr] = {}
     for factor in inputs:
         for base, exponent in powers(factor.expr):
-            if block.isdisjoint(symbols(base) | symbols(exponent)) and factor.role not in ("query", "event"):
+            if block.isdisjoint(symbols(base) | symbols(exponent)) and factor.role not in ASKED:
                 outside.append((base, exponent))
-            elif base is S.Exp1 and factor.role not in ("query", "event"):
+            elif base is S.Exp1 and factor.role not in ASKED:
                 exponents.append(exponent)
             else:
                 others.append(Factor(_stand_in(product([(base, exponent)]), block, found), "query"))
@@ -239,7 +239,7 @@ def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
     except ZeroDivisionError:  # nothing holds the block in some direction
         if found:
             raise Declined from None
-        return Step("gaussian", form.block, inputs, [Factor(DIVERGES)], (form, []))
+        return GaussianBlock(form.block, inputs, [Factor(DIVERGES)], form)
     # A sum of squares cannot be negative, but a formula typed by hand can.
     if any(isinstance(getattr(getattr(x, "dist", None), "given", {}).get("expr"), Expr) for x in block):
         pivots = [chain.field.expression(pivot) for _, pivot, _, _ in chain.chain]
@@ -247,7 +247,7 @@ def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
             raise Declined
     stand_ins, fixed = _stand_in_densities(form, found)
     outputs = [Factor(product(outside) * _integral(form)), *stand_ins, *(other.put(fixed) for other in others)]
-    return Step("gaussian", form.block, inputs, outputs, (form, stand_ins))
+    return GaussianBlock(form.block, inputs, outputs, form)
 
 
 def _stand_in_densities(form: Form, found: dict[Expr, Expr]) -> tuple[list[Factor], dict[Expr, Expr]]:

@@ -11,20 +11,15 @@ from typing import Self
 
 from sympy import Expr, S, oo
 
-from bayessym.algebra.events import TRUE, Less
-from bayessym.algebra.signs import nonnegative, settle
+from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import (
     Either,
 )
 from bayessym.distributions.base import Distribution
-from bayessym.exact.pieces import Declined
 from bayessym.exact.shapes import Shape, is_natural
+from bayessym.exact.side_conditions import Declined
 
 Part = tuple[Expr, Expr]  # an integral, and the event that it converges
-
-
-def above_zero(value: Expr) -> Expr:
-    return settle(Less(S.Zero, value))
 
 
 def share_between(below: list[Expr], above: list[Expr]) -> Expr:
@@ -32,13 +27,6 @@ def share_between(below: list[Expr], above: list[Expr]) -> Expr:
     if below[0] is S.Zero or above[1] is S.Zero:
         return below[1] if below[0] is S.Zero else above[0]
     return Either(below[1] - below[0], above[0] - above[1])
-
-
-def insist(condition: Expr, reached: bool) -> Expr:
-    """A condition is about convergence if its end of the range is reached. If not, the formula still needs it."""
-    if condition is not TRUE and not reached:
-        raise Declined
-    return condition
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,10 +8,10 @@ from typing import Self
 
 from sympy import Add, Expr, S, factorial2, log, oo, pi, sqrt
 
-from bayessym.algebra.events import FALSE, TRUE, All, Equal, If
+from bayessym.algebra.events import FALSE, TRUE, All
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.rewrite import collect, degree
-from bayessym.algebra.signs import nonnegative, positive, settle
+from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.special import (
     BetaI,
     Gamma,
@@ -23,22 +23,20 @@ from bayessym.algebra.special import (
     exponential,
     power,
 )
-from bayessym.algebra.symbols import symbols, unknowns
+from bayessym.algebra.symbols import symbols
 from bayessym.distributions import continuous as families
 from bayessym.distributions.base import Distribution
 from bayessym.exact.beta_kernels import BetaKernel, RatioKernel, StudentKernel
 from bayessym.exact.kernel_base import (
     Kernel,
     Part,
-    above_zero,
-    insist,
     rider_of,
     share_between,
     single_root,
     sorted_ends,
 )
-from bayessym.exact.pieces import Declined
 from bayessym.exact.shapes import Shape, scaled_power
+from bayessym.exact.side_conditions import Declined, above_zero, converges_if, unless_zero
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +87,7 @@ class NormalKernel(Kernel):
 
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         v, whole = self.variance, start is -oo and stop is oo
-        converges = insist(above_zero(v), start is -oo or stop is oo)
+        converges = converges_if(above_zero(v), start is -oo or stop is oo)
         if converges is not TRUE and not whole and converges is not FALSE:
             raise Declined
         sd, area = power(v, S.Half), sqrt(2 * pi) * power(v, S.Half)
@@ -171,7 +169,7 @@ class GammaKernel(Kernel):
             (S.Zero if (u is S.Zero) == rising else oo) if u in (S.Zero, oo) else b * power(u, c) for u in (start, stop)
         ]
         z = z if rising else z[::-1]
-        converges = All(insist(above_zero(s), z[0] is S.Zero), insist(above_zero(b), z[1] is oo))
+        converges = All(converges_if(above_zero(s), z[0] is S.Zero), converges_if(above_zero(b), z[1] is oo))
         if self.rider is not None and (converges is FALSE or z != [S.Zero, oo] or above_zero(b) is not TRUE):
             raise Declined
         if converges is FALSE:
@@ -235,13 +233,8 @@ class ExponentialKernel(Kernel):
         value = antiderivative(stop) - antiderivative(start)
         converges = All(above_zero(b) if start is -oo else TRUE, above_zero(-b) if stop is oo else TRUE)
         if start is not -oo and stop is not oo:
-            value = _unless_zero(b, (stop ** (j + 1) - start ** (j + 1)) / (j + 1), value)
+            value = unless_zero(b, (stop ** (j + 1) - start ** (j + 1)) / (j + 1), value)
         return value, converges
-
-
-def _unless_zero(test: Expr, at_zero: Expr, value: Expr) -> Expr:
-    """Choose a limiting formula where `test` vanishes, unless that is a single point of a continuous unknown."""
-    return value if any(not x.discrete for x in unknowns(test)) else If(settle(Equal(test, S.Zero)), at_zero, value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -270,7 +263,7 @@ class PowerKernel(Kernel):
         if a is S.Zero:
             return log(stop / start), TRUE
         value = ((S.Zero if stop is oo else power(stop, a)) - (S.Zero if start is S.Zero else power(start, a))) / a
-        return value if start is S.Zero or stop is oo else _unless_zero(a, log(stop / start), value), converges
+        return value if start is S.Zero or stop is oo else unless_zero(a, log(stop / start), value), converges
 
     def distribution(self, start: Expr, stop: Expr) -> Distribution | None:
         if self.a == 1 and stop is not oo:

@@ -24,9 +24,10 @@ from bayessym.exact.beta_kernels import BetaKernel, StudentKernel
 from bayessym.exact.gaussian import factored, form_of
 from bayessym.exact.kernel_base import Kernel
 from bayessym.exact.kernels import GammaKernel, NormalKernel, PowerKernel
-from bayessym.exact.pieces import Declined, Piece, pieces, unroll
+from bayessym.exact.pieces import Piece, pieces, unroll
 from bayessym.exact.series import series
 from bayessym.exact.shapes import shape, terms
+from bayessym.exact.side_conditions import Declined
 from bayessym.exact.single import by_kernels, kernels_of, on_log_scale
 from bayessym.model.joint import Factor
 
@@ -47,7 +48,7 @@ def _named(density: Expr, x: Unknown) -> Distribution | None:
         named = [_name(term, piece, x).map(tidy) for piece, term in found]
         if len(set(named)) == 1:
             return named[0]
-        masses = [one.value for one in by_kernels(x, [Factor(inside)]).detail]
+        masses = [one.value for one in by_kernels(x, [Factor(inside)]).summands]
         weights = [tidy(mass / Add(*masses)) for mass in masses]
         return Mixture(weights, named) if all(map(positive, weights)) else None
     except (Declined, TooLarge):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from flint import arb
-from sympy import Add, Expr, S, floor
+from sympy import Add, Expr, Mul, S, floor
 
-from bayessym.algebra.balls import precision
+from bayessym.algebra.cases import Undecided, cases, continuous_in, vanishing
 from bayessym.algebra.events import (
     FALSE,
     TRUE,
@@ -17,11 +18,15 @@ from bayessym.algebra.events import (
     AtMost,
     Comparison,
     Equal,
+    Event,
+    If,
     Less,
     Not,
     Pick,
     Smaller,
+    Some,
     Whole,
+    conjuncts,
     largest,
 )
 from bayessym.algebra.field import reduced
@@ -29,18 +34,14 @@ from bayessym.algebra.rewrite import TooLarge, collect, degree, put, spell_out
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.solve import signs
+from bayessym.algebra.spans import span
 from bayessym.algebra.special import Area, Either
-from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
-from bayessym.algebra.tape import Tape
+from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.tidy import align_gammas
-from bayessym.errors import Refusal
+from bayessym.exact.side_conditions import Declined
 
 MOST_PIECES = 64
 MOST_ROWS = 64
-
-
-class Declined(Exception):
-    """A rule does not apply. The variable is left for another rule, or for quadrature."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,10 @@ def pieces(expr: Expr, x: Unknown) -> list[Piece]:
     if contains(expr, Pick):
         expr = put(expr, {pick: spell_out(pick, Pick) for pick in parts(expr, Pick) if x in symbols(pick.args[0])})
     found = []
-    for piece in _cut(expr, x, [x.lower], [x.upper + 1 if x.discrete else x.upper]):
+    for piece in _cut(expr, x, _Region(TRUE, (x.lower,), (x.upper + 1 if x.discrete else x.upper,))):
         found.append(piece)
         if len(found) > MOST_PIECES:
-            raise TooLarge
+            raise TooLarge(MOST_PIECES, "pieces")
     return found
 
 
@@ -80,46 +81,82 @@ def regrouped(expr: Expr, x: Unknown) -> Expr:
         return expr
     if not found or any(piece.guard is not TRUE for piece in found):
         return expr
-    cases = []
+    ranges = []
     for piece in found:
         last = x.discrete or piece is found[-1]
         inside = All(AtMost(piece.lower, x), (AtMost if last else Less)(x, piece.upper))
-        cases.append(settle(inside) * reduced(align_gammas(spell_out(piece.value, Either))))
-    return Add(*cases)
+        ranges.append(settle(inside) * reduced(align_gammas(spell_out(piece.value, Either))))
+    return Add(*ranges)
 
 
-def _cut(expr: Expr, x: Unknown, lowers: list[Expr], uppers: list[Expr]) -> Iterator[Piece]:
-    """Here x runs from the largest of `lowers` to just below the least of `uppers`."""
+@dataclass(frozen=True)
+class _Region:
+    """Where `case` holds, and x runs from the largest of `lowers` to just below the least of `uppers`."""
+
+    case: Expr
+    lowers: tuple[Expr, ...]
+    uppers: tuple[Expr, ...]
+
+    def below(self, at: Expr) -> _Region:
+        return replace(self, uppers=(*(end for end in self.uppers if settle(AtMost(at, end)) is not TRUE), at))
+
+    def above(self, at: Expr) -> _Region:
+        return replace(self, lowers=(*(end for end in self.lowers if settle(AtMost(end, at)) is not TRUE), at))
+
+    def decides(self, at: Expr) -> Expr | None:
+        """Return the truth of x < at, if it is the same all over the region."""
+        if any(settle(AtMost(upper, at)) is TRUE for upper in self.uppers):
+            return TRUE
+        return FALSE if any(settle(AtMost(at, lower)) is TRUE for lower in self.lowers) else None
+
+
+def _cut(expr: Expr, x: Unknown, region: _Region) -> Iterator[Piece]:
     while expr is not S.Zero:
-        open_ = (
-            [c for c in parts(expr, Comparison | Whole) if x in symbols(c)]
-            if contains(expr, Comparison | Whole)
-            else []
-        )
+        open_ = [c for c in parts(expr, Comparison | Whole) if x in symbols(c)] if contains(expr, Event) else []
         if not open_:
-            yield from _ends(expr, x, lowers, uppers)
+            yield from _ends(expr, x, region)
             return
         plain = [c for c in open_ if _is_cut(c, x)]
+        if (switch := _switch(expr, x, open_, plain)) is not None:
+            for side, truth in ((switch, TRUE), (Not(switch), FALSE)):
+                if Not(side) not in conjuncts(region.case):
+                    there = replace(region, case=All(region.case, side))
+                    yield from _cut_assuming(side, _decide(expr, {switch: truth}), x, there)
+            return
         if not plain:
-            innermost = [
-                c for c in open_ if not any(x in symbols(inner) for inner in parts(c, Comparison | Whole)[:-1])
-            ]
+            innermost = [c for c in open_ if not any(x in symbols(e) for e in parts(c, Comparison | Whole)[:-1])]
             expr = put(expr, {c: _as_cuts(c, x) for c in innermost})
-            continue
-        known = {}
-        for cut in plain:
-            if any(settle(AtMost(upper, cut.args[1])) is TRUE for upper in uppers):
-                known[cut] = TRUE
-            elif any(settle(AtMost(cut.args[1], lower)) is TRUE for lower in lowers):
-                known[cut] = FALSE
-        if known:
+        elif known := {cut: truth for cut in plain if (truth := region.decides(cut.args[1])) is not None}:
             expr = _decide(expr, known)
-            continue
-        cut, at = plain[0], plain[0].args[1]
-        yield from _cut(
-            _decide(expr, {cut: TRUE}), x, lowers, [u for u in uppers if settle(AtMost(at, u)) is not TRUE] + [at]
-        )
-        expr, lowers = _decide(expr, {cut: FALSE}), [l for l in lowers if settle(AtMost(l, at)) is not TRUE] + [at]
+        else:
+            cut, at = plain[0], plain[0].args[1]
+            yield from _cut(_decide(expr, {cut: TRUE}), x, region.below(at))
+            expr, region = _decide(expr, {cut: FALSE}), region.above(at)
+
+
+def _cut_assuming(event: Expr, expr: Expr, x: Unknown, region: _Region) -> list[Piece]:
+    """The pieces are listed, since a fact must not stay in force while the caller works on one."""
+    with assuming([event]):
+        return list(itertools.islice(_cut(settle(expr), x, region), MOST_PIECES + 1))
+
+
+def _switch(expr: Expr, x: Unknown, comparisons: list[Expr], cuts: list[Expr]) -> Expr | None:
+    """Return an event, free of x, that must be decided before x is cut.
+
+    It either picks the formula of x in a comparison, or it guards a cut, which may be undefined without it: x < 1/k.
+    """
+    for comparison in comparisons:
+        for choice in parts(comparison, If) if contains(comparison, If) else ():
+            if x in symbols(choice) and x not in symbols(choice.args[0]):
+                return choice.args[0]
+    partial = {cut for cut in cuts if degree(cut.args[1], symbols(cut.args[1])) is None}
+    for node in parts(expr, If | Mul | All) if partial else ():
+        guards = node.args[:1] if isinstance(node, If) else [arg for arg in node.args if isinstance(arg, Event)]
+        for guard in guards:
+            held = symbols(guard)
+            if x not in held and any(not held.isdisjoint(symbols(cut)) for cut in partial.intersection(parts(node))):
+                return guard
+    return None
 
 
 def _decide(expr: Expr, known: dict[Expr, Expr]) -> Expr:
@@ -140,36 +177,37 @@ class _Beyond(Not):
         return TRUE - event if event.is_Integer else None
 
 
-def _seems_identity(gap: Expr, x: Unknown) -> bool:
-    """An equation has probability 0 unless it is an identity in disguise, such as sin² x + cos² x = 1."""
-    held = in_order(symbols(gap))
-    if degree(gap, {x}) is not None or contains(gap, Area) or not all(isinstance(y, Unknown) for y in held):
-        return False
-    tape = Tape([gap], held)
-    with precision(256):
-        points = ([arb(start + 7 * j) / 101 for j in range(len(held))] for start in (37, -53, 271))
-        return any(value.is_finite() and value.contains(0) for point in points for value in tape(*point))
-
-
 def _as_cuts(event: Expr, x: Unknown) -> Expr:
     """Rewrite a comparison through events of the form x < r."""
-    if not x.discrete:
-        if isinstance(event, Equal) and _seems_identity(event.gap, x):
-            raise Refusal("an equation here seems to hold for every value, but that could not be proved", "reach")
-        if isinstance(event, Equal | Whole):
-            return FALSE
-        found = signs(event.gap, x)
-        if found is None:
-            raise Declined
-        result = found.negative(x)
-        return put(result, {c: _Beyond(Not(c)) for c in parts(result, AtMost) if c.args[1] == x})
+    return _whole_cuts(event, x) if x.discrete else _real_cuts(event, x)
+
+
+def _real_cuts(event: Expr, x: Unknown) -> Expr:
+    """Single points do not count, so the two sides are equal only where they are so for every x."""
+    try:
+        if isinstance(event, Whole):
+            atoms = (All(case.event, Whole(case.value)) for case in cases(event.args[0]) if case.is_atom)
+            return Some(*atoms)
+        tied = vanishing(event.gap, x)
+    except Undecided:
+        raise Declined from None
+    if isinstance(event, Equal):
+        return tied
+    if (found := signs(event.gap, x)) is None:
+        raise Declined
+    negative = found.negative(x)
+    negative = put(negative, {c: _Beyond(Not(c)) for c in parts(negative, AtMost) if c.args[1] == x})
+    return Some(tied, negative) if isinstance(event, AtMost) else All(Not(tied), negative)
+
+
+def _whole_cuts(event: Expr, x: Unknown) -> Expr:
     terms = collect(event.gap, {x}) if isinstance(event, Comparison) else {}
     slope = terms.get(x, S.NaN)
     if not slope.is_Rational or not terms.keys() <= {x, S.One}:
         raise Declined
     at = -terms.get(S.One, S.Zero) / slope
-    if any(not y.discrete for y in unknowns(at)):
-        raise Declined
+    if continuous_in(at):
+        at = _between_whole_numbers(at)
     under, through = Less(x, -floor(-at)), Less(x, floor(at) + 1)
     if isinstance(event, Equal):
         return All(Whole(at), through, _Beyond(under))
@@ -178,7 +216,16 @@ def _as_cuts(event: Expr, x: Unknown) -> Expr:
     return _Beyond(through if isinstance(event, Less) else under)
 
 
-def _ends(expr: Expr, x: Unknown, lowers: list[Expr], uppers: list[Expr]) -> Iterator[Piece]:
+def _between_whole_numbers(at: Expr) -> Expr:
+    """A continuous limit that stays between two neighbouring whole numbers acts on a count as their midpoint does."""
+    low, high = span(at)
+    if high - low > 1 or math.floor(low) + 1 < high or degree(at, symbols(at)) != 1 or len(symbols(at)) > 1:
+        raise Declined
+    return math.floor(low) + S.Half
+
+
+def _ends(expr: Expr, x: Unknown, region: _Region) -> Iterator[Piece]:
+    lowers, uppers = list(region.lowers), list(region.uppers)
     if not x.discrete:  # limits that are not random need no cases: the range starts at their maximum
         lowers = lowers if any(map(unknowns, lowers)) else [largest(lowers)]
         uppers = uppers if any(map(unknowns, uppers)) else [largest(uppers, Smaller)]
@@ -189,7 +236,7 @@ def _ends(expr: Expr, x: Unknown, lowers: list[Expr], uppers: list[Expr]) -> Ite
                 *((Less if k < j else AtMost)(upper, other) for k, other in enumerate(uppers) if k != j),
                 Less(lower, upper) if (lower, upper) != (x.lower, x.upper + int(x.discrete)) else TRUE,
             )
-            if (guard := settle(guard)) is not FALSE:
+            if (guard := All(region.case, settle(guard))) is not FALSE:
                 with assuming([guard]):
                     value = settle(expr)
                 if value is not S.Zero:

@@ -18,7 +18,7 @@ from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
 from bayessym.algebra.tidy import align_gammas
 from bayessym.distributions import discrete as families
 from bayessym.distributions.base import Distribution
-from bayessym.exact.pieces import Declined
+from bayessym.exact.side_conditions import Declined
 
 FEW_TERMS = 8
 HEAD = 200  # this many leading terms may be taken off one by one

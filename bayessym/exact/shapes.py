@@ -13,7 +13,7 @@ from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.special import Either, exponential, power
 from bayessym.algebra.symbols import Unknown, contains, size, symbols, unknowns
 from bayessym.algebra.tidy import finite_form
-from bayessym.exact.pieces import Declined
+from bayessym.exact.side_conditions import Declined
 
 MOST_TERMS = 320
 
@@ -36,7 +36,7 @@ def terms(expr: Expr, x: Unknown, finite_sums: bool = False) -> list[Expr]:
         if len(found) * math.comb(exponent.p + len(addends) - 1, exponent.p) > MOST_TERMS * (
             1 if exponent.p == 1 else 0.2
         ):
-            raise TooLarge
+            raise TooLarge(MOST_TERMS)
         for _ in range(exponent.p):
             found = merged(_apart(old * new, x, weight) for old, weight in found.items() for new in addends)
     rest = product(plain)

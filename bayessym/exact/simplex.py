@@ -19,14 +19,14 @@ from bayessym.algebra.symbols import Unknown, in_order, parts, symbols
 from bayessym.algebra.tidy import rising
 from bayessym.distributions import continuous
 from bayessym.distributions.multivariate import Share
-from bayessym.exact.pieces import Declined
-from bayessym.exact.steps import Step
+from bayessym.exact.side_conditions import Declined
+from bayessym.exact.steps import DirichletBlock
 from bayessym.model.joint import Factor
 
 MOST_MONOMIALS = 50_000
 
 
-def by_dirichlet(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
+def by_dirichlet(over: Set[Unknown], factors: Sequence[Factor]) -> DirichletBlock:
     """Take events on the shares to independent gamma variables, and a polynomial in them to its moments."""
     priors = [factor for factor in factors if isinstance(factor.dist, Share) and factor.owner in over]
     vector = [getattr(factor.owner, "part_of", None) for factor in priors]
@@ -47,10 +47,10 @@ def by_dirichlet(over: Set[Unknown], factors: Sequence[Factor]) -> Step:
         gammas, events = _as_gammas(shares, alphas, list(held))
         densities = [Factor(dist.pdf(g), "prior", g, dist) for g, dist in gammas.items()]
         outputs = [Factor(outside), *densities, *(Factor(event, "query") for event in events)]
-        return Step("dirichlet", tuple(block), inputs, outputs, [(g, dist.shape) for g, dist in gammas.items()])
+        return DirichletBlock(tuple(block), inputs, outputs, list(gammas))
     if not any(base in held for f in inputs if f.role == "likelihood" for base, _ in powers(f.expr)):
         raise Declined  # a plain moment is as easy a share at a time
-    return Step("dirichlet", tuple(block), inputs, [Factor(outside * _moment(block, alphas, held))], [])
+    return DirichletBlock(tuple(block), inputs, [Factor(outside * _moment(block, alphas, held))], [])
 
 
 def _moment(block: list[Unknown], alphas: list[Expr], held: dict[Expr, Expr]) -> Expr:

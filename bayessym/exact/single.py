@@ -12,7 +12,7 @@ from sympy import Add, Expr, Mul, S, exp, log, oo
 from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Needs, keeping_needs
 from bayessym.algebra.field import Field, coefficients
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate, spell_out, transform
-from bayessym.algebra.signs import assuming, nonnegative, nonpositive, positive, settle
+from bayessym.algebra.signs import assuming, nonnegative, positive, settle
 from bayessym.algebra.special import BetaFunction, Either, Gamma, Logistic, Sigmoid, StudentCdf, complement
 from bayessym.algebra.symbols import (
     UNDEFINED,
@@ -31,13 +31,15 @@ from bayessym.algebra.tidy import align_gammas
 from bayessym.distributions.base import Range
 from bayessym.exact.kernel_base import Kernel
 from bayessym.exact.kernels import KERNELS
-from bayessym.exact.pieces import Declined, Piece, pieces, unroll
+from bayessym.exact.pieces import Piece, pieces, unroll
 from bayessym.exact.series import sum_term
 from bayessym.exact.shapes import Shape, shape, terms
-from bayessym.exact.steps import Step
-from bayessym.model.joint import Factor
+from bayessym.exact.side_conditions import Declined, termwise
+from bayessym.exact.steps import KernelIntegral, OwnLaw, SeriesSum, Termwise
+from bayessym.model.joint import ASKED, Factor
 
 MOST_SUMMANDS = 64
+MOST_DEGREE = 300  # of a polynomial beside a kernel
 NEAR_ZERO = S.One / 10**30
 SHORT = 12  # a cofactor up to this degree is integrated a power at a time
 
@@ -58,11 +60,14 @@ class Rescaled(Unknown):
 
 
 def role_of(factors: Sequence[Factor]) -> str:
-    return "query" if any(factor.role in ("query", "event") for factor in factors) else "derived"
+    return "query" if any(factor.role in ASKED for factor in factors) else "derived"
 
 
-def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> Step:
-    """Where nothing but ranges and low powers of x stand beside its density, its cdf and moments do the work."""
+def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> OwnLaw:
+    """Where nothing but ranges and low powers of x stand beside its density, its cdf and moments do the work.
+
+    Needs: the distribution is proper, and each moment that is used exists, which is carried as a proviso.
+    """
     own = [factor for factor in factors if factor.owner == x]
     if not own or own[0].dist is None or not own[0].dist.proper or x.values is not None:
         raise Declined
@@ -100,10 +105,14 @@ def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> Step:
             mean, variance = put(mean, needs), put(variance, needs)
             value = Mul(*needs) * (put(piece.value, {x: mean}) + powers.get(2, 0) * variance)
             results.append(piece.guard * keeping_needs(value, needs))
-    return Step("own", (x,), factors, [Factor(Add(*results), role_of(factors))], found)
+    return OwnLaw((x,), factors, [Factor(Add(*results), role_of(factors))], found)
 
 
-def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Step:
+def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Termwise:
+    """Cut the range where the formula changes, multiply out, and read a kernel or a series off each term.
+
+    Needs: each term converges, which is carried as a proviso, and terms of both signs converge one by one.
+    """
     outside, inside = separate(Mul(*(factor.expr for factor in factors)), {x})
     if not x.discrete and size(inside) < 200 and contains(inside, BetaFunction | Gamma):
         inside = align_gammas(inside) if any(x in symbols(f) for f in parts(inside, BetaFunction | Gamma)) else inside
@@ -116,16 +125,15 @@ def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Step:
     found = pieces(unroll(inside, x), x)
     hard = [piece for piece in found if degree(piece.value, {x}) is None]
     if len(hard) > 4 and sum(len(terms(piece.value, x)) for piece in hard) > MOST_SUMMANDS:
-        raise TooLarge  # quadrature is quicker, and the formula would be of no use
+        raise TooLarge(MOST_SUMMANDS)  # quadrature is quicker, and the formula would be of no use
     summands = [summand for piece in found for summand in _piece(piece, x)]
     total = Add(*(one.piece.guard * one.value * Needs(one.converges) for one in summands))
     doubtful = [one for one in summands if one.converges.args and one.piece.guard is TRUE]
     total = keeping_needs(total, (Needs(one.converges) for one in doubtful))
     if contains(total, UNDEFINED):
         raise Declined
-    return Step(
-        "series" if x.discrete else "kernel", (x,), factors, [Factor(outside * total, role_of(factors))], summands
-    )
+    kind = SeriesSum if x.discrete else KernelIntegral
+    return kind((x,), factors, [Factor(outside * total, role_of(factors))], summands)
 
 
 def _piece(piece: Piece, x: Unknown) -> list[Summand]:
@@ -143,12 +151,7 @@ def _piece(piece: Piece, x: Unknown) -> list[Summand]:
             if written == terms(piece.value, x):
                 raise
             summands = [_term(term, piece, x) for term in written]
-        if len(summands) > 1 and any(one.converges is not TRUE for one in summands):
-            # Terms of both signs may diverge apart and converge together.
-            signs = [one.term for one in summands]
-            doubtful = any(one.converges is FALSE or unknowns(one.converges) for one in summands)
-            if doubtful and not all(map(nonnegative, signs)) and not all(map(nonpositive, signs)):
-                raise Declined
+        termwise([one.term for one in summands], [one.converges for one in summands])
     return summands
 
 
@@ -265,8 +268,8 @@ def _with_logs(term: Expr, piece: Piece, x: Unknown) -> Summand:
 
 def _integral(kernel: Kernel, term: Shape, start: Expr, stop: Expr) -> tuple[Expr, Expr]:
     x = term.x
-    if (degree(kernel.cofactor, {x}) or 0) > 300:
-        raise TooLarge
+    if (degree(kernel.cofactor, {x}) or 0) > MOST_DEGREE:
+        raise TooLarge(MOST_DEGREE, "powers")
     weights = coefficients(put(kernel.cofactor, {x: kernel.origin + kernel.side * x}), x, most=600)
     found = {j: kernel.part(j, start, stop) for j in weights}
     converges = settle(All(*(condition for _, condition in found.values())))
@@ -289,11 +292,11 @@ def _polynomial(term: Expr, x: Unknown, lower: Expr, upper: Expr) -> Expr:
         and len(antiderivative) > 400
     ):
         if len(antiderivative) > 400:
-            raise TooLarge
+            raise TooLarge(400)
         written = field.polynomial(antiderivative) / field.polynomial(ratio.bottom)
         return outside * (put(written, {x: upper}) - put(written, {x: lower}))
     rest = field.ring.gens()[1:]
     difference = antiderivative.compose(ends[1].top, *rest) - antiderivative.compose(ends[0].top, *rest)
     if len(difference) > field.most:
-        raise TooLarge
+        raise TooLarge(field.most)
     return outside * field.polynomial(difference) / field.polynomial(ratio.bottom)

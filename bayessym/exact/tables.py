@@ -24,9 +24,9 @@ from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import Area, multiply, power
 from bayessym.algebra.symbols import Kept, Shared, Unknown, contains, in_order, size, symbols
-from bayessym.distributions.built import Point
+from bayessym.distributions.built import Determined
 from bayessym.errors import OutOfReach
-from bayessym.exact.steps import Step
+from bayessym.exact.steps import TableSum
 from bayessym.model.joint import Factor
 from bayessym.model.variables import domain
 
@@ -49,7 +49,7 @@ def _too_dense(count: int, entries: float) -> OutOfReach:
 
 def table_of(factor: Factor, finite: Set[Unknown]) -> Table:
     over = tuple(in_order(x for x in factor.unknowns if x in finite))
-    determined = isinstance(factor.dist, Point) and factor.owner in finite and symbols(factor.dist.expr) <= finite
+    determined = isinstance(factor.dist, Determined) and factor.owner in finite and symbols(factor.dist.expr) <= finite
     inputs = tuple(x for x in over if x != factor.owner) if determined else over
     if (entries := math.prod(x.count for x in inputs)) > limits.TABLE_ENTRIES:
         raise _too_dense(len(inputs), entries)
@@ -145,7 +145,7 @@ def _greedy(tables: Sequence[Table], over: Sequence[Unknown], fewest_links: bool
         for x in table.over:
             near.setdefault(x, set()).update(table.over)
     counts = {x: x.count or 1 for x in near}
-    fixed_by = {x: symbols(x.dist.expr) for x in near if isinstance(getattr(x, "dist", None), Point)}
+    fixed_by = {x: symbols(x.dist.expr) for x in near if isinstance(getattr(x, "dist", None), Determined)}
 
     def weight(x: Unknown) -> int:
         return math.prod(counts[y] for y in near[x] if y not in fixed_by or not fixed_by[y] <= near[x])
@@ -223,7 +223,7 @@ def _long_sum(a: Expr, b: Expr, signed: bool) -> Expr:
     return a + b if contains(a + b, Event | Area) else Kept(a + b)
 
 
-def by_tables(over: Sequence[Unknown], factors: Sequence[Factor], cache: dict[Any, Table]) -> Step:
+def by_tables(over: Sequence[Unknown], factors: Sequence[Factor], cache: dict[Any, Table]) -> TableSum:
     """Sum out finite variables. Other finite variables stay as look-ups, and other unknowns inside the entries."""
     finite = {x for factor in factors for x in factor.unknowns if x.count is not None}
     tables = []
@@ -235,11 +235,11 @@ def by_tables(over: Sequence[Unknown], factors: Sequence[Factor], cache: dict[An
     entries = list(dict.fromkeys(v for table in tables for v in table.cells.values() if type(v) is not fmpq))
     trace: list[Any] = []
 
-    def run(into: Callable[[Any], Any], back: Callable[[Any], Expr], combine: Callable[[Any, Any], Any]) -> Step:
+    def run(into: Callable[[Any], Any], back: Callable[[Any], Expr], combine: Callable[[Any, Any], Any]) -> TableSum:
         trace.clear()
         changed = [Table(t.over, {k: into(v) for k, v in t.cells.items()}) for t in tables] if entries else tables
         value = as_expression(eliminate(changed, over, combine, trace), back)
-        return Step("tables", tuple(over), factors, [Factor(multiply(scale, value))], (changed, trace, back))
+        return TableSum(tuple(over), factors, [Factor(multiply(scale, value))], changed, trace, back)
 
     if entries and len(over) > 4:  # a long sum in a few symbols stays short as a polynomial
         try:
@@ -251,6 +251,7 @@ def by_tables(over: Sequence[Unknown], factors: Sequence[Factor], cache: dict[An
     if not entries:
         return run(to_sympy, to_sympy, fmpq.__add__)
     signed = any(
-        factor.role not in ("prior", "likelihood", "event") and not nonnegative(factor.expr) for factor in factors
+        factor.role not in ("prior", "likelihood", "event", "case") and not nonnegative(factor.expr)
+        for factor in factors
     )
     return run(to_sympy, to_sympy, partial(_long_sum, signed=signed))

@@ -248,7 +248,7 @@ class _Reader:
             count = (size or implied or 1) * dist.length
             self.value.budget.add_variables(count)
             self.value.budget.spend(count * dist.length)
-        elif implied is None or getattr(dist, "mixed", False):
+        elif implied is None:
             self.value.budget.add_variables(size or implied or 1)
 
     def random(self, token: Token, index: Tree | None, node: Tree, loop: Tree | None) -> None:

@@ -4,31 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from sympy import Expr, Mul, S
 
 from bayessym import limits
-from bayessym.algebra.events import FALSE, TRUE, All, Dirac, Equal, Event, If, Pick, conjuncts
+from bayessym.algebra.events import TRUE, All, Equal, Event, Weight, conjuncts
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
-from bayessym.algebra.symbols import Column, Label, Unknown, columns, in_order, parts, symbols, unknowns
+from bayessym.algebra.signs import Facts, assuming_nothing, facts_in_force, settle
+from bayessym.algebra.symbols import Column, Label, Unknown, columns, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.vectors import elements
-from bayessym.distributions.base import Distribution
+from bayessym.distributions.base import Distribution, leaves
 from bayessym.errors import InputError, Place
+from bayessym.model.aggregates import Pool, Uses
+from bayessym.model.comparisons import unfolded
 from bayessym.model.draws import Draws
 from bayessym.model.likelihood import Likelihood, likelihood
+from bayessym.model.mixed import lowered
 from bayessym.model.variables import (
     Plate,
     Variable,
     Vector,
-    is_discrete,
     lift,
-    unfold_extremes,
     variables_in,
     with_numbers,
 )
+from bayessym.model.weights import coefficient, masses_only, weighed
+
+ASKED = ("query", "event", "case")  # the roles of factors that are no part of the model's own density
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +40,7 @@ class Factor:
     """One factor of an integrand.
 
     `owner` and `dist` are set while it is still exactly a variable's own density. `role` says where it comes from:
-    prior, likelihood, event, query, or derived by a rule.
+    prior, likelihood, event, query, a case that a rule has set apart, or else derived by a rule.
     """
 
     expr: Expr
@@ -58,6 +62,15 @@ class Factor:
             return Factor(dist.density(values[self.owner]), self.role)
         return Factor(dist.density(self.owner), self.role, self.owner, dist)
 
+    def at(self, x: Unknown, value: Expr) -> Factor:
+        """Put in one value. Nets do this over and over, so the result is kept."""
+        return _fixed(self, x, value, facts_in_force())
+
+
+@lru_cache(maxsize=1 << 14)
+def _fixed(factor: Factor, x: Unknown, value: Expr, facts: Facts) -> Factor:
+    return factor.put({x: value})
+
 
 @dataclass(frozen=True, eq=False)
 class Data:
@@ -76,17 +89,8 @@ class Given:
     place: Place | None = None
 
 
-def has_atoms(expr: Expr) -> bool:
-    """Whether a partly continuous expression has a branch that takes separate values."""
-    if isinstance(expr, If | Pick):
-        return any(map(has_atoms, expr.args[1:] if isinstance(expr, If) else expr.args[2::2]))
-    if is_discrete(expr) or not expr.args:
-        return is_discrete(expr)
-    return all(map(has_atoms, expr.args)) or expr.is_Mul and any(map(_may_vanish, expr.args))
-
-
-def _may_vanish(expr: Expr) -> bool:
-    return bool(unknowns(expr)) and has_atoms(expr) and not expr.is_positive
+def _flat(target: Any) -> list[Any]:
+    return target if isinstance(target, list) else [target]
 
 
 def _lift_factors(expr: Expr) -> Expr:
@@ -99,26 +103,30 @@ def _lift_factors(expr: Expr) -> Expr:
 class Model:
     """Observations on random variables. With `letters`, symbols that have numbers are kept as letters.
 
-    `declared` lists variables that belong to the model although nothing may refer to them. `atoms` are the
-    equalities of partly continuous expressions that are known to have positive probability.
+    `declared` lists variables that belong to the model although nothing may refer to them. `pools` are the
+    aggregates that take their members' place. Nothing that a model keeps depends on the facts in force.
     """
 
+    @assuming_nothing
     def __init__(
         self,
         observations: Sequence[Data | Given] = (),
         assumptions: Sequence[Expr] = (),
         declared: Sequence[Any] = (),
         letters: bool = False,
-        atoms: frozenset[Expr] = frozenset(),
         base: Model | None = None,
+        pools: Sequence[Pool] = (),
     ) -> None:
         self.observations, self.assumptions, self.declared = tuple(observations), tuple(assumptions), tuple(declared)
-        self.letters, self.atoms = letters, atoms
+        self.letters, self.pools = letters, tuple(pools)
+        self.order = 0  # how many observations that may have mass count as densities; see weights.py
+        self.provisos: tuple[Expr, ...] = ()  # on symbols, under which no lower order has any weight
         self.known: dict[Any, Expr] = {}
-        self.events: list[Expr] = []
         self.likelihoods: list[Likelihood] = []
         self.also: tuple[Unknown, ...] = base.also if base and observations else ()  # to count as observed
         self.plates: dict[Plate, Expr] = {}  # vectors that are given whole
+        self._pooled = frozenset(x for pool in pools for x in pool.members)
+        self._stated: list[Expr] = []
         self._batches: dict[Any, Likelihood] = base._batches if base else {}
         self._factors: dict[Variable, Factor] = {}
         for observation in self.observations:
@@ -127,14 +135,41 @@ class Model:
             except InputError as error:
                 raise InputError(error.message, error.place or observation.place) from None
 
-    def changed(self, observations: Sequence[Data | Given], atoms: frozenset[Expr] = frozenset()) -> Model:
-        return Model(observations, self.assumptions, self.declared, self.letters, self.atoms | atoms, self)
+    def changed(self, observations: Sequence[Data | Given], pools: Sequence[Pool] = ()) -> Model:
+        return Model(observations, self.assumptions, self.declared, self.letters, self, pools)
+
+    def at_next_order(self, provisos: Sequence[Expr] = ()) -> Model | None:
+        """Return the model in which one more observation counts as a density, if one can."""
+        other = self.changed(self.observations, self.pools)
+        other.order, other.provisos = self.order + 1, (*self.provisos, *provisos)
+        return other if other.observed else None
+
+    def pools_for(self, asked: Sequence[Expr]) -> tuple[Pool, ...]:
+        """Return the aggregates that can take their members' place, in the observations and in some expressions."""
+        return Uses(asked, self._uses).pools()
+
+    @cached_property
+    def _uses(self) -> Uses:
+        targets = [x for one in self.observations if isinstance(one, Data) for x in _flat(one.target)]
+        parameters = [leaf for x in (*targets, *self._improper) for leaf in leaves(x.written)]
+        return Uses([*(one.event for one in self.observations if isinstance(one, Given)), *parameters])
 
     def convert(self, expr: Expr) -> Expr:
         return expr if self.letters else with_numbers(expr)
 
     def dist(self, variable: Any) -> Distribution:
+        if self._is_restated(variable):
+            return variable.written.map(self._pool)
         return variable.written.map(lift) if self.letters else variable.dist
+
+    def _is_restated(self, variable: Any) -> bool:
+        """Whether a variable has a parent that is mixed or pooled, and so is replaced by others."""
+        return any(getattr(x, "mixed", False) or x in self._pooled for x in variable.written.symbols)
+
+    def _pool(self, expr: Expr) -> Expr:
+        for pool in self.pools:
+            expr = pool.applied(expr)
+        return self.convert(expr)
 
     def _data(self, data: Data) -> None:
         if isinstance(data.target, list) and isinstance(data.draws.values, list):
@@ -149,12 +184,13 @@ class Model:
             raise InputError(
                 "data are draws of a variable defined with ~. To observe anything else, write given name = value"
             )
-        if data not in self._batches:
-            self._batches[data] = likelihood(data.target, data.draws, self.dist(data.target), self.convert)
-        self.likelihoods.append(self._batches[data])
+        key = (data, self.pools if self._is_restated(data.target) else ())
+        if key not in self._batches:
+            self._batches[key] = likelihood(data.target, data.draws, self.dist(data.target), self.convert)
+        self.likelihoods.append(self._batches[key])
 
     def _given(self, event: Expr) -> None:
-        for part in conjuncts(self.convert(event)):
+        for part in conjuncts(self._pool(event)):
             sides = sorted(part.args, key=lambda side: not isinstance(side, Variable | Plate))
             if isinstance(part, Equal) and isinstance(sides[0], Plate) and columns(sides[1]):
                 plate, values = sides
@@ -163,31 +199,42 @@ class Model:
                     self.likelihoods.append(likelihood(plate, Draws(values), self.dist(plate), self.convert))
                     continue
             for single in elements(part) if columns(part) else [part]:
-                self._given_one(unfold_extremes(self.reduce(single)))
+                self._given_one(self._with_known(single))
 
     def _given_one(self, event: Expr) -> None:
         if isinstance(event, All):
             for part in event.args:
-                self._given_one(self.reduce(part))
+                self._given_one(self._with_known(part))
             return
         if isinstance(event, Equal):
             left, right = sorted(event.args, key=lambda side: not unknowns(side))
             if isinstance(left, Variable) and not unknowns(right) and not left.hidden:
                 self.known[left] = right
                 return
-            if not unknowns(right) and not is_discrete(left) and event not in self.atoms:
-                event = Dirac(left - right)
         if event is not TRUE:
-            self.events.append(event)
+            self._stated.append(event)
 
-    def reduce(self, expr: Expr) -> Expr:
-        """Put in the values that are given."""
-        expr = self.convert(expr)
+    def _with_known(self, expr: Expr) -> Expr:
         if self.plates:
             for x in unknowns(expr):
                 if getattr(x, "part_of", None) in self.plates and x not in self.known:
                     self.known[x] = elements(self.plates[x.part_of])[x.position]
         return put(expr, self.known)
+
+    def reduce(self, expr: Expr) -> Expr:
+        """Put in the values that are given, and leave only variables that are discrete or have a density."""
+        while True:
+            expr = self._with_known(self._pool(expr))
+            mixed = [x for x in in_order(unknowns(expr)) if x.mixed]
+            if not mixed and self._pooled.isdisjoint(symbols(expr)):
+                return expr
+            if not mixed and self._pool(expr) == expr:  # a member is used by itself, as when a parameter is checked
+                return expr
+            expr = put(expr, {x: lowered(x) for x in mixed})
+
+    def prepared(self, expr: Expr) -> Expr:
+        """Return an expression as it stands in an integrand."""
+        return lift(settle(unfolded(self.reduce(expr))))
 
     def _is_free(self, x: Variable) -> bool:
         return not isinstance(x.part_of, Plate) or x.part_of not in self.plates
@@ -199,9 +246,11 @@ class Model:
         while True:
             while waiting:
                 x = waiting.pop()
-                if x not in found and self._is_free(x):
+                if x.mixed and x not in self.known and self._is_free(x):
+                    waiting += variables_in(symbols(self.reduce(x)))
+                elif x not in found and self._is_free(x):
                     found.add(x)
-                    waiting += x.parents
+                    waiting += variables_in(self._given_dist(x).symbols) if self._is_restated(x) else x.parents
             if len(found) > 3 * limits.VARIABLES:
                 raise InputError(f"the model has more than the limit of {limits.VARIABLES:,} variables")
             # An improper factor does not integrate to 1, so it bears on its parents even if nothing depends on it.
@@ -215,10 +264,38 @@ class Model:
         return variables_in(improper)
 
     @cached_property
-    def observed(self) -> list[Factor]:
-        """The factors that the observations bring."""
+    @assuming_nothing
+    def _weights(self) -> list[Factor]:
+        """The factors that the observations bring, with both the mass and the density of each that may have either."""
         factors = [Factor(settle(_lift_factors(self.reduce(batch.value))), "likelihood") for batch in self.likelihoods]
-        return factors + [Factor(settle(lift(self.reduce(event))), "event") for event in self.events]
+        factors += [
+            Factor(self._given_dist(x).density(at), "likelihood")
+            for x, at in self.known.items()
+            if x.mixed and self._is_free(x)
+        ]
+        events = [part for event in self._stated for part in conjuncts(unfolded(self.reduce(event)))]
+        return factors + [Factor(settle(lift(weight)), "event") for weight in weighed(events)]
+
+    @property
+    def may_be_density(self) -> bool:
+        """Whether some observation counts as a mass only if the model gives it any."""
+        return any(contains(factor.expr, Weight) for factor in self._weights)
+
+    @cached_property
+    @assuming_nothing
+    def observed(self) -> list[Factor]:
+        """The factors that the observations bring. There are none at an order that is too high."""
+        if not self.order:
+            return [Factor(masses_only(factor.expr), factor.role) for factor in self._weights]
+        doubtful = [factor for factor in self._weights if contains(factor.expr, Weight)]
+        value = coefficient([factor.expr for factor in doubtful], self.order)
+        role = "event" if any(factor.role == "event" for factor in doubtful) else "likelihood"
+        return [] if value is None else [*(f for f in self._weights if f not in doubtful), Factor(value, role)]
+
+    @property
+    def events(self) -> list[Expr]:
+        """The conditions other than plain values of variables: events, and densities of equations."""
+        return [factor.expr for factor in self.observed if factor.role == "event"]
 
     @cached_property
     def informed(self) -> list[Variable]:
@@ -228,16 +305,27 @@ class Model:
             roots |= self.dist(batch.target).symbols
         return self.ancestors(roots)
 
+    def _given_dist(self, x: Variable) -> Distribution:
+        """Return a variable's distribution in terms of its parents as they stand in an integrand."""
+        if self._is_restated(x):
+            return self.dist(x).map(lambda expr: lift(self.reduce(expr)))
+        dist = self.dist(x)
+        return dist.map(self.reduce) if self.plates or not self.known.keys().isdisjoint(x.parents) else dist
+
+    @assuming_nothing
+    def _factor(self, x: Variable) -> Factor:
+        if x not in self.known:
+            dist = self._given_dist(x)
+            return Factor(dist.density(x), "prior", x, dist)
+        if x.mixed:  # its weight is among those of the observations
+            return Factor(S.One, "likelihood")
+        value = self.known[x]
+        fits = not isinstance(value, Label) or value in (x.values or ())
+        return Factor(self._given_dist(x).density(value) if fits else S.Zero, "likelihood")
+
     def factor(self, x: Variable) -> Factor:
         if x not in self._factors:
-            dist = self.dist(x)
-            dist = dist.map(self.reduce) if self.plates or not self.known.keys().isdisjoint(x.parents) else dist
-            if x in self.known:
-                value = self.known[x]
-                fits = FALSE if isinstance(value, Label) and value not in (x.values or ()) else TRUE
-                self._factors[x] = Factor(dist.density(value) if fits else S.Zero, "likelihood")
-            else:
-                self._factors[x] = Factor(dist.density(x), "prior", x, dist)
+            self._factors[x] = self._factor(x)
         return self._factors[x]
 
     def factors(self, *wanted: Expr) -> list[Factor]:
@@ -278,9 +366,10 @@ class Model:
                     )
 
     @cached_property
+    @assuming_nothing
     def facts(self) -> list[Expr]:
         """What is taken to hold of the symbols: the assumptions, and whatever the model needs to make sense."""
-        found = list(self.assumptions)
+        found = [*self.assumptions, *self.provisos]
         for batch in self.likelihoods:
             found += [batch.draws.facts, *(event for event, _ in self.dist(batch.target).requirements())]
         for x in [*self.informed, *(x for x in self.declared if isinstance(x, Variable | Vector))]:

@@ -203,6 +203,8 @@ def _check_value(target: Any, dist: Distribution, value: Any) -> None:
 
 
 def _unlisted(target: Variable, dist: Distribution, draws: Unlisted, convert: Callable[[Expr], Expr]) -> Term:
+    if dist.mixed:
+        raise InputError(f"{target.name} has atoms, so its draws must be listed: each is either a mass or a density")
     if dist.values is not None:
         raise InputError(f"draws of {target.name} need their counts: write repeat([…], [counts])")
     draw = Column(target.name, **target.assumptions0)

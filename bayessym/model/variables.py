@@ -15,21 +15,17 @@ from bayessym import limits
 from bayessym.algebra.events import (
     FALSE,
     All,
-    AtMost,
     Bend,
     Comparison,
     Equal,
     Event,
     If,
-    Larger,
-    Smaller,
     Some,
-    contenders,
 )
 from bayessym.algebra.numbers import key, to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put, transform
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import assuming_nothing, settle
 from bayessym.algebra.spans import ends, span
 from bayessym.algebra.symbols import (
     Column,
@@ -46,8 +42,7 @@ from bayessym.algebra.symbols import (
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import length, vector_of
 from bayessym.distributions.base import Distribution, leaves
-from bayessym.distributions.built import ITSELF, Choice, Improper, Point, WholePart
-from bayessym.distributions.discrete import Categorical
+from bayessym.distributions.built import ITSELF, Determined, Improper, WholePart
 from bayessym.distributions.multivariate import Multivariate
 from bayessym.errors import InputError, Place, suggestion
 from bayessym.model.convert import Nested
@@ -108,6 +103,8 @@ class Variable(Unknown):
     part_of: Any = None  # the vector or matrix that it is an element of
     position: int = 0
     hidden = False  # made by the toolkit
+    sources: Sequence[Variable] = ()  # the declared variables that a hidden one stands in for
+    lowering: Expr | None = None  # of a mixed variable, once that has been needed
     place: Place | None = None
 
     @cached_property
@@ -175,10 +172,17 @@ def check(dist: Distribution) -> None:
                     raise InputError(f"{words}, which fails at entry {index + 1} of the list")
 
 
+@assuming_nothing
 def _variable(name: str, written: Distribution, place: Place | None = None) -> Variable:
     dist = written.map(lambda expr: lift(with_numbers(expr))) if written.symbols else written
     variable = dist.unknown(name, Variable)
     variable.dist, variable.written, variable.place = dist, written, place
+    return variable
+
+
+def hidden_variable(name: str, written: Distribution, sources: Sequence[Variable]) -> Variable:
+    variable = _variable(name, written, sources[0].place)
+    variable.hidden, variable.sources = True, sources
     return variable
 
 
@@ -196,11 +200,11 @@ def declare(name: str, dist: Distribution, size: int | None = None, place: Place
     if size is None:
         if isinstance(dist, Multivariate):
             return _joint(name, dist, place)
-        return _mixed(name, dist, place) if getattr(dist, "mixed", False) else _variable(name, dist, place)
-    if isinstance(dist, Multivariate) or getattr(dist, "mixed", False):
+        return _variable(name, dist, place)
+    if isinstance(dist, Multivariate):
         held = [c for c in dist.symbols if isinstance(c, Column)]
         made = [declare(f"{name}[{i + 1}]", dist.put({c: c.entry(i) for c in held}), place=place) for i in range(size)]
-        return Nested(made) if isinstance(dist, Multivariate) else vector_of(made, name)
+        return Nested(made)
     numbered = dist.map(with_numbers)
     like = numbered.unknown(name)
     plate = Plate(name, **like.assumptions0)
@@ -228,18 +232,6 @@ def _joint(name: str, dist: Multivariate, place: Place | None) -> Any:
     return whole
 
 
-def _mixed(name: str, dist: Any, place: Place | None) -> Expr:
-    """A mixture of atoms and densities has no density, so it is written as a choice between variables."""
-    chosen = dist.p
-    if not isinstance(dist, Choice):
-        part = _variable(f"{name}_part", Categorical(weights=dist.p), place)
-        chosen = [Equal(part, value) for value in part.values or ()]
-    *others, result = (declare(f"{name}_{j + 1}", one, place=place) for j, one in enumerate(dist.dists))
-    for event, other in reversed(list(zip(chosen, others, strict=False))):
-        result = If(event, other, result)
-    return result
-
-
 def domain(x: Unknown) -> Sequence[Any]:
     """Return a finite variable's values, as FLINT rationals and labels."""
     if x.values is not None:
@@ -255,13 +247,14 @@ def combinations(expr: Expr) -> float:
 def is_discrete(expr: Expr) -> bool:
     """Whether an expression takes separate values."""
     if isinstance(expr, Unknown):
-        return expr.discrete
+        return expr.dist.discrete if expr.mixed else expr.discrete
     if expr.is_integer or not unknowns(expr):
         return True
     return all(map(is_discrete, expr.args[1:] if isinstance(expr, If) else expr.args))
 
 
 @lru_cache(maxsize=4096)
+@assuming_nothing
 def named(expr: Expr) -> Expr:
     """Return a variable that always equals a discrete expression."""
     if isinstance(expr, Unknown):
@@ -278,41 +271,18 @@ def named(expr: Expr) -> Expr:
     if values is None:
         lower, upper = -floor(-lower), floor(upper)
     variable = Variable.on("value", lower, upper, True, values)
-    variable.dist = variable.written = Point(expr)
+    variable.dist = variable.written = Determined(expr)
     variable.hidden = True
     return variable
 
 
 @lru_cache(maxsize=4096)
+@assuming_nothing
 def _whole_part(expr: Expr) -> Variable:
     variable = WholePart(expr).unknown("floor", Variable)
     variable.dist = variable.written = WholePart(expr)
     variable.hidden = True
     return variable
-
-
-def unfold_extremes(expr: Expr) -> Expr:
-    """Write max(a, b) < c as a < c and b < c, whose factors come apart."""
-
-    def unfold(node: Expr) -> Expr | None:
-        if not isinstance(node, Comparison):
-            return None
-        left, right = node.args
-        counted = is_discrete(node.gap)
-        if counted and (combinations(node) <= WIDE or (unknowns(left) and unknowns(right))):
-            return None
-        if not isinstance(node, Equal):
-            pairs = list(itertools.product(contenders(left, Larger), contenders(right, Smaller)))
-            if len(pairs) > 1:
-                return All(*(node.func(*pair) for pair in pairs))
-            pairs = list(itertools.product(contenders(left, Smaller), contenders(right, Larger)))
-            return Some(*(node.func(*pair) for pair in pairs)) if counted and len(pairs) > 1 else None
-        for one, extreme in ((left, right), (right, left)):
-            if isinstance(extreme, Larger | Smaller) and one in contenders(extreme, type(extreme)):
-                return unfold(AtMost(extreme, one) if isinstance(extreme, Larger) else AtMost(one, extreme))
-        return None
-
-    return transform(expr, unfold) if contains(expr, Larger | Smaller) else expr
 
 
 def _own_step(term: Expr) -> Expr:

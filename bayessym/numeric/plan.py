@@ -8,15 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sympy import Add, Expr, Mul, S, Symbol, floor
+from sympy import Add, Expr, Mul, S, Symbol
 
 from bayessym.algebra import graph
-from bayessym.algebra.events import DIVERGES, All, Event, Needs, Whole
+from bayessym.algebra.events import DIVERGES, All, Event, Needs
+from bayessym.algebra.gaps import gapped
 from bayessym.algebra.rewrite import merged, powers, product
 from bayessym.algebra.rows import Each, Fold
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols
+from bayessym.algebra.special import Area, Dominated
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols
 from bayessym.algebra.tape import Guarded, Hook, Tape, Times
-from bayessym.errors import Refusal
+from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric import floats, landmarks
 from bayessym.numeric.landmarks import JUMP, SINGULAR, Reading, listed
 
@@ -46,7 +48,7 @@ class Level:
     mixed: bool = False
     wavy: bool = False
     doubles: floats.LogFunction | None = None  # the first integrand, if it must be scanned for peaks
-    stepped: bool = False  # the summand has no smooth extension between whole numbers
+    terms: Tape | None = None  # what is added up, where `tape` is only a majorant by which the mass is found
     may_diverge: list[bool] = field(default_factory=list)
     source: Any = None  # the expressions, for the engines that want them
 
@@ -60,7 +62,7 @@ class Level:
     @property
     def calls_back(self) -> bool:
         """Whether it holds an integral of its own, which ties it to this process."""
-        tapes = (self.tape, self.gate, self.edges, self.bumps, *(tape for tape, _ in self.unsolved))
+        tapes = (self.tape, self.terms, self.gate, self.edges, self.bumps, *(tape for tape, _ in self.unsolved))
         return any(tape.calls_back for tape in tapes if tape)
 
     @property
@@ -82,7 +84,7 @@ def ties(integrand: Expr) -> list[frozenset[Symbol]]:
 
 
 def gate_of(integrand: Expr) -> frozenset[Expr]:
-    return frozenset(base for base, _ in powers(integrand) if isinstance(base, Event))
+    return frozenset(base for base, _ in powers(integrand) if isinstance(base, Event | Dominated))
 
 
 def _held(pair: tuple[Expr, Expr]) -> frozenset[Symbol]:
@@ -96,11 +98,18 @@ class Planner:
         self, integrands: Sequence[Expr], over: frozenset[Unknown], parameters: Sequence[Symbol], hook: Hook
     ) -> None:
         self.hook, self.serial = hook, itertools.count()
+        terms = [integrand.args[0] for integrand in integrands if isinstance(integrand, Dominated)]
+        integrands = [integrand.args[1] if terms else integrand for integrand in integrands]
+        if lumpy := in_order({x for integrand in integrands for x in gapped(Area(integrand, *over))}):
+            raise OutOfReach(f"the sum over {lumpy[0].name} has gaps, and no bound on its far terms could be found")
         self.ties = [tie & over for integrand in integrands for tie in ties(integrand)]
         self.reading = Reading().read(integrands, over)
         self.spreads = _spreads(integrands[0], over, self.reading)
         self.by_data = _multiplying_data(integrands[0], over)
         self.root = self._level([list(powers(integrand)) for integrand in integrands], over, list(parameters), True)
+        if terms:
+            self.root.terms = Tape(terms, self.root.source.inputs, hook)
+            self.root.source = replace(self.root.source, integrands=terms)
 
     def _outermost(self, over: frozenset[Unknown]) -> Unknown:
         """Keep the tree shallow and the edges solvable. Scales go outside, where a funnel does no harm."""
@@ -146,7 +155,6 @@ class Planner:
         )
         level.gate = Tape([gate], inputs, self.hook) if gate is not S.One and not x.discrete else None
         level.may_diverge = [DIVERGES in symbols(expr) or contains(expr, Needs) for expr in exprs]
-        level.stepped = x.discrete and any(_is_stepped(product(pairs), x) for pairs in integrands)
         places = self._edges(level, x, inputs)
         self._bumps(level, x, inputs)
         if level.wavy and not children:
@@ -191,11 +199,6 @@ class Planner:
         level.bumps = Tape([expr for pair in found for expr in pair], inputs[:-1], self.hook) if found else None
         level.mixed, level.wavy = x in self.reading.mixed, x in self.reading.wavy
         level.lumpy = level.mixed or x in self.reading.lumpy
-
-
-def _is_stepped(expr: Expr, x: Unknown) -> bool:
-    jumps = any(x in symbols(node) for node in parts(expr, floor | Whole))
-    return jumps or any(x in symbols(exponent) and base.is_negative for base, exponent in powers(expr))
 
 
 def _spreads(integrand: Expr, over: frozenset[Unknown], reading: Reading) -> set[Symbol]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -92,7 +94,11 @@ class Stretch:
         def nodes(which: Any) -> tuple[Any, Any]:
             return xs[which], ONE if weights is None else np.array([arb(w) for w in weights], dtype=object)[which]
 
-        return self.owner.weighted(nodes, len(xs), tolerances, 0.0, 0.0)[0]
+        adder = self.owner
+        if adder.level.terms:
+            adder = copy(adder)
+            adder.level = replace(adder.level, tape=adder.level.terms)
+        return adder.weighted(nodes, len(xs), tolerances, 0.0, 0.0)[0]
 
     def integrate(self, tolerances: Sequence[arb]) -> list[arb]:
         if self.segment is None:
@@ -123,13 +129,13 @@ class Stretch:
     ) -> list[arb]:
         margin = 8 * order
         while True:
-            direct = first is not None and last is not None and (last - first < 12 * margin or self.owner.level.stepped)
+            direct = first is not None and last is not None and (last - first < 12 * margin or self.owner.level.terms)
             if direct:
                 assert first is not None and last is not None
                 return (
                     self._add(range(first, last + 1), None, tolerances) if first <= last else [ZERO] * len(tolerances)
                 )
-            if self.owner.level.stepped or margin > MOST_TERMS:
+            if self.owner.level.terms or margin > MOST_TERMS:
                 raise OutOfReach("the sum has too many terms, and they are not smooth enough to be integrated")
             # Two choices of where the adding stops and of the order must agree.
             one, other = (

@@ -176,30 +176,3 @@ def _stationary(numerics: Numerics, density: Expr, q: Unknown, low: arb, high: a
     return polish(
         lambda x, more: [numerics.slope(density, q, scale, more + 2, {q: x[0]})], [start], [scale], digits + 1
     )[0]
-
-
-def shortest(runs: Sequence[Run], mass: float) -> list[tuple[arb, arb, arb]]:
-    """Return the intervals with this mass that are about as short as any nearby, and a scale for each."""
-    with precision(BITS):
-        xs: list[arb] = []
-        cumulative: list[arb] = []
-        total = arb(0)
-        for run in runs:
-            xs += run.xs
-            cumulative += [total + m for m in run.masses]
-            total = cumulative[-1]
-        shares = np.array([float(c / total) for c in cumulative])
-
-        def place(share: float) -> arb:
-            j = min(max(int(np.searchsorted(shares, share)), 1), len(xs) - 1)
-            gap = shares[j] - shares[j - 1]
-            along = min(max((share - shares[j - 1]) / gap, 0), 1) if gap else 0
-            return (xs[j - 1] + (xs[j] - xs[j - 1]) * float(along)).mid()
-
-        starts = (1 - mass) * (1 - np.cos(np.linspace(0, np.pi, 401))) / 2
-        pairs = [(place(start), place(start + mass)) for start in starts]
-        least = min((b - a).mid() for a, b in pairs)
-        widths = np.array([min(float((b - a) / least), 1e9) for a, b in pairs])
-        near = np.flatnonzero(widths < 1.03)
-        valleys = np.split(near, np.flatnonzero(np.diff(near) > 1) + 1)
-        return [(*pairs[valley[np.argmin(widths[valley])]], (least / 4).mid()) for valley in valleys]

@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
+from flint import arb
 from sympy import Add, Expr, S, log
 
-from bayessym.algebra.events import AtMost, Event
-from bayessym.algebra.rewrite import TooLarge, merged, powers, product, separate
+from bayessym.algebra.balls import ZERO, precision, widened
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import FALSE, AtMost, Event, If
+from bayessym.algebra.gaps import has_gaps
+from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, separate
 from bayessym.algebra.rows import Over, total
-from bayessym.algebra.signs import nonnegative, positive, settle
+from bayessym.algebra.signs import magnitude, nonnegative, positive, settle
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import parts, symbols
+from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
-from bayessym.errors import Divergent, Refusal
+from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.exact.naming import name_of
-from bayessym.exact.pieces import Declined, pieces
-from bayessym.model.joint import has_atoms
-from bayessym.model.variables import is_discrete
+from bayessym.exact.pieces import pieces
+from bayessym.exact.side_conditions import Declined
+from bayessym.numeric.evaluate import Implicit, Numerics
+from bayessym.posterior.atoms import atom_table, working_bits
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.moments import no_moment
-from bayessym.posterior.quantiles import is_tabled
 from bayessym.posterior.tables import masses
+
+FEW_ATOMS = 12  # so many values get a probability each. It bears on speed and on the form of the answer
+TAIL_DIGITS = 3  # the bound on the tail's entropy is about so much larger than the tail's mass
 
 
 def log_of(expr: Expr) -> Expr:
@@ -43,11 +54,70 @@ def log_of(expr: Expr) -> Expr:
 def entropy(inference: Inference, x: Expr) -> Expr:
     what = f"the entropy of {as_text(x)}"
     inference.ledger.notes["moment"] = what
-    if is_discrete(inference.prepared(x)) and is_tabled(inference.prepared(x)):
-        return -Add(*(p * log(p) for p in masses(inference, [x], ["x"]).values() if p is not S.Zero))
-    if has_atoms(inference.prepared(x)) and not is_discrete(inference.prepared(x)):
-        raise Refusal(f"{what} is undefined: its distribution is partly discrete and partly continuous")
-    (q,), density = inference.marginal([x], ["x"])
+    law = Marginal(inference, x)
+    if law.is_tabled:
+        return _of_table(list(masses(inference, [law.x], ["x"]).values()))
+    if not law.has_atoms:
+        return _of_formula(inference, *law.density(), what)
+    if not law.is_discrete:
+        raise Refusal(f"{what} is undefined: its distribution is partly discrete and partly continuous", "undefined")
+    if law.listed is not None and len(law.listed) <= FEW_ATOMS:
+        return _of_table([law.mass_at(value) for value in law.in_order(law.listed)])
+    if (count := _equivalent_count(law.x)) is not None:
+        q, formula = Marginal(inference, count).density()
+        if not has_gaps(formula, q) and not any(q in symbols(area) for area in parts(formula, Area)):
+            return _of_formula(inference, q, formula, what)
+    return Implicit(partial(_of_atoms, law))
+
+
+def _equivalent_count(x: Expr) -> Expr | None:
+    """Return a sum or difference of counts that says as much as x does: a one-to-one map keeps the entropy."""
+    held = unknowns(x)
+    if degree(x, held) != 1:
+        return None
+    terms = collect(x, held)
+    scale = terms[in_order(held)[0]]
+    count = Add(*(terms.get(k, S.Zero) / scale * k for k in held))
+    is_plain = all(terms.get(k) in (scale, -scale) for k in held) and count.is_integer
+    return count if is_plain and zero_event(scale) is FALSE else None
+
+
+def _of_table(chances: Sequence[Expr]) -> Expr:
+    """-Σ p log p. Where p is a ratio of integrals, -log p is log(1 + others/p), which keeps its digits near 1."""
+    chances = [p for p in chances if p is not S.Zero]
+    if len(chances) <= FEW_ATOMS and any(contains(p, Area) for p in chances):
+        return Add(*(p * log(1 + Add(*chances[:j], *chances[j + 1 :]) / p) for j, p in enumerate(chances)))
+    return -Add(*(If(zero_event(p), S.Zero, p * log(p)) if symbols(p) else p * log(p) for p in chances))
+
+
+def _of_atoms(law: Marginal, numerics: Numerics, digits: float) -> arb:
+    """Add -p log p over a table, and bound what the mass ε outside it can add.
+
+    That is at most h(ε) + ε H(X | outside), by the grouping rule, and a count k of mean size m has an entropy of at
+    most log(2e(1 + m)), where m ≤ E|k|/ε (Cover and Thomas, Elements of Information Theory, ch. 2 and 12).
+    """
+    counts = in_order({k for case in law.atom_cases for k in unknowns(case.value)})
+    with law.inference.working():
+        try:
+            sizes = [numerics.ball(law.inference.average(magnitude(k)), 2) for k in counts if k.values is None]
+        except Divergent:
+            raise OutOfReach("the tail of this distribution is too heavy for its entropy to be bounded") from None
+    table = atom_table(law, digits + TAIL_DIGITS)
+    with precision(working_bits(digits)):
+        listed = -sum((p * p.log() if p > 0 else _largest_term(p) for p in table.masses), ZERO)
+        if table.rest.is_zero():
+            return listed
+        choices = len(law.atom_cases) * math.prod(len(k.values) for k in counts if k.values is not None)
+        outside = sum((1 + (2 + 2 * size.abs_upper() / table.rest).log() for size in sizes), arb(choices).log())
+        return widened(listed, table.rest * (outside + 2 - table.rest.log()))
+
+
+def _largest_term(p: arb) -> arb:
+    """A ball for p log p, where p is small and cannot be told from zero."""
+    return widened(ZERO, p.abs_upper() * p.abs_upper().log())
+
+
+def _of_formula(inference: Inference, q: Unknown, density: Expr, what: str) -> Expr:
     if name := name_of(density, q):
         density = name.density(q)
     found = [(S.One, density)]

@@ -15,24 +15,22 @@ from bayessym.algebra.events import (
     TRUE,
     Dirac,
     Equal,
-    Event,
-    conjuncts,
+    Not,
     is_numeric,
 )
 from bayessym.algebra.guards import plain_condition
-from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.signs import assuming
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Column, Unknown, contains, symbols, unknowns
-from bayessym.algebra.tidy import tidy
-from bayessym.errors import Divergent, InputError, Refusal
+from bayessym.algebra.symbols import Unknown, symbols, unknowns
+from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.exact.eliminate import Eliminator
 from bayessym.exact.steps import Solution
-from bayessym.model.joint import Factor, Given, Model, has_atoms
-from bayessym.model.variables import combinations, is_discrete, lift, named, unfold_extremes
+from bayessym.model.joint import Factor, Given, Model
+from bayessym.model.variables import combinations, is_discrete, named
 from bayessym.numeric.evaluate import Numerics, outermost
-from bayessym.posterior.conditions import conditions_in, guards_of, quotient, without_conditions
-from bayessym.posterior.validity import check_parameters, is_possible
+from bayessym.posterior.conditions import conditions_in, guards_of, quotient
+from bayessym.posterior.validity import check_parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,42 +60,62 @@ class Inference:
         parent: Inference | None = None,
         condition: Expr = TRUE,
     ) -> None:
-        self.model, self.eliminator, self.numerics = model, eliminator, numerics
+        self.stated, self.eliminator, self.numerics = model, eliminator, numerics
         self.parent, self.condition = parent, condition
         self.ledger: Ledger = Ledger()
+        self.plain = self  # the view in which no variables are pooled
+        self.stand_ins: dict[Any, Unknown] = {}
         self._children: dict[Any, Inference] = {}
         self._averages: dict[Any, Average] = {}
         self._valid: set[Any] = parent._valid if parent else set()
+
+    @cached_property
+    def model(self) -> Model:
+        """The model at the lowest order at which its observations have any weight."""
+        model = self.stated
+        while model.may_be_density:
+            try:
+                value = self.eliminator.integrate(model.factors(), facts=model.facts).value
+                coincidences = [event for event in guards_of(value) if isinstance(event, Equal)]
+                if not coincidences and not self.vanishes(value):
+                    break
+            except Divergent:
+                break
+            if (higher := model.at_next_order([Not(event) for event in coincidences[:1]])) is None:
+                break
+            model = higher
+        return model
 
     # Other views of the same variables.
 
     def given(self, event: Expr) -> Inference:
         if event not in self._children:
-            model = self.model.changed([*self.model.observations, Given(event)], self.atoms(event))
-            self._children[event] = Inference(model, self.eliminator, self.numerics, self, event)
+            model = self.stated.changed([*self.stated.observations, Given(event)])
+            self._children[event] = Inference(model, self.eliminator, self.numerics, self.plain, event)
         return self._children[event]
 
-    def atoms(self, event: Expr) -> frozenset[Expr]:
-        """Return the equalities of partly continuous expressions that can really happen."""
-        found = (
-            self.model.reduce(part)
-            for part in conjuncts(event)
-            if isinstance(part, Equal) and not any(isinstance(x, Column) for x in symbols(part))
-        )
-        mixed = [
-            part for part in found if isinstance(part, Equal) and not is_discrete(part.gap) and has_atoms(part.gap)
-        ]
-        return frozenset(part for part in mixed if is_possible(self.prior, part))
+    def about(self, exprs: Sequence[Expr]) -> Inference:
+        """Return the view for a question about just these, in which draws that only count together are one variable."""
+        plain = self.plain
+        if not (pools := plain.stated.pools_for(exprs)):
+            return plain
+        if pools not in plain._children:
+            plain._children[pools] = view = plain._beside(plain.stated.changed(plain.stated.observations, pools))
+            view.plain = plain
+        return plain._children[pools]
+
+    def _beside(self, model: Model) -> Inference:
+        other = Inference(model, self.eliminator, self.numerics, self.parent, self.condition)
+        other._valid = self._valid
+        return other
 
     @cached_property
     def prior(self) -> Inference:
-        if not self.model.observations:
-            return self
+        if not self.stated.observations:
+            return self.plain
         if self.parent:
             return self.parent.prior
-        prior = Inference(self.model.changed([]), self.eliminator, self.numerics)
-        prior._valid = self._valid
-        return prior
+        return self._beside(self.stated.changed([]))
 
     @cached_property
     def facts(self) -> list[Expr]:
@@ -113,7 +131,7 @@ class Inference:
     def working(self, ledger: Ledger | None = None) -> Iterator[Ledger]:
         saved, self.ledger = self.ledger, ledger or Ledger()
         try:
-            with assuming(self.facts):
+            with assuming(self.facts, afresh=True):
                 yield self.ledger
         finally:
             self.ledger = saved
@@ -125,8 +143,7 @@ class Inference:
         """The integral of the joint density, with every constant."""
         self.validate([*self.model.informed, *(batch.target for batch in self.model.likelihoods)])
         try:
-            with assuming(self.model.facts):
-                solution = self.eliminator.integrate(self.model.factors())
+            solution = self.eliminator.integrate(self.model.factors(), facts=self.model.facts)
         except Divergent as error:
             raise self.improper(error.culprit) from None
         if solution.value is S.Zero:
@@ -141,7 +158,7 @@ class Inference:
 
     def impossible(self) -> Refusal:
         if self.parent:
-            self.parent.check()
+            self.parent.about(()).check()
             return Refusal("the condition is impossible: it has probability zero", "impossible")
         return Refusal(
             "the observations are impossible: they have probability zero under every value that the prior allows",
@@ -150,20 +167,21 @@ class Inference:
 
     def check(self) -> None:
         """Refuse unless the posterior exists. This looks for the mass of each integral, and does not sum it."""
-        value = self.evidence.value
-        for area in outermost(value, Area):
-            if is_numeric(area):
-                try:
-                    if self.numerics.ball(area, 0).is_zero():
-                        value = value.xreplace({area: S.Zero})
-                except Divergent:
-                    raise self.improper(area) from None
-        if value is S.Zero:
-            raise self.impossible()
+        try:
+            if self.vanishes(self.evidence.value):
+                raise self.impossible()
+        except Divergent as error:
+            raise self.improper(error.culprit) from None
+
+    def vanishes(self, value: Expr) -> bool:
+        """Whether a probability or an integral is zero."""
+        empty = [area for area in outermost(value, Area) if is_numeric(area) and self.numerics.ball(area, 0).is_zero()]
+        return value.xreplace(dict.fromkeys(empty, S.Zero)) is S.Zero
 
     def validate(self, variables: Sequence[Any]) -> None:
         """Refuse a model in which a random parameter can leave its range."""
         for x in variables:
+            self.validate(getattr(x, "sources", ()))
             whole = getattr(x, "part_of", None)
             for owner in [x] if whole is None else [whole] if not isinstance(whole, list) else []:
                 if id(owner) in self._valid or getattr(owner, "hidden", False):
@@ -184,13 +202,18 @@ class Inference:
             self.validate(self.model.ancestors(unknowns(of)) if not unknowns(of) <= self.model.informed_set else [])
             factors = self.model.factors(of, *keep)
             self._check_priors(factors)
-            solution = self.eliminator.integrate([*factors, Factor(of, "query")], keep)
-            self._averages[key] = Average(of, solution, quotient(solution.value, below.value))
+            solution = self.eliminator.integrate([*factors, Factor(of, "query")], keep, self.facts)
+            with assuming(self.facts, afresh=True):
+                self._averages[key] = Average(of, solution, quotient(solution.value, below.value))
         self.ledger.averages.append(self._averages[key])
-        for value in (self._averages[key].solution.value, self.evidence.value):
-            self.note_conditions(value)
-        self._note(guards_of(self.evidence.value))
+        self.note_conditions(self._averages[key].solution.value)
+        self.note_posterior()
         return self._averages[key]
+
+    def note_posterior(self) -> None:
+        """Record what must hold of the symbols for there to be a posterior."""
+        self.note_conditions(self.evidence.value)
+        self._note(guards_of(self.evidence.value))
 
     def note_conditions(self, value: Expr) -> None:
         self._note(conditions_in(value))
@@ -216,14 +239,14 @@ class Inference:
                 return wider.average(of, keep)
 
     def _widened(self, x: Unknown) -> Inference:
-        if x not in self._children:
-            model = self.model.changed(self.model.observations)
-            model.also = (*self.model.also, x)
-            self._children[x] = Inference(model, self.eliminator, self.numerics, self.parent, self.condition)
-        return self._children[x]
+        if ("with", x) not in self._children:
+            model = self.stated.changed(self.stated.observations, self.stated.pools)
+            model.also = (*self.stated.also, x)
+            self._children["with", x] = self._beside(model)
+        return self._children["with", x]
 
     def prepared(self, expr: Expr) -> Expr:
-        return lift(settle(unfold_extremes(self.model.reduce(expr))))
+        return self.model.prepared(expr)
 
     def chance(self, event: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
         return self.average(self.prepared(event), keep)
@@ -233,7 +256,10 @@ class Inference:
         return self.average(Dirac(self.prepared(x) - at), unknowns(at))
 
     def marginal(self, xs: Sequence[Expr], names: Sequence[str]) -> tuple[list[Unknown], Expr]:
-        """Return an unknown for each expression, and their joint mass or density in terms of those."""
+        """Return an unknown for each expression, and their joint mass or density in terms of those.
+
+        Of an expression that has atoms too, this is the density of the continuous part.
+        """
         kept, ties = [], []
         for x, name in zip(xs, names, strict=True):
             x = self.prepared(x)
@@ -243,27 +269,17 @@ class Inference:
                 kept.append(named(x))
             else:
                 if is_discrete(x) and not x.is_integer:
-                    raise Refusal(
+                    raise OutOfReach(
                         f"{name} takes infinitely many values that are not whole numbers; ask for P(…) instead"
                     )
-                kept.append(_stand_in(x, self._unused(name, x)))
+                kept.append(self.stand_in(x, self._unused(name, x), *ends(x), is_discrete(x)))
                 ties.append(Equal(x, kept[-1]) if kept[-1].discrete else Dirac(x - kept[-1]))
-        density = self.average(Mul(*ties), frozenset(kept))
-        if not all(x.discrete for x in kept) and self._loses_mass(density, kept):
-            raise Refusal("this distribution has no density: the condition leaves point masses; ask for cdf(…, at)")
-        return kept, density
+        return kept, self.average(Mul(*ties), frozenset(kept))
 
-    def _loses_mass(self, density: Expr, kept: Sequence[Unknown]) -> bool:
-        """A condition such as min(x) = 1 may fix a continuous variable, at least in some of its cases."""
-        gaps = [event.args[0] for event in self.model.events if isinstance(event, Dirac)]
-        if density is S.Zero or not gaps:
-            return density is S.Zero
-        if not any(contains(gap, Event) or any(x.discrete for x in unknowns(gap)) for gap in gaps):
-            return False
-        missing = tidy(1 - without_conditions(self.eliminator.resolve(Area(density, *kept))))
-        if not is_numeric(missing):
-            return not contains(missing, Area)
-        return bool(missing is not S.Zero and self.numerics.ball(missing, 20) > 1e-15)
+    def stand_in(self, x: Expr, name: str, lower: Expr, upper: Expr, discrete: bool = False) -> Unknown:
+        """Return an unknown for the value of an expression: the same one each time, so that integrals are shared."""
+        key = (x, name, lower, upper, discrete)
+        return self.stand_ins.setdefault(key, Unknown.on(name, lower, upper, discrete))
 
     def _unused(self, name: str, x: Expr) -> str:
         """Return a name for an expression's value that nothing else in its formula has."""
@@ -275,13 +291,6 @@ class Inference:
             [name, "z", "u", "w"] if name == "x" else [], (name + "_" * n for n in itertools.count())
         )
         return next(option for option in options if option not in taken)
-
-
-_stand_ins: dict[Any, Unknown] = {}
-
-
-def _stand_in(x: Expr, name: str) -> Unknown:
-    return _stand_ins.setdefault((x, name), Unknown.on(name, *ends(x), is_discrete(x)))
 
 
 class _Unnormalised(Exception):

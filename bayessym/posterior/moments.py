@@ -14,6 +14,7 @@ from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, unknowns
 from bayessym.errors import Divergent, Refusal
+from bayessym.exact.steps import GaussianBlock, Quadrature
 from bayessym.model.variables import combinations
 from bayessym.numeric.evaluate import nesting, outermost
 from bayessym.posterior.inference import Inference
@@ -61,14 +62,14 @@ def _ways(inference: Inference, of: Expr) -> Iterator[dict[Expr, Expr]]:
 
 
 def _is_gaussian(inference: Inference) -> bool:
-    return any(step.rule == "gaussian" for step in inference.evidence.steps)
+    return any(isinstance(step, GaussianBlock) for step in inference.evidence.steps)
 
 
 def _mean(inference: Inference, of: Expr) -> Expr:
     value = inference.average(of)
     steps = inference.ledger.averages[-1].solution.steps
     inner = any(
-        step.rule != "quadrature"
+        not isinstance(step, Quadrature)
         and any(factor.role == "query" for factor in step.inputs)
         and any(x.count is None for factor in step.inputs for x in factor.unknowns.difference(step.over))
         for step in steps

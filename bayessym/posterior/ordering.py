@@ -8,7 +8,7 @@ from sympy import Expr
 from bayessym.algebra.events import TRUE, All, AtMost, Less, is_numeric
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import symbols
-from bayessym.errors import Refusal
+from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import End
 from bayessym.numeric.evaluate import Implicit, Numerics
 from bayessym.numeric.survey import edge_ball
@@ -26,7 +26,7 @@ def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
         for sign, event in ((1, Less(b, a)), (-1, Less(a, b)), (0, All(AtMost(a, b), AtMost(b, a)))):
             if settle(event) is TRUE:
                 return sign
-        raise Refusal("the answer depends on the values of the symbols, and has no closed form; give them numbers")
+        raise OutOfReach("the answer depends on the values of the symbols, and has no closed form; give them numbers")
     for more in (8, 40, digits):
         value = numerics.ball(gap, more)
         if value > 0 or value < 0:

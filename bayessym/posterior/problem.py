@@ -75,18 +75,11 @@ class Problem:
         return [x for x in made if isinstance(x, Variable | Vector | Matrix)]
 
     def inference(self, numerics: Numerics, letters: bool = False, rules: bool = True) -> Inference:
-        def build(observations: Sequence[Data | Given], atoms: frozenset[Expr] = frozenset()) -> Inference:
-            return Inference(
-                Model(observations, self.assumptions, self.variables, letters, atoms), Eliminator(rules), numerics
-            )
-
         with deep():
-            events = [one.event for one in self.observations if isinstance(one, Given)]
-            before = build([])
-            inference = build(self.observations, frozenset().union(*map(before.atoms, events)))
+            model = Model(self.observations, self.assumptions, self.variables, letters)
             for x in self.variables:
-                inference.model.check_parents(x)
-            return inference
+                model.check_parents(x)
+            return Inference(model, Eliminator(rules), numerics)
 
     def summary(self, inference: Inference) -> list[Question]:
         """What to ask when nothing is asked: each unknown's table, or its mean, sd and 95% interval."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import All, AtMost, Equal, Not
+from bayessym.algebra.events import All, AtMost, Dirac, Equal, Not, is_numeric
 from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import assuming, settle
@@ -20,24 +20,26 @@ from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution
-from bayessym.distributions.built import Improper
-from bayessym.errors import Divergent, InputError, Refusal
-from bayessym.exact.eliminate import NoDensity
+from bayessym.distributions.built import Improper, Mixture, Point
+from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
+from bayessym.exact.dirac import NoDensity
 from bayessym.exact.naming import joint_name, name_of
 from bayessym.exact.pieces import regrouped
 from bayessym.model.convert import Nested, event_of
-from bayessym.model.joint import has_atoms
 from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_discrete
 from bayessym.numeric.evaluate import Implicit
 from bayessym.posterior import joint_modes, quantiles
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.entropy import entropy, log_of
 from bayessym.posterior.inference import Inference, Ledger
+from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.mode import mode
 from bayessym.posterior.moments import expectation
+from bayessym.posterior.shortest import hdi
 from bayessym.posterior.tables import masses
 
 USUAL_MASS = S(19) / 20
+AS_DECLARED = ("map", "mle", "log_joint")  # these are about the variables as they were declared, so none are pooled
 
 
 @dataclass(eq=False)
@@ -110,8 +112,11 @@ def _corr(inference: Inference, x: Expr, y: Expr) -> Expr:
 
 def _pdf(inference: Inference, x: Expr, at: Expr) -> Expr:
     x, at = inference.prepared(x), inference.model.convert(_fixed(at, "the point of a density"))
-    if is_discrete(x):
+    law = Marginal(inference, x)
+    if law.is_discrete:
         return inference.chance(Equal(x, at))
+    if law.has_atoms and is_numeric(mass := law.mass_at(at)) and not inference.vanishes(mass):
+        raise Refusal("there is no density at this point, since the point itself has positive probability", "undefined")
     try:
         value = inference.density(x, at)
     except Divergent:
@@ -138,7 +143,7 @@ def _interval(inference: Inference, x: Expr, mass: Expr = USUAL_MASS, shortest: 
             f"an interval's probability lies between 0 and 1, such as 0.95 or 95%, and not {as_text(mass)}"
         )
     if shortest:
-        return quantiles.hdi(inference, _number(x, "an interval"), mass)
+        return hdi(inference, _number(x, "an interval"), mass)
     return [quantiles.quantile(inference, x, level) for level in ((1 - mass) / 2, (1 + mass) / 2)]
 
 
@@ -181,6 +186,8 @@ def joint_density(inference: Inference, point: dict[Any, Any]) -> tuple[Expr, di
         }
         checks += [Equal(one, at) for one, at in pairs if not isinstance(one, Variable)]
     factors = inference.model.factors(*values)
+    if mixed := [x.sources[0] for factor in factors for x in factor.unknowns if getattr(x, "sources", ())]:
+        raise Refusal(f"{mixed[0].name} has point masses, so the unknowns have no joint density", "undefined")
     hidden = [x for factor in factors for x in factor.unknowns if getattr(x, "hidden", False)]
     if missing := sorted(
         {x.name for factor in factors for x in factor.unknowns if x not in values and x not in hidden}
@@ -215,10 +222,11 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
     if only_discrete and (wrong := [x for x, p in zip(xs, prepared, strict=True) if not is_discrete(p)]):
         raise InputError(f"{as_text(wrong[0])} is continuous, so it has no table; ask for posterior(…) or pdf(…, at)")
     names = [x.name if x.is_Symbol else f"x{j + 1}" if len(xs) > 1 else "x" for j, x in enumerate(xs)]
-    if any(has_atoms(x) and not is_discrete(x) for x in prepared):
-        raise Refusal(
-            "this distribution is partly discrete and partly continuous, so it has no density; ask for cdf(…, at)"
-        )
+    partly = [law for law in (Marginal(inference, x) for x in prepared if not is_discrete(x)) if law.has_atoms]
+    if partly and len(xs) > 1:
+        raise Refusal("these variables have no joint density, since one has point masses; ask for each", "undefined")
+    if partly:
+        return _mixed_law(partly[0], names[0])
     finite = all(combinations(x) < float("inf") and symbols(x) == unknowns(x) for x in prepared)
     if not only_discrete and len(xs) == 1 and not (finite and getattr(prepared[0], "values", True)):
         with inference.working():
@@ -246,6 +254,18 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
     elif len(kept) == 1:
         density = regrouped(without_idle_guards(density), kept[0])
     return Law(kept, tidy(density), name)
+
+
+def _mixed_law(law: Marginal, name: str) -> Law:
+    """A density with a Dirac spike for each atom, named as a mixture if its continuous part has a name."""
+    if law.listed is None:
+        raise OutOfReach("this distribution has too many point masses to write down; ask for cdf(…, at)")
+    (q,), density = law.inference.marginal([law.x], [name])
+    atoms = {at: tidy(mass) for at in law.in_order(law.listed) if (mass := law.mass_at(at)) is not S.Zero}
+    parts: list[Distribution | None] = [*map(Point, atoms), *([] if law.is_discrete else [name_of(density, q)])]
+    weights = [*atoms.values(), tidy(1 - Add(*atoms.values()))][: len(parts)]
+    named = None if None in parts else parts[0] if len(parts) == 1 else Mixture(weights, parts)
+    return Law([q], Add(tidy(density), *(mass * Dirac(q - at) for at, mass in atoms.items())), named)
 
 
 def _keeps_prior(inference: Inference, x: Unknown) -> bool:
@@ -315,9 +335,13 @@ def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
                 items = arg if isinstance(arg, list) else elements(arg)
                 results = [ask(inference, name, [*args[:j], item, *args[j + 1 :]]) for item in items]
                 return Nested(results) if any(columns(result) for result in results) else vector_of(results)
+    if name not in AS_DECLARED:
+        inference = inference.about([x for arg in args for x in _flat(arg)])
     with inference.working() as ledger:
         work = Work("mean" if name == "E" else name, args, inference, ledger)
         work.result = function(inference, *args)
+        if name not in ("evidence", "mle", "log_joint"):
+            inference.note_posterior()
         if isinstance(work.result, Expr):
             inference.note_conditions(work.result)
             work.result = without_conditions(work.result)

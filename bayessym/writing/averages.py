@@ -13,6 +13,7 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.errors import Refusal
+from bayessym.exact.steps import TableSum
 from bayessym.model.joint import Factor
 from bayessym.model.variables import Variable, domain
 from bayessym.numeric.evaluate import outermost
@@ -117,7 +118,9 @@ def _by_sums(story: Story, inference: Inference, g: Expr, left: Named, record: A
     page, seen = story.page, story.conditions(inference)
     above, below = tidy(record.solution.value), tidy(inference.evidence.value)
     steps = [
-        step for step in record.solution.steps if step.rule == "tables" and any(f.role == "query" for f in step.inputs)
+        step
+        for step in record.solution.steps
+        if isinstance(step, TableSum) and any(f.role == "query" for f in step.inputs)
     ]
     over = in_order(x for step in steps for x in step.over if not getattr(x, "hidden", False))
     if len(over) > 1 and story.once("query_sums"):

@@ -18,12 +18,13 @@ from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Column, Label, Unknown, contains, symbols
 from bayessym.errors import Refusal
-from bayessym.model.joint import Data, has_atoms
+from bayessym.model.joint import Data
 from bayessym.model.variables import Variable, combinations, is_discrete
 from bayessym.numeric import floats
 from bayessym.numeric.evaluate import nesting, outermost
 from bayessym.numeric.survey import survey
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.moments import expectation
 from bayessym.posterior.quantiles import quantile
 from bayessym.posterior.tables import masses
@@ -43,10 +44,11 @@ class Curve:
     """The density of a continuous expression under one posterior."""
 
     def __init__(self, inference: Inference, x: Expr) -> None:
-        if has_atoms(inference.prepared(x)):
+        law = Marginal(inference, x)
+        if law.has_atoms:
             raise Refusal("its distribution is partly discrete, so it has no density")
         self.inference, self.x = inference, x
-        (self.q,), self.density = inference.marginal([x], ["x"])
+        self.q, self.density = law.density()
         if not is_numeric(Area(self.density, self.q)):
             raise Refusal("a figure needs numbers, and symbols remain")
         inference.check()

@@ -59,7 +59,7 @@ def density_form(dist: Distribution, at: Form) -> Form:
     if isinstance(dist, discrete.Categorical) and isinstance(at, Expr):
         weight = dist.pdf(at) * dist.total if symbols(at) else dist.table.get(at, S.Zero)
         return weight if dist.total is S.One else Frac(weight, dist.total)
-    if isinstance(dist, built.Improper | built.Point | built.WholePart):
+    if isinstance(dist, built.Improper | built.Determined | built.WholePart):
         return dist.pdf(at)
     if isinstance(dist, discrete.Bernoulli) and at in (0, 1):
         return dist.p if at == 1 else Minus(S.One, dist.p)

@@ -15,7 +15,7 @@ from bayessym.algebra.rewrite import put, separate
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.exact.eliminate import split
-from bayessym.exact.steps import Step
+from bayessym.exact.steps import Branch, Step, TableSum
 from bayessym.exact.tables import Table, as_expression
 from bayessym.model.joint import Factor
 from bayessym.model.likelihood import Term
@@ -34,7 +34,7 @@ MOST_SUMS = 5
 def hypothesis_of(inference: Inference) -> Unknown | None:
     """The one finite unknown with a few values on which everything turns, if there is one."""
     steps = inference.evidence.steps
-    if len(steps) != 1 or steps[0].rule not in ("tables", "branch") or len(steps[0].over) != 1:
+    if len(steps) != 1 or not isinstance(steps[0], TableSum | Branch) or len(steps[0].over) != 1:
         return None
     (x,) = steps[0].over
     own = x in inference.model.informed_set and not x.hidden and not unknowns(inference.model.factor(x).expr) - {x}
@@ -76,11 +76,11 @@ def by_cases(story: Story, inference: Inference, x: Unknown, explain_steps: Call
         likelihoods[value] = tidy(inference.eliminator.integrate(own).value)
         seen[value] = story.observed(inference, [story.case(x, value)], likelihoods[value])
         left = frozenset().union(*(factor.unknowns for factor in own if factor.owner is None))
-        if left and step.rule == "branch":
+        if left and isinstance(step, Branch):
             worked += 1
             if worked <= 2:
                 page.say("in_case", case=page.condition(Equal(x, value)))
-                steps = [s for s in step.detail[value].steps if not left.isdisjoint(s.over)]
+                steps = [s for s in step.cases[value].steps if not left.isdisjoint(s.over)]
                 explain_steps(story, inference, steps, [story.case(x, value)])
             if worked <= 3:
                 page.say("so" if worked <= 2 else "likewise")
@@ -163,9 +163,9 @@ def _one_variable(story: Story, inference: Inference, step: Step, given: list[st
         story.number(story.end(total, whole(step.outputs) / separate(product, {x})[0]))
 
 
-def elimination(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
+def elimination(story: Story, inference: Inference, step: TableSum, given: list[str]) -> None:
     """Sum the nodes out one at a time. A sum that has been shown is not shown again."""
-    page, (tables, trace, back) = story.page, step.detail
+    page, tables, trace, back = story.page, step.tables, step.trace, step.as_expression
     if len(step.over) == 1 and not unknowns(whole(step.outputs)) and not any(f.role == "query" for f in step.inputs):
         _one_variable(story, inference, step, given)
         return

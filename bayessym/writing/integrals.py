@@ -12,7 +12,7 @@ from bayessym.algebra.special import BetaFunction, Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.exact import beta_kernels, kernels
-from bayessym.exact.steps import Step
+from bayessym.exact.steps import KernelIntegral, OwnLaw, SeriesSum, Step, Termwise
 from bayessym.model.joint import Factor
 from bayessym.posterior.conditions import without_conditions
 from bayessym.writing.densities import smooth
@@ -30,16 +30,16 @@ REASONS = {
 
 
 def reason_of(step: Step) -> str:
-    if step.rule != "kernel":
-        return "why_series" if step.rule == "series" else "why_own"
-    kinds = {REASONS.get(type(one.kernel), "why_antiderivative") for one in step.detail}
+    if not isinstance(step, KernelIntegral):
+        return "why_series" if isinstance(step, SeriesSum) else "why_own"
+    kinds = {REASONS.get(type(one.kernel), "why_antiderivative") for one in step.summands}
     return kinds.pop() if len(kinds) == 1 else "why_term_by_term"
 
 
 def kernel_lines(story: Story, chain: Chain, step: Step, outside: Expr = S.One) -> None:
     """Take the constants out, cut the range where the formula changes, and do each kernel's integral."""
-    (x,), summands = step.over, step.detail
-    if step.rule == "own" or not 0 < len(summands) <= 4 or any(one.piece.guard is not TRUE for one in summands):
+    (x,), summands = step.over, step.summands if isinstance(step, Termwise) else ()
+    if not 0 < len(summands) <= 4 or any(one.piece.guard is not TRUE for one in summands):
         return
     front = outside * separate(whole(step.inputs), {x})[0]
     apart = [separate(one.term, {x}) for one in summands]
@@ -67,7 +67,7 @@ def worked(story: Story, chain: Chain, factors: Sequence[Factor], steps: Sequenc
     }
     total = whole(factors)
     for step in steps[:4]:
-        if step.rule not in ("own", "kernel", "series") or not over.issuperset(step.over):
+        if not isinstance(step, OwnLaw | Termwise) or not over.issuperset(step.over):
             return
         over.difference_update(step.over)
         outside = _untouched(total, step)

@@ -17,7 +17,8 @@ from bayessym.distributions.built import Mixture, Truncated
 from bayessym.distributions.continuous import Normal
 from bayessym.errors import Refusal
 from bayessym.exact.naming import name_of
-from bayessym.exact.pieces import Declined, pieces
+from bayessym.exact.pieces import pieces
+from bayessym.exact.side_conditions import Declined
 from bayessym.model.joint import Factor
 from bayessym.model.variables import Variable
 from bayessym.numeric.evaluate import outermost

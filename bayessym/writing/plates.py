@@ -11,7 +11,7 @@ from bayessym.algebra.signs import assuming, positive
 from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import Column, Quantity, in_order, parts, unknowns
 from bayessym.distributions.base import Range, leaves
-from bayessym.exact.pieces import Declined
+from bayessym.exact.side_conditions import Declined
 from bayessym.exact.single import by_kernels
 from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor

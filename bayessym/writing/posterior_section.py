@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,19 @@ from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Mixture, Truncated
 from bayessym.exact.kernels import NormalKernel
 from bayessym.exact.naming import name_of
-from bayessym.exact.steps import Step
+from bayessym.exact.steps import (
+    Branch,
+    Confinement,
+    GaussianBlock,
+    KernelIntegral,
+    OwnLaw,
+    Quadrature,
+    SeriesSum,
+    Step,
+    Substitution,
+    TableSum,
+    Termwise,
+)
 from bayessym.model.variables import Variable
 from bayessym.posterior.inference import Inference
 from bayessym.writing import finite
@@ -42,12 +54,12 @@ def solution_sections(story: Story, inference: Inference) -> None:
     if not steps:
         return
     hypothesis = finite.hypothesis_of(inference)
-    if hypothesis is None or steps[0].rule == "branch":
+    if hypothesis is None or isinstance(steps[0], Branch):
         prior_section(story, inference)
     if hypothesis is not None:
         finite.by_cases(story, inference, hypothesis, explain_steps)
         return
-    if any(step.rule != "tables" or len(step.over) == 1 for step in steps):
+    if any(not isinstance(step, TableSum) or len(step.over) == 1 for step in steps):
         likelihood_section(story, inference)
     page.heading("posterior")
     explain_steps(story, inference, steps, [])
@@ -60,7 +72,7 @@ def explain_steps(story: Story, inference: Inference, steps: Sequence[Step], giv
         owner = getattr(step.over[0], "part_of", None)
         if not given and vector_of(step.over[0]) is not None:
             return id(owner)
-        return (step.rule, id(owner)) if owner is not None and hasattr(owner, "made") else id(step)
+        return (type(step), id(owner)) if owner is not None and hasattr(owner, "made") else id(step)
 
     groups = [list(group) for _, group in itertools.groupby((step for step in steps if step.over), kind)]
     for group in groups[:MOST_STEPS]:
@@ -76,8 +88,8 @@ def explain_steps(story: Story, inference: Inference, steps: Sequence[Step], giv
 def _group(story: Story, inference: Inference, group: list[Step], given: list[str]) -> None:
     """One step, or the like steps of a plate's elements."""
     group.sort(key=lambda step: step.over[0].dummy_index)
-    tell = TELLERS.get(group[0].rule)
-    plate = len(group) > 1 and group[0].rule in ("kernel", "series")
+    tell = TELLERS.get(type(group[0]))
+    plate = len(group) > 1 and isinstance(group[0], Termwise)
     general = general_step(story, inference, group[0]) if plate else None
     if tell:
         tell(story, inference, general or group[0], given)
@@ -115,7 +127,7 @@ def family(story: Story, law: Distribution) -> str:
     return str(story.t.words["family_truncated"].format(name=name) if inner is not law else name)
 
 
-def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
+def _kernel(story: Story, inference: Inference, step: Termwise, given: list[str]) -> None:
     page, (x,), others = story.page, step.over, others_of(story.told.get(("others", step), step))
     product, conditions = whole(step.inputs), [*filter(None, [story.variables(others)]), *given]
     where = story.told.get(("where", step), TRUE)
@@ -135,7 +147,7 @@ def _kernel(story: Story, inference: Inference, step: Step, given: list[str]) ->
     ]
     chain.prop(times(*kernels), "why_insert")
     with assuming([where]):
-        law, summands = name_of(product, x), step.detail
+        law, summands = name_of(product, x), step.summands
     normal = len(summands) == 1 and isinstance(summands[0].kernel, NormalKernel) and isinstance(law, continuous.Normal)
     define = complete_square(story, inference, chain, x, summands[0].kernel, law) if normal else None
     if not normal:
@@ -214,9 +226,9 @@ def state_combination(
     story.laws[inference, x], story.told["law", inference, x] = law, story.told["law", inference, q]
 
 
-def _mixture(story: Story, step: Step, law: Mixture) -> None:
+def _mixture(story: Story, step: Termwise, law: Mixture) -> None:
     story.page.say("mixture_weights")
-    masses = [one.value for one in step.detail]
+    masses = [one.value for one in step.summands]
     chain = story.page.chain(Named(story.t.names.fresh("w", index="1"), law.p[0]))
     chain.eq(Frac(masses[0], plus(masses)))
     story.end(chain, law.p[0])
@@ -229,12 +241,14 @@ def _own(story: Story, inference: Inference, step: Step, given: list[str]) -> No
     story.number(story.end(chain, whole(step.outputs), "why_cdf"))
 
 
-def _dirac(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
-    (x,), at = step.over, step.detail
-    if isinstance(at, Unknown) and at.name == x.name:
-        story.page.say("confined", event=story.page.condition(All(AtMost(at.lower, at), AtMost(at, at.upper))))
-    else:
-        story.page.say("pinned" if x.discrete else "pinned_density", equation=Math(f"{story.t(x)} = {story.t(at)}"))
+def _confinement(story: Story, inference: Inference, step: Confinement, given: list[str]) -> None:
+    x = step.narrow
+    story.page.say("confined", event=story.page.condition(All(AtMost(x.lower, x), AtMost(x, x.upper))))
+
+
+def _substitution(story: Story, inference: Inference, step: Substitution, given: list[str]) -> None:
+    (x,) = step.over
+    story.page.say("pinned" if x.discrete else "pinned_density", equation=Math(f"{story.t(x)} = {story.t(step.at)}"))
 
 
 def _quadrature(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
@@ -271,8 +285,8 @@ def _normaliser(story: Story, constant: Named, name: Named, area: Area) -> Chain
     return story.end(chain, area)
 
 
-def _branch(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
-    (x,), cases = step.over, step.detail
+def _branch(story: Story, inference: Inference, step: Branch, given: list[str]) -> None:
+    (x,), cases = step.over, step.cases
     story.page.say("branch", x=x)
     live = [(value, case) for value, case in cases.items() if case.value is not S.Zero]
     shown = live if len(live) <= 2 else [max(live, key=lambda pair: finite.magnitude(story, pair[1].value))]
@@ -294,13 +308,14 @@ def _branch(story: Story, inference: Inference, step: Step, given: list[str]) ->
             )
 
 
-TELLERS = {
-    "kernel": _kernel,
-    "series": _kernel,
-    "own": _own,
-    "dirac": _dirac,
-    "gaussian": tell_block,
-    "quadrature": _quadrature,
-    "branch": _branch,
-    "tables": finite.elimination,
+TELLERS: dict[type[Step], Callable[[Story, Inference, Any, list[str]], None]] = {
+    KernelIntegral: _kernel,
+    SeriesSum: _kernel,
+    OwnLaw: _own,
+    Substitution: _substitution,
+    Confinement: _confinement,
+    GaussianBlock: tell_block,
+    Quadrature: _quadrature,
+    Branch: _branch,
+    TableSum: finite.elimination,
 }

@@ -13,6 +13,7 @@ from bayessym.algebra.rewrite import separate
 from bayessym.algebra.special import Area, log_slope
 from bayessym.algebra.symbols import Column, Unknown, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
+from bayessym.exact.steps import GaussianBlock
 from bayessym.model.variables import is_discrete
 from bayessym.numeric.evaluate import Implicit
 from bayessym.posterior.queries import Asked, Work, ask
@@ -136,7 +137,7 @@ def _spread(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
             chain.eq(root(formula), "why_variance_of" if isinstance(source, Chain) else None, source=source)
             return chain
     pairs = [(x, y), (x, x), (y, y)] if work.name == "corr" else [(x, y)]
-    blocks = [step for step in inference.evidence.steps if step.rule == "gaussian" and len(step.over) <= 4]
+    blocks = [step for step in inference.evidence.steps if isinstance(step, GaussianBlock) and len(step.over) <= 4]
     if x != y and any({x, y} <= set(step.over) >= set().union(*(f.unknowns for f in step.inputs)) for step in blocks):
         page.say("read_covariance")
         chain, entries = page.chain(left), [ask(inference, "cov", pair).value for pair in pairs]
@@ -195,7 +196,7 @@ def _quantile(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
     mass = work.args[1] if len(work.args) > 1 else S.Half if work.name == "median" else S(19) / 20
     level = mass if work.name != "interval" else (1 + (2 * asked.part[0] - 1) * mass) / 2
     condition_on(story, inference)
-    if is_discrete(inference.prepared(x)):
+    if "jumps" in work.ledger.notes:
         steps = [asked.value - 1, asked.value] if x.is_integer else [asked.value]
         page.say("discrete_quantile", level=level)
         for at in steps:

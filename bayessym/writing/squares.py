@@ -13,7 +13,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.distributions import continuous
 from bayessym.exact.gaussian import factored
 from bayessym.exact.kernels import NormalKernel
-from bayessym.exact.steps import Step
+from bayessym.exact.steps import GaussianBlock
 from bayessym.posterior.inference import Inference
 from bayessym.writing.densities import value_tex, variance_form
 from bayessym.writing.forms import Filled, Form, Frac, Minus, Named, Raised, meaning, plus, raised, times
@@ -79,8 +79,8 @@ def complete_square(
     return define
 
 
-def tell_block(story: Story, inference: Inference, step: Step, given: list[str]) -> None:
-    page, t, form, others = story.page, story.t, step.detail[0], others_of(step)
+def tell_block(story: Story, inference: Inference, step: GaussianBlock, given: list[str]) -> None:
+    page, t, form, others = story.page, story.t, step.form, others_of(step)
     block, chain = form.block, factored(form)
     u, precision, linear = t.names.fresh("u", "z", "b"), t.names.fresh("Lambda", "Q"), t.names.fresh("h", "b")
     page.say("gaussian_block" + "_given" * bool(others), block=story.names(block), others=story.names(others))

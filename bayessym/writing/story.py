@@ -18,7 +18,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.errors import BayessymError, Refusal
-from bayessym.exact.pieces import Declined
+from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import Step
 from bayessym.model.joint import Factor
 from bayessym.numeric.evaluate import outermost

@@ -1,0 +1,242 @@
+"""Cases before calculus: where an expression is constant, and where it has a density.
+
+An expression of discrete and continuous unknowns is split by its choices (`if`, `min`, `max`, `abs`, look-ups and
+events) and by each factor that can vanish with positive probability. In one case it is either constant in the
+continuous unknowns, which makes an atom, or it is analytic and not constant. Its derivative is then non-zero almost
+everywhere, since the zeros of a real analytic function have measure zero. Only after that may a rule divide by a
+factor, take its sign, or solve for a variable.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from flint import arb, arb_mat
+from sympy import Add, Expr, Mul, S, Symbol, floor
+
+from bayessym.algebra.balls import precision
+from bayessym.algebra.events import FALSE, TRUE, All, Equal, Event, If, Not, Pick, Some, conjuncts
+from bayessym.algebra.field import Field
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, spell_out
+from bayessym.algebra.rows import Fold
+from bayessym.algebra.signs import ZERO, settle, sign
+from bayessym.algebra.special import Area, Power
+from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.tape import Tape
+from bayessym.errors import OutOfReach
+
+MOST_CASES = 512
+Continuous = frozenset[Unknown]
+
+
+@dataclass(frozen=True)
+class Case:
+    """Where `event` holds, the expression equals `value`, which has no choice that a continuous unknown bears on."""
+
+    event: Expr
+    value: Expr
+
+    @property
+    def is_atom(self) -> bool:
+        return not continuous_in(self.value)
+
+
+class Undecided(OutOfReach):
+    """Whether an expression is constant could not be told from its formula."""
+
+
+def continuous_in(expr: Expr) -> Continuous:
+    return frozenset(x for x in unknowns(expr) if not x.discrete)
+
+
+def cases(expr: Expr) -> list[Case]:
+    """Return disjoint cases that cover every outcome, each either an atom or smooth and not constant."""
+    found = []
+    for case in _smooth_cases(TRUE, expr):
+        found += _by_degeneracy(case.event, case.value, continuous_in(expr))
+        if len(found) > MOST_CASES:
+            raise OutOfReach(f"this expression has more than the limit of {MOST_CASES} cases")
+    return found
+
+
+def is_atomless(expr: Expr) -> bool:
+    """Whether it is plain, with no split into cases, that no value of an expression has positive probability."""
+    if isinstance(expr, Unknown):
+        return expr.has_density
+    if isinstance(expr, If):
+        return all(map(is_atomless, expr.args[1:]))
+    if expr.is_Mul and expr.args[0].is_Rational:
+        return is_atomless(expr.as_coeff_Mul()[1])
+    if not expr.is_Add:
+        return False
+    uses = Counter(x for term in expr.args for x in continuous_in(term))
+    return any(all(uses[x] == 1 for x in continuous_in(term)) and is_atomless(term) for term in expr.args)
+
+
+def cases_along(expr: Expr, x: Unknown) -> list[Case]:
+    """Split a smooth expression into the cases in which it is free of x, and the one in which it varies with x."""
+    return _by_degeneracy(TRUE, expr, frozenset({x}))
+
+
+def _smooth_cases(event: Expr, expr: Expr) -> Iterator[Case]:
+    """Decide the choices of an expression one by one, innermost first, until none is left beside a continuous value."""
+    if event is FALSE:
+        return
+    switch = _switch(expr)
+    if switch is None:
+        yield Case(event, expr)
+        return
+    expr = spell_out(expr, Pick)
+    for side, truth in ((switch, TRUE), (Not(switch), FALSE)):
+        yield from _smooth_cases(All(event, side), settle(put(expr, {switch: truth, Not(switch): TRUE - truth})))
+
+
+def _switch(expr: Expr) -> Expr | None:
+    """Return an event that makes a choice between formulas in continuous unknowns, or that is about them."""
+    if not continuous_in(expr) or not contains(expr, Event | Pick):
+        return None
+    for node in parts(expr, Event | If | Pick | Mul):
+        if isinstance(node, Event) and continuous_in(node):
+            return node
+        if isinstance(node, If | Pick) and continuous_in(node):
+            return node.args[0] if isinstance(node, If) else Equal(*node.args[:2])
+        if node.is_Mul and continuous_in(node) and any(isinstance(arg, Event) for arg in node.args):
+            return next(arg for arg in node.args if isinstance(arg, Event))
+    return None
+
+
+def _by_degeneracy(event: Expr, expr: Expr, along: Continuous) -> list[Case]:
+    """Set apart the values of the discrete unknowns at which a smooth expression, or a part of it, is constant."""
+    held = along & symbols(expr)
+    if not held:
+        return [Case(event, expr)]
+    if any(continuous_in(node) for node in parts(expr, floor)):
+        raise Undecided("the floor of a continuous value must first be given a variable of its own")
+    found: list[Case] = []
+    for condition, simpler in _degeneracies(expr, held):
+        if condition is not FALSE and Not(condition) not in conjuncts(event):
+            found += _by_degeneracy(All(event, condition), simpler, along)
+            event = All(event, Not(condition))
+            if event is FALSE:
+                return found
+    return [*found, Case(event, expr)]
+
+
+def _degeneracies(expr: Expr, held: Continuous) -> Iterator[tuple[Expr, Expr]]:
+    """Yield each event on which some part of an expression stops varying, with the expression as it then is."""
+    for node in parts(expr):
+        if not node.args or node.is_Add or node.is_Mul or held.isdisjoint(symbols(node)):
+            continue
+        if node.is_Pow or isinstance(node, Power):
+            base, exponent = node.args
+            if held.isdisjoint(symbols(exponent)):
+                yield zero_event(exponent), put(expr, {node: S.One})
+            elif held.isdisjoint(symbols(base)):
+                yield from ((zero_event(base - value), put(expr, {node: value})) for value in (S.One, S.Zero))
+        for argument in node.args:
+            if argument.args and not held.isdisjoint(symbols(argument)):
+                flat, level = _flatness(argument, held)
+                yield flat, (expr if flat is FALSE else put(expr, {argument: level}))
+    yield _flatness(expr, held)
+
+
+def _flatness(expr: Expr, held: Continuous) -> tuple[Expr, Expr]:
+    """Return the event that an expression is constant although none of its inner parts is, and its value then."""
+    if symbols(expr) <= held and not _may_cancel(expr, held):
+        return FALSE, expr
+    try:
+        terms = collect(expr, held)
+    except TooLarge:
+        raise Undecided("this expression is too long for its atoms to be found") from None
+    level = terms.pop(S.One, S.Zero)
+    if len(terms) > 1 and any(degree(monomial, held) is None for monomial in terms):
+        return _flatness_of_functions(expr, held, terms, level)
+    return All(*map(zero_event, terms.values())), level
+
+
+def _may_cancel(expr: Expr, held: Continuous) -> bool:
+    """Whether like terms may hide in a sum, as in (x + 1)^2 - x^2 - 2x."""
+    return any(
+        sum(len(symbols(term) & held) for term in node.args) > len(symbols(node) & held) for node in parts(expr, Add)
+    )
+
+
+def _flatness_of_functions(expr: Expr, held: Continuous, terms: dict[Expr, Expr], level: Expr) -> tuple[Expr, Expr]:
+    """Several terms that are not powers may cancel: x^k - x at k = 1, or sin² x + cos² x everywhere."""
+    owners = [symbols(monomial) & held for monomial in terms]
+    if sum(map(len, owners)) == len(frozenset().union(*owners)):  # functions of different unknowns are independent
+        return All(*map(zero_event, terms.values())), level
+    if symbols(expr) <= held and _are_independent([expr], held):
+        return FALSE, expr
+    try:
+        field = Field([*in_order(held), expr], most=400)
+        ratio = field.fraction(expr)
+        if all(held.isdisjoint(symbols(generator)) for generator in field.generators[len(held) :]):
+            return _flatness_of_ratio(field.polynomial(ratio.top), field.polynomial(ratio.bottom), held)
+    except (TooLarge, ZeroDivisionError):
+        pass
+    if _are_independent(list(terms), held):
+        return All(*map(zero_event, terms.values())), level
+    raise Undecided("this expression may be constant with positive probability, and that could not be decided")
+
+
+def _flatness_of_ratio(top: Expr, bottom: Expr, held: Continuous) -> tuple[Expr, Expr]:
+    """A ratio of polynomials is constant where their coefficients are in proportion."""
+    above, below = collect(top, held), collect(bottom, held)
+    pivot = next((monomial for monomial, weight in below.items() if zero_event(weight) is FALSE), None)
+    if pivot is None:
+        raise Undecided("this expression divides by something that may be zero with positive probability")
+    level = above.get(pivot, S.Zero) / below[pivot]
+    gaps = (above.get(monomial, S.Zero) - level * below.get(monomial, S.Zero) for monomial in {**above, **below})
+    return All(*map(zero_event, gaps)), level
+
+
+def _trial_points(held: Continuous, count: int) -> Iterator[list[arb]]:
+    """Yield points with no simple relation between them, inside the unit cube and farther out on both sides."""
+    for scale in (1, 7, -3, 150):
+        for k in range(count):
+            yield [scale * arb(37 + 53 * k + 29 * j * (k + 2)).sqrt().sin() ** 2 for j in range(len(held))]
+
+
+def _are_independent(functions: list[Expr], held: Continuous) -> bool:
+    """Whether no combination of some functions is constant: their matrix of values, with a row of ones, is regular."""
+    if any(not symbols(function) <= held or contains(function, Area | Fold) for function in functions):
+        return False
+    tape, size = Tape([S.One, *functions], in_order(held)), len(functions) + 1
+    with precision(256):
+        rows = [tape(*point) for point in _trial_points(held, size)]
+        groups = (rows[start : start + size] for start in range(0, len(rows), size))
+        determinants = [arb_mat(group).det() for group in groups if all(v.is_finite() for row in group for v in row)]
+    return bool(determinants) and all(not value.contains(0) for value in determinants)
+
+
+def zero_event(expr: Expr) -> Expr:
+    """Return an event that differs from expr = 0 with probability zero.
+
+    It is false for x - 1 with a continuous x, and for k x it is k = 0. Continuous unknowns stay in it only where
+    they make a choice, or where nothing better is known.
+    """
+    if isinstance(expr, Event):
+        return Not(expr)
+    if not sign(expr) & ZERO:
+        return FALSE
+    if not continuous_in(expr):
+        return settle(Equal(expr, S.Zero))
+    if expr.is_Mul or expr.is_Pow:
+        factors = [(base, exponent) for base, exponent in powers(expr) if base is not S.Exp1]
+        if all(exponent.is_positive or exponent.is_negative for _, exponent in factors) and factors != [(expr, 1)]:
+            return Some(*(zero_event(base) for base, exponent in factors if exponent.is_positive))
+    try:
+        return settle(Some(*(All(c.event, Equal(c.value, S.Zero)) for c in cases(expr) if c.is_atom)))
+    except OutOfReach:
+        return Equal(expr, S.Zero)
+
+
+def vanishing(expr: Expr, x: Symbol) -> Expr:
+    """Return the event, free of x, that an expression with no choice along x is zero on a whole interval of x."""
+    event = zero_event(expr)
+    if x in symbols(event):
+        raise Undecided("an equation here may hold for every value, but that could not be proved")
+    return event

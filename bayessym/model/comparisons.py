@@ -1,0 +1,57 @@
+"""Restating comparisons of extremes and floors as comparisons of what they are made of."""
+
+from __future__ import annotations
+
+import itertools
+
+from sympy import Expr, floor
+
+from bayessym.algebra.events import All, AtMost, Comparison, Equal, Larger, Less, Not, Smaller, Some, Whole, contenders
+from bayessym.algebra.rewrite import transform
+from bayessym.algebra.symbols import contains, parts, unknowns
+from bayessym.model.variables import WIDE, combinations, is_discrete
+
+
+def unfolded(expr: Expr) -> Expr:
+    """Return an equal expression whose comparisons are easier to cut at."""
+    if contains(expr, floor):
+        expr = transform(expr, _without_floor)
+    return transform(expr, _without_extreme) if contains(expr, Larger | Smaller) else expr
+
+
+def _without_floor(node: Expr) -> Expr | None:
+    """⌊u⌋ ≤ t is u < ⌊t⌋ + 1, and ⌊u⌋ < t is u < ⌈t⌉."""
+    if not isinstance(node, Comparison):
+        return None
+    for whole in parts(node, floor):
+        slope = node.gap.coeff(whole)
+        level = whole - node.gap / slope if slope.is_Rational and slope != 0 else whole
+        if not unknowns(whole) or whole in parts(level) or (unknowns(level) and not level.is_integer):
+            continue
+        under, through = (Less(whole.args[0], end) for end in (-floor(-level), floor(level) + 1))
+        if isinstance(node, Equal):
+            return All(Whole(level), through, Not(under))
+        if slope > 0:
+            return under if isinstance(node, Less) else through
+        return Not(through if isinstance(node, Less) else under)
+    return None
+
+
+def _without_extreme(node: Expr) -> Expr | None:
+    """Write max(a, b) < c as a < c and b < c, whose factors come apart."""
+    if not isinstance(node, Comparison):
+        return None
+    left, right = node.args
+    counted = is_discrete(node.gap)
+    if counted and (combinations(node) <= WIDE or (unknowns(left) and unknowns(right))):
+        return None
+    if not isinstance(node, Equal):
+        pairs = list(itertools.product(contenders(left, Larger), contenders(right, Smaller)))
+        if len(pairs) > 1:
+            return All(*(node.func(*pair) for pair in pairs))
+        pairs = list(itertools.product(contenders(left, Smaller), contenders(right, Larger)))
+        return Some(*(node.func(*pair) for pair in pairs)) if counted and len(pairs) > 1 else None
+    for one, extreme in ((left, right), (right, left)):
+        if isinstance(extreme, Larger | Smaller) and one in contenders(extreme, type(extreme)):
+            return _without_extreme(AtMost(extreme, one) if isinstance(extreme, Larger) else AtMost(one, extreme))
+    return None
