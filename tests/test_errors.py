@@ -123,6 +123,43 @@ def test_what_has_two_readings_is_refused_with_both(text, one, other):
     assert one in message and other in message
 
 
+SWITCH = "wet ~ Bernoulli(3/4)\nb[2] ~ Bernoulli(1/2)\nx ~ Binomial(2, 1/2 if wet else 1/4)\nmany = x > 1\nask "
+
+
+@pytest.mark.parametrize(
+    ("query", "bare"),
+    [
+        ("var(mean(x | wet))", "wet"),
+        ("entropy(x | wet)", "wet"),
+        ("entropy(x | x > 0, (wet))", "wet"),
+        ("prior(entropy(x | wet))", "wet"),
+        ("mean(1 + prior(P(x = 1 | wet)))", "wet"),
+        ("P(wet | x > mean(x | b[1]))", "b[1]"),
+        ("entropy(wet | many)", "many"),
+        ("entropy(x | b)", "b"),
+        ("entropy(x | 1 - wet)", "(1 - wet)"),
+    ],
+)
+def test_a_bare_switch_is_refused_where_the_books_mean_the_variable(query, bare):
+    message = fault(SWITCH + query)
+    assert f"{bare} = 1" in message and f"each {bare}" in message and "not supported yet" in message
+    before, _, after = query.rpartition(bare.strip("()"))
+    assert bs.loads(f"{SWITCH}{before}{bare} = 1{after}").answers()[0].refusal is None
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["mean(x | wet)", "prior(mean(x | wet))", "P(x < 3) * mean(x | wet)", "mean(mean(x | wet and b[1]))"],
+)
+def test_elsewhere_a_switch_is_an_event(query):
+    assert bs.loads(SWITCH + query).answers()[0].exact == 1
+
+
+@pytest.mark.parametrize("condition", ["each wet", "x > 0, each b[1]", "each(wet)"])
+def test_each_is_named_as_not_supported(condition):
+    assert "`each` is not supported yet" in fault(f"{SWITCH}mean(x | {condition})")
+
+
 def test_nothing_in_a_file_is_run(tmp_path):
     marker = tmp_path / "marker"
     code = f"open('{marker}', 'w')"

@@ -9,6 +9,7 @@ from typing import Any
 from lark import UnexpectedCharacters
 
 from bayessym.errors import InputError, suggestion
+from bayessym.language.habits import NO_EACH
 from bayessym.language.spelling import place_of
 
 STATEMENTS = ("title", "note", "symbol", "assume", "given", "data", "ask", "plot")
@@ -34,6 +35,7 @@ HABITS = [
         r"^\s*(?:title|note)\b(?!\s*\"[^\"]*\"\s*\0;)",
         'put the text in quotes on one line, as in title "…", with \\" for a quote inside it',
     ),
+    (r"[|,]\s*each\s+\0[^\W\d]", NO_EACH),
     (r"\0<<?-", "write = to define a name, as in n = 5; <- is R's"),
     (r"\0:=|=\0:", "write = to define a name, as in n = 5"),
     (r"\0;[^\[\]]*\]", "write commas between entries, and a matrix as a list of rows: [[1, 0], [0, 1]]"),

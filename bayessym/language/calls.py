@@ -20,7 +20,7 @@ from bayessym.distributions.built import Improper
 from bayessym.errors import InputError
 from bayessym.language import functions
 from bayessym.language.functions import Picked, is_censored, is_labelled, number
-from bayessym.language.habits import unknown_function
+from bayessym.language.habits import NO_EACH, unknown_function
 from bayessym.language.lookup import by_position
 from bayessym.language.relations import is_random, relation
 from bayessym.language.sizes import within
@@ -37,6 +37,7 @@ FORMS: dict[str, tuple[Callable[..., Any], str]] = {
     "sample": (draws.sample, "sample(N)"),
 }
 FILES = ("column", "table")
+EVENTS = ("compare", "member", "outside", "both", "either", "negate")  # the nodes that are written as events
 KNOWN = (*FAMILIES, *FORMS, *FILES, *QUERIES, "prior", *functions.ELEMENTWISE, *functions.ON_LISTS)
 SPREADS = {"Normal": ("var={0}", "sd={0}"), "LogNormal": ("sigma=sqrt({0})", "sigma={0}")}
 OF_A_LIST = {
@@ -200,17 +201,36 @@ def _query(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any])
         with value.having(inference=inference.prior):
             result = value(nodes[0])
         return ask(inference.prior, "posterior", [result]) if isinstance(result, Expr) and unknowns(result) else result
-    if name == "log_joint":
-        args: list[Any] = [_point(value, nodes)]
-    elif name == "P" and nodes:
-        args = [value.conditions(nodes)]
-    else:
-        _refuse_keywords(value, name, nodes)
-        args = [value(node) for node in nodes]
-        _check_question(value, name, args)
-    if conditions:
-        inference = inference.given(resolved(value.conditions(conditions)))
+    may_mean_variable = value.in_query or name == "entropy"
+    with value.having(in_query=True):
+        args = _query_arguments(value, name, nodes)
+        for node in conditions if may_mean_variable else ():
+            _refuse_bare_variable(value, node)
+        if conditions:
+            inference = inference.given(resolved(value.conditions(conditions)))
     return ask(inference, name, args)
+
+
+def _query_arguments(value: Evaluator, name: str, nodes: list[Any]) -> list[Any]:
+    if name == "log_joint":
+        return [_point(value, nodes)]
+    if name == "P" and nodes:
+        return [value.conditions(nodes)]
+    _refuse_keywords(value, name, nodes)
+    args = [value(node) for node in nodes]
+    _check_question(value, name, args)
+    return args
+
+
+def _refuse_bare_variable(value: Evaluator, node: Any) -> None:
+    """In var(mean(x | wet)) and entropy(y | wet), the books mean the variable wet, and not the event wet = 1."""
+    if node.data in EVENTS or not is_random(value.event(node)):
+        return
+    x = value.written(node) if node.data in ("name", "index") else f"({value.written(node)})"
+    raise InputError(
+        f"{x} has two readings here. Write {x} = 1 for the event. The other is the variable, each {x}, but {NO_EACH}",
+        value.place(node),
+    )
 
 
 def _point(value: Evaluator, nodes: list[Any]) -> dict[Expr, Any]:

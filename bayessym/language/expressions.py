@@ -72,6 +72,7 @@ class Evaluator:
     defining: str | None = None  # the random variable whose distribution this is
     in_formula: bool = False  # within the formula of a Density or its like, where that name is the variable itself
     in_branch: bool = False  # within a choice, which may pass over the entries that are undefined
+    in_query: bool = False  # within the brackets of a query other than `prior`
     depth: int = 0
 
     def place(self, node: Tree | Token) -> Place:

@@ -8,6 +8,10 @@ from collections.abc import Iterable
 from bayessym.distributions import FAMILIES
 from bayessym.errors import suggestion
 
+NO_EACH = (
+    "conditioning on a variable with `each` is not supported yet: "
+    "ask under each of its values in turn, and weight the answers by their probabilities"
+)
 ALIASES = {
     "Normal": "n norm gauss gaussian stdnormal",
     "Uniform": "u unif",
@@ -60,6 +64,7 @@ FUNCTIONS = {
     "std stdev": "write sd(…)",
     "variance Var V": "write var(…)",
     "cor": "write corr(x, y)",
+    "each": NO_EACH,
 }
 VALUES = {
     "e": "For Euler's number, write exp(1).",
