@@ -35,6 +35,7 @@ def read(tmp_path):
     "content",
     [
         CLEAN.rstrip(),
+        CLEAN + "\x1a",
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t").encode("utf-16"),
@@ -145,7 +146,7 @@ def test_a_missing_file_gets_a_suggestion(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [(name, encoding) for name in ("重さ", "値", "厚さ(μm)") for encoding in ("utf-8", "cp932", "utf-16")]
+    [(name, encoding) for name in ("重さ", "測定値", "厚さ(μm)") for encoding in ("utf-8", "cp932", "utf-16")]
     + [(name, encoding) for name in ("Größe", "año", "Durée") for encoding in ("utf-8", "cp1252")],
 )
 def test_short_data_files_in_each_encoding(read, name, encoding):
@@ -160,6 +161,33 @@ def test_short_data_files_in_each_encoding(read, name, encoding):
 )
 def test_short_model_files_in_each_encoding(text, encoding):
     assert decode(text.encode(encoding), "m.bayes") == text
+
+
+def test_a_header_in_a_misjudged_encoding_gets_advice(read):
+    with pytest.raises(InputError, match="save the file as CSV UTF-8"):
+        read("値\n1\n".encode("cp932"), 'column(FILE, "値")')
+
+
+@pytest.mark.parametrize("form", ["{}", "t\n7.5\n8.1\n{}9\n", "# coding: cp1252\n{0}{0}", "ID3,BMI\n{},1"])
+def test_valid_utf8_is_read_as_utf8(form):
+    for code in [*range(0x80, 0x400), *range(0x2000, 0x2700, 3), *range(0x3000, 0xD800, 97), 0xFF71, 0x1F600]:
+        text = form.format(chr(code))
+        assert decode(text.encode(), "d.csv") == text
+
+
+def test_symbols_in_utf8_wherever_they_stand(read):
+    assert read("height\n○\n×\n") == ["○", "×"]
+    text = "t\n" + "7.5\n" * 300_000 + "≥9\n"
+    assert decode(text.encode(), "d.csv") == text
+
+
+@pytest.mark.parametrize(
+    ("labels", "encoding"),
+    [(labels, "cp932") for labels in (["○", "×"], ["男", "女"], ["合格", "不合格"], ["東京", "大阪"])]
+    + [(labels, "cp1252") for labels in (["São Paulo", "Zürich"], ["été", "hiver"], ["µm", "°C"])],
+)
+def test_labels_in_the_older_encodings(read, labels, encoding):
+    assert read("\r\n".join(["height", *labels * 10]).encode(encoding)) == labels * 10
 
 
 def test_a_long_column_is_read_exactly(read):

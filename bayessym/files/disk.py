@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from bayessym import limits
 from bayessym.errors import InputError, suggestion
 
-ENCODINGS = ["ascii", "utf_8", "utf_16", "cp932", "cp1252"]
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp932", "cp1252")
 
 
 def read_bytes(path: Path, most: int = limits.FILE_BYTES) -> bytes:
@@ -26,21 +27,20 @@ def read_bytes(path: Path, most: int = limits.FILE_BYTES) -> bytes:
         raise InputError(f"cannot read {str(path)[:200]}: {error.strerror}") from None
 
 
-def decode(content: bytes, name: str, sample: int = 1) -> str:
-    """Return the text of a file. The likeliest encoding is judged on `sample` characters from its start.
+def decode(content: bytes, name: str) -> str:
+    """Return the text of a file.
 
-    One character is as good as none, so that whatever is valid UTF-8 is read as UTF-8, however full of symbols.
-    A longer sample tells Shift-JIS from Windows-1252.
+    chardet validates the whole file as UTF-8 before it weighs any other encoding, so UTF-8 is never a guess.
     """
-    from charset_normalizer import from_bytes
+    import chardet
 
-    best = from_bytes(
-        content, steps=1, chunk_size=sample, threshold=10.0, cp_isolation=ENCODINGS, preemptive_behaviour=False
-    ).best()
-    text = "\0" if best is None else str(best)
-    if "\0" in text:
-        raise InputError(f"{name} is not a text file that can be read; save it as UTF-8")
-    return text.removeprefix("\ufeff")
+    found = chardet.detect(
+        content, max_bytes=len(content) + 1, include_encodings=ENCODINGS, no_match_encoding="cp932", compat_names=False
+    )
+    with suppress(UnicodeError):
+        if found["encoding"] and "\0" not in (text := content.decode(found["encoding"])):
+            return text
+    raise InputError(f"{name} is not a text file that can be read; save it as UTF-8")
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -16,6 +16,7 @@ from bayessym.files.sheets import Sheet
 
 SEPARATORS = ("\t", ";", ",", "|")
 OPENING_ROWS = 400
+DOS_END = b"\x1a"
 HeaderTest = Callable[[list[str]], bool]
 
 
@@ -80,7 +81,7 @@ def read_sheet(path: Path, content: bytes, is_header: HeaderTest = lambda row: F
     if content.startswith(b"PK\x03\x04"):
         grid, at = _from_workbook(content, name, is_header)
     else:
-        text = decode(content, name, sample=2048).rstrip("\x1a").replace("\r\r\n", "\n")
+        text = decode(content.rstrip(DOS_END), name).replace("\r\r\n", "\n")
         text = re.sub(r'\A"?sep=."?', "", text)  # Excel's own hint, which is a line above the header
         if comments and "#" in text:
             text = re.sub(r"(?m)^#.*", "# ", text)
