@@ -97,6 +97,11 @@ class Posterior:
     def engine(self) -> str:
         return self.numerics.engine
 
+    @property
+    def inputs(self) -> set[Path]:
+        """The model file and the data files read so far, which no `save` overwrites."""
+        return self.source.inputs if self.source else set()
+
     def _changed(self, problem: Problem, digits: int | None = None) -> Posterior:
         other = copy(self)
         other._start(problem, self.source, digits or self.digits, self.numerics)
@@ -285,7 +290,7 @@ class Posterior:
         """The reference file of some questions, by default the model's own. Its `save` writes it."""
         from bayessym.reference.files import Reference, reference_json
 
-        return Reference(reference_json(self, questions))
+        return Reference(reference_json(self, questions), inputs=self.inputs)
 
     # Writing.
 
@@ -302,9 +307,8 @@ class Posterior:
         more = [] if self.source else _declarations(roots, self.problem.declarations)
         problem = replace(self.problem, declarations=[*self.problem.declarations, *more])
         solutions_ = [(answer.question, answer.outcome) for answer in answers]
-        return Derivation(
-            problem, self.inference, solutions_, self.digits, lang, solutions, self.source.text if self.source else ""
-        )
+        text = self.source.text if self.source else ""
+        return Derivation(problem, self.inference, solutions_, self.digits, lang, solutions, text, self.inputs)
 
     def plot(self, *xs: Any, ax: Any = None, cdf: bool = False, learning: bool = False, lang: str = "en") -> Any:
         """Draw x before and after the data, or two variables jointly, and return the matplotlib axis.
@@ -357,4 +361,6 @@ def load(
 ) -> Posterior:
     """Read a `.bayes` file."""
     text = decode(read_bytes(Path(path)), str(path))
-    return loads(text, digits=digits, engine=engine, executor=executor, name=str(path), folder=Path(path).parent)
+    post = loads(text, digits=digits, engine=engine, executor=executor, name=str(path), folder=Path(path).parent)
+    post.inputs.add(Path(path).resolve())
+    return post

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -108,6 +108,19 @@ def _loaded(file: str, options: argparse.Namespace) -> Iterator[Posterior]:
         yield posts[0]
 
 
+def _print(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        with suppress(OSError):  # or Python would try the rest again as it exits, and show the error
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise SystemExit(UNANSWERED) from None
+        print(f"cannot write to standard output: {error.strerror}", file=sys.stderr)
+        raise SystemExit(FAULTY) from None
+
+
 def _solve(options: argparse.Namespace) -> int:
     from bayessym.files import write_whole
     from bayessym.reference.files import reference_json
@@ -121,9 +134,9 @@ def _solve(options: argparse.Namespace) -> int:
         answers = post.answers()
         text = reference_json(post) if options.json or options.output else report(post.problem, answers) + "\n"
     if options.output:
-        write_whole(options.output, text.encode())
+        write_whole(options.output, text.encode(), post.inputs)
     else:
-        sys.stdout.write(text)
+        _print(text)
     return UNANSWERED if any(answer.refusal for answer in answers) else ANSWERED
 
 
@@ -141,7 +154,7 @@ def _derive(options: argparse.Namespace) -> int:
         with progress(lambda: f"writing {options.output.name}"):
             Handout(parts).save(options.output, fragment=options.fragment)
     else:
-        sys.stdout.write(Handout(parts).latex(fragment=options.fragment))
+        _print(Handout(parts).latex(fragment=options.fragment))
     return UNANSWERED if refused else ANSWERED
 
 
@@ -154,19 +167,20 @@ def _check(options: argparse.Namespace) -> int:
     else:
         with _loaded(options.file, options) as post:
             result = check(post, options.draws)
-    print(result)
+    _print(f"{result}\n")
     return ANSWERED if result.passed else UNANSWERED
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(arguments)
+    try:
+        options = parser().parse_args(arguments)
+    finally:
+        _print("")  # what --help and --version have left in the buffer
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only spin here
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
-        status = {"solve": _solve, "derive": _derive, "check": _check}[options.command](options)
-        sys.stdout.flush()
-        return status
+        return {"solve": _solve, "derive": _derive, "check": _check}[options.command](options)
     except InputError as error:
         where = "" if error.place else f"{getattr(options, 'file', None) or options.files[0]}: "
         print("".join(c for c in f"{where}{error}" if c == "\n" or c.isprintable()), file=sys.stderr)
@@ -177,6 +191,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nstopped", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return UNANSWERED

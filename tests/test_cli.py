@@ -60,8 +60,8 @@ def test_an_output_that_cannot_be_is_a_fault(run, tmp_path, command, name):
 
 
 def test_derive_writes_figures_beside_the_document(run, tmp_path):
-    assert run("derive", COIN + "ask mean(p)\nplot p", "-o", tmp_path / "my notes.md")[0] == 0
-    assert "(my-notes-figure-1.png)" in (tmp_path / "my notes.md").read_text("utf-8")
+    assert run("derive", COIN + "ask mean(p)\nplot p", "-o", tmp_path / "my-notes.md")[0] == 0
+    assert "(my-notes-figure-1.png)" in (tmp_path / "my-notes.md").read_text("utf-8")
     assert (tmp_path / "my-notes-figure-1.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import stat
 import tempfile
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from bayessym import limits
@@ -43,12 +46,61 @@ def decode(content: bytes, name: str) -> str:
     raise InputError(f"{name} is not a text file that can be read; save it as UTF-8")
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Write through a temporary file, so that a failure leaves the old file or none, and never half of one."""
+def write_whole(path: Path, content: bytes, inputs: Collection[Path] = ()) -> None:
+    write_together({path: content}, inputs)
+
+
+def write_together(files: Mapping[Path, bytes], inputs: Collection[Path] = ()) -> None:
+    """Write some files, unless one of them is among the `inputs` under any name.
+
+    All are written in full before any takes its place, so that a full disk leaves the old files as they were.
+    A symbolic link is written through, and a file that is replaced keeps its permissions.
+    """
+    with ExitStack() as stack:
+        last_steps = {}
+        for path, content in files.items():
+            with writing(path):
+                _refuse_input(path, inputs)
+                last_steps[path] = _prepare(path, content, stack)
+        for path, finish in last_steps.items():
+            with writing(path):
+                finish()
+
+
+@contextmanager
+def writing(what: Path | str) -> Iterator[None]:
+    """Turn the system's refusal to write into a message."""
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".bayessym-") as folder:
-            temporary = Path(folder, "partial")
-            temporary.write_bytes(content)
-            os.replace(temporary, path)
+        yield
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise InputError(f"cannot write {what}: {error.strerror or error}") from None
+
+
+def _refuse_input(path: Path, inputs: Collection[Path]) -> None:
+    for read in inputs:
+        if path.exists() and read.exists() and path.samefile(read):
+            raise InputError(f"writing {path} would overwrite the input {read}; choose another name for the output")
+
+
+def _prepare(path: Path, content: bytes, stack: ExitStack) -> Callable[[], object]:
+    """Write a file's content in a temporary folder beside it, and return the step that puts it in place."""
+    try:
+        old = path.stat()
+    except FileNotFoundError:
+        old = None
+    if old and stat.S_ISDIR(old.st_mode):
+        raise InputError(f"cannot write {path}: it is a folder")
+    if old and not os.access(path, os.W_OK):
+        raise InputError(f"cannot write {path}: it is read-only")
+    if old and not stat.S_ISREG(old.st_mode):  # a device or a pipe is written to, and never replaced
+        return partial(path.write_bytes, content)
+    target = Path(os.path.realpath(path))
+    folder = stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent, prefix=".bayessym-"))
+    temporary = Path(folder, "partial")
+    temporary.write_bytes(content)
+    if old:
+        for owners in ((-1, old.st_gid), (old.st_uid, -1)) if hasattr(os, "chown") else ():
+            with suppress(OSError):  # not every user may give a file away
+                os.chown(temporary, *owners)
+        temporary.chmod(stat.S_IMODE(old.st_mode))
+    return partial(os.replace, temporary, target)

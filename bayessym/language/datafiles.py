@@ -78,6 +78,7 @@ class DataFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.hashes: dict[str, str] = {}
+        self.paths: set[Path] = set()  # every file that was read, the model's own included, with links resolved
         self._columns: dict[tuple[str, str], list[Any]] = {}  # by the hash of the file and the name
 
     def _read(self, file: Any) -> tuple[Path, bytes, str]:
@@ -85,6 +86,7 @@ class DataFiles:
             raise InputError('put the file\'s name in quotes, as in column("data.csv", "height")')
         path = self.folder / file.text.replace("\\", "/")
         content = read_bytes(path)
+        self.paths.add(path.resolve())
         self.hashes[file.text] = hashlib.sha256(content).hexdigest()
         return path, content, self.hashes[file.text]
 

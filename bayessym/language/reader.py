@@ -45,6 +45,11 @@ class Source:
     problem: Problem
     evaluator: Evaluator
 
+    @property
+    def inputs(self) -> set[Path]:
+        """The files that the model was read from, which no output may overwrite."""
+        return self.evaluator.files.paths
+
 
 def read(text: str, file: str = "<model>", folder: Path = Path()) -> Source:
     statements, plain = parse(text, file)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -88,13 +88,13 @@ class Stored:
 class Reference:
     """The contents of a reference file. Index it by an answer's label, its query or its position."""
 
-    def __init__(self, text: str, name: str = "<reference>") -> None:
+    def __init__(self, text: str, name: str = "<reference>", inputs: Collection[Path] = ()) -> None:
         try:
             content = json.loads(text)
         except json.JSONDecodeError as error:
             raise InputError(f"this is not JSON ({error.msg})", Place(name, error.lineno, error.colno)) from None
         _verify(content, name)
-        self.text, self.name, self.content = text, name, content
+        self.text, self.name, self.content, self._inputs = text, name, content, inputs
         self.digits: int = content["digits"]
         self.answers = [Stored(entry, self.digits) for entry in content["answers"]]
 
@@ -112,7 +112,7 @@ class Reference:
         return iter(self.answers)
 
     def save(self, path: str | PathLike[str]) -> None:
-        write_whole(Path(path), self.text.encode())
+        write_whole(Path(path), self.text.encode(), self._inputs)
 
     def __repr__(self) -> str:
         return f"<Reference {self.name}: {len(self.answers)} answers to {self.digits} digits>"

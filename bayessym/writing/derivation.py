@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import hashlib
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -16,7 +18,7 @@ from sympy import Expr
 from bayessym.algebra.numbers import from_decimal, to_sympy
 from bayessym.algebra.symbols import Letter, contains, symbols
 from bayessym.errors import BayessymError, InputError, Refusal
-from bayessym.files import write_whole
+from bayessym.files import write_together
 from bayessym.numeric.evaluate import Pending
 from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
@@ -33,6 +35,8 @@ from bayessym.writing.typeset import Typesetter
 from bayessym.writing.words import Words
 
 PICTURES = {".tex": "pdf", ".pdf": "pdf", ".md": "png", ".html": "svg"}
+UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")  # in a file name that LaTeX and Markdown refer to
+STEM_LENGTH, DIGEST_LENGTH = 100, 12
 
 
 def check_format(path: Path | None, fragment: bool) -> None:
@@ -42,6 +46,17 @@ def check_format(path: Path | None, fragment: bool) -> None:
         raise InputError("a fragment is LaTeX, so its file must end in .tex")
     if path is not None and not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def _figure_name(document: str, number: int) -> str:
+    """Name a figure so that LaTeX and Markdown can refer to it, and no document of another name has the same.
+
+    Where the document's name cannot be kept as it is, a digest of it follows the number.
+    """
+    stem, suffix = Path(document).stem, Path(document).suffix.lower()
+    safe = "-".join(filter(None, UNSAFE.split(stem[:STEM_LENGTH])))
+    digest = "" if safe + suffix == document else hashlib.sha256(os.fsencode(document)).hexdigest()[:DIGEST_LENGTH]
+    return "-".join(filter(None, [safe, "figure", str(number), digest])) + f".{PICTURES[suffix]}"
 
 
 def _typed(text: str) -> tuple[set[Expr], set[Expr]]:
@@ -59,6 +74,10 @@ class Document:
 
     def pages(self) -> list[Page]:
         raise NotImplementedError
+
+    def inputs(self) -> Collection[Path]:
+        """The files that this was made from, which `save` does not overwrite."""
+        return ()
 
     def _pictures(self) -> list[Picture]:
         return [block for page in self.pages() for block in page.blocks if isinstance(block, Picture)]
@@ -80,8 +99,7 @@ class Document:
         return html.render(self.pages(), self._inline("svg"))
 
     def figure_names(self, name: str) -> dict[int, str]:
-        stem, kind = re.sub(r"[^A-Za-z0-9-]", "-", Path(name).stem), PICTURES[Path(name).suffix.lower()]
-        return {id(picture): f"{stem}-figure-{j}.{kind}" for j, picture in enumerate(self._pictures(), 1)}
+        return {id(picture): _figure_name(Path(name).name, j) for j, picture in enumerate(self._pictures(), 1)}
 
     def text(self, name: str, fragment: bool = False) -> str:
         """The LaTeX or Markdown that a file of this name would hold, with references to the figures beside it."""
@@ -107,8 +125,11 @@ class Document:
         """Write a .tex, .md, .html or .pdf file. Figures for the first two are written beside it."""
         path = Path(path)
         check_format(path, fragment)
-        for name, content in self.files(path.name, fragment).items():
-            write_whole(path.with_name(name), content)
+        target = Path(os.path.realpath(path))
+        if path.is_symlink() and target.suffix.lower() == path.suffix.lower():
+            path = target  # figures belong to the page itself, since a link may later point at another
+        files = self.files(path.name, fragment)
+        write_together({path.with_name(name): content for name, content in files.items()}, self.inputs())
 
     def _repr_markdown_(self) -> str:
         return self.markdown(notebook=True)
@@ -125,10 +146,14 @@ class Derivation(Document):
     lang: str = "en"
     solutions: bool = True
     source: str = ""  # the model's text, which shows how the user writes numbers
+    read_from: Collection[Path] = ()
     _page: Page | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         Words(self.lang)
+
+    def inputs(self) -> Collection[Path]:
+        return self.read_from
 
     def pages(self) -> list[Page]:
         if self._page is None:
@@ -224,6 +249,9 @@ class Handout(Document):
     """Several derivations, or exercises, as one document."""
 
     parts: Sequence[Derivation]
+
+    def inputs(self) -> Collection[Path]:
+        return {path for part in self.parts for path in part.inputs()}
 
     def pages(self) -> list[Page]:
         pages = [page for part in self.parts for page in part.pages()]

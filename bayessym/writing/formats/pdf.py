@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bayessym.errors import InputError
+from bayessym.files import writing
 from bayessym.writing.formats.tex import needs_lualatex
 
 
@@ -21,7 +22,7 @@ def compile_tex(source: str, files: Mapping[str, bytes]) -> tuple[bytes, str]:
         raise InputError(
             f"a PDF needs {needed} on the PATH, and there is none. Install TeX Live, or write .html, which needs no TeX"
         )
-    with tempfile.TemporaryDirectory() as name:
+    with writing("the temporary files for the PDF"), tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for file, content in {**files, "document.tex": source.encode()}.items():
             (folder / file).write_bytes(content)
