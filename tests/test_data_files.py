@@ -1,5 +1,8 @@
 """Files as people save them give the clean file's values, or a message that names the line."""
 
+import io
+import zipfile
+
 import openpyxl
 import pytest
 
@@ -136,6 +139,51 @@ def test_what_cannot_be_read_is_named(read, content, words):
 def test_a_faulty_table_is_named(read, content, words):
     with pytest.raises(InputError, match=words):
         read(content, "table(FILE)")
+
+
+@pytest.mark.parametrize(
+    ("rows", "expression", "words"),
+    [
+        ([["height"], [1], [2], ["=A2+A3"]], 'column(FILE, "height")', "data:4:1: the formula in s!A4"),
+        ([["height"], ["=1"]], 'column(FILE, "height")', "s!A2"),
+        ([["id", "height"], [1, 1], [], ["=2", "=2"], [3, 3]], 'column(FILE, "height")', "s!B4"),
+        ([["id", '="height"'], [1, 1]], 'column(FILE, "height")', "s!B1"),
+        ([["box", 70], ["S", 1], ['="L"', "=2"]], "table(FILE)", "s!A3"),
+        ([["box", 70, "=80"], ["S", 1, "=2"]], "table(FILE)", "s!C1"),
+    ],
+)
+def test_a_formula_with_no_saved_value_is_named(read, rows, expression, words):
+    with pytest.raises(InputError, match=f"{words} has no saved value"):
+        read({"s": rows}, expression)
+
+
+def test_a_formula_that_is_not_read_does_no_harm(read):
+    assert read({"s": [["=1"], ["height", "=2"], [1, "=A3"]], "other": [["=1"]]}) == ["1"]
+
+
+def with_last_cell(cell, calculated):
+    """A workbook with a height of 1, and under it a cell that is given as XML."""
+    book, plain, changed = openpyxl.Workbook(), io.BytesIO(), io.BytesIO()
+    book.active.append(["height"])
+    book.active.append([1])
+    book.calculation.fullCalcOnLoad = not calculated
+    book.save(plain)
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(changed, "w") as new:
+        for part in old.namelist():
+            new.writestr(part, old.read(part).replace(b"</sheetData>", f"<row>{cell}</row></sheetData>".encode()))
+    return changed.getvalue()
+
+
+def test_saved_values_are_told_from_what_holds_their_place(read):
+    assert read(with_last_cell("<c><f>A2-1</f><v>0</v></c>", True)) == ["1", "0"]
+    assert read(with_last_cell("<c><f>A2+1</f><v>2</v></c>", False)) == ["1", "2"]
+    assert read(with_last_cell('<c t="str"><f>""</f><v></v></c>', True)) == ["1"]
+    for content in (
+        with_last_cell("<c><f>A2</f><v>0</v></c>", False),
+        with_last_cell('<c t="str"><f>A2</f></c>', True),
+    ):
+        with pytest.raises(InputError, match="Sheet!A3 has no saved value"):
+            read(content)
 
 
 def test_a_missing_file_gets_a_suggestion(tmp_path):

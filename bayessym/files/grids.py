@@ -5,16 +5,21 @@ from __future__ import annotations
 import csv
 import io
 import itertools
+import re
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+from xml.etree import ElementTree
 
 from bayessym import limits
 from bayessym.errors import InputError, Place
 
 Row = Sequence[str]
+UNSAVED = "\0"  # starts the text of a formula's cell that has no value, and is followed by the cell's name
+FORMULA = re.compile(rb"[<:]f[\s/>]")
+NEVER_CALCULATED = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
 
 
 @dataclass
@@ -76,15 +81,48 @@ def _text(value: Any) -> str:
     return "" if value is None else str(int(value) if isinstance(value, bool) else value)
 
 
+def _unsaved(source: bytes, calculated: bool) -> Iterator[tuple[int, int]]:
+    """Yield the row and column, from 1, of each formula in a sheet's XML that has no saved value.
+
+    openpyxl gives None for these, just as for an empty cell and for a formula whose value is empty text.
+    In a workbook that was never calculated, a 0 only holds the place of a value.
+    """
+    from openpyxl.utils import coordinate_to_tuple
+
+    i = 0
+    for _, row in ElementTree.iterparse(io.BytesIO(source)) if FORMULA.search(source) else ():
+        if row.tag.endswith("}row"):
+            i, j = int(float(row.get("r", i + 1))), 0
+            for cell in row.iterfind("{*}c"):
+                j = coordinate_to_tuple(cell.attrib["r"])[1] if "r" in cell.attrib else j + 1
+                value = cell.findtext("{*}v", cell.findtext("{*}is"))
+                empty = value is None or not value and cell.get("t") not in ("str", "inlineStr")
+                if cell.find("{*}f") is not None and (empty or value == "0" and not calculated):
+                    yield i, j
+            row.clear()
+
+
+def _mark_unsaved(sheet: Any, rows: list[Row], calculated: bool) -> None:
+    from openpyxl.utils import get_column_letter
+
+    with sheet._get_source() as source:
+        for i, j in _unsaved(source.read(), calculated):
+            row = rows[i - 1]
+            rows[i - 1] = (*row[: j - 1], f"{UNSAVED}{sheet.title}!{get_column_letter(j)}{i}", *row[j:])
+
+
 def workbook(content: bytes, name: str) -> list[Grid]:
     """Return every visible sheet of an xlsx file, with the values that its formulas last had."""
     import openpyxl
 
     try:
-        if sum(item.file_size for item in zipfile.ZipFile(io.BytesIO(content)).infolist()) > limits.FILE_BYTES:
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        if sum(item.file_size for item in archive.infolist()) > limits.FILE_BYTES:
             raise InputError(
                 f"{name} unpacks to more than the limit of {limits.FILE_BYTES // 10**6} MB; save it as CSV"
             )
+        books = (archive.read(part) for part in archive.namelist() if part.endswith("workbook.xml"))
+        calculated = not any(map(NEVER_CALCULATED.search, books))
         grids, cells = [], 0
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
@@ -95,6 +133,8 @@ def workbook(content: bytes, name: str) -> list[Grid]:
                     if cells > limits.ENTRIES:
                         raise InputError(f"{name} spans more than the limit of {limits.ENTRIES:,} cells")
                     rows.append(tuple(map(_text, values)))
+                if rows:
+                    _mark_unsaved(sheet, rows, calculated)
                 grids.append(Grid(range(1, len(rows) + 1), rows))
         return grids
     except InputError:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bayessym.errors import InputError, Place, suggestion
-from bayessym.files.grids import Row
+from bayessym.files.grids import UNSAVED, Row
 
 MISSING = {"", "na", "n/a", "nan", "null", "<na>", "#n/a", ".", "-", "–", "—", "?"}
 INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))
@@ -81,6 +81,7 @@ class Sheet:
             place = Place(self.name, self.header_line, found[1] + 1)
             raise InputError(f'there are {len(found)} columns named "{wanted}"; rename all but one', place)
         if not found:
+            self.require_header()
             names = [name for name in names if name]
             hint = suggestion(wanted, names, '"') or f" Its header has {', '.join(n[:30] for n in names[:12])}."
             if not wanted.isascii():
@@ -94,11 +95,26 @@ class Sheet:
             cells = list(map(str.strip, map(operator.itemgetter(j), self.rows)))
         except IndexError:
             cells = [row[j].strip() if j < len(row) else "" for row in self.rows]
+        for i, cell in enumerate(() if self.separator else cells):
+            self._require_value(cell, self.lines[i], j)
         if gaps := {cell for cell in {cell for cell in cells if len(cell) < 5} if cell.casefold() in MISSING}:
             i = next(i for i, cell in enumerate(cells) if cell in gaps)
             what = f"holds {cells[i]}" if cells[i] else "is empty"
             raise self.fault(i, j, f"the cell in {self.title(j)} {what}; fill it in, or delete the row")
         return cells
+
+    def require_header(self) -> None:
+        """Refuse a header of which some name is not known."""
+        for j, cell in enumerate(self.header):
+            self._require_value(cell, self.header_line, j)
+
+    def _require_value(self, cell: str, line: int, j: int) -> None:
+        if cell.startswith(UNSAVED):
+            raise InputError(
+                f"the formula in {cell.removeprefix(UNSAVED)} has no saved value; "
+                "open the workbook in a spreadsheet, recalculate it and save it, or write the value itself",
+                Place(self.name, line, j + 1),
+            )
 
     def title(self, j: int) -> str:
         name = self.header[j].strip()

@@ -126,6 +126,7 @@ def _read_files(paths: Sequence[Path], kinds: Mapping[str, Kind], draws: Draws) 
         sheet = read_sheet(
             path, NUMPY_HEADER.sub(b"", content, 1), lambda row: bool(_matches(row, kinds)), comments=True
         )
+        sheet.require_header()
         _drop_warm_up(sheet, content, draws)
         place = Place(sheet.name, sheet.header_line, 1)
         found = _columns(sheet.header, kinds, draws, place)
