@@ -283,3 +283,77 @@ def test_files_must_be_different_chains_of_the_same_columns(tmp_path):
         check(VECTOR, [one, one])
     with pytest.raises(bs.InputError, match=r"has a column for theta\[1\]"):
         check(VECTOR, [one, other])
+
+
+# Headers as ArviZ writes them.
+
+GRID = "a ~ Normal([0, 10], 1)\nb ~ Normal([20, 30], 1)\nS = [a, b]"
+MIXED = "mu ~ Normal(0, 1)\n" + VECTOR
+
+
+def quoted(header):
+    return ",".join(f'"{name}"' for name in header)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        ["mu", "theta[z]", "theta[a]"],
+        ["mu", "theta[St. Paul's]", "theta[Paris, Texas]"],
+        ["mu", "theta[2019]", "theta[2020]"],
+        ["mu", "theta.1.", "theta.2."],
+        ["mu", "theta__0", "theta__1"],
+        ["mu", ("theta[0]", 0), ("theta[1]", 1)],
+        ["mu", ("theta[0]", "z"), ("theta[1]", "a, (b)")],
+        ["mu", ("theta", np.int64(0)), ("theta", np.int64(1))],
+        [("posterior", "mu"), ("posterior", "theta[0]", "z"), ("posterior", "theta[1]", "a")],
+        [("mu", "mu", np.nan), ("theta[z]", "theta", "z"), ("theta[a]", "theta", "a")],
+    ],
+)
+def test_labelled_columns_are_compared(random, tmp_path, header):
+    for shift in (0, 1):
+        rows = random.normal([0, 0, 10 + shift], 1, (500, 3))
+        for draws in (write(tmp_path / "d.csv", quoted(header), rows), dict(zip(header, rows.T, strict=True))):
+            report = check(MIXED, draws)
+            assert checked(report) == ["mu", "theta[1]", "theta[2]"] and "passed over" not in str(report)
+            assert {one.variable for one in report.mismatches} == ({"theta[2]"} if shift else set())
+
+
+def test_labels_on_two_axes_and_against_a_reference(random):
+    header = ["S[y, 0]", "S[y, 1]", "S[x, 0]", "S[x, 1]"]
+    report = check(GRID, dict(zip(header, random.normal([0, 10, 20, 30], 1, (500, 4)).T, strict=True)))
+    assert report.passed and len(checked(report)) == 4 and "as 1 to 2: y, x." in str(report)
+    draws = {"theta[z]": random.normal(0, 1, 500), "theta[a]": random.normal(10, 1, 500)}
+    report = bs.check(bs.loads(VECTOR).reference(), draws)
+    assert report.passed and checked(report) == ["theta[1]", "theta[2]"]
+
+
+def test_other_groups_are_passed_over(random):
+    draws = {("posterior", "mu"): random.normal(2, 1, 500), ("prior", "mu"): random.normal(0, 2, 500)}
+    report = check(NORMAL, draws | {("log_likelihood", "x[0]", 0): np.zeros(500)})
+    assert report.passed and "passed over: ('prior', 'mu'), ('log_likelihood'" in str(report)
+
+
+def test_labels_keep_their_places_from_file_to_file(random, tmp_path):
+    one = write(tmp_path / "a.csv", "theta[z],theta[a]", random.normal([0, 10], 1, (500, 2)))
+    other = write(tmp_path / "b.csv", "theta[a],theta[z]", random.normal([10, 0], 1, (500, 2)))
+    assert check(VECTOR, [one, other]).passed
+    with pytest.raises(bs.InputError, match="same labels"):
+        check(VECTOR, [one, write(other, "theta[a],theta[b]", [[1, 2]])])
+
+
+@pytest.mark.parametrize(
+    ("header", "words"),
+    [
+        (["theta[a]"], "there are 1 where the index of theta runs from 1 to 2"),
+        (["theta[a]", "theta[b]", "theta[c]"], "there are 3"),
+        (["theta[0,0]"], "theta takes one index"),
+        (["mu[0]"], "mu takes no index"),
+        ([("mu", "a")], "mu takes no index"),
+        ([("theta", "a"), ("theta", "b")], "include_index=True"),
+    ],
+)
+def test_a_column_of_a_variable_is_never_skipped(tmp_path, header, words):
+    path = write(tmp_path / "d.csv", quoted(["twice[1]", *header]), [[0] * (1 + len(header))])
+    with pytest.raises(bs.InputError, match=f"d.csv:1:1: the column .* cannot be placed: .*{words}"):
+        check(MIXED, path)

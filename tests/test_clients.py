@@ -133,3 +133,14 @@ def test_a_vector_in_an_arviz_object():
     theta = np.random.default_rng(0).normal([0, 10], 1, (4, 1000, 2))
     posterior = arviz.convert_to_dataset({"theta": theta}).transpose("draw", ..., "chain")
     assert len(assert_draws(posterior, bs.loads("theta ~ Normal([0, 10], 1)")).comparisons) == 14
+
+
+def test_what_arviz_extracts():
+    import arviz
+
+    theta = np.random.default_rng(0).normal([0, 10], 1, (4, 500, 2))
+    data = arviz.convert_to_dataset({"theta": theta}, dims={"theta": ["school"]}, coords={"school": ["z", "a"]})
+    post = bs.loads("theta ~ Normal([0, 10], 1)")
+    stacked = data.stack(sample=("chain", "draw")).isel(sample=np.random.default_rng(1).permutation(2000))
+    for draws in (stacked, stacked["theta"], arviz.extract(data)):
+        assert str(post.check(draws)) == str(post.check({"theta": theta}))

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from bayessym.posterior.problem import deep
 from bayessym.reference.comparisons import ENOUGH, Comparison, Sample, compare, disagreement
-from bayessym.reference.draws import element_name, read_draws
+from bayessym.reference.draws import read_draws
 from bayessym.reference.files import Reference
+from bayessym.reference.headers import element_name
 from bayessym.reference.recalled import Recalled
 from bayessym.reference.truths import Solved
 

@@ -13,23 +13,13 @@ import numpy as np
 
 from bayessym.errors import InputError, Place
 from bayessym.files import Sheet, folded, read_bytes, read_sheet
+from bayessym.reference.headers import Element, Kind, Placer, element_name, heading, matches
 
 FILE_BYTES = 1_000_000_000
 CHAIN = ("chain", ".chain", "chain__", "chain_id")
 WARM_UP_ENDS = b"\n# Adaptation terminated"  # CmdStan's; rows above it are there only if warm-up was saved
 NUMPY_HEADER = re.compile(rb"\A# (?=.*\n[-+.\d][-+.\deE,;\t ]*\r?\n)")  # savetxt writes its header as a comment
-INDEXED = re.compile(r"(.+?)((?:\.\d+)+|(?:\[ *\d+(?: *, *\d+)* *\])+)")
 TRUTHS = {"true": "1", "false": "0"}
-
-Element = tuple[str, tuple[int, ...]]  # a name, and indices from 1
-
-
-@dataclass(frozen=True)
-class Kind:
-    """What a name's draws look like: how many indices it takes, and whether its values are words."""
-
-    rank: int
-    labelled: bool = False
 
 
 @dataclass
@@ -39,16 +29,6 @@ class Draws:
     chains: dict[Element, list[Any]] = field(default_factory=dict)
     passed_over: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def element_name(element: Element) -> str:
-    return element[0] + "".join(f"[{i}]" for i in element[1])
-
-
-def split_name(text: str) -> Element:
-    """Read `theta[1]`, `theta.1`, `S[1,2]` and the like."""
-    match = INDEXED.fullmatch(text.strip())
-    return (match[1], tuple(map(int, re.findall(r"\d+", match[2])))) if match else (text.strip(), ())
 
 
 def read_draws(source: Any, kinds: Mapping[str, Kind]) -> Draws:
@@ -63,32 +43,20 @@ def read_draws(source: Any, kinds: Mapping[str, Kind]) -> Draws:
     return draws
 
 
-def _matches(header: Sequence[str], kinds: Mapping[str, Kind]) -> dict[int, Element]:
-    """Match columns to names. Letter case counts only where it tells two columns, or two names, apart."""
-    split = [split_name(text) for text in header]
-    spelt = {base for base, _ in split}
-    found = {}
-    for j, (base, indices) in enumerate(split):
-        alike = [name for name in kinds if name not in spelt and folded(name) == folded(base)]
-        names = [base] if base in kinds else alike
-        if len(names) == 1 and len(indices) <= kinds[names[0]].rank:
-            found[j] = names[0], indices
-    return found
-
-
-def _columns(header: Sequence[str], kinds: Mapping[str, Kind], draws: Draws, place: Place | None) -> dict[int, Element]:
-    found = _matches(header, kinds)
+def _columns(header: Sequence[str], placer: Placer, draws: Draws, place: Place | None) -> dict[int, Element]:
+    try:
+        found = placer.place(header)
+    except InputError as error:
+        raise InputError(error.message, place) from None
     if not found:
         raise InputError(
             f"no column of the draws is named after a variable. The columns are {_some(header)}, "
-            f"and there are true values for {_some(list(kinds))}",
+            f"and there are true values for {_some(list(placer.kinds))}",
             place,
         )
-    from_zero = dict.fromkeys(name for name, indices in found.values() if 0 in indices)
-    draws.notes += [f"The columns of {name} count from 0, so the first is taken as {name}[1]." for name in from_zero]
+    draws.notes += placer.notes
     seen: dict[Element, str] = {}
-    for j, (name, indices) in found.items():
-        found[j] = element = name, tuple(i + (name in from_zero) for i in indices)
+    for j, element in found.items():
         if element in seen:
             raise InputError(
                 f'the columns "{seen[element]}" and "{header[j]}" both stand for {element_name(element)}; rename one',
@@ -106,7 +74,7 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _chain_column(header: Sequence[str], taken: Mapping[int, Element]) -> int | None:
-    return next((j for j, text in enumerate(header) if folded(text) in CHAIN and j not in taken), None)
+    return next((j for j, text in enumerate(header) if folded(heading(text).name) in CHAIN and j not in taken), None)
 
 
 def _rows_by_chain(chain: Any) -> list[Any]:
@@ -119,17 +87,18 @@ def _rows_by_chain(chain: Any) -> list[Any]:
 
 def _read_files(paths: Sequence[Path], kinds: Mapping[str, Kind], draws: Draws) -> None:
     seen: dict[int, Path] = {}
+    placer = Placer(kinds)
     for path in paths:
         content = read_bytes(path, FILE_BYTES)
         if hash(content) in seen:
             raise InputError(f"{path} holds the same draws as {seen[hash(content)]}; give each chain once")
         sheet = read_sheet(
-            path, NUMPY_HEADER.sub(b"", content, 1), lambda row: bool(_matches(row, kinds)), comments=True
+            path, NUMPY_HEADER.sub(b"", content, 1), lambda row: bool(matches(row, kinds)), comments=True
         )
         sheet.require_header()
         _drop_warm_up(sheet, content, draws)
         place = Place(sheet.name, sheet.header_line, 1)
-        found = _columns(sheet.header, kinds, draws, place)
+        found = _columns(sheet.header, placer, draws, place)
         if seen and (odd := sorted(draws.chains.keys() ^ set(found.values()))):
             raise InputError(f"only one of this file and {paths[0]} has a column for {element_name(odd[0])}", place)
         seen[hash(content)] = path
@@ -179,23 +148,38 @@ def _number(text: str) -> float:
 
 def _as_mapping(source: Any) -> Mapping[Any, Any]:
     source = getattr(source, "posterior", source) if not hasattr(source, "columns") else source
-    if hasattr(source, "data_vars"):
-        whole = {name: array for name, array in source.data_vars.items() if "draw" in array.dims}
-        return {
-            name: array.transpose("chain", "draw", ..., missing_dims="ignore").to_numpy()
-            for name, array in whole.items()
-        }
+    if hasattr(source, "dims") and not hasattr(source, "columns"):
+        return _from_xarray(source.data_vars if hasattr(source, "data_vars") else {source.name: source})
     if hasattr(source, "columns"):
-        source = source.reset_index() if "chain" in getattr(getattr(source, "index", None), "names", ()) else source
-        return {name: source[name].to_numpy() for name in source.columns}
+        arrays = {name: source[name].to_numpy() for name in source.columns}
+        if "chain" in getattr(getattr(source, "index", None), "names", ()):
+            arrays["chain"] = source.index.get_level_values("chain").to_numpy()
+        return arrays
     if not isinstance(source, Mapping):
         raise InputError('draws are files, a data frame, an ArviZ object, or a dict of arrays such as {"mu": […]}')
     return source
 
 
+def _from_xarray(variables: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Put the draws' axes first. ArviZ's `extract` stacks the chains along one, and may shuffle it."""
+    arrays = {}
+    for name, array in variables.items():
+        if "sample" in array.dims and "draw" not in array.dims:
+            arrays[name] = array.transpose("sample", ...).to_numpy()
+            if "chain" in array.coords and "draw" in array.coords:
+                chain, draw = array["chain"].to_numpy(), array["draw"].to_numpy()
+                order = np.lexsort((draw, chain))
+                arrays[name] = [arrays[name][order[rows]] for rows in _rows_by_chain(chain[order])]
+        elif "draw" in array.dims:
+            arrays[name] = array.transpose("chain", "draw", ..., missing_dims="ignore").to_numpy()
+        else:
+            arrays[name] = None
+    return arrays
+
+
 def _read_arrays(source: Mapping[Any, Any], kinds: Mapping[str, Kind], draws: Draws) -> None:
     header, arrays = [str(getattr(key, "name", key)) for key in source], list(source.values())
-    found = _columns(header, kinds, draws, None)
+    found = _columns(header, Placer(kinds), draws, None)
     chain = _chain_column(header, found)
     groups = None if chain is None or np.ndim(arrays[chain]) != 1 else _rows_by_chain(arrays[chain])
     for j, (name, indices) in found.items():
@@ -208,6 +192,8 @@ def _read_arrays(source: Mapping[Any, Any], kinds: Mapping[str, Kind], draws: Dr
 
 def _chains(name: str, values: Any, rank: int, labelled: bool) -> list[Any]:
     """Split an array into its chains. In a list, they may differ in length."""
+    if values is None:
+        raise InputError(f'{name} holds no draws; in an ArviZ object it needs a dimension "draw" or "sample"')
     nested = isinstance(values, list | tuple) and len(values) > 0 and np.ndim(values[0]) == rank + 1
     try:
         arrays = [np.asarray(one, dtype=str if labelled else float) for one in (values if nested else [values])]

@@ -7,12 +7,13 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from itertools import zip_longest
 from typing import Any
 
 from bayessym.errors import InputError
 from bayessym.reference.comparisons import Sample, Share, Truth
-from bayessym.reference.draws import Element, Kind, split_name
 from bayessym.reference.files import Reference, Stored
+from bayessym.reference.headers import Element, Kind
 from bayessym.reference.truths import ORDERS, add_table, as_float, beyond, equal_to
 
 NAME = r"(?P<name>[^\W\d]\w*(?:\[\d+\])*)"
@@ -31,6 +32,11 @@ def _key(text: str) -> str | float:
     return _literal(text) if re.fullmatch(NUMBER, text) else text
 
 
+def _element(text: str) -> Element:
+    name, *indices = text.replace("]", "").split("[")
+    return name, tuple(map(int, indices))
+
+
 class Recalled:
     """True values from a reference file: those of its answers that are plain statistics of one name."""
 
@@ -45,15 +51,17 @@ class Recalled:
             query = re.sub(r'("[^"]*")|\s+', lambda match: match[1] or "", answer.query)
             if match := EVENT.fullmatch(query):
                 at = match["at"][1:-1] if match["at"].startswith('"') else _literal(match["at"])
-                self._note(split_name(match["name"]), match["order"], at, answer)
+                self._note(_element(match["name"]), match["order"], at, answer)
             elif (match := CALL.fullmatch(query)) and match["query"] in USABLE:
-                self._call(split_name(match["name"]), match["query"], match["at"], answer)
+                self._call(_element(match["name"]), match["query"], match["at"], answer)
         if not self.found:
             raise InputError(f"{reference.name} has no mean, sd, quantile or probability of a variable to compare with")
         self.kinds: dict[str, Kind] = {}
         for (name, indices), facts in self.found.items():
             words = [at for _, at, _ in facts] + [key for query, _, table in facts if query == "pmf" for key in table]
-            self.kinds[name] = Kind(len(indices), any(isinstance(word, str) for word in words))
+            before = self.kinds[name].shape if name in self.kinds else ()
+            shape = tuple(map(max, zip_longest(before, indices, fillvalue=0)))
+            self.kinds[name] = Kind(shape, any(isinstance(word, str) for word in words), complete=False)
 
     def _call(self, wanted: Element, query: str, at: str | None, answer: Stored) -> None:
         several = at is not None and at.startswith("[")

@@ -23,7 +23,7 @@ from bayessym.model.variables import Plate, Vector, combinations, is_discrete, v
 from bayessym.posterior.problem import Question
 from bayessym.posterior.queries import ask
 from bayessym.reference.comparisons import ROUNDING, Sample, Share, Truth
-from bayessym.reference.draws import Element, Kind, element_name
+from bayessym.reference.headers import Element, Kind, element_name
 
 if TYPE_CHECKING:
     from bayessym.answer import Answer
@@ -99,15 +99,16 @@ def _kind(value: Any) -> Kind | None:
     """Say what a model's name stands for, if that is random."""
     if isinstance(value, list):
         inner = next(filter(None, map(_kind, value)), None)
-        return inner and Kind(inner.rank + 1, inner.labelled)
+        return inner and Kind((len(value), *inner.shape), inner.labelled)
     if not isinstance(value, Expr):
         return None
     held = columns(value)
     if not (unknowns(value) or any(isinstance(column, Vector) or variables_in([column]) for column in held)):
         return None
+    shape = (length(value) or 0,)
     if isinstance(value, Plate):  # its elements are made only when they are needed
-        return Kind(1, not value.is_real)
-    return Kind(1, _takes_labels(element(value, 0))) if held else Kind(0, _takes_labels(value))
+        return Kind(shape, not value.is_real)
+    return Kind(shape, _takes_labels(element(value, 0))) if held else Kind((), _takes_labels(value))
 
 
 def _takes_labels(x: Expr) -> bool:
