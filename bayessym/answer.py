@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from numbers import Number
 from typing import Any
 
 import mpmath
-from sympy import Expr
+from sympy import Expr, SympifyError
 
 from bayessym.algebra import balls
 from bayessym.algebra.export import to_plain
 from bayessym.algebra.symbols import Label
 from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution
-from bayessym.errors import Refusal
+from bayessym.equality import equal
+from bayessym.errors import OutOfReach, Refusal
 from bayessym.language.functions import broadcast, raised
 from bayessym.model.convert import value_of
 from bayessym.posterior.answers import Cell, Outcome, leaves, method, shaped
@@ -24,6 +26,14 @@ from bayessym.posterior.queries import Law
 from bayessym.writing.results import answer_latex
 from bayessym.writing.spelling import closed_form, key_text, printed_form
 from bayessym.writing.terminal import answer_text
+
+COMPARABLE = Number | Expr | str | list | tuple | Mapping | Distribution
+
+
+class _NoNumber(TypeError, SympifyError):
+    """What `float` raises. SymPy tries `float` on an operand, and on its own error leaves the operator to us."""
+
+    __str__ = TypeError.__str__
 
 
 def _radius(cell: Cell) -> Any:
@@ -120,8 +130,39 @@ class Answer:
 
     def __float__(self) -> float:
         if not isinstance(self.value, mpmath.mpf):
-            raise TypeError(f"{self.query} is not a single number")
+            raise _NoNumber(f"{self.query} is not a single number")
         return float(self.value)
+
+    @property
+    def _sympy_(self) -> Callable[[], Expr]:
+        """Let SymPy take a rational answer as it is, where it would else round it to a double."""
+        result = self.outcome.result
+        if self.refusal or not isinstance(result, Cell) or not result.expr.is_Rational:
+            raise AttributeError("_sympy_")
+        return lambda: result.expr
+
+    def __eq__(self, other: Any) -> bool:
+        """Whether the values are equal. Where neither that nor its opposite can be shown, this raises."""
+        if other is self:
+            return True
+        if not isinstance(other, COMPARABLE | Answer) and not hasattr(other, "tolist"):
+            return NotImplemented
+        facts = []
+        for one in (self, other) if isinstance(other, Answer) else (self,):
+            if one.refusal:
+                raise one.refusal
+            facts += one.outcome.conditions
+            facts += [fact for work in one.outcome.works for fact in work.inference.model.assumptions]
+        with deep():
+            verdict = equal(self.outcome.result, _results(other), facts)
+        if verdict is None:
+            raise OutOfReach(
+                f"{self.query} can be shown neither to equal this value nor to differ from it; "
+                "to compare digits, use bayessym.testing.assert_digits"
+            )
+        return verdict
+
+    __hash__ = None  # type: ignore[assignment]  # Fraction(1, 10), Rational(1, 10) and 0.1 have three hashes
 
     def __str__(self) -> str:
         return "\n".join(answer_text(self))
@@ -176,6 +217,17 @@ def _operator(sign: str, flipped: bool) -> Callable[[Answer, Any], Answer]:
 for _name, _sign in (("add", "+"), ("sub", "-"), ("mul", "*"), ("truediv", "/"), ("pow", "^")):
     setattr(Answer, f"__{_name}__", _operator(_sign, False))
     setattr(Answer, f"__r{_name}__", _operator(_sign, True))
+
+
+def _results(thing: Any) -> Any:
+    """Put each answer's result in its place, within lists and tables too."""
+    if isinstance(thing, Answer):
+        if thing.refusal:
+            raise thing.refusal
+        return thing.outcome.result
+    if isinstance(thing, Mapping):
+        return {key: _results(item) for key, item in thing.items()}
+    return list(map(_results, thing)) if isinstance(thing, list | tuple) else thing
 
 
 def _formulas(result: Any) -> Any:

@@ -7,7 +7,7 @@ LAYERS = [
     ["model"],
     ["exact", "numeric"],
     ["posterior"],
-    ["language", "writing", "reference"],
+    ["language", "writing", "reference", "equality"],
     ["objects", "answer"],
     ["api"],
     ["cli", "testing", "__init__"],

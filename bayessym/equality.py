@@ -1,0 +1,142 @@
+"""Whether a result equals a value. True and False are both shown, never presumed, and None means neither could be."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from flint import arb
+from sympy import Expr, Rational, S
+
+from bayessym.algebra.events import TRUE, AtMost, If
+from bayessym.algebra.export import to_plain
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.spans import span
+from bayessym.algebra.symbols import Label, in_order, symbols
+from bayessym.algebra.tidy import tidy
+from bayessym.distributions.base import Distribution
+from bayessym.errors import BayessymError, InputError
+from bayessym.model.convert import value_of
+from bayessym.model.variables import with_numbers
+from bayessym.numeric.evaluate import Numerics, outermost
+from bayessym.posterior.answers import Cell
+from bayessym.posterior.queries import Law
+
+DIGITS = 200  # to which two closed forms are compared
+POINTS = 40  # at which two formulas are compared
+REACH = 12  # how far those points go along a range that has no end
+
+
+def equal(result: Any, other: Any, facts: Sequence[Expr]) -> bool | None:
+    """Compare cells and laws, or lists and tables of them, with others or with Python's and SymPy's values.
+
+    `facts` are what holds of the symbols.
+    """
+    other = other.tolist() if hasattr(other, "tolist") else other
+    if isinstance(result, dict):
+        table = {_value(key): item for key, item in other.items()} if isinstance(other, Mapping) else {}
+        if table.keys() != result.keys() or len(table) != len(other):
+            return False
+        return _all([equal(item, table[key], facts) for key, item in result.items()])
+    if isinstance(result, list):
+        if not isinstance(other, list | tuple) or len(other) != len(result):
+            return False
+        return _all([equal(item, theirs, facts) for item, theirs in zip(result, other, strict=True)])
+    if isinstance(other, Cell | Law):
+        return _leaves_equal(result, other, facts)
+    if isinstance(other, Distribution):
+        return isinstance(result, Law) and (result.name == other or None)
+    if isinstance(other, Expr) and not isinstance(_formula(result), Label) and to_plain(_formula(result)) == other:
+        return True
+    if not isinstance(value := _value(other), Expr) or isinstance(other, list | tuple):
+        return None if isinstance(other, Expr) else False
+    return _leaves_equal(result, Cell(value, with_numbers(value)), facts)
+
+
+def _all(verdicts: Sequence[bool | None]) -> bool | None:
+    return False if False in verdicts else None if None in verdicts else True
+
+
+def _value(thing: Any) -> Any:
+    if type(thing).__name__ == "mpf" and thing.man:  # all its digits, however few mpmath would print
+        return Rational(abs(int(thing.man))) * Rational(2) ** thing.exp * (1 if thing > 0 else -1)
+    try:
+        return value_of(thing) if not isinstance(thing, Mapping | list | tuple) else None
+    except InputError:
+        return None
+
+
+def _formula(leaf: Cell | Law) -> Expr:
+    return leaf.density if isinstance(leaf, Law) else leaf.expr
+
+
+def _leaves_equal(one: Cell | Law, other: Cell | Law, facts: Sequence[Expr]) -> bool | None:
+    a, b = _formula(one), _formula(other)
+    if isinstance(one, Law) and isinstance(other, Law):
+        if one.name is not None and one.name == other.name:
+            return True
+        if [x.discrete for x in one.variables] != [x.discrete for x in other.variables]:
+            return False
+        b = _density_on(other, one.variables)
+    if isinstance(a, Label) or isinstance(b, Label) or b.is_infinite or (a.is_Rational and b.is_Rational):
+        return bool(a == b)
+    if a == b:
+        return True
+    try:
+        if outermost(a) or outermost(b):  # an integral or a root, which is not computed again
+            mine, theirs = _ball(one), _ball(other)
+            return None if mine is None or theirs is None or mine.overlaps(theirs) else False
+        named = {x.name: x for x in in_order(symbols(a))}
+        b, *facts = (put(part, {x: named.get(x.name, x) for x in symbols(part)}) for part in (b, *facts))
+        return _formulas_equal(a, b, facts)
+    except BayessymError:
+        return None
+
+
+def _density_on(law: Law, variables: Sequence[Any]) -> Expr:
+    """Write a density in another's variables. Each has mass 1, so two that agree on one's range agree everywhere."""
+    density = law.density
+    for own, x in zip(law.variables, variables, strict=True):
+        for end, theirs, ordered in ((own.lower, x.lower, (own.lower, own)), (own.upper, x.upper, (own, own.upper))):
+            if end != theirs and not end.is_infinite:
+                density = If(AtMost(*ordered), density, S.Zero)
+    return put(density, dict(zip(law.variables, variables, strict=True)))
+
+
+def _ball(leaf: Cell | Law) -> arb | None:
+    if isinstance(leaf, Law) or symbols(leaf.expr) and leaf.ball is None:
+        return None
+    return leaf.ball if outermost(leaf.expr) else Numerics().ball(leaf.expr, DIGITS)
+
+
+def _formulas_equal(a: Expr, b: Expr, facts: Sequence[Expr]) -> bool | None:
+    """Algebra shows that two formulas are equal, and one point at which they are apart shows that they are not."""
+    difference = tidy(a - b)
+    if difference.is_Rational:
+        return bool(difference == 0)
+    for point in _points(in_order(symbols(difference).union(*map(symbols, facts)))):
+        if all(settle(put(fact, point)) is TRUE for fact in facts):
+            ball = Numerics().ball(settle(put(difference, point)), DIGITS)
+            if ball.is_finite() and not ball.contains(0):
+                return False
+    return None
+
+
+def _points(letters: Sequence[Expr]) -> Iterator[dict[Expr, Expr]]:
+    """Yield values of some symbols, each within its range. They are the same in every run."""
+    draw = random.Random(0)
+    for _ in range(POINTS if letters else 1):
+        point = {}
+        for x in letters:
+            low, high = span(x)
+            low = Fraction(low) if math.isfinite(low) else Fraction(min(high, REACH)) - 2 * REACH
+            high = Fraction(high) if math.isfinite(high) else max(low, Fraction(0)) + REACH
+            if x.is_integer:
+                point[x] = Rational(draw.randint(math.ceil(low), math.floor(high)))
+            else:
+                point[x] = Rational(low + (high - low) * Fraction(draw.randrange(1, 1009), 1009))
+        yield point
