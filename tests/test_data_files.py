@@ -1,5 +1,8 @@
 """Files as people save them give the clean file's values, or a message that names the line."""
 
+import io
+import zipfile
+
 import openpyxl
 import pytest
 
@@ -35,6 +38,7 @@ def read(tmp_path):
     "content",
     [
         CLEAN.rstrip(),
+        CLEAN + "\x1a",
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t").encode("utf-16"),
@@ -137,6 +141,51 @@ def test_a_faulty_table_is_named(read, content, words):
         read(content, "table(FILE)")
 
 
+@pytest.mark.parametrize(
+    ("rows", "expression", "words"),
+    [
+        ([["height"], [1], [2], ["=A2+A3"]], 'column(FILE, "height")', "data:4:1: the formula in s!A4"),
+        ([["height"], ["=1"]], 'column(FILE, "height")', "s!A2"),
+        ([["id", "height"], [1, 1], [], ["=2", "=2"], [3, 3]], 'column(FILE, "height")', "s!B4"),
+        ([["id", '="height"'], [1, 1]], 'column(FILE, "height")', "s!B1"),
+        ([["box", 70], ["S", 1], ['="L"', "=2"]], "table(FILE)", "s!A3"),
+        ([["box", 70, "=80"], ["S", 1, "=2"]], "table(FILE)", "s!C1"),
+    ],
+)
+def test_a_formula_with_no_saved_value_is_named(read, rows, expression, words):
+    with pytest.raises(InputError, match=f"{words} has no saved value"):
+        read({"s": rows}, expression)
+
+
+def test_a_formula_that_is_not_read_does_no_harm(read):
+    assert read({"s": [["=1"], ["height", "=2"], [1, "=A3"]], "other": [["=1"]]}) == ["1"]
+
+
+def with_last_cell(cell, calculated):
+    """A workbook with a height of 1, and under it a cell that is given as XML."""
+    book, plain, changed = openpyxl.Workbook(), io.BytesIO(), io.BytesIO()
+    book.active.append(["height"])
+    book.active.append([1])
+    book.calculation.fullCalcOnLoad = not calculated
+    book.save(plain)
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(changed, "w") as new:
+        for part in old.namelist():
+            new.writestr(part, old.read(part).replace(b"</sheetData>", f"<row>{cell}</row></sheetData>".encode()))
+    return changed.getvalue()
+
+
+def test_saved_values_are_told_from_what_holds_their_place(read):
+    assert read(with_last_cell("<c><f>A2-1</f><v>0</v></c>", True)) == ["1", "0"]
+    assert read(with_last_cell("<c><f>A2+1</f><v>2</v></c>", False)) == ["1", "2"]
+    assert read(with_last_cell('<c t="str"><f>""</f><v></v></c>', True)) == ["1"]
+    for content in (
+        with_last_cell("<c><f>A2</f><v>0</v></c>", False),
+        with_last_cell('<c t="str"><f>A2</f></c>', True),
+    ):
+        with pytest.raises(InputError, match="Sheet!A3 has no saved value"):
+            read(content)
+
+
 def test_a_missing_file_gets_a_suggestion(tmp_path):
     (tmp_path / "heights.csv").write_text(CLEAN)
     with pytest.raises(InputError, match=":1:5: .*Did you mean heights.csv"):
@@ -145,7 +194,7 @@ def test_a_missing_file_gets_a_suggestion(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [(name, encoding) for name in ("重さ", "値", "厚さ(μm)") for encoding in ("utf-8", "cp932", "utf-16")]
+    [(name, encoding) for name in ("重さ", "測定値", "厚さ(μm)") for encoding in ("utf-8", "cp932", "utf-16")]
     + [(name, encoding) for name in ("Größe", "año", "Durée") for encoding in ("utf-8", "cp1252")],
 )
 def test_short_data_files_in_each_encoding(read, name, encoding):
@@ -160,6 +209,33 @@ def test_short_data_files_in_each_encoding(read, name, encoding):
 )
 def test_short_model_files_in_each_encoding(text, encoding):
     assert decode(text.encode(encoding), "m.bayes") == text
+
+
+def test_a_header_in_a_misjudged_encoding_gets_advice(read):
+    with pytest.raises(InputError, match="save the file as CSV UTF-8"):
+        read("値\n1\n".encode("cp932"), 'column(FILE, "値")')
+
+
+@pytest.mark.parametrize("form", ["{}", "t\n7.5\n8.1\n{}9\n", "# coding: cp1252\n{0}{0}", "ID3,BMI\n{},1"])
+def test_valid_utf8_is_read_as_utf8(form):
+    for code in [*range(0x80, 0x400), *range(0x2000, 0x2700, 3), *range(0x3000, 0xD800, 97), 0xFF71, 0x1F600]:
+        text = form.format(chr(code))
+        assert decode(text.encode(), "d.csv") == text
+
+
+def test_symbols_in_utf8_wherever_they_stand(read):
+    assert read("height\n○\n×\n") == ["○", "×"]
+    text = "t\n" + "7.5\n" * 300_000 + "≥9\n"
+    assert decode(text.encode(), "d.csv") == text
+
+
+@pytest.mark.parametrize(
+    ("labels", "encoding"),
+    [(labels, "cp932") for labels in (["○", "×"], ["男", "女"], ["合格", "不合格"], ["東京", "大阪"])]
+    + [(labels, "cp1252") for labels in (["São Paulo", "Zürich"], ["été", "hiver"], ["µm", "°C"])],
+)
+def test_labels_in_the_older_encodings(read, labels, encoding):
+    assert read("\r\n".join(["height", *labels * 10]).encode(encoding)) == labels * 10
 
 
 def test_a_long_column_is_read_exactly(read):

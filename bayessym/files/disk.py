@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+import stat
 import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from bayessym import limits
 from bayessym.errors import InputError, suggestion
 
-ENCODINGS = ["ascii", "utf_8", "utf_16", "cp932", "cp1252"]
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp932", "cp1252")
 
 
 def read_bytes(path: Path, most: int = limits.FILE_BYTES) -> bytes:
@@ -26,29 +30,77 @@ def read_bytes(path: Path, most: int = limits.FILE_BYTES) -> bytes:
         raise InputError(f"cannot read {str(path)[:200]}: {error.strerror}") from None
 
 
-def decode(content: bytes, name: str, sample: int = 1) -> str:
-    """Return the text of a file. The likeliest encoding is judged on `sample` characters from its start.
+def decode(content: bytes, name: str) -> str:
+    """Return the text of a file.
 
-    One character is as good as none, so that whatever is valid UTF-8 is read as UTF-8, however full of symbols.
-    A longer sample tells Shift-JIS from Windows-1252.
+    chardet validates the whole file as UTF-8 before it weighs any other encoding, so UTF-8 is never a guess.
     """
-    from charset_normalizer import from_bytes
+    import chardet
 
-    best = from_bytes(
-        content, steps=1, chunk_size=sample, threshold=10.0, cp_isolation=ENCODINGS, preemptive_behaviour=False
-    ).best()
-    text = "\0" if best is None else str(best)
-    if "\0" in text:
-        raise InputError(f"{name} is not a text file that can be read; save it as UTF-8")
-    return text.removeprefix("\ufeff")
+    found = chardet.detect(
+        content, max_bytes=len(content) + 1, include_encodings=ENCODINGS, no_match_encoding="cp932", compat_names=False
+    )
+    with suppress(UnicodeError):
+        if found["encoding"] and "\0" not in (text := content.decode(found["encoding"])):
+            return text
+    raise InputError(f"{name} is not a text file that can be read; save it as UTF-8")
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Write through a temporary file, so that a failure leaves the old file or none, and never half of one."""
+def write_whole(path: Path, content: bytes, inputs: Collection[Path] = ()) -> None:
+    write_together({path: content}, inputs)
+
+
+def write_together(files: Mapping[Path, bytes], inputs: Collection[Path] = ()) -> None:
+    """Write some files, unless one of them is among the `inputs` under any name.
+
+    All are written in full before any takes its place, so that a full disk leaves the old files as they were.
+    A symbolic link is written through, and a file that is replaced keeps its permissions.
+    """
+    with ExitStack() as stack:
+        last_steps = {}
+        for path, content in files.items():
+            with writing(path):
+                _refuse_input(path, inputs)
+                last_steps[path] = _prepare(path, content, stack)
+        for path, finish in last_steps.items():
+            with writing(path):
+                finish()
+
+
+@contextmanager
+def writing(what: Path | str) -> Iterator[None]:
+    """Turn the system's refusal to write into a message."""
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".bayessym-") as folder:
-            temporary = Path(folder, "partial")
-            temporary.write_bytes(content)
-            os.replace(temporary, path)
+        yield
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise InputError(f"cannot write {what}: {error.strerror or error}") from None
+
+
+def _refuse_input(path: Path, inputs: Collection[Path]) -> None:
+    for read in inputs:
+        if path.exists() and read.exists() and path.samefile(read):
+            raise InputError(f"writing {path} would overwrite the input {read}; choose another name for the output")
+
+
+def _prepare(path: Path, content: bytes, stack: ExitStack) -> Callable[[], object]:
+    """Write a file's content in a temporary folder beside it, and return the step that puts it in place."""
+    try:
+        old = path.stat()
+    except FileNotFoundError:
+        old = None
+    if old and stat.S_ISDIR(old.st_mode):
+        raise InputError(f"cannot write {path}: it is a folder")
+    if old and not os.access(path, os.W_OK):
+        raise InputError(f"cannot write {path}: it is read-only")
+    if old and not stat.S_ISREG(old.st_mode):  # a device or a pipe is written to, and never replaced
+        return partial(path.write_bytes, content)
+    target = Path(os.path.realpath(path))
+    folder = stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent, prefix=".bayessym-"))
+    temporary = Path(folder, "partial")
+    temporary.write_bytes(content)
+    if old:
+        for owners in ((-1, old.st_gid), (old.st_uid, -1)) if hasattr(os, "chown") else ():
+            with suppress(OSError):  # not every user may give a file away
+                os.chown(temporary, *owners)
+        temporary.chmod(stat.S_IMODE(old.st_mode))
+    return partial(os.replace, temporary, target)
