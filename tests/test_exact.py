@@ -127,8 +127,7 @@ NAMES = {
 }
 
 REFUSALS = [
-    ("x[3] ~ Exponential(1); given min(x) = 1/2", "posterior(x[1])", "undefined"),
-    ("a ~ Exponential(1); big ~ Bernoulli(1/2); given a * (1 + big) = 2", "mode(a)", "undefined"),
+    ("x[3] ~ Exponential(1); given min(x) = 1/2", "posterior(x[1], x[2])", "undefined"),
     ("x ~ StudentT(1/2, 0, 1)", "mean(x)", "moment"),
     ("p ~ Improper(1/(p*(1 - p)), 0, 1); y ~ Binomial(10, p); data y = 0", "mean(p)", "improper"),
     ("N ~ ImproperMass(1/N, 1, inf); x ~ DiscreteUniform(1, N); data x = 20", "mean(N)", "moment"),

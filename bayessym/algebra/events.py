@@ -233,6 +233,10 @@ class Dirac(Node):
     is_nonnegative = True
 
 
+class DiracAbove(Dirac):
+    """The same, as the limit from above where the density jumps at 0."""
+
+
 class Weight(Node):
     """Weight(mass, density): what an observation weighs, mass + ε density for an infinitesimal ε."""
 

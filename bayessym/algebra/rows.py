@@ -9,7 +9,7 @@ from typing import Any
 from flint import fmpq
 from sympy import Add, AtomicExpr, Expr, Mul, S
 
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Event, Less, Pick, Smaller, largest
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, Less, Pick, Smaller, largest
 from bayessym.algebra.numbers import key, to_sympy
 from bayessym.algebra.rational import NotRational, compiled, tabulate
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put
@@ -239,6 +239,18 @@ def _extreme(expr: Expr, rows: Rows, kind: str) -> Expr:
     return largest(distinct) if kind == "max" else largest(distinct, Smaller)
 
 
+def _zero_rows(body: Expr, factors: dict[Expr, Expr], rows: Rows) -> list[tuple[Expr, Rows]] | None:
+    """Set apart the rows in which a column is 0 under a power: 0^y is 0 or 1, and must not pass for a constant."""
+    bases = (base for base, exponent in factors.items() if not base.is_positive and not exponent.is_Rational)
+    suspects = {c for base in bases for c in symbols(base) if c in rows.columns and c.lower <= 0 <= c.upper}
+    for column in in_order(suspects) if rows.entries is not None else ():
+        groups = dict(rows.split(Equal(column, S.Zero)))
+        if TRUE in groups:
+            zeros = (put(body, {column: S.Zero}), groups[TRUE])
+            return [zeros, (body, groups[FALSE])] if FALSE in groups else [zeros]
+    return None
+
+
 def over(body: Expr, rows: Rows) -> Expr:
     """Return the product of `body` over the rows, with every power and exponential turned into a sum."""
     wanted = frozenset(rows.columns)
@@ -251,6 +263,8 @@ def over(body: Expr, rows: Rows) -> Expr:
     if cases := _cases(body, rows):
         return multiply(*(over(*case) for case in cases))
     factors = merged(powers(body))
+    if cases := _zero_rows(body, factors, rows):
+        return multiply(*(over(*case) for case in cases))
     for base in [
         base for base in factors if isinstance(base, Logistic) and not base.args[0].could_extract_minus_sign()
     ]:

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
-from sympy import Dummy, Expr, Rational, S, exp, log
+from sympy import Add, Dummy, Expr, Rational, S, exp, factorrat, log
 
 from bayessym.algebra.events import (
     FALSE,
@@ -133,6 +133,8 @@ def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
         return possible
     low, high = span(expr)
     possible &= (NEGATIVE if low < 0 else 0) | (ZERO if low <= 0 <= high else 0) | (POSITIVE if high > 0 else 0)
+    if possible not in (POSITIVE, NEGATIVE, ZERO) and not symbols(expr) and _cancels_by_primes(expr):
+        return ZERO
     if possible not in (POSITIVE, NEGATIVE, ZERO) and symbols(expr) and _is_small(expr):
         if not (low < 0 < high and degree(expr, symbols(expr)) == 1):  # a linear function reaches its span
             possible &= _by_expansion(expr, facts)
@@ -147,6 +149,17 @@ def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
         if possible & POSITIVE and possible & NEGATIVE and contains(expr, Larger | Smaller):
             possible &= _by_winner(expr, facts)
     return possible or ANY
+
+
+def _cancels_by_primes(expr: Expr) -> bool:
+    """Whether a constant is zero once each log of a rational is written through logs of primes."""
+
+    def factored(node: Expr) -> Expr | None:
+        if not (isinstance(node, log) and node.args[0].is_Rational and 0 < node.args[0].p * node.args[0].q < 2**64):
+            return None
+        return Add(*(times * log(prime) for prime, times in factorrat(node.args[0]).items()))
+
+    return contains(expr, log) and _is_small(expr) and reduced(transform(expr, factored)) is S.Zero
 
 
 def _by_ends(expr: Expr, facts: tuple[Expr, ...]) -> int:

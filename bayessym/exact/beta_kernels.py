@@ -18,6 +18,7 @@ from bayessym.algebra.special import (
     StudentCdf,
     power,
 )
+from bayessym.algebra.symbols import unknowns
 from bayessym.distributions import continuous as families
 from bayessym.distributions.base import Distribution
 from bayessym.exact.kernel_base import (
@@ -80,7 +81,7 @@ class BetaKernel(Kernel):
         a, b, w = self.a + j, self.b, [reduced(end / self.width) for end in (start, stop)]
         value, converges = _beta_share(a, b, w, [1 - end for end in w])
         if self.riding:
-            if w != [0, 1]:
+            if w != [0, 1] or converges is FALSE or unknowns(converges):  # the log vanishes at one end
                 raise Declined
             g, n, _, side = self.riding
             value *= log(g) + n * (log(self.width) + Polygamma(S.Zero, a if side > 0 else b) - Polygamma(S.Zero, a + b))

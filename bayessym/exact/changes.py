@@ -66,7 +66,7 @@ def partial_sum(over: Set[Unknown], factors: Sequence[Factor]) -> Restatement:
     pair = first + latest
     w = Unknown.on("sum", *ends(pair))
     gap = gap - pair + w
-    restated = whole.func(gap, S.Zero) if isinstance(whole, Comparison) else Dirac(gap)
+    restated = whole.func(gap, S.Zero) if isinstance(whole, Comparison) else whole.func(gap)
     return Restatement((), asked, [Factor(Dirac(pair - w), "query"), Factor(restated, "query")], w, pair)
 
 

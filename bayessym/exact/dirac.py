@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sympy import Add, Expr, Mul, S
+from sympy import Add, Expr, S
 
-from bayessym.algebra.cases import Case, cases, cases_along, continuous_in
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Comparison, Dirac, Equal, Less, Not, conjuncts
+from bayessym.algebra.cases import Case, cases, cases_along, continuous_in, zero_event
+from bayessym.algebra.events import (
+    FALSE,
+    All,
+    AtMost,
+    Bend,
+    Dirac,
+    DiracAbove,
+    If,
+    Less,
+)
 from bayessym.algebra.field import reduced
-from bayessym.algebra.rewrite import degree, put
+from bayessym.algebra.rewrite import degree, powers, put
 from bayessym.algebra.signs import magnitude, settle
 from bayessym.algebra.solve import Crossing, roots
+from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.exact.steps import CaseSplit, Solution, Step, Substitution, Task
@@ -29,6 +39,9 @@ class NoDensity(OutOfReach):
 
 class CriticalValue(OutOfReach):
     """An expression is stationary where it takes the value, so its density there is only a limit, perhaps infinite."""
+
+    def __init__(self, message: str = "the density of this expression at this value is only a limit") -> None:
+        super().__init__(message)
 
 
 def by_observed_cases(solver: Eliminator, task: Task) -> Solution | None:
@@ -46,95 +59,137 @@ def by_equation(solver: Eliminator, task: Task) -> Solution | None:
     """Solve an equation for one unknown, and divide by its slope there.
 
     Needs: in each case the expression is smooth and not constant in that unknown, its roots have a closed form, and
-    its slope at them is not zero.
+    its slope at them is not zero. Where two cases meet at the point, the limit is from above, or else from below.
     """
     dirac = next((factor for factor in task.factors if isinstance(factor.expr, Dirac)), None)
     if dirac is None:
         return None
-    gap = dirac.expr.args[0]
-    if (found := cases(gap)) != [Case(TRUE, gap)]:
-        return _by_cases(solver, task, dirac, found)
-    candidates = sorted((x for x in task.latest_first if x in continuous_in(gap)), key=lambda x: _difficulty(gap, x))
-    if not candidates:
-        return Solution(S.Zero)
-    for x in candidates:
-        found = [case for case in cases_along(gap, x) if not _is_excluded(case, task)]
-        if [case.value for case in found] != [gap]:
-            return _by_cases(solver, task, dirac, found)
+    branches = [branch for case in cases(dirac.expr.args[0]) for branch in _branches(case, S.One, task)]
+
+    def from_side(side: int) -> Solution:
+        steps = [_at_root(task, dirac, branch, root, side) for branch in branches for root in branch.roots]
+        solutions = [solver.after([step], task) for step in steps]
+        return Solution(Add(*(one.value for one in solutions)), tuple(s for one in solutions for s in one.steps))
+
+    above = from_side(1)
+    may_meet = any(continuous_in(branch.event) for branch in branches) and not isinstance(dirac.expr, DiracAbove)
+    return from_side(-1) if above.value is S.Zero and may_meet else above
+
+
+@dataclass(frozen=True)
+class _Branch:
+    """Where `event` holds, one part of the solutions is at the `roots` in x of `gap`, a factor of the equation."""
+
+    event: Expr
+    gap: Expr
+    cofactor: Expr
+    x: Unknown
+    roots: Sequence[Crossing]
+
+
+def _branches(case: Case, cofactor: Expr, task: Task) -> Iterator[_Branch]:
+    """δ(f g) = δ(f)/|g| + δ(g)/|f|: each factor that can vanish is solved for an unknown of its own."""
+    if continuous_in(case.value).isdisjoint(task.over):
+        return
+    is_line = degree(case.value, continuous_in(case.value)) == 1
+    whole = case.value if is_line or not continuous_in(case.value) <= task.over else reduced(case.value)
+    if not is_line:
+        _check_ends(case.value, task)
+    for base, exponent in powers(whole):
+        if continuous_in(base).isdisjoint(task.over) or exponent.is_negative or _never_vanishes(base):
+            continue
+        if exponent != 1:
+            raise CriticalValue
+        yield from _solved(Case(case.event, base), cofactor * whole / base, task)
+
+
+def _never_vanishes(base: Expr) -> bool:
+    """Whether a factor stays away from zero. An unknown may reach the very end of its range."""
+    low, high = span(base)
+    return low > 0 or high < 0
+
+
+def _solved(case: Case, cofactor: Expr, task: Task) -> Iterator[_Branch]:
+    gap = case.value
+    for x in sorted((x for x in task.latest_first if x in continuous_in(gap)), key=lambda x: _difficulty(gap, x)):
         if (crossings := roots(gap, x)) is not None:
-            _check_regular(gap, x, crossings)
-            solutions = [solver.after([_at_root(task, dirac, x, root)], task) for root in crossings]
-            return _added(solutions)
+            *without, varying = cases_along(gap, x)
+            for flat in without:
+                yield from _branches(Case(All(case.event, flat.event), flat.value), cofactor, task)
+            _check_slopes(gap, x, crossings)
+            yield _Branch(All(case.event, varying.event), gap, cofactor, x, crossings)
+            return
     raise NoDensity("the density of this expression is out of reach: it cannot be solved for any of its variables")
 
 
 def _difficulty(gap: Expr, x: Unknown) -> tuple[bool, bool]:
-    """Solve for an unknown in which the equation is linear, and best with a constant slope."""
+    """Solve for an unknown in which the equation is linear, and best with a slope that no count can make zero."""
     linear = degree(gap, {x}) == 1
     return not linear, not linear or any(y.discrete for y in unknowns(gap.diff(x)))
 
 
-def _is_excluded(case: Case, task: Task) -> bool:
-    """Whether an earlier split has already set this case apart."""
-    denied = {Not(part): FALSE for factor in task.factors if factor.role == "case" for part in conjuncts(factor.expr)}
-    return put(case.event, denied) is FALSE
+def _check_ends(gap: Expr, task: Task) -> None:
+    """Refuse where a curve only tends to the value, as 1/x does to 0 and x² + y² does from one side."""
+    held = continuous_in(gap)
+    if not held <= task.over:
+        return
+    if 0 in span(gap) and all(degree(gap.as_numer_denom()[0], {x}) != 1 for x in held):
+        raise CriticalValue
+    if len(held) == 1 and any(
+        put(gap, {x: end}) is S.Zero for x in held for end in (x.lower, x.upper) if end.is_infinite
+    ):
+        raise CriticalValue
 
 
-def _by_cases(solver: Eliminator, task: Task, dirac: Factor, found: Sequence[Case]) -> Solution:
-    """Add up the cases that have a density. Where two meet at the point, take the limit from above, or else below."""
-    others = [factor for factor in task.factors if factor is not dirac]
-    smooth = [case for case in found if not continuous_in(case.value).isdisjoint(task.over)]
-    may_meet = unknowns(dirac.expr) <= task.over and any(continuous_in(case.event) for case in smooth)
-
-    def from_side(side: int) -> Solution:
-        there = ([*others, Factor(case.event, "case"), Factor(Dirac(case.value), dirac.role)] for case in smooth)
-        return _added([solver.solve(replace(task, side=side).of(factors)) for factors in there])
-
-    above = from_side(task.side)
-    return from_side(-task.side) if above.value is S.Zero and may_meet else above
-
-
-def _added(solutions: Sequence[Solution]) -> Solution:
-    return Solution(Add(*(one.value for one in solutions)), tuple(step for one in solutions for step in one.steps))
-
-
-def _check_regular(gap: Expr, x: Unknown, crossings: Sequence[Crossing]) -> None:
-    """Refuse where the expression touches the value without crossing it, as x² does 0, or crosses with no slope."""
+def _check_slopes(gap: Expr, x: Unknown, crossings: Sequence[Crossing]) -> None:
+    """Refuse where the expression touches the value without crossing it, or crosses it with no slope."""
     if degree(gap, {x}) == 1:
         return
+    slope = gap.diff(x)
     ends = [end for end in (x.lower, x.upper) if end.is_finite and all(end != root.at for root in crossings)]
-    for place in [*ends, *_stationary_points(gap, x, crossings)]:
+    level = [root.at for root in crossings if reduced(put(slope, {x: root.at})) is S.Zero]
+    for place in [*ends, *level, *(root.at for root in roots(slope, x) or ())]:
         inside = settle(All(AtMost(x.lower, place), AtMost(place, x.upper)))
         if inside is not FALSE and reduced(put(gap, {x: place})) is S.Zero:
-            raise CriticalValue("the expression is stationary at this value, so its density there is only a limit")
+            raise CriticalValue
 
 
-def _stationary_points(gap: Expr, x: Unknown, crossings: Sequence[Crossing]) -> Iterator[Expr]:
-    slope = gap.diff(x)
-    yield from (root.at for root in roots(slope, x) or ())
-    yield from (root.at for root in crossings if reduced(put(slope, {x: root.at})) is S.Zero)
-
-
-def _at_root(task: Task, dirac: Factor, x: Unknown, root: Crossing) -> Step:
+def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing, side: int) -> Step:
+    """Put a root into every factor. The event of its case is read just beside it, and for a limit every event is."""
+    x, at = branch.x, root.at
     inputs = [dirac, *(factor for factor in task.factors if x in factor.unknowns and factor is not dirac)]
-    slope = reduced(put(dirac.expr.args[0].diff(x), {x: root.at}))
-    inside = settle(All(root.guard, AtMost(x.lower, root.at), AtMost(root.at, x.upper)))
+    slope = reduced(put(branch.gap.diff(x) * branch.cofactor, {x: at}))
+    within = All(AtMost(x.lower, x), AtMost(x, x.upper))
+    factors, case = inputs[1:], _beside(branch.event, x, at, side * slope)
+    on_border = any(_may_be_border(expr, x, at) for expr in (within, branch.event, *(f.expr for f in factors)))
+    if on_border and isinstance(dirac.expr, DiracAbove):
+        within = _beside(within, x, at, slope)
+        factors = [Factor(_beside(f.expr, x, at, slope), f.role) for f in factors]
+    inside = settle(All(root.guard, put(All(within, case), {x: at})))
     if inside is FALSE:
-        return Substitution((x,), inputs, [Factor(S.Zero, dirac.role)], root.at)
-    outputs = [
-        _beside(factor, x, root.at, task.side * slope) if factor.role == "case" else factor.put({x: root.at})
-        for factor in inputs[1:]
-    ]
-    return Substitution(
-        (x,), inputs, [*outputs, Factor(Mul(inside, settle(1 / magnitude(slope))), dirac.role)], root.at
-    )
+        return Substitution((x,), inputs, [Factor(S.Zero, dirac.role)], at, on_border)
+    outputs = [*(factor.put({x: at}) for factor in factors), Factor(settle(inside / magnitude(slope)), dirac.role)]
+    return Substitution((x,), inputs, outputs, at, on_border)
 
 
-def _beside(case: Factor, x: Unknown, at: Expr, direction: Expr) -> Factor:
-    """Put a root into the event of a case. If it lies on the case's very border, step off it in a direction."""
-    borders = {
-        border: Less(put(border.gap.diff(x), {x: at}) * direction, S.Zero)
-        for border in parts(case.expr, Comparison)
-        if not isinstance(border, Equal) and x in symbols(border) and reduced(put(border.gap, {x: at})) is S.Zero
-    }
-    return Factor(put(case.expr, borders), case.role).put({x: at}) if borders else case.put({x: at})
+def _inequalities(expr: Expr, x: Unknown) -> list[Expr]:
+    """The inequalities in x across which an expression may jump."""
+    if not contains(expr, Less | AtMost):
+        return []
+    kinks = {node.args[0] for node in parts(expr, Bend)}
+    found = (node for node in parts(expr, Less | AtMost) if x in symbols(node) and symbols(node) <= symbols(expr))
+    return [node for node in found if node not in kinks]
+
+
+def _may_be_border(expr: Expr, x: Unknown, at: Expr) -> bool:
+    return any(zero_event(reduced(put(node.gap, {x: at}))) is not FALSE for node in _inequalities(expr, x))
+
+
+def _beside(expr: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
+    """Make each inequality strict or not, so that at a point it says what holds a small step away in a direction."""
+    changed = {}
+    for node in _inequalities(expr, x):
+        if zero_event(reduced(put(node.gap, {x: at}))) is not FALSE:
+            enters = settle(Less(put(node.gap.diff(x), {x: at}) * direction, S.Zero))
+            changed[node] = If(enters, AtMost(*node.args), Less(*node.args))
+    return put(expr, changed)

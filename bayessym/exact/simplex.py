@@ -12,12 +12,13 @@ from sympy import Add, Expr, Mul, S, oo
 from bayessym.algebra.events import Comparison, Dirac, Event
 from bayessym.algebra.field import Field, reduced
 from bayessym.algebra.numbers import to_flint, to_sympy
-from bayessym.algebra.rewrite import degree, merged, powers, product, put
+from bayessym.algebra.rewrite import degree, merged, powers, product, put, transform
 from bayessym.algebra.signs import positive
 from bayessym.algebra.special import Gamma
 from bayessym.algebra.symbols import Unknown, in_order, parts, symbols
 from bayessym.algebra.tidy import rising
 from bayessym.distributions import continuous
+from bayessym.distributions.base import Distribution
 from bayessym.distributions.multivariate import Share
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import DirichletBlock
@@ -45,9 +46,12 @@ def by_dirichlet(over: Set[Unknown], factors: Sequence[Factor]) -> DirichletBloc
     outside *= Mul(*map(Gamma, alphas))
     if all(isinstance(base, Event | Dirac) for base in held):
         gammas, events = _as_gammas(shares, alphas, list(held))
-        densities = [Factor(dist.pdf(g), "prior", g, dist) for g, dist in gammas.items()]
+        dists: dict[Unknown, Distribution] = dict(gammas)
+        if len(gammas) == 2:
+            dists, events = _as_one_share(gammas, events)
+        densities = [Factor(dist.pdf(g), "prior", g, dist) for g, dist in dists.items()]
         outputs = [Factor(outside), *densities, *(Factor(event, "query") for event in events)]
-        return DirichletBlock(tuple(block), inputs, outputs, list(gammas))
+        return DirichletBlock(tuple(block), inputs, outputs, list(dists))
     if not any(base in held for f in inputs if f.role == "likelihood" for base, _ in powers(f.expr)):
         raise Declined  # a plain moment is as easy a share at a time
     return DirichletBlock(tuple(block), inputs, [Factor(outside * _moment(block, alphas, held))], [])
@@ -89,13 +93,28 @@ def _as_gammas(
                 gaps = [put(gap, {other: S.Zero}) for gap in gaps]
                 shapes[kept] += shapes.pop(other)
     written = {
-        node: node.func(gap, S.Zero) if isinstance(node, Comparison) else Dirac(gap)
+        node: node.func(gap, S.Zero) if isinstance(node, Comparison) else node.func(gap)
         for node, gap in zip(nodes, gaps, strict=True)
     }
     events = [put(event, written) for event in events]
     if not symbols(Mul(*events)).isdisjoint(ratios):
         raise Declined
-    return {g: continuous.Gamma(shape=shape, rate=S.One) for g, shape in shapes.items()}, events
+    used = symbols(Mul(*events))
+    return {g: continuous.Gamma(shape=shape, rate=S.One) for g, shape in shapes.items() if g in used}, events
+
+
+def _as_one_share(
+    gammas: dict[Unknown, continuous.Gamma], events: list[Expr]
+) -> tuple[dict[Unknown, Distribution], list[Expr]]:
+    """Events on shares are the same at any scale, so two gamma variables count only through one beta variable."""
+    (first, one), (second, other) = gammas.items()
+    share = Unknown.on("u", S.Zero, S.One)
+    restated = [transform(put(event, {first: share, second: 1 - share}), _reduced_gap) for event in events]
+    return {share: continuous.Beta(one.shape, other.shape)}, restated
+
+
+def _reduced_gap(node: Expr) -> Expr | None:
+    return node.func(_cleared(node.gap), S.Zero) if isinstance(node, Comparison) else None
 
 
 def _cancelled(gap: Expr, gammas: Iterable[Unknown]) -> Expr:

@@ -9,7 +9,8 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S, exp, log, oo
 
-from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Needs, keeping_needs
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Event, Needs, keeping_needs
 from bayessym.algebra.field import Field, coefficients
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate, spell_out, transform
 from bayessym.algebra.signs import assuming, nonnegative, positive, settle
@@ -99,6 +100,8 @@ def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> OwnLaw:
         if mean is None or variance is None:
             raise Declined
         needs = dict.fromkeys(parts(mean + variance, Needs), S.One)
+        if (needs or DIVERGES in symbols(mean + variance)) and unknowns(zero_event(powers.get(order, S.Zero))):
+            raise Declined  # the moment that may not exist may not be needed either
         if DIVERGES in symbols(mean) | symbols(variance):
             results.append(piece.guard * DIVERGES)
         else:
@@ -240,7 +243,11 @@ def _term(term: Expr, piece: Piece, x: Unknown) -> Summand:
 
 
 def _with_logs(term: Expr, piece: Piece, x: Unknown) -> Summand:
-    """A factor (log b)^n is the n-th derivative of b^t at t = 0."""
+    """A factor (log b)^n is the n-th derivative of b^t at t = 0.
+
+    Needs: the integral with b^t is one formula for all t near 0, and converges there. If it does not, the log may
+    yet vanish where it blows up.
+    """
     orders, factors = {}, []
     for base, exponent in merged(powers(term)).items():
         if isinstance(base, log) and x in symbols(base) and exponent.is_Integer and 0 < exponent <= 4:
@@ -252,8 +259,10 @@ def _with_logs(term: Expr, piece: Piece, x: Unknown) -> Summand:
         raise Declined
     inner = _term(product(factors), piece, x)
     value = spell_out(inner.value, Either)
-    if not orders.keys().isdisjoint(symbols(inner.converges)) and symbols(inner.converges) <= orders.keys():
-        raise Declined  # on the very edge of convergence
+    switches = [event for event in parts(value, Event) if not orders.keys().isdisjoint(symbols(event))]
+    is_numeric = symbols(inner.converges) <= orders.keys() or unknowns(inner.converges)
+    if switches or (is_numeric and inner.converges is not TRUE):
+        raise Declined
     try:
         for t, order in orders.items():
             for _ in range(order):

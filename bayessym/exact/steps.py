@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +31,6 @@ class Task:
     facts: Facts = ()  # what may be assumed of the symbols
     branches: int = MOST_BRANCHES
     detouring: bool = False  # another order of integration is being tried, and no further one is
-    side: int = 1  # where a density jumps at the point asked for, the side from which its limit is taken
 
     def of(self, factors: Sequence[Factor], over: Unknowns | None = None) -> Task:
         """Return another integral in the same setting."""
@@ -56,6 +55,13 @@ class Step:
 class Solution:
     value: Expr
     steps: tuple[Step, ...] = ()
+
+    def all_steps(self) -> Iterator[Step]:
+        """Yield every step, those inside cases too."""
+        for step in self.steps:
+            yield step
+            for case in step.cases.values() if isinstance(step, Branch | CaseSplit) else ():
+                yield from case.all_steps()
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +128,7 @@ class Substitution(Step):
     """An equation fixes a variable: Σ f(x) [x = a] = f(a), and ∫ f(x) δ(g(x)) dx = f(a)/|g'(a)| at each root a."""
 
     at: Expr
+    on_border: bool = False  # the root may lie just where the integrand jumps
 
 
 @dataclass(frozen=True, eq=False)

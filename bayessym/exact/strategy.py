@@ -11,11 +11,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sympy import Add, Expr, Mul
+from sympy import Add, Expr, Mul, S
 
 from bayessym import limits
 from bayessym.algebra import graph
-from bayessym.algebra.events import Comparison, If, Pick
+from bayessym.algebra.events import Comparison, Dirac, If, Pick
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import degree, powers, separate
 from bayessym.algebra.special import Area, BetaFunction, Gamma
@@ -83,6 +83,8 @@ def by_finite_tables(solver: Eliminator, task: Task) -> Solution | None:
     latest, factors = task.latest_first, task.factors
     if len(_finite(task)) < len(latest):
         return None
+    if any(contains(factor.expr, Dirac) for factor in factors):  # what is discrete has no density
+        return Solution(S.Zero)
     widest = max((_entries(factor) for factor in factors if factor.role in ASKED), default=1)
     if widest > WIDE_TABLE and (step := pinned(latest, factors, FEW_VALUES)):
         return solver.after([step], task)
@@ -98,15 +100,15 @@ def by_finite_tables(solver: Eliminator, task: Task) -> Solution | None:
 
 def by_deciding_switch(solver: Eliminator, task: Task) -> Solution | None:
     """Cases come before calculus: a finite variable on which the very form of a comparison turns goes first."""
-    comparisons = [
-        node
+    gaps = [
+        node.gap if isinstance(node, Comparison) else node.args[0]
         for factor in task.factors
-        if factor.role in ASKED and contains(factor.expr, Comparison)
-        for node in parts(factor.expr, Comparison)
+        if factor.role in ASKED and contains(factor.expr, Comparison | Dirac)
+        for node in parts(factor.expr, Comparison | Dirac)
         if any(x.count is None for x in unknowns(node) & task.over)
     ]
-    bent = (node for node in comparisons if degree(node.gap, unknowns(node)) != 1)
-    switches = in_order({x for node in bent for x in unknowns(node) & task.over if 0 < (x.count or 0) <= FEW_VALUES})
+    bent = (gap for gap in gaps if degree(gap, unknowns(gap)) != 1)
+    switches = in_order({x for gap in bent for x in unknowns(gap) & task.over if 0 < (x.count or 0) <= FEW_VALUES})
     if not switches or math.prod(x.count for x in switches) > task.branches:
         return None
     return _branch(solver, task, min(switches, key=lambda x: not _is_switch(x, task.factors)))
@@ -174,9 +176,9 @@ RULES: tuple[Rule, ...] = (
     by_simplex,
     by_wishart_entry,
     by_convolution,
-    by_equation,
     by_finite_tables,
     by_deciding_switch,
+    by_equation,
     by_pinned_count,
     by_own_laws,
     by_confined_count,

@@ -251,7 +251,6 @@ def by_tables(over: Sequence[Unknown], factors: Sequence[Factor], cache: dict[An
     if not entries:
         return run(to_sympy, to_sympy, fmpq.__add__)
     signed = any(
-        factor.role not in ("prior", "likelihood", "event", "case") and not nonnegative(factor.expr)
-        for factor in factors
+        factor.role not in ("prior", "likelihood", "event") and not nonnegative(factor.expr) for factor in factors
     )
     return run(to_sympy, to_sympy, partial(_long_sum, signed=signed))

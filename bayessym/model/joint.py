@@ -32,7 +32,7 @@ from bayessym.model.variables import (
 )
 from bayessym.model.weights import coefficient, masses_only, weighed
 
-ASKED = ("query", "event", "case")  # the roles of factors that are no part of the model's own density
+ASKED = ("query", "event")  # the roles of factors that are no part of the model's own density
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class Factor:
     """One factor of an integrand.
 
     `owner` and `dist` are set while it is still exactly a variable's own density. `role` says where it comes from:
-    prior, likelihood, event, query, a case that a rule has set apart, or else derived by a rule.
+    prior, likelihood, event, query, or derived by a rule.
     """
 
     expr: Expr

@@ -20,6 +20,7 @@ from bayessym.numeric.survey import BITS, Run
 # The table is only good to a few digits. These say how far from the shortest a place may seem, and still be tried.
 MASS_SLACK = 0.006
 WIDTH_SLACK = 1.03
+VALLEY_SLACK = 1.3  # a valley is placed by the densities, and its width read off the cdf
 LEVEL = 1e-4  # densities that differ by a smaller share are not told apart
 SLIDES = 401  # positions of the interval
 ATOM = arb("inf")  # the density at an atom
@@ -90,15 +91,22 @@ class Sketch:
             starts = (1 - mass) * (1 - np.cos(np.linspace(0, np.pi, SLIDES))) / 2
             bound = WIDTH_SLACK * min(self._width(max(t - slack, 0), mass + 2 * slack) for t in starts)
 
-            def may_be_shortest(start: float) -> bool:
-                return -slack <= start <= 1 - mass + slack and not self._width(start + slack, mass - 2 * slack) > bound
+            def may_be_shortest(start: float, slack_in_width: float = 1.0) -> bool:
+                return (
+                    -slack <= start <= 1 - mass + slack
+                    and not self._width(start + slack, mass - 2 * slack) > bound * slack_in_width
+                )
 
             resting = (
                 Anchored(j, side, self._cdf_at(at, side) - (mass if side < 0 else 0))
                 for j, at in enumerate(anchors)
                 for side in (1, -1)
             )
-            valleys = [valley for valley in self._valleys(starts, mass, slack) if may_be_shortest(valley.first + slack)]
+            valleys = [
+                valley
+                for valley in self._valleys(starts, mass, slack)
+                if may_be_shortest(valley.first + slack, VALLEY_SLACK)
+            ]
             return [one for one in resting if may_be_shortest(one.start)], valleys, bound.mid()
 
     def _valleys(self, starts: Sequence[float], mass: float, slack: float) -> list[Valley]:

@@ -29,7 +29,7 @@ def without_conditions(value: Expr) -> Expr:
     return put(value, {node: S.One for node in parts(value, Needs) if not unknowns(node)})
 
 
-def quotient(top: Expr, bottom: Expr) -> Expr:
+def quotient(top: Expr, bottom: Expr, tidied: bool = True) -> Expr:
     """Divide while powers and factorials are still held, so that they cancel before they are written out."""
     top, bottom = without_conditions(top), without_conditions(bottom)
     if symbols(bottom) and contains(bottom, Event):
@@ -38,4 +38,4 @@ def quotient(top: Expr, bottom: Expr) -> Expr:
     if top is S.Zero or top == bottom:
         return S.Zero if top is S.Zero else S.One
     value = multiply(*Mul.make_args(top), *(power(factor, S.NegativeOne, 10**9) for factor in Mul.make_args(bottom)))
-    return by_cases(value) if size(value) < 50_000 and not unknowns(value) else value
+    return by_cases(value) if tidied and size(value) < 50_000 and not unknowns(value) else value

@@ -39,7 +39,19 @@ class Average:
 
     of: Expr
     solution: Solution
-    value: Expr
+    evidence: Expr
+    facts: Sequence[Expr]
+
+    @cached_property
+    def ratio(self) -> Expr:
+        """The plain quotient, which is enough for a comparison in numbers."""
+        with assuming(self.facts, afresh=True):
+            return quotient(self.solution.value, self.evidence, tidied=False)
+
+    @cached_property
+    def value(self) -> Expr:
+        with assuming(self.facts, afresh=True):
+            return quotient(self.solution.value, self.evidence)
 
 
 @dataclass
@@ -203,8 +215,7 @@ class Inference:
             factors = self.model.factors(of, *keep)
             self._check_priors(factors)
             solution = self.eliminator.integrate([*factors, Factor(of, "query")], keep, self.facts)
-            with assuming(self.facts, afresh=True):
-                self._averages[key] = Average(of, solution, quotient(solution.value, below.value))
+            self._averages[key] = Average(of, solution, below.value, self.facts)
         self.ledger.averages.append(self._averages[key])
         self.note_conditions(self._averages[key].solution.value)
         self.note_posterior()
@@ -229,14 +240,17 @@ class Inference:
             if factor.dist is not None and not factor.dist.proper and factor.owner not in informed:
                 raise _Unnormalised(factor.owner)
 
-    def average(self, of: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
+    def record(self, of: Expr, keep: frozenset[Unknown] = frozenset()) -> Average:
         try:
-            return self.integral(of, keep).value
+            return self.integral(of, keep)
         except _Unnormalised as error:  # bring the variable into the denominator as well
             wider = self._widened(error.args[0])
             with wider.working(self.ledger):
                 wider.check()
-                return wider.average(of, keep)
+                return wider.record(of, keep)
+
+    def average(self, of: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
+        return self.record(of, keep).value
 
     def _widened(self, x: Unknown) -> Inference:
         if ("with", x) not in self._children:
@@ -250,10 +264,6 @@ class Inference:
 
     def chance(self, event: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
         return self.average(self.prepared(event), keep)
-
-    def density(self, x: Expr, at: Expr) -> Expr:
-        """The density of a continuous expression at a value, or at an unknown that is kept."""
-        return self.average(Dirac(self.prepared(x) - at), unknowns(at))
 
     def marginal(self, xs: Sequence[Expr], names: Sequence[str]) -> tuple[list[Unknown], Expr]:
         """Return an unknown for each expression, and their joint mass or density in terms of those.

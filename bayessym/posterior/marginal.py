@@ -13,7 +13,7 @@ from functools import cached_property, cmp_to_key, partial
 from sympy import Expr, Rational, S, oo
 
 from bayessym.algebra.cases import Case, cases, continuous_in, is_atomless
-from bayessym.algebra.events import TRUE, All, AtMost, Dirac, Equal, If, Less, Not, Pick, Some
+from bayessym.algebra.events import TRUE, All, AtMost, Dirac, Equal, If, Less, Not, Pick, Some, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rational import tabulate
@@ -22,7 +22,7 @@ from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
-from bayessym.errors import OutOfReach
+from bayessym.errors import OutOfReach, Refusal
 from bayessym.model.variables import combinations, domain, is_discrete
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.ordering import compare
@@ -144,9 +144,11 @@ class Marginal:
         """Whether the cdf is positive and at least p, at a point or just before it. The smaller tail is compared."""
         within = (Less if strictly_before else AtMost)(self.x, at)
         numerics, is_upper = self.inference.numerics, settle(Less(S.Half, p)) is TRUE
-        tail = self.chance(Not(within) if is_upper else within)
+        with self.inference.working():
+            record = self.inference.record(self.inference.prepared(Not(within) if is_upper else within))
         if p in (0, 1):
-            return self.inference.vanishes(tail) == (p == 1)
+            return self.inference.vanishes(record.value) == (p == 1)
+        tail = record.ratio if is_numeric(record.ratio) else record.value
         return compare(numerics, 1 - p, tail) >= 0 if is_upper else compare(numerics, tail, p) >= 0
 
     def first_multiple(self, p: Expr) -> Expr:
@@ -170,6 +172,17 @@ class Marginal:
             middle = (low + high) // 2
             low, high = (low, middle) if reaches(middle) else (middle, high)
         return high * step
+
+
+def whole_density(inference: Inference, xs: Sequence[Expr], names: Sequence[str]) -> tuple[list[Unknown], Expr]:
+    """Return unknowns for some expressions and their joint density, or refuse if that leaves out any mass."""
+    laws = (Marginal(inference, x) for x in xs)
+    if any(law.has_atoms and not is_discrete(law.x) for law in laws):
+        raise Refusal("this distribution has no density, since it has point masses; ask for cdf(…, at)", "undefined")
+    kept, density = inference.marginal(xs, names)
+    if density is S.Zero:
+        raise Refusal("these variables have no joint density, since some of them fix the others", "undefined")
+    return kept, density
 
 
 def _fixed_values(value: Expr, equations: Sequence[Expr]) -> Iterator[Expr]:

@@ -81,7 +81,7 @@ def quantile_of(law: Marginal, p: Expr) -> Expr:
 
 
 def _has_symbols(law: Marginal, p: Expr) -> bool:
-    return not all(is_numeric(value * p * law.cdf(value)) for value in law.listed or ())
+    return not all(is_numeric(one) for value in law.listed or () for one in (value, p, law.cdf(value)))
 
 
 def _around(law: Marginal, p: Expr) -> tuple[Expr, Expr]:

@@ -9,30 +9,29 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import All, AtMost, Dirac, Equal, Not, is_numeric
+from bayessym.algebra.events import All, AtMost, Dirac, Equal, Not
 from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area, power
-from bayessym.algebra.symbols import UNDEFINED, Column, Label, Quantity, Unknown, columns, contains, symbols, unknowns
+from bayessym.algebra.symbols import Column, Label, Quantity, Unknown, columns, contains, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Improper, Mixture, Point
-from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
-from bayessym.exact.dirac import NoDensity
+from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.exact.naming import joint_name, name_of
 from bayessym.exact.pieces import regrouped
 from bayessym.model.convert import Nested, event_of
 from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_discrete
-from bayessym.numeric.evaluate import Implicit
 from bayessym.posterior import joint_modes, quantiles
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.entropy import entropy, log_of
+from bayessym.posterior.height import density_at
 from bayessym.posterior.inference import Inference, Ledger
-from bayessym.posterior.marginal import Marginal
+from bayessym.posterior.marginal import Marginal, whole_density
 from bayessym.posterior.mode import mode
 from bayessym.posterior.moments import expectation
 from bayessym.posterior.shortest import hdi
@@ -111,29 +110,7 @@ def _corr(inference: Inference, x: Expr, y: Expr) -> Expr:
 
 
 def _pdf(inference: Inference, x: Expr, at: Expr) -> Expr:
-    x, at = inference.prepared(x), inference.model.convert(_fixed(at, "the point of a density"))
-    law = Marginal(inference, x)
-    if law.is_discrete:
-        return inference.chance(Equal(x, at))
-    if law.has_atoms and is_numeric(mass := law.mass_at(at)) and not inference.vanishes(mass):
-        raise Refusal("there is no density at this point, since the point itself has positive probability", "undefined")
-    try:
-        value = inference.density(x, at)
-    except Divergent:
-        value = S.ComplexInfinity
-    except NoDensity:  # the slope of the cdf, then
-        q = Unknown.on("q", -S.Infinity, S.Infinity)
-        below = inference.chance(AtMost(x, q), frozenset({q}))
-
-        def slope(numerics: Any, digits: float) -> Any:
-            point = numerics.ball(at, 3 * digits).mid()
-            return numerics.slope(below, q, (abs(point) + 1).mid() * 1e-6, digits, {q: point})
-
-        return Implicit(slope)
-    if contains(value, UNDEFINED):
-        inference.check()
-        raise Refusal(f"the density of {as_text(x)} is infinite at {as_text(at)}")
-    return value
+    return density_at(Marginal(inference, x), inference.model.convert(_fixed(at, "the point of a density")))
 
 
 def _interval(inference: Inference, x: Expr, mass: Expr = USUAL_MASS, shortest: bool = False) -> list[Expr]:
@@ -223,9 +200,7 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
         raise InputError(f"{as_text(wrong[0])} is continuous, so it has no table; ask for posterior(…) or pdf(…, at)")
     names = [x.name if x.is_Symbol else f"x{j + 1}" if len(xs) > 1 else "x" for j, x in enumerate(xs)]
     partly = [law for law in (Marginal(inference, x) for x in prepared if not is_discrete(x)) if law.has_atoms]
-    if partly and len(xs) > 1:
-        raise Refusal("these variables have no joint density, since one has point masses; ask for each", "undefined")
-    if partly:
+    if partly and len(xs) == 1:
         return _mixed_law(partly[0], names[0])
     finite = all(combinations(x) < float("inf") and symbols(x) == unknowns(x) for x in prepared)
     if not only_discrete and len(xs) == 1 and not (finite and getattr(prepared[0], "values", True)):
@@ -241,7 +216,7 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
                 row = row.setdefault(value, {})
             row[values[-1]] = p
         return table
-    kept, density = inference.marginal(xs, names)
+    kept, density = whole_density(inference, xs, names)
     name = (
         name_of(density, kept[0])
         if len(kept) == 1 and not whole

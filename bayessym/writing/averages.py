@@ -19,6 +19,7 @@ from bayessym.model.variables import Variable, domain
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.conditions import quotient, without_conditions
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.marginal import whole_density
 from bayessym.writing import finite
 from bayessym.writing.densities import density_form
 from bayessym.writing.forms import Frac, Integral, Named, Times, plus, times
@@ -227,7 +228,7 @@ def _has_density(inference: Inference, over: list[Unknown]) -> bool:
     if not any(contains(event, Dirac) for event in inference.model.events):
         return True
     try:
-        return not contains(inference.marginal(over, [x.name for x in over])[1], Dirac)
+        return not contains(whole_density(inference, over, [x.name for x in over])[1], Dirac)
     except Refusal:
         return False
 

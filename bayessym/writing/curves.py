@@ -24,7 +24,7 @@ from bayessym.numeric import floats
 from bayessym.numeric.evaluate import nesting, outermost
 from bayessym.numeric.survey import survey
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.marginal import Marginal
+from bayessym.posterior.marginal import Marginal, whole_density
 from bayessym.posterior.moments import expectation
 from bayessym.posterior.quantiles import quantile
 from bayessym.posterior.tables import masses
@@ -160,14 +160,14 @@ def bars(inference: Inference, x: Expr, values: Sequence[Expr], cumulative: bool
         return np.array([sums[value] for value in values])
     if cumulative:
         return np.array([number(inference, inference.chance(AtMost(x, value))) for value in values])
-    (q,), formula = inference.marginal([x], ["x"])
+    (q,), formula = whole_density(inference, [x], ["x"])
     exprs = [put(formula, {q: value}) if q.lower <= value <= q.upper else S.Zero for value in values]
     return np.array(list(map(float, inference.numerics.balls(exprs, DIGITS))))
 
 
 def surface(inference: Inference, x: Expr, y: Expr) -> tuple[Any, Any, Any]:
     """The joint density of two continuous expressions, as a share of its highest value."""
-    (u, v), density = inference.marginal([x, y], ["x", "y"])
+    (u, v), density = whole_density(inference, [x, y], ["x", "y"])
     kernel = separate(density, {u, v})[1]
     points = 24 if contains(kernel, Area) else 160
     xs, ys = (np.linspace(*Curve(inference, one).range, points + 2)[1:-1] for one in (x, y))

@@ -23,6 +23,7 @@ from bayessym.model.joint import Factor
 from bayessym.model.variables import Variable
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.marginal import whole_density
 from bayessym.writing.densities import density_form, filled, probability_form, variance_form
 from bayessym.writing.forms import Filled, Form, Integral, Named, meaning, plus, times
 from bayessym.writing.integrals import worked
@@ -62,7 +63,7 @@ def law_of(story: Story, inference: Inference, x: Expr) -> Distribution | None:
     if all(y.count is not None for y in ancestors) or getattr(x, "count", None) == 2 or len(ancestors) > 30:
         return None
     try:
-        (q,), density = inference.marginal([x], [story.t.names.spare("w", "u", "s")])
+        (q,), density = whole_density(inference, [x], [story.t.names.spare("w", "u", "s")])
     except Refusal:
         return None
     if (law := name_of(density, q)) is None:
@@ -87,7 +88,7 @@ def posterior_factors(story: Story, inference: Inference, over: list[Unknown]) -
         return [Factor(story.told["density", inference, *over], "prior")]
     if not all(is_exact_about(inference, x) for x in over):
         return None
-    density = tidy(inference.marginal(over, [x.name for x in over])[1])
+    density = tidy(whole_density(inference, over, [x.name for x in over])[1])
     return None if contains(density, Area) or size(density) > 300 else [Factor(density, "prior")]
 
 

@@ -34,6 +34,7 @@ from bayessym.exact.steps import (
 )
 from bayessym.model.variables import Variable
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.marginal import whole_density
 from bayessym.writing import finite
 from bayessym.writing.densities import filled, law_tex, smooth
 from bayessym.writing.forms import Frac, Integral, Named, plus, times
@@ -207,7 +208,7 @@ def _shifted(story: Story, inference: Inference, x: Unknown, product: Expr, summ
     least = summands[0].piece.lower if len(summands) == 1 else S.Zero
     if not x.discrete or least is S.Zero or not least.is_finite:
         return False
-    (k,), density = inference.marginal([x - least], [story.t.names.spare("k", "m", "u")])
+    (k,), density = whole_density(inference, [x - least], [story.t.names.spare("k", "m", "u")])
     if (law := name_of(density, k)) is None:
         return False
     story.page.say("shifted", x=x - least, family=family(story, law))

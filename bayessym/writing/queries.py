@@ -16,6 +16,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.exact.steps import GaussianBlock
 from bayessym.model.variables import is_discrete
 from bayessym.numeric.evaluate import Implicit
+from bayessym.posterior.marginal import whole_density
 from bayessym.posterior.queries import Asked, Work, ask
 from bayessym.posterior.tables import masses
 from bayessym.writing import operators
@@ -100,7 +101,7 @@ def _average(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
         g = All(*map(Equal, args, asked.part))
     elif work.name == "pdf":
         x, at = inference.prepared(args[0]), inference.model.convert(args[1])
-        if contains(asked.value, Implicit):
+        if contains(asked.value, Implicit) or "limit" in work.ledger.notes:
             return story.page.chain(left)
         g = Equal(x, at) if is_discrete(x) else Dirac(x - at)
     else:
@@ -280,7 +281,9 @@ def _mode(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
     if isinstance(x, Unknown) and work.name == "mle":
         shown = _slope(story, story.observed(inference, [story.t.solid(x)]), whole(factors), x)
     elif isinstance(x, Unknown) and (work.name == "mode" or held == [x]):
-        shown = _slope(story, story.density([x], story.conditions(inference)), inference.marginal([x], [x.name])[1], x)
+        shown = _slope(
+            story, story.density([x], story.conditions(inference)), whole_density(inference, [x], [x.name])[1], x
+        )
     page.say("maximum_numeric" if contains(asked.value, Implicit) else "maximum_slope" if shown else "maximum_exact")
     return page.chain(left)
 

@@ -14,6 +14,7 @@ from bayessym.distributions.multivariate import Dirichlet
 from bayessym.exact.naming import joint_name
 from bayessym.exact.steps import Step
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.marginal import whole_density
 from bayessym.writing.densities import law_tex, smooth
 from bayessym.writing.forms import Form, Minus, Named, Raised, meaning, times
 from bayessym.writing.page import SIM
@@ -42,7 +43,7 @@ def tell_shares(story: Story, inference: Inference, steps: Sequence[Step]) -> bo
     held = {x for step in steps for factor in step.inputs for x in factor.unknowns}
     if not held <= set(free) or len(free) > 12 or any(unknowns(alpha) for alpha in vector.dist.alphas):
         return False
-    density = inference.marginal(free, [x.name for x in free])[1]
+    density = whole_density(inference, free, [x.name for x in free])[1]
     if (law := joint_name(density, free, vector.dist)) is None:
         return False
     name, given = story.t.names.tex(vector.name), story.conditions(inference)

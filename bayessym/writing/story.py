@@ -24,6 +24,7 @@ from bayessym.model.joint import Factor
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.marginal import whole_density
 from bayessym.writing import operators
 from bayessym.writing.brackets import bracketed, elided
 from bayessym.writing.forms import Form, Named, Rounded
@@ -129,7 +130,9 @@ class Story:
         return Named(self.applied(sign, self.variables(xs), given), value)
 
     def posterior(self, inference: Inference, xs: Sequence[Unknown]) -> Named:
-        return self.density(xs, self.conditions(inference), lambda: inference.marginal(xs, [x.name for x in xs])[1])
+        return self.density(
+            xs, self.conditions(inference), lambda: whole_density(inference, xs, [x.name for x in xs])[1]
+        )
 
     def observed(self, inference: Inference, given: Sequence[str] = (), value: Any = None) -> Named:
         """The probability or density of what was seen."""
