@@ -37,7 +37,8 @@ class InputError(BayessymError, ValueError):
 class Refusal(BayessymError):
     """A well-formed question that has no answer, or whose digits are out of reach.
 
-    `cause` is one of improper, impossible, moment, tie, reach and undefined.
+    `cause` is one of improper, impossible, moment, tie, undefined and reach. All but `reach` are statements about
+    the model, and are given only where they have been shown.
     """
 
     def __init__(self, message: str, cause: str = "undefined") -> None:
@@ -49,7 +50,7 @@ class Refusal(BayessymError):
 
 
 class Divergent(Refusal):
-    """An integral or sum is infinite. `culprit` says which, to whoever can say what that means."""
+    """An integral or sum is shown to be infinite. `culprit` says which, to whoever can say what that means."""
 
     def __init__(self, message: str = "the integral diverges", culprit: object = None) -> None:
         super().__init__(message, "improper")

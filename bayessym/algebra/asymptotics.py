@@ -198,7 +198,7 @@ class _Expander:
                 return Expansion()
             return _product((self.leading(factor, order) for factor in node.args), order)
         if node.is_Pow or isinstance(node, Power):
-            return self._power(*node.args, order)
+            return self._power(node.args[0], node.args[1], order)
         if isinstance(node, exp):
             return series.exp_of(self._to_constant(node.args[0], order), order)
         if isinstance(node, log):
@@ -299,7 +299,7 @@ class _Expander:
 
     def _taylor(self, node: Expr, order: int) -> Expansion:
         """Expand a function about the limit of its last argument, where it is shown to be analytic."""
-        if not isinstance(node, (*ANALYTIC, sympy.floor)):
+        if type(node) not in (*ANALYTIC, sympy.floor):
             raise Unclear
         shapes = [self.leading(arg, ORDERS[1]).split() for arg in node.args[:-1]]
         if any(growing or small.bound is not None for growing, _, small in shapes):

@@ -60,7 +60,7 @@ def cuts(level: Level, frame: Frame, run: Run, window: Window) -> tuple[list[End
         if kind != SINGULAR:
             brackets = _isolate(function, chart, window)
         elif (level.index, j) not in run.sampled:
-            brackets = _brackets(function, chart, -80.0, 80.0, FEW_BOXES if level.index == run.root else 300)
+            brackets = sign_changes(function, chart, -80.0, 80.0, FEW_BOXES if level.index == run.root else 300)
         if brackets is None:  # balls overestimate it too much; a pole that is missed stops the rules from agreeing
             run.sampled.add((level.index, j))
             run.doubt = run.doubt or UNFOUND
@@ -92,10 +92,10 @@ def _arranged(
 
 def _isolate(function: Callable[[arb], list[arb]], chart: Chart, window: Window) -> list[tuple[arb, arb]]:
     """Find the zeros of a function that has no inverse, by discarding every box on which its ball excludes zero."""
-    brackets = _brackets(function, chart, -80.0, 80.0, FEW_BOXES)
+    brackets = sign_changes(function, chart, -80.0, 80.0, FEW_BOXES)
     if brackets is None:  # it may cross zero without end, so look only where there is any mass
         span = window(chart)
-        brackets = _brackets(function, chart, *span, MOST_BOXES) if span else []
+        brackets = sign_changes(function, chart, *span, MOST_BOXES) if span else []
     if brackets is None:
         raise OutOfReach("the edges of an event, or the kinks of a function, are too many or too close to be found")
     return brackets
@@ -107,9 +107,11 @@ def _sampled(function: Callable[[arb], list[arb]], chart: Chart) -> list[tuple[a
     return [(low, high) for (low, a), (high, b) in itertools.pairwise(points) if a * b < 0]
 
 
-def _brackets(
+def sign_changes(
     function: Callable[[arb], list[arb]], chart: Chart, start: float, stop: float, most: int
 ) -> list[tuple[arb, arb]] | None:
+    """Return a narrow bracket around each change of sign along a chart, or None if that takes over `most` boxes."""
+
     @cache
     def x(u: float) -> arb:
         return chart.points(arb(u))[0].mid()

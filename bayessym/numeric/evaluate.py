@@ -18,6 +18,7 @@ from sympy import Dummy, Expr, S, Symbol
 from bayessym import limits
 from bayessym.algebra import graph
 from bayessym.algebra.balls import log2, precision, whole_limbs, widened
+from bayessym.algebra.conditioning import without_cancellation
 from bayessym.algebra.events import DIVERGES, Comparison
 from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.special import Area
@@ -25,13 +26,15 @@ from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.numeric import floats, reference
-from bayessym.numeric.frames import UNFOUND, Exhausted, Frame, Run
+from bayessym.numeric.divergence import diverges
+from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.slices import NODE_WORK, Slice
 from bayessym.numeric.spread import Spread
 
 ENGINES = ("arb", "mpmath")
 PILOT = 5  # digits of a first pass, which only measures cancellation
+PATIENCE = 100.0  # how much farther a tail is followed once its formula has shown no divergence; speed, not truth
 LN10 = math.log(10)
 Values = Mapping[Symbol, arb]
 
@@ -116,6 +119,7 @@ class Numerics:
         self.hook_digits: float | None = None
         self._known: dict[Any, tuple[float, arb | Refusal]] = {}
         self._jobs: dict[tuple[Expr, ...], Job] = {}
+        self._glanced: dict[Area, bool] = {}  # whether a first look at the formula showed divergence
 
     @contextmanager
     def roughly(self) -> Iterator[None]:
@@ -182,7 +186,14 @@ class Numerics:
 
     def _group(self, areas: list[Area], digits: float, values: Values) -> None:
         """Integrate in one pass. An integral that fails is set aside, and the rest go again."""
-        results: list[Any]
+        for area in areas:  # a pole or a far tail may be too slight for any probe to notice
+            if not values and area not in self._glanced:
+                self._glanced[area] = self._diverges(area, areas, values, thorough=False)
+            if self._glanced.get(area):
+                self._known[self._key(area, values)] = digits, Divergent(culprit=area)
+        if not (areas := [area for area in areas if not self._glanced.get(area)]):
+            return
+        results: Sequence[arb | Refusal]
         try:
             results = self._integrate(areas, digits, values)
         except Refusal as refusal:
@@ -194,9 +205,39 @@ class Numerics:
                 for area in areas:
                     self._group([area], digits, values)
                 return
-            results = [Divergent(culprit=area) if isinstance(refusal, Divergent) else refusal for area in areas]
+            results = [self._reconsidered(area, refusal, digits, values) for area in areas]
         for area, result in zip(areas, results, strict=True):
             self._known[self._key(area, values)] = digits, result
+
+    def _reconsidered(self, area: Area, refusal: Refusal, digits: float, values: Values) -> arb | Refusal:
+        """Where quadrature has failed, show that the integral diverges, or else try once more and farther out."""
+        suspected = isinstance(refusal, Divergent)
+        if values and self.hook_digits is not None or isinstance(refusal, Exhausted):  # one node of another integral
+            return OutOfReach(UNSHOWN) if suspected else refusal
+        if self._diverges(area, [area], values, thorough=True):
+            return Divergent(culprit=area)
+        if not suspected:
+            return refusal
+        again = [Area(without_cancellation(area.integrand), *area.over)]
+        try:
+            self.job(again).run.patience = PATIENCE
+            return self._integrate(again, digits, values)[0]
+        except Refusal as second:
+            return OutOfReach(UNSHOWN) if isinstance(second, Divergent) else second
+
+    def _diverges(self, area: Area, areas: Sequence[Area], values: Values, thorough: bool) -> bool:
+        """Whether the formula shows that one of some integrals, which share a plan, diverges."""
+        try:
+            job = self.job(areas)
+            stand_ins = {node: node if node.is_Symbol else Dummy(real=True) for node in job.inputs}
+            constants = {x: values[x] if x is node else self.ball(node, 15, values) for node, x in stand_ins.items()}
+        except Refusal:
+            return False
+        blocks, levels = [], [job.root]
+        while levels:
+            blocks.append([level.source.inputs[-1] for level in levels])
+            levels = [child for level in levels for child in level.children]
+        return diverges(replaced(area.integrand, stand_ins), blocks, constants, thorough)
 
     def _hook(self, node: Expr) -> tuple[Callable[..., arb], Sequence[Expr]] | None:
         """An integral inside an integrand is computed anew at each node."""

@@ -11,9 +11,10 @@ from flint import arb, ctx
 from bayessym import limits
 from bayessym.algebra.balls import log2
 from bayessym.algebra.tape import Tape
-from bayessym.errors import OutOfReach, Refusal
+from bayessym.errors import Divergent, OutOfReach
 
 UNFOUND = "the region where the event holds could not be found, if there is one"
+UNSHOWN = "the integrand has not begun to fall as far out as it can be followed, but its formula shows no divergence"
 
 
 class Frame:
@@ -87,6 +88,7 @@ class Run:
         self.depth = 0.0  # in nats: what the outermost integral is being summed to
         self.doubt = ""  # why an integral in which no mass was found may yet not be zero
         self.sampled: set[tuple[int, int]] = set()  # the unsolved poles that boxes have failed to isolate
+        self.patience = 1.0  # a factor on how far out a level tail is followed before it is suspected
         self.seeds: dict[int, list[arb]] = {}
 
     def spend(self, operations: float) -> None:
@@ -99,9 +101,17 @@ class Exhausted(OutOfReach):
     """Past the limit of work, so that trying the integrals one at a time is no use."""
 
 
-class Undefined(Refusal):
-    """One of the integrands, the `culprit`, is not a real number somewhere."""
+class Suspected(Divergent):
+    """The probes of one of the integrands, the `culprit`, have not begun to fall. That shows nothing by itself."""
+
+    def __init__(self, culprit: object) -> None:
+        super().__init__(UNSHOWN, culprit)
+        self.args, self.cause = (culprit,), "reach"
+
+
+class Undefined(OutOfReach):
+    """One of the integrands, the `culprit`, has no finite ball somewhere. That too shows nothing about the model."""
 
     def __init__(self, culprit: int) -> None:
-        super().__init__("it is not a real number over part of the range, which has positive probability")
+        super().__init__("the integrand cannot be evaluated over part of its range")
         self.args, self.culprit = (culprit,), culprit

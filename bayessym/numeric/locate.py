@@ -11,10 +11,10 @@ from flint import arb
 
 from bayessym import limits
 from bayessym.algebra.balls import ONE, ZERO, log2, precision, whole_limbs
-from bayessym.errors import Divergent, OutOfReach
+from bayessym.errors import OutOfReach
 from bayessym.numeric import floats
 from bayessym.numeric.charts import UNIT, Chart, as_ball, position
-from bayessym.numeric.frames import Exhausted, Trail, Undefined
+from bayessym.numeric.frames import Exhausted, Suspected, Trail, Undefined
 from bayessym.numeric.profile import FINEST, INF, Mark, Profile
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Located:
         logs = self._logs(u)
         for k, log in enumerate(logs or () if self.level.index == self.owner.run.root else ()):
             if log is not None and log > BOUNDLESS:
-                raise Divergent(culprit=k)
+                raise Suspected(k)
         return logs
 
     def _logs(self, u: int) -> Logs | None:
@@ -139,7 +139,7 @@ class Located:
             if bits > 2 * needed + 128 and abs(u) < position(30):
                 for k in broken:
                     if self.level.may_diverge[k]:
-                        raise Divergent(culprit=k)
+                        raise Suspected(k)
             overflow = broken == unsure and not any(values[k].is_nan() for k in broken) and bits > 512 + 2 * lost
             if overflow or 2 * bits > most:
                 if broken and values[broken[0]].is_nan():
@@ -219,7 +219,7 @@ class Located:
 
     def _search(self, peaks: Peaks, thorough: bool) -> None:
         owner, rough = self.owner, [ROUGH] * self.owner.count
-        limit = (300 if self.level.children else 700) + 4 * owner.frame.extremity
+        limit = (300 if self.level.children else 700) * owner.run.patience + 4 * owner.frame.extremity
         self.profile = profile = Profile(self._probe, owner.count, 0.5 if self.is_costly else 0.0, limit)
         profile.may_be_loose = not owner.frame.cancels
         profile.trusts_flat = owner.frame.extremity < 3

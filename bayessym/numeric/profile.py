@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from flint import arb
 
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
-from bayessym.errors import Divergent, OutOfReach
+from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import UNIT, position
+from bayessym.numeric.frames import Suspected
 
 INF = math.inf
 SHARP = 8.0  # a peak is resolved when its neighbours are within this much of it, on the log scale
@@ -33,7 +34,7 @@ class Mark:
 class Profile:
     """`probe(u)` returns the log of each integrand's size, with None for zero. It returns None if it cannot tell.
 
-    `noise` is how far those logs may be off, and past `limit` a tail that has not begun to fall never will.
+    `noise` is how far those logs may be off, and past `limit` a tail that has not begun to fall is `Suspected`.
     """
 
     def __init__(self, probe: Callable[[int], list[arb | None] | None], count: int, noise: float, limit: float) -> None:
@@ -154,7 +155,7 @@ class Profile:
                     if abs(self.us[i]) / UNIT > self.limit and gap > self.limit / 8 and not self._bends(row, i, side):
                         if not self.trusts_flat and row[i] - row[j] < 3 * self.noise + 1e-9:
                             raise OutOfReach(SLOW)
-                        raise Divergent(culprit=k)
+                        raise Suspected(k)
                     self._outward(i, side * max(3 * gap, (self.us[-1] - self.us[0]) / UNIT / 2))
                     return True
         return False
@@ -178,13 +179,13 @@ class Profile:
         if abs(u) > 1e6:
             for k, row in enumerate(self.g):
                 if self._is_harmonic(row, i, 1 if step > 0 else -1):
-                    raise Divergent(culprit=k)
+                    raise Suspected(k)
             raise OutOfReach(SLOW)
         self.beside(i, math.copysign(min(abs(step), 3 * abs(u) + 4), step))
         if self.us[0 if step < 0 else -1] in self.blind and abs(u) > 40:
             row = max(self.g, key=lambda row: row[1 if step < 0 else -2] - max(row))
             if row[1 if step < 0 else -2] > max(row) - 1:  # it was still rising when it could no longer be evaluated
-                raise Divergent(culprit=self.g.index(row))
+                raise Suspected(self.g.index(row))
 
     def _peaks(self, k: int) -> list[int]:
         """Every local maximum of the first integrand, and the highest of each of the others."""

@@ -16,7 +16,7 @@ from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
 from bayessym.errors import Divergent
 from bayessym.numeric.breaks import cuts
 from bayessym.numeric.charts import Chart, End
-from bayessym.numeric.frames import Frame, Run, Undefined
+from bayessym.numeric.frames import Frame, Run, Suspected, Undefined
 from bayessym.numeric.panels import LN2, nats
 from bayessym.numeric.plan import Level
 from bayessym.numeric.profile import INF
@@ -63,7 +63,7 @@ class Integrand:
             try:
                 slices.append(Slice(child, frame, self.run))
             except Divergent as error:
-                raise Divergent(culprit=self._user_of(j, error.culprit)) from None
+                raise Suspected(self._user_of(j, error.culprit)) from None
             except Undefined as error:
                 raise Undefined(self._user_of(j, error.culprit)) from None
         return slices

@@ -22,7 +22,6 @@ from bayessym.distributions.base import Distribution
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.model.likelihood import missing_from_summary
 from bayessym.numeric.evaluate import PILOT, Implicit, Numerics, nesting, outermost
-from bayessym.numeric.frames import Undefined
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.moments import no_moment
 from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved
@@ -224,12 +223,12 @@ def _confirm(found: Outcome) -> None:
         found.refusal = fault
         return
     what = next((work.ledger.notes["moment"] for work in found.works if "moment" in work.ledger.notes), None)
-    if isinstance(refusal, Divergent) and what is None and any(work.name == "pdf" for work in found.works):
-        found.refusal = Refusal("the density is infinite at this point")
-    elif isinstance(refusal, Divergent):
+    if not isinstance(refusal, Divergent) or refusal.cause == "reach":
+        return
+    if what is None and any(work.name == "pdf" for work in found.works):
+        found.refusal = Refusal("the density is infinite at this point", "undefined")
+    else:
         found.refusal = no_moment(what or "this value")
-    elif isinstance(refusal, Undefined):
-        found.refusal = Refusal(f"{what or 'this value'} is undefined: {refusal.message}")
 
 
 def method(cell: Cell) -> str:
