@@ -8,10 +8,11 @@ from sympy import Add, Expr, Mul, S, Symbol, atan, erf, erfc, exp, log, oo, pi, 
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, If, Less, Not, Some, differ
 from bayessym.algebra.field import Field, reduced
+from bayessym.algebra.hazards import hazards
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product
 from bayessym.algebra.signs import nonnegative, nonpositive, settle
 from bayessym.algebra.special import Phi, Power, Sigmoid, StudentCdf, exponential, power
-from bayessym.algebra.symbols import size, symbols
+from bayessym.algebra.symbols import size, symbols, unknowns
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ class Signs:
         """The event that the expression is negative, in terms of comparisons of x itself."""
         event = self.ends_negative
         for crossing in self.crossings:
-            event = differ(event, All(crossing.guard, Less(x, crossing.at)))
+            # Outside its guard a crossing may not be real, and a range that is cut there would have no ends.
+            unreal = unknowns(crossing.guard) and hazards(crossing.at)
+            at = If(crossing.guard, crossing.at, S.Zero) if unreal else crossing.at
+            event = differ(event, All(crossing.guard, Less(x, at)))
         return event
 
 

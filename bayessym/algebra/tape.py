@@ -19,7 +19,7 @@ from bayessym.algebra import balls, events, special
 from bayessym.algebra.numbers import key
 from bayessym.algebra.rows import Each, Fold, Over, Rows, Total
 from bayessym.algebra.symbols import Label, Node, contains, symbols
-from bayessym.errors import Refusal
+from bayessym.errors import OutOfReach
 
 NAMED = {
     **{getattr(sympy, name): name for name in ("log", "sin", "cos", "tan", "atan", "erf", "erfc", "floor", "zeta")},
@@ -171,8 +171,8 @@ class _Builder:
         if isinstance(expr, Node) and (definition := expr.definition()) is not None:
             return self.slot(definition)
         if expr.is_number and not expr.args:
-            raise Refusal("the value is not a real number: it has a division by zero, or a root or log of a negative")
-        raise Refusal(f"{type(expr).__name__ if expr.args else expr} has no numerical value here")
+            raise OutOfReach("a formula that arose has a division by zero, or a root or log of a negative number")
+        raise OutOfReach(f"{type(expr).__name__ if expr.args else expr} has no numerical value here")
 
     def pair(self, value: Any) -> tuple[int, int]:
         if isinstance(value, Label):  # labels are only ever compared with one another

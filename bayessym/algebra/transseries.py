@@ -59,8 +59,10 @@ def compare(a: Scale | int, b: Scale | int) -> int:
     """Return 1 if a/b → ∞, -1 if a/b → 0, and 0 if they are one scale."""
     if isinstance(a, int) and isinstance(b, int):
         return (a < b) - (a > b)
-    ratio: Scale = () if a == b else times(_spelled(a), raised(_spelled(b), S.NegativeOne))
-    return sign_of(ratio[0][1]) if ratio else 0
+    if a == b:
+        return 0
+    ratio = times(_spelled(a), raised(_spelled(b), S.NegativeOne))
+    return sign_of(ratio[0][1]) if ratio else 0  # type: ignore[index]
 
 
 def _collected(terms: Iterable[tuple[Scale | int, Expr]]) -> Scale:

@@ -18,6 +18,7 @@ from bayessym.numeric.landmarks import KINK, SINGULAR
 from bayessym.numeric.plan import Level
 
 FEW_BOXES, MOST_BOXES = 2000, 100_000
+NEAR, FAR = 80.0, 10_000.0  # along a chart, zeros are isolated as far as NEAR, and one change of sign as far as FAR
 Window = Callable[[Chart], tuple[float, float] | None]  # the range of a chart that holds its mass
 
 
@@ -58,9 +59,9 @@ def cuts(level: Level, frame: Frame, run: Run, window: Window) -> tuple[list[End
     for (j, (tape, kind)), pair in itertools.product(enumerate(level.unsolved), itertools.pairwise(ends)):
         function, chart, brackets = partial(frame.at, tape), Chart(*pair), None
         if kind != SINGULAR:
-            brackets = _isolate(function, chart, window)
+            brackets = _isolate(function, chart, window, run if kind != KINK else Run())
         elif (level.index, j) not in run.sampled:
-            brackets = sign_changes(function, chart, -80.0, 80.0, FEW_BOXES if level.index == run.root else 300)
+            brackets = sign_changes(function, chart, FEW_BOXES if level.index == run.root else 300)
         if brackets is None:  # balls overestimate it too much; a pole that is missed stops the rules from agreeing
             run.sampled.add((level.index, j))
             run.doubt = run.doubt or UNFOUND
@@ -90,15 +91,34 @@ def _arranged(
     return [*ends, upper], kinks
 
 
-def _isolate(function: Callable[[arb], list[arb]], chart: Chart, window: Window) -> list[tuple[arb, arb]]:
+def _isolate(function: Callable[[arb], list[arb]], chart: Chart, window: Window, run: Run) -> list[tuple[arb, arb]]:
     """Find the zeros of a function that has no inverse, by discarding every box on which its ball excludes zero."""
-    brackets = sign_changes(function, chart, -80.0, 80.0, FEW_BOXES)
-    if brackets is None:  # it may cross zero without end, so look only where there is any mass
-        span = window(chart)
-        brackets = sign_changes(function, chart, *span, MOST_BOXES) if span else []
-    if brackets is None:
+    boxes = _boxes(function, chart, -NEAR, NEAR, FEW_BOXES)
+    for side in (-1, 1) if boxes is not None else ():
+        near, far = (function(chart.points(arb(side * u))[0].mid())[0] for u in (NEAR, FAR))
+        if boxes is not None and near * far < 0:
+            start, stop = sorted((side * (NEAR + 0.1), side * FAR))
+            boxes += _boxes(function, chart, start, stop, FEW_BOXES) or []
+            run.doubt = UNFOUND
+    if boxes is None:  # it may cross zero without end, so look only where there is any mass
+        span, run.doubt = window(chart), UNFOUND
+        boxes = _boxes(function, chart, *span, MOST_BOXES) if span else []
+    if boxes is None:
         raise OutOfReach("the edges of an event, or the kinks of a function, are too many or too close to be found")
+    brackets = _crossed(function, boxes)
+    if len(brackets) < len(boxes):  # an event may lie wholly inside a box
+        run.doubt = UNFOUND
     return brackets
+
+
+def _crossed(function: Callable[[arb], list[arb]], boxes: list[tuple[arb, arb]]) -> list[tuple[arb, arb]]:
+    return [(low, high) for low, high in boxes if function(low)[0] * function(high)[0] < 0]
+
+
+def sign_changes(function: Callable[[arb], list[arb]], chart: Chart, most: int) -> list[tuple[arb, arb]] | None:
+    """Return a narrow bracket around each change of sign along a chart, or None if that takes over `most` boxes."""
+    boxes = _boxes(function, chart, -NEAR, NEAR, most)
+    return None if boxes is None else _crossed(function, boxes)
 
 
 def _sampled(function: Callable[[arb], list[arb]], chart: Chart) -> list[tuple[arb, arb]]:
@@ -107,10 +127,10 @@ def _sampled(function: Callable[[arb], list[arb]], chart: Chart) -> list[tuple[a
     return [(low, high) for (low, a), (high, b) in itertools.pairwise(points) if a * b < 0]
 
 
-def sign_changes(
+def _boxes(
     function: Callable[[arb], list[arb]], chart: Chart, start: float, stop: float, most: int
 ) -> list[tuple[arb, arb]] | None:
-    """Return a narrow bracket around each change of sign along a chart, or None if that takes over `most` boxes."""
+    """Return the narrow boxes on which a function may vanish, or None if that takes over `most` boxes."""
 
     @cache
     def x(u: float) -> arb:
@@ -120,8 +140,7 @@ def sign_changes(
     waiting = [(start - 0.0123, stop + 0.0456)]
     for _ in range(most):
         if not waiting:
-            pairs = [(x(low), x(high)) for low, high in found]
-            return [(low, high) for low, high in pairs if function(low)[0] * function(high)[0] < 0]
+            return [(x(low), x(high)) for low, high in found]
         low, high = waiting.pop()
         (value,) = function(x(low).union(x(high)))
         if value > 0 or value < 0:

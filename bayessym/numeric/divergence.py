@@ -184,7 +184,7 @@ class _Search:
             with suppress(NotImplementedError):
                 slope = form.diff(x)
                 function = partial(self._tape(form), *self.constants.values())
-                for low, high in sign_changes(function, Chart(None, None), -80.0, 80.0, FEW_BOXES) or ():
+                for low, high in sign_changes(function, Chart(None, None), FEW_BOXES) or ():
                     self.spend(self.cost * PROOF_WORK)
                     box = {x: low.union(high)}
                     if self._value(form, box).is_finite() and (steep := self._value(slope, box)).is_finite():

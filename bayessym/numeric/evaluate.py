@@ -17,9 +17,10 @@ from sympy import Dummy, Expr, S, Symbol
 
 from bayessym import limits
 from bayessym.algebra import graph
-from bayessym.algebra.balls import log2, precision, whole_limbs, widened
+from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs, widened
+from bayessym.algebra.boxes import never
 from bayessym.algebra.conditioning import without_cancellation
-from bayessym.algebra.events import DIVERGES, Comparison
+from bayessym.algebra.events import DIVERGES, All, Comparison
 from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
@@ -31,6 +32,7 @@ from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.slices import NODE_WORK, Slice
 from bayessym.numeric.spread import Spread
+from bayessym.numeric.witness import has_witness
 
 ENGINES = ("arb", "mpmath")
 PILOT = 5  # digits of a first pass, which only measures cancellation
@@ -280,7 +282,7 @@ class Numerics:
     def located(self, areas: Sequence[Area], digits: float, values: Values) -> Slice:
         """Return the outermost slice, with its mass found."""
         job = self.job(areas)
-        inputs = [values[x] if x.is_Symbol else self.ball(x, 1.5 * digits + 15, values).mid() for x in job.inputs]
+        inputs = [ball.mid() for ball in self._inputs(job, digits, values)]
         key = [value.mid().man_exp() for value in inputs]
         deeper = digits * LN10 > job.run.depth + 50 and bool(job.root.unsolved)  # edges were sought only so far out
         job.run.depth = max(job.run.depth, digits * LN10, 80.0) if deeper or not job.located else job.run.depth
@@ -293,6 +295,20 @@ class Numerics:
                 job.run.seeds[job.root.index] = _summits(job.root, inputs)
             job.located = key, Slice(job.root, frame, job.run)
         return job.located[1]
+
+    def finds_mass(self, area: Area) -> bool:
+        """Whether an integrand is non-zero on some open set. Its integral need not be finite."""
+        try:
+            with self.roughly(), precision(128):
+                whole = self.located([area], 0, {})
+            _require_shown_zeros([area], whole)
+        except Divergent:  # probes are only made where the events hold
+            return True
+        except OutOfReach:
+            if (found := has_witness(area)) or never(All(*gate_of(area.integrand)), area.over):
+                return found
+            raise
+        return not whole.sizes[0].is_zero()
 
     def afford(self, areas: Sequence[Area], digits: float) -> None:
         """Refuse at once if a quadrature would pass the limit of work."""
@@ -312,14 +328,42 @@ class Numerics:
         try:
             with self.roughly(), precision(whole_limbs(4 * digits + 64)):
                 whole = self.located(areas, digits, values)
-                if whole.run.doubt and not values and any(size.is_zero() for size in whole.sizes):
-                    raise OutOfReach(whole.run.doubt)
+                if not values:
+                    _require_shown_zeros(areas, whole)
                 if digits == 0:  # only whether it exists, and whether it is zero
                     return [arb(0, (8 * size).upper()) for size in whole.sizes]
                 self.hook_digits, whole.run.work = digits + 2, 0.0
-                return self._summed(whole, digits)
+                results = self._summed(whole, digits)
+                self.hook_digits = 4.0
+                return list(map(widened, results, self._inherited(areas, digits, values)))
         finally:
             self.status = saved
+
+    def _inherited(self, areas: Sequence[Area], digits: float, values: Values) -> list[arb]:
+        """Estimate the error that each integral inherits from the integrals that stand in it as constants.
+
+        They are summed at their midpoints, and an integrand such as (1 - c)² may cancel all the digits of c. So the
+        mass is sized again with each constant moved by 10^digits times its radius, and that size is scaled back.
+        """
+        job, gain = self.job(areas), arb(10) ** (digits + 4)
+        inputs = self._inputs(job, digits, values)
+        if all(ball.is_exact() for ball in inputs):
+            return [ZERO] * len(areas)
+
+        def sizes(side: int) -> list[arb]:
+            frame = job.frame
+            for j, ball in enumerate(inputs):  # by unequal steps, so that a difference of two constants moves too
+                with precision(whole_limbs(ctx.prec + 2 * ball.bits())):
+                    frame = Frame(frame, (ball.mid() + side * ball.rad() * gain * arb(j + 2).log()).mid())
+            return [8 * size / gain for size in Slice(job.root, frame, job.run).sizes]
+
+        try:
+            return sizes(1)
+        except Refusal:  # a constant may lie at the very edge of the integrand's domain
+            return sizes(-1)
+
+    def _inputs(self, job: Job, digits: float, values: Values) -> list[arb]:
+        return [values[x].mid() if x.is_Symbol else self.ball(x, 1.5 * digits + 15, values) for x in job.inputs]
 
     def _summed(self, whole: Slice, digits: float) -> list[arb]:
         if self.engine == "mpmath" and digits > PILOT:
@@ -353,6 +397,13 @@ def derivative(expr: Expr, x: Symbol) -> Expr | None:
         return expr.diff(x) if x in symbols(expr) else S.Zero
     except NotImplementedError:
         return None
+
+
+def _require_shown_zeros(areas: Sequence[Area], whole: Slice) -> None:
+    """Where no mass was found and some may have been missed, only a bound can say that an integral is zero."""
+    for area, size in zip(areas, whole.sizes, strict=True):
+        if whole.run.doubt and size.is_zero() and not never(All(*gate_of(area.integrand)), area.over):
+            raise OutOfReach(whole.run.doubt)
 
 
 def _what_is_left(depth: int, names: Sequence[str]) -> str:

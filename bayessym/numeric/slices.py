@@ -13,10 +13,10 @@ from flint import arb, ctx
 
 from bayessym import limits
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
-from bayessym.errors import Divergent
+from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric.breaks import cuts
 from bayessym.numeric.charts import Chart, End
-from bayessym.numeric.frames import Frame, Run, Suspected, Undefined
+from bayessym.numeric.frames import UNFOUND, Frame, Run, Suspected, Undefined
 from bayessym.numeric.panels import LN2, nats
 from bayessym.numeric.plan import Level
 from bayessym.numeric.profile import INF
@@ -201,9 +201,12 @@ class Slice(Integrand):
 
     def _window(self, chart: Chart) -> tuple[float, float] | None:
         """The range of a chart outside which there is next to no mass, events aside."""
-        segment = Segment(self, chart, (-1, 0))
         depths = [self.run.depth + 100] * self.count
-        segment.profile.settle(depths, (0.0, 0.0))
+        try:
+            segment = Segment(self, chart, (-1, 0))
+            segment.profile.settle(depths, (0.0, 0.0))
+        except Divergent:  # without its events, which says nothing of the integrand with them
+            raise OutOfReach(UNFOUND) from None
         spans, _ = segment.profile.windows(depths)
         if not spans:
             return None

@@ -12,8 +12,9 @@ from sympy import Expr, Mul, oo
 
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
 from bayessym.algebra.events import TRUE, conjuncts, is_numeric
+from bayessym.algebra.hazards import hazards
 from bayessym.algebra.numbers import to_flint
-from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.signs import assuming, nonnegative, settle
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import UNDEFINED, Label, columns, contains, in_order, symbols, unknowns
 from bayessym.algebra.tidy import tidy
@@ -21,12 +22,17 @@ from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.model.likelihood import missing_from_summary
+from bayessym.model.variables import is_discrete, with_numbers
 from bayessym.numeric.evaluate import PILOT, Implicit, Numerics, nesting, outermost
+from bayessym.numeric.frames import Exhausted
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.moments import no_moment
 from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved
 
 GUARD = 2.0  # the error is at most a hundredth of the last digit
+POSITIVE_DIGITS = 400  # how far single integrals are taken for a result that may not be called zero; speed, not truth
+NOT_REAL = "the result is undefined: it divides by zero, or takes the log or root of what has none"
+NO_VALUE = "the formula that was found for this result cannot be evaluated"
 
 
 @dataclass(eq=False)
@@ -114,12 +120,17 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
     for leaf in leaves(result):
         expr = leaf.density if isinstance(leaf, Law) else leaf.expr
         if missing := missing_from_summary(expr):
-            found.refusal = Refusal(f"a summary is not sufficient for this question: {missing}")
+            found.refusal = OutOfReach(f"a summary is not sufficient for this question: {missing}")
         elif contains(expr, UNDEFINED) or not {oo, -oo}.isdisjoint(Mul.make_args(expr)):
-            found.refusal = Refusal(
-                "the result is undefined: it divides by zero, or takes the log or root of what has none"
-            )
+            found.refusal = OutOfReach(NO_VALUE) if _has_failed(leaf) else Refusal(NOT_REAL, "undefined")
     return found
+
+
+def _has_failed(leaf: Cell | Law) -> bool:
+    """Whether a query's own formula has no value. What was asked is real, so that is a failure of the method."""
+    if isinstance(leaf, Law):
+        return True
+    return any(contains(x.value, UNDEFINED) for x in symbols(leaf.formula) if isinstance(x, Asked))
 
 
 def _strongest(conditions: list[Expr]) -> list[Expr]:
@@ -188,20 +199,35 @@ def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
     ball = numerics.ball(cell.expr, cell.digits)
     # A result is called zero only after a look at several times the digits, or at twice where that is far more work.
     earned, most = _earned(ball), 3 * goal + 5 if _nesting(cell) < 2 else 2 * goal + 10
+    if (is_positive := _is_positive(cell.formula)) and _nesting(cell) == 1 and not contains(cell.expr, Implicit):
+        most = max(most, POSITIVE_DIGITS)
     if earned >= goal:
         cell.ball = ball
     elif earned > 0 and cell.digits < 2 * most:
         cell.digits += goal - earned + 1
     elif cell.digits < most and outermost(cell.expr):
-        cell.digits = min(cell.digits + goal + 8, most)
+        cell.digits = min(max(cell.digits + goal + 8, 1.5 * cell.digits), most)
     elif not ball.is_finite():
-        raise Refusal(
-            "the result is not a finite real number: it divides by zero, or takes the log or root of what has none"
-        )
-    elif earned > 0 or (isinstance(cell.formula, Asked) and cell.formula.work.name in ("P", "cdf", "pdf", "evidence")):
+        events = (resolved(with_numbers(hazard.event)) for hazard in hazards(cell.formula))
+        if any(numerics.ball(event, cell.digits) == 1 for event in events):
+            raise Refusal(NOT_REAL, "undefined")
+        raise OutOfReach(NO_VALUE)
+    elif earned > 0 or is_positive:
         raise OutOfReach("too many digits cancel in this result for the rest to be found")
     else:
         cell.ball = ZERO + arb(0, ball.abs_upper())
+
+
+def _is_positive(formula: Expr) -> bool:
+    """Whether a result is of a kind that is positive unless it is exactly zero, so that "about 0" would mislead."""
+    if isinstance(formula, Asked):
+        work = formula.work
+        if work.name in ("entropy", "mean"):
+            return is_discrete(work.args[0]) if work.name == "entropy" else nonnegative(work.args[0])
+        return work.name in ("P", "cdf", "pdf", "pmf", "posterior", "evidence", "var", "sd")
+    if formula.is_Add or formula.is_Mul:
+        return all(arg.is_positive or _is_positive(arg) for arg in formula.args)
+    return formula.is_Pow and _is_positive(formula.args[0])
 
 
 def _attempt(found: Outcome, action: Callable[..., Any], *args: Any) -> Any:
@@ -217,10 +243,10 @@ def _confirm(found: Outcome) -> None:
     refusal = found.refusal
     try:
         for inference in dict.fromkeys(work.inference for work in found.works if work.name not in ("mle", "log_joint")):
-            if not (refusal and refusal.cause == "reach"):
+            if not isinstance(refusal, Exhausted):
                 inference.check()
     except Refusal as fault:
-        found.refusal = fault
+        found.refusal = refusal if refusal and refusal.cause == fault.cause == "reach" else fault
         return
     what = next((work.ledger.notes["moment"] for work in found.works if "moment" in work.ledger.notes), None)
     if not isinstance(refusal, Divergent) or refusal.cause == "reach":

@@ -13,7 +13,7 @@ from bayessym.algebra.signs import nonnegative, nonpositive
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, unknowns
-from bayessym.errors import Divergent, Refusal
+from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.model.variables import combinations
 from bayessym.numeric.evaluate import nesting, outermost
 from bayessym.posterior.inference import Inference
@@ -88,7 +88,7 @@ def _absolutely(inference: Inference, of: Expr) -> None:
                 value = inference.average(bound)
                 for area in filter(is_numeric, outermost(value, Area)):
                     inference.numerics.ball(area, 0)
-            except Divergent:
+            except (Divergent, OutOfReach):  # a finite mean square is enough, and is not needed
                 if bound != of**2:
                     raise
                 continue

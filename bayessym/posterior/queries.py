@@ -9,7 +9,7 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import All, AtMost, Equal, Not
+from bayessym.algebra.events import All, AtMost, Equal, Event, Not
 from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import assuming, settle
@@ -31,6 +31,7 @@ from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_
 from bayessym.numeric.evaluate import Implicit
 from bayessym.posterior import joint_modes, quantiles
 from bayessym.posterior.conditions import without_conditions
+from bayessym.posterior.domains import require_real
 from bayessym.posterior.entropy import entropy, log_of
 from bayessym.posterior.inference import Inference, Ledger
 from bayessym.posterior.mode import mode
@@ -94,6 +95,8 @@ def _cov(inference: Inference, x: Expr, y: Expr, what: str = "") -> Expr:
     x, y = (inference.prepared(_number(one, "a moment")) for one in (x, y))
     x, y = (one.as_independent(*unknowns(one), as_Add=True)[1] if unknowns(one) else S.Zero for one in (x, y))
     both = expectation(inference, x * y, what)
+    if x == y and isinstance(x, Event) and contains(both, Area):  # P(A) - P(A)² would cancel where A is nearly certain
+        return both * expectation(inference, Not(x), what)
     return both - expectation(inference, x, what) * expectation(inference, y, what)
 
 
@@ -317,6 +320,8 @@ def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
                 return Nested(results) if any(columns(result) for result in results) else vector_of(results)
     with inference.working() as ledger:
         work = Work("mean" if name == "E" else name, args, inference, ledger)
+        if name != "log_joint":
+            require_real(inference, [x for arg in args for x in _flat(arg)])
         work.result = function(inference, *args)
         if isinstance(work.result, Expr):
             inference.note_conditions(work.result)

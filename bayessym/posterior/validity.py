@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from sympy import Expr, S
+from sympy import Dummy, Expr, S
 
 from bayessym.algebra.events import (
+    DIVERGES,
     FALSE,
     TRUE,
     All,
@@ -15,16 +16,20 @@ from bayessym.algebra.events import (
     Not,
     is_numeric,
 )
-from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.signs import assuming, nonnegative, positive, settle
+from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Column, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.built import Improper
-from bayessym.errors import Divergent, InputError
+from bayessym.errors import Divergent, InputError, OutOfReach
 from bayessym.model.joint import Factor
 from bayessym.model.variables import Variable, lift, variables_in
+from bayessym.numeric.evaluate import Numerics, outermost, replaced
 
 if TYPE_CHECKING:
     from bayessym.posterior.inference import Inference
+
+SIGN_DIGITS = 10  # a mass whose terms cancel to these digits is not shown to be positive
 
 
 def check_parameters(inference: Inference, x: Any) -> None:
@@ -33,7 +38,7 @@ def check_parameters(inference: Inference, x: Any) -> None:
     if isinstance(x.dist, Improper) and x.dist.expr is not S.One:
         own = x if isinstance(x, Variable) else x.entry(0)
         doubt = settle(All(own.dist.allows(own), Less(own.dist.formula(own), S.Zero)))
-        if doubt is not FALSE and symbols(doubt) == unknowns(doubt) and is_possible(inference, doubt):
+        if doubt is not FALSE and symbols(doubt) == unknowns(doubt) and _is_shown(inference, doubt):
             raise InputError(
                 f"the formula for {x.name} is negative on part of its range; give limits within which it is not",
                 x.place,
@@ -47,7 +52,7 @@ def check_parameters(inference: Inference, x: Any) -> None:
         broken = Not(event)
         cases = elements(broken) if any(isinstance(s, Column) for s in symbols(broken)) else [broken]
         for case in dict.fromkeys(settle(inference.model.reduce(case)) for case in cases):
-            if case is not FALSE and symbols(case) == unknowns(case) and is_possible(inference, case):
+            if case is not FALSE and symbols(case) == unknowns(case) and _is_shown(inference, case):
                 names = ", ".join(v.name for v in in_order(unknowns(case))[:4])
                 raise InputError(
                     f"{words}, but that fails for some values of {names or 'its parameters'}. "
@@ -56,8 +61,36 @@ def check_parameters(inference: Inference, x: Any) -> None:
                 )
 
 
+def _is_shown(inference: Inference, violation: Expr) -> bool:
+    """A model is at fault only if that is shown. A violation that is neither found nor ruled out is let pass."""
+    try:
+        mass = support_mass(inference, violation)
+        return has_mass(inference.numerics, mass) if is_numeric(mass) else positive(mass)
+    except OutOfReach:
+        return False
+
+
 def is_possible(inference: Inference, event: Expr) -> bool:
-    """Whether an event can happen, judging by the supports alone and by what is given of its own variables."""
+    """Whether an event is shown to have mass on the supports, or may have for some values of the symbols."""
+    mass = support_mass(inference, event)
+    return not is_numeric(mass) or has_mass(inference.numerics, mass)
+
+
+def has_mass(numerics: Numerics, mass: Expr) -> bool:
+    """Whether the integral of a function that is never negative is shown to be positive. It need not be finite.
+
+    A closed form that cannot be told from zero at any precision counts as zero.
+    """
+    mass = replaced(mass, {area: S.Zero for area in outermost(mass, Area) if not numerics.finds_mass(area)})
+    if areas := outermost(mass, Area):
+        weights = {area: Dummy(positive=True) for area in areas if nonnegative(area.integrand)}
+        if isinstance(mass, Area) or positive(replaced(mass, weights)):
+            return True
+    return DIVERGES in symbols(mass) or bool(numerics.ball(mass, SIGN_DIGITS) > 0)
+
+
+def support_mass(inference: Inference, event: Expr) -> Expr:
+    """A measure of an event that is zero just if it cannot happen, by the supports and by what is given of them."""
     model = inference.model
     variables = model.ancestors(unknowns(event))
     limits_ = [model.reduce(e) for e in model.events if isinstance(e, Event) and unknowns(e) <= set(variables)]
@@ -67,7 +100,6 @@ def is_possible(inference: Inference, event: Expr) -> bool:
         flat = x.count is None and x not in model.known and own.dist is not None
         factors.append(Factor(own.dist.allows(x), "prior", x) if flat and own.dist else own)
     try:
-        value = inference.eliminator.integrate(factors).value
-        return not (value is S.Zero or is_numeric(value) and inference.numerics.ball(value, 0).is_zero())
+        return inference.eliminator.integrate(factors).value
     except Divergent:
-        return True
+        return S.One

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sympy import Expr
+from sympy import Expr, S
 
 from bayessym.algebra import balls
 from bayessym.algebra.export import is_printable
@@ -17,7 +17,7 @@ from bayessym.writing.densities import law_tex
 from bayessym.writing.formats.tex import math_tex
 from bayessym.writing.forms import Form, Named, Rounded
 from bayessym.writing.page import APPROX, EQUALS
-from bayessym.writing.typeset import Typesetter, as_power
+from bayessym.writing.typeset import Typesetter, as_power, decimal_tex
 from bayessym.writing.width import unbroken
 
 MOST_DIGITS = 60  # an exact form with more digits than this gives way to its decimal
@@ -53,7 +53,9 @@ def decimal_form(cell: Cell, digits: int) -> tuple[str, Form] | None:
         return None
     if expr.is_Rational and decimal_places(expr) is not None and len(plain(expr, 60).lstrip("-0.")) <= min(digits, 40):
         return EQUALS, Rounded(plain(expr, 60))
-    return APPROX, Rounded("0" if cell.is_zero else balls.decimal(cell.ball, digits))
+    if cell.is_zero and not cell.ball.is_zero():
+        return APPROX, Named(f"0 \\pm {decimal_tex(balls.error_text(cell.ball.rad()))}", S.Zero)
+    return APPROX, Rounded(balls.decimal(cell.ball, digits))
 
 
 def _tex(t: Typesetter, result: Any, digits: int, named: bool) -> str:

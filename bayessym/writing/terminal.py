@@ -148,7 +148,9 @@ def _leaf(answer: Answer, leaf: Any) -> list[str]:
         return [exact]
     ends = expr.is_Rational and decimal_places(expr) is not None and len(plain(expr, 60).lstrip("-0.")) <= answer.digits
     shown = f"= {plain(expr, 60)}" if ends else f"≈ {value}"
-    if not expr.is_Rational and (leaf.is_zero or method(leaf) != "exact"):
+    if not expr.is_Rational and leaf.is_zero and not leaf.ball.is_zero():
+        shown = f"= 0 to within {error_text(leaf.ball.rad())}"
+    elif not expr.is_Rational and (leaf.is_zero or method(leaf) != "exact"):
         shown += f"  ± {error_text(leaf.ball.rad())}"
     return (
         [exact, shown] if exact and len(exact) <= BESIDE else [shown] if not exact else [shown, f"\n  exactly {exact}"]

@@ -1,0 +1,50 @@
+"""Showing that an event never happens, by bisecting its variables' ranges until intervals rule it out on each box."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sympy import Expr, S
+
+from bayessym.algebra.events import FALSE, TRUE
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.spans import ends
+from bayessym.algebra.symbols import Quantity, Unknown, size, symbols
+
+MOST_WORK = 10_000  # boxes times the nodes of the event; it limits what is shown, and not whether that is true
+
+Box = list[tuple[Expr, Expr]]
+
+
+def never(event: Expr, over: Sequence[Unknown]) -> bool:
+    """Whether an event is shown to fail everywhere, unbounded ranges included. False says nothing."""
+    xs = [x for x in over if x in symbols(event)]
+    waiting: list[tuple[Box, int]] = [([ends(x) for x in xs], 0)]
+    for _ in range(MOST_WORK // size(event) if xs else 0):
+        box, depth = waiting.pop()
+        truth = settle(put(event, {x: _between(*pair) for x, pair in zip(xs, box, strict=True)}))
+        if truth is TRUE:
+            return False
+        if truth is not FALSE:
+            j = depth % len(xs)
+            middle = _middle(*box[j])
+            waiting += [
+                ([*box[:j], half, *box[j + 1 :]], depth + 1) for half in ((box[j][0], middle), (middle, box[j][1]))
+            ]
+        if not waiting:
+            return True
+    return False
+
+
+def _between(lower: Expr, upper: Expr) -> Quantity:
+    """A symbol with a closed range, so that the boxes cover their common faces."""
+    x = Quantity("x", real=True)
+    x.lower, x.upper = lower, upper
+    return x
+
+
+def _middle(lower: Expr, upper: Expr) -> Expr:
+    if lower.is_infinite:
+        return S.Zero if upper.is_infinite else upper - 1 - abs(upper)
+    return lower + 1 + abs(lower) if upper.is_infinite else (lower + upper) / 2

@@ -1,0 +1,107 @@
+"""The events on which an expression is not a real number."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from sympy import Expr, Pow, S, log
+
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, If, Less, Not, Pick, Some, Whole
+from bayessym.algebra.rows import Fold
+from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.special import Area, Factorial, Gamma, Power, Probit
+from bayessym.algebra.symbols import UNDEFINED, contains
+from bayessym.algebra.text import as_text
+
+PARTIAL = (log, Pow, Power, Gamma, Factorial, Probit, *UNDEFINED)  # the functions that are not real everywhere
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """Where `failure` and `guard` hold, the expression needs the value of something that has none."""
+
+    failure: Expr
+    words: str
+    guard: Expr = TRUE
+
+    @property
+    def event(self) -> Expr:
+        return All(self.guard, self.failure)
+
+
+def hazards(expr: Expr, guard: Expr = TRUE) -> list[Hazard]:
+    """Return the hazards that the ranges of the symbols do not rule out.
+
+    Inner ones come first, so that each event is itself real wherever none before it holds.
+    """
+    found = []
+    for hazard in _under(guard, _hazards(expr)):
+        with assuming([hazard.guard]):
+            failure = settle(hazard.failure)
+        if failure is not FALSE and (rest := settle(hazard.guard)) is not FALSE:
+            found.append(Hazard(failure, hazard.words, rest))
+    return found
+
+
+def _under(guard: Expr, inner: Sequence[Hazard]) -> list[Hazard]:
+    return [Hazard(hazard.failure, hazard.words, All(guard, hazard.guard)) for hazard in inner]
+
+
+@lru_cache(maxsize=1 << 14)
+def _hazards(node: Expr) -> tuple[Hazard, ...]:
+    """This uses no facts about the symbols, so it may be remembered."""
+    if not contains(node, PARTIAL) or isinstance(node, Area):
+        return ()
+    found: list[Hazard] = []
+    if isinstance(node, If):
+        event, then, otherwise = node.args
+        found = [*_hazards(event), *_under(event, _hazards(then)), *_under(Not(event), _hazards(otherwise))]
+    elif isinstance(node, Pick):
+        found = list(_hazards(node.args[0]))
+        for key, value in node.table.items():
+            found += _under(Equal(node.args[0], key), _hazards(value))
+    elif isinstance(node, Fold):
+        found = _in_rows(node)
+    elif isinstance(node, All | Some) or node.is_Mul:
+        # An event that fails decides a conjunction or a product, and one that holds decides a disjunction.
+        guard = TRUE
+        for arg in sorted(node.args, key=lambda arg: (not isinstance(arg, Event), len(_hazards(arg)))):
+            found += _under(guard, _hazards(arg))
+            if isinstance(arg, Event):
+                guard = All(guard, Not(arg) if isinstance(node, Some) else arg)
+    else:
+        found = [*(hazard for arg in node.args for hazard in _hazards(arg)), *_own(node)]
+    return tuple(dict.fromkeys(found))
+
+
+def _in_rows(fold: Fold) -> list[Hazard]:
+    found = []
+    for hazard in _hazards(fold.body) if fold.rows.entries is not None else ():
+        rows = fold.rows.used_by(hazard.event)
+        pairs = zip(rows.unrolled(hazard.failure), rows.unrolled(hazard.guard), strict=True)
+        found += [Hazard(failure, hazard.words, guard) for (failure, _), (guard, _) in pairs]
+    return found
+
+
+def _own(node: Expr) -> Iterator[Hazard]:
+    if isinstance(node, UNDEFINED):
+        yield Hazard(TRUE, "it divides by zero, or takes the log or root of a number that has none")
+    elif isinstance(node, log) and not (z := node.args[0]).is_positive:
+        yield Hazard(Less(z, S.Zero), f"it takes the log of {as_text(z)}, which can be negative")
+        yield Hazard(Equal(z, S.Zero), f"it takes the log of {as_text(z)}, which can be zero")
+    elif isinstance(node, Pow | Power) and not (base := node.args[0]).is_positive:
+        exponent = node.args[1]
+        if not exponent.is_integer:
+            failure = All(Less(base, S.Zero), Not(Whole(exponent)))
+            yield Hazard(failure, f"it takes a root or a fractional power of {as_text(base)}, which can be negative")
+        if not exponent.is_nonnegative:
+            failure = All(Equal(base, S.Zero), Less(exponent, S.Zero))
+            yield Hazard(failure, f"it divides by {as_text(base)}, which can be zero")
+    elif isinstance(node, Gamma | Factorial) and not (z := node.args[0] + int(isinstance(node, Factorial))).is_positive:
+        yield Hazard(All(AtMost(z, S.Zero), Whole(z)), f"it takes the gamma function of {as_text(z)} at a pole")
+    elif isinstance(node, Probit):
+        p = node.args[0]
+        failure = Some(AtMost(p, S.Zero), AtMost(S.One, p))
+        yield Hazard(failure, f"it takes the probit of {as_text(p)}, which can leave the range from 0 to 1")

@@ -1,0 +1,137 @@
+"""Refusing a question whose expression, condition or model is not real with positive probability.
+
+This is decided once, before any query runs, as the mass of each event of `algebra/hazards.py`. After it, a NaN in a
+formula or in quadrature is a failure of the method and says nothing about the model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from weakref import WeakKeyDictionary
+
+from sympy import Expr, S
+
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Comparison, Equal, Less, Not, Whole, conjuncts, is_numeric
+from bayessym.algebra.hazards import Hazard, hazards
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import assuming, positive, settle
+from bayessym.algebra.symbols import columns, parts, symbols, unknowns
+from bayessym.algebra.text import as_text
+from bayessym.algebra.vectors import elements
+from bayessym.distributions.base import Distribution, leaves
+from bayessym.distributions.built import Choice, Improper
+from bayessym.errors import Divergent, Refusal
+from bayessym.model.joint import Factor, Given, has_atoms
+from bayessym.model.variables import Variable, is_discrete
+from bayessym.posterior.conditions import without_conditions
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.validity import has_mass, support_mass
+
+# The provisos of each variable or observation that has passed, since every query of a model meets the same ones.
+_passed: WeakKeyDictionary[Inference, dict[object, list[Expr]]] = WeakKeyDictionary()
+
+
+def require_real(inference: Inference, asked: Sequence[Expr]) -> None:
+    """Refuse with the cause `undefined`, or note in the ledger what the symbols must satisfy."""
+    model, passed = inference.model, _passed.setdefault(inference, {})
+    asked = [model.reduce(expr) for expr in asked]
+    drawn = [batch.target for batch in model.likelihoods]
+    bearing = [*model.informed, *drawn, *model.ancestors(x for expr in asked for x in unknowns(expr))]
+    givens = [one for one in model.observations if isinstance(one, Given)]
+    provisos: list[Expr] = []
+    for one in dict.fromkeys([*bearing, *givens]):
+        if one not in passed:
+            passed[one] = _of_condition(inference, one) if isinstance(one, Given) else _of_parameters(inference, one)
+        provisos += passed[one]
+    for expr in asked:
+        for hazard in _live(inference, hazards(expr)):
+            try:
+                provisos += _decide(inference, _mass(inference, hazard.event), hazard, as_text(expr))
+            except Refusal:
+                inference.check()  # a fault of the posterior itself is named first
+                raise
+    inference.ledger.conditions.update(dict.fromkeys(event for event in provisos if event not in model.facts))
+
+
+def _of_condition(inference: Inference, given: Given) -> list[Expr]:
+    """A condition is judged under the other observations, less the later conditions that have hazards of their own."""
+    model = inference.model
+    if not (found := hazards(model.convert(given.event))):
+        return []
+    later = model.observations[model.observations.index(given) :]
+    others = [one for one in model.observations if not (one in later and _is_hazardous(inference, one))]
+    before = Inference(model.changed(others), inference.eliminator, inference.numerics)
+    what = f"the condition {as_text(given.event)}"
+    return [p for hazard in _live(before, found) for p in _decide(before, _mass(before, hazard.event), hazard, what)]
+
+
+def _is_hazardous(inference: Inference, observation: object) -> bool:
+    return isinstance(observation, Given) and bool(hazards(inference.model.convert(observation.event)))
+
+
+def _of_parameters(inference: Inference, x: Variable) -> list[Expr]:
+    """Where a parameter is not real there is no likelihood, so the supports and what is given decide."""
+    if getattr(x, "hidden", False):
+        return []
+    found = list(_parameter_hazards(x.dist, TRUE))
+    if isinstance(x.dist, Improper) and isinstance(x, Variable):
+        found += hazards(x.dist.formula(x), x.dist.allows(x))
+    what = f"a parameter of {x.name}"
+    live = _live(inference, found)
+    return [p for hazard in live for p in _decide(inference, support_mass(inference, hazard.event), hazard, what)]
+
+
+def _parameter_hazards(dist: Distribution, guard: Expr) -> Iterator[Hazard]:
+    if isinstance(dist, Choice):
+        for event, branch in zip(dist.p, dist.dists, strict=True):
+            yield from hazards(event, guard)
+            yield from _parameter_hazards(branch, All(guard, event))
+    elif not isinstance(dist, Improper):
+        for value in leaves(dist):
+            yield from hazards(value, guard) if isinstance(value, Expr) and symbols(value) else ()
+
+
+def _live(inference: Inference, found: Sequence[Hazard]) -> Iterator[Hazard]:
+    """Yield each entry of each hazard, with the given values put in, unless it plainly has probability zero."""
+    for hazard in found:
+        if any(_is_null(inference.model.reduce(part)) for part in conjuncts(hazard.failure)):
+            continue
+        for case in dict.fromkeys(elements(hazard.event) if columns(hazard.event) else [hazard.event]):
+            if (event := settle(inference.model.reduce(case))) is not FALSE:
+                yield Hazard(event, hazard.words)
+
+
+def _is_null(event: Expr) -> bool:
+    """A continuous expression with no atoms takes any one value, or any whole one, with probability zero."""
+    value = event.gap if isinstance(event, Equal) else event.args[0] if isinstance(event, Whole) else S.Zero
+    return not is_discrete(value) and not has_atoms(value)
+
+
+def _mass(inference: Inference, event: Expr) -> Expr:
+    """The posterior probability of an event, up to a constant factor. It may be infinite under an improper prior."""
+    if not unknowns(event):
+        return event
+    event = inference.prepared(event)
+    try:
+        return inference.eliminator.integrate([*inference.model.factors(event), Factor(event, "query")]).value
+    except Divergent:
+        return S.One
+
+
+def _decide(inference: Inference, mass: Expr, hazard: Hazard, what: str) -> list[Expr]:
+    """Refuse where a hazard's mass is shown to be positive. Where that depends on symbols, return the provisos."""
+    mass = settle(without_conditions(mass))
+    if has_mass(inference.numerics, mass) if is_numeric(mass) else positive(mass):
+        often = ", with positive probability" if unknowns(hazard.event) else ""
+        raise Refusal(f"{what} is not a real number{often}: {hazard.words}", "undefined")
+    return [] if is_numeric(mass) else [_proviso(mass)]
+
+
+def _proviso(mass: Expr) -> Expr:
+    """An event on the symbols under which a mass is zero: a plain comparison, if one will do."""
+    comparisons = [event for event in parts(mass, Comparison) if not unknowns(event)]
+    for event in (side for one in comparisons[::-1] for side in (Not(one), one)):
+        with assuming([event]):
+            if isinstance(event, Less | AtMost | Not) and settle(put(mass, {event: TRUE, Not(event): FALSE})) is FALSE:
+                return event
+    return Equal(mass, S.Zero)
