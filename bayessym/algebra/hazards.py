@@ -12,7 +12,7 @@ from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, If, 
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area, Factorial, Gamma, Power, Probit
-from bayessym.algebra.symbols import UNDEFINED, contains
+from bayessym.algebra.symbols import UNDEFINED, contains, unknowns
 from bayessym.algebra.text import as_text
 
 PARTIAL = (log, Pow, Power, Gamma, Factorial, Probit, *UNDEFINED)  # the functions that are not real everywhere
@@ -89,8 +89,9 @@ def _own(node: Expr) -> Iterator[Hazard]:
     if isinstance(node, UNDEFINED):
         yield Hazard(TRUE, "it divides by zero, or takes the log or root of a number that has none")
     elif isinstance(node, log) and not (z := node.args[0]).is_positive:
-        yield Hazard(Less(z, S.Zero), f"it takes the log of {as_text(z)}, which can be negative")
-        yield Hazard(Equal(z, S.Zero), f"it takes the log of {as_text(z)}, which can be zero")
+        # For a random z the zero is kept apart, since it matters only where z has atoms.
+        for failure in (Less(z, S.Zero), Equal(z, S.Zero)) if unknowns(z) else (AtMost(z, S.Zero),):
+            yield Hazard(failure, f"it takes the log of {as_text(z)}, which can be zero or negative")
     elif isinstance(node, Pow | Power) and not (base := node.args[0]).is_positive:
         exponent = node.args[1]
         if not exponent.is_integer:

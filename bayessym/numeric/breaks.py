@@ -61,12 +61,13 @@ def cuts(level: Level, frame: Frame, run: Run, window: Window) -> tuple[list[End
         if kind != SINGULAR:
             brackets = _isolate(function, chart, window, run if kind != KINK else Run())
         elif (level.index, j) not in run.sampled:
-            brackets = sign_changes(function, chart, FEW_BOXES if level.index == run.root else 300)
+            boxes = _boxes(function, chart, -NEAR, NEAR, FEW_BOXES if level.index == run.root else 300)
+            brackets = None if boxes is None else _crossed(function, boxes)
         if brackets is None:  # balls overestimate it too much; a pole that is missed stops the rules from agreeing
             run.sampled.add((level.index, j))
             run.doubt = run.doubt or UNFOUND
-            brackets = _sampled(function, chart)
-        found += [(End(partial(_zero, function, *bracket), kind == SINGULAR), kind) for bracket in brackets]
+            brackets = sampled(function, chart)
+        found += [(End(partial(narrowed, function, *bracket), kind == SINGULAR), kind) for bracket in brackets]
     return _arranged(found, lower, upper, level.discrete)
 
 
@@ -94,13 +95,9 @@ def _arranged(
 def _isolate(function: Callable[[arb], list[arb]], chart: Chart, window: Window, run: Run) -> list[tuple[arb, arb]]:
     """Find the zeros of a function that has no inverse, by discarding every box on which its ball excludes zero."""
     boxes = _boxes(function, chart, -NEAR, NEAR, FEW_BOXES)
-    for side in (-1, 1) if boxes is not None else ():
-        near, far = (function(chart.points(arb(side * u))[0].mid())[0] for u in (NEAR, FAR))
-        if boxes is not None and near * far < 0:
-            start, stop = sorted((side * (NEAR + 0.1), side * FAR))
-            boxes += _boxes(function, chart, start, stop, FEW_BOXES) or []
-            run.doubt = UNFOUND
-    if boxes is None:  # it may cross zero without end, so look only where there is any mass
+    if boxes is not None:
+        boxes += [box for ends in ((-FAR, -NEAR), (NEAR, FAR)) if (box := _bisected(function, chart, *ends))]
+    else:  # it may cross zero without end, so look only where there is any mass
         span, run.doubt = window(chart), UNFOUND
         boxes = _boxes(function, chart, *span, MOST_BOXES) if span else []
     if boxes is None:
@@ -111,17 +108,27 @@ def _isolate(function: Callable[[arb], list[arb]], chart: Chart, window: Window,
     return brackets
 
 
+def _bisected(function: Callable[[arb], list[arb]], chart: Chart, low: float, high: float) -> tuple[arb, arb] | None:
+    """Return a short bracket around one change of sign, if the signs at two positions differ."""
+
+    def x(u: float) -> arb:
+        return chart.points(arb(u))[0].mid()
+
+    (first,) = function(x(low))
+    if not first * function(x(high))[0] < 0:
+        return None
+    while high - low > 1e-3:
+        middle = (low + high) / 2
+        low, high = (middle, high) if first * function(x(middle))[0] > 0 else (low, middle)
+    return x(low), x(high)
+
+
 def _crossed(function: Callable[[arb], list[arb]], boxes: list[tuple[arb, arb]]) -> list[tuple[arb, arb]]:
     return [(low, high) for low, high in boxes if function(low)[0] * function(high)[0] < 0]
 
 
-def sign_changes(function: Callable[[arb], list[arb]], chart: Chart, most: int) -> list[tuple[arb, arb]] | None:
-    """Return a narrow bracket around each change of sign along a chart, or None if that takes over `most` boxes."""
-    boxes = _boxes(function, chart, -NEAR, NEAR, most)
-    return None if boxes is None else _crossed(function, boxes)
-
-
-def _sampled(function: Callable[[arb], list[arb]], chart: Chart) -> list[tuple[arb, arb]]:
+def sampled(function: Callable[[arb], list[arb]], chart: Chart) -> list[tuple[arb, arb]]:
+    """Return the changes of sign that a few points along a chart show."""
     xs = [chart.points(arb(u))[0].mid() for u in np.sinh(np.linspace(-2.9, 3.1, 16))]
     points = [(x, function(x)[0]) for x in xs]
     return [(low, high) for (low, a), (high, b) in itertools.pairwise(points) if a * b < 0]
@@ -156,7 +163,7 @@ def _boxes(
     return None
 
 
-def _zero(function: Callable[[arb], list[arb]], low: arb, high: arb) -> arb:
+def narrowed(function: Callable[[arb], list[arb]], low: arb, high: arb) -> arb:
     """Close a bracket to the precision in force, by false position with a halving at every third step."""
     bits = ctx.prec
     with precision(bits + 64):

@@ -51,11 +51,10 @@ def _in_each_row(expr: Expr, rows: Rows | None) -> list[Expr]:
     return [value for value, _ in rows.used_by(expr).unrolled(expr)] if rows.entries is not None else []
 
 
-def poles(integrand: Expr, over: frozenset[Unknown], in_rows: bool = True) -> Forms:
-    """Return the expressions at whose zeros the integrand may be singular."""
-    edges = (edge for edge in Reading().read([integrand], over).edges if edge.kind == SINGULAR)
-    found = (form for edge in edges if in_rows or not edge.rows for form in _in_each_row(edge.expr, edge.rows))
-    return tuple(dict.fromkeys(filter(_may_vanish, found)))
+def poles(integrand: Expr, over: frozenset[Unknown]) -> Forms:
+    """Return the expressions at whose zeros the integrand may be singular, apart from those that hold data."""
+    edges = Reading().read([integrand], over).edges
+    return tuple(edge.expr for edge in edges if edge.kind == SINGULAR and not edge.rows and _may_vanish(edge.expr))
 
 
 def _may_vanish(form: Expr) -> bool:

@@ -15,23 +15,23 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from flint import arb
-from sympy import Expr, Mul, Rational, S, Symbol, floor
+from sympy import Expr, Mul, Rational, S, Symbol, cos, floor, sin, tan
 
 from bayessym.algebra.asymptotics import T, along
 from bayessym.algebra.balls import ZERO, log2, precision
 from bayessym.algebra.events import DIVERGES, All, AtMost, Event, If, Needs
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Quantity, Unknown, contains, symbols
+from bayessym.algebra.symbols import Quantity, Unknown, contains, parts, symbols
 from bayessym.algebra.tape import Tape
 from bayessym.errors import Refusal
-from bayessym.numeric.breaks import FEW_BOXES, sign_changes
-from bayessym.numeric.charts import Chart
-from bayessym.numeric.curves import GENERIC, Block, Curve, Curves, Leg, directions, forms_of, poles
+from bayessym.numeric.breaks import narrowed, sampled
+from bayessym.numeric.charts import Chart, End
+from bayessym.numeric.curves import GENERIC, Block, Curve, Curves, Forms, Leg, directions, forms_of, poles
 from bayessym.numeric.landmarks import zeros
 
 # These constants decide what is shown and how soon. None bears on whether it is true.
@@ -66,7 +66,7 @@ def diverges(integrand: Expr, blocks: Sequence[Block], constants: Mapping[Symbol
         return False
     try:
         return _Search(integrand, blocks, constants, thorough).succeeds()
-    except (_Spent, Refusal):  # a refusal is of a formula that has no value on a tape, such as an inner integral
+    except (_Spent, Refusal, NotImplementedError):  # an inner integral has no tape, and some nodes no derivative
         return False
 
 
@@ -91,15 +91,15 @@ class _Search:
             with suppress(_Spent):
                 if any(self._is_promising(curve) and self._is_shown(curve) for curve in self._curves()):
                     return True
-            if not self.thorough:
-                return False
-            self.left = SEARCH_WORK
-            return self._has_unsolved_pole() or any(map(self._is_shown, self._cone()))
+            self.left = SEARCH_WORK if self.thorough else GLANCE_WORK
+            return self._has_unsolved_pole() or self.thorough and any(map(self._is_shown, self._cone()))
+
+    @cached_property
+    def _poles(self) -> Forms:
+        return poles(self.integrand, frozenset(self.over))
 
     def _curves(self) -> Iterator[Curve]:
-        over = frozenset(self.over)
-        forms = forms_of(self.integrand, over) if self.thorough else poles(self.integrand, over, in_rows=False)
-        curves = Curves(forms, self.spend)
+        curves = Curves(forms_of(self.integrand, frozenset(self.over)) if self.thorough else self._poles, self.spend)
         orders = list(itertools.permutations(range(len(self.blocks))))
         may_be_infinite = contains(self.integrand, Needs) or DIVERGES in symbols(self.integrand)
         for powers in directions(len(self.blocks), not self.thorough):
@@ -178,21 +178,27 @@ class _Search:
     def _has_unsolved_pole(self) -> bool:
         """A smooth g that changes sign in a bracket is g′(ξ) (x - r) there, for a root r and a ξ in the bracket."""
         x = self.over[0]
-        for form in poles(self.integrand, frozenset(self.over)) if len(self.over) == 1 and not x.discrete else ():
+        if len(self.over) > 1 or x.discrete:
+            return False
+        bounded = put(self.bounded, {node: sin(node.args[0]) / cos(node.args[0]) for node in parts(self.bounded, tan)})
+        for form in self._poles:
             if zeros(form, x) is not None or contains(form, Event | If | floor | Area):
                 continue
-            with suppress(NotImplementedError):
-                slope = form.diff(x)
-                function = partial(self._tape(form), *self.constants.values())
-                for low, high in sign_changes(function, Chart(None, None), FEW_BOXES) or ():
-                    self.spend(self.cost * PROOF_WORK)
-                    box = {x: low.union(high)}
-                    if self._value(form, box).is_finite() and (steep := self._value(slope, box)).is_finite():
-                        root = enclosed(box[x])
-                        linear = put(self.bounded, {form: enclosed(steep) * (x - root)})
-                        near = along(linear, {**self.enclosures, x: root + 1 / T})
-                        if near is not None and near.is_integrable(at_point=True) is False:
-                            return True
+            function = partial(self._tape(form), *self.constants.values())
+            ends = (
+                None if end.is_infinite else End(partial(self._value, end, {}), False) for end in (x.lower, x.upper)
+            )
+            for bracket in sampled(function, Chart(next(ends), next(ends))):
+                self.spend(self.cost * PROOF_WORK / 10)
+                with precision(64):
+                    box = {x: narrowed(function, *bracket)}
+                if self._value(form, box).is_finite() and (slope := self._value(form.diff(x), box)).is_finite():
+                    root = enclosed(box[x])
+                    near = along(
+                        put(bounded, {form: enclosed(slope) * (x - root)}), {**self.enclosures, x: root + 1 / T}
+                    )
+                    if near is not None and near.is_integrable(at_point=True) is False:
+                        return True
         return False
 
 

@@ -192,7 +192,8 @@ class Slice(Integrand):
         """Whether the events hold on a segment. They hold on all of it or on none."""
         if self.level.gate is None:
             return True
-        for bits in (ctx.prec, 8 * ctx.prec):
+        least = max(ctx.prec, whole_limbs(64 + chart.lost(0.0)))  # enough to tell the point from the ends
+        for bits in (least, 8 * least):
             with precision(bits):
                 (gate,) = self.frame.at(self.level.gate, chart.points(arb(0.3183))[0].mid())
             if not gate.is_nan():

@@ -11,11 +11,11 @@ from weakref import WeakKeyDictionary
 
 from sympy import Expr, S
 
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Comparison, Equal, Less, Not, Whole, conjuncts, is_numeric
+from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, Not, Whole, conjuncts, is_numeric
 from bayessym.algebra.hazards import Hazard, hazards
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming, positive, settle
-from bayessym.algebra.symbols import columns, parts, symbols, unknowns
+from bayessym.algebra.symbols import columns, parts, size, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
@@ -130,8 +130,11 @@ def _decide(inference: Inference, mass: Expr, hazard: Hazard, what: str) -> list
 def _proviso(mass: Expr) -> Expr:
     """An event on the symbols under which a mass is zero: a plain comparison, if one will do."""
     comparisons = [event for event in parts(mass, Comparison) if not unknowns(event)]
-    for event in (side for one in comparisons[::-1] for side in (Not(one), one)):
+    branches = [put(one, {bend: side}) for one in comparisons for bend in parts(one, Bend) for side in bend.args[1:]]
+    for event in (side for one in sorted([*comparisons, *branches], key=size) for side in (Not(one), one)):
+        if not isinstance(event, Event) or settle(event) is FALSE:
+            continue
         with assuming([event]):
-            if isinstance(event, Less | AtMost | Not) and settle(put(mass, {event: TRUE, Not(event): FALSE})) is FALSE:
+            if settle(put(mass, {event: TRUE, Not(event): FALSE})) is FALSE:
                 return event
     return Equal(mass, S.Zero)
