@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from sympy import Expr, S
 
-from bayessym.algebra.events import FALSE, TRUE
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
-from bayessym.algebra.spans import ends
+from bayessym.algebra.events import FALSE, TRUE, AtMost, Less
+from bayessym.algebra.rewrite import put, transform
+from bayessym.algebra.spans import ends, span
 from bayessym.algebra.symbols import Quantity, Unknown, size, symbols
 
-MOST_WORK = 10_000  # boxes times the nodes of the event; it limits what is shown, and not whether that is true
+# These limit what is shown, and have no bearing on whether it is true.
+MOST_WORK = 4000  # boxes times the nodes of the event
+MOST_HALVINGS = 30
 
 Box = list[tuple[Expr, Expr]]
 
@@ -23,8 +24,8 @@ def never(event: Expr, over: Sequence[Unknown]) -> bool:
     waiting: list[tuple[Box, int]] = [([ends(x) for x in xs], 0)]
     for _ in range(MOST_WORK // size(event) if xs else 0):
         box, depth = waiting.pop()
-        truth = settle(put(event, {x: _between(*pair) for x, pair in zip(xs, box, strict=True)}))
-        if truth is TRUE:
+        truth = transform(put(event, {x: _between(*pair) for x, pair in zip(xs, box, strict=True)}), _by_span)
+        if truth is TRUE or depth > MOST_HALVINGS * len(xs):
             return False
         if truth is not FALSE:
             j = depth % len(xs)
@@ -35,6 +36,13 @@ def never(event: Expr, over: Sequence[Unknown]) -> bool:
         if not waiting:
             return True
     return False
+
+
+def _by_span(node: Expr) -> Expr | None:
+    if not isinstance(node, Less | AtMost):
+        return None
+    low, high = span(node.gap)
+    return TRUE if high < 0 else FALSE if low > 0 or low == 0 and isinstance(node, Less) else None
 
 
 def _between(lower: Expr, upper: Expr) -> Quantity:
