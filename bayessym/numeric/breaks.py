@@ -18,6 +18,7 @@ from bayessym.numeric.landmarks import KINK, SINGULAR
 from bayessym.numeric.plan import Level
 
 FEW_BOXES, MOST_BOXES = 2000, 100_000
+NEAR, FAR = 80.0, 10_000.0  # along a chart, zeros are isolated as far as NEAR, and one change of sign as far as FAR
 Window = Callable[[Chart], tuple[float, float] | None]  # the range of a chart that holds its mass
 
 
@@ -58,14 +59,15 @@ def cuts(level: Level, frame: Frame, run: Run, window: Window) -> tuple[list[End
     for (j, (tape, kind)), pair in itertools.product(enumerate(level.unsolved), itertools.pairwise(ends)):
         function, chart, brackets = partial(frame.at, tape), Chart(*pair), None
         if kind != SINGULAR:
-            brackets = _isolate(function, chart, window)
+            brackets = _isolate(function, chart, window, run if kind != KINK else Run())
         elif (level.index, j) not in run.sampled:
-            brackets = _brackets(function, chart, -80.0, 80.0, FEW_BOXES if level.index == run.root else 300)
+            boxes = _boxes(function, chart, -NEAR, NEAR, FEW_BOXES if level.index == run.root else 300)
+            brackets = None if boxes is None else _crossed(function, boxes)
         if brackets is None:  # balls overestimate it too much; a pole that is missed stops the rules from agreeing
             run.sampled.add((level.index, j))
             run.doubt = run.doubt or UNFOUND
-            brackets = _sampled(function, chart)
-        found += [(End(partial(_zero, function, *bracket), kind == SINGULAR), kind) for bracket in brackets]
+            brackets = sampled(function, chart)
+        found += [(End(partial(narrowed, function, *bracket), kind == SINGULAR), kind) for bracket in brackets]
     return _arranged(found, lower, upper, level.discrete)
 
 
@@ -90,26 +92,53 @@ def _arranged(
     return [*ends, upper], kinks
 
 
-def _isolate(function: Callable[[arb], list[arb]], chart: Chart, window: Window) -> list[tuple[arb, arb]]:
+def _isolate(function: Callable[[arb], list[arb]], chart: Chart, window: Window, run: Run) -> list[tuple[arb, arb]]:
     """Find the zeros of a function that has no inverse, by discarding every box on which its ball excludes zero."""
-    brackets = _brackets(function, chart, -80.0, 80.0, FEW_BOXES)
-    if brackets is None:  # it may cross zero without end, so look only where there is any mass
-        span = window(chart)
-        brackets = _brackets(function, chart, *span, MOST_BOXES) if span else []
-    if brackets is None:
+    boxes = _boxes(function, chart, -NEAR, NEAR, FEW_BOXES)
+    if boxes is not None:
+        boxes += [box for ends in ((-FAR, -NEAR), (NEAR, FAR)) if (box := _bisected(function, chart, *ends))]
+    else:  # it may cross zero without end, so look only where there is any mass
+        span, run.doubt = window(chart), UNFOUND
+        boxes = _boxes(function, chart, *span, MOST_BOXES) if span else []
+    if boxes is None:
         raise OutOfReach("the edges of an event, or the kinks of a function, are too many or too close to be found")
+    brackets = _crossed(function, boxes)
+    if len(brackets) < len(boxes):  # an event may lie wholly inside a box
+        run.doubt = UNFOUND
     return brackets
 
 
-def _sampled(function: Callable[[arb], list[arb]], chart: Chart) -> list[tuple[arb, arb]]:
+def _bisected(function: Callable[[arb], list[arb]], chart: Chart, low: float, high: float) -> tuple[arb, arb] | None:
+    """Return a short bracket around one change of sign, if the signs at two positions differ."""
+
+    def x(u: float) -> arb:
+        return chart.points(arb(u))[0].mid()
+
+    (first,) = function(x(low))
+    if not first * function(x(high))[0] < 0:
+        return None
+    while high - low > 1e-3:
+        middle = (low + high) / 2
+        low, high = (middle, high) if first * function(x(middle))[0] > 0 else (low, middle)
+    return x(low), x(high)
+
+
+def _crossed(function: Callable[[arb], list[arb]], boxes: list[tuple[arb, arb]]) -> list[tuple[arb, arb]]:
+    return [(low, high) for low, high in boxes if function(low)[0] * function(high)[0] < 0]
+
+
+def sampled(function: Callable[[arb], list[arb]], chart: Chart) -> list[tuple[arb, arb]]:
+    """Return the changes of sign that a few points along a chart show."""
     xs = [chart.points(arb(u))[0].mid() for u in np.sinh(np.linspace(-2.9, 3.1, 16))]
     points = [(x, function(x)[0]) for x in xs]
     return [(low, high) for (low, a), (high, b) in itertools.pairwise(points) if a * b < 0]
 
 
-def _brackets(
+def _boxes(
     function: Callable[[arb], list[arb]], chart: Chart, start: float, stop: float, most: int
 ) -> list[tuple[arb, arb]] | None:
+    """Return the narrow boxes on which a function may vanish, or None if that takes over `most` boxes."""
+
     @cache
     def x(u: float) -> arb:
         return chart.points(arb(u))[0].mid()
@@ -118,8 +147,7 @@ def _brackets(
     waiting = [(start - 0.0123, stop + 0.0456)]
     for _ in range(most):
         if not waiting:
-            pairs = [(x(low), x(high)) for low, high in found]
-            return [(low, high) for low, high in pairs if function(low)[0] * function(high)[0] < 0]
+            return [(x(low), x(high)) for low, high in found]
         low, high = waiting.pop()
         (value,) = function(x(low).union(x(high)))
         if value > 0 or value < 0:
@@ -135,7 +163,7 @@ def _brackets(
     return None
 
 
-def _zero(function: Callable[[arb], list[arb]], low: arb, high: arb) -> arb:
+def narrowed(function: Callable[[arb], list[arb]], low: arb, high: arb) -> arb:
     """Close a bracket to the precision in force, by false position with a halving at every third step."""
     bits = ctx.prec
     with precision(bits + 64):

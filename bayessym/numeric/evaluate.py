@@ -17,21 +17,26 @@ from sympy import Dummy, Expr, S, Symbol
 
 from bayessym import limits
 from bayessym.algebra import graph
-from bayessym.algebra.balls import log2, precision, whole_limbs, widened
-from bayessym.algebra.events import DIVERGES, Comparison
+from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs, widened
+from bayessym.algebra.boxes import never
+from bayessym.algebra.conditioning import without_cancellation
+from bayessym.algebra.events import DIVERGES, All, Comparison
 from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.numeric import floats, reference
-from bayessym.numeric.frames import UNFOUND, Exhausted, Frame, Run
+from bayessym.numeric.divergence import diverges
+from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.slices import NODE_WORK, Slice
 from bayessym.numeric.spread import Spread
+from bayessym.numeric.witness import has_witness
 
 ENGINES = ("arb", "mpmath")
 PILOT = 5  # digits of a first pass, which only measures cancellation
+PATIENCE = 100.0  # how much farther a tail is followed once its formula has shown no divergence; speed, not truth
 LN10 = math.log(10)
 Values = Mapping[Symbol, arb]
 
@@ -116,6 +121,7 @@ class Numerics:
         self.hook_digits: float | None = None
         self._known: dict[Any, tuple[float, arb | Refusal]] = {}
         self._jobs: dict[tuple[Expr, ...], Job] = {}
+        self._glanced: dict[Area, bool] = {}  # whether a first look at the formula showed divergence
 
     @contextmanager
     def roughly(self) -> Iterator[None]:
@@ -182,7 +188,14 @@ class Numerics:
 
     def _group(self, areas: list[Area], digits: float, values: Values) -> None:
         """Integrate in one pass. An integral that fails is set aside, and the rest go again."""
-        results: list[Any]
+        for area in areas:  # a pole or a far tail may be too slight for any probe to notice
+            if not values and area not in self._glanced:
+                self._glanced[area] = self._diverges(area, areas, values, thorough=False)
+            if self._glanced.get(area):
+                self._known[self._key(area, values)] = digits, Divergent(culprit=area)
+        if not (areas := [area for area in areas if not self._glanced.get(area)]):
+            return
+        results: Sequence[arb | Refusal]
         try:
             results = self._integrate(areas, digits, values)
         except Refusal as refusal:
@@ -194,9 +207,39 @@ class Numerics:
                 for area in areas:
                     self._group([area], digits, values)
                 return
-            results = [Divergent(culprit=area) if isinstance(refusal, Divergent) else refusal for area in areas]
+            results = [self._reconsidered(area, refusal, digits, values) for area in areas]
         for area, result in zip(areas, results, strict=True):
             self._known[self._key(area, values)] = digits, result
+
+    def _reconsidered(self, area: Area, refusal: Refusal, digits: float, values: Values) -> arb | Refusal:
+        """Where quadrature has failed, show that the integral diverges, or else try once more and farther out."""
+        suspected = isinstance(refusal, Divergent)
+        if values and self.hook_digits is not None or isinstance(refusal, Exhausted):  # one node of another integral
+            return OutOfReach(UNSHOWN) if suspected else refusal
+        if self._diverges(area, [area], values, thorough=True):
+            return Divergent(culprit=area)
+        if not suspected:
+            return refusal
+        again = [Area(without_cancellation(area.integrand), *area.over)]
+        try:
+            self.job(again).run.patience = PATIENCE
+            return self._integrate(again, digits, values)[0]
+        except Refusal as second:
+            return OutOfReach(UNSHOWN) if isinstance(second, Divergent) else second
+
+    def _diverges(self, area: Area, areas: Sequence[Area], values: Values, thorough: bool) -> bool:
+        """Whether the formula shows that one of some integrals, which share a plan, diverges."""
+        try:
+            job = self.job(areas)
+            stand_ins = {node: node if node.is_Symbol else Dummy(real=True) for node in job.inputs}
+            constants = {x: values[x] if x is node else self.ball(node, 15, values) for node, x in stand_ins.items()}
+        except Refusal:
+            return False
+        blocks, levels = [], [job.root]
+        while levels:
+            blocks.append([level.source.inputs[-1] for level in levels])
+            levels = [child for level in levels for child in level.children]
+        return diverges(replaced(area.integrand, stand_ins), blocks, constants, thorough)
 
     def _hook(self, node: Expr) -> tuple[Callable[..., arb], Sequence[Expr]] | None:
         """An integral inside an integrand is computed anew at each node."""
@@ -239,7 +282,7 @@ class Numerics:
     def located(self, areas: Sequence[Area], digits: float, values: Values) -> Slice:
         """Return the outermost slice, with its mass found."""
         job = self.job(areas)
-        inputs = [values[x] if x.is_Symbol else self.ball(x, 1.5 * digits + 15, values).mid() for x in job.inputs]
+        inputs = [ball.mid() for ball in self._inputs(job, digits, values)]
         key = [value.mid().man_exp() for value in inputs]
         deeper = digits * LN10 > job.run.depth + 50 and bool(job.root.unsolved)  # edges were sought only so far out
         job.run.depth = max(job.run.depth, digits * LN10, 80.0) if deeper or not job.located else job.run.depth
@@ -252,6 +295,20 @@ class Numerics:
                 job.run.seeds[job.root.index] = _summits(job.root, inputs)
             job.located = key, Slice(job.root, frame, job.run)
         return job.located[1]
+
+    def finds_mass(self, area: Area) -> bool:
+        """Whether an integrand is non-zero on some open set. Its integral need not be finite."""
+        try:
+            with self.roughly(), precision(128):
+                whole = self.located([area], 0, {})
+            _require_shown_zeros([area], whole)
+        except Divergent:  # probes are only made where the events hold
+            return True
+        except OutOfReach:
+            if (found := has_witness(area)) or never(All(*gate_of(area.integrand)), area.over):
+                return found
+            raise
+        return not whole.sizes[0].is_zero()
 
     def afford(self, areas: Sequence[Area], digits: float) -> None:
         """Refuse at once if a quadrature would pass the limit of work."""
@@ -271,14 +328,42 @@ class Numerics:
         try:
             with self.roughly(), precision(whole_limbs(4 * digits + 64)):
                 whole = self.located(areas, digits, values)
-                if whole.run.doubt and not values and any(size.is_zero() for size in whole.sizes):
-                    raise OutOfReach(whole.run.doubt)
+                if not values:
+                    _require_shown_zeros(areas, whole)
                 if digits == 0:  # only whether it exists, and whether it is zero
                     return [arb(0, (8 * size).upper()) for size in whole.sizes]
                 self.hook_digits, whole.run.work = digits + 2, 0.0
-                return self._summed(whole, digits)
+                results = self._summed(whole, digits)
+                self.hook_digits = 4.0
+                return list(map(widened, results, self._inherited(areas, digits, values)))
         finally:
             self.status = saved
+
+    def _inherited(self, areas: Sequence[Area], digits: float, values: Values) -> list[arb]:
+        """Estimate the error that each integral inherits from the integrals that stand in it as constants.
+
+        They are summed at their midpoints, and an integrand such as (1 - c)² may cancel all the digits of c. So the
+        mass is sized again with each constant moved by 10^digits times its radius, and that size is scaled back.
+        """
+        job, gain = self.job(areas), arb(10) ** (digits + 4)
+        inputs = self._inputs(job, digits, values)
+        if all(ball.is_exact() for ball in inputs):
+            return [ZERO] * len(areas)
+
+        def sizes(side: int) -> list[arb]:
+            frame = job.frame
+            for j, ball in enumerate(inputs):  # by unequal steps, so that a difference of two constants moves too
+                with precision(whole_limbs(ctx.prec + 2 * ball.bits())):
+                    frame = Frame(frame, (ball.mid() + side * ball.rad() * gain * arb(j + 2).log()).mid())
+            return [8 * size / gain for size in Slice(job.root, frame, job.run).sizes]
+
+        try:
+            return sizes(1)
+        except Refusal:  # a constant may lie at the very edge of the integrand's domain
+            return sizes(-1)
+
+    def _inputs(self, job: Job, digits: float, values: Values) -> list[arb]:
+        return [values[x].mid() if x.is_Symbol else self.ball(x, 1.5 * digits + 15, values) for x in job.inputs]
 
     def _summed(self, whole: Slice, digits: float) -> list[arb]:
         if self.engine == "mpmath" and digits > PILOT:
@@ -312,6 +397,13 @@ def derivative(expr: Expr, x: Symbol) -> Expr | None:
         return expr.diff(x) if x in symbols(expr) else S.Zero
     except NotImplementedError:
         return None
+
+
+def _require_shown_zeros(areas: Sequence[Area], whole: Slice) -> None:
+    """Where no mass was found and some may have been missed, only a bound can say that an integral is zero."""
+    for area, size in zip(areas, whole.sizes, strict=True):
+        if whole.run.doubt and size.is_zero() and not never(All(*gate_of(area.integrand)), area.over):
+            raise OutOfReach(whole.run.doubt)
 
 
 def _what_is_left(depth: int, names: Sequence[str]) -> str:

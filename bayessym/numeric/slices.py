@@ -13,10 +13,10 @@ from flint import arb, ctx
 
 from bayessym import limits
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
-from bayessym.errors import Divergent
+from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric.breaks import cuts
 from bayessym.numeric.charts import Chart, End
-from bayessym.numeric.frames import Frame, Run, Undefined
+from bayessym.numeric.frames import UNFOUND, Frame, Run, Suspected, Undefined
 from bayessym.numeric.panels import LN2, nats
 from bayessym.numeric.plan import Level
 from bayessym.numeric.profile import INF
@@ -63,7 +63,7 @@ class Integrand:
             try:
                 slices.append(Slice(child, frame, self.run))
             except Divergent as error:
-                raise Divergent(culprit=self._user_of(j, error.culprit)) from None
+                raise Suspected(self._user_of(j, error.culprit)) from None
             except Undefined as error:
                 raise Undefined(self._user_of(j, error.culprit)) from None
         return slices
@@ -192,7 +192,8 @@ class Slice(Integrand):
         """Whether the events hold on a segment. They hold on all of it or on none."""
         if self.level.gate is None:
             return True
-        for bits in (ctx.prec, 8 * ctx.prec):
+        least = max(ctx.prec, whole_limbs(64 + chart.lost(0.0)))  # enough to tell the point from the ends
+        for bits in (least, 8 * least):
             with precision(bits):
                 (gate,) = self.frame.at(self.level.gate, chart.points(arb(0.3183))[0].mid())
             if not gate.is_nan():
@@ -201,9 +202,12 @@ class Slice(Integrand):
 
     def _window(self, chart: Chart) -> tuple[float, float] | None:
         """The range of a chart outside which there is next to no mass, events aside."""
-        segment = Segment(self, chart, (-1, 0))
         depths = [self.run.depth + 100] * self.count
-        segment.profile.settle(depths, (0.0, 0.0))
+        try:
+            segment = Segment(self, chart, (-1, 0))
+            segment.profile.settle(depths, (0.0, 0.0))
+        except Divergent:  # without its events, which says nothing of the integrand with them
+            raise OutOfReach(UNFOUND) from None
         spans, _ = segment.profile.windows(depths)
         if not spans:
             return None

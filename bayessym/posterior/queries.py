@@ -9,7 +9,7 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import All, AtMost, Dirac, Equal, Not
+from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, Not
 from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import assuming, settle
@@ -28,6 +28,7 @@ from bayessym.model.convert import Nested, event_of
 from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_discrete
 from bayessym.posterior import joint_modes, quantiles
 from bayessym.posterior.conditions import without_conditions
+from bayessym.posterior.domains import require_real
 from bayessym.posterior.entropy import entropy, log_of
 from bayessym.posterior.height import density_at
 from bayessym.posterior.inference import Inference, Ledger
@@ -95,6 +96,8 @@ def _cov(inference: Inference, x: Expr, y: Expr, what: str = "") -> Expr:
     x, y = (inference.prepared(_number(one, "a moment")) for one in (x, y))
     x, y = (one.as_independent(*unknowns(one), as_Add=True)[1] if unknowns(one) else S.Zero for one in (x, y))
     both = expectation(inference, x * y, what)
+    if x == y and isinstance(x, Event) and contains(both, Area):  # P(A) - P(A)² would cancel where A is nearly certain
+        return both * expectation(inference, Not(x), what)
     return both - expectation(inference, x, what) * expectation(inference, y, what)
 
 
@@ -314,6 +317,8 @@ def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
         inference = inference.about([x for arg in args for x in _flat(arg)])
     with inference.working() as ledger:
         work = Work("mean" if name == "E" else name, args, inference, ledger)
+        if name != "log_joint":
+            require_real(inference, [x for arg in args for x in _flat(arg)])
         work.result = function(inference, *args)
         if name not in ("evidence", "mle", "log_joint"):
             inference.note_posterior()
