@@ -23,11 +23,11 @@ from bayessym.numeric.charts import Chart
 from bayessym.numeric.frames import Frame
 
 
-def _operation(name: str) -> Any:
+def operation(name: str) -> Any:
     return type(name, (Node,), {"operation": name})
 
 
-LogAbs, LogPhi, LogGamma, LogAddExp, Scaled = map(_operation, ("log_abs", "log_phi", "log_gamma", "log_add", "scaled"))
+LogAbs, LogPhi, LogGamma, LogAddExp, Scaled = map(operation, ("log_abs", "log_phi", "log_gamma", "log_add", "scaled"))
 
 
 class LogNumber(Node):

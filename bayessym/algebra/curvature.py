@@ -1,0 +1,121 @@
+"""Showing that a function is log-concave, by the composition rules of Boyd and Vandenberghe (2004), 3.2 and 3.5.
+
+Every answer is sound, and "cannot tell" is an answer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from enum import Flag
+
+from flint import fmpq_mat
+from sympy import Add, Expr, Mul, S, Symbol, log
+
+from bayessym.algebra.events import Absolute, All, AtMost, Event, Larger, Less, Smaller
+from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers
+from bayessym.algebra.rows import Over, Total
+from bayessym.algebra.signs import nonnegative, nonpositive
+from bayessym.algebra.special import BetaFunction, Gamma, Logistic, Phi
+from bayessym.algebra.symbols import in_order, symbols
+
+
+class Curvature(Flag):
+    UNKNOWN = 0
+    CONCAVE = 1
+    CONVEX = 2
+    AFFINE = 3
+
+
+def is_log_concave(expr: Expr, over: Set[Symbol]) -> bool:
+    """Whether log f is concave, on a convex set outside which f is zero. f must not be negative."""
+    return Curvature.CONCAVE in _of_log(expr, over)
+
+
+def _scaled(curvature: Curvature, factor: Expr) -> Curvature:
+    if curvature in (Curvature.AFFINE, Curvature.UNKNOWN) or nonnegative(factor):
+        return curvature
+    return ~curvature if nonpositive(factor) else Curvature.UNKNOWN
+
+
+def _of_log(expr: Expr, over: Set[Symbol]) -> Curvature:
+    result, exponents = Curvature.AFFINE, []
+    for base, exponent in powers(expr):
+        if over.isdisjoint(symbols(base)):
+            exponents.append(exponent * log(base) if not over.isdisjoint(symbols(exponent)) else S.Zero)
+        elif over.isdisjoint(symbols(exponent)):
+            result &= _scaled(_of_log_of_base(base, over), exponent)
+        else:
+            return Curvature.UNKNOWN
+    return result & _of(Add(*exponents), over)
+
+
+def _of_log_of_base(base: Expr, over: Set[Symbol]) -> Curvature:
+    if isinstance(base, Event):
+        return Curvature.CONCAVE if _is_convex_set(base, over) else Curvature.UNKNOWN
+    if isinstance(base, Over):
+        return _of_log(base.body, over)
+    if isinstance(base, Logistic | Phi | Gamma | BetaFunction):
+        if any(_of(arg, over) is not Curvature.AFFINE for arg in base.args):
+            return Curvature.UNKNOWN
+        if isinstance(base, Logistic | Phi):
+            return Curvature.CONCAVE
+        return Curvature.CONVEX if all(map(nonnegative, base.args)) else Curvature.UNKNOWN
+    terms = Add.make_args(base.body if isinstance(base, Total) else base)
+    if terms != (base,) and all(nonnegative(term) and Curvature.CONVEX in _of_log(term, over) for term in terms):
+        return Curvature.CONVEX  # a sum of log-convex functions is log-convex
+    if (base.is_Symbol or base.is_Add) and nonnegative(base):
+        return Curvature.CONCAVE & _of(base, over)
+    return Curvature.UNKNOWN
+
+
+def _is_convex_set(event: Expr, over: Set[Symbol]) -> bool:
+    if isinstance(event, All):
+        return all(_is_convex_set(part, over) for part in event.args)
+    return isinstance(event, Less | AtMost) and Curvature.CONVEX in _of(event.gap, over)
+
+
+def _of(expr: Expr, over: Set[Symbol]) -> Curvature:
+    if degree(expr, over) in (0, 1):
+        return Curvature.AFFINE
+    if expr.is_Add:
+        quadratic = [term for term in expr.args if degree(term, over) == 2]
+        result = Curvature.AFFINE
+        for term in quadratic:
+            result &= _of(term, over)
+        result = result or _of_quadratic(Add(*quadratic), over)
+        for term in expr.args:
+            result &= Curvature.AFFINE if term in quadratic else _of(term, over)
+        return result
+    factor = Mul(*(part for part in Mul.make_args(expr) if over.isdisjoint(symbols(part))))
+    if factor is not S.One:
+        return _scaled(_of(Mul(*(part for part in Mul.make_args(expr) if symbols(part) & over)), over), factor)
+    if isinstance(expr, Total):
+        return _of(expr.body, over)
+    if isinstance(expr, log):
+        return _of_log(expr.args[0], over) if nonnegative(expr.args[0]) else Curvature.UNKNOWN
+    if isinstance(expr, Absolute | Larger | Smaller):
+        kept = Curvature.CONCAVE if isinstance(expr, Smaller) else Curvature.CONVEX
+        return kept & _of(expr.args[1], over) & _of(expr.args[2], over)
+    if expr.is_Pow and expr.exp.is_even and expr.exp.is_positive and _of(expr.base, over) is Curvature.AFFINE:
+        return Curvature.CONVEX
+    if list(powers(expr)) != [(expr, S.One)] and nonnegative(expr):  # what is log-convex is convex
+        return Curvature.CONVEX & _of_log(expr, over)
+    return Curvature.UNKNOWN
+
+
+def _of_quadratic(expr: Expr, over: Set[Symbol]) -> Curvature:
+    """A symmetric matrix has no positive eigenvalue if no coefficient of its characteristic polynomial is negative."""
+    xs = in_order(symbols(expr) & over)
+    try:
+        terms = collect(expr, over)
+    except TooLarge:
+        return Curvature.UNKNOWN
+    entries = [terms.get(x * y, S.Zero) * (2 if x == y else 1) for x in xs for y in xs]
+    if not all(entry.is_Rational for entry in entries):
+        return Curvature.UNKNOWN
+    hessian = fmpq_mat(len(xs), len(xs), list(map(to_flint, entries)))
+    for matrix, curvature in ((hessian, Curvature.CONCAVE), (-hessian, Curvature.CONVEX)):
+        if all(coefficient >= 0 for coefficient in matrix.charpoly().coeffs()):
+            return curvature
+    return Curvature.UNKNOWN

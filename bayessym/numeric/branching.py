@@ -1,0 +1,200 @@
+"""Interval branch and bound: boxes that together hold every global maximiser (Hansen and Walster 2004, chapter 12).
+
+A box X is dropped when log f cannot reach, anywhere in it, a height that is already attained. The bound is the lesser
+of the plain interval value and the mean-value form  log f(c) + ∇log f(X)·(X - c).  It is also dropped when a partial
+derivative keeps one sign on it, since every point then has a higher neighbour.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from sympy import Expr
+
+from bayessym import limits
+from bayessym.algebra.symbols import Unknown
+from bayessym.numeric import intervals
+from bayessym.numeric.enclosure import constant, enclosure, extent, on_log_scale
+from bayessym.numeric.intervals import LARGEST, Doubles, Interval, Truths, exactly
+from bayessym.numeric.stationary import climb, climb_kinks
+
+# Truth depends on these two. An open range is searched to this many powers of ten past the formula's own numbers.
+HORIZON_MARGIN, HORIZON_MOST = 20, 140
+# Only speed, and how often the search gives up, depend on the rest.
+ROUNDS = 600
+FEW_BOXES = 128  # NumPy takes no longer for this many boxes than for one
+MOST_BOXES = 400_000
+MOST_CLUSTERS = 64
+SUSPECTS = 3
+RADII = (1e-4, 1e-6, 1e-2)  # of a box round a summit, in standard deviations
+SMOOTH = 1e3  # where log f may vary by more than this on a box, its gradient is no guide to which side to cut
+
+
+class Search:
+    """The search for the maxima of one function. Positive unknowns are on a log scale, and counts stay whole."""
+
+    def __init__(self, expr: Expr, over: Sequence[Unknown]) -> None:
+        charted, inputs, logged = on_log_scale(expr, over)
+        self.charts = {expr: tuple(over), charted: inputs}.items()  # the function in both kinds of coordinates
+        self.f, self.logged = enclosure(charted, inputs), np.array(logged)
+        self.whole = np.array([y.discrete for y in over])
+        self.horizon = 10.0 ** min(math.ceil(2 * extent(expr)) + HORIZON_MARGIN, HORIZON_MOST)
+        ends = np.array([(*constant(y.lower), *constant(y.upper)) for y in over])
+        self.own = Interval(ends[:, 0], ends[:, 3])
+        self.range = self._charted(self.own)
+        inner = self._charted(Interval(ends[:, 1], ends[:, 2]))
+        self.inner = Interval(inner.lo + self._slack(inner.lo), inner.hi - self._slack(inner.hi))
+        self.height, self.best = -math.inf, self._centres(self.range)
+        self.work = 0.0
+        self.limit = ""  # the limit that ended the search
+        self.boxes, self.ceilings = self.range[None, :], np.array([np.inf])  # those that are left
+
+    def _slack(self, ends: Doubles) -> Doubles:
+        return np.where(self.logged, np.abs(ends) * 4 * intervals.ELEMENTARY, 0.0)
+
+    @np.errstate(all="ignore")
+    def _charted(self, box: Interval) -> Interval:
+        plain = intervals.clipped(box, -self.horizon, self.horizon)
+        return intervals.where(self.logged, intervals.log(intervals.clipped(plain, 1 / self.horizon)), plain)
+
+    @np.errstate(all="ignore")
+    def uncharted(self, box: Interval) -> Interval:
+        """A box that reaches the horizon is taken on to the end of the range."""
+        plain = intervals.where(self.logged, intervals.exp(box), box)
+        lo = np.where(box.lo <= self.range.lo, self.own.lo, np.maximum(plain.lo, self.own.lo))
+        return Interval(lo, np.where(box.hi >= self.range.hi, self.own.hi, np.minimum(plain.hi, self.own.hi)))
+
+    @np.errstate(all="ignore")
+    def _centres(self, boxes: Interval) -> Doubles:
+        """A side that spans orders of magnitude is halved on a log scale, so that every scale gets its turn."""
+        wide = boxes.hi - boxes.lo > 2 * (1 + abs(boxes).lo)
+        middle = np.where(wide, np.sinh((np.arcsinh(boxes.lo) + 1.01 * np.arcsinh(boxes.hi)) / 2.01), boxes.middle)
+        return np.clip(np.where(self.whole, np.floor(middle), middle), boxes.lo, boxes.hi)
+
+    def _offer(self, points: Doubles, floors: Doubles, climbing: bool = True) -> None:
+        """Keep the highest of some points, after climbing from it."""
+        floors = np.where(((points >= self.inner.lo) & (points <= self.inner.hi)).all(axis=1), floors, -np.inf)
+        j = int(np.argmax(floors))
+        if floors[j] > self.height:
+            worth_a_climb = climbing and floors[j] > self.height + 0.01
+            self.best, self.height = points[j], float(floors[j])
+            if worth_a_climb and not self.whole.all():
+                self.best, self.height = climb(self.f, self.best, self.inner, ~self.whole, steps=6)
+
+    @np.errstate(all="ignore")
+    def _bound(self, boxes: Interval) -> tuple[Interval, Doubles, Doubles, Truths]:
+        """Return the boxes, each shrunk if it can be, a ceiling for each, what each side adds to it, and which stay."""
+        bounds, centres = self.f(boxes, 1), self._centres(boxes)
+        ceilings = np.where(bounds.outside, -np.inf, bounds.value.hi)
+        rises, falls = (bounds.inside[:, None] & sure for sure in (bounds.slopes.lo > 0, bounds.slopes.hi < 0))
+        beaten = (rises & (boxes.hi < self.range.hi) | falls & (boxes.lo > self.range.lo)) & ~self.whole
+        alive = (ceilings >= max(self.height, -LARGEST / 2)) & ~beaten.any(axis=1)
+        steps = bounds.slopes * (boxes - exactly(centres))
+        if alive.any():
+            at_centres = self.f(exactly(centres[alive]))
+            self._offer(centres[alive], np.where(at_centres.inside, at_centres.value.lo, -np.inf))
+            rise = intervals.total(Interval(steps.lo[alive].T, steps.hi[alive].T))
+            ceilings[alive] = np.fmin(ceilings[alive], (at_centres.value + rise).hi)
+        # The range's own end is only known to lie between `range` and `inner`.
+        lo = np.where(rises, np.maximum(boxes.lo, np.minimum(boxes.hi, self.inner.hi)), boxes.lo)
+        hi = np.where(falls, np.minimum(boxes.hi, np.maximum(boxes.lo, self.inner.lo)), boxes.hi)
+        return Interval(lo, hi), ceilings, steps.hi - steps.lo, alive & (ceilings >= self.height)
+
+    def _halved(self, boxes: Interval, cuts: NDArray[np.int64], spreads: Doubles) -> tuple[Interval, NDArray[np.int64]]:
+        """Cut the side that adds most to the bound, or where that is no guide, the one that was cut least often."""
+        centres, rows = self._centres(boxes), np.arange(len(cuts))
+        beyond = np.where(self.whole, np.maximum(centres + 1, boxes.lo), centres)
+        can = (centres < boxes.hi) & (beyond > boxes.lo)
+        guided = np.where(can, spreads, 0).sum(axis=1) < SMOOTH
+        fair = cuts <= np.where(can, cuts, np.inf).min(axis=1, keepdims=True) + np.where(guided, 24, 0)[:, None]
+        side = np.argmax(np.where(can & fair, np.nan_to_num(spreads), -1), axis=1)
+        split = can[rows, side]
+        left, right, cuts = boxes.hi.copy(), boxes.lo.copy(), cuts.copy()
+        at = rows[split], side[split]
+        left[at], right[at], cuts[at] = centres[at], beyond[at], cuts[at] + 1
+        halves = Interval(np.concatenate([boxes.lo, right[split]]), np.concatenate([left, boxes.hi[split]]))
+        return halves, np.concatenate([cuts, cuts[split]])
+
+    @property
+    def has_escaped(self) -> bool:
+        """Whether the highest point so far is out at the horizon, toward an infinite end."""
+        ends = (self.best >= self.inner.hi) & np.isinf(self.own.hi) | (self.best <= self.inner.lo) & np.isinf(
+            self.own.lo
+        )
+        return bool(ends.any()) and self.ceilings.max() < self.height + 1e-6 * (1 + abs(self.height))
+
+    @property
+    def unconfined(self) -> Truths:
+        """Which unknowns may still have a maximiser far out."""
+        size = np.where(self.logged, math.log(self.horizon), self.horizon**0.5) / 2
+        return np.asarray(abs(self.boxes).hi.max(axis=0) > size)
+
+    def suspects(self) -> list[Doubles]:
+        """Return the highest point so far, and some from the boxes with the highest ceilings."""
+        worst = np.flatnonzero(self.ceilings == self.ceilings.max())
+        points = np.array([self.best, *self._centres(self.boxes[worst[:: len(worst) // SUSPECTS + 1]])])
+        return list(np.where(self.logged, np.exp(np.where(self.logged, points, 0)), points))
+
+    @np.errstate(all="ignore")
+    def boxes_round_a_summit(self) -> Iterator[Interval]:
+        """Climb from the highest point so far, and yield small boxes round the place that is reached."""
+        for method in (climb, climb_kinks):
+            point, height = method(self.f, self.best, self.inner, ~self.whole, 100)
+            self._offer(point[None, :], np.array([height]), climbing=False)
+            bends = np.abs(np.diag(self.f(exactly(point[None, :]), 2).bends.middle[0]))
+            widths = np.where(np.isfinite(bends) & (bends > 0), bends**-0.5, 1 + np.abs(point))
+            for radius in RADII:
+                box = Interval(point - radius * widths, point + radius * widths)
+                at_zero = self.logged & (widths * radius > 0.1)  # on a log scale, the edge at 0 is a plateau
+                lo, hi = np.where(at_zero, self.range.lo, box.lo), np.where(at_zero, point + 1, box.hi)
+                yield self.uncharted(Interval(lo, hi))
+
+    def rounds(self) -> Iterator[list[Interval]]:
+        """Narrow the boxes until the caller has enough or a limit is met.
+
+        Each round yields a few boxes, in the unknowns' own coordinates, that hold every maximiser. While the search is
+        still wide, it yields none.
+        """
+        boxes, cuts = self.range[None, :], np.zeros((1, len(self.whole)), dtype=np.int64)
+        spreads = np.full(cuts.shape, np.inf)
+        self.limit = f"{ROUNDS} rounds"
+        for _ in range(ROUNDS):
+            count = len(cuts)
+            boxes, cuts = self._halved(boxes, cuts, spreads)
+            stuck = len(cuts) == count
+            while count < (count := len(cuts)) <= FEW_BOXES / 2:
+                boxes, cuts = self._halved(boxes, cuts, np.full(cuts.shape, np.inf))
+            self.work += count * self.f.cost * (2 + len(self.whole))
+            if self.work > limits.SEARCH_WORK or count > MOST_BOXES:
+                self.limit = f"{MOST_BOXES:,} boxes" if count > MOST_BOXES else f"{limits.SEARCH_WORK:,} operations"
+                return
+            boxes, ceilings, spreads, alive = self._bound(boxes)
+            boxes, cuts, spreads = boxes[alive], cuts[alive], spreads[alive]
+            if not alive.any():
+                self.limit = "the range of doubles"
+                return
+            self.boxes, self.ceilings = boxes, ceilings[alive]
+            narrow = stuck or self.ceilings.max() < self.height + 1
+            yield [self.uncharted(cluster) for cluster in _clusters(boxes)] if narrow else []
+            if stuck:
+                self.limit = "the precision of doubles"
+                return
+
+
+def _clusters(boxes: Interval) -> list[Interval]:
+    """Group the boxes wherever a gap along some axis parts them. Return the hulls, or nothing if there are many."""
+    waiting, found = [boxes], []
+    while waiting and len(waiting) + len(found) <= MOST_CLUSTERS:
+        group = waiting.pop()
+        for j in range(group.lo.shape[1]):
+            order = np.argsort(group.lo[:, j])
+            gaps = np.flatnonzero(group.lo[order[1:], j] > np.maximum.accumulate(group.hi[order[:-1], j]))
+            if len(gaps):
+                waiting += [group[part] for part in np.split(order, gaps + 1)]
+                break
+        else:
+            found.append(Interval(group.lo.min(axis=0), group.hi.max(axis=0)))
+    return [] if waiting else found

@@ -1,0 +1,344 @@
+"""The tape's operations on intervals that carry their derivatives: forward-mode differentiation, to second order.
+
+At a kink the gradient is the hull of both sides, which is what the mean-value theorem needs there (Clarke 1983,
+theorem 2.3.7). Across a jump, or the edge of a function's domain, a derivative is the whole line.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from bayessym.numeric import intervals as iv
+from bayessym.numeric.intervals import ONE, WHOLE, ZERO, Interval, Truths, exactly
+
+Key = TypeVar("Key")
+Rule = Callable[[Interval], Interval]
+
+
+class NoEnclosure(Exception):
+    """The formula holds a function whose range or derivatives are not bounded here. The message names it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Jet:
+    """A value, its derivatives by input, and if they are wanted its second derivatives for i ≤ j. Zeros are left out."""
+
+    value: Interval
+    slopes: Mapping[int, Interval] = field(default_factory=dict)
+    bends: Mapping[tuple[int, int], Interval] | None = None
+
+
+def _gathered(terms: Iterable[tuple[Key, Interval]]) -> dict[Key, Interval]:
+    sums: dict[Key, Interval] = {}
+    for key, term in terms:
+        sums[key] = sums[key] + term if key in sums else term
+    return sums
+
+
+def chain(
+    value: Interval, args: list[Jet], first: Callable[[int], Interval], second: Callable[[int, int], Interval | None]
+) -> Jet:
+    """The chain rule, from a function's partial derivatives in its arguments. `second` may give None for zero."""
+    partials = {a: first(a) for a, arg in enumerate(args) if arg.slopes}
+    slopes = _gathered((j, partial * slope) for a, partial in partials.items() for j, slope in args[a].slopes.items())
+    if all(arg.bends is None for arg in args):
+        return Jet(value, slopes)
+    terms = [(ij, partial * bend) for a, partial in partials.items() for ij, bend in (args[a].bends or {}).items()]
+    for a, b in itertools.product(partials, repeat=2):
+        if (mixed := second(a, b)) is not None:
+            pairs = itertools.product(args[a].slopes.items(), args[b].slopes.items())
+            terms += [((i, j), mixed * (left * right)) for (i, left), (j, right) in pairs if i <= j]
+    return Jet(value, slopes, _gathered(terms))
+
+
+def _unary(value: Rule, slope: Rule, bend: Rule) -> Callable[[Jet], Jet]:
+    return lambda x: chain(value(x.value), [x], lambda _: slope(x.value), lambda *_: bend(x.value))
+
+
+def _each(x: Jet, change: Rule) -> Jet:
+    """Apply a linear map."""
+    bends = None if x.bends is None else {ij: change(bend) for ij, bend in x.bends.items()}
+    return Jet(change(x.value), {j: change(slope) for j, slope in x.slopes.items()}, bends)
+
+
+def add(a: Jet, b: Jet) -> Jet:
+    return chain(a.value + b.value, [a, b], lambda _: ONE, lambda *_: None)
+
+
+def negate(x: Jet) -> Jet:
+    return _each(x, Interval.__neg__)
+
+
+def multiply(a: Jet, b: Jet) -> Jet:
+    return chain(a.value * b.value, [a, b], lambda i: (b, a)[i].value, lambda i, j: None if i == j else ONE)
+
+
+def exp(x: Jet) -> Jet:
+    value = iv.exp(x.value)
+    return chain(value, [x], lambda _: value, lambda *_: value)
+
+
+def _within(x: Interval, result: Interval) -> Interval:
+    return iv.where(x.lo >= 0, result, WHOLE)
+
+
+def _log_bend(x: Interval) -> Interval:
+    return -iv.whole_power(x, -2)
+
+
+log = _unary(iv.log, lambda x: _within(x, iv.reciprocal(x)), _log_bend)
+log_abs = _unary(lambda x: iv.log(abs(x)), iv.reciprocal, _log_bend)
+log_gamma = _unary(iv.log_gamma, lambda x: iv.polygamma(0, x), lambda x: iv.polygamma(1, x))
+phi = _unary(iv.normal_cdf, iv.normal_pdf, lambda z: -z * iv.normal_pdf(z))
+sin = _unary(iv.sin, iv.cos, lambda x: -iv.sin(x))
+cos = _unary(iv.cos, lambda x: -iv.sin(x), lambda x: -iv.cos(x))
+
+
+def whole_power(x: Jet, n: int) -> Jet:
+    def derivative(factor: int, lost: int) -> Interval:
+        result = iv.between(*iv.rational_ends(factor, 1)) * iv.whole_power(x.value, n - lost)
+        return result if n > 0 else iv.where((x.value.lo < 0) & (x.value.hi > 0), WHOLE, result)
+
+    return chain(iv.whole_power(x.value, n), [x], lambda _: derivative(n, 1), lambda *_: derivative(n * (n - 1), 2))
+
+
+def _blurred(x: Jet, rough: Truths) -> Jet:
+    """Give up the derivatives where the function may not be continuous."""
+    if not rough.any():
+        return x
+    unknown = _each(x, lambda part: iv.where(rough, WHOLE, part))
+    return Jet(x.value, unknown.slopes, unknown.bends)
+
+
+def power(base: Jet, exponent: Jet) -> Jet:
+    """A negative base has a whole exponent or is outside the support, so its power is plus or minus that of its size."""
+    size, signed = exp(multiply(exponent, log_abs(base))), base.value.lo < 0
+    return _blurred(Jet(iv.where(signed, size.value | -size.value, size.value), size.slopes, size.bends), signed)
+
+
+def _root(x: Jet, exponent: float) -> Jet:
+    def raised(lost: int) -> Interval:
+        return iv.exp(exactly(exponent - lost) * iv.log(x.value))
+
+    factors = exactly(exponent), exactly(exponent * (exponent - 1))
+    return chain(raised(0), [x], lambda _: _within(x.value, factors[0] * raised(1)), lambda *_: factors[1] * raised(2))
+
+
+def log_add(a: Jet, b: Jet) -> Jet:
+    gap = a.value - b.value
+    shares = iv.logistic(gap), iv.logistic(-gap)
+
+    def second(i: int, j: int) -> Interval:
+        return shares[0] * shares[1] if i == j else -(shares[0] * shares[1])
+
+    result = chain(iv.log_add(a.value, b.value), [a, b], shares.__getitem__, second)
+    # The shares add up to 1, so each slope is between the two that it averages.
+    slopes = {j: slope & (a.slopes.get(j, ZERO) | b.slopes.get(j, ZERO)) for j, slope in result.slopes.items()}
+    return Jet(result.value, slopes, result.bends)
+
+
+def log_rising(a: Jet, d: Jet) -> Jet:
+    """log Γ(a + d) - log Γ(a). By the mean-value theorem it is d ψ(ξ) for some ξ between, which does not cancel."""
+    top = a.value + d.value
+
+    def difference(n: int) -> Interval:
+        ends = [iv.polygamma(n - 1, x) if n else iv.log_gamma(x) for x in (top, a.value)]
+        return (ends[0] - ends[1]) & (d.value * iv.polygamma(n, top | a.value))
+
+    return chain(
+        difference(0),
+        [a, d],
+        lambda i: iv.polygamma(0, top) if i else difference(1),
+        lambda i, j: iv.polygamma(1, top) if i or j else difference(2),
+    )
+
+
+def _gamma(x: Jet, sign: int) -> Jet:
+    size = exp(log_gamma(x) if sign > 0 else negate(log_gamma(x)))
+    return Jet(_within(x.value, size.value), size.slopes, size.bends)
+
+
+def _polygamma(order: Jet, x: Jet) -> Jet:
+    n = int(order.value.lo)
+    return _unary(lambda t: iv.polygamma(n, t), lambda t: iv.polygamma(n + 1, t), lambda t: iv.polygamma(n + 2, t))(x)
+
+
+def _log_phi(z: Jet) -> Jet:
+    value, ratio = iv.rising(iv.special("log_ndtr"), z.value, iv.TAILS), iv.inverse_mills(z.value)
+    return chain(value + iv.between(-iv.TINY, 0), [z], lambda _: ratio, lambda *_: -(ratio * (z.value + ratio)))
+
+
+def _incomplete(name: str, shapes: list[Jet], z: Jet, signs: list[int], log_density: Callable[[Jet], Jet]) -> Jet:
+    """A regularised incomplete integral. `signs` says whether it rises or falls in each shape, and last in z."""
+    if any(shape.slopes for shape in shapes):
+        raise NoEnclosure("an incomplete gamma or beta function whose shape is unknown")
+    inside = iv.clipped(z.value, 0, 1 if name == "betainc" else math.inf)
+    args = [x if sign > 0 else Interval(x.hi, x.lo) for x, sign in zip([*(s.value for s in shapes), inside], signs)]  # noqa: B905
+    lo, hi = iv.special(name)(*(x.lo for x in args)), iv.special(name)(*(x.hi for x in args))
+    value = iv.positive(iv.outward(np.fmax(lo, 0), np.fmin(hi, 1), iv.TAILS))
+    density = multiply(Jet(exactly(signs[-1])), exp(log_density(Jet(inside, {0: ONE}))))
+    cut = (inside.lo != z.value.lo) | (inside.hi != z.value.hi)
+    slope = iv.where(cut, density.value | ZERO, density.value)
+    return chain(value, [z], lambda _: slope, lambda *_: iv.where(cut, WHOLE, density.slopes[0]))
+
+
+def _less_one(x: Jet) -> Jet:
+    return Jet(x.value - ONE, x.slopes, x.bends)
+
+
+def _gamma_share(a: Jet, z: Jet, sign: int) -> Jet:
+    def log_density(t: Jet) -> Jet:
+        return add(multiply(_less_one(a), log(t)), negate(add(t, log_gamma(a))))
+
+    return _incomplete("gammainc" if sign > 0 else "gammaincc", [a], z, [-sign, sign], log_density)
+
+
+def _beta_share(a: Jet, b: Jet, z: Jet) -> Jet:
+    def log_density(t: Jet) -> Jet:
+        kernel = add(multiply(_less_one(a), log(t)), multiply(_less_one(b), log(negate(_less_one(t)))))
+        return add(kernel, add(log_rising(a, b), negate(log_gamma(b))))
+
+    return _incomplete("betainc", [a, b], z, [-1, 1, 1], log_density)
+
+
+def _step(value: Interval, *args: Jet) -> Jet:
+    """A function that is constant between its jumps."""
+    slope = iv.where(value.lo == value.hi, ZERO, WHOLE)
+    return Jet(value, {j: slope for arg in args for j in arg.slopes}, None)
+
+
+def _event(surely: Truths, possibly: Truths, *args: Jet) -> Jet:
+    return _step(Interval(surely * 1.0, possibly * 1.0), *args)
+
+
+def choose(event: Jet, then: Jet, otherwise: Jet, continuous: bool = False) -> Jet:
+    yes, no = event.value.lo > 0.5, event.value.hi < 0.5
+
+    def merged(a: Interval, b: Interval, known: bool) -> Interval:
+        return iv.where(yes, a, iv.where(no, b, a | b if known else WHOLE))
+
+    inputs = sorted({*event.slopes, *then.slopes, *otherwise.slopes})
+    slopes = {j: merged(then.slopes.get(j, ZERO), otherwise.slopes.get(j, ZERO), continuous) for j in inputs}
+    bends = None
+    if then.bends is not None or otherwise.bends is not None:
+        pairs = itertools.combinations_with_replacement(inputs, 2)
+        bends = {
+            ij: merged((then.bends or {}).get(ij, ZERO), (otherwise.bends or {}).get(ij, ZERO), False) for ij in pairs
+        }
+    return Jet(merged(then.value, otherwise.value, True), slopes, bends)
+
+
+def larger(a: Jet, b: Jet) -> Jet:
+    result = choose(_event(a.value.lo > b.value.hi, a.value.hi >= b.value.lo), a, b, continuous=True)
+    value = Interval(np.maximum(a.value.lo, b.value.lo), np.maximum(a.value.hi, b.value.hi))
+    return Jet(value, result.slopes, result.bends)
+
+
+def absolute(x: Jet) -> Jet:
+    result = larger(x, negate(x))
+    return Jet(abs(x.value), result.slopes, result.bends)
+
+
+def total(x: Jet) -> Jet:
+    shape = x.value.lo.shape
+    return _each(
+        x,
+        lambda part: iv.total(Interval(*(np.broadcast_arrays(end, np.empty(shape))[0] for end in (part.lo, part.hi)))),
+    )
+
+
+def _over(x: Jet) -> Jet:
+    size, signed = exp(total(log_abs(x))), (x.value.lo < 0).any(axis=0)
+    return _blurred(Jet(iv.where(signed, size.value | -size.value, size.value), size.slopes, size.bends), signed)
+
+
+def _either(a: Jet, b: Jet) -> Jet:
+    return Jet(a.value & b.value, a.slopes, a.bends)
+
+
+def _column(*entries: tuple[int, int]) -> Jet:
+    ends = np.array([iv.rational_ends(*entry) for entry in entries])
+    return Jet(Interval(ends[:, :1], ends[:, 1:]))
+
+
+def _erfc(x: Jet) -> Jet:
+    return multiply(Jet(exactly(2)), phi(multiply(Jet(iv.near(-math.sqrt(2))), x)))
+
+
+def _arctan_slope(x: Interval) -> Interval:
+    return iv.reciprocal(ONE + iv.whole_power(x, 2))
+
+
+def _probit(p: Jet) -> Jet:
+    z = iv.rising(iv.special("ndtri"), iv.clipped(p.value, 0, 1), iv.TAILS)
+    slope = iv.reciprocal(iv.normal_pdf(z))
+    return chain(z, [p], lambda _: slope, lambda *_: z * iv.whole_power(slope, 2))
+
+
+OPERATIONS: dict[str, Callable[..., Jet]] = {
+    "number": lambda p, q: Jet(iv.between(*iv.rational_ends(p, q))),
+    "column": _column,
+    "pi": lambda: Jet(iv.near(math.pi)),
+    "euler": lambda: Jet(iv.near(np.euler_gamma)),
+    "infinite": lambda sign: Jet(exactly(sign) * iv.between(iv.LARGEST, math.inf)),
+    "give_or_take": lambda x, error: Jet(x.value + (error.value | -error.value)),
+    "add": add,
+    "subtract": lambda a, b: add(a, negate(b)),
+    "multiply": multiply,
+    "negate": negate,
+    "abs": absolute,
+    "larger": larger,
+    "whole_power": whole_power,
+    "counted_power": power,
+    "power": power,
+    "sqrt": lambda x: _root(x, 0.5),
+    "rsqrt": lambda x: _root(x, -0.5),
+    "exp": exp,
+    "expm1": _unary(lambda x: iv.rising(np.expm1, x), iv.exp, iv.exp),
+    "log": log,
+    "log_abs": log_abs,
+    "log1p": _unary(
+        lambda x: iv.rising(np.log1p, iv.clipped(x, -1)),
+        lambda x: _within(x + ONE, iv.reciprocal(x + ONE)),
+        lambda x: _log_bend(x + ONE),
+    ),
+    "log_add": log_add,
+    "sin": sin,
+    "cos": cos,
+    "tan": lambda x: multiply(sin(x), whole_power(cos(x), -1)),
+    "atan": _unary(
+        lambda x: iv.rising(np.arctan, x),
+        _arctan_slope,
+        lambda x: exactly(-2) * x * iv.whole_power(_arctan_slope(x), 2),
+    ),
+    "erf": lambda x: negate(_less_one(_erfc(x))),
+    "erfc": _erfc,
+    "tail": lambda z: z,  # only `phi` reads it, and needs no help
+    "phi": lambda z, _: phi(z),
+    "log_phi": _log_phi,
+    "probit": _probit,
+    "gamma": lambda x: _gamma(x, 1),
+    "rgamma": lambda x: _gamma(x, -1),
+    "log_gamma": log_gamma,
+    "log_rising": log_rising,
+    "polygamma": _polygamma,
+    "gamma_p": lambda a, z: _gamma_share(a, z, 1),
+    "gamma_q": lambda a, z: _gamma_share(a, z, -1),
+    "beta_i": _beta_share,
+    "either": _either,
+    "floor": lambda x: _step(Interval(np.floor(x.value.lo), np.floor(x.value.hi)), x),
+    "negative": lambda gap: _event(gap.value.hi < 0, gap.value.lo < 0, gap),
+    "zero": lambda gap: _event((gap.value.lo == 0) & (gap.value.hi == 0), gap.value.holds_zero, gap),
+    "whole": lambda x: _event(np.floor(x.value.lo) == x.value.hi, np.ceil(x.value.lo) <= x.value.hi, x),
+    "both": multiply,
+    "if": choose,
+    "bend": lambda event, then, otherwise: choose(event, then, otherwise, continuous=True),
+    "total": total,
+    "over": _over,
+}
