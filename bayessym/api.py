@@ -168,7 +168,7 @@ class Posterior:
 
     # The queries.
 
-    def _query(self, name: str, args: Sequence[Any], given: Any) -> Answer:
+    def _query(self, name: str, args: Sequence[Any], given: Any, over: Any = None) -> Answer:
         values = [event_of(args[0])] if name == "P" else [self._value(arg) for arg in args]
         events = conditions_of(given)
         shown = (
@@ -176,10 +176,15 @@ class Posterior:
             if name == "log_joint"
             else map(as_text, values)
         )
+        options = {}
+        if over is not None:
+            listed = [self._value(y) for y in (over if isinstance(over, list | tuple) else [over])]
+            options = {"over": queries.variables_of(listed)}
+            shown = [*shown, f"over=[{', '.join(map(as_text, listed))}]"]
         text = f"{name}({', '.join(shown)}{' | ' * bool(events)}{', '.join(map(as_text, events))})"
 
         def build(inference: Inference) -> Any:
-            return queries.ask(inference.given(all_of(events)) if events else inference, name, values)
+            return queries.ask(inference.given(all_of(events)) if events else inference, name, values, **options)
 
         return self._one(Question(None, text, build))
 
@@ -250,8 +255,9 @@ class Posterior:
         """x at the joint mode of the unknowns, as they were declared."""
         return self._query("map", [x], given)
 
-    def mle(self, x: Any, given: Any = None) -> Answer:
-        return self._query("mle", [x], given)
+    def mle(self, x: Any, given: Any = None, *, over: Any = None) -> Answer:
+        """x at the maximum of the likelihood. With `over`, every unknown that is not listed there is integrated out."""
+        return self._query("mle", [x], given, over)
 
     def evidence(self, given: Any = None) -> Answer:
         """The probability or density of the observations, every constant included."""

@@ -25,7 +25,7 @@ from bayessym.language.lookup import by_position
 from bayessym.language.relations import is_random, relation
 from bayessym.language.sizes import within
 from bayessym.model import draws
-from bayessym.posterior.queries import QUERIES, ask, resolved
+from bayessym.posterior.queries import QUERIES, ask, resolved, variables_of
 
 if TYPE_CHECKING:
     from bayessym.language.expressions import Evaluator
@@ -200,6 +200,9 @@ def _query(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any])
         with value.having(inference=inference.prior):
             result = value(nodes[0])
         return ask(inference.prior, "posterior", [result]) if isinstance(result, Expr) and unknowns(result) else result
+    options = {}
+    if name == "mle" and len(nodes) == 2 and (listed := _over(nodes[1])) is not None:
+        nodes, options = nodes[:1], {"over": variables_of([value(node) for node in listed])}
     if name == "log_joint":
         args: list[Any] = [_point(value, nodes)]
     elif name == "P" and nodes:
@@ -210,7 +213,18 @@ def _query(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any])
         _check_question(value, name, args)
     if conditions:
         inference = inference.given(resolved(value.conditions(conditions)))
-    return ask(inference, name, args)
+    return ask(inference, name, args, **options)
+
+
+def _over(node: Tree) -> list[Any] | None:
+    """Return the entries of over=[…]. Each is read by itself, since a vector may stand beside a single variable."""
+    if node.data == "keyword" and node.children[0] == "over":
+        listed = node.children[1]
+    elif node.data == "compare" and node.children[0].children == ["over"] and not node.children[1].children:
+        listed = node.children[-1]
+    else:
+        return None
+    return listed.children if listed.data == "items" else [listed]
 
 
 def _point(value: Evaluator, nodes: list[Any]) -> dict[Expr, Any]:

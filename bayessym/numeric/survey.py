@@ -15,13 +15,14 @@ from sympy import Expr
 from bayessym.algebra.balls import log2, precision, whole_limbs
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown
-from bayessym.errors import Refusal
+from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import UNIT, End, position
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.roots import polish
 from bayessym.numeric.segments import Segment
 
 BITS = 512  # enough to tell the points of the table apart
+POLE_PROBES = (10, 20, 40)  # an edge is probed at 10^-n of its run; a pole that only shows nearer is missed
 
 
 @dataclass
@@ -97,6 +98,21 @@ def edge_ball(edge: End, digits: float) -> arb:
         return edge()
 
 
+def unbounded_edges(numerics: Numerics, density: Expr, q: Unknown, runs: Sequence[Run]) -> list[End]:
+    """Return the edges toward which the density rises by ever larger steps, as a power or a logarithm does."""
+    found: list[End] = []
+    for run in runs:
+        for edge, side, nearest in ((run.lower, 1, run.xs[-1]), (run.upper, -1, run.xs[0])):
+            if edge is not None and edge not in found:
+                with precision(BITS):
+                    scale = abs(nearest - edge()).mid()
+                    far, near, nearer = (
+                        numerics.ball(density, 10, {q: inward(edge, side, scale, digits)}) for digits in POLE_PROBES
+                    )
+                    found += [edge] if nearer - near > near - far > 0 else []
+    return found
+
+
 def summits(numerics: Numerics, density: Expr, q: Unknown, runs: Sequence[Run]) -> list[Summit]:
     """Return every local maximum that may be the highest."""
     top = max(height for run in runs for height in run.heights)
@@ -152,7 +168,7 @@ def _climb(
         inwards.append(slope > 0)
         if not slope > 0:
             if edge is None:
-                raise Refusal("there is no maximum: the function keeps rising toward infinity")
+                raise OutOfReach("the function still rises where the survey of it ends, so it may have no maximum")
             yield Summit(edge, side, partial(_beside, edge, side, width), slope.contains(0))
     if all(inwards):
         yield Summit(None, 0, cache(partial(_stationary, numerics, density, q, low, high)))

@@ -27,7 +27,7 @@ from bayessym.exact.naming import joint_name, name_of
 from bayessym.exact.pieces import regrouped
 from bayessym.model.convert import Nested, event_of
 from bayessym.model.joint import has_atoms
-from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_discrete
+from bayessym.model.variables import Matrix, Plate, Variable, Vector, combinations, is_discrete
 from bayessym.numeric.evaluate import Implicit
 from bayessym.posterior import joint_modes, quantiles
 from bayessym.posterior.conditions import without_conditions
@@ -286,8 +286,8 @@ QUERIES: dict[str, tuple[Callable[..., Any], str, int]] = {
     "interval": (_interval, "x, probability", 1),
     "hdi": (partial(_interval, shortest=True), "x, probability", 1),
     "mode": (mode, "x", 0),
-    "map": (lambda inference, x: joint_modes.joint_mode(inference, x, False), "x", 0),
-    "mle": (lambda inference, x: joint_modes.joint_mode(inference, x, True), "x", 0),
+    "map": (joint_modes.posterior_mode, "x", 0),
+    "mle": (joint_modes.maximum_likelihood, "x", 0),
     "evidence": (_evidence, "", 0),
     "log_joint": (_log_joint, "point", 0),
     "pmf": (lambda inference, *args: _law(inference, args, True), "x, …", 0),
@@ -295,8 +295,8 @@ QUERIES: dict[str, tuple[Callable[..., Any], str, int]] = {
 }
 
 
-def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
-    """Run a query. A vector among its arguments gives a list of results."""
+def ask(inference: Inference, name: str, args: Sequence[Any], **options: Sequence[Expr]) -> Any:
+    """Run a query. A vector among its arguments gives a list of results. `options` go to the query's own function."""
     function, signature, optional = QUERIES[name]
     wanted = len(signature.split(", ")) if signature else 0
     if not (len(args) >= 1 if "…" in signature else wanted - optional <= len(args) <= wanted):
@@ -313,15 +313,29 @@ def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
         for j, arg in enumerate(args):
             if isinstance(arg, list) or columns(arg):
                 items = arg if isinstance(arg, list) else elements(arg)
-                results = [ask(inference, name, [*args[:j], item, *args[j + 1 :]]) for item in items]
+                options = {"together": _flat(arg), **options} if name == "map" else options
+                results = [ask(inference, name, [*args[:j], item, *args[j + 1 :]], **options) for item in items]
                 return Nested(results) if any(columns(result) for result in results) else vector_of(results)
     with inference.working() as ledger:
         work = Work("mean" if name == "E" else name, args, inference, ledger)
-        work.result = function(inference, *args)
+        work.result = function(inference, *args, **options)
         if isinstance(work.result, Expr):
             inference.note_conditions(work.result)
             work.result = without_conditions(work.result)
     return _stand_ins(work, work.result, ())
+
+
+def variables_of(listed: Any) -> list[Expr]:
+    """Return the variables in an `over`, which is a variable, a vector, or a list of those."""
+    if isinstance(listed, list | tuple):
+        return [y for item in listed for y in variables_of(item)]
+    if isinstance(listed, Vector) and not isinstance(listed, Plate):  # its last element may follow from the others
+        return list(elements(listed))
+    if isinstance(listed, Column):
+        return variables_of(list(elements(listed)))
+    if not isinstance(listed, Variable):
+        raise InputError("over takes variables that are defined with ~, as in mle(tau^2, over=[mu, tau])")
+    return [listed]
 
 
 def _stand_ins(work: Work, result: Any, part: tuple[Any, ...]) -> Any:

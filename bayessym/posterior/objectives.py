@@ -1,0 +1,158 @@
+"""What `map` and `mle` maximise, and over which unknowns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
+
+from sympy import Expr, S
+
+from bayessym.algebra.events import Dirac
+from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
+from bayessym.algebra.text import as_text
+from bayessym.distributions.built import Point, WholePart
+from bayessym.errors import Divergent, InputError, Refusal
+from bayessym.model.joint import Factor, Model
+from bayessym.model.variables import Matrix, Plate, Variable, Vector
+from bayessym.posterior.inference import Inference
+
+Unknowns = frozenset[Unknown]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The product of `factors` is maximised over `over`. The unknowns in `integrated` are already out of it."""
+
+    factors: Sequence[Factor]
+    over: Unknowns
+    integrated: Unknowns = frozenset()
+
+
+def joint_density(inference: Inference, asked: Sequence[Expr]) -> Objective:
+    """The density of what is asked, of its ancestors, and of the ancestors of what was observed."""
+    inference.check()
+    factors = inference.model.factors(*asked)
+    over = _held(factors)
+    inference.validate(in_order(over))
+    if any(contains(factor.expr, Dirac) for factor in factors) or any(map(_is_in_matrix, over)):
+        raise Refusal("the joint mode is not defined here: it would depend on the coordinates that the toolkit uses")
+    if any(y.hidden and not isinstance(y.dist, Point | WholePart) for y in over):
+        raise Refusal("the joint mode is not defined here: a variable has both point masses and a density")
+    return Objective(factors, over)
+
+
+def likelihood(inference: Inference, x: Expr, chosen: Unknowns | None) -> Objective:
+    """The probability or density of all the observations, given the chosen unknowns."""
+    model = inference.model
+    inference.validate([*model.informed, *(batch.target for batch in model.likelihoods)])
+    observations = [factor for factor in model.factors(x) if factor.role != "prior"]
+    over = _usual_choice(model, x, observations) if chosen is None else _checked(chosen, x)
+    integrated = _upward(model, _held(observations), over) - over
+    if any(map(_is_in_matrix, over | integrated)):
+        raise Refusal("the joint mode is not defined here: it would depend on the coordinates that the toolkit uses")
+    factors = [*observations, *(model.factor(y) for y in in_order(integrated))]
+    tied = [factor for factor in factors if factor.unknowns & integrated or contains(factor.expr, Dirac)]
+    if tied:
+        if any(contains(factor.expr, Dirac) and not factor.unknowns & integrated for factor in tied):
+            raise Refusal("there is no likelihood: an equation among the unknowns that are maximised has no density")
+        try:
+            value = inference.eliminator.integrate(tied, over).value
+        except Divergent:
+            names = _names(integrated)
+            raise Refusal(f"there is no likelihood: its integral over {names} diverges", "improper") from None
+        factors = [*(factor for factor in factors if factor not in tied), Factor(value, "likelihood")]
+    supports = (model.factor(y) for y in in_order(over))
+    factors += [Factor(f.dist.allows(f.owner)) for f in supports if f.dist and f.owner and f.unknowns <= over]
+    return Objective([factor for factor in factors if factor.expr is not S.One], over, integrated)
+
+
+def _held(factors: Iterable[Factor]) -> frozenset[Variable]:
+    return frozenset().union(*(factor.unknowns for factor in factors))
+
+
+def _is_in_matrix(y: Unknown) -> bool:
+    return isinstance(getattr(y, "part_of", None), Matrix)
+
+
+def _names(ys: Iterable[Unknown]) -> str:
+    """A vector is named once."""
+    shown = (y for y in in_order(ys) if not y.hidden)
+    return ", ".join(dict.fromkeys(y.name if y.part_of is None else y.part_of.name for y in shown))
+
+
+def _siblings(y: Unknown) -> Unknowns:
+    """The unknowns that share one joint distribution with y, such as a Dirichlet. They are one parameter."""
+    whole = getattr(y, "part_of", None)
+    if not isinstance(whole, Vector) or isinstance(whole, Plate):
+        return frozenset({y})
+    return frozenset(
+        z for entry in whole.entries if isinstance(entry, Expr) for z in unknowns(entry) if z.part_of is whole
+    )
+
+
+def _parents(model: Model, y: Variable) -> Unknowns:
+    return model.factor(y).unknowns - {y}
+
+
+def _upward(model: Model, start: Iterable[Unknown], stops: Set[Unknown]) -> Unknowns:
+    """Return some unknowns and their ancestors, going no higher than `stops`."""
+    found, waiting = set(start), list(start)
+    while waiting:
+        if (y := waiting.pop()) not in stops:
+            waiting += (new := _parents(model, y) - found)
+            found |= new
+    return frozenset(found)
+
+
+def _checked(chosen: Unknowns, x: Expr) -> Unknowns:
+    if missing := unknowns(x) - chosen:
+        raise InputError(f"{as_text(x)} must be a function of the variables in over; add {_names(missing)} there")
+    if missing := frozenset().union(*map(_siblings, chosen)) - chosen:
+        raise InputError(f"the elements of {_names(missing)} have one distribution, so put all of it in over")
+    return chosen
+
+
+def _observed_in_part(model: Model, observations: Sequence[Factor], asked: Unknowns) -> Unknowns:
+    """Return the variables that a condition observes, as `given t > 5` does t, or `given mu + noise = 3` the noise.
+
+    Such a variable has nothing that was observed below it. It has unknown parents, or else it takes part in one
+    condition only: a root that several conditions share is a parameter.
+    """
+    conditions = {factor.unknowns for factor in observations if factor.role == "event"}
+    measured = _held(factor for factor in observations if factor.role != "event")
+    above = measured.union(*(_parents(model, y) for y in _upward(model, _held(observations), set()) if not y.hidden))
+    hidden = {y for y in model.informed if y.hidden}
+    shown = frozenset(model.informed) - hidden
+    above = _upward(model, above, shown)
+    conditions = {_upward(model, condition, shown) - hidden for condition in conditions}
+
+    def is_observed(y: Variable) -> bool:
+        shared = [condition for condition in conditions if y in condition and len(condition) > 1]
+        return bool(_parents(model, y) - _siblings(y)) or len(shared) == 1
+
+    return frozenset(filter(is_observed, frozenset().union(*conditions) - above - asked))
+
+
+def _usual_choice(model: Model, x: Expr, observations: Sequence[Factor]) -> Unknowns:
+    """Maximise over x and over the other unknowns that the likelihood holds once those below x are integrated out."""
+    asked = frozenset().union(*map(_siblings, unknowns(x)))
+    everything = _upward(model, _held(observations), set())
+    passed = _observed_in_part(model, observations, asked) | {y for y in everything - asked if y.hidden}
+    # A condition on parameters alone, such as mu > 0, bounds the search and observes nothing.
+    evidence = [factor for factor in observations if factor.role != "event" or factor.unknowns & passed]
+    direct = _upward(model, _held(evidence), everything - passed) - passed
+    tainted = {y: frozenset({y}) for y in asked}  # for each unknown, the asked ones above it
+    for y in in_order(everything - asked):
+        tainted[y] = frozenset().union(*(tainted.get(parent, ()) for parent in _parents(model, y)))
+    below = frozenset(y for y in everything - asked - passed if tainted[y])
+
+    def held_without(gone: Unknowns) -> Unknowns:
+        return asked | _upward(model, _held(observations), everything - gone) - gone
+
+    if both := direct & frozenset().union(*(tainted[y] for y in below)):
+        raise Refusal(
+            f"{_names(both)} reaches the observations both directly and through {_names(below)}, so this has two "
+            f"readings. Write mle({as_text(x)}, over=[{_names(held_without(passed | below))}]) to integrate "
+            f"{_names(below)} out, or mle({as_text(x)}, over=[{_names(held_without(passed))}]) to maximise there too"
+        )
+    return held_without(passed | below)

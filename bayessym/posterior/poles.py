@@ -1,0 +1,71 @@
+"""Where a function rises without bound, shown by the leading term of its formula."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from sympy import Expr, Pow, S, log, oo
+
+from bayessym.algebra.asymptotics import leading
+from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Less
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import nonnegative, positive, settle
+from bayessym.algebra.solve import roots
+from bayessym.algebra.special import Power
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols
+from bayessym.algebra.text import as_text
+from bayessym.errors import Refusal
+
+MOST_PLACES = 64  # the places inside a range that are looked at for a pole; any others are left to the search
+
+
+@dataclass(frozen=True)
+class Approach:
+    """One unknown going to `at`, from above if `side` is 1 and from below if it is -1."""
+
+    x: Unknown
+    at: Expr
+    side: int
+
+    def limit(self, expr: Expr) -> Expr | None:
+        found = leading(expr, self.x, self.at, self.side)
+        return None if found is None else found.limit
+
+    def __str__(self) -> str:
+        return f"as {self.x.name} goes to {as_text(self.at)}"
+
+
+def unbounded(approach: Approach) -> Refusal:
+    return Refusal(f"there is no maximum: the function rises without bound {approach}", "undefined")
+
+
+def ends_of(x: Unknown) -> list[Approach]:
+    return [way for way in (Approach(x, x.lower, 1), Approach(x, x.upper, -1)) if way.at.is_infinite or not x.discrete]
+
+
+def poles(expr: Expr, x: Unknown) -> Iterator[Approach]:
+    """Yield the ways in which a function of one unknown is shown to grow without bound."""
+    bases = [node.args[0] for node in parts(expr, Pow | Power) if not nonnegative(node.args[1])]
+    bases += [node.args[0] for node in parts(expr, log)] + [node.gap for node in parts(expr, Comparison)]
+    singular = [base for base in dict.fromkeys(bases) if symbols(base) == {x} and not x.discrete and not positive(base)]
+    places = dict.fromkeys(root.at for base in singular[:MOST_PLACES] for root in roots(base, x) or ())
+    inner = [
+        at for at in places if not contains(at, UNDEFINED) and settle(All(Less(x.lower, at), Less(at, x.upper))) is TRUE
+    ]
+    ways = [*ends_of(x), *(Approach(x, at, side) for at in inner for side in (1, -1))]
+    return (way for way in ways if way.limit(expr) is oo)
+
+
+def lines_through(expr: Expr, over: Sequence[Unknown], near: Sequence[float]) -> Iterator[tuple[Unknown, Expr]]:
+    """Yield the function along each axis through a simple point close to `near`. A datum close by is hit exactly."""
+    point = {y: _simplest(float(at)) for y, at in zip(over, near, strict=True)}
+    outside = {y for y, at in point.items() if settle(All(AtMost(y.lower, at), AtMost(at, y.upper))) is not TRUE}
+    for y in over:
+        if outside <= {y} and not contains(line := put(expr, {z: point[z] for z in over if z is not y}), UNDEFINED):
+            yield y, line
+
+
+def _simplest(x: float) -> Expr:
+    return S(Fraction(f"{x:.9g}"))

@@ -1,0 +1,105 @@
+"""The global maxima of a formula that has no closed-form peak: by concavity, or else by branch and bound."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+from sympy import Expr, S, oo
+
+from bayessym.algebra.curvature import is_log_concave
+from bayessym.algebra.symbols import Unknown, contains
+from bayessym.errors import OutOfReach
+from bayessym.numeric.branching import Search
+from bayessym.numeric.evaluate import Numerics, Pending
+from bayessym.numeric.intervals import Doubles
+from bayessym.numeric.stationary import Unsettled
+from bayessym.posterior.ordering import compare, highest
+from bayessym.posterior.peaks import Box, Peak, Point, local_peak, peaks_in
+from bayessym.posterior.poles import ends_of, lines_through, poles, unbounded
+from bayessym.posterior.symmetry import is_symmetric
+
+TIE_DIGITS = 60  # heights that agree so far are not compared further
+FIRST_LOOK = 3e7  # the work after which poles are looked for, and again at each eightfold; speed only
+
+
+@lru_cache(maxsize=32)
+def searched(numerics: Numerics, expr: Expr, over: tuple[Unknown, ...]) -> list[Point]:
+    """Return every global maximiser of a formula in numbers. Raises `NoEnclosure` if it cannot be bounded."""
+    search, look = Search(expr, over), FIRST_LOOK
+    concave = not any(y.discrete for y in over) and any(is_log_concave(f, set(xs)) for f, xs in search.charts)
+    for clusters in search.rounds():
+        if concave and search.height > -np.inf:
+            concave = False
+            for box in search.boxes_round_a_summit():  # a strict local maximum of a concave function is its only one
+                with suppress(Unsettled):
+                    return [local_peak(expr, Box(over, box))]
+        if search.has_escaped:
+            break
+        if search.work > look:
+            look *= 8
+            _refuse_poles(expr, over, search.suspects())
+        with suppress(Unsettled):
+            if peaks := [peak for box in clusters for peak in peaks_in(numerics, expr, Box(over, box))]:
+                best = _highest(numerics, peaks, over)
+                _check_ends(numerics, expr, over, best[0], search.suspects()[0])
+                return tied(numerics, expr, over, [peak.point for peak in best])
+    _refuse_poles(expr, over, search.suspects())
+    raise _out_of_reach(search, over)
+
+
+def _highest(numerics: Numerics, peaks: Sequence[Peak], over: Sequence[Unknown]) -> list[Peak]:
+    distinct: list[Peak] = []
+    for peak in highest(numerics, [(peak, peak.height) for peak in peaks]):
+        if all(any(compare(numerics, peak.point[y], other.point[y], 40) for y in over) for other in distinct):
+            distinct.append(peak)
+    return distinct
+
+
+def tied(numerics: Numerics, expr: Expr, over: Sequence[Unknown], points: list[Point]) -> list[Point]:
+    """Return points whose heights cannot be told apart, if they are shown to be equal."""
+    if len(points) > 1 and any(contains(value, Pending) for point in points for value in point.values()):
+        first, *others = ([float(numerics.ball(point[y], 17)) for y in over] for point in points)
+        if not all(is_symmetric(expr, over, first, other) for other in others):
+            places = " and at ".join(", ".join(f"{x:.8g}" for x in at) for at in [first, *others][:4])
+            raise OutOfReach(
+                f"the maxima at {places} agree in height to the limit of {TIE_DIGITS} digits. "
+                "They may be a tie, but no symmetry shows it"
+            )
+    return points
+
+
+def _refuse_poles(expr: Expr, over: Sequence[Unknown], points: Iterable[Doubles]) -> None:
+    for point in points:
+        for y, line in lines_through(expr, over, list(point)):
+            for approach in poles(line, y):
+                raise unbounded(approach)
+
+
+def _check_ends(numerics: Numerics, expr: Expr, over: Sequence[Unknown], top: Peak, near: Doubles) -> None:
+    """Look past the horizon, along each axis through the maximum."""
+    for y, line in lines_through(expr, over, list(near)):
+        for approach in ends_of(y):
+            limit = approach.limit(line)
+            if limit is oo:
+                raise unbounded(approach)
+            if limit is not None and limit is not S.Zero and compare(numerics, limit, top.height, 40) > 0:
+                raise OutOfReach(f"the function is higher {approach} than at any maximum within the search's horizon")
+
+
+def _out_of_reach(search: Search, over: Sequence[Unknown]) -> OutOfReach:
+    if search.has_escaped:
+        return OutOfReach(
+            f"the function is highest at the search's horizon, a factor of {search.horizon:.0e} from 1, "
+            "so it may have no maximum"
+        )
+    names = ", ".join(y.name for y, far in zip(over, search.unconfined, strict=True) if far)
+    why = (
+        f"Extreme values of {names} are not ruled out: there may be no maximum, or a bounded range may settle it"
+        if names
+        else "The function may be flat at its top, or have too many unknowns"
+    )
+    among = ", ".join(y.name for y in over)
+    return OutOfReach(f"no maximum over {among} was shown to be global within the limit of {search.limit}. {why}")
