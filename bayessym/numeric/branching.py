@@ -18,8 +18,10 @@ from bayessym import limits
 from bayessym.algebra.symbols import Unknown
 from bayessym.numeric import intervals
 from bayessym.numeric.enclosure import constant, enclosure, extent, on_log_scale
-from bayessym.numeric.intervals import LARGEST, Doubles, Interval, Truths, exactly
+from bayessym.numeric.intervals import LARGEST, TINY, Doubles, Interval, Truths, exactly
 from bayessym.numeric.stationary import climb, climb_kinks
+
+Counts = NDArray[np.int64]
 
 # Truth depends on these two. An open range is searched to this many powers of ten past the formula's own numbers.
 HORIZON_MARGIN, HORIZON_MOST = 20, 140
@@ -28,6 +30,7 @@ ROUNDS = 600
 FEW_BOXES = 128  # NumPy takes no longer for this many boxes than for one
 MOST_BOXES = 400_000
 MOST_CLUSTERS = 64
+FAIRNESS = 0.01  # what each earlier cut takes off the score of a side, so that every side gets its turn
 SUSPECTS = 3
 RADII = (1e-4, 1e-6, 1e-2)  # of a box round a summit, in standard deviations
 SMOOTH = 1e3  # where log f may vary by more than this on a box, its gradient is no guide to which side to cut
@@ -51,6 +54,8 @@ class Search:
         self.work = 0.0
         self.limit = ""  # the limit that ended the search
         self.boxes, self.ceilings = self.range[None, :], np.array([np.inf])  # those that are left
+        starts = np.clip(np.outer([0, -1, 1], np.ones(len(over))), self.inner.lo, self.inner.hi)
+        self._offer(starts, self.f.floor(starts))
 
     def _slack(self, ends: Doubles) -> Doubles:
         return np.where(self.logged, np.abs(ends) * 4 * intervals.ELEMENTARY, 0.0)
@@ -92,6 +97,7 @@ class Search:
         rises, falls = (bounds.inside[:, None] & sure for sure in (bounds.slopes.lo > 0, bounds.slopes.hi < 0))
         beaten = (rises & (boxes.hi < self.range.hi) | falls & (boxes.lo > self.range.lo)) & ~self.whole
         alive = (ceilings >= max(self.height, -LARGEST / 2)) & ~beaten.any(axis=1)
+        alive[alive] = ~self._outdone(boxes[alive])
         steps = bounds.slopes * (boxes - exactly(centres))
         if alive.any():
             at_centres = self.f(exactly(centres[alive]))
@@ -103,20 +109,46 @@ class Search:
         hi = np.where(falls, np.minimum(boxes.hi, np.maximum(boxes.lo, self.inner.lo)), boxes.hi)
         return Interval(lo, hi), ceilings, steps.hi - steps.lo, alive & (ceilings >= self.height)
 
-    def _halved(self, boxes: Interval, cuts: NDArray[np.int64], spreads: Doubles) -> tuple[Interval, NDArray[np.int64]]:
-        """Cut the side that adds most to the bound, or where that is no guide, the one that was cut least often."""
-        centres, rows = self._centres(boxes), np.arange(len(cuts))
-        beyond = np.where(self.whole, np.maximum(centres + 1, boxes.lo), centres)
-        can = (centres < boxes.hi) & (beyond > boxes.lo)
-        guided = np.where(can, spreads, 0).sum(axis=1) < SMOOTH
-        fair = cuts <= np.where(can, cuts, np.inf).min(axis=1, keepdims=True) + np.where(guided, 24, 0)[:, None]
-        side = np.argmax(np.where(can & fair, np.nan_to_num(spreads), -1), axis=1)
-        split = can[rows, side]
-        left, right, cuts = boxes.hi.copy(), boxes.lo.copy(), cuts.copy()
-        at = rows[split], side[split]
-        left[at], right[at], cuts[at] = centres[at], beyond[at], cuts[at] + 1
-        halves = Interval(np.concatenate([boxes.lo, right[split]]), np.concatenate([left, boxes.hi[split]]))
-        return halves, np.concatenate([cuts, cuts[split]])
+    def _outdone(self, boxes: Interval) -> Truths:
+        """Which boxes have, for each of their points, a higher one at the next value of some count."""
+        outdone = np.zeros(len(boxes.lo), dtype=bool)
+        for j in np.flatnonzero(self.whole):
+            step = np.arange(len(self.whole)) == j
+            bounds = self.f(Interval(boxes.lo - step, boxes.hi + step), 1)
+            rises, falls = bounds.slopes.lo[:, j] > 0, bounds.slopes.hi[:, j] < 0
+            outdone |= bounds.inside & (rises & (boxes.hi < self.range.hi)[:, j] | falls & (boxes.lo > self.range.lo)[:, j])
+        return outdone
+
+    def _halves(self, boxes: Interval, sides: NDArray[np.intp]) -> Interval:
+        """The lower halves of some boxes, and then the upper halves."""
+        centres, chosen = self._centres(boxes), np.arange(len(self.whole)) == sides[:, None]
+        left, right = np.where(chosen, centres, boxes.hi), np.where(chosen, centres + self.whole, boxes.lo)
+        return Interval(np.concatenate([boxes.lo, right]), np.concatenate([left, boxes.hi]))
+
+    @np.errstate(all="ignore")
+    def _gains(self, boxes: Interval) -> Doubles:
+        """Try a cut across each side, and score it by how little the two ceilings stand above the best height."""
+        scores = []
+        for j in range(len(self.whole)):
+            bounds = self.f(self._halves(boxes, np.full(len(boxes.lo), j)))
+            excess = np.clip(np.where(bounds.outside, 0, bounds.value.hi - max(self.height, -1e100)), 0, LARGEST)
+            scores.append(-np.log1p(excess).reshape(2, -1).sum(axis=0))
+        self.work += 2 * boxes.lo.size * self.f.cost
+        return np.array(scores).T
+
+    @np.errstate(all="ignore")
+    def _halved(self, boxes: Interval, cuts: Counts, spreads: Doubles) -> tuple[Interval, Counts]:
+        """Cut the side that adds most to the mean-value form, or where that is no guide, the one that gains most."""
+        centres = self._centres(boxes)
+        can = (centres < boxes.hi) & (centres + self.whole > boxes.lo)
+        scores = np.where(can, spreads, 0)
+        rough = ~(scores.sum(axis=1) < SMOOTH) & (can.sum(axis=1) > 1)
+        if rough.any():
+            scores[rough] = self._gains(boxes[rough]) - FAIRNESS * cuts[rough]
+        sides, split = np.argmax(np.where(can, np.nan_to_num(scores), -np.inf), axis=1), can.any(axis=1)
+        halves, cuts = self._halves(boxes[split], sides[split]), cuts + (np.arange(len(self.whole)) == sides[:, None])
+        lo, hi = np.concatenate([halves.lo, boxes.lo[~split]]), np.concatenate([halves.hi, boxes.hi[~split]])
+        return Interval(lo, hi), np.concatenate([cuts[split], cuts[split], cuts[~split]])
 
     @property
     def has_escaped(self) -> bool:
@@ -132,20 +164,19 @@ class Search:
         size = np.where(self.logged, math.log(self.horizon), self.horizon**0.5) / 2
         return np.asarray(abs(self.boxes).hi.max(axis=0) > size)
 
-    def suspects(self) -> list[Doubles]:
-        """Return the highest point so far, and some from the boxes with the highest ceilings."""
+    def suspects(self) -> list[Interval]:
+        """Return the highest point so far, and some of the boxes with the highest ceilings."""
         worst = np.flatnonzero(self.ceilings == self.ceilings.max())
-        points = np.array([self.best, *self._centres(self.boxes[worst[:: len(worst) // SUSPECTS + 1]])])
-        return list(np.where(self.logged, np.exp(np.where(self.logged, points, 0)), points))
+        boxes = [exactly(self.best), *(self.boxes[j] for j in worst[:: len(worst) // SUSPECTS + 1])]
+        return [self.uncharted(box) for box in boxes]
 
-    @np.errstate(all="ignore")
     def boxes_round_a_summit(self) -> Iterator[Interval]:
         """Climb from the highest point so far, and yield small boxes round the place that is reached."""
         for method in (climb, climb_kinks):
             point, height = method(self.f, self.best, self.inner, ~self.whole, 100)
             self._offer(point[None, :], np.array([height]), climbing=False)
-            bends = np.abs(np.diag(self.f(exactly(point[None, :]), 2).bends.middle[0]))
-            widths = np.where(np.isfinite(bends) & (bends > 0), bends**-0.5, 1 + np.abs(point))
+            bends = np.diag(abs(self.f(exactly(point[None, :]), 2).bends).lo[0])
+            widths = np.where(bends > 0, np.maximum(bends, TINY) ** -0.5, 1 + np.abs(point))
             for radius in RADII:
                 box = Interval(point - radius * widths, point + radius * widths)
                 at_zero = self.logged & (widths * radius > 0.1)  # on a log scale, the edge at 0 is a plateau
@@ -165,7 +196,7 @@ class Search:
             count = len(cuts)
             boxes, cuts = self._halved(boxes, cuts, spreads)
             stuck = len(cuts) == count
-            while count < (count := len(cuts)) <= FEW_BOXES / 2:
+            while count < (count := len(cuts)) <= FEW_BOXES / 2 and len(self.whole) == 1:
                 boxes, cuts = self._halved(boxes, cuts, np.full(cuts.shape, np.inf))
             self.work += count * self.f.cost * (2 + len(self.whole))
             if self.work > limits.SEARCH_WORK or count > MOST_BOXES:

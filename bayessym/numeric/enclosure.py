@@ -6,6 +6,7 @@ Every rewriting here is an identity: it affects speed, and never truth.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -17,13 +18,14 @@ from flint import fmpq
 from sympy import Add, Expr, Mul, S, Symbol
 
 from bayessym.algebra.events import Absolute, All, Event, Larger, Smaller
+from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rewrite import powers, product, put
 from bayessym.algebra.rows import Fold, Rows, Total
 from bayessym.algebra.special import Power
-from bayessym.algebra.symbols import Column, Kept, Shared, Unknown, parts, symbols, unknowns
+from bayessym.algebra.symbols import Column, Kept, Shared, Unknown, parts, size, symbols, unknowns
 from bayessym.algebra.tape import Tape
-from bayessym.numeric.floats import LogAbs, LogGamma, LogNumber, Scaled, logarithm, operation
+from bayessym.numeric.floats import LogAbs, LogAddExp, LogGamma, LogNumber, Scaled, logarithm, operation
 from bayessym.numeric.intervals import ONE, WHOLE, ZERO, Doubles, Interval, Truths, exactly
 from bayessym.numeric.jets import OPERATIONS, Jet, NoEnclosure
 
@@ -141,7 +143,7 @@ def tightened(expr: Expr) -> Expr:
     if isinstance(expr, Fold):
         return type(expr)(tightened(expr.body), expr.rows)
     if expr.is_Add or expr.is_Mul or isinstance(expr, Scaled | LogAbs):
-        return _gathered([_tight_term(term) for term in _paired(_terms(expr))])
+        return _gathered([_tight_term(term) for term in _paired(_as_odds(_terms(expr)))])
     if isinstance(expr, sympy.exp):
         return Exp(tightened(expr.args[0]))
     if isinstance(expr, Shared | Kept):  # a long computation, which is walked once by the tape and never here
@@ -153,7 +155,8 @@ def tightened(expr: Expr) -> Expr:
 def _terms(expr: Expr) -> list[Expr]:
     """The terms of a sum, with the factors of each log of a sum of powers brought out."""
     if isinstance(expr, Scaled):
-        return [expr.args[0] * term for term in _terms(expr.args[1])]
+        times, value = expr.args
+        return [part * term for term in _terms(value) for part in ([times] if unknowns(term) else Add.make_args(times))]
     if expr.is_Add:
         return [term for arg in expr.args for term in _terms(arg)]
     weight, rest = expr.as_coeff_Mul()
@@ -162,6 +165,23 @@ def _terms(expr: Expr) -> list[Expr]:
     if isinstance(expr, LogAbs) and (scaled := _rescaled(expr.args[0])):
         return [scaled[0], LogAbs(scaled[1])]
     return [expr]
+
+
+def _as_odds(terms: list[Expr]) -> list[Expr]:
+    """Write a - log(eᵃ + eᵇ) as -log(1 + eᵇ⁻ᵃ), which does not cancel when a is large."""
+
+    def varying(some: list[Expr]) -> int:
+        return sum(bool(unknowns(term)) for term in Add.make_args(Add(*some)))
+
+    for term in list(terms):
+        weight, node = term.as_independent(LogAddExp, as_Add=False)
+        for a, b in itertools.permutations(node.args) if isinstance(node, LogAddExp) else ():
+            rest = [other for other in terms if other is not term]
+            moved = [*rest, *(weight * part for part in _terms(a)), weight * LogAddExp(S.Zero, b - a)]
+            if varying(moved) < varying(terms):
+                terms = moved
+                break
+    return list(Add.make_args(Add(*terms)))
 
 
 def _rescaled(node: Expr) -> tuple[Expr, Expr] | None:
@@ -188,6 +208,8 @@ def _tight_term(term: Expr) -> Expr:
         if scaled := _rescaled(factor):
             factors[j : j + 1] = [scaled[1]]
             factors.append(sympy.exp(scaled[0], evaluate=False))
+        elif factor.is_Pow and factor.base.is_positive and unknowns(factor.exp) and len(factors) > 1:
+            factors[j] = sympy.exp(factor.exp * LogAbs(factor.base), evaluate=False)
     nested = [f for f in factors if isinstance(f, sympy.exp) and not f.args[0].as_coeff_Mul()[1].is_Symbol]
     if len(nested) > 1:
         factors = [f for f in factors if f not in nested] + [Exp(tightened(Add(*(f.args[0] for f in nested))))]
@@ -241,7 +263,14 @@ def on_log_scale(expr: Expr, over: Sequence[Unknown]) -> tuple[Expr, tuple[Unkno
     """Write each positive continuous unknown as e^u. Return the formula, its inputs, and which of them are logs."""
     logged = [bool(y.lower.is_nonnegative) and not y.discrete for y in over]
     inputs = tuple(_log_of(y) if log else y for y, log in zip(over, logged, strict=True))
+    fractions = (node for node in parts(expr, Add) if _is_fraction(node))  # 1 - a/(a + b) cancels, and b/(a + b) does not
+    expr = put(expr, {node: reduced(node) for node in fractions})
     return put(expr, {y: sympy.exp(u) for y, u in zip(over, inputs, strict=True) if u is not y}), inputs, logged
+
+
+def _is_fraction(node: Expr) -> bool:
+    is_small = len(node.args) == 2 and S.One in node.args and symbols(node) == unknowns(node) and size(node) < 30
+    return is_small and any(power.exp == -1 and power.base.is_Add for power in parts(node, sympy.Pow))
 
 
 @lru_cache(maxsize=256)

@@ -40,6 +40,7 @@ def climb(f: Enclosure, start: Doubles, within: Interval, free: Truths, steps: i
     return point, height
 
 
+@np.errstate(all="ignore")
 def climb_kinks(f: Enclosure, start: Doubles, within: Interval, free: Truths, steps: int) -> tuple[Doubles, float]:
     """Go uphill by BFGS, which closes in on a kink where Newton's method stalls (Lewis and Overton 2013)."""
     from scipy.optimize import minimize  # slow to load, and seldom needed

@@ -33,9 +33,7 @@ from bayessym.posterior.ordering import compare
 
 Point = dict[Unknown, Expr]
 
-# A box past one of these is left to be narrowed, so neither affects truth.
-SPARE_CREASES = 4  # beyond one for each unknown
-MOST_COUNTS = 4  # combinations of whole numbers
+MOST_COUNTS = 4  # a box with more combinations of whole numbers is left to be narrowed; speed only
 
 
 @dataclass(frozen=True)
@@ -48,10 +46,11 @@ class Peak:
 class Box:
     over: tuple[Unknown, ...]
     ends: Interval
+    spare: int = 0  # the creases that may be taken on, beyond one for each unknown
 
     def without(self, *gone: Unknown) -> Box:
         kept = [j for j, y in enumerate(self.over) if y not in gone]
-        return Box(tuple(self.over[j] for j in kept), self.ends[kept])
+        return Box(tuple(self.over[j] for j in kept), self.ends[kept], self.spare)
 
     def meets(self, gap: Expr) -> Truths:
         """Whether an expression may be zero in the box, for each of its rows."""
@@ -136,7 +135,7 @@ def _crease(expr: Expr, box: Box) -> tuple[Expr, Expr | None]:
     """Return an expression that is zero on a crease in the box, after writing out the rows of data that have one."""
     if not contains(expr, Comparison):
         return expr, None
-    most = len(box.over) + SPARE_CREASES
+    most = len(box.over) + box.spare
     for fold in parts(expr, Fold):
         gaps = [c.gap for c in parts(fold.body, Comparison) if unknowns(c) and symbols(c) & fold.bound]
         met = np.any([box.meets(Each(gap, fold.rows)) for gap in gaps], axis=0)

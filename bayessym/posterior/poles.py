@@ -17,6 +17,7 @@ from bayessym.algebra.special import Power
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols
 from bayessym.algebra.text import as_text
 from bayessym.errors import Refusal
+from bayessym.numeric.intervals import Interval
 
 MOST_PLACES = 64  # the places inside a range that are looked at for a pole; any others are left to the search
 
@@ -58,14 +59,17 @@ def poles(expr: Expr, x: Unknown) -> Iterator[Approach]:
     return (way for way in ways if way.limit(expr) is oo)
 
 
-def lines_through(expr: Expr, over: Sequence[Unknown], near: Sequence[float]) -> Iterator[tuple[Unknown, Expr]]:
-    """Yield the function along each axis through a simple point close to `near`. A datum close by is hit exactly."""
-    point = {y: _simplest(float(at)) for y, at in zip(over, near, strict=True)}
+def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterator[tuple[Unknown, Expr]]:
+    """Yield the function along each axis through a simple point of a box. A datum in the box is hit exactly."""
+    point = {y: _simplest(float(near.lo[j]), float(near.hi[j])) for j, y in enumerate(over)}
     outside = {y for y, at in point.items() if settle(All(AtMost(y.lower, at), AtMost(at, y.upper))) is not TRUE}
     for y in over:
         if outside <= {y} and not contains(line := put(expr, {z: point[z] for z in over if z is not y}), UNDEFINED):
             yield y, line
 
 
-def _simplest(x: float) -> Expr:
-    return S(Fraction(f"{x:.9g}"))
+def _simplest(lo: float, hi: float) -> Expr:
+    """The shortest decimal strictly between two numbers, or else one of 9 digits beside them."""
+    middle = min(max(lo, -1e300) / 2 + min(hi, 1e300) / 2, hi)
+    texts = [f"{middle:.{digits}g}" for digits in range(1, 10)]
+    return S(Fraction(next((text for text in texts if lo < float(text) < hi), texts[-1])))

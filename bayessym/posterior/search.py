@@ -14,7 +14,7 @@ from bayessym.algebra.symbols import Unknown, contains
 from bayessym.errors import OutOfReach
 from bayessym.numeric.branching import Search
 from bayessym.numeric.evaluate import Numerics, Pending
-from bayessym.numeric.intervals import Doubles
+from bayessym.numeric.intervals import Interval
 from bayessym.numeric.stationary import Unsettled
 from bayessym.posterior.ordering import compare, highest
 from bayessym.posterior.peaks import Box, Peak, Point, local_peak, peaks_in
@@ -22,6 +22,8 @@ from bayessym.posterior.poles import ends_of, lines_through, poles, unbounded
 from bayessym.posterior.symmetry import is_symmetric
 
 TIE_DIGITS = 60  # heights that agree so far are not compared further
+# Creases in one box cost threefold each, so more than one for each unknown are taken only near the end; speed only.
+SPARE_CREASES, NEARLY_DONE = 3, 1e-7
 FIRST_LOOK = 3e7  # the work after which poles are looked for, and again at each eightfold; speed only
 
 
@@ -41,8 +43,9 @@ def searched(numerics: Numerics, expr: Expr, over: tuple[Unknown, ...]) -> list[
         if search.work > look:
             look *= 8
             _refuse_poles(expr, over, search.suspects())
+        spare = SPARE_CREASES if search.ceilings.max() < search.height + NEARLY_DONE else 0
         with suppress(Unsettled):
-            if peaks := [peak for box in clusters for peak in peaks_in(numerics, expr, Box(over, box))]:
+            if peaks := [peak for box in clusters for peak in peaks_in(numerics, expr, Box(over, box, spare))]:
                 best = _highest(numerics, peaks, over)
                 _check_ends(numerics, expr, over, best[0], search.suspects()[0])
                 return tied(numerics, expr, over, [peak.point for peak in best])
@@ -71,16 +74,16 @@ def tied(numerics: Numerics, expr: Expr, over: Sequence[Unknown], points: list[P
     return points
 
 
-def _refuse_poles(expr: Expr, over: Sequence[Unknown], points: Iterable[Doubles]) -> None:
+def _refuse_poles(expr: Expr, over: Sequence[Unknown], points: Iterable[Interval]) -> None:
     for point in points:
-        for y, line in lines_through(expr, over, list(point)):
+        for y, line in lines_through(expr, over, point):
             for approach in poles(line, y):
                 raise unbounded(approach)
 
 
-def _check_ends(numerics: Numerics, expr: Expr, over: Sequence[Unknown], top: Peak, near: Doubles) -> None:
+def _check_ends(numerics: Numerics, expr: Expr, over: Sequence[Unknown], top: Peak, near: Interval) -> None:
     """Look past the horizon, along each axis through the maximum."""
-    for y, line in lines_through(expr, over, list(near)):
+    for y, line in lines_through(expr, over, near):
         for approach in ends_of(y):
             limit = approach.limit(line)
             if limit is oo:
