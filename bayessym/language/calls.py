@@ -218,11 +218,10 @@ def _query(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any])
 
 def _over(node: Tree) -> list[Any] | None:
     """Return the entries of over=[…]. Each is read by itself, since a vector may stand beside a single variable."""
-    if node.data == "keyword" and node.children[0] == "over":
-        listed = node.children[1]
-    elif node.data == "compare" and node.children[0].children == ["over"] and not node.children[1].children:
-        listed = node.children[-1]
-    else:
+    if node.data != "compare" or len(node.children) != 3:
+        return None
+    word, sign, listed = node.children
+    if word.data != "name" or word.children[0] != "over" or sign.children:
         return None
     return listed.children if listed.data == "items" else [listed]
 

@@ -116,7 +116,9 @@ class Search:
             step = np.arange(len(self.whole)) == j
             bounds = self.f(Interval(boxes.lo - step, boxes.hi + step), 1)
             rises, falls = bounds.slopes.lo[:, j] > 0, bounds.slopes.hi[:, j] < 0
-            outdone |= bounds.inside & (rises & (boxes.hi < self.range.hi)[:, j] | falls & (boxes.lo > self.range.lo)[:, j])
+            outdone |= bounds.inside & (
+                rises & (boxes.hi < self.range.hi)[:, j] | falls & (boxes.lo > self.range.lo)[:, j]
+            )
         return outdone
 
     def _halves(self, boxes: Interval, sides: NDArray[np.intp]) -> Interval:

@@ -22,6 +22,7 @@ from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rewrite import powers, product, put
 from bayessym.algebra.rows import Fold, Rows, Total
+from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import Power
 from bayessym.algebra.symbols import Column, Kept, Shared, Unknown, parts, size, symbols, unknowns
 from bayessym.algebra.tape import Tape
@@ -30,6 +31,7 @@ from bayessym.numeric.intervals import ONE, WHOLE, ZERO, Doubles, Interval, Trut
 from bayessym.numeric.jets import OPERATIONS, Jet, NoEnclosure
 
 Abs, Exp, GiveOrTake, LogRising, Max = map(operation, ("abs", "exp", "give_or_take", "log_rising", "larger"))
+Log1pSquare = operation("log1p_square")
 CELLS = 40_000  # boxes times rows in one pass, so that the arrays stay in the cache; speed only
 
 
@@ -144,6 +146,12 @@ def tightened(expr: Expr) -> Expr:
         return type(expr)(tightened(expr.body), expr.rows)
     if expr.is_Add or expr.is_Mul or isinstance(expr, Scaled | LogAbs):
         return _gathered([_tight_term(term) for term in _paired(_as_odds(_terms(expr)))])
+    if isinstance(expr, LogAddExp):
+        for a, b in itertools.permutations(expr.args):
+            for term in Add.make_args(b):
+                weight, node = term.as_coeff_Mul()
+                if weight == 2 and isinstance(node, LogAbs) and unknowns(node):
+                    return tightened(a) + Log1pSquare(tightened(node.args[0]), tightened(b - term - a))
     if isinstance(expr, sympy.exp):
         return Exp(tightened(expr.args[0]))
     if isinstance(expr, Shared | Kept):  # a long computation, which is walked once by the tape and never here
@@ -238,13 +246,18 @@ def _paired(terms: list[Expr]) -> list[Expr]:
         top = node.body.args[0]
         if (a := partner(top, weight)) is not None:
             weights[a] += weight * node.rows.size
-        rest.append(weight * (node if a is None else Total(LogRising(a, top - a), node.rows)))
+        rest.append(weight * (node if a is None else Total(_log_ratio(top, a), node.rows)))
     for top in weights:
         while weights[top] > 0 and (a := partner(top, weights[top])) is not None:
             shared = min(weights[top], -weights[a])
             weights[top], weights[a] = weights[top] - shared, weights[a] + shared
-            rest.append(shared * LogRising(a, top - a))
+            rest.append(shared * _log_ratio(top, a))
     return [*rest, *(weight * LogGamma(a) for a, weight in weights.items())]
+
+
+def _log_ratio(top: Expr, bottom: Expr) -> Expr:
+    """Start from the smaller argument, which a sum and a difference would lose."""
+    return -LogRising(top, bottom - top) if nonnegative(bottom - top) else LogRising(bottom, top - bottom)
 
 
 def _gathered(terms: list[Expr]) -> Expr:
@@ -263,7 +276,9 @@ def on_log_scale(expr: Expr, over: Sequence[Unknown]) -> tuple[Expr, tuple[Unkno
     """Write each positive continuous unknown as e^u. Return the formula, its inputs, and which of them are logs."""
     logged = [bool(y.lower.is_nonnegative) and not y.discrete for y in over]
     inputs = tuple(_log_of(y) if log else y for y, log in zip(over, logged, strict=True))
-    fractions = (node for node in parts(expr, Add) if _is_fraction(node))  # 1 - a/(a + b) cancels, and b/(a + b) does not
+    fractions = (
+        node for node in parts(expr, Add) if _is_fraction(node)
+    )  # 1 - a/(a + b) cancels, and b/(a + b) does not
     expr = put(expr, {node: reduced(node) for node in fractions})
     return put(expr, {y: sympy.exp(u) for y, u in zip(over, inputs, strict=True) if u is not y}), inputs, logged
 
@@ -275,4 +290,6 @@ def _is_fraction(node: Expr) -> bool:
 
 @lru_cache(maxsize=256)
 def _log_of(y: Unknown) -> Unknown:
-    return Unknown.on(y.name, S.NegativeInfinity, S.Infinity)  # type: ignore[no-any-return]
+    return Unknown.on(
+        y.name, S.NegativeInfinity, S.Zero if y.upper.is_finite and nonnegative(1 - y.upper) else S.Infinity
+    )  # type: ignore[no-any-return]

@@ -16,6 +16,7 @@ from bayessym.algebra.events import Event, If
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rewrite import powers
 from bayessym.algebra.rows import Over, Total
+from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import BetaFunction, Choose, Factorial, Gamma, Logistic, Phi
 from bayessym.algebra.symbols import Node
 from bayessym.algebra.tape import Guarded, Tape
@@ -57,7 +58,7 @@ def logarithm(expr: Expr) -> Expr:
             value = -LogAddExp(S.Zero, -base.args[0])
         elif isinstance(base, If):
             value = If(base.args[0], logarithm(base.args[1]), logarithm(base.args[2]))
-        elif base.is_Add and all(arg.is_nonnegative for arg in base.args):
+        elif base.is_Add and all(arg.is_nonnegative or nonnegative(arg) for arg in base.args):
             value = reduce(LogAddExp, map(logarithm, base.args))
         elif base.is_Rational and base != 0:
             value = LogNumber(abs(base))

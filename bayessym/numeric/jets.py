@@ -17,6 +17,7 @@ import numpy as np
 from bayessym.numeric import intervals as iv
 from bayessym.numeric.intervals import ONE, WHOLE, ZERO, Interval, Truths, exactly
 
+TWO = exactly(2)
 Key = TypeVar("Key")
 Rule = Callable[[Interval], Interval]
 
@@ -27,7 +28,7 @@ class NoEnclosure(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Jet:
-    """A value, its derivatives by input, and if they are wanted its second derivatives for i ≤ j. Zeros are left out."""
+    """A value, its derivatives by input, and if wanted its second derivatives for i ≤ j. Zeros are left out."""
 
     value: Interval
     slopes: Mapping[int, Interval] = field(default_factory=dict)
@@ -117,7 +118,7 @@ def _blurred(x: Jet, rough: Truths) -> Jet:
 
 
 def power(base: Jet, exponent: Jet) -> Jet:
-    """A negative base has a whole exponent or is outside the support, so its power is plus or minus that of its size."""
+    """A negative base has a whole exponent or is outside the support, so its power is ± that of its size."""
     size, signed = exp(multiply(exponent, log_abs(base))), base.value.lo < 0
     return _blurred(Jet(iv.where(signed, size.value | -size.value, size.value), size.slopes, size.bends), signed)
 
@@ -141,6 +142,22 @@ def log_add(a: Jet, b: Jet) -> Jet:
     # The shares add up to 1, so each slope is between the two that it averages.
     slopes = {j: slope & (a.slopes.get(j, ZERO) | b.slopes.get(j, ZERO)) for j, slope in result.slopes.items()}
     return Jet(result.value, slopes, result.bends)
+
+
+def log1p_square(r: Jet, c: Jet) -> Jet:
+    """log(1 + r² eᶜ), the kernel of Student's t. As `log_add` of log r² it would have no bounded slope at r = 0."""
+    odds = c.value + TWO * iv.log(abs(r.value))
+    value = iv.log_add(ZERO, odds)
+    if not (r.slopes or c.slopes):
+        return Jet(value)
+    share, rest, root = iv.logistic(odds), iv.logistic(-odds), iv.exp(iv.HALF * c.value)
+    steepness = TWO * iv.whole_power(root, 2) * rest
+    slope = (steepness * r.value) & (TWO * share * iv.reciprocal(r.value)) & (root | -root)
+
+    def second(i: int, j: int) -> Interval:
+        return (steepness * (rest - share), slope * rest, share * rest)[i + j]
+
+    return chain(value, [r, c], (slope, share).__getitem__, second)
 
 
 def log_rising(a: Jet, d: Jet) -> Jet:
@@ -309,6 +326,7 @@ OPERATIONS: dict[str, Callable[..., Jet]] = {
         lambda x: _log_bend(x + ONE),
     ),
     "log_add": log_add,
+    "log1p_square": log1p_square,
     "sin": sin,
     "cos": cos,
     "tan": lambda x: multiply(sin(x), whole_power(cos(x), -1)),

@@ -10,13 +10,13 @@ from flint import fmpq
 from sympy import Expr, Mul, S, oo
 
 from bayessym.algebra import graph
-from bayessym.algebra.events import TRUE, conjuncts, is_numeric
+from bayessym.algebra.events import TRUE, Absolute, conjuncts, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.multivariate import Share
 from bayessym.errors import OutOfReach, Refusal
@@ -199,7 +199,8 @@ def _maximised(inference: Inference, expr: Expr, over: Unknowns) -> list[Point]:
         return [{y: place} for place in found.places]
     if (point := _gaussian_peak(expr, over)) is not None:
         return [point]
-    for y in sorted(in_order(over), key=lambda y: y.lower is -oo)[::-1]:
+    kinked = frozenset().union(*map(unknowns, parts(expr, Absolute)))
+    for y in sorted(in_order(over - kinked), key=lambda y: y.lower is -oo)[::-1]:
         if not y.discrete and (peak := peak_of(expr, y)) is not None:
             return _profiled(inference, expr, over, y, peak)
     return _searched(inference, expr, in_order(over))

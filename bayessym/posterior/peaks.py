@@ -75,7 +75,7 @@ def peaks_in(numerics: Numerics, expr: Expr, box: Box) -> list[Peak]:
 
 
 def local_peak(expr: Expr, box: Box) -> Point:
-    """Return a strict local maximum in the box. It may be held by creases that each fix one unknown, as a lasso's do."""
+    """Return a strict local maximum in the box. Creases that each fix one unknown may hold it, as a lasso's do."""
     return _held(_with_edges(expr, box.over), box)
 
 

@@ -21,7 +21,7 @@ LARGEST_COUNT = 10**30
 
 
 def surveyed(numerics: Numerics, expr: Expr, x: Unknown) -> tuple[list[Expr], bool]:
-    """Return the highest places, and whether they are poles. A level stretch comes as an unknown that ranges over it."""
+    """Return the highest places, and whether they are poles. A level stretch is an unknown that ranges over it."""
     if x.discrete:
         return _whole(numerics, expr, x), False
     try:

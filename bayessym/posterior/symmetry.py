@@ -34,9 +34,9 @@ def is_symmetric(expr: Expr, over: Sequence[Unknown], one: Sequence[float], othe
     whole = put(inside * put(expr, {fold: fold.unrolled() for fold in folds}), free)
     xs, form = list(free.values()), _canonical(whole)
     for images in islice(product(*(list(_images(xs, one, at)) for at in other)), MOST_MAPS):
-        if len({symbols(image) for image in images}) == len(xs):
-            if _canonical(put(whole, dict(zip(xs, images, strict=True)))) == form:
-                return True
+        is_one_to_one = len({symbols(image) for image in images}) == len(xs)
+        if is_one_to_one and _canonical(put(whole, dict(zip(xs, images, strict=True)))) == form:
+            return True
     return False
 
 

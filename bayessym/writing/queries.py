@@ -272,12 +272,15 @@ def _mode(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
     if work.name == "mode" and is_discrete(x):
         page.say("mode_discrete")
         return page.chain(left)
-    factors = [f for f in inference.model.factors(x) if work.name != "mle" or f.role != "prior"]
-    held = in_order({y for factor in factors for y in factor.unknowns})
-    page.say(work.name, x=story.names(held) if work.name != "mode" else x)
+    objective = work.ledger.notes.get("objective")
+    held = in_order(y for y in (objective.over if objective else unknowns(x)) if not getattr(y, "hidden", False))
+    if objective and (integrated := in_order(y for y in objective.integrated if not y.hidden)):
+        page.say("mle_integrated", x=story.names(held), y=story.names(integrated))
+    else:
+        page.say(work.name, x=story.names(held) if work.name != "mode" else x)
     shown = False
-    if isinstance(x, Unknown) and work.name == "mle":
-        shown = _slope(story, story.observed(inference, [story.t.solid(x)]), whole(factors), x)
+    if objective and held == [x] and work.name == "mle":
+        shown = _slope(story, story.observed(inference, [story.t.solid(x)]), whole(objective.factors), x)
     elif isinstance(x, Unknown) and (work.name == "mode" or held == [x]):
         shown = _slope(story, story.density([x], story.conditions(inference)), inference.marginal([x], [x.name])[1], x)
     page.say("maximum_numeric" if contains(asked.value, Implicit) else "maximum_slope" if shown else "maximum_exact")
