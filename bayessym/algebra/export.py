@@ -47,6 +47,11 @@ FUNCTIONS: dict[Any, Any] = {
 }
 
 
+def _zero_shapes(node: special.Incomplete) -> list[Expr]:
+    """The shapes that are counts and may be 0. Our functions take their limits there, and SymPy's have no value."""
+    return [shape for shape in node.args[:-1] if shape.is_integer and not shape.is_positive]
+
+
 def to_plain(expr: Expr) -> Expr:
     """Return the expression in SymPy's own functions."""
 
@@ -92,6 +97,15 @@ def to_plain(expr: Expr) -> Expr:
             return _held(sp.Piecewise, (plain(node.args[1]), condition(node.args[0])), (plain(node.args[2]), True))
         if isinstance(node, special.StudentCdf):
             return plain(settle(node.definition()))
+        if isinstance(node, special.GammaP | special.BetaI) and (shapes := _zero_shapes(node)):
+            limits = [
+                (
+                    plain(node.func(*(S.Zero if arg == shape else arg for arg in node.args[:-1]), node.args[-1])),
+                    sp.Eq(plain(shape), 0),
+                )
+                for shape in shapes
+            ]
+            return _held(sp.Piecewise, *limits, (FUNCTIONS[type(node)](*map(plain, node.args)), True))
         if type(node) in FUNCTIONS:
             return FUNCTIONS[type(node)](*map(plain, node.args))
         if isinstance(node, Node):

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from sympy import Add, Expr, Mul, S, floor
+from sympy import Add, Expr, Mul, S, floor, oo
 
 from bayessym.algebra.cases import Undecided, cases, continuous_in, vanishing
 from bayessym.algebra.events import (
@@ -42,6 +42,7 @@ from bayessym.exact.side_conditions import Declined
 
 MOST_PIECES = 64
 MOST_ROWS = 64
+LISTED_HEADS = (8, 32, 128, 1024)  # how many first values of a count may be tried one by one
 
 
 @dataclass(frozen=True)
@@ -204,7 +205,7 @@ def _whole_cuts(event: Expr, x: Unknown) -> Expr:
     terms = collect(event.gap, {x}) if isinstance(event, Comparison) else {}
     slope = terms.get(x, S.NaN)
     if not slope.is_Rational or not terms.keys() <= {x, S.One}:
-        raise Declined
+        return _listed_cuts(event, x)
     at = -terms.get(S.One, S.Zero) / slope
     if continuous_in(at):
         at = _between_whole_numbers(at)
@@ -214,6 +215,25 @@ def _whole_cuts(event: Expr, x: Unknown) -> Expr:
     if slope > 0:
         return under if isinstance(event, Less) else through
     return _Beyond(through if isinstance(event, Less) else under)
+
+
+def _listed_cuts(event: Expr, x: Unknown) -> Expr:
+    """Decide an event about one count value by value, where it is proved not to change after the first few."""
+    if symbols(event) != {x} or not x.lower.is_Integer or x.upper is not oo:
+        raise Declined
+    stops = (x.lower + length for length in LISTED_HEADS)
+    tails = ((stop, settle(put(event, {x: Unknown.on(x.name, stop, oo, True)}))) for stop in stops)
+    stop, result = next(((stop, tail) for stop, tail in tails if tail.is_Integer), (None, None))
+    if stop is None or result is None:
+        raise Declined
+    later = result
+    for n in map(S, reversed(range(x.lower, stop))):
+        if not (truth := settle(put(event, {x: n}))).is_Integer:
+            raise Declined
+        if truth is not later:
+            result = Some(Less(x, n + 1), result) if truth is TRUE else All(_Beyond(Less(x, n + 1)), result)
+        later = truth
+    return result
 
 
 def _between_whole_numbers(at: Expr) -> Expr:

@@ -25,7 +25,7 @@ from bayessym.language.lookup import by_position
 from bayessym.language.relations import is_random, relation
 from bayessym.language.sizes import within
 from bayessym.model import draws
-from bayessym.posterior.queries import QUERIES, ask, resolved
+from bayessym.posterior.queries import QUERIES, ask, variables_of
 
 if TYPE_CHECKING:
     from bayessym.language.expressions import Evaluator
@@ -201,14 +201,26 @@ def _query(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any])
         with value.having(inference=inference.prior):
             result = value(nodes[0])
         return ask(inference.prior, "posterior", [result]) if isinstance(result, Expr) and unknowns(result) else result
+    options = {}
+    if name == "mle" and len(nodes) == 2 and (listed := _over(nodes[1])) is not None:
+        nodes, options = nodes[:1], {"over": variables_of([value(node) for node in listed])}
     may_mean_variable = value.in_query or name == "entropy"
     with value.having(in_query=True):
         args = _query_arguments(value, name, nodes)
         for node in conditions if may_mean_variable else ():
             _refuse_bare_variable(value, node)
-        if conditions:
-            inference = inference.given(resolved(value.conditions(conditions)))
-    return ask(inference, name, args)
+        given = value.conditions(conditions) if conditions else None
+    return ask(inference, name, args, given, **options)
+
+
+def _over(node: Tree) -> list[Any] | None:
+    """Return the entries of over=[…]. Each is read by itself, since a vector may stand beside a single variable."""
+    if node.data != "compare" or len(node.children) != 3:
+        return None
+    word, sign, listed = node.children
+    if word.data != "name" or word.children[0] != "over" or sign.children:
+        return None
+    return listed.children if listed.data == "items" else [listed]
 
 
 def _query_arguments(value: Evaluator, name: str, nodes: list[Any]) -> list[Any]:

@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 import itertools
+import math
 
-from sympy import Expr, floor
+from sympy import Expr, Pow, S, floor
 
+from bayessym.algebra.cases import continuous_in
 from bayessym.algebra.events import All, AtMost, Comparison, Equal, Larger, Less, Not, Smaller, Some, Whole, contenders
 from bayessym.algebra.rewrite import transform
+from bayessym.algebra.signs import positive
 from bayessym.algebra.symbols import contains, parts, unknowns
 from bayessym.model.variables import WIDE, combinations, is_discrete
 
 
 def unfolded(expr: Expr) -> Expr:
     """Return an equal expression whose comparisons are easier to cut at."""
+    if contains(expr, Comparison) and contains(expr, Pow):
+        expr = transform(expr, _without_denominator)
     if contains(expr, floor):
         expr = transform(expr, _without_floor)
     return transform(expr, _without_extreme) if contains(expr, Larger | Smaller) else expr
+
+
+def _without_denominator(node: Expr) -> Expr | None:
+    """Compare ratios of counts in whole numbers, in which a tie is exact."""
+    if not isinstance(node, Comparison) or continuous_in(node) or combinations(node) < math.inf:
+        return None
+    top, bottom = node.gap.as_numer_denom()
+    return node.func(top, S.Zero) if unknowns(bottom) and positive(bottom) else None
 
 
 def _without_floor(node: Expr) -> Expr | None:

@@ -8,15 +8,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flint import arb
-from sympy import Expr, Mul, oo
+from sympy import Expr, Mul, S, oo
 
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
-from bayessym.algebra.events import TRUE, conjuncts, is_numeric
+from bayessym.algebra.events import FALSE, TRUE, Equal, Not, conjuncts, is_numeric
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import assuming, nonnegative, settle
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import UNDEFINED, Label, columns, contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Label, columns, contains, in_order, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
@@ -27,8 +28,9 @@ from bayessym.numeric.evaluate import PILOT, Implicit, Numerics, nesting, outerm
 from bayessym.numeric.frames import Exhausted
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.moments import no_moment
-from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved
+from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved, works_in
 
+LONG_FORMULA = 2000  # nodes, past which a formula is not searched for the points at which it has no value
 GUARD = 2.0  # the error is at most a hundredth of the last digit
 POSITIVE_DIGITS = 400  # how far single integrals are taken for a result that may not be called zero; speed, not truth
 NOT_REAL = "the result is undefined: it divides by zero, or takes the log or root of what has none"
@@ -91,38 +93,48 @@ def _cell(inference: Inference, value: Any) -> Any:
             f"such as mean({held[0].name}) or posterior({held[0].name})"
         )
     formula = complemented(value)
-    with assuming(inference.model.facts):
-        expr = resolved(inference.model.convert(formula))
-        return Cell(formula, expr if isinstance(expr, Label) else tidy(settle(expr) if symbols(expr) else expr))
+    return Cell(formula, resolved(inference.stated.convert(formula)))
 
 
 def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outcome:
-    """Do the exact part of a question."""
+    """Do the exact part of a question. A result is simplified under its own stated conditions, and no others."""
     try:
         result = shaped(question(inference), lambda value: _cell(inference, value))
     except Refusal as refusal:
         return Outcome(refusal=refusal)
     found = Outcome(result)
     for leaf in leaves(result):
-        found.works += (
-            [leaf.work]
-            if isinstance(leaf, Law)
-            else [x.work for x in in_order(symbols(leaf.formula)) if isinstance(x, Asked)]
-        )
+        found.works += [leaf.work] if isinstance(leaf, Law) else works_in(leaf.formula)
     found.works = list(dict.fromkeys(found.works))
-    stated = {part for event in inference.model.assumptions for part in conjuncts(event)}
-    for work in found.works:
-        needed = (part for event in (*work.ledger.conditions, *work.inference.model.facts) for part in conjuncts(event))
-        found.conditions += [part for part in needed if part not in stated and part not in found.conditions]
-    with assuming(stated):
-        found.conditions = [event for event in found.conditions if settle(event) is not TRUE]
-    found.conditions = _strongest(found.conditions)
+    stated = [part for event in inference.stated.assumptions for part in conjuncts(inference.stated.convert(event))]
+    needed = list(dict.fromkeys(event for work in found.works for event in work.conditions if event not in stated))
+    with assuming([*stated, *needed], afresh=True):
+        for cell in (cell for cell in found.cells if not isinstance(cell.expr, Label)):
+            cell.expr = tidy(settle(cell.expr) if symbols(cell.expr) else cell.expr)
+            needed += [event for event in _holes(cell.expr) if event not in needed]
+    with assuming(stated, afresh=True):
+        found.conditions = _strongest([event for event in needed if settle(event) is not TRUE])
     for leaf in leaves(result):
         expr = leaf.density if isinstance(leaf, Law) else leaf.expr
         if missing := missing_from_summary(expr):
             found.refusal = OutOfReach(f"a summary is not sufficient for this question: {missing}")
         elif contains(expr, UNDEFINED) or not {oo, -oo}.isdisjoint(Mul.make_args(expr)):
             found.refusal = OutOfReach(NO_VALUE) if _has_failed(leaf) else Refusal(NOT_REAL, "undefined")
+    return found
+
+
+def _holes(formula: Expr) -> list[Expr]:
+    """The provisos that keep a formula off a value of a symbol at which it divides by zero, as 1/(r - 1) does."""
+    found = []
+    for hazard in hazards(formula) if symbols(formula) and size(formula) < LONG_FORMULA else ():
+        held = symbols(hazard.failure)
+        is_point = isinstance(hazard.failure, Equal) and len(held) == 1 and degree(hazard.failure.gap, held) == 1
+        if is_point and not unknowns(hazard.event) and not columns(hazard.event):
+            terms = collect(hazard.failure.gap, held)
+            (x,) = held
+            there = {x: -terms.get(S.One, S.Zero) / terms[x]}
+            if (not x.is_integer or there[x].is_integer) and settle(put(hazard.guard, there)) is not FALSE:
+                found.append(Not(Equal(x, there[x])) if put(hazard.guard, there) is TRUE else Not(hazard.event))
     return found
 
 

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from sympy import Expr, S
 
+from bayessym.algebra.cases import cases, is_atomless
 from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, Not, Whole, conjuncts, is_numeric
 from bayessym.algebra.hazards import Hazard, hazards
 from bayessym.algebra.rewrite import put
@@ -20,8 +21,8 @@ from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.built import Choice, Improper
-from bayessym.errors import Divergent, Refusal
-from bayessym.model.joint import Factor, Given, has_atoms
+from bayessym.errors import Divergent, OutOfReach, Refusal
+from bayessym.model.joint import Factor, Given
 from bayessym.model.variables import Variable, is_discrete
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.inference import Inference
@@ -37,6 +38,7 @@ def require_real(inference: Inference, asked: Sequence[Expr]) -> None:
     asked = [model.reduce(expr) for expr in asked]
     drawn = [batch.target for batch in model.likelihoods]
     bearing = [*model.informed, *drawn, *model.ancestors(x for expr in asked for x in unknowns(expr))]
+    bearing += [source for x in bearing for source in getattr(x, "sources", ())]
     givens = [one for one in model.observations if isinstance(one, Given)]
     provisos: list[Expr] = []
     for one in dict.fromkeys([*bearing, *givens]):
@@ -104,7 +106,10 @@ def _live(inference: Inference, found: Sequence[Hazard]) -> Iterator[Hazard]:
 def _is_null(event: Expr) -> bool:
     """A continuous expression with no atoms takes any one value, or any whole one, with probability zero."""
     value = event.gap if isinstance(event, Equal) else event.args[0] if isinstance(event, Whole) else S.Zero
-    return not is_discrete(value) and not has_atoms(value)
+    try:
+        return not is_discrete(value) and (is_atomless(value) or not any(case.is_atom for case in cases(value)))
+    except OutOfReach:
+        return False
 
 
 def _mass(inference: Inference, event: Expr) -> Expr:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from flint import arb
 from sympy import Expr, oo
 
-from bayessym.algebra.events import AtMost, Dirac, DiracAbove, Equal, is_numeric, largest
+from bayessym.algebra.asymptotics import leading
+from bayessym.algebra.events import TRUE, AtMost, Dirac, DiracAbove, Equal, is_numeric, largest
 from bayessym.algebra.signs import settle
-from bayessym.algebra.symbols import UNDEFINED, contains
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, Refusal
 from bayessym.exact.dirac import CriticalValue, NoDensity
@@ -70,6 +71,14 @@ def _by_limit(law: Marginal, at: Expr) -> Expr:
     return _greater(law, limits[0], limits[1])
 
 
+def limit_beside(density: Expr, q: Unknown, at: Expr, side: int) -> Expr | None:
+    """Return a density's limit at a point from above (1) or below (-1), if its formula shows that."""
+    if settle(AtMost(q.upper, at) if side > 0 else AtMost(at, q.lower)) is TRUE:
+        return S.Zero
+    found = leading(density, q, at, side)
+    return found and found.limit
+
+
 def _by_slope(law: Marginal, at: Expr) -> Expr:
     """Where the equation cannot be solved, differentiate the cdf in numbers."""
     q = law.inference.stand_in(law.x, "q", -oo, oo)
@@ -80,7 +89,3 @@ def _by_slope(law: Marginal, at: Expr) -> Expr:
         return numerics.slope(below, q, (abs(point) + 1).mid() * 1e-6, digits, {q: point})
 
     return Implicit(slope)
-
-
-def limit_beside(formula, q, at, side):
-    return None

@@ -9,12 +9,12 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, Not
+from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, Not, conjuncts
 from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area, power
-from bayessym.algebra.symbols import Column, Label, Quantity, Unknown, columns, contains, symbols, unknowns
+from bayessym.algebra.symbols import Column, Label, Quantity, Unknown, columns, contains, in_order, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements, vector_of
@@ -25,7 +25,7 @@ from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.exact.naming import joint_name, name_of
 from bayessym.exact.pieces import regrouped
 from bayessym.model.convert import Nested, event_of
-from bayessym.model.variables import Matrix, Variable, Vector, combinations, is_discrete
+from bayessym.model.variables import Matrix, Plate, Variable, Vector, combinations, is_discrete
 from bayessym.posterior import joint_modes, quantiles
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.domains import require_real
@@ -50,7 +50,14 @@ class Work:
     args: Sequence[Any]
     inference: Inference
     ledger: Ledger
+    inner: list[Work]
     result: Any = None
+
+    @property
+    def conditions(self) -> list[Expr]:
+        """What must hold of the symbols for the result to stand."""
+        own = [part for event in (*self.ledger.conditions, *self.inference.model.facts) for part in conjuncts(event)]
+        return [*own, *(event for work in self.inner for event in work.conditions)]
 
 
 class Asked(Quantity):
@@ -69,6 +76,10 @@ class Law:
     density: Expr
     name: Distribution | None
     work: Any = None
+
+
+def works_in(expr: Expr) -> list[Work]:
+    return [x.work for x in in_order(symbols(expr)) if isinstance(x, Asked)]
 
 
 def resolved(expr: Expr) -> Expr:
@@ -284,8 +295,8 @@ QUERIES: dict[str, tuple[Callable[..., Any], str, int]] = {
     "interval": (_interval, "x, probability", 1),
     "hdi": (partial(_interval, shortest=True), "x, probability", 1),
     "mode": (mode, "x", 0),
-    "map": (lambda inference, x: joint_modes.joint_mode(inference, x, False), "x", 0),
-    "mle": (lambda inference, x: joint_modes.joint_mode(inference, x, True), "x", 0),
+    "map": (joint_modes.posterior_mode, "x", 0),
+    "mle": (joint_modes.maximum_likelihood, "x", 0),
     "evidence": (_evidence, "", 0),
     "log_joint": (_log_joint, "point", 0),
     "pmf": (lambda inference, *args: _law(inference, args, True), "x, …", 0),
@@ -293,8 +304,19 @@ QUERIES: dict[str, tuple[Callable[..., Any], str, int]] = {
 }
 
 
-def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
-    """Run a query. A vector among its arguments gives a list of results."""
+def ask(
+    inference: Inference, name: str, args: Sequence[Any], given: Expr | None = None, **options: Sequence[Expr]
+) -> Any:
+    """Run a query. A vector among its arguments gives a list of results. `options` go to the query's own function."""
+    if given is None:
+        return _ask(inference, name, args, [], options)
+    return _ask(inference.given(resolved(given)), name, args, works_in(given), options)
+
+
+def _ask(
+    inference: Inference, name: str, args: Sequence[Any], inner: list[Work], options: dict[str, Sequence[Expr]]
+) -> Any:
+    """`inner` are the queries whose results stand in this one."""
     function, signature, optional = QUERIES[name]
     wanted = len(signature.split(", ")) if signature else 0
     if not (len(args) >= 1 if "…" in signature else wanted - optional <= len(args) <= wanted):
@@ -304,6 +326,7 @@ def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
             isinstance(arg, Expr) or isinstance(arg, list) and all(isinstance(row, Expr) for row in arg) for arg in args
         ):
             raise InputError(f"{name} takes variables and expressions of them, not a table or a distribution")
+        inner = [*inner, *(work for arg in args if isinstance(arg, Expr) for work in works_in(arg))]
         args = [resolved(arg) if isinstance(arg, Expr) else arg for arg in args]
     if name == "P":
         args = [All(*(event_of(event) for event in _flat(args[0])))]
@@ -311,21 +334,35 @@ def ask(inference: Inference, name: str, args: Sequence[Any]) -> Any:
         for j, arg in enumerate(args):
             if isinstance(arg, list) or columns(arg):
                 items = arg if isinstance(arg, list) else elements(arg)
-                results = [ask(inference, name, [*args[:j], item, *args[j + 1 :]]) for item in items]
+                options = {"together": _flat(arg), **options} if name == "map" else options
+                results = [_ask(inference, name, [*args[:j], item, *args[j + 1 :]], inner, options) for item in items]
                 return Nested(results) if any(columns(result) for result in results) else vector_of(results)
     if name not in AS_DECLARED:
         inference = inference.about([x for arg in args for x in _flat(arg)])
     with inference.working() as ledger:
-        work = Work("mean" if name == "E" else name, args, inference, ledger)
+        work = Work("mean" if name == "E" else name, args, inference, ledger, inner)
         if name != "log_joint":
             require_real(inference, [x for arg in args for x in _flat(arg)])
-        work.result = function(inference, *args)
+        work.result = function(inference, *args, **options)
         if name not in ("evidence", "mle", "log_joint"):
             inference.note_posterior()
         if isinstance(work.result, Expr):
             inference.note_conditions(work.result)
             work.result = without_conditions(work.result)
     return _stand_ins(work, work.result, ())
+
+
+def variables_of(listed: Any) -> list[Expr]:
+    """Return the variables in an `over`, which is a variable, a vector, or a list of those."""
+    if isinstance(listed, list | tuple):
+        return [y for item in listed for y in variables_of(item)]
+    if isinstance(listed, Vector) and not isinstance(listed, Plate):  # its last element may follow from the others
+        return list(elements(listed))
+    if isinstance(listed, Column):
+        return variables_of(list(elements(listed)))
+    if not isinstance(listed, Variable):
+        raise InputError("over takes variables that are defined with ~, as in mle(tau^2, over=[mu, tau])")
+    return [listed]
 
 
 def _stand_ins(work: Work, result: Any, part: tuple[Any, ...]) -> Any:
@@ -350,7 +387,7 @@ def complemented(expr: Expr) -> Expr:
             weight, asked = term.as_coeff_Mul()
             if isinstance(asked, Asked) and asked.work.name in ("P", "cdf") and weight == -constant:
                 event = asked.work.args[0] if asked.work.name == "P" else AtMost(*asked.work.args)
-                return rest - term + constant * ask(asked.work.inference, "P", [Not(event)])
+                return rest - term + constant * _ask(asked.work.inference, "P", [Not(event)], asked.work.inner, {})
         return None
 
     return transform(expr, change)

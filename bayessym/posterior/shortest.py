@@ -24,6 +24,7 @@ from bayessym.numeric.evaluate import Implicit, Numerics
 from bayessym.numeric.survey import BITS, Run, survey
 from bayessym.numeric.valleys import Sketch
 from bayessym.posterior.atoms import AtomTable, atom_table, working_bits
+from bayessym.posterior.height import limit_beside
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.ordering import compare, edge_place
@@ -174,11 +175,17 @@ class _Slider:
     def _is_higher(self, place: Expr, other: Expr, side: int) -> bool:
         """Whether the density just to one side of a place is surely above that to the same side of another."""
         one, two = (self._beside(end, side) for end in (place, other))
+        if one is None or two is None:
+            return two is not None
         with precision(BITS):
             return bool(one > two * (1 + arb(10) ** (5 - SLOPE_DIGITS)))
 
-    def _beside(self, place: Expr, side: int) -> arb:
+    def _beside(self, place: Expr, side: int) -> arb | None:
+        """The density's limit at a place, with None for infinity. A slow rise from zero shows only in the formula."""
         numerics = self.law.inference.numerics
+        limit = limit_beside(self.density, self.q, place, side) if place.is_Rational else None
+        if limit is not None:
+            return None if limit.is_infinite else numerics.ball(limit, SLOPE_DIGITS)
         centre = numerics.ball(place, SLOPE_DIGITS + 2)
         with precision(BITS):
             x = (centre + side * (self.scale * arb(10) ** -SLOPE_DIGITS + 2 * centre.rad())).mid()

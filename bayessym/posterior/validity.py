@@ -70,12 +70,6 @@ def _is_shown(inference: Inference, violation: Expr) -> bool:
         return False
 
 
-def is_possible(inference: Inference, event: Expr) -> bool:
-    """Whether an event is shown to have mass on the supports, or may have for some values of the symbols."""
-    mass = support_mass(inference, event)
-    return not is_numeric(mass) or has_mass(inference.numerics, mass)
-
-
 def has_mass(numerics: Numerics, mass: Expr) -> bool:
     """Whether the integral of a function that is never negative is shown to be positive. It need not be finite.
 
