@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flint import arb
-from sympy import Expr, oo
+from sympy import Expr, S, oo
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import TRUE, AtMost, Dirac, DiracAbove, Equal, is_numeric, largest
