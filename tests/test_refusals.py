@@ -145,6 +145,11 @@ def above_zero(function):
         (NORMAL, "mean((x > 0)*sqrt(x))", lambda: above_zero(mpmath.sqrt)),
         (NORMAL, "mean(log(x) | x > 0)", lambda: above_zero(mpmath.log) / mpmath.ncdf(2)),
         (NORMAL, "P(log(x) < 0 and x > 0)", lambda: mpmath.ncdf(-1) - mpmath.ncdf(-2)),
+        (
+            NORMAL,
+            "mean(log(exp(x) - x))",
+            lambda: mpmath.quad(lambda x: mpmath.log(mpmath.exp(x) - x) * mpmath.npdf(x, 2), [-10, 0, 2, 14]),
+        ),
         (NORMAL, "P(x <= 0 or log(x) < 0)", lambda: mpmath.ncdf(-1)),
         (f"{NORMAL}; y ~ Normal(sqrt(x), 1)", "P(x > 0)", lambda: mpmath.ncdf(2)),
         (

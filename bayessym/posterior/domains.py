@@ -14,7 +14,7 @@ from sympy import Expr, S
 from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, Not, Whole, conjuncts, is_numeric
 from bayessym.algebra.hazards import Hazard, hazards
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import assuming, positive, settle
+from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.symbols import columns, parts, size, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
@@ -25,7 +25,7 @@ from bayessym.model.joint import Factor, Given, has_atoms
 from bayessym.model.variables import Variable, is_discrete
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.validity import has_mass, support_mass
+from bayessym.posterior.validity import is_shown_positive, support_mass
 
 # The provisos of each variable or observation that has passed, since every query of a model meets the same ones.
 _passed: WeakKeyDictionary[Inference, dict[object, list[Expr]]] = WeakKeyDictionary()
@@ -121,7 +121,7 @@ def _mass(inference: Inference, event: Expr) -> Expr:
 def _decide(inference: Inference, mass: Expr, hazard: Hazard, what: str) -> list[Expr]:
     """Refuse where a hazard's mass is shown to be positive. Where that depends on symbols, return the provisos."""
     mass = settle(without_conditions(mass))
-    if has_mass(inference.numerics, mass) if is_numeric(mass) else positive(mass):
+    if is_shown_positive(inference.numerics, mass):
         often = ", with positive probability" if unknowns(hazard.event) else ""
         raise Refusal(f"{what} is not a real number{often}: {hazard.words}", "undefined")
     return [] if is_numeric(mass) else [_proviso(mass)]

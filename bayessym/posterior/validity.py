@@ -64,8 +64,15 @@ def check_parameters(inference: Inference, x: Any) -> None:
 def _is_shown(inference: Inference, violation: Expr) -> bool:
     """A model is at fault only if that is shown. A violation that is neither found nor ruled out is let pass."""
     try:
-        mass = support_mass(inference, violation)
-        return has_mass(inference.numerics, mass) if is_numeric(mass) else positive(mass)
+        return is_shown_positive(inference.numerics, support_mass(inference, violation))
+    except OutOfReach:
+        return False
+
+
+def is_shown_positive(numerics: Numerics, mass: Expr) -> bool:
+    """Whether a mass is positive for every value of the symbols. False also where that is out of reach."""
+    try:
+        return has_mass(numerics, mass) if is_numeric(mass) else positive(mass)
     except OutOfReach:
         return False
 
