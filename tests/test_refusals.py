@@ -183,6 +183,11 @@ def test_an_event_too_narrow_to_find_is_not_called_impossible():
     assert refusal("x ~ Uniform(0, 1)", "mean(x | abs(x - cos(x)) < 1e-20)", 5).cause == "reach"
 
 
+def test_a_ridge_that_is_lost_far_out_does_not_end_the_mass():
+    model = "a ~ Flat(0, inf); b ~ Flat(0, inf); y ~ Beta(a, b); data y = [0.3]"
+    assert refusal(model, "P(a > 1)", 5).cause in ("improper", "reach")
+
+
 def test_a_zero_is_shown_as_a_bound():
     answer = solved("x ~ Logistic(0, 1); y ~ Cauchy(x, 1); data y = 0", "mean(x)")
     assert re.search(r"0 to within \de-\d+", str(answer))

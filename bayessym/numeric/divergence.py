@@ -33,6 +33,7 @@ from bayessym.numeric.breaks import narrowed, sampled
 from bayessym.numeric.charts import Chart, End
 from bayessym.numeric.curves import GENERIC, Block, Curve, Curves, Forms, Leg, directions, forms_of, poles
 from bayessym.numeric.landmarks import zeros
+from bayessym.numeric.plan import Level
 
 # These constants decide what is shown and how soon. None bears on whether it is true.
 SEARCH_WORK, GLANCE_WORK = 3e6, 1e5  # in the units of a tape's costs
@@ -55,6 +56,16 @@ def enclosed(ball: arb) -> Expr:
     symbol = Quantity("c", real=True)
     symbol.lower, symbol.upper = low, high
     return symbol
+
+
+def blocks_of(root: Level) -> list[Block]:
+    """Return the variables at each depth of a plan."""
+    blocks: list[Block] = []
+    levels = [root]
+    while levels:
+        blocks.append([level.source.inputs[-1] for level in levels])
+        levels = [child for level in levels for child in level.children]
+    return blocks
 
 
 def diverges(integrand: Expr, blocks: Sequence[Block], constants: Mapping[Symbol, arb], thorough: bool) -> bool:

@@ -15,7 +15,6 @@ import numpy as np
 from flint import arb, ctx
 from sympy import Dummy, Expr, S, Symbol
 
-from bayessym import limits
 from bayessym.algebra import graph
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs, widened
 from bayessym.algebra.boxes import never
@@ -27,12 +26,13 @@ from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.numeric import floats, reference
-from bayessym.numeric.divergence import diverges
+from bayessym.numeric.budget import require_within_dimensions, require_within_work
+from bayessym.numeric.divergence import blocks_of, diverges
 from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
-from bayessym.numeric.slices import NODE_WORK, Slice
+from bayessym.numeric.slices import Slice
 from bayessym.numeric.spread import Spread
-from bayessym.numeric.witness import has_witness
+from bayessym.numeric.witness import has_witness, require_shown_zeros
 
 ENGINES = ("arb", "mpmath")
 PILOT = 5  # digits of a first pass, which only measures cancellation
@@ -195,9 +195,8 @@ class Numerics:
                 self._known[self._key(area, values)] = digits, Divergent(culprit=area)
         if not (areas := [area for area in areas if not self._glanced.get(area)]):
             return
-        results: Sequence[arb | Refusal]
         try:
-            results = self._integrate(areas, digits, values)
+            results: Sequence[arb | Refusal] = self._integrate(areas, digits, values)
         except Refusal as refusal:
             culprit = getattr(refusal, "culprit", None)
             if isinstance(culprit, int) and len(areas) > 1:
@@ -235,11 +234,7 @@ class Numerics:
             constants = {x: values[x] if x is node else self.ball(node, 15, values) for node, x in stand_ins.items()}
         except Refusal:
             return False
-        blocks, levels = [], [job.root]
-        while levels:
-            blocks.append([level.source.inputs[-1] for level in levels])
-            levels = [child for level in levels for child in level.children]
-        return diverges(replaced(area.integrand, stand_ins), blocks, constants, thorough)
+        return diverges(replaced(area.integrand, stand_ins), blocks_of(job.root), constants, thorough)
 
     def _hook(self, node: Expr) -> tuple[Callable[..., arb], Sequence[Expr]] | None:
         """An integral inside an integrand is computed anew at each node."""
@@ -254,17 +249,14 @@ class Numerics:
         return value, inputs
 
     def job(self, areas: Sequence[Area]) -> Job:
-        key = tuple(areas)
-        if key not in self._jobs:
+        if (key := tuple(areas)) not in self._jobs:
             self._jobs[key] = self._planned(areas)
         return self._jobs[key]
 
     def _planned(self, areas: Sequence[Area]) -> Job:
         over = frozenset(areas[0].over)
         deep = graph.depth(over, [tie & over for area in areas for tie in ties(area.integrand)])
-        if deep > limits.DIMENSIONS:
-            left = _what_is_left(deep, [x.name for x in in_order(over)])
-            raise Exhausted(f"{left}. The limit is {limits.DIMENSIONS} dimensions, so no digits are within reach")
+        require_within_dimensions(deep, [x.name for x in in_order(over)])
         constants = (node for area in areas for node in outermost(area.integrand) if not unknowns(node))
         stand_ins = {node: Dummy(real=True) for node in dict.fromkeys(constants)}
         integrands = [replaced(area.integrand, stand_ins) for area in areas]
@@ -301,7 +293,7 @@ class Numerics:
         try:
             with self.roughly(), precision(128):
                 whole = self.located([area], 0, {})
-            _require_shown_zeros([area], whole)
+            require_shown_zeros([area], whole)
         except Divergent:  # probes are only made where the events hold
             return True
         except OutOfReach:
@@ -312,14 +304,7 @@ class Numerics:
 
     def afford(self, areas: Sequence[Area], digits: float) -> None:
         """Refuse at once if a quadrature would pass the limit of work."""
-        root = self.job(areas).root
-        if _work(root, digits) > limits.WORK:
-            within = max((n for n in range(1, int(digits)) if _work(root, n + 5) <= limits.WORK), default=0)
-            left = _what_is_left(root.depth, [level.name for level in root.levels])
-            advice = f": ask with --digits {within}" if within else ""
-            raise Exhausted(
-                f"{left}, and these digits are past the limit of work. About {within} digits are within reach{advice}"
-            )
+        require_within_work(self.job(areas).root, digits)
 
     @np.errstate(all="ignore")  # NumPy reports the flags that Arb leaves set
     def _integrate(self, areas: list[Area], digits: float, values: Values) -> list[arb]:
@@ -329,7 +314,7 @@ class Numerics:
             with self.roughly(), precision(whole_limbs(4 * digits + 64)):
                 whole = self.located(areas, digits, values)
                 if not values:
-                    _require_shown_zeros(areas, whole)
+                    require_shown_zeros(areas, whole)
                 if digits == 0:  # only whether it exists, and whether it is zero
                     return [arb(0, (8 * size).upper()) for size in whole.sizes]
                 self.hook_digits, whole.run.work = digits + 2, 0.0
@@ -373,9 +358,7 @@ class Numerics:
         pairs = list(zip(results, whole.sizes, strict=True))
         if any(size.is_zero() and not result.contains(0) for result, size in pairs):
             raise OutOfReach("the quadrature found mass where the search for it had found none")
-        least = arb(
-            -digits * LN10 - 2
-        ).exp()  # no error is reported as less than was aimed at, however well rules agree
+        least = arb(-digits * LN10 - 2).exp()  # no error is reported as less than was aimed at
         return [widened(result, size * least) for result, size in pairs]
 
     def slope(self, expr: Expr, x: Symbol, scale: arb, digits: float, values: Values) -> arb:
@@ -397,25 +380,6 @@ def derivative(expr: Expr, x: Symbol) -> Expr | None:
         return expr.diff(x) if x in symbols(expr) else S.Zero
     except NotImplementedError:
         return None
-
-
-def _require_shown_zeros(areas: Sequence[Area], whole: Slice) -> None:
-    """Where no mass was found and some may have been missed, only a bound can say that an integral is zero."""
-    for area, size in zip(areas, whole.sizes, strict=True):
-        if whole.run.doubt and size.is_zero() and not never(All(*gate_of(area.integrand)), area.over):
-            raise OutOfReach(whole.run.doubt)
-
-
-def _what_is_left(depth: int, names: Sequence[str]) -> str:
-    shown = ", ".join(names[:8]) + (", …" if len(names) > 8 else "")
-    return f"after the exact rules, {depth} nested integrals are left (over {shown})"
-
-
-def _work(level: Level, digits: float, outer: bool = True) -> float:
-    """Estimate the operations that a quadrature will take."""
-    nodes = (3.6 * digits + 8) * (1 if outer else 0.62)
-    each = (level.tape.costs[-1] + NODE_WORK) * max(1.0, digits / 50) ** 1.3
-    return 12_000 + (nodes + 8) * each + nodes * sum(_work(child, digits, False) for child in level.children)
 
 
 def _summits(root: Level, inputs: Sequence[arb]) -> list[arb]:

@@ -122,6 +122,8 @@ class Located:
             for k in bounded:  # a mere bound says nothing of where to go
                 logs[k] = None
                 self.owner.run.doubt = "the integrand is too small to be evaluated, even with unbounded exponents"
+            if bounded and self.level.children:  # the inner integrals may make up for a factor, however small it is
+                return None
             unsure = []
             for k, (value, log) in enumerate(zip(values, logs, strict=True)):
                 if value.is_finite() and (log is None or value.rel_accuracy_bits() > 8 or log < VANISHING):

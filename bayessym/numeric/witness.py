@@ -1,19 +1,24 @@
-"""Showing that an integrand has mass, by finding a small box on which its ball is positive."""
+"""Showing that an integrand has mass, by a small box on which its ball is positive, or that it has none."""
 
 from __future__ import annotations
 
 import math
 import random
+from collections.abc import Sequence
 
 from flint import arb
 from sympy import Mul
 
 from bayessym.algebra.balls import precision
+from bayessym.algebra.boxes import never
 from bayessym.algebra.events import All, AtMost
 from bayessym.algebra.spans import span
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains
 from bayessym.algebra.tape import Tape
+from bayessym.errors import OutOfReach
+from bayessym.numeric.plan import gate_of
+from bayessym.numeric.slices import Slice
 
 # These constants decide how often a box is found. One that is found is a proof.
 TRIES = 500
@@ -29,6 +34,13 @@ def has_witness(area: Area) -> bool:
     tape, draws = Tape([Mul(inside, area.integrand)], area.over), random.Random(0)
     with precision(BITS):
         return any(tape(*(_box(x, draws) for x in area.over))[0] > 0 for _ in range(TRIES))
+
+
+def require_shown_zeros(areas: Sequence[Area], whole: Slice) -> None:
+    """Where no mass was found and some may have been missed, only a bound can say that an integral is zero."""
+    for area, size in zip(areas, whole.sizes, strict=True):
+        if whole.run.doubt and size.is_zero() and not never(All(*gate_of(area.integrand)), area.over):
+            raise OutOfReach(whole.run.doubt)
 
 
 def _box(x: Unknown, draws: random.Random) -> arb:
