@@ -145,6 +145,11 @@ def above_zero(function):
         (NORMAL, "mean((x > 0)*sqrt(x))", lambda: above_zero(mpmath.sqrt)),
         (NORMAL, "mean(log(x) | x > 0)", lambda: above_zero(mpmath.log) / mpmath.ncdf(2)),
         (NORMAL, "P(log(x) < 0 and x > 0)", lambda: mpmath.ncdf(-1) - mpmath.ncdf(-2)),
+        (
+            NORMAL,
+            "mean(log(exp(x) - x))",
+            lambda: mpmath.quad(lambda x: mpmath.log(mpmath.exp(x) - x) * mpmath.npdf(x, 2), [-10, 0, 2, 14]),
+        ),
         (NORMAL, "P(x <= 0 or log(x) < 0)", lambda: mpmath.ncdf(-1)),
         (f"{NORMAL}; y ~ Normal(sqrt(x), 1)", "P(x > 0)", lambda: mpmath.ncdf(2)),
         (
@@ -176,6 +181,11 @@ def test_a_domain_that_depends_on_symbols_is_a_proviso():
 
 def test_an_event_too_narrow_to_find_is_not_called_impossible():
     assert refusal("x ~ Uniform(0, 1)", "mean(x | abs(x - cos(x)) < 1e-20)", 5).cause == "reach"
+
+
+def test_a_ridge_that_is_lost_far_out_does_not_end_the_mass():
+    model = "a ~ Flat(0, inf); b ~ Flat(0, inf); y ~ Beta(a, b); data y = [0.3]"
+    assert refusal(model, "P(a > 1)", 5).cause in ("improper", "reach")
 
 
 def test_a_zero_is_shown_as_a_bound():
