@@ -23,7 +23,7 @@ from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, spe
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import ZERO, settle, sign
 from bayessym.algebra.special import Area, Power
-from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, free_parts, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 
@@ -97,7 +97,7 @@ def _switch(expr: Expr) -> Expr | None:
     """Return an event that makes a choice between formulas in continuous unknowns, or that is about them."""
     if not continuous_in(expr) or not contains(expr, Event | Pick):
         return None
-    for node in parts(expr, Event | If | Pick | Mul):
+    for node in free_parts(expr, Event | If | Pick | Mul):
         if isinstance(node, Event) and continuous_in(node):
             return node
         if isinstance(node, If | Pick) and continuous_in(node):
@@ -112,7 +112,7 @@ def _by_degeneracy(event: Expr, expr: Expr, along: Continuous) -> list[Case]:
     held = along & symbols(expr)
     if not held:
         return [Case(event, expr)]
-    if any(continuous_in(node) for node in parts(expr, floor)):
+    if any(continuous_in(node) for node in free_parts(expr, floor)):
         raise Undecided("the floor of a continuous value must first be given a variable of its own")
     found: list[Case] = []
     for condition, simpler in _degeneracies(expr, held):
@@ -126,7 +126,7 @@ def _by_degeneracy(event: Expr, expr: Expr, along: Continuous) -> list[Case]:
 
 def _degeneracies(expr: Expr, held: Continuous) -> Iterator[tuple[Expr, Expr]]:
     """Yield each event on which some part of an expression stops varying, with the expression as it then is."""
-    for node in parts(expr):
+    for node in free_parts(expr):
         if not node.args or node.is_Add or node.is_Mul or held.isdisjoint(symbols(node)):
             continue
         if node.is_Pow or isinstance(node, Power):
@@ -143,7 +143,7 @@ def _degeneracies(expr: Expr, held: Continuous) -> Iterator[tuple[Expr, Expr]]:
 
 
 def _flatness(expr: Expr, held: Continuous) -> tuple[Expr, Expr]:
-    """Return the event that an expression is constant although none of its inner parts is, and its value then."""
+    """Return the event that an expression is constant although none of its inner free_parts is, and its value then."""
     if symbols(expr) <= held and not _may_cancel(expr, held):
         return FALSE, expr
     try:
@@ -159,7 +159,8 @@ def _flatness(expr: Expr, held: Continuous) -> tuple[Expr, Expr]:
 def _may_cancel(expr: Expr, held: Continuous) -> bool:
     """Whether like terms may hide in a sum, as in (x + 1)^2 - x^2 - 2x."""
     return any(
-        sum(len(symbols(term) & held) for term in node.args) > len(symbols(node) & held) for node in parts(expr, Add)
+        sum(len(symbols(term) & held) for term in node.args) > len(symbols(node) & held)
+        for node in free_parts(expr, Add)
     )
 
 

@@ -14,10 +14,23 @@ from sympy.printing.str import StrPrinter
 from bayessym import limits
 from bayessym.algebra import events, special
 from bayessym.algebra.numbers import bits
+from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Fold, Over
 from bayessym.algebra.signs import settle
 from bayessym.algebra.spans import span
-from bayessym.algebra.symbols import Column, Kept, Label, Node, Statistic, contains, parts, size, symbols
+from bayessym.algebra.symbols import (
+    UNDEFINED,
+    Column,
+    Kept,
+    Label,
+    Node,
+    Statistic,
+    contains,
+    free_parts,
+    parts,
+    size,
+    symbols,
+)
 
 RELATIONS = {events.Less: sp.Lt, events.AtMost: sp.Le, events.Equal: sp.Eq}
 INDEX = sp.Symbol("i", integer=True)
@@ -47,6 +60,12 @@ FUNCTIONS: dict[Any, Any] = {
 }
 
 
+def _inner_switch(comparison: Expr) -> Expr | None:
+    """An event inside a comparison. SymPy would take the cases itself, and fail on one that divides by zero."""
+    kinks = {node.args[0] for node in free_parts(comparison, events.Bend)}
+    return next((event for event in free_parts(comparison, events.Event)[:-1] if event not in kinks), None)
+
+
 def _zero_shapes(node: special.Incomplete) -> list[Expr]:
     """The shapes that are counts and may be 0. Our functions take their limits there, and SymPy's have no value."""
     return [shape for shape in node.args[:-1] if shape.is_integer and not shape.is_positive]
@@ -57,6 +76,11 @@ def to_plain(expr: Expr) -> Expr:
 
     @cache
     def condition(event: Expr) -> Any:
+        if event.is_Integer or contains(event, UNDEFINED):  # the second only arises in a case that is ruled out
+            return sp.true if event is S.One else sp.false
+        if isinstance(event, events.Comparison) and (switch := _inner_switch(event)) is not None:
+            sides = ((switch, events.TRUE), (events.Not(switch), events.FALSE))
+            return sp.Or(*(sp.And(condition(side), condition(put(event, {switch: truth}))) for side, truth in sides))
         if type(event) in RELATIONS:
             return _held(RELATIONS[type(event)], *map(plain, event.args))
         if isinstance(event, events.Whole):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -215,13 +215,20 @@ def in_order(found: Iterable[Any]) -> list[Any]:
     return sorted(found, key=lambda symbol: (getattr(symbol, "dummy_index", 0), symbol.name))
 
 
-def parts(expr: Expr, kind: Any = Expr) -> list[Any]:
+def free_parts(expr: Expr, kind: Any = Expr) -> list[Any]:
+    """Return the subexpressions of a kind that stand inside no integral, whose own variables mean something else."""
+    return parts(
+        expr, kind, lambda node: not (isinstance(node, Node) and any(isinstance(x, Unknown) for x in node.bound))
+    )
+
+
+def parts(expr: Expr, kind: Any = Expr, enters: Callable[[Expr], bool] | None = None) -> list[Any]:
     """Return the distinct subexpressions of a kind, inner ones first."""
     seen: dict[Expr, None] = {}
 
     def visit(node: Expr) -> None:
         if node not in seen:
-            for arg in node.args:
+            for arg in node.args if enters is None or enters(node) else ():
                 visit(arg)
             seen[node] = None
 

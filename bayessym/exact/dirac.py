@@ -24,7 +24,7 @@ from bayessym.algebra.rewrite import degree, powers, put
 from bayessym.algebra.signs import magnitude, settle
 from bayessym.algebra.solve import Crossing, roots
 from bayessym.algebra.spans import span
-from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, free_parts, in_order, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.exact.steps import CaseSplit, Solution, Step, Substitution, Task
 from bayessym.model.joint import Factor
@@ -176,8 +176,8 @@ def _inequalities(expr: Expr, x: Unknown) -> list[Expr]:
     """The inequalities in x across which an expression may jump."""
     if not contains(expr, Less | AtMost):
         return []
-    kinks = {node.args[0] for node in parts(expr, Bend)}
-    found = (node for node in parts(expr, Less | AtMost) if x in symbols(node) and symbols(node) <= symbols(expr))
+    kinks = {node.args[0] for node in free_parts(expr, Bend)}
+    found = (node for node in free_parts(expr, Less | AtMost) if x in symbols(node) and symbols(node) <= symbols(expr))
     return [node for node in found if node not in kinks]
 
 

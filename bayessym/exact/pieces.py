@@ -36,7 +36,7 @@ from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.solve import signs
 from bayessym.algebra.spans import span
 from bayessym.algebra.special import Area, Either
-from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, free_parts, parts, symbols, unknowns
 from bayessym.algebra.tidy import align_gammas
 from bayessym.exact.side_conditions import Declined
 
@@ -113,7 +113,7 @@ class _Region:
 
 def _cut(expr: Expr, x: Unknown, region: _Region) -> Iterator[Piece]:
     while expr is not S.Zero:
-        open_ = [c for c in parts(expr, Comparison | Whole) if x in symbols(c)] if contains(expr, Event) else []
+        open_ = [c for c in free_parts(expr, Comparison | Whole) if x in symbols(c)] if contains(expr, Event) else []
         if not open_:
             yield from _ends(expr, x, region)
             return
@@ -125,7 +125,7 @@ def _cut(expr: Expr, x: Unknown, region: _Region) -> Iterator[Piece]:
                     yield from _cut_assuming(side, _decide(expr, {switch: truth}), x, there)
             return
         if not plain:
-            innermost = [c for c in open_ if not any(x in symbols(e) for e in parts(c, Comparison | Whole)[:-1])]
+            innermost = [c for c in open_ if not any(x in symbols(e) for e in free_parts(c, Comparison | Whole)[:-1])]
             expr = put(expr, {c: _as_cuts(c, x) for c in innermost})
         elif known := {cut: truth for cut in plain if (truth := region.decides(cut.args[1])) is not None}:
             expr = _decide(expr, known)
@@ -147,15 +147,17 @@ def _switch(expr: Expr, x: Unknown, comparisons: list[Expr], cuts: list[Expr]) -
     It either picks the formula of x in a comparison, or it guards a cut, which may be undefined without it: x < 1/k.
     """
     for comparison in comparisons:
-        for choice in parts(comparison, If) if contains(comparison, If) else ():
+        for choice in free_parts(comparison, If) if contains(comparison, If) else ():
             if x in symbols(choice) and x not in symbols(choice.args[0]):
                 return choice.args[0]
     partial = {cut for cut in cuts if degree(cut.args[1], symbols(cut.args[1])) is None}
-    for node in parts(expr, If | Mul | All) if partial else ():
+    for node in free_parts(expr, If | Mul | All) if partial else ():
         guards = node.args[:1] if isinstance(node, If) else [arg for arg in node.args if isinstance(arg, Event)]
         for guard in guards:
             held = symbols(guard)
-            if x not in held and any(not held.isdisjoint(symbols(cut)) for cut in partial.intersection(parts(node))):
+            if x not in held and any(
+                not held.isdisjoint(symbols(cut)) for cut in partial.intersection(free_parts(node))
+            ):
                 return guard
     return None
 
@@ -197,7 +199,7 @@ def _real_cuts(event: Expr, x: Unknown) -> Expr:
     if (found := signs(event.gap, x)) is None:
         raise Declined
     negative = found.negative(x)
-    negative = put(negative, {c: _Beyond(Not(c)) for c in parts(negative, AtMost) if c.args[1] == x})
+    negative = put(negative, {c: _Beyond(Not(c)) for c in free_parts(negative, AtMost) if c.args[1] == x})
     return Some(tied, negative) if isinstance(event, AtMost) else All(Not(tied), negative)
 
 

@@ -118,6 +118,8 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
         expr = leaf.density if isinstance(leaf, Law) else leaf.expr
         if missing := missing_from_summary(expr):
             found.refusal = OutOfReach(f"a summary is not sufficient for this question: {missing}")
+        elif contains(expr, Implicit) and isinstance(leaf, Cell) and not is_numeric(expr):
+            found.refusal = OutOfReach("this has no closed form while symbols remain; give them numbers")
         elif contains(expr, UNDEFINED) or not {oo, -oo}.isdisjoint(Mul.make_args(expr)):
             found.refusal = OutOfReach(NO_VALUE) if _has_failed(leaf) else Refusal(NOT_REAL, "undefined")
     return found
