@@ -41,7 +41,7 @@ class Refusal(BayessymError):
     the model, and are given only where they have been shown.
     """
 
-    def __init__(self, message: str, cause: str = "undefined") -> None:
+    def __init__(self, message: str, cause: str = "reach") -> None:
         super().__init__(message, cause)
         self.message, self.cause = message, cause
 

@@ -189,7 +189,7 @@ def _gamma_tail(a: arb, z: arb) -> arb:
         return NAN
     if z > 2 * (a + ctx.prec) or (a > 20 * ctx.prec and z > 1.2 * a):
         return _gamma_series(a, z, True)
-    if a > 40 and z > 0 and (a < 1e5 or 1.2 * z < a):
+    if a > 40 and z > 0 and (a < 1e8 or 1.2 * z < a):
         with precision(ctx.prec + (int(1.5 * float(z - a - a * (z / a).log())) + 16 if above else 0)):
             lower = _gamma_series(a.mid(), z.mid(), False)
             share = 1 - lower if above else lower

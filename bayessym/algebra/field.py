@@ -13,9 +13,10 @@ from sympy import Add, Expr, Mul, Pow, S, exp
 from bayessym.algebra.numbers import to_flint, to_sympy
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.special import power
-from bayessym.algebra.symbols import Node, contains
+from bayessym.algebra.symbols import Node, contains, parts
 
 MOST_GENERATORS = 300
+HIGH_POWER = 1000  # a power this high is not worked out just to choose how a factor is written
 
 
 @dataclass(slots=True)
@@ -179,10 +180,14 @@ def coefficients(expr: Expr, x: Expr, most: int = 2000) -> dict[int, Expr]:
     return {n: field.polynomial(field.ring.from_dict(terms)) / bottom for n, terms in sorted(grouped.items())}
 
 
+def _has_high_power(expr: Expr) -> bool:
+    return any(node.exp.is_Rational and abs(node.exp) > HIGH_POWER for node in parts(expr, Pow))
+
+
 def _reads_backwards(factor: Expr) -> bool:
     """Whether a sum is negative for typical values, as p - 1 is for a probability."""
     typical = {x: S.Half if getattr(x, "upper", None) == 1 else S(3) for x in factor.free_symbols}
-    value = S.Zero if contains(factor, Node) else factor.xreplace(typical)
+    value = S.Zero if contains(factor, Node) or _has_high_power(factor) else factor.xreplace(typical)
     return bool(value.is_Rational and value < 0)
 
 

@@ -93,8 +93,9 @@ def by_finite_tables(solver: Eliminator, task: Task) -> Solution | None:
         if steps := solver.sweep(by_own_distribution, declared, factors):
             return solver.after(steps, task)
     long = solver.closed_forms and len(latest) == 1 and (latest[0].count or 0) > MANY_VALUES
-    if long and (series := solver.attempt(by_kernels, latest[0], factors)):
-        return solver.after([series], task)
+    for rule in (by_own_distribution, by_kernels) if long else ():
+        if formula := solver.attempt(rule, latest[0], factors):
+            return solver.after([formula], task)
     return solver.after([by_tables(latest[::-1], factors, solver.tables)], task)
 
 

@@ -42,6 +42,7 @@ class Valley:
     ends: tuple[arb, arb]
     first: float
     last: float
+    at_atom: bool  # an end is on an atom, where it has no slope to level
 
 
 class Sketch:
@@ -118,7 +119,8 @@ class Sketch:
                 rising = starts[-1] if start is None else start
                 middle = (falling + rising) / 2
                 ends = self._point(middle)[0], self._point(middle + mass)[0]
-                found.append(Valley(ends, falling - slack, rising + slack))
+                at_atom = any(self._point(t + end)[1] is ATOM for t in (falling, rising) for end in (0, mass))
+                found.append(Valley(ends, falling - slack, rising + slack, at_atom))
             falling = start if slope < 0 else None if slope > 0 else falling
         return found
 

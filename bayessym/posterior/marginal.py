@@ -147,7 +147,8 @@ class Marginal:
         with self.inference.working():
             record = self.inference.record(self.inference.prepared(Not(within) if is_upper else within))
         if p in (0, 1):
-            return self.inference.vanishes(record.value) == (p == 1)
+            is_positive = is_numeric(record.ratio) and numerics.ball(record.ratio, 2) > 0
+            return (not is_positive and self.inference.vanishes(record.value)) == (p == 1)
         tail = record.ratio if is_numeric(record.ratio) else record.value
         return compare(numerics, 1 - p, tail) >= 0 if is_upper else compare(numerics, tail, p) >= 0
 

@@ -119,7 +119,7 @@ def _var(inference: Inference, x: Expr, word: str = "variance") -> Expr:
 def _corr(inference: Inference, x: Expr, y: Expr) -> Expr:
     spread = _var(inference, x) * _var(inference, y)
     if spread is S.Zero:
-        raise Refusal("the correlation is undefined, since one of the two has no variance")
+        raise Refusal("the correlation is undefined, since one of the two has no variance", "undefined")
     return tidy(_cov(inference, x, y)) / power(spread, S.Half)
 
 

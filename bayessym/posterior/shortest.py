@@ -113,12 +113,12 @@ def _with_density(law: Marginal, mass: Expr) -> Interval:
     sketch = Sketch(runs, list(zip(places, map(float, table.masses), strict=False)), continuous)
     resting, valleys, width = sketch.places(places, float(numerics.ball(mass, 17)))
     slider = _Slider(law, mass, q, density, runs, (width / 4).mid())
-    found, starts = [], []
-    for one in resting:
-        if interval := slider.resting_on(anchors[one.anchor], one.side):
-            found.append(interval)
-            starts.append(one.start)
-    found += [slider.level(v.ends) for v in valleys if not any(v.first <= start <= v.last for start in starts)]
+    tried = [(one.start, slider.resting_on(anchors[one.anchor], one.side)) for one in resting]
+    found = [interval for _, interval in tried if interval]
+    for valley in valleys:
+        near = [interval for start, interval in tried if valley.first <= start <= valley.last]
+        if not any(near) and (near or not valley.at_atom):
+            found.append(slider.level(valley.ends))
     return _shortest(law, list(dict.fromkeys(found)))
 
 

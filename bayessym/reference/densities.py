@@ -55,7 +55,9 @@ def gradient(point: dict[Any, Any]) -> Question:
 
 def _slope(inference: Inference, log_joint: Expr, values: dict[Unknown, Expr], x: Unknown) -> Expr:
     if _has_corner(log_joint, values, x):
-        raise Refusal(f"the log joint has a kink or a jump in {x.name} at this point; ask for the gradient beside it")
+        raise Refusal(
+            f"the log joint has a kink or a jump in {x.name} at this point; ask for the gradient beside it", "undefined"
+        )
     if not any(x in symbols(node) for node in outermost(log_joint)):
         formula = derivative(log_joint, x)
         if formula is not None:
