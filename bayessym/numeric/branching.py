@@ -23,35 +23,44 @@ from bayessym.numeric.stationary import climb, climb_kinks
 
 Counts = NDArray[np.int64]
 
-# Truth depends on these two. An open range is searched to this many powers of ten past the formula's own numbers.
+# Truth depends on these three. An open range is searched to a horizon some powers of ten past the square of the formula's
+# own numbers. Farther out it is only probed, at these multiples of the horizon's log.
 HORIZON_MARGIN, HORIZON_MOST = 20, 140
+BEYOND = np.geomspace(1, 1e6, 400)[:, None]
 # Only speed, and how often the search gives up, depend on the rest.
 ROUNDS = 600
 FEW_BOXES = 128  # NumPy takes no longer for this many boxes than for one
 MOST_BOXES = 400_000
 MOST_CLUSTERS = 64
 FAIRNESS = 0.01  # what each earlier cut takes off the score of a side, so that every side gets its turn
+NOTICEABLE = 1e-6  # a relative rise in log f
+LEVEL = 1e-15  # where log f varies by less than this on a box, cuts gain nothing
 SUSPECTS = 3
 RADII = (1e-4, 1e-6, 1e-2)  # of a box round a summit, in standard deviations
 SMOOTH = 1e3  # where log f may vary by more than this on a box, its gradient is no guide to which side to cut
 
 
+def horizons(expr: Expr) -> list[float]:
+    """Return the horizon that a formula's numbers suggest, and the widest one."""
+    return sorted({10.0 ** min(math.ceil(2 * extent(expr)) + HORIZON_MARGIN, HORIZON_MOST), 10.0**HORIZON_MOST})
+
+
 class Search:
     """The search for the maxima of one function. Positive unknowns are on a log scale, and counts stay whole."""
 
-    def __init__(self, expr: Expr, over: Sequence[Unknown]) -> None:
+    def __init__(self, expr: Expr, over: Sequence[Unknown], horizon: float) -> None:
         charted, inputs, logged = on_log_scale(expr, over)
         self.charts = {expr: tuple(over), charted: inputs}.items()  # the function in both kinds of coordinates
         self.f, self.logged = enclosure(charted, inputs), np.array(logged)
         self.whole = np.array([y.discrete for y in over])
-        self.horizon = 10.0 ** min(math.ceil(2 * extent(expr)) + HORIZON_MARGIN, HORIZON_MOST)
+        self.horizon = horizon
         ends = np.array([(*constant(y.lower), *constant(y.upper)) for y in over])
         self.own = Interval(ends[:, 0], ends[:, 3])
         self.range = self._charted(self.own)
         inner = self._charted(Interval(ends[:, 1], ends[:, 2]))
         self.inner = Interval(inner.lo + self._slack(inner.lo), inner.hi - self._slack(inner.hi))
         self.height, self.best = -math.inf, self._centres(self.range)
-        self.work = 0.0
+        self.work, self.is_stuck = 0.0, False  # stuck is when no box can be cut any further
         self.limit = ""  # the limit that ended the search
         self.boxes, self.ceilings = self.range[None, :], np.array([np.inf])  # those that are left
         starts = np.clip(np.outer([0, -1, 1], np.ones(len(over))), self.inner.lo, self.inner.hi)
@@ -107,7 +116,8 @@ class Search:
         # The range's own end is only known to lie between `range` and `inner`.
         lo = np.where(rises, np.maximum(boxes.lo, np.minimum(boxes.hi, self.inner.hi)), boxes.lo)
         hi = np.where(falls, np.minimum(boxes.hi, np.maximum(boxes.lo, self.inner.lo)), boxes.hi)
-        return Interval(lo, hi), ceilings, steps.hi - steps.lo, alive & (ceilings >= self.height)
+        spreads = np.where(bounds.inside[:, None], steps.hi - steps.lo, np.inf)  # a gradient knows of no constraint
+        return Interval(lo, hi), ceilings, spreads, alive & (ceilings >= self.height)
 
     def _outdone(self, boxes: Interval) -> Truths:
         """Which boxes have, for each of their points, a higher one at the next value of some count."""
@@ -143,6 +153,7 @@ class Search:
         """Cut the side that adds most to the mean-value form, or where that is no guide, the one that gains most."""
         centres = self._centres(boxes)
         can = (centres < boxes.hi) & (centres + self.whole > boxes.lo)
+        can &= self.whole | ~(spreads.sum(axis=1, keepdims=True) < LEVEL)
         scores = np.where(can, spreads, 0)
         rough = ~(scores.sum(axis=1) < SMOOTH) & (can.sum(axis=1) > 1)
         if rough.any():
@@ -158,7 +169,19 @@ class Search:
         ends = (self.best >= self.inner.hi) & np.isinf(self.own.hi) | (self.best <= self.inner.lo) & np.isinf(
             self.own.lo
         )
-        return bool(ends.any()) and self.ceilings.max() < self.height + 1e-6 * (1 + abs(self.height))
+        return bool(ends.any()) and self.ceilings.max() < self.height + NOTICEABLE * (1 + abs(self.height))
+
+    @np.errstate(all="ignore")
+    def is_higher_beyond(self) -> bool:
+        """Probe past the horizon, along each axis through the highest point."""
+        logs = math.log(self.horizon) * BEYOND
+        far = np.where(self.logged, logs, np.exp(np.minimum(logs, math.log(LARGEST))))
+        open_ends = {1: np.isinf(self.own.hi), -1: np.isinf(self.own.lo) | self.logged & (self.own.lo == 0)}
+        axes = np.eye(len(self.whole), dtype=bool)
+        points = [np.where(axis, side * far, self.best) for side, ends in open_ends.items() for axis in axes[ends]]
+        return bool(points) and self.f.floor(np.concatenate(points)).max() > self.height + NOTICEABLE * (
+            1 + abs(self.height)
+        )
 
     @property
     def unconfined(self) -> Truths:
@@ -197,9 +220,11 @@ class Search:
         for _ in range(ROUNDS):
             count = len(cuts)
             boxes, cuts = self._halved(boxes, cuts, spreads)
-            stuck = len(cuts) == count
-            while count < (count := len(cuts)) <= FEW_BOXES / 2 and len(self.whole) == 1:
+            self.is_stuck = stuck = len(cuts) == count
+            while len(self.whole) == 1 and 2 * count == len(cuts) <= FEW_BOXES / 2:
+                count = len(cuts)
                 boxes, cuts = self._halved(boxes, cuts, np.full(cuts.shape, np.inf))
+            count = len(cuts)
             self.work += count * self.f.cost * (2 + len(self.whole))
             if self.work > limits.SEARCH_WORK or count > MOST_BOXES:
                 self.limit = f"{MOST_BOXES:,} boxes" if count > MOST_BOXES else f"{limits.SEARCH_WORK:,} operations"
@@ -219,7 +244,8 @@ class Search:
 
 def _clusters(boxes: Interval) -> list[Interval]:
     """Group the boxes wherever a gap along some axis parts them. Return the hulls, or nothing if there are many."""
-    waiting, found = [boxes], []
+    waiting = [boxes]
+    found: list[Interval] = []
     while waiting and len(waiting) + len(found) <= MOST_CLUSTERS:
         group = waiting.pop()
         for j in range(group.lo.shape[1]):

@@ -231,7 +231,7 @@ def _step(value: Interval, *args: Jet) -> Jet:
 
 
 def _event(surely: Truths, possibly: Truths, *args: Jet) -> Jet:
-    return _step(Interval(surely * 1.0, possibly * 1.0), *args)
+    return _step(Interval(surely.astype(float), possibly.astype(float)), *args)
 
 
 def choose(event: Jet, then: Jet, otherwise: Jet, continuous: bool = False) -> Jet:
@@ -271,7 +271,7 @@ def total(x: Jet) -> Jet:
 
 
 def _over(x: Jet) -> Jet:
-    size, signed = exp(total(log_abs(x))), (x.value.lo < 0).any(axis=0)
+    size, signed = exp(total(log_abs(x))), np.asarray((x.value.lo < 0).any(axis=0))
     return _blurred(Jet(iv.where(signed, size.value | -size.value, size.value), size.slopes, size.bends), signed)
 
 

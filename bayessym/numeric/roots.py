@@ -13,6 +13,7 @@ from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import Chart
 
 System = Callable[[list[arb], float], list[arb]]  # residuals at a point, to so many digits
+NEWTON_STEPS = 40
 
 
 def _digits(value: arb) -> float:
@@ -168,40 +169,30 @@ def _derivatives(height: Callable[[list[arb]], arb], point: list[arb], steps: li
     return slope, bend
 
 
-def _is_definite(matrix: arb_mat, margin: arb) -> bool:
-    n = matrix.nrows()
-    minors = [arb_mat([[matrix[i, j] for j in range(k)] for i in range(k)]).det() for k in range(1, n + 1)]
-    return all(minor > 0 for minor in minors) and minors[-1] > margin * math.prod(matrix[j, j] for j in range(n))
+def ascend(
+    height: Callable[[list[arb], float], arb], point: list[arb], widths: Sequence[float], digits: float
+) -> list[arb]:
+    """Newton's method, from beside a maximum of a log density that is known to be smooth and strict.
 
-
-def ascend(height: Callable[[list[arb], float], arb], point: list[arb], digits: float) -> list[arb]:
-    """Climb from near a smooth maximum of a log density to its top, and refuse if the top is not a single point."""
-    bits = whole_limbs(14 * digits + 400)
+    Differences are taken over 10^-(digits + 20) of each width, so their error is about the square of that.
+    """
+    scales = [
+        arb(min(width, abs(float(x))) if abs(x) > 1e-6 * width else width)
+        for x, width in zip(point, widths, strict=True)
+    ]
+    bits = working_bits(point, scales, 4 * digits + 90)
 
     def at(xs: list[arb]) -> arb:
         return height(xs, bits / 3.4).mid()
 
     with precision(bits):
-        small = arb(10) ** -(digits + 20)
-        for _ in range(200):
-            slope, bend = _derivatives(at, point, [(small * (abs(x) + small.sqrt())).mid() for x in point])
-            if not _is_definite(bend, small):
+        steps = [(scale * arb(10) ** -(digits + 20)).mid() for scale in scales]
+        for _ in range(NEWTON_STEPS):
+            slope, bend = _derivatives(at, point, steps)
+            moves = bend.solve(slope, nonstop=True).entries()
+            if not all(move.is_finite() for move in moves):
                 break
-            widths = [bend[j, j].rsqrt() for j in range(len(point))]
-            moves = bend.solve(slope).entries()
-            errors = [1e10 * small * (abs(x) + width) for x, width in zip(point, widths, strict=True)]
-            if all(abs(move) < error for move, error in zip(moves, errors, strict=True)):
-                if any(width < abs(x) * small.sqrt() * 1e3 for x, width in zip(point, widths, strict=True)):
-                    break  # so sharp a top is a kink
-                return [widened(x, 2 * error) for x, error in zip(point, errors, strict=True)]
-            trials = (
-                [(x + share * m).mid() for x, m in zip(point, moves, strict=True)] for share in (1, 0.5, 0.1, 0.01)
-            )
-            here = at(point)
-            if (higher := next((trial for trial in trials if at(trial) >= here), None)) is None:
-                break
-            point = higher
-    raise OutOfReach(
-        "there is no single smooth maximum to be found: the function is flat along a ridge, rises without end, "
-        "or peaks on a kink"
-    )
+            point = [(x + move).mid() for x, move in zip(point, moves, strict=True)]
+            if all(abs(move) < 1e10 * step for move, step in zip(moves, steps, strict=True)):
+                return [widened(x, 2e10 * step) for x, step in zip(point, steps, strict=True)]
+    raise OutOfReach(f"Newton's method does not reach the top of this maximum within the limit of {NEWTON_STEPS} steps")

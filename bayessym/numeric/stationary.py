@@ -78,7 +78,7 @@ def summit_in(f: Enclosure, box: Interval) -> Interval | None:
         if not all(np.isfinite(part.hi - part.lo).all() for part in (box, bend, bounds.slopes)):
             raise Unsettled
         try:
-            inverse = exactly(np.linalg.inv(bend.middle))
+            inverse = exactly(np.linalg.inv(bend.middle).astype(float))
             defect = exactly(np.eye(size)) - _applied(inverse, bend)
             radius = np.abs(np.linalg.eigvals(abs(defect).hi)).max()
         except np.linalg.LinAlgError:

@@ -7,11 +7,14 @@ import itertools
 from contextlib import suppress
 from dataclasses import dataclass
 
+from flint import arb, fmpq_poly
 from sympy import Expr, S, oo
 
+from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.events import FALSE, TRUE, All, Less, is_numeric
-from bayessym.algebra.field import reduced
-from bayessym.algebra.rewrite import TooLarge, put
+from bayessym.algebra.field import coefficients, reduced
+from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.rewrite import TooLarge, degree, powers, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import signs
 from bayessym.algebra.special import Area, log_slope
@@ -20,7 +23,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.naming import peak_of
 from bayessym.exact.pieces import Declined, Piece, pieces, unroll
-from bayessym.numeric.evaluate import Numerics, Pending
+from bayessym.numeric.evaluate import Implicit, Numerics, Pending
 from bayessym.numeric.jets import NoEnclosure
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.ordering import compare, highest, inner_point, single, tie
@@ -29,6 +32,9 @@ from bayessym.posterior.search import searched, tied
 from bayessym.posterior.surveyed import surveyed
 
 __all__ = ["Maximisers", "argmax", "highest", "maximisers", "needs_numbers", "single", "tie"]
+
+Stretches = tuple[list[Expr], list[bool]]  # a piece's ends and turning points, and whether it falls between each two
+MOST_DEGREE = 200  # a longer polynomial is left to the search; speed only
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,8 @@ def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     reached = [place for place, _ in best if not place.is_infinite]
     if not reached or best[0][1] is oo and len(reached) < len(best):
         raise Refusal(f"there is no maximum: the function keeps rising {Approach(x, best[-1][0], 1)}", "undefined")
+    if best[0][1] is not oo and not any(map(symbols, reached)):
+        tied(numerics, expr, [x], [{x: place} for place in reached])
     return Maximisers([tidy(place) for place in reached], best[0][1] is oo)
 
 
@@ -90,22 +98,71 @@ def _tops(numerics: Numerics, piece: Piece, x: Unknown) -> list[tuple[Expr, Expr
     if slope is S.Zero:
         alone = reduced(piece.upper - piece.lower) is S.Zero
         return [(piece.lower if alone else Unknown.on(x.name, piece.lower, piece.upper, x.discrete), piece.value)]
+    stops, falling = _by_formula(numerics, slope, piece, x) or _by_isolation(numerics, slope, piece, x)
+    falling = [False, *falling, True]
+    tops = [(j, stop) for j, stop in enumerate(stops) if falling[j + 1] and not falling[j]]
+    return [(stop, _height(piece.value, Approach(x, stop, -1 if j else 1))) for j, stop in tops]
+
+
+def _stops(numerics: Numerics, piece: Piece, inner: list[Expr]) -> list[Expr]:
+    return [piece.lower, *sorted(inner, key=functools.cmp_to_key(functools.partial(compare, numerics))), piece.upper]
+
+
+def _by_formula(numerics: Numerics, slope: Expr, piece: Piece, x: Unknown) -> Stretches | None:
     if (found := signs(slope, x)) is None:
-        raise Declined
+        return None
     inner = []
     for crossing in found.crossings:
         inside = settle(All(crossing.guard, Less(piece.lower, crossing.at), Less(crossing.at, piece.upper)))
         if inside is TRUE and not crossing.pole:
             inner.append(crossing.at)
-        elif inside is not FALSE and (inside is TRUE or not crossing.pole or is_numeric(inside)):
+        elif inside is not FALSE and (not crossing.pole or is_numeric(inside)):
             raise Declined
-    inner.sort(key=functools.cmp_to_key(functools.partial(compare, numerics)))
-    stops, falls = [piece.lower, *inner, piece.upper], found.negative(x)
-    falling = [FALSE, *(settle(put(falls, {x: inner_point(*ends)})) for ends in itertools.pairwise(stops)), TRUE]
+    stops, falls = _stops(numerics, piece, inner), found.negative(x)
+    falling = [settle(put(falls, {x: inner_point(*ends)})) for ends in itertools.pairwise(stops)]
     if not all(one.is_Integer for one in falling):
         raise Declined
-    tops = [(j, stop) for j, stop in enumerate(stops) if falling[j] is FALSE and falling[j + 1] is TRUE]
-    return [(stop, _height(piece.value, Approach(x, stop, -1 if j else 1))) for j, stop in tops]
+    return stops, [one is TRUE for one in falling]
+
+
+def _by_isolation(numerics: Numerics, slope: Expr, piece: Piece, x: Unknown) -> Stretches:
+    """FLINT isolates the real zeros of a rational slope. A long polynomial cancels too much for interval bounds."""
+    if symbols(slope) != {x} or symbols(piece.lower) or symbols(piece.upper):
+        raise Declined
+    inner = []
+    for base, exponent in powers(slope):
+        if x in symbols(exponent) or not exponent.is_Integer or (degree(base, {x}) or 0) > MOST_DEGREE:
+            raise Declined
+        for root in _real_roots(base, x) if x in symbols(base) else ():
+            ends = ((piece.lower, 1), (piece.upper, -1))
+            if all(end.is_infinite or compare(numerics, root, end) == side for end, side in ends):
+                if exponent.is_negative:
+                    raise Declined
+                inner.append(root)
+    stops = _stops(numerics, piece, inner)
+    orders = [compare(numerics, put(slope, {x: inner_point(*ends)}), S.Zero) for ends in itertools.pairwise(stops)]
+    if 0 in orders:
+        raise Declined
+    return stops, [order < 0 for order in orders]
+
+
+def _real_roots(polynomial: Expr, x: Unknown) -> list[Expr]:
+    terms = coefficients(polynomial, x) if degree(polynomial, {x}) else {}
+    if not terms or not all(term.is_Rational for term in terms.values()):
+        raise Declined
+    whole = fmpq_poly([to_flint(terms.get(n, S.Zero)) for n in range(max(terms) + 1)]).numer()
+
+    @functools.cache
+    def balls(digits: float) -> list[arb]:
+        with precision(whole_limbs(3.4 * digits + 64)):
+            return [root.real for root, _ in whole.complex_roots() if root.imag.is_zero()]
+
+    def ball(j: int, _: Numerics, digits: float) -> arb:
+        return balls(digits)[j]
+
+    if whole.degree() == 1:
+        return [-terms.get(0, S.Zero) / terms[1]]
+    return [Implicit(functools.partial(ball, j)) for j in range(len(balls(8)))]
 
 
 def _height(value: Expr, approach: Approach) -> Expr | None:

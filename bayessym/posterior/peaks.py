@@ -26,7 +26,7 @@ from bayessym.algebra.solve import roots
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
 from bayessym.numeric.enclosure import Program, constrained, enclosure
 from bayessym.numeric.evaluate import Implicit, Numerics
-from bayessym.numeric.intervals import Interval, Truths
+from bayessym.numeric.intervals import Interval, Truths, exactly
 from bayessym.numeric.roots import ascend
 from bayessym.numeric.stationary import Unsettled, summit_in
 from bayessym.posterior.ordering import compare
@@ -199,10 +199,15 @@ def _polished(expr: Expr, over: Sequence[Unknown], near: Interval) -> Point:
     pairs = powers(constrained(expr)[1])
     height = Add(*(power if base is S.Exp1 else power * log(base**2, evaluate=False) / 2 for base, power in pairs))
     start = [arb(float(x)) for x in near.middle]
+    bends = abs(enclosure(expr, tuple(over))(exactly(near.middle[None, :]), 2).bends[0]).hi
+    widths = [float(bend) ** -0.5 for bend in np.diag(bends)]
 
     @functools.cache
     def solve(numerics: Numerics, digits: float) -> list[arb]:
-        return ascend(lambda xs, more: numerics.ball(height, more, dict(zip(over, xs, strict=True))), start, digits)
+        def at(xs: list[arb], more: float) -> arb:
+            return numerics.ball(height, more, dict(zip(over, xs, strict=True)))
+
+        return ascend(at, start, widths, digits)
 
     def coordinate(j: int, numerics: Numerics, digits: float) -> arb:
         return solve(numerics, digits)[j]

@@ -61,15 +61,15 @@ def poles(expr: Expr, x: Unknown) -> Iterator[Approach]:
 
 def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterator[tuple[Unknown, Expr]]:
     """Yield the function along each axis through a simple point of a box. A datum in the box is hit exactly."""
-    point = {y: _simplest(float(near.lo[j]), float(near.hi[j])) for j, y in enumerate(over)}
+    point = {y: simplest(float(near.lo[j]), float(near.hi[j])) for j, y in enumerate(over)}
     outside = {y for y, at in point.items() if settle(All(AtMost(y.lower, at), AtMost(at, y.upper))) is not TRUE}
     for y in over:
         if outside <= {y} and not contains(line := put(expr, {z: point[z] for z in over if z is not y}), UNDEFINED):
             yield y, line
 
 
-def _simplest(lo: float, hi: float) -> Expr:
-    """The shortest decimal strictly between two numbers, or else one of 9 digits beside them."""
+def simplest(lo: float, hi: float, most: int = 9) -> Expr:
+    """The shortest decimal strictly between two numbers, or else one of `most` digits beside them."""
     middle = min(max(lo, -1e300) / 2 + min(hi, 1e300) / 2, hi)
-    texts = [f"{middle:.{digits}g}" for digits in range(1, 10)]
+    texts = [f"{middle:.{digits}g}" for digits in range(1, most + 1)]
     return S(Fraction(next((text for text in texts if lo < float(text) < hi), texts[-1])))

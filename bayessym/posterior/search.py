@@ -4,33 +4,55 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from fractions import Fraction
 from functools import lru_cache
 
 import numpy as np
-from sympy import Expr, S, oo
+from sympy import Expr, S, floor, oo
 
 from bayessym.algebra.curvature import is_log_concave
-from bayessym.algebra.symbols import Unknown, contains
+from bayessym.algebra.events import Smaller, largest
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.rows import Fold
+from bayessym.algebra.signs import settle
+from bayessym.algebra.symbols import Unknown, contains, parts, unknowns
 from bayessym.errors import OutOfReach
-from bayessym.numeric.branching import Search
+from bayessym.numeric.branching import Search, horizons
 from bayessym.numeric.evaluate import Numerics, Pending
 from bayessym.numeric.intervals import Interval
 from bayessym.numeric.stationary import Unsettled
 from bayessym.posterior.ordering import compare, highest
 from bayessym.posterior.peaks import Box, Peak, Point, local_peak, peaks_in
-from bayessym.posterior.poles import ends_of, lines_through, poles, unbounded
-from bayessym.posterior.symmetry import is_symmetric
+from bayessym.posterior.poles import ends_of, lines_through, poles, simplest, unbounded
+from bayessym.posterior.symmetry import MOST_ROWS, is_symmetric
 
 TIE_DIGITS = 60  # heights that agree so far are not compared further
 # Creases in one box cost threefold each, so more than one for each unknown are taken only near the end; speed only.
 SPARE_CREASES, NEARLY_DONE = 3, 1e-7
+BLURRED = 1e-12  # a side this narrow, against its distance from 0, is too fine for doubles; speed only
 FIRST_LOOK = 3e7  # the work after which poles are looked for, and again at each eightfold; speed only
 
 
 @lru_cache(maxsize=32)
 def searched(numerics: Numerics, expr: Expr, over: tuple[Unknown, ...]) -> list[Point]:
     """Return every global maximiser of a formula in numbers. Raises `NoEnclosure` if it cannot be bounded."""
-    search, look = Search(expr, over), FIRST_LOOK
+    for horizon in horizons(expr):
+        search = Search(expr, over, horizon)
+        best = _settled(numerics, expr, over, search)
+        if not best:
+            _refuse_poles(expr, over, search.suspects())
+        if not search.is_higher_beyond():
+            if not best:
+                raise _out_of_reach(search, over)
+            return tied(numerics, expr, over, best)
+    raise OutOfReach(
+        f"the function still rises at the search's horizon, {horizon:.0e}-fold from 1, so it may have no maximum"
+    )
+
+
+def _settled(numerics: Numerics, expr: Expr, over: tuple[Unknown, ...], search: Search) -> list[Point]:
+    """Return the highest points within the horizon, or none if the search meets a limit first."""
+    look = FIRST_LOOK
     concave = not any(y.discrete for y in over) and any(is_log_concave(f, set(xs)) for f, xs in search.charts)
     for clusters in search.rounds():
         if concave and search.height > -np.inf:
@@ -43,14 +65,40 @@ def searched(numerics: Numerics, expr: Expr, over: tuple[Unknown, ...]) -> list[
         if search.work > look:
             look *= 8
             _refuse_poles(expr, over, search.suspects())
-        spare = SPARE_CREASES if search.ceilings.max() < search.height + NEARLY_DONE else 0
+        spare = SPARE_CREASES if search.is_stuck or search.ceilings.max() < search.height + NEARLY_DONE else 0
         with suppress(Unsettled):
-            if peaks := [peak for box in clusters for peak in peaks_in(numerics, expr, Box(over, box, spare))]:
+            boxes = [Box(over, ends, spare) for ends in clusters]
+            if peaks := [peak for box in boxes for peak in _peaks(numerics, expr, box, search.is_stuck)]:
                 best = _highest(numerics, peaks, over)
                 _check_ends(numerics, expr, over, best[0], search.suspects()[0])
-                return tied(numerics, expr, over, [peak.point for peak in best])
-    _refuse_poles(expr, over, search.suspects())
-    raise _out_of_reach(search, over)
+                return [peak.point for peak in best]
+    return []
+
+
+def _peaks(numerics: Numerics, expr: Expr, box: Box, may_zoom: bool) -> list[Peak]:
+    """A peak that is narrower than the spacing of doubles is searched for again, about an origin beside it."""
+    try:
+        return peaks_in(numerics, expr, box)
+    except Unsettled:
+        widths = box.ends.hi - box.ends.lo
+        blurred = widths < BLURRED * abs(box.ends).lo
+        if not (may_zoom and np.isfinite(widths).all() and blurred.any()):
+            raise
+    moved: Point = {}
+    for j, y in enumerate(box.over):
+        lo, hi = float(box.ends.lo[j]), float(box.ends.hi[j])
+        origin = simplest(lo, hi, 17) if blurred[j] else S.Zero
+        lower, upper = (
+            settle(largest([y.lower, S(Fraction(lo))])),
+            settle(largest([y.upper, S(Fraction(hi))], Smaller)),
+        )
+        origin = floor(origin) if y.discrete else origin
+        moved[y] = origin + Unknown.on(y.name, lower - origin, upper - origin, y.discrete)
+    short = {fold: fold.unrolled() for fold in parts(expr, Fold) if len(fold.rows.entries) <= MOST_ROWS}
+    offsets = tuple(y for at in moved.values() for y in unknowns(at))
+    found = searched(numerics, put(put(expr, short), moved), offsets)
+    points = [{y: put(at, offset) for y, at in moved.items()} for offset in found]
+    return [Peak(point, put(expr, point)) for point in points]
 
 
 def _highest(numerics: Numerics, peaks: Sequence[Peak], over: Sequence[Unknown]) -> list[Peak]:
@@ -95,8 +143,7 @@ def _check_ends(numerics: Numerics, expr: Expr, over: Sequence[Unknown], top: Pe
 def _out_of_reach(search: Search, over: Sequence[Unknown]) -> OutOfReach:
     if search.has_escaped:
         return OutOfReach(
-            f"the function is highest at the search's horizon, a factor of {search.horizon:.0e} from 1, "
-            "so it may have no maximum"
+            f"the function is highest at the search's horizon, {search.horizon:.0e}, so it may have no maximum"
         )
     names = ", ".join(y.name for y, far in zip(over, search.unconfined, strict=True) if far)
     why = (
