@@ -279,6 +279,26 @@ def _either(a: Jet, b: Jet) -> Jet:
     return Jet(a.value & b.value, a.slopes, a.bends)
 
 
+def _taylor_form(x: Jet, centre: Jet, *derivatives: Jet) -> Jet:
+    """f(X) ⊆ Σ_{k<n} f⁽ᵏ⁾(c) hᵏ/k! + f⁽ⁿ⁾(X) hⁿ/n! with h = X - c, so only the last term suffers where f's terms cancel.
+
+    `derivatives` are f, …, f⁽ⁿ⁻¹⁾ at the centre, and then f, f′, f″ and f⁽ⁿ⁾ on the box.
+    """
+    at, across, step = derivatives[:-4], derivatives[-4:], x.value - centre.value
+
+    def derivative(order: int) -> Interval:
+        result = across[-1].value
+        for k in reversed(range(order, len(at))):
+            result = at[k].value + result * step * iv.between(*iv.rational_ends(1, k - order + 1))
+        return result & across[order].value
+
+    return chain(derivative(0), [x], lambda _: derivative(1), lambda *_: derivative(2))
+
+
+def _capped(x: Jet, ceiling: Jet) -> Jet:
+    return Jet(Interval(x.value.lo, np.minimum(x.value.hi, ceiling.value.hi)), x.slopes, x.bends)
+
+
 def _column(*entries: tuple[int, int]) -> Jet:
     ends = np.array([iv.rational_ends(*entry) for entry in entries])
     return Jet(Interval(ends[:, :1], ends[:, 1:]))
@@ -349,6 +369,10 @@ OPERATIONS: dict[str, Callable[..., Jet]] = {
     "gamma_p": lambda a, z: _gamma_share(a, z, 1),
     "gamma_q": lambda a, z: _gamma_share(a, z, -1),
     "beta_i": _beta_share,
+    "capped": _capped,
+    "centre": lambda x: Jet(exactly(x.value.middle)),
+    "plain": lambda x: Jet(x.value),
+    "taylor_form": _taylor_form,
     "either": _either,
     "floor": lambda x: _step(Interval(np.floor(x.value.lo), np.floor(x.value.hi)), x),
     "negative": lambda gap: _event(gap.value.hi < 0, gap.value.lo < 0, gap),

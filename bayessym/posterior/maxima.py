@@ -17,8 +17,8 @@ from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rewrite import TooLarge, degree, powers, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import signs
-from bayessym.algebra.special import Area, log_slope
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
+from bayessym.algebra.special import Area, BetaFunction, Gamma, log_slope
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols
 from bayessym.algebra.tidy import tidy
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.naming import peak_of
@@ -98,7 +98,7 @@ def _tops(numerics: Numerics, piece: Piece, x: Unknown) -> list[tuple[Expr, Expr
     if slope is S.Zero:
         alone = reduced(piece.upper - piece.lower) is S.Zero
         return [(piece.lower if alone else Unknown.on(x.name, piece.lower, piece.upper, x.discrete), piece.value)]
-    stops, falling = _by_formula(numerics, slope, piece, x) or _by_isolation(numerics, slope, piece, x)
+    stops, falling = _by_formula(numerics, slope, piece, x) or _by_isolation(numerics, piece, x)
     falling = [False, *falling, True]
     tops = [(j, stop) for j, stop in enumerate(stops) if falling[j + 1] and not falling[j]]
     return [(stop, _height(piece.value, Approach(x, stop, -1 if j else 1))) for j, stop in tops]
@@ -125,10 +125,14 @@ def _by_formula(numerics: Numerics, slope: Expr, piece: Piece, x: Unknown) -> St
     return stops, [one is TRUE for one in falling]
 
 
-def _by_isolation(numerics: Numerics, slope: Expr, piece: Piece, x: Unknown) -> Stretches:
+def _by_isolation(numerics: Numerics, piece: Piece, x: Unknown) -> Stretches:
     """FLINT isolates the real zeros of a rational slope. A long polynomial cancels too much for interval bounds."""
-    if symbols(slope) != {x} or symbols(piece.lower) or symbols(piece.upper):
+    if symbols(piece.value) != {x} or symbols(piece.lower) or symbols(piece.upper):
         raise Declined
+    if all((degree(base, {x}) or 0) <= 2 for base, _ in powers(piece.value)):  # the search is quicker
+        raise Declined
+    constants = {node: tidy(node) for node in parts(piece.value, BetaFunction | Gamma) if not symbols(node)}
+    slope = reduced(log_slope(piece.value.xreplace(constants), x), 4000)
     inner = []
     for base, exponent in powers(slope):
         if x in symbols(exponent) or not exponent.is_Integer or (degree(base, {x}) or 0) > MOST_DEGREE:

@@ -1,0 +1,289 @@
+"""A maximum is global or refused, and map and mle maximise what the manual says. The oracles are SciPy and mpmath."""
+
+import mpmath
+import numpy as np
+import pytest
+import sympy
+from scipy import optimize, special, stats
+from sympy import Rational, exp, log, sqrt
+
+import bayessym as bs
+from bayessym import limits
+from bayessym.algebra.curvature import is_log_concave
+from bayessym.algebra.events import If, Less, absolute
+from bayessym.algebra.special import BetaI, Gamma, GammaQ, Logistic, Phi
+from bayessym.algebra.symbols import Unknown
+from bayessym.numeric.enclosure import Enclosure
+from bayessym.numeric.intervals import Interval
+
+random = np.random.default_rng(7)
+WEAR = np.round(100 * random.weibull(2.5, 12), 1)
+HEAVY = np.round(10 + 2 * random.standard_t(3, 15), 2)
+GROUPS = np.round(np.r_[random.normal(0, 1, 9), random.normal(4, 1, 6)], 2)
+X = np.round(random.normal(size=(40, 5)), 2)
+HITS = (random.random(40) < special.expit(X.sum(axis=1) / 2)).astype(int)
+COUNTS = random.negative_binomial(2, 0.3, 20)
+LINE = " + ".join(f"b{j}*{X[:, j].tolist()}" for j in range(5))
+LATENT = "mu ~ Normal(0, 10); th[3] ~ Normal(mu, 1); y ~ Normal(th, 1); data y = [1, 2, 6]"
+BOTH_WAYS = LATENT + "; w ~ Normal(mu, 1); data w = 0"
+GROUP_MEANS = "mu ~ Flat(); tau ~ HalfNormal(5); th[4] ~ Normal(mu, tau); y ~ Normal(th, 1); data y = [1, 4, 5, 10]"
+TWINS = f"a ~ Flat(); b ~ Flat(); x ~ Mixture([0.5, 0.5], [Normal(a, 1), Normal(b, 1)]); data x = {GROUPS.tolist()}"
+
+
+def ask(model, query):
+    return bs.loads(model.replace("; ", "\n")).ask(query)
+
+
+def refusal(model, query):
+    with pytest.raises(bs.Refusal) as caught:
+        ask(model, query)
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "expected"),
+    [
+        # l exp(-2 l) exp(-5 l)
+        ("l ~ Exponential(1); s ~ Exponential(l); t ~ Exponential(l); given s = 2; given t > 5", "mle(l)", "1/7"),
+        # (1 - (1 - p)²)(1 - p)
+        (
+            "p ~ Beta(2, 2); a ~ Bernoulli(p); b ~ Bernoulli(p); c ~ Bernoulli(p); given a or b; given c = 0",
+            "mle(p)",
+            "1 - sqrt(3)/3",
+        ),
+        ("a ~ Flat(); e ~ Laplace(0, 1); given a + e = 3", "mle(a)", "3"),
+        (LATENT, "mle(mu)", "3"),
+        (LATENT + "; given mu < 2", "mle(mu)", "2"),
+        (BOTH_WAYS, "mle(mu, over=[mu])", "9/5"),
+        (BOTH_WAYS, "mle(mu, over=[mu, th])", "0"),
+        (GROUP_MEANS, "mle(tau^2, over=[mu, tau])", "19/2"),
+        (GROUP_MEANS, "mle(tau^2)", "19/2"),
+        (GROUP_MEANS, "mle(tau^2, over=[tau])", "13"),
+        ("m ~ Normal(0, 1); s ~ Exponential(9); y ~ Normal(m, s); data y = [1, 2, 6]", "mle(s^2)", "14/3"),
+        ("m ~ Flat(); s ~ Exponential(1); y ~ Normal(m, s); data y = [1, 2, 6]; given s < 1", "mle(s)", "1"),
+        ("p ~ Dirichlet([1, 1, 1]); x ~ Multinomial(3, p); data x = [3, 0, 0]", "mle(p[2])", "0"),
+        ("p ~ Dirichlet([2, 3, 4]); x ~ Multinomial(8, p); data x = [3, 0, 5]", "map(p[2])", "1/7"),
+        ("a ~ Flat(); b ~ Flat(); y ~ Normal(a + b, 1); data y = [1, 2]", "mle(a + b)", "3/2"),
+        ("a ~ Bernoulli(0.4); b ~ Bernoulli(0.99 if a else 0.5)", "map(a)", "0"),
+        ("a ~ Bernoulli(0.4); b ~ Bernoulli(0.99 if a else 0.5)", "map([a, b])[1]", "1"),
+        ("x ~ Mixture([0.999999, 0.000001], [Beta(20, 20), Beta(0.9999, 3)])", "mode(x)", "0"),
+        ("x ~ Mixture([0.999, 0.001], [Normal(0, 1), Weibull(shape=0.9, scale=1, loc=3)])", "mode(x)", "3"),
+        ("s ~ Uniform(1, 2); x ~ Mixture([0.999, 0.001], [Beta(20*s, 20), Beta(0.9, 3*s)])", "mode(x)", "0"),
+        ("x ~ Mixture([0.5, 0.5], [Normal(0, 1), Uniform(1, 1.5)])", "mode(x)", "1"),
+        ("n ~ Poisson(1000000000.5)", "mode(n)", "1000000000"),
+        ("n ~ Mixture([0.99, 0.01], [Geometric(0.0001), Binomial(5000, 0.999)])", "mode(n)", "4995"),
+        ("n ~ Geometric(0.001); x ~ Binomial(n, 0.01); data x = [16, 18, 22]", "mle(n)", "1866"),
+        (
+            "n ~ DiscreteUniform(100, 10000000); x ~ Hypergeometric(total=n, successes=50, draws=40); data x = 7",
+            "mle(n)",
+            "285",
+        ),
+    ],
+)
+def test_exact_maxima(model, query, expected):
+    assert sympy.simplify(ask(model, query).exact - sympy.sympify(expected)) == 0
+
+
+def test_over_in_python():
+    mu = bs.Normal("mu", 0, 10)
+    theta = bs.Normal("theta", mu, 1)
+    post = bs.Posterior(data={bs.Normal("y", theta, 1): 6, bs.Normal("w", mu, 1): 0})
+    assert post.mle(mu, over=[mu]).exact == 2
+    assert post.mle("theta", over=["mu", theta]).exact == 6
+    with pytest.raises(bs.InputError, match="add mu"):
+        post.mle(mu, over=[theta])
+    with pytest.raises(bs.InputError, match="over takes variables"):
+        post.mle(mu, over=[mu, 2 * theta])
+
+
+def test_two_readings_are_spelled_out():
+    message = str(refusal(BOTH_WAYS, "mle(mu)"))
+    assert "mle(mu, over=[mu])" in message
+    assert "mle(mu, over=[mu, th])" in message
+
+
+def test_the_derivation_says_what_is_averaged_over():
+    derivation = bs.loads((LATENT + "; ask mle(mu)").replace("; ", "\n")).derivation()
+    assert "Average over" in derivation.markdown()
+    derivation.verify()
+
+
+def coefficients(prior):
+    return "".join(f"b{j} ~ {prior}; " for j in range(5)) + f"y ~ Bernoulli(logistic({LINE})); data y = {HITS.tolist()}"
+
+
+def logit(b):
+    return stats.bernoulli.logpmf(HITS, special.expit(X @ b)).sum()
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "log_height", "box"),
+    [
+        (coefficients("Flat()"), "mle(b0)", logit, [(-3, 3)] * 5),
+        (coefficients("HalfNormal(1)"), "mle(b0)", logit, [(0, 3)] * 5),
+        (
+            f"k ~ Flat(0, inf); s ~ Flat(0, inf); x ~ Weibull(shape=k, scale=s); data x = {WEAR.tolist()}",
+            "mle(k)",
+            lambda p: stats.weibull_min.logpdf(WEAR, p[0], scale=p[1]).sum(),
+            [(0.5, 10), (20, 300)],
+        ),
+        (
+            f"a ~ Flat(0, inf); b ~ Flat(0, inf); x ~ Gamma(shape=a, rate=b); data x = {WEAR.tolist()}",
+            "mle(a)",
+            lambda p: stats.gamma.logpdf(WEAR, p[0], scale=p[1]).sum(),
+            [(0.5, 30), (1, 100)],
+        ),
+        (
+            f"m ~ Flat(); s ~ Flat(0, inf); x ~ StudentT(4, m, s); data x = {HEAVY.tolist()}",
+            "mle(m)",
+            lambda p: stats.t.logpdf(HEAVY, 4, *p).sum(),
+            [(0, 20), (0.1, 9)],
+        ),
+        (
+            f"m ~ Flat(); x ~ Cauchy(m, 0.05); data x = {HEAVY.tolist()}",
+            "mle(m)",
+            lambda p: stats.cauchy.logpdf(HEAVY, p[0], 0.05).sum(),
+            [(5, 15)],
+        ),
+        (
+            TWINS.replace("[0.5, 0.5]", "[0.3, 0.7]"),
+            "mle(a)",
+            lambda p: np.log(stats.norm.pdf(GROUPS[:, None], p) @ [0.3, 0.7]).sum(),
+            [(-3, 7)] * 2,
+        ),
+        (
+            f"r ~ Flat(0, inf); p ~ Uniform(0, 1); x ~ NegativeBinomial(r, p); data x = {COUNTS.tolist()}",
+            "mle(r)",
+            lambda p: stats.nbinom.logpmf(COUNTS, *p).sum(),
+            [(0.1, 20), (0.01, 0.99)],
+        ),
+        (
+            "a ~ Flat(0, inf); b ~ Flat(0, inf); p[5] ~ Beta(a, b); x ~ Binomial(20, p); data x = [1, 9, 4, 15, 7]",
+            "mle(a)",
+            lambda p: stats.betabinom.logpmf([1, 9, 4, 15, 7], 20, *p).sum(),
+            [(0.1, 20)] * 2,
+        ),
+    ],
+    ids=["logistic", "edges", "weibull", "gamma", "student", "cauchy", "mixture", "counts", "beta-binomial"],
+)
+def test_against_a_grid_and_a_climb(model, query, log_height, box):
+    starts = np.random.default_rng(0).uniform(*np.transpose(box), size=(400, len(box)))
+    start = max(starts, key=log_height)
+    options = {"xatol": 1e-8, "fatol": 1e-13, "maxfev": 10_000}
+    method = {"method": "L-BFGS-B", "tol": 1e-14} if len(box) > 2 else {"method": "Nelder-Mead", "options": options}
+    found = optimize.minimize(lambda p: -log_height(p), start, bounds=box, **method)
+    assert float(ask(model, query).value) == pytest.approx(found.x[0], abs=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "expected"),
+    [
+        # The peak at m = 3 is the nearer, and lower by a factor of e^39. EM and Newton's method agree on this value.
+        (
+            "m ~ Flat(); s ~ Uniform(0.5, 2); y ~ Mixture([0.9, 0.1], [Normal(m, s), Normal(0, 5000)]); "
+            "data y = [3, 1851, 1850, 1852.5, 1849, 1850.2]",
+            "mle(m)",
+            lambda: mpmath.mpf("1850.5399812443672911420768505807389"),
+        ),
+        ("x ~ Mixture([0.999, 0.001], [Normal(0, 1), Normal(1000.1, 1e-15)])", "mode(x)", lambda: mpmath.mpf("1000.1")),
+        (
+            "x ~ Mixture([1 - exp(-60), exp(-60)], [Gamma(shape=3, rate=1), LogNormal(0, 12)])",
+            "mode(x)",
+            lambda: mpmath.exp(-144),
+        ),
+        # The density is in proportion to (x - 2) e^-x + (x²/2 + 2x + 3) e^-2x - e^-x.
+        (
+            "a ~ Gamma(shape=2, rate=1); b ~ Gamma(shape=3, rate=2)",
+            "mode(a + b)",
+            lambda: mpmath.findroot(lambda x: (4 - x) * mpmath.exp(x) - x**2 - 3 * x - 4, 2.7),
+        ),
+    ],
+)
+def test_thirty_digits(model, query, expected):
+    with mpmath.workdps(50):
+        assert abs(ask(model, query).value / expected() - 1) < 1e-29
+
+
+@pytest.mark.parametrize(
+    ("model", "query"),
+    [
+        (GROUP_MEANS.replace("Flat()", "Normal(0, 5)"), "map(tau)"),
+        ("p ~ Beta(0.5, 3)", "map(p)"),
+        (
+            "g ~ Flat(-inf, 10); m ~ Flat(0, inf); s ~ Flat(0, inf); x ~ Weibull(shape=s, scale=m, loc=g); "
+            "data x = [11.2, 12.9, 13.4, 14.1, 10]",
+            "mle(g)",
+        ),
+        (
+            "a ~ Flat(); s ~ Flat(0, inf); x ~ Mixture([0.5, 0.5], [Normal(a, s), Normal(0, 3)]); "
+            "data x = [0.3, 1.7, 2.2, 2.4, -1.1]",
+            "mle(a)",
+        ),
+    ],
+)
+def test_an_unbounded_function_has_no_maximum(model, query):
+    found = refusal(model, query)
+    assert found.cause == "undefined"
+    assert "no maximum" in str(found)
+
+
+def test_a_tie_is_shown_and_only_matters_where_the_value_differs():
+    assert refusal(TWINS, "mle(a)").cause == "tie"
+    assert 3 < ask(TWINS, "mle(max(a, b))").value < 5
+    assert refusal("n ~ Poisson(3)", "mode(n)").cause == "tie"
+    assert refusal("a ~ Flat(); b ~ Flat(); y ~ Normal(a + b, 1); data y = 1", "mle(a)").cause == "tie"
+    # The peak near 7 is the higher, by about e^-544.
+    close = "x ~ Mixture([0.4, 0.4, 0.2], [Normal(0, 1), Normal(7, 1), Normal(40, 1)])"
+    assert refusal(close, "mode(x)").cause == "reach"
+
+
+def test_what_is_not_shown_is_out_of_reach(monkeypatch):
+    assert refusal("symbol k: positive; m ~ Flat(); y ~ Cauchy(m, k); data y = [1, 2, 5]", "mle(m)").cause == "reach"
+    monkeypatch.setattr(limits, "SEARCH_WORK", 10_000)
+    found = refusal(TWINS, "mle(a)")
+    assert found.cause == "reach"
+    assert "10,000 operations" in str(found)
+
+
+a, b = Unknown.on("a", Rational(0), sympy.oo), Unknown.on("b", -sympy.oo, sympy.oo)
+FORMULAS = [
+    (a ** (b + 2) * exp(-a * b**2), lambda a, b: (b + 2) * mpmath.log(a) - a * b**2),
+    (Gamma(a + 7) / Gamma(a) / Gamma(a + b**2), lambda a, b: mpmath.log(mpmath.rf(a, 7) * mpmath.rgamma(a + b**2))),
+    (Phi(b / a) * Logistic(a * b), lambda a, b: mpmath.log(mpmath.ncdf(b / a) / (1 + mpmath.exp(-a * b)))),
+    (1 / (1 + (b - 1) ** 2 / a**2), lambda a, b: -mpmath.log1p((b - 1) ** 2 / a**2)),
+    (exp(-(b**2)) / 3 + a * exp(b), lambda a, b: mpmath.log(mpmath.exp(-(b**2)) / 3 + a * mpmath.exp(b))),
+    (exp(sympy.sin(a * b) - absolute(b - a) * sqrt(a)), lambda a, b: mpmath.sin(a * b) - abs(b - a) * mpmath.sqrt(a)),
+    (exp(If(Less(b, a), log(a), sympy.atan(b))), lambda a, b: mpmath.log(a) if b < a else mpmath.atan(b)),
+    (
+        GammaQ(Rational(5, 2), a) * BetaI(Rational(2), Rational(7, 2), Logistic(b)),
+        lambda a, b: mpmath.log(
+            mpmath.gammainc(2.5, a, regularized=True)
+            * mpmath.betainc(2, 3.5, 0, 1 / (1 + mpmath.exp(-b)), regularized=True)
+        ),
+    ),
+    (
+        (a - 3) * exp(-a) + (a**2 / 2 + 2 * a + 3) * exp(-2 * a),
+        lambda a, b: mpmath.log((a - 3) * mpmath.exp(-a) + (a**2 / 2 + 2 * a + 3) * mpmath.exp(-2 * a)),
+    ),
+]
+
+
+@pytest.mark.parametrize(("formula", "oracle"), FORMULAS)
+def test_enclosures_hold_the_value_and_its_derivatives(formula, oracle):
+    draws = np.random.default_rng(3)
+    points = np.c_[np.exp(draws.normal(0, 2, 25)), draws.normal(0, 4, 25)]
+    widths = np.abs(points) * 10 ** draws.uniform(-15, 0, (2, 25, 2))
+    bounds = Enclosure(formula, [a, b])(Interval(points - widths[0], points + widths[1]), 2)
+    parts = {(0, 0): bounds.value, (1, 0): bounds.slopes[:, 0], (0, 1): bounds.slopes[:, 1]}
+    parts |= {(2, 0): bounds.bends[:, 0, 0], (1, 1): bounds.bends[:, 0, 1], (0, 2): bounds.bends[:, 1, 1]}
+    with mpmath.workdps(40):
+        for orders, part in parts.items():
+            for point, lo, hi in zip(points, part.lo, part.hi, strict=True):
+                assert lo - 1e-30 <= mpmath.diff(oracle, tuple(map(mpmath.mpf, point)), orders) <= hi + 1e-30
+
+
+def test_concavity_is_never_claimed_falsely():
+    concave = [exp(-(a**2) + a * b - b**2), a**3 * Phi(a - b), exp(b - exp(a + b) - absolute(b)), 1 / Gamma(a)]
+    others = [exp(-(a**2) + 3 * a * b - b**2), 1 / (1 + b**2), 1 / a, exp(-(b**2) / a**2), Phi(a * b), 1 + exp(b), a**b]
+    assert all(is_log_concave(formula, {a, b}) for formula in concave)
+    assert not any(is_log_concave(formula, {a, b}) for formula in others)
