@@ -48,7 +48,7 @@ def tightened(expr: Expr) -> Expr:
         for a, b in itertools.permutations(expr.args):
             for term in Add.make_args(b):
                 weight, node = term.as_coeff_Mul()
-                if weight == 2 and isinstance(node, LogAbs) and unknowns(node):
+                if weight == 2 and isinstance(node, LogAbs) and unknowns(node) and degree(a, unknowns(a)) in (0, 1):
                     return tightened(a) + Log1pSquare(tightened(node.args[0]), tightened(b - term - a))
     if isinstance(expr, sympy.exp):
         return Exp(tightened(expr.args[0]))
@@ -83,7 +83,11 @@ def _as_odds(terms: list[Expr]) -> list[Expr]:
         weight, node = term.as_independent(LogAddExp, as_Add=False)
         for a, b in itertools.permutations(node.args) if isinstance(node, LogAddExp) else ():
             rest = [other for other in terms if other is not term]
-            moved = [*rest, *(weight * part for part in _terms(a)), weight * LogAddExp(S.Zero, b - a)]
+            moved = [
+                *rest,
+                *(w * part for w in Add.make_args(weight) for part in _terms(a)),
+                weight * LogAddExp(S.Zero, b - a),
+            ]
             if varying(moved) < varying(terms):
                 terms = moved
                 break
