@@ -16,21 +16,27 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cmp_to_key
 
-from flint import fmpz
+from flint import arb, fmpz
 from sympy import Add, Expr, S, factorial, log
 
+from bayessym.algebra.balls import NAN, number, precision
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rewrite import transform
 from bayessym.algebra.signs import NEGATIVE, POSITIVE, ZERO, sign
-from bayessym.algebra.spans import span
+from bayessym.algebra.spans import ends, span
 from bayessym.algebra.special import Log, exponential, power
+from bayessym.algebra.symbols import in_order, symbols
+from bayessym.algebra.tape import Tape
+from bayessym.errors import Refusal
 
 # The whole number k stands for the k-th iterated logarithm of t, and ends the recursion.
 Scale = tuple[tuple["Scale | int", Expr], ...]
 Term = tuple[Scale, Expr]
 UNIT: Scale = ()
-FACTOR_BITS = 64  # larger numbers are not factored, which costs answers and never truth
+# These two decide how often a sign is found, and never whether it is true.
+FACTOR_BITS = 64  # larger numbers are not factored
+SIGN_BITS = 256
 
 
 class Unclear(Exception):
@@ -40,9 +46,25 @@ class Unclear(Exception):
 def sign_of(coefficient: Expr) -> int:
     """Return 1, -1 or 0, where that is proved for every value of the symbols."""
     possible = sign(coefficient)
-    if possible not in (POSITIVE, NEGATIVE, ZERO):
+    if possible in (POSITIVE, NEGATIVE, ZERO):
+        return 1 if possible == POSITIVE else -1 if possible == NEGATIVE else 0
+    ball = _enclosure(coefficient)
+    if not (ball > 0 or ball < 0):
         raise Unclear
-    return 1 if possible == POSITIVE else -1 if possible == NEGATIVE else 0
+    return 1 if ball > 0 else -1
+
+
+def _enclosure(coefficient: Expr) -> arb:
+    """Over narrow ranges, balls bound the functions of which `span` knows only the whole range, such as sin and Φ."""
+    held = in_order(symbols(coefficient))
+    ranges = [ends(x) for x in held]
+    if not all(end.is_Rational for pair in ranges for end in pair):
+        return NAN
+    try:
+        with precision(SIGN_BITS):
+            return Tape([coefficient], held)(*(number(a.p, a.q).union(number(b.p, b.q)) for a, b in ranges))[0]
+    except Refusal:
+        return NAN
 
 
 def _spelled(key: Scale | int) -> Scale:
@@ -59,14 +81,17 @@ def compare(a: Scale | int, b: Scale | int) -> int:
     """Return 1 if a/b → ∞, -1 if a/b → 0, and 0 if they are one scale."""
     if isinstance(a, int) and isinstance(b, int):
         return (a < b) - (a > b)
-    ratio: Scale = () if a == b else times(_spelled(a), raised(_spelled(b), S.NegativeOne))
+    if a == b:
+        return 0
+    ratio = times(_spelled(a), raised(_spelled(b), S.NegativeOne))
     return sign_of(ratio[0][1]) if ratio else 0
 
 
 def _collected(terms: Iterable[tuple[Scale | int, Expr]]) -> Scale:
     """Sort terms from the largest down, add up those of one scale, and drop those that cancel."""
     groups: list[tuple[Scale | int, list[Expr]]] = []
-    for key, coefficient in sorted(terms, key=cmp_to_key(lambda a, b: compare(b[0], a[0]))):
+    rank = cmp_to_key(compare)
+    for key, coefficient in sorted(terms, key=lambda term: rank(term[0]), reverse=True):
         if groups and compare(groups[-1][0], key) == 0:
             groups[-1][1].append(coefficient)
         else:

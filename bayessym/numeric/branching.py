@@ -23,8 +23,8 @@ from bayessym.numeric.stationary import climb, climb_kinks
 
 Counts = NDArray[np.int64]
 
-# Truth depends on these three. An open range is searched to a horizon some powers of ten past the square of the formula's
-# own numbers. Farther out it is only probed, at these multiples of the horizon's log.
+# Truth depends on these three. An open range is searched to a horizon some powers of ten past the square of the
+# formula's own numbers. Farther out it is only probed, at these multiples of the horizon's log.
 HORIZON_MARGIN, HORIZON_MOST = 20, 140
 BEYOND = np.geomspace(1, 1e6, 400)[:, None]
 # Only speed, and how often the search gives up, depend on the rest.
@@ -57,6 +57,7 @@ class Search:
         ends = np.array([(*constant(y.lower), *constant(y.upper)) for y in over])
         self.own = Interval(ends[:, 0], ends[:, 3])
         self.range = self._charted(self.own)
+        # Each end of the true range lies between those of `range` and `inner`.
         inner = self._charted(Interval(ends[:, 1], ends[:, 2]))
         self.inner = Interval(inner.lo + self._slack(inner.lo), inner.hi - self._slack(inner.hi))
         self.height, self.best = -math.inf, self._centres(self.range)
@@ -78,8 +79,8 @@ class Search:
     def uncharted(self, box: Interval) -> Interval:
         """A box that reaches the horizon is taken on to the end of the range."""
         plain = intervals.where(self.logged, intervals.exp(box), box)
-        lo = np.where(box.lo <= self.range.lo, self.own.lo, np.maximum(plain.lo, self.own.lo))
-        return Interval(lo, np.where(box.hi >= self.range.hi, self.own.hi, np.minimum(plain.hi, self.own.hi)))
+        lo = np.where(box.lo <= self.inner.lo, self.own.lo, np.maximum(plain.lo, self.own.lo))
+        return Interval(lo, np.where(box.hi >= self.inner.hi, self.own.hi, np.minimum(plain.hi, self.own.hi)))
 
     @np.errstate(all="ignore")
     def _centres(self, boxes: Interval) -> Doubles:
@@ -104,7 +105,7 @@ class Search:
         bounds, centres = self.f(boxes, 1), self._centres(boxes)
         ceilings = np.where(bounds.outside, -np.inf, bounds.value.hi)
         rises, falls = (bounds.inside[:, None] & sure for sure in (bounds.slopes.lo > 0, bounds.slopes.hi < 0))
-        beaten = (rises & (boxes.hi < self.range.hi) | falls & (boxes.lo > self.range.lo)) & ~self.whole
+        beaten = (rises & (boxes.hi < self.inner.hi) | falls & (boxes.lo > self.inner.lo)) & ~self.whole
         alive = (ceilings >= max(self.height, -LARGEST / 2)) & ~beaten.any(axis=1)
         alive[alive] = ~self._outdone(boxes[alive])
         steps = bounds.slopes * (boxes - exactly(centres))
@@ -113,7 +114,6 @@ class Search:
             self._offer(centres[alive], np.where(at_centres.inside, at_centres.value.lo, -np.inf))
             rise = intervals.total(Interval(steps.lo[alive].T, steps.hi[alive].T))
             ceilings[alive] = np.fmin(ceilings[alive], (at_centres.value + rise).hi)
-        # The range's own end is only known to lie between `range` and `inner`.
         lo = np.where(rises, np.maximum(boxes.lo, np.minimum(boxes.hi, self.inner.hi)), boxes.lo)
         hi = np.where(falls, np.minimum(boxes.hi, np.maximum(boxes.lo, self.inner.lo)), boxes.hi)
         spreads = np.where(bounds.inside[:, None], steps.hi - steps.lo, np.inf)  # a gradient knows of no constraint
@@ -134,7 +134,8 @@ class Search:
     def _halves(self, boxes: Interval, sides: NDArray[np.intp]) -> Interval:
         """The lower halves of some boxes, and then the upper halves."""
         centres, chosen = self._centres(boxes), np.arange(len(self.whole)) == sides[:, None]
-        left, right = np.where(chosen, centres, boxes.hi), np.where(chosen, centres + self.whole, boxes.lo)
+        following = centres + (self.whole & (np.abs(centres) < 2**53))
+        left, right = np.where(chosen, centres, boxes.hi), np.where(chosen, following, boxes.lo)
         return Interval(np.concatenate([boxes.lo, right]), np.concatenate([left, boxes.hi]))
 
     @np.errstate(all="ignore")

@@ -280,7 +280,7 @@ def _either(a: Jet, b: Jet) -> Jet:
 
 
 def _taylor_form(x: Jet, centre: Jet, *derivatives: Jet) -> Jet:
-    """f(X) ⊆ Σ_{k<n} f⁽ᵏ⁾(c) hᵏ/k! + f⁽ⁿ⁾(X) hⁿ/n! with h = X - c, so only the last term suffers where f's terms cancel.
+    """f(X) ⊆ Σ_{k<n} f⁽ᵏ⁾(c) hᵏ/k! + f⁽ⁿ⁾(X) hⁿ/n! with h = X - c. Only the last term suffers where f cancels.
 
     `derivatives` are f, …, f⁽ⁿ⁻¹⁾ at the centre, and then f, f′, f″ and f⁽ⁿ⁾ on the box.
     """

@@ -31,7 +31,7 @@ from bayessym.numeric.evaluate import Pending
 from bayessym.numeric.jets import NoEnclosure
 from bayessym.posterior import objectives
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.maxima import maximisers, needs_numbers
+from bayessym.posterior.maxima import NotAttained, maximisers, needs_numbers
 from bayessym.posterior.objectives import Objective, Unknowns
 from bayessym.posterior.ordering import compare, highest, inner_point, single
 from bayessym.posterior.peaks import Point
@@ -131,7 +131,12 @@ def _points(inference: Inference, factors: list[Factor], over: Unknowns, wanted:
         raise inference.impossible()
     heights = []
     for case, rest in cases:
-        points = _maximised(inference, rest, over.difference(finite))
+        try:
+            points = _maximised(inference, rest, over.difference(finite))
+        except NotAttained:
+            if len(cases) == 1:
+                raise
+            raise OutOfReach("one case has no maximum of its own, so the cases cannot be compared") from None
         heights.append((_combined([case], points), _height(rest, points[0])))
     return [point for points in highest(inference.numerics, heights) for point in points]
 

@@ -31,7 +31,7 @@ from bayessym.posterior.poles import Approach, poles, unbounded
 from bayessym.posterior.search import searched, tied
 from bayessym.posterior.surveyed import surveyed
 
-__all__ = ["Maximisers", "argmax", "highest", "maximisers", "needs_numbers", "single", "tie"]
+__all__ = ["Maximisers", "NotAttained", "argmax", "highest", "maximisers", "needs_numbers", "single", "tie"]
 
 Stretches = tuple[list[Expr], list[bool]]  # a piece's ends and turning points, and whether it falls between each two
 MOST_DEGREE = 200  # a longer polynomial is left to the search; speed only
@@ -43,6 +43,10 @@ class Maximisers:
 
     places: list[Expr]
     infinite: bool = False
+
+
+class NotAttained(Refusal):
+    """The function rises toward a height that it never reaches."""
 
 
 def needs_numbers() -> OutOfReach:
@@ -83,8 +87,10 @@ def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
         raise Declined
     best = highest(numerics, [(top, top[1]) for top in tops])
     reached = [place for place, _ in best if not place.is_infinite]
-    if not reached or best[0][1] is oo and len(reached) < len(best):
-        raise Refusal(f"there is no maximum: the function keeps rising {Approach(x, best[-1][0], 1)}", "undefined")
+    if best[0][1] is oo and len(reached) < len(best):
+        raise unbounded(Approach(x, next(place for place, _ in best if place.is_infinite), 1))
+    if not reached:
+        raise NotAttained(f"there is no maximum: the function keeps rising {Approach(x, best[-1][0], 1)}", "undefined")
     if best[0][1] is not oo and not any(map(symbols, reached)):
         tied(numerics, expr, [x], [{x: place} for place in reached])
     return Maximisers([tidy(place) for place in reached], best[0][1] is oo)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from sympy import Expr, S
@@ -90,18 +90,22 @@ def _siblings(y: Unknown) -> Unknowns:
     )
 
 
-def _parents(model: Model, y: Variable) -> Unknowns:
+def _parents(model: Model, y: Unknown) -> Unknowns:
     return model.factor(y).unknowns - {y}
 
 
-def _upward(model: Model, start: Iterable[Unknown], stops: Set[Unknown]) -> Unknowns:
-    """Return some unknowns and their ancestors, going no higher than `stops`."""
+def _closure(start: Iterable[Unknown], neighbours: Callable[[Unknown], Iterable[Unknown]]) -> Unknowns:
     found, waiting = set(start), list(start)
     while waiting:
-        if (y := waiting.pop()) not in stops:
-            waiting += (new := _parents(model, y) - found)
-            found |= new
+        new = set(neighbours(waiting.pop())) - found
+        waiting += new
+        found |= new
     return frozenset(found)
+
+
+def _upward(model: Model, start: Unknowns, stops: Set[Unknown]) -> Unknowns:
+    """Return some unknowns and their ancestors, going no higher than `stops`."""
+    return _closure(start, lambda y: () if y in stops else _parents(model, y))
 
 
 def _checked(chosen: Unknowns, x: Expr) -> Unknowns:
@@ -141,15 +145,17 @@ def _usual_choice(model: Model, x: Expr, observations: Sequence[Factor]) -> Unkn
     # A condition on parameters alone, such as mu > 0, bounds the search and observes nothing.
     evidence = [factor for factor in observations if factor.role != "event" or factor.unknowns & passed]
     direct = _upward(model, _held(evidence), everything - passed) - passed
-    tainted = {y: frozenset({y}) for y in asked}  # for each unknown, the asked ones above it
-    for y in in_order(everything - asked):
-        tainted[y] = frozenset().union(*(tainted.get(parent, ()) for parent in _parents(model, y)))
-    below = frozenset(y for y in everything - asked - passed if tainted[y])
+    children: dict[Unknown, list[Unknown]] = {}
+    for y in everything - asked:
+        for parent in _parents(model, y):
+            children.setdefault(parent, []).append(y)
+    through = {y: _closure([y], lambda z: children.get(z, ())) - passed - {y} for y in asked}
+    below = frozenset().union(*through.values())
 
     def held_without(gone: Unknowns) -> Unknowns:
         return asked | _upward(model, _held(observations), everything - gone) - gone
 
-    if both := direct & frozenset().union(*(tainted[y] for y in below)):
+    if both := [y for y in asked & direct if through[y]]:
         raise Refusal(
             f"{_names(both)} reaches the observations both directly and through {_names(below)}, so this has two "
             f"readings. Write mle({as_text(x)}, over=[{_names(held_without(passed | below))}]) to integrate "

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from sympy import Expr, Pow, S, log, oo
+from sympy import Expr, Pow, S, floor, log, oo
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Less
@@ -62,6 +62,7 @@ def poles(expr: Expr, x: Unknown) -> Iterator[Approach]:
 def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterator[tuple[Unknown, Expr]]:
     """Yield the function along each axis through a simple point of a box. A datum in the box is hit exactly."""
     point = {y: simplest(float(near.lo[j]), float(near.hi[j])) for j, y in enumerate(over)}
+    point = {y: floor(at) if y.discrete else at for y, at in point.items()}
     outside = {y for y, at in point.items() if settle(All(AtMost(y.lower, at), AtMost(at, y.upper))) is not TRUE}
     for y in over:
         if outside <= {y} and not contains(line := put(expr, {z: point[z] for z in over if z is not y}), UNDEFINED):
