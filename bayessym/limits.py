@@ -19,6 +19,5 @@ DIGITS = 1000  # significant digits asked for
 TABLE_ENTRIES = 1_000_000  # the largest table that summing out finite variables may build
 DIMENSIONS = 4  # integrals nested inside one another, after the exact rules
 WORK = 2_000_000_000  # arithmetic operations for one quadrature, at about 30 digits
-SEARCH_WORK = 2_000_000_000  # interval operations in the search for one global maximum
 PRECISION_BITS = 200_000  # working precision of a single evaluation
 EXACT_CHARACTERS = 10_000  # an exact form longer than this is not printed

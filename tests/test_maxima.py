@@ -8,7 +8,6 @@ from scipy import optimize, special, stats
 from sympy import Rational, exp, log, sqrt
 
 import bayessym as bs
-from bayessym import limits
 from bayessym.algebra.curvature import is_log_concave
 from bayessym.algebra.events import If, Less, absolute
 from bayessym.algebra.special import BetaI, Gamma, GammaQ, Logistic, Phi
@@ -239,7 +238,7 @@ def test_a_tie_is_shown_and_only_matters_where_the_value_differs():
 
 def test_what_is_not_shown_is_out_of_reach(monkeypatch):
     assert refusal("symbol k: positive; m ~ Flat(); y ~ Cauchy(m, k); data y = [1, 2, 5]", "mle(m)").cause == "reach"
-    monkeypatch.setattr(limits, "SEARCH_WORK", 10_000)
+    monkeypatch.setattr("bayessym.numeric.branching.MOST_WORK", 10_000)
     found = refusal(TWINS, "mle(a)")
     assert found.cause == "reach"
     assert "10,000 operations" in str(found)

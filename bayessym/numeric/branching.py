@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sympy import Expr
 
-from bayessym import limits
 from bayessym.algebra.symbols import Unknown
 from bayessym.numeric import intervals
 from bayessym.numeric.enclosure import constant, enclosure, extent, on_log_scale
@@ -30,6 +29,7 @@ BEYOND = np.geomspace(1, 1e6, 400)[:, None]
 # Only speed, and how often the search gives up, depend on the rest.
 ROUNDS = 600
 FEW_BOXES = 128  # NumPy takes no longer for this many boxes than for one
+MOST_WORK = 2_000_000_000  # interval operations
 MOST_BOXES = 400_000
 MOST_CLUSTERS = 64
 FAIRNESS = 0.01  # what each earlier cut takes off the score of a side, so that every side gets its turn
@@ -227,8 +227,8 @@ class Search:
                 boxes, cuts = self._halved(boxes, cuts, np.full(cuts.shape, np.inf))
             count = len(cuts)
             self.work += count * self.f.cost * (2 + len(self.whole))
-            if self.work > limits.SEARCH_WORK or count > MOST_BOXES:
-                self.limit = f"{MOST_BOXES:,} boxes" if count > MOST_BOXES else f"{limits.SEARCH_WORK:,} operations"
+            if self.work > MOST_WORK or count > MOST_BOXES:
+                self.limit = f"{MOST_BOXES:,} boxes" if count > MOST_BOXES else f"{MOST_WORK:,} operations"
                 return
             boxes, ceilings, spreads, alive = self._bound(boxes)
             boxes, cuts, spreads = boxes[alive], cuts[alive], spreads[alive]
