@@ -53,6 +53,7 @@ FUNCTIONS: dict[Any, Any] = {
     special.Polygamma: lambda n, a: _held(sp.polygamma, n, a),
     special.Phi: lambda z: _held(sp.erfc, -z / sp.sqrt(2)) / 2,
     special.Probit: lambda p: sp.sqrt(2) * _held(sp.erfinv, 2 * p - 1),
+    events.Dirac: lambda z: _held(sp.DiracDelta, z),
     special.Logistic: lambda z: 1 / (1 + sp.exp(-z)),
     special.GammaP: lambda a, z: _held(sp.lowergamma, a, z) / _gamma(a),
     special.GammaQ: lambda a, z: _held(sp.uppergamma, a, z) / _gamma(a),

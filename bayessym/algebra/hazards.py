@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from sympy import Expr, Pow, S, log
+from sympy import Add, Expr, Pow, S, log
 
+from bayessym.algebra.cases import is_atomless
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, If, Less, Not, Pick, Some, Whole
+from bayessym.algebra.rewrite import spell_out
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area, Factorial, Gamma, Power, Probit
-from bayessym.algebra.symbols import UNDEFINED, contains, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Node, contains, unknowns
 from bayessym.algebra.text import as_text
 
 PARTIAL = (log, Pow, Power, Gamma, Factorial, Probit, *UNDEFINED)  # the functions that are not real everywhere
@@ -29,6 +31,31 @@ class Hazard:
     @property
     def event(self) -> Expr:
         return All(self.guard, self.failure)
+
+
+class Cancelled(Node):
+    """Zero, added to an expression from which its argument has cancelled, as the root does in sqrt(x)^2."""
+
+    is_real = True
+
+    def definition(self) -> Expr:
+        return S.Zero
+
+
+def keeping_hazards(result: Expr, operands: Sequence[Expr]) -> Expr:
+    """Return the result of an operation, marked with each operand that can fail to be real where the result cannot."""
+    doubtful = [operand for operand in operands if contains(operand, PARTIAL) and unknowns(operand)]
+    kept = {hazard.failure for hazard in _hazards(result)} if doubtful else set()
+
+    def is_lost(hazard: Hazard) -> bool:
+        is_null = isinstance(hazard.failure, Equal) and is_atomless(hazard.failure.gap)
+        return hazard.failure not in kept and not is_null and settle(hazard.event) is not FALSE
+
+    return Add(result, *(Cancelled(operand) for operand in doubtful if any(map(is_lost, _hazards(operand)))))
+
+
+def without_marks(expr: Expr) -> Expr:
+    return spell_out(expr, Cancelled) if contains(expr, Cancelled) else expr
 
 
 def hazards(expr: Expr, guard: Expr = TRUE) -> list[Hazard]:

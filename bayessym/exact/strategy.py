@@ -66,7 +66,7 @@ def by_simplex(solver: Eliminator, task: Task) -> Solution | None:
 
 def by_wishart_entry(solver: Eliminator, task: Task) -> Solution | None:
     step = solver.attempt(wishart_variance, task.over, task.factors)
-    return step and solver.after([step], task)
+    return solver.after([step], task) if step else None
 
 
 def by_convolution(solver: Eliminator, task: Task) -> Solution | None:
@@ -117,7 +117,7 @@ def by_deciding_switch(solver: Eliminator, task: Task) -> Solution | None:
 
 def by_pinned_count(solver: Eliminator, task: Task) -> Solution | None:
     step = pinned(task.latest_first, task.factors)
-    return step and solver.after([step], task)
+    return solver.after([step], task) if step else None
 
 
 def by_own_laws(solver: Eliminator, task: Task) -> Solution | None:
@@ -127,14 +127,16 @@ def by_own_laws(solver: Eliminator, task: Task) -> Solution | None:
 
 def by_confined_count(solver: Eliminator, task: Task) -> Solution | None:
     step = confined(task.latest_first, task.factors)
-    return step and solver.after([step], task)
+    return solver.after([step], task) if step else None
 
 
 def by_branches(solver: Eliminator, task: Task) -> Solution | None:
     """Take small finite variables, and those that choose between formulas, one value at a time."""
     factors = task.factors
     kept = in_order({x for factor in factors for x in factor.unknowns if x.count is not None} - task.over)
-    switches = [x for x in _finite(task) + kept if (x.count <= FEW_VALUES and x in task.over) or _is_switch(x, factors)]
+    switches = [
+        x for x in _finite(task) + kept if ((x.count or 0) <= FEW_VALUES and x in task.over) or _is_switch(x, factors)
+    ]
     listed = [x for x in kept if x.count <= FEW_VALUES and x not in switches]
     if listed and not switches and solver.closed_forms:  # one formula for all the values can be named
         solution = _closed_forms(solver, task)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -13,11 +14,12 @@ from sympy import Expr, S
 from bayessym import limits
 from bayessym.algebra import special, vectors
 from bayessym.algebra.events import If, Larger, Pick, Smaller, absolute, largest
+from bayessym.algebra.hazards import keeping_hazards
 from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rational import as_rational
 from bayessym.algebra.signs import settle
 from bayessym.algebra.spans import span
-from bayessym.algebra.symbols import Column, Label, Unknown, columns, parts, symbols
+from bayessym.algebra.symbols import Column, Label, Unknown, columns, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution, Range
 from bayessym.errors import InputError
@@ -79,7 +81,8 @@ def broadcast(operation: Callable[..., Expr], *values: Any) -> Any:
     if not nested:
         operands = [number(value) for value in values]
         vectors.length(*operands)
-        return checked(operation(*operands))
+        divisors = [1 / operands[1]] if operation is operator.truediv and unknowns(operands[1]) else []
+        return checked(keeping_hazards(operation(*operands), [*operands, *divisors]))
     keys = _keys(nested[0])
     if any(_keys(value) != keys for value in nested) or any(isinstance(v, Expr) and columns(v) for v in values):
         raise InputError(

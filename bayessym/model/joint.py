@@ -11,6 +11,7 @@ from sympy import Expr, Mul, S
 
 from bayessym import limits
 from bayessym.algebra.events import TRUE, All, Equal, Event, Weight, conjuncts
+from bayessym.algebra.hazards import without_marks
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import Facts, assuming_nothing, facts_in_force, settle
 from bayessym.algebra.symbols import Column, Label, Unknown, columns, contains, in_order, parts, symbols, unknowns
@@ -155,12 +156,12 @@ class Model:
         return Uses([*(one.event for one in self.observations if isinstance(one, Given)), *parameters])
 
     def convert(self, expr: Expr) -> Expr:
-        return expr if self.letters else with_numbers(expr)
+        return without_marks(expr) if self.letters else with_numbers(expr)
 
     def dist(self, variable: Any) -> Distribution:
         if self._is_restated(variable):
             return variable.written.map(self._pool)
-        return variable.written.map(lift) if self.letters else variable.dist
+        return variable.written.map(lambda expr: lift(self.convert(expr))) if self.letters else variable.dist
 
     def _is_restated(self, variable: Any) -> bool:
         """Whether a variable has a parent that is mixed or pooled, and so is replaced by others."""

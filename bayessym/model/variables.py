@@ -22,6 +22,7 @@ from bayessym.algebra.events import (
     If,
     Some,
 )
+from bayessym.algebra.hazards import without_marks
 from bayessym.algebra.numbers import key, to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put, transform
@@ -80,7 +81,7 @@ def with_numbers(expr: Expr) -> Expr:
             values[found] = found.value
         elif type(found) is Column and not found.numeric:
             values[found] = _numbered(found)
-    return put(expr, {old: new for old, new in values.items() if new is not old})
+    return put(without_marks(expr), {old: new for old, new in values.items() if new is not old})
 
 
 @lru_cache(maxsize=256)

@@ -7,11 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-import numpy as np
-from flint import arb
 from sympy import Abs, Add, Expr, Pow, S, cos, discriminant, exp, factor_list, floor, log, pi, sin, sqrt, tan
 
-from bayessym.algebra.balls import precision
 from bayessym.algebra.events import Absolute, Bend, Comparison, Event, Pick
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
 from bayessym.algebra.rows import Each, Fold, Over, Rows
@@ -19,7 +16,6 @@ from bayessym.algebra.signs import nonnegative, nonpositive
 from bayessym.algebra.solve import roots, signs
 from bayessym.algebra.special import Area, BetaI, Gamma, Incomplete, Power, Sigmoid
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, size, symbols
-from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 
 KINK, JUMP, SINGULAR = range(3)
@@ -174,18 +170,6 @@ def zeros(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
     if found is None:
         return () if nonnegative(expr) or nonpositive(expr) else None
     return tuple((c.at, c.guard) for c in found.crossings if not contains(c.at, UNDEFINED) and not c.at.is_infinite)
-
-
-def creases(expr: Expr, over: Sequence[Unknown], at: Sequence[float]) -> Iterator[Expr]:
-    """Yield the expressions that vanish on a kink or an edge which passes through a point, or very near it."""
-    box = [arb(x, 1e-7 * abs(x) + 1e-12) for x in at]
-    for edge in Reading().read([expr], frozenset(over)).edges:
-        if edge.kind != SINGULAR:
-            with precision(128):
-                (values,) = Tape([listed(edge.expr, edge.rows)], over)(*box)
-            near = [j for j, value in enumerate(np.ravel(values)) if value.is_finite() and value.contains(0)]
-            gaps = [gap for gap, _ in edge.rows.unrolled(edge.expr)] if edge.rows and near else [edge.expr]
-            yield from (gaps[j] for j in near)
 
 
 def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[Unknown]) -> None:

@@ -95,9 +95,9 @@ class Stretch:
             return xs[which], ONE if weights is None else np.array([arb(w) for w in weights], dtype=object)[which]
 
         adder = self.owner
-        if adder.level.terms:
+        if true_terms := adder.level.terms:
             adder = copy(adder)
-            adder.level = replace(adder.level, tape=adder.level.terms)
+            adder.level = replace(adder.level, tape=true_terms)
         return adder.weighted(nodes, len(xs), tolerances, 0.0, 0.0)[0]
 
     def integrate(self, tolerances: Sequence[arb]) -> list[arb]:

@@ -103,16 +103,14 @@ class Sketch:
                 for j, at in enumerate(anchors)
                 for side in (1, -1)
             )
-            valleys = [
-                valley
-                for valley in self._valleys(starts, mass, slack)
-                if may_be_shortest(valley.first + slack, VALLEY_SLACK)
-            ]
+            valleys = self._valleys(starts, mass, slack)
+            valleys = [v for v in valleys if may_be_shortest((v.first + v.last) / 2, VALLEY_SLACK)]
             return [one for one in resting if may_be_shortest(one.start)], valleys, bound.mid()
 
     def _valleys(self, starts: Sequence[float], mass: float, slack: float) -> list[Valley]:
         """Find where the width stops falling and begins to rise. It falls into the range, and rises out of it."""
-        found, falling = [], starts[0]
+        found = []
+        falling: float | None = starts[0]
         for start in [*starts, None]:
             slope = 1 if start is None else _order(self._point(start)[1], self._point(start + mass)[1])
             if slope > 0 and falling is not None:

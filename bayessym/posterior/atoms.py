@@ -121,7 +121,7 @@ class _Box:
         """The first and the last of a count's values, or of their positions if they are listed."""
         if x.values is not None:
             return 0, len(x.values) - 1
-        return tuple(-math.inf if end is -oo else math.inf if end is oo else int(end) for end in (x.lower, x.upper))
+        return -math.inf if x.lower is -oo else int(x.lower), math.inf if x.upper is oo else int(x.upper)
 
     def _around(self, x: Unknown, centre: int) -> range:
         first, last = self._limits(x)

@@ -35,9 +35,8 @@ _passed: WeakKeyDictionary[Inference, dict[object, list[Expr]]] = WeakKeyDiction
 def require_real(inference: Inference, asked: Sequence[Expr]) -> None:
     """Refuse with the cause `undefined`, or note in the ledger what the symbols must satisfy."""
     model, passed = inference.model, _passed.setdefault(inference, {})
-    asked = [model.reduce(expr) for expr in asked]
     drawn = [batch.target for batch in model.likelihoods]
-    bearing = [*model.informed, *drawn, *model.ancestors(x for expr in asked for x in unknowns(expr))]
+    bearing = [*model.informed, *drawn, *model.ancestors(x for expr in asked for x in unknowns(model.reduce(expr)))]
     bearing += [source for x in bearing for source in getattr(x, "sources", ())]
     givens = [one for one in model.observations if isinstance(one, Given)]
     provisos: list[Expr] = []
@@ -58,24 +57,24 @@ def require_real(inference: Inference, asked: Sequence[Expr]) -> None:
 def _of_condition(inference: Inference, given: Given) -> list[Expr]:
     """A condition is judged under the other observations, less the later conditions that have hazards of their own."""
     model = inference.model
-    if not (found := hazards(model.convert(given.event))):
+    if not (found := hazards(given.event)):
         return []
     later = model.observations[model.observations.index(given) :]
-    others = [one for one in model.observations if not (one in later and _is_hazardous(inference, one))]
+    others = [one for one in model.observations if not (one in later and _is_hazardous(one))]
     before = Inference(model.changed(others), inference.eliminator, inference.numerics)
     what = f"the condition {as_text(given.event)}"
     return [p for hazard in _live(before, found) for p in _decide(before, _mass(before, hazard.event), hazard, what)]
 
 
-def _is_hazardous(inference: Inference, observation: object) -> bool:
-    return isinstance(observation, Given) and bool(hazards(inference.model.convert(observation.event)))
+def _is_hazardous(observation: object) -> bool:
+    return isinstance(observation, Given) and bool(hazards(observation.event))
 
 
 def _of_parameters(inference: Inference, x: Variable) -> list[Expr]:
     """Where a parameter is not real there is no likelihood, so the supports and what is given decide."""
     if getattr(x, "hidden", False):
         return []
-    found = list(_parameter_hazards(x.dist, TRUE))
+    found = list(_parameter_hazards(x.written, TRUE))
     if isinstance(x.dist, Improper) and isinstance(x, Variable):
         found += hazards(x.dist.formula(x), x.dist.allows(x))
     what = f"a parameter of {x.name}"

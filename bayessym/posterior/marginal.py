@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property, cmp_to_key, partial
 
-from sympy import Expr, Rational, S, oo
+from sympy import Expr, Mul, Rational, S, oo
 
 from bayessym.algebra.cases import Case, cases, continuous_in, is_atomless
 from bayessym.algebra.events import TRUE, All, AtMost, Dirac, Equal, If, Less, Not, Pick, Some, is_numeric
@@ -213,7 +213,7 @@ def _spacing(value: Expr) -> Expr | None:
         return _common([_spacing(option) for option in options])
     if value.is_Mul or (value.is_Pow and value.exp.is_Integer and value.exp > 0):
         inner = [_spacing(arg) for arg in (value.args if value.is_Mul else [value.base] * value.exp)]
-        return None if None in inner else math.prod(inner)  # type: ignore[type-var]
+        return None if None in inner else Mul(*inner)
     return S.One if value.is_integer else None
 
 

@@ -10,7 +10,7 @@ from sympy import Expr, S
 from bayessym.algebra.events import Dirac
 from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.distributions.built import Point, WholePart
+from bayessym.distributions.built import Determined, WholePart
 from bayessym.errors import Divergent, InputError, Refusal
 from bayessym.model.joint import Factor, Model
 from bayessym.model.variables import Matrix, Plate, Variable, Vector
@@ -35,9 +35,11 @@ def joint_density(inference: Inference, asked: Sequence[Expr]) -> Objective:
     over = _held(factors)
     inference.validate(in_order(over))
     if any(contains(factor.expr, Dirac) for factor in factors) or any(map(_is_in_matrix, over)):
-        raise Refusal("the joint mode is not defined here: it would depend on the coordinates that the toolkit uses")
-    if any(y.hidden and not isinstance(y.dist, Point | WholePart) for y in over):
-        raise Refusal("the joint mode is not defined here: a variable has both point masses and a density")
+        raise Refusal(
+            "the joint mode is not defined here: it would depend on the coordinates that the toolkit uses", "undefined"
+        )
+    if any(y.hidden and not isinstance(y.dist, Determined | WholePart) for y in over):
+        raise Refusal("the joint mode is not defined here: a variable has both point masses and a density", "undefined")
     return Objective(factors, over)
 
 
@@ -49,12 +51,16 @@ def likelihood(inference: Inference, x: Expr, chosen: Unknowns | None) -> Object
     over = _usual_choice(model, x, observations) if chosen is None else _checked(chosen, x)
     integrated = _upward(model, _held(observations), over) - over
     if any(map(_is_in_matrix, over | integrated)):
-        raise Refusal("the joint mode is not defined here: it would depend on the coordinates that the toolkit uses")
+        raise Refusal(
+            "the joint mode is not defined here: it would depend on the coordinates that the toolkit uses", "undefined"
+        )
     factors = [*observations, *(model.factor(y) for y in in_order(integrated))]
     tied = [factor for factor in factors if factor.unknowns & integrated or contains(factor.expr, Dirac)]
     if tied:
         if any(contains(factor.expr, Dirac) and not factor.unknowns & integrated for factor in tied):
-            raise Refusal("there is no likelihood: an equation among the unknowns that are maximised has no density")
+            raise Refusal(
+                "there is no likelihood: an equation among the unknowns that are maximised has no density", "undefined"
+            )
         try:
             value = inference.eliminator.integrate(tied, over).value
         except Divergent:
@@ -159,6 +165,7 @@ def _usual_choice(model: Model, x: Expr, observations: Sequence[Factor]) -> Unkn
         raise Refusal(
             f"{_names(both)} reaches the observations both directly and through {_names(below)}, so this has two "
             f"readings. Write mle({as_text(x)}, over=[{_names(held_without(passed | below))}]) to integrate "
-            f"{_names(below)} out, or mle({as_text(x)}, over=[{_names(held_without(passed))}]) to maximise there too"
+            f"{_names(below)} out, or mle({as_text(x)}, over=[{_names(held_without(passed))}]) to maximise there too",
+            "undefined",
         )
     return held_without(passed | below)

@@ -173,11 +173,12 @@ def _by_formula(law: Marginal, p: Expr, q: Unknown | None = None) -> Expr:
         jumps = (All(Less(law.below(at), p), AtMost(p, law.cdf(at))) for at in law.listed or ())
         places += [(at, fits) for at, fits in zip(law.listed or (), map(settle, jumps), strict=True)]
         q = None if law.is_discrete else law.threshold()
-    for piece in (_pieces(law.cdf(q), q) or [None]) if q is not None else ():
-        crossings = piece and _crossings(piece, q, p)
-        if crossings is None and not any(fits is TRUE for _, fits in places):
-            raise OutOfReach(NO_FORMULA)
-        places += crossings or []
+    if q is not None:
+        found = _pieces(law.cdf(q), q)
+        crossings = [_crossings(piece, q, p) for piece in found] if found else [None]
+        places += [place for some in crossings for place in some or ()]
+        if None in crossings:  # a piece that cannot be solved does no harm if the place is known to be elsewhere
+            places = [place for place in places if place[1] is TRUE]
     places = [(tidy(at), fits) for at, fits in places if fits is not FALSE]
     if not 0 < len(places) <= MOST_CANDIDATES or any(contains(fits, Area) and symbols(fits) for _, fits in places[:-1]):
         raise OutOfReach(NO_FORMULA)

@@ -23,6 +23,7 @@ from bayessym.model.variables import Variable, combinations, is_discrete
 from bayessym.numeric import floats
 from bayessym.numeric.evaluate import nesting, outermost
 from bayessym.numeric.survey import survey
+from bayessym.posterior.atoms import atom_table
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.marginal import Marginal, whole_density
 from bayessym.posterior.moments import expectation
@@ -41,12 +42,12 @@ def number(inference: Inference, expr: Expr) -> float:
 
 
 class Curve:
-    """The density of a continuous expression under one posterior."""
+    """The density of an expression under one posterior, and the place and mass of any atoms beside it."""
 
     def __init__(self, inference: Inference, x: Expr) -> None:
         law = Marginal(inference, x)
-        if law.has_atoms:
-            raise Refusal("its distribution is partly discrete, so it has no density")
+        if law.is_discrete:
+            raise Refusal("its distribution is discrete here, so it has no density", "undefined")
         self.inference, self.x = inference, x
         self.q, self.density = law.density()
         if not is_numeric(Area(self.density, self.q)):
@@ -57,6 +58,11 @@ class Curve:
         self.landmarks: list[float] = []
         self.is_heavy = False  # its tails reach far beyond its bulk
         self.range = self._by_moments() if self.depth > 1 else self._by_survey()
+        table = atom_table(law, DIGITS)
+        atoms = ((number(inference, at), float(mass)) for at, mass in zip(table.values, table.masses, strict=True))
+        self.atoms = [(at, mass) for at, mass in atoms if mass > TAIL]
+        places = [*self.range, *(at for at, _ in self.atoms)]
+        self.range = min(places), max(places)
 
     def _by_survey(self) -> tuple[float, float]:
         runs = survey(self.inference.numerics, self.density, self.q, 48)
@@ -130,7 +136,7 @@ class Curve:
         below = self.inference.chance(
             AtMost(self.x, threshold := Unknown.on("q", self.q.lower, self.q.upper)), frozenset({threshold})
         )
-        if not any(threshold in symbols(area) for area in outermost(below, Area)):
+        if self.atoms or not any(threshold in symbols(area) for area in outermost(below, Area)):
             xs = self.grid(low, high, 200)
             ys = self.values(put(below, {threshold: self.q}), xs)
             return xs, np.where(np.isnan(ys), xs > np.mean(self.range), ys)

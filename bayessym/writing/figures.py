@@ -128,8 +128,21 @@ def _lines(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None
             if 0 < peak < len(ys) - 1
             else min(ys[peak], 1.5 * np.nanmax(np.interp(np.linspace(low, high, 60)[1:-1], xs, ys)))
         )
-    ax.set_xlim(low, high)
+    if not cumulative:
+        _spikes(ax, [(curve.atoms, style["color"]) for _, curve, style in found], max(tops))
+    margin = 0.03 * (high - low) * any(curve.atoms for _, curve, _ in found)
+    ax.set_xlim(low - margin, high + margin)
     ax.set_ylim(0, 1.06 * max(tops))
+
+
+def _spikes(ax: Any, series: Sequence[tuple[Sequence[tuple[float, float]], Any]], top: float) -> None:
+    """An atom has no height on a density's scale, so it is an arrow with its probability written beside it."""
+    heaviest = max((mass for atoms, _ in series for _, mass in atoms), default=1.0)
+    for j, (atoms, colour) in enumerate(series):
+        for at, mass in atoms:
+            tip = (at, 0.9 * top * mass / heaviest)
+            ax.annotate("", tip, (at, 0), arrowprops={"arrowstyle": "-|>", "color": colour, "shrinkA": 0, "shrinkB": 0})
+            ax.annotate(f"{mass:.2g}", tip, (4, 6 - 12 * j), textcoords="offset points", color=colour, fontsize="small")
 
 
 def _joint(ax: Any, inference: Inference, figure: Figure) -> None:
