@@ -13,7 +13,8 @@ from pathlib import Path
 from bayessym import limits
 from bayessym.errors import InputError, suggestion
 
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp932", "cp1252")
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp932")
+SPREADSHEET_ENCODINGS = (*ENCODINGS, "cp1252")  # only between the last two is there anything to guess
 
 
 def read_bytes(path: Path, most: int = limits.FILE_BYTES) -> bytes:
@@ -30,7 +31,7 @@ def read_bytes(path: Path, most: int = limits.FILE_BYTES) -> bytes:
         raise InputError(f"cannot read {str(path)[:200]}: {error.strerror}") from None
 
 
-def decode(content: bytes, name: str) -> str:
+def decode(content: bytes, name: str, encodings: Collection[str] = ENCODINGS) -> str:
     """Return the text of a file.
 
     chardet validates the whole file as UTF-8 before it weighs any other encoding, so UTF-8 is never a guess.
@@ -38,7 +39,7 @@ def decode(content: bytes, name: str) -> str:
     import chardet
 
     found = chardet.detect(
-        content, max_bytes=len(content) + 1, include_encodings=ENCODINGS, no_match_encoding="cp932", compat_names=False
+        content, max_bytes=len(content) + 1, include_encodings=encodings, no_match_encoding="cp932", compat_names=False
     )
     with suppress(UnicodeError):
         if found["encoding"] and "\0" not in (text := content.decode(found["encoding"])):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bayessym.errors import InputError, Place
-from bayessym.files.disk import decode
+from bayessym.files.disk import SPREADSHEET_ENCODINGS, decode
 from bayessym.files.grids import Grid, Row, opening, split, width, workbook
 from bayessym.files.sheets import Sheet
 
@@ -81,7 +81,7 @@ def read_sheet(path: Path, content: bytes, is_header: HeaderTest = lambda row: F
     if content.startswith(b"PK\x03\x04"):
         grid, at = _from_workbook(content, name, is_header)
     else:
-        text = decode(content.rstrip(DOS_END), name).replace("\r\r\n", "\n")
+        text = decode(content.rstrip(DOS_END), name, SPREADSHEET_ENCODINGS).replace("\r\r\n", "\n")
         text = re.sub(r'\A"?sep=."?', "", text)  # Excel's own hint, which is a line above the header
         if comments and "#" in text:
             text = re.sub(r"(?m)^#.*", "# ", text)

@@ -7,8 +7,9 @@ from typing import Any
 
 from sympy import Dummy, Expr, S, oo
 
-from bayessym.algebra.events import Event, Needs
-from bayessym.algebra.rewrite import powers, product, transform
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import Event, If, Needs, Not
+from bayessym.algebra.rewrite import powers, product, put, transform
 from bayessym.algebra.special import Either
 from bayessym.algebra.symbols import Column, Label, Unknown, symbols
 from bayessym.distributions import built, continuous, discrete
@@ -48,6 +49,10 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
 
 def density_form(dist: Distribution, at: Form) -> Form:
     """The density or mass at a point of the support."""
+    if dist.mixed and isinstance(at, Expr):  # the density counts only where there is no mass
+        mass, density = dist.mass_and_density(at)
+        is_atom = Not(zero_event(mass))
+        return If(is_atom, put(mass, {is_atom: S.One}) if is_atom.args else mass, density)
     if isinstance(dist, built.Mixture):
         parts = [(w, one) for w, one in zip(dist.p, dist.dists, strict=True) if w is not S.Zero]
         whole = plus(
@@ -59,7 +64,7 @@ def density_form(dist: Distribution, at: Form) -> Form:
     if isinstance(dist, discrete.Categorical) and isinstance(at, Expr):
         weight = dist.pdf(at) * dist.total if symbols(at) else dist.table.get(at, S.Zero)
         return weight if dist.total is S.One else Frac(weight, dist.total)
-    if isinstance(dist, built.Improper | built.Determined | built.WholePart):
+    if isinstance(dist, built.Improper | built.Determined | built.Point | built.WholePart):
         return dist.pdf(at)
     if isinstance(dist, discrete.Bernoulli) and at in (0, 1):
         return dist.p if at == 1 else Minus(S.One, dist.p)

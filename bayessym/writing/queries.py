@@ -16,7 +16,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.exact.steps import GaussianBlock
 from bayessym.model.variables import is_discrete
 from bayessym.numeric.evaluate import Implicit
-from bayessym.posterior.marginal import whole_density
+from bayessym.posterior.marginal import Marginal, whole_density
 from bayessym.posterior.queries import Asked, Work, ask
 from bayessym.posterior.tables import masses
 from bayessym.writing import operators
@@ -271,7 +271,7 @@ def _slope(story: Story, name: Named, density: Expr, x: Unknown) -> bool:
 def _mode(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
     inference, page, x = work.inference, story.page, work.inference.prepared(work.args[0])
     condition_on(story, inference)
-    if work.name == "mode" and is_discrete(x):
+    if work.name == "mode" and Marginal(inference, x).has_atoms:
         page.say("mode_discrete")
         return page.chain(left)
     objective = work.ledger.notes.get("objective")
@@ -279,7 +279,7 @@ def _mode(story: Story, work: Work, left: Named, asked: Asked) -> Chain:
     if objective and (integrated := in_order(y for y in objective.integrated if not y.hidden)):
         page.say("mle_integrated", x=story.names(held), y=story.names(integrated))
     else:
-        page.say(work.name, x=story.names(held) if work.name != "mode" else x)
+        page.say(work.name, x=story.names(held) if work.name != "mode" else work.args[0])
     shown = False
     if objective and held == [x] and work.name == "mle":
         shown = _slope(story, story.observed(inference, [story.t.solid(x)]), whole(objective.factors), x)
