@@ -9,25 +9,28 @@ factor, take its sign, or solve for a variable.
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from flint import arb, arb_mat
 from sympy import Add, Expr, Mul, S, Symbol, floor
 
 from bayessym.algebra.balls import precision
-from bayessym.algebra.events import FALSE, TRUE, All, Equal, Event, If, Not, Pick, Some, conjuncts
+from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, If, Not, Pick, Some, conjuncts
 from bayessym.algebra.field import Field
-from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, spell_out
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, rebuild, spell_out
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import ZERO, settle, sign
 from bayessym.algebra.special import Area, Power
-from bayessym.algebra.symbols import Unknown, contains, free_parts, in_order, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, columns, contains, free_parts, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 
 MOST_CASES = 512
+FEW_CASES = 8  # a comparison with more is left whole for quadrature. It bears on speed only
 Continuous = frozenset[Unknown]
 
 
@@ -78,6 +81,27 @@ def is_atomless(expr: Expr) -> bool:
 def cases_along(expr: Expr, x: Unknown) -> list[Case]:
     """Split a smooth expression into the cases in which it is free of x, and the one in which it varies with x."""
     return _by_degeneracy(TRUE, expr, frozenset({x}))
+
+
+def with_choices_outside(expr: Expr) -> Expr:
+    """Write each comparison of a choice as a choice between comparisons, whose edges can then be solved for."""
+
+    def restated(node: Expr) -> Expr | None:
+        if not isinstance(node, Comparison) or not contains(node, If | Pick) or columns(node):
+            return None
+        found = list(itertools.islice(_smooth_cases(TRUE, node.gap), FEW_CASES + 1))
+        if not 1 < len(found) <= FEW_CASES:
+            return None
+        return Some(*(All(case.event, settle(node.func(case.value, S.Zero))) for case in found))
+
+    @cache
+    def walk(node: Expr) -> Expr:
+        if not contains(node, Comparison) or getattr(node, "bound", None):
+            return node
+        built = rebuild(node, walk) if not isinstance(node, Bend) else node
+        return built if (changed := restated(built)) is None else changed
+
+    return walk(expr)
 
 
 def _smooth_cases(event: Expr, expr: Expr) -> Iterator[Case]:

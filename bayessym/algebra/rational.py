@@ -11,7 +11,7 @@ from typing import Any
 from flint import fmpq, fmpz
 from sympy import Expr, Symbol, floor
 
-from bayessym.algebra.events import All, AtMost, Equal, Event, If, Less, Not, Pick, Some, Whole
+from bayessym.algebra.events import All, AtMost, Equal, Event, If, Less, Not, Pick, Some, Weight, Whole
 from bayessym.algebra.numbers import key, to_flint, to_sympy
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Choose, Gamma, Power
@@ -81,7 +81,7 @@ def compiled(expr: Expr, inputs: Sequence[Symbol]) -> Function:
         return lambda row: table.get(key(index(row)), lambda _: ZERO)(row)
     operation = _power if expr.is_Pow else OPERATIONS.get(type(expr))
     if not (operation or expr.is_Add or expr.is_Mul or isinstance(expr, If | All)):
-        definition = expr.definition() if isinstance(expr, Node) else None
+        definition = expr.definition() if isinstance(expr, Node) and not isinstance(expr, Weight) else None
         if definition is None:
             raise NotRational
         return compiled(definition, inputs)

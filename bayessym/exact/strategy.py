@@ -15,6 +15,7 @@ from sympy import Add, Expr, Mul, S
 
 from bayessym import limits
 from bayessym.algebra import graph
+from bayessym.algebra.cases import with_choices_outside
 from bayessym.algebra.events import Comparison, Dirac, If, Pick
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import degree, powers, separate
@@ -163,7 +164,7 @@ def by_quadrature(solver: Eliminator, task: Task) -> Solution:
     """What no rule removes is left as an `Area`."""
     if any(x.values is not None for x in task.over):
         raise OutOfReach("a table of values is tied to too many continuous unknowns")
-    integrand, over = Mul(*(factor.expr for factor in task.factors)), in_order(task.over)
+    integrand, over = Mul(*(with_choices_outside(factor.expr) for factor in task.factors)), in_order(task.over)
     if any(unknowns(node) for node in parts(integrand, Gamma | BetaFunction)):
         integrand = align_gammas(integrand, 200)
     outside, inside = separate(integrand, task.over)

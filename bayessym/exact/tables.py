@@ -21,7 +21,7 @@ from bayessym.algebra.field import Field
 from bayessym.algebra.numbers import key, to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import TooLarge
-from bayessym.algebra.signs import nonnegative
+from bayessym.algebra.signs import nonnegative, settle
 from bayessym.algebra.special import Area, multiply, power
 from bayessym.algebra.symbols import Kept, Shared, Unknown, contains, in_order, size, symbols
 from bayessym.distributions.built import Determined
@@ -68,6 +68,7 @@ def table_of(factor: Factor, finite: Set[Unknown]) -> Table:
     )
     if heavy:
         scale, values_ = _with_high_powers(values_, heavy, inputs, rows)
+    values_ = [v if type(v) is fmpq or symbols(v) else to_flint(settle(v)) for v in values_]  # as log 6 = log 2 + log 3
     return Table(inputs, {k: value for k, value in zip(keys, values_, strict=True) if value != 0}, scale)
 
 

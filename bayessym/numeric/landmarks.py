@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from sympy import Abs, Add, Expr, Pow, S, cos, discriminant, exp, factor_list, floor, log, pi, sin, sqrt, tan
 
-from bayessym.algebra.events import Absolute, Bend, Comparison, Event, Pick
+from bayessym.algebra.events import Absolute, Bend, Comparison, Event, If, Pick
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
 from bayessym.algebra.rows import Each, Fold, Over, Rows
 from bayessym.algebra.signs import nonnegative, nonpositive
@@ -82,7 +82,10 @@ class Reading:
 
     def edge(self, expr: Expr, kind: int, rows: Rows | None = None) -> None:
         for base, _ in powers(expr) if kind == SINGULAR else [(expr, 1)]:
-            if symbols(base):
+            if kind == SINGULAR and isinstance(base, If):  # |x| and max(x, 0) vanish where a branch does
+                for branch in base.args[2:] if isinstance(base, Absolute) else base.args[1:]:
+                    self.edge(branch, kind, rows)
+            elif symbols(base):
                 self.edges[Edge(base, kind, _rows_of(base, rows))] = None
             if kind == SINGULAR and base.is_Add and all(map(_may_just_vanish, base.args)):
                 for term in base.args:  # x² + y² vanishes at one point, which no slice along x or y would show

@@ -271,6 +271,7 @@ class Located:
                 continue
             profile.finest = min(profile.finest, max(step, FINEST) if step else 1.0)
             j = profile.add(at)
+            profile.notches.add(at)
             if FINEST < step < 0.1 and any(row[j] > max(row) - 15 for row in profile.g):
                 profile.around(at, 2 * step)
 

@@ -46,6 +46,7 @@ class Profile:
         self.reference = [ZERO] * count
         self.blind: set[int] = set()
         self.bounded: set[tuple[int, int]] = set()  # where a log is only a bound, far too low to matter
+        self.notches: set[int] = set()  # probes at kinks and centres, where an integrand may vanish and rise again
         self.finest = 1.0
         self.may_be_loose = True  # whether a vanishing integral need only be sized to a share of its log
         self.trusts_flat = True  # far out in outer variables, a tail may fall by less than can be measured
@@ -130,9 +131,25 @@ class Profile:
     def settle(self, depths: Sequence[float], hints: Sequence[float] | None = None, loose: bool = False) -> None:
         """Probe until every peak is resolved and both tails are below `depths`. With `hints`, trim the windows too."""
         for _ in range(MOST_ROUNDS):
-            if not (self._climb() or self._sharpen(depths, loose) or self._grade() or self._widen(depths, hints)):
+            if not (
+                self._climb()
+                or self._sharpen(depths, loose)
+                or self._grade()
+                or self._widen(depths, hints)
+                or self._look_past(depths)
+            ):
                 return
         raise OutOfReach("the integrand has more peaks, or sharper ones, than can be followed")
+
+    def _look_past(self, depths: Sequence[float]) -> bool:
+        """A zero says nothing of what comes next, so a window that ends at a notch is probed just beyond it."""
+        excess = self.excess(depths) if self.notches else []
+        for i, side in ((i, side) for i in range(1, len(excess) - 1) for side in (-1, 1)):
+            if self.us[i] in self.notches and excess[i] <= 0 < excess[i - side]:
+                self.notches.discard(self.us[i])
+                self.beside(i, side * max(min(self.gaps[i - 1], self.gaps[i]) / 2, FINEST))
+                return True
+        return False
 
     def follow(self, side: int, briefly: bool) -> None:
         """Go far out along one tail, where mass may return however deep the valley before it."""

@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from sympy import Expr, Mul, S
 
-from bayessym.algebra.events import TRUE, Event, Needs, conjuncts
+from bayessym.algebra.asymptotics import leading
+from bayessym.algebra.events import TRUE, Event, Less, Needs, conjuncts
 from bayessym.algebra.guards import by_cases
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import multiply, power
-from bayessym.algebra.symbols import contains, parts, size, symbols, unknowns
+from bayessym.algebra.special import Area, multiply, power
+from bayessym.algebra.symbols import contains, free_parts, parts, size, symbols, unknowns
 
 
 def conditions_in(value: Expr) -> list[Expr]:
     """The events on symbols under which a value is finite."""
     needs = parts(value, Needs) if symbols(value) and contains(value, Needs) else []
-    return [part for node in needs if not unknowns(node) for part in conjuncts(node.args[0])]
+    found = [part for node in needs if not unknowns(node) for part in conjuncts(node.args[0])]
+    areas = free_parts(value, Area) if symbols(value) and contains(value, Area) else []
+    return found + [event for area in areas if symbols(area) and not unknowns(area) for event in _converges(area)]
+
+
+def _converges(area: Area) -> Iterator[Expr]:
+    """An integral in one unknown that is left with symbols in it needs the leading power at each end to allow it."""
+    x, *others = area.over
+    for end, side in ((x.lower, 1), (x.upper, -1)) if not others else ():
+        found = leading(area.integrand, x, end, side) if end.is_infinite or not x.discrete else None
+        if found and found.sign and found.is_integrable(not end.is_infinite) is None and symbols(found.power):
+            yield Less(found.power, S.NegativeOne if end.is_infinite else S.One)
 
 
 def guards_of(value: Expr) -> list[Expr]:

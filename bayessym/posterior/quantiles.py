@@ -35,6 +35,7 @@ from bayessym.posterior.tables import masses, total
 
 MOST_CANDIDATES = 8  # formulas in a quantile that depends on symbols
 TABLE_DIGITS = (3, 12, 40)  # of the tables in which an atom is looked for, where the atoms lie on no lattice
+OFF_CENTRE = 0.0137  # where a search starts with no hint. A formula in q may have no value at a round number
 NO_FORMULA = "this quantile has no closed form while symbols remain; give them numbers"
 
 
@@ -218,7 +219,7 @@ def _start(inference: Inference, x: Expr, chart: Chart) -> tuple[Chart, tuple[ar
                         return chart, (u.mid(), (spread / chart.points(u)[1]).min(arb(1)).mid())
     except Refusal:
         pass
-    return chart, (arb(0), arb(1))
+    return chart, (arb(OFF_CENTRE), arb(1))
 
 
 def _search(
