@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -20,12 +20,12 @@ from sympy import Add, Expr, Mul, S, Symbol, floor
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, If, Not, Pick, Some, conjuncts
-from bayessym.algebra.field import Field
+from bayessym.algebra.field import Field, reduced
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, rebuild, spell_out
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import ZERO, settle, sign
-from bayessym.algebra.special import Area, Power
-from bayessym.algebra.symbols import Unknown, columns, contains, free_parts, in_order, symbols, unknowns
+from bayessym.algebra.special import Area, Power, log_slope
+from bayessym.algebra.symbols import UNDEFINED, Unknown, columns, contains, free_parts, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 
@@ -175,23 +175,24 @@ def _flatness(expr: Expr, held: Continuous) -> tuple[Expr, Expr]:
     except TooLarge:
         raise Undecided("this expression is too long for its atoms to be found") from None
     level = terms.pop(S.One, S.Zero)
-    if len(terms) > 1 and any(degree(monomial, held) is None for monomial in terms):
+    if any(degree(monomial, held) is None for monomial in terms):
         return _flatness_of_functions(expr, held, terms, level)
     return All(*map(zero_event, terms.values())), level
 
 
 def _may_cancel(expr: Expr, held: Continuous) -> bool:
-    """Whether like terms may hide in a sum, as in (x + 1)^2 - x^2 - 2x."""
-    return any(
-        sum(len(symbols(term) & held) for term in node.args) > len(symbols(node) & held)
-        for node in free_parts(expr, Add)
-    )
+    """Whether one unknown stands in two terms of a sum or two factors of a product, as in (x + 1)^2 - x^2 - 2x."""
+    return any(_overlap(node.args, held) for node in free_parts(expr, Add | Mul))
+
+
+def _overlap(exprs: Iterable[Expr], held: Continuous) -> bool:
+    owners = [symbols(expr) & held for expr in exprs]
+    return sum(map(len, owners)) > len(frozenset().union(*owners))
 
 
 def _flatness_of_functions(expr: Expr, held: Continuous, terms: dict[Expr, Expr], level: Expr) -> tuple[Expr, Expr]:
-    """Several terms that are not powers may cancel: x^k - x at k = 1, or sin² x + cos² x everywhere."""
-    owners = [symbols(monomial) & held for monomial in terms]
-    if sum(map(len, owners)) == len(frozenset().union(*owners)):  # functions of different unknowns are independent
+    """Functions of one unknown may cancel: x^k - x at k = 1, x/(x + k y) at k = 0, and sin² x + cos² x everywhere."""
+    if not _overlap([factor for monomial in terms for factor in Mul.make_args(monomial)], held):
         return All(*map(zero_event, terms.values())), level
     if symbols(expr) <= held and _are_independent([expr], held):
         return FALSE, expr
@@ -204,7 +205,29 @@ def _flatness_of_functions(expr: Expr, held: Continuous, terms: dict[Expr, Expr]
         pass
     if _are_independent(list(terms), held):
         return All(*map(zero_event, terms.values())), level
+    if len(terms) == 1 and (found := _flatness_of_product(*next(iter(terms.items())), held)):
+        return found[0], level + found[1]
+    if unknowns(expr) <= held and _are_independent([put(term, _generic(term, held)) for term in terms], held):
+        return All(*map(zero_event, terms.values())), level
     raise Undecided("this expression may be constant with positive probability, and that could not be decided")
+
+
+def _flatness_of_product(monomial: Expr, weight: Expr, held: Continuous) -> tuple[Expr, Expr] | None:
+    """A product of powers and exponentials has rational logarithmic derivatives, and is constant where they vanish."""
+    try:
+        tops = [reduced(log_slope(monomial, x)).as_numer_denom()[0] for x in in_order(held)]
+    except NotImplementedError:
+        return None
+    value = put(monomial, dict.fromkeys(held, S.One))
+    if any(degree(top, held) is None for top in tops) or contains(value, UNDEFINED):
+        return None
+    level = All(*(zero_event(c) for top in tops for c in collect(top, held).values()))
+    return Some(zero_event(weight), level), weight * value
+
+
+def _generic(expr: Expr, held: Continuous) -> dict[Expr, Expr]:
+    """Values in (0, 1) for the symbols, at which nothing cancels by chance."""
+    return {x: S(17 + 2 * j) / (41 + 6 * j) for j, x in enumerate(in_order(symbols(expr) - held))}
 
 
 def _flatness_of_ratio(top: Expr, bottom: Expr, held: Continuous) -> tuple[Expr, Expr]:

@@ -79,6 +79,9 @@ def to_plain(expr: Expr) -> Expr:
     def condition(event: Expr) -> Any:
         if event.is_Integer or contains(event, UNDEFINED):  # the second only arises in a case that is ruled out
             return sp.true if event is S.One else sp.false
+        if isinstance(event, events.If):
+            switch, then, otherwise = event.args
+            return condition(events.Some(events.All(switch, then), events.All(events.Not(switch), otherwise)))
         if isinstance(event, events.Comparison) and (switch := _inner_switch(event)) is not None:
             sides = ((switch, events.TRUE), (events.Not(switch), events.FALSE))
             return sp.Or(*(sp.And(condition(side), condition(put(event, {switch: truth}))) for side, truth in sides))

@@ -8,6 +8,7 @@ from sympy import Expr, cos, floor, sin, tan
 
 from bayessym.algebra.events import Comparison, Equal, If, Pick, Whole
 from bayessym.algebra.rewrite import collect, degree
+from bayessym.algebra.signs import assuming_nothing, nonnegative
 from bayessym.algebra.special import Area, Dominated, Power
 from bayessym.algebra.symbols import Unknown, contains, symbols, unknowns
 
@@ -15,13 +16,14 @@ LISTED = 64  # a sum of fewer terms is added one by one in any case
 
 
 @lru_cache(maxsize=4096)
+@assuming_nothing
 def has_gaps(expr: Expr, x: Unknown) -> bool:
     """Whether an expression may be anything but smooth in a count between a few edges that can be solved for."""
     if x not in symbols(expr):
         return False
     if isinstance(expr, floor | Whole | sin | cos | tan | Dominated):
         return True
-    if (expr.is_Pow or isinstance(expr, Power)) and expr.args[0].is_negative and x in symbols(expr.args[1]):
+    if (expr.is_Pow or isinstance(expr, Power)) and x in symbols(expr.args[1]) and not nonnegative(expr.args[0]):
         return True
     if isinstance(expr, Comparison) and not _is_edge(expr, x):
         return True

@@ -16,6 +16,7 @@ from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product,
 from bayessym.algebra.special import Area, Logistic, exponential, multiply, power
 from bayessym.algebra.symbols import Column, Node, Statistic, contains, in_order, parts, symbols, unknowns
 
+MOST_STATISTICS = 20_000  # sums that a term may be expanded into: a regression on p columns has (p + 1)(p + 2)/2
 FEW = 8  # a statistic of this many rows is written out, even where it is irrational
 _serials = itertools.count()
 
@@ -197,7 +198,7 @@ def total(body: Expr, rows: Rows) -> Expr:
             scatter = (total(draw**2, rows) - rows.size * mean**2).expand(deep=False)
             return outside * scatter + outside * rows.size * (mean + centre) ** 2
     try:
-        terms = collect(inside, wanted)
+        terms = collect(inside, wanted, MOST_STATISTICS)
     except TooLarge:
         terms = {inside: S.One}
     sums = []

@@ -288,6 +288,16 @@ def magnitude(expr: Expr) -> Expr:
     return -expr if nonpositive(expr) else absolute(expr)
 
 
+def _cannot_take(x: Expr, value: Expr) -> bool:
+    """Whether a number is not whole where an expression is, or is not among a variable's listed values."""
+    if not value.is_Rational:
+        return False
+    listed = x.values if isinstance(x, Unknown) else None
+    if listed is not None and all(one.is_Rational for one in listed):
+        return value not in listed
+    return not value.is_Integer and bool(x.is_integer)
+
+
 def _may_take(x: Expr, value: Expr) -> bool:
     """Whether a finite variable has this among several values, and no fact speaks of it. Nets are full of these."""
     if not (isinstance(x, Unknown) and value.is_Integer and (x.count or 0) > 1 and x.is_integer):
@@ -306,6 +316,8 @@ def settle(expr: Expr) -> Expr:
             return None
         if node in _facts.get():
             return TRUE
+        if isinstance(node, Equal) and (_cannot_take(*node.args) or _cannot_take(*node.args[::-1])):
+            return FALSE
         if isinstance(node, Equal) and _may_take(*node.args):
             return None
         if not isinstance(node, Equal) and any(side.is_Rational for side in node.args):  # the quick way first

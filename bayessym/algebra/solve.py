@@ -81,6 +81,8 @@ def _signs(expr: Expr, x: Symbol, may_factor: bool) -> Signs:
                 part = _signs(base, x, may_factor)
                 poles = tuple(Crossing(c.at, c.guard, c.pole != bool(exponent.is_negative)) for c in part.crossings)
                 result *= Signs(poles, part.ends_negative)
+            elif exponent.is_integer is not False and not exponent.is_even and not nonnegative(base):
+                raise Unsolved  # the exponent may be odd or even
         return result
     terms = merged(_plain_term(*pair, x) for pair in collect(expr, {x}, 60).items())
     constant = terms.pop(S.One, S.Zero)

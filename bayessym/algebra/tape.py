@@ -87,6 +87,19 @@ class Tape:
         return [values[output] for output in self.outputs]
 
 
+def _off_the_edge(node: Expr) -> Expr | None:
+    """A ball for n/q may straddle a whole number that it equals. (n + 1/2)/q has the same floor, and never does."""
+    content, rest = node.args[0].as_content_primitive()
+    if content.q == 1 or not rest.is_integer:
+        return None
+    below = _Floor(content * rest + sympy.Rational(1, 2 * content.q))
+    return below if isinstance(node, sympy.floor) else events.Equal(content.q * below, content.p * rest)
+
+
+class _Floor(Node):
+    operation = "floor"
+
+
 def np_call(*args: Any) -> Any:
     *values, function = args
     return balls.np.frompyfunc(function, len(values), 1)(*values) if values else function()
@@ -150,6 +163,8 @@ class _Builder:
             return self.power(*expr.args)
         if isinstance(expr, log) and expr.args[0].is_Add and S.One in expr.args[0].args:
             return self.emit("log1p", self.slot(expr.args[0] - 1))
+        if isinstance(expr, sympy.floor | events.Whole) and (exact := _off_the_edge(expr)) is not None:
+            return self.slot(exact)
         if type(expr) in NAMED:
             return self.emit(NAMED[type(expr)], *map(self.slot, expr.args))
         if isinstance(expr, events.Event):

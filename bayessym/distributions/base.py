@@ -272,6 +272,8 @@ class Distribution:
     def unknown(self, name: str, kind: Any = Unknown) -> Any:
         """Return a symbol that ranges over every value that the distribution can give."""
         hull = [ends(end)[side] if unknowns(end) or columns(end) else end for side, end in enumerate(self.support)]
+        if self.values and all(value.is_Rational for value in self.values):
+            hull = [min(self.values), max(self.values)]
         if self.mixed:
             return kind.on(name, *hull, mixed=True)
         lower, upper = Range(*hull).whole() if self.discrete and self.values is None else hull

@@ -34,6 +34,9 @@ class Truncated(Distribution):
         self.discrete, self.mixed, self.values = self.dist.discrete, self.dist.mixed, self.dist.values
         if self.values and any(isinstance(value, Label) for value in self.values):
             raise InputError("labels have no order, so they cannot be truncated")
+        if self.values:
+            kept = (value for value in self.values if settle(Range(self.lower, self.upper).holds(value)) is not S.Zero)
+            self.values = tuple(kept) or self.values
 
     @property
     def support(self) -> tuple[Expr, Expr]:
@@ -118,6 +121,14 @@ class Point(Distribution):
 
     def variance(self) -> Expr:
         return S.Zero
+
+
+def copies_a_continuous_value(dist: Distribution) -> bool:
+    """Whether some component is a `Point` at a continuous random value, which has neither a mass nor a formula."""
+    if isinstance(dist, Point):
+        return not dist.discrete
+    inner = dist.dists if isinstance(dist, Mixture) else [dist.dist] if isinstance(dist, Truncated) else []
+    return any(map(copies_a_continuous_value, inner))
 
 
 class Mixture(Weighted):

@@ -39,6 +39,9 @@ class Extreme(Distribution):
         for dist in self.dists:
             yield from dist.requirements()
 
+    def allows(self, x: Expr) -> Expr:
+        return super().allows(x) if self.values is None else S.One
+
     def _within(self, dist: Distribution, x: Expr, strictly: bool = False) -> Expr:
         """G(x): the chance that one draw is no more extreme than x."""
         region = Range(upper=x, open_upper=strictly) if self.choice is Larger else Range(x, open_lower=strictly)

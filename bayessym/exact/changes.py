@@ -6,6 +6,7 @@ from collections.abc import Sequence, Set
 
 from sympy import Expr, Mul, S, floor, oo
 
+from bayessym.algebra.cases import cases
 from bayessym.algebra.events import (
     All,
     AtMost,
@@ -25,11 +26,20 @@ from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, unknowns
 from bayessym.distributions.continuous import InverseGamma
 from bayessym.distributions.multivariate import InverseWishart
+from bayessym.errors import OutOfReach
 from bayessym.exact.naming import joint_name
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import Restatement
 from bayessym.model.joint import ASKED, Factor
 from bayessym.model.variables import Matrix
+
+
+def _has_density(expr: Expr) -> bool:
+    """A change of variable carries only a density along, so it needs there to be no atom, as c x has at c = 0."""
+    try:
+        return not any(case.is_atom for case in cases(expr))
+    except OutOfReach:
+        return False
 
 
 def winners(over: Set[Unknown], factors: Sequence[Factor]) -> dict[Expr, list[Factor]] | None:
@@ -41,13 +51,13 @@ def winners(over: Set[Unknown], factors: Sequence[Factor]) -> dict[Expr, list[Fa
             values = contenders(node, type(node))
             if sum(any(not x.discrete for x in unknowns(value) & over) for value in values) < 3:
                 continue
-            cases = {}
+            found = {}
             for i, winner in enumerate(values):
                 pairs = [(other, winner) if isinstance(node, Larger) else (winner, other) for other in values]
                 event = All(*((Less if j < i else AtMost)(*pair) for j, pair in enumerate(pairs) if j != i))
                 there = [Factor(settle(put(f.expr, {node: winner})), f.role) if f is factor else f for f in factors]
-                cases[event] = [*there, Factor(event, "query")]
-            return cases
+                found[event] = [*there, Factor(event, "query")]
+            return found
     return None
 
 
@@ -62,6 +72,8 @@ def partial_sum(over: Set[Unknown], factors: Sequence[Factor]) -> Restatement:
         raise Declined
     if contains(gap, Event) or all(x.lower is -oo and degree(term, {x}) == 1 for x, term in terms.items()):
         raise Declined  # a term may have atoms, or the sum is a job for the Gaussian rule
+    if not all(map(_has_density, terms.values())):
+        raise Declined
     first, *_, latest = terms.values()  # the latest is the sum so far
     pair = first + latest
     w = Unknown.on("sum", *ends(pair))
@@ -104,7 +116,9 @@ def through_one_value(over: Set[Unknown], factors: Sequence[Factor]) -> Restatem
         raise Declined
     shift, expr = (whole.gap if isinstance(whole, Comparison) else whole).as_independent(*over, as_Add=True)
     if contains(expr, Event | If | Pick | floor) or any(x.discrete for x in unknowns(expr)):
-        raise Declined  # it may have atoms
+        raise Declined
+    if not _has_density(expr):
+        raise Declined
     w = Unknown.on("w", *ends(expr))
     restated = whole.func(w + shift, S.Zero) if isinstance(whole, Comparison) else w + shift
     return Restatement((), asked, [Factor(Dirac(expr - w), "query"), Factor(restated, "query")], w, expr)

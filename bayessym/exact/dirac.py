@@ -13,9 +13,9 @@ from bayessym.algebra.events import (
     FALSE,
     All,
     AtMost,
-    Bend,
     Dirac,
     DiracAbove,
+    Equal,
     If,
     Less,
 )
@@ -59,21 +59,16 @@ def by_equation(solver: Eliminator, task: Task) -> Solution | None:
     """Solve an equation for one unknown, and divide by its slope there.
 
     Needs: in each case the expression is smooth and not constant in that unknown, its roots have a closed form, and
-    its slope at them is not zero. Where two cases meet at the point, the limit is from above, or else from below.
+    its slope at them is not zero. Where two cases meet at the point, the limit is from above.
     """
     dirac = next((factor for factor in task.factors if isinstance(factor.expr, Dirac)), None)
     if dirac is None:
         return None
     branches = [branch for case in cases(dirac.expr.args[0]) for branch in _branches(case, S.One, task)]
 
-    def from_side(side: int) -> Solution:
-        steps = [_at_root(task, dirac, branch, root, side) for branch in branches for root in branch.roots]
-        solutions = [solver.after([step], task) for step in steps]
-        return Solution(Add(*(one.value for one in solutions)), tuple(s for one in solutions for s in one.steps))
-
-    above = from_side(1)
-    may_meet = any(continuous_in(branch.event) for branch in branches) and not isinstance(dirac.expr, DiracAbove)
-    return from_side(-1) if above.value is S.Zero and may_meet else above
+    steps = (_at_root(task, dirac, branch, root) for branch in branches for root in branch.roots)
+    solutions = [solver.after([step], task) for step in steps]
+    return Solution(Add(*(one.value for one in solutions)), tuple(step for one in solutions for step in one.steps))
 
 
 @dataclass(frozen=True)
@@ -154,13 +149,14 @@ def _check_slopes(gap: Expr, x: Unknown, crossings: Sequence[Crossing]) -> None:
             raise CriticalValue
 
 
-def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing, side: int) -> Step:
+def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing) -> Step:
     """Put a root into every factor. The event of its case is read just beside it, and for a limit every event is."""
     x, at = branch.x, root.at
     inputs = [dirac, *(factor for factor in task.factors if x in factor.unknowns and factor is not dirac)]
     slope = reduced(put(branch.gap.diff(x) * branch.cofactor, {x: at}))
     within = All(AtMost(x.lower, x), AtMost(x, x.upper))
-    factors, case = inputs[1:], _beside(branch.event, x, at, side * slope)
+    factors = [_without_points(f, x) for f in inputs[1:]] if dirac.role == "query" else inputs[1:]
+    case = _beside(branch.event, x, at, slope)
     on_border = any(_may_be_border(expr, x, at) for expr in (within, branch.event, *(f.expr for f in factors)))
     if on_border and isinstance(dirac.expr, DiracAbove):
         within = _beside(within, x, at, slope)
@@ -172,13 +168,19 @@ def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing, side: i
     return Substitution((x,), inputs, outputs, at, on_border)
 
 
+def _without_points(factor: Factor, x: Unknown) -> Factor:
+    """A density that is asked for is a limit, so a condition such as x ≠ 0 leaves no hole in it."""
+    equations = [node for node in free_parts(factor.expr, Equal) if x in symbols(node)]
+    return (
+        Factor(put(factor.expr, {node: zero_event(node.gap) for node in equations}), factor.role)
+        if equations
+        else factor
+    )
+
+
 def _inequalities(expr: Expr, x: Unknown) -> list[Expr]:
-    """The inequalities in x across which an expression may jump."""
-    if not contains(expr, Less | AtMost):
-        return []
-    kinks = {node.args[0] for node in free_parts(expr, Bend)}
-    found = (node for node in free_parts(expr, Less | AtMost) if x in symbols(node) and symbols(node) <= symbols(expr))
-    return [node for node in found if node not in kinks]
+    found = free_parts(expr, Less | AtMost) if contains(expr, Less | AtMost) else []
+    return [node for node in found if x in symbols(node) and symbols(node) <= symbols(expr)]
 
 
 def _may_be_border(expr: Expr, x: Unknown, at: Expr) -> bool:

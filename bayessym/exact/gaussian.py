@@ -10,7 +10,8 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S, oo, pi
 
-from bayessym.algebra.events import DIVERGES, Comparison, Event
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import DIVERGES, All, Comparison, Event, Needs, Not
 from bayessym.algebra.field import Field
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, product, put, rebuild
 from bayessym.algebra.signs import nonpositive, positive
@@ -24,6 +25,7 @@ from bayessym.model.joint import ASKED, Factor
 
 Entry = Any  # a Ratio of a Field, or a Staged value
 MOST_COMBINATIONS = 6
+FEW_PIVOTS = 30  # of a block in letters that are looked at for zeros
 SHORT = 24  # terms of a polynomial in the unknowns that stay, and in irrational numbers
 
 
@@ -216,6 +218,17 @@ def _integral(form: Form) -> Expr:
     return _either_way(form, lambda chain: chain.integral(form.constant))
 
 
+def is_regular(chain: Factored) -> Expr:
+    """A `Needs` factor, for the values of the symbols at which nothing holds the block in some direction."""
+    if isinstance(chain.field, Stages) or len(chain.chain) > FEW_PIVOTS:
+        return S.One
+    pivots = (chain.field.expression(pivot) for _, pivot, _, _ in chain.chain)
+    lines = (
+        base for pivot in pivots for base, n in powers(pivot) if n.is_positive and degree(base, symbols(base)) == 1
+    )
+    return Needs(All(*(Not(zero_event(base)) for base in lines if not unknowns(base))))
+
+
 def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> GaussianBlock:
     block = _choose(over, factors)
     if len(block) < 2:
@@ -246,7 +259,11 @@ def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> Gaussian
         if not all(map(positive, pivots)) or any(map(nonpositive, pivots)):
             raise Declined
     stand_ins, fixed = _stand_in_densities(form, found)
-    outputs = [Factor(product(outside) * _integral(form)), *stand_ins, *(other.put(fixed) for other in others)]
+    outputs = [
+        Factor(product(outside) * _integral(form) * is_regular(chain)),
+        *stand_ins,
+        *(other.put(fixed) for other in others),
+    ]
     return GaussianBlock(form.block, inputs, outputs, form)
 
 

@@ -196,7 +196,7 @@ class GammaKernel(Kernel):
             return families.HalfNormal(power(2 * b, -S.Half))
         if self.at_zero and a == c == 1:
             return families.Exponential(b)
-        if self.side == 1 and a == c and (c != 1 or not self.at_zero):
+        if self.side == 1 and a == c and positive(c) and (c != 1 or not self.at_zero):
             return families.Weibull(shape=c, scale=power(b, -1 / c), **({} if self.at_zero else {"loc": self.origin}))
         if not self.at_zero or c not in (1, -1):
             return None

@@ -179,7 +179,7 @@ def peak_of(expr: Expr, x: Unknown) -> Expr | None:
 def _peak(kernel: Kernel, start: Expr) -> tuple[Expr, Expr] | None:
     """Where the whole kernel is highest, and the event that it has its usual shape, with one peak."""
     if isinstance(kernel, NormalKernel):
-        return S.Zero, AtMost(S.Zero, kernel.variance)
+        return S.Zero, Less(S.Zero, reduced(1 / kernel.variance))
     if isinstance(kernel, StudentKernel):
         return S.Zero, Less(S.Zero, kernel.d)
     if isinstance(kernel, PowerKernel) and positive(start):

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from sympy import Add, Expr, Mul, S, bernoulli, exp, log, oo, rf, zeta
 from sympy.functions.combinatorial.numbers import stirling
 
-from bayessym.algebra.events import FALSE, TRUE, All, Equal, If, Less
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, If, Less
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
 from bayessym.algebra.signs import nonnegative, positive, settle
 from bayessym.algebra.special import BetaI, Gamma, GammaQ, Polygamma, power
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols, unknowns
 from bayessym.algebra.tidy import align_gammas
 from bayessym.distributions import discrete as families
 from bayessym.distributions.base import Distribution
@@ -44,7 +44,7 @@ class Series:
         if not ups and not downs:
             return front * exp(self.z), TRUE
         if len(ups) == 1 and not downs:
-            converges = TRUE if self.last is not oo else settle(All(Less(self.z, S.One), Less(-S.One, self.z)))
+            converges = TRUE if self.last is not oo else _binomial_series_converges(self.z, ups[0])
             return (front * power(reduced(1 - self.z), -ups[0]) if converges is not FALSE else S.One), converges
         if (ups, downs) == ([1, 1], [2]) and self.z != 1:
             converges = settle(All(Less(self.z, S.One), Less(-S.One, self.z)))
@@ -88,6 +88,15 @@ class Series:
         if len(self.ups) == 2 and len(self.downs) == 1 and self.z == 1 and self.falling and self.last is not oo:
             return families.BetaBinomial(self.last, sum(self.ups) + self.last, 1 - self.downs[0] - self.last)
         return None
+
+
+def _binomial_series_converges(z: Expr, a: Expr) -> Expr:
+    """Σ (a)_j z^j/j! converges absolutely for |z| < 1, and also for |z| = 1 if a < 0."""
+    within = AtMost if positive(-a) else Less
+    converges = settle(All(within(z, S.One), within(-S.One, z)))
+    if not positive(a) and not positive(-a) and (converges is FALSE or unknowns(converges)):
+        raise Declined
+    return converges
 
 
 def _through_gammas(term: Expr, k: Unknown, every: bool) -> Iterator[tuple[Expr, Expr]]:

@@ -10,13 +10,14 @@ from typing import Any
 from sympy import Expr, Mul, S
 
 from bayessym import limits
-from bayessym.algebra.events import TRUE, All, Equal, Event, Weight, conjuncts
+from bayessym.algebra.events import TRUE, All, Dirac, Equal, Event, If, Weight, conjuncts
 from bayessym.algebra.hazards import without_marks
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import Facts, assuming_nothing, facts_in_force, settle
 from bayessym.algebra.symbols import Column, Label, Unknown, columns, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
+from bayessym.distributions.built import copies_a_continuous_value
 from bayessym.errors import InputError, Place
 from bayessym.model.aggregates import Pool, Uses
 from bayessym.model.comparisons import unfolded
@@ -31,7 +32,7 @@ from bayessym.model.variables import (
     variables_in,
     with_numbers,
 )
-from bayessym.model.weights import coefficient, masses_only, weighed
+from bayessym.model.weights import coefficient, masses_only, row_by_row, weighed
 
 ASKED = ("query", "event")  # the roles of factors that are no part of the model's own density
 
@@ -121,6 +122,7 @@ class Model:
         self.observations, self.assumptions, self.declared = tuple(observations), tuple(assumptions), tuple(declared)
         self.letters, self.pools = letters, tuple(pools)
         self.order = 0  # how many observations that may have mass count as densities; see weights.py
+        self.side = 1  # from which the density of an equation is taken, where it jumps
         self.provisos: tuple[Expr, ...] = ()  # on symbols, under which no lower order has any weight
         self.known: dict[Any, Expr] = {}
         self.likelihoods: list[Likelihood] = []
@@ -140,9 +142,13 @@ class Model:
         return Model(observations, self.assumptions, self.declared, self.letters, self, pools)
 
     def at_next_order(self, provisos: Sequence[Expr] = ()) -> Model | None:
-        """Return the model in which one more observation counts as a density, if one can."""
+        """Return the next reading of the observations, if any: densities from below, or else one density more."""
         other = self.changed(self.observations, self.pools)
-        other.order, other.provisos = self.order + 1, (*self.provisos, *provisos)
+        other.provisos = (*self.provisos, *provisos)
+        if self.side > 0 and self._has_folds and not provisos:
+            other.order, other.side = self.order, -1
+        else:
+            other.order = self.order + 1
         return other if other.observed else None
 
     def pools_for(self, asked: Sequence[Expr]) -> tuple[Pool, ...]:
@@ -193,7 +199,12 @@ class Model:
     def _given(self, event: Expr) -> None:
         for part in conjuncts(self._pool(event)):
             sides = sorted(part.args, key=lambda side: not isinstance(side, Variable | Plate))
-            if isinstance(part, Equal) and isinstance(sides[0], Plate) and columns(sides[1]):
+            if (
+                isinstance(part, Equal)
+                and isinstance(sides[0], Plate)
+                and columns(sides[1])
+                and not copies_a_continuous_value(sides[0].dist)
+            ):
                 plate, values = sides
                 if not variables_in(symbols(values)) and plate not in self.plates and not plate.made:
                     self.plates[plate] = values
@@ -209,7 +220,12 @@ class Model:
             return
         if isinstance(event, Equal):
             left, right = sorted(event.args, key=lambda side: not unknowns(side))
-            if isinstance(left, Variable) and not unknowns(right) and not left.hidden:
+            if (
+                isinstance(left, Variable)
+                and not unknowns(right)
+                and not left.hidden
+                and not copies_a_continuous_value(left.dist)
+            ):
                 self.known[left] = right
                 return
         if event is not TRUE:
@@ -268,19 +284,28 @@ class Model:
     @assuming_nothing
     def _weights(self) -> list[Factor]:
         """The factors that the observations bring, with both the mass and the density of each that may have either."""
-        factors = [Factor(settle(_lift_factors(self.reduce(batch.value))), "likelihood") for batch in self.likelihoods]
+        factors = [
+            Factor(settle(_lift_factors(self.reduce(row_by_row(batch.value)))), "likelihood")
+            for batch in self.likelihoods
+        ]
         factors += [
             Factor(self._given_dist(x).density(at), "likelihood")
             for x, at in self.known.items()
             if x.mixed and self._is_free(x)
         ]
         events = [part for event in self._stated for part in conjuncts(unfolded(self.reduce(event)))]
-        return factors + [Factor(settle(lift(weight)), "event") for weight in weighed(events)]
+        return factors + [Factor(settle(lift(weight)), "event") for weight in weighed(events, self.side)]
 
     @property
-    def may_be_density(self) -> bool:
-        """Whether some observation counts as a mass only if the model gives it any."""
-        return any(contains(factor.expr, Weight) for factor in self._weights)
+    def has_readings(self) -> bool:
+        """Whether some observation has more than one reading, of which the first with any weight counts."""
+        return self._has_folds or any(contains(factor.expr, Weight) for factor in self._weights)
+
+    @property
+    def _has_folds(self) -> bool:
+        """Whether an observed equation holds a choice, so that it may have solutions on one side only."""
+        equations = (node for f in self._weights if f.role == "event" for node in parts(f.expr, Dirac))
+        return any(contains(equation, If) for equation in equations)
 
     @cached_property
     @assuming_nothing

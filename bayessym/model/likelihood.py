@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flint import fmpq
-from sympy import Expr, S
+from sympy import Expr, Mul, S, sift
 
+from bayessym.algebra.events import All, Equal, Event, Some
 from bayessym.algebra.numbers import to_flint, to_sympy
 from bayessym.algebra.rewrite import powers, put
 from bayessym.algebra.rows import FEW, Fold, Rows, over
@@ -50,7 +51,12 @@ class Term:
         return self.dist.probability(self.at) if isinstance(self.at, Range) else self.dist.density(self.at)
 
     def value(self) -> Expr:
-        return power(self.body, self.count) if self.rows is None else over(self.body, self.rows)
+        if self.rows is not None:
+            return over(self.body, self.rows)
+        events, others = sift(Mul.make_args(self.body), lambda factor: isinstance(factor, Event), binary=True)
+        if not events or not symbols(self.count):
+            return power(self.body, self.count)
+        return Some(Equal(self.count, S.Zero), All(*events)) * power(Mul(*others), self.count)  # no draw, no bound
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from flint import fmpq_mat
-from sympy import Add, Expr, Mul, S
+from sympy import Add, Expr, S
 
 from bayessym.algebra.cases import Case, cases, cases_along, continuous_in
 from bayessym.algebra.events import All, Dirac, Equal, Some, Weight
@@ -27,15 +27,18 @@ from bayessym.model.variables import is_discrete, lift
 MOST_WAYS = 256  # of choosing which observations count as densities
 
 
-def weighed(events: Sequence[Expr]) -> list[Expr]:
-    """Return what each event weighs. An equation that sets a continuous expression to a constant has a density."""
+def weighed(events: Sequence[Expr], side: int) -> list[Expr]:
+    """Return what each event weighs. An equation that sets a continuous expression to a constant has a density.
+
+    Where two cases of that expression meet at the constant, its density is the limit from `side`: 1 for above.
+    """
     earlier: list[Expr] = []
     found = []
     for event in events:
         sides = sorted(event.args, key=lambda side: not unknowns(side))
         if isinstance(event, Equal) and not unknowns(sides[1]) and not is_discrete(sides[0]):
             gap = lift(sides[0] - sides[1])
-            event = Weight(_mass(gap, earlier), Dirac(gap))
+            event = Weight(_mass(gap, earlier), Dirac(side * gap))
             earlier.append(gap)
         found.append(event)
     return found
@@ -67,6 +70,15 @@ def _is_new(value: Expr, earlier: Sequence[Expr]) -> bool:
     return fmpq_mat([list(map(to_flint, row)) for row in rows]).rank() == len(rows)
 
 
+def row_by_row(likelihood: Expr) -> Expr:
+    """Write out each product of weights over data. A row that plainly has no mass is a density at every order."""
+    if not contains(likelihood, Weight):
+        return likelihood
+    return transform(
+        likelihood, lambda node: node.unrolled() if isinstance(node, Over) and contains(node, Weight) else None
+    )
+
+
 def masses_only(expr: Expr) -> Expr:
     """The coefficient of ε^0."""
     return spell_out(expr, Weight) if contains(expr, Weight) else expr
@@ -74,11 +86,7 @@ def masses_only(expr: Expr) -> Expr:
 
 def coefficient(exprs: Sequence[Expr], order: int) -> Expr | None:
     """Return the coefficient of ε^order in a product, or None if it has no power so high."""
-    whole = Mul(*exprs)
-    whole = transform(
-        whole, lambda node: node.unrolled() if isinstance(node, Over) and contains(node, Weight) else None
-    )
-    pairs = list(powers(settle(whole)))
+    pairs = [pair for expr in exprs for pair in powers(expr)]
     weights = [(base, n) for base, n in pairs if isinstance(base, Weight)]
     rest = product(pair for pair in pairs if not isinstance(pair[0], Weight))
     if contains(rest, Weight) or not all(n.is_Integer for _, n in weights):

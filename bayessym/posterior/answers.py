@@ -8,29 +8,30 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flint import arb
-from sympy import Expr, Mul, S, oo
+from sympy import Expr, Mul, oo
 
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
-from bayessym.algebra.events import FALSE, TRUE, Equal, Not, conjuncts, is_numeric
+from bayessym.algebra.events import TRUE, AtMost, Equal, Less, Not, conjuncts, is_numeric
+from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.numbers import to_flint
-from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import assuming, nonnegative, settle
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import UNDEFINED, Label, columns, contains, in_order, size, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Label, columns, contains, in_order, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
+from bayessym.exact.steps import Quadrature
 from bayessym.model.likelihood import missing_from_summary
 from bayessym.model.variables import is_discrete, with_numbers
 from bayessym.numeric.evaluate import PILOT, Implicit, Numerics, nesting, outermost
 from bayessym.numeric.frames import Exhausted
+from bayessym.posterior.conditions import nonzero_provisos, real_provisos
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.moments import no_moment
 from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved, works_in
 
-LONG_FORMULA = 2000  # nodes, past which a formula is not searched for the points at which it has no value
 GUARD = 2.0  # the error is at most a hundredth of the last digit
 POSITIVE_DIGITS = 400  # how far single integrals are taken for a result that may not be called zero; speed, not truth
 NOT_REAL = "the result is undefined: it divides by zero, or takes the log or root of what has none"
@@ -111,7 +112,7 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
     with assuming([*stated, *needed], afresh=True):
         for cell in (cell for cell in found.cells if not isinstance(cell.expr, Label)):
             cell.expr = tidy(settle(cell.expr) if symbols(cell.expr) else cell.expr)
-            needed += [event for event in _holes(cell.expr) if event not in needed]
+            needed += [event for event in dict.fromkeys(_provisos_of(cell)) if event not in needed]
     with assuming(stated, afresh=True):
         found.conditions = _strongest([event for event in needed if settle(event) is not TRUE])
     for leaf in leaves(result):
@@ -125,19 +126,15 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
     return found
 
 
-def _holes(formula: Expr) -> list[Expr]:
-    """The provisos that keep a formula off a value of a symbol at which it divides by zero, as 1/(r - 1) does."""
-    found = []
-    for hazard in hazards(formula) if symbols(formula) and size(formula) < LONG_FORMULA else ():
-        held = symbols(hazard.failure)
-        is_point = isinstance(hazard.failure, Equal) and len(held) == 1 and degree(hazard.failure.gap, held) == 1
-        if is_point and not unknowns(hazard.event) and not columns(hazard.event):
-            terms = collect(hazard.failure.gap, held)
-            (x,) = held
-            there = {x: -terms.get(S.One, S.Zero) / terms[x]}
-            if (not x.is_integer or there[x].is_integer) and settle(put(hazard.guard, there)) is not FALSE:
-                found.append(Not(Equal(x, there[x])) if put(hazard.guard, there) is TRUE else Not(hazard.event))
-    return found
+def _provisos_of(cell: Cell) -> Iterator[Expr]:
+    """What the arithmetic on a question's results needs of the symbols, and then what its final formula does."""
+    for hazard in hazards(cell.formula) if symbols(cell.expr) else ():
+        event = settle(resolved(hazard.event))
+        if isinstance(event, Equal):
+            yield from nonzero_provisos(event.gap)
+        elif isinstance(event, Less | AtMost) and symbols(event) and not contains(event, Area):
+            yield plain_condition(Not(event))
+    yield from real_provisos(cell.expr)
 
 
 def _has_failed(leaf: Cell | Law) -> bool:
@@ -178,6 +175,8 @@ def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
             _attempt(found, _advance, numerics, cell, goal)
     for found in outcomes:
         _confirm(found)
+        if found.refusal and found.refusal.cause == "reach":
+            found.refusal = _with_budgets(found.refusal, found.works)
 
 
 def _nesting(cell: Cell) -> int:
@@ -269,6 +268,15 @@ def _confirm(found: Outcome) -> None:
         found.refusal = Refusal("the density is infinite at this point", "undefined")
     else:
         found.refusal = no_moment(what or "this value")
+
+
+def _with_budgets(refusal: Refusal, works: Sequence[Work]) -> Refusal:
+    """Where an exact rule stopped at a limit before quadrature failed, the refusal names that limit too."""
+    steps = (step for work in works for average in work.ledger.averages for step in average.solution.all_steps())
+    budgets = dict.fromkeys(budget for step in steps if isinstance(step, Quadrature) for budget in step.budgets)
+    if not budgets:
+        return refusal
+    return OutOfReach(f"{refusal.message}. An exact rule had stopped at its limit of {', or of '.join(budgets)}")
 
 
 def method(cell: Cell) -> str:

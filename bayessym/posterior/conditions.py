@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from sympy import Expr, Mul, S
 
 from bayessym.algebra.asymptotics import leading
-from bayessym.algebra.events import TRUE, Event, Less, Needs, conjuncts
+from bayessym.algebra.events import FALSE, TRUE, Equal, Event, Less, Needs, Not, Some, conjuncts
+from bayessym.algebra.field import reduced
 from bayessym.algebra.guards import by_cases
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.hazards import hazards
+from bayessym.algebra.rewrite import collect, degree, powers, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area, multiply, power
-from bayessym.algebra.symbols import contains, free_parts, parts, size, symbols, unknowns
+from bayessym.algebra.symbols import columns, contains, free_parts, parts, size, symbols, unknowns
+
+LONG_FORMULA = 2000  # nodes, past which a formula is not searched for the points at which it has no value
 
 
 def conditions_in(value: Expr) -> list[Expr]:
@@ -30,6 +34,30 @@ def _converges(area: Area) -> Iterator[Expr]:
         found = leading(area.integrand, x, end, side) if end.is_infinite or not x.discrete else None
         if found and found.sign and found.is_integrable(not end.is_infinite) is None and symbols(found.power):
             yield Less(found.power, S.NegativeOne if end.is_infinite else S.One)
+
+
+def nonzero_provisos(value: Expr) -> list[Expr]:
+    """The provisos that keep a value off zero, for each of its factors that vanishes at one value of one symbol."""
+    found = []
+    for base, exponent in powers(reduced(value)) if symbols(value) else ():
+        held = symbols(base)
+        if len(held) == 1 and degree(base, held) == 1 and not exponent.is_negative and not unknowns(base):
+            (x,), terms = held, collect(base, held)
+            root = -terms.get(S.One, S.Zero) / terms[x]
+            if (not x.is_integer or root.is_integer) and settle(Equal(x, root)) is not FALSE:
+                found.append(Not(Equal(x, root)))
+    return found
+
+
+def real_provisos(formula: Expr) -> list[Expr]:
+    """The provisos that keep a formula off each value of a symbol at which it divides by zero, as 1/(r - 1) does."""
+    found = []
+    for hazard in hazards(formula) if symbols(formula) and size(formula) < LONG_FORMULA else ():
+        if isinstance(hazard.failure, Equal) and not unknowns(hazard.event) and not columns(hazard.event):
+            for proviso in nonzero_provisos(hazard.failure.gap):
+                guard = settle(put(hazard.guard, dict([Not(proviso).args])))
+                found += [] if guard is FALSE else [Some(proviso, Not(guard))]
+    return found
 
 
 def guards_of(value: Expr) -> list[Expr]:

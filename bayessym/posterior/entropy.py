@@ -12,7 +12,7 @@ from sympy import Add, Expr, S, log
 
 from bayessym.algebra.balls import ZERO, precision, widened
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import FALSE, AtMost, Event, If
+from bayessym.algebra.events import FALSE, AtMost, Event, If, Not
 from bayessym.algebra.gaps import has_gaps
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, separate
 from bayessym.algebra.rows import Over, total
@@ -60,6 +60,7 @@ def entropy(inference: Inference, x: Expr) -> Expr:
     if not law.has_atoms:
         return _of_formula(inference, *law.density(), what)
     if not law.is_discrete:
+        law.require_shown(law.chance(law.at_an_atom), law.chance(Not(law.at_an_atom)))
         raise Refusal(f"{what} is undefined: its distribution is partly discrete and partly continuous", "undefined")
     if law.listed is not None and len(law.listed) <= FEW_ATOMS:
         return _of_table([law.mass_at(value) for value in law.in_order(law.listed)])

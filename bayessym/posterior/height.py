@@ -24,6 +24,7 @@ def density_at(law: Marginal, at: Expr) -> Expr:
     if law.is_discrete:
         return inference.chance(Equal(law.x, at))
     if law.has_atoms and is_numeric(mass := law.mass_at(at)) and not inference.vanishes(mass):
+        law.require_shown(mass)
         raise Refusal("there is no density at this point, since the point itself has positive probability", "undefined")
     try:
         value = _by_roots(law, at)

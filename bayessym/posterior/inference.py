@@ -13,19 +13,21 @@ from sympy import Expr, Mul, S
 
 from bayessym.algebra.events import (
     TRUE,
+    Comparison,
     Dirac,
     Equal,
     Not,
     is_numeric,
 )
 from bayessym.algebra.guards import plain_condition
+from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Unknown, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, free_parts, symbols, unknowns
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.exact.eliminate import Eliminator
-from bayessym.exact.steps import Solution
+from bayessym.exact.steps import Solution, Substitution
 from bayessym.model.joint import Factor, Given, Model
 from bayessym.model.variables import combinations, is_discrete, named
 from bayessym.numeric.evaluate import Numerics, outermost
@@ -85,7 +87,7 @@ class Inference:
     def model(self) -> Model:
         """The model at the lowest order at which its observations have any weight."""
         model = self.stated
-        while model.may_be_density:
+        while model.has_readings:
             try:
                 value = self.eliminator.integrate(model.factors(), facts=model.facts).value
                 coincidences = [event for event in guards_of(value) if isinstance(event, Equal)]
@@ -260,7 +262,22 @@ class Inference:
         return self._children["with", x]
 
     def prepared(self, expr: Expr) -> Expr:
+        for x, end in self._held_at_ends if contains(expr, Comparison) else ():
+            gaps = (node.gap for node in free_parts(self.model.reduce(expr), Comparison) if x in symbols(node))
+            if any(put(gap, {x: end}) is S.Zero for gap in gaps):
+                raise OutOfReach(f"a condition puts {x.name} at the very end of its range, where it cannot be compared")
         return self.model.prepared(expr)
+
+    @cached_property
+    def _held_at_ends(self) -> list[tuple[Unknown, Expr]]:
+        """The prover takes a continuous range to be open, but an observed equation may fix a variable at its end."""
+        if not any(contains(event, Dirac) for event in self.model.events):
+            return []
+        try:
+            fixed = [step for step in self.evidence.all_steps() if isinstance(step, Substitution) and step.on_border]
+        except Refusal:  # each query that needs the posterior says so itself
+            return []
+        return [(x, step.at) for step in fixed for x in step.over if step.at in (x.lower, x.upper)]
 
     def chance(self, event: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
         return self.average(self.prepared(event), keep)

@@ -114,6 +114,11 @@ class Marginal:
         with self.inference.working():
             return self.inference.chance(event, keep)
 
+    def require_shown(self, *chances: Expr) -> None:
+        """A refusal that rests on some probabilities being positive must show that they are."""
+        if any(is_numeric(p) and not self.inference.numerics.ball(p, 2) > 0 for p in chances):
+            raise OutOfReach("a probability on which this turns could not be told from zero")
+
     def mass_at(self, value: Expr) -> Expr:
         return self.chance(Equal(self.x, value))
 

@@ -27,7 +27,7 @@ from bayessym.exact.pieces import regrouped
 from bayessym.model.convert import Nested, event_of
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, combinations, is_discrete
 from bayessym.posterior import joint_modes, quantiles
-from bayessym.posterior.conditions import without_conditions
+from bayessym.posterior.conditions import nonzero_provisos, without_conditions
 from bayessym.posterior.domains import require_real
 from bayessym.posterior.entropy import entropy, log_of
 from bayessym.posterior.height import density_at
@@ -120,6 +120,7 @@ def _corr(inference: Inference, x: Expr, y: Expr) -> Expr:
     spread = _var(inference, x) * _var(inference, y)
     if spread is S.Zero:
         raise Refusal("the correlation is undefined, since one of the two has no variance", "undefined")
+    inference.ledger.conditions.update(dict.fromkeys(nonzero_provisos(spread)))
     return tidy(_cov(inference, x, y)) / power(spread, S.Half)
 
 

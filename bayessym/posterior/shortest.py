@@ -136,7 +136,7 @@ def _shortest(law: Marginal, found: Sequence[Interval]) -> Interval:
         gain = order(best[0][1] - best[0][0], other[1] - other[0])
         if not gain and not order(other[0], best[0][0]):
             continue
-        if not gain and all(law.has_atoms and end.is_Rational for end in (*other, *best[0])):
+        if not gain and law.has_atoms:
             gain = order(held(other), held(best[0]))
         best = [other] if gain > 0 else best if gain else [*best, other]
     if len(best) > 1:
