@@ -8,11 +8,26 @@ import math
 from sympy import Expr, Pow, S, floor
 
 from bayessym.algebra.cases import continuous_in
-from bayessym.algebra.events import All, AtMost, Comparison, Equal, Larger, Less, Not, Smaller, Some, Whole, contenders
-from bayessym.algebra.rewrite import transform
+from bayessym.algebra.events import (
+    All,
+    AtMost,
+    Comparison,
+    Equal,
+    If,
+    Larger,
+    Less,
+    Not,
+    Smaller,
+    Some,
+    Whole,
+    contenders,
+)
+from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import positive
-from bayessym.algebra.symbols import contains, parts, unknowns
+from bayessym.algebra.symbols import contains, free_parts, parts, unknowns
 from bayessym.model.variables import WIDE, combinations, is_discrete
+
+FEW_CHOICES = 3  # around floors, that a comparison is taken through. It bears on speed only
 
 
 def unfolded(expr: Expr) -> Expr:
@@ -36,7 +51,7 @@ def _without_floor(node: Expr) -> Expr | None:
     """⌊u⌋ ≤ t is u < ⌊t⌋ + 1, and ⌊u⌋ < t is u < ⌈t⌉."""
     if not isinstance(node, Comparison):
         return None
-    for whole in parts(node, floor):
+    for whole in free_parts(node, floor):
         slope = node.gap.coeff(whole)
         level = whole - node.gap / slope if slope.is_Rational and slope != 0 else whole
         if not unknowns(whole) or whole in parts(level) or (unknowns(level) and not level.is_integer):
@@ -47,7 +62,12 @@ def _without_floor(node: Expr) -> Expr | None:
         if slope > 0:
             return under if isinstance(node, Less) else through
         return Not(through if isinstance(node, Less) else under)
-    return None
+    choices = [choice for choice in free_parts(node, If) if contains(choice, floor) and unknowns(choice)]
+    if not 0 < len(choices) <= FEW_CHOICES:
+        return None
+    event, *branches = choices[-1].args
+    inner = [transform(put(node, {choices[-1]: branch}), _without_floor) for branch in branches]
+    return Some(All(event, inner[0]), All(Not(event), inner[1]))
 
 
 def _without_extreme(node: Expr) -> Expr | None:

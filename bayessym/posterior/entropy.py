@@ -12,7 +12,7 @@ from sympy import Add, Expr, S, log
 
 from bayessym.algebra.balls import ZERO, precision, widened
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import FALSE, AtMost, Event, If, Not
+from bayessym.algebra.events import FALSE, All, AtMost, Equal, Event, If, Not
 from bayessym.algebra.gaps import has_gaps
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, separate
 from bayessym.algebra.rows import Over, total
@@ -33,6 +33,7 @@ from bayessym.posterior.moments import no_moment
 from bayessym.posterior.tables import masses
 
 FEW_ATOMS = 12  # so many values get a probability each. It bears on speed and on the form of the answer
+FIRST_DIGITS = 6  # of a table that shows whether the values are few
 TAIL_DIGITS = 3  # the bound on the tail's entropy is about so much larger than the tail's mass
 
 
@@ -68,6 +69,9 @@ def entropy(inference: Inference, x: Expr) -> Expr:
         q, formula = Marginal(inference, count).density()
         if not has_gaps(formula, q) and not any(q in symbols(area) for area in parts(formula, Area)):
             return _of_formula(inference, q, formula, what)
+    values = atom_table(law, FIRST_DIGITS).values
+    if len(values) <= FEW_ATOMS and law.chance(All(*(Not(Equal(law.plain, value)) for value in values))) is S.Zero:
+        return _of_table([law.mass_at(value) for value in values])
     return Implicit(partial(_of_atoms, law))
 
 

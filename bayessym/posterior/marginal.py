@@ -38,6 +38,7 @@ class Marginal:
 
     def __init__(self, inference: Inference, x: Expr) -> None:
         self.inference, self.x = inference, inference.prepared(x)
+        self.plain = inference.model.reduce(x)  # with its floors still in it, which a comparison then takes out
 
     # Its kind.
 
@@ -120,16 +121,16 @@ class Marginal:
             raise OutOfReach("a probability on which this turns could not be told from zero")
 
     def mass_at(self, value: Expr) -> Expr:
-        return self.chance(Equal(self.x, value))
+        return self.chance(Equal(self.plain, value))
 
     def cdf(self, at: Expr) -> Expr:
-        return self.chance(AtMost(self.x, at), unknowns(at))
+        return self.chance(AtMost(self.plain, at), unknowns(at))
 
     def below(self, at: Expr) -> Expr:
-        return self.chance(Less(self.x, at), unknowns(at))
+        return self.chance(Less(self.plain, at), unknowns(at))
 
     def above(self, at: Expr) -> Expr:
-        return self.chance(Less(at, self.x), unknowns(at))
+        return self.chance(Less(at, self.plain), unknowns(at))
 
     def threshold(self, lower: Expr = -oo, upper: Expr = oo) -> Unknown:
         """Return an unknown that runs over the expression's range, or over a part of it, for the cdf's formula."""
@@ -147,7 +148,7 @@ class Marginal:
 
     def reaches(self, at: Expr, p: Expr, strictly_before: bool = False) -> bool:
         """Whether the cdf is positive and at least p, at a point or just before it. The smaller tail is compared."""
-        within = (Less if strictly_before else AtMost)(self.x, at)
+        within = (Less if strictly_before else AtMost)(self.plain, at)
         numerics, is_upper = self.inference.numerics, settle(Less(S.Half, p)) is TRUE
         with self.inference.working():
             record = self.inference.record(self.inference.prepared(Not(within) if is_upper else within))

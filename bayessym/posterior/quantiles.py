@@ -49,7 +49,7 @@ def quantile(inference: Inference, x: Expr, p: Expr) -> Expr:
         raise InputError(
             f"a probability lies from 0 to 1, which {as_text(p)} does not; for a percentage write {as_text(p)}%"
         )
-    shift, scale, inner = standardised(inference.prepared(x))
+    shift, scale, inner = standardised(inference.model.reduce(x))
     found = quantile_of(Marginal(inference, inner), p)
     return found if (shift, scale) == (0, 1) else shift + scale * found
 
@@ -128,7 +128,7 @@ def _in_table(law: Marginal, p: Expr) -> Expr:
 def _between_atoms(law: Marginal, p: Expr, lower: Expr, upper: Expr) -> Expr:
     """Solve cdf = p in a range in which the cdf is continuous."""
     inference, q = law.inference, law.threshold(lower, upper)
-    below = inference.chance(AtMost(law.x, q), frozenset({q}))
+    below = inference.chance(AtMost(law.plain, q), frozenset({q}))
     if p in (0, 1):
         return _support_end(below, q, p)
     if not is_numeric(Area(below, q) * p):

@@ -39,7 +39,7 @@ Interval = tuple[Expr, Expr]
 
 
 def hdi(inference: Inference, x: Expr, mass: Expr) -> list[Expr]:
-    shift, scale, inner = standardised(inference.prepared(x))
+    shift, scale, inner = standardised(inference.model.reduce(x))
     law = Marginal(inference, inner)
     ends = _of_atoms(law, mass) if law.is_discrete else _with_density(law, mass)
     return [shift + scale * end for end in ends]
@@ -165,7 +165,7 @@ class _Slider:
             if side > 0 or not law.has_atoms:
                 far = quantile_of(law, outside + self.mass if side > 0 else 1 - outside - self.mass)
             else:
-                far = -quantile_of(Marginal(law.inference, -law.x), outside + self.mass)
+                far = -quantile_of(Marginal(law.inference, -law.plain), outside + self.mass)
         far_is_atom = "jumps" in ledger.notes
         is_atom = law.has_atoms and not law.inference.vanishes(law.mass_at(anchor))
         gains_inward = not is_atom and (far_is_atom or self._is_higher(far, anchor, side))
