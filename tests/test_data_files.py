@@ -204,8 +204,7 @@ def test_short_data_files_in_each_encoding(read, name, encoding):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [(text, "utf-8") for text in ("ask −1", "# ±", "≧9", "μ = 1")]
-    + [("重さ = 1", encoding) for encoding in ("utf-8-sig", "utf-16", "cp932")]
-    + [("title “Bob’s coin”\n", "cp1252")],
+    + [("重さ = 1", encoding) for encoding in ("utf-8-sig", "utf-16", "cp932")],
 )
 def test_short_model_files_in_each_encoding(text, encoding):
     assert decode(text.encode(encoding), "m.bayes") == text

@@ -179,8 +179,9 @@ def test_a_domain_that_depends_on_symbols_is_a_proviso():
     assert "a >= 0" in str(solved("symbol a, b: real; x ~ Uniform(a, b)", "mean(sqrt(x))"))
 
 
-def test_an_event_too_narrow_to_find_is_not_called_impossible():
-    assert refusal("x ~ Uniform(0, 1)", "mean(x | abs(x - cos(x)) < 1e-20)", 5).cause == "reach"
+def test_a_very_narrow_event_is_not_called_impossible():
+    answer = solved("x ~ Uniform(0, 1)", "mean(x | abs(x - cos(x)) < 1e-20)", 5)
+    assert float(answer) == pytest.approx(0.7390851332, abs=1e-5)  # the fixed point of the cosine
 
 
 def test_a_ridge_that_is_lost_far_out_does_not_end_the_mass():

@@ -108,7 +108,8 @@ class _Box:
             old, box = box, self._grown(box, margins, tolerance)
             if rest < tolerance or box == old:
                 return ZERO if box == old else (self.total - counted).abs_upper()
-            if not moved and counted < NEXT_TO_NOTHING * self.total and max(map(len, box)) > LOST_WIDTH:
+            is_lost = counted < NEXT_TO_NOTHING * self.total and LOST_WIDTH < max(map(len, box)) <= most_cells
+            if is_lost and not moved:
                 old, box = [range(0)] * len(box), [self._around(x, self._median(x)) for x in self.counts]
                 margins, counted, moved, self.masses = [{} for _ in box], ZERO, True, {}
         raise OutOfReach(f"this distribution has more than {most_cells:,} combinations of values that matter")

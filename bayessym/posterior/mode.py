@@ -15,7 +15,7 @@ from bayessym.posterior.maxima import argmax, highest, single
 from bayessym.posterior.tables import masses
 
 # These bear on speed alone.
-FEW_CELLS = 400  # of the table of one count, past which its formula is searched instead
+FEW_CELLS = 200  # of the table of one count, past which its formula is searched instead
 FEW_RIVALS = 3  # so many values are compared one by one
 TABLE_DIGITS = (3, 8, 20)
 
