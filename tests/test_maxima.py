@@ -10,7 +10,7 @@ from sympy import Rational, exp, log, sqrt
 import bayessym as bs
 from bayessym.algebra.curvature import is_log_concave
 from bayessym.algebra.events import If, Less, absolute
-from bayessym.algebra.special import BetaI, Gamma, GammaQ, Logistic, Phi
+from bayessym.algebra.special import BetaI, Either, Gamma, GammaP, GammaQ, Logistic, Phi
 from bayessym.algebra.symbols import Unknown
 from bayessym.numeric.enclosure import Enclosure
 from bayessym.numeric.intervals import Interval
@@ -226,6 +226,87 @@ def test_an_unbounded_function_has_no_maximum(model, query):
     assert "no maximum" in str(found)
 
 
+FREE = "a ~ Flat(); s ~ Flat(0, inf); "
+SIZES, TIMES, LEFT = np.array([0.5, 1.2, 1.9, 2.3, 3.1, 0.9, 1.6]), np.arange(6), [10.1, 6.2, 3.5, 2.3, 1.2, 0.9]
+DECAY = FREE + f"k ~ Flat(); t = {TIMES.tolist()}; y ~ Normal(a*exp(-k*t), s); data y = "
+
+
+def cut(law, lower, upper, values=SIZES):
+    density = law.logpmf if hasattr(law, "logpmf") else law.logpdf
+    return (density(values) - np.log(law.sf(lower) - law.sf(upper))).sum()
+
+
+FAR_OUT = {
+    "poisson": (
+        "l ~ Flat(0, inf); y ~ Truncated(Poisson(l), 1, inf); data y = [1, 2, 3]",
+        "mle(l)",
+        lambda p: cut(stats.poisson(p[0]), 0, np.inf, [1, 2, 3]),
+    ),
+    "normal": (
+        FREE + f"y ~ Truncated(Normal(a, s), 0, inf); data y = {SIZES.tolist()}",
+        "mle(a)",
+        lambda p: cut(stats.norm(*p), 0, np.inf),
+    ),
+    "window": (
+        FREE + f"y ~ Truncated(Normal(a, s), 0, 4); data y = {SIZES.tolist()}",
+        "mle(a)",
+        lambda p: cut(stats.norm(*p), 0, 4),
+    ),
+    "gamma": (
+        f"r ~ Flat(0, inf); y ~ Truncated(Gamma(shape=2.5, rate=r), 0.4, inf); data y = {SIZES.tolist()}",
+        "mle(r)",
+        lambda p: cut(stats.gamma(2.5, scale=1 / p[0]), 0.4, np.inf),
+    ),
+    "censored": (
+        "a ~ Flat(0, inf); r ~ Flat(0, inf); y ~ Gamma(shape=a, rate=r); t ~ Gamma(shape=a, rate=r); "
+        f"data y = {SIZES.tolist()}; given t > 4",
+        "mle(a)",
+        lambda p: stats.gamma.logpdf(SIZES, p[0], 0, p[1]).sum() + stats.gamma.logsf(4, p[0], 0, p[1]),
+    ),
+    "decay": (DECAY + str(LEFT), "mle(k)", lambda p: -((LEFT - 10 * p[1] * np.exp(-p[0] * TIMES)) ** 2).sum()),
+    "small-units": (
+        DECAY + f"[{', '.join(f'{y}e-9' for y in LEFT)}]",
+        "mle(k)",
+        lambda p: -((LEFT - 10 * p[1] * np.exp(-p[0] * TIMES)) ** 2).sum(),
+    ),
+    "large-units": (
+        DECAY + f"[{', '.join(f'{y}e9' for y in LEFT)}]",
+        "mle(k)",
+        lambda p: -((LEFT - 10 * p[1] * np.exp(-p[0] * TIMES)) ** 2).sum(),
+    ),
+}
+
+
+@pytest.mark.parametrize(("model", "query", "log_height"), FAR_OUT.values(), ids=FAR_OUT)
+def test_terms_that_cancel_far_out(model, query, log_height):
+    options = {"xatol": 1e-8, "fatol": 1e-13}
+    found = optimize.minimize(lambda p: -log_height(p), [1, 1], method="Nelder-Mead", options=options)
+    assert float(ask(model, query).value) == pytest.approx(found.x[0], abs=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "expected"),
+    [
+        ("l ~ Exponential(1); y ~ Truncated(Poisson(l), 1, inf); data y = [1, 1]", "mode(l)", 0),
+        ("x ~ Density((exp(-x) - exp(-3*x))/x, 0, inf)", "mode(x)", 0),
+        ("x ~ Density(x^3/(exp(x) - 1), 0, inf)", "mode(x)", 3 + special.lambertw(-3 * np.exp(-3)).real),
+        ("x ~ Normal(5, 1)", "mode(3 + 1/x)", 3 + 2 / (5 + 33**0.5)),
+        ("x ~ Normal(1, 1); y ~ Normal(2, 1)", "mode(x*y)", 0),
+        (FREE + "y ~ Laplace(a, s); data y = [1, 2, 4, 9]", "mle(s)", 2.5),
+        ("p ~ Dirichlet([1, 1, 1]); y ~ Binomial(5, p[1] + p[3]); data y = 4", "mle(p[2])", 0.2),
+        ("m ~ Normal(0, 1); y ~ Uniform(m - 1/2, m + 1/2); data y = [0, 1]", "mle(m)", 0.5),
+        ("m ~ Flat(); y ~ Cauchy(m, 1); data y = [-3, 3]", "map(abs(m))", 8**0.5),
+    ],
+)
+def test_edges_holes_and_ridges(model, query, expected):
+    assert float(ask(model, query).value) == pytest.approx(expected, rel=1e-11)
+
+
+def test_a_scale_needs_a_fit_that_is_not_perfect():
+    assert refusal(FREE + "y ~ Laplace(a, s); data y = [2, 2]", "mle(s)").cause == "undefined"
+    assert refusal(FREE + "y ~ Laplace(a, s); data y = [1, 2, 4, 9]", "mle(a)").cause == "tie"
+
+
 def test_a_tie_is_shown_and_only_matters_where_the_value_differs():
     assert refusal(TWINS, "mle(a)").cause == "tie"
     assert 3 < ask(TWINS, "mle(max(a, b))").value < 5
@@ -264,6 +345,20 @@ FORMULAS = [
         (a - 3) * exp(-a) + (a**2 / 2 + 2 * a + 3) * exp(-2 * a),
         lambda a, b: mpmath.log((a - 3) * mpmath.exp(-a) + (a**2 / 2 + 2 * a + 3) * mpmath.exp(-2 * a)),
     ),
+    (
+        (1 - exp(-a * exp(b))) / (exp(-a) - exp(-3 * a)),
+        lambda a, b: mpmath.log(mpmath.expm1(-a * mpmath.exp(b)) / mpmath.expm1(-2 * a)) + a,
+    ),
+    (exp(-(b**2) / a**2 / 2) / Phi(b / a), lambda a, b: -((b / a) ** 2) / 2 - mpmath.log(mpmath.ncdf(b / a))),
+    (
+        1 / Either(Phi(b + a) - Phi(b), Phi(-b) - Phi(-b - a)),
+        lambda a, b: -mpmath.log(mpmath.ncdf(-b) - mpmath.ncdf(-b - a)),
+    ),
+    (
+        GammaQ(a, exp(b / 3)) / Gamma(a),
+        lambda a, b: mpmath.log(mpmath.gammainc(a, mpmath.exp(b / 3)) / mpmath.gamma(a) ** 2),
+    ),
+    (GammaP(a, exp(b / 3)), lambda a, b: mpmath.log(mpmath.gammainc(a, 0, mpmath.exp(b / 3), regularized=True))),
 ]
 
 

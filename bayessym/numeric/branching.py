@@ -46,14 +46,17 @@ def horizons(expr: Expr) -> list[float]:
 
 
 class Search:
-    """The search for the maxima of one function. Positive unknowns are on a log scale, and counts stay whole."""
+    """The search for the maxima of one function. Positive unknowns are on a log scale, and counts stay whole.
 
-    def __init__(self, expr: Expr, over: Sequence[Unknown], horizon: float) -> None:
+    If it is `punctured`, the function is known to vanish at the origin, and is searched only to 1/horizon from there.
+    """
+
+    def __init__(self, expr: Expr, over: Sequence[Unknown], horizon: float, punctured: bool = False) -> None:
         charted, inputs, logged = on_log_scale(expr, over)
         self.charts = {expr: tuple(over), charted: inputs}.items()  # the function in both kinds of coordinates
         self.f, self.logged = enclosure(charted, inputs), np.array(logged)
         self.whole = np.array([y.discrete for y in over])
-        self.horizon = horizon
+        self.horizon, self.punctured = horizon, punctured
         ends = np.array([(*constant(y.lower), *constant(y.upper)) for y in over])
         self.own = Interval(ends[:, 0], ends[:, 3])
         self.range = self._charted(self.own)
@@ -107,6 +110,8 @@ class Search:
         rises, falls = (bounds.inside[:, None] & sure for sure in (bounds.slopes.lo > 0, bounds.slopes.hi < 0))
         beaten = (rises & (boxes.hi < self.inner.hi) | falls & (boxes.lo > self.inner.lo)) & ~self.whole
         alive = (ceilings >= max(self.height, -LARGEST / 2)) & ~beaten.any(axis=1)
+        if self.punctured:
+            alive &= abs(boxes).hi.max(axis=1) > 1 / self.horizon
         alive[alive] = ~self._outdone(boxes[alive])
         steps = bounds.slopes * (boxes - exactly(centres))
         if alive.any():

@@ -18,9 +18,11 @@ from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.symbols import Unknown, parts, size, symbols, unknowns
 from bayessym.algebra.tape import Tape
+from bayessym.numeric.far_forms import in_every_form
 from bayessym.numeric.floats import logarithm
 from bayessym.numeric.intervals import ONE, WHOLE, ZERO, Doubles, Interval, Truths, exactly
-from bayessym.numeric.jets import OPERATIONS, Jet, NoEnclosure
+from bayessym.numeric.jets import Jet, NoEnclosure
+from bayessym.numeric.tail_jets import OPERATIONS
 from bayessym.numeric.tight_forms import tightened
 
 CELLS = 40_000  # boxes times rows in one pass, so that the arrays stay in the cache; speed only
@@ -66,7 +68,7 @@ class Enclosure:
     def __init__(self, expr: Expr, inputs: Sequence[Symbol]) -> None:
         constraint, formula = constrained(expr)
         self.inputs = len(inputs)
-        self.program = Program([logarithm(formula), constraint], inputs)
+        self.program = Program([in_every_form(logarithm(formula)), constraint], inputs)
         self.cost = sum(self.program.tape.costs[1:]) + 50  # of one box, roughly in multiplications
 
     def __call__(self, boxes: Interval, order: int = 0) -> Bounds:

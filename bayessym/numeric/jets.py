@@ -58,7 +58,7 @@ def chain(
     return Jet(value, slopes, _gathered(terms))
 
 
-def _unary(value: Rule, slope: Rule, bend: Rule) -> Callable[[Jet], Jet]:
+def unary(value: Rule, slope: Rule, bend: Rule) -> Callable[[Jet], Jet]:
     return lambda x: chain(value(x.value), [x], lambda _: slope(x.value), lambda *_: bend(x.value))
 
 
@@ -93,12 +93,12 @@ def _log_bend(x: Interval) -> Interval:
     return -iv.whole_power(x, -2)
 
 
-log = _unary(iv.log, lambda x: _within(x, iv.reciprocal(x)), _log_bend)
-log_abs = _unary(lambda x: iv.log(abs(x)), iv.reciprocal, _log_bend)
-log_gamma = _unary(iv.log_gamma, lambda x: iv.polygamma(0, x), lambda x: iv.polygamma(1, x))
-phi = _unary(iv.normal_cdf, iv.normal_pdf, lambda z: -z * iv.normal_pdf(z))
-sin = _unary(iv.sin, iv.cos, lambda x: -iv.sin(x))
-cos = _unary(iv.cos, lambda x: -iv.sin(x), lambda x: -iv.cos(x))
+log = unary(iv.log, lambda x: _within(x, iv.reciprocal(x)), _log_bend)
+log_abs = unary(lambda x: iv.log(abs(x)), iv.reciprocal, _log_bend)
+log_gamma = unary(iv.log_gamma, lambda x: iv.polygamma(0, x), lambda x: iv.polygamma(1, x))
+phi = unary(iv.normal_cdf, iv.normal_pdf, lambda z: -z * iv.normal_pdf(z))
+sin = unary(iv.sin, iv.cos, lambda x: -iv.sin(x))
+cos = unary(iv.cos, lambda x: -iv.sin(x), lambda x: -iv.cos(x))
 
 
 def whole_power(x: Jet, n: int) -> Jet:
@@ -183,45 +183,11 @@ def _gamma(x: Jet, sign: int) -> Jet:
 
 def _polygamma(order: Jet, x: Jet) -> Jet:
     n = int(order.value.lo)
-    return _unary(lambda t: iv.polygamma(n, t), lambda t: iv.polygamma(n + 1, t), lambda t: iv.polygamma(n + 2, t))(x)
+    return unary(lambda t: iv.polygamma(n, t), lambda t: iv.polygamma(n + 1, t), lambda t: iv.polygamma(n + 2, t))(x)
 
 
-def _log_phi(z: Jet) -> Jet:
-    value, ratio = iv.rising(iv.special("log_ndtr"), z.value, iv.TAILS), iv.inverse_mills(z.value)
-    return chain(value + iv.between(-iv.TINY, 0), [z], lambda _: ratio, lambda *_: -(ratio * (z.value + ratio)))
-
-
-def _incomplete(name: str, shapes: list[Jet], z: Jet, signs: list[int], log_density: Callable[[Jet], Jet]) -> Jet:
-    """A regularised incomplete integral. `signs` says whether it rises or falls in each shape, and last in z."""
-    if any(shape.slopes for shape in shapes):
-        raise NoEnclosure("an incomplete gamma or beta function whose shape is unknown")
-    inside = iv.clipped(z.value, 0, 1 if name == "betainc" else math.inf)
-    args = [x if sign > 0 else Interval(x.hi, x.lo) for x, sign in zip([*(s.value for s in shapes), inside], signs)]  # noqa: B905
-    lo, hi = iv.special(name)(*(x.lo for x in args)), iv.special(name)(*(x.hi for x in args))
-    value = iv.positive(iv.outward(np.fmax(lo, 0), np.fmin(hi, 1), iv.TAILS))
-    density = multiply(Jet(exactly(signs[-1])), exp(log_density(Jet(inside, {0: ONE}))))
-    cut = (inside.lo != z.value.lo) | (inside.hi != z.value.hi)
-    slope = iv.where(cut, density.value | ZERO, density.value)
-    return chain(value, [z], lambda _: slope, lambda *_: iv.where(cut, WHOLE, density.slopes[0]))
-
-
-def _less_one(x: Jet) -> Jet:
+def less_one(x: Jet) -> Jet:
     return Jet(x.value - ONE, x.slopes, x.bends)
-
-
-def _gamma_share(a: Jet, z: Jet, sign: int) -> Jet:
-    def log_density(t: Jet) -> Jet:
-        return add(multiply(_less_one(a), log(t)), negate(add(t, log_gamma(a))))
-
-    return _incomplete("gammainc" if sign > 0 else "gammaincc", [a], z, [-sign, sign], log_density)
-
-
-def _beta_share(a: Jet, b: Jet, z: Jet) -> Jet:
-    def log_density(t: Jet) -> Jet:
-        kernel = add(multiply(_less_one(a), log(t)), multiply(_less_one(b), log(negate(_less_one(t)))))
-        return add(kernel, add(log_rising(a, b), negate(log_gamma(b))))
-
-    return _incomplete("betainc", [a, b], z, [-1, 1, 1], log_density)
 
 
 def _step(value: Interval, *args: Jet) -> Jet:
@@ -299,6 +265,27 @@ def _capped(x: Jet, ceiling: Jet) -> Jet:
     return Jet(Interval(x.value.lo, np.minimum(x.value.hi, ceiling.value.hi)), x.slopes, x.bends)
 
 
+def _meet(a: Jet, b: Jet) -> Jet:
+    """Two enclosures of one function, each of which may be tight where the other is not."""
+
+    def common(one: Interval, other: Interval) -> Interval:
+        return Interval(np.fmax(one.lo, other.lo), np.fmin(one.hi, other.hi))
+
+    def shared(one: Mapping[Key, Interval], other: Mapping[Key, Interval]) -> dict[Key, Interval]:
+        return {key: common(one[key], other[key]) if key in other else one[key] for key in one}
+
+    bends = None if a.bends is None else shared(a.bends, b.bends or {})
+    return Jet(common(a.value, b.value), shared(a.slopes, b.slopes), bends)
+
+
+def _between(floor: Jet, ceiling: Jet, *args: Jet) -> Jet:
+    """A function of `args`, of which only two bounds are known."""
+    inputs = sorted({j for arg in args for j in arg.slopes})
+    pairs = itertools.combinations_with_replacement(inputs, 2)
+    bends = None if all(arg.bends is None for arg in args) else dict.fromkeys(pairs, WHOLE)
+    return Jet(Interval(*np.broadcast_arrays(floor.value.lo, ceiling.value.hi)), dict.fromkeys(inputs, WHOLE), bends)
+
+
 def _column(*entries: tuple[int, int]) -> Jet:
     ends = np.array([iv.rational_ends(*entry) for entry in entries])
     return Jet(Interval(ends[:, :1], ends[:, 1:]))
@@ -337,10 +324,10 @@ OPERATIONS: dict[str, Callable[..., Jet]] = {
     "sqrt": lambda x: _root(x, 0.5),
     "rsqrt": lambda x: _root(x, -0.5),
     "exp": exp,
-    "expm1": _unary(lambda x: iv.rising(np.expm1, x), iv.exp, iv.exp),
+    "expm1": unary(lambda x: iv.rising(np.expm1, x), iv.exp, iv.exp),
     "log": log,
     "log_abs": log_abs,
-    "log1p": _unary(
+    "log1p": unary(
         lambda x: iv.rising(np.log1p, iv.clipped(x, -1)),
         lambda x: _within(x + ONE, iv.reciprocal(x + ONE)),
         lambda x: _log_bend(x + ONE),
@@ -350,26 +337,24 @@ OPERATIONS: dict[str, Callable[..., Jet]] = {
     "sin": sin,
     "cos": cos,
     "tan": lambda x: multiply(sin(x), whole_power(cos(x), -1)),
-    "atan": _unary(
+    "atan": unary(
         lambda x: iv.rising(np.arctan, x),
         _arctan_slope,
         lambda x: exactly(-2) * x * iv.whole_power(_arctan_slope(x), 2),
     ),
-    "erf": lambda x: negate(_less_one(_erfc(x))),
+    "erf": lambda x: negate(less_one(_erfc(x))),
     "erfc": _erfc,
     "tail": lambda z: z,  # only `phi` reads it, and needs no help
     "phi": lambda z, _: phi(z),
-    "log_phi": _log_phi,
     "probit": _probit,
     "gamma": lambda x: _gamma(x, 1),
     "rgamma": lambda x: _gamma(x, -1),
     "log_gamma": log_gamma,
     "log_rising": log_rising,
     "polygamma": _polygamma,
-    "gamma_p": lambda a, z: _gamma_share(a, z, 1),
-    "gamma_q": lambda a, z: _gamma_share(a, z, -1),
-    "beta_i": _beta_share,
     "capped": _capped,
+    "meet": _meet,
+    "between": _between,
     "centre": lambda x: Jet(exactly(x.value.middle)),
     "plain": lambda x: Jet(x.value),
     "taylor_form": _taylor_form,

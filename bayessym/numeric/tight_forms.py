@@ -25,6 +25,7 @@ from bayessym.numeric.floats import LogAbs, LogAddExp, LogGamma, LogNumber, Scal
 Abs, Exp, GiveOrTake, LogRising, Max = map(operation, ("abs", "exp", "give_or_take", "log_rising", "larger"))
 Capped, Log1pSquare, TaylorForm = map(operation, ("capped", "log1p_square", "taylor_form"))
 Centre, Plain = map(operation, ("centre", "plain"))  # an input's midpoint, and the input without its derivatives
+Log1mExp, LogExprel, Meet = map(operation, ("log1m_exp", "log_exprel", "meet"))
 TAYLOR_ORDER, MOST_TERMS, LONGEST_SUM = 7, 80, 2000  # speed only
 
 
@@ -114,6 +115,8 @@ def _tight_term(term: Expr) -> Expr:
     if isinstance(term, LogAbs) and isinstance(term.args[0], GammaQ):  # Chernoff's bound, for where Q underflows
         a, z = term.args[0].args
         return Capped(LogAbs(tightened(term.args[0])), tightened(a * LogNumber(S(1000)) - 999 * z / 1000))
+    if isinstance(term, LogAbs) and (logs := difference(term.args[0])):
+        return _log_of_difference(term.args[0], *logs)
     if isinstance(term, LogAbs):
         return _log_of_sum(term.args[0]) if _may_cancel(term.args[0]) else LogAbs(tightened(term.args[0]))
     factors = list(Mul.make_args(term))
@@ -132,6 +135,28 @@ def _tight_term(term: Expr) -> Expr:
 
 def _may_cancel(node: Expr) -> bool:
     return bool(node.is_Add and unknowns(node)) and degree(node, unknowns(node)) != 1 and size(node) < LONGEST_SUM
+
+
+def difference(node: Expr) -> tuple[Expr, Expr] | None:
+    """Return a and d such that a sum of two terms is ±eᵃ(1 - eᵈ), unless it is linear."""
+    if _may_cancel(node) and len(node.args) == 2 and not contains(node, Event):
+        for first, second in itertools.permutations(node.args):
+            if nonnegative(first) and nonnegative(-second):
+                a, b = sorted((logarithm(first), logarithm(-second)), key=size)
+                return a, b - a
+    return None
+
+
+def _log_of_difference(node: Expr, a: Expr, d: Expr) -> Expr:
+    """Either term may be the larger by far. Where d is an exponential, it may also underflow."""
+    forms = [tightened(a + Log1mExp(d))]
+    if unknowns(a):
+        forms.append(tightened(a + d + Log1mExp(-d)))
+    if contains(d, LogAbs):  # a term may vanish
+        forms.append(_log_of_sum(node))
+    elif contains(d, sympy.exp):
+        forms.append(tightened(a + logarithm(d) + LogExprel(d)))
+    return reduce(Meet, forms)  # type: ignore[no-any-return]
 
 
 def _log_of_sum(node: Expr) -> Expr:

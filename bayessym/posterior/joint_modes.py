@@ -17,6 +17,7 @@ from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, 
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, unknowns
+from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.multivariate import Share
 from bayessym.errors import OutOfReach, Refusal
@@ -36,6 +37,7 @@ from bayessym.posterior.objectives import Objective, Unknowns
 from bayessym.posterior.ordering import compare, highest, inner_point, single
 from bayessym.posterior.peaks import Point
 from bayessym.posterior.poles import Approach, unbounded
+from bayessym.posterior.profiles import Scale, scale_of, through
 from bayessym.posterior.search import searched
 
 MOST_VALUES = 10**5  # a finite unknown with more values is searched as a count is
@@ -65,16 +67,20 @@ def maximum_likelihood(inference: Inference, x: Expr, over: Sequence[Expr] | Non
 def _at_the_top(inference: Inference, x: Expr, objective: Objective) -> Expr:
     inference.ledger.notes["objective"] = objective
     factors = [Factor(inference.eliminator.resolve(f.expr), f.role, f.owner, f.dist) for f in objective.factors]
+    name = as_text(x)
     x, factors, over = _on_a_cube(inference, x, factors, objective.over)
     atoms = [atom for factor in factors for atom in split(factor)]
     if any(atom.expr is S.Zero for atom in atoms):
         raise inference.impossible()
     point: list[Point] = [{}]
+    own = [atom for atom in atoms if atom.unknowns]
+    if all(atom.unknowns <= unknowns(x) for atom in own) and (alone := through(x, name, Mul(*(a.expr for a in own)))):
+        x, over, atoms = alone[0], frozenset({alone[0]}), [Factor(alone[1])]
     for group in graph.components(over, (atom.unknowns for atom in atoms)):
         if not group.isdisjoint(unknowns(x)):
             own = [atom for atom in atoms if not group.isdisjoint(atom.unknowns)]
             point = _combined(point, _points(inference, own, group, unknowns(x)))
-    values = [tidy(put(x, one)) for one in point]
+    values = [tidy(settle(put(x, one))) for one in point]
     if any(contains(value, UNDEFINED) for value in values):
         raise Refusal("this expression is not a real number at the maximum", "undefined")
     return single(inference.numerics, values)
@@ -141,10 +147,14 @@ def _points(inference: Inference, factors: list[Factor], over: Unknowns, wanted:
     return [point for points in highest(inference.numerics, heights) for point in points]
 
 
-def _height(expr: Expr, point: Point) -> Expr:
-    """The height at a maximiser, which is the same all along a level stretch."""
+def _one_of(point: Point) -> Point:
+    """One maximiser of a level stretch."""
     free = {y: inner_point(y.lower, y.upper) for at in point.values() for y in unknowns(at)}
-    height = settle(put(expr, {y: put(at, free) for y, at in point.items()}))
+    return {y: put(at, free) for y, at in point.items()}
+
+
+def _height(expr: Expr, point: Point) -> Expr:
+    height = settle(put(expr, _one_of(point)))
     if contains(height, UNDEFINED) or height is S.Zero:
         raise OutOfReach(
             "one case has its maximum on an edge where the formula has no value, so cases cannot be compared"
@@ -208,7 +218,22 @@ def _maximised(inference: Inference, expr: Expr, over: Unknowns) -> list[Point]:
     for y in sorted(in_order(over - kinked), key=lambda y: y.lower is -oo)[::-1]:
         if not y.discrete and (peak := peak_of(expr, y)) is not None:
             return _profiled(inference, expr, over, y, peak)
+    for y in in_order(over):
+        if (scale := scale_of(expr, y)) is not None:
+            return _best_fits(inference, scale, over)
     return _searched(inference, expr, in_order(over))
+
+
+def _best_fits(inference: Inference, scale: Scale, over: Unknowns) -> list[Point]:
+    points = _maximised(inference, scale.fit, over - {scale.y})
+    loss = reduced(settle(put(scale.loss, _one_of(points[0]))))
+    if contains(loss, UNDEFINED):
+        raise OutOfReach(f"the fit is best at an edge where {scale.y.name} has no best value")
+    if compare(inference.numerics, loss, S.Zero) > 0:
+        return [point | {scale.y: scale.peak(loss)} for point in points]
+    if contains(loss, Pending):
+        raise OutOfReach(f"the fit may be perfect, and then {scale.y.name} has no best value")
+    raise unbounded(Approach(scale.y, S.Zero if scale.c > 0 else oo, 1))
 
 
 def _profiled(inference: Inference, expr: Expr, over: Unknowns, y: Unknown, peak: Expr) -> list[Point]:

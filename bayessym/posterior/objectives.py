@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from sympy import Expr, S
 
-from bayessym.algebra.events import Dirac
+from bayessym.algebra.events import Dirac, Event
+from bayessym.algebra.rewrite import powers
 from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.distributions.built import Determined, WholePart
@@ -30,9 +31,12 @@ class Objective:
 
 def joint_density(inference: Inference, asked: Sequence[Expr]) -> Objective:
     """The density of what is asked, of its ancestors, and of the ancestors of what was observed."""
-    inference.check()
     factors = inference.model.factors(*asked)
     over = _held(factors)
+    if _is_plain(factors):
+        _ = inference.evidence  # the exact rules refuse what they show to be improper or impossible
+    else:
+        inference.check()
     inference.validate(in_order(over))
     if any(contains(factor.expr, Dirac) for factor in factors) or any(map(_is_in_matrix, over)):
         raise Refusal(
@@ -41,6 +45,16 @@ def joint_density(inference: Inference, asked: Sequence[Expr]) -> Objective:
     if any(y.hidden and not isinstance(y.dist, Determined | WholePart) for y in over):
         raise Refusal("the joint mode is not defined here: a variable has both point masses and a density", "undefined")
     return Objective(factors, over)
+
+
+def _is_plain(factors: Sequence[Factor]) -> bool:
+    """Whether every prior is proper, and no observation rules out any value. Then the posterior needs no quadrature."""
+    return all(
+        factor.dist is not None and factor.dist.proper
+        if factor.role == "prior"
+        else factor.role == "likelihood" and not any(isinstance(base, Event) for base, _ in powers(factor.expr))
+        for factor in factors
+    )
 
 
 def likelihood(inference: Inference, x: Expr, chosen: Unknowns | None) -> Objective:

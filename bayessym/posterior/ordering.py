@@ -13,7 +13,7 @@ from bayessym.algebra.balls import decimal
 from bayessym.algebra.events import TRUE, All, AtMost, Less, is_numeric
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric.charts import End
@@ -21,6 +21,8 @@ from bayessym.numeric.evaluate import Implicit, Numerics, Pending
 from bayessym.numeric.survey import edge_ball
 
 Place = TypeVar("Place")
+
+MOST_SHOWN = 8  # of the values in a tie
 
 
 def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
@@ -44,10 +46,10 @@ def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
 
 
 def tie(numerics: Numerics, values: Sequence[Expr], flat: bool = False) -> Refusal:
-    shown = [decimal(numerics.ball(v, 10), 8) if contains(v, Pending) else as_text(v) for v in values[:8]]
+    shown = [decimal(numerics.ball(v, 10), 8) if contains(v, Pending) else as_text(v) for v in values[:MOST_SHOWN]]
     if flat:
         return Refusal(f"there is a tie: every value from {shown[0]} to {shown[-1]} is equally high", "tie")
-    return Refusal(f"there is a tie between the values {', '.join(shown)}{', …' * (len(values) > 8)}", "tie")
+    return Refusal(f"there is a tie between the values {', '.join(shown)}{', …' * (len(values) > MOST_SHOWN)}", "tie")
 
 
 def highest(numerics: Numerics, heights: Sequence[tuple[Place, Expr]]) -> list[Place]:
@@ -67,12 +69,19 @@ def single(numerics: Numerics, places: Sequence[Expr]) -> Expr:
     for place in dict.fromkeys(places):
         if unknowns(place):
             raise _flat(numerics, place)
-        rivals = (other for other in distinct if contains(place, Pending) or contains(other, Pending))
-        if all(compare(numerics, place, other, 60) for other in rivals):
+        if not any(_is_same(numerics, place, other) for other in distinct[:MOST_SHOWN]):
             distinct.append(place)
     if len(distinct) > 1:
         raise tie(numerics, distinct)
     return distinct[0]
+
+
+def _is_same(numerics: Numerics, a: Expr, b: Expr) -> bool:
+    if contains(a, Label) or contains(b, Label):
+        return False
+    if symbols(a) or symbols(b):
+        return settle(All(AtMost(a, b), AtMost(b, a))) is TRUE
+    return not compare(numerics, a, b, 60)
 
 
 def inner_point(lower: Expr, upper: Expr, share: Expr = S.Half) -> Expr:

@@ -99,7 +99,8 @@ def _peaks(numerics: Numerics, expr: Expr, box: Box) -> Iterator[Peak]:
         found = _peaks(numerics, branch, box)
         yield from (peak for peak in found if compare(numerics, put(gap, peak.point), S.Zero, 40) == side)
     y, places = _solved(gap, box)
-    for at, (side, branch) in itertools.product(places, list(sides.items())[: 1 if _is_kink(expr, gap) else 2]):
+    branches = list(sides.items())[: 1 if _is_kink(expr, gap) else 2] or [(1, expr)]  # two edges may touch
+    for at, (side, branch) in itertools.product(places, branches):
         for peak in _peaks(numerics, _on(branch, y, at, side, gap), box.without(y)):
             yield Peak({**peak.point, y: put(at, peak.point)}, peak.height)
 
@@ -188,7 +189,7 @@ def _on(branch: Expr, y: Unknown, at: Expr, side: int, gap: Expr) -> Expr:
     """One side's formula on the crease itself, where it may only have a limit."""
     value = put(branch, {y: at})
     if contains(value, UNDEFINED) or value.has(S.Infinity, S.NegativeInfinity):
-        found = leading(branch, y, at, side * int(gap.diff(y) > 0 or -1)) if gap.diff(y).is_Rational else None
+        found = leading(branch, y, at, side if gap.diff(y) > 0 else -side) if gap.diff(y).is_Rational else None
         if found is None or found.limit is None or found.limit.is_infinite:
             raise Unsettled
         return found.limit

@@ -20,6 +20,7 @@ from bayessym.errors import Refusal
 from bayessym.numeric.intervals import Interval
 
 MOST_PLACES = 64  # the places inside a range that are looked at for a pole; any others are left to the search
+MOST_POWER = 10**5  # a line with a higher power of a number is not written out, so a pole on it goes unnamed
 
 
 @dataclass(frozen=True)
@@ -46,17 +47,27 @@ def ends_of(x: Unknown) -> list[Approach]:
     return [way for way in (Approach(x, x.lower, 1), Approach(x, x.upper, -1)) if way.at.is_infinite or not x.discrete]
 
 
-def poles(expr: Expr, x: Unknown) -> Iterator[Approach]:
-    """Yield the ways in which a function of one unknown is shown to grow without bound."""
+def singular_places(expr: Expr, x: Unknown) -> list[Expr]:
+    """Return the places inside the range where a formula in one unknown may have no value, or jump."""
     bases = [node.args[0] for node in parts(expr, Pow | Power) if not nonnegative(node.args[1])]
     bases += [node.args[0] for node in parts(expr, log)] + [node.gap for node in parts(expr, Comparison)]
     singular = [base for base in dict.fromkeys(bases) if symbols(base) == {x} and not x.discrete and not positive(base)]
     places = dict.fromkeys(root.at for base in singular[:MOST_PLACES] for root in roots(base, x) or ())
-    inner = [
+    return [
         at for at in places if not contains(at, UNDEFINED) and settle(All(Less(x.lower, at), Less(at, x.upper))) is TRUE
     ]
-    ways = [*ends_of(x), *(Approach(x, at, side) for at in inner for side in (1, -1))]
+
+
+def poles(expr: Expr, x: Unknown) -> Iterator[Approach]:
+    """Yield the ways in which a function of one unknown is shown to grow without bound."""
+    ways = [*ends_of(x), *(Approach(x, at, side) for at in singular_places(expr, x) for side in (1, -1))]
     return (way for way in ways if way.limit(expr) is oo)
+
+
+def holes(expr: Expr, x: Unknown) -> list[Expr]:
+    """Return the places where a formula has no value, but falls to zero from both sides."""
+    gaps = (at for at in singular_places(expr, x) if contains(put(expr, {x: at}), UNDEFINED))
+    return [at for at in gaps if all(Approach(x, at, side).limit(expr) is S.Zero for side in (1, -1))]
 
 
 def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterator[tuple[Unknown, Expr]]:
@@ -64,8 +75,13 @@ def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterat
     point = {y: simplest(float(near.lo[j]), float(near.hi[j])) for j, y in enumerate(over)}
     point = {y: floor(at) if y.discrete else at for y, at in point.items()}
     outside = {y for y, at in point.items() if settle(All(AtMost(y.lower, at), AtMost(at, y.upper))) is not TRUE}
+    exponents = [node.args[1] for node in parts(expr, Pow | Power)]
     for y in over:
-        if outside <= {y} and not contains(line := put(expr, {z: point[z] for z in over if z is not y}), UNDEFINED):
+        others = {z: point[z] for z in over if z is not y}
+        is_long = any(
+            (n := put(power, others)).is_Rational and n != power and abs(n) > MOST_POWER for power in exponents
+        )
+        if outside <= {y} and not is_long and not contains(line := put(expr, others), UNDEFINED):
             yield y, line
 
 

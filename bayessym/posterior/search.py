@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from functools import lru_cache
+from functools import cmp_to_key, lru_cache, partial
+from itertools import pairwise
 
 import numpy as np
 from sympy import Expr, S, floor, oo
@@ -23,7 +24,7 @@ from bayessym.numeric.intervals import Interval
 from bayessym.numeric.stationary import Unsettled
 from bayessym.posterior.ordering import compare, highest
 from bayessym.posterior.peaks import Box, Peak, Point, local_peak, peaks_in
-from bayessym.posterior.poles import ends_of, lines_through, poles, simplest, unbounded
+from bayessym.posterior.poles import ends_of, holes, lines_through, poles, simplest, unbounded
 from bayessym.posterior.symmetry import MOST_ROWS, is_symmetric
 
 TIE_DIGITS = 60  # heights that agree so far are not compared further
@@ -36,8 +37,26 @@ FIRST_LOOK = 3e7  # the work after which poles are looked for, and again at each
 @lru_cache(maxsize=32)
 def searched(numerics: Numerics, expr: Expr, over: tuple[Unknown, ...]) -> list[Point]:
     """Return every global maximiser of a formula in numbers. Raises `NoEnclosure` if it cannot be bounded."""
+    if len(over) == 1 and (places := holes(expr, over[0])):
+        return _round_holes(numerics, expr, over[0], places)
+    return _within_horizons(numerics, expr, over)
+
+
+def _round_holes(numerics: Numerics, expr: Expr, x: Unknown, places: list[Expr]) -> list[Point]:
+    """Search the stretch round each hole with the origin there, since doubles come closest to 0."""
+    places = sorted(places, key=cmp_to_key(partial(compare, numerics)))
+    ends = [x.lower, *((a + b) / 2 for a, b in pairwise(places)), x.upper]
+    peaks = []
+    for at, (lower, upper) in zip(places, pairwise(ends), strict=True):
+        offset = Unknown.on(x.name, lower - at, upper - at)
+        for point in _within_horizons(numerics, put(expr, {x: at + offset}), (offset,), punctured=True):
+            peaks.append(Peak({x: at + point[offset]}, put(expr, {x: at + point[offset]})))
+    return tied(numerics, expr, [x], [peak.point for peak in _highest(numerics, peaks, [x])])
+
+
+def _within_horizons(numerics: Numerics, expr: Expr, over: tuple[Unknown, ...], punctured: bool = False) -> list[Point]:
     for horizon in horizons(expr):
-        search = Search(expr, over, horizon)
+        search = Search(expr, over, horizon, punctured)
         best = _settled(numerics, expr, over, search)
         if not best:
             _refuse_poles(expr, over, search.suspects())

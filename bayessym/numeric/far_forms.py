@@ -1,0 +1,176 @@
+"""Forms of a log density for the far parts of its range, where large terms cancel.
+
+Each form takes the leading term out of a function, so that it cancels in the formula and not in doubles. All the forms
+are equal, so their interval bounds are intersected. They affect speed and reach, and never truth.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial, reduce
+
+from flint import fmpq
+from sympy import Add, Expr, Mul, S, exp, log, pi
+
+from bayessym.algebra.events import If
+from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.rewrite import TooLarge, collect, powers, separate, transform
+from bayessym.algebra.rows import Rows, Total
+from bayessym.algebra.signs import nonnegative
+from bayessym.algebra.special import Either, GammaP, GammaQ, Phi
+from bayessym.algebra.symbols import Column, contains, size, symbols, unknowns
+from bayessym.numeric.floats import LogAbs, LogAddExp, LogGamma, LogPhi, logarithm, operation
+from bayessym.numeric.tight_forms import LONGEST_SUM, MOST_TERMS, LogExprel, Meet, difference
+
+Between, Expm1, LogMills = map(operation, ("between", "expm1", "log_mills"))
+Rewriting = Callable[[Expr], Expr | None]
+
+
+def in_every_form(expr: Expr) -> Expr:
+    """Return a log density as the meet of its forms."""
+    if size(expr) > LONGEST_SUM:
+        return expr
+    forms = [expr, _in_the_tails(expr)]
+    forms += [_with_sums(expr, rewriting) for rewriting in (partial(_led, min), partial(_led, max), _from_one)]
+    return reduce(Meet, dict.fromkeys(forms))  # type: ignore[no-any-return]
+
+
+def _expanded(expr: Expr) -> Expr:
+    try:
+        return Add(*(a * b for a, b in collect(expr, unknowns(expr), MOST_TERMS).items()))
+    except TooLarge:
+        return expr
+
+
+def _in_the_tails(expr: Expr) -> Expr:
+    """Take the density out of each probability that is a factor, as that of a truncation is."""
+    terms = []
+    for term in Add.make_args(expr):
+        weight, node = term.as_coeff_Mul()
+        terms.append(weight * (node if (tail := _tail(node)) is None else tail))
+    if Add(*terms) == expr:
+        return expr
+    tails = _expanded(Add(*terms))
+    return _expanded(Add(*(_stirling(term) for term in Add.make_args(tails))))
+
+
+def _stirling(term: Expr) -> Expr:
+    weight, node = term.as_coeff_Mul()
+    if not (isinstance(node, LogGamma) and unknowns(a := node.args[0]) and a.is_positive):
+        return term
+    return weight * ((a - S.Half) * logarithm(a) - a + log(2 * pi) / 2 + Between(S.Zero, 1 / (12 * a), a))
+
+
+def _tail(node: Expr) -> Expr | None:
+    if isinstance(node, If):
+        return node.func(node.args[0], *map(_in_the_tails, node.args[1:]))
+    if not unknowns(node):
+        return None
+    if isinstance(node, LogPhi):
+        return LogMills(node.args[0]) - node.args[0] ** 2 / 2
+    if not isinstance(node, LogAbs):
+        return None
+    (share,) = node.args
+    if isinstance(share, GammaP):  # P is zᵃ e⁻ᶻ/Γ(a + 1) times a series that is between 1 and eᶻ
+        a, z = share.args
+        return a * logarithm(z) - LogGamma(a + 1) + Between(-z, S.Zero, a, z) if nonnegative(z) else None
+    if isinstance(share, GammaQ):
+        return _gamma_tail(*share.args) if nonnegative(share.args[1]) else None
+    if isinstance(share, Either):
+        return _normal_interval(share.args[0]) or _tail(LogAbs(share.args[0]))
+    if (logs := difference(share)) and not contains(logs[1], LogAbs | LogPhi):
+        a, d = logs
+        return a + logarithm(d) + LogExprel(d) if not d.is_Symbol or d.is_nonnegative else None
+    return None
+
+
+def _gamma_tail(a: Expr, z: Expr) -> Expr:
+    """Q is e⁻ᶻ E (z + t)ᵃ⁻¹/Γ(a) for an exponential t. Jensen's inequality gives a floor for its log."""
+    floor = (a - 1) * Between(logarithm(z), LogAddExp(S.Zero, logarithm(z)), z) - LogGamma(a)
+    return Between(floor, z, a, z) - z
+
+
+def _normal_interval(share: Expr) -> Expr | None:
+    """Φ(a + w) - Φ(a) is w φ(a) ∫ exp(-w(a + w/2)t + w² t(1 - t)/2) dt over (0, 1), and t(1 - t) is at most 1/4."""
+    ends = dict(term.as_coeff_Mul() for term in Add.make_args(share))
+    if len(share.args) != 2 or set(ends) != {1, -1} or not all(isinstance(node, Phi) for node in ends.values()):
+        return None
+    a = ends[S.NegativeOne].args[0]
+    w = _expanded(ends[S.One].args[0] - a)
+    tilt = LogExprel(_expanded(-w * (a + w / 2)))
+    return logarithm(w) - a**2 / 2 - log(2 * pi) / 2 + tilt + Between(S.Zero, w**2 / 8, a, w)
+
+
+@dataclass(frozen=True)
+class _Exponentials:
+    """A sum over data of c exp(r k), or with `of_powers` of c rᵏ. Only k holds unknowns."""
+
+    c: list[fmpq]
+    r: list[fmpq]
+    k: Expr
+    of_powers: bool
+    counts: Sequence[int]
+
+    def total(self, rates: list[fmpq], term: Callable[[Expr], Expr]) -> Expr:
+        """Return the sum of c times a function of the exponent. The rates are one column, so that a zero is exact."""
+        rows = _rows(tuple(self.c), tuple(rates), tuple(self.counts))
+        c, r = rows.columns
+        return Total(c * term((LogAbs(r) if self.of_powers else r) * self.k), rows)
+
+
+@lru_cache(maxsize=64)
+def _rows(weights: tuple[fmpq, ...], rates: tuple[fmpq, ...], counts: tuple[int, ...]) -> Rows:
+    """Equal data give the same rows, so that equal sums cancel."""
+    return Rows([Column.of(weights), Column.of(rates)], list(zip(weights, rates, strict=True)), counts)
+
+
+def _exponentials(node: Expr) -> _Exponentials | None:
+    if not isinstance(node, Total) or node.rows.entries is None:
+        return None
+    c, rest = separate(node.body, unknowns(node))
+    if len(pairs := list(powers(rest))) != 1:
+        return None
+    ((base, k),) = pairs
+    r, k = (base, k) if base is not S.Exp1 else k.as_independent(*unknowns(k), as_Add=False)
+    if not (node.bound.isdisjoint(symbols(k)) and symbols(c) | symbols(r) <= node.bound):
+        return None
+    times, r = r.as_coeff_Mul() if base is S.Exp1 else (S.One, r)
+    weights, rates = node.rows.values(c), node.rows.values(r)
+    if not all(type(value) is fmpq for value in (*weights, *rates)) or base is not S.Exp1 and min(rates) <= 0:
+        return None
+    return _Exponentials(weights, rates, times * k, base is not S.Exp1, node.rows.counts)
+
+
+def _led(extreme: Callable[[list[fmpq]], fmpq], node: Expr) -> Expr | None:
+    """Take the row with the least or the greatest rate out of a sum of exponentials."""
+    if (found := _exponentials(node)) is None:
+        return None
+    first = extreme([r for c, r in zip(found.c, found.r, strict=True) if c] or found.r)
+    rates = [(r if c else first) for c, r in zip(found.c, found.r, strict=True)]
+    lead = log(to_sympy(first)) if found.of_powers else to_sympy(first)
+    return exp(lead * found.k) * found.total([r / first if found.of_powers else r - first for r in rates], exp)
+
+
+def _from_one(node: Expr) -> Expr | None:
+    """Write each exponential of a sum as a power of 1 + expm1, since the ones may cancel as k goes to 0."""
+    if (found := _exponentials(node)) is None or (times := abs(found.k.as_coeff_Mul()[0])) not in (1, 2):
+        return None
+    whole = to_sympy(sum((c * n for c, n in zip(found.c, found.counts, strict=True)), fmpq()))
+    first, second = (found.total(found.r, lambda x, n=n: Expm1(x / times) ** n) for n in (1, 2))
+    return whole + times * first + (times - 1) * second
+
+
+def _with_sums(expr: Expr, rewriting: Rewriting) -> Expr:
+    changed = transform(expr, rewriting)
+    return expr if changed == expr else transform(_expanded(changed), _cancelled)
+
+
+def _cancelled(node: Expr) -> Expr | None:
+    """Make the exponentials of a product one."""
+    if node.is_Pow and node.base.is_Add:
+        return _expanded(node.base) ** node.exp
+    exponents = [arg.args[0] for arg in node.args if isinstance(arg, exp)] if node.is_Mul else []
+    if len(exponents) < 2:
+        return None
+    return Mul(*(arg for arg in node.args if not isinstance(arg, exp))) * exp(Add(*exponents), evaluate=False)
