@@ -225,7 +225,7 @@ def _maximised(inference: Inference, expr: Expr, over: Unknowns) -> list[Point]:
 
 
 def _best_fits(inference: Inference, scale: Scale, over: Unknowns) -> list[Point]:
-    points = _maximised(inference, scale.fit, over - {scale.y})
+    points = _maximised(inference, scale.fit(inference.numerics), over - {scale.y})
     loss = reduced(settle(put(scale.loss, _one_of(points[0]))))
     if contains(loss, UNDEFINED):
         raise OutOfReach(f"the fit is best at an edge where {scale.y.name} has no best value")

@@ -6,17 +6,22 @@ from dataclasses import dataclass
 
 from sympy import Add, Expr, Mul, S, exp, oo, preorder_traversal
 
+from bayessym.algebra.balls import log2
 from bayessym.algebra.events import Event
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import degree, merged, powers, product, put, separate
 from bayessym.algebra.signs import settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, symbols, unknowns
+from bayessym.numeric.evaluate import Numerics
+from bayessym.posterior.ordering import inner_point
+
+LOSS_BITS, MOST_BITS = 4, 400  # a tiny loss is raised to about 2^4, by at most 2^400; speed and reach only
 
 
 @dataclass(frozen=True)
 class Scale:
-    """A function y^(-cn) exp(-R y^-c) of a positive y, with n > 0. `fit` is exp(-R), where the others are allowed.
+    """A function y^(-cn) exp(-R y^-c) of a positive y, with n > 0, on the event `allowed`.
 
     It is highest in y where y^c = R/n, at a height that falls as R rises. So the other unknowns minimise R, as in least
     squares, however far from 1 the scale is.
@@ -26,7 +31,14 @@ class Scale:
     c: Expr
     n: Expr
     loss: Expr
-    fit: Expr
+    allowed: Expr
+
+    def fit(self, numerics: Numerics) -> Expr:
+        """Return exp(-R), with R in a smaller unit if it is tiny, since the search takes that to be level."""
+        inside = settle(put(self.loss, {y: inner_point(y.lower, y.upper) for y in unknowns(self.loss)}))
+        size = numerics.ball(S.Zero if contains(inside, UNDEFINED) else inside, 3)
+        bits = min(round(log2(size)) - LOSS_BITS, 0) if size > 0 else 0
+        return self.allowed * exp(-self.loss / S(2) ** max(bits, -MOST_BITS))
 
     def peak(self, loss: Expr) -> Expr:
         return (loss / self.n) ** (1 / self.c)
@@ -46,7 +58,7 @@ def scale_of(expr: Expr, y: Unknown) -> Scale | None:
     if any(rest != terms[0][1] for _, rest in terms):
         return None
     loss = -Add(*(weight for weight, _ in terms))
-    return Scale(y, -c, factors[y] / c, loss, free * exp(-loss))
+    return Scale(y, -c, factors[y] / c, loss, free)
 
 
 def through(x: Expr, name: str, expr: Expr) -> tuple[Unknown, Expr] | None:
