@@ -16,14 +16,14 @@ from sympy import Add, Expr, Mul, S, exp, log, pi
 from bayessym.algebra.events import If
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, powers, separate, transform
-from bayessym.algebra.rows import Rows, Total
+from bayessym.algebra.rows import Rows, Total, total
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import Either, GammaP, GammaQ, Phi
 from bayessym.algebra.symbols import Column, contains, size, symbols, unknowns
 from bayessym.numeric.floats import LogAbs, LogAddExp, LogGamma, LogPhi, logarithm, operation
-from bayessym.numeric.tight_forms import LONGEST_SUM, MOST_TERMS, LogExprel, Meet, difference
+from bayessym.numeric.tight_forms import LONGEST_SUM, MOST_TERMS, Between, LogExprel, Meet, difference
 
-Between, Expm1, LogMills = map(operation, ("between", "expm1", "log_mills"))
+Expm1, LogMills = map(operation, ("expm1", "log_mills"))
 Rewriting = Callable[[Expr], Expr | None]
 
 
@@ -44,44 +44,57 @@ def _expanded(expr: Expr) -> Expr:
 
 
 def _in_the_tails(expr: Expr) -> Expr:
-    """Take the density out of each probability that is a factor, as that of a truncation is."""
-    terms = []
-    for term in Add.make_args(expr):
-        weight, node = term.as_coeff_Mul()
-        terms.append(weight * (node if (tail := _tail(node)) is None else tail))
-    if Add(*terms) == expr:
+    """Take the leading term out of each factor, if some factor is a probability such as that of a truncation."""
+    terms = [term.as_coeff_Mul() for term in Add.make_args(expr)]
+    if not any(_is_probability(weight, node) for weight, node in terms):
         return expr
-    tails = _expanded(Add(*terms))
-    return _expanded(Add(*(_stirling(term) for term in Add.make_args(tails))))
+    tails = _expanded(Add(*(weight * _tail(node) for weight, node in terms)))
+    return _expanded(Add(*map(_stirling, Add.make_args(tails)))) if contains(expr, GammaP | GammaQ) else tails
+
+
+def _is_probability(weight: Expr, node: Expr) -> bool:
+    """The rest are common, and have tails that seldom cancel, so they would only cost time."""
+    if isinstance(node, LogAddExp):
+        return bool(weight > 0) and _tail(node) != node
+    is_complement = isinstance(node, LogAbs) and (logs := difference(node.args[0])) and logs[1].is_Symbol
+    return not (is_complement or isinstance(node, Total)) and _tail(node) != node
 
 
 def _stirling(term: Expr) -> Expr:
     weight, node = term.as_coeff_Mul()
     if not (isinstance(node, LogGamma) and unknowns(a := node.args[0]) and a.is_positive):
         return term
-    return weight * ((a - S.Half) * logarithm(a) - a + log(2 * pi) / 2 + Between(S.Zero, 1 / (12 * a), a))
+    series = (a - S.Half) * logarithm(a) - a + log(2 * pi) / 2 + Between(S.Zero, 1 / (12 * a), a)
+    return weight * series
 
 
-def _tail(node: Expr) -> Expr | None:
+def _tail(node: Expr) -> Expr:
+    if not unknowns(node):
+        return node
     if isinstance(node, If):
         return node.func(node.args[0], *map(_in_the_tails, node.args[1:]))
-    if not unknowns(node):
-        return None
+    if isinstance(node, Total) and node.rows.entries is not None:
+        terms = (term.as_coeff_Mul() for term in Add.make_args(node.body))
+        return Add(*(w * total(_tail(t) if isinstance(t, LogAddExp) else t, node.rows) for w, t in terms))
+    if isinstance(node, LogAddExp) and S.Zero in node.args and not contains(node, LogAbs):
+        return Add(*node.args) + LogAddExp(S.Zero, -Add(*node.args))
     if isinstance(node, LogPhi):
         return LogMills(node.args[0]) - node.args[0] ** 2 / 2
-    if not isinstance(node, LogAbs):
-        return None
-    (share,) = node.args
+    found = _log_of_share(node.args[0]) if isinstance(node, LogAbs) else None
+    return node if found is None else found
+
+
+def _log_of_share(share: Expr) -> Expr | None:
     if isinstance(share, GammaP):  # P is zᵃ e⁻ᶻ/Γ(a + 1) times a series that is between 1 and eᶻ
         a, z = share.args
         return a * logarithm(z) - LogGamma(a + 1) + Between(-z, S.Zero, a, z) if nonnegative(z) else None
     if isinstance(share, GammaQ):
         return _gamma_tail(*share.args) if nonnegative(share.args[1]) else None
     if isinstance(share, Either):
-        return _normal_interval(share.args[0]) or _tail(LogAbs(share.args[0]))
+        return _normal_interval(share.args[0]) or _log_of_share(share.args[0])
     if (logs := difference(share)) and not contains(logs[1], LogAbs | LogPhi):
         a, d = logs
-        return a + logarithm(d) + LogExprel(d) if not d.is_Symbol or d.is_nonnegative else None
+        return a + logarithm(d) + LogExprel(d)
     return None
 
 

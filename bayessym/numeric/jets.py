@@ -295,8 +295,13 @@ def _erfc(x: Jet) -> Jet:
     return multiply(Jet(exactly(2)), phi(multiply(Jet(iv.near(-math.sqrt(2))), x)))
 
 
-def _arctan_slope(x: Interval) -> Interval:
-    return iv.reciprocal(ONE + iv.whole_power(x, 2))
+def _angle(function: Callable[[iv.Doubles], iv.Doubles]) -> Callable[[Jet], Jet]:
+    """The arctangent, give or take a constant."""
+
+    def slope(x: Interval) -> Interval:
+        return iv.reciprocal(ONE + iv.whole_power(x, 2))
+
+    return unary(lambda x: iv.rising(function, x), slope, lambda x: exactly(-2) * x * iv.whole_power(slope(x), 2))
 
 
 def _probit(p: Jet) -> Jet:
@@ -337,11 +342,8 @@ OPERATIONS: dict[str, Callable[..., Jet]] = {
     "sin": sin,
     "cos": cos,
     "tan": lambda x: multiply(sin(x), whole_power(cos(x), -1)),
-    "atan": unary(
-        lambda x: iv.rising(np.arctan, x),
-        _arctan_slope,
-        lambda x: exactly(-2) * x * iv.whole_power(_arctan_slope(x), 2),
-    ),
+    "atan": _angle(np.arctan),
+    "arccot": lambda x: _angle(lambda t: np.arctan2(1, -t))(negate(x)),
     "erf": lambda x: negate(less_one(_erfc(x))),
     "erfc": _erfc,
     "tail": lambda z: z,  # only `phi` reads it, and needs no help

@@ -18,14 +18,15 @@ from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, degree
 from bayessym.algebra.rows import Fold, Rows, Total
 from bayessym.algebra.signs import nonnegative
-from bayessym.algebra.special import GammaQ, Power
+from bayessym.algebra.special import Either, GammaQ, Power
 from bayessym.algebra.symbols import Column, Kept, Node, Shared, contains, parts, size, symbols, unknowns
 from bayessym.numeric.floats import LogAbs, LogAddExp, LogGamma, LogNumber, Scaled, logarithm, operation
 
 Abs, Exp, GiveOrTake, LogRising, Max = map(operation, ("abs", "exp", "give_or_take", "log_rising", "larger"))
 Capped, Log1pSquare, TaylorForm = map(operation, ("capped", "log1p_square", "taylor_form"))
 Centre, Plain = map(operation, ("centre", "plain"))  # an input's midpoint, and the input without its derivatives
-Log1mExp, LogExprel, Meet = map(operation, ("log1m_exp", "log_exprel", "meet"))
+Arccot, Log1mExp, LogExprel = map(operation, ("arccot", "log1m_exp", "log_exprel"))
+Between, Meet = map(operation, ("between", "meet"))
 TAYLOR_ORDER, MOST_TERMS, LONGEST_SUM = 7, 80, 2000  # speed only
 
 
@@ -115,6 +116,8 @@ def _tight_term(term: Expr) -> Expr:
     if isinstance(term, LogAbs) and isinstance(term.args[0], GammaQ):  # Chernoff's bound, for where Q underflows
         a, z = term.args[0].args
         return Capped(LogAbs(tightened(term.args[0])), tightened(a * LogNumber(S(1000)) - 999 * z / 1000))
+    if isinstance(term, LogAbs) and (angle := _as_one_angle(term.args[0])) is not None:
+        return tightened(logarithm(angle))
     if isinstance(term, LogAbs) and (logs := difference(term.args[0])):
         return _log_of_difference(term.args[0], *logs)
     if isinstance(term, LogAbs):
@@ -137,6 +140,20 @@ def _may_cancel(node: Expr) -> bool:
     return bool(node.is_Add and unknowns(node)) and degree(node, unknowns(node)) != 1 and size(node) < LONGEST_SUM
 
 
+def _as_one_angle(node: Expr) -> Expr | None:
+    """Up to its sign, write a difference of two arctangents as one arccotangent. One of them may be π/2."""
+    terms = Add.make_args(node.args[0] if isinstance(node, Either) else node)
+    pairs = [term.as_independent(sympy.atan, as_Add=False) for term in terms]
+    for (c, one), (k, other) in itertools.permutations(pairs) if len(pairs) == 2 else ():
+        if isinstance(one, sympy.atan) and unknowns(a := one.args[0]):
+            if other is S.One and abs(side := 2 * k / (c * sympy.pi)) == 1 and side.is_Integer:
+                return c * Arccot(-side * a)
+            if isinstance(other, sympy.atan) and abs(k / c) == 1 and (k / c).is_Integer:
+                b = -k / c * other.args[0]
+                return c * Arccot((1 + a * b) / Abs((a - b).expand()))
+    return None
+
+
 def difference(node: Expr) -> tuple[Expr, Expr] | None:
     """Return a and d such that a sum of two terms is ±eᵃ(1 - eᵈ), unless it is linear."""
     if _may_cancel(node) and len(node.args) == 2 and not contains(node, Event):
@@ -152,6 +169,9 @@ def _log_of_difference(node: Expr, a: Expr, d: Expr) -> Expr:
     forms = [tightened(a + Log1mExp(d))]
     if unknowns(a):
         forms.append(tightened(a + d + Log1mExp(-d)))
+    if not d.is_Symbol:  # |1 - eᵈ| is between |d|/(1 + |d|) and the larger term
+        floor, ceiling = a - LogAddExp(S.Zero, -logarithm(d)), Max(a, a + d)
+        forms.append(tightened(Between(floor, ceiling, a, d)))
     if contains(d, LogAbs):  # a term may vanish
         forms.append(_log_of_sum(node))
     elif contains(d, sympy.exp):
