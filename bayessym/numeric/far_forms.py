@@ -18,10 +18,10 @@ from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, powers, separate, transform
 from bayessym.algebra.rows import Rows, Total, total
 from bayessym.algebra.signs import nonnegative
-from bayessym.algebra.special import Either, GammaP, GammaQ, Phi
+from bayessym.algebra.special import Either, GammaP, GammaQ, Logistic, Phi
 from bayessym.algebra.symbols import Column, contains, size, symbols, unknowns
 from bayessym.numeric.floats import LogAbs, LogAddExp, LogGamma, LogPhi, logarithm, operation
-from bayessym.numeric.tight_forms import LONGEST_SUM, MOST_TERMS, Between, LogExprel, Meet, difference
+from bayessym.numeric.tight_forms import LONGEST_SUM, MOST_TERMS, Between, Log1mExp, LogExprel, Meet, difference
 
 Expm1, LogMills = map(operation, ("expm1", "log_mills"))
 Rewriting = Callable[[Expr], Expr | None]
@@ -31,7 +31,7 @@ def in_every_form(expr: Expr) -> Expr:
     """Return a log density as the meet of its forms."""
     if size(expr) > LONGEST_SUM:
         return expr
-    forms = [expr, _in_the_tails(expr)]
+    forms = [expr, _in_the_tails(expr, True), _in_the_tails(expr, False)]
     forms += [_with_sums(expr, rewriting) for rewriting in (partial(_led, min), partial(_led, max), _from_one)]
     return reduce(Meet, dict.fromkeys(forms))  # type: ignore[no-any-return]
 
@@ -43,21 +43,30 @@ def _expanded(expr: Expr) -> Expr:
         return expr
 
 
-def _in_the_tails(expr: Expr) -> Expr:
+def _in_the_tails(expr: Expr, side: bool) -> Expr:
     """Take the leading term out of each factor, if some factor is a probability such as that of a truncation."""
     terms = [term.as_coeff_Mul() for term in Add.make_args(expr)]
-    if not any(_is_probability(weight, node) for weight, node in terms):
+    if not any(_is_probability(weight, node, side) for weight, node in terms):
         return expr
-    tails = _expanded(Add(*(weight * _tail(node) for weight, node in terms)))
+    tails = _expanded(Add(*(weight * _tail(node, side) for weight, node in terms)))
     return _expanded(Add(*map(_stirling, Add.make_args(tails)))) if contains(expr, GammaP | GammaQ) else tails
 
 
-def _is_probability(weight: Expr, node: Expr) -> bool:
-    """The rest are common, and have tails that seldom cancel, so they would only cost time."""
+def _is_probability(weight: Expr, node: Expr, side: bool) -> bool:
+    """Complements, sums over data and logistic numerators are common and seldom cancel, so they are passed over."""
     if isinstance(node, LogAddExp):
-        return bool(weight > 0) and _tail(node) != node
+        return bool(weight > 0) and _oriented(node, side) != _oriented(node, not side)
     is_complement = isinstance(node, LogAbs) and (logs := difference(node.args[0])) and logs[1].is_Symbol
-    return not (is_complement or isinstance(node, Total)) and _tail(node) != node
+    return not (is_complement or isinstance(node, Total)) and _tail(node, side) != node
+
+
+def _oriented(node: Expr, side: bool) -> Expr:
+    """log(1 + eᶻ) is z + log(1 + e⁻ᶻ). `side` picks the end of the range at which the log that is left is small."""
+    if not (isinstance(node, LogAddExp) and S.Zero in node.args) or contains(node, LogAbs):
+        return node
+    z = Add(*node.args)
+    moving = _expanded(z).as_independent(*unknowns(z), as_Add=True)[1]
+    return z + LogAddExp(S.Zero, -z) if moving.could_extract_minus_sign() == side else node
 
 
 def _stirling(term: Expr) -> Expr:
@@ -68,20 +77,22 @@ def _stirling(term: Expr) -> Expr:
     return weight * series
 
 
-def _tail(node: Expr) -> Expr:
+def _tail(node: Expr, side: bool) -> Expr:
     if not unknowns(node):
         return node
     if isinstance(node, If):
-        return node.func(node.args[0], *map(_in_the_tails, node.args[1:]))
+        return node.func(node.args[0], *(_in_the_tails(branch, side) for branch in node.args[1:]))
     if isinstance(node, Total) and node.rows.entries is not None:
-        terms = (term.as_coeff_Mul() for term in Add.make_args(node.body))
-        return Add(*(w * total(_tail(t) if isinstance(t, LogAddExp) else t, node.rows) for w, t in terms))
-    if isinstance(node, LogAddExp) and S.Zero in node.args and not contains(node, LogAbs):
-        return Add(*node.args) + LogAddExp(S.Zero, -Add(*node.args))
+        return total(_each_oriented(node.body, side), node.rows)
     if isinstance(node, LogPhi):
         return LogMills(node.args[0]) - node.args[0] ** 2 / 2
     found = _log_of_share(node.args[0]) if isinstance(node, LogAbs) else None
-    return node if found is None else found
+    return _each_oriented(node if found is None else found, side)
+
+
+def _each_oriented(expr: Expr, side: bool) -> Expr:
+    terms = (term.as_coeff_Mul() for term in Add.make_args(expr))
+    return Add(*(weight * _oriented(node, side) for weight, node in terms))
 
 
 def _log_of_share(share: Expr) -> Expr | None:
@@ -91,7 +102,13 @@ def _log_of_share(share: Expr) -> Expr | None:
     if isinstance(share, GammaQ):
         return _gamma_tail(*share.args) if nonnegative(share.args[1]) else None
     if isinstance(share, Either):
-        return _normal_interval(share.args[0]) or _log_of_share(share.args[0])
+        return _log_of_share(share.args[0])
+    ends = dict(term.as_coeff_Mul() for term in Add.make_args(share))
+    if len(share.args) == 2 and set(ends) == {1, -1} and {type(end) for end in ends.values()} in ({Phi}, {Logistic}):
+        a, b = ends[S.NegativeOne].args[0], ends[S.One].args[0]
+        if isinstance(ends[S.One], Phi):
+            return _normal_interval(a, _expanded(b - a))
+        return Log1mExp(_expanded(a - b)) - LogAddExp(S.Zero, -b) - LogAddExp(S.Zero, a)
     if (logs := difference(share)) and not contains(logs[1], LogAbs | LogPhi):
         a, d = logs
         return a + logarithm(d) + LogExprel(d)
@@ -104,13 +121,8 @@ def _gamma_tail(a: Expr, z: Expr) -> Expr:
     return Between(floor, z, a, z) - z
 
 
-def _normal_interval(share: Expr) -> Expr | None:
+def _normal_interval(a: Expr, w: Expr) -> Expr:
     """Φ(a + w) - Φ(a) is w φ(a) ∫ exp(-w(a + w/2)t + w² t(1 - t)/2) dt over (0, 1), and t(1 - t) is at most 1/4."""
-    ends = dict(term.as_coeff_Mul() for term in Add.make_args(share))
-    if len(share.args) != 2 or set(ends) != {1, -1} or not all(isinstance(node, Phi) for node in ends.values()):
-        return None
-    a = ends[S.NegativeOne].args[0]
-    w = _expanded(ends[S.One].args[0] - a)
     tilt = LogExprel(_expanded(-w * (a + w / 2)))
     return logarithm(w) - a**2 / 2 - log(2 * pi) / 2 + tilt + Between(S.Zero, w**2 / 8, a, w)
 

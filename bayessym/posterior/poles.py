@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from sympy import Expr, Pow, S, floor, log, oo
+from sympy import Expr, Pow, S, exp, floor, log, oo
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Less
 from bayessym.algebra.rewrite import put
+from bayessym.algebra.rows import Total
 from bayessym.algebra.signs import nonnegative, positive, settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Power
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Refusal
 from bayessym.numeric.intervals import Interval
@@ -75,14 +76,18 @@ def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterat
     point = {y: simplest(float(near.lo[j]), float(near.hi[j])) for j, y in enumerate(over)}
     point = {y: floor(at) if y.discrete else at for y, at in point.items()}
     outside = {y for y, at in point.items() if settle(All(AtMost(y.lower, at), AtMost(at, y.upper))) is not TRUE}
-    exponents = [node.args[1] for node in parts(expr, Pow | Power)]
     for y in over:
         others = {z: point[z] for z in over if z is not y}
-        is_long = any(
-            (n := put(power, others)).is_Rational and n != power and abs(n) > MOST_POWER for power in exponents
-        )
-        if outside <= {y} and not is_long and not contains(line := put(expr, others), UNDEFINED):
+        if outside <= {y} and _is_short(expr, others) and not contains(line := put(expr, others), UNDEFINED):
             yield y, line
+
+
+def _is_short(expr: Expr, values: Mapping[Unknown, Expr]) -> bool:
+    """SymPy works out a high power of a number, and reads a sum of eᵖ for long fractions p as a dense polynomial."""
+    exponents = (put(node.args[1], values) for node in parts(expr, Pow | Power) if unknowns(node.args[1]))
+    sums = (unknowns(node) for node in parts(expr, Total) if contains(node, exp) and unknowns(node) <= values.keys())
+    is_high = any(n.is_Rational and abs(n) > MOST_POWER for n in exponents)
+    return not is_high and all(max(abs(values[y].p), values[y].q) < MOST_POWER**0.5 for held in sums for y in held)
 
 
 def simplest(lo: float, hi: float, most: int = 9) -> Expr:
