@@ -236,6 +236,12 @@ def cut(law, lower, upper, values=SIZES):
     return (density(values) - np.log(law.sf(lower) - law.sf(upper))).sum()
 
 
+def decay_with_priors(p):
+    curve = 10 * p[1] * np.exp(-p[0] * TIMES)
+    s = np.sqrt(np.sqrt(9 + ((LEFT - curve) ** 2).sum()) - 3)  # the best scale
+    return stats.norm.logpdf(LEFT, curve, s).sum() - s**2 / 2 - p[1] ** 2 / 8 - p[0]
+
+
 FAR_OUT = {
     "poisson": (
         "l ~ Flat(0, inf); y ~ Truncated(Poisson(l), 1, inf); data y = [1, 2, 3]",
@@ -262,6 +268,21 @@ FAR_OUT = {
         f"data y = {SIZES.tolist()}; given t > 4",
         "mle(a)",
         lambda p: stats.gamma.logpdf(SIZES, p[0], 0, p[1]).sum() + stats.gamma.logsf(4, p[0], 0, p[1]),
+    ),
+    "cauchy": (
+        f"m ~ Flat(); y ~ Truncated(Cauchy(m, 1), 0, 4); data y = {SIZES.tolist()}",
+        "mle(m)",
+        lambda p: cut(stats.cauchy(p[0]), 0, 4),
+    ),
+    "logistic": (
+        f"m ~ Flat(); y ~ Truncated(Logistic(m, 1), 0, 4); data y = {SIZES.tolist()}",
+        "mle(m)",
+        lambda p: cut(stats.logistic(p[0]), 0, 4),
+    ),
+    "priors": (
+        DECAY.replace(FREE + "k ~ Flat()", "a ~ Normal(0, 20); s ~ HalfNormal(1); k ~ Exponential(1)") + str(LEFT),
+        "map(k)",
+        decay_with_priors,
     ),
     "decay": (DECAY + str(LEFT), "mle(k)", lambda p: -((LEFT - 10 * p[1] * np.exp(-p[0] * TIMES)) ** 2).sum()),
     "small-units": (

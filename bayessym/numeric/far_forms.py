@@ -182,7 +182,8 @@ def _from_one(node: Expr) -> Expr | None:
     if (found := _exponentials(node)) is None or (times := abs(found.k.as_coeff_Mul()[0])) not in (1, 2):
         return None
     whole = to_sympy(sum((c * n for c, n in zip(found.c, found.counts, strict=True)), fmpq()))
-    first, second = (found.total(found.r, lambda x, n=n: Expm1(x / times) ** n) for n in (1, 2))
+    first = found.total(found.r, lambda x: Expm1(x / times))
+    second = found.total(found.r, lambda x: Expm1(x / times) ** 2)
     return whole + times * first + (times - 1) * second
 
 

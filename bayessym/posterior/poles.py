@@ -83,11 +83,11 @@ def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterat
 
 
 def _is_short(expr: Expr, values: Mapping[Unknown, Expr]) -> bool:
-    """SymPy works out a high power of a number, and reads a sum of eᵖ for long fractions p as a dense polynomial."""
+    """SymPy works out a high power of a number, and finds the sign of a sum of exponentials by factoring."""
     exponents = (put(node.args[1], values) for node in parts(expr, Pow | Power) if unknowns(node.args[1]))
-    sums = (unknowns(node) for node in parts(expr, Total) if contains(node, exp) and unknowns(node) <= values.keys())
-    is_high = any(n.is_Rational and abs(n) > MOST_POWER for n in exponents)
-    return not is_high and all(max(abs(values[y].p), values[y].q) < MOST_POWER**0.5 for held in sums for y in held)
+    if any(n.is_Rational and abs(n) > MOST_POWER for n in exponents):
+        return False
+    return not any(contains(node, exp) and unknowns(node) <= values.keys() for node in parts(expr, Total))
 
 
 def simplest(lo: float, hi: float, most: int = 9) -> Expr:
