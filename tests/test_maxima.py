@@ -263,6 +263,11 @@ FAR_OUT = {
         "mle(r)",
         lambda p: cut(stats.gamma(2.5, scale=1 / p[0]), 0.4, np.inf),
     ),
+    "shape": (
+        f"a ~ Flat(0, inf); y ~ Truncated(Gamma(shape=a, rate=1), 0.4, 5); data y = {SIZES.tolist()}",
+        "mle(a)",
+        lambda p: cut(stats.gamma(p[0]), 0.4, 5),
+    ),
     "censored": (
         "a ~ Flat(0, inf); r ~ Flat(0, inf); y ~ Gamma(shape=a, rate=r); t ~ Gamma(shape=a, rate=r); "
         f"data y = {SIZES.tolist()}; given t > 4",

@@ -104,11 +104,8 @@ def _log_of_share(share: Expr) -> Expr | None:
     if isinstance(share, Either):
         return _log_of_share(share.args[0])
     ends = dict(term.as_coeff_Mul() for term in Add.make_args(share))
-    if len(share.args) == 2 and set(ends) == {1, -1} and {type(end) for end in ends.values()} in ({Phi}, {Logistic}):
-        a, b = ends[S.NegativeOne].args[0], ends[S.One].args[0]
-        if isinstance(ends[S.One], Phi):
-            return _normal_interval(a, _expanded(b - a))
-        return Log1mExp(_expanded(a - b)) - LogAddExp(S.Zero, -b) - LogAddExp(S.Zero, a)
+    if len(share.args) == 2 and set(ends) == {1, -1} and (found := _interval(*ends.values())) is not None:
+        return found
     if (logs := difference(share)) and not contains(logs[1], LogAbs | LogPhi):
         a, d = logs
         return a + logarithm(d) + LogExprel(d)
@@ -121,10 +118,25 @@ def _gamma_tail(a: Expr, z: Expr) -> Expr:
     return Between(floor, z, a, z) - z
 
 
-def _normal_interval(a: Expr, w: Expr) -> Expr:
-    """Φ(a + w) - Φ(a) is w φ(a) ∫ exp(-w(a + w/2)t + w² t(1 - t)/2) dt over (0, 1), and t(1 - t) is at most 1/4."""
-    tilt = LogExprel(_expanded(-w * (a + w / 2)))
-    return logarithm(w) - a**2 / 2 - log(2 * pi) / 2 + tilt + Between(S.Zero, w**2 / 8, a, w)
+def _interval(one: Expr, other: Expr) -> Expr | None:
+    """Return the log of the distance between two values of a cdf."""
+    if type(one) is not type(other) or not one.args or one.args[:-1] != other.args[:-1]:
+        return None
+    u, v = one.args[-1], other.args[-1]
+    if isinstance(one, Logistic):
+        return Log1mExp(_expanded(u - v)) - LogAddExp(S.Zero, -v) - LogAddExp(S.Zero, u)
+    if isinstance(one, Phi):
+        return _by_chord(-(u**2) / 2, -(v**2) / 2, _expanded(v - u), S.One, u, v) - log(2 * pi) / 2
+    if isinstance(one, GammaP | GammaQ) and u.is_positive and v.is_positive:  # over log t, where it is concave
+        a, start, width = one.args[0], logarithm(u), logarithm(v / u)
+        return _by_chord(a * start - u, a * (start + width) - v, width, u + v, a, u, v) - LogGamma(a)
+    return None
+
+
+def _by_chord(first: Expr, last: Expr, width: Expr, bend: Expr, *args: Expr) -> Expr:
+    """log ∫ eᵍ from the ends of g. If -bend ≤ g″ ≤ 0, then g is above its chord by at most bend × width²/8."""
+    excess = Between(S.Zero, bend * width**2 / 8, *args)
+    return logarithm(width) + first + LogExprel(_expanded(last - first)) + excess
 
 
 @dataclass(frozen=True)
