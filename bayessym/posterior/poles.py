@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from sympy import Expr, Pow, S, floor, log, oo
+from sympy import Expr, Pow, S, exp, floor, log, oo
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Less
 from bayessym.algebra.rewrite import put
+from bayessym.algebra.rows import Total
 from bayessym.algebra.signs import nonnegative, positive, settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Power
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Refusal
 from bayessym.numeric.intervals import Interval
 
 MOST_PLACES = 64  # the places inside a range that are looked at for a pole; any others are left to the search
+MOST_POWER = 10**5  # a line with a higher power of a number is not written out, so a pole on it goes unnamed
 
 
 @dataclass(frozen=True)
@@ -46,17 +48,27 @@ def ends_of(x: Unknown) -> list[Approach]:
     return [way for way in (Approach(x, x.lower, 1), Approach(x, x.upper, -1)) if way.at.is_infinite or not x.discrete]
 
 
-def poles(expr: Expr, x: Unknown) -> Iterator[Approach]:
-    """Yield the ways in which a function of one unknown is shown to grow without bound."""
+def singular_places(expr: Expr, x: Unknown) -> list[Expr]:
+    """Return the places inside the range where a formula in one unknown may have no value, or jump."""
     bases = [node.args[0] for node in parts(expr, Pow | Power) if not nonnegative(node.args[1])]
     bases += [node.args[0] for node in parts(expr, log)] + [node.gap for node in parts(expr, Comparison)]
     singular = [base for base in dict.fromkeys(bases) if symbols(base) == {x} and not x.discrete and not positive(base)]
     places = dict.fromkeys(root.at for base in singular[:MOST_PLACES] for root in roots(base, x) or ())
-    inner = [
+    return [
         at for at in places if not contains(at, UNDEFINED) and settle(All(Less(x.lower, at), Less(at, x.upper))) is TRUE
     ]
-    ways = [*ends_of(x), *(Approach(x, at, side) for at in inner for side in (1, -1))]
+
+
+def poles(expr: Expr, x: Unknown) -> Iterator[Approach]:
+    """Yield the ways in which a function of one unknown is shown to grow without bound."""
+    ways = [*ends_of(x), *(Approach(x, at, side) for at in singular_places(expr, x) for side in (1, -1))]
     return (way for way in ways if way.limit(expr) is oo)
+
+
+def holes(expr: Expr, x: Unknown) -> list[Expr]:
+    """Return the places where a formula has no value, but falls to zero from both sides."""
+    gaps = (at for at in singular_places(expr, x) if contains(put(expr, {x: at}), UNDEFINED))
+    return [at for at in gaps if all(Approach(x, at, side).limit(expr) is S.Zero for side in (1, -1))]
 
 
 def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterator[tuple[Unknown, Expr]]:
@@ -65,8 +77,17 @@ def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterat
     point = {y: floor(at) if y.discrete else at for y, at in point.items()}
     outside = {y for y, at in point.items() if settle(All(AtMost(y.lower, at), AtMost(at, y.upper))) is not TRUE}
     for y in over:
-        if outside <= {y} and not contains(line := put(expr, {z: point[z] for z in over if z is not y}), UNDEFINED):
+        others = {z: point[z] for z in over if z is not y}
+        if outside <= {y} and _is_short(expr, others) and not contains(line := put(expr, others), UNDEFINED):
             yield y, line
+
+
+def _is_short(expr: Expr, values: Mapping[Unknown, Expr]) -> bool:
+    """SymPy works out a high power of a number, and finds the sign of a sum of exponentials by factoring."""
+    exponents = (put(node.args[1], values) for node in parts(expr, Pow | Power) if unknowns(node.args[1]))
+    if any(n.is_Rational and abs(n) > MOST_POWER for n in exponents):
+        return False
+    return not any(contains(node, exp) and unknowns(node) <= values.keys() for node in parts(expr, Total))
 
 
 def simplest(lo: float, hi: float, most: int = 9) -> Expr:
