@@ -224,6 +224,11 @@ def keeping_needs(value: Expr, needs: Iterable[Expr]) -> Expr:
     return Add(value, *(need - 1 for need in dict.fromkeys(needs) if need not in held))
 
 
+def needing(value: Expr, needs: Expr) -> Expr:
+    """Return a value times a product of `Needs`, which SymPy would drop if the value were 0."""
+    return keeping_needs(value * needs, parts(needs, Needs))
+
+
 class Dirac(Node):
     """The factor that turns the integral of a density into the density of its argument at 0.
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from sympy import Add, Expr, Mul, S, oo
 
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Event, Larger, Less, Needs, Smaller, largest
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Event, Larger, Less, Needs, Smaller, largest, needing
 from bayessym.algebra.field import reduced
 from bayessym.algebra.guards import without_idle_guards
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, put, separate
@@ -172,7 +172,7 @@ def peak_of(expr: Expr, x: Unknown) -> Expr | None:
         if unknowns(inside) and contains(inside, Larger | Smaller):
             continue
         if condition is TRUE or (symbols(condition) and not unknowns(condition)):
-            return (kernel.origin + kernel.side * inside) * Needs(condition)
+            return needing(kernel.origin + kernel.side * inside, Needs(condition))
     return None
 
 

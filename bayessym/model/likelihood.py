@@ -10,7 +10,7 @@ from typing import Any
 from flint import fmpq
 from sympy import Expr, Mul, S, sift
 
-from bayessym.algebra.events import All, Equal, Event, Some
+from bayessym.algebra.events import All, Equal, Event, Less, Some
 from bayessym.algebra.numbers import to_flint, to_sympy
 from bayessym.algebra.rewrite import powers, put
 from bayessym.algebra.rows import FEW, Fold, Rows, over
@@ -33,6 +33,8 @@ from bayessym.distributions.multivariate import Multivariate
 from bayessym.errors import InputError, suggestion
 from bayessym.model.draws import Draws, Unlisted
 from bayessym.model.variables import Plate, Variable, Vector
+
+ROUNDING = 2  # an sd that is rounded to one digit may overstate the scatter by this factor
 
 
 @dataclass(frozen=True)
@@ -229,7 +231,11 @@ def _unlisted(target: Variable, dist: Distribution, draws: Unlisted, convert: Ca
                 f"no {rows.size} draws of {target.name} have this mean; give it exactly, as a total over n"
             )
         if draws.sd is not None or rows.size is S.One:
-            rows.known["scatter", draw] = (rows.size - 1) * convert(draws.sd or S.Zero) ** 2
+            rows.known["scatter", draw] = scatter = (rows.size - 1) * convert(draws.sd or S.Zero) ** 2
+            # The scatter is greatest when all the draws but one lie on an end of the range.
+            for end in (end for end in (target.lower, target.upper) if end.is_finite):
+                if Less(ROUNDING * rows.size * (rows.size - 1) * (mean - end) ** 2, scatter) is S.One:
+                    raise InputError(f"{rows.size} draws of {target.name} with this mean cannot have so large an sd")
     return Term(dist, draw, rows)
 
 

@@ -10,13 +10,14 @@ from flint import fmpq
 from sympy import Expr, Mul, S, oo
 
 from bayessym.algebra import graph
-from bayessym.algebra.events import TRUE, Absolute, conjuncts, is_numeric
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import TRUE, Absolute, All, Less, Needs, Not, conjuncts, is_numeric, needing
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, unknowns
+from bayessym.algebra.special import Area, log_slope
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.multivariate import Share
@@ -32,7 +33,7 @@ from bayessym.numeric.evaluate import Pending
 from bayessym.numeric.jets import NoEnclosure
 from bayessym.posterior import objectives
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.maxima import NotAttained, maximisers, needs_numbers
+from bayessym.posterior.maxima import NotAttained, maximisers, needs_numbers, not_level
 from bayessym.posterior.objectives import Objective, Unknowns
 from bayessym.posterior.ordering import compare, highest, inner_point, single
 from bayessym.posterior.peaks import Point
@@ -73,6 +74,7 @@ def _at_the_top(inference: Inference, x: Expr, objective: Objective) -> Expr:
     if any(atom.expr is S.Zero for atom in atoms):
         raise inference.impossible()
     point: list[Point] = [{}]
+    used: list[Factor] = []
     own = [atom for atom in atoms if atom.unknowns]
     if all(atom.unknowns <= unknowns(x) for atom in own) and (alone := through(x, name, Mul(*(a.expr for a in own)))):
         x, over, atoms = alone[0], frozenset({alone[0]}), [Factor(alone[1])]
@@ -80,10 +82,22 @@ def _at_the_top(inference: Inference, x: Expr, objective: Objective) -> Expr:
         if not group.isdisjoint(unknowns(x)):
             own = [atom for atom in atoms if not group.isdisjoint(atom.unknowns)]
             point = _combined(point, _points(inference, own, group, unknowns(x)))
-    values = [tidy(settle(put(x, one))) for one in point]
+            used += own
+    values = [tidy(settle(needing(put(x, one), _provisos(one, used)))) for one in point]
     if any(contains(value, UNDEFINED) for value in values):
         raise Refusal("this expression is not a real number at the maximum", "undefined")
     return single(inference.numerics, values)
+
+
+def _provisos(point: Point, factors: list[Factor]) -> Expr:
+    """What a maximum needs of the symbols: whatever each of its coordinates needs, and a finite height."""
+    if all(symbols(at) == unknowns(at) for at in point.values()):
+        return S.One
+    needs = {need for at in point.values() for need in parts(at, Needs)}
+    plain = {y: at.xreplace(dict.fromkeys(needs, S.One)) for y, at in point.items()}
+    divisors = (put(base, plain) for f in factors for base, exponent in powers(f.expr) if exponent.is_negative)
+    finite = (Not(zero_event(divisor)) for divisor in divisors if symbols(divisor) and not unknowns(divisor))
+    return Mul(*needs, Needs(All(*finite)))
 
 
 def _combined(first: list[Point], second: list[Point]) -> list[Point]:
@@ -178,8 +192,8 @@ def _best_cells(inference: Inference, tables: list[Table], others: list[Unknown]
     return [{y: to_sympy(v[i]) for y, v, i in zip(table.over, values, k, strict=True)} for k in best]
 
 
-def _gaussian_peak(expr: Expr, over: frozenset[Unknown]) -> Point | None:
-    """The peak of a normal density in many unknowns is its mean."""
+def _gaussian_peak(inference: Inference, expr: Expr, over: frozenset[Unknown]) -> Point | None:
+    """The peak of a normal density in many unknowns is its mean. The form is definite if every pivot is positive."""
     factors = merged(powers(expr))
     if set(factors) != {S.Exp1} or degree(factors[S.Exp1], over) != 2:
         return None
@@ -187,9 +201,15 @@ def _gaussian_peak(expr: Expr, over: frozenset[Unknown]) -> Point | None:
         return None
     try:
         chain = factored(form_of(over, (factors[S.Exp1],)))
-        return {y: chain.field.expression(chain.moments([{y: S.One}])[0][0]) for y in in_order(over)}
+        pivots = {y: chain.field.expression(pivot) for y, pivot, _, _ in chain.chain}
+        means = {y: chain.field.expression(chain.moments([{y: S.One}])[0][0]) for y in in_order(over)}
     except (ZeroDivisionError, TooLarge, Declined):
         return None
+    for y, pivot in pivots.items():
+        if is_numeric(pivot) and compare(inference.numerics, pivot, S.Zero) < 0:
+            raise unbounded(Approach(y, oo, 1))
+    is_definite = Needs(settle(All(*(Less(S.Zero, pivot) for pivot in pivots.values() if not is_numeric(pivot)))))
+    return {y: needing(mean, is_definite) for y, mean in means.items()}
 
 
 def _maximised(inference: Inference, expr: Expr, over: Unknowns) -> list[Point]:
@@ -212,7 +232,7 @@ def _maximised(inference: Inference, expr: Expr, over: Unknowns) -> list[Point]:
         if found.infinite:
             raise unbounded(Approach(y, found.places[0], 1))
         return [{y: place} for place in found.places]
-    if (point := _gaussian_peak(expr, over)) is not None:
+    if (point := _gaussian_peak(inference, expr, over)) is not None:
         return [point]
     kinked = frozenset().union(*map(unknowns, parts(expr, Absolute)))
     for y in sorted(in_order(over - kinked), key=lambda y: y.lower is -oo)[::-1]:
@@ -243,7 +263,15 @@ def _profiled(inference: Inference, expr: Expr, over: Unknowns, y: Unknown, peak
     top = product((b, reduced(e)) if b is S.Exp1 else (reduced(b), e) for b, e in pairs)
     if contains(top, UNDEFINED):
         return _searched(inference, expr, in_order(over))
-    points = [point | {y: put(peak, point)} for point in _maximised(inference, settle(free * top), over - {y})]
+
+    def best(point: Point) -> Expr:
+        """Where the others switch y off, as a = 0 does b in a b, every value of y is as good as its peak."""
+        there = settle(put(held, point))
+        if contains(there, UNDEFINED) or there is S.Zero:
+            return put(peak, point)
+        return y if reduced(log_slope(there, y)) is S.Zero else needing(put(peak, point), not_level(there, y))
+
+    points = [point | {y: best(point)} for point in _maximised(inference, settle(free * top), over - {y})]
     if any(contains(point[y], UNDEFINED) for point in points):
         raise OutOfReach(
             f"the function is highest at an edge where {y.name} has no best value, so it may have no maximum"

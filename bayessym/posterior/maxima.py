@@ -8,17 +8,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from flint import arb, fmpq_poly
-from sympy import Expr, S, oo
+from sympy import Expr, Mul, S, oo
 
 from bayessym.algebra.balls import precision, whole_limbs
-from bayessym.algebra.events import FALSE, TRUE, All, Less, is_numeric
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import FALSE, TRUE, All, Less, Needs, Not, is_numeric, needing
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rewrite import TooLarge, degree, powers, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import signs
 from bayessym.algebra.special import Area, BetaFunction, Gamma, log_slope
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.naming import peak_of
@@ -81,8 +82,9 @@ def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     if contains(expr, Pending):
         raise Declined
     if not x.discrete and (peak := peak_of(expr, x)) is not None:
-        return Maximisers([tidy(peak)])
-    tops = [top for piece in pieces(unroll(expr, x), x) for top in _tops(numerics, piece, x)]
+        return Maximisers([tidy(needing(peak, not_level(expr, x)))])
+    stretches = pieces(unroll(expr, x), x)
+    tops = [top for piece in stretches for top in _tops(numerics, piece, x)]
     if not tops or len(tops) > 1 and any(height is None for _, height in tops):
         raise Declined
     best = highest(numerics, [(top, top[1]) for top in tops])
@@ -93,7 +95,16 @@ def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
         raise NotAttained(f"there is no maximum: the function keeps rising {Approach(x, best[-1][0], 1)}", "undefined")
     if best[0][1] is not oo and not any(map(symbols, reached)):
         tied(numerics, expr, [x], [{x: place} for place in reached])
-    return Maximisers([tidy(place) for place in reached], best[0][1] is oo)
+    proviso = Mul(*(not_level(piece.value, x) for piece in stretches))
+    return Maximisers([tidy(needing(place, proviso)) for place in reached], best[0][1] is oo)
+
+
+def not_level(expr: Expr, x: Unknown) -> Expr:
+    """A `Needs` factor, for the values of the symbols at which a product is level in x, and has no one peak."""
+    if symbols(expr) == unknowns(expr):
+        return S.One
+    factors = (base for base, exponent in powers(reduced(log_slope(expr, x), 4000)) if exponent.is_positive)
+    return Needs(All(*(Not(zero_event(base)) for base in factors if symbols(base) and not unknowns(base))))
 
 
 def _tops(numerics: Numerics, piece: Piece, x: Unknown) -> list[tuple[Expr, Expr | None]]:
