@@ -407,3 +407,19 @@ def test_concavity_is_never_claimed_falsely():
     others = [exp(-(a**2) + 3 * a * b - b**2), 1 / (1 + b**2), 1 / a, exp(-(b**2) / a**2), Phi(a * b), 1 + exp(b), a**b]
     assert all(is_log_concave(formula, {a, b}) for formula in concave)
     assert not any(is_log_concave(formula, {a, b}) for formula in others)
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "holds", "fails"),
+    [
+        ("symbol s: real; b ~ Normal(0, 1); y ~ Normal(b*s, 1); data y = 0", "mle(b)", 1, 0),
+        ("symbol s: count; l ~ Exponential(1); y ~ Poisson(l*s); data y = 0", "mle(l)", 1, 0),
+        ("symbol s: real; x ~ Density(exp(s*x^2), -1, 2)", "mode(x)", -1, 1),
+        ("symbol s: real; a ~ Flat(); b ~ Flat(); y ~ Normal(a + b*[1, s], 1); data y = [1, 3]", "mle(a + b)", 2, 1),
+        ("symbol s: real; m ~ Flat(); d ~ HalfNormal(1); y ~ Normal(m, d); data y = [1, s]", "mle(m)", 3, 1),
+    ],
+)
+def test_a_maximum_in_symbols_says_where_it_exists(model, query, holds, fails):
+    proviso = sympy.And(*ask(model, query).conditions)
+    (s,) = proviso.free_symbols
+    assert proviso.subs(s, holds) and not proviso.subs(s, fails)

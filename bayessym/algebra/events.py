@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sympy import Add, Dummy, Expr, S, Symbol, oo
+from sympy import Add, Dummy, Expr, Mul, S, Symbol, oo
 
 from bayessym.algebra.symbols import Label, Node, parts, symbols
 
@@ -226,7 +226,8 @@ def keeping_needs(value: Expr, needs: Iterable[Expr]) -> Expr:
 
 def needing(value: Expr, needs: Expr) -> Expr:
     """Return a value times a product of `Needs`, which SymPy would drop if the value were 0."""
-    return keeping_needs(value * needs, parts(needs, Needs))
+    new = [need for need in Mul.make_args(needs) if need not in parts(value, Needs)]
+    return keeping_needs(Mul(value, *new), parts(needs, Needs))
 
 
 class Dirac(Node):

@@ -15,7 +15,7 @@ from bayessym.algebra.events import TRUE, Absolute, All, Less, Needs, Not, conju
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area, log_slope
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
@@ -97,7 +97,8 @@ def _provisos(point: Point, factors: list[Factor]) -> Expr:
     plain = {y: at.xreplace(dict.fromkeys(needs, S.One)) for y, at in point.items()}
     divisors = (put(base, plain) for f in factors for base, exponent in powers(f.expr) if exponent.is_negative)
     finite = (Not(zero_event(divisor)) for divisor in divisors if symbols(divisor) and not unknowns(divisor))
-    return Mul(*needs, Needs(All(*finite)))
+    with assuming(need.args[0] for need in needs):
+        return Mul(*needs, Needs(settle(All(*finite))))
 
 
 def _combined(first: list[Point], second: list[Point]) -> list[Point]:
