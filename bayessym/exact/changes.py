@@ -30,7 +30,7 @@ from bayessym.errors import OutOfReach
 from bayessym.exact.naming import joint_name
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import Restatement
-from bayessym.model.joint import ASKED, Factor
+from bayessym.model.factors import ASKED, Factor
 from bayessym.model.variables import Matrix
 
 

@@ -26,7 +26,7 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, parts, size, s
 from bayessym.errors import Divergent
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import CaseSplit, Confinement, DominatedSum, Solution, Substitution, Task
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 
 if TYPE_CHECKING:
     from bayessym.exact.eliminate import Eliminator

@@ -27,7 +27,7 @@ from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import Unknown, contains, free_parts, in_order, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.exact.steps import CaseSplit, Solution, Step, Substitution, Task
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 
 if TYPE_CHECKING:
     from bayessym.exact.eliminate import Eliminator

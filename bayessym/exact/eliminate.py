@@ -22,7 +22,7 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import Solution, Step, Task, Unknowns
 from bayessym.exact.strategy import RULES, WITHOUT_CLOSED_FORMS
 from bayessym.exact.tables import Table
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 
 Target = TypeVar("Target", Unknown, Unknowns)
 Taken = TypeVar("Taken", bound=Step)

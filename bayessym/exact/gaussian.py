@@ -21,7 +21,7 @@ from bayessym.algebra.symbols import Unknown, in_order, parts, symbols, unknowns
 from bayessym.distributions.continuous import Normal
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import GaussianBlock
-from bayessym.model.joint import ASKED, Factor
+from bayessym.model.factors import ASKED, Factor
 
 Entry = Any  # a Ratio of a Field, or a Staged value
 MOST_COMBINATIONS = 6

@@ -159,9 +159,6 @@ class GammaKernel(Kernel):
             origin=origin, side=side, constant=constant, cofactor=cofactor, a=a, b=b, c=c, rider=rider, riding=riding
         )
 
-    def formula(self, u: Expr) -> Expr:
-        return power(u, self.a - 1) * exponential(-self.b * power(u, self.c))
-
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         b, c, rising = self.b, self.c, positive(self.c)
         s = (self.a + j) / c
@@ -217,9 +214,6 @@ class ExponentialKernel(Kernel):
             raise Declined
         return cls(constant=constant, cofactor=shape.polynomial(), b=monomials[shape.x])
 
-    def formula(self, u: Expr) -> Expr:
-        return exponential(self.b * u)
-
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         b = self.b
 
@@ -251,9 +245,6 @@ class PowerKernel(Kernel):
             return cls(a=S.One, cofactor=shape.polynomial())
         origin, side, a, cofactor = single_root(shape)
         return cls(origin=origin, side=side, cofactor=cofactor, a=a)
-
-    def formula(self, u: Expr) -> Expr:
-        return power(u, self.a - 1)
 
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         a = self.a + j

@@ -29,7 +29,7 @@ from bayessym.exact.series import series
 from bayessym.exact.shapes import shape, terms
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.single import by_kernels, kernels_of, on_log_scale
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 
 
 def name_of(density: Expr, x: Unknown) -> Distribution | None:

@@ -22,7 +22,7 @@ from bayessym.distributions.base import Distribution
 from bayessym.distributions.multivariate import Share
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import DirichletBlock
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 
 MOST_MONOMIALS = 50_000
 

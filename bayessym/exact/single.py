@@ -37,7 +37,7 @@ from bayessym.exact.series import sum_term
 from bayessym.exact.shapes import Shape, shape, terms
 from bayessym.exact.side_conditions import Declined, termwise
 from bayessym.exact.steps import KernelIntegral, OwnLaw, SeriesSum, Termwise
-from bayessym.model.joint import ASKED, Factor
+from bayessym.model.factors import ASKED, Factor
 
 MOST_SUMMANDS = 64
 MOST_DEGREE = 300  # of a polynomial beside a kernel

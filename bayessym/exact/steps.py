@@ -10,7 +10,7 @@ from sympy import Expr
 
 from bayessym.algebra.signs import Facts
 from bayessym.algebra.symbols import Unknown, in_order
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 
 if TYPE_CHECKING:
     from bayessym.exact.gaussian import Form

@@ -32,7 +32,7 @@ from bayessym.exact.simplex import by_dirichlet
 from bayessym.exact.single import by_kernels, by_own_distribution
 from bayessym.exact.steps import Branch, CaseSplit, OwnLaw, Quadrature, Solution, Task, Unknowns
 from bayessym.exact.tables import by_tables
-from bayessym.model.joint import ASKED, Factor
+from bayessym.model.factors import ASKED, Factor
 from bayessym.model.variables import Matrix, domain
 
 if TYPE_CHECKING:

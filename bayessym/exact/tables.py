@@ -27,7 +27,7 @@ from bayessym.algebra.symbols import Kept, Shared, Unknown, contains, in_order, 
 from bayessym.distributions.built import Determined
 from bayessym.errors import OutOfReach
 from bayessym.exact.steps import TableSum
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 from bayessym.model.variables import domain
 
 

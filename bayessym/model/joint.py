@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sympy import Expr, Mul, S
@@ -13,7 +13,7 @@ from bayessym import limits
 from bayessym.algebra.events import TRUE, All, Dirac, Equal, Event, If, Weight, conjuncts
 from bayessym.algebra.hazards import without_marks
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import Facts, assuming_nothing, facts_in_force, settle
+from bayessym.algebra.signs import assuming_nothing, settle
 from bayessym.algebra.symbols import Column, Label, Unknown, columns, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
@@ -22,6 +22,7 @@ from bayessym.errors import InputError, Place
 from bayessym.model.aggregates import Pool, Uses
 from bayessym.model.comparisons import unfolded
 from bayessym.model.draws import Draws
+from bayessym.model.factors import Factor
 from bayessym.model.likelihood import Likelihood, likelihood
 from bayessym.model.mixed import lowered
 from bayessym.model.variables import (
@@ -33,45 +34,6 @@ from bayessym.model.variables import (
     with_numbers,
 )
 from bayessym.model.weights import coefficient, masses_only, row_by_row, weighed
-
-ASKED = ("query", "event")  # the roles of factors that are no part of the model's own density
-
-
-@dataclass(frozen=True, slots=True)
-class Factor:
-    """One factor of an integrand.
-
-    `owner` and `dist` are set while it is still exactly a variable's own density. `role` says where it comes from:
-    prior, likelihood, event, query, or derived by a rule.
-    """
-
-    expr: Expr
-    role: str = "derived"
-    owner: Unknown | None = None
-    dist: Distribution | None = field(default=None, compare=False)
-
-    @property
-    def unknowns(self) -> frozenset[Unknown]:
-        return unknowns(self.expr) if self.owner is None else unknowns(self.expr) | {self.owner}
-
-    def put(self, values: dict[Any, Expr]) -> Factor:
-        if values.keys().isdisjoint(symbols(self.expr)) and self.owner not in values:
-            return self
-        if self.dist is None:
-            return Factor(settle(put(self.expr, values)), self.role)
-        dist = self.dist.put(values)
-        if self.owner in values:
-            return Factor(dist.density(values[self.owner]), self.role)
-        return Factor(dist.density(self.owner), self.role, self.owner, dist)
-
-    def at(self, x: Unknown, value: Expr) -> Factor:
-        """Put in one value. Nets do this over and over, so the result is kept."""
-        return _fixed(self, x, value, facts_in_force())
-
-
-@lru_cache(maxsize=1 << 14)
-def _fixed(factor: Factor, x: Unknown, value: Expr, facts: Facts) -> Factor:
-    return factor.put({x: value})
 
 
 @dataclass(frozen=True, eq=False)

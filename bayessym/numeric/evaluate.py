@@ -47,9 +47,9 @@ class Implicit(Node):
     is_real = True
     _serials = itertools.count()
 
-    def __new__(cls, find: Callable[[Numerics, float], arb], about: Any = None) -> Any:
+    def __new__(cls, find: Callable[[Numerics, float], arb]) -> Any:
         self = Expr.__new__(cls)
-        self.find, self.about, self.serial = find, about, next(cls._serials)
+        self.find, self.serial = find, next(cls._serials)
         return self
 
     def _hashable_content(self) -> tuple[int]:

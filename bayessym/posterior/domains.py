@@ -22,7 +22,8 @@ from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.built import Choice, Improper
 from bayessym.errors import Divergent, OutOfReach, Refusal
-from bayessym.model.joint import Factor, Given
+from bayessym.model.factors import Factor
+from bayessym.model.joint import Given
 from bayessym.model.variables import Variable, is_discrete
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.inference import Inference

@@ -28,7 +28,8 @@ from bayessym.algebra.symbols import Unknown, contains, free_parts, symbols, unk
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.exact.eliminate import Eliminator
 from bayessym.exact.steps import Solution, Substitution
-from bayessym.model.joint import Factor, Given, Model
+from bayessym.model.factors import Factor
+from bayessym.model.joint import Given, Model
 from bayessym.model.variables import combinations, is_discrete, named
 from bayessym.numeric.evaluate import Numerics, outermost
 from bayessym.posterior.conditions import conditions_in, guards_of, quotient

@@ -27,7 +27,7 @@ from bayessym.exact.gaussian import factored, form_of
 from bayessym.exact.naming import peak_of
 from bayessym.exact.pieces import Declined
 from bayessym.exact.tables import Table, eliminate, table_of
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 from bayessym.model.variables import domain
 from bayessym.numeric.evaluate import Pending
 from bayessym.numeric.jets import NoEnclosure

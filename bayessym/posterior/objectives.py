@@ -13,7 +13,8 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.distributions.built import Determined, WholePart
 from bayessym.errors import Divergent, InputError, Refusal
-from bayessym.model.joint import Factor, Model
+from bayessym.model.factors import Factor
+from bayessym.model.joint import Model
 from bayessym.model.variables import Matrix, Plate, Variable, Vector
 from bayessym.posterior.inference import Inference
 

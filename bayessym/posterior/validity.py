@@ -22,7 +22,7 @@ from bayessym.algebra.symbols import Column, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.built import Improper
 from bayessym.errors import Divergent, InputError, OutOfReach
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 from bayessym.model.variables import Variable, lift, variables_in
 from bayessym.numeric.evaluate import Numerics, outermost, replaced
 

@@ -14,7 +14,7 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.errors import Refusal
 from bayessym.exact.steps import TableSum
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 from bayessym.model.variables import Variable, domain
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.conditions import quotient, without_conditions

@@ -17,7 +17,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.exact.eliminate import split
 from bayessym.exact.steps import Branch, Step, TableSum
 from bayessym.exact.tables import Table, as_expression
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 from bayessym.model.likelihood import Term
 from bayessym.model.variables import domain
 from bayessym.posterior.conditions import quotient

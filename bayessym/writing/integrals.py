@@ -13,7 +13,7 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.exact import beta_kernels, kernels
 from bayessym.exact.steps import KernelIntegral, OwnLaw, SeriesSum, Step, Termwise
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 from bayessym.posterior.conditions import without_conditions
 from bayessym.writing.densities import smooth
 from bayessym.writing.forms import Form, Integral, plus, times

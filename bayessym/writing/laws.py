@@ -19,7 +19,7 @@ from bayessym.errors import Refusal
 from bayessym.exact.naming import name_of
 from bayessym.exact.pieces import pieces
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 from bayessym.model.variables import Variable
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.inference import Inference

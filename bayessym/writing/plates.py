@@ -14,7 +14,7 @@ from bayessym.distributions.base import Range, leaves
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.single import by_kernels
 from bayessym.exact.steps import Step
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 from bayessym.model.variables import Plate, Variable
 from bayessym.posterior.inference import Inference
 from bayessym.writing.story import Story

@@ -20,7 +20,7 @@ from bayessym.distributions.multivariate import Dirichlet
 from bayessym.errors import BayessymError, Refusal
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import Step
-from bayessym.model.joint import Factor
+from bayessym.model.factors import Factor
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.inference import Inference

@@ -1,0 +1,53 @@
+"""One factor of an integrand, and where it comes from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from sympy import Expr
+
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import Facts, facts_in_force, settle
+from bayessym.algebra.symbols import Unknown, symbols, unknowns
+from bayessym.distributions.base import Distribution
+
+ASKED = ("query", "event")  # the roles of factors that are no part of the model's own density
+
+
+@dataclass(frozen=True, slots=True)
+class Factor:
+    """One factor of an integrand.
+
+    `owner` and `dist` are set while it is still exactly a variable's own density. `role` says where it comes from:
+    prior, likelihood, event, query, or derived by a rule.
+    """
+
+    expr: Expr
+    role: str = "derived"
+    owner: Unknown | None = None
+    dist: Distribution | None = field(default=None, compare=False)
+
+    @property
+    def unknowns(self) -> frozenset[Unknown]:
+        return unknowns(self.expr) if self.owner is None else unknowns(self.expr) | {self.owner}
+
+    def put(self, values: dict[Any, Expr]) -> Factor:
+        if values.keys().isdisjoint(symbols(self.expr)) and self.owner not in values:
+            return self
+        if self.dist is None:
+            return Factor(settle(put(self.expr, values)), self.role)
+        dist = self.dist.put(values)
+        if self.owner in values:
+            return Factor(dist.density(values[self.owner]), self.role)
+        return Factor(dist.density(self.owner), self.role, self.owner, dist)
+
+    def at(self, x: Unknown, value: Expr) -> Factor:
+        """Put in one value. Nets do this over and over, so the result is kept."""
+        return _fixed(self, x, value, facts_in_force())
+
+
+@lru_cache(maxsize=1 << 14)
+def _fixed(factor: Factor, x: Unknown, value: Expr, facts: Facts) -> Factor:
+    return factor.put({x: value})
