@@ -16,6 +16,7 @@ from flint import fmpq
 from sympy import Expr, Mul, S
 
 from bayessym import limits
+from bayessym.algebra.equal_values import one_form_each
 from bayessym.algebra.events import Event, Pick
 from bayessym.algebra.field import Field
 from bayessym.algebra.numbers import key, to_flint, to_sympy
@@ -56,8 +57,7 @@ def table_of(factor: Factor, finite: Set[Unknown]) -> Table:
     domains = [domain(x) for x in inputs]
     keys, rows = list(itertools.product(*(range(len(d)) for d in domains))), list(itertools.product(*domains))
     if determined and factor.dist and factor.owner is not None:
-        position = {key(value): i for i, value in enumerate(domain(factor.owner))}
-        values = (position.get(key(value)) for value in tabulate(factor.dist.expr, inputs, rows))
+        values = _positions(tabulate(factor.dist.expr, inputs, rows), domain(factor.owner))
         return Table(
             (*inputs, factor.owner), {(*k, i): fmpq(1) for k, i in zip(keys, values, strict=True) if i is not None}
         )
@@ -70,6 +70,16 @@ def table_of(factor: Factor, finite: Set[Unknown]) -> Table:
         scale, values_ = _with_high_powers(values_, heavy, inputs, rows)
     values_ = [v if type(v) is fmpq or symbols(v) else to_flint(settle(v)) for v in values_]  # as log 6 = log 2 + log 3
     return Table(inputs, {k: value for k, value in zip(keys, values_, strict=True) if value != 0}, scale)
+
+
+def _positions(values: Sequence[Any], listed: Sequence[Any]) -> list[int | None]:
+    """Return where each value stands in a list, which may have it in another form."""
+    position = {key(value): i for i, value in enumerate(listed)}
+    if strays := [to_sympy(value) for value in values if key(value) not in position]:
+        forms = one_form_each([*map(to_sympy, listed), *strays])
+        places = {forms[to_sympy(value)]: i for i, value in enumerate(listed)}
+        position |= {key(to_flint(value)): places[forms[value]] for value in strays if forms[value] in places}
+    return [position.get(key(value)) for value in values]
 
 
 def _with_high_powers(values: list[Any], heavy: list[Expr], inputs: Any, rows: Any) -> tuple[Expr, list[Any]]:

@@ -12,6 +12,7 @@ from flint import fmpq
 from sympy import Expr, Symbol, floor, oo
 
 from bayessym import limits
+from bayessym.algebra.equal_values import one_form_each
 from bayessym.algebra.events import (
     FALSE,
     All,
@@ -267,6 +268,7 @@ def named(expr: Expr) -> Expr:
         inputs = in_order(unknowns(expr))
         found = {key(v): to_sympy(v) for v in tabulate(expr, inputs, list(itertools.product(*map(domain, inputs))))}
         values = [value for value in found.values() if not value.has(oo, -oo) and value.is_finite is not False]
+        values = list(dict.fromkeys(one_form_each(values).values()))
         values = sorted(values) if all(value.is_Rational for value in values) else values
     lower, upper = ends(expr) if not contains(expr, Label) else (-oo, oo)
     if values is None:

@@ -98,18 +98,23 @@ def edge_ball(edge: End, digits: float) -> arb:
         return edge()
 
 
+def grows_without_bound(numerics: Numerics, density: Expr, q: Unknown, probes: Sequence[arb]) -> bool:
+    """Whether a density rises by ever larger steps at the `POLE_PROBES` of a point, as a power or a logarithm does."""
+    with precision(BITS):
+        far, near, nearer = (numerics.ball(density, 10, {q: probe}) for probe in probes)
+        return bool(nearer - near > near - far > 0)
+
+
 def unbounded_edges(numerics: Numerics, density: Expr, q: Unknown, runs: Sequence[Run]) -> list[End]:
-    """Return the edges toward which the density rises by ever larger steps, as a power or a logarithm does."""
+    """Return the edges at which the density has a pole."""
     found: list[End] = []
     for run in runs:
         for edge, side, nearest in ((run.lower, 1, run.xs[-1]), (run.upper, -1, run.xs[0])):
             if edge is not None and edge not in found:
                 with precision(BITS):
                     scale = abs(nearest - edge()).mid()
-                    far, near, nearer = (
-                        numerics.ball(density, 10, {q: inward(edge, side, scale, digits)}) for digits in POLE_PROBES
-                    )
-                    found += [edge] if nearer - near > near - far > 0 else []
+                    probes = [inward(edge, side, scale, digits) for digits in POLE_PROBES]
+                found += [edge] if grows_without_bound(numerics, density, q, probes) else []
     return found
 
 

@@ -17,6 +17,7 @@ from sympy import Expr, S, oo
 
 from bayessym.algebra.balls import ZERO, precision, whole_limbs
 from bayessym.algebra.cases import Case
+from bayessym.algebra.equal_values import ranked
 from bayessym.algebra.events import is_numeric
 from bayessym.algebra.numbers import key, to_sympy
 from bayessym.algebra.rational import tabulate
@@ -34,6 +35,7 @@ FIRST_WIDTH = 12
 GROWTH = 1.5
 LOST_WIDTH = 200  # a box this wide that has met next to no mass is moved to the median
 NEXT_TO_NOTHING = 1e-3
+ORDER_DIGITS = 20  # of a first look at the values, to sort them
 
 
 @dataclass(frozen=True)
@@ -68,16 +70,10 @@ def _sorted(law: Marginal, atoms: list[tuple[Expr, arb]], rest: arb) -> AtomTabl
     if all(value.is_Rational for value, _ in atoms):
         atoms.sort(key=lambda atom: fmpq(atom[0].p, atom[0].q))
         return AtomTable([value for value, _ in atoms], [mass for _, mass in atoms], rest)
-    placed = sorted(((law.inference.numerics.ball(v, 90), v, mass) for v, mass in atoms), key=lambda one: one[0].mid())
-    table, last = AtomTable([], [], rest), None
-    for place, value, mass in placed:
-        if last is not None and place.overlaps(last):
-            table.masses[-1] += mass
-        else:
-            table.values.append(value)
-            table.masses.append(mass)
-        last = place
-    return table
+    masses = dict(atoms)
+    groups = ranked(masses, lambda value: law.inference.numerics.ball(value, ORDER_DIGITS))
+    totals = [sum((masses[value] for value in group), ZERO) for group in groups]
+    return AtomTable([group[0] for group in groups], totals, rest)
 
 
 class _Box:

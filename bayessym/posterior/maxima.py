@@ -27,6 +27,7 @@ from bayessym.exact.pieces import Declined, Piece, pieces, unroll
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending
 from bayessym.numeric.jets import NoEnclosure
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.integral_poles import integral_poles
 from bayessym.posterior.ordering import compare, highest, inner_point, single, tie
 from bayessym.posterior.poles import Approach, poles, unbounded
 from bayessym.posterior.search import searched, tied
@@ -64,10 +65,11 @@ def maximisers(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
         return _solved(numerics, expr, x)
     if not is_numeric(Area(expr, x)):
         raise needs_numbers()
-    if found := list(poles(expr, x)):
-        if far := [way for way in found if way.at.is_infinite]:
-            raise unbounded(far[0])
-        return Maximisers(list(dict.fromkeys(way.at for way in found)), infinite=True)
+    ways = list(poles(expr, x))
+    if far := [way for way in ways if way.at.is_infinite]:
+        raise unbounded(far[0])
+    if found := [*(way.at for way in ways), *(() if x.discrete else integral_poles(numerics, expr, x))]:
+        return Maximisers(list(dict.fromkeys(found)), infinite=True)
     if not contains(expr, Pending):
         with suppress(NoEnclosure):
             return Maximisers([point[x] for point in searched(numerics, expr, (x,))])

@@ -110,7 +110,7 @@ def _in_table(law: Marginal, p: Expr) -> Expr:
     table = {value: mass for (value,), mass in masses(law.inference, [law.x], ["x"]).items() if mass is not S.Zero}
     if any(isinstance(value, Label) for value in table):
         raise InputError("labels have no order, so they have no quantiles; ask for mode(…) or pmf(…)")
-    values, numerics = sorted(table), law.inference.numerics
+    values, numerics = law.in_order(list(table)), law.inference.numerics
     if p in (0, 1):
         end = next(value for value in values[:: 1 - 2 * p] if not law.inference.vanishes(table[value]))
         if settle(Less(S.Zero, table[end])) is not TRUE and not is_numeric(table[end]):

@@ -24,8 +24,6 @@ def surveyed(numerics: Numerics, expr: Expr, x: Unknown) -> tuple[list[Expr], bo
     """Return the highest places, and whether they are poles. A level stretch is an unknown that ranges over it."""
     if x.discrete:
         return _whole(numerics, expr, x), False
-    if _diverges_at_origin(numerics, expr, x):
-        return _poles_with_origin(numerics, expr, x), True
     try:
         runs = survey(numerics, expr, x)
     except Divergent:  # a likelihood need not have a finite integral, so weigh it down just to find its peaks
@@ -45,32 +43,6 @@ def surveyed(numerics: Numerics, expr: Expr, x: Unknown) -> tuple[list[Expr], bo
     if len(best) > 1 and all(flat for _, flat in best):
         return [Unknown.on(x.name, best[0][0], best[-1][0])], False
     return [place for place, _ in best], False
-
-
-def _diverges_at_origin(numerics: Numerics, expr: Expr, x: Unknown) -> bool:
-    """By Fatou's lemma, an integral of a positive function has a pole where it diverges, as a product's density may."""
-    if not (x.lower.is_extended_negative and x.upper.is_extended_positive and isinstance(expr, Area)):
-        return False
-    try:
-        numerics.ball(put(expr, {x: S.Zero}), 0)
-    except Divergent:
-        return True
-    except OutOfReach:
-        pass
-    return False
-
-
-def _poles_with_origin(numerics: Numerics, expr: Expr, x: Unknown) -> list[Expr]:
-    """Survey both sides for other poles. One that is not at an edge is refused, since no climb to it converges."""
-    places = [S.Zero]
-    for side in (Unknown.on(x.name, x.lower, S.Zero), Unknown.on(x.name, S.Zero, x.upper)):
-        part = put(expr, {x: side})
-        runs = survey(numerics, part, side)
-        places += map(edge_place, unbounded_edges(numerics, part, side, runs))
-        for summit in summits(numerics, part, side, runs):
-            if summit.edge is None:
-                summit.at(8)
-    return places
 
 
 def _place(summit: Summit, _: Numerics, digits: float) -> arb:

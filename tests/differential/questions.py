@@ -26,7 +26,7 @@ ENTROPY_BIAS = 0.02  # relative
 ROUNDING = 1e-8  # relative; of an answer with ten digits
 FORMULA_POINTS = 4
 RARE = 0.02  # a probability under the prior, below which a condition or a window is not worth asking about
-DOUBLE_ROUNDING = 1e-15
+DOUBLE_ROUNDING = 1e-13  # the judge works out a formula's integrals in doubles
 
 
 @dataclass(frozen=True)
