@@ -52,6 +52,11 @@ class Implicit(Node):
         self.find, self.serial = find, next(cls._serials)
         return self
 
+    @property
+    def func(self) -> Any:
+        """SymPy rebuilds any node as `func(*args)`, and this one has no arguments."""
+        return lambda: self
+
     def _hashable_content(self) -> tuple[int]:
         return (self.serial,)
 

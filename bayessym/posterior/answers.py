@@ -256,7 +256,15 @@ def _confirm(found: Outcome) -> None:
     refusal = found.refusal
     try:
         for inference in dict.fromkeys(work.inference for work in found.works if work.name not in ("mle", "log_joint")):
-            if not isinstance(refusal, Exhausted):
+            if (
+                isinstance(refusal, Divergent)
+                and refusal.cause != "reach"
+                and all(work.name in ("P", "cdf") for work in found.works)
+            ):
+                raise inference.improper(refusal.culprit)  # the integral over an event is part of the evidence
+            if isinstance(refusal, Divergent):
+                inference.check_finite()
+            elif not isinstance(refusal, Exhausted):
                 inference.check()
     except Refusal as fault:
         found.refusal = refusal if refusal and refusal.cause == fault.cause == "reach" else fault

@@ -12,7 +12,7 @@ from sympy import Add, Expr, S, log
 
 from bayessym.algebra.balls import ZERO, precision, widened
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import FALSE, All, AtMost, Equal, Event, If, Not
+from bayessym.algebra.events import FALSE, All, AtMost, Equal, Event, If, Needs, Not
 from bayessym.algebra.gaps import has_gaps
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, separate
 from bayessym.algebra.rows import Over, total
@@ -59,6 +59,9 @@ def entropy(inference: Inference, x: Expr) -> Expr:
     if law.is_tabled:
         return _of_table(list(masses(inference, [law.x], ["x"]).values()))
     if not law.has_atoms:
+        return _of_formula(inference, *law.density(), what)
+    if not law.is_discrete and not unknowns(law.at_an_atom):  # c x is an atom only if the symbol c is 0
+        inference.note_conditions(Needs(Not(law.at_an_atom)))
         return _of_formula(inference, *law.density(), what)
     if not law.is_discrete:
         law.require_shown(law.chance(law.at_an_atom), law.chance(Not(law.at_an_atom)))
@@ -143,6 +146,7 @@ def _of_formula(inference: Inference, q: Unknown, density: Expr, what: str) -> E
     try:
         value = level - Add(*(tidy(inference.eliminator.resolve(Area(integrand, q))) for integrand in integrands))
     except Divergent:
+        inference.check_finite()
         raise no_moment(what) from None
     return value
 

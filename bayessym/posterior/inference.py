@@ -16,6 +16,7 @@ from bayessym.algebra.events import (
     Comparison,
     Dirac,
     Equal,
+    Event,
     Not,
     is_numeric,
 )
@@ -188,6 +189,15 @@ class Inference:
         except Divergent as error:
             raise self.improper(error.culprit) from None
 
+    def check_finite(self) -> None:
+        """A missing moment may only be named once the evidence is known to converge, so this sums it roughly."""
+        self.check()
+        try:
+            if is_numeric(self.evidence.value):
+                self.numerics.ball(self.evidence.value, 2)
+        except Divergent as error:
+            raise self.improper(error.culprit) from None
+
     def vanishes(self, value: Expr) -> bool:
         """Whether a probability or an integral is zero."""
         empty = [area for area in outermost(value, Area) if is_numeric(area) and self.numerics.ball(area, 0).is_zero()]
@@ -217,7 +227,12 @@ class Inference:
             self.validate(self.model.ancestors(unknowns(of)) if not unknowns(of) <= self.model.informed_set else [])
             factors = self.model.factors(of, *keep)
             self._check_priors(factors)
-            solution = self.eliminator.integrate([*factors, Factor(of, "query")], keep, self.facts)
+            try:
+                solution = self.eliminator.integrate([*factors, Factor(of, "query")], keep, self.facts)
+            except Divergent as error:
+                if isinstance(of, Event) and error.cause != "reach":  # its integral is a part of the evidence
+                    raise self.improper(error.culprit) from None
+                raise
             self._averages[key] = Average(of, solution, below.value, self.facts)
         self.ledger.averages.append(self._averages[key])
         self.note_conditions(self._averages[key].solution.value)

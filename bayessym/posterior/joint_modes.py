@@ -90,12 +90,13 @@ def _at_the_top(inference: Inference, x: Expr, objective: Objective) -> Expr:
 
 
 def _provisos(point: Point, factors: list[Factor]) -> Expr:
-    """What a maximum needs of the symbols: whatever each of its coordinates needs, and a finite height."""
+    """What a maximum needs of the symbols: whatever each coordinate needs, a finite place and a finite height."""
     if all(symbols(at) == unknowns(at) for at in point.values()):
         return S.One
     needs = {need for at in point.values() for need in parts(at, Needs)}
     plain = {y: at.xreplace(dict.fromkeys(needs, S.One)) for y, at in point.items()}
-    divisors = (put(base, plain) for f in factors for base, exponent in powers(f.expr) if exponent.is_negative)
+    formulas = [*(factor.expr for factor in factors), *plain.values()]
+    divisors = (put(base, plain) for one in formulas for base, exponent in powers(one) if exponent.is_negative)
     finite = (Not(zero_event(divisor)) for divisor in divisors if symbols(divisor) and not unknowns(divisor))
     with assuming(need.args[0] for need in needs):
         return Mul(*needs, Needs(settle(All(*finite))))

@@ -13,12 +13,12 @@ from functools import cached_property, cmp_to_key, partial
 from sympy import Expr, Mul, Rational, S, oo
 
 from bayessym.algebra.cases import Case, cases, continuous_in, is_atomless
-from bayessym.algebra.events import TRUE, All, AtMost, Dirac, Equal, If, Less, Not, Pick, Some, is_numeric
+from bayessym.algebra.events import TRUE, All, AtMost, Dirac, Equal, Event, If, Less, Not, Pick, Some, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import degree, put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import positive, settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
@@ -117,6 +117,8 @@ class Marginal:
 
     def require_shown(self, *chances: Expr) -> None:
         """A refusal that rests on some probabilities being positive must show that they are."""
+        if not all(is_numeric(p) or positive(p) or not parts(p, Event) for p in chances):
+            raise OutOfReach("the kind of this distribution depends on the values of the symbols; give them numbers")
         if any(is_numeric(p) and not self.inference.numerics.ball(p, 2) > 0 for p in chances):
             raise OutOfReach("a probability on which this turns could not be told from zero")
 

@@ -36,7 +36,7 @@ def expectation(inference: Inference, of: Expr, what: str) -> Expr:
                 if len(terms) == 1:
                     raise
     except Divergent:
-        inference.check()
+        inference.check_finite()
         raise no_moment(what) from None
     raise AssertionError
 

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 
-from sympy import Expr, S
+from sympy import Add, Expr, S
 
-from bayessym.algebra.events import Dirac, Event
-from bayessym.algebra.rewrite import powers
-from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import TRUE, All, Dirac, Event, If, Not, Pick, Some
+from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.rewrite import powers, put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.distributions.built import Determined, WholePart
+from bayessym.distributions.built import Determined, Improper, WholePart
 from bayessym.errors import Divergent, InputError, Refusal
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Model
-from bayessym.model.variables import Matrix, Plate, Variable, Vector
+from bayessym.model.variables import Matrix, Plate, Variable, Vector, domain
 from bayessym.posterior.inference import Inference
 
 Unknowns = frozenset[Unknown]
+
+MOST_PARENT_CASES = 64  # past so many combinations of its parents, a prior bounds the search by its outer range alone
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,8 @@ class Objective:
 def joint_density(inference: Inference, asked: Sequence[Expr]) -> Objective:
     """The density of what is asked, of its ancestors, and of the ancestors of what was observed."""
     factors = inference.model.factors(*asked)
+    while missing := frozenset().union(*map(_siblings, _held(factors))) - _held(factors):
+        factors = inference.model.factors(*_held(factors), *missing)
     over = _held(factors)
     if _is_plain(factors):
         _ = inference.evidence  # the exact rules refuse what they show to be improper or impossible
@@ -82,9 +91,21 @@ def likelihood(inference: Inference, x: Expr, chosen: Unknowns | None) -> Object
             names = _names(integrated)
             raise Refusal(f"there is no likelihood: its integral over {names} diverges", "improper") from None
         factors = [*(factor for factor in factors if factor not in tied), Factor(value, "likelihood")]
-    supports = (model.factor(y) for y in in_order(over))
-    factors += [Factor(f.dist.allows(f.owner)) for f in supports if f.dist and f.owner and f.unknowns <= over]
+    factors += [Factor(_support(model.factor(y), over)) for y in in_order(over)]
     return Objective([factor for factor in factors if factor.expr is not S.One], over, integrated)
+
+
+def _support(prior: Factor, over: Unknowns) -> Expr:
+    """Return where a prior is not zero, for some values of those parents that are not maximised."""
+    parents = in_order(prior.unknowns - over)
+    if prior.dist is None or prior.owner is None or math.prod(y.count or math.inf for y in parents) > MOST_PARENT_CASES:
+        return TRUE
+    inside = prior.dist.allows(prior.owner)
+    may_have_gaps = contains(prior.expr, If | Pick) or any(contains(s, Event) for s in parts(prior.expr, Add))
+    if (may_have_gaps or isinstance(prior.dist, Improper)) and symbols(prior.expr) == unknowns(prior.expr):
+        inside = All(inside, Not(zero_event(prior.expr)))
+    rows = itertools.product(*([to_sympy(value) for value in domain(y)] for y in parents))
+    return Some(*(settle(put(inside, dict(zip(parents, row, strict=True)))) if row else inside for row in rows))
 
 
 def _held(factors: Iterable[Factor]) -> frozenset[Variable]:

@@ -111,13 +111,15 @@ def _evaluated(expr: sp.Basic, setting: Setting, point: float | None = None) -> 
 
 def _number(expr: sp.Expr, setting: Setting, point: float | None = None) -> float:
     """The value of a formula, which is NaN where the formula has none."""
-    value = _evaluated(expr, setting, point).evalf(WORKING_DIGITS, chop=10.0 ** (-2 * WORKING_DIGITS))
+    value = _evaluated(expr, setting, point).evalf(WORKING_DIGITS)
     if value.has(sp.nan, sp.zoo):
         return math.nan
     try:
         number = complex(value)
     except TypeError:
         raise Unresolved("the answer does not come to a number") from None
+    if abs(number) < 10.0 ** (-2 * WORKING_DIGITS):
+        return 0.0
     return number.real if abs(number.imag) <= 1e-15 * abs(number.real) else math.nan
 
 
