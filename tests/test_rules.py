@@ -1,6 +1,7 @@
 """What the rules assume: each says so, and no answer keeps an assumption that it does not state."""
 
 import itertools
+import math
 import re
 
 import pytest
@@ -97,3 +98,16 @@ def test_a_refusal_names_the_budget_at_which_a_rule_stopped():
     model = f"{priors}y ~ Binomial(400, (x0 + x1 + x2 + x3 + x4 + x5)/6); data y = 150"
     (answer,) = load(model).solve(["mean(x0)"])
     assert answer.refusal.cause == "reach" and re.search(r"stopped at its limit of [\d,]+ ", str(answer.refusal))
+
+
+@pytest.mark.parametrize("c", [-2, 3])
+def test_the_entropy_of_a_multiple_holds_for_either_sign(c):
+    answer = bs.loads("symbol c: real\nx ~ Exponential(1)").ask("entropy(c*x + 1)")
+    (symbol,) = answer.exact.free_symbols
+    assert all(condition.subs(symbol, c) for condition in answer.conditions)
+    assert float(answer.exact.subs(symbol, c)) == pytest.approx(1 + math.log(abs(c)))
+
+
+def test_a_flat_prior_needs_its_coefficient_to_be_nonzero():
+    answer = bs.loads("symbol c: real\nb ~ Flat()\ny ~ Normal(b*c, 1)\ndata y = 3").ask("mean(y)")
+    assert answer.exact == 3 and [str(condition) for condition in answer.conditions] == ["Ne(c, 0)"]

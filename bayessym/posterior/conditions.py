@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sympy import Expr, Mul, S
+from sympy import Abs, Expr, Mul, S
 
 from bayessym.algebra.asymptotics import leading
-from bayessym.algebra.events import FALSE, TRUE, Equal, Event, Less, Needs, Not, Some, conjuncts
+from bayessym.algebra.events import FALSE, TRUE, Absolute, Equal, Event, Less, Needs, Not, Some, conjuncts
 from bayessym.algebra.field import reduced
 from bayessym.algebra.guards import by_cases
 from bayessym.algebra.hazards import hazards
@@ -40,6 +40,7 @@ def nonzero_provisos(value: Expr) -> list[Expr]:
     """The provisos that keep a value off zero, for each of its factors that vanishes at one value of one symbol."""
     found = []
     for base, exponent in powers(reduced(value)) if symbols(value) else ():
+        base = base.args[-1] if isinstance(base, Abs | Absolute) else base
         held = symbols(base)
         if len(held) == 1 and degree(base, held) == 1 and not exponent.is_negative and not unknowns(base):
             (x,), terms = held, collect(base, held)

@@ -12,7 +12,7 @@ from sympy import Add, Expr, S, log
 
 from bayessym.algebra.balls import ZERO, precision, widened
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import FALSE, All, AtMost, Equal, Event, If, Needs, Not
+from bayessym.algebra.events import FALSE, All, AtMost, Equal, Event, If, Needs, Not, absolute
 from bayessym.algebra.gaps import has_gaps
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, separate
 from bayessym.algebra.rows import Over, total
@@ -60,9 +60,11 @@ def entropy(inference: Inference, x: Expr) -> Expr:
         return _of_table(list(masses(inference, [law.x], ["x"]).values()))
     if not law.has_atoms:
         return _of_formula(inference, *law.density(), what)
-    if not law.is_discrete and not unknowns(law.at_an_atom):  # c x is an atom only if the symbol c is 0
+    held = unknowns(law.x)
+    if not law.is_discrete and not unknowns(law.at_an_atom) and len(held) == degree(law.x, held) == 1:
+        (y,) = held  # H(c y + d) = H(y) + log |c|, and the one atom is where a symbol makes c zero
         inference.note_conditions(Needs(Not(law.at_an_atom)))
-        return _of_formula(inference, *law.density(), what)
+        return entropy(inference, y) + log(absolute(law.x.diff(y)))
     if not law.is_discrete:
         law.require_shown(law.chance(law.at_an_atom), law.chance(Not(law.at_an_atom)))
         raise Refusal(f"{what} is undefined: its distribution is partly discrete and partly continuous", "undefined")

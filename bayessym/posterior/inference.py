@@ -33,7 +33,7 @@ from bayessym.model.factors import Factor
 from bayessym.model.joint import Given, Model
 from bayessym.model.variables import combinations, is_discrete, named
 from bayessym.numeric.evaluate import Numerics, outermost
-from bayessym.posterior.conditions import conditions_in, guards_of, quotient
+from bayessym.posterior.conditions import conditions_in, guards_of, quotient, real_provisos
 from bayessym.posterior.validity import check_parameters
 
 
@@ -243,6 +243,8 @@ class Inference:
         """Record what must hold of the symbols for there to be a posterior."""
         self.note_conditions(self.evidence.value)
         self._note(guards_of(self.evidence.value))
+        if symbols(self.evidence.value) and any(not self.model.dist(x).proper for x in self.model.informed):
+            self._note(real_provisos(self.evidence.value))  # where it divides by zero, it is infinite
 
     def note_conditions(self, value: Expr) -> None:
         self._note(conditions_in(value))
