@@ -66,9 +66,12 @@ def poles(expr: Expr, x: Unknown) -> Iterator[Approach]:
 
 
 def holes(expr: Expr, x: Unknown) -> list[Expr]:
-    """Return the places where a formula has no value, but falls to zero from both sides."""
-    gaps = (at for at in singular_places(expr, x) if contains(put(expr, {x: at}), UNDEFINED))
-    return [at for at in gaps if all(Approach(x, at, side).limit(expr) is S.Zero for side in (1, -1))]
+    """Return the places where a formula has no value, but falls to zero from each side that is in the range."""
+    inner = [[Approach(x, at, side) for side in (1, -1)] for at in singular_places(expr, x)]
+    outer = [[way] for way in ends_of(x) if way.at.is_finite]
+    gaps = [ways for ways in inner + outer if contains(put(expr, {x: ways[0].at}), UNDEFINED)]
+    found = [ways[0].at for ways in gaps if all(way.limit(expr) is S.Zero for way in ways)]
+    return [] if found == [x.lower] == [0] else found  # a positive unknown is searched on a log scale anyway
 
 
 def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterator[tuple[Unknown, Expr]]:

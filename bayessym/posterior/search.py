@@ -13,10 +13,11 @@ from sympy import Expr, S, floor, oo
 
 from bayessym.algebra.curvature import is_log_concave
 from bayessym.algebra.events import Smaller, largest
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.field import reduced
+from bayessym.algebra.rewrite import degree, put, transform
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import settle
-from bayessym.algebra.symbols import Unknown, contains, parts, unknowns
+from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.numeric.branching import Search, horizons
 from bayessym.numeric.evaluate import Numerics, Pending
@@ -31,6 +32,7 @@ TIE_DIGITS = 60  # heights that agree so far are not compared further
 # Creases in one box cost threefold each, so more than one for each unknown are taken only near the end; speed only.
 SPARE_CREASES, NEARLY_DONE = 3, 1e-7
 BLURRED = 1e-12  # a side this narrow, against its distance from 0, is too fine for doubles; speed only
+OFF_CENTRE = S(47) / 97  # where the stretch between two holes is cut, since a peak is often at its middle
 FIRST_LOOK = 3e7  # the work after which poles are looked for, and again at each eightfold; speed only
 
 
@@ -45,13 +47,26 @@ def searched(numerics: Numerics, expr: Expr, over: tuple[Unknown, ...]) -> list[
 def _round_holes(numerics: Numerics, expr: Expr, x: Unknown, places: list[Expr]) -> list[Point]:
     """Search the stretch round each hole with the origin there, since doubles come closest to 0."""
     places = sorted(places, key=cmp_to_key(partial(compare, numerics)))
-    ends = [x.lower, *((a + b) / 2 for a, b in pairwise(places)), x.upper]
+    ends = [x.lower, *(a + (b - a) * OFF_CENTRE for a, b in pairwise(places)), x.upper]
     peaks = []
     for at, (lower, upper) in zip(places, pairwise(ends), strict=True):
         offset = Unknown.on(x.name, lower - at, upper - at)
-        for point in _within_horizons(numerics, put(expr, {x: at + offset}), (offset,), punctured=True):
+        for point in _within_horizons(
+            numerics, _multiplied_out(put(expr, {x: at + offset})), (offset,), punctured=True
+        ):
             peaks.append(Peak({x: at + point[offset]}, put(expr, {x: at + point[offset]})))
     return tied(numerics, expr, [x], [peak.point for peak in _highest(numerics, peaks, [x])])
+
+
+def _multiplied_out(expr: Expr) -> Expr:
+    """Write 1 - (1 + u)² as -u (2 + u), which keeps its digits near the origin."""
+
+    def factored(node: Expr) -> Expr | None:
+        held = unknowns(node)
+        is_polynomial = node.is_Add and held and symbols(node) == held and degree(node, held)
+        return reduced(node) if is_polynomial and put(node, dict.fromkeys(held, S.Zero)) is S.Zero else None
+
+    return transform(expr, factored)
 
 
 def _within_horizons(numerics: Numerics, expr: Expr, over: tuple[Unknown, ...], punctured: bool = False) -> list[Point]:
