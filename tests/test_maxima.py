@@ -423,3 +423,13 @@ def test_a_maximum_in_symbols_says_where_it_exists(model, query, holds, fails):
     proviso = sympy.And(*ask(model, query).conditions)
     (s,) = proviso.free_symbols
     assert proviso.subs(s, holds) and not proviso.subs(s, fails)
+
+
+def test_a_maximum_on_an_edge_where_one_term_of_a_sum_vanishes():
+    model = "a ~ Exponential(1); b ~ Exponential(2); y ~ Poisson(a + b); data y = 4"  # a^4 exp(-2 a) along b = 0
+    assert [float(ask(model, query)) for query in ("map(a)", "map(b)")] == [2, 0]
+
+
+def test_a_correlation_whose_likelihood_has_no_value_at_the_ends():
+    model = "r ~ Uniform(-1, 1); y ~ Normal(r/2, var=1 - r^2); data y = 0.2"
+    assert float(ask(model, "mle(r)")) == pytest.approx(0.9540551653165045, rel=1e-14)

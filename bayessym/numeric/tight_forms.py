@@ -46,6 +46,8 @@ def tightened(expr: Expr) -> Expr:
         return type(expr)(tightened(expr.body), expr.rows)
     if expr.is_Add or expr.is_Mul or isinstance(expr, Scaled | LogAbs):
         return _gathered([_tight_term(term) for term in _paired(_as_odds(_terms(expr)))])
+    if isinstance(expr, LogAddExp) and (plain := _plain_sum(expr)) is not None and unknowns(plain):
+        return Meet(LogAddExp(*map(tightened, expr.args)), LogAbs(plain))  # log b has no slope at b = 0
     if isinstance(expr, LogAddExp):
         for a, b in itertools.permutations(expr.args):
             for term in Add.make_args(b):
@@ -58,6 +60,16 @@ def tightened(expr: Expr) -> Expr:
         return expr
     args = [tightened(arg) for arg in expr.args]
     return expr if tuple(args) == expr.args else expr.func(*args)
+
+
+def _plain_sum(logged: Expr) -> Expr | None:
+    """Return the sum that an expression is the log of, if each term is a product of plain symbols and numbers."""
+    if isinstance(logged, LogAddExp) or logged.is_Add:
+        found = [_plain_sum(arg) for arg in logged.args]
+        return None if None in found else Mul(*found) if logged.is_Add else Add(*found)
+    if isinstance(logged, LogNumber) or isinstance(logged, LogAbs) and logged.args[0].is_nonnegative:
+        return logged.args[0] if logged.args[0].is_Atom else None
+    return S.One if logged is S.Zero else None
 
 
 def _terms(expr: Expr) -> list[Expr]:
