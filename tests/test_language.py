@@ -184,3 +184,8 @@ def test_prose_labels_and_plots():
 
 def test_a_later_question_uses_the_names_of_the_file():
     assert float(bs.loads(DIE).ask("E(d²)")) == pytest.approx(91 / 6)
+
+
+def test_a_list_that_cancels_keeps_its_length():
+    post = bs.loads("x = [1, 2, 3]\nm ~ Normal(0, 1)\nb ~ Normal(m + 0*x, 1)")
+    assert [post.ask(query).exact for query in ("sum(x^0)", "sum(x - x + 1)", "var(sum(b))")] == [3, 3, 12]

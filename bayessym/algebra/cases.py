@@ -270,6 +270,8 @@ def zero_event(expr: Expr) -> Expr:
         return Not(expr)
     if not sign(expr) & ZERO:
         return FALSE
+    if expr.is_Pow and expr.exp.is_positive:
+        return zero_event(expr.base)
     if not continuous_in(expr):
         return settle(Equal(expr, S.Zero))
     if expr.is_Mul or expr.is_Pow:

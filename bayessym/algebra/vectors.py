@@ -27,6 +27,13 @@ def length(*exprs: Expr) -> int | None:
     return lengths[0] if lengths else None
 
 
+def still_of(count: int | None, result: Expr) -> Expr:
+    """Return the result of arithmetic on vectors as a vector, even if SymPy has cancelled them all, as in 0 x."""
+    if count is None or columns(result):
+        return result
+    return result + vector_of([S.Zero] * count) if symbols(result) else vector_of([result] * count)
+
+
 def element(vector: Expr, index: int) -> Expr:
     """Return one element, counted from 0."""
     return put(vector, {column: column.entry(index) for column in columns(vector)})

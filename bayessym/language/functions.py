@@ -80,9 +80,9 @@ def broadcast(operation: Callable[..., Expr], *values: Any) -> Any:
     nested = [value for value in values if isinstance(value, dict | list)]
     if not nested:
         operands = [number(value) for value in values]
-        vectors.length(*operands)
+        length = vectors.length(*operands)
         divisors = [1 / operands[1]] if operation is operator.truediv and unknowns(operands[1]) else []
-        return checked(keeping_hazards(operation(*operands), [*operands, *divisors]))
+        return vectors.still_of(length, checked(keeping_hazards(operation(*operands), [*operands, *divisors])))
     keys = _keys(nested[0])
     if any(_keys(value) != keys for value in nested) or any(isinstance(v, Expr) and columns(v) for v in values):
         raise InputError(

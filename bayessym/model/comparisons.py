@@ -23,7 +23,7 @@ from bayessym.algebra.events import (
     contenders,
 )
 from bayessym.algebra.rewrite import put, transform
-from bayessym.algebra.signs import positive
+from bayessym.algebra.signs import nonnegative, settle
 from bayessym.algebra.symbols import contains, free_parts, parts, unknowns
 from bayessym.model.variables import WIDE, combinations, is_discrete
 
@@ -44,7 +44,9 @@ def _without_denominator(node: Expr) -> Expr | None:
     if not isinstance(node, Comparison) or continuous_in(node) or combinations(node) < math.inf:
         return None
     top, bottom = node.gap.as_numer_denom()
-    return node.func(top, S.Zero) if unknowns(bottom) and positive(bottom) else None
+    if not unknowns(bottom) or not nonnegative(bottom):
+        return None
+    return All(settle(Less(S.Zero, bottom)), node.func(top, S.Zero))
 
 
 def _without_floor(node: Expr) -> Expr | None:
