@@ -14,6 +14,7 @@ from bayessym.numeric.charts import Chart
 
 System = Callable[[list[arb], float], list[arb]]  # residuals at a point, to so many digits
 NEWTON_STEPS = 40
+TOO_FLAT = "the search for this point does not converge: the function is too flat there, or not smooth"
 
 
 def _digits(value: arb) -> float:
@@ -73,7 +74,7 @@ def polish(system: System, point: list[arb], scales: Sequence[arb], digits: floa
                 error = 2 * arb(10) ** -min(known, digits + 1)
                 return [widened(x, scale * error) for x, scale in zip(point, scales, strict=True)]
             promised, known = (size + sure, noise), max(known, 1.5)
-    raise OutOfReach("the search for this point does not converge: the function is too flat there, or not smooth")
+    raise OutOfReach(TOO_FLAT)
 
 
 def crossing(rising: Callable[[arb], float], start: arb, step: arb) -> tuple[arb, arb]:
@@ -114,8 +115,12 @@ def quantile(
     chart: Chart,
     start: tuple[arb, arb],
     digits: float,
+    checked: float,
 ) -> arb:
-    """Solve tail(0, x) = targets[0], the chance of x or less; or if it is smaller, the chance of more, with 1."""
+    """Solve tail(0, x) = targets[0], the chance of x or less; or if it is smaller, the chance of more, with 1.
+
+    Newton's method can stall where the cdf is nearly flat, so a change of sign must confirm `checked` of the digits.
+    """
     with precision(128):
         side = int(targets[0]() > 0.5)
         goal = _score(targets[side](), side)
@@ -138,7 +143,19 @@ def quantile(
         x, slope = chart.points(u)
         spare = min(max(_digits(slope * scale / x) if not x.contains(0) else 0.0, -12.0), digits / 2)
         (u,) = polish(residual, [u], [scale], digits - spare)
+        around = widened(u, scale * arb(10) ** -checked) if checked < digits else u
+        if not _changes_sign(residual, around, _digits(around.rad() / scale)):
+            raise OutOfReach(TOO_FLAT)
         return chart.points(u.lower())[0].union(chart.points(u.upper())[0])
+
+
+def _changes_sign(residual: System, around: arb, digits: float) -> bool:
+    """Whether a function surely has opposite signs at the ends of a ball that is known to so many digits."""
+    for more in (max(digits, 0) + 2, 2 * max(digits, 0) + 10):
+        (low,), (high,) = (residual([end], more) for end in (around.lower(), around.upper()))
+        if low * high < 0:
+            return True
+    return False
 
 
 def _score(tail: arb, side: int) -> float:

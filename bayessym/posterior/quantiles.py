@@ -16,7 +16,7 @@ from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.signs import positive, settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Label, Unknown, contains, symbols, unknowns
+from bayessym.algebra.symbols import Label, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
@@ -34,6 +34,7 @@ from bayessym.posterior.ordering import compare
 from bayessym.posterior.tables import masses, total
 
 MOST_CANDIDATES = 8  # formulas in a quantile that depends on symbols
+CHECKED_DIGITS = 6  # of a quantile, that a change of sign confirms where each value of the cdf is an integral
 TABLE_DIGITS = (3, 12, 40)  # of the tables in which an atom is looked for, where the atoms lie on no lattice
 OFF_CENTRE = 0.0137  # where a search starts with no hint. A formula in q may have no value at a round number
 NO_FORMULA = "this quantile has no closed form while symbols remain; give them numbers"
@@ -234,6 +235,8 @@ def _search(
     ]
     if any(contains(level, Pending) for level in levels):
         targets = [partial(numerics.ball, level, digits + 5) for level in levels]
+    is_costly = any(q in symbols(area) for area in parts(tails[0], Area))
+    checked = CHECKED_DIGITS if is_costly else digits
     return search.quantile(
-        lambda side, at, more: numerics.ball(tails[side], more, {q: at}), targets, chart, start, digits
+        lambda side, at, more: numerics.ball(tails[side], more, {q: at}), targets, chart, start, digits, checked
     )
