@@ -214,3 +214,9 @@ def test_an_integral_inside_another_passes_on_its_error():
     expected = mpmath.quad(lambda z: z * weight(z), [0, 1, 60]) / mpmath.quad(weight, [0, 1, 60])
     answer = solved("x ~ Logistic(1e60, 1); y ~ Cauchy(x, 1); data y = 1e60", "mean(abs(x - mean(x)))")
     assert float(answer) == pytest.approx(float(expected), rel=1e-10)
+
+
+@pytest.mark.parametrize("far", [20, 30, 40])
+def test_a_median_where_the_cdf_is_nearly_flat_is_right_or_refused(far):
+    answer = solved(f"x ~ Mixture([0.5, 0.5], [Normal(0, 1), Normal({far}, 1)])", "median(x)")
+    assert answer.refusal.cause == "reach" if answer.refusal else float(answer) == pytest.approx(far / 2, rel=1e-11)

@@ -111,3 +111,9 @@ def test_the_entropy_of_a_multiple_holds_for_either_sign(c):
 def test_a_flat_prior_needs_its_coefficient_to_be_nonzero():
     answer = bs.loads("symbol c: real\nb ~ Flat()\ny ~ Normal(b*c, 1)\ndata y = 3").ask("mean(y)")
     assert answer.exact == 3 and [str(condition) for condition in answer.conditions] == ["Ne(c, 0)"]
+
+
+def test_a_proviso_does_not_divide_by_the_zero_that_it_rules_out():
+    answer = bs.loads("symbol c: real\nx ~ Uniform(0, 1)").ask("pdf(c*x, 1)")
+    (c,) = answer.exact.free_symbols
+    assert all(condition.subs(c, 4) for condition in answer.conditions) and 4 * answer.exact.subs(c, 4) == 1

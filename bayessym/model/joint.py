@@ -105,12 +105,18 @@ class Model:
 
     def at_next_order(self, provisos: Sequence[Expr] = ()) -> Model | None:
         """Return the next reading of the observations, if any: densities from below, or else one density more."""
+        if not provisos and (below := self.from_below()) is not None:
+            return below
         other = self.changed(self.observations, self.pools)
-        other.provisos = (*self.provisos, *provisos)
-        if self.side > 0 and self._has_folds and not provisos:
-            other.order, other.side = self.order, -1
-        else:
-            other.order = self.order + 1
+        other.provisos, other.order = (*self.provisos, *provisos), self.order + 1
+        return other if other.observed else None
+
+    def from_below(self) -> Model | None:
+        """Return the reading in which each equation's density is its limit from below, if that may differ."""
+        if self.side < 0 or not self._has_folds:
+            return None
+        other = self.changed(self.observations, self.pools)
+        other.provisos, other.order, other.side = self.provisos, self.order, -1
         return other if other.observed else None
 
     def pools_for(self, asked: Sequence[Expr]) -> tuple[Pool, ...]:

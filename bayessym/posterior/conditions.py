@@ -14,7 +14,7 @@ from bayessym.algebra.hazards import hazards
 from bayessym.algebra.rewrite import collect, degree, powers, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area, multiply, power
-from bayessym.algebra.symbols import columns, contains, free_parts, parts, size, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, columns, contains, free_parts, parts, size, symbols, unknowns
 
 LONG_FORMULA = 2000  # nodes, past which a formula is not searched for the points at which it has no value
 
@@ -57,6 +57,7 @@ def real_provisos(formula: Expr) -> list[Expr]:
         if isinstance(hazard.failure, Equal) and not unknowns(hazard.event) and not columns(hazard.event):
             for proviso in nonzero_provisos(hazard.failure.gap):
                 guard = settle(put(hazard.guard, dict([Not(proviso).args])))
+                guard = TRUE if contains(guard, UNDEFINED) else guard  # the guard itself divides by that zero
                 found += [] if guard is FALSE else [Some(proviso, Not(guard))]
     return found
 

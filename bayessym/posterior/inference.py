@@ -36,6 +36,8 @@ from bayessym.numeric.evaluate import Numerics, outermost
 from bayessym.posterior.conditions import conditions_in, guards_of, quotient, real_provisos
 from bayessym.posterior.validity import check_parameters
 
+JUMP_DIGITS = 6  # where a density's two limits agree to so many digits, that from above is taken
+
 
 @dataclass(frozen=True, eq=False)
 class Average:
@@ -94,13 +96,23 @@ class Inference:
                 value = self.eliminator.integrate(model.factors(), facts=model.facts).value
                 coincidences = [event for event in guards_of(value) if isinstance(event, Equal)]
                 if not coincidences and not self.vanishes(value):
-                    break
+                    return self._at_greater_limit(model, value)
             except Divergent:
                 break
             if (higher := model.at_next_order([Not(event) for event in coincidences[:1]])) is None:
                 break
             model = higher
         return model
+
+    def _at_greater_limit(self, model: Model, value: Expr) -> Model:
+        """Where the density of an observed equation jumps, take its greater limit, as `pdf` does."""
+        below = model.from_below()
+        if below is None or not is_numeric(value):
+            return model
+        other = self.eliminator.integrate(below.factors(), facts=below.facts).value
+        if other == value or not is_numeric(other):
+            return model
+        return below if self.numerics.ball(other, JUMP_DIGITS) > self.numerics.ball(value, JUMP_DIGITS) else model
 
     # Other views of the same variables.
 
