@@ -220,3 +220,9 @@ def test_an_integral_inside_another_passes_on_its_error():
 def test_a_median_where_the_cdf_is_nearly_flat_is_right_or_refused(far):
     answer = solved(f"x ~ Mixture([0.5, 0.5], [Normal(0, 1), Normal({far}, 1)])", "median(x)")
     assert answer.refusal.cause == "reach" if answer.refusal else float(answer) == pytest.approx(far / 2, rel=1e-11)
+
+
+def test_a_density_where_two_poles_meet_is_a_limit():
+    model = "g ~ Gamma(shape=1/2, rate=1); h ~ Gamma(shape=1/2, rate=1); x ~ Beta(1/2, 2); l ~ LogNormal(0, 1)"
+    assert [float(solved(model, query)) for query in ("pdf(g + h, 0)", "pdf(l, 0)")] == [1, 0]
+    assert refusal(model, "pdf(g + x, 0)").cause == "reach"

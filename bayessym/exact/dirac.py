@@ -44,6 +44,11 @@ class CriticalValue(OutOfReach):
         super().__init__(message)
 
 
+def borders_in(solution: Solution) -> list[Substitution]:
+    """Return the steps that put an unknown on an edge of its range or of a case."""
+    return [step for step in solution.all_steps() if isinstance(step, Substitution) and step.on_border]
+
+
 def by_observed_cases(solver: Eliminator, task: Task) -> Solution | None:
     """Observations that may be either masses or densities make a sum, each term of which has equations of its own."""
     whole = next((f for f in task.factors if f.expr.is_Add and contains(f.expr, Dirac)), None)

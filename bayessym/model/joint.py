@@ -10,7 +10,7 @@ from typing import Any
 from sympy import Expr, Mul, S
 
 from bayessym import limits
-from bayessym.algebra.events import TRUE, All, Dirac, Equal, Event, If, Weight, conjuncts
+from bayessym.algebra.events import TRUE, All, Dirac, DiracAbove, Equal, Event, If, Weight, conjuncts
 from bayessym.algebra.hazards import without_marks
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming_nothing, settle
@@ -271,9 +271,9 @@ class Model:
 
     @property
     def _has_folds(self) -> bool:
-        """Whether an observed equation holds a choice, so that it may have solutions on one side only."""
+        """Whether an observed equation holds a choice or a count, so that it may have solutions on one side only."""
         equations = (node for f in self._weights if f.role == "event" for node in parts(f.expr, Dirac))
-        return any(contains(equation, If) for equation in equations)
+        return any(contains(equation, If | DiracAbove) for equation in equations)
 
     @cached_property
     @assuming_nothing

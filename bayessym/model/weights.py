@@ -14,7 +14,7 @@ from flint import fmpq_mat
 from sympy import Add, Expr, S
 
 from bayessym.algebra.cases import Case, cases, cases_along, continuous_in
-from bayessym.algebra.events import All, Dirac, Equal, Some, Weight
+from bayessym.algebra.events import All, Dirac, DiracAbove, Equal, Some, Weight
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rewrite import collect, degree, powers, product, spell_out, transform
 from bayessym.algebra.rows import Over
@@ -32,16 +32,24 @@ def weighed(events: Sequence[Expr], side: int) -> list[Expr]:
 
     Where two cases of that expression meet at the constant, its density is the limit from `side`: 1 for above.
     """
+    gaps = [_gap(event) for event in events]
+    equations = [gap for gap in gaps if gap is not None]
+    # A count may lay ranges end to end, as in k + u. Several equations have no one side, so their ranges stay closed.
+    density = DiracAbove if len(equations) == 1 and any(x.discrete for x in unknowns(equations[0])) else Dirac
     earlier: list[Expr] = []
     found = []
-    for event in events:
-        sides = sorted(event.args, key=lambda side: not unknowns(side))
-        if isinstance(event, Equal) and not unknowns(sides[1]) and not is_discrete(sides[0]):
-            gap = lift(sides[0] - sides[1])
-            event = Weight(_mass(gap, earlier), Dirac(side * gap))
-            earlier.append(gap)
-        found.append(event)
+    for event, gap in zip(events, gaps, strict=True):
+        found.append(event if gap is None else Weight(_mass(gap, earlier), density(side * gap)))
+        earlier += [] if gap is None else [gap]
     return found
+
+
+def _gap(event: Expr) -> Expr | None:
+    """The left side less the right, of an equation that sets a continuous expression to a constant."""
+    sides = sorted(event.args, key=lambda side: not unknowns(side))
+    if isinstance(event, Equal) and not unknowns(sides[1]) and not is_discrete(sides[0]):
+        return lift(sides[0] - sides[1])
+    return None
 
 
 def _mass(gap: Expr, earlier: Sequence[Expr]) -> Expr:

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
+
 from flint import arb
 from sympy import Expr, S, oo
 
 from bayessym.algebra.asymptotics import leading
-from bayessym.algebra.events import TRUE, AtMost, Dirac, DiracAbove, Equal, is_numeric, largest
+from bayessym.algebra.cases import continuous_in, zero_event
+from bayessym.algebra.events import FALSE, TRUE, AtMost, Dirac, DiracAbove, Equal, is_numeric, largest
+from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, Refusal
-from bayessym.exact.dirac import CriticalValue, NoDensity
-from bayessym.exact.steps import Substitution
+from bayessym.exact.dirac import CriticalValue, NoDensity, borders_in
 from bayessym.numeric.evaluate import Implicit, Numerics
 from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.ordering import compare
+from bayessym.posterior.poles import ends_of
+
+MOST_CORNERS = 256  # combinations of poles that are looked at
 
 
 def density_at(law: Marginal, at: Expr) -> Expr:
@@ -44,9 +50,14 @@ def density_at(law: Marginal, at: Expr) -> Expr:
 def _by_roots(law: Marginal, at: Expr) -> Expr:
     """Closed ranges that meet at the point would each count there, so on a border the two limits are taken apart."""
     inference = law.inference
+    if _poles_meet(law, at):
+        raise CriticalValue
     plain = inference.record(Dirac(law.x - at))
-    on_border = any(isinstance(step, Substitution) and step.on_border for step in plain.solution.all_steps())
-    if not on_border or not is_numeric(at):
+    borders = borders_in(plain.solution)
+    there = (put(f.expr, {step.over[0]: step.at}) for step in borders for f in step.inputs if f.role != "query")
+    if any(map(_has_no_value, there)):
+        raise CriticalValue  # a pole may meet a zero, as in the greater of two Beta(1/2, 1/2) draws at 0
+    if not borders or not is_numeric(at):
         return plain.value
     with inference.working():
         limits = [inference.average(DiracAbove(side * (law.x - at))) for side in (1, -1)]
@@ -54,6 +65,24 @@ def _by_roots(law: Marginal, at: Expr) -> Expr:
     if value != plain.value:
         inference.ledger.notes["limit"] = True
     return value
+
+
+def _has_no_value(expr: Expr) -> bool:
+    return contains(expr, UNDEFINED) or expr.has(oo)
+
+
+def _poles_meet(law: Marginal, at: Expr) -> bool:
+    """Whether the point is where several unknowns may each be at a pole. There an empty integral can have a limit."""
+    poles = {}
+    for y in continuous_in(law.x):
+        prior = law.inference.model.factor(y).expr
+        ways = (way for way in ends_of(y) if way.at.is_finite and _has_no_value(put(prior, {y: way.at})))
+        if ends := [way.at for way in ways if way.limit(prior) is not S.Zero]:
+            poles[y] = ends
+    corners = (dict(zip(poles, corner, strict=True)) for corner in itertools.product(*poles.values()))
+    gaps = (put(law.x - at, corner) for corner in itertools.islice(corners, MOST_CORNERS) if len(poles) > 1)
+    numeric = (gap for gap in gaps if not _has_no_value(gap) and symbols(gap) == unknowns(gap))
+    return any(zero_event(gap) is not FALSE for gap in numeric)
 
 
 def _greater(law: Marginal, a: Expr, b: Expr) -> Expr:

@@ -27,8 +27,9 @@ from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, free_parts, symbols, unknowns
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
+from bayessym.exact.dirac import borders_in
 from bayessym.exact.eliminate import Eliminator
-from bayessym.exact.steps import Solution, Substitution
+from bayessym.exact.steps import Solution
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Given, Model
 from bayessym.model.variables import combinations, is_discrete, named
@@ -93,10 +94,11 @@ class Inference:
         model = self.stated
         while model.has_readings:
             try:
-                value = self.eliminator.integrate(model.factors(), facts=model.facts).value
+                solution = self.eliminator.integrate(model.factors(), facts=model.facts)
+                value = solution.value
                 coincidences = [event for event in guards_of(value) if isinstance(event, Equal)]
                 if not coincidences and not self.vanishes(value):
-                    return self._at_greater_limit(model, value)
+                    return self._at_greater_limit(model, value) if borders_in(solution) else model
             except Divergent:
                 break
             if (higher := model.at_next_order([Not(event) for event in coincidences[:1]])) is None:
@@ -304,7 +306,7 @@ class Inference:
         if not any(contains(event, Dirac) for event in self.model.events):
             return []
         try:
-            fixed = [step for step in self.evidence.all_steps() if isinstance(step, Substitution) and step.on_border]
+            fixed = borders_in(self.evidence)
         except Refusal:  # each query that needs the posterior says so itself
             return []
         return [(x, step.at) for step in fixed for x in step.over if step.at in (x.lower, x.upper)]
