@@ -31,7 +31,7 @@ from bayessym.algebra.field import Field, coefficients, reduced
 from bayessym.algebra.rewrite import TooLarge, degree, put, transform
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.spans import INF, span
-from bayessym.algebra.special import Power, Sigmoid
+from bayessym.algebra.special import Gamma, Power, Sigmoid
 from bayessym.algebra.symbols import (
     Label,
     Probability,
@@ -125,6 +125,8 @@ def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
         possible = _add_signs([_sign(arg, facts) for arg in expr.args])
     elif isinstance(expr, exp) or (symbols(expr) or isinstance(expr, Fold)) and expr.is_positive:
         return POSITIVE
+    elif isinstance(expr, Gamma):
+        possible = ANY & ~ZERO
     elif isinstance(expr, log):
         return _sign(expr.args[0] - 1, facts)
     elif isinstance(expr, If) and not isinstance(expr, Absolute):

@@ -108,6 +108,16 @@ class Choose(Node):
         return Gamma(n + 1) / (Gamma(k + 1) * Gamma(n - k + 1))
 
 
+class SignedChoose(Node):
+    """A binomial coefficient whose arguments may make it negative, as (1/2 choose 2) is."""
+
+    is_real = True
+
+    def definition(self) -> Expr:
+        n, k = self.args
+        return Gamma(n + 1) / (Gamma(k + 1) * Gamma(n - k + 1))
+
+
 class BetaFunction(Node):
     is_positive = True
 

@@ -14,7 +14,14 @@ from bayessym.algebra.numbers import plain, to_sympy
 from bayessym.algebra.symbols import Column, Kept, Node, size
 
 SIGNS = {events.Less: "<", events.AtMost: "<=", events.Equal: "="}
-NAMES = {"Logistic": "logistic", "Gamma": "gamma", "Factorial": "factorial", "Choose": "binomial", "Total": "sum"}
+NAMES = {
+    "Logistic": "logistic",
+    "Gamma": "gamma",
+    "Factorial": "factorial",
+    "Choose": "binomial",
+    "SignedChoose": "binomial",
+    "Total": "sum",
+}
 NAMES |= {"Log": "log", "Over": "product"}
 
 

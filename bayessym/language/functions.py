@@ -17,7 +17,7 @@ from bayessym.algebra.events import If, Larger, Pick, Smaller, absolute, largest
 from bayessym.algebra.hazards import keeping_hazards
 from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rational import as_rational
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import positive, settle
 from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import Column, Label, Unknown, columns, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
@@ -136,6 +136,16 @@ def _angle(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
     return bounded
 
 
+def _factorial(x: Expr) -> Expr:
+    """`Factorial` is taken to be positive, which the gamma function is not below zero."""
+    return special.Factorial(x) if x.is_integer or positive(x + 1) else special.Gamma(x + 1)
+
+
+def _binomial(n: Expr, k: Expr) -> Expr:
+    has_one_sign = (n.is_integer and k.is_integer) or all(positive(z + 1) for z in (n, k, n - k))
+    return special.Choose(n, k) if has_one_sign else special.SignedChoose(n, k)
+
+
 def _worked_out(kind: Any) -> Callable[..., Expr]:
     """A factorial or its like, which is written out while it is short."""
 
@@ -143,7 +153,7 @@ def _worked_out(kind: Any) -> Callable[..., Expr]:
         value = kind(*args)
         if symbols(value):
             return value
-        if any(arg.is_infinite for arg in args) or kind is special.Factorial and args[0].is_Integer and args[0] < 0:
+        if any(arg.is_infinite for arg in args) or kind is _factorial and args[0].is_Integer and args[0] < 0:
             return S.NaN
         within(max(map(reach, args)), limits.ARGUMENT, "this argument")
         exact = as_rational(value) if log2_of(value) <= NUMBER_BITS else None
@@ -231,8 +241,8 @@ ELEMENTWISE: dict[str, Callable[..., Expr]] = {
     "erf": lambda z: 2 * special.Phi(sympy.sqrt(2) * z) - 1,
     "erfc": lambda z: 2 * special.Phi(-sympy.sqrt(2) * z),
     "gamma": _worked_out(special.Gamma),
-    "factorial": _worked_out(special.Factorial),
-    "binomial": _worked_out(special.Choose),
+    "factorial": _worked_out(_factorial),
+    "binomial": _worked_out(_binomial),
 }
 ON_LISTS: dict[str, Callable[..., Any]] = {
     "min": _extreme("min", Smaller),

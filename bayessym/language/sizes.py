@@ -67,7 +67,7 @@ def _growth(expr: Expr) -> float:
         return 1
     if expr.is_Pow or isinstance(expr, special.Power):
         return min(_growth(expr.args[0]) * max(reach(expr.args[1]), 1), 1e300)
-    if isinstance(expr, special.Factorial | special.Gamma | special.Choose):
+    if isinstance(expr, special.Factorial | special.Gamma | special.Choose | special.SignedChoose):
         return reach(expr.args[-1]) * math.log2(reach(expr.args[0]) + 2)
     return (sum if expr.is_Mul else max)(map(_growth, expr.args))
 

@@ -11,8 +11,10 @@ from typing import Any
 
 from sympy import Expr, Mul, S
 
+from bayessym.algebra.cases import continuous_in
 from bayessym.algebra.events import (
     TRUE,
+    All,
     Comparison,
     Dirac,
     Equal,
@@ -21,6 +23,7 @@ from bayessym.algebra.events import (
     is_numeric,
 )
 from bayessym.algebra.guards import plain_condition
+from bayessym.algebra.hazards import hazards
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming
 from bayessym.algebra.spans import ends
@@ -242,7 +245,7 @@ class Inference:
             factors = self.model.factors(of, *keep)
             self._check_priors(factors)
             try:
-                solution = self.eliminator.integrate([*factors, Factor(of, "query")], keep, self.facts)
+                solution = self.eliminator.integrate([*factors, Factor(_off_its_poles(of), "query")], keep, self.facts)
             except Divergent as error:
                 if isinstance(of, Event) and error.cause != "reach":  # its integral is a part of the evidence
                     raise self.improper(error.culprit) from None
@@ -350,6 +353,13 @@ class Inference:
             [name, "z", "u", "w"] if name == "x" else [], (name + "_" * n for n in itertools.count())
         )
         return next(option for option in options if option not in taken)
+
+
+def _off_its_poles(of: Expr) -> Expr:
+    """Leave out each count at which an expression has no value. It has no mass, but k/k would cancel and count it."""
+    events = (hazard.event for hazard in hazards(of) if isinstance(hazard.failure, Equal))
+    counted = (e for e in events if symbols(e) == unknowns(e) and not continuous_in(e) and combinations(e) > 1)
+    return of if isinstance(of, Event) else of * All(*map(Not, counted))
 
 
 class _Unnormalised(Exception):
