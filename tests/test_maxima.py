@@ -433,3 +433,7 @@ def test_a_maximum_on_an_edge_where_one_term_of_a_sum_vanishes():
 def test_a_correlation_whose_likelihood_has_no_value_at_the_ends():
     model = "r ~ Uniform(-1, 1); y ~ Normal(r/2, var=1 - r^2); data y = 0.2"
     assert float(ask(model, "mle(r)")) == pytest.approx(0.9540551653165045, rel=1e-14)
+
+
+def test_an_atom_that_a_symbol_may_remove_is_not_the_mode():
+    assert refusal("symbol c: real; x ~ Normal(3, 1)", "mode(c*x)").cause == "reach"

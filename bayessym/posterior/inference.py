@@ -11,7 +11,7 @@ from typing import Any
 
 from sympy import Expr, Mul, S
 
-from bayessym.algebra.cases import continuous_in
+from bayessym.algebra.cases import continuous_in, zero_event
 from bayessym.algebra.events import (
     TRUE,
     All,
@@ -24,7 +24,7 @@ from bayessym.algebra.events import (
 )
 from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.hazards import hazards
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import powers, put
 from bayessym.algebra.signs import assuming
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
@@ -249,7 +249,9 @@ class Inference:
             except Divergent as error:
                 if isinstance(of, Event) and error.cause != "reach":  # its integral is a part of the evidence
                     raise self.improper(error.culprit) from None
-                raise
+                if (live := _off_its_zeros(of)) == of:
+                    raise
+                solution = self.eliminator.integrate([*factors, Factor(live, "query")], keep, self.facts)
             self._averages[key] = Average(of, solution, below.value, self.facts)
         self.ledger.averages.append(self._averages[key])
         self.note_conditions(self._averages[key].solution.value)
@@ -360,6 +362,13 @@ def _off_its_poles(of: Expr) -> Expr:
     events = (hazard.event for hazard in hazards(of) if isinstance(hazard.failure, Equal))
     counted = (e for e in events if symbols(e) == unknowns(e) and not continuous_in(e) and combinations(e) > 1)
     return of if isinstance(of, Event) else of * All(*map(Not, counted))
+
+
+def _off_its_zeros(of: Expr) -> Expr:
+    """Leave out each count at which a factor is zero: n/x may have a mean, though 1/x has none given n = 0."""
+    counted = (base for base, exponent in powers(of) if exponent.is_positive and not isinstance(base, Event))
+    zeros = (zero_event(base) for base in counted if symbols(base) == unknowns(base) and not continuous_in(base))
+    return of * All(*map(Not, zeros))
 
 
 class _Unnormalised(Exception):

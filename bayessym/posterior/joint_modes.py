@@ -11,7 +11,7 @@ from sympy import Expr, Mul, S, oo
 
 from bayessym.algebra import graph
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import TRUE, Absolute, All, Less, Needs, Not, conjuncts, is_numeric, needing
+from bayessym.algebra.events import TRUE, Absolute, All, Event, Less, Needs, Not, conjuncts, is_numeric, needing
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
@@ -261,6 +261,7 @@ def _best_fits(inference: Inference, scale: Scale, over: Unknowns) -> list[Point
 def _profiled(inference: Inference, expr: Expr, over: Unknowns, y: Unknown, peak: Expr) -> list[Point]:
     """The maximum over all the unknowns is the maximum, over the others, of the height at y's own peak."""
     free, held = separate(expr, {y})
+    held = product(pair for pair in powers(held) if not isinstance(pair[0], Event))  # the peak is in the closed range
     pairs = merged(powers(put(held, {y: peak}))).items()
     top = product((b, reduced(e)) if b is S.Exp1 else (reduced(b), e) for b, e in pairs)
     if contains(top, UNDEFINED):

@@ -25,6 +25,8 @@ def mode(inference: Inference, x: Expr) -> Expr:
     inference.check()
     if not law.has_atoms:
         return _highest_point(law)
+    if not law.is_discrete:
+        law.require_shown(law.chance(law.at_an_atom))
     if law.is_tabled:
         heights = [(value, p) for (value,), p in masses(inference, [law.x], ["x"]).items()]
         return single(inference.numerics, highest(inference.numerics, heights))
