@@ -96,6 +96,10 @@ class Factorial(Node):
         return Gamma(self.args[0] + 1)
 
 
+def _choose_by_gammas(n: Expr, k: Expr) -> Expr:
+    return Gamma(n + 1) / (Gamma(k + 1) * Gamma(n - k + 1))
+
+
 class Choose(Node):
     is_nonnegative = True
 
@@ -104,8 +108,7 @@ class Choose(Node):
         return S.One if k is S.Zero or k == n else n if k is S.One else None
 
     def definition(self) -> Expr:
-        n, k = self.args
-        return Gamma(n + 1) / (Gamma(k + 1) * Gamma(n - k + 1))
+        return _choose_by_gammas(*self.args)
 
 
 class SignedChoose(Node):
@@ -114,8 +117,7 @@ class SignedChoose(Node):
     is_real = True
 
     def definition(self) -> Expr:
-        n, k = self.args
-        return Gamma(n + 1) / (Gamma(k + 1) * Gamma(n - k + 1))
+        return _choose_by_gammas(*self.args)
 
 
 class BetaFunction(Node):

@@ -254,14 +254,11 @@ def _attempt(found: Outcome, action: Callable[..., Any], *args: Any) -> Any:
 def _confirm(found: Outcome) -> None:
     """An answer stands only if the posterior exists, and a refusal names the posterior's own fault first."""
     refusal = found.refusal
+    shown = refusal if isinstance(refusal, Divergent) and refusal.cause != "reach" else None  # not merely suspected
     try:
         for inference in dict.fromkeys(work.inference for work in found.works if work.name not in ("mle", "log_joint")):
-            if (
-                isinstance(refusal, Divergent)
-                and refusal.cause != "reach"
-                and all(work.name in ("P", "cdf") for work in found.works)
-            ):
-                raise inference.improper(refusal.culprit)  # the integral over an event is part of the evidence
+            if shown and all(work.name in ("P", "cdf") for work in found.works):
+                raise inference.improper(shown.culprit)  # the integral over an event is part of the evidence
             if isinstance(refusal, Divergent):
                 inference.check_finite()
             elif not isinstance(refusal, Exhausted):
@@ -270,7 +267,7 @@ def _confirm(found: Outcome) -> None:
         found.refusal = refusal if refusal and refusal.cause == fault.cause == "reach" else fault
         return
     what = next((work.ledger.notes["moment"] for work in found.works if "moment" in work.ledger.notes), None)
-    if not isinstance(refusal, Divergent) or refusal.cause == "reach":
+    if not shown:
         return
     if what is None and any(work.name == "pdf" for work in found.works):
         found.refusal = Refusal("the density is infinite at this point", "undefined")

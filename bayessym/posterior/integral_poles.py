@@ -10,19 +10,20 @@ import itertools
 from collections.abc import Iterator
 
 from flint import arb
-from sympy import Add, Dummy, Expr, Pow, S, log
+from sympy import Add, Dummy, Expr, S, log
 
 from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.events import TRUE, All, AtMost, Comparison
 from bayessym.algebra.rewrite import degree, put
 from bayessym.algebra.signs import nonnegative, settle
 from bayessym.algebra.solve import roots
-from bayessym.algebra.special import Area, Power
+from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols
 from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.survey import POLE_PROBES, grows_without_bound
 from bayessym.posterior.ordering import compare
+from bayessym.posterior.poles import singular_bases
 
 MOST_PLACES = 32  # that are tested. Past it the question is refused
 
@@ -53,9 +54,7 @@ def _zeros(expr: Expr, x: Unknown) -> list[Expr]:
 
 def _suspects(area: Area, x: Unknown) -> Iterator[tuple[Expr, bool]]:
     """Yield where an integral may have a pole, and whether that is because a moving singular point arrives there."""
-    bases = [node.args[0] for node in parts(area.integrand, Pow | Power) if not nonnegative(node.args[1])]
-    bases += [node.args[0] for node in parts(area.integrand, log)]
-    singular = [base for base in bases if symbols(base) - {x} and _may_vanish(base)]
+    singular = [base for base in singular_bases(area.integrand) if symbols(base) - {x} and _may_vanish(base)]
     moving = [base for base in singular if x in symbols(base)]
     if moving:
         moving += [node.gap for node in parts(area.integrand, Comparison) if x in symbols(node)]

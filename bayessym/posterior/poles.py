@@ -48,10 +48,15 @@ def ends_of(x: Unknown) -> list[Approach]:
     return [way for way in (Approach(x, x.lower, 1), Approach(x, x.upper, -1)) if way.at.is_infinite or not x.discrete]
 
 
+def singular_bases(expr: Expr) -> list[Expr]:
+    """Return the parts of a formula whose zeros may make it infinite: its divisors, and the arguments of its logs."""
+    divisors = [node.args[0] for node in parts(expr, Pow | Power) if not nonnegative(node.args[1])]
+    return divisors + [node.args[0] for node in parts(expr, log)]
+
+
 def singular_places(expr: Expr, x: Unknown) -> list[Expr]:
     """Return the places inside the range where a formula in one unknown may have no value, or jump."""
-    bases = [node.args[0] for node in parts(expr, Pow | Power) if not nonnegative(node.args[1])]
-    bases += [node.args[0] for node in parts(expr, log)] + [node.gap for node in parts(expr, Comparison)]
+    bases = singular_bases(expr) + [node.gap for node in parts(expr, Comparison)]
     singular = [base for base in dict.fromkeys(bases) if symbols(base) == {x} and not x.discrete and not positive(base)]
     places = dict.fromkeys(root.at for base in singular[:MOST_PLACES] for root in roots(base, x) or ())
     return [
