@@ -22,7 +22,8 @@ _HOMES = {
     "answer": "Answer",
     "model.draws": "censored repeat summary sample above below between",
     "objects": "variable symbol vector at Eq Ne among where matmul",
-    "writing.derivation": "Derivation Handout",
+    "derivation": "Derivation",
+    "writing.document": "Handout",
     "reference.checking": "check",
     "reference.files": "load_reference",
 }

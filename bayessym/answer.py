@@ -23,9 +23,9 @@ from bayessym.model.convert import value_of
 from bayessym.posterior.answers import Cell, Outcome, leaves, method, shaped
 from bayessym.posterior.problem import Question, deep
 from bayessym.posterior.queries import Law
-from bayessym.writing.results import answer_latex
-from bayessym.writing.spelling import closed_form, key_text, printed_form
-from bayessym.writing.terminal import answer_text
+from bayessym.reporting.results import answer_latex
+from bayessym.reporting.spelling import closed_form, key_text, printed_form
+from bayessym.reporting.terminal import answer_text
 
 COMPARABLE = Number | Expr | str | list | tuple | Mapping | Distribution
 

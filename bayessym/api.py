@@ -34,12 +34,12 @@ from bayessym.objects import all_of, conditions_of
 from bayessym.posterior import queries
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Declaration, Figure, Problem, Question, deep, solve
-from bayessym.writing.terminal import model_text
+from bayessym.reporting.terminal import model_text
 
 if TYPE_CHECKING:
+    from bayessym.derivation import Derivation
     from bayessym.reference.checking import Report
     from bayessym.reference.files import Reference
-    from bayessym.writing.derivation import Derivation
 
 
 def _observations(data: Mapping[Any, Any] | None, given: Any) -> list[Data | Given]:
@@ -302,7 +302,7 @@ class Posterior:
 
     def derivation(self, *questions: Answer | str, lang: str = "en", solutions: bool = True) -> Derivation:
         """The worked derivation of some questions: by default the file's, or else those asked so far."""
-        from bayessym.writing.derivation import Derivation
+        from bayessym.derivation import Derivation
 
         solved = iter(self.solve([q for q in questions if isinstance(q, str)]))
         answers = [next(solved) if isinstance(q, str) else q for q in questions]
@@ -321,7 +321,7 @@ class Posterior:
 
         With `learning`, draw the posterior as it narrows draw by draw.
         """
-        from bayessym.writing.figures import draw
+        from bayessym.plots.figures import draw
 
         values = [self._value(x) for x in xs]
         figure = Figure(values, [as_text(value) for value in values], cdf, learning)
@@ -331,7 +331,7 @@ class Posterior:
         return "\n".join(model_text(self.problem))
 
     def _repr_markdown_(self) -> str:
-        from bayessym.writing.derivation import Derivation
+        from bayessym.derivation import Derivation
 
         return Derivation(self.problem, self.inference, [], self.digits, "en", False).markdown(notebook=True)
 

@@ -54,9 +54,9 @@ def parser() -> argparse.ArgumentParser:
     check = commands.add_parser("check", help="compare a sampler's draws with the true posterior")
     check.add_argument("file", help="a .bayes file, or a reference file")
     check.add_argument("draws", nargs="+", type=Path, help="one CSV file for each chain, or one with a chain column")
-    for command in (solve, derive):
+    for command, usual in ((solve, 30), (derive, 4)):
         command.add_argument(
-            "--digits", type=_between(1, limits.DIGITS), default=30, help="significant digits (default: 30)"
+            "--digits", type=_between(1, limits.DIGITS), default=usual, help=f"significant digits (default: {usual})"
         )
     for command in (solve, derive, check):
         command.add_argument(
@@ -94,7 +94,7 @@ def progress(status: Callable[[], str]) -> Iterator[None]:
 @contextmanager
 def _loaded(file: str, options: argparse.Namespace) -> Iterator[Posterior]:
     from bayessym.api import load
-    from bayessym.writing.terminal import printable
+    from bayessym.reporting.terminal import printable
 
     with ExitStack() as stack:
         executor = None
@@ -124,7 +124,7 @@ def _print(text: str) -> None:
 def _solve(options: argparse.Namespace) -> int:
     from bayessym.files import write_whole
     from bayessym.reference.files import reference_json
-    from bayessym.writing.terminal import report
+    from bayessym.reporting.terminal import report
 
     if options.output and options.output.suffix.lower() != ".json":
         raise InputError(
@@ -141,7 +141,7 @@ def _solve(options: argparse.Namespace) -> int:
 
 
 def _derive(options: argparse.Namespace) -> int:
-    from bayessym.writing.derivation import Handout, check_format
+    from bayessym.writing.document import Handout, check_format
 
     check_format(options.output, options.fragment)
     parts, refused = [], False

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import bayessym as bs
-from bayessym.writing.derivation import Document
+from bayessym.writing.document import Document
 
 HERE = Path(__file__).parent
 WRITTEN = HERE / "written"

@@ -3,7 +3,7 @@
 import sympy
 
 from bayessym import equations as eq
-from bayessym.writing.derivation import Document
+from bayessym.writing.document import Document
 from bayessym.writing.page import Math, Page, Paragraph, Statements
 from bayessym.writing.typeset import Typesetter
 

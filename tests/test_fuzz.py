@@ -8,7 +8,7 @@ import pytest
 
 import bayessym as bs
 from bayessym.errors import InputError, Refusal
-from bayessym.writing.terminal import report
+from bayessym.reporting.terminal import report
 
 MODELS = [
     'counts = {"S": {1: 3, 2: 1}, "L": {2: 2, 3: 5}}\nbox ~ Categorical({"S": 1/2, "L": 1/2})\n'

@@ -8,6 +8,7 @@ from dataclasses import replace
 from importlib import resources
 
 import pytest
+from bayessym.writing.verify import FalseLine
 from sympy import Rational, S, Symbol, exp, pi, sqrt
 
 import bayessym as bs
@@ -16,7 +17,6 @@ from bayessym.writing.formats.pdf import compile_tex
 from bayessym.writing.formats.tex import math_tex
 from bayessym.writing.names import Names
 from bayessym.writing.typeset import Typesetter
-from bayessym.writing.verify import FalseLine
 from bayessym.writing.width import unbroken
 
 MODELS = {

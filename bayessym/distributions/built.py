@@ -88,6 +88,31 @@ def _in_all(dist: Distribution, regions: list[Range]) -> Expr:
     return dist.probability(Range(settle(largest(lowers)), settle(largest(uppers, Smaller))))
 
 
+class Shifted(Distribution):
+    """A count that starts from `by`: what is left of a Poisson number, say, once some of it has been seen."""
+
+    parameters = {"dist": "f", "by": "c"}
+    kinds = {"dist": "distribution"}
+    discrete = True
+
+    @property
+    def support(self) -> tuple[Expr, Expr]:
+        low, high = self.dist.support
+        return low + self.by, high + self.by
+
+    def pdf(self, x: Expr) -> Expr:
+        return self.dist.pdf(x - self.by)
+
+    def probability(self, region: Range) -> Expr:
+        return self.dist.probability(region.map(lambda end: end - self.by))
+
+    def expectation(self) -> Expr:
+        return self.by + self.dist.expectation()
+
+    def variance(self) -> Expr:
+        return self.dist.variance()
+
+
 class Point(Distribution):
     """All the mass at one value: a spike, or a hurdle's zero."""
 

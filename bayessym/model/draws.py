@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flint import fmpq
@@ -29,6 +29,7 @@ class Unlisted:
     size: Expr
     mean: Expr | None = None
     sd: Expr | None = None
+    rows: dict[Any, Any] = field(default_factory=dict, compare=False)  # so that every view has the same statistics
 
 
 @dataclass(frozen=True)

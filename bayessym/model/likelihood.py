@@ -215,6 +215,13 @@ def _unlisted(target: Variable, dist: Distribution, draws: Unlisted, convert: Ca
         raise InputError(f"{target.name} has atoms, so its draws must be listed: each is either a mass or a density")
     if dist.values is not None:
         raise InputError(f"draws of {target.name} need their counts: write repeat([…], [counts])")
+    key = (target, *(value if value is None else convert(value) for value in (draws.size, draws.mean, draws.sd)))
+    if key not in draws.rows:
+        draws.rows[key] = _unlisted_rows(target, dist, draws, convert)
+    return Term(dist, draws.rows[key].columns[0], draws.rows[key])
+
+
+def _unlisted_rows(target: Variable, dist: Distribution, draws: Unlisted, convert: Callable[[Expr], Expr]) -> Rows:
     draw = Column(target.name, **target.assumptions0)
     draw.lower, draw.upper, draw.length = target.lower, target.upper, 1
     rows = Rows([draw], None, size=convert(draws.size))
@@ -236,7 +243,7 @@ def _unlisted(target: Variable, dist: Distribution, draws: Unlisted, convert: Ca
             for end in (end for end in (target.lower, target.upper) if end.is_finite):
                 if Less(ROUNDING * rows.size * (rows.size - 1) * (mean - end) ** 2, scatter) is S.One:
                     raise InputError(f"{rows.size} draws of {target.name} with this mean cannot have so large an sd")
-    return Term(dist, draw, rows)
+    return rows
 
 
 def _check_sufficient(target: Variable, value: Expr) -> None:

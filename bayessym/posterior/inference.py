@@ -34,7 +34,7 @@ from bayessym.exact.dirac import borders_in
 from bayessym.exact.eliminate import Eliminator
 from bayessym.exact.steps import Solution
 from bayessym.model.factors import Factor
-from bayessym.model.joint import Given, Model
+from bayessym.model.joint import Data, Given, Model
 from bayessym.model.variables import combinations, is_discrete, named
 from bayessym.numeric.evaluate import Numerics, outermost
 from bayessym.posterior.conditions import conditions_in, guards_of, quotient, real_provisos
@@ -126,6 +126,10 @@ class Inference:
             model = self.stated.changed([*self.stated.observations, Given(event)])
             self._children[event] = Inference(model, self.eliminator, self.numerics, self.plain, event)
         return self._children[event]
+
+    def observing(self, observations: Sequence[Data | Given]) -> Inference:
+        """Return the posterior of the same variables after other observations."""
+        return self._beside(self.stated.changed(observations))
 
     def about(self, exprs: Sequence[Expr]) -> Inference:
         """Return the view for a question about just these, in which draws that only count together are one variable."""

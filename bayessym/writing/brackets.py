@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from bayessym.algebra.text import elided as shortened
 from bayessym.writing.width import BREAK
 
-LOOSE, SUM, PRODUCT, FRACTION, POWER, ATOM = range(6)
+LOOSE, SUM, QUOTIENT, PRODUCT, FRACTION, POWER, ATOM = range(7)
 Tex = tuple[str, int]  # the LaTeX, and how tightly it holds together
 SHOWN = 8  # past this many terms, the first three and the last
+
+
+@dataclass(frozen=True)
+class Raw:
+    """LaTeX that is already set, to stand inside a formula."""
+
+    tex: str
 
 
 def bracketed(tex: str, left: str = "(", right: str = ")") -> str:

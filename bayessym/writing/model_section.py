@@ -1,93 +1,142 @@
-"""The opening of a derivation: what is unknown, what was seen, and what is asked."""
+"""The opening of a derivation: the variables and their distributions."""
 
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sympy import Expr, S, oo
+from sympy import Expr, oo
 
-from bayessym.algebra.events import All, AtMost, If, Less, Pick
+from bayessym.algebra.events import All, AtMost, Equal, Event, If, Less, Pick
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.symbols import Column, Letter, Probability, columns, contains, in_order, parts, symbols
-from bayessym.algebra.vectors import element, length
+from bayessym.algebra.symbols import Column, Letter, Probability, columns, contains, in_order, size, symbols
+from bayessym.algebra.vectors import element, elements, length
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.built import Improper
+from bayessym.distributions.continuous import Normal
 from bayessym.distributions.discrete import Bernoulli, Categorical
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.model.draws import Draws
-from bayessym.model.joint import Data
-from bayessym.model.variables import Plate, Variable, Vector, domain
-from bayessym.posterior.problem import Declaration, Problem
-from bayessym.writing import operators
-from bayessym.writing.brackets import elided
+from bayessym.model.variables import Matrix, Plate, Variable, Vector, domain
+from bayessym.writing import notation, operators
 from bayessym.writing.densities import law_tex, value_tex
-from bayessym.writing.names import clean
-from bayessym.writing.page import PROPTO, SIM, Grid, Math, Statements
-from bayessym.writing.story import Story
+from bayessym.writing.names import clean, is_word
+from bayessym.writing.page import PROPTO, SIM, Displays, Grid, Math, Page, Statements
+from bayessym.writing.typeset import Typesetter
 from bayessym.writing.width import BREAK, unbroken
 
-MOST_ROWS, MOST_CELLS = 30, 16
+if TYPE_CHECKING:
+    from bayessym.posterior.problem import Declaration, Problem
+
+MOST_ROWS, MOST_CELLS, MOST_TABLES = 30, 16, 8
+LONGEST_WORD, MOST_VALUES = 10, 6  # of a finite variable that keeps its name
+MOST_SIZE = 150  # of a definition that is printed
 Row = tuple[str, str, str]
 
 
-def model_section(story: Story, problem: Problem) -> None:
-    page = story.page
+def give_letters(t: Typesetter, problem: Problem) -> list[tuple[str, str]]:
+    """Give a letter to each name that is a word, unless it is a short one for a few cases. Return the pairs."""
+    pairs: dict[str, str] = {}
+    variances = {
+        d.value.written.given.get("var")
+        for d in problem.declarations
+        if isinstance(getattr(d.value, "written", None), Normal)
+    }
+    squares = {x.name for v in variances if v is not None for x in symbols(v)}
+    names = {d.name for d in problem.declarations}
+    wishes: dict[str, list[str]] = {}
+    for d in problem.declarations:
+        x = d.value[0] if isinstance(d.value, list) and d.value and not isinstance(d.value, Matrix) else d.value
+        if (
+            d.name in squares
+            and re.fullmatch(r"\D+2", d.name)
+            and not {d.name[:-1], d.name[:-1] + "1"} & names
+            and not is_word(d.name)
+        ):
+            t.names.set_squared(d.name)
+        is_few = (
+            getattr(x, "values", None) is not None or (getattr(x, "count", None) or 99) <= MOST_VALUES
+            if isinstance(x, Variable)
+            else isinstance(x, Event)
+        )
+        is_kept = is_few and len(d.name) <= LONGEST_WORD and "_" not in d.name
+        is_shown = isinstance(x, Expr | Matrix) and (isinstance(x, Matrix) or symbols(x))
+        is_list = isinstance(x, Column) and x.numeric and "_" not in d.name and len(d.name) <= LONGEST_WORD
+        if is_word(d.name) and is_shown and not is_kept and not is_list:
+            wishes.setdefault(d.name, _wishes(d.name, x))
+    for name, own in wishes.items():  # left_rate and right_rate are λ₁ and λ₂
+        alike = [other for other in wishes if wishes[other][0] == own[0] and len(own[0]) > 1]
+        numbered = [f"{own[0]}{alike.index(name) + 1}"] if len(alike) > 1 else []
+        pairs[name] = t.names.rename(name, *numbered, *own)
+    return [(tex, name.replace("_", " ")) for name, tex in pairs.items()]
+
+
+def _wishes(name: str, x: Any) -> list[str]:
+    """Letters by custom: θ for a chance, λ for a rate, μ for a mean, and else an initial."""
+    is_continuous = hasattr(x, "dist") and not x.dist.discrete
+    is_chance = is_continuous and (
+        isinstance(x.dist, Dirichlet) or (getattr(x, "lower", None), getattr(x, "upper", None)) == (0, 1)
+    )
+    words = name.lower().split("_")
+    custom = ["theta", "phi", "rho"] * is_chance + ["lambda", "nu", "rho"] * (is_continuous and "rate" in words)
+    custom += ["mu"] * (is_continuous and "mean" in words) + ["sigma"] * (is_continuous and "sd" in words)
+    initials = [word[0] for word in words if word and word[0] in "abcghkmnrstuvwxyz"]
+    return [*custom, *initials, *(letter.upper() for letter in initials if letter != "z"), *"xywstrk"]
+
+
+def model_section(page: Page, problem: Problem, letters: Sequence[tuple[str, str]]) -> None:
+    t = page.t
     for note in problem.notes:
         page.write([clean(note)])
-    page.heading("model")
-    _symbols(story, problem)
-    simplices = [x for x in problem.variables if isinstance(x, Vector) and isinstance(x.dist, Dirichlet)]
-    for x in simplices:
-        if x.length > 2:
-            story.t.aliases[x.entries[-1]] = story.t.names.tex(f"{x.name}[{x.length}]")
+    page.heading(page.runs("model"))
+    if letters:
+        page.say(
+            "write_letters",
+            letters=[tuple(page.runs("letter_for", letter=Math(tex), name=name)) for tex, name in letters],
+        )
+    _symbols(page, problem)
     rows: list[Row] = []
-    tables: list[Any] = []
-    shown = (
-        problem.declarations
-        if len(problem.declarations) <= MOST_ROWS
-        else [*problem.declarations[:20], None, problem.declarations[-1]]
-    )
-    for declaration in shown:
-        rows += [("", "", "\\vdots")] if declaration is None else _rows(story, problem, declaration, tables)
+    tables: list[Variable] = []
+    every = problem.declarations
+    for declaration in every if len(every) <= MOST_ROWS else [*every[:20], None, every[-1]]:
+        rows += [("", "", "\\vdots")] if declaration is None else _rows(t, problem, declaration, tables)
     if rows:
-        page.say("the_model")
-        page.show(Statements(rows))
-    page.define_notation()
-    if simplices:
-        page.say("sum_to_one", x=[Math(story.t.names.tex(x.name)) for x in simplices[:4]])
-    for x in tables[:8]:
-        _table(story, x)
-    if any(isinstance(x, Vector | Variable) and not x.dist.proper for x in problem.variables):
-        page.say("improper_prior")
-    if problem.observations:
-        page.heading("observations")
-        for observation in elided(together(problem.observations), 12):
-            if observation is None:
-                page.say("more_observations", count=S(len(problem.observations) - 4))
-            elif isinstance(observation, Data):
-                _data(story, observation.target, observation.draws)
-            else:
-                page.say("given", event=page.condition(observation.event))
-        page.say("data_symbol")
+        page.say("the_model", rows=Displays([Statements(rows)]))
+    for x in tables[:MOST_TABLES]:
+        _table(page, x)
+    roots = [x for x in problem.variables if isinstance(x, Variable | Plate) and not parents_of(x.written)]
+    if 1 < len(roots) <= 6:
+        page.say("independent", names=[Math(t.solid(x)) for x in roots])
+    if simplices := [x for x in problem.variables if isinstance(x, Vector) and isinstance(x.dist, Dirichlet)]:
+        page.say("sum_to_one", x=[Math(t.names.tex(x.name)) for x in simplices[:4]])
+    if improper := [x for x in problem.variables if isinstance(x, Vector | Variable) and not x.dist.proper]:
+        page.say("improper_prior", x=[Math(t.names.tex(x.name)) for x in improper[:4]])
 
 
-def together(observations: Sequence[Any]) -> list[Any]:
-    """Join the plain data lines of each variable, which are one sample to the reader."""
-    found: dict[Any, list[Any]] = {}
-    for one in observations:
-        plain = isinstance(one, Data) and isinstance(one.draws.values, Column) and one.draws == Draws(one.draws.values)
-        found.setdefault(id(one.target if plain and not isinstance(one.target, Plate) else one), []).append(one)
-    joined = []
-    for first, *more in found.values():
-        if more:
-            lists = [one.draws.values for one in (first, *more)]
-            values = lists if isinstance(first.target, Vector) else Column.of([v for own in lists for v in own.stored])
-            first = Data(first.target, Draws(values))
-        joined.append(first)
-    return joined
+def name_definitions(t: Typesetter, problem: Problem) -> None:
+    """Let each expression that the model has named be printed as that name."""
+    for d in problem.declarations:
+        value = d.value
+        if isinstance(value, Matrix):
+            for (i, row), j in itertools.product(enumerate(value), range(len(value))):
+                t.aliases.setdefault(elements(row)[j], t.names.tex(f"{d.name}[{i + 1},{j + 1}]"))
+        elif (
+            isinstance(value, Vector)
+            and isinstance(value.dist, Dirichlet)
+            and value.length > 1
+            or isinstance(value, Vector)
+            and not isinstance(value, Plate)
+            and value.entries[-1].args
+        ):
+            t.aliases[value.entries[-1]] = t.names.tex(f"{d.name}[{value.length}]")
+        elif d.kind not in ("random", "symbol") and isinstance(value, Expr) and value.args and symbols(value):
+            t.aliases.setdefault(value, t.names.tex(d.name, t.index if columns(value) else None))
+            for i in range(count if (count := length(value) or 0) <= 100 else 0):
+                if (entry := element(value, i)).args and symbols(entry):
+                    t.aliases.setdefault(entry, t.names.tex(f"{d.name}[{i + 1}]"))
 
 
 def _kind(x: Any) -> str:
@@ -95,172 +144,150 @@ def _kind(x: Any) -> str:
     return "count" if x.is_integer else "probability" if probability else "positive" if x.is_positive else "real"
 
 
-def _symbols(story: Story, problem: Problem) -> None:
+def _symbols(page: Page, problem: Problem) -> None:
     made = [d.value for d in problem.declarations if d.kind == "symbol"]
     for kind in ("real", "positive", "probability", "count"):
         if own := [x for x in made if _kind(x) == kind and not isinstance(x, Letter)]:
-            story.page.say(f"symbols_{kind}" + "_one" * (len(own) == 1), names=own)
-    if letters := [Math(f"{story.t(x)} = {story.t(x.value)}") for x in made if isinstance(x, Letter)]:
-        story.page.say("letters", values=letters)
+            page.say(f"symbols_{kind}" + "_one" * (len(own) == 1), names=own)
+    if letters := [Math(f"{page.t(x)} = {page.t.inline(x.value)}") for x in made if isinstance(x, Letter)]:
+        page.say("letters", values=letters)
     if problem.assumptions:
-        story.page.say("assume", facts=[story.page.condition(event) for event in problem.assumptions])
+        page.say("assume", facts=[Math(operators.condition(page.t, event)) for event in problem.assumptions])
 
 
-def _rows(story: Story, problem: Problem, d: Declaration, tables: list[Any]) -> list[Row]:
-    t, value = story.t, d.value
+def _rows(t: Typesetter, problem: Problem, d: Declaration, tables: list[Variable]) -> list[Row]:
+    value = d.value
     if d.is_chain or d.kind == "random" and isinstance(value, list) and not hasattr(value, "dist"):
-        start = d.detail if d.is_chain else 0
-        shown = range(len(value)) if len(value) <= 3 else (0, 1, None, len(value) - 1)
-        own = [None if j is None else Declaration(d.kind, f"{d.name}[{start + j + 1}]", value[j]) for j in shown]
-        made = [
-            row for one in own for row in ([("", "", "\\vdots")] if one is None else _rows(story, problem, one, tables))
-        ]
-        if len(value) > 3:  # the elements of a chain are alike, so one table serves
-            del tables[len(tables) - sum(x in value for x in tables) + 1 :]
-        return made
+        return _chain_rows(t, problem, d, tables)
     if d.kind == "random" and hasattr(value, "written"):
-        return _random(story, value, tables)
+        return _random(t, value, tables)
     if d.kind == "symbol" or isinstance(value, dict | Distribution | Draws):
         return []
     if isinstance(value, list):
-        used = any(
-            getattr(c, "name", "").startswith(f"{d.name}[") for x in problem.variables for c in x.written.symbols
+        used = (getattr(c, "name", "") for x in problem.variables for c in x.written.symbols)
+        return (
+            [(t.names.tex(d.name), "=", value_tex(t, value))] if any(n.startswith(f"{d.name}[") for n in used) else []
         )
-        return [(t.names.tex(d.name), "=", value_tex(t, value))] if used else []
     if not isinstance(value, Expr):
         return [(t.names.tex(d.name), "=", value_tex(t, value))]
     if isinstance(value, Column):
-        return [_list_row(story, t.names.tex(d.name), value)]
-    rows = _unnamed(story, columns(value), {})
-    name = t.names.tex(d.name, t.index if columns(value) else None)
-    if story.page.fits(value):
-        rows.append((name, "=", t(value)))
-    if value.args and symbols(value):
-        t.aliases[value] = name
-        for i in range(count if (count := length(value) or 0) <= 100 else 0):
-            if (entry := element(value, i)).args:
-                t.aliases.setdefault(entry, t.names.tex(f"{d.name}[{i + 1}]"))
+        return [list_row(t, t.names.tex(d.name), value)]
+    if not symbols(value):  # its number stands wherever it is used
+        return []
+    rows, name = unnamed_lists(t, columns(value), {}), t.names.tex(d.name, t.index if columns(value) else None)
+    with t.without_alias(value):
+        return [*rows, (name, "=", t(value) if size(value) <= MOST_SIZE else "\\dots")]
+
+
+def _chain_rows(t: Typesetter, problem: Problem, d: Declaration, tables: list[Variable]) -> list[Row]:
+    """The first elements of a chain, and the last."""
+    start, rows = d.detail if d.is_chain else 0, []
+    for j in range(len(d.value)) if len(d.value) <= 3 else (0, 1, None, len(d.value) - 1):
+        own = None if j is None else type(d)(d.kind, f"{d.name}[{start + j + 1}]", d.value[j])
+        rows += [("", "", "\\vdots")] if own is None else _rows(t, problem, own, tables)
     return rows
 
 
-def _list_row(story: Story, name: str, column: Column) -> Row:
-    count = f"\\quad {BREAK}({column.length}{story.t.word('values')})" if column.length > 8 else ""
-    return name, "=", value_tex(story.t, column) + count
+def list_row(t: Typesetter, name: str, column: Column) -> Row:
+    count = f"\\quad {BREAK}({column.length}{t.word('values')})" if column.length > MOST_ROWS else ""
+    return name, "=", value_tex(t, column) + count
 
 
-def _unnamed(story: Story, held: list[Any], wishes: dict[Any, str]) -> list[Row]:
+def unnamed_lists(t: Typesetter, held: Sequence[Any], wishes: dict[Any, str]) -> list[Row]:
     """Give letters to the lists that were written in place."""
     rows = []
     for column in held:
-        if isinstance(column, Column) and not column.name and column not in story.t.aliases:
-            letter = story.t.names.fresh(*filter(None, [wishes.get(column), "c", "d", "a", "b"]))
-            story.t.aliases[column] = f"{{{letter}}}_{{{story.t.index}}}"
-            rows.append(_list_row(story, letter, column))
+        if isinstance(column, Column) and not column.name:
+            rows.append(list_row(t, t.letter_of(column, *filter(None, [wishes.get(column)])), column))
     return rows
 
 
-def _parents(dist: Distribution) -> list[Any]:
-    found = [x for x in dist.symbols if isinstance(x, Variable | Vector)]
-    return in_order(found)
+def name_lists(t: Typesetter, problem: Problem) -> None:
+    for x in problem.variables:
+        for name, value in x.written.given.items():
+            if isinstance(value, Column) and not value.name:
+                t.letter_of(value, x.written.letter(name))
+
+
+def parents_of(dist: Distribution) -> list[Any]:
+    return in_order(x for x in dist.symbols if isinstance(x, Variable | Vector))
 
 
 def _is_tabled(x: Any) -> bool:
     """Whether a finite variable's probabilities are best shown as a table."""
-    dist, parents = x.written, _parents(x.written)
-    if (
-        not isinstance(x, Variable)
-        or not isinstance(dist, Categorical | Bernoulli)
-        or any(getattr(p, "count", None) is None for p in parents)
-    ):
+    dist, parents = x.written, parents_of(x.written)
+    if not isinstance(x, Variable) or not isinstance(dist, Categorical | Bernoulli):
         return False
-    choices = sum(len(parts(expr, If | Pick)) + contains(expr, Pick) for expr in leaves(dist))
+    if any(getattr(p, "count", None) is None for p in parents) or "[" in x.name:
+        return False
     rows = len(list(itertools.islice(itertools.product(*(range(p.count) for p in parents)), MOST_CELLS + 1)))
+    chooses = any(contains(leaf, If | Pick) for leaf in leaves(dist))
     if isinstance(dist, Categorical):
-        wanted = bool(choices) or isinstance(dist.p, dict) and len(domain(x)) > 4
-        return rows <= MOST_CELLS and len(domain(x)) <= 3 * MOST_CELLS and wanted
-    return rows <= MOST_CELLS and choices > 1
+        return rows <= MOST_CELLS and len(domain(x)) <= 3 * MOST_CELLS and (chooses or len(domain(x)) > 3)
+    return rows <= MOST_CELLS and chooses and (len(parents) > 1 or rows > 2)
 
 
-def _random(story: Story, x: Any, tables: list[Any]) -> list[Row]:
-    t, dist = story.t, x.written
-    wishes = {value: dist.letter(name) for name, value in dist.given.items() if isinstance(value, Column)}
-    rows = _unnamed(story, in_order(dist.symbols), wishes)
+def _random(t: Typesetter, x: Any, tables: list[Variable]) -> list[Row]:
+    dist = x.written
+    rows = unnamed_lists(t, in_order(dist.symbols), {})
     name = t.solid(x) if isinstance(x, Variable | Plate) else t.names.tex(x.name)
-    parents = story.variables(_parents(dist))
+    parents = (
+        notation.variables(t, parents_of(dist))
+        if not isinstance(x, Plate)
+        else ", ".join(map(t.solid, parents_of(dist)))
+    )
     each = f",{BREAK}\\quad {t.index} = 1, \\dots, {x.length}" if isinstance(x, Plate) else ""
     left = f"{name} \\mid {parents}" if parents else name
     if isinstance(dist, Improper):
         ends = All(*((AtMost if dist.discrete else Less)(*pair) for pair in ((dist.lower, x), (x, dist.upper))))
-        where = (
-            f",{BREAK}\\quad {operators.condition(t, ends)}" if dist.lower is not -oo or dist.upper is not oo else ""
-        )
-        return [*rows, (f"{'P' if dist.discrete else 'p'}({left})", PROPTO, t(dist.formula(x)) + where + each)]
+        where = f",{BREAK}\\quad {operators.condition(t, ends)}" if (dist.lower, dist.upper) != (-oo, oo) else ""
+        return [
+            *rows,
+            (f"{t.chance if dist.discrete else t.density}({left})", PROPTO, t(dist.formula(x)) + where + each),
+        ]
     if _is_tabled(x):
         tables.append(x)
-        return [*rows, (left, SIM, f"\\mathrm{{{type(dist).__name__}}}{t.word('as_tabled')}")]
+        return rows
+    if (
+        isinstance(dist, Categorical)
+        and isinstance(x, Variable)
+        and len(dist.values) <= 3
+        and not any(contains(w, If | Pick) for w in dist.weights)
+    ):
+        bar = f" \\mid {parents}" if parents else ""
+        chances = [
+            (f"{t.chance}({unbroken(operators.condition(t, Equal(x, value)))}{bar})", t(w / dist.total))
+            for value, w in dist.table.items()
+        ]
+        return [
+            *rows,
+            (chances[0][0], "=", f",{BREAK}\\quad ".join([chances[0][1], *(" = ".join(pair) for pair in chances[1:])])),
+        ]
     return [*rows, (left, SIM, law_tex(t, dist) + each)]
 
 
-def _table(story: Story, x: Variable) -> None:
-    t, dist, parents = story.t, x.written, _parents(x.written)
+def _table(page: Page, x: Variable) -> None:
+    t, dist, parents = page.t, x.written, parents_of(x.written)
     cases = [
         dict(zip(parents, map(to_sympy, values), strict=True)) for values in itertools.product(*map(domain, parents))
     ]
     heads = [", ".join(t.solid(value) for value in case.values()) for case in cases]
+    listed = notation.variables(t, parents)
     if isinstance(dist, Bernoulli):
-        story.page.say("table_bernoulli", x=x)
-        probability = story.applied("P", f"{t.solid(x)} = 1", [story.variables(parents)])
-        story.page.show(
-            Grid(
-                [[story.variables(parents), *heads], [unbroken(probability), *(t(put(dist.p, case)) for case in cases)]]
-            )
-        )
+        page.say("table_bernoulli", x=x, parents=parents)
+        chance = f"{t.chance}({t.solid(x)} = 1 \\mid {listed})"
+        page.show(Grid([[listed, *heads], [chance, *(t.inline(put(dist.p, case)) for case in cases)]]))
         return
-    normalised = all(put(dist.total, case) == 1 for case in cases)
-    key = "table_probabilities" if normalised else "table_weights"
-    story.page.say(key + "_given" * bool(parents), x=x, parents=story.names(parents))
+    is_normalised = all(put(dist.total, case) == 1 for case in cases)
+    page.say(
+        ("table_probabilities" if is_normalised else "table_weights") + "_given" * bool(parents), x=x, parents=parents
+    )
     body = [
-        [head or t.word("weight" if not normalised else "probability"), *(t(put(w, case)) for w in dist.weights)]
-        for head, case in zip(heads, cases, strict=True)
-    ]
-    story.page.show(Grid([[t.solid(x), *map(t.solid, dist.values or ())], *body]))
-
-
-def _data(story: Story, x: Any, draws: Draws) -> None:
-    page, t = story.page, story.t
-    name = Math(t.names.tex(getattr(x, "name", "") or x[0].name.partition("[")[0]))
-    several = isinstance(x, Variable) and draws.measured != 1 or draws.beyond
-    if several and story.once(("independent", id(x))) and (parents := _parents(x.written)):
-        page.say("draws_independent", x=name, parents=story.names(parents))
-    if draws.unlisted and draws.unlisted.mean is not None:
-        known = draws.unlisted
-        page.say("summary" + "_sd" * (known.sd is not None), x=name, n=known.size, mean=known.mean, sd=known.sd)
-    elif draws.unlisted:
-        ends = (t.names.tex(x.name, index) for index in ("1", t.small(draws.unlisted.size)))
-        page.say("sample", draws=Math(", \\dots, ".join(ends)))
-    elif draws.counts is not None and isinstance(draws.values, Column):
-        page.say("repeated", x=name, n=draws.measured)
-        shown = elided(list(zip(draws.values.stored, draws.counts, strict=True)), MOST_CELLS)
-        cells = [
-            ("\\dots", "\\dots") if pair is None else (value_tex(t, to_sympy(pair[0])), t(pair[1])) for pair in shown
+        [
+            ", ".join(f"{t.solid(p)} = {t.solid(v)}" for p, v in case.items())
+            or t.word("probability" if is_normalised else "weight"),
+            *(t.inline(put(weight, case)) for weight in dist.weights),
         ]
-        page.show(Grid([[name.tex, *(value for value, _ in cells)], [t.word("count"), *(count for _, count in cells)]]))
-    elif not isinstance(draws.values, Column | list):
-        _unnamed(story, columns(draws.values), {})
-        page.say("computed_draws", x=name, formula=draws.values)
-    elif isinstance(x, Variable) and isinstance(draws.values, Column) and draws.measured == 1:
-        page.say("one_draw", x=name, value=Math(value_tex(t, to_sympy(draws.values.stored[0]))))
-    else:
-        if isinstance(x, Plate) and isinstance(draws.values, Column):
-            row = _list_row(story, name.tex, draws.values)
-        else:
-            row = (name.tex, "=", value_tex(t, draws.values))
-        page.say("draws" if isinstance(x, Variable) else "vector_draws", x=name, n=draws.measured)
-        page.show(Statements([row]))
-    if draws.beyond:
-        page.say(
-            "censored_units",
-            n=draws.units,
-            rest=draws.units - draws.measured,
-            event=page.condition(draws.beyond.holds(x)),
-        )
+        for case in cases
+    ]
+    page.show(Grid([[t.solid(x), *map(t.solid, dist.values or ())], *body]))

@@ -45,6 +45,11 @@ def _split(name: str) -> tuple[str, list[str]]:
     return _word(stem), indices
 
 
+def is_word(name: str) -> bool:
+    """Whether a name is more than a letter with subscripts."""
+    return _split(name)[0].startswith(("\\mathrm", OPEN))
+
+
 def _joined(stem: str, below: list[str]) -> str:
     return f"{stem}_{{{','.join(below)}}}" if below else stem
 
@@ -55,7 +60,7 @@ class Names:
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._parts: dict[str, tuple[str, list[str]]] = {}
         self._looks: dict[str, str] = {}
-        self._spare: set[str] = set()
+        self.squared: set[str] = set()
         for name in taken:
             self.tex(name)
 
@@ -76,23 +81,39 @@ class Names:
         stem, below = self._lookup(name)
         if index is not None and "[" in name:  # a column of a matrix: the row comes first
             return _joined(stem, [*below[:-1], index, below[-1]])
-        return _joined(stem, below if index is None else [*below, index])
+        return _joined(stem, below if index is None else [*below, index]) + "^{2}" * (name in self.squared)
 
-    def fresh(self, *wishes: str, index: str = "") -> str:
+    def set_squared(self, name: str) -> None:
+        """Set `sigma2` as σ²."""
+        self._parts[name] = self._lookup(name)[0], []
+        self._looks[self._parts[name][0]] = name
+        self.squared.add(name)
+
+    def rename(self, name: str, *wishes: str) -> str:
+        """Set a name as a letter that is free."""
+        self._parts = {other: parts for other, parts in self._parts.items() if not other.startswith(f"{name}[")}
+        tex = self.fresh(*wishes)
+        self._parts[name] = next((parts for parts in map(_split, wishes) if _joined(*parts) == tex), (tex, []))
+        return tex
+
+    def passing(self, name: str) -> str:
+        """Return a letter for one sentence: as it is, or with a zero below if the model uses it."""
+        stem, below = _split(name)
+        taken = {_joined(*parts) for parts in self._parts.values()}
+        return next(
+            tex for mark in ([], ["0"], ["*"]) if (tex := _joined(stem, [*below, *mark])) not in taken or mark == ["*"]
+        )
+
+    def fresh(self, *wishes: str) -> str:
         """Return the first wish that is free, and else the first with primes. It is then taken."""
         for primes in range(99):
             for wish in wishes:
                 stem, below = _split(wish)
                 stem += "'" * primes if primes < 3 else f"^{{({primes})}}"
-                tex = _joined(f"{{{stem}}}" if primes else stem, [*below, *filter(None, [index])])
-                if tex not in self._looks:
+                tex = _joined(f"{{{stem}}}" if primes else stem, below)
+                if tex not in self._looks and (
+                    below or not any(look.startswith(f"{tex}_") and own for look, own in self._looks.items())
+                ):
                     self._looks[tex] = ""
                     return tex
         raise ValueError("no letter is left")
-
-    def spare(self, *wishes: str) -> str:
-        """Return a name that is free, for a variable that is only bound inside one formula."""
-        candidates = (wish + str(n or "") for n in range(999) for wish in wishes)
-        name = next(name for name in candidates if name in self._spare or _joined(*_split(name)) not in self._looks)
-        self._spare.add(name)
-        return name

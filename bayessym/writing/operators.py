@@ -11,8 +11,9 @@ from bayessym.algebra import events, special
 from bayessym.algebra.rows import Fold, Total
 from bayessym.algebra.symbols import Column, Node, Statistic, symbols, unknowns
 from bayessym.equations import Notation
-from bayessym.writing import forms
-from bayessym.writing.brackets import ATOM, POWER, PRODUCT, SUM, Tex, bracketed, elided
+from bayessym.tree import forms
+from bayessym.tree.forms import Among, Defined, Entry, StandIn
+from bayessym.writing.brackets import ATOM, LOOSE, POWER, PRODUCT, QUOTIENT, SUM, Tex, bracketed, elided
 from bayessym.writing.width import BREAK, unbroken
 
 RELATIONS = {events.Less: ("<", ">"), events.AtMost: ("\\le", "\\ge"), events.Equal: ("=", "=")}
@@ -33,25 +34,82 @@ def applied(t: Any, sign: str, *args: Any) -> Tex:
     return sign + bracketed(f",{BREAK} ".join(t(arg) for arg in args)), ATOM
 
 
-def symbol(t: Any, x: Expr) -> str:
+def symbol(t: Any, x: Expr) -> Tex:
     if isinstance(x, Statistic):
         name, of = t.names.tex(x.rows.columns[0].name), t.solid(x.of).replace(f"_{{{t.index}}}", "")
-        t.used[x.which] = None
-        return {
-            "mean": f"\\{'bar' if len(of) == 1 or of[1:].isalpha() else 'overline'}{{{of}}}",
-            "scatter": f"S_{{{of}}}",
-        }.get(x.which, f"{{{name}}}_{{\\{x.which}}}")
+        t.used[x.which if x.which in ("mean", "scatter") else "extreme"] = None
+        return {"mean": _barred(of), "scatter": f"S_{{{of}}}"}.get(x.which, f"{{{name}}}_{{\\{x.which}}}"), ATOM
+    if isinstance(x, forms.Parameter):
+        return t.names.passing(x.name), ATOM
+    if isinstance(x, Entry):
+        return symbol(t, x.column)
     if isinstance(x, Column):
-        return str(
-            t.names.tex(x.name, t.index) if x.name else t.aliases.setdefault(x, t.names.fresh("c", "d", index=t.index))
-        )
-    return "\\infty" if x == events.DIVERGES else str(t.names.tex(x.name))
+        return t.names.tex(x.name, t.index) if x.name else f"{t.letter_of(x)}_{{{t.index}}}", ATOM
+    if isinstance(x, Defined):
+        if x.name.endswith("_bar") and len(x.wishes) == 1:
+            return _barred(t.names.tex(x.name.removesuffix("_bar"))), ATOM
+        letter = t.letter_of(x, *x.wishes)
+        return applied(t, letter, *x.arguments) if x.arguments else (letter, ATOM)
+    if isinstance(x, StandIn):
+        return t.letter_of(x if x.subject is not None else x.name, x.name, *"uwsc"), ATOM
+    if x.name.endswith("[]"):
+        return t.names.tex(x.name[:-2], t.index), ATOM
+    return "\\infty" if x == events.DIVERGES else t.names.tex(x.name), POWER if x.name in t.names.squared else ATOM
+
+
+def _barred(tex: str) -> str:
+    return f"\\{'bar' if len(tex) == 1 or tex[1:].isalpha() else 'overline'}{{{tex}}}"
+
+
+def compound(t: Any, form: Any) -> Tex:
+    """The forms of calculus and of matrices."""
+    match form:
+        case forms.Integral() | forms.Repeated():
+            return big(t, form), PRODUCT
+        case forms.Equated(left, right):
+            first, (second, is_rounded) = t(left), t.with_rounding(right)
+            return f"{first} {chr(92) + 'approx' if is_rounded else '='} {second}", LOOSE
+        case forms.Cases(branches):
+            return cases(t, list(branches)), ATOM
+        case forms.Between(antiderivative, _, lower, upper):
+            return f"\\Bigl[{t.solid(antiderivative)}\\Bigr]_{{{t.small(lower)}}}^{{{t.small(upper)}}}", POWER
+        case forms.Derivative(body, x, is_partial):
+            d = "\\partial " if is_partial else "\\mathrm{d}"
+            return f"\\frac{{{d}}}{{{d}{t.solid(x)}}} {t(body, PRODUCT)}", PRODUCT
+        case forms.Ends(lower, upper):
+            return bracketed(f"{t(lower)},{BREAK}\\ {t(upper)}", "[", "]"), ATOM
+        case forms.Listed(items):
+            return "(" + ", ".join(map(t.solid, items)) + ")", ATOM
+        case forms.Estimate(x):
+            return f"\\widehat{{{t.solid(x)}}}" if "^" in t.solid(x) else f"\\hat{{{t.solid(x)}}}", ATOM
+        case forms.Array(rows):
+            return matrix(t, rows), ATOM
+        case forms.Block(wishes, _):
+            return t.letter_of(form, *wishes), ATOM
+        case forms.Transposed(inner):
+            return f"{t(inner, ATOM)}^{{\\mathrm{{T}}}}", POWER
+        case forms.Determinant(inner):
+            return f"\\lvert {t(inner)} \\rvert", ATOM
+    t.used["normal"] = None
+    return applied(t, "\\mathcal{N}", form.mean, form.covariance)
+
+
+def matrix(t: Any, rows: Any) -> str:
+    """A long column is set as a transposed row."""
+    with t.in_a_sentence():
+        cells = [[t.solid(entry) for entry in row] for row in rows]
+    if len(cells[0]) == 1 and len(cells) > 3:
+        return "(" + f",{BREAK}\\ ".join(entry for (entry,) in cells) + ")^{\\mathrm{T}}"
+    is_tall = len(cells) > 4 and len(cells) > len(cells[0])
+    lines = zip(*cells, strict=True) if is_tall and len(cells) <= 10 else cells
+    tex = "\\begin{pmatrix} " + " \\\\ ".join(" & ".join(line) for line in lines) + " \\end{pmatrix}"
+    return tex + "^{\\mathrm{T}}" * (is_tall and len(cells) <= 10)
 
 
 def function(t: Any, expr: Expr) -> Tex:
     args = expr.args
     if expr.is_Symbol and not args:
-        return symbol(t, expr), ATOM
+        return symbol(t, expr)
     if type(expr) in SIGNS:
         sign, entry = SIGNS[type(expr)]
         t.used.update({entry: None} if entry else {})
@@ -59,7 +117,7 @@ def function(t: Any, expr: Expr) -> Tex:
     if isinstance(expr, sympy.log) or getattr(expr, "operation", "") == "log":
         inner = t(args[0], ATOM)
         return "\\log" + ("" if inner.startswith(("(", "\\big")) else " ") + inner, PRODUCT
-    if isinstance(expr, special.Factorial | special.Choose):
+    if isinstance(expr, special.Factorial | special.Choose | special.SignedChoose | sympy.binomial):
         return (
             (t(args[0], ATOM) + "!", POWER)
             if len(args) == 1
@@ -74,8 +132,8 @@ def function(t: Any, expr: Expr) -> Tex:
         )
     if isinstance(expr, special.GammaP | special.GammaQ):
         t.used["incomplete_gamma"] = None
-        top = unbroken(applied(t, "\\gamma" if isinstance(expr, special.GammaP) else "\\Gamma", *args)[0])
-        return t.fraction((top, ATOM), applied(t, "\\Gamma", args[0]))
+        lower = applied(t, f"G_{{{t.small(args[0])}}}", args[1])
+        return lower if isinstance(expr, special.GammaP) else (f"1 - {lower[0]}", SUM)
     if isinstance(expr, special.Polygamma):
         t.used["digamma"] = None
         return applied(t, "\\psi" if args[0] is S.Zero else f"\\psi^{{({args[0]})}}", args[1])
@@ -92,13 +150,13 @@ def function(t: Any, expr: Expr) -> Tex:
     if isinstance(expr, special.Area):
         return big(t, forms.Integral(expr.integrand, expr.over)), SUM
     if isinstance(expr, Fold):
-        return big(t, forms.Repeated(expr.body, expr.rows.size, expr.rows, isinstance(expr, Total))), PRODUCT
+        return big(t, forms.Repeated(expr.body, expr.rows, isinstance(expr, Total))), PRODUCT
     if isinstance(expr, sympy.Sum | sympy.Product | sympy.Integral):  # the general equations are in plain SymPy
         (x, lower, upper), body = map(t.small, expr.limits[0]), t(expr.function, PRODUCT)
         if isinstance(expr, sympy.Integral):
-            return f"\\int_{{{lower}}}^{{{upper}}}\\! {body}\\,d{x}", SUM
+            return f"\\int_{{{lower}}}^{{{upper}}}\\! {body}\\,\\mathrm{{d}}{x}", SUM
         return f"\\{'sum' if isinstance(expr, sympy.Sum) else 'prod'}_{{{x}={lower}}}^{{{upper}}} {body}", PRODUCT
-    if isinstance(expr, sympy.Indexed | sympy.binomial | Notation):
+    if isinstance(expr, sympy.Indexed | Notation):
         return sympy.latex(expr), ATOM
     if isinstance(expr, Node) and (definition := expr.definition()) is not None:
         return t.formula(definition)
@@ -121,7 +179,7 @@ def cases(t: Any, branches: list[tuple[Any, Expr | None]]) -> str:
         "\\vdots"
         if row is None
         else f"{t.solid(row[0])} & {t.word('otherwise') if row[1] is None else unbroken(condition(t, row[1]))}"
-        for row in elided(branches, 6)
+        for row in branches
     ]
     return "\\begin{cases} " + " \\\\ ".join(rows) + " \\end{cases}"
 
@@ -130,9 +188,17 @@ def condition(t: Any, event: Expr) -> str:
     """An event as a statement, with the random side on the left."""
     if event in t.aliases:
         return str(t.aliases[event])
+    if isinstance(event, events.Equal) and all(isinstance(side, Column) for side in event.args):
+        sides = sorted(event.args, key=lambda side: side.numeric or not side.name)
+        if hasattr(sides[0], "dist") and not hasattr(sides[1], "dist"):
+            return (
+                f"{t.names.tex(sides[0].name)} = ({t.listing([sides[1].entry(j) for j in range(sides[1].length)], 30)})"
+            )
     if type(event) in RELATIONS:
         left, right = event.args
         flip = not unknowns(left) and bool(unknowns(right)) or not symbols(left) and bool(symbols(right))
+        if unknowns(left) and unknowns(right) and not isinstance(event, events.Equal):
+            flip = isinstance(left, StandIn) or t.prefers_greater and not isinstance(right, StandIn)
         a, b = (right, left) if flip else (left, right)
         return f"{t(a, SUM)} {BREAK}{RELATIONS[type(event)][flip]} {t(b, SUM)}"
     if isinstance(event, events.Not):
@@ -168,21 +234,28 @@ def condition(t: Any, event: Expr) -> str:
 
 def big(t: Any, form: Any) -> str:
     """An integral, or a sum or product with its limits."""
-    body = t(form.body, PRODUCT)
+    body = t(form.body, QUOTIENT)
     if isinstance(form, forms.Repeated):
-        return f"\\{'sum' if form.is_sum else 'prod'}_{{{t.index}=1}}^{{{t.small(form.size)}}} {body}"
+        sign = "\\sum" if form.is_sum else "\\prod"
+        if form.among is not Among.ALL:
+            return f"{sign}_{{{t.word(form.among.name.lower())}}} {body}"
+        return (
+            f"{sign}_{{{t.index}}} {body}"
+            if t.is_small
+            else f"{sign}_{{{t.index}=1}}^{{{t.small(form.rows.size)}}} {body}"
+        )
     if len(form.over) > 4:
         shown = t.listing(form.over, 4)
         if all(x.discrete for x in form.over):
             return f"\\sum_{{{unbroken(shown)}}} {body}"
-        return f"\\int \\cdots \\int {body}\\,{BREAK}d{t(form.over[0])} \\cdots d{t(form.over[-1])}"
+        return f"\\int \\cdots \\int {body}\\,{BREAK}\\mathrm{{d}}{t(form.over[0])} \\cdots \\mathrm{{d}}{t(form.over[-1])}"
     if len(form.over) > 1 and not form.limits and all(x.values is not None or x.count == 2 for x in form.over):
         return f"\\sum_{{{unbroken(t.listing(form.over))}}} {body}"
     signs, closing = "", ""
     for x in form.over:
         lower, upper = (t.small(end) for end in form.ends(x))
         if not x.discrete:
-            signs, closing = f"{signs}\\int_{{{lower}}}^{{{upper}}}\\!", f"\\,{BREAK}d{t(x)}{closing}"
+            signs, closing = f"{signs}\\int_{{{lower}}}^{{{upper}}}\\!", f"\\,{BREAK}\\mathrm{{d}}{t(x)}{closing}"
         elif x.values is not None or x.count == 2 and x not in (form.limits or {}):
             signs += f"\\sum_{{{t(x)}}}"
         else:

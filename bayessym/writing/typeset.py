@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import sympy
@@ -13,17 +14,21 @@ from sympy import Expr, Mul, Rational, S, exp, log
 from bayessym.algebra import balls, events, special
 from bayessym.algebra.numbers import bits, decimal_places, plain, to_flint
 from bayessym.algebra.rewrite import degree
-from bayessym.algebra.symbols import Label, Letter, Node, Unknown, in_order, size, symbols, unknowns
+from bayessym.algebra.symbols import Column, Label, Letter, Node, Unknown, in_order, size, symbols, unknowns
 from bayessym.equations import Notation
-from bayessym.writing import forms, operators
+from bayessym.tree import forms
+from bayessym.tree.forms import Defined, Seen, StandIn
+from bayessym.writing import densities, notation, operators
 from bayessym.writing.brackets import (
     ATOM,
     FRACTION,
     LOOSE,
     POWER,
     PRODUCT,
+    QUOTIENT,
     SHOWN,
     SUM,
+    Raw,
     Tex,
     bracketed,
     decimal_tex,
@@ -35,6 +40,7 @@ from bayessym.writing.words import Words
 
 LONGEST_NUMBER = 32  # characters; a longer one is rounded
 WIDEST_FRACTION = 280.0
+MOST_TERMS = 30  # of a sum or product that are all printed
 
 
 class Typesetter:
@@ -53,6 +59,13 @@ class Typesetter:
         self.used: dict[str, None] = {}  # the special notation met so far
         self.rounded = False  # whether a number was too long to show whole
         self.longest, self.index = LONGEST_NUMBER, "i"
+        self.chance, self.density = "P", "p"  # the signs for a probability and for a density
+        self.seen: tuple[Seen, ...] = ()  # the problem's observations
+        self.has_data_symbol = False
+        self.prefers_greater = False  # the user compares two variables with > rather than <
+        self.labelled: dict[Seen, str] = {}  # the observations that have been referred to by a label
+        self._letters: dict[Any, str] = {}  # of what the working has introduced
+        self._is_inline = False
         self._values: Mapping[Any, Any] = {}
         self._script = 0
 
@@ -71,6 +84,55 @@ class Typesetter:
         finally:
             self._script -= 1
 
+    @contextmanager
+    def in_a_sentence(self) -> Iterator[None]:
+        """Set fractions with a slash."""
+        saved, self._is_inline = self._is_inline, True
+        try:
+            yield
+        finally:
+            self._is_inline = saved
+
+    @contextmanager
+    def without_alias(self, expr: Expr) -> Iterator[None]:
+        saved, self.aliases = self.aliases, {key: tex for key, tex in self.aliases.items() if key != expr}
+        try:
+            yield
+        finally:
+            self.aliases = saved
+
+    @property
+    def is_small(self) -> bool:
+        return bool(self._script)
+
+    def inline(self, form: Any) -> str:
+        with self.in_a_sentence():
+            return self(form)
+
+    def level(self, form: Any) -> str:
+        """A probability level, which is a decimal wherever that ends."""
+        is_decimal = isinstance(form, Expr) and form.is_Rational and form.q > 2 and decimal_places(form) is not None
+        return (
+            plain(form, 60)
+            if is_decimal
+            else self.small(form)
+            if isinstance(form, Expr) and form.is_Rational
+            else self(form)
+        )
+
+    def with_rounding(self, form: Any) -> tuple[str, bool]:
+        """Return a formula's LaTeX, and whether a number in it is rounded."""
+        self.rounded = False
+        return self(form), self.rounded
+
+    def letter_of(self, thing: Any, *wishes: str) -> str:
+        """The letter of something that has no name in the model. It is chosen when first needed."""
+        is_list = isinstance(thing, Column) and thing.numeric  # a tally of a list keeps the list's letter
+        key = frozenset(map(str, thing.entries)) if is_list else thing
+        if key not in self._letters:
+            self._letters[key] = self.names.fresh(*wishes, *"cabuw" if isinstance(thing, Column) else ())
+        return self._letters[key]
+
     def word(self, key: str) -> str:
         return verbatim(self.words[key])
 
@@ -79,26 +141,32 @@ class Typesetter:
 
     def formula(self, form: Any) -> Tex:
         match form:
-            case forms.Named(tex):
+            case Raw(tex):
                 return tex, ATOM
-            case forms.Rounded(text, value):
-                self.rounded |= value is not None
+            case forms.Rounded(text, _):
+                self.rounded = True
                 return decimal_tex(text), SUM if text[0] == "-" else PRODUCT if "e" in text else ATOM
+            case forms.Spelled(value, as_decimal):
+                return (plain(value, 60), SUM if value < 0 else ATOM) if as_decimal else self.number(value, True)
             case forms.Filled(expr, values):
                 return self._with({**self._values, **values}, expr)
+            case forms.Times(factors, True):
+                return f" {TIMES}\\times ".join(_closed([self(factor, PRODUCT) for factor in factors])), PRODUCT
             case forms.Times(factors):
-                return self.product(elided(factors)), PRODUCT
+                return self.product(elided(factors, MOST_TERMS)), PRODUCT
             case forms.Plus(terms):
-                return self._sum([None if term is None else self.formula(term) for term in elided(terms)])
+                return self._sum([None if term is None else self.formula(term) for term in elided(terms, MOST_TERMS)])
             case forms.Minus(left, right):
-                return f"{self(left, SUM)} {BREAK}- {self(right, PRODUCT)}", SUM
+                return ("-" if left is None else f"{self(left, SUM)} {BREAK}- ") + self(right, QUOTIENT), SUM
             case forms.Frac(top, bottom):
                 return self.fraction(self.formula(top), self.formula(bottom))
             case forms.Raised(base, exponent):
                 return self._raise(base, exponent)
-            case forms.Integral() | forms.Repeated():
-                return operators.big(self, form), PRODUCT
-        return self._expr(form)
+            case forms.Mean() | forms.Observed() | forms.Density() | forms.Subject() | forms.Query():
+                return notation.notation(self, form), ATOM
+            case forms.Family(dist, _):
+                return densities.law_tex(self, dist), ATOM
+        return self._expr(form) if isinstance(form, Expr) else operators.compound(self, form)
 
     def _with(self, values: Mapping[Any, Any], form: Any) -> Tex:
         saved, self._values = self._values, values
@@ -109,15 +177,23 @@ class Typesetter:
 
     def _expr(self, expr: Expr) -> Tex:
         if expr in self._values:
-            return self._with({x: v for x, v in self._values.items() if isinstance(x, Letter)}, self._values[expr])
+            return self._with(
+                {x: v for x, v in self._values.items() if isinstance(x, Letter | Defined)}, self._values[expr]
+            )
         if expr in self.aliases:
             return self.aliases[expr], ATOM
         if expr.is_Rational:
             return self.number(expr)
+        if isinstance(expr, Defined) and expr.look is not None:
+            return self.formula(expr.look)
+        if isinstance(expr, StandIn) and not expr.is_named:
+            return self.formula(expr.subject)
         if isinstance(expr, Label):
             return verbatim(expr.text), ATOM
         if expr.is_Add:
-            return self._sum([None if term is None else self.formula(term) for term in elided(_ordered(expr.args), 12)])
+            return self._sum(
+                [None if term is None else self.formula(term) for term in elided(_ordered(expr.args), MOST_TERMS)]
+            )
         if expr.is_Mul or expr.is_Pow and _is_below(expr.exp):
             return self._multiplied(expr)
         if expr.is_Pow or isinstance(expr, special.Power):
@@ -137,7 +213,14 @@ class Typesetter:
             return "\\mathbf{1}" + bracketed(operators.condition(self, expr), "[", "]"), ATOM
         if isinstance(expr, Node) or expr.args or expr.is_Symbol:
             return operators.function(self, expr)
-        constants = {S.Pi: "\\pi", S.Exp1: self.euler, S.Infinity: "\\infty", S.NegativeInfinity: "-\\infty"}
+        self.used.update({"euler_gamma": None} if expr is S.EulerGamma else {})
+        constants = {
+            S.Pi: "\\pi",
+            S.Exp1: self.euler,
+            S.EulerGamma: "\\gamma_{\\mathrm{E}}",
+            S.Infinity: "\\infty",
+            S.NegativeInfinity: "-\\infty",
+        }
         return constants.get(expr) or sympy.latex(expr), SUM if expr is S.NegativeInfinity else ATOM
 
     euler = "\\mathrm{e}"
@@ -148,7 +231,7 @@ class Typesetter:
             return False
         if abs(value) in self.decimals:
             return not (coefficient and abs(value.p) == 1 and value.q <= 4)
-        if self._script and value.q == 2 or coefficient and (abs(value.p) == 1 or value.q <= 4):
+        if coefficient and (abs(value.p) == 1 or value.q <= 4 and not self.decimals):
             return False
         return places <= (12 if self.decimals else 4) and (bool(self.decimals) or value.q % 5 == 0)
 
@@ -169,8 +252,8 @@ class Typesetter:
         if bits(value) * 0.302 > self.longest:
             self.rounded = True
             return sign + decimal_tex(_rounded(size_, 8)), SUM if sign else PRODUCT
-        if self._script:
-            return f"{sign}{size_.p}/{size_.q}", SUM if sign else PRODUCT
+        if self._script or self._is_inline:
+            return f"{sign}{size_.p}/{size_.q}", SUM if sign else QUOTIENT
         return (
             f"{sign}\\{'t' * (size_.q < 10 and size_.p < 10)}frac{{{size_.p}}}{{{size_.q}}}",
             SUM if sign else FRACTION,
@@ -186,20 +269,17 @@ class Typesetter:
 
     def product(self, factors: Sequence[Any]) -> str:
         texs = ["\\cdots" if factor is None else self(factor, PRODUCT) for factor in factors]
-        # A product sign would otherwise seem to reach over the factors that follow it.
-        texs = [bracketed(tex, "[", "]") if tex.startswith(("\\prod", "\\sum")) else tex for tex in texs[:-1]] + texs[
-            -1:
-        ]
-        return _side_by_side(texs, any(isinstance(factor, forms.Frac | forms.Filled) for factor in factors))
+        return _side_by_side(_closed(texs), any(isinstance(factor, forms.Frac | forms.Filled) for factor in factors))
 
     def fraction(self, top: Tex, bottom: Tex) -> Tex:
         if top[1] == bottom[1] == FRACTION and min(width(top[0]), width(bottom[0])) > 25 and not self._script:
-            return f"{top[0]} \\Big/ {bottom[0]}", PRODUCT  # a fraction of long fractions would be tiny
-        if self._script or max(width(top[0]), width(bottom[0])) > WIDEST_FRACTION:
+            return f"{top[0]} \\Big/ {bottom[0]}", QUOTIENT  # a fraction of long fractions would be tiny
+        is_slashed = self._script or self._is_inline
+        if is_slashed or max(width(top[0]), width(bottom[0])) > WIDEST_FRACTION:
             above, below = (
                 tex if level >= least else bracketed(tex) for (tex, level), least in ((top, PRODUCT), (bottom, POWER))
             )
-            return f"{above}/{below}" if self._script else f"{above} {BREAK}\\big/ {below}", PRODUCT
+            return f"{above}/{below}" if is_slashed else f"{above} {BREAK}\\big/ {below}", QUOTIENT
         return f"\\frac{{{unbroken(top[0])}}}{{{unbroken(bottom[0])}}}", FRACTION
 
     def _raise(self, base: Any, exponent: Any) -> Tex:
@@ -207,12 +287,17 @@ class Typesetter:
             return f"\\sqrt{{{inner}}}", POWER
         tex = self(base, ATOM)
         tex = f"{{{tex}}}" if tex.endswith("'") else tex
+        if isinstance(base, forms.Block) and exponent is S.NegativeOne:
+            return f"{tex}^{{-1}}", POWER
+        is_root = isinstance(exponent, Expr) and exponent.is_Rational and 1 < exponent.q <= 12
+        exponent = forms.Spelled(exponent, False) if is_root and abs(exponent) not in self.decimals else exponent
         return f"{tex}^{{{self.small(exponent)}}}", POWER
 
     def _multiplied(self, expr: Expr) -> Tex:
         number, rest = expr.as_coeff_Mul()
         factors = [factor for factor in Mul.make_args(rest) if factor is not S.One]
-        number, factors = _one_root(number, factors)
+        factors = _over_scales(factors) if abs(number) == 1 else factors
+        number, factors = _one_root(*_sign_inside(number, factors))
         sign, number = "-" if number < 0 else "", abs(number)
         above: list[Any] = []
         below: list[Any] = []
@@ -222,9 +307,15 @@ class Typesetter:
             if raised and _is_below(factor.args[1]) and factor not in self.aliases:
                 below.append(forms.raised(factor.args[0], -factor.args[1]))
             else:
-                trails = isinstance(factor, exp | events.Event) and symbols(factor) or getattr(factor, "bound", None)
+                trails = (
+                    isinstance(factor, exp | events.Event)
+                    and symbols(factor)
+                    or getattr(factor, "bound", None)
+                    or _is_fold(factor)
+                )
                 trails = trails or isinstance(factor, log | special.Log)  # log 64 a would read as log(64 a)
                 (after if trails else above).append(factor)
+        after.sort(key=lambda factor: isinstance(factor, log | special.Log))
         if number.q == 1 or self.is_decimal(number, True) or bits(number) * 0.302 > self.longest:
             above = [number, *above] if number != 1 else above
         elif number.p != 1 and number.q > 20 and (above or below) and 1 / abs(number) in self.decimals:
@@ -238,7 +329,11 @@ class Typesetter:
             for part in (above or [S.One], below)
         )
         tex, level = self.fraction(top, bottom)
-        tex = _side_by_side([tex, *(self(factor, PRODUCT) for factor in after)])
+        tex = _side_by_side(
+            _closed(
+                [bracketed(tex) if after and level < PRODUCT else tex, *(self(factor, PRODUCT) for factor in after)]
+            )
+        )
         return sign + tex, SUM if sign else PRODUCT if after else level
 
 
@@ -264,6 +359,20 @@ def _rounded(value: Expr, digits: int, scientific: bool = False) -> str:
     return text
 
 
+def _closed(texs: Sequence[str]) -> list[str]:
+    """Put brackets around a sum or product sign, which would otherwise seem to reach over the factors after it."""
+    return [bracketed(tex, "[", "]") if _is_open(tex) else tex for tex in texs[:-1]] + list(texs[-1:])
+
+
+def _is_open(tex: str) -> bool:
+    depth = 0
+    for token in re.findall(r"\\(?:sum|prod)|[][(){}]", tex):
+        if token[0] == "\\" and not depth:
+            return True
+        depth += (token in "([{") - (token in ")]}")
+    return False
+
+
 def _side_by_side(texs: Sequence[str], crosses: bool = False) -> str:
     """A factor that starts with a digit needs a × before it, and so does a fraction after a number."""
     result = texs[0]
@@ -280,8 +389,27 @@ def _side_by_side(texs: Sequence[str], crosses: bool = False) -> str:
     return result
 
 
+def _sign_inside(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Expr]]:
+    """Write -1/(5 - n) as 1/(n - 5)."""
+    for j, factor in enumerate(factors) if number < 0 else ():
+        base, exponent = factor.as_base_exp()
+        constant, rest = base.as_coeff_Add()
+        if base.is_Add and abs(exponent) == 1 and constant > 1 and rest.could_extract_minus_sign():
+            return -number, [*factors[:j], (-base) ** exponent, *factors[j + 1 :]]
+    return number, factors
+
+
+def _over_scales(factors: list[Expr]) -> list[Expr]:
+    """Write x^k / s^k as (x/s)^k, where s is a number that the user typed."""
+    for scale in (f for f in factors if f.is_Pow and isinstance(f.base, Defined) and isinstance(f.base.look, Expr)):
+        match = [f for f in factors if f.is_Pow and f.exp == -scale.exp and unknowns(f.base) and _is_below(scale.exp)]
+        if len(factors) == 2 and match and scale.exp != -1 and sum(map(bool, map(symbols, factors))) == 2:
+            return [sympy.Pow(Mul(match[0].base, 1 / scale.base, evaluate=False), match[0].exp, evaluate=False)]
+    return factors
+
+
 def _is_below(exponent: Expr) -> bool:
-    return bool(exponent.as_coeff_Mul()[0] < 0) and not exponent.is_Add
+    return all(term.as_coeff_Mul()[0] < 0 for term in sympy.Add.make_args(exponent))
 
 
 def _one_root(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Any]]:
@@ -302,6 +430,10 @@ def _one_root(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Any]]:
     return number, [*(f for f in factors if f not in roots), *grouped]
 
 
+def _is_fold(factor: Expr) -> bool:
+    return isinstance(factor, Defined) and isinstance(factor.look, forms.Repeated)
+
+
 def _age(expr: Expr) -> tuple[int, str]:
     first = in_order(symbols(expr))[:1]
     return (getattr(first[0], "dummy_index", 0), first[0].name) if first else (-1, "")
@@ -314,7 +446,9 @@ def _rank(factor: Expr) -> tuple[Any, ...]:
     if not kind and not isinstance(base, special.Choose | sympy.binomial):
         root = factor.is_Pow and abs(factor.exp) == S.Half
         kind = 1 if not symbols(base) and (not base.args or root) else 2 if not base.args else 3 if base.is_Add else 4
-    moving = any(isinstance(x, Unknown) or hasattr(x, "length") for x in symbols(factor))
+    moving = any(isinstance(x, Unknown | Column) or getattr(x, "arguments", ()) for x in symbols(factor))
+    kind = 7 if _is_fold(base) or isinstance(getattr(base, "look", None), forms.Density) else kind
+    kind = 0.5 if isinstance(getattr(base, "look", None), Expr) and not moving else kind
     return kind > 4, moving, kind, _age(factor), size(factor)
 
 
@@ -322,7 +456,7 @@ def _ordered(terms: Sequence[Expr]) -> list[Expr]:
     """Plus before minus, high powers before low, and a number last unless it is the 1 of 1 + … or stands alone."""
     held = frozenset().union(*map(unknowns, terms))
     degrees = [degree(term, held) for term in terms]
-    is_polynomial = len(held) == 1 and None not in degrees and len(terms) > 2
+    is_polynomial = len(held) == 1 and None not in degrees and len(terms) > 2 and max(degrees) > 1
 
     def key(pair: tuple[Expr, int | None]) -> tuple[Any, ...]:
         term, power = pair
@@ -332,7 +466,7 @@ def _ordered(terms: Sequence[Expr]) -> list[Expr]:
         return (
             bool(term.as_coeff_Mul()[0] < 0),
             not leads,
-            isinstance(term, Rational),
+            isinstance(term, Rational) or isinstance(getattr(term, "look", None), Expr),
             len(symbols(term)) if held else 0,
             _age(term),
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tomllib
 from functools import cache
 from importlib import resources
+from typing import Any
 
 from bayessym.errors import InputError
 
@@ -12,7 +13,7 @@ LANGUAGES = ("en", "ja")
 
 
 @cache
-def catalogue(lang: str) -> dict[str, str]:
+def catalogue(lang: str) -> dict[str, Any]:
     if lang not in LANGUAGES:
         raise InputError(f"the language is en or ja, not {lang}")
     return tomllib.loads(resources.files(__package__).joinpath(f"{lang}.toml").read_text(encoding="utf-8"))
@@ -26,6 +27,9 @@ class Words:
 
     def __getitem__(self, key: str) -> str:
         return self._entries[key]
+
+    def step(self, name: str) -> str:
+        return self._entries["steps"][name]
 
     def __contains__(self, key: str) -> bool:
         return key in self._entries

@@ -11,7 +11,7 @@ from latex2mathml.converter import convert
 
 from bayessym.writing.formats.layout import Row, grid_parts, runs_of
 from bayessym.writing.names import TEXT
-from bayessym.writing.page import Chain, Grid, Items, Math, Page, Paragraph, Picture
+from bayessym.writing.page import Grid, Items, Math, Page, Paragraph, Picture
 from bayessym.writing.width import unbroken
 
 WIDTH = 400.0
@@ -74,10 +74,7 @@ def _is_balanced(tex: str) -> bool:
 
 
 def _prose(runs: Sequence[Any]) -> str:
-    return "".join(
-        mathml(r.tex, False) if isinstance(r, Math) else f"({r.number})" if isinstance(r, Chain) else html.escape(r)
-        for r in runs
-    )
+    return "".join(mathml(r.tex, False) if isinstance(r, Math) else html.escape(r) for r in runs)
 
 
 def _aligned(rows: Sequence[Row]) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bayessym.writing.page import Chain, Grid, Line, Statements
-from bayessym.writing.width import unbroken, width, wrap
+from bayessym.writing.page import Equation, Grid, Line, Statements
+from bayessym.writing.width import BREAK, unbroken, width, wrap
 
-NUMBER_ROOM = 28.0
+NUMBER_ROOM, REASON_ROOM = 28.0, 80.0
 
 
 @dataclass
@@ -45,10 +45,10 @@ def _one_box(lines: list[Line], room: float) -> list[Line]:
 
 
 def runs_of(blocks: Sequence[Any], room: float) -> Iterator[Any]:
-    """Yield the blocks, with each chain as its rows. Chains that follow one another are aligned together."""
+    """Yield the blocks, with each chain as its rows. Equations that follow one another are aligned together."""
     rows: list[Row] = []
     for block in [*blocks, None]:
-        new = chain_rows(block, room) if isinstance(block, Chain) else []
+        new = chain_rows(block, room) if isinstance(block, Equation) else []
         both = rows + new
         wide = max((width(r.left) for r in both), default=0) + max((width(right_side(r)) for r in both), default=0)
         if rows and not (new and new[0].left and rows[0].left and wide <= room - NUMBER_ROOM):
@@ -59,9 +59,9 @@ def runs_of(blocks: Sequence[Any], room: float) -> Iterator[Any]:
             yield from statement_rows(block, room) if isinstance(block, Statements) else [block]
 
 
-def chain_rows(chain: Chain, room: float) -> list[Row]:
+def chain_rows(chain: Equation, room: float) -> list[Row]:
     """Short steps with no reason share a line. A long left side gets a line of its own."""
-    head, *lines = chain.lines
+    head, lines = Line("", chain.left), chain.lines or [Line("=", chain.left)]
     room -= NUMBER_ROOM
     left = width(head.tex)
     alone = (
@@ -77,7 +77,7 @@ def chain_rows(chain: Chain, room: float) -> list[Row]:
     space, used = room - (10 if alone else left), room
     before: Line = head
     for line in _one_box(lines, space):
-        relation, size = line.shown_after(before), width(line.tex) + 14 + 7 * line.boxed
+        relation, size = line.relation, width(line.tex) + 14 + 7 * line.boxed
         if before is not head and not line.reason and not rows[-1].reason and used + size <= space:
             rows[-1].pieces.append((relation, unbroken(line.tex), line.boxed))
             used += size
@@ -88,6 +88,13 @@ def chain_rows(chain: Chain, room: float) -> list[Row]:
         before = line
     if not alone:
         rows[0].left = unbroken(head.tex)
+    if chain.after and used + width(chain.after) + REASON_ROOM * bool(rows[-1].reason) > space and BREAK in chain.after:
+        rows[-1].pieces.append(("", ",", False))
+        rows += [
+            Row("", [("", part, False)], hanging=True) for part in wrap(chain.after.partition("\\quad")[2], space - 30)
+        ]
+    elif chain.after:
+        rows[-1].pieces.append(("", unbroken(chain.after), False))
     rows[-1].number = chain.number
     return rows
 
@@ -124,11 +131,12 @@ def grid_parts(grid: Grid, room: float) -> list[list[list[str]]]:
     return parts
 
 
-def array(rows: Sequence[Sequence[str]], boxed: bool) -> str:
+def array(rows: Sequence[Sequence[str]], grid: Grid) -> str:
     head, *body = (" & ".join(row) for row in rows)
+    body[-1] = "\\hline " * grid.has_totals + body[-1]
     gap = " \\\\[3pt]\n  " if any("\\frac" in row for row in body) else " \\\\\n  "
     tex = f"\\begin{{array}}{{c|{'c' * (len(rows[0]) - 1)}}}\n  {head} \\\\ \\hline\n  {gap.join(body)}\n\\end{{array}}"
-    return f"\\boxed{{{tex}}}" if boxed else tex
+    return f"\\boxed{{{tex}}}" if grid.boxed else tex
 
 
 def right_side(row: Row) -> str:

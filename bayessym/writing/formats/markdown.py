@@ -9,7 +9,7 @@ from typing import Any
 
 from bayessym.writing.formats.layout import Row, array, chain_rows, grid_parts, right_side, statement_rows
 from bayessym.writing.names import TEXT
-from bayessym.writing.page import Chain, Grid, Items, Math, Page, Paragraph, Picture, Statements
+from bayessym.writing.page import Equation, Grid, Items, Math, Page, Paragraph, Picture, Statements
 from bayessym.writing.width import unbroken
 
 WIDTH = 420.0
@@ -37,14 +37,7 @@ class _Writer:
 
     def prose(self, runs: Sequence[Any]) -> str:
         inline = "${}$" if self.notebook else "$`{}`$"
-        pieces = [
-            inline.format(_math(run.tex).strip())
-            if isinstance(run, Math)
-            else f"({run.number})"
-            if isinstance(run, Chain)
-            else escape(run)
-            for run in runs
-        ]
+        pieces = [inline.format(_math(run.tex).strip()) if isinstance(run, Math) else escape(run) for run in runs]
         for j, run in enumerate(runs):  # GitHub wants a space before a formula
             if isinstance(run, Math) and j and not pieces[j - 1].endswith((" ", "(")):
                 pieces[j] = " " + pieces[j]
@@ -56,10 +49,7 @@ class _Writer:
     def aligned(self, rows: Sequence[Row]) -> str:
         lines = []
         for row in rows:
-            words = (
-                f"{{{r.tex}}}" if isinstance(r, Math) else f"\x01{f'({r.number})' if isinstance(r, Chain) else r}\x02"
-                for r in row.reason
-            )
+            words = (f"{{{r.tex}}}" if isinstance(r, Math) else f"\x01{r}\x02" for r in row.reason)
             lines.append(f"{row.left} &{right_side(row)}" + (f" && {''.join(words)}" if row.reason else ""))
         number = f" \\tag{{{rows[-1].number}}}" if rows[-1].number else ""
         return self.display("\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}" + number)
@@ -70,12 +60,12 @@ class _Writer:
         for block in page.blocks:
             if isinstance(block, Paragraph):
                 yield ((f"**{self.prose(block.heading)}** " if block.heading else "") + self.prose(block.runs)).strip()
-            elif isinstance(block, Chain):
+            elif isinstance(block, Equation):
                 yield self.aligned(chain_rows(block, WIDTH))
             elif isinstance(block, Statements):
                 yield from map(self.aligned, statement_rows(block, WIDTH))
             elif isinstance(block, Grid):
-                yield from (self.display(array(part, block.boxed)) for part in grid_parts(block, WIDTH))
+                yield from (self.display(array(part, block)) for part in grid_parts(block, WIDTH))
             elif isinstance(block, Items):
                 yield "\n".join(f"{j}. {self.prose(item)}" for j, item in enumerate(block.items, 1))
             elif isinstance(block, Picture) and id(block) in self.pictures:

@@ -9,7 +9,7 @@ from typing import Any
 
 from bayessym.writing.formats.layout import Row, array, grid_parts, right_side, runs_of
 from bayessym.writing.names import GREEK, TEXT
-from bayessym.writing.page import Chain, Grid, Items, Math, Page, Paragraph, Picture
+from bayessym.writing.page import Grid, Items, Math, Page, Paragraph, Picture
 from bayessym.writing.width import BREAK, TIMES, unbroken
 
 DOCUMENT_WIDTH, FRAGMENT_WIDTH = 440.0, 345.0  # points; the second is that of a plain article
@@ -54,8 +54,6 @@ def _prose(runs: Sequence[Any]) -> str:
     for run in runs:
         if isinstance(run, Math):
             pieces.append(f"${math_tex(run.tex).replace(BREAK, chr(92) + 'allowbreak ').replace(TIMES, '')}$")
-        elif isinstance(run, Chain):
-            pieces.append(f"({run.number})")
         else:  # a very long word may be broken anywhere
             words = re.split(r"([!-~]{30,})", run)
             pieces += ["\\allowbreak{}".join(map(escape, w)) if j % 2 else escape(w) for j, w in enumerate(words)]
@@ -86,7 +84,7 @@ def _blocks(page: Page, room: float, pictures: Mapping[int, str]) -> Iterator[st
         elif isinstance(block, list):
             yield _aligned(block)
         elif isinstance(block, Grid):
-            yield from (f"\\[ {math_tex(array(part, block.boxed))} \\]" for part in grid_parts(block, room))
+            yield from (f"\\[ {math_tex(array(part, block))} \\]" for part in grid_parts(block, room))
         elif isinstance(block, Items):
             yield (
                 "\\begin{enumerate}\n"

@@ -16,10 +16,10 @@ from sympy import Expr
 from bayessym.algebra.symbols import Label, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import InputError, Refusal
+from bayessym.plots import curves
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Figure, deep
 from bayessym.posterior.tables import masses
-from bayessym.writing import curves
 from bayessym.writing.names import OPEN, Names, clean
 from bayessym.writing.words import Words
 

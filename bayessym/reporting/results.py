@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sympy import Expr, S
+from sympy import Expr
 
 from bayessym.algebra import balls
 from bayessym.algebra.export import is_printable
@@ -13,9 +13,10 @@ from bayessym.algebra.symbols import Label, contains, parts, size
 from bayessym.numeric.evaluate import Implicit, outermost
 from bayessym.posterior.answers import Cell, Outcome
 from bayessym.posterior.queries import Law
+from bayessym.tree.forms import Form
+from bayessym.writing.brackets import Raw
 from bayessym.writing.densities import law_tex
 from bayessym.writing.formats.tex import math_tex
-from bayessym.writing.forms import Form, Named, Rounded
 from bayessym.writing.page import APPROX, EQUALS
 from bayessym.writing.typeset import Typesetter, as_power, decimal_tex
 from bayessym.writing.width import unbroken
@@ -42,7 +43,7 @@ def exact_form(t: Typesetter, cell: Cell) -> Form | None:
     if expr.is_Rational and expr.q > 1:
         saved, t.longest = t.longest, 20 if as_power(abs(expr)) else 2 * MOST_DIGITS
         tex, t.longest = t.number(expr, as_fraction=True)[0], saved
-        return Named(tex, expr)
+        return Raw(tex)
     return expr
 
 
@@ -52,10 +53,10 @@ def decimal_form(cell: Cell, digits: int) -> tuple[str, Form] | None:
     if cell.ball is None or expr.is_Integer and bits(expr) < 3.3 * MOST_DIGITS:
         return None
     if expr.is_Rational and decimal_places(expr) is not None and len(plain(expr, 60).lstrip("-0.")) <= min(digits, 40):
-        return EQUALS, Rounded(plain(expr, 60))
+        return EQUALS, Raw(decimal_tex(plain(expr, 60)))
     if cell.is_zero and not cell.ball.is_zero():
-        return APPROX, Named(f"0 \\pm {decimal_tex(balls.error_text(cell.ball.rad()))}", S.Zero)
-    return APPROX, Rounded(balls.decimal(cell.ball, digits))
+        return APPROX, Raw(f"0 \\pm {decimal_tex(balls.error_text(cell.ball.rad()))}")
+    return APPROX, Raw(decimal_tex(balls.decimal(cell.ball, digits)))
 
 
 def _tex(t: Typesetter, result: Any, digits: int, named: bool) -> str:

@@ -22,7 +22,7 @@ from bayessym.model.variables import Plate
 from bayessym.posterior.answers import method
 from bayessym.posterior.problem import Declaration, Problem
 from bayessym.posterior.queries import Law
-from bayessym.writing.spelling import key_text, printed_form
+from bayessym.reporting.spelling import key_text, printed_form
 
 if TYPE_CHECKING:
     from bayessym.answer import Answer

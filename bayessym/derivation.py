@@ -1,0 +1,89 @@
+"""A worked derivation: the solver's tree, checked and then written."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bayessym.errors import Refusal
+from bayessym.posterior.answers import Outcome
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.problem import Figure, Problem, Question, deep
+from bayessym.working.solution import Worked, solve
+from bayessym.writing.compose import compose
+from bayessym.writing.document import Document
+from bayessym.writing.page import Page, Picture
+from bayessym.writing.words import Words
+
+
+@dataclass(repr=False)
+class Derivation(Document):
+    """The model, its questions, and unless `solutions` is off, the way to each answer."""
+
+    problem: Problem
+    inference: Inference
+    solved: Sequence[tuple[Question, Outcome]]
+    digits: int
+    lang: str = "en"
+    solutions: bool = True
+    source: str = ""  # the model's text, which shows how the user writes numbers
+    read_from: Collection[Path] = ()
+
+    def __post_init__(self) -> None:
+        Words(self.lang)
+
+    def inputs(self) -> Collection[Path]:
+        return self.read_from
+
+    @cached_property
+    def worked(self) -> Worked:
+        with deep():
+            return solve(self.problem, self.inference, self.solved, self.digits, self.solutions)
+
+    @cached_property
+    def _page(self) -> Page:
+        with deep():
+            page = compose(self.problem, self.worked.tree, self.source, self.lang)
+            for number, figure in enumerate(self.problem.figures if self.solutions else (), 1):
+                page.show(self._picture(page, number, figure))
+        return page
+
+    def pages(self) -> list[Page]:
+        return [self._page]
+
+    def verify(self, seed: int = 1) -> int:
+        """Check every claim again, at other points, and return how many comparisons that took.
+
+        A false line raises `FalseLine`, and one that cannot be valued raises `UncheckedLine`.
+        """
+        with deep():
+            return self.worked.check(seed)
+
+    def _picture(self, page: Page, number: int, figure: Figure) -> Picture:
+        kind = (
+            "learning"
+            if figure.learning
+            else "cdf"
+            if figure.cdf
+            else "joint"
+            if len(figure.values) == 2
+            else "density"
+        )
+        kind += "_prior" * (not self.problem.observations and kind in ("cdf", "density"))
+        caption = page.runs(f"caption_{kind}", number=str(number), x=list(figure.values))
+        images: dict[str, Any] = {}
+
+        def draw(extension: str) -> bytes:
+            from bayessym.plots.figures import drawn, image
+
+            if "figure" not in images:
+                try:
+                    images["figure"] = drawn(self.inference, figure, self.lang)
+                except Refusal as refusal:
+                    raise Refusal(f"{', '.join(figure.names)} cannot be plotted: {refusal}", refusal.cause) from None
+            return image(images["figure"], extension)
+
+        return Picture(caption, draw)

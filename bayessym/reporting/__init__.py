@@ -1,0 +1,1 @@
+"""Answers without their working: as terminal text, as SymPy source and as LaTeX."""

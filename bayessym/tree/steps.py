@@ -1,0 +1,849 @@
+"""The kinds of step. Each has one sentence in every catalogue of `writing/`, under its own name.
+
+The sentence has a place for each field, so it is printed with its displays or not at all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import dataclass_transform
+
+from bayessym.distributions.base import Distribution
+from bayessym.tree.displays import Chain, Cite, Sign, Solved, Table
+from bayessym.tree.forms import Form, Seen
+
+Forms = tuple[Form, ...]
+Signs = Sequence[Sign]  # claims of the sentence that are checked and not printed
+
+
+@dataclass_transform(eq_default=False, frozen_default=True)
+class Step:
+    """Every subclass is a frozen record of its annotated fields."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
+
+
+class Heading(Step):
+    """Opens a section."""
+
+
+class Displayed(Step):
+    """A sentence that leads to one chain."""
+
+    chain: Chain
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A question as it was typed, and in notation."""
+
+    label: str | None
+    text: str
+    forms: Sequence[Form]
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The whole tree. An exercise has no `steps`."""
+
+    seen: Sequence[Seen]
+    asked: Sequence[Asked]
+    steps: Sequence[Step] | None
+
+
+# Headings.
+
+
+class LikelihoodHeading(Heading): ...
+
+
+class PosteriorHeading(Heading): ...
+
+
+class QuestionHeading(Heading):
+    number: int
+    label: str | None
+
+
+# Closing a question.
+
+
+class Hence(Displayed): ...
+
+
+class FoundIn(Step):
+    source: Cite
+    chain: Chain
+
+
+class AsFound(Displayed): ...
+
+
+class Substituted(Displayed): ...
+
+
+class Stated(Displayed): ...
+
+
+class Listed(Step):
+    chains: Sequence[Chain]
+
+
+class Likewise(Step):
+    chains: Sequence[Chain]
+
+
+class StatedTable(Step):
+    table: Table
+
+
+class Collected(Step):
+    table: Table
+
+
+class Scaled(Step):
+    table: Table
+
+
+class TableOfFormula(Step):
+    table: Table
+
+
+class NoWorking(Step): ...
+
+
+class TooLong(Step): ...
+
+
+class NotToldFromZero(Step): ...
+
+
+class Provided(Step):
+    conditions: Forms
+
+
+class Refused(Step):
+    cause: str
+    message: str
+
+
+class Let(Step):
+    letter: Form
+    meaning: Form
+
+
+class Where(Step):
+    chains: Sequence[Chain]
+
+
+# The likelihood.
+
+
+class Likelihood(Displayed): ...
+
+
+class IndependentDraws(Displayed): ...
+
+
+class ProductRule(Displayed): ...
+
+
+class CensoredLikelihood(Displayed): ...
+
+
+class CensoredCount(Displayed): ...
+
+
+class Statistics(Step):
+    chains: Sequence[Chain]
+
+
+class StatisticsByValue(Step):
+    x: Form
+    table: Table
+
+
+class Sums(Step):
+    chains: Sequence[Chain]
+
+
+class IndependentParts(Displayed): ...
+
+
+class Evidence(Step):
+    xs: Forms
+    chain: Chain
+
+
+class Marginalised(Step):
+    xs: Forms
+    chain: Chain
+
+
+class TypicalElement(Step):
+    x: Form
+
+
+class ElementsMultiply(Displayed): ...
+
+
+# Bayes' theorem.
+
+
+class Bayes(Step):
+    xs: Forms
+    chain: Chain
+
+
+class BayesGiven(Step):
+    xs: Forms
+    chain: Chain
+
+
+class Restricted(Step):
+    xs: Forms
+    chain: Chain
+
+
+class Kernel(Step):
+    dist: Distribution
+    chain: Chain
+
+
+class Recognised(Step):
+    dist: Distribution
+    chain: Chain
+
+
+class WeightedAverage(Step):
+    mean: Form
+    data: Form
+    prior: Form
+    precision: Form
+    prior_precision: Form
+
+
+class Normalised(Step):
+    density: Chain
+    chain: Chain
+
+
+class PriorConstant(Step):
+    x: Form
+    density: Chain
+    chain: Chain
+
+
+class JointPrior(Displayed): ...
+
+
+class MixturePrior(Step):
+    x: Form
+    likelihood: Form
+
+
+class Component(Step):
+    prior: Form
+    posterior: Form
+    chain: Chain
+
+
+class MixtureWeights(Step):
+    chains: Sequence[Chain]
+    chain: Chain
+
+
+class WishartUpdate(Step):
+    deviations: Form
+    chains: Sequence[Chain]
+    chain: Chain
+
+
+# Finite variables.
+
+
+class Suppose(Step):
+    case: Form
+
+
+class EachHypothesis(Step):
+    x: Form
+    chains: Sequence[Chain]
+
+
+class TotalProbability(Displayed): ...
+
+
+class BayesTable(Step):
+    chain: Chain
+    evidence: Form
+    table: Table
+
+
+class BayesTableWithTotal(Step):
+    chain: Chain
+    evidence: Form
+    table: Table
+
+
+class BayesEach(Step):
+    chains: Sequence[Chain]
+
+
+class JointTable(Step):
+    chain: Chain
+    table: Table
+
+
+class JointTableOfPossible(Step):
+    chain: Chain
+    table: Table
+
+
+class JointPriorTable(Step):
+    chain: Chain
+    table: Table
+
+
+class Factorised(Step):
+    xs: Forms
+
+
+class SumOut(Step):
+    x: Form
+    chains: Sequence[Chain]
+
+
+class SumOutTable(Step):
+    x: Form
+    chain: Chain
+    table: Table
+
+
+class SumsAlike(Step):
+    table: Table
+
+
+# Normal vectors.
+
+
+class Design(Step):
+    unknowns: Form
+    design: Form
+    data: Form
+    variance: Form
+    chains: Sequence[Chain]
+
+
+class WeightedDesign(Step):
+    unknowns: Form
+    design: Form
+    data: Form
+    weights: Form
+    chains: Sequence[Chain]
+
+
+class PriorMatrices(Step):
+    precision: Form
+    mean: Form
+    chains: Sequence[Chain]
+
+
+class PriorPrecision(Step):
+    precision: Form
+    chains: Sequence[Chain]
+
+
+class PartlyFlatPrior(Step):
+    precision: Form
+    chains: Sequence[Chain]
+
+
+class MatrixSquare(Step):
+    square: Chain
+    chains: Sequence[Chain]
+    chain: Chain
+
+
+class BlockIntegral(Step):
+    xs: Forms
+    chain: Chain
+    residual: Chain
+
+
+class ReadOff(Displayed): ...
+
+
+# Standard facts.
+
+
+class NormalMargin(Step):
+    x: Form
+    chain: Chain
+
+
+class NormalPredictive(Step):
+    x: Form
+    chain: Chain
+
+
+class NormalCombination(Step):
+    x: Form
+    chain: Chain
+
+
+class PoissonSum(Step):
+    x: Form
+    chain: Chain
+
+
+class GammaSum(Step):
+    x: Form
+    chain: Chain
+
+
+class BinomialSum(Step):
+    x: Form
+    chain: Chain
+
+
+class ExponentialMinimum(Step):
+    x: Form
+    chain: Chain
+
+
+class GammaShare(Step):
+    x: Form
+    chain: Chain
+
+
+class DirichletShare(Step):
+    x: Form
+    chain: Chain
+
+
+class MultinomialCount(Step):
+    x: Form
+    chain: Chain
+
+
+class DirichletMean(Displayed): ...
+
+
+class DirichletMoment(Displayed): ...
+
+
+class WishartMean(Displayed): ...
+
+
+# Means and probabilities.
+
+
+class FromModel(Step):
+    x: Form
+    chain: Chain
+
+
+class FromLaw(Step):
+    source: Cite
+    chain: Chain
+
+
+class MeanFormula(Step):
+    family: Form
+    formula: Form
+    chain: Chain
+
+
+class SecondMoment(Step):
+    family: Form
+    mean: Form
+    variance: Form
+    chain: Chain
+
+
+class OverComponents(Displayed): ...
+
+
+class OverTable(Displayed): ...
+
+
+class ReadTable(Displayed): ...
+
+
+class AddRows(Displayed): ...
+
+
+class ByIntegral(Displayed): ...
+
+
+class BySum(Displayed): ...
+
+
+class ChangeOfVariable(Step):
+    x: Form
+    inverse: Form
+    jacobian: Form
+    chain: Chain
+
+
+class SeveralBranches(Step):
+    x: Form
+    inverses: Forms
+    chain: Chain
+
+
+class Conditioning(Displayed): ...
+
+
+class ConditionalMean(Displayed): ...
+
+
+class Complement(Displayed): ...
+
+
+class Linearity(Displayed): ...
+
+
+class Independence(Displayed): ...
+
+
+class IndependentAlike(Displayed): ...
+
+
+class Restated(Displayed): ...
+
+
+class Counted(Step):
+    variables: Form
+    count: Form
+    outcomes: Forms
+    chain: Chain
+
+
+class Outcomes(Step):
+    variables: Form
+    outcomes: Forms
+    chain: Chain
+
+
+class DoesNotDepend(Step):
+    xs: Forms
+    chain: Chain
+
+
+class IteratedMean(Step):
+    xs: Forms
+    chain: Chain
+
+
+class Predictive(Step):
+    xs: Forms
+    chain: Chain
+
+
+class TotalProbabilityOver(Step):
+    xs: Forms
+    chain: Chain
+
+
+class TotalExpectation(Step):
+    xs: Forms
+    chain: Chain
+
+
+class EachCase(Step):
+    xs: Forms
+    chains: Sequence[Chain]
+
+
+# The distribution of an expression.
+
+
+class Margin(Step):
+    xs: Forms
+    chain: Chain
+
+
+class MixturePredictive(Step):
+    x: Form
+    cases: Form
+    chain: Chain
+    table: Table
+
+
+class Convolution(Step):
+    chain: Chain
+    table: Table
+
+
+class RepeatedConvolution(Step):
+    chain: Chain
+    table: Table
+
+
+class GroupRows(Step):
+    x: Form
+    table: Table
+
+
+class OthersAlike(Step):
+    table: Table
+
+
+class Compound(Step):
+    x: Form
+    chain: Chain
+
+
+class Differentiate(Displayed): ...
+
+
+# Spread.
+
+
+class VarianceFormula(Step):
+    family: Form
+    formula: Form
+    chain: Chain
+
+
+class VarianceOfSum(Displayed): ...
+
+
+class VarianceOfMultiple(Displayed): ...
+
+
+class TotalVariance(Step):
+    xs: Forms
+    x: Form
+    mean: Form
+    variance: Form
+    chain: Chain
+
+
+class VarianceByMoments(Displayed): ...
+
+
+class CovarianceByMoments(Displayed): ...
+
+
+class Deviation(Displayed): ...
+
+
+class Uncorrelated(Displayed): ...
+
+
+class Correlation(Displayed): ...
+
+
+class Entropy(Displayed): ...
+
+
+class EntropyByMeans(Displayed): ...
+
+
+class LogJoint(Displayed): ...
+
+
+# Quantiles and intervals.
+
+
+class SymmetricMedian(Displayed): ...
+
+
+class NormalQuantile(Displayed): ...
+
+
+class LogNormalQuantile(Displayed): ...
+
+
+class Cdf(Step):
+    x: Form
+    q: Form
+
+
+class CdfOnRange(Step):
+    x: Form
+    where: Form
+
+
+class Solve(Step):
+    equation: Solved
+    q: Form
+    chain: Chain
+
+
+class SolveNumerically(Step):
+    equation: Solved
+    q: Form
+    chain: Chain
+
+
+class QuantileAtJump(Step):
+    level: Form
+    before: Chain
+    at: Chain
+    chain: Chain
+
+
+class Accumulate(Step):
+    level: Form
+    before: Chain
+    at: Chain
+    chain: Chain
+
+
+class EqualTails(Step):
+    mass: Form
+    lower: Form
+    upper: Form
+
+
+class SymmetricInterval(Step): ...
+
+
+class Masses(Step):
+    table: Table
+
+
+class ShortestRange(Step):
+    mass: Form
+    chain: Chain
+
+
+class IntervalAtEdge(Step):
+    edge: Form
+    q: Form
+    equation: Solved
+
+
+class EqualHeights(Step):
+    lower: Form
+    upper: Form
+    equations: Solved
+
+
+# Maxima.
+
+
+class HeaviestAtom(Displayed): ...
+
+
+class LargestEntry(Displayed): ...
+
+
+class LargestOf(Step):
+    table: Table
+    chain: Chain
+
+
+class SymmetricMode(Displayed): ...
+
+
+class Slope(Displayed): ...
+
+
+class OnlyRoot(Step):
+    equation: Solved
+    signs: Signs
+    chain: Chain
+
+
+class HighestRoot(Step):
+    equation: Solved
+    chain: Chain
+
+
+class HighestRootNumerically(Step):
+    equation: Solved
+    chain: Chain
+
+
+class Rising(Step):
+    sign: Sign
+    chain: Chain
+
+
+class Falling(Step):
+    sign: Sign
+    chain: Chain
+
+
+class RootAbove(Step):
+    root: Form
+    sign: Sign
+    chain: Chain
+
+
+class RootBelow(Step):
+    root: Form
+    sign: Sign
+    chain: Chain
+
+
+class HighestOfCandidates(Displayed): ...
+
+
+class HighestOfPieces(Displayed): ...
+
+
+class HighestNumerically(Step):
+    x: Form
+    function: Form
+    chain: Chain
+
+
+class Ratios(Step):
+    ratio: Chain
+    rises: Form
+    signs: Signs
+    chain: Chain
+
+
+class RatiosAbove(Step):
+    ratio: Chain
+    signs: Signs
+    chain: Chain
+
+
+class RatiosBelow(Step):
+    ratio: Chain
+    signs: Signs
+    chain: Chain
+
+
+class Neighbours(Step):
+    table: Table
+    chain: Chain
+
+
+class MapIsMode(Step):
+    x: Form
+
+
+class JointPosterior(Step):
+    xs: Forms
+    chain: Chain
+
+
+class Stationary(Step):
+    chains: Sequence[Chain]
+    equations: list[Solved]
+    point: list[Chain]
+
+
+class StationaryNumerically(Step):
+    chains: Sequence[Chain]
+    equations: list[Solved]
+    point: list[Chain]
+
+
+class Searched(Step):
+    function: Form
+    point: list[Chain]
+
+
+class Invariance(Displayed): ...

@@ -1,0 +1,321 @@
+"""The mean of a function of variables whose own distribution is known: by a family's formula, a sum or an integral."""
+
+from __future__ import annotations
+
+from sympy import Add, Expr, Mul, S
+
+from bayessym.algebra.events import TRUE, Absolute, All, Dirac, Event, Needs, Not, Pick, Some, absolute
+from bayessym.algebra.field import coefficients, reduced
+from bayessym.algebra.rewrite import collect, degree, put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.solve import roots
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Unknown, contains, parts, size, symbols, unknowns
+from bayessym.algebra.tidy import tidy
+from bayessym.algebra.vectors import elements
+from bayessym.distributions.base import Distribution, Range
+from bayessym.distributions.built import Density, Mixture, Point, Shifted, Truncated
+from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
+from bayessym.exact.side_conditions import Declined
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Why
+from bayessym.tree.forms import (
+    Family,
+    Filled,
+    Form,
+    Frac,
+    Integral,
+    Minus,
+    Plus,
+    Times,
+    by,
+    divided,
+    plain,
+    plus,
+    raised,
+    times,
+)
+from bayessym.working.finite import table_of
+from bayessym.working.formulas import (
+    collected,
+    density_form,
+    density_of,
+    filled,
+    in_letters,
+    is_point,
+    probability_form,
+    range_of,
+    simplest,
+    split_support,
+)
+from bayessym.working.integrals import integral_form, integrate, signed
+from bayessym.working.normalising import SHORT_KERNEL, normalised
+from bayessym.working.sheet import Law, Sheet, at_key, cited, fits, fitting
+
+MOST_TERMS = 12  # of a sum over a table that is written out
+
+
+def own_formula(dist: Distribution, x: Unknown, g: Expr) -> Form | None:
+    """E[g(x)] where the family has a formula for it: a probability, a density, or the first two moments."""
+    if isinstance(dist, Point):
+        return S.Zero if contains(g, Dirac) else settle(put(g, {x: dist.at}))
+    if isinstance(dist, Shifted):
+        return own_formula(dist.dist, u := dist.dist.unknown(x.name), put(g, {x: u + dist.by}))
+    if isinstance(dist, Mixture):
+        each = [(w, own_formula(one, x, g)) for w, one in zip(dist.p, dist.dists, strict=True) if w is not S.Zero]
+        if any(form is None for _, form in each):
+            return None
+        return divided(plus([times(w, form) for w, form in each if form is not S.Zero]), dist.total)
+    if isinstance(g, Dirac):
+        terms = collect(g.args[0], {x})
+        if dist.discrete or terms.keys() - {x, S.One} or abs(terms.get(x, S.Zero)) != 1:
+            return S.Zero if dist.discrete else None
+        return _density_at(dist, -terms.get(S.One, S.Zero) / terms[x])
+    if isinstance(g, Event):
+        return _probability(dist, x, g)
+    if dist.values is not None or degree(g, {x}) not in (1, 2):
+        return None
+    mean, variance = (filled(dist, formula) for formula in (lambda d: d.expectation(), lambda d: d.variance()))
+    weights = coefficients(g, x)
+    if mean is None or 2 in weights and variance is None:
+        return None
+    if any(node.args[0] is S.Zero for node in parts(dist.expectation(), Needs)):
+        return None
+    moments = {0: S.One, 1: mean, 2: Plus([variance, raised(mean, S(2))])}
+    return signed([(weight, moments[n]) for n, weight in sorted(weights.items(), reverse=True)])
+
+
+def _density_at(dist: Distribution, at: Expr) -> Form:
+    if unknowns(plain(at)):
+        return density_of(dist, at, rates=True)
+    return times(density_form(dist, at), dist.map(plain).allows(at))
+
+
+def _probability(dist: Distribution, x: Unknown, event: Expr) -> Form | None:
+    if isinstance(event, Not):
+        inner = _probability(dist, x, event.args[0])
+        return None if inner is None else Minus(S.One, inner)
+    if (at := is_point(event, x)) is not None:
+        return _density_at(dist, at) if dist.discrete else None if dist.mixed else S.Zero
+    if dist.values is not None:
+        held = [(settle(put(event, {x: value})), value) for value in dist.values]
+        return plus([times(truth, density_form(dist, value)) for truth, value in held if truth is not S.Zero])
+    if (region := range_of(event, x)) is not None and (
+        dist.discrete or dist.cdf(x) is not None or isinstance(dist, Truncated)
+    ):
+        form = probability_form(dist, region)
+        return None if isinstance(form, Expr) and contains(form, Area) else form
+    if isinstance(event, Some) and all(
+        is_point(one, x) is not None and not symbols(is_point(one, x)) for one in event.args
+    ):
+        return plus([_probability(dist, x, one) for one in event.args])
+    return None
+
+
+def _vector_formula(law: Law, g: Expr) -> Form | None:
+    """Low moments of a normal vector, a Dirichlet vector or an inverse Wishart matrix."""
+    dist, xs = law.dist, law.xs
+    if isinstance(dist, InverseWishart):
+        whole = xs[0].part_of
+        places = [(i, j) for i, row in enumerate(whole) for j, entry in enumerate(elements(row)) if entry == g]
+        room = Minus(Minus(dist.df, S(dist.length)), S.One)
+        return Frac(dist.scale[places[0][0]][places[0][1]], room) if places else None
+    counts = Mul.make_args(g)
+    factors = [
+        base for factor in counts for base, n in [factor.as_base_exp()] if n.is_Integer and n > 0 for _ in range(n)
+    ]
+    entries = list(xs) if isinstance(dist, MvNormal) else [*xs, 1 - Add(*xs)]
+    factors = [g] if g in entries else factors
+    if Mul(*factors) != g or not set(factors) <= set(entries):
+        return None
+    places = [entries.index(factor) for factor in factors]
+    if isinstance(dist, Dirichlet) and len(places) <= 4:
+        top = [dist.alphas[j] + places[:k].count(j) for k, j in enumerate(places)]
+        totals = [Plus(dist.alphas)] if len(places) == 1 else [Add(*dist.alphas) + k for k in range(len(places))]
+        return Frac(times(*top), times(*totals))
+    if isinstance(dist, MvNormal) and len(places) <= 2:
+        means = times(*(dist.mean[j] for j in places))
+        return means if len(places) == 1 else Plus([dist.cov[places[0]][places[1]], means])
+    return None
+
+
+def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
+    """Append the lines that average g over a law. Return the mean, and the step that would introduce the chain."""
+    x, dist = law.xs[0], law.dist
+    if isinstance(dist, Multivariate):
+        if (form := _vector_formula(law, g)) is not None:
+            chain.eq(form, *cited(law.source))
+            is_entry = degree(g, set(law.xs)) == 1
+            kind = {
+                Dirichlet: st.DirichletMean if is_entry else st.DirichletMoment,
+                InverseWishart: st.WishartMean,
+            }.get(type(dist), st.ReadOff)
+            return sheet.worked_out(form), kind(chain)
+    elif dist is not None and (form := own_formula(dist, x, g)) is not None and fits(form):
+        chain.eq(form)
+        value = sheet.valuer.keeping_names(form) if symbols(sheet.valuer(form)) else sheet.worked_out(form)
+        return value, _introduced(sheet, chain, g, law)
+    if law.table is not None or all((one.count or 99) <= MOST_TERMS for one in law.xs) and len(law.xs) == 1:
+        return _over_table(sheet, chain, g, law)
+    at = is_point(g, x) if x.discrete else x - g.args[0] if isinstance(g, Dirac) else None
+    if len(law.xs) == 1 and at is not None and x not in symbols(at):
+        law = formula_of(sheet, law)
+        formula = law.kernel * law.support
+        chain.eq(divided(Filled(law.function, {x: at}), law.normaliser)) if law.function is not None else None
+        chain.eq(fitting(divided(Filled(law.kernel, {x: at}), law.normaliser))) if put(
+            law.support, {x: at}
+        ) is TRUE else None
+        value = settle(put(plain(formula), {x: at})) / law.normaliser
+        return sheet.worked_out(value), st.FromModel((law.subjects or law.xs)[0], chain)
+    if contains(g, Dirac) and len(law.xs) == 1:
+        return _at_roots(sheet, chain, g, law)
+    return _over_density(sheet, chain, g, law)
+
+
+def _introduced(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> st.Step:
+    x, general = law.xs[0], in_letters(law.dist)
+    subject = law.subjects[0] if law.subjects else x
+    if isinstance(law.dist, Mixture):
+        return st.OverComponents(chain)
+    if isinstance(g, Event | Dirac) or general is None:
+        return st.FromModel(subject, chain) if law.source is None else st.FromLaw(cited(law.source)[1], chain)
+    if degree(g, {x}) == 2:
+        return st.SecondMoment(
+            Family(general, [x]), _formula(general.expectation()), _formula(general.variance()), chain
+        )
+    return st.MeanFormula(Family(general, [x]), _formula(general.expectation()), chain)
+
+
+def _formula(expr: Expr) -> Expr:
+    return split_support(expr)[0]
+
+
+def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
+    rows = [(at_key(g, law.xs, key), p, key) for key, p in table_of(law).items() if p is not S.Zero]
+    rows = [(sheet.eliminator.resolve(settle(value)), p, key) for value, p, key in rows]
+    live = [(value, p, key) for value, p, key in rows if value is not S.Zero]
+    is_event = isinstance(g, Event) and all(value is TRUE for value, _, _ in live)
+    if not is_event and not chain.lines:
+        chain.eq(Integral(times(g, law.notation), law.xs)) if fits(g) else None
+    if len(live) <= MOST_TERMS:
+        is_written = size(g) > 1 and not contains(g, Event) and fits(g) and len(live) <= 4 and not parts(g, Area)
+        shown = [
+            Filled(g, dict(zip(law.xs, key, strict=True)))
+            if is_written and all(k.is_real for k in key) and not contains(g, Pick)
+            else sheet.shown(v)
+            for v, _, key in live
+        ]
+        terms = plus(
+            [
+                sheet.shown(p) if is_event else Times([form, sheet.shown(p)])
+                for form, (_, p, _) in zip(shown, live, strict=True)
+            ]
+        )
+        if fits(terms):
+            chain.eq(terms)
+    elif is_event:
+        chain.eq(integral_form(g * sheet.valuer.stand_in(law.notation), law.xs))
+    value = tidy(Add(*(value * p for value, p, _ in live)))
+    if not is_event:
+        return value, st.OverTable(chain)
+    return value, (st.ReadTable if len(live) == 1 else st.AddRows)(chain) if law.table is not None else st.FromModel(
+        law.xs[0], chain
+    )
+
+
+def formula_of(sheet: Sheet, law: Law) -> Law:
+    """Return the law with its density as a kernel over a constant."""
+    if law.dist is None:
+        return law
+    if isinstance(law.dist, Truncated | Density):
+        return normalised(sheet, law.xs[0], law.given, law.dist)
+    if isinstance(law.dist, InverseWishart) or law.dist.mixed:
+        raise Declined
+    at = list(law.xs) if isinstance(law.dist, Multivariate) else law.xs[0]
+    kernel, support = split_support(density_of(law.dist, at, rates=True))
+    return Law(law.xs, law.given, kernel=kernel, support=support, source=law.source, subjects=law.subjects)
+
+
+def kernel_of(law: Law) -> tuple[Expr, Expr]:
+    """The density of one variable up to a constant, and its support."""
+    if law.dist is None:
+        return law.kernel, law.support
+    return split_support(density_of(law.dist, law.xs[0]))
+
+
+def _over_density(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
+    if law.dist is not None and law.dist.mixed:
+        return _over_components(sheet, chain, g, law)
+    law = formula_of(sheet, law)
+    xs, body = law.xs, collected(g * law.kernel) * law.support
+    if not chain.lines and fits(g):
+        chain.eq(integral_form(g * sheet.valuer.stand_in(law.notation), xs))
+    closed = sheet.eliminator.resolve(Area(plain(body), *xs))
+    by_name = law.function is not None and (contains(closed, Area) or size(law.kernel) > SHORT_KERNEL or xs[0].count)
+    if by_name:
+        chain.eq(times(1 / law.normaliser, fitting(integral_form(g * law.function * law.support, xs))))
+        value = tidy(closed)
+        if not symbols(value):
+            chain.eq(Frac(sheet.shown(value), sheet.shown(law.normaliser)), _numerically(value, xs))
+        value /= law.normaliser
+    else:
+        value = integrate(sheet, chain, body / law.normaliser, xs, Why.INSERT)
+    kind = st.ByIntegral if not all(x.discrete for x in xs) else st.BySum
+    return (sheet.worked_out(value) if not unknowns(plain(value)) else value), kind(chain)
+
+
+def _numerically(value: Expr, xs: tuple[Unknown, ...]) -> Why | None:
+    return Why.SUM if all(x.discrete for x in xs) else Why.QUADRATURE if contains(value, Area) else Why.INTEGRATE
+
+
+def _over_components(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
+    """A mixture with atoms: each component is averaged by its own formula, or by an integral."""
+    dist, (x,) = law.dist, law.xs
+    if not isinstance(dist, Mixture) or any(isinstance(one, Mixture) for one in dist.dists):
+        raise Declined
+    terms = []
+    for weight, one in zip(dist.p, dist.dists, strict=True):
+        u = one.map(plain).unknown(x.name)
+        form = own_formula(one, x, g)
+        terms.append(
+            times(weight, integral_form(put(g, {x: u}) * density_of(one, u, True), [u]) if form is None else form)
+        )
+    chain.eq(form := fitting(divided(plus(terms), dist.total)))
+    return sheet.worked_out(form), st.OverComponents(chain)
+
+
+def _at_roots(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
+    """∫ δ(h(x)) p(x) dx = Σ p(r) / |h'(r)| over the roots r of h: the change of variable."""
+    (x,), (dirac, *others) = law.xs, parts(g, Dirac)
+    found = None if others or contains(dirac, Event) and not contains(dirac, Absolute) else roots(dirac.args[0], x)
+    if not found or x.discrete:
+        raise Declined
+    law = formula_of(sheet, law)
+    density, slope = law.kernel * law.support * put(g, {dirac: S.One}) / law.normaliser, dirac.args[0].diff(x)
+    terms, inverses = [], []
+    for root in found:
+        guard = simplest(settle(All(root.guard, put(stated(law, x), {x: root.at}))))
+        if guard is not S.Zero:
+            jacobian = settle(absolute(reduced(1 / settle(put(slope, {x: root.at})))))
+            terms.append((put(plain(split_support(density)[0]), {x: root.at}), jacobian, guard, root.at))
+            inverses.append(root.at)
+    formula = split_support(density)[0]
+    chain.eq(
+        fitting(
+            plus(
+                [
+                    times(by(Filled(formula, {x: at}) if x in symbols(formula) else formula, jacobian), guard)
+                    for _, jacobian, guard, at in terms
+                ]
+            )
+        )
+    )
+    value = Add(*(settle(value) * jacobian * guard for value, jacobian, guard, _ in terms))
+    if len(terms) == 1:
+        return tidy(value), st.ChangeOfVariable(x, inverses[0], terms[0][1], chain)
+    return tidy(value), st.SeveralBranches(x, tuple(inverses), chain)
+
+
+def stated(law: Law, x: Unknown) -> Expr:
+    """The event that x is in its range, written so that it survives a substitution."""
+    return All(law.support, Range(x.lower, x.upper, True, True).holds(x))

@@ -1,0 +1,162 @@
+"""Bayes' theorem: the distribution of the outermost variables, from their likelihood and their prior."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sympy import Expr, S, oo
+
+from bayessym.algebra.events import All, Event
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.symbols import Unknown, contains, size
+from bayessym.distributions.base import Distribution, Range
+from bayessym.distributions.built import Choice, Density, Mixture, Shifted, Truncated
+from bayessym.distributions.continuous import Normal
+from bayessym.distributions.discrete import NegativeBinomial, Poisson
+from bayessym.exact.naming import name_of
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.variables import Matrix, Variable
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Why
+from bayessym.tree.forms import Given, Seen, by, density, plain, times
+from bayessym.working import conjugate, finite, gaussian
+from bayessym.working.evidence import prior_of
+from bayessym.working.formulas import apart, collected, range_of, split_support, stated_range
+from bayessym.working.normalising import by_normalising, normalised
+from bayessym.working.order import TABLE_ROWS, is_finite, rows_of
+from bayessym.working.scene import Part, Scene, is_in_unit, rejoined
+from bayessym.working.sheet import Law, Sheet, fitting
+
+
+def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:
+    xs = tuple(xs)
+    given = sheet.relevant(xs, given)
+    if (xs, given) not in sheet.known.laws:
+        scene = sheet.scene(given)
+        parts = [part for component in scene.touched(xs) for part in component.parts]
+        is_opening = bool(parts) and not sheet.depth and sheet.start == len(sheet.steps) and given == Given(sheet.seen)
+        sheet.depth += 1
+        has_headings = is_opening and sheet.is_new(st.PosteriorHeading)
+        found = _posterior(sheet, scene, xs, parts, has_headings) if parts else _prior(sheet, scene, xs)
+        sheet.depth -= 1
+        sheet.known.laws[xs, given] = found
+        is_last = not any(isinstance(step, st.QuestionHeading) for step in sheet.steps)
+        if has_headings or is_opening and is_last:  # later questions share it, so it stands before them all
+            sheet.start = len(sheet.steps)
+    return sheet.known.laws[xs, given]
+
+
+def _prior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...]) -> Law:
+    x, given = xs[0], scene.given
+    if is_in_unit(x) and all(y.part_of is x.part_of for y in xs):
+        return Law(xs, given, scene.dist(x.part_of))
+    if len(xs) > 1 or scene.parents(x):
+        if all(map(is_finite, scene.closure(xs))):
+            return finite.joint_law(sheet, scene, xs, ())
+        kernel, support = split_support(prior_of(sheet, scene, xs, exact=True)[1])
+        chain = Chain(density(xs, given), where=stated_range(support, xs)).eq(fitting(kernel))
+        sheet.add(st.JointPrior(chain))
+        return Law(xs, given, kernel=kernel, support=support, source=chain)
+    dist = scene.dist(x)
+    if not dist.proper:
+        raise Declined
+    return normalised(sheet, x, given, dist) if isinstance(dist, Density) else Law(xs, given, dist)
+
+
+def _posterior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], parts: Sequence[Part], is_opening: bool) -> Law:
+    seen = rejoined(parts)
+    context = scene.context(scene.closure(xs), parts)
+    is_cause = len(xs) == 1 and not scene.parents(xs[0]) and any(part.target is None for part in parts)
+    if is_cause and is_finite(xs[0]) and rows_of(xs) <= TABLE_ROWS:
+        if found := sheet.attempt(
+            lambda: (
+                _head(sheet, is_opening, st.LikelihoodHeading),
+                finite.hypotheses_law(sheet, scene, xs[0], seen, context, is_opening),
+            )
+        ):
+            return found[1]
+    if all(map(is_finite, scene.closure(xs))) and len(scene.closure(xs)) > 1:
+        _head(sheet, is_opening, st.PosteriorHeading)
+        return finite.joint_law(sheet, scene, xs, parts)
+    if isinstance(xs[0].part_of, Matrix):
+        _head(sheet, is_opening, st.PosteriorHeading)
+        return conjugate.wishart(sheet, scene, xs, parts)
+    if len(xs) > 1 and gaussian.is_linear_gaussian(scene, frozenset(xs), parts):
+        if found := sheet.attempt(
+            lambda: (_head(sheet, is_opening, st.PosteriorHeading), gaussian.law(sheet, scene, xs, parts))
+        ):
+            return found[1]
+    _head(sheet, is_opening, st.LikelihoodHeading)
+    if len(xs) == 1 and is_finite(xs[0]) and (rows_of(xs) <= TABLE_ROWS or xs[0].values is not None):
+        return finite.hypotheses_law(sheet, scene, xs[0], seen, context, is_opening)
+    prior = scene.dist(xs[0])
+    if len(xs) == 1 and isinstance(prior, Mixture) and not isinstance(prior, Choice):
+        if found := sheet.attempt(lambda: conjugate.mixture(sheet, scene, xs[0], seen, context, is_opening)):
+            return found
+    return _by_kernel(sheet, scene, xs, seen, context, is_opening)
+
+
+def _head(sheet: Sheet, is_opening: bool, heading: type[st.Heading]) -> None:
+    if is_opening:
+        sheet.add(heading())
+
+
+def _by_kernel(
+    sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], seen: Sequence[Seen], context: Given, is_opening: bool
+) -> Law:
+    """p(θ | D) ∝ p(D | θ) p(θ), and then the kernel is recognised or normalised."""
+    is_cut = all(isinstance(one, Event) and sheet.scene(context.holding(*xs), seen).components == [] for one in seen)
+    is_cut = is_cut and all(part.target is None for part in sheet.scene(context, seen).parts)
+    if is_cut:  # the observations only rule values out
+        if is_opening:
+            sheet.steps.pop()
+        notation, likelihood = (event := All(*map(scene.put, seen))), event
+    else:
+        found = sheet.evidence(seen, context.holding(*xs), xs)
+        notation, likelihood = found.notation, found.value
+    _head(sheet, is_opening, st.PosteriorHeading)
+    priors, prior = prior_of(sheet, sheet.scene(context, seen), xs, exact=False)
+    (like, first), (weight, second) = split_support(likelihood), split_support(sheet.eliminator.resolve(prior))
+    like, weight, support = apart(like, xs)[1], apart(weight, xs)[1], All(first, second)
+    chain = Chain(density(xs, scene.given), xs, S.One if is_in_unit(xs[0]) else stated_range(support, xs))
+    chain.prop(times(*priors) if is_cut else times(notation, *priors))
+    chain.prop(fitting(by(like, weight)), None if is_cut else Why.INSERT)
+    kernel = collected(like * weight)
+    sheet.add((st.Restricted if is_cut else st.BayesGiven if scene.given.held else st.Bayes)(xs, chain))
+    if is_in_unit(xs[0]):
+        named = conjugate.vector(sheet, scene, xs, kernel, chain)
+    else:
+        dist = name_of(plain(kernel * support, functions=False), xs[0]) if len(xs) == 1 and _is_open(kernel) else None
+        dist = dist or (_shifted_count(kernel, support, xs[0]) if len(xs) == 1 and xs[0].discrete else None)
+        is_named = dist is not None and not isinstance(dist, Mixture)
+        is_named = is_named and (not isinstance(dist, Truncated) or isinstance(dist.dist, Normal))
+        named = conjugate.scalar(sheet, scene, xs[0], dist, like, weight, chain) if is_named else None
+    if named is not None:
+        return named
+    merged = collected(plain(kernel, functions=False))
+    kernel = (
+        merged if size(merged) < size(kernel) - 2 and not contains(merged, S.Exp1.func) and _is_tidy(merged) else kernel
+    )
+    if like is not S.One and weight is not S.One and size(kernel) < size(like) + size(weight) - 2:
+        chain.eq(kernel, Why.COLLECT)
+    return by_normalising(sheet, xs, scene.given, kernel, support, chain)
+
+
+def _shifted_count(kernel: Expr, support: Expr, x: Variable) -> Distribution | None:
+    """Name the distribution of x less its least value."""
+    least = (range_of(support, x) or Range()).lower
+    if least is -oo or least is S.Zero or x.upper is not oo or not _is_open(kernel):
+        return None
+    u = Unknown.on(x.name, S.Zero, oo, discrete=True)
+    dist = name_of(settle(put(plain(kernel), {x: u + least})), u)
+    return Shifted(dist, least) if isinstance(dist, Poisson | NegativeBinomial) else None
+
+
+def _is_open(kernel: Expr) -> bool:
+    """Whether the kernel shows all its dependence on the unknowns."""
+    return plain(kernel, functions=False) == plain(kernel)
+
+
+def _is_tidy(expr: Expr) -> bool:
+    return all(number.q <= 100 and abs(number.p) <= 10**4 for number in expr.atoms() if number.is_Rational)

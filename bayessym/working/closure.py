@@ -1,0 +1,221 @@
+"""Expressions whose distribution is a standard fact: linear in normals, sums within a family, shares of a total."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from sympy import Add, Expr, S
+
+from bayessym.algebra.events import Smaller, contenders
+from bayessym.algebra.field import reduced
+from bayessym.algebra.rewrite import collect, degree
+from bayessym.algebra.symbols import in_order, symbols
+from bayessym.algebra.vectors import elements
+from bayessym.distributions.base import Distribution
+from bayessym.distributions.continuous import Beta, Exponential, Gamma, Normal
+from bayessym.distributions.discrete import Binomial, Poisson
+from bayessym.distributions.multivariate import Dirichlet, Multinomial, MvNormal
+from bayessym.model.variables import Variable, Vector
+from bayessym.tree import steps as st
+from bayessym.tree.forms import Family, Form, Given, Times, plain, plus, raised, times
+from bayessym.working.conjugate import statement, with_formulas
+from bayessym.working.gaussian import is_linear_gaussian
+from bayessym.working.integrals import signed
+from bayessym.working.order import first_group
+from bayessym.working.scene import Scene, is_in_unit, unit_of
+from bayessym.working.sheet import Law, Sheet, fits
+
+MOST_TERMS = 12  # that a parameter is written as the sum of
+
+
+def named_law(sheet: Sheet, e: Expr, given: Given) -> Law | None:
+    given = sheet.relevant([e], given)
+    if ((e,), given) not in sheet.known.laws:
+        scene = sheet.scene(given)
+        tried = (sheet.attempt(lambda fact=fact: fact(sheet, scene, e)) for fact in FACTS)  # type: ignore[misc]
+        if (law := next(filter(None, tried), None)) is None:
+            return None
+        sheet.known.laws[(e,), given] = law
+    return sheet.known.laws[(e,), given]
+
+
+def stated(
+    sheet: Sheet, step: Callable[..., st.Step], e: Expr, given: Given, dist: Distribution, formulas: dict[str, Form]
+) -> Law:
+    """Show `e ~ dist`, with its parameters first as formulas."""
+    q = sheet.stand_in(e, is_named=False)
+    first, last = with_formulas(dist, [q], formulas), Family(dist, [q])
+    shown = (
+        [first, last] if formulas and fits(first) and fits(last) else [first] if formulas and fits(first) else [last]
+    )
+    chain = statement([q], given, *shown, subjects=[e])
+    sheet.add(step(e, chain))
+    return Law((q,), given, dist, source=chain, subjects=(e,))
+
+
+def _linear_terms(scene: Scene, e: Expr) -> tuple[Expr, dict[Variable, Expr]] | None:
+    free = scene.free(e)
+    if degree(e, free) != 1:
+        return None
+    terms = collect(e, free)
+    return terms.pop(S.One, S.Zero), {x: terms[x] for x in in_order(terms)}
+
+
+def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """A linear function of jointly normal variables. Each x is its mean given its parents, plus independent noise."""
+    closure = scene.closure(scene.free(e))
+    parts = [part for component in scene.touched(closure) for part in component.parts]
+    if (linear := _linear_terms(scene, e)) is None or not is_linear_gaussian(scene, closure, parts):
+        return None
+    laws: list[Law] = []
+    given = scene.given
+    while free := sheet.scene(given).closure(sheet.scene(given).free(e)):
+        laws.append(sheet.law(first_group(sheet, sheet.scene(given), sheet.scene(given).free(e)), given))
+        given = given.holding(*laws[-1].xs)
+        if len(laws) > 2 * MOST_TERMS or not isinstance(laws[-1].dist, Normal | MvNormal) or not free:
+            return None
+    if len(laws) == 1 and laws[0].xs == (e,):
+        return None
+    constant, weights = linear
+    means: list[tuple[Expr, Form]] = []
+    variances: list[tuple[Expr, Form]] = []
+    for law in reversed(laws):
+        own = [weights.pop(x, S.Zero) for x in law.xs]
+        is_vector = isinstance(law.dist, MvNormal)
+        for i, weight in ((i, weight) for i, weight in enumerate(own) if weight is not S.Zero):
+            mean = law.dist.mean[i] if is_vector else law.dist.mean
+            terms = collect(plain(mean), closure) if not closure.isdisjoint(symbols(plain(mean))) else {S.One: mean}
+            means += [(weight, sheet.shown(terms.pop(S.One)))] if S.One in terms else []
+            for parent, slope in terms.items():
+                weights[parent] = weights.get(parent, S.Zero) + weight * slope
+            if not is_vector:
+                variances.append(
+                    (S.One, times(raised(abs(weight), S(2)) if abs(weight) != 1 else S.One, _variance(sheet, law.dist)))
+                )
+                continue
+            for j in (j for j in range(i, len(own)) if own[j] is not S.Zero):
+                factor = weight * own[j] * (1 + (i != j))
+                variances.append(
+                    (
+                        S.One,
+                        Times([factor, sheet.shown(law.dist.cov[i][j])])
+                        if factor != 1
+                        else sheet.shown(law.dist.cov[i][j]),
+                    )
+                )
+    mean_form = signed([*means[::-1], *([(constant, S.One)] if constant != 0 else [])] or [(S.Zero, S.One)])
+    variance_form = plus([form for _, form in variances[::-1]])
+    dist = Normal(_value(sheet, mean_form), var=_value(sheet, variance_form))
+    step = (
+        st.NormalMargin
+        if e.is_Symbol and len(laws) == 1
+        else st.NormalPredictive
+        if e.is_Symbol
+        else st.NormalCombination
+    )
+    return stated(sheet, step, e, scene.given, dist, {"mean": mean_form, "var": variance_form})
+
+
+def _variance(sheet: Sheet, dist: Distribution) -> Form:
+    return sheet.shown(dist.sd**2) if "sd" not in dist.given else raised(dist.sd, S(2)) if dist.sd != 1 else S.One
+
+
+def _value(sheet: Sheet, form: Form) -> Expr:
+    """The value of a parameter. In symbols it stays in terms of those that the working has defined."""
+    value = sheet.worked_out(form)
+    return value if not symbols(value) else sheet.valuer.keeping_names(form)
+
+
+def _independent(sheet: Sheet, scene: Scene, xs: Sequence[Expr]) -> list[Distribution] | None:
+    """The distributions of some variables, if they are independent and each has a name."""
+    if not all(isinstance(x, Variable) and scene.closure([x]) == {x} for x in xs) or len(xs) < 2:
+        return None
+    dists = [sheet.law([x], scene.given).dist for x in xs]
+    return None if None in dists else dists
+
+
+def _total(values: Sequence[Expr]) -> Form:
+    return plus(values) if len(values) <= 4 or len(set(values)) > 1 else Times([S(len(values)), values[0]])
+
+
+def _sum(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """Independent Poissons add their rates, gammas of one rate their shapes, binomials of one chance their trials."""
+    if (
+        not e.is_Add
+        or (dists := _independent(sheet, scene, in_order(e.args) if all(a.is_Symbol for a in e.args) else ())) is None
+    ):
+        return None
+    if all(isinstance(one, Poisson) for one in dists):
+        rates = [one.rate for one in dists]
+        return stated(sheet, st.PoissonSum, e, scene.given, Poisson(Add(*rates)), {"rate": _total(rates)})
+    if all(isinstance(one, Gamma) for one in dists) and len({one.rate for one in dists}) == 1:
+        shapes = [one.shape for one in dists]
+        return stated(
+            sheet, st.GammaSum, e, scene.given, Gamma(shape=Add(*shapes), rate=dists[0].rate), {"shape": _total(shapes)}
+        )
+    if all(isinstance(one, Binomial) for one in dists) and len({one.p for one in dists}) == 1:
+        trials = [one.n for one in dists]
+        formulas = {"n": _total(trials)} if set(trials) != {S.One} else {}
+        return stated(sheet, st.BinomialSum, e, scene.given, Binomial(Add(*trials), dists[0].p), formulas)
+    return None
+
+
+def _minimum(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    dists = _independent(sheet, scene, contenders(e, Smaller))
+    if dists is None or not all(isinstance(one, Gamma) and one.shape == 1 for one in dists):
+        return None
+    rates = [one.rate for one in dists]
+    return stated(sheet, st.ExponentialMinimum, e, scene.given, Exponential(Add(*rates)), {"rate": _total(rates)})
+
+
+def _share(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """A part of a total, of gammas with one rate or of a Dirichlet vector, is a beta."""
+    free = in_order(scene.free(e))
+    if not free or len(free) > MOST_TERMS:
+        return None
+    if is_in_unit(free[0]) and isinstance(free[0].part_of.dist, Dirichlet):
+        xs = unit_of(free[0])
+        if (
+            not set(free) <= set(xs)
+            or scene.closure(xs) != set(xs)
+            or not isinstance(dist := sheet.law(xs, scene.given).dist, Dirichlet)
+        ):
+            return None
+        shares, shapes, step = elements(xs[0].part_of), dist.alphas, st.DirichletShare
+    else:
+        dists = _independent(sheet, scene, free) if degree(e, set(free)) is None else None
+        if dists is None or not all(isinstance(one, Gamma) for one in dists) or len({one.rate for one in dists}) > 1:
+            return None
+        shares, shapes, step = free, [one.shape for one in dists], st.GammaShare
+    top, bottom = (_members(side, shares) for side in reduced(e).as_numer_denom())
+    if top is None or bottom is None or not top or not set(top) < set(bottom):
+        return None
+    groups = [[shapes[j] for j in js] for js in (top, [j for j in bottom if j not in top])]
+    formulas = {name: plus(group) for name, group in zip(("alpha", "beta"), groups, strict=True)}
+    return stated(sheet, step, e, scene.given, Beta(*(Add(*group) for group in groups)), formulas)
+
+
+def _members(total: Expr, shares: Sequence[Expr]) -> list[int] | None:
+    """Which of the shares add up to a total. The last share of a Dirichlet is 1 less the others."""
+    has_last = not shares[-1].is_Symbol and total.as_coeff_Add()[0] == 1
+    rest = (total - shares[-1] * int(has_last)).expand()
+    listed = [j for j, share in enumerate(shares) if share in Add.make_args(rest)]
+    return [*listed, *[len(shares) - 1] * has_last] if Add(*(shares[j] for j in listed)) == rest else None
+
+
+def _count(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """One count of a multinomial is binomial."""
+    free = in_order(scene.free(e))
+    whole = free[0].part_of if free else None
+    if not isinstance(whole, Vector) or not isinstance(dist := scene.dist(whole), Multinomial) or scene.touched(free):
+        return None
+    if (
+        scene.parents(whole)
+        or e not in elements(whole)
+        or any(x in scene.held or x in scene.known for x in whole.entries)
+    ):
+        return None
+    return stated(sheet, st.MultinomialCount, e, scene.given, Binomial(dist.n, dist.ps[elements(whole).index(e)]), {})
+
+
+FACTS = (_share, _normal, _sum, _minimum, _count)

@@ -1,0 +1,247 @@
+"""Reading a named posterior off its kernel, with each updated parameter from its formula (Gelman et al. 2013, ch. 2-3)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sympy import Add, Expr, S, exp
+
+from bayessym.algebra.events import All, is_numeric
+from bayessym.algebra.field import reduced
+from bayessym.algebra.rewrite import collect, merged, powers
+from bayessym.algebra.symbols import Letter, symbols, unknowns
+from bayessym.algebra.tidy import tidy
+from bayessym.algebra.vectors import elements
+from bayessym.distributions import continuous as families
+from bayessym.distributions.base import Distribution
+from bayessym.distributions.built import Mixture, Point, Truncated
+from bayessym.distributions.multivariate import Dirichlet, InverseWishart, MvNormal
+from bayessym.exact.naming import name_of
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.variables import Variable, with_numbers
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Why
+from bayessym.tree.forms import (
+    Array,
+    Block,
+    Family,
+    Filled,
+    Form,
+    Frac,
+    Given,
+    Minus,
+    Plus,
+    Raised,
+    Seen,
+    Spelled,
+    Subject,
+    Transposed,
+    applied,
+    defined,
+    density,
+    divided,
+    plain,
+    plus,
+    times,
+)
+from bayessym.working import general
+from bayessym.working.formulas import apart, collected, density_of, slot, split_support, with_parameters
+from bayessym.working.integrals import integrate
+from bayessym.working.scene import Part, Scene
+from bayessym.working.sheet import Law, Sheet, fitting, is_short
+
+
+def statement(xs: Sequence[Any], given: Given, *families_: Form, subjects: Sequence[Expr] = ()) -> Chain:
+    """x | D ~ the first distribution, which is the same as each later one."""
+    notation = density(xs, given)
+    chain = Chain(Subject(type(notation)(tuple(subjects) or notation.subjects, notation.at, given)))
+    chain.sim(fitting(families_[0]))
+    for family in families_[1:]:
+        chain.eq(family)
+    return chain
+
+
+def with_formulas(dist: Distribution, xs: Sequence[Any], formulas: dict[str, Any]) -> Form:
+    """A named distribution with formulas standing for some of its parameters."""
+    values: dict[Any, Form] = {}
+
+    def stand_in(formula: Any) -> Any:
+        if isinstance(formula, list):
+            return [*map(stand_in, formula)]
+        values[symbol := slot()] = formula
+        return symbol
+
+    given = {name: stand_in(formulas[name]) if name in formulas else at for name, at in dist.given.items()}
+    lettered = with_parameters(dist, given)
+    return Filled(Family(lettered, xs), values)
+
+
+def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Expr, weight: Expr, chain: Chain) -> Law:
+    """Finish Bayes' theorem for one variable, whose kernel `like × weight` is that of `dist`."""
+    inner = dist.dist if isinstance(dist, Truncated) else dist
+    if isinstance(inner, families.Normal) and (found := _normal(sheet, scene, x, dist, like, weight, chain)):
+        return found
+    kernel = collected(plain(like * weight))
+    if like is not S.One and weight is not S.One:
+        chain.eq(fitting(kernel), Why.COLLECT)
+    if dist.discrete:  # the factorials cancel
+        chain.prop(fitting(apart(split_support(density_of(dist, x))[0], [x])[1]), Why.DROP, (x,))
+    prior = _as_family(scene.dist(x), inner)
+    if isinstance(inner, families.Exponential) and prior is not None:
+        dist = inner = families.Gamma(shape=S.One, rate=inner.rate) if dist is inner else inner
+    sums = {
+        name: _update(prior[name], at) for name, at in dist.given.items() if prior and dist is inner and name in prior
+    }
+    updated = [with_formulas(dist, [x], sums)] if any(isinstance(form, Plus) for form in sums.values()) else []
+    named = statement([x], scene.given, *updated, Family(dist, [x]))
+    sheet.add(st.Kernel(dist, named))
+    return Law((x,), scene.given, dist, source=named)
+
+
+def _as_family(prior: Distribution, posterior: Distribution) -> dict[str, Expr] | None:
+    """The prior's parameters as a member of the posterior's family, if it is one."""
+    if isinstance(posterior, families.Beta):
+        if isinstance(prior, families.Uniform) and prior.support == (0, 1):
+            return {"alpha": S.One, "beta": S.One}
+        return dict(prior.given) if isinstance(prior, families.Beta) else None
+    if isinstance(posterior, families.Gamma) and isinstance(prior, families.Gamma):
+        return {"shape": prior.shape, "rate": prior.rate}
+    return dict(prior.given) if type(prior) is type(posterior) is families.InverseGamma else None
+
+
+def _update(before: Expr, after: Expr) -> Form:
+    gain = tidy(after - before)
+    return Plus([before, gain]) if not symbols(after) and gain != 0 and is_short(gain) else after
+
+
+def _normal(
+    sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Expr, weight: Expr, chain: Chain
+) -> Law | None:
+    """Complete the square: precisions add, and the mean is the precision-weighted average of the centres."""
+    precisions, pulls = [], []
+    for factor in (like, weight):
+        exponents = merged(powers(factor))
+        if exponents.keys() - {S.Exp1}:
+            return None
+        for term in Add.make_args(exponents.get(S.Exp1, S.Zero)):
+            found = collect(term, {x})
+            precisions += [-2 * one for one in Add.make_args(found[x**2])] if x**2 in found else []
+            pulls += [found[x]] if x in found else []
+    if len(precisions) + len(pulls) <= 2 and len(precisions) == 1 and S.One in (like, weight):
+        return None
+    shared = {precision.as_independent(*unknowns(precision), as_Add=False)[1] for precision in precisions}
+    unit = shared.pop() if len(shared) == 1 else S.One  # as 1/v, where the prior's variance is a multiple of v
+    precisions, pulls = ([term / unit for term in terms] for terms in (precisions, pulls))
+    quadratic = Minus(times(plus(pulls), x) if pulls else None, times(Spelled(S.Half, False), plus(precisions), x**2))
+    chain.prop(fitting(applied(exp, times(unit, quadratic))), Why.POWERS, x)
+    if unit is S.One:
+        spread, first = sheet.define(Raised(plus(precisions), S.NegativeOne), "v_n", "w_n", positive=True)
+        centre, second = sheet.define(times(spread, plus(pulls)), "m_n", "mu_n")
+    else:
+        weight_, first = sheet.define(plus(precisions), "kappa_n", "k_n", positive=True)
+        centre, second = sheet.define(Frac(plus(pulls), weight_), "m_n", "mu_n")
+        spread = 1 / (unit * weight_)
+    chain.prop(exp(-((x - centre) ** 2) / (2 * spread)), Why.SQUARE)
+    sheet.add(st.Where([first, second]))
+    lettered = families.Normal(centre, var=spread)
+    numbered = lettered.map(lambda value: tidy(with_numbers(plain(value))))
+    is_plain = all(is_short(value) for value in numbered.given.values())
+    shown = [lettered, numbered] if is_plain else [lettered]
+    if isinstance(dist, Truncated):
+        shown = [Truncated(one, dist.lower, dist.upper) for one in shown]
+    named = statement([x], scene.given, *(Family(one, [x]) for one in shown))
+    sheet.add(st.Kernel(dist, named))
+    prior = scene.dist(x)
+    if isinstance(prior, families.Normal) and len(precisions) == 2 and dist.support == prior.support and not scene.held:
+        sheet.add(
+            st.WeightedAverage(centre, reduced(pulls[0] / precisions[0]), prior.mean, *precisions)
+        ) if pulls and like is not S.One else None
+    has_letters = any(isinstance(s, Letter) for s in lettered.map(plain).symbols)
+    return Law((x,), scene.given, shown[0 if has_letters else -1], source=named)
+
+
+def vector(sheet: Sheet, scene: Scene, xs: Sequence[Variable], kernel: Expr, chain: Chain) -> Law | None:
+    """A Dirichlet prior gains the counts."""
+    whole = xs[0].part_of
+    prior, exponents = scene.dist(whole), merged(powers(plain(kernel)))
+    shares = elements(whole)
+    if not isinstance(prior, Dirichlet) or len(xs) != whole.length - 1 or exponents.keys() - set(shares):
+        return None
+    dist = Dirichlet([exponents.get(share, S.Zero) + 1 for share in shares])
+    chain.eq(collected(plain(kernel)), Why.COLLECT)
+    sums = {"alphas": [_update(*pair) for pair in zip(prior.alphas, dist.alphas, strict=True)]}
+    named = statement(xs, scene.given, with_formulas(dist, xs, sums), Family(dist, xs))
+    sheet.add(st.Kernel(dist, named))
+    return Law(tuple(xs), scene.given, dist, source=named)
+
+
+def wishart(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[Part]) -> Law:
+    """Normal vectors of known mean add their number to the degrees of freedom, and their scatter to the scale."""
+    whole, deviations = xs[0].part_of, []
+    prior = scene.dist(whole)
+    for part in parts:
+        model = None if part.target is None else scene.dist(part.target)
+        if not isinstance(model, MvNormal) or scene.free(*model.mean) or part.draws.counts is not None:
+            raise Declined
+        if model.cov != [elements(row) for row in whole] or len(xs) != len(whole.variables):
+            raise Declined
+        rows = part.draws.values if isinstance(part.draws.values, list) else [part.draws.values]
+        deviations += [[z - m for z, m in zip(elements(row), model.mean, strict=True)] for row in rows]
+    data, scale = Block(["Z", "R"], Array(deviations)), Block(["Psi", "S"], Array(prior.scale))
+    formula = Plus([scale, times(Transposed(data), data)])
+    updated = Block(["Psi_n", "S_n"], Array(sheet.valuer(formula).tolist()))
+    chains = [Chain(one).eq(one.value) for one in (data, scale)] + [Chain(updated).eq(formula).eq(updated.value)]
+    dist = InverseWishart(prior.df + len(deviations), [list(row) for row in updated.value.rows])
+    added = with_formulas(dist, xs, {"df": Plus([prior.df, S(len(deviations))])})
+    named = statement(xs, scene.given, added)
+    sheet.add(st.WishartUpdate(data, chains, named))
+    return Law(tuple(xs), scene.given, dist, source=named)
+
+
+def mixture(sheet: Sheet, scene: Scene, x: Variable, seen: Sequence[Seen], context: Given, is_opening: bool) -> Law:
+    """Each component is updated by itself, and its weight is multiplied by its own marginal likelihood."""
+    prior = scene.dist(x)
+    if any(isinstance(one, Mixture) or one.mixed and not isinstance(one, Point) for one in prior.dists):
+        raise Declined
+    pure = Variable.on(x.name, x.lower, x.upper, x.discrete) if x.mixed else x
+    found = sheet.evidence(seen, context.holding(x), None if x.mixed else [x])
+    if is_opening:
+        sheet.add(st.PosteriorHeading())
+    like, support = split_support(found.value)
+    sheet.add(st.MixturePrior(x, like))
+    masses, components = [], []
+    for j, part in enumerate(prior.dists, 1):
+        chain = Chain(None)
+        if isinstance(part, Point):
+            value, named = sheet.worked_out(at := Filled(like * support, {x: part.at})), part
+            chain.eq(at)
+        else:
+            formula, own = split_support(density_of(part, x, rates=True))
+            body = (collected(like * formula) * All(support, own)).xreplace({x: pure})
+            value, named = (
+                integrate(sheet, chain, plain(body) if x.mixed else body, [pure], None),
+                name_of(plain(body), pure),
+            )
+        if named is None or not is_numeric(plain(value)) and unknowns(plain(value)):
+            raise Declined
+        chain.left = mass = defined(sheet.worked_out(value), f"c_{j}", f"I_{j}", positive=True)
+        sheet.add(st.Component(Family(part, [x]), Family(named, [x]), sheet.end(chain, mass.value)))
+        masses.append(mass)
+        components.append(named)
+    weights = [weight / prior.total for weight in prior.p]
+    shares = [
+        defined(tidy(v), f"w_{j}", f"u_{j}")
+        for j, v in enumerate(general.posteriors([m.value for m in masses], weights), 1)
+    ]
+    chains = []
+    for share, mass, weight in zip(shares, masses, weights, strict=True):
+        chain = Chain(share).eq(
+            divided(times(weight, mass), plus([times(*pair) for pair in zip(weights, masses, strict=True)]))
+        )
+        chains.append(sheet.end(chain, share.value))
+    dist = Mixture([w.value if is_short(w.value) and w.value.is_Rational else w for w in shares], components)
+    dist.total = S.One
+    named = statement([x], scene.given, Family(dist, [x]))
+    sheet.add(st.MixtureWeights(chains, named))
+    return Law((x,), scene.given, dist, source=named)

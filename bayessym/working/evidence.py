@@ -1,0 +1,187 @@
+"""The probability of observations, with whatever is not given integrated out against its prior."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sympy import Expr, Mul, S
+
+from bayessym.algebra.cases import is_atomless
+from bayessym.algebra.events import All, Dirac, Equal, is_numeric
+from bayessym.algebra.symbols import Unknown, in_order, symbols
+from bayessym.distributions.built import Density, Truncated
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.variables import Variable, Vector, is_discrete
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Why
+from bayessym.tree.forms import Defined, Given, Integral, Observed, Seen, density, plain, times
+from bayessym.working import finite, gaussian, plates
+from bayessym.working.formulas import apart, collected, density_of, split_support
+from bayessym.working.integrals import integrate
+from bayessym.working.likelihood import chain_of, product_of, sums_in, with_sums
+from bayessym.working.normalising import normalised
+from bayessym.working.order import FEW_CASES, is_finite, outer_group
+from bayessym.working.scene import Component, Part, Scene, is_in_unit, rejoined
+from bayessym.working.sheet import Found, Sheet, fits, fitting
+
+About = Sequence[Unknown] | None
+
+
+def evidence(sheet: Sheet, seen: Sequence[Seen], given: Given, about: About) -> Found:
+    scene = sheet.scene(given, seen)
+    latent = frozenset().union(*(component.variables for component in scene.components))
+    context = scene.context(latent, scene.parts)
+    notation = Observed(rejoined(scene.parts), context)
+    known = sheet.known.likelihoods.get(notation)
+    if known is None or not known.is_exact and (about is None or not set(about) <= set(known.chain.variables)):
+        about = None if about is None else [x for x in about if x in context.held] or None
+        sheet.known.likelihoods[notation] = _new(sheet, sheet.scene(context, notation.seen), notation, about)
+    return sheet.known.likelihoods[notation]
+
+
+def _new(sheet: Sheet, scene: Scene, notation: Observed, about: About) -> Found:
+    if not scene.components:
+        return direct(sheet, scene, notation, about)
+    if (found := sheet.attempt(lambda: plates.evidence(sheet, scene, notation, about))) is not None:
+        return found
+    loose = [part for part in scene.parts if not scene.bears_on(part)]
+    if loose or len(scene.components) > 1:
+        return _independent(sheet, notation, [loose] * bool(loose) + [c.parts for c in scene.components], about)
+    (component,) = scene.components
+    if all(part.target is None for part in component.parts):
+        found = sheet.show(sheet.mean(weight_of(scene, component.parts), notation.given))
+        return Found(notation, found.value, found.form, found.chain)
+    if all(map(is_finite, component.variables)) and len(component.variables) > 1:
+        return finite.evidence(sheet, scene, notation)
+    group = outer_group(sheet, scene, component)
+    if len(group) == 1 and is_finite(group[0]) and group[0].count <= 2 * FEW_CASES:
+        return finite.by_hypotheses(sheet, group[0], notation)[0]
+    if len(group) > 1 and (found := sheet.attempt(lambda: gaussian.evidence(sheet, scene, group, notation, about))):
+        return found
+    return _integrated(sheet, scene, component, group, notation, about)
+
+
+def weight_of(scene: Scene, parts: Sequence[Part]) -> Expr:
+    """What some events multiply the joint density by: an indicator, or δ(x - a) for the value of a continuous x."""
+    events = [scene.put(part.seen) for part in parts]
+    equations = [e for e in events if isinstance(e, Equal) and not all(map(is_discrete, e.args)) and is_atomless(e.gap)]
+    return All(*(event for event in events if event not in equations)) * Mul(*(Dirac(e.gap) for e in equations))
+
+
+def direct(sheet: Sheet, scene: Scene, notation: Observed, about: About, shown: bool = True) -> Found:
+    """Every parameter is given, so the densities multiply. Unless `shown`, the caller displays the chain."""
+    if any(
+        part.target is None and scene.put(part.seen).has(Equal) and not is_discrete(scene.put(part.seen).args[0])
+        for part in scene.parts
+    ):
+        raise Declined
+    factors = [product_of(sheet, scene, part) for part in scene.parts]
+    chain, value = chain_of(sheet, notation, factors, about)
+    if sums_in(value):
+        value = collected(with_sums(sheet, value))
+        chain.eq(value, Why.NUMBERS)
+    step = _lead(scene.parts)(chain)
+    if shown:
+        sheet.add(step)
+    if is_numeric(plain(value)) and about is None and chain.where is S.One:
+        found = sheet.found(chain, value)
+        return Found(notation, value, found.form, chain, step)
+    return Found(notation, value * chain.where, value, chain, step, is_exact=about is None)
+
+
+def _lead(parts: Sequence[Part]) -> type[st.Displayed]:
+    draws = [part.draws for part in parts if part.draws is not None]
+    if any(one.beyond and one.coefficient != 1 for one in draws):
+        return st.CensoredCount
+    if any(
+        one.beyond or any(not isinstance(e, Expr) and hasattr(e, "lower") for e in getattr(one.values, "stored", ()))
+        for one in draws
+    ):
+        return st.CensoredLikelihood
+    if len(parts) == 1 and (not draws or draws[0].measured == 1 or _is_one_vector(parts[0])):
+        return st.Likelihood
+    return st.IndependentDraws if all(not isinstance(part.seen, Expr) for part in parts) else st.ProductRule
+
+
+def _is_one_vector(part: Part) -> bool:
+    return type(part.target) is Vector and not isinstance(part.draws.values, list)
+
+
+def _independent(sheet: Sheet, notation: Observed, groups: Sequence[Sequence[Part]], about: About) -> Found:
+    """Observations that share no unknown multiply."""
+    given = notation.given.seeing(*(seen for seen in notation.seen if isinstance(seen, Equal)))
+    each = []
+    for parts in groups:
+        own = {one.seen for part in parts for one in (part, part.whole or part)}
+        others = Given(tuple(seen for seen in given.seen if seen not in own), given.held)
+        each.append(sheet.evidence(rejoined(parts), others, about))
+    value, support = split_support(collected(Mul(*(found.value for found in each))))
+    is_exact = all(found.is_exact for found in each)
+    chain = Chain(notation, about or (), support).eq(fitting(times(*(found.notation for found in each))))
+    sheet.add(st.IndependentParts(chain))
+    if is_numeric(plain(value)) and is_exact:
+        return sheet.found(chain.eq(times(*(found.form for found in each))), value)
+    if about is not None:
+        value = apart(value, about)[1]
+    (chain.eq if about is None else chain.prop)(fitting(value))
+    return Found(notation, value * support, value, chain, is_exact=about is None)
+
+
+def prior_of(sheet: Sheet, scene: Scene, group: Sequence[Variable], exact: bool) -> tuple[list[object], Expr]:
+    """Return the factors of the prior of some variables as notation, and their product."""
+    notations: list[object] = []
+    factors = []
+    for x in group:
+        if is_in_unit(x):
+            if x.position == 0:
+                own = [y for y in group if y.part_of is x.part_of]
+                notations.append(density(own, scene.context([x.part_of])))
+                factors.append(unit_density(scene, x.part_of, own))
+            continue
+        if x.mixed:
+            raise Declined
+        inner = sheet.scene(scene.given.holding(*(y for y in group if y != x)), ())
+        notations.append(density([x], context := inner.context([x])))
+        if exact and isinstance(scene.dist(x), Density | Truncated):  # its constant has a line of its own
+            law = normalised(sheet, x, context, scene.dist(x))
+            factors.append(law.kernel / law.normaliser * law.support)
+        else:
+            factors.append(density_of(scene.dist(x), x, exact))
+    return notations, Mul(*factors)
+
+
+def unit_density(scene: Scene, whole: object, xs: Sequence[Variable]) -> Expr:
+    if all(not x.hidden for x in xs):
+        return density_of(scene.dist(whole), list(xs))
+    raise Declined
+
+
+def _integrated(
+    sheet: Sheet, scene: Scene, component: Component, group: Sequence[Variable], notation: Observed, about: About
+) -> Found:
+    """p(D) = ∫ p(D | θ) p(θ) dθ."""
+    inner = sheet.evidence(notation.seen, notation.given.holding(*group), None if about is None else [*group, *about])
+    priors, prior = prior_of(sheet, scene, group, about is None)
+    chain = Chain(notation, about or ()).eq(Integral(times(inner.notation, *priors), group))
+    (like, first), (weight, second) = split_support(inner.value), split_support(prior)
+    if about is not None:
+        like, weight = (apart(one, [*group, *about])[1] for one in (like, weight))
+    body = collected(like * weight) * All(first, second)
+    value = integrate(sheet, chain, body, group, Why.INSERT, proportional=about is not None)
+    sheet.add((st.Marginalised if notation.given.held or notation.given.seen else st.Evidence)(tuple(group), chain))
+    if about is None:
+        return sheet.found(chain, value)
+    value = apart(value, about)[1]
+    if not fits(value):
+        function = defined_function(sheet, chain, value, about)
+        return Found(notation, function, function, chain, is_exact=False)
+    chain.prop(value)
+    return Found(notation, value, value, chain, is_exact=False)
+
+
+def defined_function(sheet: Sheet, chain: Chain, value: Expr, about: Sequence[Unknown]) -> Defined:
+    """A likelihood with no short formula stands for itself in later lines."""
+    symbol = Defined("L", positive=True)
+    symbol.value, symbol.look = sheet.valuer(chain.left), chain.left
+    symbol.arguments = tuple(in_order(set(about) & symbols(plain(value))))
+    return symbol

@@ -1,0 +1,287 @@
+"""Finite variables: the table of prior times likelihood, and summing out the nodes of a net one at a time."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sympy import Add, Expr, Mul, S
+
+from bayessym.algebra.events import TRUE, Equal, If, Pick, is_numeric
+from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.signs import settle
+from bayessym.algebra.symbols import contains, in_order, unknowns
+from bayessym.algebra.tidy import tidy
+from bayessym.distributions.base import leaves
+from bayessym.distributions.built import Choice
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.likelihood import likelihood
+from bayessym.model.variables import Variable, domain
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Table, Tabulated
+from bayessym.tree.forms import (
+    Equated,
+    Filled,
+    Form,
+    Frac,
+    Given,
+    Integral,
+    Mean,
+    Observed,
+    Seen,
+    by,
+    defined,
+    density,
+    plain,
+    plus,
+    times,
+)
+from bayessym.working import general
+from bayessym.working.order import FEW_CASES, TABLE_ROWS, rows_of
+from bayessym.working.scene import Part, Scene, rejoined
+from bayessym.working.sheet import Found, Law, Sheet, at_key, fits, fitting
+
+Key = tuple[Expr, ...]
+MOST_ROWS = 40  # of a table, once the rows of probability zero are left out
+MOST_FACTORS = 6  # that are written out in a row
+MOST_SUMS = 12  # that are shown of an elimination
+
+
+def keys_of(xs: Sequence[Variable]) -> list[Key]:
+    if rows_of(xs) > 100 * MOST_ROWS:
+        raise Declined
+    return [tuple(map(to_sympy, row)) for row in itertools.product(*map(domain, xs))]
+
+
+def table_of(law: Law) -> dict[Key, Expr]:
+    """The probability of each combination of values."""
+    if law.table is not None:
+        return law.table
+    formula = law.dist.map(plain).density(law.xs[0]) if law.dist else law.kernel * law.support / law.normaliser
+    return {key: tidy(settle(at_key(formula, law.xs, key))) for key in keys_of(law.xs)}
+
+
+def _likelihoods(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[Expr]) -> list[Found]:
+    """P(D | h) for each value: from one formula if h only stands in it as a number, and else case by case."""
+    scene = sheet.scene(notation.given, notation.seen)
+    near = [*(x for component in scene.components for x in component.variables), *(p.target for p in scene.parts)]
+    dists = [scene.dist(x) for x in near if x is not None and x != h]
+    chooses = any(
+        isinstance(d, Choice) or any(contains(e, If | Pick) and h in unknowns(e) for e in leaves(d)) for d in dists
+    )
+    if len(live) > FEW_CASES or not chooses and None not in near and h.is_real:
+        if found := sheet.attempt(lambda: _by_formula(sheet, h, notation, live)):
+            return found
+    found, start = [], len(sheet.steps)
+    for value in live:
+        mark = len(sheet.steps)
+        found.append(sheet.evidence(notation.seen, notation.given.seeing(Equal(h, value))))
+        if len(sheet.steps) > mark:
+            sheet.steps.insert(mark, st.Suppose(Equal(h, value)))
+    new = [step for step in sheet.steps[start:] if not isinstance(step, st.Suppose)]
+    alone = [step for step in new if isinstance(step, st.Displayed) and any(step.chain is one.chain for one in found)]
+    if alone and all(step in alone or isinstance(step, st.Statistics | st.Sums) for step in new):
+        sheet.steps[start:] = [
+            *(step for step in new if step not in alone),
+            st.EachHypothesis(h, [s.chain for s in alone]),
+        ]
+    return found
+
+
+def _by_formula(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[Expr]) -> list[Found]:
+    found = sheet.evidence(notation.seen, notation.given.holding(h))
+    if contains(found.value, Pick) or not fits(found.value):
+        raise Declined
+    values = [sheet.worked_out(settle(at_key(found.value, [h], [value]))) for value in live]
+    names = [Observed(notation.seen, notation.given.seeing(Equal(h, value))) for value in live]
+    return [Found(name, value, sheet.shown(value)) for name, value in zip(names, values, strict=True)]
+
+
+def by_hypotheses(sheet: Sheet, h: Variable, notation: Observed) -> tuple[Found, dict[Expr, tuple[Expr, Found]]]:
+    """The law of total probability. Also return each value's prior and likelihood."""
+    priors = table_of(sheet.law([h], notation.given))
+    live = [value for (value,), p in priors.items() if p is not S.Zero]
+    likelihoods = _likelihoods(sheet, h, notation, live)
+    context = sheet.relevant([h], notation.given)
+    chain = Chain(notation)
+    if len(live) <= FEW_CASES:
+        chain.eq(
+            general.total_probability([one.notation for one in likelihoods], [Mean(Equal(h, v), context) for v in live])
+        )
+    else:
+        chain.eq(Integral(times(Observed(notation.seen, notation.given.holding(h)), density([h], context)), [h]))
+    numbers = general.total_probability(
+        [sheet.shown(one.value) for one in likelihoods], [sheet.shown(priors[v,]) for v in live]
+    )
+    if len(live) <= FEW_CASES and fits(numbers):
+        chain.eq(numbers)
+    value = tidy(Add(*(plain(one.value) * priors[v,] for one, v in zip(likelihoods, live, strict=True))))
+    sheet.add(st.TotalProbability(chain))
+    return sheet.found(chain, value), {v: (priors[v,], one) for v, one in zip(live, likelihoods, strict=True)}
+
+
+def hypotheses_law(
+    sheet: Sheet, scene: Scene, h: Variable, seen: Sequence[Seen], context: Given, is_opening: bool
+) -> Law:
+    """Bayes' theorem for one finite variable, as a table."""
+    notation = Observed(tuple(seen), context)
+    evidence, cases = by_hypotheses(sheet, h, notation)
+    total = sheet.steps.pop()
+    if is_opening:
+        sheet.add(st.PosteriorHeading())
+    if len(cases) <= FEW_CASES:
+        sheet.add(total)
+    sheet.known.likelihoods[notation] = (
+        evidence if total in sheet.steps else Found(notation, evidence.value, evidence.form)
+    )
+    priors, likelihoods = [p for p, _ in cases.values()], [plain(one.value) for _, one in cases.values()]
+    posteriors = [tidy(value) for value in general.posteriors(likelihoods, priors)]
+    heads = density([h], sheet.relevant([h], context)), Observed(notation.seen, context.holding(h))
+    formula = Chain(density([h], scene.given)).eq(Frac(times(heads[1], heads[0]), notation))
+    products = [tidy(p * like) for p, like in zip(priors, likelihoods, strict=True)]
+    columns = [
+        Tabulated(heads[0], sheet.column(priors), S.One),
+        Tabulated(heads[1], sheet.column(likelihoods)),
+        Tabulated(times(heads[1], heads[0]), sheet.column(products), sheet.column([evidence.value, *products])[0]),
+        Tabulated(formula.left, sheet.column(posteriors), S.One),
+    ]
+    if all(map(is_numeric, posteriors)):
+        step = st.BayesTable if total in sheet.steps else st.BayesTableWithTotal
+        sheet.add(step(formula, notation, Table([h], [(value,) for value in cases], columns)))
+    else:
+        chains = [Chain(Mean(Equal(h, v), scene.given)) for v in cases]
+        for chain, (p, like), value in zip(chains, cases.values(), posteriors, strict=True):
+            sheet.end(chain.eq(Frac(times(like.notation, p), notation)), value)
+        if total not in sheet.steps:
+            sheet.add(total)
+        sheet.add(st.BayesEach(chains))
+    table = dict.fromkeys(keys_of([h]), S.Zero) | {(v,): p for v, p in zip(cases, posteriors, strict=True)}
+    return Law((h,), scene.given, table=table, source=formula if all(map(is_numeric, posteriors)) else None)
+
+
+@dataclass(frozen=True)
+class Node:
+    """A factor of a net: its notation, its variables, and its value in terms of them."""
+
+    notation: Form
+    variables: frozenset[Variable]
+    value: Expr
+
+
+def _nodes(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[Part]) -> list[Node]:
+    """The factors of the joint probability, each observation after the last variable that it depends on."""
+    known = tuple(
+        seen for seen in (*scene.given.seen, *(p.seen for p in scene.parts)) if seen in scene.fixed_by.values()
+    )
+    all_held = sheet.scene(Given(tuple(dict.fromkeys(known)), (*xs, *scene.given.held)), ())
+    nodes, waiting = [], list(parts)
+    for j, x in enumerate(xs):
+        nodes.append(Node(density([x], all_held.context([x])), scene.parents(x) | {x}, scene.dist(x).density(x)))
+        for part in [part for part in waiting if scene.bears_on(part) <= set(xs[: j + 1])]:
+            waiting.remove(part)
+            if part.target is None:
+                nodes.append(Node(event := scene.put(part.seen), scene.bears_on(part), event))
+                continue
+            value = likelihood(part.target, part.draws, scene.dist(part.target), scene.convert).value
+            nodes.append(Node(Observed((part.seen,), all_held.context([], [part])), scene.bears_on(part), value))
+    return nodes
+
+
+def _values(sheet: Sheet, nodes: Sequence[Node], xs: Sequence[Variable], key: Key) -> list[Expr]:
+    return [sheet.worked_out(settle(at_key(node.value, xs, key))) for node in nodes]
+
+
+def _eliminated(sheet: Sheet, nodes: list[Node], order: Sequence[Variable]) -> list[Node]:
+    """Variable elimination (Koller and Friedman 2009, ch. 9), each time of the variable with the smallest table."""
+    left, shown = list(order), []
+    while left:
+        x = min(left, key=lambda y: rows_of(frozenset().union(*(n.variables for n in nodes if y in n.variables))))
+        own = [node for node in nodes if x in node.variables]
+        rest = in_order(frozenset().union(*(node.variables for node in own)) - {x})
+        if rows_of(rest) > TABLE_ROWS or len(shown) > 10 * MOST_SUMS:
+            raise Declined
+        rows = {key: [_values(sheet, own, [*rest, x], (*key, at)) for (at,) in keys_of([x])] for key in keys_of(rest)}
+        table = {key: tidy(Add(*(Mul(*terms) for terms in row))) for key, row in rows.items()}
+        value = _as_expression(table, rest)
+        symbol = defined(value, f"m_{len(shown) + 1}", f"g_{len(shown) + 1}", arguments=rest)
+        chain = Chain(symbol).eq(fitting(Integral(times(*(node.notation for node in own)), [x])))
+        shown.append((chain, rest, rows, table))
+        nodes = [node for node in nodes if node not in own]
+        nodes.insert(0, Node(symbol, frozenset(rest), value))
+        left.remove(x)
+    for chain, rest, rows, table in shown[:MOST_SUMS]:
+        examples = [_example(sheet, chain.left, rest, key, rows[key], table[key]) for key in table]
+        if len(examples) <= 2 and None not in examples:
+            sheet.add(st.SumOut(chain.lines[0].form.over[0], [chain, *examples]))
+        else:
+            cells = Table(rest, list(table), [Tabulated(chain.left, sheet.column(list(table.values())))])
+            sheet.add(st.SumOutTable(chain.lines[0].form.over[0], chain, cells))
+    if len(shown) > MOST_SUMS:
+        chain, rest, _, table = shown[-1]
+        cells = Table(rest, list(table), [Tabulated(chain.left, sheet.column(list(table.values())))])
+        sheet.add(st.SumsAlike(cells))
+    return nodes
+
+
+def _example(
+    sheet: Sheet, symbol: Expr, xs: Sequence[Variable], key: Key, row: list[list[Expr]], value: Expr
+) -> Chain | None:
+    terms = plus([times(*map(sheet.shown, factors)) for factors in row if S.Zero not in factors])
+    return sheet.end(Chain(Filled(symbol, dict(zip(xs, key, strict=True)))).eq(terms), value) if fits(terms) else None
+
+
+def _as_expression(table: dict[Key, Expr], xs: Sequence[Variable]) -> Expr:
+    if not xs:
+        return table[()]
+    heads = dict.fromkeys(key[0] for key in table)
+    return Pick.of(xs[0], {v: _as_expression({k[1:]: p for k, p in table.items() if k[0] == v}, xs[1:]) for v in heads})
+
+
+def _joint(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[Part]) -> tuple[list[Node], Form]:
+    """Return the factors of P(xs, D) once the other variables are summed out, and their product as notation."""
+    everything = in_order(scene.closure(xs) if xs else scene.components[0].variables)
+    nodes = _nodes(sheet, scene, everything, parts)
+    if others := [x for x in everything if x not in xs]:
+        sheet.add(st.Factorised(tuple(others)))
+        nodes = _eliminated(sheet, nodes, others)
+    return nodes, fitting(times(*(node.notation for node in nodes)))
+
+
+def joint_law(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[Part]) -> Law:
+    """The table of several finite variables: each row is a product of conditional probabilities."""
+    nodes, product = _joint(sheet, scene, xs, parts)
+    rows = {key: _values(sheet, nodes, xs, key) for key in keys_of(xs)}
+    live = {key: [factor for factor in row if factor is not TRUE] for key, row in rows.items() if S.Zero not in row}
+    weights = [tidy(Mul(*row)) for row in live.values()]
+    total = tidy(Add(*weights))
+    if len(live) > MOST_ROWS or not live:
+        raise Declined
+    formula = Chain(density(xs, scene.given), xs)
+    (formula.prop if parts else formula.eq)(product)
+    shares = [tidy(weight / total) for weight in weights]
+    whole, *cells = sheet.column([total, *weights])
+    if S.NaN in (whole, *cells):
+        raise Declined
+    if all(1 < len(row) <= MOST_FACTORS and all(map(is_numeric, row)) for row in live.values()):
+        cells = [Equated(by(*map(sheet.shown, row)), cell) for row, cell in zip(live.values(), cells, strict=True)]
+    columns = [Tabulated(formula.left, cells, whole)]
+    if parts:
+        symbol = defined(sheet.valuer(product), "w", "u", arguments=xs)
+        formula.eq(symbol)
+        columns = [Tabulated(symbol, cells, whole), Tabulated(formula.left, sheet.column(shares), S.One)]
+        if not scene.held and set(rejoined(parts)) == set(sheet.seen):
+            notation = Observed(rejoined(parts), Given())
+            sheet.known.likelihoods[notation] = Found(notation, total, sheet.shown(total))
+    step = st.JointPriorTable if not parts else st.JointTable if len(live) == len(rows) else st.JointTableOfPossible
+    sheet.add(step(formula, Table(xs, list(live), columns)))
+    table = dict.fromkeys(rows, S.Zero) | dict(zip(live, shares, strict=True))
+    return Law(tuple(xs), scene.given, table=table, source=formula)
+
+
+def evidence(sheet: Sheet, scene: Scene, notation: Observed) -> Found:
+    """P(D), by summing out every variable."""
+    nodes, product = _joint(sheet, scene, (), scene.parts)
+    chain = Chain(notation).eq(product)
+    sheet.add(st.Hence(chain))
+    return sheet.found(chain, tidy(Mul(*(node.value for node in nodes))))

@@ -1,0 +1,280 @@
+"""A family's formulas, with the user's numbers standing where its letters stood."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from sympy import Add, Dummy, Expr, Mul, S, exp, factor_terms, oo
+
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event, If, Less, Needs, Not, Whole, conjuncts
+from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put, separate, transform
+from bayessym.algebra.signs import settle
+from bayessym.algebra.special import Either, Gamma
+from bayessym.algebra.symbols import Quantity, Unknown, contains, symbols, unknowns
+from bayessym.distributions import FAMILIES, built, continuous, discrete
+from bayessym.distributions.base import Distribution, Range
+from bayessym.distributions.multivariate import Dirichlet, Multivariate
+from bayessym.exact.pieces import pieces
+from bayessym.exact.side_conditions import Declined
+from bayessym.tree.forms import Defined, Filled, Form, Minus, Parameter, divided, kept, plain, plus, times
+
+SCALES = ("sd", "var", "scale", "sigma")  # parameters that are squared or raised, and so are kept as typed
+SHAPES = ("n", "r", "alpha", "beta", "shape", "df", "total", "successes", "draws")
+MOST_TERMS = 8  # of a probability that is written as a sum of masses
+
+
+def unconditional(expr: Expr) -> Expr:
+    """Leave out the marks that say when a formula holds, and take the first of two equal formulas."""
+    return transform(expr, lambda n: S.One if isinstance(n, Needs) else n.args[0] if isinstance(n, Either) else None)
+
+
+def split_support(expr: Expr) -> tuple[Expr, Expr]:
+    """Split a product into its formula, and the event outside which it is zero."""
+    pairs = list(powers(unconditional(expr)))
+    events = [base for base, _ in pairs if isinstance(base, Event)]
+    if not events:
+        return unconditional(expr), TRUE
+    return Mul(*(arg for arg in Mul.make_args(unconditional(expr)) if not isinstance(arg, Event))), All(*events)
+
+
+def apart(expr: Expr, xs: Iterable[Any]) -> tuple[Expr, Expr]:
+    """Split a product into what is free of some variables and the rest. S(k) is not free of k."""
+    wanted = set(xs)
+    wanted |= {s for s in symbols(expr) if isinstance(s, Defined) and not wanted.isdisjoint(symbols(plain(s)))}
+    return separate(expr, wanted)
+
+
+def kernel_in(expr: Expr, xs: Sequence[Any]) -> Expr:
+    """Drop every factor that is free of some variables, also where it is a term inside an exponential."""
+    kernel = apart(expr, xs)[1]
+    for exponential in (factor for factor in Mul.make_args(kernel) if isinstance(factor, exp)):
+        terms = []
+        for term in Add.make_args(exponential.args[0]):
+            weight, inner = term.as_independent(*xs, as_Add=False)
+            terms.append(weight * apart_from_constant(inner, xs))
+        kernel = kernel.xreplace({exponential: exp(Add(*terms))})
+    return kernel
+
+
+def apart_from_constant(expr: Expr, xs: Sequence[Any]) -> Expr:
+    if not expr.is_Add:
+        return expr
+    return Add(*(term for term in expr.args if not symbols(plain(term)).isdisjoint(xs)))
+
+
+def collected(expr: Expr) -> Expr:
+    """Add up the powers of each base."""
+    return product(merged(powers(expr)).items())
+
+
+def with_parameters(dist: Distribution, given: dict[str, Any]) -> Distribution:
+    other = dist.map(lambda value: value)
+    other._set(given)
+    return other
+
+
+def as_typed(dist: Distribution, rates: bool = False) -> Distribution:
+    """Keep the scales and chances of a distribution from being multiplied out, and with `rates` its rate too."""
+    names = (*SCALES, "rate", "minimum") if rates else () if isinstance(dist, continuous.InverseGamma) else SCALES
+    names = ("p", "rate") if dist.discrete else names
+
+    def change(name: str, value: Any) -> Any:
+        if isinstance(value, Distribution):
+            return as_typed(value, rates)
+        if isinstance(value, list):
+            return [change("", item) if isinstance(item, Distribution) else item for item in value]
+        return kept(value) if name in names and isinstance(value, Expr) else value
+
+    return with_parameters(dist, {name: change(name, value) for name, value in dist.given.items()})
+
+
+def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
+    """The density or mass as one expression, times the event that it is not zero."""
+    if isinstance(dist, Dirichlet):
+        shares = [*at, 1 - Add(*at)][: dist.length]
+        front = Gamma(Add(*dist.alphas)) / Mul(*map(Gamma, dist.alphas))
+        return front * Mul(*(x ** (a - 1) for x, a in zip(shares, dist.alphas, strict=True))) * Less(S.Zero, shares[-1])
+    if isinstance(dist, Multivariate):
+        return dist.joint(at)
+    if dist.mixed:
+        mass, density = dist.mass_and_density(at)
+        is_atom = settle(Not(zero_event(mass)))
+        return If(is_atom, put(mass, {is_atom: S.One}) if is_atom.args else mass, density)
+    if isinstance(dist, built.Mixture):
+        return Add(*(w * density_of(one, at, rates) for w, one in zip(dist.p, dist.dists, strict=True))) / dist.total
+    if type(dist) is discrete.Bernoulli and symbols(at) and not contains(dist.p, If):
+        return dist.allows(at) * discrete.Binomial.pdf(dist, at)
+    allowed = dist.map(plain).allows(plain(at))
+    if allowed is FALSE or (dist.open_ends and not symbols(at) and at in dist.support):
+        return dist.density(at)
+    return allowed * as_typed(dist, rates).pdf(at)
+
+
+def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -> Form | None:
+    """Apply one of a family's formulas to letters, and show the real parameters in their places.
+
+    At a point, the counts and shapes are worked into the formula, so that it has θ² and not θ^(3-1).
+    """
+    if not all(isinstance(value, Expr) for value in dist.given.values()) or isinstance(dist, built.Improper):
+        return None
+    values: dict[Any, Form] = {}
+
+    def letter(value: Form, kind: type = Dummy) -> Expr:
+        values[slot := kind("slot", positive=True)] = value
+        return slot
+
+    is_worked = {name: value.is_infinite or bool(at) and name in SHAPES for name, value in dist.given.items()}
+    lettered = with_parameters(dist, {name: v if is_worked[name] else letter(v) for name, v in dist.given.items()})
+    general = formula(lettered, *(value if dist.discrete else letter(value, Unknown) for value in at))
+    if general is None:
+        return None
+    decided = {
+        node.args[0]: truth
+        for node in general.atoms(Bend)
+        if all(isinstance(values.get(x), Expr) for x in symbols(node.args[0]))
+        and (truth := settle(plain(put(node.args[0], {x: values[x] for x in symbols(node.args[0])})))).is_Integer
+    }
+    general = put(unconditional(general), decided)
+    return Filled(factor_terms(general) if general.is_Add and not at else general, values)
+
+
+def density_form(dist: Distribution, at: Expr) -> Form:
+    """The density or mass at a known point."""
+    if dist.mixed or symbols(plain(at)) and unknowns(plain(at)):
+        return split_support(density_of(dist, at))[0] if not dist.mixed else density_of(dist, at)
+    if isinstance(dist, built.Mixture):
+        live = [(w, one) for w, one in zip(dist.p, dist.dists, strict=True) if w * one.map(plain).density(at) != 0]
+        return divided(plus([times(w, _with_support(one, at)) for w, one in live]), dist.total)
+    if dist.map(plain).allows(at) is FALSE or (dist.open_ends and at in dist.support):
+        return dist.density(at)
+    if isinstance(dist, built.Truncated):
+        return divided(density_form(dist.dist, at), probability_form(dist.dist, Range(dist.lower, dist.upper)))
+    if isinstance(dist, discrete.Categorical):
+        return divided(dist.pdf(at) * dist.total if symbols(at) else dist.table.get(at, S.Zero), dist.total)
+    if isinstance(dist, discrete.Bernoulli) and at in (0, 1):
+        return dist.pdf(at) if at == 1 or symbols(dist.p) else Minus(S.One, dist.p)
+    if unknowns(Add(*(plain(value) for value in dist.given.values() if isinstance(value, Expr)))):
+        return split_support(density_of(dist, at))[0]
+    is_plain = isinstance(dist, built.Point | discrete.DiscreteUniform)
+    return (None if is_plain else filled(dist, lambda general, x: general.pdf(x), at)) or dist.pdf(at)
+
+
+def _with_support(dist: Distribution, at: Expr) -> Form:
+    return times(density_form(dist, at), dist.map(plain).allows(at))
+
+
+def probability_form(dist: Distribution, region: Range) -> Form:
+    """The probability of a range: a few masses added, or else by the distribution function."""
+    if isinstance(dist, built.Mixture):
+        terms = [(w, one) for w, one in zip(dist.p, dist.dists, strict=True) if w * one.probability(region) != 0]
+        return divided(plus([times(w, probability_form(one, region)) for w, one in terms]), dist.total)
+    closed, (low, high) = unconditional(dist.map(plain).probability(region.map(plain))), dist.support
+    if closed in (0, 1):
+        return closed
+    if dist.values is not None and not isinstance(dist, built.Truncated):
+        held = [(settle(region.holds(value)), value) for value in dist.values]
+        return plus([times(truth, density_form(dist, value)) for truth, value in held if truth is not FALSE])
+    lower, upper = region.whole() if dist.discrete else (region.lower, region.upper)
+    lower, upper = (
+        end if settle(AtMost(*map(plain, pair))) is TRUE else own
+        for end, own, pair in ((low, lower, (lower, low)), (high, upper, (high, upper)))
+    )
+    if dist.discrete and not isinstance(dist, discrete.Geometric | discrete.DiscreteUniform):
+        inside, outside = _listed(lower, upper), (_listed(low, lower - 1), _listed(upper + 1, high))
+        rest = None if None in outside else [*outside[0], *outside[1]]
+        if inside is not None and (rest is None or len(inside) <= len(rest) + 1):
+            return plus([_with_support(dist, value) for value in inside])
+        if rest is not None and len(rest) <= MOST_TERMS:
+            return Minus(S.One, plus([_with_support(dist, value) for value in rest]))
+    if isinstance(dist, built.Truncated):
+        inner = probability_form(dist.dist, Range(lower, upper))
+        if settle(All(AtMost(low, lower), AtMost(lower, upper), AtMost(upper, high))) is TRUE:
+            return divided(inner, probability_form(dist.dist, Range(dist.lower, dist.upper)))
+    ends = [end for end, own in ((lower - int(dist.discrete), low - int(dist.discrete)), (upper, high)) if end != own]
+    is_inside = settle(All(AtMost(*map(plain, (lower, upper))), *(dist.map(plain).allows(plain(end)) for end in ends)))
+    if is_inside is not TRUE or not ends or dist.cdf(Dummy(positive=True)) is None:
+        return closed
+    if len(ends) == 1:
+        return filled(dist, lambda one, x: one.cdf(x) if lower == low else _upper_tail(one, x), ends[0]) or closed
+    below = [filled(dist, lambda one, x: one.cdf(x), end) for end in ends]
+    return closed if None in below else Minus(below[1], below[0])
+
+
+def _upper_tail(dist: Distribution, x: Expr) -> Expr | None:
+    """Tables list the lower tail, so 1 - Φ(z) is written where the upper tail has no elementary formula."""
+    is_tabled = isinstance(dist, continuous.Symmetric | continuous.Beta | continuous.LogNormal)
+    return 1 - dist.cdf(x) if is_tabled else dist.sf(x)
+
+
+def _listed(first: Expr, last: Expr) -> list[Expr] | None:
+    count = last - first + 1 if first.is_finite and last.is_finite else S.Zero if first == last else oo
+    return [first + j for j in range(max(count, 0))] if count.is_Integer and count <= MOST_TERMS else None
+
+
+def in_letters(dist: Distribution) -> Distribution | None:
+    """The family of a distribution, with a letter for each parameter."""
+    if type(dist) not in FAMILIES.values() or not all(isinstance(value, Expr) for value in dist.given.values()):
+        return None
+    if isinstance(dist, built.Improper | built.Point | built.Shifted):
+        return None
+    return with_parameters(dist, {name: Parameter(dist.letter(name), positive=True) for name in dist.given})
+
+
+def range_of(event: Expr, x: Unknown) -> Range | None:
+    """Return the one range of x on which an event holds, if it is one."""
+    if isinstance(event, Less | AtMost) and x in event.args and x not in symbols(event.args[event.args[0] == x]):
+        left, right = event.args
+        is_strict = isinstance(event, Less)
+        return Range(upper=right, open_upper=is_strict) if left == x else Range(left, open_lower=is_strict)
+    if isinstance(event, All) and len(event.args) == 2 and None not in (both := [range_of(e, x) for e in event.args]):
+        above, below = sorted(both, key=lambda region: region.lower is -oo)
+        if above.upper is oo and below.lower is -oo:
+            return Range(above.lower, below.upper, above.open_lower, below.open_upper)
+    try:
+        found = pieces(plain(event), x) if not x.mixed and x.values is None else []
+    except (Declined, TooLarge):
+        return None
+    if len(found) != 1 or found[0].guard is not TRUE or found[0].value is not S.One:
+        return None
+    return Range(
+        -oo if found[0].lower == x.lower else found[0].lower, oo if found[0].upper == x.upper else found[0].upper
+    )
+
+
+def simplest(event: Expr) -> Expr:
+    """Solve an event for its one variable, where it is a range."""
+    if len(held := unknowns(event)) != 1 or (region := range_of(All(*conjuncts(event), TRUE), *held)) is None:
+        return event
+    return settle(region.holds(*held))
+
+
+def stated_range(support: Expr, xs: Iterable[Unknown]) -> Expr:
+    """Write a support as it is printed beside a density: each variable between its two ends."""
+    stated, rest = [], [event for event in conjuncts(support) if not isinstance(event, Whole)]
+    for x in xs:
+        own = [event for event in rest if unknowns(event) == {x}]
+        if x.values is not None or (region := range_of(All(*own), x) if own else Range()) is None:
+            continue
+        lower, upper = x.lower if region.lower is -oo else region.lower, x.upper if region.upper is oo else region.upper
+        lower = x.lower if settle(AtMost(lower, x.lower)) is TRUE else lower
+        upper = x.upper if settle(AtMost(x.upper, upper)) is TRUE else upper
+        is_open = [region.open_lower, region.open_upper] if x.discrete else [True, True]
+        stated.append(Range(lower, upper, *is_open).holds(x))
+        rest = [event for event in rest if event not in own]
+    return All(*stated, *rest)
+
+
+def is_point(event: Expr, x: Unknown) -> Expr | None:
+    """Return c if the event says that x = c."""
+    if not isinstance(event, Equal):
+        return None
+    if x in event.args and x not in symbols(other := event.args[event.args[0] == x]):
+        return other
+    terms = collect(event.gap, {x}) if x.is_real else {}
+    return -terms.get(S.One, S.Zero) / terms[x] if terms.keys() <= {x, S.One} and terms.get(x) in (1, -1) else None
+
+
+def slot() -> Quantity:
+    return Quantity("slot", positive=True)

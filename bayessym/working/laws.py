@@ -1,0 +1,276 @@
+"""The distribution of an expression: a margin, a predictive, a change of variable, a convolution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from sympy import Add, Expr, S
+
+from bayessym.algebra.events import AtMost, Bend, Dirac, Equal
+from bayessym.algebra.signs import settle
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import contains, in_order, symbols
+from bayessym.algebra.tidy import tidy
+from bayessym.distributions.base import Distribution
+from bayessym.distributions.built import Mixture
+from bayessym.distributions.continuous import Gamma, InverseGamma, Normal, StudentT
+from bayessym.exact.naming import name_of
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.variables import Variable, is_discrete
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Table, Tabulated, Why
+from bayessym.tree.forms import (
+    Density,
+    Derivative,
+    Family,
+    Form,
+    Frac,
+    Given,
+    Integral,
+    Mean,
+    Raised,
+    Times,
+    plain,
+    times,
+)
+from bayessym.working import general
+from bayessym.working.averages import formula_of
+from bayessym.working.closure import named_law, stated
+from bayessym.working.conjugate import statement
+from bayessym.working.finite import MOST_ROWS, keys_of, table_of
+from bayessym.working.formulas import apart, collected, split_support, stated_range
+from bayessym.working.integrals import integral_form, integrate, piecewise
+from bayessym.working.order import FEW_CASES, first_group, is_finite
+from bayessym.working.scene import Scene
+from bayessym.working.sheet import Law, Sheet, at_key, fits, fitting
+
+
+def distribution(sheet: Sheet, e: Expr, given: Given) -> Law:
+    e = sheet.scene(given).put(e)
+    given = sheet.relevant([e], given)
+    if ((e,), given) not in sheet.known.laws:
+        scene = sheet.scene(given)
+        if not scene.free(e):
+            raise Declined
+        tried = (sheet.attempt(lambda route=route: route(sheet, scene, e)) for route in ROUTES)  # type: ignore[misc]
+        if (law := next(filter(None, tried), None)) is None:
+            raise Declined
+        sheet.known.laws[(e,), given] = law
+    return sheet.known.laws[(e,), given]
+
+
+def _own(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    return sheet.law([e], scene.given) if first_group(sheet, scene, scene.free(e)) == (e,) else None
+
+
+def _standard_fact(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    return named_law(sheet, e, scene.given)
+
+
+def _margin(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """One variable of several that have a joint density: integrate the others out."""
+    group = first_group(sheet, scene, scene.free(e))
+    if e not in group or (law := sheet.law(group, scene.given)).table is not None:
+        return None
+    law, others = formula_of(sheet, law), [x for x in group if x != e]
+    chain = Chain(Density((e,), (e,), scene.given)).eq(Integral(law.notation, others))
+    closed = sheet.eliminator.resolve(Area(plain(law.kernel) * law.support, *others))
+    if contains(closed, Area) and law.function is not None:
+        chain.eq(times(1 / law.normaliser, integral_form(law.function * law.support, others)))
+        value = closed / law.normaliser
+    else:
+        value = integrate(sheet, chain, law.kernel * law.support / law.normaliser, others, Why.INSERT)
+        chain.eq(fitting(piecewise(value)))
+    sheet.add(st.Margin(tuple(others), chain))
+    return _recognised(sheet, e, e, scene.given, value, chain)
+
+
+def _recognised(sheet: Sheet, e: Expr, q: Expr, given: Given, density: Expr, source: Chain | None) -> Law:
+    """Name a density that has been found, if it has a name."""
+    dist = None if contains(plain(density), Area) else name_of(plain(density), q)
+    if dist is not None and not isinstance(dist, Mixture) and fits(Family(dist, [q])):
+        named = statement([q], given, Family(dist, [q]), subjects=[e])
+        sheet.add(st.Recognised(dist, named))
+        return Law((q,), given, dist, source=named, subjects=(e,))
+    kernel, support = split_support(density)
+    return Law((q,), given, kernel=kernel, support=support, source=source, subjects=(e,))
+
+
+def _values(sheet: Sheet, e: Expr, given: Given) -> tuple[Density, dict[tuple[Expr, ...], Expr]] | None:
+    """The solver's own table of an expression that takes few values."""
+    if not is_discrete(e) or (q := sheet.stand_in(e, is_named=False)).count is None or q.count > 2 * MOST_ROWS:
+        return None
+    notation = Density((e,), (q,), given)
+    formula = sheet.valuer(notation)
+    return notation, {key: sheet.worked_out(settle(at_key(formula, [q], key))) for key in keys_of([q])}
+
+
+def _tabled(sheet: Sheet, notation: Density, table: dict[tuple[Expr, ...], Expr], source: Chain | None) -> Law:
+    return Law(notation.at, notation.given, table=table, source=source, subjects=notation.subjects)
+
+
+def table_of_law(sheet: Sheet, law: Law, *before: Tabulated) -> Table:
+    keys = [key for key, p in law.table.items() if before or p is not S.Zero]
+    own = Tabulated(law.notation, sheet.column([law.table[key] for key in keys]))
+    if any(cell is S.NaN for cell in own.cells):
+        raise Declined
+    return Table(law.xs, keys, [*before, own])
+
+
+def _finite_mixture(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """P(x | D) = Σ P(x | h) P(h | D), for a finite x under each of a few hypotheses."""
+    group = first_group(sheet, scene, scene.free(e))
+    if not isinstance(e, Variable) or e in group or len(group) > 1 or not is_finite(h := group[0]):
+        return None
+    if (found := _values(sheet, e, scene.given)) is None:
+        return None
+    (notation, table), outer = found, sheet.law(group, scene.given)
+    weights = {value: p for (value,), p in table_of(outer).items() if p is not S.Zero}
+    if len(weights) > FEW_CASES:
+        return None
+    columns = []
+    for value in weights:
+        inner = sheet.distribution(e, scene.given.seeing(Equal(h, value)))
+        cases = table_of(inner)
+        columns.append(
+            Tabulated(replace(notation, given=inner.given), sheet.column([cases.get(key, S.Zero) for key in table]))
+        )
+    heads = [column.head for column in columns]
+    chain = Chain(notation).eq(general.mixture_predictive(heads, [Mean(Equal(h, v), outer.given) for v in weights]))
+    chain.eq(general.mixture_predictive(heads, [sheet.shown(p) for p in weights.values()]))
+    law = _tabled(sheet, notation, table, chain)
+    sheet.add(st.MixturePredictive(e, h, chain, table_of_law(sheet, law, *columns)))
+    return law
+
+
+def _finite_sum(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """P(s + x = z) = Σ P(s = z - x) P(x), for a sum of independent finite terms."""
+    terms = sorted(Add.make_args(e), key=lambda term: [x.dummy_index for x in in_order(scene.free(term))])
+    last = terms[-1]
+    if len(terms) < 2 or not isinstance(last, Variable) or not all(map(is_finite, scene.closure(scene.free(e)))):
+        return None
+    if scene.closure([last]) != {last} or last in scene.closure(scene.free(e - last)):
+        return None
+    if (found := _values(sheet, e, scene.given)) is None or not e.is_integer:
+        return None
+    if len(terms) <= 3:
+        sheet.distribution(e - last, scene.given)
+    z = sheet.stand_in(e, is_named=True)
+    notation = Density((e,), (z,), scene.given)
+    earlier = Mean(Equal(e - last, z - last), sheet.relevant([e - last], scene.given).holding(last))
+    chain = Chain(notation).eq(Integral(times(earlier, sheet.law([last], scene.given).notation), [last]))
+    law = _tabled(sheet, notation, found[1], chain)
+    sheet.add((st.Convolution if len(terms) <= 3 else st.RepeatedConvolution)(chain, table_of_law(sheet, law)))
+    return law
+
+
+def _finite_function(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """A function of variables that have a table: add up the rows that give each value."""
+    group = first_group(sheet, scene, scene.free(e))
+    if (
+        not set(group) >= scene.free(e)
+        or not all(map(is_finite, group))
+        or (found := _values(sheet, e, scene.given)) is None
+    ):
+        return None
+    sheet.law(group, scene.given)
+    law = _tabled(sheet, *found, None)
+    sheet.add(st.GroupRows(e, table_of_law(sheet, law)))
+    return law
+
+
+def _value_by_value(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    if (found := _values(sheet, e, scene.given)) is None:
+        return None
+    live = [key for key, p in found[1].items() if p is not S.Zero]
+    is_few = len(live) <= FEW_CASES
+    if (
+        not is_few
+        and sheet.is_new(("formula", e, scene.given))
+        and (law := sheet.attempt(lambda: _by_density(sheet, scene, e)))
+    ):
+        return law
+    worked = live[1:] if len(live) == 2 else live if is_few else [live[len(live) // 2]]
+    for (value,) in worked:
+        sheet.show(sheet.mean(Equal(e, value), scene.given))
+    law = _tabled(sheet, *found, None)
+    sheet.add((st.Collected if is_few else st.OthersAlike)(table_of_law(sheet, law)))
+    return law
+
+
+def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """p(x | D) = ∫ p(x | θ, D) p(θ | D) dθ, up to a constant, where the result has a name."""
+    group = first_group(sheet, scene, scene.free(e))
+    if is_discrete(e) or len(group) > 1 or group[0].discrete or group[0].mixed or group[0] in scene.free(e):
+        return None
+    outer, (theta,) = sheet.law(group, scene.given), group
+    inner = sheet.distribution(e, scene.given.holding(theta))
+    if outer.dist is None or inner.dist is None or inner.dist.mixed:
+        return None
+    q = sheet.stand_in(e, is_named=True)
+    first, second = (formula_of(sheet, law) for law in (replace(inner, xs=(q,), subjects=(e,)), outer))
+    body = (
+        collected(apart(first.kernel * second.kernel / first.normaliser, [q, theta])[1])
+        * first.support
+        * second.support
+    )
+    chain = Chain(Density((e,), (q,), scene.given), [q]).eq(Integral(times(first.notation, second.notation), [theta]))
+    value = apart(integrate(sheet, chain, body, [theta], Why.INSERT, proportional=True), [q])[1]
+    if contains(plain(value), Area) or (dist := name_of(plain(value), q)) is None or isinstance(dist, Mixture):
+        return None
+    kernel, support = split_support(value)
+    chain.prop(fitting(kernel)).where = stated_range(support, [q])
+    sheet.add(st.Compound(theta, chain))
+    step: Callable[..., st.Step] = lambda _, named: st.Kernel(dist, named)  # noqa: E731
+    return stated(sheet, step, e, scene.given, dist, _student(sheet, theta, inner.dist, outer.dist, dist))
+
+
+def _student(sheet: Sheet, v: Expr, inner: Distribution, outer: Distribution, dist: Distribution) -> dict[str, Form]:
+    """N(m, c v) with v ~ InverseGamma(a, b) is Student's t with 2a degrees of freedom and squared scale b c / a."""
+    if not isinstance(dist, StudentT) or not isinstance(inner, Normal) or not isinstance(outer, Gamma | InverseGamma):
+        return {}
+    multiple = inner.sd**2 * v if isinstance(outer, Gamma) else inner.sd**2 / v
+    if v in symbols(plain(multiple)):
+        return {}
+    b = outer.rate if isinstance(outer, Gamma) else outer.scale
+    scale = Raised(Frac(times(sheet.shown(b), sheet.shown(multiple)), outer.shape), S.Half)
+    return {"df": Times([S(2), outer.shape]), "scale": scale}
+
+
+def _by_density(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """The density is the mean of δ(e - z), and the mass function that of the event e = z."""
+    if contains(e, Bend) and not is_discrete(e) and len(scene.free(e)) > 1 or any(x.mixed for x in scene.free(e)):
+        return None
+    if is_discrete(e) and not e.is_integer:
+        return None
+    q = sheet.stand_in(e, is_named=True)
+    found = sheet.show(sheet.mean(Equal(e, q) if q.discrete else Dirac(e - q), scene.given))
+    return _recognised(sheet, e, q, scene.given, found.value, found.chain)
+
+
+def _by_cdf(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    if is_discrete(e):
+        return None
+    q = sheet.stand_in(e, is_named=True)
+    found = sheet.show(sheet.mean(AtMost(e, q), scene.given))
+    if contains(plain(found.value), Area):
+        return None
+    value = tidy(settle(plain(found.value).diff(q)))
+    chain = Chain(Density((e,), (q,), scene.given)).eq(Derivative(found.notation, q)).eq(fitting(piecewise(value)))
+    sheet.add(st.Differentiate(chain))
+    return _recognised(sheet, e, q, scene.given, value, chain)
+
+
+ROUTES: tuple[Callable[[Sheet, Scene, Expr], Law | None], ...] = (
+    _own,
+    _standard_fact,
+    _margin,
+    _finite_mixture,
+    _finite_function,
+    _finite_sum,
+    _value_by_value,
+    _compound,
+    _by_density,
+    _by_cdf,
+)

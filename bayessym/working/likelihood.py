@@ -1,0 +1,372 @@
+"""The likelihood of draws whose parameters are all given: a product of densities, collected into statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sympy import Add, Expr, Mul, Pow, S
+
+from bayessym.algebra.events import TRUE, All, Event, If, Not
+from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.rewrite import collect, merged, powers, product, put, separate
+from bayessym.algebra.rows import Over, Rows, Total, over, total
+from bayessym.algebra.special import Choose, exponential, power
+from bayessym.algebra.symbols import Column, Unknown, contains, in_order, parts, symbols, unknowns
+from bayessym.distributions.base import Distribution, Range, leaves
+from bayessym.distributions.discrete import Categorical
+from bayessym.distributions.multivariate import Multivariate
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.likelihood import Term, likelihood
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Table, Tabulated, Why
+from bayessym.tree.forms import (
+    Among,
+    Defined,
+    Filled,
+    Form,
+    Frac,
+    Raised,
+    Repeated,
+    by,
+    defined,
+    kept,
+    plain,
+    plus,
+    raised,
+    times,
+)
+from bayessym.working import general
+from bayessym.working.formulas import (
+    apart,
+    as_typed,
+    collected,
+    density_form,
+    density_of,
+    kernel_in,
+    probability_form,
+    split_support,
+    unconditional,
+)
+from bayessym.working.scene import Part, Scene
+from bayessym.working.sheet import Sheet, fits
+
+FEW_DRAWS = 3  # different values whose densities are written out one by one, where no statistic would gather them
+MOST_ADDED = 30  # values that the definition of a statistic lists
+
+
+@dataclass(frozen=True)
+class Product:
+    """A product of densities: as it is written down, and with its powers collected. It is zero outside `support`."""
+
+    written: Form
+    value: Expr
+    support: Expr = TRUE
+    is_repeated: bool = False
+
+
+def product_of(sheet: Sheet, scene: Scene, part: Part) -> Product:
+    """Return what one observation contributes. Statistics that this needs are defined on the sheet."""
+    if part.target is None:
+        return Product(S.One, S.One, scene.put(part.seen))
+    draws = part.draws
+    batch = likelihood(part.target, draws, scene.dist(part.target), scene.convert)
+    kinds = {isinstance(term.at, Range) for term in batch.terms}
+    factors = [_term(sheet, term, len(kinds) > 1 and not draws.beyond) for term in batch.terms]
+    written, value = by(*(one.written for one in factors)), Mul(*(one.value for one in factors))
+    if draws.beyond and (ways := scene.convert(draws.coefficient)) is not S.One:
+        measured, beyond = (
+            times(*(one.written for one in factors[:-1])),
+            _single(batch.terms[-1].dist, batch.terms[-1].at),
+        )
+        written = general.censored_likelihood(
+            measured, beyond.written, *map(scene.convert, (draws.units, draws.measured))
+        )
+        value *= Choose(*ways.args) if isinstance(ways, Choose) else ways
+    return Product(written, value, All(*(one.support for one in factors)), any(one.is_repeated for one in factors))
+
+
+def _single(dist: Distribution, at: Expr | Range | list[Expr]) -> Product:
+    if isinstance(at, Range):
+        is_known = not any(
+            unknowns(leaf) or symbols(leaf) & _columns(leaf) for leaf in (*leaves(dist), at.lower, at.upper)
+        )
+        value = unconditional(as_typed(dist).probability(at))
+        is_listed = dist.discrete and not _columns(at.lower + at.upper if at.lower.is_finite else at.upper)
+        written = probability_form(dist, at) if is_known or is_listed else value
+        return Product(written if fits(written) else value, value)
+    formula, support = split_support(density_of(dist, at))
+    is_number = not isinstance(dist, Multivariate) and not symbols(at)
+    return Product(density_form(dist, at) if is_number else formula, formula, support)
+
+
+def _columns(expr: Expr) -> frozenset[Column]:
+    return frozenset(x for x in symbols(expr) if isinstance(x, Column))
+
+
+def _term(sheet: Sheet, term: Term, is_mixed: bool) -> Product:
+    rows = term.rows
+    if rows is None:
+        one = _single(term.dist, term.at)
+        return Product(raised(one.written, term.count), power(one.value, term.count), one.support)
+    one = _single(term.dist, term.at)
+    if rows.entries is not None and _is_listed(term, one):
+        each = [
+            _term(sheet, _in_row(term, row, count), False) for row, count in zip(rows.entries, rows.counts, strict=True)
+        ]
+        supports = All(*(factor.support for factor in each))
+        return Product(by(*(factor.written for factor in each)), Mul(*(factor.value for factor in each)), supports)
+    among = Among.ALL if not is_mixed else Among.CENSORED if isinstance(term.at, Range) else Among.MEASURED
+    body = _by_side(term) or one.value
+    value = _Statistics(sheet, rows, among).product(body)
+    return Product(
+        Repeated(one.written if body is one.value else body, rows, among=among),
+        value,
+        over(plain(one.support), rows),
+        True,
+    )
+
+
+def _is_listed(term: Term, one: Product) -> bool:
+    """Whether the draws are better written out: one value, a table's values, or a few that no statistic gathers."""
+    rows = term.rows
+    if len(rows.entries) == 1 and (rows.size == 1 or term.dist.discrete) or term.dist.mixed and len(rows.entries) <= 8:
+        return True
+    if isinstance(term.dist, Categorical) or not unknowns(one.value) and term.dist.discrete:
+        return len(rows.entries) <= 4 * FEW_DRAWS and len(rows.columns) == 1
+    held = frozenset(rows.columns)
+    stubborn = any(symbols(base) & held and unknowns(base) for base, _ in powers(one.value))
+    return stubborn and len(rows.entries) <= FEW_DRAWS
+
+
+def _in_row(term: Term, row: Sequence[object], count: int) -> Term:
+    values = dict(zip(term.rows.columns, map(to_sympy, row), strict=True))
+
+    def change(expr: Expr) -> Expr:
+        return put(expr, values)
+
+    at = (
+        term.at.map(change)
+        if isinstance(term.at, Range)
+        else [*map(change, term.at)]
+        if isinstance(term.at, list)
+        else change(term.at)
+    )
+    return replace(term, dist=term.dist.put(values), at=at, rows=None, count=S(count))
+
+
+def _by_side(term: Term) -> Expr | None:
+    """Where a choice turns on the row, as at a change point, write p(y | a if A else b) as p(y | a)^A p(y | b)^¬A."""
+    events = {node.args[0] for leaf in leaves(term.dist) for node in parts(leaf, If) if type(node) is If}
+    if len(events) != 1 or not _columns(event := events.pop()) or not unknowns(event):
+        return None
+    sides = (_single(term.dist.put({}).map(lambda e, t=t: put(e, {event: t})), term.at).value for t in (S.One, S.Zero))
+    first, second = (merged(powers(side)) for side in sides)
+    same = {base: n for base, n in first.items() if second.get(base) == n}
+    pairs = [(b, n * e) for side, e in ((first, event), (second, Not(event))) for b, n in side.items() if b not in same]
+    return product(merged([*same.items(), *pairs]).items())
+
+
+def product_over(sheet: Sheet, body: Expr, rows: Rows) -> Expr:
+    return _Statistics(sheet, rows, Among.ALL).product(body)
+
+
+class _Statistics:
+    """Turns a product over rows into powers of sums, and defines each sum once."""
+
+    def __init__(self, sheet: Sheet, rows: Rows, among: Among) -> None:
+        self.sheet, self.rows, self.among, self.columns = sheet, rows, among, frozenset(rows.columns)
+        self.chains: list[Chain] = []
+        self.functions: list[Defined] = []
+
+    def product(self, body: Expr) -> Expr:
+        constant, body = separate(body, self.columns | unknowns(body))
+        whole = power(plain(constant), self.rows.size)
+        done, left = (
+            [
+                power(constant, self.rows.size)
+                if constant.is_Rational or symbols(whole) and not contains(constant, Pow)
+                else defined(whole, look=Raised(constant, self.rows.size))
+            ],
+            [],
+        )
+        for base, exponent in merged(powers(body)).items():
+            if base is S.Exp1:
+                done.append(exponential(self._sum(exponent)))
+            elif self.columns.isdisjoint(symbols(base)):
+                done.append(power(base, self._sum(exponent)))
+            else:
+                left.append((base, exponent))
+        for is_constant in (True, False):
+            if own := [pair for pair in left if (not unknowns(pair[0]) and not unknowns(pair[1])) == is_constant]:
+                done.append(self._folded(Over, product(own)))
+        self._define()
+        return Mul(*done)
+
+    def _folded(self, kind: type, body: Expr) -> Expr:
+        """A sum or product that stays as it is."""
+        shown = Repeated(body, self.rows, kind is Total, self.among)
+        symbol = defined(kind(plain(body), self.rows), look=shown, positive=kind is Over)
+        symbol.arguments = tuple(in_order(unknowns(body)))
+        return symbol
+
+    def _define(self) -> None:
+        if self.chains:
+            self.sheet.add(st.Statistics(self.chains))
+        xs = {x for symbol in self.functions for x in symbol.arguments}
+        if len(xs) == 1 and ((k := xs.pop()).count or MOST_ADDED + 1) <= MOST_ADDED and k.values is None:
+            keys = [(k.lower + j,) for j in range(k.count)]
+            cells = [Tabulated(f, [put(f.value, {k: at}) for (at,) in keys]) for f in self.functions]
+            self.sheet.add(st.StatisticsByValue(k, Table([k], keys, cells)))
+
+    def _sum(self, expr: Expr) -> Expr:
+        terms = []
+        for term in Add.make_args(expr):
+            outside, inside = term.as_independent(*self.columns, as_Add=False)
+            terms.append(outside * (self.rows.size if inside is S.One else self._sum_of(inside)))
+        return Add(*terms)
+
+    def _sum_of(self, expr: Expr) -> Expr:
+        if expr.is_Pow and expr.exp == 2 and expr.base.is_Add:
+            centre, draw = expr.base.as_independent(*self.columns, as_Add=True)
+            if symbols(draw) <= self.columns and symbols(centre):
+                return self._centred(*((-draw, centre) if draw.could_extract_minus_sign() else (draw, -centre)))
+        if symbols(expr) <= self.columns and not expr.is_Add:
+            return self._statistic(expr)
+        if contains(expr, Event) and all(x.count for x in unknowns(expr)) and not contains(expr, If):
+            return self._function(expr)
+        terms = collect(expr, self.columns, 12) if len(unknowns(expr)) == 1 or not unknowns(expr) else {expr: S.One}
+        if all(symbols(monomial) <= self.columns for monomial in terms) and terms != {expr: S.One}:
+            return Add(
+                *(weight * (self.rows.size if m is S.One else self._statistic(m)) for m, weight in terms.items())
+            )
+        return self._folded(Total, expr)
+
+    def _centred(self, draw: Expr, centre: Expr) -> Expr:
+        """Σ (x - μ)² = S + n (x̄ - μ)², for the mean x̄ and the sum S of squared deviations from it."""
+        rows, known = self.rows, self.sheet.known.statistics
+        if rows.entries is None:
+            mean = total(draw, rows) / rows.size
+            scatter = (total(draw**2, rows) - rows.size * mean**2).expand(deep=False)
+            return scatter + kept(rows.size) * (kept(mean) - centre) ** 2
+        key = ("mean", self._key(draw))
+        if key not in known:
+            value = total(draw, rows) / rows.size
+            is_column = isinstance(draw, Column) and draw.name
+            known[key] = mean = defined(value, *([f"{draw.name}_bar"] if is_column else ["u_bar", "w_bar"]))
+            chain = Chain(mean).eq(Frac(Repeated(draw, rows, True, self.among), rows.size))
+            self.chains.append(self.sheet.end(chain.eq(Frac(self._added(draw), rows.size)), value))
+            spread = total((draw - value) ** 2, rows)
+            look = Repeated((draw - mean) ** 2, rows, True, self.among)
+            known["scatter", self._key(draw)] = defined(spread, look=look, positive=True)
+        return known["scatter", self._key(draw)] + kept(rows.size) * (known[key] - centre) ** 2
+
+    def _key(self, expr: Expr) -> tuple[object, ...]:
+        """Each view of the model tallies the data anew, so a statistic is known by its formula and its values."""
+        return str(expr), tuple(self.rows.unrolled(expr))
+
+    def _added(self, expr: Expr) -> Form:
+        """The terms of a sum over the data: in their order where that is short, and else each with its count."""
+        held, rows = in_order(symbols(expr)), self.rows
+        listed = [column.entries for column in held]
+        in_turn = all(len(entries) == rows.size for entries in listed)
+        tally = zip(zip(*listed, strict=True), [1] * rows.size, strict=True) if in_turn else None
+        if tally is None:
+            used = rows.used_by(expr)
+            held, tally = used.columns, zip(used.entries, used.counts, strict=True)
+        terms = [(dict(zip(held, map(to_sympy, row), strict=True)), count) for row, count in tally]
+        if len(terms) > MOST_ADDED:
+            return total(expr, rows)
+        return plus([times(S(count), Filled(expr, values)) for values, count in terms])
+
+    def _statistic(self, expr: Expr) -> Expr:
+        if self.rows.entries is None:
+            value = total(expr, self.rows)
+            return value if expr.is_Symbol else self._folded(Total, expr)
+        key, value = ("sum", self._key(expr)), total(expr, self.rows)
+        if key not in self.sheet.known.statistics:
+            symbol = defined(value, look=Repeated(expr, self.rows, True, self.among))
+            self.sheet.known.statistics[key] = symbol
+        return self.sheet.known.statistics[key]
+
+    def _function(self, expr: Expr) -> Expr:
+        """A sum that depends on a finite unknown, such as the total up to a change point."""
+        key = ("function", str(expr), self.rows.size)
+        if key not in self.sheet.known.statistics:
+            wishes = ("n", "m") if isinstance(expr, Event) else ("S", "T", "U")
+            symbol = defined(Total(expr, self.rows), *wishes, arguments=in_order(unknowns(expr)))
+            self.sheet.known.statistics[key] = symbol
+            self.chains.append(Chain(symbol).eq(Repeated(expr, self.rows, True)))
+            self.functions.append(symbol)
+        return self.sheet.known.statistics[key]
+
+
+def sums_in(expr: Expr) -> list[Defined]:
+    """The sums over the data in an expression that are plain numbers."""
+    found = (x for x in in_order(symbols(expr)) if isinstance(x, Defined) and isinstance(x.look, Repeated))
+    return [x for x in found if x.look.is_sum and not symbols(x.value)]
+
+
+def with_sums(sheet: Sheet, expr: Expr) -> Expr:
+    """Work out the sums over the data in an expression, each in a line of its own, and put them in."""
+    chains = []
+    for symbol in (x for x in sums_in(expr) if sheet.is_new(x)):
+        look = symbol.look
+        helper, chain = _Statistics(sheet, look.rows, look.among), Chain(look)
+        means = {x: x.value for x in symbols(look.body) if isinstance(x, Defined)}
+        if not _is_binary(look.body):
+            added = (
+                helper._added(put(look.body, {x: kept(at) for x, at in means.items()}))
+                if not means
+                else _deviations(look, means)
+            )
+            chain.eq(added) if added is not None else None
+        chains.append(sheet.end(chain, symbol.value))
+    if chains:
+        sheet.add(st.Sums(chains))
+    is_typed = any(isinstance(x, Defined) and isinstance(x.look, Expr) for x in symbols(expr))
+    numbers = {
+        x: x.value if x.value.is_Rational else defined(x.value, look=sheet.shown(x.value)) for x in sums_in(expr)
+    }
+    return put(expr, {x: kept(number) if is_typed else number for x, number in numbers.items()})
+
+
+def _is_binary(expr: Expr) -> bool:
+    return isinstance(expr, Column) and set(expr.entries) <= {0, 1}
+
+
+def _deviations(look: Repeated, means: dict[Expr, Expr]) -> Form | None:
+    (column, *others) = in_order(_columns(look.body))
+    if (
+        others
+        or column.length != look.rows.size
+        or column.length > MOST_ADDED
+        or not all(m.is_Rational for m in means.values())
+    ):
+        return None
+    return plus([Filled(look.body, {column: to_sympy(entry), **means}) for entry in column.entries])
+
+
+def chain_of(
+    sheet: Sheet, left: Form, factors: Sequence[Product], about: Sequence[Unknown] | None
+) -> tuple[Chain, Expr]:
+    """Write down a product of densities and collect it. With `about`, factors free of those variables are dropped."""
+    value, support = collected(Mul(*(one.value for one in factors))), All(*(one.support for one in factors))
+    if support is S.Zero:
+        return Chain(left).eq(S.Zero), S.Zero
+    chain, written = Chain(left, about or (), support), by(*(one.written for one in factors))
+    if not fits(value if about is None else apart(value, about)[1]):
+        raise Declined
+    if fits(written):
+        chain.eq(written)
+    is_centred = any(isinstance(x, Defined) and "bar" in x.name for x in symbols(value))
+    if about is None or apart(value, about)[0] is S.One:
+        if any(one.is_repeated for one in factors) or len(factors) > 1 and symbols(plain(value)) or not chain.lines:
+            chain.eq(value, Why.CENTRE if is_centred else Why.COLLECT)
+        return chain, value
+    if is_centred:
+        spread = [x for x in symbols(value) if isinstance(x, Defined) and isinstance(x.look, Repeated)]
+        chain.prop(apart(value, [*about, *spread])[1], Why.CENTRE)
+    value = kernel_in(value, about)
+    chain.prop(value, Why.DROP, tuple(about))
+    return chain, value

@@ -1,0 +1,231 @@
+"""Modes and estimates: why the maximum is where the solver has shown it to be."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sympy import Expr, Mul, S, log, oo
+
+from bayessym.algebra.events import TRUE, All, AtMost, Equal, Event, Less, is_numeric
+from bayessym.algebra.field import reduced
+from bayessym.algebra.rewrite import degree, put
+from bayessym.algebra.rows import Fold
+from bayessym.algebra.signs import settle
+from bayessym.algebra.solve import roots
+from bayessym.algebra.special import Area, log_slope
+from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
+from bayessym.algebra.tidy import align_gammas, tidy
+from bayessym.distributions.base import Range
+from bayessym.distributions.continuous import Symmetric
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.variables import Variable
+from bayessym.numeric.evaluate import Implicit
+from bayessym.posterior.objectives import Objective
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Sign, Solved, Table, Tabulated, Why
+from bayessym.tree.forms import (
+    Defined,
+    Derivative,
+    Estimate,
+    Filled,
+    Form,
+    Frac,
+    Query,
+    applied,
+    defined,
+    density,
+    plain,
+    times,
+)
+from bayessym.working.averages import kernel_of
+from bayessym.working.evidence import prior_of
+from bayessym.working.finite import keys_of
+from bayessym.working.formulas import apart, collected, range_of, split_support, stated_range
+from bayessym.working.order import TABLE_ROWS, first_group, is_finite, rows_of
+from bayessym.working.sheet import Found, Sheet, at_key, fits, fitting
+
+
+def mode(sheet: Sheet, query: Query) -> Found:
+    x, answer, chain = query.args[0], sheet.valuer(query), Chain(query)
+    law = sheet.attempt(lambda: sheet.distribution(x, query.given))
+    if law is None or law.dist is not None and law.dist.mixed:
+        if contains(answer, Implicit) or sheet.show(sheet.mean(Equal(x, answer), query.given)).value is S.Zero:
+            raise Declined
+        sheet.add(st.HeaviestAtom(chain))
+    elif law.table is not None:
+        sheet.add(st.LargestEntry(chain))
+    elif isinstance(law.dist, Symmetric):
+        sheet.add(st.SymmetricMode(chain.eq(law.dist.loc)))
+    else:
+        kernel, support = kernel_of(law)
+        _highest(sheet, chain, law.notation, apart(kernel, law.xs)[1], support, law.xs[0], answer)
+    return sheet.found(chain, answer)
+
+
+def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: Expr, x: Unknown, answer: Expr) -> None:
+    """Say why a function of one variable is highest at the answer."""
+    if x.discrete:
+        return _by_ratios(sheet, chain, notation, kernel, x, answer)
+    if contains(plain(kernel), Area) or (slope := _slope(kernel, x)) is None or not fits(slope):
+        return sheet.add(
+            st.HighestNumerically(x, notation, chain) if contains(answer, Implicit) else st.HighestOfPieces(chain)
+        )
+    region = range_of(support, x) or Range()
+    lower, upper = x.lower if region.lower is -oo else region.lower, x.upper if region.upper is oo else region.upper
+    inside = Range(lower, upper, True, True).holds(x)
+    derivative = Chain(Derivative(applied(log, notation), x), where=inside if support is not TRUE else TRUE).eq(slope)
+    sheet.add(st.Slope(derivative))
+    simple = reduced(plain(slope))
+    found = [root.at for root in roots(simple, x) or () if root.guard is TRUE] if not contains(simple, Fold) else []
+    is_linear = degree(simple.as_numer_denom()[0], {x}) in (0, 1) and not contains(simple, Event)
+    if answer in (lower, upper):
+        sign = Sign(slope, answer == upper, inside)
+        if not is_linear:
+            return sheet.add(st.HighestOfCandidates(chain))
+        if (
+            found
+            and not any(settle(All(Less(lower, at), Less(at, upper))) is not S.Zero for at in found)
+            and found[0] != answer
+        ):
+            return sheet.add((st.RootAbove if answer == upper else st.RootBelow)(sheet.shown(found[0]), sign, chain))
+        return sheet.add((st.Rising if answer == upper else st.Falling)(sign, chain))
+    equation = Solved([(slope, S.Zero)], {x: answer})
+    if is_linear and len(found) == 1:
+        before, after = Range(lower, answer, True, True).holds(x), Range(answer, upper, True, True).holds(x)
+        signs = [Sign(slope, True, before), Sign(slope, False, after)] if not symbols(answer) else []
+        return sheet.add(st.OnlyRoot(equation, signs, chain))
+    return sheet.add((st.HighestRootNumerically if contains(answer, Implicit) else st.HighestRoot)(equation, chain))
+
+
+def _slope(kernel: Expr, x: Unknown) -> Form | None:
+    """The derivative of the log of a product, a factor at a time. A product over draws becomes a sum."""
+    kernel = put(kernel, {s: s.value for s in symbols(kernel) if isinstance(s, Defined) and s.arguments})
+    kernel = put(kernel, {s: s.value for s in symbols(kernel) if isinstance(s, Defined) and isinstance(s.look, Expr)})
+    if contains(kernel, Event):
+        return None
+    try:
+        slope = log_slope(collected(kernel), x)
+    except NotImplementedError:
+        return None
+    return slope
+
+
+def _by_ratios(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, x: Unknown, answer: Expr) -> None:
+    """A mass function rises for as long as the ratio of each value to the one before exceeds 1."""
+    value = plain(kernel)
+    ratio = (
+        tidy(align_gammas(value / put(value, {x: x - 1})))
+        if x.values is None and not contains(value, Event | Fold)
+        else None
+    )
+    ratio = None if ratio is None else reduced(collected(ratio))
+    is_simple = (
+        ratio is not None and all(degree(side, {x}) is not None for side in ratio.as_numer_denom()) and fits(ratio)
+    )
+    if is_simple and is_numeric(answer):
+        above = sheet.valuer(Filled(notation, {x: x - 1}))
+        where = All(
+            *(e for e in Mul.make_args(above) + Mul.make_args(sheet.valuer(notation)) if isinstance(e, Event)),
+            Less(x.lower, x),
+        )
+        ratios = Chain(Frac(notation, Filled(notation, {x: x - 1})), where=stated_range(where, [x])).eq(ratio)
+        signs = [
+            Sign(ratio - 1, True, All(where, AtMost(x, answer))),
+            Sign(ratio - 1, False, All(where, Less(answer, x))),
+        ]
+        signs = [sign for sign in signs if range_of(sign.where, x) is not None]
+        if len(signs) == 2 and degree((ratio - 1).together().as_numer_denom()[0].expand(), {x}) in (1, 2):
+            return sheet.add(st.Ratios(ratios, AtMost(x, answer), signs, chain))
+        if len(signs) == 1:
+            return sheet.add((st.RatiosAbove if signs[0].is_positive else st.RatiosBelow)(ratios, signs, chain))
+    near = [answer + j for j in range(-2, 3)] if x.values is None else x.values
+    keys = [(at,) for at in near if x.values is not None or settle(Range(x.lower, x.upper).holds(at)) is TRUE]
+    whole = sheet.valuer(notation)
+    heights = [sheet.worked_out(settle(at_key(whole, [x], key))) for key in keys]
+    return sheet.add(st.Neighbours(Table([x], keys, [Tabulated(notation, sheet.column(heights))]), chain))
+
+
+def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
+    """The maximum of the likelihood, or of likelihood times prior."""
+    if objective is None:
+        raise Declined
+    scene, chain, answer = sheet.scene(query.given), Chain(query), sheet.valuer(query)
+    x = scene.put(query.args[0])
+    parts = [part for component in scene.touched(scene.free(x)) for part in component.parts]
+    xs = [
+        y
+        for y in in_order(objective.over)
+        if isinstance(y, Variable) and not y.hidden and y in scene.closure(scene.free(x))
+    ]
+    if query.name == "map" and xs == [x] and first_group(sheet, scene, frozenset(xs)) == (x,):
+        sheet.add(st.MapIsMode(x))
+        sheet.valuer.remember(same := Query("mode", (x,), query.given), answer)
+        found = mode(sheet, same)
+        found.chain.left = query
+        return found
+    if not xs or not parts and query.name == "mle":
+        raise Declined
+    context = scene.context(scene.closure(xs), parts)
+    is_tabled = all(map(is_finite, xs)) and rows_of(xs) <= TABLE_ROWS
+    like = (
+        sheet.evidence([part.seen for part in parts], context.holding(*xs), None if is_tabled else xs)
+        if parts
+        else None
+    )
+    notation, value = (like.notation, like.value) if like else (S.One, S.One)
+    if query.name == "map":
+        priors, prior = prior_of(sheet, scene, xs, exact=is_tabled)
+        notation, value = times(notation, *priors), value * sheet.eliminator.resolve(prior)
+    if is_tabled:
+        keys = keys_of(xs)
+        heights = sheet.column([sheet.worked_out(settle(at_key(value, xs, key))) for key in keys])
+        sheet.add(st.LargestOf(Table(xs, keys, [Tabulated(notation, heights)]), chain))
+        return sheet.found(chain, answer)
+    kernel, support = split_support(value)
+    kernel = apart(collected(kernel), xs)[1]
+    if query.name == "map":
+        whole = (
+            Chain(density(xs, query.given), xs, stated_range(support, xs))
+            .prop(notation)
+            .prop(fitting(kernel), Why.INSERT)
+        )
+        notation = whole.left
+        sheet.add(st.JointPosterior(tuple(xs), whole))
+    if xs == [x]:
+        _highest(sheet, chain, notation, kernel, support, x, answer)
+        return sheet.found(chain, answer)
+    solution = {y: answer if y == x else _coordinate(sheet, query, y, xs) for y in xs}
+    if len(xs) == 1:
+        own = Chain(Query(query.name, (xs[0],), query.given))
+        _highest(sheet, own, notation, kernel, support, xs[0], solution[xs[0]])
+        sheet.end(own, solution[xs[0]])
+    else:
+        _stationary(sheet, notation, kernel, solution)
+    if x not in xs:
+        chain.eq(Filled(x, {y: sheet.shown(at) for y, at in solution.items()}))
+    sheet.add((st.Hence if x in xs else st.Invariance)(chain))
+    return sheet.found(chain, answer)
+
+
+def _coordinate(sheet: Sheet, query: Query, y: Variable, xs: Sequence[Variable]) -> Expr:
+    options = {"over": xs} if query.name == "mle" else {"together": xs}
+    return sheet.valuer.asked(Query(query.name, (y,), query.given), **options)
+
+
+def _stationary(sheet: Sheet, notation: Form, kernel: Expr, solution: dict[Variable, Expr]) -> None:
+    """Set each partial derivative of the log to zero, but for a coordinate that rests on an edge."""
+    key = ("stationary", str(notation), tuple(solution))
+    if not sheet.is_new(key):
+        return
+    inner = [y for y, at in solution.items() if not y.discrete and at not in (y.lower, y.upper)]
+    slopes = [_slope(kernel, y) for y in inner]
+    point = [sheet.end(Chain(defined(at, look=Estimate(y))), at) for y, at in solution.items()]
+    if len(inner) < len(solution) or any(slope is None or not fits(slope) for slope in slopes) or len(inner) > 4:
+        sheet.add(st.Searched(notation, point))
+        return
+    chains = [
+        Chain(Derivative(applied(log, notation), y, True)).eq(slope) for y, slope in zip(inner, slopes, strict=True)
+    ]
+    equations = Solved([(chain.left, S.Zero) for chain in chains], dict(solution))
+    is_numerical = any(contains(at, Implicit) for at in solution.values())
+    sheet.add((st.StationaryNumerically if is_numerical else st.Stationary)(chains, [equations], point))

@@ -1,0 +1,471 @@
+"""Means and probabilities, by the first of the textbook routes that applies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from sympy import Add, Expr, Mul, S
+
+from bayessym.algebra.events import All, Comparison, Dirac, Equal, Event, If, Not, Some, conjuncts, is_numeric
+from bayessym.algebra.rewrite import collect, degree, put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.special import Incomplete, Phi
+from bayessym.algebra.symbols import contains, in_order, parts, size, symbols, unknowns
+from bayessym.algebra.tidy import tidy
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.comparisons import unfolded
+from bayessym.model.variables import Variable, Vector
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Why
+from bayessym.tree.forms import (
+    Cases,
+    Form,
+    Frac,
+    Given,
+    Integral,
+    Listed,
+    Mean,
+    Minus,
+    Times,
+    plain,
+    plus,
+    raised,
+    times,
+)
+from bayessym.working import general
+from bayessym.working.averages import over_law, own_formula
+from bayessym.working.closure import named_law
+from bayessym.working.evidence import weight_of
+from bayessym.working.finite import keys_of, table_of
+from bayessym.working.formulas import range_of, split_support
+from bayessym.working.integrals import piecewise, signed
+from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite, rows_of
+from bayessym.working.scene import Scene, is_in_unit
+from bayessym.working.sheet import Found, Law, Sheet, at_key, bulk, fits, fitting
+
+MOST_TERMS = 8  # that are averaged one by one
+MOST_OUTCOMES = 12  # that are listed
+
+
+def mean(sheet: Sheet, g: Expr, given: Given) -> Found:
+    scene = sheet.scene(given)
+    now = scene.put(g)
+    now = settle(now) if now != g else now
+    if not scene.free(now):
+        value = S.Zero if contains(now, Dirac) else now
+        return Found(Mean(g, given), value, sheet.shown(value))
+    notation = Mean(now, sheet.relevant([now], given))
+    if notation not in sheet.known.means:
+        scene = sheet.scene(notation.given)
+        tried = (sheet.attempt(lambda route=route: route(sheet, scene, notation)) for route in ROUTES)  # type: ignore[misc]
+        if (found := next(filter(None, tried), None)) is None:
+            raise Declined
+        sheet.known.means[notation] = found
+    return sheet.known.means[notation]
+
+
+def concluded(sheet: Sheet, step: st.Step, chain: Chain, value: Expr) -> Found:
+    sheet.add(step)
+    return finished(sheet, chain, value)
+
+
+def finished(sheet: Sheet, chain: Chain, value: Expr) -> Found:
+    """End a chain. A formula that holds on one range has that beside it, and one that changes is written as cases."""
+    if is_numeric(plain(value)) or not contains(value, Event) or not fits(form := piecewise(value)):
+        return sheet.found(chain, value)
+    formula, support = split_support(value)
+    if isinstance(form, Cases) and len(form.branches) == 1:
+        ((formula, support),) = form.branches
+    if not contains(formula, Event) and (isinstance(form, Cases) or support is not S.One):
+        chain.where, form = support, formula * support
+        chain.lines = [replace(line, form=_without_indicator(line.form)) for line in chain.lines]
+    chain.working = len(chain.lines)
+    return Found(chain.left, value, form, chain.eq(form if chain.where is S.One else formula))
+
+
+def _without_indicator(form: Form) -> Form:
+    if isinstance(form, Times):
+        return times(*(factor for factor in form.factors if not isinstance(factor, Event)))
+    return split_support(form)[0] if isinstance(form, Expr) else form
+
+
+def _combined(
+    sheet: Sheet, step: type[st.Displayed], notation: Mean, each: Sequence[Found], formula: Callable[..., Form]
+) -> Found:
+    """A mean that is arithmetic on other means: first in notation, and then in their values."""
+    chain = Chain(notation).eq(fitting(formula(*(found.notation if found.chain else found.form for found in each))))
+    if fits(numbers := formula(*(found.form for found in each))):
+        chain.eq(numbers)
+    value = sheet.valuer.keeping_names(formula(*(found.value for found in each)))
+    return concluded(sheet, step(chain), chain, tidy(value))
+
+
+def _by_ratio(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """P(A | B) = P(A and B) / P(B), and E[g | B] = E[g 1_B] / P(B), where B speaks of the same variables."""
+    g, free = notation.of, scene.free(notation.of)
+    parts_ = [part for component in scene.touched(free) for part in component.parts if part.target is None]
+    own = [part for part in parts_ if not free.isdisjoint(scene.bears_on(part))]
+    if not own or not isinstance(condition := weight_of(scene, parts_), Event) or any(part.whole for part in parts_):
+        return None
+    group = first_group(sheet, scene, free)
+    if not isinstance(g, Event) and len(scene.closure(free)) == 1:
+        return None
+    is_tabled = all(map(is_finite, group)) and free <= set(group)
+    if is_tabled and (
+        not isinstance(g, Event) or len(group) < len(scene.closure(free)) or (group, notation.given) in sheet.known.laws
+    ):
+        return None
+    before = Given(
+        tuple(seen for seen in notation.given.seen if all(seen != p.seen for p in parts_)), notation.given.held
+    )
+    both = _both(g, condition) if isinstance(g, Event) else g * condition
+    each = [sheet.mean(one, before) for one in (condition, both)][::-1]
+    return _combined(sheet, st.Conditioning if isinstance(g, Event) else st.ConditionalMean, notation, each, Frac)
+
+
+def _both(first: Expr, second: Expr) -> Expr:
+    both = All(first, second)
+    if len(held := unknowns(both)) == 1 and (region := range_of(both, *held)) is not None and not symbols(both) - held:
+        for one in (first, second):
+            if (
+                range_of(one, *held) == region
+                or not next(iter(held)).discrete
+                and _same_ends(range_of(one, *held), region)
+            ):
+                return one
+    return both
+
+
+def _same_ends(a: object, b: object) -> bool:
+    return a is not None and (a.lower, a.upper) == (b.lower, b.upper)
+
+
+def _by_complement(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    g = notation.of
+    opposite = g.args[0] if isinstance(g, Not) else All(*map(Not, g.args)) if isinstance(g, Some) else None
+    if (
+        opposite is None
+        or len(scene.free(g)) == 1
+        or isinstance(g, Some)
+        and len(independent_groups(scene, g.args)) == 1
+    ):
+        return None
+    return _combined(sheet, st.Complement, notation, [sheet.mean(opposite, notation.given)], lambda p: Minus(S.One, p))
+
+
+def _by_linearity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    g, free = notation.of, scene.free(notation.of)
+    if contains(g, Dirac) or isinstance(g, Event):
+        return None
+    is_root = set(first_group(sheet, scene, free)) >= free
+    is_entry = any(is_in_unit(x) and isinstance(x.part_of, Vector) and g in x.part_of.entries for x in free)
+    if is_root and (len(free) == 1 or is_entry or all(map(is_finite, free))):
+        return None
+    if (degree(g, free) or 3) <= 2:
+        terms = collect(g, free)
+    else:
+        pairs = [term.as_independent(*free, as_Add=False) for term in Add.make_args(g)]
+        terms = (
+            {term: weight for weight, term in pairs} if len({term for _, term in pairs}) == len(pairs) else {g: S.One}
+        )
+    if terms == {g: S.One} or len(terms) > 4 * MOST_TERMS:
+        return None
+    monomials = sorted(terms, key=lambda term: (term is S.One, [x.dummy_index for x in in_order(scene.free(term))]))
+    if len(terms) > MOST_TERMS and len({_shape(scene, term) for term in monomials}) > 1:
+        return None
+    each = [sheet.mean(term, notation.given) for term in monomials]
+    return _combined(
+        sheet,
+        st.Linearity,
+        notation,
+        each,
+        lambda *ms: signed([(terms[t], m) for t, m in zip(monomials, ms, strict=True)]),
+    )
+
+
+def _shape(scene: Scene, term: Expr) -> object:
+    return scene.dist(term) if isinstance(term, Variable) else term
+
+
+def independent_groups(scene: Scene, factors: Sequence[Expr]) -> list[list[Expr]]:
+    """Sort factors into groups that are independent of one another."""
+    groups: list[tuple[frozenset[Variable], list[Expr]]] = []
+    for factor in factors:
+        reach = scene.closure(scene.free(factor))
+        joined = [group for group in groups if not group[0].isdisjoint(reach)]
+        merged = (
+            reach.union(*(group[0] for group in joined)),
+            [*(one for group in joined for one in group[1]), factor],
+        )
+        groups = [*(group for group in groups if group not in joined), merged]
+    return [members for _, members in groups]
+
+
+def _by_independence(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    g = notation.of
+    factors = [
+        part for factor in Mul.make_args(g) for part in (conjuncts(factor) if isinstance(factor, Event) else [factor])
+    ]
+    groups = independent_groups(scene, factors)
+    if len(groups) < 2 or not all(scene.free(*group) for group in groups):
+        return None
+    groups.sort(key=lambda group: min((x.dummy_index for x in scene.free(*group)), default=0))
+    pieces = [
+        All(*(f for f in group if isinstance(f, Event))) * Mul(*(f for f in group if not isinstance(f, Event)))
+        for group in groups
+    ]
+    each = [sheet.mean(piece, notation.given) for piece in pieces]
+    if len(each) > 2 and len({plain(found.value) for found in each}) == 1:
+        return _combined(sheet, st.IndependentAlike, notation, each[:1], lambda p: raised(p, S(len(each))))
+    return _combined(sheet, st.Independence, notation, each, times)
+
+
+def _by_rewriting(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """max(a, b) ≤ c says that a ≤ c and b ≤ c, and likewise for a minimum or an absolute value."""
+    g = notation.of
+    if not isinstance(g, Event) or not contains(g, If) or contains(same := settle(unfolded(g)), If) or size(same) > 400:
+        return None
+    found = sheet.mean(same, notation.given)
+    if found.chain is None or found.chain.working is None or not fits(same):
+        return None
+    lines = found.chain.lines[: found.chain.working]
+    if sheet.steps and any(one is found.chain for one in vars(sheet.steps[-1]).values()):
+        sheet.steps.pop() if isinstance(sheet.steps[-1], st.Displayed) else None
+        del sheet.known.means[found.notation]
+    elif found.pending is None:
+        lines = []
+    chain = Chain(notation).eq(found.notation)
+    why = Why.INDEPENDENT if isinstance(same, All) and len(independent_groups(scene, same.args)) > 1 else None
+    chain.lines += [replace(line, why=line.why or why) if j == 0 else line for j, line in enumerate(lines)]
+    return concluded(sheet, st.Restated(chain), chain, found.value)
+
+
+def _subjects(scene: Scene, g: Expr) -> list[tuple[Expr, Callable[[Expr], Expr]]]:
+    """Return expressions e such that g is a function of e alone, each with that function."""
+    free = scene.free(g)
+    inner = [node for node in reversed(parts(g)) if scene.free(node) == free and not isinstance(node, Event | Dirac)]
+    found = [(e, lambda q, e=e: put(g, {e: q})) for e in inner if not scene.free(put(g, {e: S.Pi}))]
+    for node in parts(g, Comparison | Dirac):
+        gap = node.gap if isinstance(node, Comparison) else node.args[0]
+        rest, e = gap.as_independent(*free, as_Add=True)
+        sign = -1 if e.could_extract_minus_sign() and not any(a.as_coeff_Mul()[0] > 0 for a in Add.make_args(e)) else 1
+        sign = (
+            -1
+            if isinstance(node, Comparison)
+            and scene.free(node.args[0])
+            and scene.free(node.args[1])
+            and not isinstance(node, Equal)
+            else sign
+        )
+        if scene.free(e) == free and not scene.free(put(g, {node: S.One})) and len(free) > 1:
+            found.append(
+                (sign * e, lambda q, node=node, rest=rest, sign=sign: put(g, {node: _with_gap(node, q, rest, sign)}))
+            )
+        if (
+            isinstance(node, Comparison)
+            and len(free) > 1
+            and all(map(scene.free, node.args))
+            and all(a.is_nonnegative or is_in_unit(in_order(free)[0]) for a in node.args)
+        ):
+            found.append((node.args[1] / Add(*node.args), lambda q, node=node: put(g, {node: node.func(S.Half, q)})))
+    return [(e, function) for e, function in found if not scene.free(function(S.Pi))]
+
+
+def _with_gap(node: Expr, q: Expr, rest: Expr, sign: int) -> Expr:
+    if isinstance(node, Dirac):
+        return Dirac(sign * q + rest)
+    return node.func(q, -rest) if sign == 1 else node.func(rest, q)
+
+
+def _by_named_law(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """What is asked is a function of one expression, whose distribution is known or is a standard fact."""
+    g, free = notation.of, scene.free(notation.of)
+    for e, function in _subjects(scene, g):
+        is_known = ((e,), notation.given) in sheet.known.laws
+        if e.is_Symbol and first_group(sheet, scene, free) == (e,):
+            return None
+        if (degree(g, free) or 3) <= 2 and not is_known:
+            continue
+        if (law := named_law(sheet, e, notation.given)) is not None and law.dist is not None:
+            chain, (q,) = Chain(notation), law.xs
+            restated = put(function(q), {q: e})
+            if restated != g and isinstance(g, Event):
+                chain.eq(Mean(restated, notation.given))
+            if own_formula(law.dist, q, function(q)) is None:
+                q = sheet.stand_in(e, is_named=True)
+                law = replace(law, xs=(q,))
+            value, step = over_law(sheet, chain, function(q), law)
+            return concluded(sheet, step, chain, value)
+    return None
+
+
+def _by_outcomes(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """An event on independent finite variables: list the outcomes in it, or count them."""
+    g, xs = notation.of, in_order(scene.free(notation.of))
+    if not isinstance(g, Event) or len(xs) < 2 or symbols(g) != set(xs) or not all(map(is_finite, xs)):
+        return None
+    if any(scene.closure([x]) != {x} for x in xs) or rows_of(xs) > 1300:
+        return None
+    tables = [table_of(sheet.law([x], notation.given)) for x in xs]
+    keys = [key for key in keys_of(xs) if settle(at_key(g, xs, key)) is S.One]
+    rows = [[table[value,] for table, value in zip(tables, key, strict=True)] for key in keys]
+    keys, rows = ([one for one, row in zip(items, rows, strict=True) if S.Zero not in row] for items in (keys, rows))
+    chain, value = Chain(notation), tidy(Add(*(Mul(*row) for row in rows)))
+    if len(keys) > MOST_OUTCOMES or not keys:
+        return None
+    if all(len(set(table.values())) == 1 for table in tables):
+        step: st.Step = st.Counted(Listed(tuple(xs)), S(rows_of(xs)), tuple(map(Listed, keys)), chain)
+        chain.eq(Frac(S(len(keys)), S(rows_of(xs))))
+    else:
+        step = st.Outcomes(Listed(tuple(xs)), tuple(map(Listed, keys)), chain)
+        chain.eq(fitting(plus([Times([*map(sheet.shown, row)]) for row in rows])))
+    return concluded(sheet, step, chain, value)
+
+
+def _by_distribution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """An event on a new draw, or on a long sum: first find the distribution, and then add it up."""
+    g, free = notation.of, scene.free(notation.of)
+    if not isinstance(g, Event) or symbols(g) != free:
+        return None
+    for e, function in _subjects(scene, g):
+        is_long_sum = e.is_Add and len(free) > 1 and all(map(is_finite, scene.closure(free)))
+        if not is_long_sum and not (e.is_Symbol and _is_hard_to_average(sheet, scene, g, e)):
+            continue
+        law = sheet.distribution(e, notation.given)
+        if law.dist is None and law.table is None:
+            return None
+        chain = Chain(notation)
+        value, step = over_law(sheet, chain, function(law.xs[0]), law)
+        return concluded(sheet, step, chain, value)
+    return None
+
+
+def _is_hard_to_average(sheet: Sheet, scene: Scene, g: Expr, x: Variable) -> bool:
+    """Whether P(g | parents) is more than one product, so that the density of x is the easier thing to average."""
+    group = first_group(sheet, scene, frozenset({x}))
+    if x in group or all(map(is_finite, group)) or x.mixed:
+        return False
+    if any(x in component.variables for component in scene.components):
+        return not x.discrete
+    form = own_formula(scene.dist(x), x, g)
+    value = None if form is None else sheet.valuer(form)
+    return value is not None and (
+        contains(value, Phi | Incomplete)
+        or value.is_Add
+        and len(value.args) > 1
+        and x.discrete
+        and not isinstance(g, Equal | Not)
+    )
+
+
+def _by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
+    """Average over the first variables: directly if they are all that is left, and else given each of their values."""
+    g, free = notation.of, scene.free(notation.of)
+    hub = free.intersection(*map(scene.free, conjuncts(g))) if isinstance(g, All) else frozenset()
+    law = sheet.law(first_group(sheet, scene, free, hub), notation.given)
+    chain = Chain(notation)
+    if free <= set(law.xs):
+        mark = len(sheet.steps)
+        value, step = over_law(sheet, chain, g, law)
+        if (
+            len(chain.lines) == 1
+            and len(sheet.steps) == mark
+            and not any(isinstance(f, Integral) for f in [chain.lines[0].form])
+        ):
+            brief = chain.lines[0].form
+            found = finished(sheet, chain, value)
+            is_kept = law.table is None and law.source is None or unknowns(plain(value)) or not isinstance(brief, Expr)
+            return (
+                replace(found, form=brief if is_kept and _is_brief(brief) else found.form, pending=step)
+                if _is_brief(brief)
+                else sheet.show(replace(found, pending=step))
+            )
+        return concluded(sheet, step, chain, value)
+    if all(map(is_finite, law.xs)) and (found := sheet.attempt(lambda: _by_cases(sheet, notation, law))):
+        return found
+    if any(x.mixed for x in law.xs):
+        raise Declined
+    inner = sheet.mean(g, notation.given.holding(*law.xs))
+    h = inner.value
+    is_polynomial = (degree(plain(h), set(law.xs)) or 3) <= 2 and law.dist is not None
+    if set(law.xs).isdisjoint(symbols(plain(h))):
+        chain.eq(sheet.show(inner).notation)
+        return concluded(sheet, st.DoesNotDepend(law.xs, chain), chain, h)
+    lead = (
+        st.IteratedMean
+        if not isinstance(g, Event | Dirac)
+        else st.Predictive
+        if scene.touched(free)
+        else st.TotalProbabilityOver
+    )
+    if is_polynomial or not fits(h):
+        sheet.show(inner)
+    chain.eq(Mean(h, notation.given) if is_polynomial else Integral(times(inner.notation, law.notation), law.xs))
+    if is_polynomial and len(law.xs) > 1:
+        outer = sheet.mean(h, notation.given)
+        chain.eq(outer.form)
+        return concluded(sheet, lead(law.xs, chain), chain, outer.value)
+    if contains(h, If | Event) or not _is_brief(inner.form):
+        sheet.show(inner)
+    value, _ = over_law(sheet, chain, h, law)
+    return concluded(sheet, lead(law.xs, chain), chain, value)
+
+
+def _is_brief(form: Form) -> bool:
+    return bulk(form) <= 24
+
+
+def _by_cases(sheet: Sheet, notation: Mean, law: Law) -> Found | None:
+    """The law of total probability, or of total expectation, with one term for each value."""
+    table = {key: p for key, p in table_of(law).items() if p is not S.Zero}
+    if len(table) > TABLE_ROWS:
+        return None
+    each, mark = [], len(sheet.steps)
+    cases = [tuple(map(Equal, law.xs, key)) for key in table]
+    for events in cases:
+        each.append(sheet.mean(notation.of, notation.given.seeing(*events)))
+        if len(table) > FEW_CASES and len(sheet.steps) > mark:
+            return None
+    pending = list(dict.fromkeys(found.pending for found in each if found.pending and found.pending not in sheet.steps))
+    is_long = len(table) <= FEW_CASES and any(
+        not isinstance(one.form, Expr | Frac | Minus) for one in each if one.pending
+    )
+    if is_long:
+        for step in pending if len(pending) < len(table) else [st.EachCase(law.xs, [one.chain for one in pending])]:
+            sheet.add(step)
+        each = [replace(found, form=sheet.shown(found.value)) for found in each]
+    chain = Chain(notation)
+    if len(table) <= FEW_CASES and len(law.xs) == 1:
+        inner = [found.notation if found.chain else found.form for found, events in zip(each, cases, strict=True)]
+        chain.eq(general.mixture_predictive(inner, [Mean(All(*events), law.given) for events in cases]))
+    else:
+        held = sheet.relevant([notation.of], notation.given.holding(*law.xs))
+        chain.eq(Integral(times(Mean(notation.of, held), law.notation), law.xs))
+    forms = [found.form if len(table) <= FEW_CASES else sheet.shown(found.value) for found in each]
+    live = [
+        (form, p)
+        for form, p in zip(forms, table.values(), strict=True)
+        if form is not S.Zero or len(table) <= FEW_CASES
+    ]
+    if live and fits(
+        numbers := general.mixture_predictive([form for form, _ in live], [sheet.shown(p) for _, p in live])
+    ):
+        chain.eq(numbers)
+    value = tidy(Add(*(plain(found.value) * p for found, p in zip(each, table.values(), strict=True))))
+    lead = st.TotalProbabilityOver if isinstance(notation.of, Event | Dirac) else st.TotalExpectation
+    return concluded(sheet, lead(law.xs, chain), chain, value)
+
+
+Route = Callable[[Sheet, Scene, Mean], Found | None]
+ROUTES: tuple[Route, ...] = (
+    _by_ratio,
+    _by_named_law,
+    _by_linearity,
+    _by_independence,
+    _by_complement,
+    _by_rewriting,
+    _by_outcomes,
+    _by_distribution,
+    _by_conditioning,
+)

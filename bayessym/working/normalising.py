@@ -1,0 +1,59 @@
+"""Turning a kernel that has no name into a density."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sympy import Expr
+
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Unknown, contains, size
+from bayessym.distributions.base import Distribution, Range
+from bayessym.distributions.built import Truncated
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain
+from bayessym.tree.forms import Frac, Given, defined, density, plain
+from bayessym.working.formulas import as_typed, density_of, probability_form, split_support, stated_range
+from bayessym.working.integrals import integral_form, integrate
+from bayessym.working.sheet import Law, Sheet, fitting
+
+SHORT_KERNEL = 70  # nodes; a longer kernel goes by its name in later integrals
+
+
+def normalised(sheet: Sheet, x: Unknown, given: Given, dist: Distribution) -> Law:
+    """The density of a prior that is truncated, or that is given by a formula."""
+    key = ((x, x), given)
+    if key not in sheet.known.laws:
+        is_truncated = isinstance(dist, Truncated)
+        kernel = split_support(density_of(dist.dist, x))[0] if is_truncated else dist.formula(x)
+        support = dist.allows(x)
+        chain = Chain(None)
+        if is_truncated and dist.dist.cdf(x) is not None:
+            chain.eq(mass := probability_form(as_typed(dist.dist), Range(dist.lower, dist.upper)))
+            value = sheet.worked_out(mass)
+        else:
+            value = integrate(sheet, chain, kernel * support, [x], None)
+        chain.left = constant = defined(sheet.worked_out(value), "C", "K", positive=True)
+        formula = Chain(density([x], given), where=stated_range(support, [x])).eq(fitting(Frac(kernel, constant)))
+        sheet.add(st.PriorConstant(x, formula, sheet.end(chain, constant.value)))
+        sheet.known.laws[key] = Law((x,), given, None, None, kernel, constant, support, None, formula)
+    return sheet.known.laws[key]
+
+
+def by_normalising(
+    sheet: Sheet, xs: Sequence[Unknown], given: Given, kernel: Expr, support: Expr, source: Chain
+) -> Law:
+    """Call the kernel f, and divide it by Z = ∫ f."""
+    held = [x for x in given.held if x in plain(kernel).free_symbols]
+    function = defined(kernel, "f", "g", "h", arguments=[*xs, *held], positive=True)
+    source.eq(function)
+    chain = Chain(None)
+    value = sheet.eliminator.resolve(Area(plain(kernel) * support, *xs))
+    if contains(value, Area) or size(kernel) > SHORT_KERNEL and len(xs) > 1 or any(x.count for x in xs):
+        chain.eq(integral_form(function * support, xs))
+    else:
+        value = integrate(sheet, chain, kernel * support, xs, None)
+    chain.left = constant = defined(sheet.worked_out(value), "Z", arguments=held, positive=True)
+    formula = Chain(density(xs, given), where=source.where, inline=True).eq(Frac(function, constant))
+    sheet.add(st.Normalised(formula, sheet.end(chain, constant.value)))
+    return Law(tuple(xs), given, None, None, kernel, constant, support, function, source)

@@ -1,0 +1,340 @@
+"""The working as it is being done: its steps so far, and the results that they have established."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+from sympy import Expr, Rational, S
+
+from bayessym.algebra import balls
+from bayessym.algebra.events import TRUE, is_numeric
+from bayessym.algebra.numbers import decimal_places
+from bayessym.algebra.rewrite import TooLarge, put
+from bayessym.algebra.spans import ends
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Kept, Label, Letter, Shared, Unknown, contains, parts, size, symbols
+from bayessym.algebra.tidy import tidy
+from bayessym.distributions.base import Distribution
+from bayessym.errors import Refusal
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.variables import combinations, is_discrete, named, with_numbers
+from bayessym.numeric.evaluate import Implicit, outermost
+from bayessym.tree import forms
+from bayessym.tree.displays import Chain, Cite, Why
+from bayessym.tree.forms import Defined, Filled, Form, Given, Rounded, Seen, StandIn, forms_in, plain
+from bayessym.tree.steps import Let, Step
+from bayessym.working.formulas import unconditional
+from bayessym.working.scene import Scene
+from bayessym.working.values import Valuer
+
+Result = TypeVar("Result")
+
+# These bear on how a page reads, and never on its truth.
+MOST_BULK = 190  # of one line, in symbols and digits
+SHORT_DIGITS, SHORT_SIZE = 9, 12  # of a number that is shown exactly on the way to an answer
+SIMPLE_DENOMINATOR = 200  # a fraction with no larger one needs no decimal beside it
+MOST_SHOWN_DIGITS = 10  # of a rounded number on the way
+MOST_STEPS = 40  # for one question
+
+
+@dataclass(frozen=True)
+class Found:
+    """A result: its notation, its value, and the `form` in which it enters later formulas.
+
+    A result of one line may keep its step `pending`, to be shown only if it is itself the answer.
+    """
+
+    notation: Form
+    value: Expr
+    form: Form
+    chain: Chain | None = None
+    pending: Step | None = None
+    is_exact: bool = True  # otherwise the value is only proportional
+
+
+@dataclass(frozen=True)
+class Law:
+    """The distribution of `xs`: a named `dist`, a `table`, or `kernel / normaliser` on a `support`."""
+
+    xs: tuple[Unknown, ...]
+    given: Given
+    dist: Distribution | None = None
+    table: dict[tuple[Expr, ...], Expr] | None = None
+    kernel: Expr = S.One
+    normaliser: Expr = S.One
+    support: Expr = TRUE
+    function: Defined | None = None  # the name of the kernel
+    source: Chain | None = None
+    subjects: tuple[Expr, ...] = ()  # what `xs` stand for, if not for themselves
+
+    @property
+    def notation(self) -> forms.Density:
+        return forms.Density(self.subjects or self.xs, self.xs, self.given)
+
+
+@dataclass
+class Established:
+    """What the steps so far have shown, so that nothing is shown twice."""
+
+    means: dict[forms.Mean, Found] = field(default_factory=dict)
+    queries: dict[forms.Query, Found] = field(default_factory=dict)
+    likelihoods: dict[forms.Observed, Found] = field(default_factory=dict)
+    laws: dict[tuple[tuple[Expr, ...], Given], Law] = field(default_factory=dict)
+    statistics: dict[tuple[object, ...], Expr] = field(default_factory=dict)
+    stand_ins: dict[tuple[Expr, bool], StandIn] = field(default_factory=dict)
+    regressions: dict[tuple[object, ...], Any] = field(default_factory=dict)
+    facts: dict[object, bool] = field(default_factory=dict)  # general formulas that have been stated
+
+    def copy(self) -> Established:
+        return replace(self, **{one.name: dict(getattr(self, one.name)) for one in fields(self)})
+
+
+@dataclass(frozen=True)
+class Routes:
+    """The four kinds of result, which call on one another through the sheet."""
+
+    mean: Callable[[Sheet, Expr, Given], Found]
+    evidence: Callable[[Sheet, Sequence[Seen], Given, Sequence[Unknown] | None], Found]
+    law: Callable[[Sheet, Sequence[Unknown], Given], Law]
+    distribution: Callable[[Sheet, Expr, Given], Law]
+
+
+def bulk(form: Form) -> float:
+    """About how many symbols and digits a formula takes."""
+    if isinstance(form, Filled):
+        return bulk(form.form) + sum(bulk(value) - 1 for value in form.values.values())
+    sizes = (size(one) + digits_in(one) if size(one) < MOST_BULK else MOST_BULK + 1 for one in _printed(form))
+    return sum(sizes) + 3 * sum(isinstance(one, Rounded | forms.Given) for one in forms_in(form))
+
+
+def _printed(form: Form) -> list[Expr]:
+    """The expressions in a formula. Observations and named matrices are printed as single letters."""
+    unprinted = (
+        one
+        for inner in forms_in(form)
+        if isinstance(inner, forms.Block | Given | forms.Observed)
+        for one in forms_in(inner)
+    )
+    hidden = {id(one) for one in unprinted}
+    return [one for one in forms_in(form) if isinstance(one, Expr) and id(one) not in hidden]
+
+
+def digits_in(expr: Expr) -> float:
+    return sum(math.log10(abs(n.p) or 1) + math.log10(n.q) for n in parts(expr) if n.is_Rational)
+
+
+def fits(form: Form) -> bool:
+    return bulk(form) <= MOST_BULK and not any(
+        contains(one, Implicit | Kept | Shared) or contains(one, Area) and symbols(one) == set()
+        for one in _printed(form)
+    )
+
+
+def fitting(form: Form) -> Form:
+    """Return a formula that a route cannot do without, or decline the route if it is too long to read."""
+    if not fits(form):
+        raise Declined
+    return form
+
+
+class Sheet:
+    def __init__(self, valuer: Valuer, seen: Sequence[Seen], digits: int, routes: Routes) -> None:
+        self.valuer, self.seen, self.routes = valuer, tuple(seen), routes
+        self.digits = min(digits, MOST_SHOWN_DIGITS)
+        self.eliminator, self.numerics = valuer.root.eliminator, valuer.root.numerics
+        self.convert = valuer.root.stated.convert
+        self.steps: list[Step] = []
+        self.start = 0  # where the present question begins, after whatever it shares with later ones
+        self.depth = 0  # how many distributions are being derived at once
+        self.known = Established()
+        self.is_direct = False  # the route of last resort, which writes down the whole joint density
+        self.keeps_constants = False  # the evidence is asked for
+        self._scenes: dict[tuple[Given, tuple[Seen, ...] | None], Scene] = {}
+
+    def scene(self, given: Given, subject: Sequence[Seen] | None = None) -> Scene:
+        key = (given, None if subject is None else tuple(subject))
+        if key not in self._scenes:
+            self._scenes[key] = Scene(given, self.convert, subject)
+        return self._scenes[key]
+
+    def relevant(self, exprs: Sequence[Expr], given: Given) -> Given:
+        return self.scene(given).relevant(exprs, self.seen)
+
+    def stand_in(self, x: Expr, is_named: bool) -> StandIn:
+        """Return a variable for the value of an expression. A named one is introduced in words."""
+        key = (x, is_named := is_named and not x.is_Symbol)
+        if key not in self.known.stand_ins:
+            whole = is_discrete(x) and not x.is_integer and combinations(x) < math.inf
+            like = x if isinstance(x, Unknown) else named(x) if whole else None
+            ends_ = (like.lower, like.upper) if like else ends(x)
+            symbol = StandIn.on("z", *ends_, is_discrete(x), like.values if like else None)
+            symbol.subject, symbol.is_named = x, is_named
+            self.known.stand_ins[key] = symbol
+            if is_named:
+                self.add(Let(symbol, x))
+        return self.known.stand_ins[key]
+
+    # Results.
+
+    def mean(self, g: Expr, given: Given) -> Found:
+        return self.routes.mean(self, g, given)
+
+    def evidence(self, seen: Sequence[Seen], given: Given, about: Sequence[Unknown] | None = None) -> Found:
+        """p(seen | given). With `about`, factors that are free of those variables may be left out."""
+        return self.routes.evidence(self, seen, given, None if self.keeps_constants else about)
+
+    def law(self, xs: Sequence[Unknown], given: Given) -> Law:
+        """The distribution of variables that `order.first_group` has named."""
+        return self.routes.law(self, xs, given)
+
+    def distribution(self, x: Expr, given: Given) -> Law:
+        """The distribution of any expression."""
+        return self.routes.distribution(self, x, given)
+
+    # Steps.
+
+    def add(self, step: Step) -> None:
+        if len(self.steps) - self.start > MOST_STEPS:
+            raise Declined
+        self.steps.append(step)
+
+    def show(self, found: Found) -> Found:
+        if found.pending is not None and found.pending not in self.steps:
+            self.add(found.pending)
+        return found
+
+    def is_new(self, fact: object) -> bool:
+        return fact not in self.known.facts and self.known.facts.setdefault(fact, True)
+
+    def attempt(self, route: Callable[[], Result]) -> Result | None:
+        """Take a route, or leave the sheet as it was if the route declines or a side result has no answer."""
+        saved = list(self.steps), self.start, self.depth, self.known.copy()
+        try:
+            if (result := route()) is not None:
+                return result
+        except (Declined, TooLarge, Refusal):
+            pass
+        self.steps, self.start, self.depth, self.known = saved
+        return None
+
+    # Values.
+
+    def worked_out(self, form: Form) -> Expr:
+        """The value of a form, with its integrals done where they can be."""
+        return tidy(unconditional(self.eliminator.resolve(self.valuer(form))))
+
+    def rounded(self, value: Expr, digits: int | None = None) -> Rounded:
+        digits, value = digits or self.digits, with_numbers(plain(value))
+        for more in (3, 20, 60):
+            ball = self.numerics.ball(value, digits + more)
+            if ball.rel_accuracy_bits() > math.log2(10) * (digits + 2):
+                return Rounded(balls.decimal(ball, digits), value)
+        raise Declined
+
+    def shown(self, value: Expr, digits: int | None = None) -> Form:
+        """A value as it enters a later formula: exact if that is short, and else rounded."""
+        if isinstance(value, Label) or not is_numeric(plain(value)):
+            return fitting(value)
+        value = tidy(unconditional(plain(value)))
+        return (
+            value
+            if is_short(value) and value.is_Rational or size(value) <= 3 and is_short(value)
+            else self.rounded(value, digits)
+        )
+
+    def column(self, values: Sequence[Expr]) -> list[Form]:
+        """Show values side by side: all exact, or else all rounded. A formula that is too long is NaN."""
+        cells = [self.shown(value) if is_numeric(plain(value)) or fits(value) else S.NaN for value in values]
+        numbers = [cell for cell, value in zip(cells, values, strict=True) if is_numeric(plain(value))]
+        if all(
+            isinstance(cell, Expr) and cell.is_Rational and (cell.q < 10**4 or (decimal_places(cell) or 99) <= 6)
+            for cell in numbers
+        ):
+            return cells
+        is_kept = [not is_numeric(plain(value)) or cell in (0, 1) for cell, value in zip(cells, values, strict=True)]
+        return [cell if keep else self.rounded(value) for cell, value, keep in zip(cells, values, is_kept, strict=True)]
+
+    def enough_digits(self, values: Sequence[Expr], formula: Callable[..., Form], result: Expr) -> list[Form]:
+        """Show values with the fewest digits from which a reader gets the result of a formula."""
+        wanted = (
+            float(self.rounded(result, self.digits + 2).text)
+            if not self.numerics.ball(plain(result), 20).contains(0)
+            else 0
+        )
+        for digits in range(self.digits, self.digits + MOST_SHOWN_DIGITS):
+            shown = [self.shown(value, digits) for value in values]
+            read = [Rational(form.text) if isinstance(form, Rounded) else form for form in shown]
+            found = self.numerics.ball(self.valuer(formula(*read)), self.digits + 2)
+            if not wanted or abs(found - wanted) < abs(wanted) * 10.0 ** (0.3 - self.digits):
+                break
+        return shown
+
+    def numbers_in(self, form: Form) -> Form | None:
+        """Put in the numbers of the named symbols and letters in a formula, if it has any."""
+        held = {x for one in forms_in(form) if isinstance(one, Expr) for x in symbols(one)}
+        named = [x for x in held if isinstance(x, Letter) or isinstance(x, Defined) and x.look is None]
+        numbers = {x: self.shown(at) for x in named if is_numeric(at := with_numbers(plain(x)))}
+        return Filled(form, numbers) if numbers else None
+
+    def end(self, chain: Chain, value: Expr, why: Why | None = None, digits: int | None = None) -> Chain:
+        """Close a chain with its value: exact if that is short, and rounded unless it is simple."""
+        chain.working = len(chain.lines)
+        if not is_numeric(plain(value)):
+            last = chain.lines[-1].form if chain.lines else None
+            is_news = last is None or not is_arithmetic(last) or bulk(value) < bulk(last) - 2
+            return chain.eq(value, why) if fits(value) and is_news else chain
+        value = tidy(unconditional(plain(value)))
+        if is_short(value):
+            chain.eq(value, why)
+            if value.is_Rational and (value.q <= SIMPLE_DENOMINATOR or (decimal_places(value) or 99) <= self.digits):
+                return chain
+            why = None
+        return chain.eq(self.rounded(value, digits), why or numerical_reason(value, chain))
+
+    def found(self, chain: Chain, value: Expr, why: Why | None = None) -> Found:
+        """End a chain, and return the result that it establishes."""
+        self.end(chain, value, why)
+        is_shown = is_numeric(plain(value)) or fits(value)
+        return Found(chain.left, value, self.shown(value) if is_shown else chain.left, chain)
+
+    def define(self, value: Form, *wishes: str, positive: bool = False) -> tuple[Defined, Chain]:
+        """Name the value of a formula, and return the chain that defines it."""
+        result = self.worked_out(value)
+        symbol = forms.defined(result, *wishes, positive=positive)
+        chain = Chain(symbol).eq(value)
+        if (numbers := self.numbers_in(value)) is not None:
+            chain.eq(numbers)
+        if is_numeric(with_numbers(result)) or numbers is not None and size(result) < SHORT_SIZE:
+            self.end(chain, with_numbers(result))
+        return symbol, chain
+
+
+def is_arithmetic(form: Form) -> bool:
+    """Whether a formula has no notation or integral left in it."""
+    open_ = forms.Mean | forms.Query | forms.Density | forms.Observed | forms.Integral | forms.Between
+    return not any(isinstance(one, open_) for one in forms_in(form))
+
+
+def is_short(value: Expr) -> bool:
+    return size(value) <= SHORT_SIZE and digits_in(value) <= SHORT_DIGITS and not outermost(value)
+
+
+def numerical_reason(value: Expr, chain: Chain) -> Why | None:
+    """Name quadrature beside the line that first leaves an integral behind."""
+    last = chain.lines[-1].form if chain.lines else chain.left
+    if not outermost(value, Area) or not any(isinstance(one, forms.Integral) for one in forms_in(last)):
+        return None
+    is_sum = all(x.discrete for area in outermost(value, Area) for x in area.over)
+    return Why.NUMERICAL_SUM if is_sum else Why.QUADRATURE
+
+
+def cited(chain: Chain | None) -> tuple[Why | None, Cite | None]:
+    """The reason for a line that uses an earlier display."""
+    return (Why.FROM, Cite(chain)) if chain is not None else (None, None)
+
+
+def at_key(expr: Expr, xs: Sequence[Expr], key: Sequence[Expr]) -> Expr:
+    return put(plain(expr), dict(zip(xs, key, strict=True)))

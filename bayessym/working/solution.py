@@ -1,0 +1,139 @@
+"""The worked solution of a problem. Each question is checked as it is worked, and no unchecked line is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sympy import Expr
+
+from bayessym.algebra.signs import assuming
+from bayessym.algebra.symbols import Column, Letter, contains, symbols
+from bayessym.errors import BayessymError
+from bayessym.model.draws import Draws
+from bayessym.model.joint import Data, Given
+from bayessym.model.variables import Plate, Vector
+from bayessym.numeric.evaluate import Pending
+from bayessym.posterior.answers import Outcome, outcome
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.problem import Problem, Question
+from bayessym.tree import steps as st
+from bayessym.tree.forms import Seen
+from bayessym.working.bayes import law
+from bayessym.working.check import Checker, FalseLine, UncheckedLine
+from bayessym.working.evidence import evidence
+from bayessym.working.laws import distribution
+from bayessym.working.means import mean
+from bayessym.working.questions import Answering, statement_of
+from bayessym.working.scene import events_of
+from bayessym.working.sheet import Routes, Sheet
+from bayessym.working.values import Valuer
+
+ROUTES = Routes(mean, evidence, law, distribution)
+
+
+@dataclass
+class Worked:
+    """A solution's tree, with what is needed to check it again."""
+
+    tree: st.Solution
+    valuer: Valuer
+    sections: list[tuple[Sequence[Expr], Sequence[st.Step]]] = field(default_factory=list)  # each with its facts
+    set_aside: list[BayessymError] = field(default_factory=list)  # why a route was not kept
+
+    def check(self, seed: int = 0) -> int:
+        return sum(Checker(self.valuer, facts, seed).steps(steps) for facts, steps in self.sections)
+
+
+def joined(observations: Sequence[Data | Given]) -> tuple[Seen, ...]:
+    """List the observations as a reader sees them: one sample for each variable, and one event at a time."""
+    found: dict[object, list[Data] | Expr] = {}
+    for one in observations:
+        if isinstance(one, Given):
+            found |= {event: event for event in events_of(one.event)}
+            continue
+        is_plain = isinstance(one.draws.values, Column) and one.draws == Draws(one.draws.values)
+        found.setdefault(id(one.target if is_plain and not isinstance(one.target, Plate) else one), []).append(one)
+    return tuple(item if isinstance(item, Expr) else _one_sample(item) for item in found.values())
+
+
+def _one_sample(lines: Sequence[Data]) -> Data:
+    if len(lines) == 1:
+        return lines[0]
+    target, lists = lines[0].target, [line.draws.values for line in lines]
+    return Data(
+        target, Draws(lists if isinstance(target, Vector) else Column.of([v for one in lists for v in one.stored]))
+    )
+
+
+def _with_letters(
+    problem: Problem, inference: Inference, solved: Sequence[tuple[Question, Outcome]]
+) -> tuple[Inference, list[Outcome]]:
+    """Where symbols have numbers, the working keeps the letters, if every answer is then still a formula."""
+    in_numbers = inference, [found for _, found in solved]
+    if not any(isinstance(declaration.value, Letter) for declaration in problem.declarations):
+        return in_numbers
+    try:
+        lettered = problem.inference(inference.numerics, letters=True)
+        if contains(lettered.evidence.value, Pending):
+            return in_numbers
+        kept = [old if old.refusal else outcome(lettered, question.build) for question, old in solved]
+    except BayessymError:
+        return in_numbers
+    for new, old in zip(kept, in_numbers[1], strict=True):
+        is_open = any(contains(cell.expr, Pending) and symbols(cell.expr) for cell in new.cells)
+        if is_open or bool(new.refusal) != bool(old.refusal) or type(new.result) is not type(old.result):
+            return in_numbers
+    return lettered, kept
+
+
+def solve(
+    problem: Problem, inference: Inference, solved: Sequence[tuple[Question, Outcome]], digits: int, worked: bool = True
+) -> Worked:
+    """Unless `worked`, the tree only states the questions."""
+    inference, shown = _with_letters(problem, inference, solved) if worked else (inference, [one for _, one in solved])
+    seen = joined(problem.observations)
+    sheet = Sheet(Valuer(inference, seen), seen, digits, ROUTES)
+    sheet.keeps_constants = any(work.name == "evidence" for found in shown for work in found.works)
+    asked = [
+        st.Asked(question.label, question.text, statement_of(sheet, own))
+        for (question, _), own in zip(solved, shown, strict=True)
+    ]
+    result = Worked(st.Solution(seen, asked, sheet.steps if worked else None), sheet.valuer)
+    for number, ((question, found), own) in enumerate(zip(solved, shown, strict=True) if worked else (), 1):
+        sheet.start = begin = len(sheet.steps)
+        facts = [*inference.facts, *own.conditions] if not found.refusal else []
+        with assuming(facts, afresh=True):
+            if found.refusal:
+                sheet.add(st.Refused(found.refusal.cause, found.refusal.message))
+            else:
+                _answer(Answering(sheet, own, found, digits), facts, result)
+        if found.conditions:
+            sheet.steps.append(st.Provided(tuple(found.conditions)))
+        sheet.steps.insert(sheet.start, st.QuestionHeading(number, question.label))
+        result.sections.append((facts, sheet.steps[begin:]))
+    result.tree = st.Solution(seen, asked, sheet.steps if worked else None)
+    return result
+
+
+def _answer(answering: Answering, facts: Sequence[Expr], result: Worked) -> None:
+    """Take the textbook route, or else write down the whole joint density, or else give the answer alone."""
+    sheet, begin = answering.sheet, len(answering.sheet.steps)
+
+    def checked() -> bool | None:
+        answering.work()
+        try:
+            Checker(sheet.valuer, facts).steps(sheet.steps[begin:])
+        except (FalseLine, UncheckedLine) as fault:
+            if answering.is_bare or sheet.is_direct and isinstance(fault, FalseLine):
+                raise
+            result.set_aside.append(fault)
+            return None
+        return True
+
+    for sheet.is_direct, answering.is_bare in ((False, False), (True, False), (False, True)):
+        if sheet.attempt(checked):
+            break
+    else:
+        sheet.add(st.TooLong())
+    sheet.is_direct = False

@@ -1,0 +1,66 @@
+"""The page of one problem: its model, its data, its questions and their solution."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from sympy import Expr
+
+from bayessym.algebra.numbers import from_decimal, to_sympy
+from bayessym.tree.steps import Solution
+from bayessym.writing import notation
+from bayessym.writing.data_section import data_section, question_list
+from bayessym.writing.explain import Explainer
+from bayessym.writing.model_section import give_letters, model_section, name_definitions, name_lists
+from bayessym.writing.names import Names, clean
+from bayessym.writing.page import Page
+from bayessym.writing.typeset import Typesetter
+
+if TYPE_CHECKING:
+    from bayessym.posterior.problem import Problem
+
+MOST_SPELLED = 2  # observed events that are written out behind each bar; more go by the name D
+
+
+def _typed(text: str) -> tuple[set[Expr], set[Expr]]:
+    """Return the numbers that a model's text has as decimals, and those that it has as fractions."""
+    code = re.sub(r'"[^"\n]*"|#.*', "", text[:200_000])
+    decimals = {
+        to_sympy(from_decimal(n)) for n in re.findall(r"(?<![\w.])(?:\d{0,30}\.\d{1,30}%?|\d{1,30}%)(?!\.\d)", code)
+    }
+    pairs = re.findall(r"(?<![\w.^])(\d{1,9}) ?/ ?([1-9]\d{0,8})(?![\w.^])", code)
+    return decimals, {to_sympy(int(p)) / int(q) for p, q in pairs} - decimals
+
+
+def compose(problem: Problem, solution: Solution, source: str, lang: str) -> Page:
+    """`source` is the model's text, which shows how the user writes numbers."""
+    declared = [declaration.name for declaration in problem.declarations]
+    t = Typesetter(Names(declared), *_typed(source), lang)
+    t.index = next((letter for letter in "ijklmn" if letter not in declared), "r")
+    t.names.fresh(t.index)
+    t.chance = "P" if "P" not in declared else "\\Pr"
+    t.density = t.names.fresh("p", "f", "pi")
+    t.prefers_greater = source.count(">") > source.count("<")
+    t.seen = tuple(solution.seen)
+    is_spelled = all(isinstance(one, Expr) and notation.is_listed(one) for one in t.seen)
+    t.has_data_symbol = len(t.seen) > MOST_SPELLED or not is_spelled
+    letters = give_letters(t, problem)
+    name_definitions(t, problem)
+    name_lists(t, problem)
+    body, page = Page(t), Page(t, problem.title and clean(problem.title))
+    model_section(page, problem, letters)
+    explained = _define_notation(page, set())
+    Explainer(body, solution.steps or ()).write()  # first, since it decides which labels and notation are needed
+    data_section(page, solution.seen, solution.asked)
+    question_list(page, solution.asked, solution.steps is None)
+    _define_notation(page, explained)
+    page.blocks += body.blocks
+    return page
+
+
+def _define_notation(page: Page, explained: set[str]) -> set[str]:
+    for key in page.t.used:
+        if key not in explained and f"notation_{key}" in page.t.words:
+            page.say(f"notation_{key}")
+    return set(page.t.used)

@@ -1,0 +1,134 @@
+"""What was observed, and what is asked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sympy import Expr, S
+
+from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.symbols import Column, columns, symbols
+from bayessym.distributions.base import Range
+from bayessym.distributions.discrete import Bernoulli
+from bayessym.model.draws import Draws
+from bayessym.model.joint import Data
+from bayessym.model.variables import Variable
+from bayessym.tree.forms import Seen, forms_in
+from bayessym.tree.steps import Asked
+from bayessym.writing import notation, operators
+from bayessym.writing.brackets import elided
+from bayessym.writing.densities import value_tex
+from bayessym.writing.model_section import MOST_CELLS, list_row, parents_of, unnamed_lists
+from bayessym.writing.names import clean, verbatim
+from bayessym.writing.page import Displays, Grid, Items, Math, Page, Run, Statements
+
+MOST_OBSERVATIONS = 12
+
+
+def data_section(page: Page, seen: Sequence[Seen], asked: Sequence[Asked]) -> None:
+    t = page.t
+    if not seen:
+        return
+    page.heading(page.runs("observations"))
+    events = [Math(operators.condition(t, one)) for one in seen if isinstance(one, Expr)]
+    for one in elided([one for one in seen if isinstance(one, Data)], MOST_OBSERVATIONS):
+        if one is None:
+            page.say("more_observations", count=S(len(seen) - len(events) - 4))
+            continue
+        _draws(page, one.target, one.draws)
+        if one in t.labelled:
+            page.say("call_it", label=Math(t.labelled[one]))
+    if events:
+        page.say("given", event=events)
+    if t.has_data_symbol:
+        page.say("data_symbol_all" if t.labelled else "data_symbol")
+    used = {x for form in forms_in([one.forms for one in asked]) if isinstance(form, Expr) for x in symbols(form)}
+    if again := [
+        one.target for one in seen if isinstance(one, Data) and isinstance(one.target, Variable) and one.target in used
+    ]:
+        page.say("new_draw", x=list(dict.fromkeys(again)))
+
+
+def _draws(page: Page, x: Any, draws: Draws) -> None:
+    t = page.t
+    name = Math(t.names.tex(getattr(x, "name", "") or x[0].name.partition("[")[0]))
+    values, known = draws.values, draws.unlisted
+    if draws.beyond:
+        event = Math(operators.condition(t, draws.beyond.holds(x)))
+        if draws.measured == 0:
+            return page.say("censored_all", n=draws.units, event=event)
+        listed = _letters(page, x, known.size) if known else _listed(page, x, values)
+        rest = draws.units - draws.measured
+        return page.say(
+            "censored_units", n=draws.units, measured=draws.measured, x=name, values=listed, rest=rest, event=event
+        )
+    if known and known.mean is not None:
+        return page.say("summary" + "_sd" * (known.sd is not None), x=name, n=known.size, mean=known.mean, sd=known.sd)
+    if known:
+        return page.say("sample", x=name, draws=_letters(page, x, known.size))
+    if draws.counts is not None and isinstance(values, Column):
+        page.say("repeated", x=name, n=draws.measured)
+        shown = elided(list(zip(values.stored, draws.counts, strict=True)), 2 * MOST_CELLS)
+        cells = [("\\dots", "\\dots") if one is None else (value_tex(t, to_sympy(one[0])), t(one[1])) for one in shown]
+        return page.show(Grid([[name.tex, *(value for value, _ in cells)], [t.word("count"), *(n for _, n in cells)]]))
+    if not isinstance(values, Column | list):
+        if rows := unnamed_lists(t, columns(values), {}):
+            page.say("the_model", rows=Displays([Statements(rows)]))
+        return page.say("computed_draws", x=name, formula=values)
+    if isinstance(values, list):
+        return page.say("matrix_draws", x=name, values=Displays([Statements([(name.tex, "=", value_tex(t, values))])]))
+    if not isinstance(x, Variable):
+        page.say("vector_draws", values=Displays([Statements([list_row(t, name.tex, values)])]))
+    elif draws.measured == 1:
+        (value,) = map(to_sympy, values.stored)
+        if isinstance(value, Range):
+            return page.say("one_range", x=name, event=Math(operators.condition(t, value.holds(x))))
+        return page.say("one_draw", x=name, value=value)
+    else:
+        parents = [Math(tex) for tex in notation.variables(t, parents_of(x.written)).split(", ") if tex]
+        page.say(
+            "draws_given" if parents else "draws",
+            x=name,
+            n=draws.measured,
+            parents=parents,
+            values=_listed(page, x, values),
+        )
+        if isinstance(x.dist, Bernoulli) and values.numeric and values.length > 5:
+            ones = sum(entry == 1 for entry in values.entries)
+            page.say("successes", ones=S(ones), zeros=S(values.length - ones)) if 1 < ones < values.length - 1 else None
+    return page.say("ranges") if any(isinstance(entry, Range) for entry in values.stored) else None
+
+
+def _letters(page: Page, x: Variable, size: Expr) -> Math:
+    return Math(", \\dots, ".join(page.t.names.tex(x.name, index) for index in ("1", page.t.small(size))))
+
+
+def _listed(page: Page, x: Variable, values: Column) -> Displays:
+    t = page.t
+    if values.length == 1:
+        return Displays([Statements([(t.names.tex(x.name, "1"), "=", value_tex(t, to_sympy(values.stored[0])))])])
+    each = [
+        t.names.tex(x.name, str(j)) if j else "\\dots"
+        for j in (range(1, values.length + 1) if values.length <= 3 else (1, 0, values.length))
+    ]
+    return Displays([Statements([list_row(t, f"({', '.join(each)})", values)])])
+
+
+def question_list(page: Page, asked: Sequence[Asked], is_exercise: bool) -> None:
+    """A sheet lists its questions, and a solution names them in passing."""
+    if not asked:
+        return
+    page.heading(page.runs("questions"))
+    if is_exercise:
+        page.say("find")
+        page.show(Items([[*([f"{clean(one.label)}: "] if one.label else []), *_statement(page, one)] for one in asked]))
+    else:
+        page.say("find_these", items=[tuple(_statement(page, one)) if one else "…" for one in elided(asked, 12)])
+
+
+def _statement(page: Page, asked: Asked) -> list[Run]:
+    if not asked.forms:
+        return [Math(verbatim(asked.text)) if len(asked.text) < 50 else clean(asked.text)]
+    shown = [Math("\\dots" if form is None else page.t.inline(form)) for form in elided(asked.forms, 4)]
+    return [run for math in shown for run in (page.t.words["comma"], math)][1:]

@@ -1,0 +1,202 @@
+"""Walking the tree: each step becomes its sentence, with its displays in their places."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from sympy import S
+
+from bayessym.algebra.events import Event
+from bayessym.distributions.base import Distribution
+from bayessym.distributions.built import Shifted, Truncated
+from bayessym.tree import displays
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Cite, Relation, Sign, Solved, Table, Tabulated
+from bayessym.tree.forms import Spelled, forms_in
+from bayessym.writing import notation, operators
+from bayessym.writing.page import (
+    APPROX,
+    EQUALS,
+    PROPTO,
+    SIM,
+    Displays,
+    Equation,
+    Grid,
+    Line,
+    Math,
+    Page,
+    Run,
+    Statements,
+)
+from bayessym.writing.width import BREAK, unbroken, width
+
+SIGNS = {Relation.EQUALS: EQUALS, Relation.PROPORTIONAL: PROPTO, Relation.DISTRIBUTED: SIM}
+WIDEST_INLINE = 150.0  # points; a wider equation is displayed
+WIDEST_ACROSS = 800.0  # points; a wider table runs down the page
+ROWS_ON_A_PAGE = 30
+
+
+class Explainer:
+    def __init__(self, page: Page, steps: Sequence[st.Step]) -> None:
+        self.page, self.t, self.steps = page, page.t, steps
+        cited = {one.chain for one in forms_in(steps) if isinstance(one, Cite)}
+        in_order = dict.fromkeys(one for one in forms_in(steps) if isinstance(one, Chain) and one in cited)
+        self.numbers = {chain: number for number, chain in enumerate(in_order, 1)}
+
+    def write(self) -> None:
+        before: list[Any] = []
+        for step in self.steps:
+            values = {name: self._field(value) for name, value in vars(step).items()} | self._worded(step)
+            pieces = self.page.pieces(self.t.words.step(type(step).__name__), values)
+            words = [piece for piece in pieces if not isinstance(piece, Displays)]
+            if (
+                words == before
+                and not isinstance(step, st.Heading)
+                and len(shown := [one for one in pieces if isinstance(one, Displays)]) == 1
+            ):
+                pieces = self.page.runs("likewise", display=shown[0])
+            before = before if isinstance(step, st.Heading) else words
+            if isinstance(step, st.Where):  # it ends the sentence of the display before it
+                last = self.page.blocks[-1]
+                last.after = last.after.removesuffix(self.t.words["stop"]) + self.t.words["pause"]
+            (self.page.heading if isinstance(step, st.Heading) else self.page.put)(pieces)
+
+    def _worded(self, step: st.Step) -> dict[str, Any]:
+        page = self.page
+        if isinstance(step, st.QuestionHeading):
+            return {"label": tuple(page.runs("label", label=step.label)) if step.label else ""}
+        if isinstance(step, st.Refused):
+            return {
+                "cause": self.t.words[f"refused_{step.cause}"],
+                "message": tuple(page.runs("refused_because", message=step.message)),
+            }
+        return {}
+
+    def _field(self, value: Any) -> Any:
+        match value:
+            case int():
+                return str(value)
+            case Chain(inline=True):
+                return Math(self._inline(value))
+            case Chain():
+                return Displays([self._equation(value)])
+            case [Chain(), *_]:
+                return Displays([*map(self._equation, value)])
+            case Table():
+                return Displays(list(self._grids(value)))
+            case Solved():
+                return self._solved(value)
+            case Sign():
+                return Math(operators.condition(self.t, value.where))
+            case Cite():
+                return f"({self.numbers[value.chain]})"
+            case Distribution():
+                return tuple(self._family(value))
+            case Event():
+                return Math(operators.condition(self.t, value))
+            case tuple() if value and all(getattr(x, "is_Symbol", False) for x in value):
+                return [Math(tex) for tex in notation.variables(self.t, value).split(", ")]
+            case tuple():
+                return [self._field(item) for item in value]
+        return value
+
+    def _family(self, dist: Distribution) -> list[Run]:
+        if isinstance(dist, Shifted):
+            return self.page.runs("family_shifted", name=tuple(self._family(dist.dist)))
+        if isinstance(dist, Truncated):
+            return self.page.runs("family_truncated", name=tuple(self._family(dist.dist)))
+        key = f"family_{type(dist).__name__}"
+        return self.page.runs(key if key in self.t.words else "family_other")
+
+    def _lines(self, chain: Chain) -> tuple[str, list[Line]]:
+        """Typeset a chain. A line that would repeat the one before is left out, and a rounded number takes ≈."""
+        left, was_rounded = self.t.with_rounding(chain.left)
+        lines: list[Line] = []
+        for line in self._without_repeats(chain):
+            tex, is_rounded = self.t.with_rounding(line.form)
+            relation = (
+                APPROX if line.relation is Relation.EQUALS and (is_rounded or was_rounded) else SIGNS[line.relation]
+            )
+            reason = self.page.runs(f"why_{line.why.name.lower()}", about=self._field(line.about)) if line.why else ()
+            lines.append(Line(relation, tex, reason, line.boxed))
+            was_rounded = is_rounded
+        return left, lines
+
+    def _without_repeats(self, chain: Chain) -> list[displays.Line]:
+        """Leave out a line that prints as the one before it, or as the decimal that the box will have."""
+        lines, used = list(chain.lines), dict(self.t.used)
+        if self.t.decimals and len(lines) > 1 and all(isinstance(line.form, Spelled) for line in lines[-2:]):
+            del lines[-2]  # whoever types decimals needs no fraction beside one that ends
+        kept: list[tuple[str, displays.Line]] = []
+        for line in lines:
+            tex = _bare(self.t(line.form))
+            if line.boxed and kept and not kept[-1][1].boxed and kept[-1][0] == _bare(self.t(lines[-1].form)):
+                line = replace(line, why=kept.pop()[1].why or line.why)
+            if tex != (kept[-1][0] if kept else _bare(self.t(chain.left))) or not kept and line is lines[-1]:
+                kept.append((tex, line))
+            elif line.boxed and kept:
+                kept[-1] = tex, replace(kept[-1][1], boxed=True)
+        self.t.used = used
+        return [line for _, line in kept]
+
+    def _equation(self, chain: Chain) -> Equation:
+        left, lines = self._lines(chain)
+        where = "" if chain.where is S.One else f",{BREAK}\\quad {operators.condition(self.t, chain.where)}"
+        return Equation(left, lines, where, self.numbers.get(chain))
+
+    def _inline(self, chain: Chain) -> str:
+        with self.t.in_a_sentence():
+            left, lines = self._lines(chain)
+        return " ".join([left, *(f"{BREAK}{line.relation} {line.tex}" for line in lines)])
+
+    def _solved(self, claim: Solved) -> Math | Displays:
+        with self.t.in_a_sentence():
+            inline = [f"{self.t(left)} {BREAK}= {self.t.level(right)}" for left, right in claim.sides]
+        if (
+            len(inline) == 1
+            and width(inline[0]) < WIDEST_INLINE
+            and not re.search(r"\\(int|sum|frac|begin)", inline[0])
+        ):
+            return Math(inline[0])
+        return Displays([Statements([(self.t(left), EQUALS, self.t.level(right)) for left, right in claim.sides])])
+
+    def _grids(self, table: Table) -> list[Grid]:
+        t = self.t
+        heads = [t.solid(column.head) for column in table.columns]
+        keys = [", ".join(t.solid(value) for value in key) for key in table.keys]
+        cells = [self._column(column) for column in table.columns]
+        for j, (_, is_rounded) in enumerate(cells):
+            heads[j] += f" {APPROX}" * is_rounded
+        corner = notation.variables(t, table.variables)
+        rows = [[key, *(column[j] for column, _ in cells)] for j, key in enumerate(keys)]
+        if any(column.total is not None for column in table.columns):
+            return [
+                Grid(
+                    [[corner, *heads], *rows, [t.word("total"), *(column[-1] for column, _ in cells)]],
+                    table.boxed,
+                    True,
+                )
+            ]
+        if sum(max(map(width, row)) + 10 for row in rows) < WIDEST_ACROSS:
+            return [Grid([list(row) for row in zip([corner, *heads], *rows, strict=True)], table.boxed)]
+        return [
+            Grid([[corner, *heads], *rows[j : j + ROWS_ON_A_PAGE]], table.boxed)
+            for j in range(0, len(rows), ROWS_ON_A_PAGE)
+        ]
+
+    def _column(self, column: Tabulated) -> tuple[list[str], bool]:
+        """The cells of a column and then its total, and whether any is rounded."""
+        with self.t.in_a_sentence():
+            found = [
+                ("", False) if cell is None else self.t.with_rounding(cell) for cell in (*column.cells, column.total)
+            ]
+        return [unbroken(tex) for tex, _ in found], any(is_rounded for _, is_rounded in found)
+
+
+def _bare(tex: str) -> str:
+    for spacing in ("\\,", "\\times", " "):
+        tex = unbroken(tex).replace(spacing, "*" if spacing == "\\times" else "")
+    return tex.replace("tfrac", "frac")

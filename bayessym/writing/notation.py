@@ -1,0 +1,134 @@
+"""How probabilities, densities, means and queries are written. `t` is the typesetter, for their parts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sympy import Expr, S
+
+from bayessym.algebra.events import Dirac, Equal, Event, If, Pick, conjuncts
+from bayessym.algebra.symbols import columns, contains, in_order, parts, size, symbols, unknowns
+from bayessym.distributions.multivariate import Dirichlet
+from bayessym.model.joint import Data
+from bayessym.model.variables import Matrix, Variable, Vector, is_discrete
+from bayessym.tree import forms
+from bayessym.tree.forms import Given, Portion, Seen, StandIn
+from bayessym.writing import operators
+from bayessym.writing.brackets import bracketed, elided
+from bayessym.writing.densities import value_tex
+from bayessym.writing.width import BREAK, unbroken
+
+if TYPE_CHECKING:
+    from bayessym.writing.typeset import Typesetter
+
+DATA = "\\mathcal{D}"
+OPERATORS = {"var": "Var", "sd": "sd", "cov": "Cov", "corr": "Corr", "median": "median", "mode": "mode"}
+OPERATORS |= {"map": "MAP", "entropy": "H"}
+LEVELLED = {"quantile": "Q", "interval": "\\mathrm{CI}", "hdi": "\\mathrm{HDI}"}
+LONGEST_EVENT = 12  # nodes
+USUAL_MASS = S(19) / 20
+
+
+def variables(t: Typesetter, xs: Iterable[Any]) -> str:
+    """List variables. The elements of a vector go by its name, when there are many."""
+    xs = list(xs)
+    shown: dict[str, None] = {}
+    for x in xs:
+        owner: Any = getattr(x, "part_of", None)
+        listed = sum(getattr(y, "part_of", None) is owner for y in xs) if isinstance(owner, Vector | Matrix) else 0
+        is_simplex = listed > 1 and isinstance(owner.dist, Dirichlet) and listed == owner.length - 1
+        is_whole = listed > 0 and (isinstance(owner, Matrix) or is_simplex or listed == owner.length > 2)
+        shown[t.names.tex(owner.name) if is_whole else t.names.tex(x.name) if isinstance(x, Vector) else t.solid(x)] = (
+            None
+        )
+    return ", ".join(tex or "\\dots" for tex in elided(list(shown), 5))
+
+
+def observations(t: Typesetter, seen: Sequence[Seen]) -> list[str]:
+    """All the data are D, one part of them has its own label, and an event is spelled out."""
+    is_all = t.has_data_symbol and set(t.seen) <= set(seen)
+    shown = [_observation(t, one) for one in seen if not (is_all and one in t.seen)]
+    return [tex or "\\dots" for tex in elided(shown, 5)] + [DATA] * is_all
+
+
+def _observation(t: Typesetter, seen: Seen) -> str:
+    if isinstance(seen, Portion):
+        return variables(t, seen.members)
+    if isinstance(seen, Data):
+        t.labelled[seen] = f"{DATA}_{{{[one for one in t.seen if isinstance(one, Data)].index(seen) + 1}}}"
+        return t.labelled[seen]
+    return operators.condition(t, seen)
+
+
+def bar(t: Typesetter, given: Given) -> str:
+    shown = [*([variables(t, in_order(given.held))] if given.held else []), *observations(t, given.seen)]
+    return f" {BREAK}\\mid " + f",{BREAK}\\, ".join(shown) if shown else ""
+
+
+def _has_mass(seen: Seen) -> bool:
+    if isinstance(seen, Data):
+        target = seen.target[0] if isinstance(seen.target, list) else seen.target
+        entries = getattr(seen.draws.values, "stored", [None])
+        return target.dist.discrete or all(hasattr(entry, "open_lower") for entry in entries)
+    equations = (event for event in conjuncts(seen) if isinstance(event, Equal))
+    return all(x.dist.discrete if isinstance(x, Vector) else is_discrete(x) for event in equations for x in event.args)
+
+
+def _mean(t: Typesetter, form: forms.Mean) -> str:
+    g, given = form.of, bar(t, form.given)
+    if isinstance(g, Event) or g in (0, 1) and not form.given.held:
+        is_value = isinstance(g, Equal) and isinstance(g.args[1], StandIn) and g.args[1].subject == g.args[0]
+        return t.chance + bracketed((t(g.args[1]) if is_value else operators.condition(t, g)) + given)
+    if not isinstance(g, Dirac):
+        return "\\mathrm{E}" + bracketed(t(g) + given, "[", "]")
+    gap = g.args[0]
+    if at := [q for q in symbols(gap) if isinstance(q, StandIn) and q.subject is not None and q.subject - q == gap]:
+        return t.density + bracketed(t(at[0]) + given)
+    rest, x = gap.as_independent(
+        *(x for x in unknowns(gap) if isinstance(x, Variable) and x not in form.given.held), as_Add=True
+    )
+    return t.density + bracketed(f"{t(x)} = {t(-rest)}" + given)
+
+
+def _query(t: Typesetter, form: forms.Query) -> str:
+    name, args, given = form.name, form.args, bar(t, form.given)
+    if name == "log_joint":
+        point = [f"{t.names.tex(x.name)} = {value_tex(t, at)}" for x, at in args]
+        return f"\\log {t.density}" + bracketed(",\\ ".join([*point, *observations(t, form.given.seen)]))
+    if name == "pdf":
+        return (t.chance if is_discrete(args[0]) else t.density) + bracketed(f"{t(args[0])} = {t(args[1])}" + given)
+    if name in LEVELLED:
+        t.used[name] = None
+        level = t.level(args[1] if len(args) > 1 else USUAL_MASS)
+        end = f"_{{{t.word(('lower', 'upper')[form.part[0]])}}}" if form.part else ""
+        return f"{LEVELLED[name]}_{{{level}}}" + bracketed(t(args[0]) + given, "[", "]") + end
+    subject = ", ".join(t(x) for x in args)
+    if name == "mle":
+        is_own = set(form.given.seen) == set(t.seen)
+        return "\\mathrm{MLE}" + bracketed(subject + ("" if is_own else given), "[", "]")
+    return f"\\mathrm{{{OPERATORS[name]}}}" + bracketed(subject + given, "[", "]")
+
+
+def notation(t: Typesetter, form: Any) -> str:
+    match form:
+        case forms.Mean():
+            return _mean(t, form)
+        case forms.Observed(seen, given):
+            sign = t.chance if all(map(_has_mass, seen)) else t.density
+            return sign + bracketed(f",{BREAK}\\, ".join(observations(t, seen)) + bar(t, given))
+        case forms.Density(_, at, given):
+            sign = t.chance if all(x.discrete for x in at) else t.density
+            return sign + bracketed(variables(t, at) + bar(t, given))
+        case forms.Subject(density):
+            subject = variables(t, density.subjects)
+            return unbroken(f"({subject})" if ", " in subject and len(density.subjects) > 1 else subject) + bar(
+                t, density.given
+            )
+    return _query(t, form)
+
+
+def is_listed(seen: Expr) -> bool:
+    """Whether an event is short enough to stand behind every bar."""
+    is_plain = all(type(node) is not If for node in parts(seen, If | Pick)) and not contains(seen, Pick)
+    return not columns(seen) and is_plain and len(symbols(seen)) <= 3 and size(seen) <= LONGEST_EVENT
