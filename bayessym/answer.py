@@ -92,7 +92,7 @@ class Answer:
     @property
     def conditions(self) -> list[Any]:
         """What must hold of the symbols, as SymPy relations."""
-        return [to_plain(event).args[0].cond for event in self.outcome.conditions]
+        return [to_plain(event, as_relation=True) for event in self.outcome.conditions]
 
     @property
     def distribution(self) -> Distribution | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,16 @@ class Refusal(BayessymError):
 
 
 class Divergent(Refusal):
-    """An integral or sum is shown to be infinite. `culprit` says which, to whoever can say what that means."""
+    """An integral or sum is shown to be infinite. `culprit` says which, to whoever can say what that means.
 
-    def __init__(self, message: str = "the integral diverges", culprit: object = None) -> None:
+    That is not shown where one of the events `unless` holds of the symbols, since it may have weight zero there.
+    """
+
+    def __init__(
+        self, message: str = "the integral diverges", culprit: object = None, unless: Sequence[Any] = ()
+    ) -> None:
         super().__init__(message, "improper")
-        self.args, self.culprit = (message, culprit), culprit
+        self.args, self.culprit, self.unless = (message, culprit, unless), culprit, unless
 
 
 class OutOfReach(Refusal):

@@ -219,7 +219,12 @@ class _Expander:
         if index.bound is None:
             return Expansion.of(S.One)
         if index.remainder is None and [scale for scale, _ in index.terms] == [UNIT]:
-            return series.to_power(value, index.terms[0][1], order)
+            try:
+                return series.to_power(value, index.terms[0][1], order)
+            except Unclear:  # a product needs no leading term, which symbols may make zero
+                if not (exponent.is_Integer and 0 < exponent <= ORDERS[-1]):
+                    raise
+                return _product(iter([value] * exponent.p), order)
         if value.bound is None and index.sign > 0:
             return value
         return series.exp_of(self._to_constant(Mul(exponent, log(base, evaluate=False)), order), order)

@@ -183,7 +183,10 @@ class Pick(Node):
 
     @classmethod
     def reduce(cls, index: Expr, *pairs: Expr) -> Expr | None:
-        return dict(zip(pairs[::2], pairs[1::2], strict=True)).get(index, S.Zero) if _concrete(index) else None
+        table = dict(zip(pairs[::2], pairs[1::2], strict=True))
+        if index in table and not symbols(index):
+            return table[index]
+        return S.Zero if _concrete(index) and all(map(_concrete, table)) else None
 
     @property
     def table(self) -> dict[Expr, Expr]:

@@ -72,8 +72,8 @@ def _zero_shapes(node: special.Incomplete) -> list[Expr]:
     return [shape for shape in node.args[:-1] if shape.is_integer and not shape.is_positive]
 
 
-def to_plain(expr: Expr) -> Expr:
-    """Return the expression in SymPy's own functions."""
+def to_plain(expr: Expr, as_relation: bool = False) -> Expr:
+    """Return the expression in SymPy's own functions. An event is its indicator, unless `as_relation`."""
 
     @cache
     def condition(event: Expr) -> Any:
@@ -145,7 +145,7 @@ def to_plain(expr: Expr) -> Expr:
         held = any(isinstance(arg, special.Power) for arg in node.args) or contains(node, special.Log | Kept)
         return node.func(*args, evaluate=False) if held else node.func(*args)
 
-    return plain(expr)
+    return condition(expr) if as_relation else plain(expr)
 
 
 def is_printable(expr: Expr) -> bool:

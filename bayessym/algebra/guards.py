@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sympy import Add, Expr, S
 
-from bayessym.algebra.events import FALSE, TRUE, AtMost, Bend, Comparison, If, Less, Not
+from bayessym.algebra.events import DIVERGES, FALSE, TRUE, AtMost, Bend, Comparison, If, Less, Not
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.symbols import UNDEFINED, contains, in_order, parts, size, symbols, unknowns
@@ -68,7 +68,7 @@ def by_cases(expr: Expr) -> Expr:
 
 def plain_condition(event: Expr) -> Expr:
     """Write n/2 - 3/2 > 0 as n > 3."""
-    if not isinstance(event, Less | AtMost):
+    if not isinstance(event, Less | AtMost) or DIVERGES in symbols(event):
         return event
     terms = Add.make_args(event.gap.as_content_primitive()[1])
     right = [term for term in terms if term.could_extract_minus_sign()]

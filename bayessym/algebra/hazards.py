@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from sympy import Add, Expr, Pow, S, log
@@ -27,6 +27,7 @@ class Hazard:
     failure: Expr
     words: str
     guard: Expr = TRUE
+    divisor: Expr | None = None  # what is zero, if the failure is a division by zero
 
     @property
     def event(self) -> Expr:
@@ -68,12 +69,12 @@ def hazards(expr: Expr, guard: Expr = TRUE) -> list[Hazard]:
         with assuming([hazard.guard]):
             failure = settle(hazard.failure)
         if failure is not FALSE and (rest := settle(hazard.guard)) is not FALSE:
-            found.append(Hazard(failure, hazard.words, rest))
+            found.append(replace(hazard, failure=failure, guard=rest))
     return found
 
 
 def _under(guard: Expr, inner: Sequence[Hazard]) -> list[Hazard]:
-    return [Hazard(hazard.failure, hazard.words, All(guard, hazard.guard)) for hazard in inner]
+    return [replace(hazard, guard=All(guard, hazard.guard)) for hazard in inner]
 
 
 @lru_cache(maxsize=1 << 14)
@@ -108,7 +109,8 @@ def _in_rows(fold: Fold) -> list[Hazard]:
     for hazard in _hazards(fold.body) if fold.rows.entries is not None else ():
         rows = fold.rows.used_by(hazard.event)
         pairs = zip(rows.unrolled(hazard.failure), rows.unrolled(hazard.guard), strict=True)
-        found += [Hazard(failure, hazard.words, guard) for (failure, _), (guard, _) in pairs]
+        for (failure, _), (guard, _) in pairs:
+            found.append(Hazard(failure, hazard.words, guard, failure.gap if isinstance(failure, Equal) else None))
     return found
 
 
@@ -126,7 +128,7 @@ def _own(node: Expr) -> Iterator[Hazard]:
             yield Hazard(failure, f"it takes a root or a fractional power of {as_text(base)}, which can be negative")
         if not exponent.is_nonnegative:
             failure = All(Equal(base, S.Zero), Less(exponent, S.Zero))
-            yield Hazard(failure, f"it divides by {as_text(base)}, which can be zero")
+            yield Hazard(failure, f"it divides by {as_text(base)}, which can be zero", divisor=base)
     elif isinstance(node, Gamma | Factorial) and not (z := node.args[0] + int(isinstance(node, Factorial))).is_positive:
         yield Hazard(All(AtMost(z, S.Zero), Whole(z)), f"it takes the gamma function of {as_text(z)} at a pole")
     elif isinstance(node, Probit):

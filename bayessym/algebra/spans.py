@@ -104,7 +104,8 @@ def _hull(values: Iterable[Expr]) -> tuple[Bound, Bound]:
 
 def _constant_span(expr: Expr) -> tuple[Bound, Bound]:
     try:
-        value = None if isinstance(expr, Label) or contains(expr, Area) else evaluate(Tape([expr]), 40, most=2048)
+        tape = None if isinstance(expr, Label) or contains(expr, Area) else Tape([expr])
+        value = evaluate(tape, 40, most=2048) if tape and tape.runs_on_balls else None
     except Refusal:
         value = None
     if value is None or not value.is_finite():

@@ -70,6 +70,11 @@ class Tape:
         calls = [any(op[1] == "call" for op in stage) for stage in self.stages]
         self.calls_back, self.is_rough = any(calls), calls[-1]  # a call is slow, and inexact
 
+    @property
+    def runs_on_balls(self) -> bool:
+        """Some operations are defined for doubles alone."""
+        return all(name == "call" or name in balls.OPERATIONS for stage in self.stages for _, name, _, _ in stage)
+
     def run(self, stage: int, values: list[Any], operations: Mapping[str, Any] = balls.OPERATIONS) -> None:
         for target, name, args, fixed in self.stages[stage]:
             if fixed:

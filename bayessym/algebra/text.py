@@ -65,6 +65,10 @@ class _Printer(StrPrinter):
         return str(super()._print_Mul(expr))
 
     def _node(self, node: Any) -> str:
+        if type(node) is events.Less and node.args[1] == events.DIVERGES:
+            integrand, *over = node.args[0].args
+            kind = "sum" if all(x.discrete for x in over) else "integral"
+            return f"the {kind} of {as_text(integrand, 120)} over {', '.join(x.name for x in over)} converges"
         args = [self._print(arg) for arg in node.args]
         if type(node) in SIGNS:
             if not node.args[0].free_symbols and type(node) is not events.Equal:

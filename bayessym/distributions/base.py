@@ -286,8 +286,8 @@ class Distribution:
                 return Add(*(settle(region.holds(value)) * self.pdf(value) for value in self.values))
             first, last = region.whole()
             low, high = (end if end.is_Integer or end.is_infinite else None for end in self.support)
-            start = max(first, low) if low is not None and not symbols(first) else first
-            stop = min(last, high) if high is not None and not symbols(last) else last
+            start = max(first, low) if low is not None and first.is_Number else first
+            stop = min(last, high) if high is not None and last.is_Number else last
             if (stop - start).is_Integer and stop - start < SPELLED_OUT:
                 return Add(*(self.density(start + j) for j in range(stop - start + 1)))
             lower, upper = first - 1, last

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from sympy import Expr, S
+from sympy import Add, Expr, Mul, S
 
 from bayessym.algebra import graph
-from bayessym.algebra.events import DIVERGES, All, Dirac, Event, conjuncts
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import DIVERGES, FALSE, Absolute, All, Dirac, Event, conjuncts, is_numeric
 from bayessym.algebra.field import reduced
-from bayessym.algebra.rewrite import TooLarge, merged, powers, product, transform
+from bayessym.algebra.rewrite import TooLarge, merged, powers, product, put, transform
 from bayessym.algebra.signs import as_facts, assuming, facts_in_force
 from bayessym.algebra.special import Area, Dominated, multiply
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols, unknowns
@@ -86,13 +87,14 @@ class Eliminator:
                 try:
                     solution = self._connected(part)
                 except Divergent as error:
-                    infinite = infinite or Divergent(culprit=error.culprit or in_order(part.over))
+                    infinite = infinite or Divergent(culprit=error.culprit or in_order(part.over), unless=error.unless)
                     continue
                 values.append(solution.value)
                 steps += solution.steps
-        value = S.Zero if S.Zero in values else multiply(*values)
-        if value is not S.Zero and (infinite or _surely_infinite(value)):
-            raise infinite or Divergent()
+            value = S.Zero if S.Zero in values else multiply(*values)
+            if value is not S.Zero and infinite:
+                raise Divergent(culprit=infinite.culprit, unless=_merged(infinite.unless, _zeros(value)))
+            require_finite(value)
         return Solution(value, tuple(steps))
 
     def _resolved(self, factor: Factor) -> Factor:
@@ -168,6 +170,36 @@ def _apart(atoms: Sequence[Factor], task: Task) -> tuple[list[Expr], list[Task]]
         else:
             members[home].append(atom)
     return constants, [task.of(own, group) for group, own in zip(groups, members, strict=True)]
+
+
+def require_finite(value: Expr, culprit: object = None) -> None:
+    """Raise `Divergent` if a value is infinite, but for values of the symbols at which a weight vanishes."""
+    if _surely_infinite(value):
+        raise Divergent(culprit=culprit, unless=_zeros(value))
+
+
+def _zeros(value: Expr) -> list[Expr]:
+    """Return events on symbols, one of which holds wherever a value, or else its infinite part, has weight zero."""
+    if is_numeric(value):
+        return []
+    if value.is_Add and DIVERGES in symbols(value):
+        terms = [term for term in value.args if DIVERGES in symbols(term)]
+        each = [_zeros(term) for term in terms if _surely_infinite(term)]
+        return _merged(min(each, key=len, default=[]), _zeros(put(Add(*terms), {DIVERGES: S.One})))
+    if value.is_Mul:
+        return _merged(*map(_zeros, value.args))
+    if isinstance(value, Absolute):
+        return _zeros(value.args[-1])
+    if isinstance(value, Area):
+        return []
+    if unknowns(value):
+        value = reduced(value)
+        return _merged(*(_zeros(factor) for factor in Mul.make_args(value) if not unknowns(factor)))
+    return [] if (event := zero_event(value)) is FALSE else [event]
+
+
+def _merged(*lists: Sequence[Expr]) -> list[Expr]:
+    return list(dict.fromkeys(event for events in lists for event in events))
 
 
 def _surely_infinite(value: Expr) -> bool:

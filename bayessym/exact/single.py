@@ -12,8 +12,19 @@ from sympy import Add, Expr, Mul, S, exp, log, oo
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Event, Needs, keeping_needs
 from bayessym.algebra.field import Field, coefficients
-from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate, spell_out, transform
-from bayessym.algebra.signs import assuming, nonnegative, positive, settle
+from bayessym.algebra.rewrite import (
+    TooLarge,
+    collect,
+    degree,
+    merged,
+    powers,
+    product,
+    put,
+    separate,
+    spell_out,
+    transform,
+)
+from bayessym.algebra.signs import assuming, magnitude, nonnegative, positive, settle
 from bayessym.algebra.special import BetaFunction, Either, Gamma, Logistic, Sigmoid, StudentCdf, complement
 from bayessym.algebra.symbols import (
     UNDEFINED,
@@ -103,7 +114,7 @@ def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> OwnLaw:
         if (needs or DIVERGES in symbols(mean + variance)) and unknowns(zero_event(powers.get(order, S.Zero))):
             raise Declined  # the moment that may not exist may not be needed either
         if DIVERGES in symbols(mean) | symbols(variance):
-            results.append(piece.guard * DIVERGES)
+            results.append(piece.guard * DIVERGES * _symbolic_size(powers.get(order, S.One)))
         else:
             mean, variance = put(mean, needs), put(variance, needs)
             value = Mul(*needs) * (put(piece.value, {x: mean}) + powers.get(2, 0) * variance)
@@ -137,6 +148,12 @@ def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Termwise:
         raise Declined
     kind = SeriesSum if x.discrete else KernelIntegral
     return kind((x,), factors, [Factor(outside * total, role_of(factors))], summands)
+
+
+def _symbolic_size(weight: Expr) -> Expr:
+    """A positive factor, but for the values of the symbols at which a weight is zero."""
+    sizes = Add(*map(magnitude, collect(weight, unknowns(weight)).values()))
+    return sizes if symbols(sizes) and not positive(sizes) else S.One
 
 
 def _piece(piece: Piece, x: Unknown) -> list[Summand]:

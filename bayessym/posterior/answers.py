@@ -27,8 +27,10 @@ from bayessym.model.likelihood import missing_from_summary
 from bayessym.model.variables import is_discrete, with_numbers
 from bayessym.numeric.evaluate import PILOT, Implicit, Numerics, nesting, outermost
 from bayessym.numeric.frames import Exhausted
-from bayessym.posterior.conditions import nonzero_provisos, real_provisos
+from bayessym.posterior.conditions import nonzero_provisos, real_provisos, strongest
+from bayessym.posterior.convergence import require_numeric_integrals
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.jumps import require_clear_inside, require_clear_outside
 from bayessym.posterior.moments import no_moment
 from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved, works_in
 
@@ -114,7 +116,7 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
             cell.expr = tidy(settle(cell.expr) if symbols(cell.expr) else cell.expr)
             needed += [event for event in dict.fromkeys(_provisos_of(cell)) if event not in needed]
     with assuming(stated, afresh=True):
-        found.conditions = _strongest([event for event in needed if settle(event) is not TRUE])
+        found.conditions = strongest([event for event in needed if settle(event) is not TRUE])
     for leaf in leaves(result):
         expr = leaf.density if isinstance(leaf, Law) else leaf.expr
         if missing := missing_from_summary(expr):
@@ -144,15 +146,6 @@ def _has_failed(leaf: Cell | Law) -> bool:
     return any(contains(x.value, UNDEFINED) for x in symbols(leaf.formula) if isinstance(x, Asked))
 
 
-def _strongest(conditions: list[Expr]) -> list[Expr]:
-    """Leave out a > 1 beside a > 2."""
-    for event in list(conditions):
-        with assuming(other for other in conditions if other != event):
-            if settle(event) is TRUE:
-                conditions.remove(event)
-    return conditions
-
-
 def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
     """Give every numeric cell a ball that is good to `digits`, raising the precision where results cancel."""
     goal = digits + GUARD
@@ -165,6 +158,9 @@ def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
     ]
     for _, cell in live:
         cell.digits = goal + 0.5
+    for found in outcomes:
+        for cell in (cell for cell in found.cells if not is_numeric(cell.expr)):
+            _attempt(found, require_numeric_integrals, numerics, cell.expr)
     _pilot(numerics, [(found, cell) for found, cell in live if _nesting(cell) > 1])
     while live := [(found, cell) for found, cell in live if not found.refusal and cell.ball is None]:
         wanted: dict[Expr, float] = {}
@@ -228,7 +224,10 @@ def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
     elif earned > 0 or is_positive:
         raise OutOfReach("too many digits cancel in this result for the rest to be found")
     else:
+        require_clear_outside(numerics, cell.expr, cell.digits)
         cell.ball = ZERO + arb(0, ball.abs_upper())
+    if cell.ball is not None:
+        require_clear_inside(numerics, cell.expr, cell.digits)
 
 
 def _is_positive(formula: Expr) -> bool:
@@ -272,7 +271,7 @@ def _confirm(found: Outcome) -> None:
     if what is None and any(work.name == "pdf" for work in found.works):
         found.refusal = Refusal("the density is infinite at this point", "undefined")
     else:
-        found.refusal = no_moment(what or "this value")
+        found.refusal = no_moment(what or "this value", shown.unless)
 
 
 def _with_budgets(refusal: Refusal, works: Sequence[Work]) -> Refusal:

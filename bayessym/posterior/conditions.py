@@ -2,69 +2,117 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from sympy import Abs, Expr, Mul, S
 
-from bayessym.algebra.asymptotics import leading
-from bayessym.algebra.events import FALSE, TRUE, Absolute, Equal, Event, Less, Needs, Not, Some, conjuncts
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import (
+    FALSE,
+    TRUE,
+    Absolute,
+    All,
+    Comparison,
+    Equal,
+    Event,
+    Less,
+    Needs,
+    Not,
+    Some,
+    conjuncts,
+)
 from bayessym.algebra.field import reduced
-from bayessym.algebra.guards import by_cases
+from bayessym.algebra.guards import by_cases, plain_condition
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.rewrite import collect, degree, powers, put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area, multiply, power
-from bayessym.algebra.symbols import UNDEFINED, columns, contains, free_parts, parts, size, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, columns, contains, in_order, parts, size, symbols, unknowns
 
 LONG_FORMULA = 2000  # nodes, past which a formula is not searched for the points at which it has no value
+MOST_SPLITS = 6  # cases within cases that are tried, to spare a proviso that always holds
 
 
 def conditions_in(value: Expr) -> list[Expr]:
     """The events on symbols under which a value is finite."""
     needs = parts(value, Needs) if symbols(value) and contains(value, Needs) else []
-    found = [part for node in needs if not unknowns(node) for part in conjuncts(node.args[0])]
-    areas = free_parts(value, Area) if symbols(value) and contains(value, Area) else []
-    return found + [event for area in areas if symbols(area) and not unknowns(area) for event in _converges(area)]
-
-
-def _converges(area: Area) -> Iterator[Expr]:
-    """An integral in one unknown that is left with symbols in it needs the leading power at each end to allow it."""
-    x, *others = area.over
-    for end, side in ((x.lower, 1), (x.upper, -1)) if not others else ():
-        found = leading(area.integrand, x, end, side) if end.is_infinite or not x.discrete else None
-        if found and found.sign and found.is_integrable(not end.is_infinite) is None and symbols(found.power):
-            yield Less(found.power, S.NegativeOne if end.is_infinite else S.One)
+    return [part for node in needs if not unknowns(node) for part in conjuncts(node.args[0])]
 
 
 def nonzero_provisos(value: Expr) -> list[Expr]:
-    """The provisos that keep a value off zero, for each of its factors that vanishes at one value of one symbol."""
+    """The provisos that keep a value off zero: one for each of its factors that may vanish."""
     found = []
     for base, exponent in powers(reduced(value)) if symbols(value) else ():
         base = base.args[-1] if isinstance(base, Abs | Absolute) else base
-        held = symbols(base)
-        if len(held) == 1 and degree(base, held) == 1 and not exponent.is_negative and not unknowns(base):
-            (x,), terms = held, collect(base, held)
-            root = -terms.get(S.One, S.Zero) / terms[x]
-            if (not x.is_integer or root.is_integer) and settle(Equal(x, root)) is not FALSE:
-                found.append(Not(Equal(x, root)))
+        if symbols(base) and not (exponent.is_negative or unknowns(base) or contains(base, Area | Needs)):
+            found += [] if (zero := _zero_of(base)) is FALSE else [Not(zero)]
     return found
 
 
+def _zero_of(value: Expr) -> Expr:
+    """The event that a value is zero, solved for a symbol where it is linear in one."""
+    if (event := zero_event(value)) is FALSE or degree(value, symbols(value)) != 1:
+        return event
+    terms = collect(value, symbols(value))
+    x = in_order(symbols(value))[0]
+    root = x - (value / terms[x]).expand()
+    if len(symbols(value)) == 1:
+        return FALSE if x.is_integer and not root.is_integer else settle(Equal(x, root))
+    return event if root.could_extract_minus_sign() else Equal(x, root)
+
+
 def real_provisos(formula: Expr) -> list[Expr]:
-    """The provisos that keep a formula off each value of a symbol at which it divides by zero, as 1/(r - 1) does."""
+    """The provisos that keep a formula off the values of its symbols at which it divides by zero, as 1/(r - 1) does."""
     found = []
     for hazard in hazards(formula) if symbols(formula) and size(formula) < LONG_FORMULA else ():
-        if isinstance(hazard.failure, Equal) and not unknowns(hazard.event) and not columns(hazard.event):
-            for proviso in nonzero_provisos(hazard.failure.gap):
-                guard = settle(put(hazard.guard, dict([Not(proviso).args])))
-                guard = TRUE if contains(guard, UNDEFINED) else guard  # the guard itself divides by that zero
-                found += [] if guard is FALSE else [Some(proviso, Not(guard))]
+        if hazard.divisor is None or unknowns(hazard.event) or columns(hazard.event):
+            continue
+        rest = All(hazard.guard, *(part for part in conjuncts(hazard.failure) if not isinstance(part, Equal)))
+        for proviso in [FALSE] if hazard.divisor is S.Zero else nonzero_provisos(hazard.divisor):
+            zero = Not(proviso)
+            there = dict([zero.args]) if isinstance(zero, Equal) else {}
+            guard = settle(put(rest, there))
+            guard = TRUE if contains(guard, UNDEFINED) else guard  # the guard itself divides by that zero
+            found += [] if guard is FALSE else [Some(proviso, plain_condition(Not(guard)))]
     return found
 
 
 def guards_of(value: Expr) -> list[Expr]:
     """The events on symbols without which a value is zero."""
-    return [part for factor in Mul.make_args(value) if isinstance(factor, Event) for part in conjuncts(factor)]
+    found = []
+    for factor in Mul.make_args(value):
+        if isinstance(factor, Event):
+            found += conjuncts(factor)
+        elif factor.is_Add and symbols(factor) and all(contains(term, Event) for term in factor.args):
+            some = Some(*(All(*guards_of(term)) for term in factor.args))
+            found += [] if _always_holds(some) else [some]
+    return found
+
+
+def _always_holds(event: Expr, splits: int = MOST_SPLITS) -> bool:
+    """Whether an event is shown to hold on both sides of each comparison in it."""
+    if (event := settle(event)).is_Integer or not splits or not contains(event, Comparison):
+        return event is TRUE
+    first = parts(event, Comparison)[0]
+    for case, truth in ((first, TRUE), (Not(first), FALSE)):
+        with assuming([case]):
+            if not _always_holds(put(event, {first: truth}), splits - 1):
+                return False
+    return True
+
+
+def strongest(conditions: Sequence[Expr]) -> list[Expr]:
+    """Leave out a > 1 beside a > 2, and a != 0 beside a > 0."""
+    kept = list(dict.fromkeys(conditions))
+    for event in list(kept):
+        others = [other for other in kept if other != event]
+        sides = equation.args if isinstance(equation := Not(event), Equal) else None
+        with assuming(others):
+            if _always_holds(event, MOST_SPLITS * isinstance(event, Some)) or (
+                sides and not {Less(*sides), Less(*sides[::-1])}.isdisjoint(others)
+            ):
+                kept.remove(event)
+    return kept
 
 
 def without_conditions(value: Expr) -> Expr:

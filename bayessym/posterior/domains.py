@@ -27,6 +27,7 @@ from bayessym.model.joint import Given
 from bayessym.model.variables import Variable, is_discrete
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.ranges import range_provisos
 from bayessym.posterior.validity import is_shown_positive, support_mass
 
 # The provisos of each variable or observation that has passed, since every query of a model meets the same ones.
@@ -45,6 +46,7 @@ def require_real(inference: Inference, asked: Sequence[Expr]) -> None:
         if one not in passed:
             passed[one] = _of_condition(inference, one) if isinstance(one, Given) else _of_parameters(inference, one)
         provisos += passed[one]
+    provisos += range_provisos(inference, bearing)
     for expr in asked:
         for hazard in _live(inference, hazards(expr)):
             try:

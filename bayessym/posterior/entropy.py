@@ -27,6 +27,7 @@ from bayessym.exact.pieces import pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.numeric.evaluate import Implicit, Numerics
 from bayessym.posterior.atoms import atom_table, working_bits
+from bayessym.posterior.convergence import convergence_provisos
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.moments import no_moment
@@ -147,9 +148,10 @@ def _of_formula(inference: Inference, q: Unknown, density: Expr, what: str) -> E
         return level - Area(Add(*integrands), q)
     try:
         value = level - Add(*(tidy(inference.eliminator.resolve(Area(integrand, q))) for integrand in integrands))
-    except Divergent:
+        inference.note(convergence_provisos(value))
+    except Divergent as error:
         inference.check_finite()
-        raise no_moment(what) from None
+        raise no_moment(what, error.unless) from None
     return value
 
 

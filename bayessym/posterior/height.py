@@ -8,6 +8,7 @@ from flint import arb
 from sympy import Expr, S, oo
 
 from bayessym.algebra.asymptotics import leading
+from bayessym.algebra.balls import precision, whole_limbs, widened
 from bayessym.algebra.cases import continuous_in, zero_event
 from bayessym.algebra.events import FALSE, TRUE, AtMost, Dirac, DiracAbove, Equal, is_numeric, largest
 from bayessym.algebra.rewrite import put
@@ -110,12 +111,20 @@ def limit_beside(density: Expr, q: Unknown, at: Expr, side: int) -> Expr | None:
 
 
 def _by_slope(law: Marginal, at: Expr) -> Expr:
-    """Where the equation cannot be solved, differentiate the cdf in numbers."""
+    """Where the equation cannot be solved, differentiate the cdf in numbers, from each side since it may bend."""
     q = law.inference.stand_in(law.x, "q", -oo, oo)
     below = law.inference.chance(AtMost(law.x, q), frozenset({q}))
 
     def slope(numerics: Numerics, digits: float) -> arb:
         point = numerics.ball(at, 3 * digits).mid()
-        return numerics.slope(below, q, (abs(point) + 1).mid() * 1e-6, digits, {q: point})
+        with precision(whole_limbs(8 * digits + 128)):
+            step = ((abs(point) + 1) * arb(10) ** -(digits / 2 + 7)).mid()
+            cdf = {n: numerics.ball(below, 1.5 * digits + 9, {q: (point + n * step).mid()}) for n in range(-3, 4)}
+            limits = []
+            for side in (1, -1):  # by the one-sided differences of the second and the third order
+                a, b, c, d = (cdf[side * n] for n in range(4))
+                rough, fine = (4 * b - 3 * a - c) / 2, (18 * b - 11 * a - 9 * c + 2 * d) / 6
+                limits.append(widened(fine, fine - rough) / (side * step))
+            return limits[0].max(limits[1])
 
     return Implicit(slope)

@@ -11,8 +11,10 @@ from typing import Any
 
 from sympy import Expr, Mul, S
 
+from bayessym.algebra.bounded import is_bounded
 from bayessym.algebra.cases import continuous_in, zero_event
 from bayessym.algebra.events import (
+    FALSE,
     TRUE,
     All,
     Comparison,
@@ -20,15 +22,17 @@ from bayessym.algebra.events import (
     Equal,
     Event,
     Not,
+    conjuncts,
     is_numeric,
 )
 from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.rewrite import powers, put
-from bayessym.algebra.signs import assuming
+from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Unknown, contains, free_parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, free_parts, parts, symbols, unknowns
+from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.exact.dirac import borders_in
 from bayessym.exact.eliminate import Eliminator
@@ -38,7 +42,8 @@ from bayessym.model.joint import Given, Model
 from bayessym.model.variables import combinations, is_discrete, named
 from bayessym.numeric.evaluate import Numerics, outermost
 from bayessym.posterior.conditions import conditions_in, guards_of, quotient, real_provisos
-from bayessym.posterior.validity import check_parameters
+from bayessym.posterior.convergence import convergence_provisos, is_dominated, symbolic_integrals
+from bayessym.posterior.validity import check_parameters, owners
 
 JUMP_DIGITS = 6  # where a density's two limits agree to so many digits, that from above is taken
 
@@ -51,6 +56,7 @@ class Average:
     solution: Solution
     evidence: Expr
     facts: Sequence[Expr]
+    converges_if: Sequence[Expr] = ()  # what the integrals that are left in the solution need of the symbols
 
     @cached_property
     def ratio(self) -> Expr:
@@ -87,6 +93,8 @@ class Inference:
         self.ledger: Ledger = Ledger()
         self.plain = self  # the view in which no variables are pooled
         self.stand_ins: dict[Any, Unknown] = {}
+        self.range_provisos: dict[Any, list[Expr]] = {}  # of each variable that has been looked at
+        self.converges_if: list[Expr] = []  # what the integrals that are left in the evidence need, once it is found
         self._children: dict[Any, Inference] = {}
         self._averages: dict[Any, Average] = {}
         self._valid: set[Any] = parent._valid if parent else set()
@@ -99,15 +107,29 @@ class Inference:
             try:
                 solution = self.eliminator.integrate(model.factors(), facts=model.facts)
                 value = solution.value
-                coincidences = [event for event in guards_of(value) if isinstance(event, Equal)]
+                coincidences = self._coincidences(value)
                 if not coincidences and not self.vanishes(value):
                     return self._at_greater_limit(model, value) if borders_in(solution) else model
             except Divergent:
                 break
-            if (higher := model.at_next_order([Not(event) for event in coincidences[:1]])) is None:
+            if (higher := model.at_next_order([Not(event) for event in coincidences])) is None:
                 break
             model = higher
         return model
+
+    def _coincidences(self, value: Expr) -> list[Expr]:
+        """Return equations between symbols, one of which must hold for a value not to be zero."""
+
+        def is_zero_without(equations: Sequence[Expr]) -> bool:
+            return self.vanishes(settle(put(value, dict.fromkeys(equations, FALSE))))
+
+        found = [event for event in parts(value, Equal) if symbols(event) and not unknowns(event)]
+        if not found or not is_zero_without(found):
+            return []
+        for event in found[::-1]:
+            fewer = [other for other in found if other != event]
+            found = fewer if is_zero_without(fewer) else found
+        return found
 
     def _at_greater_limit(self, model: Model, value: Expr) -> Model:
         """Where the density of an observed equation jumps, take its greater limit, as `pdf` does."""
@@ -177,11 +199,22 @@ class Inference:
         self.validate([*self.model.informed, *(batch.target for batch in self.model.likelihoods)])
         try:
             solution = self.eliminator.integrate(self.model.factors(), facts=self.model.facts)
+            self.converges_if = self._convergence(solution.value, self.model.factors(), self.model.facts)
         except Divergent as error:
             raise self.improper(error.culprit) from None
         if solution.value is S.Zero:
             raise self.impossible()
         return solution
+
+    def _convergence(self, value: Expr, factors: Sequence[Factor], facts: Sequence[Expr]) -> list[Expr]:
+        """What the integral of some factors needs to be finite, beside the conditions that its value carries."""
+        if not symbolic_integrals(value):
+            return []
+        drawn = [batch for batch in self.model.likelihoods if not self.model.dist(batch.target).discrete]
+        if not drawn and all(x.discrete for x in self.model.known):  # these likelihoods are probabilities
+            factors = [factor for factor in factors if factor.role != "likelihood"]
+        with assuming(facts, afresh=True):
+            return [] if is_dominated(self.eliminator, factors) else convergence_provisos(value)
 
     def improper(self, culprit: Any) -> Refusal:
         over = culprit.over if isinstance(culprit, Area) else culprit or ()
@@ -192,11 +225,21 @@ class Inference:
     def impossible(self) -> Refusal:
         if self.parent:
             self.parent.about(()).check()
-            return Refusal("the condition is impossible: it has probability zero", "impossible")
+            return Refusal(f"the condition is impossible: it has probability zero{self._advice()}", "impossible")
         return Refusal(
-            "the observations are impossible: they have probability zero under every value that the prior allows",
+            "the observations are impossible: they have probability zero under every value that the prior allows"
+            + self._advice(),
             "impossible",
         )
+
+    def _advice(self) -> str:
+        """An equation between two continuous values has no density until one side is a constant."""
+        givens = (one.event for one in self.stated.observations if isinstance(one, Given))
+        for event in (part for given in givens for part in conjuncts(given) if isinstance(part, Equal)):
+            if all(map(unknowns, event.args)) and not all(map(is_discrete, event.args)):
+                left, right = (f"({as_text(side)})" if side.is_Add else as_text(side) for side in event.args)
+                return f". If it is their difference that was measured, write {left} - {right} = 0"
+        return ""
 
     def check(self) -> None:
         """Refuse unless the posterior exists. This looks for the mass of each integral, and does not sum it."""
@@ -222,12 +265,8 @@ class Inference:
 
     def validate(self, variables: Sequence[Any]) -> None:
         """Refuse a model in which a random parameter can leave its range."""
-        for x in variables:
-            self.validate(getattr(x, "sources", ()))
-            whole = getattr(x, "part_of", None)
-            for owner in [x] if whole is None else [whole] if not isinstance(whole, list) else []:
-                if id(owner) in self._valid or getattr(owner, "hidden", False):
-                    continue
+        for owner in owners(variables):
+            if id(owner) not in self._valid:
                 self._valid.add(id(owner))
                 try:
                     check_parameters(self, owner)
@@ -252,23 +291,26 @@ class Inference:
                 if (live := _off_its_zeros(of)) == of:
                     raise
                 solution = self.eliminator.integrate([*factors, Factor(live, "query")], keep, self.facts)
-            self._averages[key] = Average(of, solution, below.value, self.facts)
+            is_within_evidence = keep or not symbolic_integrals(solution.value) or is_bounded(of)
+            needed = [] if is_within_evidence else self._convergence(solution.value, [*factors, Factor(of)], self.facts)
+            self._averages[key] = Average(of, solution, below.value, self.facts, needed)
         self.ledger.averages.append(self._averages[key])
         self.note_conditions(self._averages[key].solution.value)
+        self.note(self._averages[key].converges_if)
         self.note_posterior()
         return self._averages[key]
 
     def note_posterior(self) -> None:
         """Record what must hold of the symbols for there to be a posterior."""
         self.note_conditions(self.evidence.value)
-        self._note(guards_of(self.evidence.value))
+        self.note([*self.converges_if, *guards_of(self.evidence.value)])
         if symbols(self.evidence.value) and any(not self.model.dist(x).proper for x in self.model.informed):
-            self._note(real_provisos(self.evidence.value))  # where it divides by zero, it is infinite
+            self.note(real_provisos(self.evidence.value))  # where it divides by zero, it is infinite
 
     def note_conditions(self, value: Expr) -> None:
-        self._note(conditions_in(value))
+        self.note(conditions_in(value))
 
-    def _note(self, events: list[Expr]) -> None:
+    def note(self, events: Sequence[Expr]) -> None:
         plain = map(plain_condition, events)
         self.ledger.conditions.update(dict.fromkeys(event for event in plain if event not in self.model.facts))
 

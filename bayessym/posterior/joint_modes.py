@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from flint import fmpq
-from sympy import Expr, Mul, S, oo
+from sympy import Expr, Mul, Pow, S, oo
 
 from bayessym.algebra import graph
 from bayessym.algebra.cases import zero_event
@@ -83,19 +83,19 @@ def _at_the_top(inference: Inference, x: Expr, objective: Objective) -> Expr:
             own = [atom for atom in atoms if not group.isdisjoint(atom.unknowns)]
             point = _combined(point, _points(inference, own, group, unknowns(x)))
             used += own
-    values = [tidy(settle(needing(put(x, one), _provisos(one, used)))) for one in point]
+    values = [tidy(settle(needing(put(x, one), _provisos(one, used, x)))) for one in point]
     if any(contains(value, UNDEFINED) for value in values):
         raise Refusal("this expression is not a real number at the maximum", "undefined")
     return single(inference.numerics, values)
 
 
-def _provisos(point: Point, factors: list[Factor]) -> Expr:
-    """What a maximum needs of the symbols: whatever each coordinate needs, a finite place and a finite height."""
+def _provisos(point: Point, factors: list[Factor], x: Expr) -> Expr:
+    """What a maximum needs of the symbols: whatever each coordinate needs, and a finite place, height and x."""
     if all(symbols(at) == unknowns(at) for at in point.values()):
         return S.One
     needs = {need for at in point.values() for need in parts(at, Needs)}
     plain = {y: at.xreplace(dict.fromkeys(needs, S.One)) for y, at in point.items()}
-    formulas = [*(factor.expr for factor in factors), *plain.values()]
+    formulas = [*(factor.expr for factor in factors), *plain.values(), *parts(x, Pow)]
     divisors = (put(base, plain) for one in formulas for base, exponent in powers(one) if exponent.is_negative)
     finite = (Not(zero_event(divisor)) for divisor in divisors if symbols(divisor) and not unknowns(divisor))
     with assuming(need.args[0] for need in needs):

@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sympy import Add, Expr, S
 
 from bayessym.algebra import graph
-from bayessym.algebra.events import absolute, is_numeric
+from bayessym.algebra.events import TRUE, All, Not, absolute, is_numeric
+from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.rewrite import TooLarge, collect
-from bayessym.algebra.signs import nonnegative, nonpositive
+from bayessym.algebra.signs import assuming, nonnegative, nonpositive
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, unknowns
+from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.exact.steps import GaussianBlock, Quadrature
 from bayessym.model.variables import combinations
 from bayessym.numeric.evaluate import nesting, outermost
+from bayessym.posterior.conditions import strongest
 from bayessym.posterior.inference import Inference
 
 
-def no_moment(what: str) -> Refusal:
-    return Refusal(f"{what} does not exist: the integral that defines it diverges", "moment")
+def no_moment(what: str, unless: Sequence[Expr] = ()) -> Refusal:
+    """`unless` are the events on symbols for which the divergence is not shown."""
+    with assuming((), afresh=True):
+        shown = All(*strongest([plain_condition(Not(event)) for event in unless]))
+    where = "" if shown is TRUE else f" where {as_text(shown, 200)}"
+    return Refusal(f"{what} does not exist{where}: the integral that defines it diverges", "moment")
 
 
 def expectation(inference: Inference, of: Expr, what: str) -> Expr:
@@ -35,9 +42,9 @@ def expectation(inference: Inference, of: Expr, what: str) -> Expr:
             except Divergent:
                 if len(terms) == 1:
                     raise
-    except Divergent:
+    except Divergent as error:
         inference.check_finite()
-        raise no_moment(what) from None
+        raise no_moment(what, error.unless) from None
     raise AssertionError
 
 

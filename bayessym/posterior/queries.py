@@ -35,6 +35,7 @@ from bayessym.posterior.inference import Inference, Ledger
 from bayessym.posterior.marginal import Marginal, whole_density
 from bayessym.posterior.mode import mode
 from bayessym.posterior.moments import expectation
+from bayessym.posterior.ranges import range_provisos
 from bayessym.posterior.shortest import hdi
 from bayessym.posterior.tables import masses
 
@@ -153,6 +154,7 @@ def _evidence(inference: Inference) -> Expr:
             raise
         raise Refusal(f"the evidence is zero: {refusal.message}", "impossible") from None
     inference.note_conditions(value)
+    inference.note(inference.converges_if)
     with assuming(inference.model.facts, afresh=True):  # where the observations are impossible, it is zero
         return by_cases(settle(without_conditions(value))) if symbols(value) else value
 
@@ -189,7 +191,9 @@ def joint_density(inference: Inference, point: dict[Any, Any]) -> tuple[Expr, di
         )
     if any(isinstance(x.part_of, Matrix) for x in hidden):
         raise InputError("log_joint does not take a covariance matrix as an unknown")
-    inference.validate([*inference.model.ancestors(values), *(batch.target for batch in inference.model.likelihoods)])
+    bearing = [*inference.model.ancestors(values), *(batch.target for batch in inference.model.likelihoods)]
+    inference.validate(bearing)
+    inference.note(range_provisos(inference, bearing))
     bounds = [All(AtMost(x.lower, at), AtMost(at, x.upper), x.dist.allows(at)) for x, at in values.items() if x.is_real]
     if settle(put(All(*checks, *bounds), values)) is S.Zero:
         raise Refusal("this point is outside the support, so the log of its density is minus infinity", "impossible")

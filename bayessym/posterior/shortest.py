@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 from flint import arb
@@ -119,7 +119,10 @@ def _with_density(law: Marginal, mass: Expr) -> Interval:
         near = [interval for start, interval in tried if valley.first <= start <= valley.last]
         if not any(near) and (near or not valley.at_atom):
             found.append(slider.level(valley.ends))
-    return _shortest(law, list(dict.fromkeys(found)))
+    best = _shortest(law, list(dict.fromkeys(found)))
+    if best in slider.sliding:
+        raise OutOfReach("the shortest interval cannot be told from those beside it, so there may be a tie")
+    return best
 
 
 def _shortest(law: Marginal, found: Sequence[Interval]) -> Interval:
@@ -154,6 +157,7 @@ class _Slider:
     density: Expr
     runs: list[Run]
     scale: arb
+    sliding: list[Interval] = field(default_factory=list)  # they rest on an anchor, but a small move keeps their width
 
     def resting_on(self, anchor: Expr, side: int) -> Interval | None:
         """Return the interval with its lower (1) or upper (-1) end on an anchor, unless a small move shortens it."""
@@ -170,7 +174,18 @@ class _Slider:
         is_atom = law.has_atoms and not law.inference.vanishes(law.mass_at(anchor))
         gains_inward = not is_atom and (far_is_atom or self._is_higher(far, anchor, side))
         gains_outward = not far_is_atom and self._is_higher(anchor, far, -side)
-        return None if gains_inward or gains_outward else (anchor, far)[::side]
+        if gains_inward or gains_outward:
+            return None
+        if not is_atom and not far_is_atom and any(self._is_level(anchor, far, way) for way in (1, -1)):
+            self.sliding.append((anchor, far)[::side])
+        return (anchor, far)[::side]
+
+    def _is_level(self, place: Expr, other: Expr, side: int) -> bool:
+        """Whether the density is positive and the same, just to one side of two places."""
+        height = self._beside(place, side)
+        if height is None or not height > 0:
+            return False
+        return not self._is_higher(place, other, side) and not self._is_higher(other, place, side)
 
     def _is_higher(self, place: Expr, other: Expr, side: int) -> bool:
         """Whether the density just to one side of a place is surely above that to the same side of another."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 from flint import arb
 from sympy import Expr, Mul, S
@@ -14,10 +15,14 @@ from bayessym.algebra.symbols import Unknown
 from bayessym.algebra.tidy import tidy
 from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric.evaluate import Implicit, Numerics
-from bayessym.numeric.survey import Summit, summits, survey, unbounded_edges
+from bayessym.numeric.survey import BITS, Run, Summit, inward, summits, survey, unbounded_edges
 from bayessym.posterior.ordering import compare, edge_place, highest
 
 LARGEST_COUNT = 10**30
+LEVEL_PROBE, LEVEL_DIGITS = (
+    4,
+    30,
+)  # a slope is taken 10^-n of a run from an edge, to these digits; a shorter level is missed
 
 
 def surveyed(numerics: Numerics, expr: Expr, x: Unknown) -> tuple[list[Expr], bool]:
@@ -35,14 +40,26 @@ def surveyed(numerics: Numerics, expr: Expr, x: Unknown) -> tuple[list[Expr], bo
     if edges := unbounded_edges(numerics, expr, x, runs):
         return [edge_place(edge) for edge in edges], True
     heights = []
-    for summit in summits(numerics, expr, x, runs):
+    for summit in (found := summits(numerics, expr, x, runs)):
         place = edge_place(summit.edge) if summit.edge else Implicit(functools.partial(_place, summit))
         height = Implicit(functools.partial(_height, expr, x, summit))
         heights.append(((summit.edge or place, place, summit.flat), height))
-    best = list({edge: (place, flat) for edge, place, flat in highest(numerics, heights)}.values())
+    tops = {edge: (place, flat) for edge, place, flat in highest(numerics, heights)}
+    best = list(tops.values())
     if len(best) > 1 and all(flat for _, flat in best):
         return [Unknown.on(x.name, best[0][0], best[-1][0])], False
+    if any(_may_be_level(numerics, expr, x, summit, runs) for summit in found if summit.flat and summit.edge in tops):
+        raise OutOfReach("the function cannot be told from a constant beside its highest point, so there may be a tie")
     return [place for place, _ in best], False
+
+
+def _may_be_level(numerics: Numerics, expr: Expr, x: Unknown, summit: Summit, runs: Sequence[Run]) -> bool:
+    """Whether a function with no slope at an edge still has none a little way in."""
+    assert summit.edge is not None
+    with precision(BITS):
+        width = min(abs(run.xs[len(run.xs) // 2] - summit.edge()).mid() for run in runs)
+        point = inward(summit.edge, summit.side, width, LEVEL_PROBE)
+        return numerics.slope(expr, x, abs(point - summit.edge()).mid(), LEVEL_DIGITS, {x: point}).contains(0)
 
 
 def _place(summit: Summit, _: Numerics, digits: float) -> arb:

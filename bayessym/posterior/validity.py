@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from sympy import Dummy, Expr, S
@@ -30,6 +31,17 @@ if TYPE_CHECKING:
     from bayessym.posterior.inference import Inference
 
 SIGN_DIGITS = 10  # a mass whose terms cancel to these digits is not shown to be positive
+
+
+def owners(variables: Iterable[Any]) -> Iterator[Any]:
+    """Yield what was declared for each variable: itself or its vector, and the sources of one that is hidden."""
+    seen = set()
+    for x in variables:
+        whole = getattr(x, "part_of", None)
+        for owner in (*owners(getattr(x, "sources", ())), x if whole is None else whole):
+            if not isinstance(owner, list) and id(owner) not in seen and not getattr(owner, "hidden", False):
+                seen.add(id(owner))
+                yield owner
 
 
 def check_parameters(inference: Inference, x: Any) -> None:

@@ -1,0 +1,158 @@
+"""Whether an integral that is left with symbols in it is finite. No quadrature will ever try it.
+
+It is shown to converge, or it gets a proviso, or it is shown to diverge.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sympy import Expr, Mul, Pow, S, cos, log, pi, sin, tan
+
+from bayessym.algebra.asymptotics import leading
+from bayessym.algebra.bounded import is_bounded
+from bayessym.algebra.events import DIVERGES, FALSE, TRUE, Absolute, All, Dirac, Less, Needs, is_numeric
+from bayessym.algebra.hazards import hazards
+from bayessym.algebra.rewrite import powers, product, put
+from bayessym.algebra.rows import Fold
+from bayessym.algebra.signs import ZERO, magnitude, nonnegative, positive, settle, sign
+from bayessym.algebra.solve import roots
+from bayessym.algebra.special import Area, Factorial, Gamma, Polygamma, Power, Probit
+from bayessym.algebra.symbols import Letter, Unknown, contains, free_parts, parts, symbols, unknowns
+from bayessym.errors import Divergent, OutOfReach, Refusal
+from bayessym.exact.eliminate import Eliminator, require_finite
+from bayessym.model.factors import Factor
+from bayessym.numeric.evaluate import Numerics, outermost, replaced
+
+ROUGH_DIGITS = 2  # to which an integral is summed, only to see that it is finite
+SINGULAR = Pow | Power | log | tan | Gamma | Factorial | Polygamma | Probit | Area | Needs | Dirac
+
+
+def symbolic_integrals(value: Expr) -> list[Area]:
+    areas = free_parts(value, Area) if symbols(value) and contains(value, Area) else []
+    return [area for area in areas if not is_numeric(area) and not unknowns(area)]
+
+
+def convergence_provisos(value: Expr) -> list[Expr]:
+    """Return what must hold for a value's integrals to converge absolutely, or raise `Divergent`."""
+    verdicts = {area: converges_if(area) for area in symbolic_integrals(value)}
+    if infinite := [area for area, event in verdicts.items() if event is FALSE]:
+        _refuse(value, infinite)
+    events = (_is_finite(area) if event is FALSE else event for area, event in verdicts.items())
+    return [event for event in events if event is not TRUE]
+
+
+def require_numeric_integrals(numerics: Numerics, formula: Expr) -> None:
+    """An integral with no symbols of its own is tried by quadrature, though the formula around it has some."""
+    for area in filter(is_numeric, outermost(formula, Area)):
+        try:
+            numerics.ball(area, ROUGH_DIGITS)
+        except Divergent:
+            _refuse(formula, [area])
+            raise OutOfReach("an integral in this formula diverges, and the symbols decide whether it counts") from None
+
+
+def _refuse(value: Expr, infinite: Sequence[Area]) -> None:
+    """Raise `Divergent` if the integrals that diverge make a value infinite."""
+    divisors = {base for base, exponent in powers(value) if exponent.is_negative}
+    require_finite(replaced(value, {area: DIVERGES for area in infinite if area not in divisors}), infinite[0])
+
+
+def converges_if(area: Area) -> Expr:
+    """Return an event that is enough for absolute convergence. It is FALSE only where divergence is shown."""
+    has_ends = not any(x.lower.is_infinite or x.upper.is_infinite for x in area.over)
+    if has_ends and (all(x.discrete for x in area.over) or is_bounded(area.integrand)):
+        return TRUE
+    if len(area.over) > 1:
+        return _is_finite(area)
+    (x,) = area.over
+    events = list(_local_tests(area.integrand, x))
+    return FALSE if FALSE in events else _is_finite(area) if None in events else All(*events)
+
+
+def _is_finite(area: Area) -> Expr:
+    """The proviso of last resort. Symbols that have numbers need none, since quadrature tries their integral."""
+    if all(isinstance(s, Letter) for s in symbols(area)):
+        return TRUE
+    return Less(Area(Mul(*map(magnitude, Mul.make_args(area.integrand))), *area.over), DIVERGES)
+
+
+def _local_tests(integrand: Expr, x: Unknown) -> Iterator[Expr | None]:
+    """Yield the event of convergence at each end and each singular point, and None for what cannot be told."""
+    for end, side in ((x.lower, 1), (x.upper, -1)):
+        if end.is_infinite or not x.discrete:
+            yield _near(integrand, x, end, side)
+    bases = [] if x.discrete else list(_singular(integrand, x))
+    integrand = put(integrand, {node: sin(*node.args) / cos(*node.args) for node in parts(integrand, tan)})
+    for base in bases:
+        crossings = None if base is None else roots(base, x)
+        if crossings is None or not _only_crosses(base, x):
+            yield None
+        for root in crossings or ():
+            inside = settle(All(root.guard, Less(x.lower, root.at), Less(root.at, x.upper)))
+            for side in (1, -1) if inside is not FALSE else ():
+                event = _near(integrand, x, root.at, side)
+                yield None if event is FALSE and inside is not TRUE else event
+
+
+def _only_crosses(base: Expr, x: Unknown) -> bool:
+    """Whether each zero is a change of sign, which is all that `roots` finds."""
+    return not sign(base.diff(x)) & ZERO if not contains(base, Area | Fold) else False
+
+
+def _singular(integrand: Expr, x: Unknown) -> Iterator[Expr | None]:
+    """Yield what makes an integrand infinite by vanishing, and None for singular points of any other kind."""
+    for node in parts(integrand, SINGULAR):
+        argument = node.args[-1] if isinstance(node, Polygamma) else node.args[0]
+        if x not in symbols(argument):
+            continue
+        if isinstance(node, Pow | Power | log):
+            if (isinstance(node, log) or not nonnegative(node.args[1])) and sign(argument) & ZERO:
+                bases = (base.args[-1] if isinstance(base, Absolute) else base for base, _ in powers(argument))
+                yield from (base if x in symbols(base) else None for base in bases if sign(base) & ZERO)
+        elif isinstance(node, tan):
+            yield from () if positive(cos(argument)) else (None, argument - pi / 2)
+        elif (
+            not isinstance(node, Gamma | Factorial | Polygamma | Probit)
+            or hazards(node)
+            or (isinstance(node, Polygamma) and not positive(argument))
+        ):
+            yield None
+
+
+def _near(integrand: Expr, x: Unknown, at: Expr, side: int) -> Expr | None:
+    """The leading term decides. Where its exponent holds symbols, the proviso is that it falls fast enough."""
+    if (found := leading(integrand, x, at, side)) is None:
+        return None
+    if (verdict := found.is_integrable(not at.is_infinite)) is not None:
+        return TRUE if verdict else FALSE
+    if not found.scale:
+        return None
+    depth, exponent = found.scale[0]  # a power of t, or else what grows faster than any
+    border = S.Zero if depth != 1 else S.NegativeOne if at.is_infinite else S.One
+    falls = Less(exponent.args[0], S.One) if isinstance(exponent, log) and border == 0 else Less(exponent, border)
+    return event if symbols(exponent) and (event := settle(falls)) is not FALSE else None
+
+
+def is_dominated(eliminator: Eliminator, factors: Sequence[Factor]) -> bool:
+    """Whether the exact rules find a finite integral once every bounded factor but the priors is left out."""
+    for dirac in (f for f in factors if isinstance(f.expr, Dirac)):
+        x, *others = unknowns(dirac.expr) or [None]
+        if x is None or others or x in symbols(at := x - dirac.expr.args[0]):
+            return False
+        fixed = (Factor(put(f.expr, {x: at})) if f.owner == x else f.put({x: at}) for f in factors if f is not dirac)
+        return is_dominated(eliminator, list(fixed))
+    if any(contains(factor.expr, Dirac) for factor in factors):
+        return False
+    priors = [factor for factor in factors if factor.role == "prior" and factor.dist is not None]
+    pairs = (pair for factor in factors if factor not in priors for pair in powers(factor.expr))
+    rest = Mul(*(magnitude(part) for part in (product([pair]) for pair in pairs) if not is_bounded(part)))
+    if not all(factor.dist and factor.dist.proper for factor in priors):
+        return False
+    if rest is S.One:
+        return True
+    try:
+        value = eliminator.integrate([*priors, Factor(rest, "query")]).value
+    except Refusal:
+        return False
+    return not contains(value, Area | Needs) and DIVERGES not in symbols(value)

@@ -1,0 +1,126 @@
+"""What the symbols must satisfy for every parameter to stay in its range, and every formula to be a density.
+
+With free symbols, each requirement is proved, or becomes a proviso, or the question is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from sympy import Expr, S
+
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, Less, Not, conjuncts, is_numeric
+from bayessym.algebra.guards import plain_condition
+from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Column, Letter, Unknown, columns, in_order, parts, symbols, unknowns
+from bayessym.algebra.throughout import Ranges, throughout
+from bayessym.algebra.vectors import elements
+from bayessym.distributions.base import Requirement
+from bayessym.distributions.built import Density, Improper
+from bayessym.errors import Divergent, InputError, OutOfReach
+from bayessym.model.joint import Given, Model
+from bayessym.model.variables import Variable, with_numbers
+from bayessym.posterior.conditions import conditions_in
+from bayessym.posterior.convergence import converges_if
+from bayessym.posterior.validity import owners, support_mass
+
+if TYPE_CHECKING:
+    from bayessym.posterior.inference import Inference
+
+
+def range_provisos(inference: Inference, variables: Iterable[Any]) -> list[Expr]:
+    """Return the provisos that some variables need. They must include their own ancestors."""
+    model, checked = inference.model, list(owners(variables))
+    held = [s for x in checked for s in x.dist.symbols]
+    held += [s for one in model.observations if isinstance(one, Given) for s in symbols(one.event)]
+    if not _has_free(held):
+        return []
+    with assuming(model.facts, afresh=True):
+        for x in (x for x in checked if x not in inference.range_provisos):
+            inference.range_provisos[x] = [
+                p for needed in _needs(inference, x) for p in _provisos(inference, x, *needed)
+            ]
+    return [proviso for x in checked for proviso in inference.range_provisos[x]]
+
+
+def _has_free(held: Iterable[Any]) -> bool:
+    """Whether there is a symbol with no number among these, or in the lists among them."""
+    for s in held:
+        if isinstance(s, Column):
+            entries = () if s.numeric or isinstance(s, Unknown) or "stored" not in vars(s) else s.stored
+            if _has_free(x for entry in entries if isinstance(entry, Expr) for x in symbols(entry)):
+                return True
+        elif not isinstance(s, Unknown | Letter):
+            return True
+    return False
+
+
+def _needs(inference: Inference, x: Any) -> Iterator[Requirement]:
+    yield from x.dist.requirements()
+    if not isinstance(x.dist, Improper) or x.dist.expr is S.One:
+        return
+    for own in [x] if isinstance(x, Variable) else x.entries if columns(x.dist.expr) else [x.entry(0)]:
+        free = own.dist.unknown(own.name) if own in inference.model.known else own
+        formula = inference.model.reduce(own.dist.formula(free))
+        yield AtMost(S.Zero, formula), f"the formula for {x.name} cannot be negative"
+        if (vanishes := throughout(Equal(formula, S.Zero), {})) is not TRUE and not unknowns(formula) - {free}:
+            yield Not(vanishes), f"the formula for {x.name} cannot be zero everywhere"
+        if isinstance(own.dist, Density) and _has_free(symbols(whole := Area(own.dist.allows(free) * formula, free))):
+            yield _has_integral(inference, whole), f"the formula for {x.name} must have a finite integral"
+
+
+def _has_integral(inference: Inference, whole: Area) -> Expr:
+    try:
+        value = inference.eliminator.resolve(whole)
+    except Divergent:  # the query says so itself
+        return TRUE
+    return All(*conditions_in(value), *(converges_if(area) for area in parts(value, Area) if not is_numeric(area)))
+
+
+def _provisos(inference: Inference, x: Any, event: Expr, words: str) -> Iterator[Expr]:
+    model = inference.model
+    if (event := settle(event)) is TRUE:
+        return
+    for part in conjuncts(event):
+        for case in dict.fromkeys(elements(part) if columns(part) else [part]):
+            if (case := settle(with_numbers(model.reduce(case)))) is TRUE:
+                continue
+            if case is FALSE:
+                raise InputError(words, x.place)
+            ranges = _ranges(model, case)
+            if _has_free([*symbols(case), *(s for pair in ranges.values() for end in pair for s in symbols(end))]):
+                yield from map(plain_condition, conjuncts(_sufficient(inference, x, case, ranges, words)))
+
+
+def _sufficient(inference: Inference, x: Any, case: Expr, ranges: Ranges, words: str) -> Expr:
+    given = [event for event in inference.model.events if isinstance(event, Event)]
+    supports = [inference.model.factor(y).dist.allows(y) for y in ranges if inference.model.factor(y).dist]
+    with assuming([*given, *supports]):
+        case = settle(case)
+    if (found := throughout(case, ranges)) is not FALSE:
+        return found
+    if support_mass(inference, Not(case)) is S.Zero:
+        return TRUE
+    inference.validate([x])  # a fault that is shown is named first
+    raise OutOfReach(
+        f"{words}, and no values of the symbols were found for which that always holds for {x.name}; give them numbers"
+    )
+
+
+def _ranges(model: Model, event: Expr) -> Ranges:
+    """The support of each variable that an event depends on, narrowed by what is given of that variable alone."""
+    found = {}
+    given = [part for one in model.events if isinstance(one, Event) for part in conjuncts(one)]
+    for y in model.ancestors(in_order(unknowns(event))):
+        if y in model.known or (dist := model.factor(y).dist) is None:
+            continue
+        own = (y.lower, y.upper)
+        bounds = list(own if y.hidden or y.values or y.discrete else dist.support)
+        for part in (part for part in given if isinstance(part, Less | AtMost) and y in part.args and not y.discrete):
+            side = part.args.index(y)
+            if not unknowns(other := part.args[1 - side]):
+                bounds[1 - side] = other
+        found[y] = (with_numbers(bounds[0]), with_numbers(bounds[1]))
+    return found
