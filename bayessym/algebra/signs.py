@@ -177,7 +177,7 @@ def _by_ends(expr: Expr, facts: tuple[Expr, ...]) -> int:
 def _by_winner(expr: Expr, facts: tuple[Expr, ...]) -> int:
     """Take the two cases of a single maximum or minimum."""
     node, *others = parts(expr, Larger | Smaller)
-    if others or not isinstance(node.args[0], Comparison):
+    if others or not isinstance(node.args[0], Comparison) or not symbols(node) <= symbols(expr):
         return ANY
     event, first, second = node.args
     return _sign(put(expr, {node: first}), (*facts, event)) | _sign(put(expr, {node: second}), (*facts, Not(event)))

@@ -236,6 +236,14 @@ class Improper(Distribution):
         return self.formula(x)
 
 
+def formulas_in(dist: Distribution) -> Iterator[Improper]:
+    """Yield each distribution that the user gave by a formula, inside mixtures and truncations too."""
+    if isinstance(dist, Improper) and dist.expr is not S.One:
+        yield dist
+    for inner in dist.dists if isinstance(dist, Mixture) else [dist.dist] if isinstance(dist, Truncated) else []:
+        yield from formulas_in(inner)
+
+
 class Flat(Improper):
     parameters = {"lower": "a", "upper": "b"}
     defaults = {"expr": S.One, "lower": -oo, "upper": oo}

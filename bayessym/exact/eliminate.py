@@ -13,7 +13,7 @@ from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import DIVERGES, FALSE, Absolute, All, Dirac, Event, conjuncts, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import TooLarge, merged, powers, product, put, transform
-from bayessym.algebra.signs import as_facts, assuming, facts_in_force
+from bayessym.algebra.signs import as_facts, assuming, facts_in_force, nonnegative
 from bayessym.algebra.special import Area, Dominated, multiply
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols, unknowns
 from bayessym.algebra.tidy import align_gammas
@@ -185,7 +185,8 @@ def _zeros(value: Expr) -> list[Expr]:
     if value.is_Add and DIVERGES in symbols(value):
         terms = [term for term in value.args if DIVERGES in symbols(term)]
         each = [_zeros(term) for term in terms if _surely_infinite(term)]
-        return _merged(min(each, key=len, default=[]), _zeros(put(Add(*terms), {DIVERGES: S.One})))
+        together = [] if all(map(nonnegative, terms)) else _zeros(put(Add(*terms), {DIVERGES: S.One}))
+        return _merged(min(each, key=len, default=[]), together)
     if value.is_Mul:
         return _merged(*map(_zeros, value.args))
     if isinstance(value, Absolute):

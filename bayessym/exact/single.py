@@ -141,13 +141,18 @@ def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Termwise:
     if len(hard) > 4 and sum(len(terms(piece.value, x)) for piece in hard) > MOST_SUMMANDS:
         raise TooLarge(MOST_SUMMANDS)  # quadrature is quicker, and the formula would be of no use
     summands = [summand for piece in found for summand in _piece(piece, x)]
-    total = Add(*(one.piece.guard * one.value * Needs(one.converges) for one in summands))
+    total = Add(*(one.piece.guard * _value_of(one, x) for one in summands))
     doubtful = [one for one in summands if one.converges.args and one.piece.guard is TRUE]
     total = keeping_needs(total, (Needs(one.converges) for one in doubtful))
     if contains(total, UNDEFINED):
         raise Declined
     kind = SeriesSum if x.discrete else KernelIntegral
     return kind((x,), factors, [Factor(outside * total, role_of(factors))], summands)
+
+
+def _value_of(summand: Summand, x: Unknown) -> Expr:
+    value = summand.value * Needs(summand.converges)
+    return value * _symbolic_size(separate(summand.term, {x})[0]) if summand.converges is FALSE else value
 
 
 def _symbolic_size(weight: Expr) -> Expr:

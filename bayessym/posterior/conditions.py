@@ -8,6 +8,7 @@ from sympy import Abs, Expr, Mul, S
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import (
+    DIVERGES,
     FALSE,
     TRUE,
     Absolute,
@@ -15,6 +16,7 @@ from bayessym.algebra.events import (
     Comparison,
     Equal,
     Event,
+    If,
     Less,
     Needs,
     Not,
@@ -36,7 +38,27 @@ MOST_SPLITS = 6  # cases within cases that are tried, to spare a proviso that al
 def conditions_in(value: Expr) -> list[Expr]:
     """The events on symbols under which a value is finite."""
     needs = parts(value, Needs) if symbols(value) and contains(value, Needs) else []
-    return [part for node in needs if not unknowns(node) for part in conjuncts(node.args[0])]
+    found = [part for node in needs if not unknowns(node) for part in conjuncts(node.args[0])]
+    finite = _is_finite(value)
+    return found if finite is FALSE or unknowns(finite) else [*found, *conjuncts(finite)]
+
+
+def _is_finite(value: Expr) -> Expr:
+    """The event that every infinite part of a value is switched off."""
+    if DIVERGES not in symbols(value) or isinstance(value, Area):
+        return TRUE
+    if isinstance(value, If):
+        event, then, otherwise = value.args
+        return All(Some(Not(event), _is_finite(then)), Some(event, _is_finite(otherwise)))
+    switches = [Not(factor) for factor in Mul.make_args(value) if isinstance(factor, Event)]
+    return Some(*switches, All(*map(_is_finite, value.args))) if value.args else FALSE
+
+
+def possible_if(evidence: Expr) -> list[Expr]:
+    """The provisos that keep each polynomial factor of the evidence off zero, where the data would be impossible."""
+    pairs = powers(evidence) if symbols(evidence) else ()
+    bases = (base for base, exponent in pairs if exponent.is_positive and degree(base, symbols(base)))
+    return [proviso for base in bases if size(base) < LONG_FORMULA for proviso in nonzero_provisos(base)]
 
 
 def nonzero_provisos(value: Expr) -> list[Expr]:

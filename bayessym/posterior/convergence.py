@@ -11,7 +11,7 @@ from sympy import Expr, Mul, Pow, S, cos, log, pi, sin, tan
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.bounded import is_bounded
-from bayessym.algebra.events import DIVERGES, FALSE, TRUE, Absolute, All, Dirac, Less, Needs, is_numeric
+from bayessym.algebra.events import DIVERGES, FALSE, TRUE, Absolute, All, Dirac, Less, Needs, conjuncts, is_numeric
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.rewrite import powers, product, put
 from bayessym.algebra.rows import Fold
@@ -39,7 +39,7 @@ def convergence_provisos(value: Expr) -> list[Expr]:
     if infinite := [area for area, event in verdicts.items() if event is FALSE]:
         _refuse(value, infinite)
     events = (_is_finite(area) if event is FALSE else event for area, event in verdicts.items())
-    return [event for event in events if event is not TRUE]
+    return [part for event in events for part in conjuncts(event)]
 
 
 def require_numeric_integrals(numerics: Numerics, formula: Expr) -> None:
@@ -61,9 +61,14 @@ def _refuse(value: Expr, infinite: Sequence[Area]) -> None:
 def converges_if(area: Area) -> Expr:
     """Return an event that is enough for absolute convergence. It is FALSE only where divergence is shown."""
     has_ends = not any(x.lower.is_infinite or x.upper.is_infinite for x in area.over)
-    if has_ends and (all(x.discrete for x in area.over) or is_bounded(area.integrand)):
+    if (
+        has_ends
+        and not contains(area, Needs)
+        and DIVERGES not in symbols(area)
+        and (all(x.discrete for x in area.over) or is_bounded(area.integrand))
+    ):
         return TRUE
-    if len(area.over) > 1:
+    if len(area.over) > 1 or DIVERGES in symbols(area):
         return _is_finite(area)
     (x,) = area.over
     events = list(_local_tests(area.integrand, x))

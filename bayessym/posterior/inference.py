@@ -41,7 +41,7 @@ from bayessym.model.factors import Factor
 from bayessym.model.joint import Given, Model
 from bayessym.model.variables import combinations, is_discrete, named
 from bayessym.numeric.evaluate import Numerics, outermost
-from bayessym.posterior.conditions import conditions_in, guards_of, quotient, real_provisos
+from bayessym.posterior.conditions import conditions_in, guards_of, possible_if, quotient, real_provisos
 from bayessym.posterior.convergence import convergence_provisos, is_dominated, symbolic_integrals
 from bayessym.posterior.validity import check_parameters, owners
 
@@ -303,9 +303,14 @@ class Inference:
     def note_posterior(self) -> None:
         """Record what must hold of the symbols for there to be a posterior."""
         self.note_conditions(self.evidence.value)
-        self.note([*self.converges_if, *guards_of(self.evidence.value)])
+        self.note([*self.converges_if, *guards_of(self.evidence.value), *self._possible_if])
         if symbols(self.evidence.value) and any(not self.model.dist(x).proper for x in self.model.informed):
             self.note(real_provisos(self.evidence.value))  # where it divides by zero, it is infinite
+
+    @cached_property
+    def _possible_if(self) -> list[Expr]:
+        with assuming(self.facts, afresh=True):
+            return possible_if(self.evidence.value)
 
     def note_conditions(self, value: Expr) -> None:
         self.note(conditions_in(value))

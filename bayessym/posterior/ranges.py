@@ -17,14 +17,13 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Column, Letter, Unknown, columns, in_order, parts, symbols, unknowns
 from bayessym.algebra.throughout import Ranges, throughout
 from bayessym.algebra.vectors import elements
-from bayessym.distributions.base import Requirement
-from bayessym.distributions.built import Density, Improper
+from bayessym.distributions.built import Density
 from bayessym.errors import Divergent, InputError, OutOfReach
 from bayessym.model.joint import Given, Model
-from bayessym.model.variables import Variable, with_numbers
+from bayessym.model.variables import with_numbers
 from bayessym.posterior.conditions import conditions_in
 from bayessym.posterior.convergence import converges_if
-from bayessym.posterior.validity import owners, support_mass
+from bayessym.posterior.validity import own_formulas, owners, support_mass
 
 if TYPE_CHECKING:
     from bayessym.posterior.inference import Inference
@@ -57,18 +56,17 @@ def _has_free(held: Iterable[Any]) -> bool:
     return False
 
 
-def _needs(inference: Inference, x: Any) -> Iterator[Requirement]:
-    yield from x.dist.requirements()
-    if not isinstance(x.dist, Improper) or x.dist.expr is S.One:
-        return
-    for own in [x] if isinstance(x, Variable) else x.entries if columns(x.dist.expr) else [x.entry(0)]:
-        free = own.dist.unknown(own.name) if own in inference.model.known else own
-        formula = inference.model.reduce(own.dist.formula(free))
-        yield AtMost(S.Zero, formula), f"the formula for {x.name} cannot be negative"
-        if (vanishes := throughout(Equal(formula, S.Zero), {})) is not TRUE and not unknowns(formula) - {free}:
-            yield Not(vanishes), f"the formula for {x.name} cannot be zero everywhere"
-        if isinstance(own.dist, Density) and _has_free(symbols(whole := Area(own.dist.allows(free) * formula, free))):
-            yield _has_integral(inference, whole), f"the formula for {x.name} must have a finite integral"
+def _needs(inference: Inference, x: Any) -> Iterator[tuple[Expr, str, Ranges]]:
+    """Yield each requirement, its words, and the range of the variable of a formula."""
+    yield from ((event, words, {}) for event, words in x.dist.requirements())
+    for dist, own in own_formulas(x):
+        dist = dist.map(inference.model.reduce)
+        formula, what = dist.formula(own), f"the formula for {x.name}"
+        yield AtMost(S.Zero, formula), f"{what} cannot be negative", {} if own.discrete else {own: dist.support}
+        if (vanishes := throughout(Equal(formula, S.Zero), {})) is not TRUE:
+            yield Not(vanishes), f"{what} cannot be zero everywhere", {}
+        if isinstance(dist, Density) and _has_free(symbols(whole := Area(dist.allows(own) * formula, own))):
+            yield _has_integral(inference, whole), f"{what} must have a finite integral", {}
 
 
 def _has_integral(inference: Inference, whole: Area) -> Expr:
@@ -76,10 +74,11 @@ def _has_integral(inference: Inference, whole: Area) -> Expr:
         value = inference.eliminator.resolve(whole)
     except Divergent:  # the query says so itself
         return TRUE
-    return All(*conditions_in(value), *(converges_if(area) for area in parts(value, Area) if not is_numeric(area)))
+    verdicts = [converges_if(area) for area in parts(value, Area) if not is_numeric(area)]
+    return All(*conditions_in(value), *(event for event in verdicts if event is not FALSE))
 
 
-def _provisos(inference: Inference, x: Any, event: Expr, words: str) -> Iterator[Expr]:
+def _provisos(inference: Inference, x: Any, event: Expr, words: str, own: Ranges) -> Iterator[Expr]:
     model = inference.model
     if (event := settle(event)) is TRUE:
         return
@@ -89,14 +88,14 @@ def _provisos(inference: Inference, x: Any, event: Expr, words: str) -> Iterator
                 continue
             if case is FALSE:
                 raise InputError(words, x.place)
-            ranges = _ranges(model, case)
+            ranges = {**_ranges(model, All(case, *(Less(*ends) for ends in own.values()))), **own}
             if _has_free([*symbols(case), *(s for pair in ranges.values() for end in pair for s in symbols(end))]):
                 yield from map(plain_condition, conjuncts(_sufficient(inference, x, case, ranges, words)))
 
 
 def _sufficient(inference: Inference, x: Any, case: Expr, ranges: Ranges, words: str) -> Expr:
     given = [event for event in inference.model.events if isinstance(event, Event)]
-    supports = [inference.model.factor(y).dist.allows(y) for y in ranges if inference.model.factor(y).dist]
+    supports = [All(AtMost(lower, y), AtMost(y, upper)) for y, (lower, upper) in ranges.items() if not y.values]
     with assuming([*given, *supports]):
         case = settle(case)
     if (found := throughout(case, ranges)) is not FALSE:

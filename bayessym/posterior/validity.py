@@ -19,12 +19,12 @@ from bayessym.algebra.events import (
 )
 from bayessym.algebra.signs import assuming, nonnegative, positive, settle
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Column, in_order, symbols, unknowns
+from bayessym.algebra.symbols import Column, Unknown, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
-from bayessym.distributions.built import Improper
+from bayessym.distributions.built import Improper, formulas_in
 from bayessym.errors import Divergent, InputError, OutOfReach
 from bayessym.model.factors import Factor
-from bayessym.model.variables import Variable, lift, variables_in
+from bayessym.model.variables import lift, variables_in
 from bayessym.numeric.evaluate import Numerics, outermost, replaced
 
 if TYPE_CHECKING:
@@ -44,12 +44,20 @@ def owners(variables: Iterable[Any]) -> Iterator[Any]:
                 yield owner
 
 
+def own_formulas(x: Any) -> Iterator[tuple[Improper, Unknown]]:
+    """Yield each formula in a variable's or a vector's distribution, with an unknown that runs over its range."""
+    for whole in formulas_in(x.dist):
+        held = [s for s in whole.symbols if isinstance(s, Column)]
+        rows = range(held[0].length) if held else [0]
+        for dist in dict.fromkeys(whole.put({column: column.entry(j) for column in held}) for j in rows):
+            yield dist, dist.unknown(x.name)
+
+
 def check_parameters(inference: Inference, x: Any) -> None:
     """Refuse a variable whose random parameters can leave their range."""
     needed = list(x.dist.requirements()) if variables_in(x.dist.symbols) else []
-    if isinstance(x.dist, Improper) and x.dist.expr is not S.One:
-        own = x if isinstance(x, Variable) else x.entry(0)
-        doubt = settle(All(own.dist.allows(own), Less(own.dist.formula(own), S.Zero)))
+    for dist, own in own_formulas(x):
+        doubt = settle(All(dist.allows(own), Less(dist.formula(own), S.Zero)))
         if doubt is not FALSE and symbols(doubt) == unknowns(doubt) and _is_shown(inference, doubt):
             raise InputError(
                 f"the formula for {x.name} is negative on part of its range; give limits within which it is not",
