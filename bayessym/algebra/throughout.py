@@ -126,13 +126,12 @@ class _Search:
             finite_end = self.ranges.get(x, (x.lower, x.upper))[side > 0]
             start = put(gap, {x: S.Zero if finite_end.is_infinite else finite_end})
             return All(AtMost(S.Zero, side * gap.diff(x)), relation(start, S.Zero))
-        limit = (found := leading(gap, x, end, side)) and found.limit
-        if limit is not None:
+        if (limit := _limit(gap, x, end, side)) is not None:
             return relation(limit, S.Zero)
         # Where symbols hide the limit, it is enough that no term rises without bound.
         terms, total, needed = _terms(gap, {x}), [], []
         for monomial, weight in terms.items():
-            if (own := (found := leading(monomial, x, end, side)) and found.limit) is None:
+            if (own := _limit(monomial, x, end, side)) is None:
                 return FALSE
             if own.is_infinite:
                 needed.append(AtMost(weight if own > 0 else -weight, S.Zero))
@@ -155,6 +154,11 @@ class _Search:
         if all(x.mixed for x in unknowns(event)):  # it is of that form already
             return FALSE
         return self.sufficient(event.func(gap, S.Zero))
+
+
+def _limit(expr: Expr, x: Unknown, end: Expr, side: int) -> Expr | None:
+    found = leading(expr, x, end, side)
+    return None if found is None else found.limit
 
 
 def _terms(expr: Expr, held: frozenset[Unknown] | set[Unknown] | None = None) -> dict[Expr, Expr]:

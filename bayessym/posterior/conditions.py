@@ -30,6 +30,7 @@ from bayessym.algebra.rewrite import collect, degree, powers, put
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area, multiply, power
 from bayessym.algebra.symbols import UNDEFINED, columns, contains, in_order, parts, size, symbols, unknowns
+from bayessym.algebra.tidy import tidy
 
 LONG_FORMULA = 2000  # nodes, past which a formula is not searched for the points at which it has no value
 MOST_SPLITS = 6  # cases within cases that are tried, to spare a proviso that always holds
@@ -58,7 +59,7 @@ def possible_if(evidence: Expr) -> list[Expr]:
     """The provisos that keep each polynomial factor of the evidence off zero, where the data would be impossible."""
     pairs = powers(evidence) if symbols(evidence) else ()
     bases = (base for base, exponent in pairs if exponent.is_positive and degree(base, symbols(base)))
-    return [proviso for base in bases if size(base) < LONG_FORMULA for proviso in nonzero_provisos(base)]
+    return [proviso for base in bases if size(base) < LONG_FORMULA for proviso in nonzero_provisos(tidy(base))]
 
 
 def nonzero_provisos(value: Expr) -> list[Expr]:
@@ -101,7 +102,7 @@ def real_provisos(formula: Expr) -> list[Expr]:
 
 def guards_of(value: Expr) -> list[Expr]:
     """The events on symbols without which a value is zero."""
-    found = []
+    found: list[Expr] = []
     for factor in Mul.make_args(value):
         if isinstance(factor, Event):
             found += conjuncts(factor)

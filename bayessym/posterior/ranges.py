@@ -6,6 +6,7 @@ With free symbols, each requirement is proved, or becomes a proviso, or the ques
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from sympy import Expr, S
@@ -18,7 +19,7 @@ from bayessym.algebra.symbols import Column, Letter, Unknown, columns, in_order,
 from bayessym.algebra.throughout import Ranges, throughout
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.built import Density
-from bayessym.errors import Divergent, InputError, OutOfReach
+from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.model.joint import Given, Model
 from bayessym.model.variables import with_numbers
 from bayessym.posterior.conditions import conditions_in
@@ -66,16 +67,16 @@ def _needs(inference: Inference, x: Any) -> Iterator[tuple[Expr, str, Ranges]]:
         if (vanishes := throughout(Equal(formula, S.Zero), {})) is not TRUE:
             yield Not(vanishes), f"{what} cannot be zero everywhere", {}
         if isinstance(dist, Density) and _has_free(symbols(whole := Area(dist.allows(own) * formula, own))):
-            yield _has_integral(inference, whole), f"{what} must have a finite integral", {}
+            yield _has_integral(inference, whole, what), f"{what} must have a finite integral", {}
 
 
-def _has_integral(inference: Inference, whole: Area) -> Expr:
-    try:
+def _has_integral(inference: Inference, whole: Area, what: str) -> Expr:
+    with suppress(Divergent):
         value = inference.eliminator.resolve(whole)
-    except Divergent:  # the query says so itself
-        return TRUE
-    verdicts = [converges_if(area) for area in parts(value, Area) if not is_numeric(area)]
-    return All(*conditions_in(value), *(event for event in verdicts if event is not FALSE))
+        verdicts = [converges_if(area) for area in parts(value, Area) if not is_numeric(area)]
+        if FALSE not in verdicts:
+            return All(*conditions_in(value), *verdicts)
+    raise Refusal(f"{what} is improper: its integral diverges, so it cannot be normalised", "improper")
 
 
 def _provisos(inference: Inference, x: Any, event: Expr, words: str, own: Ranges) -> Iterator[Expr]:
