@@ -34,6 +34,7 @@ TIE_DIGITS = 40  # widths or masses that agree to so many digits are equal
 TABLE_DIGITS = (3, 10, TIE_DIGITS)
 SKETCH_DIGITS = 4  # of the atoms in the rough table
 SLOPE_DIGITS = 20  # to which the densities at the two ends are compared, and how near to each end they are taken
+LEVEL_PROBE = 5  # a level stretch is looked for 10^-n of the scale from an end; a shorter one is missed
 
 Interval = tuple[Expr, Expr]
 
@@ -181,11 +182,10 @@ class _Slider:
         return (anchor, far)[::side]
 
     def _is_level(self, place: Expr, other: Expr, side: int) -> bool:
-        """Whether the density is positive and the same, just to one side of two places."""
-        height = self._beside(place, side)
-        if height is None or not height > 0:
-            return False
-        return not self._is_higher(place, other, side) and not self._is_higher(other, place, side)
+        """Whether the density is positive and the same, a short way to one side of two places."""
+        one, two = (self._near(end, side, LEVEL_PROBE) for end in (place, other))
+        with precision(BITS):
+            return bool(one > 0 and abs(one - two) < one * arb(10) ** (5 - SLOPE_DIGITS))
 
     def _is_higher(self, place: Expr, other: Expr, side: int) -> bool:
         """Whether the density just to one side of a place is surely above that to the same side of another."""
@@ -201,9 +201,14 @@ class _Slider:
         limit = limit_beside(self.density, self.q, place, side) if place.is_Rational else None
         if limit is not None:
             return None if limit.is_infinite else numerics.ball(limit, SLOPE_DIGITS)
+        return self._near(place, side, SLOPE_DIGITS)
+
+    def _near(self, place: Expr, side: int, nearness: int) -> arb:
+        """The density at 10^-nearness of the scale from a place."""
+        numerics = self.law.inference.numerics
         centre = numerics.ball(place, SLOPE_DIGITS + 2)
         with precision(BITS):
-            x = (centre + side * (self.scale * arb(10) ** -SLOPE_DIGITS + 2 * centre.rad())).mid()
+            x = (centre + side * (self.scale * arb(10) ** -nearness + 2 * centre.rad())).mid()
         least, most = (end if end.is_infinite else numerics.ball(end, BITS / 4) for end in (self.q.lower, self.q.upper))
         if (type(least) is arb and x < least) or (type(most) is arb and x > most):
             return ZERO
