@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 from flint import arb
@@ -34,6 +34,7 @@ TIE_DIGITS = 40  # widths or masses that agree to so many digits are equal
 TABLE_DIGITS = (3, 10, TIE_DIGITS)
 SKETCH_DIGITS = 4  # of the atoms in the rough table
 SLOPE_DIGITS = 20  # to which the densities at the two ends are compared, and how near to each end they are taken
+LEVEL_PROBE = 5  # a level stretch is looked for 10^-n of the scale from an end; a shorter one is missed
 
 Interval = tuple[Expr, Expr]
 
@@ -119,7 +120,10 @@ def _with_density(law: Marginal, mass: Expr) -> Interval:
         near = [interval for start, interval in tried if valley.first <= start <= valley.last]
         if not any(near) and (near or not valley.at_atom):
             found.append(slider.level(valley.ends))
-    return _shortest(law, list(dict.fromkeys(found)))
+    best = _shortest(law, list(dict.fromkeys(found)))
+    if best in slider.sliding:
+        raise OutOfReach("the shortest interval cannot be told from those beside it, so there may be a tie")
+    return best
 
 
 def _shortest(law: Marginal, found: Sequence[Interval]) -> Interval:
@@ -154,6 +158,7 @@ class _Slider:
     density: Expr
     runs: list[Run]
     scale: arb
+    sliding: list[Interval] = field(default_factory=list)  # they rest on an anchor, but a small move keeps their width
 
     def resting_on(self, anchor: Expr, side: int) -> Interval | None:
         """Return the interval with its lower (1) or upper (-1) end on an anchor, unless a small move shortens it."""
@@ -170,7 +175,17 @@ class _Slider:
         is_atom = law.has_atoms and not law.inference.vanishes(law.mass_at(anchor))
         gains_inward = not is_atom and (far_is_atom or self._is_higher(far, anchor, side))
         gains_outward = not far_is_atom and self._is_higher(anchor, far, -side)
-        return None if gains_inward or gains_outward else (anchor, far)[::side]
+        if gains_inward or gains_outward:
+            return None
+        if not is_atom and not far_is_atom and any(self._is_level(anchor, far, way) for way in (1, -1)):
+            self.sliding.append((anchor, far)[::side])
+        return (anchor, far)[::side]
+
+    def _is_level(self, place: Expr, other: Expr, side: int) -> bool:
+        """Whether the density is positive and the same, a short way to one side of two places."""
+        one, two = (self._near(end, side, LEVEL_PROBE) for end in (place, other))
+        with precision(BITS):
+            return bool(one > 0 and abs(one - two) < one * arb(10) ** (5 - SLOPE_DIGITS))
 
     def _is_higher(self, place: Expr, other: Expr, side: int) -> bool:
         """Whether the density just to one side of a place is surely above that to the same side of another."""
@@ -186,9 +201,14 @@ class _Slider:
         limit = limit_beside(self.density, self.q, place, side) if place.is_Rational else None
         if limit is not None:
             return None if limit.is_infinite else numerics.ball(limit, SLOPE_DIGITS)
+        return self._near(place, side, SLOPE_DIGITS)
+
+    def _near(self, place: Expr, side: int, nearness: int) -> arb:
+        """The density at 10^-nearness of the scale from a place."""
+        numerics = self.law.inference.numerics
         centre = numerics.ball(place, SLOPE_DIGITS + 2)
         with precision(BITS):
-            x = (centre + side * (self.scale * arb(10) ** -SLOPE_DIGITS + 2 * centre.rad())).mid()
+            x = (centre + side * (self.scale * arb(10) ** -nearness + 2 * centre.rad())).mid()
         least, most = (end if end.is_infinite else numerics.ball(end, BITS / 4) for end in (self.q.lower, self.q.upper))
         if (type(least) is arb and x < least) or (type(most) is arb and x > most):
             return ZERO
