@@ -37,6 +37,7 @@ class Defined(Quantity):
     wishes: Sequence[str] = ()
     arguments: Sequence[Expr] = ()
     look: Form | None = None
+    formula: Form | None = None  # how a reader works the value out, where the look does not say
 
 
 def defined(
@@ -57,11 +58,16 @@ def kept(number: Expr) -> Expr:
     return defined(number, look=number) if number.is_Rational and number > 0 and number != 1 else number
 
 
-def plain(expr: Expr, functions: bool = True) -> Expr:
-    """Replace each defined symbol by its value. Without `functions`, those that have arguments stay."""
-    while found := [x for x in symbols(expr) if isinstance(x, Defined) and (functions or not x.arguments)]:
+def plain(expr: Expr, named: bool = True) -> Expr:
+    """Replace each defined symbol by its value. Without `named`, those stay that stand for a formula or a long number."""
+    while found := [x for x in symbols(expr) if isinstance(x, Defined) and (named or not _is_worth_a_name(x))]:
         expr = put(expr, {x: x.value for x in found})
     return expr
+
+
+def _is_worth_a_name(x: Defined) -> bool:
+    is_short = x.value.is_Rational and (x.value.q <= 100 or 10**6 % x.value.q == 0)
+    return bool(x.arguments) or x.look is None and not is_short
 
 
 class Parameter(Quantity):

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import dataclass_transform
 
 from bayessym.distributions.base import Distribution
-from bayessym.tree.displays import Chain, Cite, Sign, Solved, Table
+from bayessym.tree.displays import Chain, Cite, Claim, Sign, Solved, Table
 from bayessym.tree.forms import Form, Seen
 
 Forms = tuple[Form, ...]
-Signs = Sequence[Sign]  # claims of the sentence that are checked and not printed
+Checked = Sequence[Claim]  # what a sentence says in words, in a form that is checked and not printed
 
 
 @dataclass_transform(eq_default=False, frozen_default=True)
@@ -513,7 +513,10 @@ class Independence(Displayed): ...
 class IndependentAlike(Displayed): ...
 
 
-class Restated(Displayed): ...
+class Restated(Step):
+    event: Form
+    same: Form
+    checked: Checked
 
 
 class Counted(Step):
@@ -748,7 +751,7 @@ class Slope(Displayed): ...
 
 class OnlyRoot(Step):
     equation: Solved
-    signs: Signs
+    checked: Checked
     chain: Chain
 
 
@@ -799,19 +802,19 @@ class HighestNumerically(Step):
 class Ratios(Step):
     ratio: Chain
     rises: Form
-    signs: Signs
+    checked: Checked
     chain: Chain
 
 
 class RatiosAbove(Step):
     ratio: Chain
-    signs: Signs
+    checked: Checked
     chain: Chain
 
 
 class RatiosBelow(Step):
     ratio: Chain
-    signs: Signs
+    checked: Checked
     chain: Chain
 
 
@@ -831,13 +834,13 @@ class JointPosterior(Step):
 
 class Stationary(Step):
     chains: Sequence[Chain]
-    equations: list[Solved]
+    checked: Checked
     point: list[Chain]
 
 
 class StationaryNumerically(Step):
     chains: Sequence[Chain]
-    equations: list[Solved]
+    checked: Checked
     point: list[Chain]
 
 

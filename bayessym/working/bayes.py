@@ -9,7 +9,7 @@ from sympy import Expr, S, oo
 from bayessym.algebra.events import All, Event
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
-from bayessym.algebra.symbols import Unknown, contains, size
+from bayessym.algebra.symbols import Unknown, contains, size, symbols
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Choice, Density, Mixture, Shifted, Truncated
 from bayessym.distributions.continuous import Normal
@@ -19,7 +19,7 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
-from bayessym.tree.forms import Given, Seen, by, density, plain, times
+from bayessym.tree.forms import Defined, Given, Seen, by, density, plain, times
 from bayessym.working import conjugate, finite, gaussian
 from bayessym.working.evidence import prior_of
 from bayessym.working.formulas import apart, collected, range_of, split_support, stated_range
@@ -127,14 +127,14 @@ def _by_kernel(
     if is_in_unit(xs[0]):
         named = conjugate.vector(sheet, scene, xs, kernel, chain)
     else:
-        dist = name_of(plain(kernel * support, functions=False), xs[0]) if len(xs) == 1 and _is_open(kernel) else None
+        dist = name_of(plain(kernel * support, named=False), xs[0]) if len(xs) == 1 and _is_open(kernel) else None
         dist = dist or (_shifted_count(kernel, support, xs[0]) if len(xs) == 1 and xs[0].discrete else None)
         is_named = dist is not None and not isinstance(dist, Mixture)
         is_named = is_named and (not isinstance(dist, Truncated) or isinstance(dist.dist, Normal))
         named = conjugate.scalar(sheet, scene, xs[0], dist, like, weight, chain) if is_named else None
     if named is not None:
         return named
-    merged = collected(plain(kernel, functions=False))
+    merged = collected(plain(kernel, named=False))
     kernel = (
         merged if size(merged) < size(kernel) - 2 and not contains(merged, S.Exp1.func) and _is_tidy(merged) else kernel
     )
@@ -155,7 +155,7 @@ def _shifted_count(kernel: Expr, support: Expr, x: Variable) -> Distribution | N
 
 def _is_open(kernel: Expr) -> bool:
     """Whether the kernel shows all its dependence on the unknowns."""
-    return plain(kernel, functions=False) == plain(kernel)
+    return not any(isinstance(x, Defined) and x.arguments for x in symbols(kernel))
 
 
 def _is_tidy(expr: Expr) -> bool:

@@ -54,6 +54,9 @@ class Checker:
         found = list(forms_in(steps))
         with assuming(self.facts, afresh=True):
             count = sum(self._claim(one) for one in dict.fromkeys(one for one in found if isinstance(one, Claim)))
+            for filled in (one for one in found if isinstance(one, forms.Filled)):
+                for named in (x for x in filled.values if isinstance(x, Defined)):
+                    self._compare(named, filled.values[named], S.One, None)
             for both in (one for one in found if isinstance(one, forms.Equated)):
                 self._compare(both.left, both.right, S.One, None)
             for rounded in (one for one in found if isinstance(one, forms.Rounded)):

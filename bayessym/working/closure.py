@@ -9,7 +9,7 @@ from sympy import Add, Expr, S
 from bayessym.algebra.events import Smaller, contenders
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import collect, degree
-from bayessym.algebra.symbols import in_order, symbols
+from bayessym.algebra.symbols import in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.continuous import Beta, Exponential, Gamma, Normal
@@ -48,6 +48,7 @@ def stated(
     shown = (
         [first, last] if formulas and fits(first) and fits(last) else [first] if formulas and fits(first) else [last]
     )
+    shown = shown[:1] if dist.symbols and formulas and fits(first) else shown
     chain = statement([q], given, *shown, subjects=[e])
     sheet.add(step(e, chain))
     return Law((q,), given, dist, source=chain, subjects=(e,))
@@ -123,7 +124,13 @@ def _variance(sheet: Sheet, dist: Distribution) -> Form:
 def _value(sheet: Sheet, form: Form) -> Expr:
     """The value of a parameter. In symbols it stays in terms of those that the working has defined."""
     value = sheet.worked_out(form)
-    return value if not symbols(value) else sheet.valuer.keeping_names(form)
+    if not symbols(value):
+        return value
+    terms = [
+        term.as_independent(*unknowns(value), as_Add=False) for term in Add.make_args(sheet.valuer.keeping_names(form))
+    ]
+    is_multiple = len({unit for _, unit in terms}) == 1  # of one unknown variance
+    return Add(*(weight for weight, _ in terms)) * terms[0][1] if is_multiple else sheet.valuer.keeping_names(form)
 
 
 def _independent(sheet: Sheet, scene: Scene, xs: Sequence[Expr]) -> list[Distribution] | None:

@@ -10,7 +10,7 @@ from sympy import Add, Expr, S, exp
 from bayessym.algebra.events import All, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import collect, merged, powers
-from bayessym.algebra.symbols import Letter, symbols, unknowns
+from bayessym.algebra.symbols import Letter, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions import continuous as families
@@ -25,6 +25,7 @@ from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import (
     Array,
     Block,
+    Defined,
     Family,
     Filled,
     Form,
@@ -50,6 +51,8 @@ from bayessym.working.formulas import apart, collected, density_of, slot, split_
 from bayessym.working.integrals import integrate
 from bayessym.working.scene import Part, Scene
 from bayessym.working.sheet import Law, Sheet, fitting, is_short
+
+LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
 
 
 def statement(xs: Sequence[Any], given: Given, *families_: Form, subjects: Sequence[Expr] = ()) -> Chain:
@@ -82,21 +85,46 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
     inner = dist.dist if isinstance(dist, Truncated) else dist
     if isinstance(inner, families.Normal) and (found := _normal(sheet, scene, x, dist, like, weight, chain)):
         return found
-    kernel = collected(plain(like * weight))
+    like = collected(plain(like, named=False))
     if like is not S.One and weight is not S.One:
-        chain.eq(fitting(kernel), Why.COLLECT)
+        chain.eq(fitting(collected(like * plain(weight, named=False))), Why.COLLECT)
     if dist.discrete:  # the factorials cancel
         chain.prop(fitting(apart(split_support(density_of(dist, x))[0], [x])[1]), Why.DROP, (x,))
-    prior = _as_family(scene.dist(x), inner)
-    if isinstance(inner, families.Exponential) and prior is not None:
-        dist = inner = families.Gamma(shape=S.One, rate=inner.rate) if dist is inner else inner
-    sums = {
-        name: _update(prior[name], at) for name, at in dist.given.items() if prior and dist is inner and name in prior
-    }
-    updated = [with_formulas(dist, [x], sums)] if any(isinstance(form, Plus) for form in sums.values()) else []
-    named = statement([x], scene.given, *updated, Family(dist, [x]))
-    sheet.add(st.Kernel(dist, named))
+    prior, gains = _as_family(scene.dist(x), dist), _gains(dist, x, like)
+    if prior is None or gains is None:
+        named = statement([x], scene.given, Family(dist, [x]))
+        sheet.add(st.Kernel(dist, named))
+        return Law((x,), scene.given, dist, source=named)
+    family = families.Gamma if isinstance(dist, families.Gamma) else type(dist)
+    sums = {name: _update(prior[name], gain) for name, gain in gains.items()}
+    if all(size(gain) <= LONGEST_GAIN for gain in gains.values()) and not any(
+        isinstance(s, Defined) for s in symbols(like)
+    ):
+        dist = family(**{name: prior[name] + gain for name, gain in gains.items()})
+        shown = [with_formulas(dist, [x], sums), *([] if dist.symbols else [Family(dist, [x])])]
+        sheet.add(st.Kernel(dist, named := statement([x], scene.given, *shown)))
+        return Law((x,), scene.given, dist, source=named)
+    letters = ("alpha_n", "beta_n") if family is families.Beta else ("a_n", "b_n")
+    defined_ = [sheet.define(form, letter, positive=True) for form, letter in zip(sums.values(), letters, strict=True)]
+    dist = family(**{name: symbol for name, (symbol, _) in zip(sums, defined_, strict=True)})
+    sheet.add(st.Kernel(dist, named := statement([x], scene.given, Family(dist, [x]))))
+    sheet.add(st.Where([definition for _, definition in defined_]))
     return Law((x,), scene.given, dist, source=named)
+
+
+def _gains(dist: Distribution, x: Variable, like: Expr) -> dict[str, Expr] | None:
+    """What the likelihood adds to each parameter, read off its powers."""
+    exponents = merged(powers(like))
+    own, rest = exponents.pop(x, S.Zero), exponents.pop(1 - x if isinstance(dist, families.Beta) else S.Exp1, S.Zero)
+    if exponents:
+        return None
+    if isinstance(dist, families.Beta):
+        return {"alpha": own, "beta": rest}
+    is_inverse = isinstance(dist, families.InverseGamma)
+    rate = Add(*(-term * (x if is_inverse else 1 / x) for term in Add.make_args(rest)))
+    return (
+        None if x in symbols(rate) else {"shape": -own, "scale": rate} if is_inverse else {"shape": own, "rate": rate}
+    )
 
 
 def _as_family(prior: Distribution, posterior: Distribution) -> dict[str, Expr] | None:
@@ -110,9 +138,8 @@ def _as_family(prior: Distribution, posterior: Distribution) -> dict[str, Expr] 
     return dict(prior.given) if type(prior) is type(posterior) is families.InverseGamma else None
 
 
-def _update(before: Expr, after: Expr) -> Form:
-    gain = tidy(after - before)
-    return Plus([before, gain]) if not symbols(after) and gain != 0 and is_short(gain) else after
+def _update(before: Expr, gain: Expr) -> Form:
+    return before if gain is S.Zero else Plus([before, gain])
 
 
 def _normal(
@@ -146,7 +173,7 @@ def _normal(
     sheet.add(st.Where([first, second]))
     lettered = families.Normal(centre, var=spread)
     numbered = lettered.map(lambda value: tidy(with_numbers(plain(value))))
-    is_plain = all(is_short(value) for value in numbered.given.values())
+    is_plain = all(is_short(value) and symbols(value) == unknowns(value) for value in numbered.given.values())
     shown = [lettered, numbered] if is_plain else [lettered]
     if isinstance(dist, Truncated):
         shown = [Truncated(one, dist.lower, dist.upper) for one in shown]
@@ -170,7 +197,9 @@ def vector(sheet: Sheet, scene: Scene, xs: Sequence[Variable], kernel: Expr, cha
         return None
     dist = Dirichlet([exponents.get(share, S.Zero) + 1 for share in shares])
     chain.eq(collected(plain(kernel)), Why.COLLECT)
-    sums = {"alphas": [_update(*pair) for pair in zip(prior.alphas, dist.alphas, strict=True)]}
+    sums = {
+        "alphas": [_update(before, after - before) for before, after in zip(prior.alphas, dist.alphas, strict=True)]
+    }
     named = statement(xs, scene.given, with_formulas(dist, xs, sums), Family(dist, xs))
     sheet.add(st.Kernel(dist, named))
     return Law(tuple(xs), scene.given, dist, source=named)

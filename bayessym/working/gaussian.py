@@ -259,6 +259,9 @@ def evidence(
     value = tidy(sheet.valuer(formula))
     if about is None:
         return sheet.found(chain, value)
-    value = apart(value, about)[1]
+    decay = exp(-symbol / (2 * found.unit))
+    value = apart(tidy(sheet.valuer(times(*front, Raised(ratio, S.Half)))), about)[1] * (
+        decay if not unknowns(symbol.value) else plain(decay)
+    )
     chain.prop(fitting(value))
     return Found(notation, value, value, chain, is_exact=False)

@@ -101,13 +101,13 @@ def _side_by_side(sheet: Sheet, chain: Chain, front: Expr, body: Expr, over: Seq
         step = (
             None
             if unknowns(plain(own)) & set(over) != {x}
-            else sheet.eliminator.attempt(by_kernels, x, [Factor(plain(own, functions=False))])
+            else sheet.eliminator.attempt(by_kernels, x, [Factor(plain(own, named=False))])
         )
         found = _move(step.summands[0], x) if step is not None and len(step.summands) == 1 else None
         if not found or len(found) > 1 or step.summands[0].piece.guard is not TRUE:
             return None
         moves += found
-        front *= found[0].constant * separate(plain(own, functions=False), {x})[0]
+        front *= found[0].constant * separate(plain(own, named=False), {x})[0]
         values.append(sheet.valuer.keeping_names(found[0].formula))
     chain.eq(fitting(times(front, by(*(move.integral for move in moves)))))
     chain.eq(
@@ -133,7 +133,7 @@ def integral_form(body: Expr, over: Sequence[Unknown]) -> Form:
 
 def _pieces(expr: Expr, x: Unknown) -> list[Piece] | None:
     try:
-        return pieces(plain(expr, functions=False), x) if x.values is None else None
+        return pieces(plain(expr, named=False), x) if x.values is None else None
     except (Declined, TooLarge):
         return None
 
@@ -159,7 +159,7 @@ def _one_variable(
             chain.eq(whole, why)
 
     is_open = any(x in symbols(plain(s)) for s in symbols(own) - {x})
-    own = plain(own, functions=is_open)
+    own = plain(own, named=is_open)
     if (listed := _listed(own, x)) is not None:
         terms = [(at, value) for at in listed if (value := settle(put(own, {x: at}))) is not S.Zero]
         if len(terms) <= MOST_TERMS and not is_open:

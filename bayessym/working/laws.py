@@ -88,7 +88,7 @@ def _margin(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
 
 def _recognised(sheet: Sheet, e: Expr, q: Expr, given: Given, density: Expr, source: Chain | None) -> Law:
     """Name a density that has been found, if it has a name."""
-    dist = None if contains(plain(density), Area) else name_of(plain(density), q)
+    dist = None if contains(plain(density), Area) else name_of(plain(density, named=False), q)
     if dist is not None and not isinstance(dist, Mixture) and fits(Family(dist, [q])):
         named = statement([q], given, Family(dist, [q]), subjects=[e])
         sheet.add(st.Recognised(dist, named))
@@ -206,7 +206,7 @@ def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         return None
     outer, (theta,) = sheet.law(group, scene.given), group
     inner = sheet.distribution(e, scene.given.holding(theta))
-    if outer.dist is None or inner.dist is None or inner.dist.mixed:
+    if inner.dist is None or inner.dist.mixed:
         return None
     q = sheet.stand_in(e, is_named=True)
     first, second = (formula_of(sheet, law) for law in (replace(inner, xs=(q,), subjects=(e,)), outer))
@@ -217,7 +217,11 @@ def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     )
     chain = Chain(Density((e,), (q,), scene.given), [q]).eq(Integral(times(first.notation, second.notation), [theta]))
     value = apart(integrate(sheet, chain, body, [theta], Why.INSERT, proportional=True), [q])[1]
-    if contains(plain(value), Area) or (dist := name_of(plain(value), q)) is None or isinstance(dist, Mixture):
+    if (
+        contains(plain(value), Area)
+        or (dist := name_of(plain(value, named=False), q)) is None
+        or isinstance(dist, Mixture)
+    ):
         return None
     kernel, support = split_support(value)
     chain.prop(fitting(kernel)).where = stated_range(support, [q])
@@ -230,7 +234,7 @@ def _student(sheet: Sheet, v: Expr, inner: Distribution, outer: Distribution, di
     """N(m, c v) with v ~ InverseGamma(a, b) is Student's t with 2a degrees of freedom and squared scale b c / a."""
     if not isinstance(dist, StudentT) or not isinstance(inner, Normal) or not isinstance(outer, Gamma | InverseGamma):
         return {}
-    multiple = inner.sd**2 * v if isinstance(outer, Gamma) else inner.sd**2 / v
+    multiple = Add(*(term * (v if isinstance(outer, Gamma) else 1 / v) for term in Add.make_args(inner.sd**2)))
     if v in symbols(plain(multiple)):
         return {}
     b = outer.rate if isinstance(outer, Gamma) else outer.scale

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sympy import Add, Expr, Mul, Pow, S
+from sympy import Add, Expr, Mul, Pow, S, sqrt
 
 from bayessym.algebra.events import TRUE, All, Event, If, Not
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import collect, merged, powers, product, put, separate
 from bayessym.algebra.rows import Over, Rows, Total, over, total
 from bayessym.algebra.special import Choose, exponential, power
-from bayessym.algebra.symbols import Column, Unknown, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import Column, Statistic, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.distributions.base import Distribution, Range, leaves
 from bayessym.distributions.discrete import Categorical
 from bayessym.distributions.multivariate import Multivariate
@@ -26,6 +26,7 @@ from bayessym.tree.forms import (
     Filled,
     Form,
     Frac,
+    Minus,
     Raised,
     Repeated,
     by,
@@ -248,7 +249,14 @@ class _Statistics:
         if rows.entries is None:
             mean = total(draw, rows) / rows.size
             scatter = (total(draw**2, rows) - rows.size * mean**2).expand(deep=False)
-            return scatter + kept(rows.size) * (kept(mean) - centre) ** 2
+            if symbols(scatter) or scatter is S.Zero:
+                return scatter + kept(rows.size) * (kept(mean) - centre) ** 2
+            if (rows, "scatter") not in known:
+                known[rows, "scatter"] = symbol = defined(
+                    scatter, look=Repeated((draw - kept(mean)) ** 2, rows, True), positive=True
+                )
+                symbol.formula = times(Minus(rows.size, S.One), Raised(sqrt(scatter / (rows.size - 1)), S(2)))
+            return known[rows, "scatter"] + kept(rows.size) * (kept(mean) - centre) ** 2
         key = ("mean", self._key(draw))
         if key not in known:
             value = total(draw, rows) / rows.size
@@ -314,7 +322,9 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
         look = symbol.look
         helper, chain = _Statistics(sheet, look.rows, look.among), Chain(look)
         means = {x: x.value for x in symbols(look.body) if isinstance(x, Defined)}
-        if not _is_binary(look.body):
+        if symbol.formula is not None:
+            chain.eq(symbol.formula)
+        elif not _is_binary(look.body):
             added = (
                 helper._added(put(look.body, {x: kept(at) for x, at in means.items()}))
                 if not means
@@ -329,6 +339,14 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
         x: x.value if x.value.is_Rational else defined(x.value, look=sheet.shown(x.value)) for x in sums_in(expr)
     }
     return put(expr, {x: kept(number) if is_typed else number for x, number in numbers.items()})
+
+
+def _is_scatter(x: Expr) -> bool:
+    """Whether a symbol is the sum of squared deviations from the mean of the draws."""
+    if isinstance(x, Statistic):
+        return x.which == "scatter"
+    is_sum = isinstance(x, Defined) and isinstance(x.look, Repeated) and not x.arguments
+    return is_sum and x.look.body.is_Pow and any(isinstance(mean, Defined) for mean in symbols(x.look.body))
 
 
 def _is_binary(expr: Expr) -> bool:
@@ -359,13 +377,13 @@ def chain_of(
         raise Declined
     if fits(written):
         chain.eq(written)
-    is_centred = any(isinstance(x, Defined) and "bar" in x.name for x in symbols(value))
+    spread = [x for x in symbols(value) if _is_scatter(x)]
+    is_centred = bool(spread)
     if about is None or apart(value, about)[0] is S.One:
         if any(one.is_repeated for one in factors) or len(factors) > 1 and symbols(plain(value)) or not chain.lines:
             chain.eq(value, Why.CENTRE if is_centred else Why.COLLECT)
         return chain, value
     if is_centred:
-        spread = [x for x in symbols(value) if isinstance(x, Defined) and isinstance(x.look, Repeated)]
         chain.prop(apart(value, [*about, *spread])[1], Why.CENTRE)
     value = kernel_in(value, about)
     chain.prop(value, Why.DROP, tuple(about))

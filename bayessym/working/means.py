@@ -17,7 +17,7 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.model.comparisons import unfolded
 from bayessym.model.variables import Variable, Vector
 from bayessym.tree import steps as st
-from bayessym.tree.displays import Chain, Why
+from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
     Cases,
     Form,
@@ -27,6 +27,7 @@ from bayessym.tree.forms import (
     Listed,
     Mean,
     Minus,
+    StandIn,
     Times,
     plain,
     plus,
@@ -226,25 +227,15 @@ def _by_rewriting(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     g = notation.of
     if not isinstance(g, Event) or not contains(g, If) or contains(same := settle(unfolded(g)), If) or size(same) > 400:
         return None
-    found = sheet.mean(same, notation.given)
-    if found.chain is None or found.chain.working is None or not fits(same):
-        return None
-    lines = found.chain.lines[: found.chain.working]
-    if sheet.steps and any(one is found.chain for one in vars(sheet.steps[-1]).values()):
-        sheet.steps.pop() if isinstance(sheet.steps[-1], st.Displayed) else None
-        del sheet.known.means[found.notation]
-    elif found.pending is None:
-        lines = []
-    chain = Chain(notation).eq(found.notation)
-    why = Why.INDEPENDENT if isinstance(same, All) and len(independent_groups(scene, same.args)) > 1 else None
-    chain.lines += [replace(line, why=line.why or why) if j == 0 else line for j, line in enumerate(lines)]
-    return concluded(sheet, st.Restated(chain), chain, found.value)
+    sheet.add(st.Restated(g, fitting(same), [Chain(g).eq(same)]))
+    return sheet.mean(same, notation.given)
 
 
 def _subjects(scene: Scene, g: Expr) -> list[tuple[Expr, Callable[[Expr], Expr]]]:
     """Return expressions e such that g is a function of e alone, each with that function."""
     free = scene.free(g)
-    inner = [node for node in reversed(parts(g)) if scene.free(node) == free and not isinstance(node, Event | Dirac)]
+    inner = [node for node in parts(g) if scene.free(node) == free and not isinstance(node, Event | Dirac)]
+    inner = [node for node in inner if not any(isinstance(x, StandIn) for x in symbols(node))]
     found = [(e, lambda q, e=e: put(g, {e: q})) for e in inner if not scene.free(put(g, {e: S.Pi}))]
     for node in parts(g, Comparison | Dirac):
         gap = node.gap if isinstance(node, Comparison) else node.args[0]

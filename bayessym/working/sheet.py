@@ -274,8 +274,11 @@ class Sheet:
 
     def numbers_in(self, form: Form) -> Form | None:
         """Put in the numbers of the named symbols and letters in a formula, if it has any."""
-        held = {x for one in forms_in(form) if isinstance(one, Expr) for x in symbols(one)}
-        named = [x for x in held if isinstance(x, Letter) or isinstance(x, Defined) and x.look is None]
+        held = {x for one in _printed(form) for x in symbols(one)}
+        held -= {x for one in forms_in(form) if isinstance(one, Filled) for x in one.values}
+        named = [
+            x for x in held if isinstance(x, Letter) or isinstance(x, Defined) and x.look is None and not x.arguments
+        ]
         numbers = {x: self.shown(at) for x in named if is_numeric(at := with_numbers(plain(x)))}
         return Filled(form, numbers) if numbers else None
 
@@ -286,7 +289,10 @@ class Sheet:
             last = chain.lines[-1].form if chain.lines else None
             is_news = last is None or not is_arithmetic(last) or bulk(value) < bulk(last) - 2
             return chain.eq(value, why) if fits(value) and is_news else chain
-        value = tidy(unconditional(plain(value)))
+        value, last = tidy(unconditional(plain(value))), chain.lines[-1].form if chain.lines else S.One
+        if is_arithmetic(last) and not isinstance(last, Defined) and (numbers := self.numbers_in(last)) is not None:
+            chain.eq(numbers)
+            chain.working += 1
         if is_short(value):
             chain.eq(value, why)
             if value.is_Rational and (value.q <= SIMPLE_DENOMINATOR or (decimal_places(value) or 99) <= self.digits):
@@ -305,9 +311,7 @@ class Sheet:
         result = self.worked_out(value)
         symbol = forms.defined(result, *wishes, positive=positive)
         chain = Chain(symbol).eq(value)
-        if (numbers := self.numbers_in(value)) is not None:
-            chain.eq(numbers)
-        if is_numeric(with_numbers(result)) or numbers is not None and size(result) < SHORT_SIZE:
+        if is_numeric(with_numbers(result)):
             self.end(chain, with_numbers(result))
         return symbol, chain
 

@@ -91,7 +91,7 @@ class Valuer:
         match form:
             case forms.Filled(inner, values):
                 whole = self(inner)
-                values = {x: value for x, value in values.items() if not isinstance(x, forms.Defined)}
+                values = {x: at for x, at in values.items() if not isinstance(x, forms.Defined)}
                 return put(whole, {x: self(value, point) for x, value in values.items() if x in symbols(whole)})
             case forms.Times(factors):
                 return reduce(operator.mul, (self(factor, point) for factor in factors))

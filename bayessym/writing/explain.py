@@ -49,7 +49,9 @@ class Explainer:
     def write(self) -> None:
         before: list[Any] = []
         for step in self.steps:
-            values = {name: self._field(value) for name, value in vars(step).items()} | self._worded(step)
+            values = {
+                name: self._field(value) for name, value in vars(step).items() if name != "checked"
+            } | self._worded(step)
             pieces = self.page.pieces(self.t.words.step(type(step).__name__), values)
             words = [piece for piece in pieces if not isinstance(piece, Displays)]
             if (
@@ -58,7 +60,7 @@ class Explainer:
                 and len(shown := [one for one in pieces if isinstance(one, Displays)]) == 1
             ):
                 pieces = self.page.runs("likewise", display=shown[0])
-            before = before if isinstance(step, st.Heading) else words
+            before = words
             if isinstance(step, st.Where):  # it ends the sentence of the display before it
                 last = self.page.blocks[-1]
                 last.after = last.after.removesuffix(self.t.words["stop"]) + self.t.words["pause"]

@@ -390,7 +390,10 @@ def _side_by_side(texs: Sequence[str], crosses: bool = False) -> str:
 
 
 def _sign_inside(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Expr]]:
-    """Write -1/(5 - n) as 1/(n - 5)."""
+    """Write (-a - b) x as -(a + b) x, and -1/(5 - n) as 1/(n - 5)."""
+    for j, factor in enumerate(factors):
+        if factor.is_Add and _is_below(factor):
+            return -number, [*factors[:j], -factor, *factors[j + 1 :]]
     for j, factor in enumerate(factors) if number < 0 else ():
         base, exponent = factor.as_base_exp()
         constant, rest = base.as_coeff_Add()
