@@ -107,6 +107,15 @@ class Scaled(Step):
     table: Table
 
 
+class FromTable(Step):
+    table: Table
+
+
+class ScaledFormula(Step):
+    chain: Chain
+    table: Table
+
+
 class TableOfFormula(Step):
     table: Table
 

@@ -15,6 +15,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Density, Mixture, Point, Shifted, Truncated
+from bayessym.distributions.continuous import Normal
 from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
 from bayessym.exact.side_conditions import Declined
 from bayessym.tree import steps as st
@@ -177,7 +178,7 @@ def _introduced(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> st.Step:
     subject = law.subjects[0] if law.subjects else x
     if isinstance(law.dist, Mixture):
         return st.OverComponents(chain)
-    if isinstance(g, Event | Dirac) or general is None:
+    if isinstance(g, Event | Dirac) or general is None or isinstance(general, Normal) and degree(g, {x}) == 1:
         return st.FromModel(subject, chain) if law.source is None else st.FromLaw(cited(law.source)[1], chain)
     if degree(g, {x}) == 2:
         return st.SecondMoment(
@@ -211,6 +212,9 @@ def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st
                 for form, (_, p, _) in zip(shown, live, strict=True)
             ]
         )
+        if is_event and len(live) > 1 and law.table is not None and law.normaliser != 1:
+            *weights, total = sheet.column([*(p * law.normaliser for _, p, _ in live), law.normaliser])
+            terms = Frac(plus(weights), total)
         if fits(terms):
             chain.eq(terms)
     elif is_event:

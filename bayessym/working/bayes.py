@@ -127,7 +127,9 @@ def _by_kernel(
     if is_in_unit(xs[0]):
         named = conjugate.vector(sheet, scene, xs, kernel, chain)
     else:
-        dist = name_of(plain(kernel * support, named=False), xs[0]) if len(xs) == 1 and _is_open(kernel) else None
+        dist = (
+            name_of(plain(kernel * support, named=False), xs[0]) if len(xs) == 1 and _is_open(kernel, xs[0]) else None
+        )
         dist = dist or (_shifted_count(kernel, support, xs[0]) if len(xs) == 1 and xs[0].discrete else None)
         is_named = dist is not None and not isinstance(dist, Mixture)
         is_named = is_named and (not isinstance(dist, Truncated) or isinstance(dist.dist, Normal))
@@ -146,16 +148,16 @@ def _by_kernel(
 def _shifted_count(kernel: Expr, support: Expr, x: Variable) -> Distribution | None:
     """Name the distribution of x less its least value."""
     least = (range_of(support, x) or Range()).lower
-    if least is -oo or least is S.Zero or x.upper is not oo or not _is_open(kernel):
+    if least is -oo or least is S.Zero or x.upper is not oo or not _is_open(kernel, x):
         return None
     u = Unknown.on(x.name, S.Zero, oo, discrete=True)
     dist = name_of(settle(put(plain(kernel), {x: u + least})), u)
     return Shifted(dist, least) if isinstance(dist, Poisson | NegativeBinomial) else None
 
 
-def _is_open(kernel: Expr) -> bool:
-    """Whether the kernel shows all its dependence on the unknowns."""
-    return not any(isinstance(x, Defined) and x.arguments for x in symbols(kernel))
+def _is_open(kernel: Expr, x: Variable) -> bool:
+    """Whether the kernel shows all its dependence on x."""
+    return not any(isinstance(named, Defined) and x in named.arguments for named in symbols(kernel))
 
 
 def _is_tidy(expr: Expr) -> bool:

@@ -6,7 +6,8 @@ from sympy import Expr
 
 from bayessym.algebra import balls
 from bayessym.algebra.numbers import decimal_places, plain
-from bayessym.algebra.symbols import Label, size
+from bayessym.algebra.special import Incomplete, Phi, Probit, StudentCdf
+from bayessym.algebra.symbols import Label, contains, size
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.answers import Cell
 from bayessym.tree.forms import Form, Rounded, Spelled
@@ -14,6 +15,7 @@ from bayessym.working.formulas import unconditional
 from bayessym.working.integrals import piecewise
 from bayessym.working.sheet import digits_in, fits
 
+TABULATED = Incomplete | Phi | Probit | StudentCdf  # a value of one of these is given as a decimal alone
 MOST_DIGITS, MOST_SIZE = 11, 22  # of an exact number in a box; a longer one gives way to its decimal
 SIMPLE_DENOMINATOR = 20  # a decimal that ends is also given as a fraction, up to this
 
@@ -24,7 +26,7 @@ def final_forms(cell: Cell, digits: int) -> list[Form]:
     if isinstance(expr, Label):
         return [expr]
     if cell.ball is None:
-        return [piecewise(expr)] if fits(expr) else []
+        return [piecewise(expr)] if fits(expr) and not outermost(expr) else []
     if expr.is_Integer and digits_in(expr) <= 2 * MOST_DIGITS:
         return [expr]
     if _ends_within(expr, max(digits, 6)):
@@ -33,7 +35,7 @@ def final_forms(cell: Cell, digits: int) -> list[Form]:
             Spelled(expr, True),
         ]
     decimal = Rounded("0" if cell.is_zero else balls.decimal(cell.ball, digits), expr)
-    if outermost(expr) or digits_in(expr) > MOST_DIGITS or size(expr) > MOST_SIZE:
+    if outermost(expr) or contains(expr, TABULATED) or digits_in(expr) > MOST_DIGITS or size(expr) > MOST_SIZE:
         return [decimal]
     return [Spelled(expr, False) if expr.is_Rational else expr, decimal]
 

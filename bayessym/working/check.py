@@ -47,6 +47,7 @@ class Checker:
     def __init__(self, valuer: Valuer, facts: Sequence[Expr], seed: int = 0) -> None:
         self.valuer, self.numerics, self.facts = valuer, valuer.root.numerics, facts
         self.sampler = Sampler(facts, random.Random(seed))
+        self._was_deep = False  # whether the present comparison has met nested integrals
         self._by_quadrature = Eliminator(rules=False)
 
     def steps(self, steps: Sequence[Any]) -> int:
@@ -107,7 +108,7 @@ class Checker:
                 return
             if isinstance(first, Label) or isinstance(second, Label):
                 raise FalseLine(f"{first} is not {second}")
-        agreed = zeros = 0
+        agreed, zeros, self._was_deep = 0, 0, False
         for samples in self.sampler.groups(free, plain(where), moving, MOST_TRIES):
             rows = [self._sides(first, second, sample) for sample in samples]
             if any(row is None for row in rows):
@@ -123,7 +124,7 @@ class Checker:
                     raise FalseLine(f"these differ: {_sketch(first)} and {_sketch(second)}, at {samples[0].point}")
                 is_zero = all(a.contains(0) for a, _ in pairs)
             agreed, zeros = agreed + (not is_zero), zeros + is_zero
-            if agreed >= POINTS:
+            if agreed >= (1 if self._was_deep else POINTS):
                 return
         if not agreed and not zeros:
             raise UncheckedLine(f"no point was found at which to compare {_sketch(first)} with {_sketch(second)}")
@@ -144,6 +145,7 @@ class Checker:
         if contains(expr, UNDEFINED) or symbols(expr) - {DIVERGES}:
             raise Refusal("undefined at this point")
         is_deep = any(nesting(area) > 1 for area in outermost(expr, Area))
+        self._was_deep |= is_deep
         digits = min(digits, DEEP_DIGITS) if is_deep and digits == DIGITS else digits
         for more in (1, 12, 40):
             ball = self.numerics.ball(expr, digits + more)

@@ -43,12 +43,12 @@ def stated(
     sheet: Sheet, step: Callable[..., st.Step], e: Expr, given: Given, dist: Distribution, formulas: dict[str, Form]
 ) -> Law:
     """Show `e ~ dist`, with its parameters first as formulas."""
-    q = sheet.stand_in(e, is_named=False)
+    q, dist = sheet.stand_in(e, is_named=False), sheet.readable(dist)
     first, last = with_formulas(dist, [q], formulas), Family(dist, [q])
     shown = (
         [first, last] if formulas and fits(first) and fits(last) else [first] if formulas and fits(first) else [last]
     )
-    shown = shown[:1] if dist.symbols and formulas and fits(first) else shown
+    shown = shown[:1] if dist.map(plain).symbols and formulas and fits(first) else shown
     chain = statement([q], given, *shown, subjects=[e])
     sheet.add(step(e, chain))
     return Law((q,), given, dist, source=chain, subjects=(e,))

@@ -92,6 +92,7 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
         chain.prop(fitting(apart(split_support(density_of(dist, x))[0], [x])[1]), Why.DROP, (x,))
     prior, gains = _as_family(scene.dist(x), dist), _gains(dist, x, like)
     if prior is None or gains is None:
+        dist = sheet.readable(dist)
         named = statement([x], scene.given, Family(dist, [x]))
         sheet.add(st.Kernel(dist, named))
         return Law((x,), scene.given, dist, source=named)

@@ -276,7 +276,7 @@ def joint_law(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequenc
     step = st.JointPriorTable if not parts else st.JointTable if len(live) == len(rows) else st.JointTableOfPossible
     sheet.add(step(formula, Table(xs, list(live), columns)))
     table = dict.fromkeys(rows, S.Zero) | dict(zip(live, shares, strict=True))
-    return Law(tuple(xs), scene.given, table=table, source=formula)
+    return Law(tuple(xs), scene.given, table=table, normaliser=total, source=formula)
 
 
 def evidence(sheet: Sheet, scene: Scene, notation: Observed) -> Found:

@@ -109,7 +109,12 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
     allowed = dist.map(plain).allows(plain(at))
     if allowed is FALSE or (dist.open_ends and not symbols(at) and at in dist.support):
         return dist.density(at)
-    return allowed * as_typed(dist, rates).pdf(at)
+    formula = as_typed(dist, rates).pdf(at)
+    if rates and isinstance(dist, continuous.Gamma | continuous.InverseGamma):  # in the exponent, rates are to add up
+        formula = Mul(
+            *(plain(factor, named=False) if isinstance(factor, exp) else factor for factor in Mul.make_args(formula))
+        )
+    return allowed * formula
 
 
 def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -> Form | None:

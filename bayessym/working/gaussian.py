@@ -39,6 +39,7 @@ from bayessym.tree.forms import (
     density,
     divided,
     kept,
+    plain,
     plus,
     times,
 )

@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sympy import Add, Expr, Mul, S, exp, log, oo, pi, sqrt
+from sympy import Add, Expr, Mul, S, exp, log, oo, pi
 
 from bayessym.algebra.events import TRUE, Event, is_numeric
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import TooLarge, collect, degree, put, separate
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, separate
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import (
     Area,
@@ -42,6 +42,8 @@ from bayessym.tree.forms import (
     Form,
     Integral,
     Minus,
+    Raised,
+    Times,
     applied,
     by,
     defined,
@@ -178,6 +180,8 @@ def _one_variable(
             if prepared is not None:
                 line(signed([(constant * move.constant, move.integral) for move in each]), prepared)
             line(signed([(constant * move.constant, move.formula) for move in each]), each[0].why)
+            if symbols(value) and len(each) == 1 and each[0].why in (Why.GAMMA_INTEGRAL, Why.GAUSSIAN_INTEGRAL):
+                return constant * each[0].constant * sheet.valuer.keeping_names(each[0].formula)
             return shortest(value) if symbols(value) and each[0].why is not Why.ANTIDERIVATIVE else tidy(value)
     value = value if contains(value, Incomplete | Phi | StudentCdf) and fits(value) else tidy(value)
     if not is_numeric(value) or contains(value, Incomplete | Phi | StudentCdf):
@@ -270,7 +274,9 @@ def _by_kernel(summand: Summand, x: Unknown, inside: Expr, why: Why) -> list[Mov
             a = kernel.a + j
             integrand, formula = x ** (a - 1) * (1 - x) ** (kernel.b - 1), BetaFunction(a, kernel.b)
         elif isinstance(kernel, GammaKernel):
-            a, b, c = kernel.a + j, kernel.b, kernel.c
+            a, c = kernel.a + j, kernel.c
+            b = Add(*(-exponent / x**c for base, exponent in powers(inside) if base is S.Exp1))  # with its squares kept
+            b = kernel.b if x in symbols(b) else b
             integrand = x ** (a - 1) * exponential(-(defined(b, look=b, positive=True) if b.is_Add else b) * x**c)
             formula = (
                 applied(lambda s, t, r, c=c: Gamma(s) / (abs(c) * r**t), a / c, a / c, b)
@@ -279,7 +285,7 @@ def _by_kernel(summand: Summand, x: Unknown, inside: Expr, why: Why) -> list[Mov
             )
         elif j == 0:
             integrand = exponential(-((x - kernel.origin) ** 2) / (2 * kept(kernel.variance)))
-            formula = applied(lambda v: sqrt(2 * pi * v, evaluate=False), kernel.variance)
+            formula = Raised(Times([2 * pi, kernel.variance], not symbols(kernel.variance)), S.Half)
         else:
             return None
         is_square = isinstance(kernel, NormalKernel) and (len(kernel.sources) > 1 or kernel.linear != 0)

@@ -90,6 +90,7 @@ def _recognised(sheet: Sheet, e: Expr, q: Expr, given: Given, density: Expr, sou
     """Name a density that has been found, if it has a name."""
     dist = None if contains(plain(density), Area) else name_of(plain(density, named=False), q)
     if dist is not None and not isinstance(dist, Mixture) and fits(Family(dist, [q])):
+        dist = sheet.readable(dist)
         named = statement([q], given, Family(dist, [q]), subjects=[e])
         sheet.add(st.Recognised(dist, named))
         return Law((q,), given, dist, source=named, subjects=(e,))

@@ -9,7 +9,7 @@ from sympy import Add, Expr, Mul, Pow, S, sqrt
 
 from bayessym.algebra.events import TRUE, All, Event, If, Not
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import collect, merged, powers, product, put, separate
+from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
 from bayessym.algebra.rows import Over, Rows, Total, over, total
 from bayessym.algebra.special import Choose, exponential, power
 from bayessym.algebra.symbols import Column, Statistic, Unknown, contains, in_order, parts, symbols, unknowns
@@ -235,8 +235,13 @@ class _Statistics:
         if symbols(expr) <= self.columns and not expr.is_Add:
             return self._statistic(expr)
         if contains(expr, Event) and all(x.count for x in unknowns(expr)) and not contains(expr, If):
-            return self._function(expr)
-        terms = collect(expr, self.columns, 12) if len(unknowns(expr)) == 1 or not unknowns(expr) else {expr: S.One}
+            return self._function(expr, "nm" if isinstance(expr, Event) else "STU")
+        quadratic = [x for x in unknowns(expr) if degree(expr, {x}) == 2]
+        if len(quadratic) == 1 and len(unknowns(expr)) > 1 and self.rows.entries is not None:
+            terms = sorted(collect(expr, set(quadratic)).items(), key=lambda term: -degree(term[0], set(quadratic)))
+            parts_ = [(monomial, *weight.as_coeff_Mul()) for monomial, weight in terms]
+            return Add(*(number * monomial * self._function(rest, "ABC") for monomial, number, rest in parts_))
+        terms = collect(expr, self.columns, 12) if len(unknowns(expr)) <= 1 else {expr: S.One}
         if all(symbols(monomial) <= self.columns for monomial in terms) and terms != {expr: S.One}:
             return Add(
                 *(weight * (self.rows.size if m is S.One else self._statistic(m)) for m, weight in terms.items())
@@ -297,12 +302,11 @@ class _Statistics:
             self.sheet.known.statistics[key] = symbol
         return self.sheet.known.statistics[key]
 
-    def _function(self, expr: Expr) -> Expr:
-        """A sum that depends on a finite unknown, such as the total up to a change point."""
+    def _function(self, expr: Expr, wishes: str) -> Expr:
+        """A sum that depends on an unknown, such as the total up to a change point."""
         key = ("function", str(expr), self.rows.size)
         if key not in self.sheet.known.statistics:
-            wishes = ("n", "m") if isinstance(expr, Event) else ("S", "T", "U")
-            symbol = defined(Total(expr, self.rows), *wishes, arguments=in_order(unknowns(expr)))
+            symbol = defined(Total(plain(expr), self.rows), *wishes, arguments=in_order(unknowns(expr)))
             self.sheet.known.statistics[key] = symbol
             self.chains.append(Chain(symbol).eq(Repeated(expr, self.rows, True)))
             self.functions.append(symbol)

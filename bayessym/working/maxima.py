@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sympy import Expr, Mul, S, log, oo
+from sympy import Add, Expr, Mul, S, factor_terms, log, oo
 
 from bayessym.algebra.events import TRUE, All, AtMost, Equal, Event, Less, is_numeric
 from bayessym.algebra.field import reduced
@@ -107,7 +107,7 @@ def _slope(kernel: Expr, x: Unknown) -> Form | None:
         slope = log_slope(collected(kernel), x)
     except NotImplementedError:
         return None
-    return slope
+    return Add(*map(factor_terms, Add.make_args(slope)))
 
 
 def _by_ratios(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, x: Unknown, answer: Expr) -> None:

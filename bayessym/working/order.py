@@ -99,14 +99,18 @@ def outer_group(sheet: Sheet, scene: Scene, component: Component) -> tuple[Varia
 def _innermost(sheet: Sheet, scene: Scene, component: Component, left: Variables) -> Variables:
     """Return some of the variables that are `left` that no other depends on, and that can be integrated out."""
     done = component.variables - left
-    if set(unit_of(next(iter(left)))) == left or is_linear_gaussian(scene, left | done, component.parts):
+    if set(unit_of(next(iter(left)))) == left:
         return left
     parents = frozenset().union(*(scene.parents(x).difference(unit_of(x)) for x in left))
     leaves = [x for x in in_order(left)[::-1] if parents.isdisjoint(unit_of(x))]
     for x in leaves:
         plate = frozenset(y for y in leaves if isinstance(x.part_of, Plate) and y.part_of is x.part_of)
+        if len(scene.connected(plate | done, component.parts)) < len(plate):  # as the coefficients of a regression are
+            continue
         if len(plate) > 1 and plate != left and _is_conjugate(sheet, scene, component, x, done, is_named=False):
             return plate
+    if is_linear_gaussian(scene, left | done, component.parts):
+        return left
     normal = frozenset(x for x in left if is_linear_gaussian(scene, done | {x}, component.parts, left - {x}))
     above = frozenset().union(*map(scene.parents, left - normal))
     if normal and above.isdisjoint(normal) and is_linear_gaussian(scene, done | normal, component.parts, left - normal):

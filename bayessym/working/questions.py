@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sympy import Expr, S, log
@@ -27,6 +28,7 @@ from bayessym.tree.forms import (
     Family,
     Filled,
     Form,
+    Frac,
     Given,
     Mean,
     Observed,
@@ -42,7 +44,7 @@ from bayessym.tree.forms import (
 from bayessym.working import maxima, quantiles, spread
 from bayessym.working.boxes import final_forms, table_cell
 from bayessym.working.formulas import density_form, split_support, stated_range
-from bayessym.working.integrals import piecewise
+from bayessym.working.integrals import integral_form, piecewise
 from bayessym.working.order import first_group
 from bayessym.working.scene import events_of
 from bayessym.working.sheet import Found, Law, Sheet, fits, is_arithmetic
@@ -339,13 +341,28 @@ class Answering:
                 shown[-1].columns = [Tabulated(notation, [table_cell(own[key], self.digits) for key in shown[-1].keys])]
                 shown[-1].boxed = True
                 return
+            is_formula = law is not None and law.table is None
             step = (
                 st.Scaled
                 if not is_plain
                 else st.TableOfFormula
-                if law is not None and law.table is None
+                if is_formula
+                else st.FromTable
+                if law is not None
                 else st.Collected
             )
+            if (
+                not is_plain
+                and law is not None
+                and law.source is not None
+                and law.source.lines[-1].relation is Relation.EQUALS
+                and law.source.left == notation
+            ):
+                left, right = (
+                    Filled(example.formula, dict.fromkeys(asked_in(example.formula), f))
+                    for f in (notation, law.source.lines[-1].form)
+                )
+                step = partial(st.ScaledFormula, Chain(left).eq(right))
         head = notation if is_plain else Filled(example.formula, dict.fromkeys(asked_in(example.formula), notation))
         cells = [table_cell(cell, self.digits) for _, cell in rows]
         if any(cell is None for cell in cells):
@@ -420,7 +437,8 @@ class Answering:
             kernel, support = split_support(formula)
             form = piecewise(formula) if support is S.One else kernel
             if law is not None and law.function is not None and (contains(formula, Area) or not fits(form)):
-                form, support = law.function / law.normaliser, law.support
+                whole = Frac(law.kernel, integral_form(law.function * law.support, law.xs))
+                form, support = whole if fits(whole) else law.function / law.normaliser, law.support
             if not fits(form):
                 if law is None or source is None:
                     sheet.add(st.TooLong())

@@ -15,7 +15,19 @@ from bayessym.algebra.numbers import decimal_places
 from bayessym.algebra.rewrite import TooLarge, put
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Kept, Label, Letter, Shared, Unknown, contains, parts, size, symbols
+from bayessym.algebra.symbols import (
+    Kept,
+    Label,
+    Letter,
+    Shared,
+    Unknown,
+    contains,
+    in_order,
+    parts,
+    size,
+    symbols,
+    unknowns,
+)
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
 from bayessym.errors import Refusal
@@ -35,6 +47,7 @@ Result = TypeVar("Result")
 # These bear on how a page reads, and never on its truth.
 MOST_BULK = 190  # of one line, in symbols and digits
 SHORT_DIGITS, SHORT_SIZE = 9, 12  # of a number that is shown exactly on the way to an answer
+SHORT_PLACES = 6  # a decimal that ends within so many is not rounded
 SIMPLE_DENOMINATOR = 200  # a fraction with no larger one needs no decimal beside it
 MOST_SHOWN_DIGITS = 10  # of a rounded number on the way
 MOST_STEPS = 40  # for one question
@@ -245,12 +258,23 @@ class Sheet:
             else self.rounded(value, digits)
         )
 
+    def readable(self, dist: Distribution) -> Distribution:
+        """Let the parameters of a distribution be shown as values on the way are."""
+
+        def change(value: Expr) -> Expr:
+            shown = self.shown(value) if is_numeric(value) and value.is_finite is not False else value
+            return value if isinstance(shown, Expr) else forms.defined(value, look=shown)
+
+        return dist.map(change)
+
     def column(self, values: Sequence[Expr]) -> list[Form]:
         """Show values side by side: all exact, or else all rounded. A formula that is too long is NaN."""
         cells = [self.shown(value) if is_numeric(plain(value)) or fits(value) else S.NaN for value in values]
         numbers = [cell for cell, value in zip(cells, values, strict=True) if is_numeric(plain(value))]
         if all(
-            isinstance(cell, Expr) and cell.is_Rational and (cell.q < 10**4 or (decimal_places(cell) or 99) <= 6)
+            isinstance(cell, Expr)
+            and cell.is_Rational
+            and (cell.q <= SIMPLE_DENOMINATOR or (decimal_places(cell) or 99) <= SHORT_PLACES)
             for cell in numbers
         ):
             return cells
@@ -288,28 +312,30 @@ class Sheet:
         if not is_numeric(plain(value)):
             last = chain.lines[-1].form if chain.lines else None
             is_news = last is None or not is_arithmetic(last) or bulk(value) < bulk(last) - 2
-            return chain.eq(value, why) if fits(value) and is_news else chain
+            return chain.eq(value, why) if fits(value) and is_news and not contains(value, Area) else chain
         value, last = tidy(unconditional(plain(value))), chain.lines[-1].form if chain.lines else S.One
         if is_arithmetic(last) and not isinstance(last, Defined) and (numbers := self.numbers_in(last)) is not None:
-            chain.eq(numbers)
-            chain.working += 1
+            if not is_short(value) or not any(isinstance(one, Rounded) for one in forms_in(numbers)):
+                chain.eq(numbers)
+                chain.working += 1
+        why = why or _reason_to_leave_an_integral(value, last)
         if is_short(value):
             chain.eq(value, why)
-            if value.is_Rational and (value.q <= SIMPLE_DENOMINATOR or (decimal_places(value) or 99) <= self.digits):
+            if value.is_Rational and (value.q <= SIMPLE_DENOMINATOR or (decimal_places(value) or 99) <= SHORT_PLACES):
                 return chain
             why = None
-        return chain.eq(self.rounded(value, digits), why or numerical_reason(value, chain))
+        return chain.eq(self.rounded(value, digits), why)
 
     def found(self, chain: Chain, value: Expr, why: Why | None = None) -> Found:
         """End a chain, and return the result that it establishes."""
         self.end(chain, value, why)
-        is_shown = is_numeric(plain(value)) or fits(value)
+        is_shown = is_numeric(plain(value)) or fits(value) and not contains(value, Area)
         return Found(chain.left, value, self.shown(value) if is_shown else chain.left, chain)
 
     def define(self, value: Form, *wishes: str, positive: bool = False) -> tuple[Defined, Chain]:
         """Name the value of a formula, and return the chain that defines it."""
         result = self.worked_out(value)
-        symbol = forms.defined(result, *wishes, positive=positive)
+        symbol = forms.defined(result, *wishes, arguments=in_order(unknowns(result)), positive=positive)
         chain = Chain(symbol).eq(value)
         if is_numeric(with_numbers(result)):
             self.end(chain, with_numbers(result))
@@ -326,13 +352,13 @@ def is_short(value: Expr) -> bool:
     return size(value) <= SHORT_SIZE and digits_in(value) <= SHORT_DIGITS and not outermost(value)
 
 
-def numerical_reason(value: Expr, chain: Chain) -> Why | None:
-    """Name quadrature beside the line that first leaves an integral behind."""
-    last = chain.lines[-1].form if chain.lines else chain.left
-    if not outermost(value, Area) or not any(isinstance(one, forms.Integral) for one in forms_in(last)):
+def _reason_to_leave_an_integral(value: Expr, last: Form) -> Why | None:
+    integrals = [one for one in forms_in(last) if isinstance(one, forms.Integral)]
+    if not integrals:
         return None
-    is_sum = all(x.discrete for area in outermost(value, Area) for x in area.over)
-    return Why.NUMERICAL_SUM if is_sum else Why.QUADRATURE
+    if all(x.discrete for one in integrals for x in one.over):
+        return Why.NUMERICAL_SUM if outermost(value, Area) else Why.SUM
+    return Why.QUADRATURE if outermost(value, Area) else Why.INTEGRATE
 
 
 def cited(chain: Chain | None) -> tuple[Why | None, Cite | None]:

@@ -12,11 +12,12 @@ from bayessym.algebra.rewrite import merged, powers
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, in_order, symbols
 from bayessym.algebra.tidy import tidy
+from bayessym.distributions.continuous import Normal
 from bayessym.distributions.multivariate import MvNormal
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable
 from bayessym.tree import steps as st
-from bayessym.tree.displays import Chain, Why
+from bayessym.tree.displays import Chain, Cite, Why
 from bayessym.tree.forms import (
     Family,
     Form,
@@ -86,7 +87,11 @@ def _by_formula(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | No
     if law is None or law.dist is None or (general := in_letters(law.dist)) is None or general.variance() is None:
         return None
     form = filled(law.dist, lambda dist: dist.variance())
-    sheet.add(st.VarianceFormula(Family(general, law.xs), split_support(general.variance())[0], chain.eq(form)))
+    chain.eq(form)
+    if isinstance(law.dist, Normal):
+        sheet.add(st.FromModel(x, chain) if law.source is None else st.FromLaw(Cite(law.source), chain))
+    else:
+        sheet.add(st.VarianceFormula(Family(general, law.xs), split_support(general.variance())[0], chain))
     return sheet.found(
         chain, sheet.valuer.keeping_names(form) if symbols(sheet.valuer(form)) else sheet.worked_out(form)
     )

@@ -21,7 +21,12 @@ if TYPE_CHECKING:
     from bayessym.writing.typeset import Typesetter
 
 MOST_LISTED = 30  # values of a list that are all printed
-CONVENTIONS = {"Geometric": "geometric", "NegativeBinomial": "negative_binomial", "LogNormal": "lognormal"}
+CONVENTIONS = {
+    "Geometric": "geometric",
+    "NegativeBinomial": "negative_binomial",
+    "LogNormal": "lognormal",
+    "Lomax": "lomax",
+}
 
 
 def value_tex(t: Typesetter, value: Any) -> str:

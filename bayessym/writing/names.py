@@ -14,6 +14,16 @@ for _name in list(GREEK):
     _case = "CAPITAL" if _name[0].isupper() else "SMALL"
     GREEK[unicodedata.lookup(f"GREEK {_case} LETTER {_name.upper().replace('LAMBDA', 'LAMDA')}")] = GREEK[_name]
 
+OTHER_LETTERS = {
+    "a": "alpha",
+    "b": "beta",
+    "alpha": "a",
+    "beta": "b",
+    "mu": "m",
+    "sigma": "s",
+    "lambda": "r",
+    "p": "theta",
+}
 OPEN, CLOSE = "\x01", "\x02"  # a user's text inside a formula; each format escapes it in its own way
 TEXT = re.compile(f"{OPEN}(.*?){CLOSE}", re.DOTALL)
 
@@ -97,12 +107,10 @@ class Names:
         return tex
 
     def passing(self, name: str) -> str:
-        """Return a letter for one sentence: as it is, or with a zero below if the model uses it."""
-        stem, below = _split(name)
+        """Return a letter for one sentence: as it is, or another if the model uses it."""
         taken = {_joined(*parts) for parts in self._parts.values()}
-        return next(
-            tex for mark in ([], ["0"], ["*"]) if (tex := _joined(stem, [*below, *mark])) not in taken or mark == ["*"]
-        )
+        options = [_joined(*_split(one)) for one in (name, OTHER_LETTERS.get(name, name), f"{name}0", f"{name}1")]
+        return next((tex for tex in options if tex not in taken), options[-1])
 
     def fresh(self, *wishes: str) -> str:
         """Return the first wish that is free, and else the first with primes. It is then taken."""

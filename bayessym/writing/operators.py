@@ -188,6 +188,8 @@ def condition(t: Any, event: Expr) -> str:
     """An event as a statement, with the random side on the left."""
     if event in t.aliases:
         return str(t.aliases[event])
+    if isinstance(event, events.Less) and event.args[1] == events.DIVERGES:
+        return f"{t(event.args[0], SUM)} {BREAK}< \\infty"
     if isinstance(event, events.Equal) and all(isinstance(side, Column) for side in event.args):
         sides = sorted(event.args, key=lambda side: side.numeric or not side.name)
         if hasattr(sides[0], "dist") and not hasattr(sides[1], "dist"):
