@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import Add, Expr, Mul, S
+from sympy import Add, Expr, Mul, S, floor
 
 from bayessym.algebra.events import TRUE, Absolute, All, Dirac, Event, Needs, Not, Pick, Some, absolute
 from bayessym.algebra.field import coefficients, reduced
@@ -18,6 +18,7 @@ from bayessym.distributions.built import Density, Mixture, Point, Shifted, Trunc
 from bayessym.distributions.continuous import Normal
 from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
 from bayessym.exact.side_conditions import Declined
+from bayessym.model.variables import is_discrete
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import (
@@ -248,6 +249,8 @@ def kernel_of(law: Law) -> tuple[Expr, Expr]:
 
 
 def _over_density(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
+    if any(not is_discrete(node.args[0]) for node in parts(g, floor)):
+        raise Declined
     if law.dist is not None and law.dist.mixed:
         return _over_components(sheet, chain, g, law)
     law = formula_of(sheet, law)

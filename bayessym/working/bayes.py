@@ -25,7 +25,7 @@ from bayessym.working.evidence import prior_of
 from bayessym.working.formulas import apart, collected, range_of, split_support, stated_range
 from bayessym.working.normalising import by_normalising, normalised
 from bayessym.working.order import TABLE_ROWS, is_finite, rows_of
-from bayessym.working.scene import Part, Scene, is_in_unit, rejoined
+from bayessym.working.scene import Part, Scene, is_in_unit, rejoined, weight_of
 from bayessym.working.sheet import Law, Sheet, fitting
 
 
@@ -106,8 +106,10 @@ def _by_kernel(
     sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], seen: Sequence[Seen], context: Given, is_opening: bool
 ) -> Law:
     """p(θ | D) ∝ p(D | θ) p(θ), and then the kernel is recognised or normalised."""
-    is_cut = all(isinstance(one, Event) and sheet.scene(context.holding(*xs), seen).components == [] for one in seen)
-    is_cut = is_cut and all(part.target is None for part in sheet.scene(context, seen).parts)
+    held = sheet.scene(context.holding(*xs), seen)
+    is_cut = not held.components and all(part.target is None for part in held.parts)
+    if is_cut and not isinstance(weight_of(held, held.parts), Event):
+        raise Declined
     if is_cut:  # the observations only rule values out
         if is_opening:
             sheet.steps.pop()

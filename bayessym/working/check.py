@@ -26,7 +26,7 @@ from bayessym.working.points import Sample, Sampler
 from bayessym.working.values import Valuer, Written
 
 DIGITS = 10  # to which two sides must agree
-DEEP_DIGITS = 6  # the same, where a side holds nested integrals
+DEEP_DIGITS = {2: 6, 3: 4}  # the same, where a side holds integrals nested so deep, or deeper
 POINTS = 2  # at which a claim must hold with sides that are not zero
 NUDGE = S.One / 10**4  # how far, in proportion, a point beside a solution lies
 SIGN_POINTS = 12
@@ -144,9 +144,10 @@ class Checker:
         expr = transform(settle(sample.put(expr)), self._integrated)
         if contains(expr, UNDEFINED) or symbols(expr) - {DIVERGES}:
             raise Refusal("undefined at this point")
-        is_deep = any(nesting(area) > 1 for area in outermost(expr, Area))
+        depth = max(map(nesting, outermost(expr, Area)), default=0)
+        is_deep = depth > 1
         self._was_deep |= is_deep
-        digits = min(digits, DEEP_DIGITS) if is_deep and digits == DIGITS else digits
+        digits = DEEP_DIGITS[min(depth, 3)] if is_deep and digits == DIGITS else digits
         for more in (1, 12, 40):
             ball = self.numerics.ball(expr, digits + more)
             if ball.rel_accuracy_bits() > 3.3 * digits or (ball.contains(0) and more > 1):

@@ -91,7 +91,13 @@ def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
                 weights[parent] = weights.get(parent, S.Zero) + weight * slope
             if not is_vector:
                 variances.append(
-                    (S.One, times(raised(abs(weight), S(2)) if abs(weight) != 1 else S.One, _variance(sheet, law.dist)))
+                    (
+                        S.One,
+                        times(
+                            raised(-weight if weight.is_negative else weight, S(2)) if abs(weight) != 1 else S.One,
+                            _variance(sheet, law.dist),
+                        ),
+                    )
                 )
                 continue
             for j in (j for j in range(i, len(own)) if own[j] is not S.Zero):

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 from sympy import Expr, Mul, S
 
-from bayessym.algebra.cases import is_atomless
 from bayessym.algebra.events import All, Dirac, Equal, is_numeric
-from bayessym.algebra.symbols import Unknown, in_order, symbols
+from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
 from bayessym.distributions.built import Density, Truncated
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.variables import Variable, Vector, is_discrete
+from bayessym.model.variables import Variable, Vector
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import Defined, Given, Integral, Observed, Seen, density, plain, times
@@ -21,7 +20,7 @@ from bayessym.working.integrals import integrate
 from bayessym.working.likelihood import chain_of, product_of, sums_in, with_sums
 from bayessym.working.normalising import normalised
 from bayessym.working.order import FEW_CASES, is_finite, outer_group
-from bayessym.working.scene import Component, Part, Scene, is_in_unit, rejoined
+from bayessym.working.scene import Component, Part, Scene, is_in_unit, rejoined, weight_of
 from bayessym.working.sheet import Found, Sheet, fits, fitting
 
 About = Sequence[Unknown] | None
@@ -61,19 +60,9 @@ def _new(sheet: Sheet, scene: Scene, notation: Observed, about: About) -> Found:
     return _integrated(sheet, scene, component, group, notation, about)
 
 
-def weight_of(scene: Scene, parts: Sequence[Part]) -> Expr:
-    """What some events multiply the joint density by: an indicator, or δ(x - a) for the value of a continuous x."""
-    events = [scene.put(part.seen) for part in parts]
-    equations = [e for e in events if isinstance(e, Equal) and not all(map(is_discrete, e.args)) and is_atomless(e.gap)]
-    return All(*(event for event in events if event not in equations)) * Mul(*(Dirac(e.gap) for e in equations))
-
-
 def direct(sheet: Sheet, scene: Scene, notation: Observed, about: About, shown: bool = True) -> Found:
     """Every parameter is given, so the densities multiply. Unless `shown`, the caller displays the chain."""
-    if any(
-        part.target is None and scene.put(part.seen).has(Equal) and not is_discrete(scene.put(part.seen).args[0])
-        for part in scene.parts
-    ):
+    if contains(weight_of(scene, [part for part in scene.parts if part.target is None]), Dirac):
         raise Declined
     factors = [product_of(sheet, scene, part) for part in scene.parts]
     chain, value = chain_of(sheet, notation, factors, about)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import TRUE, Equal, If, Pick, is_numeric
+from bayessym.algebra.events import TRUE, Equal, Event, If, Pick, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import contains, in_order, unknowns
@@ -39,7 +39,7 @@ from bayessym.tree.forms import (
 )
 from bayessym.working import general
 from bayessym.working.order import FEW_CASES, TABLE_ROWS, rows_of
-from bayessym.working.scene import Part, Scene, rejoined
+from bayessym.working.scene import Part, Scene, rejoined, weight_of
 from bayessym.working.sheet import Found, Law, Sheet, at_key, fits, fitting
 
 Key = tuple[Expr, ...]
@@ -180,6 +180,8 @@ def _nodes(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[P
         nodes.append(Node(density([x], all_held.context([x])), scene.parents(x) | {x}, scene.dist(x).density(x)))
         for part in [part for part in waiting if scene.bears_on(part) <= set(xs[: j + 1])]:
             waiting.remove(part)
+            if part.target is None and not isinstance(weight_of(scene, [part]), Event):
+                raise Declined
             if part.target is None:
                 nodes.append(Node(event := scene.put(part.seen), scene.bears_on(part), event))
                 continue

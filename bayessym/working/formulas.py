@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from sympy import Add, Dummy, Expr, Mul, S, exp, factor_terms, oo
+from sympy import Add, Dummy, Expr, Mul, S, exp, factor_terms, oo, pi, sqrt
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event, If, Less, Needs, Not, Whole, conjuncts
@@ -110,6 +110,8 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
     if allowed is FALSE or (dist.open_ends and not symbols(at) and at in dist.support):
         return dist.density(at)
     formula = as_typed(dist, rates).pdf(at)
+    if isinstance(dist, continuous.Normal) and (dist.sd**2).is_Add:  # SymPy would multiply the 2 into the sum
+        formula = exp(Mul(-S.Half, (at - dist.mean) ** 2, 1 / dist.sd**2)) / (sqrt(2 * pi) * dist.sd)
     if rates and isinstance(dist, continuous.Gamma | continuous.InverseGamma):  # in the exponent, rates are to add up
         formula = Mul(
             *(plain(factor, named=False) if isinstance(factor, exp) else factor for factor in Mul.make_args(formula))

@@ -144,6 +144,8 @@ def signed(terms: Sequence[tuple[Expr, Form]]) -> Form:
     """A sum of constants times formulas, with a minus sign where a constant is negative."""
     shown = []
     for constant, form in terms:
+        if isinstance(form, Expr) and form.could_extract_minus_sign() and constant in (1, -1) and shown:
+            constant, form = -constant, -form
         is_negative = constant.could_extract_minus_sign()
         term = times(-constant if is_negative else constant, form)
         shown.append(Minus(None, term) if is_negative else term)

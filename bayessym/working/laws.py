@@ -51,7 +51,8 @@ def distribution(sheet: Sheet, e: Expr, given: Given) -> Law:
     given = sheet.relevant([e], given)
     if ((e,), given) not in sheet.known.laws:
         scene = sheet.scene(given)
-        if not scene.free(e):
+        is_mixed = not is_discrete(e) and not e.is_Symbol and not given.held and sheet.valuer.has_atoms(e, given)
+        if not scene.free(e) or is_mixed:
             raise Declined
         tried = (sheet.attempt(lambda route=route: route(sheet, scene, e)) for route in ROUTES)  # type: ignore[misc]
         if (law := next(filter(None, tried), None)) is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sympy import Add, Expr, Mul, Pow, S, sqrt
+from sympy import Add, Expr, Mul, Pow, S, factor_terms, sqrt
 
 from bayessym.algebra.events import TRUE, All, Event, If, Not
 from bayessym.algebra.numbers import to_sympy
@@ -14,6 +14,7 @@ from bayessym.algebra.rows import Over, Rows, Total, over, total
 from bayessym.algebra.special import Choose, exponential, power
 from bayessym.algebra.symbols import Column, Statistic, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.distributions.base import Distribution, Range, leaves
+from bayessym.distributions.built import Choice
 from bayessym.distributions.discrete import Categorical
 from bayessym.distributions.multivariate import Multivariate
 from bayessym.exact.side_conditions import Declined
@@ -72,6 +73,8 @@ def product_of(sheet: Sheet, scene: Scene, part: Part) -> Product:
         return Product(S.One, S.One, scene.put(part.seen))
     draws = part.draws
     batch = likelihood(part.target, draws, scene.dist(part.target), scene.convert)
+    if part.target.dist.mixed and isinstance(part.target.dist, Choice):  # which cases count depends on all the data
+        raise Declined
     kinds = {isinstance(term.at, Range) for term in batch.terms}
     factors = [_term(sheet, term, len(kinds) > 1 and not draws.beyond) for term in batch.terms]
     written, value = by(*(one.written for one in factors)), Mul(*(one.value for one in factors))
@@ -239,7 +242,7 @@ class _Statistics:
         quadratic = [x for x in unknowns(expr) if degree(expr, {x}) == 2]
         if len(quadratic) == 1 and len(unknowns(expr)) > 1 and self.rows.entries is not None:
             terms = sorted(collect(expr, set(quadratic)).items(), key=lambda term: -degree(term[0], set(quadratic)))
-            parts_ = [(monomial, *weight.as_coeff_Mul()) for monomial, weight in terms]
+            parts_ = [(monomial, *factor_terms(weight).as_coeff_Mul()) for monomial, weight in terms]
             return Add(*(number * monomial * self._function(rest, "ABC") for monomial, number, rest in parts_))
         terms = collect(expr, self.columns, 12) if len(unknowns(expr)) <= 1 else {expr: S.One}
         if all(symbols(monomial) <= self.columns for monomial in terms) and terms != {expr: S.One}:

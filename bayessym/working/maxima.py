@@ -48,7 +48,7 @@ from bayessym.working.sheet import Found, Sheet, at_key, fits, fitting
 def mode(sheet: Sheet, query: Query) -> Found:
     x, answer, chain = query.args[0], sheet.valuer(query), Chain(query)
     law = sheet.attempt(lambda: sheet.distribution(x, query.given))
-    if law is None or law.dist is not None and law.dist.mixed:
+    if law is None or not law.xs[0].discrete and sheet.valuer.has_atoms(x, query.given):
         if contains(answer, Implicit) or sheet.show(sheet.mean(Equal(x, answer), query.given)).value is S.Zero:
             raise Declined
         sheet.add(st.HeaviestAtom(chain))
@@ -133,7 +133,11 @@ def _by_ratios(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, x: Unkn
             Sign(ratio - 1, True, All(where, AtMost(x, answer))),
             Sign(ratio - 1, False, All(where, Less(answer, x))),
         ]
-        signs = [sign for sign in signs if range_of(sign.where, x) is not None]
+        signs = [
+            sign
+            for sign in signs
+            if range_of(All(sign.where, AtMost(x, x.upper + 1), AtMost(x.lower - 1, x)), x) is not None
+        ]
         if len(signs) == 2 and degree((ratio - 1).together().as_numer_denom()[0].expand(), {x}) in (1, 2):
             return sheet.add(st.Ratios(ratios, AtMost(x, answer), signs, chain))
         if len(signs) == 1:

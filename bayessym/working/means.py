@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from sympy import Add, Expr, Mul, S
+from sympy import Add, Expr, Mul, S, floor
 
 from bayessym.algebra.events import All, Comparison, Dirac, Equal, Event, If, Not, Some, conjuncts, is_numeric
 from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Incomplete, Phi
+from bayessym.algebra.special import Area, Incomplete, Phi
 from bayessym.algebra.symbols import contains, in_order, parts, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.exact.side_conditions import Declined
@@ -37,12 +37,11 @@ from bayessym.tree.forms import (
 from bayessym.working import general
 from bayessym.working.averages import over_law, own_formula
 from bayessym.working.closure import named_law
-from bayessym.working.evidence import weight_of
 from bayessym.working.finite import keys_of, table_of
 from bayessym.working.formulas import range_of, split_support
 from bayessym.working.integrals import piecewise, signed
 from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite, rows_of
-from bayessym.working.scene import Scene, is_in_unit
+from bayessym.working.scene import Scene, is_in_unit, weight_of
 from bayessym.working.sheet import Found, Law, Sheet, at_key, bulk, fits, fitting
 
 MOST_TERMS = 8  # that are averaged one by one
@@ -73,7 +72,12 @@ def concluded(sheet: Sheet, step: st.Step, chain: Chain, value: Expr) -> Found:
 
 def finished(sheet: Sheet, chain: Chain, value: Expr) -> Found:
     """End a chain. A formula that holds on one range has that beside it, and one that changes is written as cases."""
-    if is_numeric(plain(value)) or not contains(value, Event) or not fits(form := piecewise(value)):
+    if (
+        is_numeric(plain(value))
+        or not contains(value, Event)
+        or contains(value, Area)
+        or not fits(form := piecewise(value))
+    ):
         return sheet.found(chain, value)
     formula, support = split_support(value)
     if isinstance(form, Cases) and len(form.branches) == 1:
@@ -225,7 +229,12 @@ def _by_independence(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None
 def _by_rewriting(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     """max(a, b) ≤ c says that a ≤ c and b ≤ c, and likewise for a minimum or an absolute value."""
     g = notation.of
-    if not isinstance(g, Event) or not contains(g, If) or contains(same := settle(unfolded(g)), If) or size(same) > 400:
+    if (
+        not isinstance(g, Event)
+        or not contains(g, If | floor)
+        or contains(same := settle(unfolded(g)), If | floor)
+        or size(same) > 400
+    ):
         return None
     sheet.add(st.Restated(g, fitting(same), [Chain(g).eq(same)]))
     return sheet.mean(same, notation.given)

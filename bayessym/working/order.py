@@ -17,6 +17,7 @@ from bayessym.algebra.symbols import contains, in_order, symbols
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.errors import Refusal
 from bayessym.exact.naming import name_of
+from bayessym.exact.side_conditions import Declined
 from bayessym.model.factors import Factor
 from bayessym.model.likelihood import likelihood
 from bayessym.model.variables import Plate, Variable, domain
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 # These choose between routes, and so bear on how a page reads and never on its truth.
 FEW_CASES = 4  # values of a variable that are each worked in words
 TABLE_ROWS = 16  # of a table of prior times likelihood
+MOST_DIRECT = 3  # unknowns whose joint density is written down whole
 MOST_TRIED = 1300  # combinations of values that are looked through for the possible ones
 MOST_VALUES = 64  # of a variable that counts as finite
 
@@ -45,6 +47,8 @@ def first_group(sheet: Sheet, scene: Scene, xs: Variables, hub: Variables = froz
     """Return the variables whose distribution is needed first, on the way to that of `xs`. A `hub` is preferred."""
     closure, touched = scene.closure(xs), scene.touched(xs)
     if sheet.is_direct:
+        if len(closure) > MOST_DIRECT:
+            raise Declined
         return tuple(in_order(closure))
     tabled = (law for law in sheet.known.laws.values() if law.table is not None and not law.subjects and touched)
     if covering := [

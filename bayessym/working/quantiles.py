@@ -154,7 +154,7 @@ def hdi(sheet: Sheet, query: Query) -> Found:
     if law is not None and isinstance(law.dist, Symmetric):
         sheet.add(st.SymmetricInterval())
         return interval(sheet, query)
-    if law is None or is_discrete(x) or law.dist is not None and law.dist.mixed:
+    if law is None or sheet.valuer.has_atoms(x, given):
         if contains(lower + upper, Implicit):
             raise Declined
         inside = Mean(All(AtMost(lower, x), AtMost(x, upper)), given)

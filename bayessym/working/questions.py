@@ -217,6 +217,8 @@ class Answering:
             working.append(Line(Relation.EQUALS, numbers, Why.NUMBERS))
         finals = final_forms(cell, self.digits)
         if not finals:  # the integral itself is the answer, or the formula is too long for a page
+            if not working and chain in [one for one in forms_in(sheet.steps[-1:]) if isinstance(one, Chain)]:
+                sheet.steps.pop()
             if not working or cell.ball is not None or not any(_is_explicit(line.form) for line in working[-1:]):
                 sheet.add(st.TooLong())
             chain.lines = [*working[:-1], *(replace(line, boxed=True) for line in working[-1:])]
@@ -241,7 +243,8 @@ class Answering:
         left = Filled(shown.formula, {x: notation_of(sheet, x.work, x.part) for x in asked})
         left = left.values[shown.formula] if shown.formula in asked else left
         if self.is_bare or not asked:
-            sheet.add(st.Stated(self._close(Chain(left), shown, cell)))
+            if self._close(chain := Chain(left), shown, cell).lines:
+                sheet.add(st.Stated(chain))
         elif shown.formula in asked:
             found = sheet.show(_worked(sheet, shown.formula))
             if self._is_last(found.chain):
@@ -310,7 +313,7 @@ class Answering:
         for shown, cell in pairs[worked:]:
             left = Filled(shown.formula, {x: notation_of(self.sheet, x.work, x.part) for x in asked_in(shown.formula)})
             chains.append(self._close(Chain(left), shown, cell))
-        if chains:
+        if chains := [chain for chain in chains if chain.lines]:
             self.sheet.add((st.Listed if self.is_bare else st.Likewise)(chains))
 
     def _table(self) -> None:

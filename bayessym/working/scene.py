@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from sympy import Expr, S
+from sympy import Expr, Mul, S
 
 from bayessym.algebra import graph
-from bayessym.algebra.events import Equal, conjuncts
+from bayessym.algebra.events import All, Dirac, Equal, conjuncts
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.symbols import Column, columns, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements, length, stored, vector_of
@@ -116,7 +116,14 @@ def chosen(dist: Distribution) -> Distribution:
 class Scene:
     """The model given some things. With `subject`, those observations alone count, and the others only fix values."""
 
-    def __init__(self, given: Given, convert: Callable[[Expr], Expr], subject: Sequence[Seen] | None = None) -> None:
+    def __init__(
+        self,
+        given: Given,
+        convert: Callable[[Expr], Expr],
+        is_density: Callable[[Seen], bool],
+        subject: Sequence[Seen] | None = None,
+    ) -> None:
+        self.is_density = is_density  # whether an observed equation has no mass
         self.given, self.convert, self.held = given, convert, frozenset(given.held)
         self.known: dict[Variable, Expr] = {}
         self.fixed_by: dict[Variable, Seen] = {}
@@ -209,3 +216,10 @@ class Scene:
 
 def events_of(condition: Expr) -> tuple[Expr, ...]:
     return tuple(event for event in conjuncts(condition) if unknowns(event) or columns(event))
+
+
+def weight_of(scene: Scene, parts: Sequence[Part]) -> Expr:
+    """What some events multiply the joint density by: an indicator, or δ(x - a) for a value that has no mass."""
+    equations = [part for part in parts if scene.is_density((part.whole or part).seen)]
+    gaps = (scene.put(part.seen.gap) for part in equations)
+    return All(*(scene.put(part.seen) for part in parts if part not in equations)) * Mul(*map(Dirac, gaps))

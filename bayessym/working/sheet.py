@@ -50,7 +50,7 @@ SHORT_DIGITS, SHORT_SIZE = 9, 12  # of a number that is shown exactly on the way
 SHORT_PLACES = 6  # a decimal that ends within so many is not rounded
 SIMPLE_DENOMINATOR = 200  # a fraction with no larger one needs no decimal beside it
 MOST_SHOWN_DIGITS = 10  # of a rounded number on the way
-MOST_STEPS = 40  # for one question
+MOST_STEPS, MOST_ATTEMPTS = 40, 600  # for one question
 
 
 @dataclass(frozen=True)
@@ -162,6 +162,7 @@ class Sheet:
         self.steps: list[Step] = []
         self.start = 0  # where the present question begins, after whatever it shares with later ones
         self.depth = 0  # how many distributions are being derived at once
+        self.attempts = 0  # routes that have been tried for the present question
         self.known = Established()
         self.is_direct = False  # the route of last resort, which writes down the whole joint density
         self.keeps_constants = False  # the evidence is asked for
@@ -170,7 +171,7 @@ class Sheet:
     def scene(self, given: Given, subject: Sequence[Seen] | None = None) -> Scene:
         key = (given, None if subject is None else tuple(subject))
         if key not in self._scenes:
-            self._scenes[key] = Scene(given, self.convert, subject)
+            self._scenes[key] = Scene(given, self.convert, self.valuer.is_density, subject)
         return self._scenes[key]
 
     def relevant(self, exprs: Sequence[Expr], given: Given) -> Given:
@@ -224,6 +225,9 @@ class Sheet:
 
     def attempt(self, route: Callable[[], Result]) -> Result | None:
         """Take a route, or leave the sheet as it was if the route declines or a side result has no answer."""
+        self.attempts += 1
+        if self.attempts > MOST_ATTEMPTS:
+            return None
         saved = list(self.steps), self.start, self.depth, self.known.copy()
         try:
             if (result := route()) is not None:

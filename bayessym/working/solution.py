@@ -132,6 +132,7 @@ def _answer(answering: Answering, facts: Sequence[Expr], result: Worked) -> None
         return True
 
     for sheet.is_direct, answering.is_bare in ((False, False), (True, False), (False, True)):
+        sheet.attempts = 0
         if sheet.attempt(checked):
             break
     else:

@@ -16,7 +16,7 @@ from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Over, Total
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area, exponential, power
-from bayessym.algebra.symbols import Column, Unknown, in_order, symbols, unknowns
+from bayessym.algebra.symbols import Column, Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.multivariate import Multivariate
@@ -25,6 +25,7 @@ from bayessym.model.factors import Factor
 from bayessym.model.variables import Variable, is_discrete
 from bayessym.posterior.conditions import quotient, without_conditions
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.queries import Asked, ask
 from bayessym.tree import forms
 from bayessym.tree.forms import Form, Given, Seen, plain
@@ -77,6 +78,20 @@ class Valuer:
         if query not in self._notation:
             self._notation[query] = ask(self.view(query.given.seen), query.name, query.args, **options).value
         return self._notation[query]
+
+    def is_density(self, seen: Seen) -> bool:
+        """Whether an observed equation has no mass under the prior, so that the solver reads it as a density."""
+        if not isinstance(seen, Equal) or all(map(is_discrete, seen.args)):
+            return False
+        return (
+            any(contains(event, Dirac) for event in self.view([seen]).model.events)
+            or not self.view([seen]).model.events
+        )
+
+    def has_atoms(self, x: Expr, given: Given) -> bool:
+        view = self.view(given.seen).about([x])
+        with view.working():
+            return Marginal(view, x).has_atoms
 
     def remember(self, query: forms.Query, value: Expr) -> None:
         """Keep the solver's answer to a query, so that it is not sought twice."""
