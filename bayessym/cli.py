@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayessym import __version__, limits
-from bayessym.errors import InputError, Refusal
+from bayessym.errors import BayessymError, InputError, Refusal
 
 if TYPE_CHECKING:
     from bayessym.api import Posterior
@@ -187,6 +187,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return FAULTY
     except Refusal as refusal:
         print(f"no answer: {refusal}", file=sys.stderr)
+        return UNANSWERED
+    except BayessymError as error:  # a line that fails its check
+        print(f"no page is written: {error}", file=sys.stderr)
         return UNANSWERED
     except KeyboardInterrupt:
         print("\nstopped", file=sys.stderr)

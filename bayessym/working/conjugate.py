@@ -55,7 +55,7 @@ from bayessym.working.sheet import Law, Sheet, fitting, is_short
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
 
 
-def numbered(letter: str) -> list[str]:
+def subscripted(letter: str) -> list[str]:
     return [f"{letter}_{j}" for j in range(2, 10)]
 
 
@@ -168,11 +168,11 @@ def _normal(
     quadratic = Minus(times(plus(pulls), x) if pulls else None, times(Spelled(S.Half, False), plus(precisions), x**2))
     chain.prop(fitting(applied(exp, times(unit, quadratic))), Why.POWERS, x)
     if unit is S.One:
-        spread, first = sheet.define(Raised(plus(precisions), S.NegativeOne), "v_n", *numbered("v"), positive=True)
-        centre, second = sheet.define(times(spread, plus(pulls)), "m_n", "mu_n", *numbered("m"))
+        spread, first = sheet.define(Raised(plus(precisions), S.NegativeOne), "v_n", *subscripted("v"), positive=True)
+        centre, second = sheet.define(times(spread, plus(pulls)), "m_n", "mu_n", *subscripted("m"))
     else:
         weight_, first = sheet.define(plus(precisions), "kappa_n", "k_n", positive=True)
-        centre, second = sheet.define(Frac(plus(pulls), weight_), "m_n", "mu_n", *numbered("m"))
+        centre, second = sheet.define(Frac(plus(pulls), weight_), "m_n", "mu_n", *subscripted("m"))
         spread = 1 / (unit * weight_)
     chain.prop(exp(-((x - centre) ** 2) / (2 * spread)), Why.SQUARE)
     sheet.add(st.Where([first, second]))

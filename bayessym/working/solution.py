@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 from sympy import Expr
 
+from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.signs import assuming
 from bayessym.algebra.symbols import Column, Letter, contains, symbols
-from bayessym.errors import BayessymError
+from bayessym.errors import BayessymError, Refusal
+from bayessym.exact.side_conditions import Declined
 from bayessym.model.draws import Draws
 from bayessym.model.joint import Data, Given
 from bayessym.model.variables import Plate, Vector
@@ -20,7 +22,7 @@ from bayessym.posterior.problem import Problem, Question
 from bayessym.tree import steps as st
 from bayessym.tree.forms import Seen
 from bayessym.working.bayes import law
-from bayessym.working.check import Checker, FalseLine, UncheckedLine
+from bayessym.working.check import Checker, FalseLine
 from bayessym.working.evidence import evidence
 from bayessym.working.laws import distribution
 from bayessym.working.means import mean
@@ -39,7 +41,7 @@ class Worked:
     tree: st.Solution
     valuer: Valuer
     sections: list[tuple[Sequence[Expr], Sequence[st.Step]]] = field(default_factory=list)  # each with its facts
-    set_aside: list[BayessymError] = field(default_factory=list)  # why a route was not kept
+    set_aside: list[Exception] = field(default_factory=list)  # why a route was not kept
 
     def check(self, seed: int = 0) -> int:
         return sum(Checker(self.valuer, facts, seed).steps(steps) for facts, steps in self.sections)
@@ -121,11 +123,13 @@ def _answer(answering: Answering, facts: Sequence[Expr], result: Worked) -> None
     sheet, begin = answering.sheet, len(answering.sheet.steps)
 
     def checked() -> bool | None:
-        answering.work()
         try:
+            answering.work()
             Checker(sheet.valuer, facts).steps(sheet.steps[begin:])
-        except (FalseLine, UncheckedLine) as fault:
-            if answering.is_bare or sheet.is_direct and isinstance(fault, FalseLine):
+        except (Declined, TooLarge, Refusal):
+            raise
+        except Exception as fault:  # a route that fails costs its working, and not the page
+            if answering.is_bare or (sheet.is_direct and isinstance(fault, FalseLine)):
                 raise
             result.set_aside.append(fault)
             return None

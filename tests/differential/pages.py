@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import traceback
 
 from bayessym.derivation import Derivation
 from bayessym.writing.page import Equation, Paragraph
@@ -19,7 +20,7 @@ def source_of(seed: int) -> str:
 
 def faults_in(derivation: Derivation) -> list[str]:
     """List the lines that failed their check, and the sentences that are broken or that lead to nothing."""
-    faults = [f"{type(error).__name__}: {error}" for error in derivation.worked.set_aside]
+    faults = ["".join(traceback.format_exception(error, limit=-2)[-2:]) for error in derivation.worked.set_aside]
     blocks = derivation.pages()[0].blocks
     for block, following in zip(blocks, [*blocks[1:], None], strict=True):
         if isinstance(block, Paragraph):
