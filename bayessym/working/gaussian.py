@@ -33,6 +33,7 @@ from bayessym.tree.forms import (
     Minus,
     Observed,
     Raised,
+    Spelled,
     Subject,
     Transposed,
     applied,
@@ -195,7 +196,9 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
     centred = times(Transposed(Minus(beta, mean)), precision, Minus(beta, mean))
     square = Chain(density(block, given), block)
     for form, why in ((plus(terms), None), (centred, Why.SQUARE)):
-        square.prop(applied(exp, Minus(None, times(1 / (2 * unit), form))), why)
+        square.prop(
+            applied(exp, Minus(None, times(Spelled(S.Half, False) if unit is S.One else 1 / (2 * unit), form))), why
+        )
     sheet.add(st.MatrixSquare(square, products + chains, source))
     found = Regression(
         block,

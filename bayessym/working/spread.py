@@ -82,7 +82,11 @@ def variance(sheet: Sheet, x: Expr, given: Given) -> Found:
 
 
 def _by_formula(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | None:
-    is_first = first_group(sheet, scene, scene.free(x)) == (x,)
+    group = first_group(sheet, scene, scene.free(x))
+    if x in group and len(group) > 1 and isinstance((joint := sheet.law(group, scene.given)).dist, MvNormal):
+        sheet.add(st.ReadOff(chain))
+        return sheet.found(chain, joint.dist.cov[group.index(x)][group.index(x)])
+    is_first = group == (x,)
     law = sheet.law([x], scene.given) if is_first else named_law(sheet, x, scene.given)
     if law is None or law.dist is None or (general := in_letters(law.dist)) is None or general.variance() is None:
         return None

@@ -136,7 +136,8 @@ class Explainer:
         for line in lines:
             tex = _bare(self.t(line.form))
             if line.boxed and kept and not kept[-1][1].boxed and kept[-1][0] == _bare(self.t(lines[-1].form)):
-                line = replace(line, why=kept.pop()[1].why or line.why)
+                same = kept.pop()[1]
+                line = replace(line, relation=same.relation, why=same.why or line.why, about=same.about)
             if tex != (kept[-1][0] if kept else _bare(self.t(chain.left))) or not kept and line is lines[-1]:
                 kept.append((tex, line))
             elif line.boxed and kept:

@@ -113,6 +113,7 @@ def render(pages: Sequence[Page], fragment: bool, pictures: Mapping[int, str]) -
         *(f"\\usepackage{{{package}}}" for package in packages),
         f"\\usepackage[textwidth={DOCUMENT_WIDTH:.0f}pt,vmargin=25mm]{{geometry}}",
         "\\allowdisplaybreaks[1]",
+        "\\renewcommand{\\arraystretch}{1.15}",
         "\\setlength{\\parindent}{0pt}",
         "\\setlength{\\emergencystretch}{12em}",
     ]
