@@ -35,6 +35,7 @@ class Why(Enum):
     BETA_INTEGRAL = auto()
     GAMMA_INTEGRAL = auto()
     GAUSSIAN_INTEGRAL = auto()
+    STANDARD_INTEGRALS = auto()
     INCOMPLETE = auto()
     ANTIDERIVATIVE = auto()
     INTEGRATE = auto()

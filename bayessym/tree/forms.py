@@ -390,6 +390,8 @@ def forms_in(thing: Any) -> Iterator[Any]:
         inner: Iterable[Any] = [thing.form, *thing.values.values()]
     elif isinstance(thing, list | tuple):
         inner = thing
+    elif isinstance(thing, Block):
+        inner = []
     elif isinstance(thing, Family):
         inner = leaves(thing.dist)
     elif isinstance(thing, Defined):

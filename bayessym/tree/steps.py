@@ -546,12 +546,17 @@ class DoesNotDepend(Step):
     chain: Chain
 
 
-class IteratedMean(Step):
+class GivenValues(Step):
     xs: Forms
     chain: Chain
 
 
-class Predictive(Step):
+class AveragePosterior(Step):
+    xs: Forms
+    chain: Chain
+
+
+class AveragePrior(Step):
     xs: Forms
     chain: Chain
 

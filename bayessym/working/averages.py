@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sympy import Add, Expr, Mul, S, floor
 
-from bayessym.algebra.events import TRUE, Absolute, All, Dirac, Event, Needs, Not, Pick, Some, absolute
+from bayessym.algebra.events import TRUE, Absolute, All, Dirac, Event, Needs, Not, Pick, Some, absolute, is_numeric
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import settle
@@ -262,8 +262,9 @@ def _over_density(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, 
     if by_name:
         chain.eq(times(1 / law.normaliser, fitting(integral_form(g * law.function * law.support, xs))))
         value = tidy(closed)
-        if not symbols(value):
-            chain.eq(Frac(sheet.shown(value), sheet.shown(law.normaliser)), _numerically(value, xs))
+        if not symbols(value) and is_numeric(plain(law.normaliser)):
+            both = sheet.enough_digits([value, law.normaliser], Frac, value / law.normaliser)
+            chain.eq(Frac(*both), _numerically(value, xs))
         value /= law.normaliser
     else:
         value = integrate(sheet, chain, body / law.normaliser, xs, Why.INSERT)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sympy import Expr, S, oo
 
-from bayessym.algebra.events import All, Event
+from bayessym.algebra.events import All, Equal, Event
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Unknown, contains, size, symbols
@@ -19,7 +20,7 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
-from bayessym.tree.forms import Defined, Given, Seen, by, density, plain, times
+from bayessym.tree.forms import Defined, Form, Given, Seen, by, density, plain, times
 from bayessym.working import conjugate, finite, gaussian
 from bayessym.working.evidence import prior_of
 from bayessym.working.formulas import apart, collected, range_of, split_support, stated_range
@@ -51,6 +52,12 @@ def _prior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...]) -> Law:
     x, given = xs[0], scene.given
     if is_in_unit(x) and all(y.part_of is x.part_of for y in xs):
         return Law(xs, given, scene.dist(x.part_of))
+    if len(xs) == 1 and len(scene.parents(x)) == 1 and is_finite(x):  # the next link of a chain
+        if x.count != 2:
+            return replace(sheet.distribution(x, given), xs=xs, subjects=())
+        (first,), (second,) = finite.keys_of(xs)
+        p = sheet.show(sheet.mean(Equal(x, second), given)).value
+        return Law(xs, given, table={(first,): 1 - p, (second,): p})
     if len(xs) > 1 or scene.parents(x):
         if all(map(is_finite, scene.closure(xs))):
             return finite.joint_law(sheet, scene, xs, ())
@@ -119,6 +126,8 @@ def _by_kernel(
         notation, likelihood = found.notation, found.value
     _head(sheet, is_opening, st.PosteriorHeading)
     priors, prior = prior_of(sheet, sheet.scene(context, seen), xs, exact=False)
+    if len(priors) > 1 and is_opening:
+        sheet.add(st.JointPrior(_joint_prior(sheet, xs, context, priors, prior)))
     (like, first), (weight, second) = split_support(likelihood), split_support(sheet.eliminator.resolve(prior))
     like, weight, support = apart(like, xs)[1], apart(weight, xs)[1], All(first, second)
     chain = Chain(density(xs, scene.given), xs, S.One if is_in_unit(xs[0]) else stated_range(support, xs))
@@ -132,6 +141,8 @@ def _by_kernel(
         dist = (
             name_of(plain(kernel * support, named=False), xs[0]) if len(xs) == 1 and _is_open(kernel, xs[0]) else None
         )
+        if is_cut and isinstance(dist, Truncated) and type(dist.dist) is type(scene.dist(xs[0])):
+            dist = Truncated(scene.dist(xs[0]), dist.lower, dist.upper)
         dist = dist or (_shifted_count(kernel, support, xs[0]) if len(xs) == 1 and xs[0].discrete else None)
         is_named = dist is not None and not isinstance(dist, Mixture)
         is_named = is_named and (not isinstance(dist, Truncated) or isinstance(dist.dist, Normal))
@@ -145,6 +156,13 @@ def _by_kernel(
     if like is not S.One and weight is not S.One and size(kernel) < size(like) + size(weight) - 2:
         chain.eq(kernel, Why.COLLECT)
     return by_normalising(sheet, xs, scene.given, kernel, support, chain)
+
+
+def _joint_prior(sheet: Sheet, xs: Sequence[Variable], context: Given, factors: Sequence[Form], prior: Expr) -> Chain:
+    formula, support = split_support(sheet.eliminator.resolve(prior))
+    chain = Chain(density(xs, context), xs, stated_range(support, xs)).eq(times(*factors))
+    is_symbolic = bool(symbols(plain(formula)) - set(xs))
+    return chain.eq(fitting(formula)) if is_symbolic else chain.prop(fitting(apart(formula, xs)[1]))
 
 
 def _shifted_count(kernel: Expr, support: Expr, x: Variable) -> Distribution | None:

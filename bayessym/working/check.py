@@ -99,9 +99,10 @@ class Checker:
 
     def _compare(self, first: Form, second: Form, where: Expr, moving: Sequence[Unknown] | None) -> None:
         """Require that two forms are equal, or with `moving` that their ratio is free of those variables."""
-        arrays = [one for one in forms_in([first, second]) if isinstance(one, forms.Array | forms.Ends)]
-        if arrays:
-            free = [plain(leaf) for leaf in forms_in([first, second]) if isinstance(leaf, Expr)]
+        inner = list(forms_in([first, second]))
+        inner += [part for one in inner if isinstance(one, forms.Block) for part in forms_in(one.value)]
+        if any(isinstance(one, forms.Array | forms.Ends) for one in inner):
+            free = [plain(leaf) for leaf in inner if isinstance(leaf, Expr)]
         else:
             free = [first, second] = [self._meaning(first), self._meaning(second)]
             if first == second and not contains(first, UNDEFINED):

@@ -102,16 +102,9 @@ def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
                 continue
             for j in (j for j in range(i, len(own)) if own[j] is not S.Zero):
                 factor = weight * own[j] * (1 + (i != j))
-                variances.append(
-                    (
-                        S.One,
-                        Times([factor, sheet.shown(law.dist.cov[i][j])])
-                        if factor != 1
-                        else sheet.shown(law.dist.cov[i][j]),
-                    )
-                )
+                variances.append((factor, sheet.shown(law.dist.cov[i][j])))
     mean_form = signed([*means[::-1], *([(constant, S.One)] if constant != 0 else [])] or [(S.Zero, S.One)])
-    variance_form = plus([form for _, form in variances[::-1]])
+    variance_form = signed(variances)
     dist = Normal(_value(sheet, mean_form), var=_value(sheet, variance_form))
     step = (
         st.NormalMargin

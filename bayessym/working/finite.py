@@ -112,7 +112,7 @@ def by_hypotheses(sheet: Sheet, h: Variable, notation: Observed) -> tuple[Found,
     else:
         chain.eq(Integral(times(Observed(notation.seen, notation.given.holding(h)), density([h], context)), [h]))
     numbers = general.total_probability(
-        [sheet.shown(one.value) for one in likelihoods], [sheet.shown(priors[v,]) for v in live]
+        sheet.column([one.value for one in likelihoods]), [sheet.shown(priors[v,]) for v in live]
     )
     if len(live) <= FEW_CASES and fits(numbers):
         chain.eq(numbers)

@@ -11,7 +11,7 @@ from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event, If, Less, Needs, Not, Whole, conjuncts
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put, separate, transform
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Either, Gamma
+from bayessym.algebra.special import Either, Factorial, Gamma
 from bayessym.algebra.symbols import Quantity, Unknown, contains, symbols, unknowns
 from bayessym.distributions import FAMILIES, built, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
@@ -27,6 +27,7 @@ MOST_TERMS = 8  # of a probability that is written as a sum of masses
 
 def unconditional(expr: Expr) -> Expr:
     """Leave out the marks that say when a formula holds, and take the first of two equal formulas."""
+    expr = expr.xreplace({Factorial(S.Zero): S.One, Factorial(S.One): S.One})
     return transform(expr, lambda n: S.One if isinstance(n, Needs) else n.args[0] if isinstance(n, Either) else None)
 
 
@@ -132,7 +133,10 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
         values[slot := kind("slot", positive=True)] = value
         return slot
 
-    is_worked = {name: value.is_infinite or bool(at) and name in SHAPES for name, value in dist.given.items()}
+    is_worked = {
+        name: value.is_infinite or bool(at) and (name in SHAPES or value == 1 or value == 0 and bool(symbols(at[0])))
+        for name, value in dist.given.items()
+    }
     lettered = with_parameters(dist, {name: v if is_worked[name] else letter(v) for name, v in dist.given.items()})
     general = formula(lettered, *(value if dist.discrete else letter(value, Unknown) for value in at))
     if general is None:

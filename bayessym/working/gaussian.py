@@ -37,6 +37,7 @@ from bayessym.tree.forms import (
     Subject,
     Transposed,
     applied,
+    defined,
     density,
     divided,
     kept,
@@ -180,13 +181,13 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
     products = [Chain(form).eq(_array(ImmutableMatrix([sheet.valuer(form)]))) for form in (gram, moment)]
     formula = plus([divided(gram, scale), *([prior_precision] if priors else [])])
     precision = Block(["Lambda"], _array(sheet.valuer(formula)))
-    covariance = Block(["Sigma", "V"], _array(sheet.valuer(Raised(precision, S.NegativeOne))))
+    covariance = Block(["Sigma", "V"], _shown(sheet, _array(sheet.valuer(Raised(precision, S.NegativeOne)))))
     pull = plus([divided(moment, scale), *([times(prior_precision, prior_mean)] if prior_mean else [])])
-    mean = Block(["m", "mu_n"], _array(sheet.valuer(times(covariance, pull))))
+    mean = Block(["m", "mu_n"], _shown(sheet, _array(sheet.valuer(times(covariance, pull)))))
     chains = [
         Chain(precision).eq(formula).eq(fitting(precision.value)),
-        Chain(covariance).eq(Raised(precision, S.NegativeOne)).eq(_shown(sheet, covariance.value)),
-        Chain(mean).eq(times(covariance, pull)).eq(_shown(sheet, mean.value)),
+        Chain(covariance).eq(Raised(precision, S.NegativeOne)).eq(covariance.value),
+        Chain(mean).eq(times(covariance, pull)).eq(mean.value),
     ]
     given = scene.context(block, parts).seeing(*(s for s in sheet.seen if s in scene.given.seen), *rejoined(parts))
     source = Chain(Subject(density(block, given))).sim(JointNormal(mean, times(unit, covariance), block))
@@ -218,12 +219,12 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
 
 
 def _shown(sheet: Sheet, array: Array) -> Array:
-    entries = [[sheet.shown(entry) for entry in row] for row in array.rows]
-    if any(not isinstance(cell, Expr) or cell.is_Rational and cell.q > 1000 for row in entries for cell in row):
-        entries = [
-            [sheet.rounded(e) if is_numeric(e) and not e.is_Integer else fitting(e) for e in row] for row in array.rows
-        ]
-    return Array(entries)
+    """The same matrix, exact throughout if its entries are simple, and else rounded."""
+    numbers = [entry for row in array.rows for entry in row if is_numeric(entry)]
+    if all(entry.is_Rational and (entry.q <= 20 or 10**4 % entry.q == 0) for entry in numbers):
+        return fitting(array)
+    rounded = {entry: defined(entry, look=sheet.rounded(entry)) for entry in numbers if not entry.is_Integer}
+    return fitting(Array([[rounded.get(entry, entry) for entry in row] for row in array.rows]))
 
 
 def _prior_mean(scene: Scene, block: Sequence[Variable]) -> Block | None:

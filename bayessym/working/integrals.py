@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sympy import Add, Expr, Mul, S, exp, log, oo, pi
+from sympy import Add, Expr, Mul, S, exp, expand_multinomial, log, oo, pi, sqrt
 
 from bayessym.algebra.events import TRUE, Event, is_numeric
 from bayessym.algebra.field import coefficients, reduced
@@ -16,9 +17,11 @@ from bayessym.algebra.signs import settle
 from bayessym.algebra.special import (
     Area,
     BetaFunction,
+    BetaI,
     Choose,
     Factorial,
     Gamma,
+    GammaP,
     Incomplete,
     Phi,
     StudentCdf,
@@ -28,6 +31,7 @@ from bayessym.algebra.symbols import Unknown, contains, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Range
 from bayessym.exact.beta_kernels import BetaKernel
+from bayessym.exact.kernel_base import Kernel
 from bayessym.exact.kernels import GammaKernel, NormalKernel
 from bayessym.exact.pieces import Piece, pieces
 from bayessym.exact.series import Series
@@ -44,16 +48,17 @@ from bayessym.tree.forms import (
     Minus,
     Raised,
     Times,
-    applied,
     by,
     defined,
+    divided,
     kept,
     plain,
     plus,
+    raised,
     times,
 )
-from bayessym.working.formulas import apart, split_support, unconditional
-from bayessym.working.sheet import Sheet, fits, fitting
+from bayessym.working.formulas import apart, collected, split_support, unconditional
+from bayessym.working.sheet import Sheet, fits, fitting, is_arithmetic
 
 MOST_ADDED = 10**4  # terms of a finite sum that are added one by one
 MOST_TERMS = 8  # that are each given their own integral, or written out of a sum
@@ -96,27 +101,47 @@ def integrate(
 
 
 def _side_by_side(sheet: Sheet, chain: Chain, front: Expr, body: Expr, over: Sequence[Unknown]) -> Expr | None:
-    """An integrand that is a product of functions of one variable each, with a standard integral for each."""
-    moves, values = [], []
+    """A few terms, each a product of functions of one variable, with a standard integral for each of those."""
+    mixed = [
+        factor
+        for factor in Mul.make_args(body)
+        if len(unknowns(factor) & set(over)) > 1 and not isinstance(factor, exp)
+    ]
+    expanded = [
+        Add.make_args(expand_multinomial(f, deep=False)) if (f.as_base_exp()[1] < MOST_TERMS) is S.true else (f,)
+        for f in mixed
+    ]
+    if math.prod(map(len, expanded)) > MOST_TERMS // 2:
+        return None
+    terms = [
+        _apart_in(sheet, collected(body / Mul(*mixed) * Mul(*choice)), over) for choice in itertools.product(*expanded)
+    ]
+    if None in terms:
+        return None
+    whys = {move.why for _, moves in terms for move in moves}
+    integrals = times(front, signed([(constant, by(*(move.integral for move in moves))) for constant, moves in terms]))
+    if fits(integrals) or len(terms) == 1:
+        chain.eq(fitting(integrals), Why.MULTIPLY_OUT if len(terms) > 1 else None)
+    formulas = times(front, signed([(constant, by(*(move.formula for move in moves))) for constant, moves in terms]))
+    chain.eq(fitting(formulas), whys.pop() if len(whys) == 1 else Why.STANDARD_INTEGRALS)
+    return sheet.valuer.keeping_names(formulas)
+
+
+def _apart_in(sheet: Sheet, term: Expr, over: Sequence[Unknown]) -> tuple[Expr, list[Move]] | None:
+    """Split a product into a constant and one standard integral for each variable."""
+    moves = []
     for x in over:
-        body, own = apart(body, [x])
-        step = (
-            None
-            if unknowns(plain(own)) & set(over) != {x}
-            else sheet.eliminator.attempt(by_kernels, x, [Factor(plain(own, named=False))])
-        )
+        term, own = apart(term, [x])
+        if unknowns(plain(own)) & set(over) != {x} or any(x in symbols(plain(s)) for s in symbols(own) - {x}):
+            return None
+        own = plain(own, named=False)
+        step = sheet.eliminator.attempt(by_kernels, x, [Factor(own)])
         found = _move(step.summands[0], x) if step is not None and len(step.summands) == 1 else None
         if not found or len(found) > 1 or step.summands[0].piece.guard is not TRUE:
             return None
         moves += found
-        front *= found[0].constant * separate(plain(own, named=False), {x})[0]
-        values.append(sheet.valuer.keeping_names(found[0].formula))
-    chain.eq(fitting(times(front, by(*(move.integral for move in moves)))))
-    chain.eq(
-        times(front, by(*(move.formula for move in moves))),
-        moves[0].why if len({move.why for move in moves}) == 1 else None,
-    )
-    return front * Mul(*values)
+        term *= found[0].constant * separate(own, {x})[0]
+    return term, moves
 
 
 def integral_form(body: Expr, over: Sequence[Unknown]) -> Form:
@@ -182,7 +207,12 @@ def _one_variable(
             if prepared is not None:
                 line(signed([(constant * move.constant, move.integral) for move in each]), prepared)
             line(signed([(constant * move.constant, move.formula) for move in each]), each[0].why)
-            if symbols(value) and len(each) == 1 and each[0].why in (Why.GAMMA_INTEGRAL, Why.GAUSSIAN_INTEGRAL):
+            if (
+                symbols(value)
+                and len(each) == 1
+                and each[0].why in (Why.GAMMA_INTEGRAL, Why.GAUSSIAN_INTEGRAL)
+                and is_arithmetic(each[0].formula)
+            ):
                 return constant * each[0].constant * sheet.valuer.keeping_names(each[0].formula)
             return shortest(value) if symbols(value) and each[0].why is not Why.ANTIDERIVATIVE else tidy(value)
     value = value if contains(value, Incomplete | Phi | StudentCdf) and fits(value) else tidy(value)
@@ -240,68 +270,103 @@ def _move(summand: Summand, x: Unknown) -> list[Move] | None:
         return _series(summand, kernel, Integral(inside, [x], limits), constant)
     if x.discrete:
         return None
-    standard = _standard(kernel, piece.lower, piece.upper) if kernel is not None and kernel.rider is None else None
-    is_polynomial = degree(inside, {x}) is not None
-    if standard and (isinstance(kernel, NormalKernel) or not is_polynomial or degree(inside, {x}) > 2):
-        return _by_kernel(summand, x, inside, standard)
-    if (found := antiderivative(inside, x)) is not None:
-        between = Between(found, x, piece.lower, piece.upper)
-        return [Move(constant, Integral(inside, [x], limits), between, Why.ANTIDERIVATIVE)]
-    return None
+    found = antiderivative(inside, x)
+    is_elementary = found is not None and (
+        degree(inside, {x}) in (0, 1, 2) or not _is_complete(kernel, piece) or getattr(kernel, "a", None) == 1
+    )
+    if not is_elementary and _is_standard(kernel) and (moves := _by_kernel(summand, x, inside)):
+        return moves
+    if found is None:
+        return None
+    return [
+        Move(constant, Integral(inside, [x], limits), Between(found, x, piece.lower, piece.upper), Why.ANTIDERIVATIVE)
+    ]
 
 
-def _standard(kernel: object, lower: Expr, upper: Expr) -> Why | None:
-    """Which of the three complete integrals a kernel has on a range."""
-    if isinstance(kernel, NormalKernel) and (lower, upper) == (-oo, oo):
-        return Why.GAUSSIAN_INTEGRAL
-    if isinstance(kernel, GammaKernel) and kernel.at_zero and (lower, upper) == (0, oo):
-        return Why.GAMMA_INTEGRAL
-    if isinstance(kernel, BetaKernel) and kernel.at_zero and (lower, upper, kernel.width) == (0, 1, 1):
-        return Why.BETA_INTEGRAL
-    return None
+def _is_standard(kernel: Kernel | None) -> bool:
+    if kernel is None or kernel.rider is not None:
+        return False
+    is_beta = isinstance(kernel, BetaKernel) and kernel.width == 1
+    return isinstance(kernel, NormalKernel) or kernel.at_zero and (is_beta or isinstance(kernel, GammaKernel))
 
 
-def _by_kernel(summand: Summand, x: Unknown, inside: Expr, why: Why) -> list[Move] | None:
-    """∫ x^(a-1) (1-x)^(b-1) = B(a, b), ∫ x^(a-1) exp(-b x^c) = Γ(a/c)/(|c| b^(a/c)), ∫ exp(-u²/(2v)) = √(2πv)."""
+def _is_complete(kernel: Kernel | None, piece: Piece) -> bool:
+    """Whether a range is the whole of a standard kernel's own."""
+    whole = {NormalKernel: (-oo, oo), GammaKernel: (0, oo), BetaKernel: (0, 1)}.get(type(kernel))
+    return _is_standard(kernel) and (piece.lower, piece.upper) == whole
+
+
+def _by_kernel(summand: Summand, x: Unknown, inside: Expr) -> list[Move] | None:
+    """A polynomial times a standard kernel, one power at a time."""
     kernel, piece = summand.kernel, summand.piece
     weights = coefficients(put(kernel.cofactor, {x: kernel.origin + x}), x)
     start, stop = (end if end.is_infinite else end - kernel.origin for end in (piece.lower, piece.upper))
-    values = {j: unconditional(kernel.part(j, start, stop)[0]) for j in weights}
-    whole = Add(*(weights[j] * value for j, value in values.items()))
+    whole = Add(*(weight * unconditional(kernel.part(j, start, stop)[0]) for j, weight in weights.items()))
     if whole is S.Zero or len(weights) > MOST_TERMS:
         return None
     scale, moves = tidy(unconditional(summand.value) / whole), []
     for j, weight in sorted(weights.items()):
-        if isinstance(kernel, BetaKernel):
-            a = kernel.a + j
-            integrand, formula = x ** (a - 1) * (1 - x) ** (kernel.b - 1), BetaFunction(a, kernel.b)
-        elif isinstance(kernel, GammaKernel):
-            a, c = kernel.a + j, kernel.c
-            b = Add(*(-exponent / x**c for base, exponent in powers(inside) if base is S.Exp1))  # with its squares kept
-            b = kernel.b if x in symbols(b) else b
-            integrand = x ** (a - 1) * exponential(-(defined(b, look=b, positive=True) if b.is_Add else b) * x**c)
-            formula = (
-                applied(lambda s, t, r, c=c: Gamma(s) / (abs(c) * r**t), a / c, a / c, b)
-                if b != 1
-                else Gamma(a / c) / abs(c)
-            )
-        elif j == 0:
-            integrand = exponential(-((x - kernel.origin) ** 2) / (2 * kept(kernel.variance)))
-            formula = Raised(Times([2 * pi, kernel.variance], not symbols(kernel.variance)), S.Half)
-        else:
+        if (found := STANDARD[type(kernel)](kernel, j, x, piece, inside)) is None:
             return None
+        integrand, formula, why = found
         is_square = isinstance(kernel, NormalKernel) and (len(kernel.sources) > 1 or kernel.linear != 0)
-        prepared = (
-            Why.SQUARE
-            if is_square
-            else Why.COLLECT
-            if contains(inside, exp) and plain(integrand) != plain(inside)
-            else None
-        )
+        prepared = Why.SQUARE if is_square else Why.COLLECT if _terms_in_exponent(inside, x) > 1 else None
         moves.append(
             Move(scale * weight, Integral(integrand, [x], {x: (piece.lower, piece.upper)}), formula, why, prepared)
         )
     return moves
+
+
+def _terms_in_exponent(expr: Expr, x: Unknown) -> int:
+    return sum(base is S.Exp1 and x in symbols(exponent) for base, exponent in powers(expr))
+
+
+def _share(cdf: Callable[[Expr], Expr], lower: Expr, upper: Expr) -> Form:
+    """F(upper) - F(lower), which is 1 over a whole range."""
+    below, through = cdf(lower), cdf(upper)
+    return through if below is S.Zero else Minus(through, below)
+
+
+def _beta(kernel: BetaKernel, j: int, x: Unknown, piece: Piece, _: Expr) -> tuple[Expr, Form, Why]:
+    """∫ x^(a-1) (1 - x)^(b-1) dx = B(a, b) I_x(a, b)."""
+    a, b = kernel.a + j, kernel.b
+    share = _share(lambda end: BetaI(a, b, end), piece.lower, piece.upper)
+    return x ** (a - 1) * (1 - x) ** (b - 1), times(BetaFunction(a, b), share), Why.BETA_INTEGRAL
+
+
+def _gamma(kernel: GammaKernel, j: int, x: Unknown, piece: Piece, inside: Expr) -> tuple[Expr, Form, Why] | None:
+    """∫ x^(a-1) exp(-b x^c) dx = Γ(a/c) / (|c| b^(a/c)), times the share of a gamma distribution."""
+    a, c = kernel.a + j, kernel.c
+    b = Add(*(-exponent / x**c for base, exponent in powers(inside) if base is S.Exp1))  # with its squares kept
+    b = kernel.b if x in symbols(b) else b
+    if c != 1 and not _is_complete(kernel, piece):
+        return None
+    share = _share(lambda end: GammaP(a, end if end is oo else b * end), piece.lower, piece.upper) if c == 1 else S.One
+    whole = divided(Gamma(a / c), times(abs(c), raised(b, a / c) if b != 1 else b))
+    rate = defined(b, look=b, positive=True) if b.is_Add else b
+    return x ** (a - 1) * exponential(-rate * x**c), times(whole, share), Why.GAMMA_INTEGRAL
+
+
+def _normal(kernel: NormalKernel, j: int, x: Unknown, piece: Piece, _: Expr) -> tuple[Expr, Form, Why] | None:
+    """With u = x - m, ∫ exp(-u²/(2v)) dx = √(2πv) Φ(u/√v), and ∫ u exp(-u²/(2v)) dx = -v exp(-u²/(2v))."""
+    u, v = x - kernel.origin, kernel.variance
+    bell = exponential(-(u**2) / (2 * kept(v)))
+    if j == 1:
+        return u * bell, Between(-v * bell, x, piece.lower, piece.upper), Why.GAUSSIAN_INTEGRAL
+    if j > 1 and (j > 2 or not _is_complete(kernel, piece)):
+        return None
+    share = _share(
+        lambda end: Phi(end if end.is_infinite else (end - kernel.origin) / sqrt(v)), piece.lower, piece.upper
+    )
+    root = Raised(Times([2 * pi, v], not symbols(v)) if v != 1 else 2 * pi, S.Half)
+    return u**j * bell, times(v if j else S.One, root, share), Why.GAUSSIAN_INTEGRAL
+
+
+STANDARD: dict[type, Callable[..., tuple[Expr, Form, Why] | None]] = {
+    BetaKernel: _beta,
+    GammaKernel: _gamma,
+    NormalKernel: _normal,
+}
 
 
 def _series(summand: Summand, series: Series, written: Form, constant: Expr) -> list[Move] | None:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from sympy import Add, Expr, S
 
-from bayessym.algebra.events import AtMost, Bend, Dirac, Equal
+from bayessym.algebra.events import AtMost, Bend, Dirac, Equal, Event
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import contains, in_order, symbols
+from bayessym.algebra.symbols import contains, in_order, size, symbols
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Mixture
@@ -187,11 +187,8 @@ def _value_by_value(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         return None
     live = [key for key, p in found[1].items() if p is not S.Zero]
     is_few = len(live) <= FEW_CASES
-    if (
-        not is_few
-        and sheet.is_new(("formula", e, scene.given))
-        and (law := sheet.attempt(lambda: _by_density(sheet, scene, e)))
-    ):
+    is_counted = all(map(is_finite, scene.closure(scene.free(e)))) and not e.is_Symbol
+    if not is_few and not is_counted and (law := sheet.attempt(lambda: _by_density(sheet, scene, e))):
         return law
     worked = live[1:] if len(live) == 2 else live if is_few else [live[len(live) // 2]]
     for (value,) in worked:
@@ -262,7 +259,13 @@ def _by_cdf(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     found = sheet.show(sheet.mean(AtMost(e, q), scene.given))
     if contains(plain(found.value), Area):
         return None
-    value = tidy(settle(plain(found.value).diff(q)))
+    value = settle(plain(found.value).diff(q))
+    value = min(
+        tidy(value),
+        value,
+        *([value.expand().powsimp()] if size(value) < 60 and not contains(value, Event) else []),
+        key=size,
+    )
     chain = Chain(Density((e,), (q,), scene.given)).eq(Derivative(found.notation, q)).eq(fitting(piecewise(value)))
     sheet.add(st.Differentiate(chain))
     return _recognised(sheet, e, q, scene.given, value, chain)

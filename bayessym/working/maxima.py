@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sympy import Add, Expr, Mul, S, factor_terms, log, oo
 
 from bayessym.algebra.events import TRUE, All, AtMost, Equal, Event, Less, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import degree, put
-from bayessym.algebra.rows import Fold
+from bayessym.algebra.rows import Fold, Total
 from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area, log_slope
-from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
+from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
 from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.distributions.base import Range
 from bayessym.distributions.continuous import Symmetric
@@ -31,6 +32,7 @@ from bayessym.tree.forms import (
     Form,
     Frac,
     Query,
+    Repeated,
     applied,
     defined,
     density,
@@ -99,15 +101,25 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
 
 def _slope(kernel: Expr, x: Unknown) -> Form | None:
     """The derivative of the log of a product, a factor at a time. A product over draws becomes a sum."""
-    kernel = put(kernel, {s: s.value for s in symbols(kernel) if isinstance(s, Defined) and s.arguments})
-    kernel = put(kernel, {s: s.value for s in symbols(kernel) if isinstance(s, Defined) and isinstance(s.look, Expr)})
-    if contains(kernel, Event):
+    folds = [s for s in symbols(kernel) if isinstance(s, Defined) and isinstance(s.look, Repeated) and x in s.arguments]
+    opened = [s for s in symbols(kernel) if isinstance(s, Defined) and (x in s.arguments or isinstance(s.look, Expr))]
+    kernel = collected(put(kernel, {s: s.value for s in opened if s not in folds}))
+    if contains(kernel, Event) or any(contains(s.look.body, Event) for s in folds):
         return None
     try:
-        slope = log_slope(collected(kernel), x)
+        slope = log_slope(kernel, x)
+        for fold in folds:  # the chain rule, with the derivative of a sum, or of the log of a product, inside its sign
+            body = plain(fold.look.body, named=False)
+            inner = _factored(body.diff(x) if fold.look.is_sum else log_slope(body, x))
+            total = defined(Total(plain(inner), fold.look.rows), look=replace(fold.look, body=inner, is_sum=True))
+            slope += log_slope(kernel, fold) * (1 if fold.look.is_sum else fold) * total
     except NotImplementedError:
         return None
     return Add(*map(factor_terms, Add.make_args(slope)))
+
+
+def _factored(expr: Expr) -> Expr:
+    return min(factor_terms(expr), expr, key=size)
 
 
 def _by_ratios(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, x: Unknown, answer: Expr) -> None:

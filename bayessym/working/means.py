@@ -7,7 +7,20 @@ from dataclasses import replace
 
 from sympy import Add, Expr, Mul, S, floor
 
-from bayessym.algebra.events import All, Comparison, Dirac, Equal, Event, If, Not, Some, conjuncts, is_numeric
+from bayessym.algebra.events import (
+    All,
+    Comparison,
+    Dirac,
+    Equal,
+    Event,
+    If,
+    Larger,
+    Not,
+    Smaller,
+    Some,
+    conjuncts,
+    is_numeric,
+)
 from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area, Incomplete, Phi
@@ -39,7 +52,7 @@ from bayessym.working.averages import over_law, own_formula
 from bayessym.working.closure import named_law
 from bayessym.working.finite import keys_of, table_of
 from bayessym.working.formulas import range_of, split_support
-from bayessym.working.integrals import piecewise, signed
+from bayessym.working.integrals import piecewise, shortest, signed
 from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite, rows_of
 from bayessym.working.scene import Scene, is_in_unit, weight_of
 from bayessym.working.sheet import Found, Law, Sheet, at_key, bulk, fits, fitting
@@ -103,7 +116,7 @@ def _combined(
     if fits(numbers := formula(*(found.form for found in each))):
         chain.eq(numbers)
     value = sheet.valuer.keeping_names(formula(*(found.value for found in each)))
-    return concluded(sheet, step(chain), chain, tidy(value))
+    return concluded(sheet, step(chain), chain, shortest(value))
 
 
 def _by_ratio(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
@@ -324,11 +337,17 @@ def _by_outcomes(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
 
 
 def _by_distribution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
-    """An event on a new draw, or on a long sum: first find the distribution, and then add it up."""
+    """An event on a new draw or a long sum, or the mean of an extreme: first find the distribution."""
     g, free = notation.of, scene.free(notation.of)
-    if not isinstance(g, Event) or symbols(g) != free:
+    if symbols(g) != free or contains(g, Dirac):
         return None
     for e, function in _subjects(scene, g):
+        if isinstance(e, Larger | Smaller) and len(free) > 1 and not isinstance(g, Event):
+            law, chain = sheet.distribution(e, notation.given), Chain(notation)
+            value, step = over_law(sheet, chain, function(law.xs[0]), law)
+            return concluded(sheet, step, chain, value)
+        if not isinstance(g, Event):
+            continue
         is_long_sum = e.is_Add and len(free) > 1 and all(map(is_finite, scene.closure(free)))
         if not is_long_sum and not (e.is_Symbol and _is_hard_to_average(sheet, scene, g, e)):
             continue
@@ -392,22 +411,20 @@ def _by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
     if set(law.xs).isdisjoint(symbols(plain(h))):
         chain.eq(sheet.show(inner).notation)
         return concluded(sheet, st.DoesNotDepend(law.xs, chain), chain, h)
-    lead = (
-        st.IteratedMean
-        if not isinstance(g, Event | Dirac)
-        else st.Predictive
-        if scene.touched(free)
-        else st.TotalProbabilityOver
-    )
-    if is_polynomial or not fits(h):
+    if (
+        inner.pending is not None
+        and inner.pending not in sheet.steps
+        and not contains(h, If | Event)
+        and _is_brief(inner.form)
+    ):
+        sheet.add(st.GivenValues(law.xs, Chain(inner.notation, inline=True).eq(inner.form)))
+    else:
         sheet.show(inner)
+    lead = st.AveragePosterior if scene.touched(law.xs) else st.AveragePrior
     chain.eq(Mean(h, notation.given) if is_polynomial else Integral(times(inner.notation, law.notation), law.xs))
     if is_polynomial and len(law.xs) > 1:
         outer = sheet.mean(h, notation.given)
-        chain.eq(outer.form)
-        return concluded(sheet, lead(law.xs, chain), chain, outer.value)
-    if contains(h, If | Event) or not _is_brief(inner.form):
-        sheet.show(inner)
+        return concluded(sheet, lead(law.xs, chain), chain.eq(outer.form), outer.value)
     value, _ = over_law(sheet, chain, h, law)
     return concluded(sheet, lead(law.xs, chain), chain, value)
 
@@ -437,7 +454,10 @@ def _by_cases(sheet: Sheet, notation: Mean, law: Law) -> Found | None:
         each = [replace(found, form=sheet.shown(found.value)) for found in each]
     chain = Chain(notation)
     if len(table) <= FEW_CASES and len(law.xs) == 1:
-        inner = [found.notation if found.chain else found.form for found, events in zip(each, cases, strict=True)]
+        inner = [
+            found.notation if found.chain else Mean(notation.of, notation.given.seeing(*events))
+            for found, events in zip(each, cases, strict=True)
+        ]
         chain.eq(general.mixture_predictive(inner, [Mean(All(*events), law.given) for events in cases]))
     else:
         held = sheet.relevant([notation.of], notation.given.holding(*law.xs))

@@ -14,6 +14,7 @@ from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, in_order, symbols
+from bayessym.distributions.built import Mixture
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.errors import Refusal
 from bayessym.exact.naming import name_of
@@ -141,7 +142,7 @@ def _is_conjugate(
     factors += [likelihood(p.target, p.draws, scene.dist(p.target), scene.convert).value for p in parts]
     try:
         product = sheet.eliminator.resolve(Area(Mul(*factors), *in_order(near - {x})))
-        if contains(product, Area) or is_named and name_of(product, x) is None:
+        if contains(product, Area) or is_named and isinstance(name_of(product, x), Mixture | None):
             return False
         return not contains(sheet.eliminator.integrate([Factor(product)], Factor(product).unknowns - {x}).value, Area)
     except (Refusal, TooLarge):

@@ -12,7 +12,7 @@ from sympy import Expr, S, log
 from bayessym.algebra.events import All, AtMost, Dirac, Equal, is_numeric
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Label, Letter, columns, contains, in_order, symbols
+from bayessym.algebra.symbols import Label, Letter, columns, contains, in_order, size, symbols
 from bayessym.algebra.vectors import elements
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable, Vector, is_discrete, with_numbers
@@ -33,6 +33,7 @@ from bayessym.tree.forms import (
     Mean,
     Observed,
     Query,
+    Rounded,
     Seen,
     Subject,
     applied,
@@ -49,6 +50,7 @@ from bayessym.working.order import first_group
 from bayessym.working.scene import events_of
 from bayessym.working.sheet import Found, Law, Sheet, fits, is_arithmetic
 
+LONGEST_AFTER_ROUNDING = 9  # nodes of an exact answer that is given although the working was in decimals
 MOST_WORKED = 3  # queries of one kind within a question that are each worked
 LAWS = ("pmf", "posterior")
 
@@ -216,6 +218,9 @@ class Answering:
         ):
             working.append(Line(Relation.EQUALS, numbers, Why.NUMBERS))
         finals = final_forms(cell, self.digits)
+        is_rounded = any(isinstance(one, Rounded) for one in forms_in(working[-1:])) or not working and not self.is_bare
+        if len(finals) == 2 and is_rounded and size(cell.expr) > LONGEST_AFTER_ROUNDING:
+            finals = finals[1:]
         if not finals:  # the integral itself is the answer, or the formula is too long for a page
             if not working and chain in [one for one in forms_in(sheet.steps[-1:]) if isinstance(one, Chain)]:
                 sheet.steps.pop()
@@ -288,6 +293,8 @@ class Answering:
                 chain.eq(numbers)
             sheet.add(st.Hence(chain))
             self._close(chain, shown, cell)
+        if len(sheet.steps) == sheet.start + 1 and type(sheet.steps[-1]) is st.Hence:
+            sheet.steps[-1] = st.AsFound(sheet.steps[-1].chain)
         if cell.is_zero and not cell.expr.is_Rational:
             sheet.add(st.NotToldFromZero())
 

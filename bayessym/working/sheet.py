@@ -46,7 +46,7 @@ Result = TypeVar("Result")
 
 # These bear on how a page reads, and never on its truth.
 MOST_BULK = 190  # of one line, in symbols and digits
-SHORT_DIGITS, SHORT_SIZE = 9, 12  # of a number that is shown exactly on the way to an answer
+SHORT_DIGITS, SHORT_SIZE = 7, 12  # of a number that is shown exactly on the way to an answer
 SHORT_PLACES = 6  # a decimal that ends within so many is not rounded
 SIMPLE_DENOMINATOR = 200  # a fraction with no larger one needs no decimal beside it
 MOST_SHOWN_DIGITS = 10  # of a rounded number on the way
@@ -124,12 +124,9 @@ def bulk(form: Form) -> float:
 
 
 def _printed(form: Form) -> list[Expr]:
-    """The expressions in a formula. Observations and named matrices are printed as single letters."""
+    """The expressions in a formula. Observations are left out, since they go by a letter."""
     unprinted = (
-        one
-        for inner in forms_in(form)
-        if isinstance(inner, forms.Block | Given | forms.Observed)
-        for one in forms_in(inner)
+        one for inner in forms_in(form) if isinstance(inner, Given | forms.Observed) for one in forms_in(inner)
     )
     hidden = {id(one) for one in unprinted}
     return [one for one in forms_in(form) if isinstance(one, Expr) and id(one) not in hidden]
@@ -253,14 +250,12 @@ class Sheet:
 
     def shown(self, value: Expr, digits: int | None = None) -> Form:
         """A value as it enters a later formula: exact if that is short, and else rounded."""
-        if isinstance(value, Label) or not is_numeric(plain(value)):
+        is_rounded = isinstance(value, Defined) and isinstance(value.look, Rounded) and digits is None
+        if is_rounded or isinstance(value, Label) or not is_numeric(plain(value)):
             return fitting(value)
         value = tidy(unconditional(plain(value)))
-        return (
-            value
-            if is_short(value) and value.is_Rational or size(value) <= 3 and is_short(value)
-            else self.rounded(value, digits)
-        )
+        is_exact = is_simple(value) or not value.is_Rational and size(value) <= 3 and is_short(value)
+        return value if is_exact else self.rounded(value, digits)
 
     def readable(self, dist: Distribution) -> Distribution:
         """Let the parameters of a distribution be shown as values on the way are."""
@@ -275,12 +270,7 @@ class Sheet:
         """Show values side by side: all exact, or else all rounded. A formula that is too long is NaN."""
         cells = [self.shown(value) if is_numeric(plain(value)) or fits(value) else S.NaN for value in values]
         numbers = [cell for cell, value in zip(cells, values, strict=True) if is_numeric(plain(value))]
-        if all(
-            isinstance(cell, Expr)
-            and cell.is_Rational
-            and (cell.q <= SIMPLE_DENOMINATOR or (decimal_places(cell) or 99) <= SHORT_PLACES)
-            for cell in numbers
-        ):
+        if all(isinstance(cell, Expr) and is_simple(cell) for cell in numbers):
             return cells
         is_kept = [not is_numeric(plain(value)) or cell in (0, 1) for cell, value in zip(cells, values, strict=True)]
         return [cell if keep else self.rounded(value) for cell, value, keep in zip(cells, values, is_kept, strict=True)]
@@ -305,7 +295,12 @@ class Sheet:
         held = {x for one in _printed(form) for x in symbols(one)}
         held -= {x for one in forms_in(form) if isinstance(one, Filled) for x in one.values}
         named = [
-            x for x in held if isinstance(x, Letter) or isinstance(x, Defined) and x.look is None and not x.arguments
+            x
+            for x in held
+            if isinstance(x, Letter)
+            or isinstance(x, Defined)
+            and isinstance(x.look, forms.Repeated | None)
+            and not x.arguments
         ]
         numbers = {x: self.shown(at) for x in named if is_numeric(at := with_numbers(plain(x)))}
         return Filled(form, numbers) if numbers else None
@@ -323,10 +318,10 @@ class Sheet:
                 chain.eq(numbers)
                 chain.working += 1
         why = why or _reason_to_leave_an_integral(value, last)
-        if is_short(value):
+        if is_simple(value):
+            return chain.eq(value, why)
+        if is_short(value) and not any(isinstance(one, Rounded) for one in forms_in(chain.lines[-1:])):
             chain.eq(value, why)
-            if value.is_Rational and (value.q <= SIMPLE_DENOMINATOR or (decimal_places(value) or 99) <= SHORT_PLACES):
-                return chain
             why = None
         return chain.eq(self.rounded(value, digits), why)
 
@@ -350,6 +345,17 @@ def is_arithmetic(form: Form) -> bool:
     """Whether a formula has no notation or integral left in it."""
     open_ = forms.Mean | forms.Query | forms.Density | forms.Observed | forms.Integral | forms.Between
     return not any(isinstance(one, open_) for one in forms_in(form))
+
+
+def is_simple(value: Expr) -> bool:
+    """Whether a number needs no rounded value beside it."""
+    if not value.is_Rational or digits_in(value) > 2 * SHORT_DIGITS:
+        return False
+    return (
+        value.q <= SIMPLE_DENOMINATOR
+        or (decimal_places(value) or 99) <= SHORT_PLACES
+        and digits_in(S(value.p)) < SHORT_DIGITS
+    )
 
 
 def is_short(value: Expr) -> bool:

@@ -9,11 +9,12 @@ from sympy import Expr, S
 
 from bayessym.algebra import events, special
 from bayessym.algebra.rows import Fold, Total
-from bayessym.algebra.symbols import Column, Node, Statistic, symbols, unknowns
+from bayessym.algebra.symbols import Column, Node, Statistic, in_order, symbols, unknowns
 from bayessym.equations import Notation
+from bayessym.model.variables import Plate
 from bayessym.tree import forms
 from bayessym.tree.forms import Among, Defined, Entry, StandIn
-from bayessym.writing.brackets import ATOM, LOOSE, POWER, PRODUCT, QUOTIENT, SUM, Tex, bracketed, elided
+from bayessym.writing.brackets import ATOM, LOOSE, POWER, PRODUCT, QUOTIENT, SUM, Raw, Tex, bracketed, elided
 from bayessym.writing.width import BREAK, unbroken
 
 RELATIONS = {events.Less: ("<", ">"), events.AtMost: ("\\le", "\\ge"), events.Equal: ("=", "=")}
@@ -141,7 +142,9 @@ def function(t: Any, expr: Expr) -> Tex:
         left, right = ("\\lfloor ", " \\rfloor") if isinstance(expr, sympy.floor) else ("\\lvert ", " \\rvert")
         return left + t(args[-1]) + right, ATOM
     if isinstance(expr, events.Larger | events.Smaller):
-        return applied(t, "\\max" if isinstance(expr, events.Larger) else "\\min", *_operands(expr))
+        operands = _operands(expr)
+        shown = [operands[0], Raw("\\dots"), operands[-1]] if _is_whole_plate(operands) else operands
+        return applied(t, "\\max" if isinstance(expr, events.Larger) else "\\min", *shown)
     if isinstance(expr, events.If | events.Pick):
         return cases(t, _branches(expr)), ATOM
     if isinstance(expr, events.Dirac):
@@ -161,6 +164,15 @@ def function(t: Any, expr: Expr) -> Tex:
     if isinstance(expr, Node) and (definition := expr.definition()) is not None:
         return t.formula(definition)
     return applied(t, f"\\mathrm{{{type(expr).__name__}}}", *args)
+
+
+def _is_whole_plate(exprs: Any) -> bool:
+    """Whether some expressions are alike, but for holding each element of a plate in turn."""
+    plates = [getattr(x, "part_of", None) for x in in_order(unknowns(exprs[0]))]
+    for plate in (one for one in plates if isinstance(one, Plate) and one.length == len(exprs) > 3):
+        if all(expr == exprs[0].xreplace({plate.entry(0): plate.entry(j)}) for j, expr in enumerate(exprs)):
+            return True
+    return False
 
 
 def _operands(expr: Expr) -> list[Expr]:
@@ -228,7 +240,7 @@ def condition(t: Any, event: Expr) -> str:
             else bracketed(condition(t, e))
             if isinstance(e, events.Connective)
             else condition(t, e)
-            for e in elided(event.args)
+            for e in ([event.args[0], None, event.args[-1]] if _is_whole_plate(event.args) else elided(event.args, 30))
         ]
         return (f",{BREAK}\\ " if isinstance(event, events.All) else f"\\ {BREAK}{t.word('or')}\\ ").join(shown)
     return str(t.word("always" if event is S.One else "never")) if event.is_Integer else f"{t(event)} = 1"

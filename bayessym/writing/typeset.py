@@ -233,7 +233,7 @@ class Typesetter:
             return not (coefficient and abs(value.p) == 1 and value.q <= 4)
         if coefficient and (abs(value.p) == 1 or value.q <= 4 and not self.decimals):
             return False
-        return places <= (12 if self.decimals else 4) and (bool(self.decimals) or value.q % 5 == 0)
+        return places <= (8 if self.decimals else 4) and (bool(self.decimals) or value.q % 5 == 0)
 
     def number(self, value: Expr, as_fraction: bool = False) -> Tex:
         sign, size_ = "-" if value < 0 else "", abs(value)
