@@ -5,6 +5,8 @@ import runpy
 from pathlib import Path
 
 import pytest
+from page_models import chains_of
+from proofreading import proofread
 
 import bayessym as bs
 from bayessym.writing.formats.pdf import compile_tex
@@ -29,12 +31,27 @@ def assert_current(document, name):
         )
 
 
-@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.stem)
-def test_is_current_and_has_no_false_line(source):
-    derivation = bs.load(source).derivation()
-    assert_current(derivation, source.stem)
-    lines = sum(len(chain.lines) - 1 for chain in derivation.pages()[0].chains)
-    assert derivation.verify() >= 0.75 * lines > 0
+@pytest.fixture(scope="module", params=SOURCES, ids=lambda path: path.stem)
+def published(request):
+    return request.param.stem, bs.load(request.param).derivation()
+
+
+def test_is_current(published):
+    name, derivation = published
+    assert_current(derivation, name)
+
+
+def test_has_no_false_or_unchecked_line(published):
+    _, derivation = published
+    assert derivation.worked.set_aside == []
+    assert derivation.verify() >= sum(len(chain.lines) for chain in chains_of(derivation)) > 0
+
+
+def test_reads_back(published):
+    _, derivation = published
+    report = proofread(derivation)
+    assert report.misprints == []
+    assert len(report.displayed & report.agreed) >= 0.4 * len(report.displayed) > 0  # double integrals are not read
 
 
 def test_the_general_equations_and_the_japanese_page_are_current():
