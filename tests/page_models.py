@@ -11,7 +11,7 @@ from bayessym.tree.forms import forms_in
 _GROUPS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 VARIED, AWKWARD = _GROUPS["varied"], _GROUPS["awkward"]
 MODELS = VARIED | AWKWARD
-SLOW = {"two_hyperparameters"}  # it takes many seconds, so only one test works it
+SLOW = {"two_hyperparameters"}  # it takes many seconds, so it is worked once and to few digits
 
 
 def derived(name, **options):

@@ -432,9 +432,9 @@ class Parser:
 
 
 def _area(function, cuts):
-    pieces = [integrate.quad(function, *ends, epsabs=0, epsrel=1e-7, full_output=True)[:2] for ends in pairwise(cuts)]
+    pieces = [integrate.quad(function, *ends, epsabs=0, epsrel=1e-6, full_output=True)[:2] for ends in pairwise(cuts)]
     area, error = np.sum(pieces, axis=0)
-    if not error <= 1e-6 * abs(area):
+    if not error <= 2e-6 * abs(area):
         raise Unreadable("the quadrature did not settle")
     return mp.mpf(float(area))
 

@@ -1,4 +1,5 @@
 import ast
+from functools import cache
 
 import pytest
 
@@ -20,7 +21,7 @@ LAYERS = [
 HEIGHT = {name: j for j, layer in enumerate(LAYERS) for name in layer}
 
 
-def imports(root):
+def walk(root):
     """Yield each file, its part of the package, and another part that it imports other than for type checking."""
     for path in (root / "bayessym").rglob("*.py"):
         own = path.relative_to(root / "bayessym").parts[0].removesuffix(".py")
@@ -28,7 +29,7 @@ def imports(root):
         for_types = {
             id(node)
             for test in ast.walk(tree)
-            if isinstance(test, ast.If) and "TYPE_CHECKING" in ast.dump(test.test)
+            if isinstance(test, ast.If) and getattr(test.test, "id", None) == "TYPE_CHECKING"
             for node in test.body
         }
         for node in ast.walk(tree):
@@ -38,6 +39,11 @@ def imports(root):
                 for top, *rest in ((start + alias.name).split(".") for alias in node.names):
                     if top == "bayessym" and rest and rest[0] not in (own, "__version__"):
                         yield path.name, own, rest[0]
+
+
+@cache
+def imports(root):
+    return list(walk(root))
 
 
 def test_imports_go_one_way(root):

@@ -3,11 +3,13 @@
 import ast
 import re
 from dataclasses import fields
+from functools import cache
 
 import pytest
 
 from bayessym.tree import steps
 from bayessym.tree.displays import Why
+from bayessym.tree.forms import Among
 from bayessym.writing.words import LANGUAGES, catalogue
 
 STEPS = {
@@ -26,6 +28,7 @@ def words(lang):
     return {key: text for key, text in catalogue(lang).items() if key != "steps"}
 
 
+@cache
 def nodes(root, *parts):
     paths = [path for path in (root / "bayessym").rglob("*.py") if path.relative_to(root).parts[1] in parts]
     return [node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))]
@@ -68,5 +71,5 @@ def test_each_entry_is_used(root):
     literals = {node.value for node in found if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     starts = tuple(text for text in literals if re.fullmatch(r"\w{3,}_", text))
     ends = {"", *(text for text in literals if re.fullmatch(r"_\w+", text))}
-    whole = {text + end for text in literals for end in ends}
+    whole = {text + end for text in literals for end in ends} | {among.name.lower() for among in Among}
     assert [key for key in words("en") if key not in whole and not key.startswith(starts)] == []

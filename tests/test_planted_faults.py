@@ -81,10 +81,7 @@ def test_a_wrong_gaussian_mean_in_the_rule(monkeypatch, question):
 
 
 def test_a_route_that_names_the_wrong_posterior_is_set_aside(monkeypatch):
-    statement = conjugate.statement
-    monkeypatch.setattr(
-        conjugate, "statement", lambda xs, given, *_: statement(xs, given, forms.Family(Beta(S(10), S(6)), xs))
-    )
+    monkeypatch.setattr(conjugate, "with_formulas", lambda dist, xs, formulas: forms.Family(Beta(S(10), S(6)), xs))
     derivation = coin()
     assert [type(fault) for fault in derivation.worked.set_aside] == [FalseLine]
     assert all(family.dist.given["alpha"] != 10 for family in found_in(derivation.worked.tree.steps, forms.Family))
@@ -174,9 +171,14 @@ def in_left_sides(valuer, steps):
 
 
 def in_ranges(valuer, steps):
-    for claim in found_in(steps, Chain | Sign):
-        if claim.where is not S.One:
-            yield claim, changed(claim, where=Not(claim.where))
+    for chain in found_in(steps, Chain):
+        if chain.where is not S.One:
+            yield chain, changed(chain, where=Not(chain.where))
+
+
+def in_signs(valuer, steps):
+    for sign in found_in(steps, Sign):
+        yield sign, changed(sign, is_positive=not sign.is_positive)
 
 
 def in_equations(valuer, steps):
@@ -208,7 +210,15 @@ def solutions():
 
 @pytest.mark.parametrize(
     ("plant", "least"),
-    [(in_lines, 100), (in_left_sides, 50), (in_ranges, 8), (in_equations, 2), (in_cells, 40), (in_rounded_numbers, 10)],
+    [
+        (in_lines, 100),
+        (in_left_sides, 50),
+        (in_ranges, 8),
+        (in_signs, 2),
+        (in_equations, 2),
+        (in_cells, 40),
+        (in_rounded_numbers, 10),
+    ],
 )
 def test_a_fault_in_any_one_place_is_caught(solutions, plant, least):
     planted, unseen = 0, []
@@ -230,7 +240,7 @@ def test_a_fault_in_any_one_place_is_caught(solutions, plant, least):
 
 
 def test_a_range_that_is_too_wide_is_caught():
-    """The formula of this distribution function is below 0 on one side of its range, and above 1 on the other."""
+    """The data rule out part of the range of the prior, and these formulas do not hold there."""
     derivation = derived("bounded_cdf")
     ranged = [chain for chain in chains_of(derivation) if chain.where is not S.One]
     for chain in ranged:

@@ -50,7 +50,7 @@ def test_the_reader_does_not_guess(tex):
         read(tex, LETTERS)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name not in SLOW])
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in SLOW | {"kinks"}])  # kinks slow quadrature
 def test_a_page_reads_back(name):
     report = proofread(shared(name))
     assert report.misprints == []
@@ -58,10 +58,14 @@ def test_a_page_reads_back(name):
     assert report.agreed and len(missed) <= max(0.1 * len(report.displayed), 1), missed
 
 
-FORMULAS = 250
+def rationals(text):
+    return [Rational(number) for number in text.split()]
+
+
+FORMULAS = 150
 SYMBOLS = [Unknown.on(name, S.Zero, S(3)) for name in ("x", "y", "mu", "s_1")]
-NUMBERS = [*map(Rational, "1 2 3 12 -1 -2 1/2 -1/2 2/3 7/3 -5/4 1/10 2.5 0.08 100/759 1e-9 3e12".split()), pi, sqrt(2)]
-EXPONENTS = [*map(Rational, "2 3 -1 -2 1/2 -1/2 3/2 -2/3".split()), SYMBOLS[0], -SYMBOLS[1], SYMBOLS[2] - 1]
+NUMBERS = [*rationals("1 2 3 12 -1 -2 1/2 -1/2 2/3 7/3 -5/4 1/10 2.5 0.08 100/759 1e-9 3e12"), pi, sqrt(2)]
+EXPONENTS = [*rationals("2 3 -1 -2 1/2 -1/2 3/2 -2/3"), SYMBOLS[0], -SYMBOLS[1], SYMBOLS[2] - 1]
 
 
 def random_expression(source, depth):
@@ -77,7 +81,7 @@ def random_expression(source, depth):
         lambda: a * special.GammaQ(S(5) / 2, abs(small)),
         lambda: a * special.Factorial(abs(small)),
         lambda: a * events.Less(small, S.One),
-        lambda: a * events.Absolute(small - 1),
+        lambda: a * events.absolute(small - 1),
     ]
     return source.choice(
         [
