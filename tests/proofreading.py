@@ -278,7 +278,8 @@ def _values(x):
     """The values of a variable that has only a few."""
     if not isinstance(x, Unknown) or x.count is None or x.count > 100:
         return ()
-    return x.values or [x.lower + j for j in range(x.count)]
+    values = x.values or [x.lower + j for j in range(x.count)]
+    return values if all(value.is_Rational or isinstance(value, Label) for value in values) else ()
 
 
 def _exact(value):

@@ -375,7 +375,7 @@ class Parser:
             inside = scope | {NO_NESTING: is_inner or np.isinf(b - a)}
             levels = [{side(inside | {letter: mp.mpf(x)}) for x in (0.3, 0.7)} for side in sides]
             jumps = {float(at) for at, *others in levels if not others and not isinstance(at, str) and a < at < b}
-            return _area(lambda x: float(body(inside | {letter: mp.mpf(x)})), [a, *sorted(jumps), b])
+            return _area(lambda x: _real(body(inside | {letter: mp.mpf(x)})), [a, *sorted(jumps), b])
 
         return value
 
@@ -429,6 +429,12 @@ class Parser:
             return height * (lower <= at <= upper) / (law.cdf(upper) - below)
 
         return value
+
+
+def _real(value):
+    if mp.im(value):
+        raise Unreadable("the integrand is not real")
+    return float(mp.re(value))
 
 
 def _area(function, cuts):

@@ -77,11 +77,21 @@ def test_a_wrong_gaussian_mean_in_the_rule(monkeypatch, question):
         bs.loads(model).derivation().latex()
 
 
-# A fault in a route. The answer is still right, and is reached another way.
+# Faults in a route.
 
 
-def test_a_route_that_names_the_wrong_posterior_is_set_aside(monkeypatch):
+def test_a_wrong_posterior_in_every_route_leaves_no_page(monkeypatch):
     monkeypatch.setattr(conjugate, "with_formulas", lambda dist, xs, formulas: forms.Family(Beta(S(10), S(6)), xs))
+    with pytest.raises(FalseLine):
+        coin().latex()
+
+
+def test_a_wrong_posterior_in_the_first_route_sets_it_aside(monkeypatch):
+    def wrong_once(dist, xs, formulas):
+        monkeypatch.undo()
+        return forms.Family(Beta(S(10), S(6)), xs)
+
+    monkeypatch.setattr(conjugate, "with_formulas", wrong_once)
     derivation = coin()
     assert [type(fault) for fault in derivation.worked.set_aside] == [FalseLine]
     assert all(family.dist.given["alpha"] != 10 for family in found_in(derivation.worked.tree.steps, forms.Family))

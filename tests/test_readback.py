@@ -134,3 +134,10 @@ def test_random_formulas_read_back(make, decimals):
             misprints.append(f"seed {seed}: {misprint}")
     assert misprints == []
     assert agreed >= 0.95 * FORMULAS
+
+
+@pytest.mark.parametrize("product", [forms.times, forms.by, lambda a, b: 1 / (a * b)], ids=["times", "by", "below"])
+def test_a_log_does_not_take_in_the_factor_after_it(product):
+    t, form = Typesetter(), product(log(2), SYMBOLS[0])
+    value = mp.log(2) * 2 if isinstance(form, forms.Times) else 1 / (mp.log(2) * 2)
+    assert read(t(form), LETTERS) == [pytest.approx(value)]
