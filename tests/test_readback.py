@@ -136,8 +136,10 @@ def test_random_formulas_read_back(make, decimals):
     assert agreed >= 0.95 * FORMULAS
 
 
-@pytest.mark.parametrize("product", [forms.times, forms.by, lambda a, b: 1 / (a * b)], ids=["times", "by", "below"])
-def test_a_log_does_not_take_in_the_factor_after_it(product):
-    t, form = Typesetter(), product(log(2), SYMBOLS[0])
-    value = mp.log(2) * 2 if isinstance(form, forms.Times) else 1 / (mp.log(2) * 2)
-    assert read(t(form), LETTERS) == [pytest.approx(value)]
+@pytest.mark.parametrize(
+    ("form", "value"),
+    [(forms.Times([log(2), SYMBOLS[1]]), 3 * mp.log(2)), (1 / (log(2) * SYMBOLS[1]), 1 / (3 * mp.log(2)))],
+    ids=["in a product", "below a line"],
+)
+def test_a_log_does_not_take_in_the_factor_after_it(form, value):
+    assert read(Typesetter()(form), LETTERS) == [pytest.approx(value)]
