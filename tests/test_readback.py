@@ -41,7 +41,7 @@ LETTERS = {tokens(letter): constant(mp.mpf(value)) for letter, value in {"x": 2,
     ],
 )
 def test_the_reader_keeps_the_usual_conventions(tex, value):
-    assert read(tex, LETTERS, {AT: [0.25], BRACKETED: tokens("x")}) == [pytest.approx(value)]
+    assert read(tex, LETTERS, {AT: [0.25], BRACKETED: tokens("x")}) == [pytest.approx(float(value))]
 
 
 @pytest.mark.parametrize("tex", ["z", "x_{2}", "(x", "x +", r"\sum_{i} i", r"x \cdots y"])
@@ -142,4 +142,4 @@ def test_random_formulas_read_back(make, decimals):
     ids=["in a product", "below a line"],
 )
 def test_a_log_does_not_take_in_the_factor_after_it(form, value):
-    assert read(Typesetter()(form), LETTERS) == [pytest.approx(value)]
+    assert read(Typesetter()(form), LETTERS) == [pytest.approx(float(value))]
