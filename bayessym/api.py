@@ -319,10 +319,15 @@ class Posterior:
     def plot(self, *xs: Any, ax: Any = None, cdf: bool = False, learning: bool = False, lang: str = "en") -> Any:
         """Draw x before and after the data, or two variables jointly, and return the matplotlib axis.
 
-        With `learning`, draw the posterior as it narrows draw by draw.
+        With `learning`, draw the posterior as it narrows draw by draw. Answers that are tables, such as that of
+        `ask("500 * pmf(x)")`, are drawn as bars side by side.
         """
         from bayessym.plots.figures import draw
 
+        if tables := [x.question for x in xs if isinstance(x, Answer)]:
+            if len(tables) < len(xs) or cdf or learning:
+                raise InputError("answers are drawn as bars, with no variable beside them, and no cdf or learning")
+            return draw(self.inference, Figure((), [table.text for table in tables], tables=tables), lang, ax)
         values = [self._value(x) for x in xs]
         figure = Figure(values, [as_text(value) for value in values], cdf, learning)
         return draw(self.inference, figure, lang, ax)

@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from bayessym.errors import Refusal
-from bayessym.posterior.answers import Outcome
+from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Figure, Problem, Question, deep
-from bayessym.working.solution import Worked, solve
+from bayessym.tree.forms import Form
+from bayessym.working.questions import statement_of
+from bayessym.working.sheet import Sheet
+from bayessym.working.solution import ROUTES, Worked, solve
 from bayessym.writing.compose import compose
 from bayessym.writing.document import Document
 from bayessym.writing.page import Page, Picture
@@ -62,9 +65,17 @@ class Derivation(Document):
         with deep():
             return self.worked.check(seed)
 
+    def _statement(self, question: Question) -> Form:
+        """What a plotted question asks for, in the page's notation."""
+        sheet = Sheet(self.worked.valuer, self.worked.tree.seen, self.digits, ROUTES)
+        found = outcome(self.inference, question.build)
+        return question.text if found.refusal else statement_of(sheet, found)[0]
+
     def _picture(self, page: Page, number: int, figure: Figure) -> Picture:
         kind = (
-            "learning"
+            "bars"
+            if figure.tables
+            else "learning"
             if figure.learning
             else "cdf"
             if figure.cdf
@@ -73,7 +84,8 @@ class Derivation(Document):
             else "density"
         )
         kind += "_prior" * (not self.problem.observations and kind in ("cdf", "density"))
-        caption = page.runs(f"caption_{kind}", number=str(number), x=list(figure.values))
+        shown = [self._statement(table) for table in figure.tables] or list(figure.values)
+        caption = page.runs(f"caption_{kind}", number=str(number), x=shown)
         images: dict[str, Any] = {}
 
         def draw(extension: str) -> bytes:

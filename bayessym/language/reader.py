@@ -88,6 +88,15 @@ def _question(evaluator: Evaluator, label: Any, node: Tree) -> Question:
     return Question(name, evaluator.written(node), build, evaluator.place(node))
 
 
+def _has_table(node: Tree) -> bool:
+    return any(call.children[0] == "pmf" for call in node.find_data("call"))
+
+
+def _is_plain_table(node: Tree) -> bool:
+    """Whether this is pmf(…) with no condition and no arithmetic."""
+    return node.data == "call" and node.children[0] == "pmf" and node.children[2] is None
+
+
 def _renamed(column: Column, name: str) -> Column:
     """Return the same list under a name, without going through its entries again."""
     other = Column(name, **column.assumptions0)
@@ -191,6 +200,12 @@ class _Reader:
 
     def plot(self, *nodes: Any) -> None:
         usage = "write plot x, plot cdf(x), plot learning(x) or plot x, y, where each is a single random value"
+        if any(map(_has_table, nodes)) and not (len(nodes) == 1 and _is_plain_table(nodes[0])):
+            if not all(map(_has_table, nodes)):
+                raise InputError("beside a table goes another, as in plot prior(pmf(x)), pmf(x)")
+            tables = [_question(self.value, None, node) for node in nodes]
+            self.problem.figures.append(Figure((), [table.text for table in tables], tables=tables))
+            return
         form, shown = "", list(nodes)
         if nodes[0].data == "call" and nodes[0].children[0] in PLOTS:
             form, arguments, condition = nodes[0].children

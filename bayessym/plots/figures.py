@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -16,7 +17,7 @@ from sympy import Expr
 from bayessym.algebra.symbols import Label, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import InputError, Refusal
-from bayessym.plots import curves
+from bayessym.plots import curves, tables
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Figure, deep
 from bayessym.posterior.tables import masses
@@ -34,6 +35,7 @@ JAPANESE_FONTS = (
     "IPAexMincho",
 )
 BEFORE, AFTER = "#8a8a8a", "#1f5fa8"
+FURTHER = ("#d9822b", "#3a9160", "#8e5aa8", "#b8403a")
 Series = tuple[str, Inference, dict[str, Any]]  # the legend's entry, the posterior, and how it is drawn
 
 
@@ -51,8 +53,8 @@ def _text(text: str) -> dict[str, Any]:
     }
 
 
-def _axis_label(set_label: Any, value: Expr, name: str) -> None:
-    tex = Names().tex(value.name) if value.is_Symbol else OPEN
+def _axis_label(set_label: Any, value: Expr | None, name: str) -> None:
+    tex = Names().tex(value.name) if value is not None and value.is_Symbol else OPEN
     set_label(clean(name), **_text(name)) if OPEN in tex else set_label(f"${tex}$")
 
 
@@ -87,24 +89,61 @@ def _available(series: Sequence[Series], make: Any) -> list[tuple[str, Any, dict
     return found
 
 
+def _along_the_axis(values: Iterable[Expr]) -> list[Expr]:
+    """Numbers go in order of size, and labels in the order given."""
+    distinct = list(dict.fromkeys(values))
+    return distinct if any(isinstance(value, Label) for value in distinct) else sorted(distinct)
+
+
 def _bars(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
     found = _available(series, lambda inference: curves.bulk(inference, x))
-    values = list(dict.fromkeys(value for _, own, _ in found for value in own))
+    values = _along_the_axis(value for _, own, _ in found for value in own)
+    _side_by_side(ax, values, _available(series, lambda one: curves.bars(one, x, values, cumulative)), cumulative)
+
+
+def _side_by_side(
+    ax: Any, values: Sequence[Expr], rows: Sequence[tuple[str, Any, dict[str, Any]]], cumulative: bool = False
+) -> None:
     words = any(isinstance(value, Label) for value in values)
-    values = values if words else sorted(values)
-    tables = _available(series, lambda inference: curves.bars(inference, x, values, cumulative))
     places = np.arange(len(values)) if words else np.array([float(value) for value in values])
-    room = 0.8 * min(np.diff(places), default=1.0) / len(tables)
-    for j, (label, heights, style) in enumerate(tables):
+    room = 0.8 * min(np.diff(places), default=1.0) / len(rows)
+    for j, (label, heights, style) in enumerate(rows):
         if cumulative:
             ax.step(places, heights, where="post", label=label, **style)
         elif len(values) > 60:
             ax.step(places, heights, where="mid", label=label, **style)
         else:
-            ax.bar(places + (j - (len(tables) - 1) / 2) * room, heights, room, label=label, color=style["color"])
+            ax.bar(places + (j - (len(rows) - 1) / 2) * room, heights, room, label=label, color=style["color"])
     if len(values) <= 14:
         texts = [clean(value.text) if isinstance(value, Label) else as_text(value) for value in values]
         ax.set_xticks(places, texts, **_text("".join(texts)))
+
+
+def _tables(ax: Any, found: Sequence[tables.Bars], words: Words) -> None:
+    values = _along_the_axis(value for table in found for value in table.heights)
+    colours = [AFTER] if len(found) == 1 else [BEFORE, AFTER, *FURTHER]
+    labels = tables.legend(found, words)
+    rows = [
+        (label, [table.heights.get(value, 0.0) for value in values], {"color": colour})
+        for label, table, colour in zip(labels, found, itertools.cycle(colours))
+    ]
+    start = len(ax.containers), len(ax.lines)
+    _side_by_side(ax, values, rows)
+    _finish(ax, tables.axis_label(found, words), [*ax.containers[start[0] :], *ax.lines[start[1] :]], labels)
+    subjects = list(dict.fromkeys(table.work.args[0] for table in found))
+    _axis_label(ax.set_xlabel, subjects[0] if len(subjects) == 1 else None, ", ".join(map(tables.wording, subjects)))
+
+
+def _finish(ax: Any, label: str, handles: Sequence[Any], entries: Sequence[str]) -> None:
+    """Label the vertical axis, and give a legend to more than one series."""
+    ax.set_ylabel(label, **_text(label))
+    if len(entries) > 1:
+        font = {"family": _text("".join(entries))["fontfamily"]}
+        is_above = len(entries) == 2 or bool(ax.containers)
+        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": min(len(entries), 3)} if is_above else {}
+        for text in ax.legend(handles, entries, frameon=False, prop=font, **above).get_texts():
+            text.set_parse_math(False)
+    ax.spines[["top", "right"]].set_visible(False)
 
 
 def _lines(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
@@ -173,13 +212,18 @@ def _joint(ax: Any, inference: Inference, figure: Figure) -> None:
 
 def draw(inference: Inference, figure: Figure, lang: str = "en", ax: Any = None) -> Any:
     """Draw on an axis, or on pyplot's current one, and return it."""
-    if not 1 <= len(figure.values) <= 2 - (figure.cdf or figure.learning) or not all(map(unknowns, figure.values)):
+    fits = 1 <= len(figure.values) <= 2 - (figure.cdf or figure.learning) and all(map(unknowns, figure.values))
+    if not fits and not figure.tables:
         raise InputError("plot takes one random value, or two for a joint plot")
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.gca()
-    words, x = Words(lang if lang == "en" or _japanese_font() else "en"), figure.values[0]
+    words = Words(lang if lang == "en" or _japanese_font() else "en")
+    if figure.tables:
+        _tables(ax, tables.bars_of(inference, figure.tables), words)
+        return ax
+    x = figure.values[0]
     with deep(), inference.working():
         if len(figure.values) == 2:
             _joint(ax, inference, figure)
@@ -187,12 +231,7 @@ def draw(inference: Inference, figure: Figure, lang: str = "en", ax: Any = None)
             counted = curves.is_counted(inference, x)
             (_bars if counted else _lines)(ax, _series(inference, figure, words), x, figure.cdf)
             label = words["axis_cdf" if figure.cdf else "axis_probability" if counted else "axis_density"]
-            ax.set_ylabel(label, **_text(label))
-            if len(entries := ax.get_legend_handles_labels()[1]) > 1:
-                font = {"family": _text(label)["fontfamily"]}
-                above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2} if len(entries) == 2 else {}
-                ax.legend(frameon=False, prop=font, **above)
-            ax.spines[["top", "right"]].set_visible(False)
+            _finish(ax, label, *ax.get_legend_handles_labels())
     _axis_label(ax.set_xlabel, x, figure.names[0])
     return ax
 

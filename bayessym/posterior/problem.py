@@ -51,6 +51,7 @@ class Figure:
     names: Sequence[str]
     cdf: bool = False
     learning: bool = False  # the posterior after more and more of the draws
+    tables: Sequence[Question] = ()  # questions whose answers are drawn as bars, in place of `values`
 
 
 @dataclass
