@@ -1,7 +1,6 @@
 """Rebuild everything in this folder that is generated: python derivations/build.py"""
 
 import runpy
-from collections.abc import Iterator
 from pathlib import Path
 
 import bayessym as bs
@@ -9,20 +8,33 @@ from bayessym.writing.document import Document
 
 HERE = Path(__file__).parent
 WRITTEN = HERE / "written"
+DIGITS = 4
 
 
-def documents() -> Iterator[tuple[str, Document]]:
-    yield "general-equations", runpy.run_path(str(HERE / "general_equations.py"))["GeneralEquations"]()
-    for source in sorted([*HERE.glob("*.bayes"), *HERE.glob("gallery/*.bayes")]):
-        yield source.stem, bs.load(source).derivation()
-    yield "mandarins-ja", bs.load(HERE / "japanese" / "mandarins.bayes").derivation(lang="ja")
+def sources() -> dict[str, Path]:
+    """The model file of each page. The name of a Japanese page ends in -ja."""
+    english = sorted([*HERE.glob("*.bayes"), *HERE.glob("gallery/*.bayes")])
+    japanese = sorted(HERE.glob("japanese/*.bayes"))
+    return {source.stem: source for source in english} | {f"{source.stem}-ja": source for source in japanese}
+
+
+def names() -> list[str]:
+    return ["general-equations", "general-equations-ja", *sources()]
+
+
+def document(name: str) -> Document:
+    lang = "ja" if name.endswith("-ja") else "en"
+    if name in sources():
+        return bs.load(sources()[name], digits=DIGITS).derivation(lang=lang)
+    return runpy.run_path(str(HERE / "general_equations.py"))["GeneralEquations"](lang)
 
 
 def main() -> None:
     files = {}
-    for name, document in documents():
+    for name in names():
         print(name, flush=True)
-        files |= document.files(f"{name}.md") | (document.files(f"{name}.tex") if not name.endswith("-ja") else {})
+        page = document(name)
+        files |= page.files(f"{name}.md") | page.files(f"{name}.tex")
     for old in WRITTEN.iterdir():
         old.unlink()
     for name, content in files.items():
