@@ -30,7 +30,7 @@ def document(name: str) -> Document:
 
 
 def main() -> None:
-    files = {}
+    files: dict[str, bytes] = {}
     for name in names():
         print(name, flush=True)
         page = document(name)
