@@ -21,9 +21,6 @@ class Relation(Enum):
 class Why(Enum):
     """The move that leads to a line. Each has its words in the catalogues, as why_…"""
 
-    INDEPENDENT = auto()
-    LINEAR = auto()
-    COMPLEMENT = auto()
     DROP = auto()
     COLLECT = auto()
     CENTRE = auto()

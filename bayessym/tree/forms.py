@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum, auto
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from sympy import Expr, S
 
@@ -21,7 +21,7 @@ from bayessym.distributions.base import Distribution, leaves
 from bayessym.model.joint import Data
 
 Form = Any  # a SymPy expression, or one of the classes below
-Seen = Data | Expr  # some draws, or an event
+Seen: TypeAlias = Data | Expr  # some draws, or an event
 
 
 # Symbols.
@@ -36,8 +36,8 @@ class Defined(Quantity):
     value: Expr
     wishes: Sequence[str] = ()
     arguments: Sequence[Expr] = ()
-    look: Form | None = None
-    formula: Form | None = None  # how a reader works the value out, where the look does not say
+    look: Form = None
+    formula: Form = None  # how a reader works the value out, where the look does not say
 
 
 def defined(
@@ -59,7 +59,7 @@ def kept(number: Expr) -> Expr:
 
 
 def plain(expr: Expr, named: bool = True) -> Expr:
-    """Replace each defined symbol by its value. Without `named`, those stay that stand for a formula or a long number."""
+    """Replace each defined symbol by its value. Without `named`, those of formulas and long numbers stay."""
     while found := [x for x in symbols(expr) if isinstance(x, Defined) and (named or not _is_worth_a_name(x))]:
         expr = put(expr, {x: x.value for x in found})
     return expr

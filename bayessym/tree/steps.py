@@ -143,6 +143,10 @@ class Let(Step):
     meaning: Form
 
 
+class Exactly(Step):
+    chain: Chain
+
+
 class Where(Step):
     chains: Sequence[Chain]
 
@@ -485,7 +489,12 @@ class ReadTable(Displayed): ...
 class AddRows(Displayed): ...
 
 
-class ByIntegral(Displayed): ...
+class MeanByIntegral(Step):
+    g: Form
+    chain: Chain
+
+
+class ChanceByIntegral(Displayed): ...
 
 
 class BySum(Displayed): ...
@@ -805,6 +814,16 @@ class HighestOfCandidates(Displayed): ...
 
 
 class HighestOfPieces(Displayed): ...
+
+
+class PieceByPiece(Step):
+    chains: Sequence[Chain]
+
+
+class SignChange(Step):
+    checked: Checked
+    at: Form
+    chain: Chain
 
 
 class HighestNumerically(Step):

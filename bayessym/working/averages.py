@@ -20,7 +20,7 @@ from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multi
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import is_discrete
 from bayessym.tree import steps as st
-from bayessym.tree.displays import Chain, Why
+from bayessym.tree.displays import Chain, Cite, Why
 from bayessym.tree.forms import (
     Family,
     Filled,
@@ -119,9 +119,8 @@ def _vector_formula(law: Law, g: Expr) -> Form | None:
     dist, xs = law.dist, law.xs
     if isinstance(dist, InverseWishart):
         whole = xs[0].part_of
-        places = [(i, j) for i, row in enumerate(whole) for j, entry in enumerate(elements(row)) if entry == g]
-        room = Minus(Minus(dist.df, S(dist.length)), S.One)
-        return Frac(dist.scale[places[0][0]][places[0][1]], room) if places else None
+        scales = [dist.scale[i][j] for i, row in enumerate(whole) for j, x in enumerate(elements(row)) if x == g]
+        return Frac(scales[0], Minus(Minus(dist.df, S(dist.length)), S.One)) if scales else None
     counts = Mul.make_args(g)
     factors = [
         base for factor in counts for base, n in [factor.as_base_exp()] if n.is_Integer and n > 0 for _ in range(n)
@@ -163,10 +162,10 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
     if len(law.xs) == 1 and at is not None and x not in symbols(at):
         law = formula_of(sheet, law)
         formula = law.kernel * law.support
-        chain.eq(divided(Filled(law.function, {x: at}), law.normaliser)) if law.function is not None else None
-        chain.eq(fitting(divided(Filled(law.kernel, {x: at}), law.normaliser))) if put(
-            law.support, {x: at}
-        ) is TRUE else None
+        if law.function is not None and put(law.support, {x: at}) is TRUE:
+            chain.eq(divided(Filled(law.function, {x: at}), law.normaliser))
+        if put(law.support, {x: at}) is TRUE:
+            chain.eq(fitting(divided(Filled(law.kernel, {x: at}), law.normaliser)))
         value = settle(put(plain(formula), {x: at})) / law.normaliser
         return sheet.worked_out(value), st.FromModel((law.subjects or law.xs)[0], chain)
     if contains(g, Dirac) and len(law.xs) == 1:
@@ -175,12 +174,12 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
 
 
 def _introduced(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> st.Step:
-    x, general = law.xs[0], in_letters(law.dist)
+    x, general = law.xs[0], in_letters(law.family)
     subject = law.subjects[0] if law.subjects else x
     if isinstance(law.dist, Mixture):
         return st.OverComponents(chain)
     if isinstance(g, Event | Dirac) or general is None or isinstance(general, Normal) and degree(g, {x}) == 1:
-        return st.FromModel(subject, chain) if law.source is None else st.FromLaw(cited(law.source)[1], chain)
+        return st.FromModel(subject, chain) if law.source is None else st.FromLaw(Cite(law.source), chain)
     if degree(g, {x}) == 2:
         return st.SecondMoment(
             Family(general, [x]), _formula(general.expectation()), _formula(general.variance()), chain
@@ -197,8 +196,8 @@ def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st
     rows = [(sheet.eliminator.resolve(settle(value)), p, key) for value, p, key in rows]
     live = [(value, p, key) for value, p, key in rows if value is not S.Zero]
     is_event = isinstance(g, Event) and all(value is TRUE for value, _, _ in live)
-    if not is_event and not chain.lines:
-        chain.eq(Integral(times(g, law.notation), law.xs)) if fits(g) else None
+    if not is_event and not chain.lines and fits(g):
+        chain.eq(Integral(times(g, law.notation), law.xs))
     if len(live) <= MOST_TERMS:
         is_written = size(g) > 1 and not contains(g, Event) and fits(g) and len(live) <= 4 and not parts(g, Area)
         shown = [
@@ -223,9 +222,9 @@ def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st
     value = tidy(Add(*(value * p for value, p, _ in live)))
     if not is_event:
         return value, st.OverTable(chain)
-    return value, (st.ReadTable if len(live) == 1 else st.AddRows)(chain) if law.table is not None else st.FromModel(
-        law.xs[0], chain
-    )
+    if law.table is None:
+        return value, st.FromModel(law.xs[0], chain)
+    return value, (st.AddRows if len(live) != 1 else st.ReadTable if law.is_tabulated else st.AsFound)(chain)
 
 
 def formula_of(sheet: Sheet, law: Law) -> Law:
@@ -268,8 +267,10 @@ def _over_density(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, 
         value /= law.normaliser
     else:
         value = integrate(sheet, chain, body / law.normaliser, xs, Why.INSERT)
-    kind = st.ByIntegral if not all(x.discrete for x in xs) else st.BySum
-    return (sheet.worked_out(value) if not unknowns(plain(value)) else value), kind(chain)
+    value = value if unknowns(plain(value)) else sheet.worked_out(value)
+    if all(x.discrete for x in xs):
+        return value, st.BySum(chain)
+    return value, st.ChanceByIntegral(chain) if isinstance(g, Event | Dirac) else st.MeanByIntegral(g, chain)
 
 
 def _numerically(value: Expr, xs: tuple[Unknown, ...]) -> Why | None:

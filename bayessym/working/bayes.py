@@ -74,33 +74,37 @@ def _prior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...]) -> Law:
 def _posterior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], parts: Sequence[Part], is_opening: bool) -> Law:
     seen = rejoined(parts)
     context = scene.context(scene.closure(xs), parts)
-    is_cause = len(xs) == 1 and not scene.parents(xs[0]) and any(part.target is None for part in parts)
-    if is_cause and is_finite(xs[0]) and rows_of(xs) <= TABLE_ROWS:
-        if found := sheet.attempt(
-            lambda: (
-                _head(sheet, is_opening, st.LikelihoodHeading),
-                finite.hypotheses_law(sheet, scene, xs[0], seen, context, is_opening),
-            )
-        ):
-            return found[1]
+
+    def by_hypotheses() -> Law:
+        _head(sheet, is_opening, st.LikelihoodHeading)
+        return finite.hypotheses_law(sheet, scene, xs[0], seen, context, is_opening)
+
+    def by_matrices() -> Law:
+        _head(sheet, is_opening, st.PosteriorHeading)
+        return gaussian.law(sheet, scene, xs, parts)
+
+    is_hypothesis = len(xs) == 1 and is_finite(xs[0])
+    is_cause = is_hypothesis and not scene.parents(xs[0]) and any(part.target is None for part in parts)
+    if is_cause and rows_of(xs) <= TABLE_ROWS and (found := sheet.attempt(by_hypotheses)):
+        return found
     if all(map(is_finite, scene.closure(xs))) and len(scene.closure(xs)) > 1:
         _head(sheet, is_opening, st.PosteriorHeading)
         return finite.joint_law(sheet, scene, xs, parts)
     if isinstance(xs[0].part_of, Matrix):
         _head(sheet, is_opening, st.PosteriorHeading)
         return conjugate.wishart(sheet, scene, xs, parts)
-    if len(xs) > 1 and gaussian.is_linear_gaussian(scene, frozenset(xs), parts):
-        if found := sheet.attempt(
-            lambda: (_head(sheet, is_opening, st.PosteriorHeading), gaussian.law(sheet, scene, xs, parts))
-        ):
-            return found[1]
+    is_gaussian = len(xs) > 1 and gaussian.is_linear_gaussian(scene, frozenset(xs), parts)
+    if is_gaussian and (found := sheet.attempt(by_matrices)):
+        return found
+    if is_hypothesis and (rows_of(xs) <= TABLE_ROWS or xs[0].values is not None):
+        return by_hypotheses()
     _head(sheet, is_opening, st.LikelihoodHeading)
-    if len(xs) == 1 and is_finite(xs[0]) and (rows_of(xs) <= TABLE_ROWS or xs[0].values is not None):
-        return finite.hypotheses_law(sheet, scene, xs[0], seen, context, is_opening)
     prior = scene.dist(xs[0])
-    if len(xs) == 1 and isinstance(prior, Mixture) and not isinstance(prior, Choice):
-        if found := sheet.attempt(lambda: conjugate.mixture(sheet, scene, xs[0], seen, context, is_opening)):
-            return found
+    is_mixture = len(xs) == 1 and isinstance(prior, Mixture) and not isinstance(prior, Choice)
+    if is_mixture and (
+        found := sheet.attempt(lambda: conjugate.mixture(sheet, scene, xs[0], seen, context, is_opening))
+    ):
+        return found
     return _by_kernel(sheet, scene, xs, seen, context, is_opening)
 
 
@@ -146,7 +150,7 @@ def _by_kernel(
         dist = dist or (_shifted_count(kernel, support, xs[0]) if len(xs) == 1 and xs[0].discrete else None)
         is_named = dist is not None and not isinstance(dist, Mixture)
         is_named = is_named and (not isinstance(dist, Truncated) or isinstance(dist.dist, Normal))
-        named = conjugate.scalar(sheet, scene, xs[0], dist, like, weight, chain) if is_named else None
+        named = conjugate.scalar(sheet, scene, xs[0], dist, like, weight, chain) if dist and is_named else None
     if named is not None:
         return named
     merged = collected(plain(kernel, named=False))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from sympy import Expr
 
 from bayessym.algebra import balls
@@ -18,6 +20,8 @@ from bayessym.working.sheet import digits_in, fits
 TABULATED = Incomplete | Phi | Probit | StudentCdf  # a value of one of these is given as a decimal alone
 MOST_DIGITS, MOST_SIZE = 11, 22  # of an exact number in a box; a longer one gives way to its decimal
 SIMPLE_DENOMINATOR = 20  # a decimal that ends is also given as a fraction, up to this
+TABLED_DENOMINATOR = 1000  # a table has fractions if all their denominators are below this
+ENDING_DIGITS = 6  # a decimal that ends within so many figures is never rounded
 
 
 def final_forms(cell: Cell, digits: int) -> list[Form]:
@@ -29,7 +33,7 @@ def final_forms(cell: Cell, digits: int) -> list[Form]:
         return [piecewise(expr)] if fits(expr) and not outermost(expr) else []
     if expr.is_Integer and digits_in(expr) <= 2 * MOST_DIGITS:
         return [expr]
-    if _ends_within(expr, max(digits, 6)):
+    if _ends_within(expr, max(digits, ENDING_DIGITS)):
         return [
             *([Spelled(expr, False)] if expr.q <= SIMPLE_DENOMINATOR and abs(expr) < 1 else []),
             Spelled(expr, True),
@@ -48,14 +52,12 @@ def _ends_within(expr: Expr, digits: int) -> bool:
     )
 
 
-def table_cell(cell: Cell, digits: int) -> Form | None:
-    """A table has room for one form of each entry: a simple fraction, or else the decimal."""
-    forms = final_forms(cell, digits)
-    is_simple = cell.expr.is_Rational and cell.expr.q < 1000 and not _ends_within(cell.expr, 6)
-    return (
-        None
-        if not forms
-        else cell.expr
-        if cell.expr.is_Rational and cell.expr.q < 1000 and (is_simple or cell.expr.q <= 100)
-        else forms[-1]
-    )
+def table_cells(cells: Sequence[Cell], digits: int) -> list[Form | None]:
+    """A column has one form for all its entries: simple fractions, or else decimals. A long formula is None."""
+    numbers = [cell.expr for cell in cells if cell.ball is not None]
+    is_simple = all(n.is_Rational and n.q < TABLED_DENOMINATOR for n in numbers)
+    is_exact = is_simple and not all(_ends_within(n, ENDING_DIGITS) for n in numbers)
+    return [
+        Spelled(cell.expr, False) if is_exact and cell.ball is not None else [None, *final_forms(cell, digits)][-1]
+        for cell in cells
+    ]

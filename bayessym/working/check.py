@@ -15,7 +15,7 @@ from bayessym.algebra.events import DIVERGES, Dirac
 from bayessym.algebra.rewrite import TooLarge, put, transform
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, symbols
+from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, in_order, symbols
 from bayessym.errors import BayessymError, Refusal
 from bayessym.exact.eliminate import Eliminator
 from bayessym.numeric.evaluate import nesting, outermost
@@ -37,6 +37,10 @@ class FalseLine(BayessymError):
     """A line of a derivation is not true."""
 
 
+class FalseAnswer(FalseLine):
+    """The working is sound as far as the box, and the answer in the box does not follow from it."""
+
+
 class UncheckedLine(BayessymError):
     """A line of a derivation could not be valued, so it is not known to be true."""
 
@@ -55,9 +59,14 @@ class Checker:
         found = list(forms_in(steps))
         with assuming(self.facts, afresh=True):
             count = sum(self._claim(one) for one in dict.fromkeys(one for one in found if isinstance(one, Claim)))
+            named = in_order({x for one in found if isinstance(one, Expr) for x in symbols(one)})
+            for x in named:
+                if isinstance(x, Defined) and x.look is not None and not isinstance(x.look, forms.Estimate):
+                    self._compare(x.value, x.look, S.One, None)
+                    found += [x.look] if isinstance(x.look, forms.Rounded) else []
             for filled in (one for one in found if isinstance(one, forms.Filled)):
-                for named in (x for x in filled.values if isinstance(x, Defined)):
-                    self._compare(named, filled.values[named], S.One, None)
+                for x in (x for x in filled.values if isinstance(x, Defined)):
+                    self._compare(x, filled.values[x], S.One, None)
             for both in (one for one in found if isinstance(one, forms.Equated)):
                 self._compare(both.left, both.right, S.One, None)
             for rounded in (one for one in found if isinstance(one, forms.Rounded)):
@@ -70,7 +79,10 @@ class Checker:
                 before = claim.left
                 for line in claim.lines:
                     moving = claim.variables if line.relation is Relation.PROPORTIONAL else None
-                    self._compare(before, line.form, claim.where, moving)
+                    try:
+                        self._compare(before, line.form, claim.where, moving)
+                    except FalseLine as fault:
+                        raise FalseAnswer(str(fault)) if line.boxed and before is not claim.left else fault from None
                     before = line.form
                 return len(claim.lines)
             case Solved(sides, solution):
@@ -93,7 +105,7 @@ class Checker:
 
     def _meaning(self, form: Form, sample: Sample | None = None) -> Any:
         try:
-            return self.valuer(form, sample and sample.point)
+            return self.valuer(form, sample.point if sample else None)
         except (Refusal, TooLarge, NotImplementedError) as error:
             raise UncheckedLine(f"this has no value to check: {_sketch(form)} ({error})") from None
 
@@ -182,13 +194,16 @@ class Checker:
         ):
             try:
                 at = {x: self._rational(value, sample) for x, value in answers.items()}
+                if max(map(nesting, outermost(gap, Area)), default=0) > 1 and right is not S.Zero:
+                    sides = (put(self._meaning(side), at | sample.point) for side in (left, right))
+                    return self._compare(next(sides), next(sides), S.One, None)  # a gap near zero would take long
                 there = abs(self._ball(put(gap, at), sample, 2))
                 beside = [self._ball(put(gap, at | {x: at[x] * (1 + NUDGE) + NUDGE**3}), sample, 2) for x in at]
             except Refusal:
                 continue
             if not there.contains(0) and not any(there < 100 * float(NUDGE) * abs(ball) for ball in beside):
                 raise FalseLine(f"the answer does not solve {_sketch(left)} = {_sketch(right)}")
-            return
+            return None
         raise UncheckedLine(f"this has no value at the answer: {_sketch(left)}")
 
     def _rational(self, value: Expr, sample: Sample) -> Expr:

@@ -32,8 +32,7 @@ def named_law(sheet: Sheet, e: Expr, given: Given) -> Law | None:
     given = sheet.relevant([e], given)
     if ((e,), given) not in sheet.known.laws:
         scene = sheet.scene(given)
-        tried = (sheet.attempt(lambda fact=fact: fact(sheet, scene, e)) for fact in FACTS)  # type: ignore[misc]
-        if (law := next(filter(None, tried), None)) is None:
+        if (law := sheet.first(FACTS, scene, e)) is None:
             return None
         sheet.known.laws[(e,), given] = law
     return sheet.known.laws[(e,), given]
@@ -84,25 +83,18 @@ def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         own = [weights.pop(x, S.Zero) for x in law.xs]
         is_vector = isinstance(law.dist, MvNormal)
         for i, weight in ((i, weight) for i, weight in enumerate(own) if weight is not S.Zero):
-            mean = law.dist.mean[i] if is_vector else law.dist.mean
+            mean = law.family.mean[i] if is_vector else law.family.mean
             terms = collect(plain(mean), closure) if not closure.isdisjoint(symbols(plain(mean))) else {S.One: mean}
             means += [(weight, sheet.shown(terms.pop(S.One)))] if S.One in terms else []
             for parent, slope in terms.items():
                 weights[parent] = weights.get(parent, S.Zero) + weight * slope
             if not is_vector:
-                variances.append(
-                    (
-                        S.One,
-                        times(
-                            raised(-weight if weight.is_negative else weight, S(2)) if abs(weight) != 1 else S.One,
-                            _variance(sheet, law.dist),
-                        ),
-                    )
-                )
+                square = raised(-weight if weight.is_negative else weight, S(2)) if abs(weight) != 1 else S.One
+                variances.append((S.One, times(square, _variance(sheet, law.family))))
                 continue
             for j in (j for j in range(i, len(own)) if own[j] is not S.Zero):
                 factor = weight * own[j] * (1 + (i != j))
-                variances.append((factor, sheet.shown(law.dist.cov[i][j])))
+                variances.append((factor, sheet.shown(law.family.cov[i][j])))
     mean_form = signed([*means[::-1], *([(constant, S.One)] if constant != 0 else [])] or [(S.Zero, S.One)])
     variance_form = signed(variances)
     dist = Normal(_value(sheet, mean_form), var=_value(sheet, variance_form))
@@ -136,8 +128,7 @@ def _independent(sheet: Sheet, scene: Scene, xs: Sequence[Expr]) -> list[Distrib
     """The distributions of some variables, if they are independent and each has a name."""
     if not all(isinstance(x, Variable) and scene.closure([x]) == {x} for x in xs) or len(xs) < 2:
         return None
-    dists = [sheet.law([x], scene.given).dist for x in xs]
-    return None if None in dists else dists
+    return [sheet.law([x], scene.given).family for x in xs]
 
 
 def _total(values: Sequence[Expr]) -> Form:
@@ -179,6 +170,7 @@ def _share(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     free = in_order(scene.free(e))
     if not free or len(free) > MOST_TERMS:
         return None
+    step: Callable[..., st.Step]
     if is_in_unit(free[0]) and isinstance(free[0].part_of.dist, Dirichlet):
         xs = unit_of(free[0])
         if (

@@ -1,4 +1,4 @@
-"""Reading a named posterior off its kernel, with each updated parameter from its formula (Gelman et al. 2013, ch. 2-3)."""
+"""Reading a named posterior off its kernel, each parameter from its formula (Gelman et al. 2013, ch. 2-3)."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ from bayessym.working import general
 from bayessym.working.formulas import apart, collected, density_of, slot, split_support, with_parameters
 from bayessym.working.integrals import integrate
 from bayessym.working.scene import Part, Scene
-from bayessym.working.sheet import Law, Sheet, fitting, is_short
+from bayessym.working.sheet import Law, Sheet, fitting, is_short, is_simple
 
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
 
@@ -168,8 +168,10 @@ def _normal(
     quadratic = Minus(times(plus(pulls), x) if pulls else None, times(Spelled(S.Half, False), plus(precisions), x**2))
     chain.prop(fitting(applied(exp, times(unit, quadratic))), Why.POWERS, x)
     if unit is S.One:
-        spread, first = sheet.define(Raised(plus(precisions), S.NegativeOne), "v_n", *subscripted("v"), positive=True)
-        centre, second = sheet.define(times(spread, plus(pulls)), "m_n", "mu_n", *subscripted("m"))
+        spread, first = sheet.define(
+            Raised(plus(precisions), S.NegativeOne), "v_n", "w_n", *subscripted("v"), positive=True
+        )
+        centre, second = sheet.define(times(spread, plus(pulls)), "m_n", "mu_n", "c_n", *subscripted("m"))
     else:
         weight_, first = sheet.define(plus(precisions), "kappa_n", "k_n", positive=True)
         centre, second = sheet.define(Frac(plus(pulls), weight_), "m_n", "mu_n", *subscripted("m"))
@@ -178,17 +180,17 @@ def _normal(
     sheet.add(st.Where([first, second]))
     lettered = families.Normal(centre, var=spread)
     numbered = lettered.map(lambda value: tidy(with_numbers(plain(value))))
-    is_plain = all(is_short(value) and symbols(value) == unknowns(value) for value in numbered.given.values())
-    shown = [lettered, numbered] if is_plain else [lettered]
+    is_plain = all(is_numeric(v) or (is_short(v) and symbols(v) == unknowns(v)) for v in numbered.given.values())
+    shown: list[Distribution] = [lettered, sheet.readable(numbered)] if is_plain else [lettered]
     if isinstance(dist, Truncated):
         shown = [Truncated(one, dist.lower, dist.upper) for one in shown]
     named = statement([x], scene.given, *(Family(one, [x]) for one in shown))
     sheet.add(st.Kernel(dist, named))
     prior = scene.dist(x)
     if isinstance(prior, families.Normal) and len(precisions) == 2 and dist.support == prior.support and not scene.held:
-        sheet.add(
-            st.WeightedAverage(centre, reduced(pulls[0] / precisions[0]), prior.mean, *precisions)
-        ) if pulls and like is not S.One else None
+        data = reduced(pulls[0] / precisions[0]) if pulls and like is not S.One else None
+        if data is not None and (symbols(data) or is_simple(data)):
+            sheet.add(st.WeightedAverage(centre, data, prior.mean, *precisions))
     has_letters = any(isinstance(s, Letter) for s in lettered.map(plain).symbols)
     return Law((x,), scene.given, shown[0 if has_letters else -1], source=named)
 
@@ -247,22 +249,21 @@ def mixture(sheet: Sheet, scene: Scene, x: Variable, seen: Sequence[Seen], conte
     masses, components = [], []
     for j, part in enumerate(prior.dists, 1):
         chain = Chain(None)
+        updated: Distribution | None
         if isinstance(part, Point):
-            value, named = sheet.worked_out(at := Filled(like * support, {x: part.at})), part
+            value, updated = sheet.worked_out(at := Filled(like * support, {x: part.at})), part
             chain.eq(at)
         else:
             formula, own = split_support(density_of(part, x, rates=True))
             body = (collected(like * formula) * All(support, own)).xreplace({x: pure})
-            value, named = (
-                integrate(sheet, chain, plain(body) if x.mixed else body, [pure], None),
-                name_of(plain(body), pure),
-            )
-        if named is None or not is_numeric(plain(value)) and unknowns(plain(value)):
+            value = integrate(sheet, chain, plain(body) if x.mixed else body, [pure], None)
+            updated = name_of(plain(body), pure)
+        if updated is None or not is_numeric(plain(value)) and unknowns(plain(value)):
             raise Declined
         chain.left = mass = defined(sheet.worked_out(value), f"c_{j}", f"I_{j}", positive=True)
-        sheet.add(st.Component(Family(part, [x]), Family(named, [x]), sheet.end(chain, mass.value)))
+        sheet.add(st.Component(Family(part, [x]), Family(updated, [x]), sheet.end(chain, mass.value)))
         masses.append(mass)
-        components.append(named)
+        components.append(updated)
     weights = [weight / prior.total for weight in prior.p]
     shares = [
         defined(tidy(v), f"w_{j}", f"u_{j}")

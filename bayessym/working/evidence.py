@@ -19,7 +19,7 @@ from bayessym.working.formulas import apart, collected, density_of, split_suppor
 from bayessym.working.integrals import integrate
 from bayessym.working.likelihood import chain_of, product_of, sums_in, with_sums
 from bayessym.working.normalising import normalised
-from bayessym.working.order import FEW_CASES, is_finite, outer_group
+from bayessym.working.order import FEW_CASES, is_finite, outer_group, rows_of
 from bayessym.working.scene import Component, Part, Scene, is_in_unit, rejoined, weight_of
 from bayessym.working.sheet import Found, Sheet, fits, fitting
 
@@ -32,7 +32,8 @@ def evidence(sheet: Sheet, seen: Sequence[Seen], given: Given, about: About) -> 
     context = scene.context(latent, scene.parts)
     notation = Observed(rejoined(scene.parts), context)
     known = sheet.known.likelihoods.get(notation)
-    if known is None or not known.is_exact and (about is None or not set(about) <= set(known.chain.variables)):
+    moving = set(known.chain.variables) if known and known.chain else set()
+    if known is None or not (known.is_exact or (about is not None and set(about) <= moving)):
         about = None if about is None else [x for x in about if x in context.held] or None
         sheet.known.likelihoods[notation] = _new(sheet, sheet.scene(context, notation.seen), notation, about)
     return sheet.known.likelihoods[notation]
@@ -53,7 +54,7 @@ def _new(sheet: Sheet, scene: Scene, notation: Observed, about: About) -> Found:
     if all(map(is_finite, component.variables)) and len(component.variables) > 1:
         return finite.evidence(sheet, scene, notation)
     group = outer_group(sheet, scene, component)
-    if len(group) == 1 and is_finite(group[0]) and group[0].count <= 2 * FEW_CASES:
+    if len(group) == 1 and is_finite(group[0]) and rows_of(group) <= 2 * FEW_CASES:
         return finite.by_hypotheses(sheet, group[0], notation)[0]
     if len(group) > 1 and (found := sheet.attempt(lambda: gaussian.evidence(sheet, scene, group, notation, about))):
         return found
@@ -79,7 +80,7 @@ def direct(sheet: Sheet, scene: Scene, notation: Observed, about: About, shown: 
 
 
 def _lead(parts: Sequence[Part]) -> type[st.Displayed]:
-    draws = [part.draws for part in parts if part.draws is not None]
+    draws = [part.draws for part in parts if part.target is not None]
     if any(one.beyond and one.coefficient != 1 for one in draws):
         return st.CensoredCount
     if any(

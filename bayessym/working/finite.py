@@ -70,9 +70,9 @@ def _likelihoods(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[E
     chooses = any(
         isinstance(d, Choice) or any(contains(e, If | Pick) and h in unknowns(e) for e in leaves(d)) for d in dists
     )
-    if len(live) > FEW_CASES or not chooses and None not in near and h.is_real:
-        if found := sheet.attempt(lambda: _by_formula(sheet, h, notation, live)):
-            return found
+    has_formula = len(live) > FEW_CASES or (not chooses and None not in near and h.is_real)
+    if has_formula and (found := sheet.attempt(lambda: _by_formula(sheet, h, notation, live))):
+        return found
     found, start = [], len(sheet.steps)
     for value in live:
         mark = len(sheet.steps)
@@ -146,18 +146,18 @@ def hypotheses_law(
         Tabulated(times(heads[1], heads[0]), sheet.column(products), sheet.column([evidence.value, *products])[0]),
         Tabulated(formula.left, sheet.column(posteriors), S.One),
     ]
-    if all(map(is_numeric, posteriors)):
+    if is_tabulated := all(map(is_numeric, posteriors)):
         step = st.BayesTable if total in sheet.steps else st.BayesTableWithTotal
         sheet.add(step(formula, notation, Table([h], [(value,) for value in cases], columns)))
     else:
         chains = [Chain(Mean(Equal(h, v), scene.given)) for v in cases]
         for chain, (p, like), value in zip(chains, cases.values(), posteriors, strict=True):
-            sheet.end(chain.eq(Frac(times(like.notation, p), notation)), value)
+            sheet.known.means[chain.left] = sheet.found(chain.eq(Frac(times(like.notation, p), notation)), value)
         if total not in sheet.steps:
             sheet.add(total)
         sheet.add(st.BayesEach(chains))
     table = dict.fromkeys(keys_of([h]), S.Zero) | {(v,): p for v, p in zip(cases, posteriors, strict=True)}
-    return Law((h,), scene.given, table=table, source=formula if all(map(is_numeric, posteriors)) else None)
+    return Law((h,), scene.given, table=table, source=formula if is_tabulated else None, is_tabulated=is_tabulated)
 
 
 @dataclass(frozen=True)
@@ -196,7 +196,8 @@ def _values(sheet: Sheet, nodes: Sequence[Node], xs: Sequence[Variable], key: Ke
 
 def _eliminated(sheet: Sheet, nodes: list[Node], order: Sequence[Variable]) -> list[Node]:
     """Variable elimination (Koller and Friedman 2009, ch. 9), each time of the variable with the smallest table."""
-    left, shown = list(order), []
+    left = list(order)
+    shown: list[tuple[Chain, list[Variable], dict[Key, list[list[Expr]]], dict[Key, Expr]]] = []
     while left:
         x = min(left, key=lambda y: rows_of(frozenset().union(*(n.variables for n in nodes if y in n.variables))))
         own = [node for node in nodes if x in node.variables]
@@ -215,7 +216,7 @@ def _eliminated(sheet: Sheet, nodes: list[Node], order: Sequence[Variable]) -> l
     for chain, rest, rows, table in shown[:MOST_SUMS]:
         examples = [_example(sheet, chain.left, rest, key, rows[key], table[key]) for key in table]
         if len(examples) <= 2 and None not in examples:
-            sheet.add(st.SumOut(chain.lines[0].form.over[0], [chain, *examples]))
+            sheet.add(st.SumOut(chain.lines[0].form.over[0], [chain, *filter(None, examples)]))
         else:
             cells = Table(rest, list(table), [Tabulated(chain.left, sheet.column(list(table.values())))])
             sheet.add(st.SumOutTable(chain.lines[0].form.over[0], chain, cells))
@@ -278,7 +279,7 @@ def joint_law(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequenc
     step = st.JointPriorTable if not parts else st.JointTable if len(live) == len(rows) else st.JointTableOfPossible
     sheet.add(step(formula, Table(xs, list(live), columns)))
     table = dict.fromkeys(rows, S.Zero) | dict(zip(live, shares, strict=True))
-    return Law(tuple(xs), scene.given, table=table, normaliser=total, source=formula)
+    return Law(tuple(xs), scene.given, table=table, normaliser=total, source=formula, is_tabulated=True)
 
 
 def evidence(sheet: Sheet, scene: Scene, notation: Observed) -> Found:

@@ -78,8 +78,11 @@ def with_parameters(dist: Distribution, given: dict[str, Any]) -> Distribution:
 
 def as_typed(dist: Distribution, rates: bool = False) -> Distribution:
     """Keep the scales and chances of a distribution from being multiplied out, and with `rates` its rate too."""
-    names = (*SCALES, "rate", "minimum") if rates else () if isinstance(dist, continuous.InverseGamma) else SCALES
-    names = ("p", "rate") if dist.discrete else names
+    names: Sequence[str] = () if isinstance(dist, continuous.InverseGamma) else SCALES
+    if dist.discrete:
+        names = ("p", "rate")
+    elif rates:
+        names = (*SCALES, "rate", "minimum")
 
     def change(name: str, value: Any) -> Any:
         if isinstance(value, Distribution):
@@ -193,8 +196,8 @@ def probability_form(dist: Distribution, region: Range) -> Form:
         for end, own, pair in ((low, lower, (lower, low)), (high, upper, (high, upper)))
     )
     if dist.discrete and not isinstance(dist, discrete.Geometric | discrete.DiscreteUniform):
-        inside, outside = _listed(lower, upper), (_listed(low, lower - 1), _listed(upper + 1, high))
-        rest = None if None in outside else [*outside[0], *outside[1]]
+        inside, before, after = _listed(lower, upper), _listed(low, lower - 1), _listed(upper + 1, high)
+        rest = None if before is None or after is None else before + after
         if inside is not None and (rest is None or len(inside) <= len(rest) + 1):
             return plus([_with_support(dist, value) for value in inside])
         if rest is not None and len(rest) <= MOST_TERMS:
@@ -216,7 +219,7 @@ def probability_form(dist: Distribution, region: Range) -> Form:
 def _upper_tail(dist: Distribution, x: Expr) -> Expr | None:
     """Tables list the lower tail, so 1 - Φ(z) is written where the upper tail has no elementary formula."""
     is_tabled = isinstance(dist, continuous.Symmetric | continuous.Beta | continuous.LogNormal)
-    return 1 - dist.cdf(x) if is_tabled else dist.sf(x)
+    return 1 - below if is_tabled and (below := dist.cdf(x)) is not None else dist.sf(x)
 
 
 def _listed(first: Expr, last: Expr) -> list[Expr] | None:
@@ -239,7 +242,8 @@ def range_of(event: Expr, x: Unknown) -> Range | None:
         left, right = event.args
         is_strict = isinstance(event, Less)
         return Range(upper=right, open_upper=is_strict) if left == x else Range(left, open_lower=is_strict)
-    if isinstance(event, All) and len(event.args) == 2 and None not in (both := [range_of(e, x) for e in event.args]):
+    sides = event.args if isinstance(event, All) and len(event.args) == 2 else ()
+    if len(both := [region for side in sides if (region := range_of(side, x)) is not None]) == 2:
         above, below = sorted(both, key=lambda region: region.lower is -oo)
         if above.upper is oo and below.lower is -oo:
             return Range(above.lower, below.upper, above.open_lower, below.open_upper)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from sympy import Expr, ImmutableMatrix, S, exp, oo, pi
@@ -106,7 +107,7 @@ def _observed(scene: Scene, parts: Sequence[Part], block: Sequence[Variable]) ->
         if draws.measured > MOST_DRAWS:
             raise Declined
         for j, value in enumerate(stored(draws.values)):
-            own = dist.map(lambda e, j=j: scene.put(element(e, j))) if isinstance(part.target, Plate) else dist
+            own = dist.map(partial(element, index=j)).map(scene.put) if isinstance(part.target, Plate) else dist
             rows.append(_row(own, scene.convert(to_sympy(value)), block))
     return rows
 
@@ -162,11 +163,8 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
     gram, moment, squares = (
         times(Transposed(a), *weights, b) for a, b in ((design, design), (design, data), (data, data))
     )
-    sheet.add(
-        (st.WeightedDesign if weights else st.Design)(
-            beta, design, data, *(weights or [rows[0].variance]), given_ + listed
-        )
-    )
+    spread = weights[0] if weights else rows[0].variance
+    sheet.add((st.WeightedDesign if weights else st.Design)(beta, design, data, spread, given_ + listed))
     slopes = ImmutableMatrix([row.slopes for row in priors] or [[0] * len(block)])
     inverse = ImmutableMatrix.diag(*([unit / row.variance for row in priors] or [0]))
     prior_precision = Block(["Lambda_0"], _array(slopes.T * inverse * slopes))

@@ -113,10 +113,9 @@ def _side_by_side(sheet: Sheet, chain: Chain, front: Expr, body: Expr, over: Seq
     ]
     if math.prod(map(len, expanded)) > MOST_TERMS // 2:
         return None
-    terms = [
-        _apart_in(sheet, collected(body / Mul(*mixed) * Mul(*choice)), over) for choice in itertools.product(*expanded)
-    ]
-    if None in terms:
+    products = [collected(body / Mul(*mixed) * Mul(*choice)) for choice in itertools.product(*expanded)]
+    terms = [found for product in products if (found := _apart_in(sheet, product, over)) is not None]
+    if len(terms) < len(products):
         return None
     whys = {move.why for _, moves in terms for move in moves}
     integrals = times(front, signed([(constant, by(*(move.integral for move in moves))) for constant, moves in terms]))
@@ -136,8 +135,9 @@ def _apart_in(sheet: Sheet, term: Expr, over: Sequence[Unknown]) -> tuple[Expr, 
             return None
         own = plain(own, named=False)
         step = sheet.eliminator.attempt(by_kernels, x, [Factor(own)])
-        found = _move(step.summands[0], x) if step is not None and len(step.summands) == 1 else None
-        if not found or len(found) > 1 or step.summands[0].piece.guard is not TRUE:
+        if step is None or len(step.summands) != 1 or step.summands[0].piece.guard is not TRUE:
+            return None
+        if not (found := _move(step.summands[0], x)) or len(found) > 1:
             return None
         moves += found
         term *= found[0].constant * separate(own, {x})[0]
@@ -152,9 +152,9 @@ def integral_form(body: Expr, over: Sequence[Unknown]) -> Form:
         found = _pieces(support, x)
         if found and len(found) == 1 and found[0].value is S.One and (found[0].guard is TRUE or x != over[0]):
             limits[x], support = (found[0].lower, found[0].upper), found[0].guard
-    if len(over) == 1 and not limits and 1 < len(found := _pieces(body, over[0]) or ()) <= MOST_TERMS:
-        if all(piece.guard is TRUE for piece in found):
-            return plus([Integral(piece.value, over, {over[0]: (piece.lower, piece.upper)}) for piece in found])
+    parts = (_pieces(body, over[0]) or []) if len(over) == 1 and not limits else []
+    if 1 < len(parts) <= MOST_TERMS and all(piece.guard is TRUE for piece in parts):
+        return plus([Integral(piece.value, over, {over[0]: (piece.lower, piece.upper)}) for piece in parts])
     return Integral(formula * support, over, limits or None)
 
 
@@ -167,7 +167,7 @@ def _pieces(expr: Expr, x: Unknown) -> list[Piece] | None:
 
 def signed(terms: Sequence[tuple[Expr, Form]]) -> Form:
     """A sum of constants times formulas, with a minus sign where a constant is negative."""
-    shown = []
+    shown: list[Form] = []
     for constant, form in terms:
         if isinstance(form, Expr) and form.could_extract_minus_sign() and constant in (1, -1) and shown:
             constant, form = -constant, -form
@@ -201,7 +201,7 @@ def _one_variable(
     value = unconditional(step.outputs[0].expr)
     moves = [_move(one, x) for one in summands] if len(summands) <= MOST_TERMS else [None]
     if None not in moves and moves and all(one.piece.guard is TRUE for one in summands):
-        each = [move for group in moves for move in group]
+        each = [move for group in moves for move in group or ()]
         prepared = Why.MULTIPLY_OUT if len(each) > len({one.piece for one in summands}) else each[0].prepared
         if len(each) <= MOST_TERMS:
             if prepared is not None:

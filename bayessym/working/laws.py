@@ -54,8 +54,7 @@ def distribution(sheet: Sheet, e: Expr, given: Given) -> Law:
         is_mixed = not is_discrete(e) and not e.is_Symbol and not given.held and sheet.valuer.has_atoms(e, given)
         if not scene.free(e) or is_mixed:
             raise Declined
-        tried = (sheet.attempt(lambda route=route: route(sheet, scene, e)) for route in ROUTES)  # type: ignore[misc]
-        if (law := next(filter(None, tried), None)) is None:
+        if (law := sheet.first(ROUTES, scene, e)) is None:
             raise Declined
         sheet.known.laws[(e,), given] = law
     return sheet.known.laws[(e,), given]
@@ -109,15 +108,15 @@ def _values(sheet: Sheet, e: Expr, given: Given) -> tuple[Density, dict[tuple[Ex
 
 
 def _tabled(sheet: Sheet, notation: Density, table: dict[tuple[Expr, ...], Expr], source: Chain | None) -> Law:
-    return Law(notation.at, notation.given, table=table, source=source, subjects=notation.subjects)
+    return Law(notation.at, notation.given, table=table, source=source, subjects=notation.subjects, is_tabulated=True)
 
 
 def table_of_law(sheet: Sheet, law: Law, *before: Tabulated) -> Table:
-    keys = [key for key, p in law.table.items() if before or p is not S.Zero]
-    own = Tabulated(law.notation, sheet.column([law.table[key] for key in keys]))
+    rows = {key: p for key, p in table_of(law).items() if before or p is not S.Zero}
+    own = Tabulated(law.notation, sheet.column(list(rows.values())))
     if any(cell is S.NaN for cell in own.cells):
         raise Declined
-    return Table(law.xs, keys, [*before, own])
+    return Table(law.xs, list(rows), [*before, own])
 
 
 def _finite_mixture(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
@@ -225,11 +224,13 @@ def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     kernel, support = split_support(value)
     chain.prop(fitting(kernel)).where = stated_range(support, [q])
     sheet.add(st.Compound(theta, chain))
-    step: Callable[..., st.Step] = lambda _, named: st.Kernel(dist, named)  # noqa: E731
-    return stated(sheet, step, e, scene.given, dist, _student(sheet, theta, inner.dist, outer.dist, dist))
+    formulas = _student(sheet, theta, inner.dist, outer.dist, dist)
+    return stated(sheet, lambda _, named: st.Kernel(dist, named), e, scene.given, dist, formulas)
 
 
-def _student(sheet: Sheet, v: Expr, inner: Distribution, outer: Distribution, dist: Distribution) -> dict[str, Form]:
+def _student(
+    sheet: Sheet, v: Expr, inner: Distribution, outer: Distribution | None, dist: Distribution
+) -> dict[str, Form]:
     """N(m, c v) with v ~ InverseGamma(a, b) is Student's t with 2a degrees of freedom and squared scale b c / a."""
     if not isinstance(dist, StudentT) or not isinstance(inner, Normal) or not isinstance(outer, Gamma | InverseGamma):
         return {}

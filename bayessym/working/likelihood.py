@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from sympy import Add, Expr, Mul, Pow, S, factor_terms, sqrt
+from sympy import Add, Expr, Mul, Pow, S, factor_terms, log, sqrt
 
 from bayessym.algebra.events import TRUE, All, Event, If, Not
 from bayessym.algebra.numbers import to_sympy
@@ -16,7 +17,6 @@ from bayessym.algebra.symbols import Column, Statistic, Unknown, contains, in_or
 from bayessym.distributions.base import Distribution, Range, leaves
 from bayessym.distributions.built import Choice
 from bayessym.distributions.discrete import Categorical
-from bayessym.distributions.multivariate import Multivariate
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.likelihood import Term, likelihood
 from bayessym.tree import steps as st
@@ -100,7 +100,7 @@ def _single(dist: Distribution, at: Expr | Range | list[Expr]) -> Product:
         written = probability_form(dist, at) if is_known or is_listed else value
         return Product(written if fits(written) else value, value)
     formula, support = split_support(density_of(dist, at))
-    is_number = not isinstance(dist, Multivariate) and not symbols(at)
+    is_number = not isinstance(at, list) and not symbols(at)
     return Product(density_form(dist, at) if is_number else formula, formula, support)
 
 
@@ -114,9 +114,10 @@ def _term(sheet: Sheet, term: Term, is_mixed: bool) -> Product:
         one = _single(term.dist, term.at)
         return Product(raised(one.written, term.count), power(one.value, term.count), one.support)
     one = _single(term.dist, term.at)
-    if rows.entries is not None and _is_listed(term, one):
+    if rows.entries is not None and _is_listed(term, rows, one):
         each = [
-            _term(sheet, _in_row(term, row, count), False) for row, count in zip(rows.entries, rows.counts, strict=True)
+            _term(sheet, _in_row(term, rows, row, count), False)
+            for row, count in zip(rows.entries, rows.counts, strict=True)
         ]
         supports = All(*(factor.support for factor in each))
         return Product(by(*(factor.written for factor in each)), Mul(*(factor.value for factor in each)), supports)
@@ -131,9 +132,8 @@ def _term(sheet: Sheet, term: Term, is_mixed: bool) -> Product:
     )
 
 
-def _is_listed(term: Term, one: Product) -> bool:
+def _is_listed(term: Term, rows: Rows, one: Product) -> bool:
     """Whether the draws are better written out: one value, a table's values, or a few that no statistic gathers."""
-    rows = term.rows
     if len(rows.entries) == 1 and (rows.size == 1 or term.dist.discrete) or term.dist.mixed and len(rows.entries) <= 8:
         return True
     if isinstance(term.dist, Categorical) or not unknowns(one.value) and term.dist.discrete:
@@ -143,8 +143,8 @@ def _is_listed(term: Term, one: Product) -> bool:
     return stubborn and len(rows.entries) <= FEW_DRAWS
 
 
-def _in_row(term: Term, row: Sequence[object], count: int) -> Term:
-    values = dict(zip(term.rows.columns, map(to_sympy, row), strict=True))
+def _in_row(term: Term, rows: Rows, row: Sequence[object], count: int) -> Term:
+    values = dict(zip(rows.columns, map(to_sympy, row), strict=True))
 
     def change(expr: Expr) -> Expr:
         return put(expr, values)
@@ -164,7 +164,7 @@ def _by_side(term: Term) -> Expr | None:
     events = {node.args[0] for leaf in leaves(term.dist) for node in parts(leaf, If) if type(node) is If}
     if len(events) != 1 or not _columns(event := events.pop()) or not unknowns(event):
         return None
-    sides = (_single(term.dist.put({}).map(lambda e, t=t: put(e, {event: t})), term.at).value for t in (S.One, S.Zero))
+    sides = (_single(term.dist.put({}).map(partial(put, values={event: t})), term.at).value for t in (S.One, S.Zero))
     first, second = (merged(powers(side)) for side in sides)
     same = {base: n for base, n in first.items() if second.get(base) == n}
     pairs = [(b, n * e) for side, e in ((first, event), (second, Not(event))) for b, n in side.items() if b not in same]
@@ -199,6 +199,10 @@ class _Statistics:
                 done.append(exponential(self._sum(exponent)))
             elif self.columns.isdisjoint(symbols(base)):
                 done.append(power(base, self._sum(exponent)))
+            elif symbols(base) <= self.columns and unknowns(exponent) and self.columns.isdisjoint(symbols(exponent)):
+                fixed, moving = exponent.as_independent(*unknowns(exponent), as_Add=True)  # ∏ xᵃ = exp(a Σ log x)
+                done.append(exponential(moving * self._statistic(log(base))))
+                left += [(base, fixed)] if fixed is not S.Zero else []
             else:
                 left.append((base, exponent))
         for is_constant in (True, False):
@@ -241,9 +245,9 @@ class _Statistics:
             return self._function(expr, "nm" if isinstance(expr, Event) else "STU")
         quadratic = [x for x in unknowns(expr) if degree(expr, {x}) == 2]
         if len(quadratic) == 1 and len(unknowns(expr)) > 1 and self.rows.entries is not None:
-            terms = sorted(collect(expr, set(quadratic)).items(), key=lambda term: -degree(term[0], set(quadratic)))
-            parts_ = [(monomial, *factor_terms(weight).as_coeff_Mul()) for monomial, weight in terms]
-            return Add(*(number * monomial * self._function(rest, "ABC") for monomial, number, rest in parts_))
+            weights, x = collect(expr, set(quadratic)), quadratic[0]
+            split = [(x**n, *factor_terms(weights[x**n]).as_coeff_Mul()) for n in (2, 1, 0) if x**n in weights]
+            return Add(*(number * monomial * self._function(rest, "ABC") for monomial, number, rest in split))
         terms = collect(expr, self.columns, 12) if len(unknowns(expr)) <= 1 else {expr: S.One}
         if all(symbols(monomial) <= self.columns for monomial in terms) and terms != {expr: S.One}:
             return Add(
@@ -337,7 +341,8 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
                 if not means
                 else _deviations(look, means)
             )
-            chain.eq(added) if added is not None else None
+            if added is not None:
+                chain.eq(added)
         chains.append(sheet.end(chain, symbol.value))
     if chains:
         sheet.add(st.Sums(chains))

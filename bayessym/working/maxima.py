@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sympy import Add, Expr, Mul, S, factor_terms, log, oo
 
-from bayessym.algebra.events import TRUE, All, AtMost, Equal, Event, Less, is_numeric
+from bayessym.algebra.events import TRUE, All, AtMost, Bend, Equal, Event, Less, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import degree, put
 from bayessym.algebra.rows import Fold, Total
@@ -18,6 +18,7 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
 from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.distributions.base import Range
 from bayessym.distributions.continuous import Symmetric
+from bayessym.exact.pieces import pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable
 from bayessym.numeric.evaluate import Implicit
@@ -25,6 +26,7 @@ from bayessym.posterior.objectives import Objective
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Sign, Solved, Table, Tabulated, Why
 from bayessym.tree.forms import (
+    Cases,
     Defined,
     Derivative,
     Estimate,
@@ -46,6 +48,8 @@ from bayessym.working.formulas import apart, collected, range_of, split_support,
 from bayessym.working.order import TABLE_ROWS, first_group, is_finite, rows_of
 from bayessym.working.sheet import Found, Sheet, at_key, fits, fitting
 
+MOST_PIECES = 8  # of a function whose slope is given piece by piece
+
 
 def mode(sheet: Sheet, query: Query) -> Found:
     x, answer, chain = query.args[0], sheet.valuer(query), Chain(query)
@@ -55,7 +59,7 @@ def mode(sheet: Sheet, query: Query) -> Found:
             raise Declined
         sheet.add(st.HeaviestAtom(chain))
     elif law.table is not None:
-        sheet.add(st.LargestEntry(chain))
+        sheet.add((st.LargestEntry if law.is_tabulated else st.HeaviestAtom)(chain))
     elif isinstance(law.dist, Symmetric):
         sheet.add(st.SymmetricMode(chain.eq(law.dist.loc)))
     else:
@@ -68,6 +72,10 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
     """Say why a function of one variable is highest at the answer."""
     if x.discrete:
         return _by_ratios(sheet, chain, notation, kernel, x, answer)
+    if not contains(answer, Implicit) and sheet.attempt(
+        lambda: _at_a_corner(sheet, chain, notation, kernel * support, x, answer)
+    ):
+        return None
     if contains(plain(kernel), Area) or (slope := _slope(kernel, x)) is None or not fits(slope):
         return sheet.add(
             st.HighestNumerically(x, notation, chain) if contains(answer, Implicit) else st.HighestOfPieces(chain)
@@ -99,6 +107,36 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
     return sheet.add((st.HighestRootNumerically if contains(answer, Implicit) else st.HighestRoot)(equation, chain))
 
 
+def _at_a_corner(sheet: Sheet, chain: Chain, notation: Form, function: Expr, x: Unknown, answer: Expr) -> bool | None:
+    """A function that changes its formula: give the slope on each piece, and its signs if it has just one peak."""
+    found = pieces(plain(function), x) if contains(plain(function), Bend) and is_numeric(answer) else []
+    if not 1 < len(found) <= MOST_PIECES or any(piece.guard is not TRUE for piece in found):
+        return None
+    slopes = [tidy(log_slope(piece.value, x)) for piece in found]
+    ranges = [Range(piece.lower, piece.upper, True, True).holds(x) for piece in found]
+    left = Derivative(applied(log, notation), x)
+    whole = Chain(left, where=Range(found[0].lower, found[-1].upper, True, True).holds(x))
+    sheet.add(st.PieceByPiece([whole.eq(fitting(Cases(list(zip(slopes, ranges, strict=True)))))]))
+    sides = [Less(x, answer), Less(answer, x)]
+    with_signs = [
+        (sign * slope, All(where, side))
+        for slope, where in zip(slopes, ranges, strict=True)
+        for sign, side in zip((1, -1), sides, strict=True)
+    ]
+    is_peak = found[0].lower < answer < found[-1].upper and all(
+        _is_positive(slope, where, x) for slope, where in with_signs
+    )
+    signs = [Sign(left, j == 0, All(whole.where, side)) for j, side in enumerate(sides)]
+    sheet.add(st.SignChange(signs, sheet.shown(answer), chain) if is_peak else st.HighestOfPieces(chain))
+    return True
+
+
+def _is_positive(expr: Expr, where: Expr, x: Unknown) -> bool:
+    """Whether an expression is positive on a range, but for single points."""
+    failing = pieces(where * AtMost(expr, S.Zero), x)
+    return all(piece.value is S.Zero or piece.lower == piece.upper for piece in failing)
+
+
 def _slope(kernel: Expr, x: Unknown) -> Form | None:
     """The derivative of the log of a product, a factor at a time. A product over draws becomes a sum."""
     folds = [s for s in symbols(kernel) if isinstance(s, Defined) and isinstance(s.look, Repeated) and x in s.arguments]
@@ -122,19 +160,18 @@ def _factored(expr: Expr) -> Expr:
     return min(factor_terms(expr), expr, key=size)
 
 
+def _ratio_of_neighbours(mass: Expr, x: Unknown) -> Expr | None:
+    """p(x) / p(x - 1), if that is a short rational function."""
+    if x.values is not None or contains(mass, Event | Fold):
+        return None
+    ratio = reduced(collected(tidy(align_gammas(mass / put(mass, {x: x - 1})))))
+    return ratio if all(degree(side, {x}) is not None for side in ratio.as_numer_denom()) and fits(ratio) else None
+
+
 def _by_ratios(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, x: Unknown, answer: Expr) -> None:
     """A mass function rises for as long as the ratio of each value to the one before exceeds 1."""
-    value = plain(kernel)
-    ratio = (
-        tidy(align_gammas(value / put(value, {x: x - 1})))
-        if x.values is None and not contains(value, Event | Fold)
-        else None
-    )
-    ratio = None if ratio is None else reduced(collected(ratio))
-    is_simple = (
-        ratio is not None and all(degree(side, {x}) is not None for side in ratio.as_numer_denom()) and fits(ratio)
-    )
-    if is_simple and is_numeric(answer):
+    ratio = _ratio_of_neighbours(plain(kernel), x)
+    if ratio is not None and is_numeric(answer):
         above = sheet.valuer(Filled(notation, {x: x - 1}))
         where = All(
             *(e for e in Mul.make_args(above) + Mul.make_args(sheet.valuer(notation)) if isinstance(e, Event)),
@@ -177,7 +214,8 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
         sheet.add(st.MapIsMode(x))
         sheet.valuer.remember(same := Query("mode", (x,), query.given), answer)
         found = mode(sheet, same)
-        found.chain.left = query
+        if found.chain is not None:
+            found.chain.left = query
         return found
     if not xs or not parts and query.name == "mle":
         raise Declined
@@ -198,6 +236,8 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
         sheet.add(st.LargestOf(Table(xs, keys, [Tabulated(notation, heights)]), chain))
         return sheet.found(chain, answer)
     kernel, support = split_support(value)
+    if query.name == "mle" and len(xs) == 1:  # the estimate is sought among the values that the prior allows
+        support = All(support, scene.dist(xs[0]).allows(xs[0]) if not scene.parents(xs[0]) else TRUE)
     kernel = apart(collected(kernel), xs)[1]
     if query.name == "map":
         whole = (

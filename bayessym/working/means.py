@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from sympy import Add, Expr, Mul, S, floor
 
@@ -26,6 +27,7 @@ from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area, Incomplete, Phi
 from bayessym.algebra.symbols import contains, in_order, parts, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
+from bayessym.distributions.base import Range
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.comparisons import unfolded
 from bayessym.model.variables import Variable, Vector
@@ -71,8 +73,7 @@ def mean(sheet: Sheet, g: Expr, given: Given) -> Found:
     notation = Mean(now, sheet.relevant([now], given))
     if notation not in sheet.known.means:
         scene = sheet.scene(notation.given)
-        tried = (sheet.attempt(lambda route=route: route(sheet, scene, notation)) for route in ROUTES)  # type: ignore[misc]
-        if (found := next(filter(None, tried), None)) is None:
+        if (found := sheet.first(ROUTES, scene, notation)) is None:
             raise Declined
         sheet.known.means[notation] = found
     return sheet.known.means[notation]
@@ -155,7 +156,7 @@ def _both(first: Expr, second: Expr) -> Expr:
     return both
 
 
-def _same_ends(a: object, b: object) -> bool:
+def _same_ends(a: Range | None, b: Range) -> bool:
     return a is not None and (a.lower, a.upper) == (b.lower, b.upper)
 
 
@@ -258,7 +259,9 @@ def _subjects(scene: Scene, g: Expr) -> list[tuple[Expr, Callable[[Expr], Expr]]
     free = scene.free(g)
     inner = [node for node in parts(g) if scene.free(node) == free and not isinstance(node, Event | Dirac)]
     inner = [node for node in inner if not any(isinstance(x, StandIn) for x in symbols(node))]
-    found = [(e, lambda q, e=e: put(g, {e: q})) for e in inner if not scene.free(put(g, {e: S.Pi}))]
+    found: list[tuple[Expr, Callable[..., Expr]]] = [
+        (e, partial(_with_value, g, e)) for e in inner if not scene.free(put(g, {e: S.Pi}))
+    ]
     for node in parts(g, Comparison | Dirac):
         gap = node.gap if isinstance(node, Comparison) else node.args[0]
         rest, e = gap.as_independent(*free, as_Add=True)
@@ -283,6 +286,10 @@ def _subjects(scene: Scene, g: Expr) -> list[tuple[Expr, Callable[[Expr], Expr]]
         ):
             found.append((node.args[1] / Add(*node.args), lambda q, node=node: put(g, {node: node.func(S.Half, q)})))
     return [(e, function) for e, function in found if not scene.free(function(S.Pi))]
+
+
+def _with_value(g: Expr, e: Expr, q: Expr) -> Expr:
+    return put(g, {e: q})
 
 
 def _with_gap(node: Expr, q: Expr, rest: Expr, sign: int) -> Expr:
@@ -321,9 +328,10 @@ def _by_outcomes(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     if any(scene.closure([x]) != {x} for x in xs) or rows_of(xs) > 1300:
         return None
     tables = [table_of(sheet.law([x], notation.given)) for x in xs]
-    keys = [key for key in keys_of(xs) if settle(at_key(g, xs, key)) is S.One]
-    rows = [[table[value,] for table, value in zip(tables, key, strict=True)] for key in keys]
-    keys, rows = ([one for one, row in zip(items, rows, strict=True) if S.Zero not in row] for items in (keys, rows))
+    held = (key for key in keys_of(xs) if settle(at_key(g, xs, key)) is S.One)
+    chances = {key: [table[value,] for table, value in zip(tables, key, strict=True)] for key in held}
+    keys = [key for key, row in chances.items() if S.Zero not in row]
+    rows = [chances[key] for key in keys]
     chain, value = Chain(notation), tidy(Add(*(Mul(*row) for row in rows)))
     if len(keys) > MOST_OUTCOMES or not keys:
         return None
@@ -387,22 +395,11 @@ def _by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
     if free <= set(law.xs):
         mark = len(sheet.steps)
         value, step = over_law(sheet, chain, g, law)
-        if (
-            len(chain.lines) == 1
-            and len(sheet.steps) == mark
-            and not any(isinstance(f, Integral) for f in [chain.lines[0].form])
-        ):
-            brief = chain.lines[0].form
-            found = finished(sheet, chain, value)
-            is_kept = law.table is None and law.source is None or unknowns(plain(value)) or not isinstance(brief, Expr)
-            return (
-                replace(found, form=brief if is_kept and _is_brief(brief) else found.form, pending=step)
-                if _is_brief(brief)
-                else sheet.show(replace(found, pending=step))
-            )
+        if len(chain.lines) == 1 and len(sheet.steps) == mark and not isinstance(chain.lines[0].form, Integral):
+            return _in_one_line(sheet, step, chain, value, law)
         return concluded(sheet, step, chain, value)
-    if all(map(is_finite, law.xs)) and (found := sheet.attempt(lambda: _by_cases(sheet, notation, law))):
-        return found
+    if all(map(is_finite, law.xs)) and (by_cases := sheet.attempt(lambda: _by_cases(sheet, notation, law))):
+        return by_cases
     if any(x.mixed for x in law.xs):
         raise Declined
     inner = sheet.mean(g, notation.given.holding(*law.xs))
@@ -429,6 +426,17 @@ def _by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
     return concluded(sheet, lead(law.xs, chain), chain, value)
 
 
+def _in_one_line(sheet: Sheet, step: st.Step, chain: Chain, value: Expr, law: Law) -> Found:
+    """A brief formula goes straight into the line that uses it, and its own step is shown only if it is the answer."""
+    formula = chain.lines[0].form
+    found = replace(finished(sheet, chain, value), pending=step)
+    if not _is_brief(formula):
+        return sheet.show(found)
+    is_from_the_model = law.table is None and law.source is None
+    is_kept = is_from_the_model or unknowns(plain(value)) or not isinstance(formula, Expr)
+    return replace(found, form=formula) if is_kept else found
+
+
 def _is_brief(form: Form) -> bool:
     return bulk(form) <= 24
 
@@ -449,7 +457,8 @@ def _by_cases(sheet: Sheet, notation: Mean, law: Law) -> Found | None:
         not isinstance(one.form, Expr | Frac | Minus) for one in each if one.pending
     )
     if is_long:
-        for step in pending if len(pending) < len(table) else [st.EachCase(law.xs, [one.chain for one in pending])]:
+        chains = [found.chain for found in each if found.chain]
+        for step in pending if len(pending) < len(table) else [st.EachCase(law.xs, chains)]:
             sheet.add(step)
         each = [replace(found, form=sheet.shown(found.value)) for found in each]
     chain = Chain(notation)

@@ -41,7 +41,7 @@ def is_finite(x: Variable) -> bool:
 
 
 def rows_of(xs: Sequence[Variable] | Variables) -> int:
-    return math.prod(x.count for x in xs)
+    return math.prod(x.count or 0 for x in xs)
 
 
 def first_group(sheet: Sheet, scene: Scene, xs: Variables, hub: Variables = frozenset()) -> tuple[Variable, ...]:

@@ -76,8 +76,9 @@ def _is_atom(sheet: Sheet, x: Expr, given: Given, at: Expr) -> bool:
 
 
 def _by_standard_normal(sheet: Sheet, chain: Chain, law: Law, level: Expr) -> None:
-    centre, scale = (law.dist.mean, law.dist.sd) if isinstance(law.dist, Normal) else (law.dist.mu, law.dist.sigma)
-    spread = applied(lambda v: v**S.Half, sheet.shown(law.dist.given["var"])) if "var" in law.dist.given else scale
+    dist = law.family
+    centre, scale = (dist.mean, dist.sd) if isinstance(dist, Normal) else (dist.mu, dist.sigma)
+    spread = applied(lambda v: v**S.Half, sheet.shown(dist.given["var"])) if "var" in dist.given else scale
     point = applied(lambda p: Probit(p), level)
     for z in (point, *([sheet.rounded(Probit(level))] if is_numeric(level) and level != S.Half else [])):
         inner = Plus([sheet.shown(centre), times(spread, z)])
@@ -128,13 +129,14 @@ def _at_a_jump(sheet: Sheet, chain: Chain, x: Expr, level: Expr, answer: Expr) -
         chains = [sheet.end(Chain(Mean(event, given)), sheet.worked_out(Mean(event, given))) for event in events]
     for one in chains:
         one.inline = True
-    sheet.add((st.QuantileAtJump if law is None else st.Accumulate)(level, *chains, chain))
+    sheet.add((st.QuantileAtJump if law is None else st.Accumulate)(level, chains[0], chains[1], chain))
     return sheet.found(chain, answer)
 
 
 def interval(sheet: Sheet, query: Query) -> Found:
     """Both ends of an equal-tailed interval."""
     mass = level_of(sheet, replace(query, name="quantile"))
+    sheet.attempt(lambda: _named(sheet, query.args[0], query.given))
     sheet.add(st.EqualTails(mass, *((1 + side * mass) / 2 for side in (-1, 1))))
     each = []
     for j in range(2):
@@ -176,8 +178,8 @@ def hdi(sheet: Sheet, query: Query) -> Found:
         sheet.add(st.IntervalAtEdge(lower if lower == support[0] else upper, q, Solved([(side, level)], {q: end})))
         return done
     cdfs = [law.dist and filled(law.dist, lambda dist, at: dist.cdf(at), end) for end in (b, a)]
-    inside = Minus(*cdfs) if all(cdfs) else Mean(All(AtMost(a, x), AtMost(x, b)), given)
-    sheet.add(st.EqualHeights(a, b, Solved([(heights[0], heights[1]), (inside, mass)], {a: lower, b: upper})))
+    between = Minus(*cdfs) if all(cdfs) else Mean(All(AtMost(a, x), AtMost(x, b)), given)
+    sheet.add(st.EqualHeights(a, b, Solved([(heights[0], heights[1]), (between, mass)], {a: lower, b: upper})))
     return done
 
 

@@ -33,7 +33,6 @@ from bayessym.tree.forms import (
     Mean,
     Observed,
     Query,
-    Rounded,
     Seen,
     Subject,
     applied,
@@ -43,12 +42,12 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working import maxima, quantiles, spread
-from bayessym.working.boxes import final_forms, table_cell
+from bayessym.working.boxes import final_forms, table_cells
 from bayessym.working.formulas import density_form, split_support, stated_range
 from bayessym.working.integrals import integral_form, piecewise
 from bayessym.working.order import first_group
 from bayessym.working.scene import events_of
-from bayessym.working.sheet import Found, Law, Sheet, fits, is_arithmetic
+from bayessym.working.sheet import Found, Law, Sheet, fits, is_arithmetic, is_rounded
 
 LONGEST_AFTER_ROUNDING = 9  # nodes of an exact answer that is given although the working was in decimals
 MOST_WORKED = 3  # queries of one kind within a question that are each worked
@@ -218,9 +217,12 @@ class Answering:
         ):
             working.append(Line(Relation.EQUALS, numbers, Why.NUMBERS))
         finals = final_forms(cell, self.digits)
-        is_rounded = any(isinstance(one, Rounded) for one in forms_in(working[-1:])) or not working and not self.is_bare
-        if len(finals) == 2 and is_rounded and size(cell.expr) > LONGEST_AFTER_ROUNDING:
-            finals = finals[1:]
+        is_cited = not working and not self.is_bare
+        if len(finals) == 2 and (is_rounded(working[-1:]) or is_cited):  # the exact form does not follow from the line
+            if size(cell.expr) > LONGEST_AFTER_ROUNDING:
+                finals = finals[1:]
+            elif working and is_rounded(finals) and self._is_last(chain):
+                sheet.add(st.Exactly(Chain(chain.left, inline=True).eq(finals.pop(0))))
         if not finals:  # the integral itself is the answer, or the formula is too long for a page
             if not working and chain in [one for one in forms_in(sheet.steps[-1:]) if isinstance(one, Chain)]:
                 sheet.steps.pop()
@@ -252,7 +254,7 @@ class Answering:
                 sheet.add(st.Stated(chain))
         elif shown.formula in asked:
             found = sheet.show(_worked(sheet, shown.formula))
-            if self._is_last(found.chain):
+            if found.chain is not None and self._is_last(found.chain):
                 chain = found.chain
                 if (
                     chain.left != left
@@ -348,7 +350,9 @@ class Answering:
                 and len(shown[-1].keys) == sum(c.expr != 0 for _, c in rows)
             ):
                 own = dict(rows)
-                shown[-1].columns = [Tabulated(notation, [table_cell(own[key], self.digits) for key in shown[-1].keys])]
+                shown[-1].columns = [
+                    Tabulated(notation, table_cells([own[key] for key in shown[-1].keys], self.digits))
+                ]
                 shown[-1].boxed = True
                 return
             is_formula = law is not None and law.table is None
@@ -358,7 +362,7 @@ class Answering:
                 else st.TableOfFormula
                 if is_formula
                 else st.FromTable
-                if law is not None
+                if law is not None and law.is_tabulated
                 else st.Collected
             )
             if (
@@ -374,7 +378,7 @@ class Answering:
                 )
                 step = partial(st.ScaledFormula, Chain(left).eq(right))
         head = notation if is_plain else Filled(example.formula, dict.fromkeys(asked_in(example.formula), notation))
-        cells = [table_cell(cell, self.digits) for _, cell in rows]
+        cells = table_cells([cell for _, cell in rows], self.digits)
         if any(cell is None for cell in cells):
             sheet.add(st.TooLong())
             return
@@ -454,7 +458,7 @@ class Answering:
                     sheet.add(st.TooLong())
                     return
                 form, support = source.lines[-1].form, source.where
-            if self._is_last(source) and source.left != Subject:
+            if source is not None and self._is_last(source) and not isinstance(source.left, Subject):
                 chain, source.lines = source, source.lines[: source.working]
                 chain.lines.append(Line(Relation.EQUALS, form, boxed=True))
                 chain.where = stated_range(support, at)
@@ -466,9 +470,9 @@ class Answering:
     def _atoms(self, x: Expr, given: Given, answer: solver.Law) -> Law | None:
         """A distribution with point masses: each mass, and then the density of the rest."""
         sheet, (q,) = self.sheet, answer.variables
-        if isinstance(x, Variable) and first_group(sheet, sheet.scene(given), frozenset({x})) == (x,):
-            if (law := sheet.attempt(lambda: sheet.law([x], given))) is not None and law.source is not None:
-                return law
+        is_first = isinstance(x, Variable) and first_group(sheet, sheet.scene(given), frozenset({x})) == (x,)
+        if is_first and (law := sheet.attempt(lambda: sheet.law([x], given))) and law.source is not None:
+            return law
         for dirac in sorted(answer.density.atoms(Dirac), key=str):
             found = sheet.show(sheet.mean(Equal(x, q - dirac.args[0]), given))
             if found.chain is not None:

@@ -23,6 +23,7 @@ from bayessym.tree.forms import Given, Portion, Seen, plain
 
 Variables = frozenset[Variable]
 MOST_SPLIT = 200  # elements of an observed plate that may be looked at one by one
+NO_DRAWS = Draws([])  # of an observation that is an event
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Part:
 
     seen: Seen
     target: Any = None
-    draws: Draws | None = None
+    draws: Draws = NO_DRAWS
     whole: Part | None = None
 
 
@@ -59,7 +60,7 @@ def part_of(seen: Seen) -> Part:
 def portions(part: Part) -> tuple[Part, ...]:
     """Cut an observed plate whose elements have parents of their own. Elements with one distribution stay together."""
     plate = part.target
-    if plate is None and columns(part.seen) and length(part.seen) <= MOST_SPLIT:
+    if plate is None and columns(part.seen) and _is_short(part.seen):
         return tuple(_cut_from(part, event) for event in elements(part.seen))
     if not isinstance(plate, Plate) or plate.length > MOST_SPLIT or not isinstance(part.draws.values, Expr):
         return (part,)
@@ -78,6 +79,10 @@ def portions(part: Part) -> tuple[Part, ...]:
         for js in alike.values()
     )
     return tuple(_cut_from(part, portion) for portion in made)
+
+
+def _is_short(vector: Expr) -> bool:
+    return (count := length(vector)) is not None and count <= MOST_SPLIT
 
 
 def _cut_from(whole: Part, seen: Seen) -> Part:
@@ -128,7 +133,7 @@ class Scene:
         self.known: dict[Variable, Expr] = {}
         self.fixed_by: dict[Variable, Seen] = {}
         for part in map(part_of, (*given.seen, *(subject or ()))):
-            if part.target is not None and isinstance(part.seen, Expr) and length(part.draws.values) <= MOST_SPLIT:
+            if part.target is not None and isinstance(part.seen, Expr) and _is_short(part.draws.values):
                 targets = part.target.entries if isinstance(part.target, Plate) else [part.target]
                 for x, value in zip(targets, elements(part.draws.values), strict=True):
                     if x not in self.known:
@@ -221,5 +226,5 @@ def events_of(condition: Expr) -> tuple[Expr, ...]:
 def weight_of(scene: Scene, parts: Sequence[Part]) -> Expr:
     """What some events multiply the joint density by: an indicator, or δ(x - a) for a value that has no mass."""
     equations = [part for part in parts if scene.is_density((part.whole or part).seen)]
-    gaps = (scene.put(part.seen.gap) for part in equations)
+    gaps = (scene.put(part.seen.gap) for part in equations if isinstance(part.seen, Equal))
     return All(*(scene.put(part.seen) for part in parts if part not in equations)) * Mul(*map(Dirac, gaps))

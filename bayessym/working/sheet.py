@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from sympy import Expr, Rational, S
@@ -82,6 +83,14 @@ class Law:
     function: Defined | None = None  # the name of the kernel
     source: Chain | None = None
     subjects: tuple[Expr, ...] = ()  # what `xs` stand for, if not for themselves
+    is_tabulated: bool = False  # the page shows the table
+
+    @property
+    def family(self) -> Any:
+        """The named distribution, for a route that cannot go on without one."""
+        if self.dist is None:
+            raise Declined
+        return self.dist
 
     @property
     def notation(self) -> forms.Density:
@@ -220,7 +229,7 @@ class Sheet:
     def is_new(self, fact: object) -> bool:
         return fact not in self.known.facts and self.known.facts.setdefault(fact, True)
 
-    def attempt(self, route: Callable[[], Result]) -> Result | None:
+    def attempt(self, route: Callable[[], Result | None]) -> Result | None:
         """Take a route, or leave the sheet as it was if the route declines or a side result has no answer."""
         self.attempts += 1
         if self.attempts > MOST_ATTEMPTS:
@@ -233,6 +242,10 @@ class Sheet:
             pass
         self.steps, self.start, self.depth, self.known = saved
         return None
+
+    def first(self, routes: Sequence[Callable[..., Result | None]], *arguments: object) -> Result | None:
+        """Take the first route that does not decline."""
+        return next(filter(None, (self.attempt(partial(route, self, *arguments)) for route in routes)), None)
 
     # Values.
 
@@ -250,8 +263,8 @@ class Sheet:
 
     def shown(self, value: Expr, digits: int | None = None) -> Form:
         """A value as it enters a later formula: exact if that is short, and else rounded."""
-        is_rounded = isinstance(value, Defined) and isinstance(value.look, Rounded) and digits is None
-        if is_rounded or isinstance(value, Label) or not is_numeric(plain(value)):
+        is_ready = isinstance(value, Defined) and isinstance(value.look, Rounded) and digits is None
+        if is_ready or isinstance(value, Label) or not is_numeric(plain(value)):
             return fitting(value)
         value = tidy(unconditional(plain(value)))
         is_exact = is_simple(value) or not value.is_Rational and size(value) <= 3 and is_short(value)
@@ -313,14 +326,13 @@ class Sheet:
             is_news = last is None or not is_arithmetic(last) or bulk(value) < bulk(last) - 2
             return chain.eq(value, why) if fits(value) and is_news and not contains(value, Area) else chain
         value, last = tidy(unconditional(plain(value))), chain.lines[-1].form if chain.lines else S.One
-        if is_arithmetic(last) and not isinstance(last, Defined) and (numbers := self.numbers_in(last)) is not None:
-            if not is_short(value) or not any(isinstance(one, Rounded) for one in forms_in(numbers)):
-                chain.eq(numbers)
-                chain.working += 1
+        numbers = self.numbers_in(last) if is_arithmetic(last) and not isinstance(last, Defined) else None
+        if numbers is not None and not (is_short(value) and is_rounded(numbers)):
+            chain.working = len(chain.eq(numbers).lines)
         why = why or _reason_to_leave_an_integral(value, last)
         if is_simple(value):
             return chain.eq(value, why)
-        if is_short(value) and not any(isinstance(one, Rounded) for one in forms_in(chain.lines[-1:])):
+        if is_short(value) and not is_rounded(chain.lines[-1:]):
             chain.eq(value, why)
             why = None
         return chain.eq(self.rounded(value, digits), why)
@@ -345,6 +357,10 @@ def is_arithmetic(form: Form) -> bool:
     """Whether a formula has no notation or integral left in it."""
     open_ = forms.Mean | forms.Query | forms.Density | forms.Observed | forms.Integral | forms.Between
     return not any(isinstance(one, open_) for one in forms_in(form))
+
+
+def is_rounded(form: Form) -> bool:
+    return any(isinstance(one, Rounded) for one in forms_in(form))
 
 
 def is_simple(value: Expr) -> bool:

@@ -22,7 +22,7 @@ from bayessym.posterior.problem import Problem, Question
 from bayessym.tree import steps as st
 from bayessym.tree.forms import Seen
 from bayessym.working.bayes import law
-from bayessym.working.check import Checker, FalseLine
+from bayessym.working.check import Checker, FalseAnswer
 from bayessym.working.evidence import evidence
 from bayessym.working.laws import distribution
 from bayessym.working.means import mean
@@ -129,7 +129,7 @@ def _answer(answering: Answering, facts: Sequence[Expr], result: Worked) -> None
         except (Declined, TooLarge, Refusal):
             raise
         except Exception as fault:  # a route that fails costs its working, and not the page
-            if answering.is_bare or (sheet.is_direct and isinstance(fault, FalseLine)):
+            if answering.is_bare or (sheet.is_direct and isinstance(fault, FalseAnswer)):
                 raise
             result.set_aside.append(fault)
             return None

@@ -200,8 +200,8 @@ def entropy(sheet: Sheet, notation: Query) -> Found:
         return sheet.found(chain, value)
     law = formula_of(sheet, law)
     density = (law.function or law.kernel) / law.normaliser
-    if fits(found := Minus(None, integral_form(density * log(density, evaluate=False) * law.support, [x]))):
-        chain.eq(found, Why.INSERT)
+    if fits(integral := Minus(None, integral_form(density * log(density, evaluate=False) * law.support, [x]))):
+        chain.eq(integral, Why.INSERT)
     sheet.add(st.Entropy(chain))
     return sheet.found(chain, value)
 

@@ -29,6 +29,7 @@ from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.queries import Asked, ask
 from bayessym.tree import forms
 from bayessym.tree.forms import Form, Given, Seen, plain
+from bayessym.working.formulas import split_support
 
 Point = Mapping[Any, Expr]
 
@@ -138,6 +139,8 @@ class Valuer:
                 if form not in self._notation:
                     self._notation[form] = self._from_the_model(form)
                 return self._notation[form]
+        if not isinstance(form, Expr):
+            raise NotImplementedError(f"a {type(form).__name__} has no value")
         return plain(form)
 
     def _calculus(self, form: Form) -> Expr:
@@ -146,7 +149,8 @@ class Valuer:
                 at = [S.Zero if end.is_infinite else put(plain(antiderivative), {x: end}) for end in (lower, upper)]
                 return plain(at[1] - at[0])
             case forms.Derivative(body, x, _):
-                return self(body).diff(x)
+                logged = body.values.values() if isinstance(body, forms.Filled) else ()  # log p needs p > 0
+                return self(body).diff(x) * All(*(split_support(self(p))[1] for p in logged))
             case forms.Repeated(body, rows, is_sum, _):
                 return (Total if is_sum else Over)(self(body), rows)
         body = self(form.body)
@@ -222,8 +226,8 @@ class Valuer:
         bottom = below.model.factors(*held)
         top, bottom = _without_shared(top, bottom, held, frozenset(at))
         integrate, facts = self.root.eliminator.integrate, self.root.facts
-        values = [integrate(top, held | frozenset(at), facts).value, integrate(bottom, held, facts).value]
-        return quotient(*values, tidied=False)
+        joint_value = integrate(top, held | frozenset(at), facts).value
+        return quotient(joint_value, integrate(bottom, held, facts).value, tidied=False)
 
 
 def _without_shared(

@@ -1,1 +1,1 @@
-"""Writing results for people: the terminal, derivations in LaTeX, Markdown and HTML, and figures."""
+"""Pages: the tree of a solution in words and LaTeX. Nothing here solves."""

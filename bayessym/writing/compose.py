@@ -54,6 +54,8 @@ def compose(problem: Problem, solution: Solution, source: str, lang: str) -> Pag
     Explainer(body, solution.steps or ()).write()  # first, since it decides which labels and notation are needed
     data_section(page, solution.seen, solution.asked)
     question_list(page, solution.asked, solution.steps is None)
+    if any(key not in explained and f"notation_{key}" in t.words for key in t.used):
+        page.heading(page.runs("notation"))
     _define_notation(page, explained)
     page.blocks += body.blocks
     return page

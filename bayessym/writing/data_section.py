@@ -96,7 +96,8 @@ def _draws(page: Page, x: Any, draws: Draws) -> None:
         )
         if isinstance(x.dist, Bernoulli) and values.numeric and values.length > 5:
             ones = sum(entry == 1 for entry in values.entries)
-            page.say("successes", ones=S(ones), zeros=S(values.length - ones)) if 1 < ones < values.length - 1 else None
+            if 1 < ones < values.length - 1:
+                page.say("successes", ones=S(ones), zeros=S(values.length - ones))
     return page.say("ranges") if any(isinstance(entry, Range) for entry in values.stored) else None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sympy import Expr, S, oo
@@ -86,7 +87,7 @@ def _branches(dist: Distribution) -> list[tuple[Distribution, Expr | None]]:
     event = next((v.args[0] for v in dist.given.values() if type(v) is If and unknowns(v.args[0])), None)
     if event is None:
         return [(dist, None)]
-    then, otherwise = (dist.map(lambda e, truth=truth: put(e, {event: truth})) for truth in (S.One, S.Zero))
+    then, otherwise = (dist.map(partial(put, values={event: truth})) for truth in (S.One, S.Zero))
     return [(then, event), *_branches(otherwise)]
 
 

@@ -24,7 +24,7 @@ from bayessym.model.variables import Matrix, Plate, Variable, Vector, domain
 from bayessym.writing import notation, operators
 from bayessym.writing.densities import law_tex, value_tex
 from bayessym.writing.names import clean, is_word
-from bayessym.writing.page import PROPTO, SIM, Displays, Grid, Math, Page, Statements
+from bayessym.writing.page import PROPTO, SIM, Displays, Grid, Math, Page, Paragraph, Statements
 from bayessym.writing.typeset import Typesetter
 from bayessym.writing.width import BREAK, unbroken
 
@@ -90,7 +90,7 @@ def _wishes(name: str, x: Any) -> list[str]:
 def model_section(page: Page, problem: Problem, letters: Sequence[tuple[str, str]]) -> None:
     t = page.t
     for note in problem.notes:
-        page.write([clean(note)])
+        page.show(Paragraph([clean(note)]))
     page.heading(page.runs("model"))
     if letters:
         page.say(
@@ -251,7 +251,7 @@ def _random(t: Typesetter, x: Any, tables: list[Variable]) -> list[Row]:
     if (
         isinstance(dist, Categorical)
         and isinstance(x, Variable)
-        and len(dist.values) <= 3
+        and len(dist.table) <= 3
         and not any(contains(w, If | Pick) for w in dist.weights)
     ):
         bar = f" \\mid {parents}" if parents else ""

@@ -14,7 +14,7 @@ from bayessym.equations import Notation
 from bayessym.model.variables import Plate
 from bayessym.tree import forms
 from bayessym.tree.forms import Among, Defined, Entry, StandIn
-from bayessym.writing.brackets import ATOM, LOOSE, POWER, PRODUCT, QUOTIENT, SUM, Raw, Tex, bracketed, elided
+from bayessym.writing.brackets import ATOM, LOOSE, POWER, PRODUCT, QUOTIENT, SHOWN, SUM, Raw, Tex, bracketed, elided
 from bayessym.writing.width import BREAK, unbroken
 
 RELATIONS = {events.Less: ("<", ">"), events.AtMost: ("\\le", "\\ge"), events.Equal: ("=", "=")}
@@ -224,15 +224,12 @@ def condition(t: Any, event: Expr) -> str:
         )
     if isinstance(event, events.Whole):
         return f"{t(event.args[0])} \\in \\mathbf{{Z}}"
-    if (
-        isinstance(event, events.All)
-        and len(event.args) == 2
-        and all(isinstance(e, events.Less | events.AtMost) for e in event.args)
-    ):
-        for first, second in (event.args, event.args[::-1]):
-            if first.args[1] == second.args[0] and symbols(first.args[1]):
-                signs = [RELATIONS[type(e)][0] for e in (first, second)]
-                return f"{t(first.args[0])} {signs[0]} {t(first.args[1])} {BREAK}{signs[1]} {t(second.args[1])}"
+    if isinstance(event, events.All) and (found := _between(event)) is not None:
+        first, second = found
+        signs = [RELATIONS[type(e)][0] for e in found]
+        between = f"{t(first.args[0])} {signs[0]} {t(first.args[1])} {BREAK}{signs[1]} {t(second.args[1])}"
+        rest = [one for one in event.args if one not in found]
+        return f"{between},{BREAK}\\ {_member(t, events.All(*rest))}" if rest else between
     if isinstance(event, events.Connective):
         shown = [
             "\\dots"
@@ -244,6 +241,17 @@ def condition(t: Any, event: Expr) -> str:
         ]
         return (f",{BREAK}\\ " if isinstance(event, events.All) else f"\\ {BREAK}{t.word('or')}\\ ").join(shown)
     return str(t.word("always" if event is S.One else "never")) if event.is_Integer else f"{t(event)} = 1"
+
+
+def _between(event: Expr) -> tuple[Expr, Expr] | None:
+    """Two of the conjuncts of an event that make a < x < b."""
+    orders = [one for one in event.args if isinstance(one, events.Less | events.AtMost)]
+    pairs = ((first, second) for first in orders for second in orders if first.args[1] == second.args[0])
+    return next((pair for pair in pairs if symbols(pair[0].args[1])), None) if len(orders) <= SHOWN else None
+
+
+def _member(t: Any, event: Expr) -> str:
+    return bracketed(condition(t, event)) if isinstance(event, events.Some) else condition(t, event)
 
 
 def big(t: Any, form: Any) -> str:
@@ -262,7 +270,8 @@ def big(t: Any, form: Any) -> str:
         shown = t.listing(form.over, 4)
         if all(x.discrete for x in form.over):
             return f"\\sum_{{{unbroken(shown)}}} {body}"
-        return f"\\int \\cdots \\int {body}\\,{BREAK}\\mathrm{{d}}{t(form.over[0])} \\cdots \\mathrm{{d}}{t(form.over[-1])}"
+        first, last = (f"\\mathrm{{d}}{t(x)}" for x in (form.over[0], form.over[-1]))
+        return f"\\int \\cdots \\int {body}\\,{BREAK}{first} \\cdots {last}"
     if len(form.over) > 1 and not form.limits and all(x.values is not None or x.count == 2 for x in form.over):
         return f"\\sum_{{{unbroken(t.listing(form.over))}}} {body}"
     signs, closing = "", ""

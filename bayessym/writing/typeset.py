@@ -41,6 +41,7 @@ from bayessym.writing.words import Words
 LONGEST_NUMBER = 32  # characters; a longer one is rounded
 WIDEST_FRACTION = 280.0
 MOST_TERMS = 30  # of a sum or product that are all printed
+OPEN_SIGN, OPEN_LOG = r"\\(?:sum|prod)", r"\\log(?! ?(?:\\!)?(?:\(|\\left|\\[Bb]ig))"
 
 
 class Typesetter:
@@ -315,7 +316,8 @@ class Typesetter:
                 )
                 trails = trails or isinstance(factor, log | special.Log)  # log 64 a would read as log(64 a)
                 (after if trails else above).append(factor)
-        after.sort(key=lambda factor: isinstance(factor, log | special.Log))
+        for part in (after, below):
+            part.sort(key=lambda factor: isinstance(factor, log | special.Log))
         if number.q == 1 or self.is_decimal(number, True) or bits(number) * 0.302 > self.longest:
             above = [number, *above] if number != 1 else above
         elif number.p != 1 and number.q > 20 and (above or below) and 1 / abs(number) in self.decimals:
@@ -360,13 +362,17 @@ def _rounded(value: Expr, digits: int, scientific: bool = False) -> str:
 
 
 def _closed(texs: Sequence[str]) -> list[str]:
-    """Put brackets around a sum or product sign, which would otherwise seem to reach over the factors after it."""
-    return [bracketed(tex, "[", "]") if _is_open(tex) else tex for tex in texs[:-1]] + list(texs[-1:])
+    """Put brackets around a sum sign, a product sign or a bare log, which would seem to reach over what follows."""
+    closed = [
+        bracketed(tex, "[", "]") if _is_open(tex, OPEN_SIGN) else bracketed(tex) if _is_open(tex, OPEN_LOG) else tex
+        for tex in texs[:-1]
+    ]
+    return [*closed, *texs[-1:]]
 
 
-def _is_open(tex: str) -> bool:
+def _is_open(tex: str, sign: str) -> bool:
     depth = 0
-    for token in re.findall(r"\\(?:sum|prod)|[][(){}]", tex):
+    for token in re.findall(sign + r"|[][(){}]", tex):
         if token[0] == "\\" and not depth:
             return True
         depth += (token in "([{") - (token in ")]}")
@@ -445,7 +451,7 @@ def _age(expr: Expr) -> tuple[int, str]:
 def _rank(factor: Expr) -> tuple[Any, ...]:
     """Constants, then powers, then functions, then the exponential."""
     base = factor.args[0] if factor.is_Pow or isinstance(factor, special.Power) else factor
-    kind = 6 if isinstance(factor, events.Event | sympy.Product) else 5 if isinstance(factor, exp) else 0
+    kind: float = 6 if isinstance(factor, events.Event | sympy.Product) else 5 if isinstance(factor, exp) else 0
     if not kind and not isinstance(base, special.Choose | sympy.binomial):
         root = factor.is_Pow and abs(factor.exp) == S.Half
         kind = 1 if not symbols(base) and (not base.args or root) else 2 if not base.args else 3 if base.is_Add else 4
@@ -459,7 +465,7 @@ def _ordered(terms: Sequence[Expr]) -> list[Expr]:
     """Plus before minus, high powers before low, and a number last unless it is the 1 of 1 + … or stands alone."""
     held = frozenset().union(*map(unknowns, terms))
     degrees = [degree(term, held) for term in terms]
-    is_polynomial = len(held) == 1 and None not in degrees and len(terms) > 2 and max(degrees) > 1
+    is_polynomial = len(held) == 1 and None not in degrees and len(terms) > 2 and any(n not in (0, 1) for n in degrees)
 
     def key(pair: tuple[Expr, int | None]) -> tuple[Any, ...]:
         term, power = pair

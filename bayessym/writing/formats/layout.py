@@ -135,7 +135,8 @@ def array(rows: Sequence[Sequence[str]], grid: Grid) -> str:
     head, *body = (" & ".join(row) for row in rows)
     body[-1] = "\\hline " * grid.has_totals + body[-1]
     gap = " \\\\[3pt]\n  " if any("\\frac" in row for row in body) else " \\\\[1pt]\n  "
-    tex = f"\\begin{{array}}{{c|{'c' * (len(rows[0]) - 1)}}}\n  {head} \\\\[1pt] \\hline\n  {gap.join(body)}\n\\end{{array}}"
+    aligns = "c|" + "c" * (len(rows[0]) - 1)
+    tex = f"\\begin{{array}}{{{aligns}}}\n  {head} \\\\[1pt] \\hline\n  {gap.join(body)}\n\\end{{array}}"
     return f"\\boxed{{{tex}}}" if grid.boxed else tex
 
 
