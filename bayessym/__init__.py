@@ -24,6 +24,7 @@ _HOMES = {
     "objects": "variable symbol vector at Eq Ne among where matmul",
     "derivation": "Derivation",
     "writing.document": "Handout",
+    "working.check": "FalseLine UncheckedLine",
     "reference.checking": "check",
     "reference.files": "load_reference",
 }

@@ -149,7 +149,7 @@ class Eliminator:
         used = {factor for step in steps for factor in step.inputs}
         made = [factor for step in steps for factor in step.outputs]
         held = frozenset().union(*(factor.unknowns for factor in task.factors))
-        new = frozenset().union(*(factor.unknowns for factor in made)) - held
+        new = frozenset().union(*(factor.unknowns for factor in made), *(step.brought_in for step in steps)) - held
         left = task.over.difference(*(step.over for step in steps)) | new
         rest = self.solve(task.of([factor for factor in task.factors if factor not in used] + made, left))
         return Solution(rest.value, (*steps, *rest.steps))

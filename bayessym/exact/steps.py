@@ -50,6 +50,11 @@ class Step:
     inputs: Sequence[Factor]
     outputs: Sequence[Factor]
 
+    @property
+    def brought_in(self) -> tuple[Unknown, ...]:
+        """New unknowns that are to be summed over even if no output holds them."""
+        return ()
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
@@ -136,6 +141,10 @@ class Confinement(Step):
     """An event keeps a count to the finite range of `narrow`, which takes its place."""
 
     narrow: Unknown
+
+    @property
+    def brought_in(self) -> tuple[Unknown, ...]:
+        return (self.narrow,)
 
 
 @dataclass(frozen=True, eq=False)

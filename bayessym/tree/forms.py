@@ -67,7 +67,7 @@ def plain(expr: Expr, named: bool = True) -> Expr:
 
 def _is_worth_a_name(x: Defined) -> bool:
     is_short = x.value.is_Rational and (x.value.q <= 100 or 10**6 % x.value.q == 0)
-    return bool(x.arguments) or x.look is None and not is_short
+    return bool(x.arguments) or isinstance(x.look, Rounded) or (x.look is None and not is_short)
 
 
 class Parameter(Quantity):

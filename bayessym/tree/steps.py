@@ -160,6 +160,11 @@ class Likelihood(Displayed): ...
 class IndependentDraws(Displayed): ...
 
 
+class SupportOfDraws(Step):
+    each: Form
+    where: Form
+
+
 class ProductRule(Displayed): ...
 
 

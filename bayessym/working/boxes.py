@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sympy import Expr
+from sympy import Expr, expand_mul, fraction
 
 from bayessym.algebra import balls
 from bayessym.algebra.numbers import decimal_places, plain
 from bayessym.algebra.special import Incomplete, Phi, Probit, StudentCdf
-from bayessym.algebra.symbols import Label, contains, size
+from bayessym.algebra.symbols import Label, contains, size, symbols
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior.answers import Cell
 from bayessym.tree.forms import Form, Rounded, Spelled
@@ -26,7 +26,7 @@ ENDING_DIGITS = 6  # a decimal that ends within so many figures is never rounded
 
 def final_forms(cell: Cell, digits: int) -> list[Form]:
     """Return nothing for a formula that is too long for a page."""
-    expr = unconditional(cell.expr)
+    expr = _compact(unconditional(cell.expr))
     if isinstance(expr, Label):
         return [expr]
     if cell.ball is None:
@@ -42,6 +42,14 @@ def final_forms(cell: Cell, digits: int) -> list[Form]:
     if outermost(expr) or contains(expr, TABULATED) or digits_in(expr) > MOST_DIGITS or size(expr) > MOST_SIZE:
         return [decimal]
     return [Spelled(expr, False) if expr.is_Rational else expr, decimal]
+
+
+def _compact(expr: Expr) -> Expr:
+    """Write (1 + e)(e - 1) as e² - 1."""
+    if symbols(expr) or size(expr) > 4 * MOST_SIZE or outermost(expr):
+        return expr
+    top, bottom = (min(side, expand_mul(side), key=size) for side in fraction(expr))
+    return min(expr, top / bottom, key=size)
 
 
 def _ends_within(expr: Expr, digits: int) -> bool:

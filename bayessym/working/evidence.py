@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sympy import Expr, Mul, S
 
 from bayessym.algebra.events import All, Dirac, Equal, is_numeric
-from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
+from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.distributions.built import Density, Truncated
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable, Vector
@@ -71,6 +71,8 @@ def direct(sheet: Sheet, scene: Scene, notation: Observed, about: About, shown: 
         value = collected(with_sums(sheet, value))
         chain.eq(value, Why.NUMBERS)
     step = _lead(scene.parts)(chain)
+    if shown and (each := All(*(one.support_of_one for one in factors))) is not S.One and unknowns(chain.where):
+        sheet.add(st.SupportOfDraws(each, chain.where))
     if shown:
         sheet.add(step)
     if is_numeric(plain(value)) and about is None and chain.where is S.One:

@@ -137,7 +137,7 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
         return slot
 
     is_worked = {
-        name: value.is_infinite or bool(at) and (name in SHAPES or value == 1 or value == 0 and bool(symbols(at[0])))
+        name: value.is_infinite or bool(at) and (name in SHAPES or value == 1 or value == 0)
         for name, value in dist.given.items()
     }
     lettered = with_parameters(dist, {name: v if is_worked[name] else letter(v) for name, v in dist.given.items()})

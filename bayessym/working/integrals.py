@@ -7,12 +7,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sympy import Add, Expr, Mul, S, exp, expand_multinomial, log, oo, pi, sqrt
+from sympy import Add, Dummy, Expr, Mul, S, exp, expand_multinomial, log, oo, pi, sqrt
 
 from bayessym.algebra.events import TRUE, Event, is_numeric
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, separate
+from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, put, separate
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import (
     Area,
@@ -199,6 +199,10 @@ def _one_variable(
         return None
     constant, summands = separate(own, {x})[0], step.summands
     value = unconditional(step.outputs[0].expr)
+    if each := _beta_terms(own, x):
+        line(signed([(move.constant, move.integral) for move in each]), Why.MULTIPLY_OUT)
+        line(signed([(move.constant, move.formula) for move in each]), Why.BETA_INTEGRAL)
+        return tidy(value)
     moves = [_move(one, x) for one in summands] if len(summands) <= MOST_TERMS else [None]
     if None not in moves and moves and all(one.piece.guard is TRUE for one in summands):
         each = [move for group in moves for move in group or ()]
@@ -222,6 +226,27 @@ def _one_variable(
             Why.INCOMPLETE if contains(value, Incomplete) else Why.SUM if x.discrete else Why.INTEGRATE,
         )
     return value
+
+
+def _beta_terms(body: Expr, x: Unknown) -> list[Move]:
+    """Multiply out a product of sums with x and 1 - x each kept whole, so that every term is a beta integral."""
+    complement = Dummy(positive=True)
+    written = body.xreplace({1 - x: complement})
+    sums = [base for base, _ in powers(written) if base.is_Add and symbols(base) & {x, complement}]
+    if x.discrete or (x.lower, x.upper) != (0, 1) or not sums or complement not in symbols(written):
+        return []
+    if any(base.is_Add and not (n.is_Integer and 0 < n < MOST_TERMS) for base, n in powers(written)):
+        return []
+    moves = []
+    for monomial, weight in collect(written, {x, complement}).items():
+        exponents = merged(powers(monomial))
+        a, b = (exponents.pop(base, S.Zero) + 1 for base in (x, complement))
+        if exponents.keys() - {S.One} or not (a.is_positive and b.is_positive):
+            return []
+        moves.append(
+            Move(weight, Integral(x ** (a - 1) * (1 - x) ** (b - 1), [x]), BetaFunction(a, b), Why.BETA_INTEGRAL)
+        )
+    return moves if len(moves) <= MOST_TERMS else []
 
 
 def _listed(term: Expr, x: Unknown) -> list[Expr] | None:
@@ -278,9 +303,10 @@ def _move(summand: Summand, x: Unknown) -> list[Move] | None:
         return moves
     if found is None:
         return None
-    return [
-        Move(constant, Integral(inside, [x], limits), Between(found, x, piece.lower, piece.upper), Why.ANTIDERIVATIVE)
-    ]
+    between = Between(found, x, piece.lower, piece.upper)
+    if degree(inside, {x}) is not None and found.is_Add and (spread := inside.expand()) != inside:
+        return [Move(constant, Integral(spread, [x], limits), between, Why.ANTIDERIVATIVE, Why.MULTIPLY_OUT)]
+    return [Move(constant, Integral(inside, [x], limits), between, Why.ANTIDERIVATIVE)]
 
 
 def _is_standard(kernel: Kernel | None) -> bool:
@@ -338,7 +364,8 @@ def _gamma(kernel: GammaKernel, j: int, x: Unknown, piece: Piece, inside: Expr) 
     """∫ x^(a-1) exp(-b x^c) dx = Γ(a/c) / (|c| b^(a/c)), times the share of a gamma distribution."""
     a, c = kernel.a + j, kernel.c
     b = Add(*(-exponent / x**c for base, exponent in powers(inside) if base is S.Exp1))  # with its squares kept
-    b = kernel.b if x in symbols(b) else b
+    has_other_bases = any(base is not S.Exp1 and x in symbols(exponent) for base, exponent in powers(inside))
+    b = kernel.b if x in symbols(b) or has_other_bases else b
     if c != 1 and not _is_complete(kernel, piece):
         return None
     share = _share(lambda end: GammaP(a, end if end is oo else b * end), piece.lower, piece.upper) if c == 1 else S.One

@@ -8,7 +8,7 @@ from functools import partial
 
 from sympy import Add, Expr, Mul, Pow, S, factor_terms, log, sqrt
 
-from bayessym.algebra.events import TRUE, All, Event, If, Not
+from bayessym.algebra.events import TRUE, All, Event, If, Not, conjuncts
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
 from bayessym.algebra.rows import Over, Rows, Total, over, total
@@ -65,6 +65,7 @@ class Product:
     value: Expr
     support: Expr = TRUE
     is_repeated: bool = False
+    support_of_one: Expr = TRUE  # of a typical draw
 
 
 def product_of(sheet: Sheet, scene: Scene, part: Part) -> Product:
@@ -87,7 +88,8 @@ def product_of(sheet: Sheet, scene: Scene, part: Part) -> Product:
             measured, beyond.written, *map(scene.convert, (draws.units, draws.measured))
         )
         value *= Choose(*ways.args) if isinstance(ways, Choose) else ways
-    return Product(written, value, All(*(one.support for one in factors)), any(one.is_repeated for one in factors))
+    support, support_of_one = All(*(one.support for one in factors)), All(*(one.support_of_one for one in factors))
+    return Product(written, value, support, any(one.is_repeated for one in factors), support_of_one)
 
 
 def _single(dist: Distribution, at: Expr | Range | list[Expr]) -> Product:
@@ -129,6 +131,7 @@ def _term(sheet: Sheet, term: Term, is_mixed: bool) -> Product:
         value,
         over(plain(one.support), rows),
         True,
+        All(*(event for event in conjuncts(plain(one.support)) if unknowns(event) and _columns(event))),
     )
 
 

@@ -18,7 +18,7 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
 from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.distributions.base import Range
 from bayessym.distributions.continuous import Symmetric
-from bayessym.exact.pieces import pieces
+from bayessym.exact.pieces import pieces, unroll
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable
 from bayessym.numeric.evaluate import Implicit
@@ -109,7 +109,9 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
 
 def _at_a_corner(sheet: Sheet, chain: Chain, notation: Form, function: Expr, x: Unknown, answer: Expr) -> bool | None:
     """A function that changes its formula: give the slope on each piece, and its signs if it has just one peak."""
-    found = pieces(plain(function), x) if contains(plain(function), Bend) and is_numeric(answer) else []
+    function = unroll(plain(function), x)
+    is_cut = contains(function, Bend) and not contains(function, Fold | Area) and is_numeric(answer)
+    found = pieces(function, x) if is_cut else []
     if not 1 < len(found) <= MOST_PIECES or any(piece.guard is not TRUE for piece in found):
         return None
     slopes = [tidy(log_slope(piece.value, x)) for piece in found]

@@ -96,11 +96,14 @@ def finished(sheet: Sheet, chain: Chain, value: Expr) -> Found:
     formula, support = split_support(value)
     if isinstance(form, Cases) and len(form.branches) == 1:
         ((formula, support),) = form.branches
-    if not contains(formula, Event) and (isinstance(form, Cases) or support is not S.One):
+    is_one_formula = not contains(formula, Event) and (isinstance(form, Cases) or support is not S.One)
+    if is_one_formula:
         chain.where, form = support, formula * support
-        chain.lines = [replace(line, form=_without_indicator(line.form)) for line in chain.lines]
+        lines = [replace(line, form=_without_indicator(line.form)) for line in chain.lines]
+        chain.lines = [line for line in lines if not isinstance(line.form, Expr) or not contains(line.form, If)]
     chain.working = len(chain.lines)
-    return Found(chain.left, value, form, chain.eq(form if chain.where is S.One else formula))
+    chain.eq(form if chain.where is S.One else formula)
+    return Found(chain.left, value if chain.where is S.One else form, form, chain)
 
 
 def _without_indicator(form: Form) -> Form:
@@ -301,7 +304,7 @@ def _with_gap(node: Expr, q: Expr, rest: Expr, sign: int) -> Expr:
 def _by_named_law(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     """What is asked is a function of one expression, whose distribution is known or is a standard fact."""
     g, free = notation.of, scene.free(notation.of)
-    for e, function in _subjects(scene, g):
+    for e, function in sorted(_subjects(scene, g), key=lambda one: ((one[0],), notation.given) not in sheet.known.laws):
         is_known = ((e,), notation.given) in sheet.known.laws
         if e.is_Symbol and first_group(sheet, scene, free) == (e,):
             return None

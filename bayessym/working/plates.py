@@ -12,7 +12,6 @@ from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Rows
 from bayessym.algebra.symbols import Column, Unknown, columns, in_order
-from bayessym.distributions.base import Distribution
 from bayessym.distributions.discrete import Bernoulli
 from bayessym.model.variables import Plate, declare
 from bayessym.tree import steps as st
@@ -52,9 +51,8 @@ def evidence(sheet: Sheet, scene: Scene, notation: Observed, about: Sequence[Unk
     given = notation.given
     if isinstance(plate.dist, Bernoulli):  # its mean says all
         chance = sheet.show(sheet.mean(Equal(y, S.One), given))
-        dist: Distribution | None = Bernoulli(chance.value)
         at: Expr = y
-        formula = density_of(dist, at)
+        formula = density_of(Bernoulli(chance.value), at)
     else:
         law = sheet.distribution(y, given)
         (at,) = law.xs

@@ -29,15 +29,15 @@ from bayessym.tree.forms import (
     Given,
     Mean,
     Minus,
-    Plus,
     Query,
     StandIn,
     applied,
     plain,
+    plus,
     times,
 )
 from bayessym.working.formulas import apart, density_of, filled, range_of, split_support
-from bayessym.working.sheet import Found, Law, Sheet, fits
+from bayessym.working.sheet import Found, Law, Sheet, fits, is_arithmetic
 
 
 def level_of(sheet: Sheet, query: Query) -> Expr:
@@ -57,10 +57,16 @@ def quantile(sheet: Sheet, query: Query) -> Found:
         _by_standard_normal(sheet, chain, law, level)
     else:
         found, q = _cdf(sheet, x, given, answer)
-        side = found.form if fits(found.form) and not contains(plain(found.value), Area) else found.notation
+        side = _side(found)
         step = st.SolveNumerically if contains(answer, Implicit) else st.Solve
         sheet.add(step(Solved([(side, level)], {q: answer}), q, chain))
     return sheet.found(chain, answer)
+
+
+def _side(cdf: Found) -> Form:
+    """The distribution function as one side of an equation: the last line that was shown for it."""
+    last = cdf.chain.lines[-1].form if cdf.chain and cdf.chain.lines and cdf.chain.where is TRUE else cdf.form
+    return last if fits(last) and is_arithmetic(last) and not contains(plain(cdf.value), Area) else cdf.notation
 
 
 def _named(sheet: Sheet, x: Expr, given: Given) -> Law | None:
@@ -81,7 +87,7 @@ def _by_standard_normal(sheet: Sheet, chain: Chain, law: Law, level: Expr) -> No
     spread = applied(lambda v: v**S.Half, sheet.shown(dist.given["var"])) if "var" in dist.given else scale
     point = applied(lambda p: Probit(p), level)
     for z in (point, *([sheet.rounded(Probit(level))] if is_numeric(level) and level != S.Half else [])):
-        inner = Plus([sheet.shown(centre), times(spread, z)])
+        inner = plus([*([sheet.shown(centre)] if centre != 0 else []), times(spread, z)])
         chain.eq(inner if isinstance(law.dist, Normal) else applied(exp, inner))
     sheet.add((st.NormalQuantile if isinstance(law.dist, Normal) else st.LogNormalQuantile)(chain))
 
@@ -174,8 +180,9 @@ def hdi(sheet: Sheet, query: Query) -> Found:
     if lower == support[0] or upper == support[1]:
         end, level = (upper, mass) if lower == support[0] else (lower, 1 - mass)
         found, q = _cdf(sheet, x, given, end)
-        side = found.form if fits(found.form) and not contains(plain(found.value), Area) else found.notation
-        sheet.add(st.IntervalAtEdge(lower if lower == support[0] else upper, q, Solved([(side, level)], {q: end})))
+        sheet.add(
+            st.IntervalAtEdge(lower if lower == support[0] else upper, q, Solved([(_side(found), level)], {q: end}))
+        )
         return done
     cdfs = [law.dist and filled(law.dist, lambda dist, at: dist.cdf(at), end) for end in (b, a)]
     between = Minus(*cdfs) if all(cdfs) else Mean(All(AtMost(a, x), AtMost(x, b)), given)

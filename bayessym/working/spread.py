@@ -195,7 +195,7 @@ def entropy(sheet: Sheet, notation: Query) -> Found:
             chain.eq(terms)
         sheet.add(st.Entropy(chain))
         return sheet.found(chain, value)
-    if law.dist is not None and not x.discrete and (found := sheet.attempt(lambda: _log_density(sheet, law, chain))):
+    if law.dist is not None and not x.discrete and sheet.attempt(lambda: _log_density(sheet, law, chain)):
         sheet.add(st.EntropyByMeans(chain))
         return sheet.found(chain, value)
     law = formula_of(sheet, law)

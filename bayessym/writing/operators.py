@@ -17,6 +17,7 @@ from bayessym.tree.forms import Among, Defined, Entry, StandIn
 from bayessym.writing.brackets import ATOM, LOOSE, POWER, PRODUCT, QUOTIENT, SHOWN, SUM, Raw, Tex, bracketed, elided
 from bayessym.writing.width import BREAK, unbroken
 
+MOST_ENTRIES = 30  # of an observed vector that are all printed
 RELATIONS = {events.Less: ("<", ">"), events.AtMost: ("\\le", "\\ge"), events.Equal: ("=", "=")}
 # Each function's sign, and its entry in the glossary if it needs one.
 SIGNS: dict[Any, tuple[str, str | None]] = {
@@ -204,10 +205,9 @@ def condition(t: Any, event: Expr) -> str:
         return f"{t(event.args[0], SUM)} {BREAK}< \\infty"
     if isinstance(event, events.Equal) and all(isinstance(side, Column) for side in event.args):
         sides = sorted(event.args, key=lambda side: side.numeric or not side.name)
-        if hasattr(sides[0], "dist") and not hasattr(sides[1], "dist"):
-            return (
-                f"{t.names.tex(sides[0].name)} = ({t.listing([sides[1].entry(j) for j in range(sides[1].length)], 30)})"
-            )
+        if not hasattr(sides[1], "dist"):
+            names, right = (f"({t.listing([one.entry(j) for j in range(one.length)], MOST_ENTRIES)})" for one in sides)
+            return f"{t.names.tex(sides[0].name) if hasattr(sides[0], 'dist') else names} = {right}"
     if type(event) in RELATIONS:
         left, right = event.args
         flip = not unknowns(left) and bool(unknowns(right)) or not symbols(left) and bool(symbols(right))
