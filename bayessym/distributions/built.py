@@ -9,6 +9,7 @@ from sympy import Add, Expr, S, Symbol, oo
 
 from bayessym.algebra.cases import continuous_in
 from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, Smaller, Weight, largest
+from bayessym.algebra.floors import stepwise
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area
@@ -258,7 +259,10 @@ class Improper(Distribution):
         return put(self.expr, {ITSELF: x})
 
     def pdf(self, x: Expr) -> Expr:
-        return self.formula(x)
+        return self._kernel(x)
+
+    def _kernel(self, x: Expr) -> Expr:
+        return stepwise(self.formula(x), x) if isinstance(x, Unknown) and not x.discrete else self.formula(x)
 
 
 def formulas_in(dist: Distribution) -> Iterator[Improper]:
@@ -288,7 +292,7 @@ class Density(Improper):
         self.dummy: Unknown = self.unknown("x")
 
     def pdf(self, x: Expr) -> Expr:
-        return self.formula(x) / Area(self.allows(self.dummy) * self.formula(self.dummy), self.dummy)
+        return self._kernel(x) / Area(self.allows(self.dummy) * self._kernel(self.dummy), self.dummy)
 
 
 class Mass(Density):

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sympy import Add, Expr, S
+from sympy import Add, Expr, S, floor
 
-from bayessym.algebra.cases import Case, cases, cases_along, continuous_in, zero_event
+from bayessym.algebra.cases import Case, cases, cases_along, continuous_in, is_atomless, zero_event
 from bayessym.algebra.events import (
     FALSE,
     All,
@@ -18,13 +18,15 @@ from bayessym.algebra.events import (
     Equal,
     If,
     Less,
+    Whole,
 )
 from bayessym.algebra.field import reduced
+from bayessym.algebra.floors import floors_of
 from bayessym.algebra.rewrite import degree, powers, put
 from bayessym.algebra.signs import magnitude, settle
 from bayessym.algebra.solve import Crossing, roots
 from bayessym.algebra.spans import span
-from bayessym.algebra.symbols import Unknown, contains, free_parts, in_order, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, free_parts, in_order, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.exact.steps import CaseSplit, Solution, Step, Substitution, Task
 from bayessym.model.factors import Factor
@@ -189,11 +191,31 @@ def _inequalities(expr: Expr, x: Unknown) -> list[Expr]:
 
 
 def _may_be_border(expr: Expr, x: Unknown, at: Expr) -> bool:
+    if any(_may_be_whole(put(node.args[0], {x: at})) for node in floors_of(expr, x)):
+        return True
     return any(zero_event(reduced(put(node.gap, {x: at}))) is not FALSE for node in _inequalities(expr, x))
+
+
+def _may_be_whole(value: Expr) -> bool:
+    return not is_atomless(value) and settle(Whole(value)) is not FALSE
+
+
+def _floor_beside(inner: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
+    """Return the floor of an expression a small step away from a point."""
+    value = put(inner, {x: at})
+    if x not in symbols(inner) or not _may_be_whole(value):
+        return floor(value)
+    slope = settle(put(inner.diff(x), {x: at}))
+    if slope is S.Zero or contains(slope, UNDEFINED):
+        raise CriticalValue
+    return If(settle(Less(slope * direction, S.Zero)), -floor(-value) - 1, floor(value))
 
 
 def _beside(expr: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
     """Make each inequality strict or not, so that at a point it says what holds a small step away in a direction."""
+    while floors := floors_of(expr, x):
+        inner = _beside(floors[0].args[0], x, at, direction)
+        expr = put(expr, {floors[0]: _floor_beside(inner, x, at, direction)})
     changed = {}
     for node in _inequalities(expr, x):
         if zero_event(reduced(put(node.gap, {x: at}))) is not FALSE:

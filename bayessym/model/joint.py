@@ -33,7 +33,7 @@ from bayessym.model.variables import (
     variables_in,
     with_numbers,
 )
-from bayessym.model.weights import coefficient, masses_only, row_by_row, weighed
+from bayessym.model.weights import coefficient, masses_only, observed_parts, row_by_row, weighed
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,7 +261,7 @@ class Model:
             for x, at in self.known.items()
             if x.mixed and self._is_free(x)
         ]
-        events = [part for event in self._stated for part in conjuncts(unfolded(self.reduce(event)))]
+        events = [part for event in self._stated for part in observed_parts(self.reduce(event))]
         return factors + [Factor(settle(lift(weight)), "event") for weight in weighed(events, self.side)]
 
     @property

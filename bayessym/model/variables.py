@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from flint import fmpq
@@ -26,13 +26,14 @@ from bayessym.algebra.events import (
 from bayessym.algebra.hazards import without_marks
 from bayessym.algebra.numbers import key, to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
-from bayessym.algebra.rewrite import put, transform
+from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.signs import assuming_nothing, settle
 from bayessym.algebra.spans import ends, span
 from bayessym.algebra.symbols import (
     Column,
     Label,
     Letter,
+    Node,
     Probability,
     Unknown,
     columns,
@@ -296,7 +297,8 @@ def _own_step(term: Expr) -> Expr:
 def lift(expr: Expr) -> Expr:
     """Give variables of their own to the floors of continuous values, and to the steps of wide discrete operations.
 
-    The sum of a hundred dice then costs a hundred small tables, and not one of 6^100 entries.
+    The sum of a hundred dice then costs a hundred small tables, and not one of 6^100 entries. A part that holds the
+    variable of an integral, a sum or a formula has no one value, so it stays as it is.
     """
     if (
         not unknowns(expr)
@@ -332,7 +334,14 @@ def lift(expr: Expr) -> Expr:
             return node.func(node.args[0], *(named(arg) if len(unknowns(arg)) > 1 else arg for arg in node.args[1:]))
         return None
 
-    return transform(expr, step)
+    @cache
+    def walk(node: Expr, bound: frozenset[Symbol]) -> Expr:
+        inner = bound.union(node.bound) if isinstance(node, Node) else bound
+        built = rebuild(node, lambda arg: walk(arg, inner)) if node.args else node
+        changed = step(built) if bound.isdisjoint(symbols(built)) else None
+        return built if changed is None else changed
+
+    return walk(expr, frozenset({ITSELF}))
 
 
 def lineage(roots: Iterable[Any]) -> list[Any]:

@@ -11,10 +11,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from flint import fmpq_mat
-from sympy import Add, Expr, S
+from sympy import Add, Expr, S, floor
 
 from bayessym.algebra.cases import Case, cases, cases_along, continuous_in
-from bayessym.algebra.events import All, Dirac, DiracAbove, Equal, Some, Weight
+from bayessym.algebra.events import All, Dirac, DiracAbove, Equal, Some, Weight, conjuncts
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rewrite import collect, degree, powers, product, spell_out, transform
 from bayessym.algebra.rows import Over
@@ -22,9 +22,16 @@ from bayessym.algebra.signs import settle
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.errors import OutOfReach
+from bayessym.model.comparisons import unfolded
 from bayessym.model.variables import is_discrete, lift
 
 MOST_WAYS = 256  # of choosing which observations count as densities
+
+
+def observed_parts(event: Expr) -> Iterator[Expr]:
+    """Yield the parts of an observation, each restated. An equation that may have a density stays an equation."""
+    for part in conjuncts(event):
+        yield from [part] if contains(part, floor) and _gap(part) is not None else conjuncts(unfolded(part))
 
 
 def weighed(events: Sequence[Expr], side: int) -> list[Expr]:

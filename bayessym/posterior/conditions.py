@@ -108,7 +108,12 @@ def guards_of(value: Expr) -> list[Expr]:
             found += conjuncts(factor)
         elif factor.is_Add and symbols(factor) and all(contains(term, Event) for term in factor.args):
             some = Some(*(All(*guards_of(term)) for term in factor.args))
-            found += [] if _always_holds(some) else [some]
+            found += [] if _always_holds(some) else conjuncts(some)
+        elif factor.is_Pow and factor.exp.is_positive:
+            found += guards_of(factor.base)
+        elif isinstance(factor, If) and S.Zero in factor.args[1:]:
+            event, then, otherwise = factor.args
+            found += guards_of(event * then if otherwise is S.Zero else Not(event) * otherwise)
     return found
 
 

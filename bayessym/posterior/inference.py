@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -182,7 +182,7 @@ class Inference:
         if all(symbols(factor.expr) <= factor.unknowns for factor in self.model.factors()):
             return self.model.facts
         try:
-            return [*self.model.facts, *conditions_in(self.evidence.value), *guards_of(self.evidence.value)]
+            return [*self.model.facts, *conditions_in(self.evidence.value), *self._guards]
         except Refusal:  # each query that needs the posterior says so itself
             return self.model.facts
 
@@ -307,9 +307,20 @@ class Inference:
     def note_posterior(self) -> None:
         """Record what must hold of the symbols for there to be a posterior."""
         self.note_conditions(self.evidence.value)
-        self.note([*self.converges_if, *guards_of(self.evidence.value), *self._possible_if])
+        self.note([*self.converges_if, *self._guards, *self._possible_if])
         if symbols(self.evidence.value) and any(not self.model.dist(x).proper for x in self.model.informed):
             self.note(real_provisos(self.evidence.value))  # where it divides by zero, it is infinite
+
+    @cached_property
+    def _guards(self) -> list[Expr]:
+        """The events without which the evidence is zero. They are among `facts`, under which each would seem idle."""
+        with assuming(self.model.facts, afresh=True):
+            return guards_of(self.evidence.value)
+
+    def note_possible(self) -> None:
+        """Record the guards of the evidence among the facts, for a query that needs no posterior."""
+        with suppress(Refusal):
+            self.note(self._guards if self.facts is not self.model.facts else [])
 
     @cached_property
     def _possible_if(self) -> list[Expr]:

@@ -14,6 +14,7 @@ from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, Less, Needs, Not, is_numeric, needing
 from bayessym.algebra.field import coefficients, reduced
+from bayessym.algebra.floors import floors_of
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rewrite import TooLarge, degree, powers, put
 from bayessym.algebra.signs import settle
@@ -81,7 +82,7 @@ def maximisers(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
 
 def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     """Compare the ends of each piece with the zeros of the log's derivative."""
-    if contains(expr, Pending):
+    if contains(expr, Pending) or not x.discrete and floors_of(expr, x):
         raise Declined
     if not x.discrete and (peak := peak_of(expr, x)) is not None:
         return Maximisers([tidy(needing(peak, not_level(expr, x)))])

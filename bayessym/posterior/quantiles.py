@@ -10,7 +10,7 @@ from flint import arb, ctx
 from sympy import Expr, S, oo
 
 from bayessym.algebra.balls import precision
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, If, Less, is_numeric
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Comparison, Equal, If, Less, conjuncts, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.signs import positive, settle
@@ -46,13 +46,32 @@ def constant_end(expr: Expr) -> End | None:
 
 def quantile(inference: Inference, x: Expr, p: Expr) -> Expr:
     """Return the least value at which the cdf reaches p."""
-    if settle(All(AtMost(S.Zero, p), AtMost(p, S.One))) is FALSE:
+    if is_outside(inference, p, AtMost):
         raise InputError(
             f"a probability lies from 0 to 1, which {as_text(p)} does not; for a percentage write {as_text(p)}%"
         )
+    if symbols(p):
+        note_level(inference, p)
     shift, scale, inner = standardised(inference.model.reduce(x))
     found = quantile_of(Marginal(inference, inner), p)
     return found if (shift, scale) == (0, 1) else shift + scale * found
+
+
+def is_outside(inference: Inference, level: Expr, order: type[Comparison]) -> bool:
+    """Whether a level is shown not to lie between 0 and 1. With `Less`, those ends are outside too."""
+    inside = settle(All(order(S.Zero, level), order(level, S.One)))
+    if inside.is_Integer or not is_numeric(level):
+        return inside is FALSE
+    sides = compare(inference.numerics, level, S.Zero), compare(inference.numerics, S.One, level)
+    return -1 in sides or (order is Less and 0 in sides)
+
+
+def note_level(inference: Inference, level: Expr) -> None:
+    """A formula in a level is claimed strictly between 0 and 1, since the ends have rules of their own."""
+    inside = settle(All(Less(S.Zero, level), Less(level, S.One)))
+    if inside is FALSE:
+        raise OutOfReach(NO_FORMULA)
+    inference.note(conjuncts(inside))
 
 
 def standardised(x: Expr) -> tuple[Expr, Expr, Expr]:

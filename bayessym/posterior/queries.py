@@ -9,7 +9,7 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, Not, conjuncts
+from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, Less, Not, conjuncts
 from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import assuming, settle
@@ -27,7 +27,7 @@ from bayessym.exact.pieces import regrouped
 from bayessym.model.convert import Nested, event_of
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, combinations, is_discrete
 from bayessym.posterior import joint_modes, quantiles
-from bayessym.posterior.conditions import nonzero_provisos, without_conditions
+from bayessym.posterior.conditions import guards_of, nonzero_provisos, possible_if, without_conditions
 from bayessym.posterior.domains import require_real
 from bayessym.posterior.entropy import entropy, log_of
 from bayessym.posterior.height import density_at
@@ -131,10 +131,12 @@ def _pdf(inference: Inference, x: Expr, at: Expr) -> Expr:
 
 def _interval(inference: Inference, x: Expr, mass: Expr = USUAL_MASS, shortest: bool = False) -> list[Expr]:
     mass = inference.model.convert(_fixed(mass, "an interval's probability"))
-    if not symbols(mass) and not 0 < mass < 1:
+    if quantiles.is_outside(inference, mass, Less):
         raise InputError(
             f"an interval's probability lies between 0 and 1, such as 0.95 or 95%, and not {as_text(mass)}"
         )
+    if symbols(mass):
+        quantiles.note_level(inference, mass)
     if shortest:
         return hdi(inference, _number(x, "an interval"), mass)
     return [quantiles.quantile(inference, x, level) for level in ((1 - mass) / 2, (1 + mass) / 2)]
@@ -195,8 +197,9 @@ def joint_density(inference: Inference, point: dict[Any, Any]) -> tuple[Expr, di
     inference.validate(bearing)
     inference.note(range_provisos(inference, bearing))
     bounds = [All(AtMost(x.lower, at), AtMost(at, x.upper), x.dist.allows(at)) for x, at in values.items() if x.is_real]
-    if settle(put(All(*checks, *bounds), values)) is S.Zero:
+    if (inside := settle(put(All(*checks, *bounds), values))) is S.Zero:
         raise Refusal("this point is outside the support, so the log of its density is minus infinity", "impossible")
+    inference.note([part for part in conjuncts(inside) if symbols(part) and not unknowns(part)])
     joint = Mul(*(factor.expr for factor in factors))
     return inference.eliminator.resolve(Area(joint, *dict.fromkeys(hidden))), values
 
@@ -206,6 +209,7 @@ def _log_joint(inference: Inference, point: dict[Any, Any]) -> Expr:
     value = settle(inference.eliminator.resolve(put(joint, values)))
     if value is S.Zero:
         raise Refusal("this point is outside the support, so the log of its density is minus infinity", "impossible")
+    inference.note([*guards_of(value), *possible_if(value)])
     return log_of(value)
 
 
@@ -351,6 +355,8 @@ def _ask(
         work.result = function(inference, *args, **options)
         if name not in ("evidence", "mle", "log_joint"):
             inference.note_posterior()
+        elif name != "evidence":
+            inference.note_possible()
         if isinstance(work.result, Expr):
             inference.note_conditions(work.result)
             work.result = without_conditions(work.result)

@@ -19,6 +19,7 @@ from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
 from bayessym.errors import OutOfReach
+from bayessym.model.variables import Variable
 from bayessym.numeric.branching import Search, horizons
 from bayessym.numeric.evaluate import Numerics, Pending
 from bayessym.numeric.intervals import Interval
@@ -174,16 +175,27 @@ def _check_ends(numerics: Numerics, expr: Expr, over: Sequence[Unknown], top: Pe
                 raise OutOfReach(f"the function is higher {approach} than at any maximum within the search's horizon")
 
 
+def _names(ys: Iterable[Unknown]) -> str:
+    """A variable that the toolkit made is named by the declared ones that it comes from."""
+    return ", ".join(dict.fromkeys(name for y in ys for name in _declared_names(y)))
+
+
+def _declared_names(y: Unknown) -> list[str]:
+    if not isinstance(y, Variable) or not y.hidden:
+        return [y.name]
+    return [name for source in y.sources or y.parents for name in _declared_names(source)]
+
+
 def _out_of_reach(search: Search, over: Sequence[Unknown]) -> OutOfReach:
     if search.has_escaped:
         return OutOfReach(
             f"the function is highest at the search's horizon, {search.horizon:.0e}, so it may have no maximum"
         )
-    names = ", ".join(y.name for y, far in zip(over, search.unconfined, strict=True) if far)
+    names = _names(y for y, far in zip(over, search.unconfined, strict=True) if far)
     why = (
         f"Extreme values of {names} are not ruled out: there may be no maximum, or a bounded range may settle it"
         if names
         else "The function may be flat at its top, or have too many unknowns"
     )
-    among = ", ".join(y.name for y in over)
+    among = _names(over)
     return OutOfReach(f"no maximum over {among} was shown to be global within the limit of {search.limit}. {why}")
