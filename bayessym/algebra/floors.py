@@ -1,16 +1,18 @@
-"""The floor of a continuous value, as a choice between whole numbers."""
+"""The floor of a continuous value, as a choice between whole numbers or a sum over them."""
 
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 from sympy import Expr, S, Symbol, floor
 
-from bayessym.algebra.events import If, Less
-from bayessym.algebra.rewrite import transform
+from bayessym.algebra.events import All, AtMost, If, Less
+from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import settle
-from bayessym.algebra.spans import span
-from bayessym.algebra.symbols import columns, contains, free_parts, symbols
+from bayessym.algebra.spans import ends, span
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Unknown, columns, contains, free_parts, symbols, unknowns
 
 MOST_STEPS = 24  # of a floor that is written out
 
@@ -36,3 +38,20 @@ def stepwise(expr: Expr, x: Symbol) -> Expr:
         return result
 
     return transform(expr, written_out) if contains(expr, floor) else expr
+
+
+def area_by_steps(integrand: Expr, x: Unknown) -> Expr:
+    """Return an integral over x. One that is needed at many values of other unknowns is summed a step at a time."""
+    counts: list[Unknown] = []
+    is_nested = not x.discrete and unknowns(integrand) != {x} and not columns(integrand)
+    while is_nested and (floors := floors_of(integrand, x)):
+        inner = floors[0].args[0]
+        counts.append(k := _count_for(inner))
+        integrand = put(integrand, {floors[0]: k}) * All(AtMost(k, inner), Less(inner, k + 1))
+    return Area(integrand, x, *counts)
+
+
+@lru_cache(maxsize=4096)
+def _count_for(inner: Expr) -> Unknown:
+    lower, upper = (end if end.is_infinite else floor(end) for end in ends(inner))
+    return Unknown.on("k", lower, upper, True)

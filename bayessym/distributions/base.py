@@ -10,10 +10,11 @@ from sympy import Add, Expr, S, floor, oo
 from sympy.functions.combinatorial.numbers import stirling
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, If, Less, Whole
+from bayessym.algebra.floors import area_by_steps
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.spans import ends
-from bayessym.algebra.special import Area, Either
+from bayessym.algebra.special import Either
 from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, columns, contains, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
@@ -295,7 +296,7 @@ class Distribution:
             lower, upper = region.lower, region.upper
         x = self.unknown("x")
         if self.cdf(x) is None:
-            return Area(settle(region.holds(x)) * self.density(x), x)
+            return area_by_steps(settle(region.holds(x)) * self.density(x), x)
         below, above = self._tails(lower), self._tails(upper)
         if below[0] is S.Zero or above[1] is S.Zero:
             return above[0] if below[0] is S.Zero else below[1]

@@ -9,10 +9,9 @@ from sympy import Add, Expr, S, Symbol, oo
 
 from bayessym.algebra.cases import continuous_in
 from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, Smaller, Weight, largest
-from bayessym.algebra.floors import stepwise
+from bayessym.algebra.floors import area_by_steps, stepwise
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Label, Unknown
 from bayessym.distributions.base import Distribution, Range, Requirement
 from bayessym.distributions.discrete import Weighted
@@ -292,7 +291,7 @@ class Density(Improper):
         self.dummy: Unknown = self.unknown("x")
 
     def pdf(self, x: Expr) -> Expr:
-        return self._kernel(x) / Area(self.allows(self.dummy) * self._kernel(self.dummy), self.dummy)
+        return self._kernel(x) / area_by_steps(self.allows(self.dummy) * self._kernel(self.dummy), self.dummy)
 
 
 class Mass(Density):

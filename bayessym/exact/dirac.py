@@ -34,6 +34,8 @@ from bayessym.model.factors import Factor
 if TYPE_CHECKING:
     from bayessym.exact.eliminate import Eliminator
 
+MOST_DERIVATIVES = 6  # that are taken to see which way an expression leaves a point
+
 
 class NoDensity(OutOfReach):
     """The equation under a Dirac factor cannot be solved for any of its unknowns."""
@@ -205,10 +207,21 @@ def _floor_beside(inner: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
     value = put(inner, {x: at})
     if x not in symbols(inner) or not _may_be_whole(value):
         return floor(value)
-    slope = settle(put(inner.diff(x), {x: at}))
-    if slope is S.Zero or contains(slope, UNDEFINED):
-        raise CriticalValue
-    return If(settle(Less(slope * direction, S.Zero)), -floor(-value) - 1, floor(value))
+    return If(_falls(inner, x, at, direction), -floor(-value) - 1, floor(value))
+
+
+def _falls(expr: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
+    """The event that an expression falls from a point in a direction, by its first derivative that is not zero."""
+    if contains(put(expr, {x: at}), UNDEFINED):  # it has no value to fall from
+        return FALSE
+    for order in range(1, MOST_DERIVATIVES + 1):
+        expr = expr.diff(x)
+        slope = settle(put(expr, {x: at}))
+        if contains(slope, UNDEFINED):
+            break
+        if slope is not S.Zero or expr is S.Zero:
+            return settle(Less(slope * direction if order % 2 else slope, S.Zero))
+    raise CriticalValue
 
 
 def _beside(expr: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
@@ -219,6 +232,5 @@ def _beside(expr: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
     changed = {}
     for node in _inequalities(expr, x):
         if zero_event(reduced(put(node.gap, {x: at}))) is not FALSE:
-            enters = settle(Less(put(node.gap.diff(x), {x: at}) * direction, S.Zero))
-            changed[node] = If(enters, AtMost(*node.args), Less(*node.args))
+            changed[node] = If(_falls(node.gap, x, at, direction), AtMost(*node.args), Less(*node.args))
     return put(expr, changed)

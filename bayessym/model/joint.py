@@ -365,7 +365,8 @@ class Model:
         """What is taken to hold of the symbols: the assumptions, and whatever the model needs to make sense."""
         found = [*self.assumptions, *self.provisos]
         for batch in self.likelihoods:
-            found += [batch.draws.facts, *(event for event, _ in self.dist(batch.target).requirements())]
+            found += [batch.draws.facts, batch.facts]
+            found += [event for event, _ in self.dist(batch.target).requirements()]
         for x in [*self.informed, *(x for x in self.declared if isinstance(x, Variable | Vector))]:
             if any(not isinstance(s, Unknown | Column) for s in self.dist(x).symbols):
                 found += [event for event, _ in self.dist(x).requirements()]

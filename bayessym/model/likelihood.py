@@ -10,10 +10,11 @@ from typing import Any
 from flint import fmpq
 from sympy import Expr, Mul, S, sift
 
-from bayessym.algebra.events import All, Equal, Event, Less, Some
+from bayessym.algebra.events import FALSE, TRUE, All, Equal, Event, Less, Some, Whole
 from bayessym.algebra.numbers import to_flint, to_sympy
 from bayessym.algebra.rewrite import powers, put
 from bayessym.algebra.rows import FEW, Fold, Rows, over
+from bayessym.algebra.signs import settle
 from bayessym.algebra.special import multiply, power
 from bayessym.algebra.symbols import (
     UNDEFINED,
@@ -69,6 +70,7 @@ class Likelihood:
     draws: Draws
     terms: list[Term] = field(default_factory=list)
     value: Expr = S.One
+    facts: Expr = TRUE  # what a summary needs of its symbols for such draws to exist
 
 
 def likelihood(target: Any, draws: Draws, dist: Distribution, convert: Callable[[Expr], Expr]) -> Likelihood:
@@ -90,6 +92,7 @@ def likelihood(target: Any, draws: Draws, dist: Distribution, convert: Callable[
     values = [term.value() for term in result.terms]
     if draws.unlisted and draws.unlisted.mean is not None:
         _check_sufficient(target, values[0])
+        result.facts = _has_mean(target, dist, convert(draws.unlisted.size), convert(draws.unlisted.mean))
     result.value = multiply(convert(draws.coefficient), *values)
     return result
 
@@ -228,6 +231,11 @@ def _unlisted(target: Variable, dist: Distribution, draws: Unlisted, convert: Ca
     return Term(dist, draws.rows[key].columns[0], draws.rows[key])
 
 
+def _has_mean(target: Variable, dist: Distribution, size: Expr, mean: Expr) -> Expr:
+    """The event that so many draws can have a mean."""
+    return settle(All(Range(target.lower, target.upper).holds(mean), Whole(mean * size) if dist.discrete else TRUE))
+
+
 def _unlisted_rows(target: Variable, dist: Distribution, draws: Unlisted, convert: Callable[[Expr], Expr]) -> Rows:
     draw = Column(target.name, **target.assumptions0)
     draw.lower, draw.upper, draw.length = target.lower, target.upper, 1
@@ -235,12 +243,7 @@ def _unlisted_rows(target: Variable, dist: Distribution, draws: Unlisted, conver
     rows.summarised = draws.mean is not None
     if draws.mean is not None:
         rows.known["mean", draw] = mean = convert(draws.mean)
-        if (
-            Range(target.lower, target.upper).holds(mean) is S.Zero
-            or dist.discrete
-            and (mean * rows.size).is_Rational
-            and not (mean * rows.size).is_Integer
-        ):
+        if _has_mean(target, dist, rows.size, mean) is FALSE:
             raise InputError(
                 f"no {rows.size} draws of {target.name} have this mean; give it exactly, as a total over n"
             )

@@ -14,7 +14,7 @@ from flint import fmpq_mat
 from sympy import Add, Expr, S, floor
 
 from bayessym.algebra.cases import Case, cases, cases_along, continuous_in
-from bayessym.algebra.events import All, Dirac, DiracAbove, Equal, Some, Weight, conjuncts
+from bayessym.algebra.events import FALSE, All, Dirac, DiracAbove, Equal, Some, Weight, conjuncts
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rewrite import collect, degree, powers, product, spell_out, transform
 from bayessym.algebra.rows import Over
@@ -64,10 +64,16 @@ def _mass(gap: Expr, earlier: Sequence[Expr]) -> Expr:
     try:
         found = cases(gap)
         if all(case.is_atom or _is_new(case.value, earlier) for case in found):
-            return settle(Some(*(All(case.event, Equal(case.value, S.Zero)) for case in found if case.is_atom)))
+            return settle(Some(*(All(case.event, _is_zero(case.value)) for case in found if case.is_atom)))
     except OutOfReach:
         pass
     return Equal(gap, S.Zero)
+
+
+def _is_zero(value: Expr) -> Expr:
+    """The event that a discrete value is zero, which a count less a fraction never is."""
+    constant, rest = value.as_coeff_Add()
+    return FALSE if settle(Equal(rest, -constant)) is FALSE else Equal(value, S.Zero)
 
 
 def _is_new(value: Expr, earlier: Sequence[Expr]) -> bool:

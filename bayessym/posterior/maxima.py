@@ -14,7 +14,7 @@ from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, Less, Needs, Not, is_numeric, needing
 from bayessym.algebra.field import coefficients, reduced
-from bayessym.algebra.floors import floors_of
+from bayessym.algebra.floors import floors_of, stepwise
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rewrite import TooLarge, degree, powers, put
 from bayessym.algebra.signs import settle
@@ -82,11 +82,14 @@ def maximisers(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
 
 def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     """Compare the ends of each piece with the zeros of the log's derivative."""
-    if contains(expr, Pending) or not x.discrete and floors_of(expr, x):
+    if contains(expr, Pending):
         raise Declined
     if not x.discrete and (peak := peak_of(expr, x)) is not None:
         return Maximisers([tidy(needing(peak, not_level(expr, x)))])
-    stretches = pieces(unroll(expr, x), x)
+    whole = unroll(expr, x) if x.discrete else stepwise(unroll(expr, x), x)
+    if floors_of(whole, x):
+        raise Declined
+    stretches = pieces(whole, x)
     tops = [top for piece in stretches for top in _tops(numerics, piece, x)]
     if not tops or len(tops) > 1 and any(height is None for _, height in tops):
         raise Declined
