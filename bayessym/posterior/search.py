@@ -14,6 +14,7 @@ from sympy import Expr, S, floor, oo
 from bayessym.algebra.curvature import is_log_concave
 from bayessym.algebra.events import Smaller, largest
 from bayessym.algebra.field import reduced
+from bayessym.algebra.floors import stepwise
 from bayessym.algebra.rewrite import degree, put, transform
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import settle
@@ -131,7 +132,10 @@ def _peaks(numerics: Numerics, expr: Expr, box: Box, may_zoom: bool) -> list[Pea
         moved[y] = origin + Unknown.on(y.name, lower - origin, upper - origin, y.discrete)
     short = {fold: fold.unrolled() for fold in parts(expr, Fold) if len(fold.rows.entries) <= MOST_ROWS}
     offsets = tuple(y for at in moved.values() for y in unknowns(at))
-    found = searched(numerics, put(put(expr, short), moved), offsets)
+    near = put(put(expr, short), moved)
+    for offset in (y for y in offsets if not y.discrete):
+        near = stepwise(near, offset)
+    found = searched(numerics, near, offsets)
     points = [{y: put(at, offset) for y, at in moved.items()} for offset in found]
     return [Peak(point, put(expr, point)) for point in points]
 
