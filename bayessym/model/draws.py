@@ -65,7 +65,18 @@ def draws_of(thing: Any) -> Draws:
         value = vector_of([value])
     if not all(isinstance(row, Expr) and columns(row) for row in (value if isinstance(value, list) else [value])):
         raise InputError("draws are a value or a list of values, such as 7.5 or [7.5, 8.1, >=9]")
-    return Draws(value)
+    return Draws(list(map(_with_points, value)) if isinstance(value, list) else _with_points(value))
+
+
+def _is_point(entry: Any) -> bool:
+    return isinstance(entry, Range) and entry.lower == entry.upper and not (entry.open_lower or entry.open_upper)
+
+
+def _with_points(values: Expr) -> Expr:
+    """A range from a value to itself is that value."""
+    if type(values) is not Column or values.numeric or not any(map(_is_point, values.stored)):
+        return values
+    return vector_of([entry.lower if _is_point(entry) else entry for entry in values.stored], values.name)
 
 
 def _number(thing: Any, what: str) -> Expr:

@@ -129,18 +129,11 @@ def _kind(entry: Any) -> Any:
     return None if type(entry) is fmpq else entry
 
 
-def _as_point(entry: Any) -> Any:
-    """A range from a value to itself is that value."""
-    if isinstance(entry, Range) and entry.lower == entry.upper and not (entry.open_lower or entry.open_upper):
-        return to_flint(entry.lower) if entry.lower.is_Rational else entry.lower
-    return entry
-
-
 def _terms(target: Any, dist: Distribution, values: list[Expr], counts: Any) -> Iterator[Term]:
     held = in_order(
         {c for value in values for c in columns(value)} | {c for c in dist.symbols if isinstance(c, Column)}
     )
-    lists = [column.entries if column.numeric else list(map(_as_point, column.entries)) for column in held]
+    lists = [column.entries for column in held]
     # Equal values are mostly one object, so a first tally by identity spares a million comparisons.
     objects = {id(entry): entry for entries in lists for entry in entries}
     seen: Any = Counter(zip(*(map(id, entries) for entries in lists), strict=True)) if counts is None else {}
