@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sympy import Add, Expr, S
+from sympy import Add, Expr, S, floor
 
-from bayessym.algebra.cases import Case, cases, cases_along, continuous_in, zero_event
+from bayessym.algebra.cases import Case, cases, cases_along, continuous_in, is_atomless, zero_event
 from bayessym.algebra.events import (
     FALSE,
     All,
@@ -18,19 +18,23 @@ from bayessym.algebra.events import (
     Equal,
     If,
     Less,
+    Whole,
 )
 from bayessym.algebra.field import reduced
+from bayessym.algebra.floors import floors_of
 from bayessym.algebra.rewrite import degree, powers, put
 from bayessym.algebra.signs import magnitude, settle
 from bayessym.algebra.solve import Crossing, roots
 from bayessym.algebra.spans import span
-from bayessym.algebra.symbols import Unknown, contains, free_parts, in_order, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, free_parts, in_order, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.exact.steps import CaseSplit, Solution, Step, Substitution, Task
 from bayessym.model.factors import Factor
 
 if TYPE_CHECKING:
     from bayessym.exact.eliminate import Eliminator
+
+MOST_DERIVATIVES = 6  # that are taken to see which way an expression leaves a point
 
 
 class NoDensity(OutOfReach):
@@ -189,14 +193,44 @@ def _inequalities(expr: Expr, x: Unknown) -> list[Expr]:
 
 
 def _may_be_border(expr: Expr, x: Unknown, at: Expr) -> bool:
+    if any(_may_be_whole(put(node.args[0], {x: at})) for node in floors_of(expr, x)):
+        return True
     return any(zero_event(reduced(put(node.gap, {x: at}))) is not FALSE for node in _inequalities(expr, x))
+
+
+def _may_be_whole(value: Expr) -> bool:
+    return not is_atomless(value) and settle(Whole(value)) is not FALSE
+
+
+def _floor_beside(inner: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
+    """Return the floor of an expression a small step away from a point."""
+    value = put(inner, {x: at})
+    if x not in symbols(inner) or not _may_be_whole(value):
+        return floor(value)
+    return If(_falls(inner, x, at, direction), -floor(-value) - 1, floor(value))
+
+
+def _falls(expr: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
+    """The event that an expression falls from a point in a direction, by its first derivative that is not zero."""
+    if contains(put(expr, {x: at}), UNDEFINED):  # it has no value to fall from
+        return FALSE
+    for order in range(1, MOST_DERIVATIVES + 1):
+        expr = expr.diff(x)
+        slope = settle(put(expr, {x: at}))
+        if contains(slope, UNDEFINED):
+            break
+        if slope is not S.Zero or expr is S.Zero:
+            return settle(Less(slope * direction if order % 2 else slope, S.Zero))
+    raise CriticalValue
 
 
 def _beside(expr: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
     """Make each inequality strict or not, so that at a point it says what holds a small step away in a direction."""
+    while floors := floors_of(expr, x):
+        inner = _beside(floors[0].args[0], x, at, direction)
+        expr = put(expr, {floors[0]: _floor_beside(inner, x, at, direction)})
     changed = {}
     for node in _inequalities(expr, x):
         if zero_event(reduced(put(node.gap, {x: at}))) is not FALSE:
-            enters = settle(Less(put(node.gap.diff(x), {x: at}) * direction, S.Zero))
-            changed[node] = If(enters, AtMost(*node.args), Less(*node.args))
+            changed[node] = If(_falls(node.gap, x, at, direction), AtMost(*node.args), Less(*node.args))
     return put(expr, changed)

@@ -33,7 +33,7 @@ from bayessym.model.variables import (
     variables_in,
     with_numbers,
 )
-from bayessym.model.weights import coefficient, masses_only, row_by_row, weighed
+from bayessym.model.weights import coefficient, masses_only, observed_parts, row_by_row, weighed
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,7 +261,7 @@ class Model:
             for x, at in self.known.items()
             if x.mixed and self._is_free(x)
         ]
-        events = [part for event in self._stated for part in conjuncts(unfolded(self.reduce(event)))]
+        events = [part for event in self._stated for part in observed_parts(self.reduce(event))]
         return factors + [Factor(settle(lift(weight)), "event") for weight in weighed(events, self.side)]
 
     @property
@@ -365,7 +365,8 @@ class Model:
         """What is taken to hold of the symbols: the assumptions, and whatever the model needs to make sense."""
         found = [*self.assumptions, *self.provisos]
         for batch in self.likelihoods:
-            found += [batch.draws.facts, *(event for event, _ in self.dist(batch.target).requirements())]
+            found += [batch.draws.facts, batch.facts]
+            found += [event for event, _ in self.dist(batch.target).requirements()]
         for x in [*self.informed, *(x for x in self.declared if isinstance(x, Variable | Vector))]:
             if any(not isinstance(s, Unknown | Column) for s in self.dist(x).symbols):
                 found += [event for event, _ in self.dist(x).requirements()]

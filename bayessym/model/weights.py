@@ -11,10 +11,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from flint import fmpq_mat
-from sympy import Add, Expr, S
+from sympy import Add, Expr, S, floor
 
 from bayessym.algebra.cases import Case, cases, cases_along, continuous_in
-from bayessym.algebra.events import All, Dirac, DiracAbove, Equal, Some, Weight
+from bayessym.algebra.events import FALSE, All, Dirac, DiracAbove, Equal, Some, Weight, conjuncts
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rewrite import collect, degree, powers, product, spell_out, transform
 from bayessym.algebra.rows import Over
@@ -22,9 +22,16 @@ from bayessym.algebra.signs import settle
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.errors import OutOfReach
+from bayessym.model.comparisons import unfolded
 from bayessym.model.variables import is_discrete, lift
 
 MOST_WAYS = 256  # of choosing which observations count as densities
+
+
+def observed_parts(event: Expr) -> Iterator[Expr]:
+    """Yield the parts of an observation, each restated. An equation that may have a density stays an equation."""
+    for part in conjuncts(event):
+        yield from [part] if contains(part, floor) and _gap(part) is not None else conjuncts(unfolded(part))
 
 
 def weighed(events: Sequence[Expr], side: int) -> list[Expr]:
@@ -57,10 +64,16 @@ def _mass(gap: Expr, earlier: Sequence[Expr]) -> Expr:
     try:
         found = cases(gap)
         if all(case.is_atom or _is_new(case.value, earlier) for case in found):
-            return settle(Some(*(All(case.event, Equal(case.value, S.Zero)) for case in found if case.is_atom)))
+            return settle(Some(*(All(case.event, _is_zero(case.value)) for case in found if case.is_atom)))
     except OutOfReach:
         pass
     return Equal(gap, S.Zero)
+
+
+def _is_zero(value: Expr) -> Expr:
+    """The event that a discrete value is zero, which a count less a fraction never is."""
+    constant, rest = value.as_coeff_Add()
+    return FALSE if settle(Equal(rest, -constant)) is FALSE else Equal(value, S.Zero)
 
 
 def _is_new(value: Expr, earlier: Sequence[Expr]) -> bool:
