@@ -304,7 +304,7 @@ def _with_gap(node: Expr, q: Expr, rest: Expr, sign: int) -> Expr:
 def _by_named_law(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     """What is asked is a function of one expression, whose distribution is known or is a standard fact."""
     g, free = notation.of, scene.free(notation.of)
-    for e, function in sorted(_subjects(scene, g), key=lambda one: ((one[0],), notation.given) not in sheet.known.laws):
+    for e, function in sorted(_subjects(scene, g), key=lambda subject: subject[0].is_Symbol):
         is_known = ((e,), notation.given) in sheet.known.laws
         if e.is_Symbol and first_group(sheet, scene, free) == (e,):
             return None

@@ -360,7 +360,9 @@ def is_arithmetic(form: Form) -> bool:
 
 
 def is_rounded(form: Form) -> bool:
-    return any(isinstance(one, Rounded) for one in forms_in(form))
+    inner = list(forms_in(form))
+    looks = (x.look for one in inner if isinstance(one, Expr) for x in symbols(one) if isinstance(x, Defined))
+    return any(isinstance(one, Rounded) for one in (*inner, *looks))
 
 
 def is_simple(value: Expr) -> bool:
