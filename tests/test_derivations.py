@@ -12,7 +12,8 @@ import bayessym as bs
 from bayessym.writing.formats.pdf import compile_tex
 
 HOME = Path(__file__).parent.parent / "derivations"
-SOURCES = sorted([*HOME.glob("*.bayes"), *HOME.glob("gallery/*.bayes")])
+BUILD = runpy.run_path(str(HOME / "build.py"))
+ENGLISH = [name for name in BUILD["sources"]() if not name.endswith("-ja")]
 STALE = "run python derivations/build.py"
 
 
@@ -31,9 +32,9 @@ def assert_current(document, name):
         )
 
 
-@pytest.fixture(scope="module", params=SOURCES, ids=lambda path: path.stem)
+@pytest.fixture(scope="module", params=ENGLISH)
 def published(request):
-    return request.param.stem, bs.load(request.param).derivation()
+    return request.param, BUILD["document"](request.param)
 
 
 def test_is_current(published):
@@ -54,13 +55,17 @@ def test_reads_back(published):
     assert len(report.displayed & report.agreed) >= 0.4 * len(report.displayed) > 0  # double integrals are not read
 
 
-def test_the_general_equations_and_the_japanese_page_are_current():
-    assert_current(runpy.run_path(str(HOME / "general_equations.py"))["GeneralEquations"](), "general-equations")
-    japanese = bs.load(HOME / "japanese" / "mandarins.bayes").derivation(lang="ja")
-    assert japanese.text("x.md") == (HOME / "written" / "mandarins-ja.md").read_text("utf-8"), STALE
+@pytest.mark.parametrize(
+    "name", [name for name in BUILD["names"]() if name not in ENGLISH and not name.startswith("overlay")]
+)
+def test_the_general_equations_and_the_japanese_pages_are_current(name):
+    """The overlay pages are slow, and their working is that of the English ones."""
+    assert_current(BUILD["document"](name), name)
 
 
-@pytest.mark.parametrize("path", sorted(HOME.glob("written/*.tex")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [HOME / "written" / f"{name}.tex" for name in ("general-equations", *ENGLISH)], ids=lambda path: path.stem
+)
 def test_compiles_inside_the_margins(path, pdflatex):
     figures = {figure.name: figure.read_bytes() for figure in path.parent.glob(f"{path.stem}-figure-*.pdf")}
     source = path.read_text("utf-8")
@@ -70,9 +75,10 @@ def test_compiles_inside_the_margins(path, pdflatex):
 
 
 def test_the_index_lists_everything_and_nothing_is_left_over():
-    index, names = (HOME / "README.md").read_text("utf-8"), {source.stem for source in SOURCES}
-    assert all(f"{name}.bayes" in index and f"written/{name}.md" in index for name in names)
-    assert {path.stem for path in HOME.glob("written/*.tex")} == names | {"general-equations"}, STALE
+    index = (HOME / "README.md").read_text("utf-8")
+    assert all(f"written/{name}.md" in index for name in BUILD["names"]())
+    assert all(f"{name}.bayes" in index for name in ENGLISH)
+    assert {path.stem for path in HOME.glob("written/*.tex")} == set(BUILD["names"]()), STALE
 
 
 @pytest.mark.parametrize(

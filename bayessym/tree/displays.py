@@ -30,6 +30,8 @@ class Why(Enum):
     POWERS = auto()
     SQUARE = auto()
     BETA_INTEGRAL = auto()
+    DIRICHLET_INTEGRAL = auto()
+    ONE_TERM = auto()
     GAMMA_INTEGRAL = auto()
     GAUSSIAN_INTEGRAL = auto()
     STANDARD_INTEGRALS = auto()

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 from sympy import Expr, S
 
+from bayessym.algebra.events import Equal, Not, is_numeric
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Rows
 from bayessym.algebra.symbols import Column, Quantity, Unknown, in_order, symbols
@@ -381,6 +382,15 @@ def applied(function: Any, *arguments: Form) -> Form:
 
 def density(xs: Sequence[Unknown], given: Given) -> Density:
     return Density(tuple(xs), tuple(xs), given)
+
+
+def as_equation(event: Expr) -> Expr:
+    """x ≠ 1 says that x = 0, for a variable that is 0 or 1."""
+    if not isinstance(event, Not) or not isinstance(event.args[0], Equal):
+        return event
+    x, at = sorted(event.args[0].args, key=is_numeric)
+    is_bit = isinstance(x, Unknown) and x.discrete and x.values is None and (x.lower, x.upper) == (0, 1)
+    return Equal(x, 1 - at) if is_bit and at in (S.Zero, S.One) else event
 
 
 def forms_in(thing: Any) -> Iterator[Any]:

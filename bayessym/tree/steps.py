@@ -402,6 +402,11 @@ class NormalMargin(Step):
     chain: Chain
 
 
+class NormalConditional(Step):
+    x: Form
+    chain: Chain
+
+
 class NormalPredictive(Step):
     x: Form
     chain: Chain
@@ -686,6 +691,12 @@ class SymmetricMedian(Displayed): ...
 
 
 class NormalQuantile(Displayed): ...
+
+
+class StudentQuantile(Step):
+    equation: Solved
+    root: Form
+    chain: Chain
 
 
 class LogNormalQuantile(Displayed): ...

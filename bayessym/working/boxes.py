@@ -38,7 +38,7 @@ def final_forms(cell: Cell, digits: int) -> list[Form]:
             *([Spelled(expr, False)] if expr.q <= SIMPLE_DENOMINATOR and abs(expr) < 1 else []),
             Spelled(expr, True),
         ]
-    decimal = Rounded("0" if cell.is_zero else balls.decimal(cell.ball, digits), expr)
+    decimal = Rounded("0" if cell.is_zero else balls.decimal(cell.ball, digits), cell.expr)
     if outermost(expr) or contains(expr, TABULATED) or digits_in(expr) > MOST_DIGITS or size(expr) > MOST_SIZE:
         return [decimal]
     return [Spelled(expr, False) if expr.is_Rational else expr, decimal]

@@ -17,7 +17,7 @@ from bayessym.distributions.discrete import Binomial, Poisson
 from bayessym.distributions.multivariate import Dirichlet, Multinomial, MvNormal
 from bayessym.model.variables import Variable, Vector
 from bayessym.tree import steps as st
-from bayessym.tree.forms import Family, Form, Given, Times, plain, plus, raised, times
+from bayessym.tree.forms import Family, Form, Frac, Given, Minus, Plus, Times, plain, plus, raised, times
 from bayessym.working.conjugate import statement, with_formulas
 from bayessym.working.gaussian import is_linear_gaussian
 from bayessym.working.integrals import signed
@@ -126,7 +126,7 @@ def _value(sheet: Sheet, form: Form) -> Expr:
 
 def _independent(sheet: Sheet, scene: Scene, xs: Sequence[Expr]) -> list[Distribution] | None:
     """The distributions of some variables, if they are independent and each has a name."""
-    if not all(isinstance(x, Variable) and scene.closure([x]) == {x} for x in xs) or len(xs) < 2:
+    if not all(isinstance(x, Variable) and scene.free(x) == scene.closure([x]) == {x} for x in xs) or len(xs) < 2:
         return None
     return [sheet.law([x], scene.given).family for x in xs]
 
@@ -216,4 +216,20 @@ def _count(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     return stated(sheet, st.MultinomialCount, e, scene.given, Binomial(dist.n, dist.ps[elements(whole).index(e)]), {})
 
 
-FACTS = (_share, _normal, _sum, _minimum, _count)
+def _conditioned_entry(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """x | y ~ N(m_x + (c/v_y)(y - m_y), v_x - c²/v_y), for two entries of a normal vector with the covariance c."""
+    whole = e.part_of if isinstance(e, Variable) and is_in_unit(e) else None
+    if not isinstance(whole, Vector) or not isinstance(dist := scene.dist(whole), MvNormal) or scene.parents(whole):
+        return None
+    fixed = [y for y in whole.entries if y in scene.known or y in scene.held]
+    if len(fixed) != 1 or any(part.target != fixed[0] for one in scene.touched([e]) for part in one.parts):
+        return None
+    i, j = (whole.entries.index(x) for x in (e, fixed[0]))
+    shared, spread = dist.cov[i][j], dist.cov[j][j]
+    mean = Plus([dist.mean[i], times(Frac(shared, spread), Minus(scene.put(fixed[0]), dist.mean[j]))])
+    variance = Minus(dist.cov[i][i], Frac(raised(shared, S(2)), spread))
+    result = Normal(_value(sheet, mean), var=_value(sheet, variance))
+    return stated(sheet, st.NormalConditional, e, scene.given, result, {"mean": mean, "var": variance})
+
+
+FACTS = (_conditioned_entry, _share, _normal, _sum, _minimum, _count)

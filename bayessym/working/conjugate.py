@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sympy import Add, Expr, S, exp
+from sympy import Add, Expr, Pow, S, exp
 
 from bayessym.algebra.events import All, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import collect, merged, powers
-from bayessym.algebra.symbols import Letter, size, symbols, unknowns
+from bayessym.algebra.symbols import Letter, parts, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions import continuous as families
@@ -160,7 +160,7 @@ def _normal(
             found = collect(term, {x})
             precisions += [-2 * one for one in Add.make_args(found[x**2])] if x**2 in found else []
             pulls += [found[x]] if x in found else []
-    if len(precisions) + len(pulls) <= 2 and len(precisions) == 1 and S.One in (like, weight):
+    if _is_square(like * weight, x):
         return None
     shared = {precision.as_independent(*unknowns(precision), as_Add=False)[1] for precision in precisions}
     unit = shared.pop() if len(shared) == 1 else S.One  # as 1/v, where the prior's variance is a multiple of v
@@ -195,6 +195,12 @@ def _normal(
     return Law((x,), scene.given, shown[0 if has_letters else -1], source=named)
 
 
+def _is_square(kernel: Expr, x: Variable) -> bool:
+    """Whether x stands in just one square, which needs no completing."""
+    squares = {node for node in parts(kernel, Pow) if node.exp == 2 and x in symbols(node.base)}
+    return len(squares) == 1 and x not in symbols(kernel.xreplace({squares.pop(): slot()}))
+
+
 def vector(sheet: Sheet, scene: Scene, xs: Sequence[Variable], kernel: Expr, chain: Chain) -> Law | None:
     """A Dirichlet prior gains the counts."""
     whole = xs[0].part_of
@@ -212,11 +218,11 @@ def vector(sheet: Sheet, scene: Scene, xs: Sequence[Variable], kernel: Expr, cha
     return Law(tuple(xs), scene.given, dist, source=named)
 
 
-def wishart(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[Part]) -> Law:
+def wishart(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Sequence[Part]) -> Law:
     """Normal vectors of known mean add their number to the degrees of freedom, and their scatter to the scale."""
     whole, deviations = xs[0].part_of, []
     prior = scene.dist(whole)
-    for part in parts:
+    for part in observed:
         model = None if part.target is None else scene.dist(part.target)
         if not isinstance(model, MvNormal) or scene.free(*model.mean) or part.draws.counts is not None:
             raise Declined

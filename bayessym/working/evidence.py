@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sympy import Expr, Mul, S
+from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import All, Dirac, Equal, is_numeric
+from bayessym.algebra.events import All, Dirac, Equal, Less, is_numeric
+from bayessym.algebra.rewrite import merged, powers
+from bayessym.algebra.special import Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
+from bayessym.algebra.vectors import elements
 from bayessym.distributions.built import Density, Truncated
+from bayessym.distributions.multivariate import Dirichlet
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable, Vector
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
-from bayessym.tree.forms import Defined, Given, Integral, Observed, Seen, density, plain, times
+from bayessym.tree.forms import Defined, Frac, Given, Integral, Observed, Seen, density, plain, times
 from bayessym.working import finite, gaussian, plates
 from bayessym.working.formulas import apart, collected, density_of, split_support
-from bayessym.working.integrals import integrate
+from bayessym.working.integrals import integral_form, integrate
 from bayessym.working.likelihood import chain_of, product_of, sums_in, with_sums
 from bayessym.working.normalising import normalised
 from bayessym.working.order import FEW_CASES, is_finite, outer_group, rows_of
@@ -159,7 +163,9 @@ def _integrated(
     if about is not None:
         like, weight = (apart(one, [*group, *about])[1] for one in (like, weight))
     body = collected(like * weight) * All(first, second)
-    value = integrate(sheet, chain, body, group, Why.INSERT, proportional=about is not None)
+    value = _dirichlet_integral(sheet, chain, body, group) if about is None else None
+    if value is None:
+        value = integrate(sheet, chain, body, group, Why.INSERT, proportional=about is not None)
     sheet.add((st.Marginalised if notation.given.held or notation.given.seen else st.Evidence)(tuple(group), chain))
     if about is None:
         return sheet.found(chain, value)
@@ -169,6 +175,23 @@ def _integrated(
         return Found(notation, function, function, chain, is_exact=False)
     chain.prop(value)
     return Found(notation, value, value, chain, is_exact=False)
+
+
+def _dirichlet_integral(sheet: Sheet, chain: Chain, body: Expr, xs: Sequence[Variable]) -> Expr | None:
+    """∫ ∏ θ_j^(a_j - 1) dθ = ∏ Γ(a_j) / Γ(Σ a_j), over the simplex."""
+    whole = xs[0].part_of
+    if not is_in_unit(xs[0]) or not isinstance(whole.dist, Dirichlet) or len(xs) != whole.length - 1:
+        return None
+    (front, inner), shares = apart(body, xs), elements(whole)
+    kernel, support = split_support(inner)
+    exponents = merged(powers(plain(kernel)))
+    if exponents.keys() - set(shares) or support != Less(S.Zero, shares[-1]):
+        return None
+    shapes = [exponents.get(share, S.Zero) + 1 for share in shares]
+    chain.eq(times(front, integral_form(inner, xs)), Why.INSERT)
+    formula = times(front, Frac(times(*map(Gamma, shapes)), Gamma(Add(*shapes))))
+    chain.eq(fitting(formula), Why.DIRICHLET_INTEGRAL)
+    return sheet.worked_out(formula)
 
 
 def defined_function(sheet: Sheet, chain: Chain, value: Expr, about: Sequence[Unknown]) -> Defined:

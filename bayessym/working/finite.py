@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import TRUE, Equal, Event, If, Pick, is_numeric
+from bayessym.algebra.events import Equal, Event, If, Pick, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import contains, in_order, unknowns
@@ -186,7 +187,11 @@ def _nodes(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[P
                 nodes.append(Node(event := scene.put(part.seen), scene.bears_on(part), event))
                 continue
             value = likelihood(part.target, part.draws, scene.dist(part.target), scene.convert).value
-            nodes.append(Node(Observed((part.seen,), all_held.context([], [part])), scene.bears_on(part), value))
+            notation = Observed((part.seen,), all_held.context([], [part]))
+            nodes.append(Node(notation, scene.bears_on(part), value))
+            if part.draws.measured != 1 and len(held := notation.given.held) == 1 and rows_of(held) <= FEW_CASES:
+                each = Observed(notation.seen, Given(notation.given.seen))
+                sheet.attempt(partial(_likelihoods, sheet, held[0], each, [at for (at,) in keys_of(held)]))
     return nodes
 
 
@@ -255,7 +260,8 @@ def joint_law(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequenc
     """The table of several finite variables: each row is a product of conditional probabilities."""
     nodes, product = _joint(sheet, scene, xs, parts)
     rows = {key: _values(sheet, nodes, xs, key) for key in keys_of(xs)}
-    live = {key: [factor for factor in row if factor is not TRUE] for key, row in rows.items() if S.Zero not in row}
+    is_factor = [not isinstance(node.notation, Event) for node in nodes]
+    live = {key: list(itertools.compress(row, is_factor)) for key, row in rows.items() if S.Zero not in row}
     weights = [tidy(Mul(*row)) for row in live.values()]
     total = tidy(Add(*weights))
     if len(live) > MOST_ROWS or not live:

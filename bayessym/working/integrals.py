@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from sympy import Add, Dummy, Expr, Mul, S, exp, expand_multinomial, log, oo, pi, sqrt
 
-from bayessym.algebra.events import TRUE, Event, is_numeric
+from bayessym.algebra.events import TRUE, Bend, Event, conjuncts, is_numeric
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, put, separate
@@ -26,8 +26,9 @@ from bayessym.algebra.special import (
     Phi,
     StudentCdf,
     exponential,
+    log_slope,
 )
-from bayessym.algebra.symbols import Unknown, contains, size, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Range
 from bayessym.exact.beta_kernels import BetaKernel
@@ -57,7 +58,7 @@ from bayessym.tree.forms import (
     raised,
     times,
 )
-from bayessym.working.formulas import apart, collected, split_support, unconditional
+from bayessym.working.formulas import apart, collected, is_point, split_support, unconditional
 from bayessym.working.sheet import Sheet, fits, fitting, is_arithmetic
 
 MOST_ADDED = 10**4  # terms of a finite sum that are added one by one
@@ -152,8 +153,9 @@ def integral_form(body: Expr, over: Sequence[Unknown]) -> Form:
         found = _pieces(support, x)
         if found and len(found) == 1 and found[0].value is S.One and (found[0].guard is TRUE or x != over[0]):
             limits[x], support = (found[0].lower, found[0].upper), found[0].guard
-    parts = (_pieces(body, over[0]) or []) if len(over) == 1 and not limits else []
-    if 1 < len(parts) <= MOST_TERMS and all(piece.guard is TRUE for piece in parts):
+    is_bent = contains(formula, Bend)
+    parts = (_pieces(body, over[0]) or []) if len(over) == 1 and (is_bent or not limits) else []
+    if (0 if is_bent else 1) < len(parts) <= MOST_TERMS and all(piece.guard is TRUE for piece in parts):
         return plus([Integral(piece.value, over, {over[0]: (piece.lower, piece.upper)}) for piece in parts])
     return Integral(formula * support, over, limits or None)
 
@@ -194,14 +196,18 @@ def _one_variable(
         if len(terms) <= MOST_TERMS and not is_open:
             line(plus(sheet.column([value for _, value in terms])), None)
         return tidy(sheet.eliminator.resolve(Add(*(value for _, value in terms))))
+    points = (is_point(event, x) for event in conjuncts(split_support(own)[1])) if x.discrete and not is_open else ()
+    if (at := next((at for at in points if at is not None and at.is_integer), None)) is not None:
+        line(value := settle(put(own, {x: at}) * Range(x.lower, x.upper).holds(at)), Why.ONE_TERM)
+        return value
     step = sheet.eliminator.attempt(by_kernels, x, [Factor(own)])
     if step is None:
         return None
     constant, summands = separate(own, {x})[0], step.summands
     value = unconditional(step.outputs[0].expr)
-    if each := _beta_terms(own, x):
+    if each := _beta_terms(own, x) or _gamma_terms(own, x):
         line(signed([(move.constant, move.integral) for move in each]), Why.MULTIPLY_OUT)
-        line(signed([(move.constant, move.formula) for move in each]), Why.BETA_INTEGRAL)
+        line(signed([(move.constant, move.formula) for move in each]), each[0].why)
         return tidy(value)
     moves = [_move(one, x) for one in summands] if len(summands) <= MOST_TERMS else [None]
     if None not in moves and moves and all(one.piece.guard is TRUE for one in summands):
@@ -246,6 +252,26 @@ def _beta_terms(body: Expr, x: Unknown) -> list[Move]:
         moves.append(
             Move(weight, Integral(x ** (a - 1) * (1 - x) ** (b - 1), [x]), BetaFunction(a, b), Why.BETA_INTEGRAL)
         )
+    return moves if len(moves) <= MOST_TERMS else []
+
+
+def _gamma_terms(body: Expr, x: Unknown) -> list[Move]:
+    """Multiply out a polynomial that stands before x^(a-1) exp(-b x), so that every term is a gamma integral."""
+    decay = Mul(*(factor for factor in Mul.make_args(body) if isinstance(factor, exp)))
+    sums = [(base, n) for base, n in powers(body / decay) if base.is_Add and x in symbols(base)]
+    if x.discrete or (x.lower, x.upper) != (0, oo) or not sums or not (b := -reduced(log_slope(decay, x))).is_positive:
+        return []
+    if x in symbols(b) or any(
+        degree(base, {x}) is None or not (n.is_Integer and 0 < n < MOST_TERMS) for base, n in sums
+    ):
+        return []
+    moves = []
+    for monomial, weight in collect(body / decay, {x}).items():
+        base, n = (x, S.Zero) if monomial is S.One else monomial.as_base_exp()
+        if base != x or not (n + 1).is_positive:
+            return []
+        integral, formula = Integral(monomial * exp(-b * x), [x]), divided(Gamma(n + 1), raised(b, n + 1))
+        moves.append(Move(weight * put(decay, {x: S.Zero}), integral, formula, Why.GAMMA_INTEGRAL))
     return moves if len(moves) <= MOST_TERMS else []
 
 
@@ -296,6 +322,8 @@ def _move(summand: Summand, x: Unknown) -> list[Move] | None:
     if x.discrete:
         return None
     found = antiderivative(inside, x)
+    if found is not None and any(contains(put(found, {x: end}), UNDEFINED) for end in limits[x] if end.is_finite):
+        found = None
     is_elementary = found is not None and (
         degree(inside, {x}) in (0, 1, 2) or not _is_complete(kernel, piece) or getattr(kernel, "a", None) == 1
     )
@@ -382,9 +410,8 @@ def _normal(kernel: NormalKernel, j: int, x: Unknown, piece: Piece, _: Expr) -> 
         return u * bell, Between(-v * bell, x, piece.lower, piece.upper), Why.GAUSSIAN_INTEGRAL
     if j > 1 and (j > 2 or not _is_complete(kernel, piece)):
         return None
-    share = _share(
-        lambda end: Phi(end if end.is_infinite else (end - kernel.origin) / sqrt(v)), piece.lower, piece.upper
-    )
+    scale = kept(sqrt(v)) if symbols(piece.lower) or symbols(piece.upper) else sqrt(v)
+    share = _share(lambda end: Phi(end if end.is_infinite else (end - kernel.origin) / scale), piece.lower, piece.upper)
     root = Raised(Times([2 * pi, v], not symbols(v)) if v != 1 else 2 * pi, S.Half)
     return u**j * bell, times(v if j else S.One, root, share), Why.GAUSSIAN_INTEGRAL
 
@@ -418,7 +445,12 @@ def antiderivative(expr: Expr, x: Unknown) -> Expr | None:
     except TooLarge:
         return None
     found = [_antiderivative(monomial, x) for monomial in terms]
-    return None if None in found else Add(*(weight * one for weight, one in zip(terms.values(), found, strict=True)))
+    if None in found:
+        return None
+    whole = Add(*(weight * one for weight, one in zip(terms.values(), found, strict=True)))
+    if len(decays := whole.atoms(exp)) == 1 and all(one.has(exp) for one in found):  # one polynomial before it
+        return put(whole, dict.fromkeys(decays, S.One)).expand() * decays.pop() if x in symbols(*decays) else whole
+    return whole
 
 
 def _antiderivative(term: Expr, x: Unknown) -> Expr | None:

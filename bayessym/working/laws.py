@@ -71,6 +71,9 @@ def _standard_fact(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
 def _margin(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     """One variable of several that have a joint density: integrate the others out."""
     group = first_group(sheet, scene, scene.free(e))
+    is_cut = any(part.target is None for component in scene.touched(group) for part in component.parts)
+    if is_cut and is_discrete(e) and not all(map(is_finite, group)):  # a ratio of two probabilities is shorter
+        return None
     if e not in group or (law := sheet.law(group, scene.given)).table is not None:
         return None
     law, others = formula_of(sheet, law), [x for x in group if x != e]

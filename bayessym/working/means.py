@@ -30,7 +30,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Range
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.comparisons import unfolded
-from bayessym.model.variables import Variable, Vector
+from bayessym.model.variables import Variable, Vector, is_discrete
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
@@ -53,7 +53,7 @@ from bayessym.working import general
 from bayessym.working.averages import over_law, own_formula
 from bayessym.working.closure import named_law
 from bayessym.working.finite import keys_of, table_of
-from bayessym.working.formulas import range_of, split_support
+from bayessym.working.formulas import is_point, range_of, split_support
 from bayessym.working.integrals import piecewise, shortest, signed
 from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite, rows_of
 from bayessym.working.scene import Scene, is_in_unit, weight_of
@@ -166,6 +166,8 @@ def _same_ends(a: Range | None, b: Range) -> bool:
 def _by_complement(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     g = notation.of
     opposite = g.args[0] if isinstance(g, Not) else All(*map(Not, g.args)) if isinstance(g, Some) else None
+    if isinstance(g, Comparison) and contains(g, Larger | Smaller) and not isinstance(unfolded(g), All):
+        opposite = Not(g) if isinstance(unfolded(Not(g)), All) else None  # min ≤ c fails only if all exceed c
     if (
         opposite is None
         or len(scene.free(g)) == 1
@@ -255,6 +257,20 @@ def _by_rewriting(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
         return None
     sheet.add(st.Restated(g, fitting(same), [Chain(g).eq(same)]))
     return sheet.mean(same, notation.given)
+
+
+def _by_substitution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """x = a and x + y = c says that x = a and y = c - a."""
+    g = notation.of
+    for event in conjuncts(g) if isinstance(g, All) and is_discrete(g) else ():
+        (x, *others) = in_order(scene.free(event)) or [None]
+        rest = All(*(one for one in conjuncts(g) if one != event))
+        if x is None or others or x not in scene.free(rest) or (at := is_point(event, x)) is None:
+            continue
+        if scene.free(rest := settle(put(rest, {x: at}))):
+            sheet.add(st.Restated(g, fitting(same := All(event, rest)), [Chain(g).eq(same)]))
+            return sheet.mean(same, notation.given)
+    return None
 
 
 def _subjects(scene: Scene, g: Expr) -> list[tuple[Expr, Callable[[Expr], Expr]]]:
@@ -497,6 +513,7 @@ ROUTES: tuple[Route, ...] = (
     _by_independence,
     _by_complement,
     _by_rewriting,
+    _by_substitution,
     _by_outcomes,
     _by_distribution,
     _by_conditioning,

@@ -114,7 +114,7 @@ class Sampler:
         lower, upper = cuts[j] if cuts[j].is_finite else cuts[j + 1] - reach, cuts[j + 1]
         upper = upper if upper.is_finite else lower + reach
         if x.is_integer:
-            least = int(lower) + int(not isinstance(x, Unknown) and bool(lower < upper))
+            least = int(lower) + int(not isinstance(x, Unknown) and bool(lower + 1 < upper))
             return S(self.random.randint(least, max(least, int(upper))))
         return lower + (upper - lower) * Rational(self.random.randint(1, GRID - 1), GRID)
 

@@ -10,10 +10,10 @@ from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, is_numeric
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.signs import settle
 from bayessym.algebra.spans import ends
-from bayessym.algebra.special import Area, Probit
+from bayessym.algebra.special import Area, Probit, StudentCdf
 from bayessym.algebra.symbols import contains, symbols
 from bayessym.distributions.base import Range
-from bayessym.distributions.continuous import LogNormal, Normal, Symmetric
+from bayessym.distributions.continuous import LogNormal, Normal, StudentT, Symmetric
 from bayessym.exact.pieces import pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import is_discrete, with_numbers
@@ -29,8 +29,10 @@ from bayessym.tree.forms import (
     Given,
     Mean,
     Minus,
+    Plus,
     Query,
     StandIn,
+    Times,
     applied,
     plain,
     plus,
@@ -55,6 +57,13 @@ def quantile(sheet: Sheet, query: Query) -> Found:
         sheet.add(st.SymmetricMedian(chain.eq(law.dist.loc)))
     elif law is not None and isinstance(law.dist, Normal | LogNormal):
         _by_standard_normal(sheet, chain, law, level)
+    elif (
+        law is not None
+        and isinstance(law.dist, StudentT)
+        and is_numeric(answer)
+        and (law.dist.loc, law.dist.scale) != (0, 1)
+    ):
+        _by_standard_t(sheet, chain, law.dist, level, answer)
     else:
         found, q = _cdf(sheet, x, given, answer)
         side = _side(found)
@@ -90,6 +99,12 @@ def _by_standard_normal(sheet: Sheet, chain: Chain, law: Law, level: Expr) -> No
         inner = plus([*([sheet.shown(centre)] if centre != 0 else []), times(spread, z)])
         chain.eq(inner if isinstance(law.dist, Normal) else applied(exp, inner))
     sheet.add((st.NormalQuantile if isinstance(law.dist, Normal) else st.LogNormalQuantile)(chain))
+
+
+def _by_standard_t(sheet: Sheet, chain: Chain, dist: StudentT, level: Expr, answer: Expr) -> None:
+    root, q = plain((answer - dist.loc) / dist.scale), StandIn.on("q", -oo, oo)
+    chain.eq(Plus([sheet.shown(dist.loc), Times([sheet.shown(dist.scale), sheet.rounded(root)], True)]))
+    sheet.add(st.StudentQuantile(Solved([(StudentCdf(dist.df, q), level)], {q: root}), sheet.rounded(root), chain))
 
 
 def _threshold(sheet: Sheet, x: Expr, given: Given, near: Expr) -> StandIn:

@@ -464,8 +464,14 @@ class Answering:
                 chain.where = stated_range(support, at)
                 return
             chain = Chain(notation, where=stated_range(support, at), lines=[Line(Relation.EQUALS, form, boxed=True)])
-        step = st.Stated if self.is_bare else st.Hence if len(sheet.steps) > sheet.start else st.AsFound
-        sheet.add(st.FoundIn(Cite(source), chain) if source is not None and step is st.AsFound else step(chain))
+        if self.is_bare or len(sheet.steps) > sheet.start:
+            sheet.add((st.Stated if self.is_bare else st.Hence)(chain))
+        elif source is not None:
+            sheet.add(st.FoundIn(Cite(source), chain))
+        elif law is not None and law.dist is not None and law.xs == xs:
+            sheet.add(st.Stated(chain))  # it is the model's own
+        else:
+            raise Declined
 
     def _atoms(self, x: Expr, given: Given, answer: solver.Law) -> Law | None:
         """A distribution with point masses: each mass, and then the density of the rest."""

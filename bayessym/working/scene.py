@@ -10,7 +10,7 @@ from typing import Any
 from sympy import Expr, Mul, S
 
 from bayessym.algebra import graph
-from bayessym.algebra.events import All, Dirac, Equal, Not, conjuncts, is_numeric
+from bayessym.algebra.events import All, Dirac, Equal, conjuncts
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.symbols import Column, columns, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements, length, stored, vector_of
@@ -19,7 +19,7 @@ from bayessym.distributions.built import Choice, copies_a_continuous_value
 from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, variables_in
-from bayessym.tree.forms import Given, Portion, Seen, plain
+from bayessym.tree.forms import Given, Portion, Seen, as_equation, plain
 
 Variables = frozenset[Variable]
 MOST_SPLIT = 200  # elements of an observed plate that may be looked at one by one
@@ -220,16 +220,7 @@ class Scene:
 
 
 def events_of(condition: Expr) -> tuple[Expr, ...]:
-    return tuple(_positive(event) for event in conjuncts(condition) if unknowns(event) or columns(event))
-
-
-def _positive(event: Expr) -> Expr:
-    """x ≠ 1 says that x = 0, for a variable that is 0 or 1."""
-    if not isinstance(event, Not) or not isinstance(event.args[0], Equal):
-        return event
-    x, at = sorted(event.args[0].args, key=is_numeric)
-    is_bit = isinstance(x, Variable) and x.discrete and x.values is None and (x.lower, x.upper) == (0, 1)
-    return Equal(x, 1 - at) if is_bit and at in (S.Zero, S.One) else event
+    return tuple(as_equation(event) for event in conjuncts(condition) if unknowns(event) or columns(event))
 
 
 def weight_of(scene: Scene, parts: Sequence[Part]) -> Expr:

@@ -15,7 +15,7 @@ from bayessym.algebra.events import TRUE, is_numeric
 from bayessym.algebra.numbers import decimal_places
 from bayessym.algebra.rewrite import TooLarge, put
 from bayessym.algebra.spans import ends
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import Area, Phi
 from bayessym.algebra.symbols import (
     Kept,
     Label,
@@ -323,7 +323,8 @@ class Sheet:
         chain.working = len(chain.lines)
         if not is_numeric(plain(value)):
             last = chain.lines[-1].form if chain.lines else None
-            is_news = last is None or not is_arithmetic(last) or bulk(value) < bulk(last) - 2
+            is_news = last is None or not is_arithmetic(last)
+            is_news = is_news or (bulk(value) < bulk(last) - 2 and not contains(value, Phi))  # Φ keeps its (x - μ)/σ
             return chain.eq(value, why) if fits(value) and is_news and not contains(value, Area) else chain
         value, last = tidy(unconditional(plain(value))), chain.lines[-1].form if chain.lines else S.One
         numbers = self.numbers_in(last) if is_arithmetic(last) and not isinstance(last, Defined) else None

@@ -215,6 +215,11 @@ def condition(t: Any, event: Expr) -> str:
             flip = isinstance(left, StandIn) or t.prefers_greater and not isinstance(right, StandIn)
         a, b = (right, left) if flip else (left, right)
         return f"{t(a, SUM)} {BREAK}{RELATIONS[type(event)][flip]} {t(b, SUM)}"
+    if isinstance(event, events.Not) and (same := forms.as_equation(event)) is not event:
+        return condition(t, same)
+    if isinstance(event, events.Not) and event.args[0] in t.aliases:
+        t.used["complement"] = None
+        return f"\\overline{{{t.aliases[event.args[0]]}}}"
     if isinstance(event, events.Not):
         inner = condition(t, event.args[0])
         return (
@@ -256,7 +261,8 @@ def _member(t: Any, event: Expr) -> str:
 
 def big(t: Any, form: Any) -> str:
     """An integral, or a sum or product with its limits."""
-    body = t(form.body, QUOTIENT)
+    with t.without_aliases(() if isinstance(form, forms.Repeated) else form.over):
+        body = t(form.body, QUOTIENT)
     if isinstance(form, forms.Repeated):
         sign = "\\sum" if form.is_sum else "\\prod"
         if form.among is not Among.ALL:

@@ -102,6 +102,19 @@ class Typesetter:
         finally:
             self.aliases = saved
 
+    @contextmanager
+    def without_aliases(self, xs: Sequence[Unknown]) -> Iterator[None]:
+        """Spell out the named functions of some variables, as an integral over them must."""
+        saved = self.aliases
+        is_hiding = [not isinstance(e, Column | events.Event) and not unknowns(e).isdisjoint(xs) for e in saved]
+        self.aliases = {
+            e: tex for (e, tex), hides in zip(saved.items(), is_hiding, strict=True) if not hides or _is_share(e)
+        }
+        try:
+            yield
+        finally:
+            self.aliases = saved
+
     @property
     def is_small(self) -> bool:
         return bool(self._script)
@@ -437,6 +450,11 @@ def _one_root(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Any]]:
         sympy.Pow(Mul(*bases), exponent, evaluate=False) for bases, exponent in ((up, S.Half), (down, -S.Half)) if bases
     ]
     return number, [*(f for f in factors if f not in roots), *grouped]
+
+
+def _is_share(expr: Expr) -> bool:
+    """Whether this is the last entry of a vector that sums to 1."""
+    return expr.is_Add and symbols(expr) == {-term for term in expr.args if term is not S.One} and S.One in expr.args
 
 
 def _is_fold(factor: Expr) -> bool:
