@@ -103,7 +103,7 @@ def test_two_readings_are_spelled_out():
 
 def test_the_derivation_says_what_is_averaged_over():
     derivation = bs.loads((LATENT + "; ask mle(mu)").replace("; ", "\n")).derivation()
-    assert "Average over" in derivation.markdown()
+    assert "Averaging over" in derivation.markdown()
     derivation.verify()
 
 

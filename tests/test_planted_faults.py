@@ -80,10 +80,12 @@ def test_a_wrong_gaussian_mean_in_the_rule(monkeypatch, question):
 # Faults in a route.
 
 
-def test_a_wrong_posterior_in_every_route_leaves_no_page(monkeypatch):
+def test_a_wrong_posterior_in_every_route_leaves_the_answer_alone(monkeypatch):
     monkeypatch.setattr(conjugate, "with_formulas", lambda dist, xs, formulas: forms.Family(Beta(S(10), S(6)), xs))
-    with pytest.raises(FalseLine):
-        coin().latex()
+    derivation = coin()
+    assert "Beta}(10" not in derivation.latex()
+    assert "found by computer" in derivation.markdown()
+    assert [type(fault) for fault in derivation.worked.set_aside] == [FalseLine, FalseLine]
 
 
 def test_a_wrong_posterior_in_the_first_route_sets_it_aside(monkeypatch):

@@ -9,7 +9,11 @@ import sympy
 from sympy import Rational
 
 import bayessym as bs
+from bayessym.algebra.events import AtMost
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Unknown
 from bayessym.exact import steps
+from bayessym.exact.eliminate import Eliminator
 from bayessym.exact.strategy import RULES
 
 
@@ -117,3 +121,9 @@ def test_a_proviso_does_not_divide_by_the_zero_that_it_rules_out():
     answer = bs.loads("symbol c: real\nx ~ Uniform(0, 1)").ask("pdf(c*x, 1)")
     (c,) = answer.exact.free_symbols
     assert all(condition.subs(c, 4) for condition in answer.conditions) and 4 * answer.exact.subs(c, 4) == 1
+
+
+def test_a_confined_count_is_summed_even_if_its_term_is_constant():
+    k = Unknown.on("k", sympy.S.One, sympy.oo, discrete=True)
+    term = sympy.exp(k) * sympy.exp(1 - k) * AtMost(k, sympy.S(19))
+    assert Eliminator().resolve(Area(term, k)) == 19 * sympy.E

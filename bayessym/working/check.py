@@ -37,10 +37,6 @@ class FalseLine(BayessymError):
     """A line of a derivation is not true."""
 
 
-class FalseAnswer(FalseLine):
-    """The working is sound as far as the box, and the answer in the box does not follow from it."""
-
-
 class UncheckedLine(BayessymError):
     """A line of a derivation could not be valued, so it is not known to be true."""
 
@@ -79,10 +75,7 @@ class Checker:
                 before = claim.left
                 for line in claim.lines:
                     moving = claim.variables if line.relation is Relation.PROPORTIONAL else None
-                    try:
-                        self._compare(before, line.form, claim.where, moving)
-                    except FalseLine as fault:
-                        raise FalseAnswer(str(fault)) if line.boxed and before is not claim.left else fault from None
+                    self._compare(before, line.form, claim.where, moving)
                     before = line.form
                 return len(claim.lines)
             case Solved(sides, solution):

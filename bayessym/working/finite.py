@@ -31,7 +31,7 @@ from bayessym.tree.forms import (
     Mean,
     Observed,
     Seen,
-    by,
+    Times,
     defined,
     density,
     plain,
@@ -273,7 +273,8 @@ def joint_law(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequenc
     if S.NaN in (whole, *cells):
         raise Declined
     if all(1 < len(row) <= MOST_FACTORS and all(map(is_numeric, row)) for row in live.values()):
-        cells = [Equated(by(*map(sheet.shown, row)), cell) for row, cell in zip(live.values(), cells, strict=True)]
+        factors = [Times([*map(sheet.shown, row)], True) for row in live.values()]
+        cells = [Equated(product, cell) for product, cell in zip(factors, cells, strict=True)]
     columns = [Tabulated(formula.left, cells, whole)]
     if parts:
         symbol = defined(sheet.valuer(product), "w", "u", arguments=xs)

@@ -448,7 +448,9 @@ def antiderivative(expr: Expr, x: Unknown) -> Expr | None:
     if None in found:
         return None
     whole = Add(*(weight * one for weight, one in zip(terms.values(), found, strict=True)))
-    if len(decays := whole.atoms(exp)) == 1 and all(one.has(exp) for one in found):  # one polynomial before it
+    if len(decays := whole.atoms(exp)) == 1 and all(
+        term.has(exp) for term in Add.make_args(whole)
+    ):  # one polynomial before it
         return put(whole, dict.fromkeys(decays, S.One)).expand() * decays.pop() if x in symbols(*decays) else whole
     return whole
 

@@ -36,9 +36,10 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import combinations, is_discrete, named, with_numbers
 from bayessym.numeric.evaluate import Implicit, outermost
 from bayessym.tree import forms
+from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Why
 from bayessym.tree.forms import Defined, Filled, Form, Given, Rounded, Seen, StandIn, forms_in, plain
-from bayessym.tree.steps import Let, Step
+from bayessym.tree.steps import Step
 from bayessym.working.formulas import unconditional
 from bayessym.working.scene import Scene
 from bayessym.working.values import Valuer
@@ -194,7 +195,7 @@ class Sheet:
             symbol.subject, symbol.is_named = x, is_named
             self.known.stand_ins[key] = symbol
             if is_named:
-                self.add(Let(symbol, x))
+                self.add(st.Let(symbol, x))
         return self.known.stand_ins[key]
 
     # Results.

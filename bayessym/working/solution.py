@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from sympy import Expr
 
@@ -20,9 +21,10 @@ from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Problem, Question
 from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain
 from bayessym.tree.forms import Seen
 from bayessym.working.bayes import law
-from bayessym.working.check import Checker, FalseAnswer
+from bayessym.working.check import Checker, FalseLine
 from bayessym.working.evidence import evidence
 from bayessym.working.laws import distribution
 from bayessym.working.means import mean
@@ -109,7 +111,8 @@ def solve(
             if found.refusal:
                 sheet.add(st.Refused(found.refusal.cause, found.refusal.message))
             else:
-                _answer(Answering(sheet, own, found, digits), facts, result)
+                confirm = partial(_confirm, problem, question, found, Checker(sheet.valuer, facts))
+                _answer(Answering(sheet, own, found, digits), facts, result, confirm)
         if found.conditions:
             sheet.steps.append(st.Provided(tuple(found.conditions)))
         sheet.steps.insert(sheet.start, st.QuestionHeading(number, question.label))
@@ -118,8 +121,23 @@ def solve(
     return result
 
 
-def _answer(answering: Answering, facts: Sequence[Expr], result: Worked) -> None:
-    """Take the textbook route, or else write down the whole joint density, or else give the answer alone."""
+def _confirm(problem: Problem, question: Question, found: Outcome, checker: Checker) -> None:
+    """Require that the question has the same answer when every integral is left to quadrature."""
+    try:
+        again = outcome(problem.inference(checker.numerics, rules=False), question.build)
+    except Refusal as refusal:
+        again = Outcome(refusal=refusal)
+    if again.refusal or not found.cells or len(again.cells) != len(found.cells):
+        raise FalseLine("the working does not lead to the answer, and quadrature does not confirm it")
+    pairs = zip(found.cells, again.cells, strict=True)
+    checker.steps([st.Stated(Chain(first.expr).eq(second.expr)) for first, second in pairs])
+
+
+def _answer(answering: Answering, facts: Sequence[Expr], result: Worked, confirm: Callable[[], None]) -> None:
+    """Take the textbook route, or else write down the whole joint density, or else give the answer alone.
+
+    A false line in the joint density casts doubt on the answer itself, which must then pass `confirm`.
+    """
     sheet, begin = answering.sheet, len(answering.sheet.steps)
 
     def checked() -> bool | None:
@@ -129,8 +147,10 @@ def _answer(answering: Answering, facts: Sequence[Expr], result: Worked) -> None
         except (Declined, TooLarge, Refusal):
             raise
         except Exception as fault:  # a route that fails costs its working, and not the page
-            if answering.is_bare or (sheet.is_direct and isinstance(fault, FalseAnswer)):
+            if answering.is_bare:
                 raise
+            if sheet.is_direct and isinstance(fault, FalseLine):
+                confirm()
             result.set_aside.append(fault)
             return None
         return True
