@@ -303,7 +303,7 @@ def _at_roots(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.S
     density, slope = law.kernel * law.support * put(g, {dirac: S.One}) / law.normaliser, dirac.args[0].diff(x)
     terms, inverses = [], []
     for root in found:
-        guard = simplest(settle(All(root.guard, put(stated(law, x), {x: root.at}))))
+        guard = simplest(settle(All(root.guard, put(All(stated(law, x), split_support(density)[1]), {x: root.at}))))
         if guard is not S.Zero:
             jacobian = settle(absolute(reduced(1 / settle(put(slope, {x: root.at})))))
             terms.append((put(plain(split_support(density)[0]), {x: root.at}), jacobian, guard, root.at))

@@ -324,7 +324,8 @@ def _by_named_law(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
         is_known = ((e,), notation.given) in sheet.known.laws
         if e.is_Symbol and first_group(sheet, scene, free) == (e,):
             return None
-        if (degree(g, free) or 3) <= 2 and not is_known:
+        is_rescaled = len(free) == 1 and not e.is_Symbol and degree(e, free) == 1 and not is_in_unit(*free)
+        if not is_known and (is_rescaled or (degree(g, free) or 3) <= 2):
             continue
         if (law := named_law(sheet, e, notation.given)) is not None and law.dist is not None:
             chain, (q,) = Chain(notation), law.xs
