@@ -273,6 +273,17 @@ class MixtureWeights(Step):
     chain: Chain
 
 
+class NormalMeanUpdate(Step):
+    n: Form
+    mean: Form
+    covariance: Form
+    noise: Form
+    average: Form
+    chains: Sequence[Chain]
+    updates: list[Chain]
+    chain: Chain
+
+
 class WishartUpdate(Step):
     deviations: Form
     chains: Sequence[Chain]
@@ -632,6 +643,9 @@ class OthersAlike(Step):
 class Compound(Step):
     x: Form
     chain: Chain
+
+
+class Differences(Displayed): ...
 
 
 class Differentiate(Displayed): ...

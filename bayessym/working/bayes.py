@@ -13,17 +13,17 @@ from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Unknown, contains, size, symbols
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Choice, Density, Mixture, Shifted, Truncated
-from bayessym.distributions.continuous import Normal
+from bayessym.distributions.continuous import Normal, Weibull
 from bayessym.distributions.discrete import NegativeBinomial, Poisson
 from bayessym.exact.naming import name_of
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
-from bayessym.tree.forms import Defined, Form, Given, Seen, by, density, plain, times
+from bayessym.tree.forms import Form, Given, Seen, by, density, plain, times
 from bayessym.working import conjugate, finite, gaussian
 from bayessym.working.evidence import prior_of
-from bayessym.working.formulas import apart, collected, range_of, split_support, stated_range
+from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
 from bayessym.working.normalising import by_normalising, normalised
 from bayessym.working.order import TABLE_ROWS, is_finite, rows_of
 from bayessym.working.scene import Part, Scene, is_in_unit, rejoined, weight_of
@@ -81,7 +81,8 @@ def _posterior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], parts: Sequ
 
     def by_matrices() -> Law:
         _head(sheet, is_opening, st.PosteriorHeading)
-        return gaussian.law(sheet, scene, xs, parts)
+        found = sheet.attempt(lambda: conjugate.normal_mean(sheet, scene, xs, parts))
+        return found or gaussian.law(sheet, scene, xs, parts)
 
     is_hypothesis = len(xs) == 1 and is_finite(xs[0])
     is_cause = is_hypothesis and not scene.parents(xs[0]) and any(part.target is None for part in parts)
@@ -142,13 +143,12 @@ def _by_kernel(
     if is_in_unit(xs[0]):
         named = conjugate.vector(sheet, scene, xs, kernel, chain)
     else:
-        dist = (
-            name_of(plain(kernel * support, named=False), xs[0]) if len(xs) == 1 and _is_open(kernel, xs[0]) else None
-        )
+        dist = name_of(plain(kernel * support, named=False), xs[0]) if len(xs) == 1 and is_open(kernel, xs[0]) else None
         if is_cut and isinstance(dist, Truncated) and type(dist.dist) is type(scene.dist(xs[0])):
             dist = Truncated(scene.dist(xs[0]), dist.lower, dist.upper)
         dist = dist or (_shifted_count(kernel, support, xs[0]) if len(xs) == 1 and xs[0].discrete else None)
         is_named = dist is not None and not isinstance(dist, Mixture)
+        is_named = is_named and not (isinstance(dist, Weibull) and dist.shape == 1)  # a shifted exponential
         is_named = is_named and (not isinstance(dist, Truncated) or isinstance(dist.dist, Normal))
         named = conjugate.scalar(sheet, scene, xs[0], dist, like, weight, chain) if dist and is_named else None
     if named is not None:
@@ -172,16 +172,11 @@ def _joint_prior(sheet: Sheet, xs: Sequence[Variable], context: Given, factors: 
 def _shifted_count(kernel: Expr, support: Expr, x: Variable) -> Distribution | None:
     """Name the distribution of x less its least value."""
     least = (range_of(support, x) or Range()).lower
-    if least is -oo or least is S.Zero or x.upper is not oo or not _is_open(kernel, x):
+    if least is -oo or least is S.Zero or x.upper is not oo or not is_open(kernel, x):
         return None
     u = Unknown.on(x.name, S.Zero, oo, discrete=True)
     dist = name_of(settle(put(plain(kernel), {x: u + least})), u)
     return Shifted(dist, least) if isinstance(dist, Poisson | NegativeBinomial) else None
-
-
-def _is_open(kernel: Expr, x: Variable) -> bool:
-    """Whether the kernel shows all its dependence on x."""
-    return not any(isinstance(named, Defined) and x in named.arguments for named in symbols(kernel))
 
 
 def _is_tidy(expr: Expr) -> bool:

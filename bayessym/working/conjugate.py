@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from sympy import Add, Expr, Pow, S, exp
@@ -31,6 +32,7 @@ from bayessym.tree.forms import (
     Form,
     Frac,
     Given,
+    JointNormal,
     Minus,
     Plus,
     Raised,
@@ -49,7 +51,7 @@ from bayessym.tree.forms import (
 from bayessym.working import general
 from bayessym.working.formulas import apart, collected, density_of, slot, split_support, with_parameters
 from bayessym.working.integrals import integrate
-from bayessym.working.scene import Part, Scene
+from bayessym.working.scene import Part, Scene, is_in_unit
 from bayessym.working.sheet import Law, Sheet, fitting, is_short, is_simple
 
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
@@ -218,6 +220,49 @@ def vector(sheet: Sheet, scene: Scene, xs: Sequence[Variable], kernel: Expr, cha
     return Law(tuple(xs), scene.given, dist, source=named)
 
 
+def _vectors(part: Part) -> list[list[Expr]]:
+    values = part.draws.values
+    return [elements(row) for row in (values if isinstance(values, list) else [values])]
+
+
+def normal_mean(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Sequence[Part]) -> Law:
+    """For n draws of N(θ, Σ) and θ ~ N(m₀, V₀): Vₙ = (V₀⁻¹ + n Σ⁻¹)⁻¹ and mₙ = Vₙ (V₀⁻¹ m₀ + n Σ⁻¹ ȳ)."""
+    if not is_in_unit(xs[0]) or len({part.target for part in observed}) > 1 or observed[0].target is None:
+        raise Declined
+    prior, model = scene.dist(xs[0].part_of), scene.dist(observed[0].target)
+    if not isinstance(prior, MvNormal) or not isinstance(model, MvNormal) or model.mean != list(xs):
+        raise Declined
+    if prior.length != len(xs) or any(part.draws.counts is not None for part in observed):
+        raise Declined
+    draws = [row for part in observed for row in _vectors(part)]
+    n, inverse = S(len(draws)), partial(Raised, exponent=S.NegativeOne)
+    given = [
+        Block(["m_0", "mu_0"], Array([[m] for m in prior.mean])),
+        Block(["V_0", "C_0"], Array(prior.cov)),
+        Block(["Sigma", "C"], Array(model.cov)),
+        Block(["y_bar", "z_bar"], Array([[Add(*column) / n] for column in zip(*draws, strict=True)])),
+    ]
+    start, spread, noise, average = given
+    first = inverse(Plus([inverse(spread), times(n, inverse(noise))]))
+    covariance = Block(["V_n", "C_n"], Array(sheet.valuer(first).tolist()))
+    second = times(covariance, Plus([times(inverse(spread), start), times(n, inverse(noise), average)]))
+    mean = Block(["m_n", "mu_n"], Array(sheet.valuer(second).tolist()))
+    if symbols(Add(*sheet.valuer(second))):
+        raise Declined
+    updated = [
+        Chain(block).eq(formula).eq(Array([sheet.column(row) for row in block.value.rows]))
+        for block, formula in ((covariance, first), (mean, second))
+    ]
+    named = statement(xs, scene.given, JointNormal(mean, covariance, xs))
+    sheet.add(
+        st.NormalMeanUpdate(
+            n, start, spread, noise, average, [Chain(one).eq(one.value) for one in given], updated, named
+        )
+    )
+    dist = MvNormal([m for (m,) in mean.value.rows], [list(row) for row in covariance.value.rows])
+    return Law(tuple(xs), scene.given, sheet.readable(dist), source=named)
+
+
 def wishart(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Sequence[Part]) -> Law:
     """Normal vectors of known mean add their number to the degrees of freedom, and their scatter to the scale."""
     whole, deviations = xs[0].part_of, []
@@ -228,8 +273,7 @@ def wishart(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Sequen
             raise Declined
         if model.cov != [elements(row) for row in whole] or len(xs) != len(whole.variables):
             raise Declined
-        rows = part.draws.values if isinstance(part.draws.values, list) else [part.draws.values]
-        deviations += [[z - m for z, m in zip(elements(row), model.mean, strict=True)] for row in rows]
+        deviations += [[z - m for z, m in zip(row, model.mean, strict=True)] for row in _vectors(part)]
     data, scale = Block(["Z", "R"], Array(deviations)), Block(["Psi", "S"], Array(prior.scale))
     formula = Plus([scale, times(Transposed(data), data)])
     updated = Block(["Psi_n", "S_n"], Array(sheet.valuer(formula).tolist()))

@@ -280,8 +280,8 @@ def joint_law(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequenc
         symbol = defined(sheet.valuer(product), "w", "u", arguments=xs)
         formula.eq(symbol)
         columns = [Tabulated(symbol, cells, whole), Tabulated(formula.left, sheet.column(shares), S.One)]
-        if not scene.held and set(rejoined(parts)) == set(sheet.seen):
-            notation = Observed(rejoined(parts), Given())
+        if not scene.held:
+            notation = Observed(rejoined(parts), scene.context(scene.closure(xs), parts))
             sheet.known.likelihoods[notation] = Found(notation, total, sheet.shown(total))
     step = st.JointPriorTable if not parts else st.JointTable if len(live) == len(rows) else st.JointTableOfPossible
     sheet.add(step(formula, Table(xs, list(live), columns)))

@@ -11,11 +11,12 @@ from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event, If, Less, Needs, Not, Whole, conjuncts
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put, separate, transform
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Either, Factorial, Gamma
-from bayessym.algebra.symbols import Quantity, Unknown, contains, symbols, unknowns
+from bayessym.algebra.special import Area, Either, Factorial, Gamma
+from bayessym.algebra.symbols import Quantity, Unknown, contains, parts, symbols, unknowns
 from bayessym.distributions import FAMILIES, built, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.multivariate import Dirichlet, Multivariate
+from bayessym.exact.eliminate import Eliminator
 from bayessym.exact.pieces import pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.tree.forms import Defined, Filled, Form, Minus, Parameter, divided, kept, plain, plus, times
@@ -114,6 +115,8 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
     if allowed is FALSE or (dist.open_ends and not symbols(at) and at in dist.support):
         return dist.density(at)
     formula = as_typed(dist, rates).pdf(at)
+    if isinstance(dist, built.Density) and any(map(unknowns, parts(formula, Area))):  # its constant varies
+        formula = unconditional(Eliminator().resolve(formula))
     if isinstance(dist, continuous.Normal) and (dist.sd**2).is_Add:  # SymPy would multiply the 2 into the sum
         formula = exp(Mul(-S.Half, (at - dist.mean) ** 2, 1 / dist.sd**2)) / (sqrt(2 * pi) * dist.sd)
     if rates and isinstance(dist, continuous.Gamma | continuous.InverseGamma):  # in the exponent, rates are to add up
@@ -275,10 +278,15 @@ def stated_range(support: Expr, xs: Iterable[Unknown]) -> Expr:
         lower, upper = x.lower if region.lower is -oo else region.lower, x.upper if region.upper is oo else region.upper
         lower = x.lower if settle(AtMost(lower, x.lower)) is TRUE else lower
         upper = x.upper if settle(AtMost(x.upper, upper)) is TRUE else upper
-        is_open = [region.open_lower, region.open_upper] if x.discrete else [True, True]
-        stated.append(Range(lower, upper, *is_open).holds(x))
+        strict = [region.open_lower, region.open_upper] if x.discrete else [True, True]
+        stated.append(Range(lower, upper, *strict).holds(x))
         rest = [event for event in rest if event not in own]
     return All(*stated, *rest)
+
+
+def is_open(kernel: Expr, x: Unknown) -> bool:
+    """Whether the kernel shows all its dependence on x."""
+    return not any(isinstance(named, Defined) and x in named.arguments for named in symbols(kernel))
 
 
 def is_point(event: Expr, x: Unknown) -> Expr | None:

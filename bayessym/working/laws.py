@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from sympy import Add, Expr, S
 
-from bayessym.algebra.events import AtMost, Bend, Dirac, Equal, Event
+from bayessym.algebra.events import All, AtMost, Bend, Dirac, Equal, Event, Larger, Smaller, contenders
+from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, in_order, size, symbols
@@ -24,11 +25,13 @@ from bayessym.tree.forms import (
     Density,
     Derivative,
     Family,
+    Filled,
     Form,
     Frac,
     Given,
     Integral,
     Mean,
+    Minus,
     Raised,
     Times,
     plain,
@@ -39,7 +42,7 @@ from bayessym.working.averages import formula_of
 from bayessym.working.closure import named_law, stated
 from bayessym.working.conjugate import statement
 from bayessym.working.finite import MOST_ROWS, keys_of, table_of
-from bayessym.working.formulas import apart, collected, split_support, stated_range
+from bayessym.working.formulas import apart, collected, is_open, split_support, stated_range
 from bayessym.working.integrals import integral_form, integrate, piecewise
 from bayessym.working.order import FEW_CASES, first_group, is_finite
 from bayessym.working.scene import Scene
@@ -91,7 +94,9 @@ def _margin(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
 
 def _recognised(sheet: Sheet, e: Expr, q: Expr, given: Given, density: Expr, source: Chain | None) -> Law:
     """Name a density that has been found, if it has a name."""
-    dist = None if contains(plain(density), Area) else name_of(plain(density, named=False), q)
+    dist = (
+        None if contains(plain(density), Area) or not is_open(density, q) else name_of(plain(density, named=False), q)
+    )
     if dist is not None and not isinstance(dist, Mixture) and fits(Family(dist, [q])):
         dist = sheet.readable(dist)
         named = statement([q], given, Family(dist, [q]), subjects=[e])
@@ -166,6 +171,32 @@ def _finite_sum(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     chain = Chain(notation).eq(Integral(times(earlier, sheet.law([last], scene.given).notation), [last]))
     law = _tabled(sheet, notation, found[1], chain)
     sheet.add((st.Convolution if len(terms) <= 3 else st.RepeatedConvolution)(chain, table_of_law(sheet, law)))
+    return law
+
+
+def _extreme(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """P(max = z) = P(max ≤ z) - P(max ≤ z - 1), and P(min = z) = P(min ≥ z) - P(min ≥ z + 1), for whole numbers."""
+    terms = contenders(e, type(e)) if isinstance(e, Larger | Smaller) and is_discrete(e) else []
+    if not terms or not all(isinstance(x, Variable) and x.is_integer and scene.closure([x]) == {x} for x in terms):
+        return None
+    z, is_max = sheet.stand_in(e, is_named=True), isinstance(e, Larger)
+    beyond = z - 1 if is_max else z + 1
+    whole, further = (AtMost(e, at) if is_max else AtMost(at, e) for at in (z, beyond))
+    each = All(*(AtMost(x, z) if is_max else AtMost(z, x) for x in terms))
+    sheet.add(st.Restated(whole, each, [Chain(whole).eq(each)]))
+    found = sheet.show(sheet.mean(each, scene.given))
+    if contains(found.value, Event):
+        return None
+    notation = Density((e,), (z,), scene.given)
+    chain = Chain(notation).eq(Minus(Mean(whole, scene.given), Mean(further, scene.given)))
+    chain.eq(fitting(Minus(found.value, Filled(found.value, {z: beyond}))))
+    if (tabled := _values(sheet, e, scene.given)) is None:
+        value = tidy(found.value - put(found.value, {z: beyond}))
+        sheet.add(st.Differences(chain.eq(fitting(value))))
+        return _recognised(sheet, e, z, scene.given, value, chain)
+    law = _tabled(sheet, notation, tabled[1], chain)
+    sheet.add(st.Differences(chain))
+    sheet.add(st.TableOfFormula(table_of_law(sheet, law)))
     return law
 
 
@@ -278,6 +309,7 @@ def _by_cdf(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
 ROUTES: tuple[Callable[[Sheet, Scene, Expr], Law | None], ...] = (
     _own,
     _standard_fact,
+    _extreme,
     _margin,
     _finite_mixture,
     _finite_function,

@@ -326,7 +326,7 @@ class _Statistics:
 def sums_in(expr: Expr) -> list[Defined]:
     """The sums over the data in an expression that are plain numbers."""
     found = (x for x in in_order(symbols(expr)) if isinstance(x, Defined) and isinstance(x.look, Repeated))
-    return [x for x in found if x.look.is_sum and not symbols(x.value)]
+    return [x for x in found if x.look.is_sum and not symbols(x.value) and not contains(x.value, Total)]
 
 
 def with_sums(sheet: Sheet, expr: Expr) -> Expr:

@@ -95,8 +95,9 @@ class Sampler:
             for one in rows:
                 if one.columns[0] not in sample.draws:
                     sample.draws[one.columns[0]] = self._draws(one, sample)
-            with assuming((), afresh=True):
-                if settle(sample.put(conditions)) is TRUE:
+            fractions = [at for at in sample.point.values() if at.is_Rational and at.q % GRID == 0]
+            with assuming((), afresh=True):  # two equal values would lie on a border, where a density is arbitrary
+                if len(set(fractions)) == len(fractions) and settle(sample.put(conditions)) is TRUE:
                     return sample
         return None
 

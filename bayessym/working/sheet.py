@@ -50,7 +50,7 @@ Result = TypeVar("Result")
 MOST_BULK = 190  # of one line, in symbols and digits
 SHORT_DIGITS, SHORT_SIZE = 7, 12  # of a number that is shown exactly on the way to an answer
 SHORT_PLACES = 6  # a decimal that ends within so many is not rounded
-SIMPLE_DENOMINATOR = 200  # a fraction with no larger one needs no decimal beside it
+SIMPLE_DENOMINATOR = 400  # a fraction with no larger one needs no decimal beside it
 MOST_SHOWN_DIGITS = 10  # of a rounded number on the way
 MOST_STEPS, MOST_ATTEMPTS = 40, 600  # for one question
 

@@ -22,6 +22,7 @@ from bayessym.distributions.base import Distribution
 from bayessym.distributions.multivariate import Multivariate
 from bayessym.model import joint
 from bayessym.model.factors import Factor
+from bayessym.model.likelihood import likelihood
 from bayessym.model.variables import Variable, is_discrete
 from bayessym.posterior.conditions import quotient, without_conditions
 from bayessym.posterior.inference import Inference
@@ -179,11 +180,23 @@ class Valuer:
         match form:
             case forms.Mean(of, given):
                 return self._conditional(plain(of), (), (), given)
+            case forms.Observed(seen, given) if any(x.mixed for x in given.held):
+                return self._likelihood(seen, given)
             case forms.Observed(seen, given):
                 return self._conditional(S.One, (), seen, given)
             case forms.Density(subjects, at, given):
                 return self._density(subjects, at, given)
         return self._query(form)
+
+    def _likelihood(self, seen: Sequence[Seen], given: Given) -> Expr:
+        """The model replaces a variable with atoms by its components, so one that is held is put in by hand."""
+        convert, data = self.root.stated.convert, [one for one in seen if isinstance(one, joint.Data)]
+        value = Mul(
+            *(likelihood(one.target, one.draws, one.target.written.map(convert), convert).value for one in data)
+        )
+        if len(data) < len(seen) or not unknowns(value) <= set(given.held):
+            raise NotImplementedError("a variable with atoms is held, and others are not")
+        return value
 
     def _density(self, subjects: Sequence[Expr], at: Sequence[Unknown], given: Given) -> Expr:
         known = self.view(given.seen).model.known

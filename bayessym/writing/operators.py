@@ -40,7 +40,7 @@ def symbol(t: Any, x: Expr) -> Tex:
     if isinstance(x, Statistic):
         name, of = t.names.tex(x.rows.columns[0].name), t.solid(x.of).replace(f"_{{{t.index}}}", "")
         t.used[x.which if x.which in ("mean", "scatter") else "extreme"] = None
-        return {"mean": _barred(of), "scatter": f"S_{{{of}}}"}.get(x.which, f"{{{name}}}_{{\\{x.which}}}"), ATOM
+        return {"mean": barred(of), "scatter": f"S_{{{of}}}"}.get(x.which, f"{{{name}}}_{{\\{x.which}}}"), ATOM
     if isinstance(x, forms.Parameter):
         return t.names.passing(x.name), ATOM
     if isinstance(x, Entry):
@@ -49,7 +49,7 @@ def symbol(t: Any, x: Expr) -> Tex:
         return t.names.tex(x.name, t.index) if x.name else f"{t.letter_of(x)}_{{{t.index}}}", ATOM
     if isinstance(x, Defined):
         if x.name.endswith("_bar") and len(x.wishes) == 1:
-            return _barred(t.names.tex(x.name.removesuffix("_bar"))), ATOM
+            return barred(t.names.tex(x.name.removesuffix("_bar"))), ATOM
         letter = t.letter_of(x, *x.wishes)
         return applied(t, letter, *x.arguments) if x.arguments else (letter, ATOM)
     if isinstance(x, StandIn):
@@ -59,7 +59,7 @@ def symbol(t: Any, x: Expr) -> Tex:
     return "\\infty" if x == events.DIVERGES else t.names.tex(x.name), POWER if x.name in t.names.squared else ATOM
 
 
-def _barred(tex: str) -> str:
+def barred(tex: str) -> str:
     return f"\\{'bar' if len(tex) == 1 or tex[1:].isalpha() else 'overline'}{{{tex}}}"
 
 

@@ -143,6 +143,8 @@ class Typesetter:
         """The letter of something that has no name in the model. It is chosen when first needed."""
         is_list = isinstance(thing, Column) and thing.numeric  # a tally of a list keeps the list's letter
         key = frozenset(map(str, thing.entries)) if is_list else thing
+        if key not in self._letters and wishes and wishes[0].endswith("_bar"):
+            self._letters[key] = operators.barred(self.names.fresh(*(wish.removesuffix("_bar") for wish in wishes)))
         if key not in self._letters:
             self._letters[key] = self.names.fresh(*wishes, *"cabuw" if isinstance(thing, Column) else ())
         return self._letters[key]
