@@ -171,15 +171,31 @@ def _equal(gap: arb) -> arb:
 
 
 def _gamma_series(a: arb, z: arb, upper: bool) -> arb:
-    """A share of Γ(a): the lower by its series of positive terms, or far past a, the upper by its asymptotic one."""
+    """A share of Γ(a): the lower by its series of positive terms, or far past a, the upper by its asymptotic one.
+
+    The ratios of the first only fall, so its rest is below a geometric series. By parts, the rest of the second is its
+    next term times Γ(b, z) z¹⁻ᵇ eᶻ = ∫ (1 + s/z)ᵇ⁻¹ e⁻ˢ ds for some b < a, which is below 1/(1 - a/z).
+    """
     term, result, tiny = ONE, ZERO, HALF**ctx.prec
     for j in range(1, 10**6):
         ratio = (a - j) / z if upper else z / (a + j)
         result, term = result + term, term * ratio
         if j % 8 == 0 and (abs(term) < tiny * result.mid() or (upper and not abs(ratio) < 0.9)):
             break
-    rest = 10 * term if upper else term / (1 - ratio)
-    return (a * z.log() - z - a.lgamma()).exp() / (z if upper else a) * widened(result, rest)
+    if not (worst := a / z if upper else ratio) < 1:
+        return arb(0.5, 0.5)
+    return (a * z.log() - z - a.lgamma()).exp() / (z if upper else a) * widened(result, term / (1 - worst))
+
+
+def _upper_gamma_by_complement(a: arb, z: arb) -> arb:
+    """Q(a, z) for z > a > 1, as 1 - P at the midpoints, with the bits that cancel there added.
+
+    The hazard of a gamma variable T rises to 1, so |∂ log Q/∂z| ≤ 1 and E[T | T > z] ≤ z + a. By Jensen's inequality,
+    0 ≤ ∂ log Q/∂a = E[log T | T > z] - ψ(a) ≤ log((z + a)/(a - 1)).
+    """
+    with precision(ctx.prec + int(1.5 * float(z - a - a * (z / a).log())) + 16):
+        share = 1 - _gamma_series(a.mid(), z.mid(), False)
+    return share * arb(0, (a.rad() * ((z + a) / (a - 1)).log() + z.rad()).upper()).exp()
 
 
 def _gamma_tail(a: arb, z: arb) -> arb:
@@ -187,14 +203,10 @@ def _gamma_tail(a: arb, z: arb) -> arb:
     above = z > a
     if not (a.is_finite() and z.is_finite()):
         return NAN
-    if z > 2 * (a + ctx.prec) or (a > 20 * ctx.prec and z > 1.2 * a):
+    if a > 0 and (z > 2 * (a + ctx.prec) or (a > 20 * ctx.prec and z > 1.2 * a)):
         return _gamma_series(a, z, True)
     if a > 40 and z > 0 and (a < 1e8 or 1.2 * z < a):
-        with precision(ctx.prec + (int(1.5 * float(z - a - a * (z / a).log())) + 16 if above else 0)):
-            lower = _gamma_series(a.mid(), z.mid(), False)
-            share = 1 - lower if above else lower
-        # The log of the share has slopes below |log(z/a)| + 1 in a, and |a/z - 1| + 1 in z.
-        return share * arb(0, (a.rad() * (abs((z / a).log()) + 1) + z.rad() * (abs(a / z - 1) + 1)).upper()).exp()
+        return _upper_gamma_by_complement(a, z) if above else _gamma_series(a, z, False)
     if not a < 1e12:
         return arb(0.5, 0.5)
     return z.gamma_upper(a, regularized=1) if above else z.gamma_lower(a, regularized=1)
@@ -219,7 +231,10 @@ def _beta_share(a: arb, b: arb, z: arb) -> arb:
 
 
 def _beta_series(a: arb, b: arb, z: arb) -> arb:
-    """I(a, b, z) below the mean, by the hypergeometric series whose terms are all positive."""
+    """I(a, b, z) below the mean, by the hypergeometric series whose terms are all positive.
+
+    Their ratios are monotone with the limit z, so the rest is below a geometric series.
+    """
     front = _power(z, a) * (1 - z) ** b * (a + b).gamma() * (a + 1).rgamma() * b.rgamma()
     if a + b < 500:
         return front * z.hypgeom_2f1(a + b, 1, a + 1)
