@@ -87,7 +87,7 @@ class Answer:
     @property
     def error_kind(self) -> str:
         """Whether `error` is a proved bound, or an estimate."""
-        return "bound" if self.method == "exact" else "estimate"
+        return "bound" if all(cell.proved for cell in self.outcome.cells) else "estimate"
 
     @property
     def conditions(self) -> list[Any]:

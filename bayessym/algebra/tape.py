@@ -67,6 +67,7 @@ class Tape:
         self.outputs = [builder.slot(output) for output in outputs]
         self.stages, self.length, self.costs = builder.stages, len(builder.stage), builder.costs
         self.height = builder.tallest
+        self.names = {name for stage in self.stages for _, name, _, _ in stage}  # of the operations
         calls = [any(op[1] == "call" for op in stage) for stage in self.stages]
         self.calls_back, self.is_rough = any(calls), calls[-1]  # a call is slow, and inexact
 
@@ -306,6 +307,8 @@ class _Builder:
 
 def evaluate(tape: Tape, bits: int, inputs: Sequence[arb] = (), most: int = limits.PRECISION_BITS) -> arb:
     """Run a tape with one output at rising precision, until it is good to `bits` or more precision does not help."""
+    if missing := tape.names - balls.OPERATIONS.keys() - {"call"}:
+        raise OutOfReach(f"{min(missing)} has no numerical value here")
     working, before = balls.whole_limbs(bits + 20), math.inf
     while True:
         with balls.precision(working):

@@ -9,11 +9,11 @@ from functools import cache, cmp_to_key, partial
 import numpy as np
 from flint import arb, ctx
 
-from bayessym.algebra.balls import precision
+from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import Chart, End
-from bayessym.numeric.frames import UNFOUND, Frame, Run
+from bayessym.numeric.frames import UNFOUND, Frame, Run, Undefined
 from bayessym.numeric.landmarks import KINK, SINGULAR
 from bayessym.numeric.plan import Level
 
@@ -27,7 +27,7 @@ def _entry(frame: Frame, tape: Tape, output: int, row: int | None) -> arb:
     return value if row is None else value[row, 0]
 
 
-def _order(a: End, b: End) -> int:
+def order(a: End, b: End) -> int:
     """Compare two ends. Those that agree to sixteen times the precision are one."""
     x, y = a(), b()
     for bits in (4 * ctx.prec, 16 * ctx.prec):
@@ -45,8 +45,8 @@ def cuts(level: Level, frame: Frame, run: Run, window: Window) -> tuple[list[End
     lower, upper = (
         End(partial(_entry, frame, level.edges, j, None), False, exprs[j]) if level.bounded[j] else None for j in (0, 1)
     )
-    if lower and upper and _order(lower, upper) >= 0:
-        return ([lower, upper] if level.discrete and _order(lower, upper) == 0 else []), []
+    if lower and upper and order(lower, upper) >= 0:
+        return ([lower, upper] if level.discrete and order(lower, upper) == 0 else []), []
     found: list[tuple[End, int]] = []
     for j, (value, kind) in enumerate(zip(frame.constants(level.edges)[2:], level.kinds, strict=True), 2):
         for row in range(len(value)) if isinstance(value, np.ndarray) else [None]:
@@ -71,16 +71,29 @@ def cuts(level: Level, frame: Frame, run: Run, window: Window) -> tuple[list[End
     return _arranged(found, lower, upper, level.discrete)
 
 
+def is_open(level: Level, frame: Frame, chart: Chart) -> bool:
+    """Whether the events hold on a segment. They hold on all of it or on none."""
+    if level.gate is None:
+        return True
+    least = max(ctx.prec, whole_limbs(64 + chart.lost(0.0)))  # enough to tell the point from the ends
+    for bits in (least, 8 * least):
+        with precision(bits):
+            (gate,) = frame.at(level.gate, chart.points(arb(0.3183))[0].mid())
+        if not gate.is_nan():
+            return not gate.is_zero()
+    raise Undefined(0)
+
+
 def _arranged(
     found: list[tuple[End, int]], lower: End | None, upper: End | None, discrete: bool
 ) -> tuple[list[End | None], list[End]]:
     """Sort the breaks that lie inside the range, and merge those that coincide."""
     ends: list[End | None] = [lower]
     kinks = []
-    place = cmp_to_key(_order)
+    place = cmp_to_key(order)
     for end, kind in sorted(found, key=lambda pair: place(pair[0])):
         last = ends[-1]
-        above, below = _order(end, last) if last else 1, _order(end, upper) if upper else -1
+        above, below = order(end, last) if last else 1, order(end, upper) if upper else -1
         if last and above == 0:
             last.singular |= end.singular
         elif upper and below == 0:

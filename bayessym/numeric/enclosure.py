@@ -33,7 +33,7 @@ class Program:
 
     def __init__(self, outputs: Sequence[Expr], inputs: Sequence[Symbol]) -> None:
         self.tape, self.inputs = Tape([tightened(output) for output in outputs], inputs), len(inputs)
-        if missing := {name for stage in self.tape.stages for _, name, _, _ in stage} - OPERATIONS.keys():
+        if missing := self.tape.names - OPERATIONS.keys():
             raise NoEnclosure(f"the function {min(missing)}")
         self.constants: list[Jet | None] = [None] * self.tape.length
         with np.errstate(all="ignore"):

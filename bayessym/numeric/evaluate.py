@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from flint import arb, ctx
-from sympy import Dummy, Expr, S, Symbol
+from sympy import Dummy, Expr, S, Symbol, Tuple
 
 from bayessym.algebra import graph
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs, widened
@@ -25,29 +25,31 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
-from bayessym.numeric import floats, reference
+from bayessym.numeric import floats
 from bayessym.numeric.budget import require_within_dimensions, require_within_work
 from bayessym.numeric.divergence import blocks_of, diverges
+from bayessym.numeric.engines import ENGINES, LN10, PILOT, Result, Task
 from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.slices import Slice
 from bayessym.numeric.spread import Spread
 from bayessym.numeric.witness import has_witness, require_shown_zeros
 
-ENGINES = ("arb", "mpmath")
-PILOT = 5  # digits of a first pass, which only measures cancellation
+AUDIT_DIGITS = 12  # how many more digits call for another audit within a search
 PATIENCE = 100.0  # how much farther a tail is followed once its formula has shown no divergence; speed, not truth
-LN10 = math.log(10)
 Values = Mapping[Symbol, arb]
 
 
 class Implicit(Node):
-    """A number that is defined by a search, such as a quantile. `find(numerics, digits)` returns its ball."""
+    """A number that is defined by a search, such as a quantile.
+
+    `find(numerics, digits)` returns a `Result`, or just a ball if its radius is an estimate.
+    """
 
     is_real = True
     _serials = itertools.count()
 
-    def __new__(cls, find: Callable[[Numerics, float], arb]) -> Any:
+    def __new__(cls, find: Callable[[Numerics, float], arb | Result]) -> Any:
         self = Expr.__new__(cls)
         self.find, self.serial = find, next(cls._serials)
         return self
@@ -113,6 +115,7 @@ class Job:
     run: Run
     frame: Frame = field(default_factory=Frame)
     located: tuple[Any, Slice] | None = None
+    audited: float = 0.0  # the digits of the last audit
 
 
 class Numerics:
@@ -124,7 +127,7 @@ class Numerics:
         self.engine, self.executor = engine, executor
         self.status = ""  # what is being done, for a progress display
         self.hook_digits: float | None = None
-        self._known: dict[Any, tuple[float, arb | Refusal]] = {}
+        self._known: dict[Any, tuple[float, Result | Refusal]] = {}
         self._jobs: dict[tuple[Expr, ...], Job] = {}
         self._glanced: dict[Area, bool] = {}  # whether a first look at the formula showed divergence
 
@@ -141,6 +144,10 @@ class Numerics:
         """Return a ball in which each integral is good to about `digits`. Cancellation between them is the caller's."""
         return self.balls([expr], digits, values)[0]
 
+    def result(self, expr: Expr, digits: float, values: Values | None = None) -> Result:
+        """Return the same ball, and whether it is proved: it is if those of all its integrals and roots are."""
+        return Result(self.ball(expr, digits, values), self._is_proved(expr, values or {}))
+
     def balls(self, exprs: Sequence[Expr], digits: float, values: Values | None = None) -> list[arb]:
         values = values or {}
         exprs = [self._decided(expr, values) for expr in exprs] if values else exprs
@@ -148,7 +155,7 @@ class Numerics:
         results = []
         for expr in exprs:
             tape, pending, free = _tape(expr)
-            inputs = [self._recall(node, values) for node in pending] + [values[x] for x in free]
+            inputs = [self._recall(node, values).ball for node in pending] + [values[x] for x in free]
             bits = int(3.33 * digits) + 8
             results.append(evaluate(tape, bits, inputs, most=max(64 * bits, 40_000)))
         return results
@@ -165,7 +172,12 @@ class Numerics:
     def _key(self, node: Expr, values: Values) -> Any:
         return (node, *(values[x].mid().man_exp() for x in in_order(symbols(node) - {DIVERGES})))
 
-    def _recall(self, node: Expr, values: Values) -> arb:
+    def _is_proved(self, expr: Expr, values: Values) -> bool:
+        pending = outermost(self._decided(expr, values) if values else expr)
+        results = (self._known[self._key(node, values)][1] for node in pending)
+        return all(isinstance(result, Result) and result.proved for result in results)
+
+    def _recall(self, node: Expr, values: Values) -> Result:
         result = self._known[self._key(node, values)][1]
         if isinstance(result, Refusal):
             raise result
@@ -187,7 +199,8 @@ class Numerics:
         for node in wanted:
             if isinstance(node, Implicit):
                 try:
-                    self._known[(node,)] = pending[node], node.find(self, pending[node])
+                    found = node.find(self, pending[node])
+                    self._known[(node,)] = pending[node], found if isinstance(found, Result) else Result(found, False)
                 except Refusal as refusal:
                     self._known[(node,)] = pending[node], refusal
 
@@ -201,7 +214,7 @@ class Numerics:
         if not (areas := [area for area in areas if not self._glanced.get(area)]):
             return
         try:
-            results: Sequence[arb | Refusal] = self._integrate(areas, digits, values)
+            results: Sequence[Result | Refusal] = self._integrate(areas, digits, values)
         except Refusal as refusal:
             culprit = getattr(refusal, "culprit", None)
             if isinstance(culprit, int) and len(areas) > 1:
@@ -215,7 +228,7 @@ class Numerics:
         for area, result in zip(areas, results, strict=True):
             self._known[self._key(area, values)] = digits, result
 
-    def _reconsidered(self, area: Area, refusal: Refusal, digits: float, values: Values) -> arb | Refusal:
+    def _reconsidered(self, area: Area, refusal: Refusal, digits: float, values: Values) -> Result | Refusal:
         """Where quadrature has failed, show that the integral diverges, or else try once more and farther out."""
         suspected = isinstance(refusal, Divergent)
         if values and self.hook_digits is not None or isinstance(refusal, Exhausted):  # one node of another integral
@@ -312,8 +325,9 @@ class Numerics:
         require_within_work(self.job(areas).root, digits)
 
     @np.errstate(all="ignore")  # NumPy reports the flags that Arb leaves set
-    def _integrate(self, areas: list[Area], digits: float, values: Values) -> list[arb]:
+    def _integrate(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
         self.afford(areas, digits)
+        is_nested = self.hook_digits is not None and bool(values)
         saved, self.status = self.status, f"integrating over {', '.join(x.name for x in areas[0].over[:4])}"
         try:
             with self.roughly(), precision(whole_limbs(4 * digits + 64)):
@@ -321,11 +335,18 @@ class Numerics:
                 if not values:
                     require_shown_zeros(areas, whole)
                 if digits == 0:  # only whether it exists, and whether it is zero
-                    return [arb(0, (8 * size).upper()) for size in whole.sizes]
+                    return [Result(arb(0, (8 * size).upper()), False) for size in whole.sizes]
+                job = self.job(areas)
+                # The steps of a search differ only in a parameter, so one audit serves those of about as many digits.
+                wants_audit = digits > job.audited + AUDIT_DIGITS if values else digits != PILOT
+                task = Task(whole, self._inputs(job, digits, values), digits, is_nested, wants_audit)
                 self.hook_digits, whole.run.work = digits + 2, 0.0
-                results = self._summed(whole, digits)
-                self.hook_digits = 4.0
-                return list(map(widened, results, self._inherited(areas, digits, values)))
+                results = ENGINES[self.engine](task)
+                self.hook_digits, job.audited = 4.0, digits if wants_audit and not is_nested else job.audited
+                if all(result.proved for result in results):
+                    return [Result(one.ball, self._is_proved(Tuple(*job.inputs), values)) for one in results]
+                inherited = self._inherited(areas, digits, values)
+                return [Result(widened(one.ball, more), False) for one, more in zip(results, inherited, strict=True)]
         finally:
             self.status = saved
 
@@ -354,17 +375,6 @@ class Numerics:
 
     def _inputs(self, job: Job, digits: float, values: Values) -> list[arb]:
         return [values[x].mid() if x.is_Symbol else self.ball(x, 1.5 * digits + 15, values) for x in job.inputs]
-
-    def _summed(self, whole: Slice, digits: float) -> list[arb]:
-        if self.engine == "mpmath" and digits > PILOT:
-            results = reference.integrate(whole, [(digits + 1) * LN10] * whole.count)
-        else:
-            results = whole.integrate([digits * LN10 + 1] * whole.count)
-        pairs = list(zip(results, whole.sizes, strict=True))
-        if any(size.is_zero() and not result.contains(0) for result, size in pairs):
-            raise OutOfReach("the quadrature found mass where the search for it had found none")
-        least = arb(-digits * LN10 - 2).exp()  # no error is reported as less than was aimed at
-        return [widened(result, size * least) for result, size in pairs]
 
     def slope(self, expr: Expr, x: Symbol, scale: arb, digits: float, values: Values) -> arb:
         """Return a derivative: from its formula if it has one, and else by central differences."""

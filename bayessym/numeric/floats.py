@@ -41,23 +41,25 @@ class LogNumber(Node):
         )
 
 
-def logarithm(expr: Expr) -> Expr:
-    """Return log |expr| in a form that neither overflows nor underflows."""
+def logarithm(expr: Expr, of_sum: Callable[[Expr], Expr] | None = None) -> Expr:
+    """Return log |expr| in a form that neither overflows nor underflows. `of_sum` may take over the sums."""
     terms = []
     for base, exponent in powers(expr):
         if base is S.Exp1:
             terms.append(exponent)
             continue
         if isinstance(base, Guarded | Factorial | Choose | BetaFunction):
-            value = logarithm(base.definition())
+            value = logarithm(base.definition(), of_sum)
         elif isinstance(base, Over):
-            value = Total(logarithm(base.body), base.rows)
+            value = Total(logarithm(base.body, of_sum), base.rows)
         elif isinstance(base, Phi | Gamma):
             value = (LogPhi if isinstance(base, Phi) else LogGamma)(*base.args)
         elif isinstance(base, Logistic):
             value = -LogAddExp(S.Zero, -base.args[0])
         elif isinstance(base, If):
-            value = If(base.args[0], logarithm(base.args[1]), logarithm(base.args[2]))
+            value = If(base.args[0], logarithm(base.args[1], of_sum), logarithm(base.args[2], of_sum))
+        elif base.is_Add and of_sum:
+            value = of_sum(base)
         elif base.is_Add and all(arg.is_nonnegative or nonnegative(arg) for arg in base.args):
             value = reduce(LogAddExp, map(logarithm, base.args))
         elif base.is_Rational and base != 0:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from flint import arb, ctx
+from numpy.typing import NDArray
 
 from bayessym import limits
 from bayessym.algebra.balls import log2
@@ -76,6 +79,15 @@ class Trail:
     age: int = 0
 
 
+@dataclass(frozen=True)
+class Sampled:
+    """The nodes of one rule, as doubles."""
+
+    level: int
+    outer: float  # the value of the variable just outside
+    nodes: NDArray[np.float64]
+
+
 class Run:
     """One quadrature in progress."""
 
@@ -90,6 +102,17 @@ class Run:
         self.sampled: set[tuple[int, int]] = set()  # the unsolved poles that boxes have failed to isolate
         self.patience = 1.0  # a factor on how far out a level tail is followed before it is suspected
         self.seeds: dict[int, list[arb]] = {}
+        self.cuts: dict[Any, set[float]] = {}  # where the last proof cut each of its lines
+        self.nodes: list[Sampled] | None = None
+
+    @contextmanager
+    def recording(self) -> Iterator[list[Sampled]]:
+        """Keep the nodes of every rule, for an audit."""
+        self.nodes = []
+        try:
+            yield self.nodes
+        finally:
+            self.nodes = None
 
     def spend(self, operations: float) -> None:
         self.work += operations * max(1.0, ctx.prec / 192) ** 1.3

@@ -14,6 +14,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from flint import arb
 from numpy.typing import NDArray
 
 Doubles = NDArray[np.float64]
@@ -124,6 +125,16 @@ def rational_ends(p: int, q: int) -> tuple[float, float]:
     if Fraction(value) == Fraction(p, q):
         return value, value
     return math.nextafter(value, -math.inf), math.nextafter(value, math.inf)
+
+
+def hull(ball: arb) -> Interval:
+    """Doubles on either side of a ball."""
+    if not ball.is_finite():
+        return WHOLE
+    if ball.is_exact() and arb(middle := float(ball)) == ball:
+        return exactly(middle)
+    low, high = float(ball.lower()), float(ball.upper())
+    return between(math.nextafter(low, -math.inf), math.nextafter(high, math.inf))
 
 
 def where(condition: Truths, then: Interval, otherwise: Interval) -> Interval:

@@ -15,11 +15,11 @@ from bayessym.algebra.rows import Each, Fold, Over, Rows
 from bayessym.algebra.signs import nonnegative, nonpositive
 from bayessym.algebra.solve import roots, signs
 from bayessym.algebra.special import Area, BetaI, Gamma, Incomplete, Power, Sigmoid
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, size, symbols
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, size, symbols
 from bayessym.errors import OutOfReach
 
 KINK, JUMP, SINGULAR = range(3)
-MOST_EDGES = 3000
+MOST_EDGES, MOST_BENDS = 3000, 3
 
 
 @dataclass(frozen=True)
@@ -171,8 +171,18 @@ def zeros(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
         return ()
     found = signs(expr, x) if size(expr) < 600 else None
     if found is None:
-        return () if nonnegative(expr) or nonpositive(expr) else None
+        return () if nonnegative(expr) or nonpositive(expr) else _zeros_of_branches(expr, x)
     return tuple((c.at, c.guard) for c in found.crossings if not contains(c.at, UNDEFINED) and not c.at.is_infinite)
+
+
+def _zeros_of_branches(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
+    """An expression with kinks can vanish only where one of its branches does."""
+    bends = [] if contains(expr, Fold | Area) else [node for node in parts(expr, Bend) if x in symbols(node)]
+    if not 0 < len(bends) <= MOST_BENDS:
+        return None
+    branches = (put(expr, {bends[-1]: branch}) for branch in bends[-1].args[1:])
+    found = [zeros(branch, x) if x in symbols(branch) else () for branch in branches]
+    return None if None in found else tuple(dict.fromkeys(zero for some in found for zero in some or ()))
 
 
 def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[Unknown]) -> None:

@@ -31,7 +31,7 @@ def nats(size: arb, tolerance: arb) -> float:
 
 
 @lru_cache(maxsize=256)
-def _legendre(n: int, bits: int) -> tuple[Any, Any]:
+def legendre(n: int, bits: int) -> tuple[Any, Any]:
     with precision(bits):
         half = [arb.legendre_p_root(n, k, weight=True) for k in range((n + 1) // 2)]
         pairs = [(-x, w) for x, w in half[: n // 2]] + half[::-1]
@@ -88,7 +88,7 @@ class Panel:
             fall, rise = arb(self.stretch / 2) / rise, arb(self.stretch / 2) * rise
             return as_ball(self.bell.at) + (rise - fall), step * (rise + fall)
         low, high = (self._limit(end, u) for end, u in zip(self.ends, (self.start, self.stop), strict=True))
-        nodes, weights = _legendre(n, max(whole_limbs(ctx.prec), 192))
+        nodes, weights = legendre(n, max(whole_limbs(ctx.prec), 192))
         half = (high - low) / 2
         return (low + half) + half * nodes[which], half * weights[which]
 

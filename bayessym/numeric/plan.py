@@ -74,6 +74,7 @@ class Level:
 class Source:
     inputs: list[Symbol]
     integrands: list[Expr]
+    majorants: list[Expr]  # the integrands again, or for a sum with gaps, smooth bounds on their sizes
     gate: Expr
     edges: list[Expr]
     whole: Expr  # the first integrand, with those of the levels below
@@ -160,7 +161,7 @@ class Planner:
         if level.wavy and not children:
             with suppress(Refusal):
                 level.doubles = floats.LogFunction(exprs[0], inputs)
-        level.source = Source(inputs, exprs, gate, places, product(integrands[0]))
+        level.source = Source(inputs, exprs, exprs, gate, places, product(integrands[0]))
         return level
 
     def _edges(self, level: Level, x: Unknown, inputs: list[Symbol]) -> list[Expr]:

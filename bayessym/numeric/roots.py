@@ -11,6 +11,7 @@ from flint import arb, arb_mat
 from bayessym.algebra.balls import log2, precision, whole_limbs, widened
 from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import Chart
+from bayessym.numeric.engines import Result
 
 System = Callable[[list[arb], float], list[arb]]  # residuals at a point, to so many digits
 NEWTON_STEPS = 40
@@ -110,32 +111,40 @@ def crossing(rising: Callable[[arb], float], start: arb, step: arb) -> tuple[arb
 
 
 def quantile(
-    tail: Callable[[int, arb, float], arb],
-    targets: Sequence[Callable[[], arb]],
+    tail: Callable[[int, arb, float], Result],
+    targets: Sequence[Callable[[], Result]],
     chart: Chart,
     start: tuple[arb, arb],
     digits: float,
     checked: float,
-) -> arb:
+) -> Result:
     """Solve tail(0, x) = targets[0], the chance of x or less; or if it is smaller, the chance of more, with 1.
 
     Newton's method can stall where the cdf is nearly flat, so a change of sign must confirm `checked` of the digits.
+    If it confirms them all from proved values, the root is proved, since a cdf is monotone.
     """
     with precision(128):
-        side = int(targets[0]() > 0.5)
-        goal = _score(targets[side](), side)
+        side = int(targets[0]().ball > 0.5)
+        goal = _score(targets[side]().ball, side)
 
     def x_at(u: arb, more: float) -> arb:
         with precision(whole_limbs(3.4 * more + 128 + chart.lost(float(u)) + max(0, u.bits() - 53))):
             return chart.points(u)[0].mid()
 
     def rough(u: arb) -> float:
-        value = tail(side, x_at(u, 10), 4)
-        return (_score(value, side) if value < 0.99 else _score(tail(1 - side, x_at(u, 10), 4), 1 - side)) - goal
+        value = tail(side, x_at(u, 10), 4).ball
+        return (_score(value, side) if value < 0.99 else _score(tail(1 - side, x_at(u, 10), 4).ball, 1 - side)) - goal
 
     def residual(point: list[arb], more: float) -> list[arb]:
-        value = tail(side, x_at(point[0], more), more)
-        return [(value / targets[side]()).log()]
+        return [(tail(side, x_at(point[0], more), more).ball / targets[side]().ball).log()]
+
+    def changes_sign(ends: Sequence[arb], known: float) -> bool | None:
+        """None unless the tail crosses its target between two points. Otherwise, whether that is proved."""
+        for more in (max(known, 0) + 2, 2 * max(known, 0) + 10):
+            low, high, target = (*(tail(side, end, more) for end in ends), targets[side]())
+            if (low.ball - target.ball) * (high.ball - target.ball) < 0:
+                return low.proved and high.proved and target.proved
+        return None
 
     u, scale = crossing(rough, *start)
     with precision(working_bits([u], [scale], digits) + whole_limbs(chart.lost(float(u)))):
@@ -144,18 +153,13 @@ def quantile(
         spare = min(max(_digits(slope * scale / x) if not x.contains(0) else 0.0, -12.0), digits / 2)
         (u,) = polish(residual, [u], [scale], digits - spare)
         around = widened(u, scale * arb(10) ** -checked) if checked < digits else u
-        if not _changes_sign(residual, around, _digits(around.rad() / scale)):
+        known = _digits(around.rad() / scale)
+        ends = [x_at(end, 2 * max(known, 0) + 10) for end in (around.lower(), around.upper())]
+        if (proved := changes_sign(ends, known)) is None:
             raise OutOfReach(TOO_FLAT)
-        return chart.points(u.lower())[0].union(chart.points(u.upper())[0])
-
-
-def _changes_sign(residual: System, around: arb, digits: float) -> bool:
-    """Whether a function surely has opposite signs at the ends of a ball that is known to so many digits."""
-    for more in (max(digits, 0) + 2, 2 * max(digits, 0) + 10):
-        (low,), (high,) = (residual([end], more) for end in (around.lower(), around.upper()))
-        if low * high < 0:
-            return True
-    return False
+        if around is u:
+            return Result(ends[0].union(ends[1]), proved)
+        return Result(chart.points(u.lower())[0].union(chart.points(u.upper())[0]), False)
 
 
 def _score(tail: arb, side: int) -> float:

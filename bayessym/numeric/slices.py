@@ -14,9 +14,9 @@ from flint import arb, ctx
 from bayessym import limits
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
 from bayessym.errors import Divergent, OutOfReach
-from bayessym.numeric.breaks import cuts
+from bayessym.numeric.breaks import cuts, is_open
 from bayessym.numeric.charts import Chart, End
-from bayessym.numeric.frames import UNFOUND, Frame, Run, Suspected, Undefined
+from bayessym.numeric.frames import UNFOUND, Frame, Run, Sampled, Suspected, Undefined
 from bayessym.numeric.panels import LN2, nats
 from bayessym.numeric.plan import Level
 from bayessym.numeric.profile import INF
@@ -108,11 +108,17 @@ class Integrand:
             return self._innermost(nodes, n, tolerances)
         with precision(whole_limbs(ctx.prec + lost)):
             xs, weights = np.broadcast_arrays(*nodes(slice(None)))
+        self._note(xs)
         points = [(x.mid(), weight) for x, weight in zip(xs, weights, strict=True)]
         each = [tolerance / (4 * n) for tolerance in tolerances]
         if self.run.spread and self.level.index == self.run.root:
             return self.run.spread(self, points, each, reach), False
         return self.summed(points, each, reach), False
+
+    def _note(self, xs: Any) -> None:
+        if self.run.nodes is not None:
+            outer = 0.0 if self.frame.x is None else float(self.frame.x)
+            self.run.nodes.append(Sampled(self.level.index, outer, xs.astype(float)))
 
     def _innermost(self, nodes: Nodes, n: int, tolerances: Sequence[arb]) -> tuple[list[arb], bool]:
         """Sum whole arrays of nodes. Those whose balls are too wide go again at twice the precision."""
@@ -124,6 +130,7 @@ class Integrand:
                 for start in range(0, len(which), block):
                     some = which[start : start + block]
                     xs, weights = nodes(slice(None) if len(some) == n else some)
+                    self._note(xs)
                     terms = [weights * _array(value, len(some)) for value in self.local(xs, len(some))]
                     sums = [row.sum() for row in terms]
                     if 2 * bits <= limits.PRECISION_BITS and not _are_tight(sums, tolerances, 4):
@@ -173,7 +180,9 @@ class Slice(Integrand):
             else:
                 charts = [Chart(*pair) for pair in itertools.pairwise(ends)]
                 self.parts = [
-                    Segment(self, chart, (j, len(charts))) for j, chart in enumerate(charts) if self._is_open(chart)
+                    Segment(self, chart, (j, len(charts)))
+                    for j, chart in enumerate(charts)
+                    if is_open(level, frame, chart)
                 ]
             self.sizes = [size.abs_upper() for size in added([ZERO] * self.count, *(p.sizes for p in self.parts))]
 
@@ -187,18 +196,6 @@ class Slice(Integrand):
                 pairs = [(centres, widths)] if type(centres) is arb is type(widths) else np.broadcast(centres, widths)
                 found += _thinned([(x, w) for x, w in pairs if x.is_finite() and w.is_finite() and not w.contains(0)])
         return found
-
-    def _is_open(self, chart: Chart) -> bool:
-        """Whether the events hold on a segment. They hold on all of it or on none."""
-        if self.level.gate is None:
-            return True
-        least = max(ctx.prec, whole_limbs(64 + chart.lost(0.0)))  # enough to tell the point from the ends
-        for bits in (least, 8 * least):
-            with precision(bits):
-                (gate,) = self.frame.at(self.level.gate, chart.points(arb(0.3183))[0].mid())
-            if not gate.is_nan():
-                return not gate.is_zero()
-        raise Undefined(0)
 
     def _window(self, chart: Chart) -> tuple[float, float] | None:
         """The range of a chart outside which there is next to no mass, events aside."""

@@ -15,12 +15,13 @@ import numpy as np
 from flint import arb, ctx
 
 from bayessym.algebra.balls import pack, precision, released, unpack
-from bayessym.numeric.frames import Frame, Run, Trail
+from bayessym.numeric.frames import Frame, Run, Sampled
 from bayessym.numeric.plan import Level
 from bayessym.numeric.slices import Integrand, added
 
 BATCHES = 8
 WORTHWHILE = 2e7  # operations in one pass, below which sending the work costs more than it saves
+Batch = tuple[list[arb], float, list[Sampled] | None]  # its sums, its work and its nodes
 
 copyreg.pickle(arb, lambda value: (unpack, (pack(value),)))
 
@@ -41,15 +42,12 @@ def processes(count: int) -> Iterator[Executor]:
 
 
 @np.errstate(all="ignore")
-def _batch(
-    level: Level, outer: list[arb], trails: dict[Any, Trail], bits: int, parity: int | None, depth: float, *job: Any
-) -> tuple[list[arb], float]:
-    frame, run = Frame(), Run()
+def _batch(level: Level, outer: list[arb], bits: int, run: Run, *job: Any) -> Batch:
+    frame = Frame()
     for value in outer:
         frame = Frame(frame, value)
-    run.trails, run.parity, run.depth = trails, parity, depth
     with precision(bits):
-        return Integrand(level, frame, run).summed(*job), run.work
+        return Integrand(level, frame, run).summed(*job), run.work, run.nodes
 
 
 def _pickled_batch(job: bytes) -> bytes:
@@ -77,12 +75,17 @@ class Spread:
             return added(totals, *(owner.summed(half, tolerances, reach) for half in halves))
         rest, size = [*points[:middle], *points[middle + 1 :]], -(-len(points) // BATCHES)
         run.spend(0)
-        shared = (owner.level, owner.frame.values, run.trails, ctx.prec, run.parity, run.depth)
+        fresh = Run()
+        fresh.trails, fresh.parity, fresh.depth = run.trails, run.parity, run.depth
+        fresh.nodes = None if run.nodes is None else []
+        shared = (owner.level, owner.frame.values, ctx.prec, fresh)
         results = self._map([(*shared, rest[j : j + size], tolerances, reach) for j in range(0, len(rest), size)])
-        run.work += sum(work for _, work in results)
-        return added(totals, *(sums for sums, _ in results))
+        run.work += sum(work for _, work, _ in results)
+        if run.nodes is not None:
+            run.nodes += [one for _, _, nodes in results for one in nodes or ()]
+        return added(totals, *(sums for sums, _, _ in results))
 
-    def _map(self, jobs: Sequence[tuple[Any, ...]]) -> list[tuple[list[arb], float]]:
+    def _map(self, jobs: Sequence[tuple[Any, ...]]) -> list[Batch]:
         sent = [pickle.dumps(job) for job in jobs]
         if self.executor is None:  # the same round trip, which rounds radii up
             return [pickle.loads(_pickled_batch(job)) for job in sent]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -18,10 +19,12 @@ from bayessym.algebra.symbols import Unknown
 from bayessym.errors import OutOfReach
 from bayessym.numeric.charts import UNIT, End, position
 from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.proof import relocated
 from bayessym.numeric.roots import polish
 from bayessym.numeric.segments import Segment
 
 BITS = 512  # enough to tell the points of the table apart
+DEPTH = math.log(1e7)  # the table leaves out this share of the mass, as a log
 POLE_PROBES = (10, 20, 40)  # an edge is probed at 10^-n of its run; a pole that only shows nearer is missed
 
 
@@ -42,7 +45,7 @@ def survey(numerics: Numerics, density: Expr, q: Unknown, points: int = 80, heig
     """The points follow `density`. `heights` is what to tabulate at them, if that is something else."""
     shown = density if heights is None else heights
     with numerics.roughly(), precision(BITS):
-        whole = numerics.located([Area(density, q)], 4, {})
+        whole = relocated(numerics.located([Area(density, q)], 4, {}), DEPTH)
         return [
             run
             for segment in whole.parts
@@ -53,7 +56,7 @@ def survey(numerics: Numerics, density: Expr, q: Unknown, points: int = 80, heig
 
 def _positions(segment: Segment, points: int) -> list[int]:
     """Spread points over each window, and more closely over each peak."""
-    spans, marks, _ = segment.windows([segment.sizes[0] * 1e-7])
+    spans, marks, _ = segment.windows([segment.sizes[0] * math.exp(-DEPTH)])
     us = set(segment.profile.us)
     for start, stop in spans:
         us |= {start + (stop - start) * j // (points // 2) for j in range(points // 2)}

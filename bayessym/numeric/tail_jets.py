@@ -12,6 +12,7 @@ from bayessym.numeric import jets
 from bayessym.numeric.intervals import ONE, WHOLE, ZERO, Doubles, Interval, exactly
 from bayessym.numeric.jets import TWO, Jet, NoEnclosure, add, chain, less_one, log, multiply, negate, unary
 
+PI, LOG_OF_ZERO = Jet(iv.near(math.pi)), Jet(iv.between(-math.inf, -iv.LARGEST))
 SERIES = 0.1  # below this, the series here are good to the last place, and above it the formulas lose two digits
 LARGE_SHAPE = 1e5  # truth depends on SciPy summing its series to the end up to this shape
 STEPS = 2.0**-15, 2.0**-10  # of first and second differences in a shape, against its scale; speed only
@@ -147,6 +148,17 @@ def _beta_share(a: Jet, b: Jet, z: Jet) -> Jet:
     return chain(value, [z], lambda _: slope, lambda *_: iv.where(cut, WHOLE, density.slopes[0]))
 
 
+def _student_cdf(df: Jet, z: Jet, formula: Jet) -> Jet:
+    """The formula has the value. Its two branches hide the slope where they meet, so that comes from the density."""
+    if df.slopes:
+        raise NoEnclosure("the cdf of Student's t with unknown degrees of freedom")
+    t, half = Jet(z.value, {0: ONE}), Jet(iv.HALF)
+    kernel = jets.log1p_square(t, negate(log(df)))
+    front = add(jets.log_rising(multiply(half, df), half), negate(multiply(half, log(multiply(df, PI)))))
+    density = jets.exp(add(front, negate(multiply(multiply(half, add(df, Jet(ONE))), kernel))))
+    return chain(formula.value, [z], lambda _: density.value, lambda *_: density.slopes[0])
+
+
 OPERATIONS: dict[str, Callable[..., Jet]] = jets.OPERATIONS | {
     "log1m_exp": unary(_log1m_exp, _log1m_exp_slope, _log1m_exp_bend),
     "log_exprel": unary(
@@ -163,4 +175,6 @@ OPERATIONS: dict[str, Callable[..., Jet]] = jets.OPERATIONS | {
     "gamma_p": lambda a, z: _gamma_share(a, z, 1),
     "gamma_q": lambda a, z: _gamma_share(a, z, -1),
     "beta_i": _beta_share,
+    "student_cdf": _student_cdf,
+    "log_where": lambda event, value: jets.choose(event, value, LOG_OF_ZERO),
 }

@@ -62,6 +62,11 @@ def tightened(expr: Expr) -> Expr:
     return expr if tuple(args) == expr.args else expr.func(*args)
 
 
+def paired_terms(expr: Expr) -> list[Expr]:
+    """The terms of a log density, with each pair of log-gamma functions that may cancel made one."""
+    return _paired(_terms(expr))
+
+
 def _plain_sum(logged: Expr) -> Expr | None:
     """Return the sum that an expression is the log of, if each term is a product of plain symbols and numbers."""
     if isinstance(logged, LogAddExp) or logged.is_Add:
@@ -124,16 +129,21 @@ def _rescaled(node: Expr) -> tuple[Expr, Expr] | None:
 
 
 def _tight_term(term: Expr) -> Expr:
-    """Tighten each factor. Exponentials that would overflow against one another are made one."""
+    """Tighten each factor."""
     if isinstance(term, LogAbs) and isinstance(term.args[0], GammaQ):  # Chernoff's bound, for where Q underflows
         a, z = term.args[0].args
         return Capped(LogAbs(tightened(term.args[0])), tightened(a * LogNumber(S(1000)) - 999 * z / 1000))
-    if isinstance(term, LogAbs) and (angle := _as_one_angle(term.args[0])) is not None:
+    if isinstance(term, LogAbs) and (angle := as_one_angle(term.args[0])) is not None:
         return tightened(logarithm(angle))
     if isinstance(term, LogAbs) and (logs := difference(term.args[0])):
         return _log_of_difference(term.args[0], *logs)
     if isinstance(term, LogAbs):
         return _log_of_sum(term.args[0]) if _may_cancel(term.args[0]) else LogAbs(tightened(term.args[0]))
+    return Mul(*map(tightened, with_one_exponential(term)))
+
+
+def with_one_exponential(term: Expr) -> list[Expr]:
+    """Return a term's factors. Exponentials that would overflow against one another are made one."""
     factors = list(Mul.make_args(term))
     for j, factor in enumerate(factors):
         if scaled := _rescaled(factor):
@@ -143,16 +153,15 @@ def _tight_term(term: Expr) -> Expr:
             factors[j] = sympy.exp(factor.exp * LogAbs(factor.base), evaluate=False)
     nested = [f for f in factors if isinstance(f, sympy.exp) and not f.args[0].as_coeff_Mul()[1].is_Symbol]
     if len(nested) > 1:
-        factors = [f for f in factors if f not in nested] + [Exp(tightened(Add(*(f.args[0] for f in nested))))]
-        return Mul(*map(tightened, factors[:-1]), factors[-1])
-    return Mul(*map(tightened, factors))
+        return [*(f for f in factors if f not in nested), Exp(Add(*(f.args[0] for f in nested)))]
+    return factors
 
 
 def _may_cancel(node: Expr) -> bool:
     return bool(node.is_Add and unknowns(node)) and degree(node, unknowns(node)) != 1 and size(node) < LONGEST_SUM
 
 
-def _as_one_angle(node: Expr) -> Expr | None:
+def as_one_angle(node: Expr) -> Expr | None:
     """Up to its sign, write a difference of two arctangents as one arccotangent. One of them may be π/2."""
     terms = Add.make_args(node.args[0] if isinstance(node, Either) else node)
     pairs = [term.as_independent(sympy.atan, as_Add=False) for term in terms]

@@ -25,7 +25,8 @@ from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.exact.steps import Quadrature
 from bayessym.model.likelihood import missing_from_summary
 from bayessym.model.variables import is_discrete, with_numbers
-from bayessym.numeric.evaluate import PILOT, Implicit, Numerics, nesting, outermost
+from bayessym.numeric.engines import PILOT
+from bayessym.numeric.evaluate import Implicit, Numerics, nesting, outermost
 from bayessym.numeric.frames import Exhausted
 from bayessym.posterior.conditions import nonzero_provisos, real_provisos, strongest
 from bayessym.posterior.convergence import require_numeric_integrals
@@ -48,6 +49,7 @@ class Cell:
     expr: Expr
     ball: arb | None = None
     digits: float = 0.0  # what its integrals need
+    proved: bool = True  # whether the radius of `ball` is a bound, and not an estimate
 
     @property
     def is_zero(self) -> bool:
@@ -205,7 +207,8 @@ def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
         with precision(whole_limbs(4 * goal + 64)):
             cell.ball = arb(to_flint(cell.expr))
         return
-    ball = numerics.ball(cell.expr, cell.digits)
+    result = numerics.result(cell.expr, cell.digits)
+    ball, cell.proved = result.ball, result.proved
     # A result is called zero only after a look at several times the digits, or at twice where that is far more work.
     earned, most = _earned(ball), 3 * goal + 5 if _nesting(cell) < 2 else 2 * goal + 10
     if (is_positive := _is_positive(cell.formula)) and _nesting(cell) == 1 and not contains(cell.expr, Implicit):

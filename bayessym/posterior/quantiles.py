@@ -26,7 +26,8 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import is_discrete
 from bayessym.numeric import roots as search
 from bayessym.numeric.charts import Chart, End
-from bayessym.numeric.evaluate import Implicit, Numerics, Pending, outermost
+from bayessym.numeric.engines import Result
+from bayessym.numeric.evaluate import Implicit, Numerics, Pending, nesting, outermost
 from bayessym.posterior.atoms import atom_table
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.marginal import Marginal
@@ -34,7 +35,7 @@ from bayessym.posterior.ordering import compare
 from bayessym.posterior.tables import masses, total
 
 MOST_CANDIDATES = 8  # formulas in a quantile that depends on symbols
-CHECKED_DIGITS = 6  # of a quantile, that a change of sign confirms where each value of the cdf is an integral
+CHECKED_DIGITS = 6  # of a quantile, that a change of sign confirms where each value of the cdf is a nested integral
 TABLE_DIGITS = (3, 12, 40)  # of the tables in which an atom is looked for, where the atoms lie on no lattice
 OFF_CENTRE = 0.0137  # where a search starts with no hint. A formula in q may have no value at a round number
 NO_FORMULA = "this quantile has no closed form while symbols remain; give them numbers"
@@ -225,18 +226,18 @@ def _start(inference: Inference, x: Expr, chart: Chart) -> tuple[Chart, tuple[ar
 
 def _search(
     inference: Inference, x: Expr, q: Unknown, tails: list[Expr], levels: list[Expr], numerics: Numerics, digits: float
-) -> arb:
+) -> Result:
     inference.check()
     with precision(128):
         chart, start = _start(inference, x, Chart(constant_end(q.lower), constant_end(q.upper)))
     numerics.prepare({area: digits + 0.5 for area in outermost(tails[0], Area) if is_numeric(area)})
-    targets: list[Callable[[], arb]] = [
-        partial(lambda level: numerics.ball(level, ctx.prec / 3.4), level) for level in levels
+    targets: list[Callable[[], Result]] = [
+        partial(lambda level: numerics.result(level, ctx.prec / 3.4), level) for level in levels
     ]
     if any(contains(level, Pending) for level in levels):
-        targets = [partial(numerics.ball, level, digits + 5) for level in levels]
-    is_costly = any(q in symbols(area) for area in parts(tails[0], Area))
+        targets = [partial(numerics.result, level, digits + 5) for level in levels]
+    is_costly = any(q in symbols(area) and nesting(area) > 1 for area in parts(tails[0], Area))
     checked = CHECKED_DIGITS if is_costly else digits
     return search.quantile(
-        lambda side, at, more: numerics.ball(tails[side], more, {q: at}), targets, chart, start, digits, checked
+        lambda side, at, more: numerics.result(tails[side], more, {q: at}), targets, chart, start, digits, checked
     )

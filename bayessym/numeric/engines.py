@@ -1,0 +1,79 @@
+"""The engines that sum a located integral. Each takes a `Task`, and says of every result whether it is proved."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from flint import arb
+
+from bayessym.algebra.balls import widened
+from bayessym.errors import OutOfReach
+from bayessym.numeric import proof, reference
+from bayessym.numeric.audit import audit, is_auditable
+from bayessym.numeric.pieces import Unproved
+from bayessym.numeric.slices import Slice
+
+PILOT = 5  # digits of a first pass, which only measures cancellation
+LN10 = math.log(10)
+
+
+@dataclass(frozen=True)
+class Result:
+    """If `proved`, the true value lies in the ball. Otherwise the radius is an estimate."""
+
+    ball: arb
+    proved: bool
+
+
+@dataclass(frozen=True)
+class Task:
+    whole: Slice  # the integrals, located at the midpoints of the parameters
+    parameters: Sequence[arb]
+    digits: float
+    is_nested: bool  # it is one node of another integral, or a probe of a search
+    wants_audit: bool  # if it is only estimated
+
+    @property
+    def depth(self) -> float:
+        """The digits, in nats."""
+        return self.digits * LN10 + 1
+
+
+def _estimates(task: Task, balls: Sequence[arb]) -> list[Result]:
+    pairs = list(zip(balls, task.whole.sizes, strict=True))
+    if any(size.is_zero() and not ball.contains(0) for ball, size in pairs):
+        raise OutOfReach("the quadrature found mass where the search for it had found none")
+    least = arb(-task.depth - 1).exp()  # no error is reported as less than was aimed at
+    return [Result(widened(ball, size * least), False) for ball, size in pairs]
+
+
+def _by_two_rules(task: Task) -> list[Result]:
+    return _estimates(task, task.whole.integrate([task.depth] * task.whole.count))
+
+
+def by_arb(task: Task) -> list[Result]:
+    """Prove a single integral if that is within reach. Otherwise estimate, and audit the nodes for missed mass."""
+    whole = task.whole
+    if not (task.is_nested or whole.level.children):
+        with suppress(Unproved):
+            return [Result(ball, True) for ball in proof.integrate(whole, task.parameters, task.depth)]
+    if task.is_nested or not task.wants_audit or not is_auditable(whole.level):
+        return _by_two_rules(task)
+    with whole.run.recording() as sampled:
+        results = _by_two_rules(task)
+    audit(whole, sampled, task.depth)
+    return results
+
+
+def by_mpmath(task: Task) -> list[Result]:
+    """The independent check. It is told where the mass lies, and its error is mpmath's own estimate."""
+    if task.digits <= PILOT:
+        return _by_two_rules(task)
+    task = task if task.is_nested else replace(task, whole=proof.relocated(task.whole, task.depth))
+    return _estimates(task, reference.integrate(task.whole, [(task.digits + 1) * LN10] * task.whole.count))
+
+
+ENGINES: dict[str, Callable[[Task], list[Result]]] = {"arb": by_arb, "mpmath": by_mpmath}
