@@ -198,5 +198,5 @@ def report(problem: Problem, answers: Sequence[Answer]) -> str:
                 *(f"    {line.strip()}" for line in rest),
             ]
     if any(not answer.refusal and answer.method != "exact" for answer in answers):
-        lines += ["", "± is the estimated error before rounding."]
+        lines += ["", "± is the error before rounding: a bound where that is proved, and else an estimate."]
     return printable("\n".join(lines))
