@@ -13,9 +13,9 @@ from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Figure, Problem, Question, deep
 from bayessym.tree.forms import Form
-from bayessym.working.questions import statement_of
 from bayessym.working.sheet import Sheet
 from bayessym.working.solution import ROUTES, Worked, solve
+from bayessym.working.statements import statement_of
 from bayessym.writing.compose import compose
 from bayessym.writing.document import Document
 from bayessym.writing.page import Page, Picture

@@ -308,6 +308,8 @@ def _at_roots(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.S
             jacobian = settle(absolute(reduced(1 / settle(put(slope, {x: root.at})))))
             terms.append((put(plain(split_support(density)[0]), {x: root.at}), jacobian, guard, root.at))
             inverses.append(root.at)
+    if not terms:
+        raise Declined
     formula = split_support(density)[0]
     chain.eq(
         fitting(

@@ -270,7 +270,10 @@ def simplest(event: Expr) -> Expr:
 
 def stated_range(support: Expr, xs: Iterable[Unknown]) -> Expr:
     """Write a support as it is printed beside a density: each variable between its two ends."""
-    stated, rest = [], [event for event in conjuncts(support) if not isinstance(event, Whole)]
+    stated, rest = (
+        [],
+        [event for event in conjuncts(support) if not (isinstance(event, Whole) and event.args[0].is_Symbol)],
+    )
     for x in xs:
         own = [event for event in rest if unknowns(event) == {x}]
         if x.values is not None or (region := range_of(All(*own), x) if own else Range()) is None:

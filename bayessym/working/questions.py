@@ -7,18 +7,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sympy import Expr, S, log
+from sympy import Expr, S
 
-from bayessym.algebra.events import All, AtMost, Dirac, Equal, is_numeric
+from bayessym.algebra.events import Dirac, Equal, is_numeric
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Label, Letter, columns, contains, in_order, size, symbols
-from bayessym.algebra.vectors import elements
+from bayessym.algebra.symbols import Label, Letter, contains, in_order, size, symbols
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.variables import Matrix, Variable, Vector, is_discrete, with_numbers
+from bayessym.model.variables import Matrix, Variable, with_numbers
 from bayessym.posterior import queries as solver
-from bayessym.posterior.answers import Cell, Outcome, leaves
-from bayessym.posterior.inference import Inference
+from bayessym.posterior.answers import Cell, Outcome
 from bayessym.posterior.queries import Asked, Work
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Line, Relation, Table, Tabulated, Why
@@ -33,144 +31,22 @@ from bayessym.tree.forms import (
     Mean,
     Observed,
     Query,
-    Seen,
     Subject,
-    applied,
     forms_in,
     plain,
-    plus,
     times,
 )
-from bayessym.working import maxima, quantiles, spread
+from bayessym.working import quantiles
 from bayessym.working.boxes import final_forms, table_cells
-from bayessym.working.formulas import density_form, split_support, stated_range
+from bayessym.working.formulas import split_support, stated_range
 from bayessym.working.integrals import integral_form, piecewise
 from bayessym.working.order import first_group
-from bayessym.working.scene import events_of
-from bayessym.working.sheet import Found, Law, Sheet, fits, is_arithmetic, is_rounded
+from bayessym.working.queries import work_query
+from bayessym.working.sheet import Law, Sheet, fits, is_arithmetic, is_rounded
+from bayessym.working.statements import asked_in, notation_of, seen_in, subjects_of
 
 LONGEST_AFTER_ROUNDING = 9  # nodes of an exact answer that is given although the working was in decimals
 MOST_WORKED = 3  # queries of one kind within a question that are each worked
-LAWS = ("pmf", "posterior")
-
-
-def seen_in(sheet: Sheet, inference: Inference) -> tuple[Seen, ...]:
-    """The observations of one of the solver's views, as the working names them."""
-    if inference.parent is None:
-        return sheet.seen if inference.stated.observations else ()
-    return tuple(dict.fromkeys((*seen_in(sheet, inference.parent), *events_of(inference.condition))))
-
-
-def notation_of(sheet: Sheet, work: Work, part: tuple[Any, ...] = ()) -> Form:
-    """A query as mathematics."""
-    given, args = Given(seen_in(sheet, work.inference)), tuple(work.args)
-    match work.name:
-        case "P" | "mean":
-            return Mean(args[0], given)
-        case "cdf":
-            return Mean(AtMost(*args), given)
-        case "evidence":
-            return Observed(given.seen, Given())
-        case "log_joint":
-            return Query(work.name, tuple(args[0].items()), given)
-        case "pmf" | "posterior" if part:
-            return Mean(All(*map(Equal, subjects_of(work), part)), given)
-        case "pmf" | "posterior":
-            xs = subjects_of(work)
-            return Density(xs, tuple(x if isinstance(x, Variable) else sheet.stand_in(x, False) for x in xs), given)
-    return Query(work.name, args, given, part)
-
-
-def subjects_of(work: Work) -> tuple[Expr, ...]:
-    (whole, *others) = work.args
-    if not others and isinstance(whole, Matrix):
-        return tuple(whole.variables)
-    xs = [x for arg in work.args for x in (elements(arg) if isinstance(arg, Expr) and columns(arg) else [arg])]
-    is_simplex = not others and isinstance(whole, Vector) and not whole.dist.discrete
-    return tuple(x for x in xs if isinstance(x, Variable) or not is_simplex)
-
-
-def asked_in(formula: Expr) -> list[Asked]:
-    return in_order(x for x in symbols(formula) if isinstance(x, Asked))
-
-
-def statement_of(sheet: Sheet, outcome: Outcome) -> list[Form]:
-    """What a question asks for, in notation."""
-    results = list(leaves(outcome.result))
-    if results and isinstance(results[0], solver.Law):
-        return [notation_of(sheet, results[0].work)]
-    if len(outcome.works) == 1 and len(results) > 1:
-        results, whole = results[:1], True
-    else:
-        whole = False
-    return [
-        Filled(cell.formula, {x: notation_of(sheet, x.work, () if whole else x.part) for x in asked_in(cell.formula)})
-        for cell in results
-    ]
-
-
-def _worked(sheet: Sheet, asked: Asked) -> Found:
-    """Work one query as far as its value."""
-    work, notation = asked.work, notation_of(sheet, asked.work, asked.part)
-    for inner in work.inner:
-        if isinstance(inner.result, Expr) and sheet.is_new(inner):
-            stand_in = Asked(inner.name)
-            stand_in.work, stand_in.value, stand_in.part = inner, inner.result, ()
-            sheet.show(_worked(sheet, stand_in))
-    if isinstance(notation, Mean):
-        return sheet.mean(notation.of, notation.given)
-    if isinstance(notation, Observed):
-        return sheet.evidence(notation.seen, notation.given)
-    if notation not in sheet.known.queries:
-        sheet.known.queries[notation] = QUERIES[work.name](sheet, notation, work)
-    return sheet.known.queries[notation]
-
-
-def _height(sheet: Sheet, query: Query, work: Work) -> Found:
-    x, at = query.args[0], sheet.convert(query.args[1])
-    return sheet.mean(Equal(x, at) if is_discrete(x) else Dirac(x - at), query.given)
-
-
-def _log_joint(sheet: Sheet, query: Query, work: Work) -> Found:
-    """log p(θ, D) = Σ log p(θ_j | parents) + log p(D | θ)."""
-    point = {one: at for x, value in query.args for one, at in zip(_entries(x), _entries(value), strict=True)}
-    point = {x: at for x, at in point.items() if isinstance(x, Variable)}
-    fixed = Given(tuple(map(Equal, point, point.values())))
-    scene, terms = sheet.scene(fixed), []
-    if query.given.seen:
-        found = sheet.evidence(query.given.seen, fixed)
-        terms.append(applied(log, found.form))
-    terms += [applied(log, density_form(scene.dist(x), at)) for x, at in point.items()]
-    chain = Chain(query)
-    sheet.add(st.LogJoint(chain.eq(plus(terms)) if fits(plus(terms)) else chain))
-    return sheet.found(chain, sheet.valuer(query))
-
-
-def _entries(value: Expr) -> list[Expr]:
-    return elements(value) if columns(value) else [value]
-
-
-QUERIES: dict[str, Callable[[Sheet, Query, Work], Found]] = {
-    "pdf": _height,
-    "log_joint": _log_joint,
-    "var": lambda sheet, query, _: spread.variance(sheet, query.args[0], query.given),
-    "sd": lambda sheet, query, _: spread.deviation(sheet, query),
-    "cov": lambda sheet, query, _: spread.covariance(sheet, query),
-    "corr": lambda sheet, query, _: spread.correlation(sheet, query),
-    "entropy": lambda sheet, query, _: spread.entropy(sheet, query),
-    "mode": lambda sheet, query, _: maxima.mode(sheet, query),
-    **dict.fromkeys(
-        ("map", "mle"), lambda s, query, work: maxima.estimate(s, query, work.ledger.notes.get("objective"))
-    ),
-    **dict.fromkeys(("quantile", "median", "interval"), lambda sheet, query, _: quantiles.quantile(sheet, query)),
-    "hdi": lambda sheet, query, _: _end_of_hdi(sheet, query),
-}
-
-
-def _end_of_hdi(sheet: Sheet, query: Query) -> Found:
-    if sheet.is_new(whole := replace(query, part=())):
-        quantiles.hdi(sheet, whole)
-    return Found(query, sheet.valuer(query), sheet.shown(sheet.valuer(query)))
 
 
 class Answering:
@@ -194,15 +70,15 @@ class Answering:
             self._single(shown, result)
         elif isinstance(result, dict) and len(self.shown.works) == 1:
             self._table()
-        elif (
-            len(self.shown.works) == 1
-            and [cell.formula for cell in self.shown.cells] == asked_in(sum(c.formula for c in self.shown.cells))
-            and self.shown.works[0].name in ("interval", "hdi")
-        ):
+        elif self._is_interval():
             self._interval()
         else:
             self._several()
         return True
+
+    def _is_interval(self) -> bool:
+        works, formulas = self.shown.works, [cell.formula for cell in self.shown.cells]
+        return len(works) == 1 and works[0].name in ("interval", "hdi") and formulas == asked_in(sum(formulas))
 
     def _close(self, chain: Chain, shown: Cell, cell: Cell) -> Chain:
         """End a chain on the boxed answer, in place of the lines that only gave its value."""
@@ -237,13 +113,11 @@ class Answering:
         return chain
 
     def _is_last(self, chain: Chain | None) -> bool:
-        steps = self.sheet.steps
-        is_open = chain is not None and len(steps) > self.sheet.start and not any(line.boxed for line in chain.lines)
-        return (
-            is_open
-            and next((one for one in forms_in(steps[-1]) if isinstance(one, Chain) and one is chain), None) is chain
-            and list(vars(steps[-1]).values())[-1] is chain
-        )
+        """Whether a chain ends the question's last step and has no box yet, so that it can be carried on."""
+        steps = self.sheet.steps[self.sheet.start :]
+        if chain is None or not steps or any(line.boxed for line in chain.lines):
+            return False
+        return [None, *vars(steps[-1]).values()][-1] is chain
 
     def _single(self, shown: Cell, cell: Cell) -> None:
         sheet, asked = self.sheet, asked_in(shown.formula)
@@ -253,52 +127,47 @@ class Answering:
             if self._close(chain := Chain(left), shown, cell).lines:
                 sheet.add(st.Stated(chain))
         elif shown.formula in asked:
-            found = sheet.show(_worked(sheet, shown.formula))
-            if found.chain is not None and self._is_last(found.chain):
-                chain = found.chain
-                if (
-                    chain.left != left
-                    and isinstance(left, Mean)
-                    and isinstance(chain.left, Mean)
-                    and chain.left.of != left.of
-                ):
-                    chain.lines.insert(0, Line(Relation.EQUALS, chain.left))
-                    chain.working = None if chain.working is None else chain.working + 1
-                chain.left = left
-            else:
-                chain = Chain(left)
-                sheet.add(
-                    st.FoundIn(Cite(found.chain), chain)
-                    if found.chain
-                    else st.AsFound(chain)
-                    if sheet.scene(Given()).free(*[a for a in shown.formula.work.args if isinstance(a, Expr)])
-                    and not isinstance(left, Mean)
-                    or isinstance(left, Observed)
-                    else st.Substituted(chain)
-                )
-            self._close(chain, shown, cell)
+            self._close(self._one_query(left, shown.formula), shown, cell)
         else:
-            each = [sheet.show(_worked(sheet, x)) for x in asked]
-            chain = Chain(left)
-            if (
-                all(is_numeric(with_numbers(x.value)) and not isinstance(x.value, Label) for x in asked)
-                and cell.ball is not None
-            ):
-                values = sheet.enough_digits(
-                    [with_numbers(x.value) for x in asked],
-                    lambda *vs: Filled(shown.formula, dict(zip(asked, vs, strict=True))),
-                    cell.expr,
-                )
-            else:
-                values = [found.form for found in each]
-            if fits(numbers := Filled(shown.formula, dict(zip(asked, values, strict=True)))):
-                chain.eq(numbers)
-            sheet.add(st.Hence(chain))
-            self._close(chain, shown, cell)
-        if len(sheet.steps) == sheet.start + 1 and type(sheet.steps[-1]) is st.Hence:
-            sheet.steps[-1] = st.AsFound(sheet.steps[-1].chain)
+            self._close(self._arithmetic(left, shown, cell), shown, cell)
+        if len(sheet.steps) == sheet.start + 1 and type(last := sheet.steps[-1]) is st.Hence:
+            sheet.steps[-1] = st.AsFound(last.chain)
         if cell.is_zero and not cell.expr.is_Rational:
             sheet.add(st.NotToldFromZero())
+
+    def _one_query(self, left: Form, asked: Asked) -> Chain:
+        """Work a query, and return the chain that is to end on its box."""
+        sheet = self.sheet
+        found = sheet.show(work_query(sheet, asked))
+        if (chain := found.chain) is not None and self._is_last(chain):
+            if isinstance(left, Mean) and isinstance(chain.left, Mean) and chain.left.of != left.of:
+                chain.lines.insert(0, Line(Relation.EQUALS, chain.left))
+                chain.working = None if chain.working is None else chain.working + 1
+            chain.left = left
+            return chain
+        chain = Chain(left)
+        is_random = sheet.scene(Given()).free(*(arg for arg in asked.work.args if isinstance(arg, Expr)))
+        if found.chain is not None:
+            sheet.add(st.FoundIn(Cite(found.chain), chain))
+        elif isinstance(left, Observed) or (is_random and not isinstance(left, Mean)):
+            sheet.add(st.AsFound(chain))
+        else:
+            sheet.add(st.Substituted(chain))
+        return chain
+
+    def _arithmetic(self, left: Form, shown: Cell, cell: Cell) -> Chain:
+        """Work each query in a formula, and put their values in."""
+        sheet, asked, chain = self.sheet, asked_in(shown.formula), Chain(left)
+
+        def formula(*values: Form) -> Form:
+            return Filled(shown.formula, dict(zip(asked, values, strict=True)))
+
+        values = [sheet.show(work_query(sheet, x)).form for x in asked]
+        numbers = [with_numbers(x.value) for x in asked]
+        if cell.ball is not None and all(is_numeric(n) and not isinstance(n, Label) for n in numbers):
+            values = sheet.enough_digits(numbers, formula, cell.expr)
+        sheet.add(st.Hence(chain.eq(formula(*values)) if fits(formula(*values)) else chain))
+        return chain
 
     def _interval(self) -> None:
         sheet, query = self.sheet, notation_of(self.sheet, self.shown.works[0])
@@ -327,8 +196,11 @@ class Answering:
 
     def _table(self) -> None:
         sheet, (work,) = self.sheet, self.shown.works
-        notation = notation_of(sheet, work)
         rows = list(_rows(self.outcome.result, ()))
+        for j, x in enumerate(subjects_of(work)):
+            if not x.is_Symbol and not x.is_integer:  # its values may be known only from the answer
+                sheet.stand_in(x, False, list(dict.fromkeys(key[j] for key, _ in rows)))
+        notation = notation_of(sheet, work)
         (example, *_) = (cell for cell in self.shown.cells if asked_in(cell.formula))
         is_plain = isinstance(example.formula, Asked)
         step: Callable[..., st.Step] = st.StatedTable
@@ -337,52 +209,25 @@ class Answering:
             law = self._law_of(work)
             notation = law.notation if law is not None and law.notation.subjects == notation.subjects else notation
             notation = replace(notation, given=Given(seen_in(sheet, work.inference)))
-            shown = [
-                one
-                for step_ in sheet.steps[max(mark, sheet.start) :][-1:]
-                for one in vars(step_).values()
-                if isinstance(one, Table)
-            ]
-            if (
-                is_plain
-                and shown
-                and len(shown[-1].columns) == 1
-                and len(shown[-1].keys) == sum(c.expr != 0 for _, c in rows)
-            ):
-                own = dict(rows)
-                shown[-1].columns = [
-                    Tabulated(notation, table_cells([own[key] for key in shown[-1].keys], self.digits))
-                ]
-                shown[-1].boxed = True
+            last = sheet.steps[max(mark, sheet.start) :][-1:]
+            if is_plain and any(self._box(one, notation, dict(rows)) for one in forms_in(last)):
                 return
-            is_formula = law is not None and law.table is None
-            step = (
-                st.Scaled
-                if not is_plain
-                else st.TableOfFormula
-                if is_formula
-                else st.FromTable
-                if law is not None and law.is_tabulated
-                else st.Collected
-            )
-            if (
-                not is_plain
-                and law is not None
-                and law.source is not None
-                and law.source.lines[-1].relation is Relation.EQUALS
-                and law.source.left == notation
-            ):
-                left, right = (
-                    Filled(example.formula, dict.fromkeys(asked_in(example.formula), f))
-                    for f in (notation, law.source.lines[-1].form)
-                )
-                step = partial(st.ScaledFormula, Chain(left).eq(right))
+            step = _table_step(law, notation, example.formula)
         head = notation if is_plain else Filled(example.formula, dict.fromkeys(asked_in(example.formula), notation))
         cells = table_cells([cell for _, cell in rows], self.digits)
         if any(cell is None for cell in cells):
             sheet.add(st.TooLong())
             return
         sheet.add(step(Table(notation.at, [key for key, _ in rows], [Tabulated(head, cells)], boxed=True)))
+
+    def _box(self, table: object, notation: Form, answer: dict[tuple[Expr, ...], Cell]) -> bool:
+        """Let a table of the working stand as the answer, if it lists just that."""
+        possible = sum(cell.expr != 0 for cell in answer.values())
+        if not isinstance(table, Table) or len(table.columns) != 1 or len(table.keys) != possible:
+            return False
+        table.columns = [Tabulated(notation, table_cells([answer[key] for key in table.keys], self.digits))]
+        table.boxed = True
+        return True
 
     def _law_of(self, work: Work) -> Law | None:
         """Derive the distribution that a query asks for. Of several variables, only a group that has one is known."""
@@ -486,6 +331,19 @@ class Answering:
         at = sheet.stand_in(x, is_named=True)
         sheet.attempt(lambda: sheet.show(sheet.mean(Dirac(x - at), given)))
         return Law((at,), given)
+
+
+def _table_step(law: Law | None, notation: Form, formula: Expr) -> Callable[..., st.Step]:
+    """How to introduce the table of an answer, each entry of which is a `formula` in one probability."""
+    if isinstance(formula, Asked):
+        if law is not None and law.table is None:
+            return st.TableOfFormula
+        return st.FromTable if law is not None and law.is_tabulated else st.Collected
+    source = law and law.source
+    if not source or source.left != notation or source.lines[-1].relation is not Relation.EQUALS:
+        return st.Scaled
+    left, right = (Filled(formula, dict.fromkeys(asked_in(formula), p)) for p in (notation, source.lines[-1].form))
+    return partial(st.ScaledFormula, Chain(left).eq(right))
 
 
 def _is_explicit(form: Form) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from sympy import Expr, Rational, S
 
+from bayessym import limits
 from bayessym.algebra import balls
 from bayessym.algebra.events import TRUE, is_numeric
 from bayessym.algebra.numbers import decimal_places
@@ -184,14 +185,14 @@ class Sheet:
     def relevant(self, exprs: Sequence[Expr], given: Given) -> Given:
         return self.scene(given).relevant(exprs, self.seen)
 
-    def stand_in(self, x: Expr, is_named: bool) -> StandIn:
+    def stand_in(self, x: Expr, is_named: bool, values: Sequence[Expr] | None = None) -> StandIn:
         """Return a variable for the value of an expression. A named one is introduced in words."""
         key = (x, is_named := is_named and not x.is_Symbol)
-        if key not in self.known.stand_ins:
-            whole = is_discrete(x) and not x.is_integer and combinations(x) < math.inf
+        if key not in self.known.stand_ins or values is not None:
+            whole = is_discrete(x) and not x.is_integer and combinations(x) <= limits.TABLE_ENTRIES
             like = x if isinstance(x, Unknown) else named(x) if whole else None
             ends_ = (like.lower, like.upper) if like else ends(x)
-            symbol = StandIn.on("z", *ends_, is_discrete(x), like.values if like else None)
+            symbol = StandIn.on("z", *ends_, is_discrete(x), like.values if like else values)
             symbol.subject, symbol.is_named = x, is_named
             self.known.stand_ins[key] = symbol
             if is_named:

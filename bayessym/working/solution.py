@@ -28,9 +28,10 @@ from bayessym.working.check import Checker, FalseLine
 from bayessym.working.evidence import evidence
 from bayessym.working.laws import distribution
 from bayessym.working.means import mean
-from bayessym.working.questions import Answering, statement_of
+from bayessym.working.questions import Answering
 from bayessym.working.scene import events_of
 from bayessym.working.sheet import Routes, Sheet
+from bayessym.working.statements import statement_of
 from bayessym.working.values import Valuer
 
 ROUTES = Routes(mean, evidence, law, distribution)

@@ -284,7 +284,7 @@ def big(t: Any, form: Any) -> str:
     for x in form.over:
         lower, upper = (t.small(end) for end in form.ends(x))
         if not x.discrete:
-            signs, closing = f"{signs}\\int_{{{lower}}}^{{{upper}}}\\!", f"\\,{BREAK}\\mathrm{{d}}{t(x)}{closing}"
+            signs, closing = f"{signs}\\int_{{{lower}}}^{{{upper}}}\\!", f"\\,\\mathrm{{d}}{t(x)}{closing}"
         elif x.values is not None or x.count == 2 and x not in (form.limits or {}):
             signs += f"\\sum_{{{t(x)}}}"
         else:

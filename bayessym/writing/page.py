@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bayessym.tree.forms import Form
-from bayessym.writing.names import clean
+from bayessym.writing.names import TEXT, clean
 from bayessym.writing.typeset import Typesetter
 
 EQUALS, APPROX, PROPTO, SIM = "=", "\\approx", "\\propto", "\\sim"
@@ -146,6 +146,11 @@ class Page:
     def write(self, runs: list[Run]) -> None:
         if not runs:
             return
+        if not self.t.words["space"]:  # a formula is set off by spaces, but a name in the language's own script is not
+            is_name = [isinstance(run, Math) and TEXT.fullmatch(run.tex) and not run.tex.isascii() for run in runs]
+            runs = [
+                run.lstrip(" ") if j and is_name[j - 1] and isinstance(run, str) else run for j, run in enumerate(runs)
+            ]
         runs = [*runs[:-1], runs[-1].rstrip(" ") if isinstance(runs[-1], str) else runs[-1]]
         last = self.blocks[-1] if self.blocks else None
         if self._heading or not isinstance(last, Paragraph):

@@ -1,0 +1,92 @@
+"""Which part of the working answers each query."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from sympy import Expr, log
+
+from bayessym.algebra.events import Dirac, Equal
+from bayessym.algebra.symbols import columns
+from bayessym.algebra.vectors import elements
+from bayessym.model.variables import Variable, is_discrete
+from bayessym.posterior.queries import Asked, Work
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain
+from bayessym.tree.forms import (
+    Given,
+    Mean,
+    Observed,
+    Query,
+    applied,
+    plus,
+)
+from bayessym.working import maxima, quantiles, spread
+from bayessym.working.formulas import density_form
+from bayessym.working.sheet import Found, Sheet, fits
+from bayessym.working.statements import notation_of
+
+
+def work_query(sheet: Sheet, asked: Asked) -> Found:
+    """Work one query as far as its value."""
+    work, notation = asked.work, notation_of(sheet, asked.work, asked.part)
+    for inner in work.inner:
+        if isinstance(inner.result, Expr) and sheet.is_new(inner):
+            stand_in = Asked(inner.name)
+            stand_in.work, stand_in.value, stand_in.part = inner, inner.result, ()
+            sheet.show(work_query(sheet, stand_in))
+    if isinstance(notation, Mean):
+        return sheet.mean(notation.of, notation.given)
+    if isinstance(notation, Observed):
+        return sheet.evidence(notation.seen, notation.given)
+    if notation not in sheet.known.queries:
+        sheet.known.queries[notation] = QUERIES[work.name](sheet, notation, work)
+    return sheet.known.queries[notation]
+
+
+def _height(sheet: Sheet, query: Query, work: Work) -> Found:
+    x, at = query.args[0], sheet.convert(query.args[1])
+    return sheet.mean(Equal(x, at) if is_discrete(x) else Dirac(x - at), query.given)
+
+
+def _log_joint(sheet: Sheet, query: Query, work: Work) -> Found:
+    """log p(θ, D) = Σ log p(θ_j | parents) + log p(D | θ)."""
+    point = {one: at for x, value in query.args for one, at in zip(_entries(x), _entries(value), strict=True)}
+    point = {x: at for x, at in point.items() if isinstance(x, Variable)}
+    fixed = Given(tuple(map(Equal, point, point.values())))
+    scene, terms = sheet.scene(fixed), []
+    if query.given.seen:
+        found = sheet.evidence(query.given.seen, fixed)
+        terms.append(applied(log, found.form))
+    terms += [applied(log, density_form(scene.dist(x), at)) for x, at in point.items()]
+    chain = Chain(query)
+    sheet.add(st.LogJoint(chain.eq(plus(terms)) if fits(plus(terms)) else chain))
+    return sheet.found(chain, sheet.valuer(query))
+
+
+def _entries(value: Expr) -> list[Expr]:
+    return elements(value) if columns(value) else [value]
+
+
+QUERIES: dict[str, Callable[[Sheet, Query, Work], Found]] = {
+    "pdf": _height,
+    "log_joint": _log_joint,
+    "var": lambda sheet, query, _: spread.variance(sheet, query.args[0], query.given),
+    "sd": lambda sheet, query, _: spread.deviation(sheet, query),
+    "cov": lambda sheet, query, _: spread.covariance(sheet, query),
+    "corr": lambda sheet, query, _: spread.correlation(sheet, query),
+    "entropy": lambda sheet, query, _: spread.entropy(sheet, query),
+    "mode": lambda sheet, query, _: maxima.mode(sheet, query),
+    **dict.fromkeys(
+        ("map", "mle"), lambda s, query, work: maxima.estimate(s, query, work.ledger.notes.get("objective"))
+    ),
+    **dict.fromkeys(("quantile", "median", "interval"), lambda sheet, query, _: quantiles.quantile(sheet, query)),
+    "hdi": lambda sheet, query, _: _end_of_hdi(sheet, query),
+}
+
+
+def _end_of_hdi(sheet: Sheet, query: Query) -> Found:
+    if sheet.is_new(whole := replace(query, part=())):
+        quantiles.hdi(sheet, whole)
+    return Found(query, sheet.valuer(query), sheet.shown(sheet.valuer(query)))

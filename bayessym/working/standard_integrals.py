@@ -1,0 +1,265 @@
+"""The integrals of a first course: antiderivatives, beta, gamma and Gaussian integrals, and three series."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sympy import Add, Dummy, Expr, Mul, S, exp, log, oo, pi, sqrt
+
+from bayessym.algebra.field import coefficients, reduced
+from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, put, separate
+from bayessym.algebra.special import (
+    BetaFunction,
+    BetaI,
+    Gamma,
+    GammaP,
+    Phi,
+    exponential,
+    log_slope,
+)
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
+from bayessym.algebra.tidy import tidy
+from bayessym.exact.beta_kernels import BetaKernel
+from bayessym.exact.kernel_base import Kernel
+from bayessym.exact.kernels import GammaKernel, NormalKernel
+from bayessym.exact.pieces import Piece
+from bayessym.exact.series import Series
+from bayessym.exact.single import Summand
+from bayessym.tree.displays import Why
+from bayessym.tree.forms import (
+    Between,
+    Form,
+    Integral,
+    Minus,
+    Raised,
+    Times,
+    defined,
+    divided,
+    kept,
+    raised,
+    times,
+)
+from bayessym.working.formulas import unconditional
+
+MOST_TERMS = 8  # that are each given their own integral, or written out of a sum
+
+
+@dataclass(frozen=True)
+class Move:
+    """One term of an integral: `constant × ∫ integrand`, and the formula of that integral."""
+
+    constant: Expr
+    integral: Form
+    formula: Form
+    why: Why
+    prepared: Why | None = None  # how the integrand came to its form
+
+
+def moves_of(summand: Summand, x: Unknown) -> list[Move] | None:
+    kernel, piece = summand.kernel, summand.piece
+    limits = {x: (piece.lower, piece.upper)}
+    constant, inside = separate(summand.term, {x})
+    if isinstance(kernel, Series):
+        return _series(summand, kernel, Integral(inside, [x], limits), constant)
+    if x.discrete:
+        return None
+    found = antiderivative(inside, x)
+    if found is not None and any(contains(put(found, {x: end}), UNDEFINED) for end in limits[x] if end.is_finite):
+        found = None
+    is_elementary = found is not None and (
+        degree(inside, {x}) in (0, 1, 2) or not _is_complete(kernel, piece) or getattr(kernel, "a", None) == 1
+    )
+    if not is_elementary and _is_standard(kernel) and (moves := _by_kernel(summand, x, inside)):
+        return moves
+    if found is None:
+        return None
+    between = Between(found, x, piece.lower, piece.upper)
+    if degree(inside, {x}) is not None and found.is_Add and (spread := inside.expand()) != inside:
+        return [Move(constant, Integral(spread, [x], limits), between, Why.ANTIDERIVATIVE, Why.MULTIPLY_OUT)]
+    return [Move(constant, Integral(inside, [x], limits), between, Why.ANTIDERIVATIVE)]
+
+
+def _is_standard(kernel: Kernel | None) -> bool:
+    if kernel is None or kernel.rider is not None:
+        return False
+    is_beta = isinstance(kernel, BetaKernel) and kernel.width == 1
+    return isinstance(kernel, NormalKernel) or kernel.at_zero and (is_beta or isinstance(kernel, GammaKernel))
+
+
+def _is_complete(kernel: Kernel | None, piece: Piece) -> bool:
+    """Whether a range is the whole of a standard kernel's own."""
+    whole = {NormalKernel: (-oo, oo), GammaKernel: (0, oo), BetaKernel: (0, 1)}.get(type(kernel))
+    return _is_standard(kernel) and (piece.lower, piece.upper) == whole
+
+
+def _by_kernel(summand: Summand, x: Unknown, inside: Expr) -> list[Move] | None:
+    """A polynomial times a standard kernel, one power at a time."""
+    kernel, piece = summand.kernel, summand.piece
+    weights = coefficients(put(kernel.cofactor, {x: kernel.origin + x}), x)
+    start, stop = (end if end.is_infinite else end - kernel.origin for end in (piece.lower, piece.upper))
+    whole = Add(*(weight * unconditional(kernel.part(j, start, stop)[0]) for j, weight in weights.items()))
+    if whole is S.Zero or len(weights) > MOST_TERMS:
+        return None
+    scale, moves = tidy(unconditional(summand.value) / whole), []
+    for j, weight in sorted(weights.items()):
+        if (found := STANDARD[type(kernel)](kernel, j, x, piece, inside)) is None:
+            return None
+        integrand, formula, why = found
+        is_square = isinstance(kernel, NormalKernel) and (len(kernel.sources) > 1 or kernel.linear != 0)
+        prepared = Why.SQUARE if is_square else Why.COLLECT if _terms_in_exponent(inside, x) > 1 else None
+        moves.append(
+            Move(scale * weight, Integral(integrand, [x], {x: (piece.lower, piece.upper)}), formula, why, prepared)
+        )
+    return moves
+
+
+def _terms_in_exponent(expr: Expr, x: Unknown) -> int:
+    return sum(base is S.Exp1 and x in symbols(exponent) for base, exponent in powers(expr))
+
+
+def _share(cdf: Callable[[Expr], Expr], lower: Expr, upper: Expr) -> Form:
+    """F(upper) - F(lower), which is 1 over a whole range."""
+    below, through = cdf(lower), cdf(upper)
+    return through if below is S.Zero else Minus(through, below)
+
+
+def _beta(kernel: BetaKernel, j: int, x: Unknown, piece: Piece, _: Expr) -> tuple[Expr, Form, Why]:
+    """∫ x^(a-1) (1 - x)^(b-1) dx = B(a, b) I_x(a, b)."""
+    a, b = kernel.a + j, kernel.b
+    share = _share(lambda end: BetaI(a, b, end), piece.lower, piece.upper)
+    return x ** (a - 1) * (1 - x) ** (b - 1), times(BetaFunction(a, b), share), Why.BETA_INTEGRAL
+
+
+def _gamma(kernel: GammaKernel, j: int, x: Unknown, piece: Piece, inside: Expr) -> tuple[Expr, Form, Why] | None:
+    """∫ x^(a-1) exp(-b x^c) dx = Γ(a/c) / (|c| b^(a/c)), times the share of a gamma distribution."""
+    a, c = kernel.a + j, kernel.c
+    b = Add(*(-exponent / x**c for base, exponent in powers(inside) if base is S.Exp1))  # with its squares kept
+    has_other_bases = any(base is not S.Exp1 and x in symbols(exponent) for base, exponent in powers(inside))
+    b = kernel.b if x in symbols(b) or has_other_bases else b
+    if c != 1 and not _is_complete(kernel, piece):
+        return None
+    share = _share(lambda end: GammaP(a, end if end is oo else b * end), piece.lower, piece.upper) if c == 1 else S.One
+    whole = divided(Gamma(a / c), times(abs(c), raised(b, a / c) if b != 1 else b))
+    rate = defined(b, look=b, positive=True) if b.is_Add else b
+    return x ** (a - 1) * exponential(-rate * x**c), times(whole, share), Why.GAMMA_INTEGRAL
+
+
+def _normal(kernel: NormalKernel, j: int, x: Unknown, piece: Piece, _: Expr) -> tuple[Expr, Form, Why] | None:
+    """With u = x - m, ∫ exp(-u²/(2v)) dx = √(2πv) Φ(u/√v), and ∫ u exp(-u²/(2v)) dx = -v exp(-u²/(2v))."""
+    u, v = x - kernel.origin, kernel.variance
+    bell = exponential(-(u**2) / (2 * kept(v)))
+    if j == 1:
+        return u * bell, Between(-v * bell, x, piece.lower, piece.upper), Why.GAUSSIAN_INTEGRAL
+    if j > 1 and (j > 2 or not _is_complete(kernel, piece)):
+        return None
+    scale = kept(sqrt(v)) if symbols(piece.lower) or symbols(piece.upper) else sqrt(v)
+    share = _share(lambda end: Phi(end if end.is_infinite else (end - kernel.origin) / scale), piece.lower, piece.upper)
+    root = Raised(Times([2 * pi, v], not symbols(v)) if v != 1 else 2 * pi, S.Half)
+    return u**j * bell, times(v if j else S.One, root, share), Why.GAUSSIAN_INTEGRAL
+
+
+STANDARD: dict[type, Callable[..., tuple[Expr, Form, Why] | None]] = {
+    BetaKernel: _beta,
+    GammaKernel: _gamma,
+    NormalKernel: _normal,
+}
+
+
+def _series(summand: Summand, series: Series, written: Form, constant: Expr) -> list[Move] | None:
+    if summand.piece.upper is not oo and series.last is oo or series.downs or len(series.ups) > 1:
+        return None
+    why = (
+        Why.EXPONENTIAL_SERIES
+        if not series.ups
+        else Why.GEOMETRIC_SERIES
+        if series.ups == (1,)
+        else Why.BINOMIAL_SERIES
+    )
+    return [Move(constant, written, tidy(unconditional(summand.value) / constant), why)]
+
+
+def antiderivative(expr: Expr, x: Unknown) -> Expr | None:
+    """Integrate a sum of terms (a x + c)^n, x^n exp(b x) and x^(c-1) exp(b x^c), as a first course does."""
+    try:
+        terms = (
+            collect(expr, {x}, 2 * MOST_TERMS) if degree(expr, {x}) is not None or not expr.is_Pow else {expr: S.One}
+        )
+    except TooLarge:
+        return None
+    found = [_antiderivative(monomial, x) for monomial in terms]
+    if None in found:
+        return None
+    whole = Add(*(weight * one for weight, one in zip(terms.values(), found, strict=True)))
+    if len(decays := whole.atoms(exp)) == 1 and all(
+        term.has(exp) for term in Add.make_args(whole)
+    ):  # one polynomial before it
+        return put(whole, dict.fromkeys(decays, S.One)).expand() * decays.pop() if x in symbols(*decays) else whole
+    return whole
+
+
+def _antiderivative(term: Expr, x: Unknown) -> Expr | None:
+    if term is S.One:
+        return x
+    exponentials = [factor for factor in Mul.make_args(term) if isinstance(factor, exp)]
+    base, n = (term / Mul(*exponentials)).as_base_exp()
+    n = S.Zero if base is S.One else n
+    if not exponentials:
+        if degree(base, {x}) != 1 or x in symbols(n) or symbols(n) and not (n + 1).is_nonzero:
+            return None
+        return (
+            (log(base) if n == -1 else base ** (n + 1) / (n + 1)) / base.diff(x)
+            if n != -1 or base.is_positive
+            else None
+        )
+    exponent = Add(*(factor.args[0] for factor in exponentials))
+    if base not in (x, S.One) or contains(exponent, exp | log):
+        return None
+    slope = reduced(exponent.diff(x))
+    if x not in symbols(ratio := reduced(x**n / slope)):
+        return ratio * exp(exponent)
+    if x in symbols(slope) or not n.is_Integer or not 0 < n <= 3:
+        return None
+    return exp(exponent) * Add(*((-1) ** j * math.perm(n, j) * x ** (n - j) / slope ** (j + 1) for j in range(n + 1)))
+
+
+def beta_terms(body: Expr, x: Unknown) -> list[Move]:
+    """Multiply out a product of sums with x and 1 - x each kept whole, so that every term is a beta integral."""
+    complement = Dummy(positive=True)
+    written = body.xreplace({1 - x: complement})
+    sums = [base for base, _ in powers(written) if base.is_Add and symbols(base) & {x, complement}]
+    if x.discrete or (x.lower, x.upper) != (0, 1) or not sums or complement not in symbols(written):
+        return []
+    if any(base.is_Add and not (n.is_Integer and 0 < n < MOST_TERMS) for base, n in powers(written)):
+        return []
+    moves = []
+    for monomial, weight in collect(written, {x, complement}).items():
+        exponents = merged(powers(monomial))
+        a, b = (exponents.pop(base, S.Zero) + 1 for base in (x, complement))
+        if exponents.keys() - {S.One} or not (a.is_positive and b.is_positive):
+            return []
+        moves.append(
+            Move(weight, Integral(x ** (a - 1) * (1 - x) ** (b - 1), [x]), BetaFunction(a, b), Why.BETA_INTEGRAL)
+        )
+    return moves if len(moves) <= MOST_TERMS else []
+
+
+def gamma_terms(body: Expr, x: Unknown) -> list[Move]:
+    """Multiply out a polynomial that stands before x^(a-1) exp(-b x), so that every term is a gamma integral."""
+    decay = Mul(*(factor for factor in Mul.make_args(body) if isinstance(factor, exp)))
+    sums = [(base, n) for base, n in powers(body / decay) if base.is_Add and x in symbols(base)]
+    if x.discrete or (x.lower, x.upper) != (0, oo) or not sums or not (b := -reduced(log_slope(decay, x))).is_positive:
+        return []
+    if x in symbols(b) or any(
+        degree(base, {x}) is None or not (n.is_Integer and 0 < n < MOST_TERMS) for base, n in sums
+    ):
+        return []
+    moves = []
+    for monomial, weight in collect(body / decay, {x}).items():
+        base, n = (x, S.Zero) if monomial is S.One else monomial.as_base_exp()
+        if base != x or not (n + 1).is_positive:
+            return []
+        integral, formula = Integral(monomial * exp(-b * x), [x]), divided(Gamma(n + 1), raised(b, n + 1))
+        moves.append(Move(weight * put(decay, {x: S.Zero}), integral, formula, Why.GAMMA_INTEGRAL))
+    return moves if len(moves) <= MOST_TERMS else []
