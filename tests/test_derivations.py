@@ -14,6 +14,8 @@ from bayessym.writing.formats.pdf import compile_tex
 HOME = Path(__file__).parent.parent / "derivations"
 BUILD = runpy.run_path(str(HOME / "build.py"))
 ENGLISH = [name for name in BUILD["sources"]() if not name.endswith("-ja")]
+DOUBLE_INTEGRALS = ("overlay", "censored-normal", "eight-schools")  # which the reader cannot do
+READ_DIGITS = 10  # so that no rounding passes for a misprint
 STALE = "run python derivations/build.py"
 
 
@@ -48,11 +50,11 @@ def test_has_no_false_or_unchecked_line(published):
     assert derivation.verify() >= sum(len(chain.lines) for chain in chains_of(derivation)) > 0
 
 
-def test_reads_back(published):
-    _, derivation = published
-    report = proofread(derivation)
+@pytest.mark.parametrize("name", [name for name in ENGLISH if not name.startswith(DOUBLE_INTEGRALS)])
+def test_reads_back(name):
+    report = proofread(bs.load(BUILD["sources"]()[name], digits=READ_DIGITS).derivation())
     assert report.misprints == []
-    assert len(report.displayed & report.agreed) >= 0.4 * len(report.displayed) > 0  # double integrals are not read
+    assert len(report.displayed & report.agreed) >= 0.8 * len(report.displayed) > 0
 
 
 @pytest.mark.parametrize(
