@@ -22,6 +22,7 @@ from bayessym.model.variables import is_discrete
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Why
 from bayessym.tree.forms import (
+    Defined,
     Family,
     Filled,
     Form,
@@ -52,7 +53,7 @@ from bayessym.working.formulas import (
 )
 from bayessym.working.integrals import integral_form, integrate, signed
 from bayessym.working.normalising import SHORT_KERNEL, normalised
-from bayessym.working.sheet import Law, Sheet, at_key, cited, fits, fitting
+from bayessym.working.sheet import Law, Sheet, at_key, cited, fits, fitting, is_simple
 
 MOST_TERMS = 12  # of a sum over a table that is written out
 
@@ -267,7 +268,10 @@ def _over_density(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, 
         value /= law.normaliser
     else:
         value = integrate(sheet, chain, body / law.normaliser, xs, Why.INSERT)
-    value = value if unknowns(plain(value)) else sheet.worked_out(value)
+    if not unknowns(plain(value)):
+        value = sheet.worked_out(value)
+    elif isinstance(law.normaliser, Defined) and is_simple(law.normaliser.value):
+        value = tidy(put(value, {law.normaliser: law.normaliser.value}))
     if all(x.discrete for x in xs):
         return value, st.BySum(chain)
     return value, st.ChanceByIntegral(chain) if isinstance(g, Event | Dirac) else st.MeanByIntegral(g, chain)

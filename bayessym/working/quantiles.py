@@ -79,8 +79,9 @@ def _side(cdf: Found) -> Form:
 
 
 def _named(sheet: Sheet, x: Expr, given: Given) -> Law | None:
+    """The distribution of x, where it is worth having before its distribution function: named, or a posterior."""
     law = sheet.distribution(x, given)
-    return law if law.dist is not None else None
+    return law if law.dist is not None or law.function is not None else None
 
 
 def _is_atom(sheet: Sheet, x: Expr, given: Given, at: Expr) -> bool:

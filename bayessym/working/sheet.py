@@ -333,7 +333,7 @@ class Sheet:
         if numbers is not None and not (is_short(value) and is_rounded(numbers)):
             chain.working = len(chain.eq(numbers).lines)
         why = why or _reason_to_leave_an_integral(value, last)
-        if is_simple(value):
+        if is_simple(value) and (decimal_places(value) is not None or not is_rounded(chain.lines[-1:])):
             return chain.eq(value, why)
         if is_short(value) and not is_rounded(chain.lines[-1:]):
             chain.eq(value, why)
