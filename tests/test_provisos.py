@@ -16,6 +16,18 @@ SHARES = "symbol a, b: count; p ~ Dirichlet([1, 1, 1]); y ~ Multinomial(a + b + 
 
 # The model, the question, its value, points where that must be claimed, and points where it must not be.
 CLAIMS = [
+    (
+        "symbol a: positive; x ~ Mixture([1/2, 1/2], [Uniform(0, a), Uniform(a, 2*a)])",
+        "pdf(x, a)",
+        "1/(2*a)",
+        ["3"],
+        [],
+    ),
+    ("symbol a: positive; x ~ Density(2 - floor(x), 0, 2)", "pdf(x + a, 1 + a)", "2/3", ["3"], []),
+    ("symbol a: real; x ~ Density(floor(x) + 1, 0, 3)", "pdf(x, a)", "1/2", ["2", "5/2", "3"], []),
+    ("symbol a: count; u ~ Uniform(0, 1); k ~ Geometric(1/2)", "pdf(k + u, a)", "2^(1 - a)", ["2", "3"], []),
+    ("symbol a: real; u ~ Uniform(0, 1); k ~ Bernoulli(1/3); given k + u = a", "P(k)", "1", ["3/2"], ["1"]),
+    (NORMAL.rstrip("; "), "pdf(x^2, a)", "exp(-a/2)/sqrt(2*pi*a)", ["1"], ["0"]),
     (UNIT + "y ~ Bernoulli(a*p)", "P(y)", "a/2", ["0", "1"], ["-1/9", "10/9"]),
     (UNIT + "y ~ Bernoulli(a*p); data y = [1, 0]", "mean(p)", "(4 - 3*a)/(6 - 4*a)", ["1"], ["0", "7/5"]),
     (UNIT + "y ~ Bernoulli(a*p); given p = 1/4", "P(y)", "a/4", ["4"], ["5"]),

@@ -19,9 +19,24 @@ from flint import arb, arb_mat
 from sympy import Add, Expr, Mul, S, Symbol, floor
 
 from bayessym.algebra.balls import precision
-from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, If, Not, Pick, Some, conjuncts
+from bayessym.algebra.events import (
+    FALSE,
+    TRUE,
+    All,
+    AtMost,
+    Bend,
+    Comparison,
+    Equal,
+    Event,
+    If,
+    Less,
+    Not,
+    Pick,
+    Some,
+    conjuncts,
+)
 from bayessym.algebra.field import Field, reduced
-from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, rebuild, spell_out
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, rebuild, spell_out, transform
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import ZERO, settle, sign
 from bayessym.algebra.special import Area, Power, log_slope
@@ -290,3 +305,13 @@ def vanishing(expr: Expr, x: Symbol) -> Expr:
     if x in symbols(event):
         raise Undecided("an equation here may hold for every value, but that could not be proved")
     return event
+
+
+def closed(expr: Expr) -> Expr:
+    """Write each < as ≤. Two formulas that are then the same differ at most on their borders."""
+    return transform(expr, lambda node: AtMost(*node.args) if isinstance(node, Less) else None)
+
+
+def off_zero(gap: Expr) -> Expr:
+    """The event that an expression is not zero, in one form whichever its sign."""
+    return Not(zero_event(-gap if gap.could_extract_minus_sign() else gap))

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from sympy import Add, Expr, S, floor
 
-from bayessym.algebra.cases import Case, cases, cases_along, continuous_in, is_atomless, zero_event
+from bayessym.algebra.cases import Case, cases, cases_along, continuous_in, is_atomless, off_zero, zero_event
 from bayessym.algebra.events import (
     FALSE,
+    TRUE,
     All,
     AtMost,
     Dirac,
@@ -18,6 +19,7 @@ from bayessym.algebra.events import (
     Equal,
     If,
     Less,
+    Needs,
     Whole,
 )
 from bayessym.algebra.field import reduced
@@ -89,6 +91,7 @@ class _Branch:
     cofactor: Expr
     x: Unknown
     roots: Sequence[Crossing]
+    proviso: Expr = TRUE  # on free symbols, for each crossing to have a slope
 
 
 def _branches(case: Case, cofactor: Expr, task: Task) -> Iterator[_Branch]:
@@ -120,8 +123,7 @@ def _solved(case: Case, cofactor: Expr, task: Task) -> Iterator[_Branch]:
             *without, varying = cases_along(gap, x)
             for flat in without:
                 yield from _branches(Case(All(case.event, flat.event), flat.value), cofactor, task)
-            _check_slopes(gap, x, crossings)
-            yield _Branch(All(case.event, varying.event), gap, cofactor, x, crossings)
+            yield _Branch(All(case.event, varying.event), gap, cofactor, x, crossings, _check_slopes(gap, x, crossings))
             return
     raise NoDensity("the density of this expression is out of reach: it cannot be solved for any of its variables")
 
@@ -145,17 +147,25 @@ def _check_ends(gap: Expr, task: Task) -> None:
         raise CriticalValue
 
 
-def _check_slopes(gap: Expr, x: Unknown, crossings: Sequence[Crossing]) -> None:
-    """Refuse where the expression touches the value without crossing it, or crosses it with no slope."""
+def _check_slopes(gap: Expr, x: Unknown, crossings: Sequence[Crossing]) -> Expr:
+    """Refuse where the expression touches the value without crossing it, or crosses it with no slope.
+
+    Return what free symbols must satisfy for the value not to be that at a stationary point.
+    """
     if degree(gap, {x}) == 1:
-        return
+        return TRUE
     slope = gap.diff(x)
     ends = [end for end in (x.lower, x.upper) if end.is_finite and all(end != root.at for root in crossings)]
     level = [root.at for root in crossings if reduced(put(slope, {x: root.at})) is S.Zero]
-    for place in [*ends, *level, *(root.at for root in roots(slope, x) or ())]:
-        inside = settle(All(AtMost(x.lower, place), AtMost(place, x.upper)))
-        if inside is not FALSE and reduced(put(gap, {x: place})) is S.Zero:
+    stationary, provisos = [root.at for root in roots(slope, x) or ()], []
+    for place in [*ends, *level, *stationary]:
+        if settle(All(AtMost(x.lower, place), AtMost(place, x.upper))) is FALSE:
+            continue
+        if (miss := reduced(put(gap, {x: place}))) is S.Zero:
             raise CriticalValue
+        if place in stationary and symbols(miss) and not unknowns(miss):
+            provisos.append(off_zero(miss))
+    return settle(All(*provisos))
 
 
 def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing) -> Step:
@@ -174,6 +184,7 @@ def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing) -> Step
     if inside is FALSE:
         return Substitution((x,), inputs, [Factor(S.Zero, dirac.role)], at, on_border)
     outputs = [*(factor.put({x: at}) for factor in factors), Factor(settle(inside / magnitude(slope)), dirac.role)]
+    outputs += [Factor(Needs(branch.proviso), dirac.role)] if branch.proviso is not TRUE else []
     return Substitution((x,), inputs, outputs, at, on_border)
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 
 from flint import arb
-from sympy import Expr, S, oo
+from sympy import Expr, Mul, S, floor, oo
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.balls import precision, whole_limbs, widened
-from bayessym.algebra.cases import continuous_in, zero_event
-from bayessym.algebra.events import FALSE, TRUE, AtMost, Dirac, DiracAbove, Equal, is_numeric, largest
+from bayessym.algebra.cases import closed, continuous_in, zero_event
+from bayessym.algebra.events import FALSE, TRUE, AtMost, Dirac, DiracAbove, Equal, Event, If, Needs, is_numeric, largest
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols, unknowns
@@ -58,14 +59,25 @@ def _by_roots(law: Marginal, at: Expr) -> Expr:
     there = (put(f.expr, {step.over[0]: step.at}) for step in borders for f in step.inputs if f.role != "query")
     if any(map(_has_no_value, there)):
         raise CriticalValue  # a pole may meet a zero, as in the greater of two Beta(1/2, 1/2) draws at 0
-    if not borders or not is_numeric(at):
+    if not borders:
         return plain.value
     with inference.working():
         limits = [inference.average(DiracAbove(side * (law.x - at))) for side in (1, -1)]
+    if not is_numeric(at) and _is_on_one_range(plain.value, limits):
+        return plain.value
     value = _greater(law, *limits)
     if value != plain.value:
         inference.ledger.notes["limit"] = True
     return value
+
+
+def _is_on_one_range(density: Expr, limits: Sequence[Expr]) -> bool:
+    """Whether a density is one formula on a closed range, whose limits only leave out the ends."""
+    formula = density
+    while isinstance(formula, If) and formula.args[2] is S.Zero:
+        formula = formula.args[1]
+    formula = Mul(*(factor for factor in Mul.make_args(formula) if not isinstance(factor, Event | Needs)))
+    return not contains(formula, Event | floor) and all(closed(limit) == density for limit in limits)
 
 
 def _has_no_value(expr: Expr) -> bool:

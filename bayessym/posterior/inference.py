@@ -12,15 +12,17 @@ from typing import Any
 from sympy import Expr, Mul, S
 
 from bayessym.algebra.bounded import is_bounded
-from bayessym.algebra.cases import continuous_in, zero_event
+from bayessym.algebra.cases import closed, continuous_in, off_zero, zero_event
 from bayessym.algebra.events import (
     FALSE,
     TRUE,
     All,
+    AtMost,
     Comparison,
     Dirac,
     Equal,
     Event,
+    Less,
     Not,
     conjuncts,
     is_numeric,
@@ -98,6 +100,7 @@ class Inference:
         self._children: dict[Any, Inference] = {}
         self._averages: dict[Any, Average] = {}
         self._valid: set[Any] = parent._valid if parent else set()
+        self.at_its_limit: Expr = TRUE  # where the density of the observations is the greater of its two limits
 
     @cached_property
     def model(self) -> Model:
@@ -134,10 +137,16 @@ class Inference:
     def _at_greater_limit(self, model: Model, value: Expr) -> Model:
         """Where the density of an observed equation jumps, take its greater limit, as `pdf` does."""
         below = model.from_below()
-        if below is None or not is_numeric(value):
+        if below is None:
             return model
         other = self.eliminator.integrate(below.factors(), facts=below.facts).value
-        if other == value or not is_numeric(other):
+        if other == value:
+            return model
+        if not is_numeric(value) or not is_numeric(other):  # which limit is the greater depends on the symbols
+            with assuming(model.facts, afresh=True):
+                if settle(Less(value, other)) is TRUE:
+                    return below
+                self.at_its_limit = _is_greater_if(value, other)
             return model
         return below if self.numerics.ball(other, JUMP_DIGITS) > self.numerics.ball(value, JUMP_DIGITS) else model
 
@@ -435,3 +444,11 @@ def _off_its_zeros(of: Expr) -> Expr:
 
 class _Unnormalised(Exception):
     pass
+
+
+def _is_greater_if(value: Expr, other: Expr) -> Expr:
+    """A condition under which one limit of a density is no less than the other."""
+    if closed(value) != closed(other):
+        return settle(AtMost(other, value))
+    borders = (node.gap for node in (*parts(value, Less), *parts(other, Less)) if not unknowns(node))
+    return settle(All(*map(off_zero, borders)))

@@ -357,6 +357,7 @@ def _ask(
             inference.note_posterior()
         elif name != "evidence":
             inference.note_possible()
+        inference.note(conjuncts(inference.at_its_limit))
         if isinstance(work.result, Expr):
             inference.note_conditions(work.result)
             work.result = without_conditions(work.result)

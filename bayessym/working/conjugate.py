@@ -160,6 +160,8 @@ def _normal(
             return None
         for term in Add.make_args(exponents.get(S.Exp1, S.Zero)):
             found = collect(term, {x})
+            if found.keys() - {x**2, x, S.One}:
+                return None
             precisions += [-2 * one for one in Add.make_args(found[x**2])] if x**2 in found else []
             pulls += [found[x]] if x in found else []
     if _is_square(like * weight, x):

@@ -8,7 +8,7 @@ from functools import partial
 
 from sympy import Expr
 
-from bayessym.algebra.rewrite import TooLarge
+from bayessym.algebra.rewrite import TooLarge, put
 from bayessym.algebra.signs import assuming
 from bayessym.algebra.symbols import Column, Letter, contains, symbols
 from bayessym.errors import BayessymError, Refusal
@@ -20,6 +20,7 @@ from bayessym.numeric.evaluate import Pending
 from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Problem, Question
+from bayessym.posterior.queries import Law
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import Seen
@@ -128,10 +129,14 @@ def _confirm(problem: Problem, question: Question, found: Outcome, checker: Chec
         again = outcome(problem.inference(checker.numerics, rules=False), question.build)
     except Refusal as refusal:
         again = Outcome(refusal=refusal)
-    if again.refusal or not found.cells or len(again.cells) != len(found.cells):
+    if again.refusal or len(again.cells) != len(found.cells):
         raise FalseLine("the working does not lead to the answer, and quadrature does not confirm it")
-    pairs = zip(found.cells, again.cells, strict=True)
-    checker.steps([st.Stated(Chain(first.expr).eq(second.expr)) for first, second in pairs])
+    pairs = [(first.expr, second.expr) for first, second in zip(found.cells, again.cells, strict=True)]
+    if isinstance(named := found.result, Law):
+        pairs = [
+            (named.density, put(again.result.density, dict(zip(again.result.variables, named.variables, strict=True))))
+        ]
+    checker.steps([st.Stated(Chain(first).eq(second)) for first, second in pairs])
 
 
 def _answer(answering: Answering, facts: Sequence[Expr], result: Worked, confirm: Callable[[], None]) -> None:
