@@ -140,3 +140,7 @@ def test_a_full_standard_output_is_a_message(words):
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=buffered)
     lines = [line for line in done.stderr.splitlines() if not line.startswith("working")]
     assert (done.returncode, lines) == (2, ["cannot write to standard output: No space left on device"])
+
+
+def test_an_event_in_a_sum_is_printed_in_brackets():
+    assert "mean=-0.1*x + (x >= 1)" in repr(bs.loads("x ~ Uniform(0, 2)\ny ~ Normal((x >= 1) - x/10, 1)"))

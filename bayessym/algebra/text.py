@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sympy import Expr
+from sympy import Add, Expr
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
@@ -57,6 +57,14 @@ class _Printer(StrPrinter):
     def parenthesize(self, item: Any, level: int, strict: bool = False) -> str:
         loose = isinstance(item, events.Event) or type(item) is events.If
         return f"({self._print(item)})" if loose else str(super().parenthesize(item, level, strict))
+
+    def _print_Add(self, expr: Expr, order: Any = None) -> str:
+        loose = [term for term in expr.args if isinstance(term, events.Event) or type(term) is events.If]
+        if not loose:
+            return str(super()._print_Add(expr, order))
+        rest = [term for term in expr.args if term not in loose]
+        shown = [self._print(Add(*rest))] if rest else []
+        return " + ".join([*shown, *(f"({self._print(term)})" for term in loose)])
 
     def _print_Mul(self, expr: Expr) -> str:
         number, rest = expr.as_coeff_Mul()
