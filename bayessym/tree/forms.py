@@ -374,9 +374,14 @@ def divided(top: Form, bottom: Form) -> Form:
     return top if bottom is S.One else Frac(top, bottom)
 
 
+def slot() -> Quantity:
+    """A symbol that holds the place of a form in a `Filled`."""
+    return Quantity("slot", positive=True)
+
+
 def applied(function: Any, *arguments: Form) -> Form:
     """A SymPy function of forms, such as log P(x)."""
-    slots = [Quantity("slot", positive=True) for _ in arguments]
+    slots = [slot() for _ in arguments]
     return Filled(function(*slots), dict(zip(slots, arguments, strict=True)))
 
 

@@ -52,8 +52,9 @@ from bayessym.working.formulas import (
     split_support,
 )
 from bayessym.working.integrals import integral_form, integrate, signed
+from bayessym.working.legibility import fits, fitting, is_simple
 from bayessym.working.normalising import SHORT_KERNEL, normalised
-from bayessym.working.sheet import Law, Sheet, at_key, cited, fits, fitting, is_simple
+from bayessym.working.sheet import Law, Sheet, at_key, cited
 
 MOST_TERMS = 12  # of a sum over a table that is written out
 

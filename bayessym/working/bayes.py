@@ -24,10 +24,11 @@ from bayessym.tree.forms import Form, Given, Seen, by, density, plain, times
 from bayessym.working import conjugate, finite, gaussian
 from bayessym.working.evidence import prior_of
 from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
+from bayessym.working.legibility import fitting
 from bayessym.working.normalising import by_normalising, normalised
 from bayessym.working.order import TABLE_ROWS, is_finite, rows_of
 from bayessym.working.scene import Part, Scene, is_in_unit, rejoined, weight_of
-from bayessym.working.sheet import Law, Sheet, fitting
+from bayessym.working.sheet import Law, Sheet
 
 
 def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:

@@ -15,7 +15,7 @@ from bayessym.posterior.answers import Cell
 from bayessym.tree.forms import Form, Rounded, Spelled
 from bayessym.working.formulas import unconditional
 from bayessym.working.integrals import piecewise
-from bayessym.working.sheet import digits_in, fits
+from bayessym.working.legibility import digits_in, fits
 
 TABULATED = Incomplete | Phi | Probit | StudentCdf  # a value of one of these is given as a decimal alone
 MOST_DIGITS, MOST_SIZE = 11, 22  # of an exact number in a box; a longer one gives way to its decimal

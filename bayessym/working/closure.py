@@ -21,9 +21,10 @@ from bayessym.tree.forms import Family, Form, Frac, Given, Minus, Plus, Times, p
 from bayessym.working.conjugate import statement, with_formulas
 from bayessym.working.gaussian import is_linear_gaussian
 from bayessym.working.integrals import signed
+from bayessym.working.legibility import fits
 from bayessym.working.order import first_group
 from bayessym.working.scene import Scene, is_in_unit, unit_of
-from bayessym.working.sheet import Law, Sheet, fits
+from bayessym.working.sheet import Law, Sheet
 
 MOST_TERMS = 12  # that a parameter is written as the sum of
 

@@ -46,13 +46,15 @@ from bayessym.tree.forms import (
     divided,
     plain,
     plus,
+    slot,
     times,
 )
 from bayessym.working import general
-from bayessym.working.formulas import apart, collected, density_of, slot, split_support, with_parameters
+from bayessym.working.formulas import apart, collected, density_of, split_support, with_parameters
 from bayessym.working.integrals import integrate
+from bayessym.working.legibility import fitting, is_short, is_simple
 from bayessym.working.scene import Part, Scene, is_in_unit
-from bayessym.working.sheet import Law, Sheet, fitting, is_short, is_simple
+from bayessym.working.sheet import Law, Sheet
 
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
 

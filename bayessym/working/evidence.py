@@ -21,11 +21,12 @@ from bayessym.tree.forms import Defined, Frac, Given, Integral, Observed, Seen, 
 from bayessym.working import finite, gaussian, plates
 from bayessym.working.formulas import apart, collected, density_of, split_support
 from bayessym.working.integrals import integral_form, integrate
+from bayessym.working.legibility import fits, fitting
 from bayessym.working.likelihood import chain_of, product_of, sums_in, with_sums
 from bayessym.working.normalising import normalised
 from bayessym.working.order import FEW_CASES, is_finite, outer_group, rows_of
 from bayessym.working.scene import Component, Part, Scene, is_in_unit, rejoined, weight_of
-from bayessym.working.sheet import Found, Sheet, fits, fitting
+from bayessym.working.sheet import Found, Sheet
 
 About = Sequence[Unknown] | None
 

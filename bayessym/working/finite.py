@@ -39,9 +39,10 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working import general
+from bayessym.working.legibility import fits, fitting
 from bayessym.working.order import FEW_CASES, TABLE_ROWS, rows_of
 from bayessym.working.scene import Part, Scene, rejoined, weight_of
-from bayessym.working.sheet import Found, Law, Sheet, at_key, fits, fitting
+from bayessym.working.sheet import Found, Law, Sheet, at_key
 
 Key = tuple[Expr, ...]
 MOST_ROWS = 40  # of a table, once the rows of probability zero are left out

@@ -12,7 +12,7 @@ from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put, separate, transform
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area, Either, Factorial, Gamma
-from bayessym.algebra.symbols import Quantity, Unknown, contains, parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
 from bayessym.distributions import FAMILIES, built, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.multivariate import Dirichlet, Multivariate
@@ -300,7 +300,3 @@ def is_point(event: Expr, x: Unknown) -> Expr | None:
         return other
     terms = collect(event.gap, {x}) if x.is_real else {}
     return -terms.get(S.One, S.Zero) / terms[x] if terms.keys() <= {x, S.One} and terms.get(x) in (1, -1) else None
-
-
-def slot() -> Quantity:
-    return Quantity("slot", positive=True)

@@ -47,8 +47,9 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working.formulas import apart
+from bayessym.working.legibility import fitting
 from bayessym.working.scene import Part, Scene, Variables, rejoined
-from bayessym.working.sheet import Found, Law, fitting
+from bayessym.working.sheet import Found, Law
 
 if TYPE_CHECKING:
     from bayessym.working.sheet import Sheet

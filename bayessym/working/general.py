@@ -8,8 +8,7 @@ from typing import Any
 from sympy import Expr, Integral, Product, Symbol
 
 from bayessym import equations
-from bayessym.tree.forms import Filled, Form
-from bayessym.working.formulas import slot
+from bayessym.tree.forms import Filled, Form, slot
 
 
 class _Slots:

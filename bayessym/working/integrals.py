@@ -41,7 +41,8 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working.formulas import apart, collected, is_point, split_support, unconditional
-from bayessym.working.sheet import Sheet, fits, fitting, is_arithmetic
+from bayessym.working.legibility import fits, fitting, is_arithmetic
+from bayessym.working.sheet import Sheet
 from bayessym.working.standard_integrals import MOST_TERMS, Move, beta_terms, gamma_terms, moves_of
 
 MOST_ADDED = 10**4  # terms of a finite sum that are added one by one

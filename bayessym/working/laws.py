@@ -44,9 +44,10 @@ from bayessym.working.conjugate import statement
 from bayessym.working.finite import MOST_ROWS, keys_of, table_of
 from bayessym.working.formulas import apart, collected, is_open, split_support, stated_range
 from bayessym.working.integrals import integral_form, integrate, piecewise
+from bayessym.working.legibility import fits, fitting
 from bayessym.working.order import FEW_CASES, first_group, is_finite
 from bayessym.working.scene import Scene
-from bayessym.working.sheet import Law, Sheet, at_key, fits, fitting
+from bayessym.working.sheet import Law, Sheet, at_key
 
 
 def distribution(sheet: Sheet, e: Expr, given: Given) -> Law:

@@ -50,8 +50,9 @@ from bayessym.working.formulas import (
     split_support,
     unconditional,
 )
+from bayessym.working.legibility import fits
 from bayessym.working.scene import Part, Scene
-from bayessym.working.sheet import Sheet, fits
+from bayessym.working.sheet import Sheet
 
 FEW_DRAWS = 3  # different values whose densities are written out one by one, where no statistic would gather them
 MOST_ADDED = 30  # values that the definition of a statistic lists

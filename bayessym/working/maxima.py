@@ -45,8 +45,9 @@ from bayessym.working.averages import kernel_of
 from bayessym.working.evidence import prior_of
 from bayessym.working.finite import keys_of
 from bayessym.working.formulas import apart, collected, range_of, split_support, stated_range
+from bayessym.working.legibility import fits, fitting
 from bayessym.working.order import TABLE_ROWS, first_group, is_finite, rows_of
-from bayessym.working.sheet import Found, Sheet, at_key, fits, fitting
+from bayessym.working.sheet import Found, Sheet, at_key
 
 MOST_PIECES = 8  # of a function whose slope is given piece by piece
 

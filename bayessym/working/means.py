@@ -55,9 +55,10 @@ from bayessym.working.closure import named_law
 from bayessym.working.finite import keys_of, table_of
 from bayessym.working.formulas import is_point, range_of, split_support
 from bayessym.working.integrals import piecewise, shortest, signed
+from bayessym.working.legibility import bulk, fits, fitting
 from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite, rows_of
 from bayessym.working.scene import Scene, is_in_unit, weight_of
-from bayessym.working.sheet import Found, Law, Sheet, at_key, bulk, fits, fitting
+from bayessym.working.sheet import Found, Law, Sheet, at_key
 
 MOST_TERMS = 8  # that are averaged one by one
 MOST_OUTCOMES = 12  # that are listed

@@ -15,7 +15,8 @@ from bayessym.tree.displays import Chain
 from bayessym.tree.forms import Frac, Given, defined, density, plain
 from bayessym.working.formulas import as_typed, density_of, probability_form, split_support, stated_range
 from bayessym.working.integrals import integral_form, integrate
-from bayessym.working.sheet import Law, Sheet, fitting
+from bayessym.working.legibility import fitting
+from bayessym.working.sheet import Law, Sheet
 
 SHORT_KERNEL = 70  # nodes; a longer kernel goes by its name in later integrals
 

@@ -39,7 +39,8 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working.formulas import apart, density_of, filled, range_of, split_support
-from bayessym.working.sheet import Found, Law, Sheet, fits, is_arithmetic
+from bayessym.working.legibility import fits, is_arithmetic
+from bayessym.working.sheet import Found, Law, Sheet
 
 
 def level_of(sheet: Sheet, query: Query) -> Expr:

@@ -24,7 +24,8 @@ from bayessym.tree.forms import (
 )
 from bayessym.working import maxima, quantiles, spread
 from bayessym.working.formulas import density_form
-from bayessym.working.sheet import Found, Sheet, fits
+from bayessym.working.legibility import fits
+from bayessym.working.sheet import Found, Sheet
 from bayessym.working.statements import notation_of
 
 

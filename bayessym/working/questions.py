@@ -40,9 +40,10 @@ from bayessym.working import quantiles
 from bayessym.working.boxes import final_forms, table_cells
 from bayessym.working.formulas import split_support, stated_range
 from bayessym.working.integrals import integral_form, piecewise
+from bayessym.working.legibility import fits, is_arithmetic, is_rounded
 from bayessym.working.order import first_group
 from bayessym.working.queries import work_query
-from bayessym.working.sheet import Law, Sheet, fits, is_arithmetic, is_rounded
+from bayessym.working.sheet import Law, Sheet
 from bayessym.working.statements import asked_in, notation_of, seen_in, subjects_of
 
 LONGEST_AFTER_ROUNDING = 9  # nodes of an exact answer that is given although the working was in decimals

@@ -18,14 +18,11 @@ from bayessym.algebra.rewrite import TooLarge, put
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area, Phi
 from bayessym.algebra.symbols import (
-    Kept,
     Label,
     Letter,
-    Shared,
     Unknown,
     contains,
     in_order,
-    parts,
     size,
     symbols,
     unknowns,
@@ -35,23 +32,29 @@ from bayessym.distributions.base import Distribution
 from bayessym.errors import Refusal
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import combinations, is_discrete, named, with_numbers
-from bayessym.numeric.evaluate import Implicit, outermost
+from bayessym.numeric.evaluate import outermost
 from bayessym.tree import forms
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Why
 from bayessym.tree.forms import Defined, Filled, Form, Given, Rounded, Seen, StandIn, forms_in, plain
 from bayessym.tree.steps import Step
 from bayessym.working.formulas import unconditional
+from bayessym.working.legibility import (
+    bulk,
+    fits,
+    fitting,
+    is_arithmetic,
+    is_rounded,
+    is_short,
+    is_simple,
+    printed,
+)
 from bayessym.working.scene import Scene
 from bayessym.working.values import Valuer
 
 Result = TypeVar("Result")
 
 # These bear on how a page reads, and never on its truth.
-MOST_BULK = 190  # of one line, in symbols and digits
-SHORT_DIGITS, SHORT_SIZE = 7, 12  # of a number that is shown exactly on the way to an answer
-SHORT_PLACES = 6  # a decimal that ends within so many is not rounded
-SIMPLE_DENOMINATOR = 400  # a fraction with no larger one needs no decimal beside it
 MOST_SHOWN_DIGITS = 10  # of a rounded number on the way
 MOST_STEPS, MOST_ATTEMPTS = 40, 600  # for one question
 
@@ -124,41 +127,6 @@ class Routes:
     evidence: Callable[[Sheet, Sequence[Seen], Given, Sequence[Unknown] | None], Found]
     law: Callable[[Sheet, Sequence[Unknown], Given], Law]
     distribution: Callable[[Sheet, Expr, Given], Law]
-
-
-def bulk(form: Form) -> float:
-    """About how many symbols and digits a formula takes."""
-    if isinstance(form, Filled):
-        return bulk(form.form) + sum(bulk(value) - 1 for value in form.values.values())
-    sizes = (size(one) + digits_in(one) if size(one) < MOST_BULK else MOST_BULK + 1 for one in _printed(form))
-    return sum(sizes) + 3 * sum(isinstance(one, Rounded | forms.Given) for one in forms_in(form))
-
-
-def _printed(form: Form) -> list[Expr]:
-    """The expressions in a formula. Observations are left out, since they go by a letter."""
-    unprinted = (
-        one for inner in forms_in(form) if isinstance(inner, Given | forms.Observed) for one in forms_in(inner)
-    )
-    hidden = {id(one) for one in unprinted}
-    return [one for one in forms_in(form) if isinstance(one, Expr) and id(one) not in hidden]
-
-
-def digits_in(expr: Expr) -> float:
-    return sum(math.log10(abs(n.p) or 1) + math.log10(n.q) for n in parts(expr) if n.is_Rational)
-
-
-def fits(form: Form) -> bool:
-    return bulk(form) <= MOST_BULK and not any(
-        contains(one, Implicit | Kept | Shared) or contains(one, Area) and symbols(one) == set()
-        for one in _printed(form)
-    )
-
-
-def fitting(form: Form) -> Form:
-    """Return a formula that a route cannot do without, or decline the route if it is too long to read."""
-    if not fits(form):
-        raise Declined
-    return form
 
 
 class Sheet:
@@ -307,7 +275,7 @@ class Sheet:
 
     def numbers_in(self, form: Form) -> Form | None:
         """Put in the numbers of the named symbols and letters in a formula, if it has any."""
-        held = {x for one in _printed(form) for x in symbols(one)}
+        held = {x for one in printed(form) for x in symbols(one)}
         held -= {x for one in forms_in(form) if isinstance(one, Filled) for x in one.values}
         named = [
             x
@@ -354,33 +322,6 @@ class Sheet:
         if is_numeric(with_numbers(result)):
             self.end(chain, with_numbers(result))
         return symbol, chain
-
-
-def is_arithmetic(form: Form) -> bool:
-    """Whether a formula has no notation or integral left in it."""
-    open_ = forms.Mean | forms.Query | forms.Density | forms.Observed | forms.Integral | forms.Between
-    return not any(isinstance(one, open_) for one in forms_in(form))
-
-
-def is_rounded(form: Form) -> bool:
-    inner = list(forms_in(form))
-    looks = (x.look for one in inner if isinstance(one, Expr) for x in symbols(one) if isinstance(x, Defined))
-    return any(isinstance(one, Rounded) for one in (*inner, *looks))
-
-
-def is_simple(value: Expr) -> bool:
-    """Whether a number needs no rounded value beside it."""
-    if not value.is_Rational or digits_in(value) > 2 * SHORT_DIGITS:
-        return False
-    return (
-        value.q <= SIMPLE_DENOMINATOR
-        or (decimal_places(value) or 99) <= SHORT_PLACES
-        and digits_in(S(value.p)) < SHORT_DIGITS
-    )
-
-
-def is_short(value: Expr) -> bool:
-    return size(value) <= SHORT_SIZE and digits_in(value) <= SHORT_DIGITS and not outermost(value)
 
 
 def _reason_to_leave_an_integral(value: Expr, last: Form) -> Why | None:

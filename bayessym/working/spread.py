@@ -42,10 +42,11 @@ from bayessym.working.closure import named_law
 from bayessym.working.finite import table_of
 from bayessym.working.formulas import filled, in_letters, split_support
 from bayessym.working.integrals import integral_form, signed
+from bayessym.working.legibility import fits, fitting
 from bayessym.working.means import MOST_TERMS, independent_groups
 from bayessym.working.order import first_group, is_finite
 from bayessym.working.scene import Scene
-from bayessym.working.sheet import Found, Law, Sheet, fits, fitting
+from bayessym.working.sheet import Found, Law, Sheet
 
 MOST_MASSES = 12  # whose terms of an entropy are written out
 

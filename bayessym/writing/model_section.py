@@ -175,7 +175,7 @@ def _rows(t: Typesetter, problem: Problem, d: Declaration, tables: list[Variable
     if not symbols(value):  # its number stands wherever it is used
         return []
     rows, name = unnamed_lists(t, columns(value), {}), t.names.tex(d.name, t.index if columns(value) else None)
-    with t.without_alias(value):
+    with t.spelling_out([value]):
         return [*rows, (name, "=", t(value) if size(value) <= MOST_SIZE else "\\dots")]
 
 

@@ -261,7 +261,7 @@ def _member(t: Any, event: Expr) -> str:
 
 def big(t: Any, form: Any) -> str:
     """An integral, or a sum or product with its limits."""
-    with t.without_aliases(() if isinstance(form, forms.Repeated) else form.over):
+    with t.spelling_out(() if isinstance(form, forms.Repeated) else t.named_functions(form.over)):
         body = t(form.body, QUOTIENT)
     if isinstance(form, forms.Repeated):
         sign = "\\sum" if form.is_sum else "\\prod"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -95,25 +95,18 @@ class Typesetter:
             self._is_inline = saved
 
     @contextmanager
-    def without_alias(self, expr: Expr) -> Iterator[None]:
-        saved, self.aliases = self.aliases, {key: tex for key, tex in self.aliases.items() if key != expr}
+    def spelling_out(self, exprs: Collection[Expr]) -> Iterator[None]:
+        """Print some named expressions in full."""
+        saved, self.aliases = self.aliases, {key: tex for key, tex in self.aliases.items() if key not in exprs}
         try:
             yield
         finally:
             self.aliases = saved
 
-    @contextmanager
-    def without_aliases(self, xs: Sequence[Unknown]) -> Iterator[None]:
-        """Spell out the named functions of some variables, as an integral over them must."""
-        saved = self.aliases
-        is_hiding = [not isinstance(e, Column | events.Event) and not unknowns(e).isdisjoint(xs) for e in saved]
-        self.aliases = {
-            e: tex for (e, tex), hides in zip(saved.items(), is_hiding, strict=True) if not hides or _is_share(e)
-        }
-        try:
-            yield
-        finally:
-            self.aliases = saved
+    def named_functions(self, xs: Sequence[Unknown]) -> list[Expr]:
+        """The named expressions that would hide some variables in an integral over them."""
+        formulas = (e for e in self.aliases if not isinstance(e, Column | events.Event))
+        return [e for e in formulas if not unknowns(e).isdisjoint(xs) and not _is_share(e)]
 
     @property
     def is_small(self) -> bool:

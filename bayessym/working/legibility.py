@@ -1,0 +1,89 @@
+"""How long a formula is, and how plain a number. These bear on how a page reads, and never on its truth."""
+
+from __future__ import annotations
+
+import math
+
+from sympy import Expr, S
+
+from bayessym.algebra.numbers import decimal_places
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import (
+    Kept,
+    Shared,
+    contains,
+    parts,
+    size,
+    symbols,
+)
+from bayessym.exact.side_conditions import Declined
+from bayessym.numeric.evaluate import Implicit, outermost
+from bayessym.tree import forms
+from bayessym.tree.forms import Defined, Filled, Form, Given, Rounded, forms_in
+
+MOST_BULK = 190  # of one line, in symbols and digits
+SHORT_DIGITS, SHORT_SIZE = 7, 12  # of a number that is shown exactly on the way to an answer
+SHORT_PLACES = 6  # a decimal that ends within so many is not rounded
+SIMPLE_DENOMINATOR = 400  # a fraction with no larger one needs no decimal beside it
+
+
+def bulk(form: Form) -> float:
+    """About how many symbols and digits a formula takes."""
+    if isinstance(form, Filled):
+        return bulk(form.form) + sum(bulk(value) - 1 for value in form.values.values())
+    sizes = (size(one) + digits_in(one) if size(one) < MOST_BULK else MOST_BULK + 1 for one in printed(form))
+    return sum(sizes) + 3 * sum(isinstance(one, Rounded | forms.Given) for one in forms_in(form))
+
+
+def printed(form: Form) -> list[Expr]:
+    """The expressions in a formula. Observations are left out, since they go by a letter."""
+    unprinted = (
+        one for inner in forms_in(form) if isinstance(inner, Given | forms.Observed) for one in forms_in(inner)
+    )
+    hidden = {id(one) for one in unprinted}
+    return [one for one in forms_in(form) if isinstance(one, Expr) and id(one) not in hidden]
+
+
+def digits_in(expr: Expr) -> float:
+    return sum(math.log10(abs(n.p) or 1) + math.log10(n.q) for n in parts(expr) if n.is_Rational)
+
+
+def fits(form: Form) -> bool:
+    return bulk(form) <= MOST_BULK and not any(
+        contains(one, Implicit | Kept | Shared) or contains(one, Area) and symbols(one) == set()
+        for one in printed(form)
+    )
+
+
+def fitting(form: Form) -> Form:
+    """Return a formula that a route cannot do without, or decline the route if it is too long to read."""
+    if not fits(form):
+        raise Declined
+    return form
+
+
+def is_arithmetic(form: Form) -> bool:
+    """Whether a formula has no notation or integral left in it."""
+    open_ = forms.Mean | forms.Query | forms.Density | forms.Observed | forms.Integral | forms.Between
+    return not any(isinstance(one, open_) for one in forms_in(form))
+
+
+def is_rounded(form: Form) -> bool:
+    inner = list(forms_in(form))
+    looks = (x.look for one in inner if isinstance(one, Expr) for x in symbols(one) if isinstance(x, Defined))
+    return any(isinstance(one, Rounded) for one in (*inner, *looks))
+
+
+def is_simple(value: Expr) -> bool:
+    """Whether a number needs no rounded value beside it."""
+    if not value.is_Rational or digits_in(value) > 2 * SHORT_DIGITS:
+        return False
+    return (
+        value.q <= SIMPLE_DENOMINATOR
+        or (decimal_places(value) or 99) <= SHORT_PLACES
+        and digits_in(S(value.p)) < SHORT_DIGITS
+    )
+
+
+def is_short(value: Expr) -> bool:
+    return size(value) <= SHORT_SIZE and digits_in(value) <= SHORT_DIGITS and not outermost(value)
