@@ -53,7 +53,8 @@ class Posterior:
 
     `data` maps variables to further independent draws of them, and `given` holds events on the variables themselves.
     `variables` need only list those that no observation refers to but that `ask`, a summary or a derivation should
-    know. `executor` takes the outer slices of long integrals.
+    know. `executor` takes the outer slices of long integrals. With `prove`, an answer whose error is not a proved
+    bound is refused.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Posterior:
         variables: Sequence[Any] = (),
         digits: int = 30,
         engine: str = "arb",
+        prove: bool = False,
         executor: Executor | None = None,
         title: str | None = None,
         notes: Sequence[str] = (),
@@ -72,7 +74,7 @@ class Posterior:
         problem = Problem(
             title, list(notes), assumptions=conditions_of(assume), observations=_observations(data, given)
         )
-        self._start(problem, None, digits, Numerics(engine, executor))
+        self._start(problem, None, digits, Numerics(engine, executor, prove))
         self._declare(variables)
 
     def _start(self, problem: Problem, source: reader.Source | None, digits: int, numerics: Numerics) -> None:
@@ -354,6 +356,7 @@ def loads(
     *,
     digits: int = 30,
     engine: str = "arb",
+    prove: bool = False,
     executor: Executor | None = None,
     name: str = "<model>",
     folder: str | PathLike[str] = ".",
@@ -362,16 +365,23 @@ def loads(
     with deep():
         source = reader.read(text, name, Path(folder))
     post = object.__new__(Posterior)
-    post._start(source.problem, source, digits, Numerics(engine, executor))
+    post._start(source.problem, source, digits, Numerics(engine, executor, prove))
     _ = post.inference
     return post
 
 
 def load(
-    path: str | PathLike[str], *, digits: int = 30, engine: str = "arb", executor: Executor | None = None
+    path: str | PathLike[str],
+    *,
+    digits: int = 30,
+    engine: str = "arb",
+    prove: bool = False,
+    executor: Executor | None = None,
 ) -> Posterior:
     """Read a `.bayes` file."""
     text = decode(read_bytes(Path(path)), str(path))
-    post = loads(text, digits=digits, engine=engine, executor=executor, name=str(path), folder=Path(path).parent)
+    post = loads(
+        text, digits=digits, engine=engine, prove=prove, executor=executor, name=str(path), folder=Path(path).parent
+    )
     post.inputs.add(Path(path).resolve())
     return post

@@ -58,6 +58,7 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--digits", type=_between(1, limits.DIGITS), default=usual, help=f"significant digits (default: {usual})"
         )
+        command.add_argument("--prove", action="store_true", help="refuse any answer whose error is not a proved bound")
     for command in (solve, derive, check):
         command.add_argument(
             "--engine", choices=("arb", "mpmath"), default="arb", help="mpmath is the slow, independent one"
@@ -104,7 +105,8 @@ def _loaded(file: str, options: argparse.Namespace) -> Iterator[Posterior]:
 
             executor = stack.enter_context(processes(options.jobs))
         stack.enter_context(progress(lambda: printable(posts[0].numerics.status) if posts else "reading the model"))
-        posts.append(load(file, digits=getattr(options, "digits", 30), engine=options.engine, executor=executor))
+        digits, prove = getattr(options, "digits", 30), getattr(options, "prove", False)
+        posts.append(load(file, digits=digits, engine=options.engine, prove=prove, executor=executor))
         yield posts[0]
 
 

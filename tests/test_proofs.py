@@ -119,3 +119,13 @@ BLOB = "exp(-1e6*((x*exp(x) - 1)^2 + (z + atan(z) - x)^2))"
 def test_mass_that_an_estimate_misses_is_refused(model, query):
     refusal = ask(model, query, digits=8).refusal
     assert refusal and refusal.cause == "reach" and "a peak or a dip near" in refusal.message
+
+
+def test_a_demand_for_proof_gives_a_bound_or_a_refusal():
+    post = bs.loads("x ~ HalfNormal(1)\ny ~ Cauchy(x, 1)\ndata y = 1", digits=12, prove=True)
+    mean, median, edge, interval = post.solve(["mean(x)", "median(x)", "P(x + exp(x) + atan(x) > 2)", "hdi(x, 0.5)"])
+    assert mean.error_kind == median.error_kind == "bound" and not (mean.refusal or median.refusal)
+    for refused in (edge, interval):
+        assert refused.refusal.cause == "reach" and "cannot be proved" in refused.refusal.message
+    with pytest.raises(bs.InputError, match="only estimates"):
+        bs.loads("x ~ Normal(0, 1)", engine="mpmath", prove=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from flint import arb
@@ -18,6 +17,14 @@ from bayessym.numeric.slices import Slice
 
 PILOT = 5  # digits of a first pass, which only measures cancellation
 LN10 = math.log(10)
+
+
+class NoProof(OutOfReach):
+    """A proof was asked for, and is out of reach."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"this answer's error cannot be proved: {reason}. Ask without the proof for an estimate")
+        self.args = (reason,)
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Task:
     digits: float
     is_nested: bool  # it is one node of another integral, or a probe of a search
     wants_audit: bool  # if it is only estimated
+    needs_proof: bool = False  # an estimate will not do
 
     @property
     def depth(self) -> float:
@@ -57,9 +65,13 @@ def _by_two_rules(task: Task) -> list[Result]:
 def by_arb(task: Task) -> list[Result]:
     """Prove a single integral if that is within reach. Otherwise estimate, and audit the nodes for missed mass."""
     whole = task.whole
-    if not (task.is_nested or whole.level.children):
-        with suppress(Unproved):
-            return [Result(ball, True) for ball in proof.integrate(whole, task.parameters, task.depth)]
+    try:
+        if task.is_nested or whole.level.children:
+            raise Unproved("its integrals are nested")
+        return [Result(ball, True) for ball in proof.integrate(whole, task.parameters, task.depth)]
+    except Unproved as reason:
+        if task.needs_proof:
+            raise NoProof(str(reason)) from None
     if task.is_nested or not task.wants_audit or not is_auditable(whole.level):
         return _by_two_rules(task)
     with whole.run.recording() as sampled:

@@ -28,7 +28,7 @@ from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.numeric import floats
 from bayessym.numeric.budget import require_within_dimensions, require_within_work
 from bayessym.numeric.divergence import blocks_of, diverges
-from bayessym.numeric.engines import ENGINES, LN10, PILOT, Result, Task
+from bayessym.numeric.engines import ENGINES, LN10, PILOT, NoProof, Result, Task
 from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.slices import Slice
@@ -121,10 +121,13 @@ class Job:
 class Numerics:
     """Computes balls, and remembers each integral with the digits that it was asked for."""
 
-    def __init__(self, engine: str = "arb", executor: Executor | None = None) -> None:
+    def __init__(self, engine: str = "arb", executor: Executor | None = None, prove: bool = False) -> None:
         if engine not in ENGINES:
             raise InputError(f"the engine is arb or mpmath, not {engine}")
-        self.engine, self.executor = engine, executor
+        if prove and engine != "arb":
+            raise InputError(f"the {engine} engine only estimates its errors, so it cannot prove them")
+        self.engine, self.executor, self.prove = engine, executor, prove
+        self._guessing = False
         self.status = ""  # what is being done, for a progress display
         self.hook_digits: float | None = None
         self._known: dict[Any, tuple[float, Result | Refusal]] = {}
@@ -139,6 +142,19 @@ class Numerics:
             yield
         finally:
             self.hook_digits = saved
+
+    @contextmanager
+    def guessing(self) -> Iterator[None]:
+        """While values only say where to look, they need no proof."""
+        saved, self._guessing = self._guessing, True
+        try:
+            yield
+        finally:
+            self._guessing = saved
+
+    def _needs_proof(self, digits: float, values: Values) -> bool:
+        """The steps of a search need none, since the point that it finds has to be proved in its turn."""
+        return self.prove and not (self._guessing or values or digits in (0, PILOT))
 
     def ball(self, expr: Expr, digits: float, values: Values | None = None) -> arb:
         """Return a ball in which each integral is good to about `digits`. Cancellation between them is the caller's."""
@@ -156,6 +172,8 @@ class Numerics:
         for expr in exprs:
             tape, pending, free = _tape(expr)
             inputs = [self._recall(node, values).ball for node in pending] + [values[x] for x in free]
+            if self._needs_proof(digits, values) and not self._is_proved(expr, values):
+                raise NoProof("it rests on a search or a sum whose error is only estimated")
             bits = int(3.33 * digits) + 8
             results.append(evaluate(tape, bits, inputs, most=max(64 * bits, 40_000)))
         return results
@@ -188,7 +206,10 @@ class Numerics:
         had, result = self._known.get(self._key(node, values), (-1.0, None))
         if isinstance(result, Refusal):
             return result.cause != "reach" or had <= digits
-        return had >= digits
+        is_enough = (
+            isinstance(node, Implicit) or not self._needs_proof(digits, values) or bool(result and result.proved)
+        )
+        return had >= digits and is_enough
 
     def prepare(self, pending: Mapping[Expr, float], values: Values | None = None) -> None:
         """Compute whichever integrals and roots are not yet known to their digits. A refusal is kept for later."""
@@ -339,7 +360,8 @@ class Numerics:
                 job = self.job(areas)
                 # The steps of a search differ only in a parameter, so one audit serves those of about as many digits.
                 wants_audit = digits > job.audited + AUDIT_DIGITS if values else digits != PILOT
-                task = Task(whole, self._inputs(job, digits, values), digits, is_nested, wants_audit)
+                inputs, needs_proof = self._inputs(job, digits, values), self._needs_proof(digits, values)
+                task = Task(whole, inputs, digits, is_nested, wants_audit, needs_proof)
                 self.hook_digits, whole.run.work = digits + 2, 0.0
                 results = ENGINES[self.engine](task)
                 self.hook_digits, job.audited = 4.0, digits if wants_audit and not is_nested else job.audited
