@@ -15,6 +15,7 @@ import numpy as np
 from flint import acb, arb, ctx, fmpq, fmpz
 
 from bayessym import limits
+from bayessym.algebra.loops import operations_of
 from bayessym.errors import OutOfReach
 
 _lock = threading.RLock()  # FLINT has one precision for all threads
@@ -315,3 +316,4 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "total": _fold(np.add),
     "over": _fold(np.multiply),
 }
+OPERATIONS |= operations_of(OPERATIONS)

@@ -36,11 +36,22 @@ from bayessym.algebra.events import (
     conjuncts,
 )
 from bayessym.algebra.field import Field, reduced
+from bayessym.algebra.loops import Looped, State
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, rebuild, spell_out, transform
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import ZERO, settle, sign
 from bayessym.algebra.special import Area, Power, log_slope
-from bayessym.algebra.symbols import UNDEFINED, Unknown, columns, contains, free_parts, in_order, symbols, unknowns
+from bayessym.algebra.symbols import (
+    UNDEFINED,
+    Unknown,
+    columns,
+    contains,
+    free_parts,
+    in_order,
+    parts,
+    symbols,
+    unknowns,
+)
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 
@@ -153,6 +164,8 @@ def _by_degeneracy(event: Expr, expr: Expr, along: Continuous) -> list[Case]:
         return [Case(event, expr)]
     if any(continuous_in(node) for node in free_parts(expr, floor)):
         raise Undecided("the floor of a continuous value must first be given a variable of its own")
+    if not all(_varies(state) for state in free_parts(expr, State) if not held.isdisjoint(symbols(state))):
+        raise Undecided("a long recursion may be constant with positive probability, and that could not be decided")
     found: list[Case] = []
     for condition, simpler in _degeneracies(expr, held):
         if condition is not FALSE and Not(condition) not in conjuncts(event):
@@ -161,6 +174,12 @@ def _by_degeneracy(event: Expr, expr: Expr, along: Continuous) -> list[Case]:
             if event is FALSE:
                 return found
     return [*found, Case(event, expr)]
+
+
+def _varies(state: State) -> bool:
+    """Whether a state of a loop is shown to be analytic and not constant."""
+    held = continuous_in(state)
+    return not any(loop.branches for loop in parts(state, Looped)) and _are_independent([state], held)
 
 
 def _degeneracies(expr: Expr, held: Continuous) -> Iterator[tuple[Expr, Expr]]:

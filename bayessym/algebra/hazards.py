@@ -10,14 +10,15 @@ from sympy import Add, Expr, Pow, S, log
 
 from bayessym.algebra.cases import is_atomless
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, If, Less, Not, Pick, Some, Whole
+from bayessym.algebra.loops import Looped, State
 from bayessym.algebra.rewrite import spell_out
-from bayessym.algebra.rows import Fold
+from bayessym.algebra.rows import Each, Fold
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area, Factorial, Gamma, Power, Probit
-from bayessym.algebra.symbols import UNDEFINED, Node, contains, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Kept, Node, contains, unknowns
 from bayessym.algebra.text import as_text
 
-PARTIAL = (log, Pow, Power, Gamma, Factorial, Probit, *UNDEFINED)  # the functions that are not real everywhere
+PARTIAL = (log, Pow, Power, Gamma, Factorial, Probit, State, *UNDEFINED)  # what may not be real everywhere
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ def _hazards(node: Expr) -> tuple[Hazard, ...]:
             found += _under(Equal(node.args[0], key), _hazards(value))
     elif isinstance(node, Fold):
         found = _in_rows(node)
+    elif isinstance(node, State):
+        found = _in_steps(*node.args)
     elif isinstance(node, All | Some) or node.is_Mul:
         # An event that fails decides a conjunction or a product, and one that holds decides a disjunction.
         guard = TRUE
@@ -112,6 +115,15 @@ def _in_rows(fold: Fold) -> list[Hazard]:
         for (failure, _), (guard, _) in pairs:
             found.append(Hazard(failure, hazard.words, guard, failure.gap if isinstance(failure, Equal) else None))
     return found
+
+
+def _in_steps(index: Expr, states: Expr) -> list[Hazard]:
+    """A state has the hazards of its own step, and of every step that it is sure to need."""
+    if not (isinstance(states, Looped) and index.is_Integer):
+        return []
+    sealed = Kept(states.formula, states.args, states)  # the same states, with no hazards of their own
+    steps = states.loop().steps(sealed, [int(index)] if states.branches else states.loop().needed_by(int(index)))
+    return [hazard for formula, rows in steps for hazard in _hazards(Each(formula, rows))]
 
 
 def _own(node: Expr) -> Iterator[Hazard]:

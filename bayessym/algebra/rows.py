@@ -14,7 +14,7 @@ from bayessym.algebra.numbers import key, to_sympy
 from bayessym.algebra.rational import NotRational, compiled, tabulate
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put
 from bayessym.algebra.special import Area, Logistic, exponential, multiply, power
-from bayessym.algebra.symbols import Column, Node, Statistic, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import Column, Kept, Node, Statistic, contains, in_order, parts, symbols, unknowns
 
 MOST_STATISTICS = 20_000  # sums that a term may be expanded into: a regression on p columns has (p + 1)(p + 2)/2
 FEW = 8  # a statistic of this many rows is written out, even where it is irrational
@@ -198,7 +198,8 @@ def total(body: Expr, rows: Rows) -> Expr:
             scatter = (total(draw**2, rows) - rows.size * mean**2).expand(deep=False)
             return outside * scatter + outside * rows.size * (mean + centre) ** 2
     try:
-        terms = collect(inside, wanted, MOST_STATISTICS)
+        # The states of a loop have no statistics, and the terms of an expansion would only cancel.
+        terms = {inside: S.One} if contains(inside, Kept) else collect(inside, wanted, MOST_STATISTICS)
     except TooLarge:
         terms = {inside: S.One}
     sums = []

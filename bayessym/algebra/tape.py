@@ -15,7 +15,7 @@ from flint import arb, fmpq
 from sympy import Add, Expr, Mul, S, Symbol, exp, log
 
 from bayessym import limits
-from bayessym.algebra import balls, events, special
+from bayessym.algebra import balls, events, loops, special
 from bayessym.algebra.numbers import key
 from bayessym.algebra.rows import Each, Fold, Over, Rows, Total
 from bayessym.algebra.symbols import Label, Node, contains, symbols
@@ -85,6 +85,20 @@ class Tape:
                 values[target] = operations[name](values[args[0]], values[args[1]])
             else:
                 values[target] = operations[name](*[values[arg] for arg in args])
+
+    def repeated(self, operations: Mapping[str, Any]) -> Callable[..., Any]:
+        """Return the first output as a function of the inputs, for a loop. The constants are computed only once."""
+        values: list[Any] = [None] * self.length
+        self.run(0, values, operations)
+        stages = [stage for stage in range(1, len(self.stages)) if self.stages[stage]]
+
+        def function(*inputs: Any) -> Any:
+            values[: len(inputs)] = inputs
+            for stage in stages:
+                self.run(stage, values, operations)
+            return values[self.outputs[0]]
+
+        return function
 
     def __call__(self, *inputs: Any, operations: Mapping[str, Any] = balls.OPERATIONS) -> list[Any]:
         values = [*inputs, *[None] * (self.length - len(inputs))]
@@ -185,6 +199,10 @@ class _Builder:
             return self.power(Add(1, exp(-expr.args[0], evaluate=False), evaluate=False), S.NegativeOne)
         if isinstance(expr, Fold) and expr.rows.entries is not None:
             return self.fold(expr)
+        if isinstance(expr, loops.Loop):
+            return self.loop(expr)
+        if isinstance(expr, loops.State):
+            return self.state(*expr.args)
         if self.hook and (found := self.hook(expr)):
             return self.emit("call", *map(self.slot, found[1]), fixed=(found[0],))
         if hasattr(expr, "operation"):
@@ -288,6 +306,21 @@ class _Builder:
             slopes.append(slopes[-1] + 2 * n)
             offsets.append(offsets[-1] - 2 * n * knot)
         return self.emit("distances", self.slot(x), *map(self.column, (sorted(knots), slopes, offsets)))
+
+    def loop(self, expr: loops.Loop) -> int:
+        program = expr.args[0].program
+        slot = self.emit("loop", *map(self.slot, expr.args[1:]), fixed=(program,), height=program.height)
+        self.costs[self.stage[slot]] += program.cost
+        self.tallest = max(self.tallest, program.height)
+        return slot
+
+    def state(self, index: Expr, states: Expr) -> int:
+        if index.is_Integer:
+            return self.emit("take", self.slot(states), fixed=(int(index),), height=1)
+        if self.rows is None or not symbols(index) <= set(self.rows.columns):
+            raise OutOfReach("a step of a long recursion must be picked by a known index")
+        rows = tuple(map(int, self.rows.values(index)))
+        return self.emit("take", self.slot(states), fixed=(rows,), height=max(len(rows), 2))
 
     def fold(self, expr: Fold) -> int:
         if isinstance(expr, Total) and isinstance(expr.body, events.Absolute) and (slot := self.distances(expr)):

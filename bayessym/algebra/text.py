@@ -10,6 +10,7 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from bayessym.algebra import events
+from bayessym.algebra.loops import State
 from bayessym.algebra.numbers import plain, to_sympy
 from bayessym.algebra.symbols import Column, Kept, Node, size
 
@@ -33,7 +34,7 @@ class _Printer(StrPrinter):
     def _print(self, expr: Any, **settings: Any) -> str:
         if isinstance(expr, Column):
             return expr.name or f"[{', '.join(self._entries(expr))}]"
-        if isinstance(expr, Kept):
+        if isinstance(expr, Kept | State):
             return "…"
         if isinstance(expr, Node):
             return self._node(expr)

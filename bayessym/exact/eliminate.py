@@ -20,9 +20,9 @@ from bayessym.algebra.tidy import align_gammas
 from bayessym.errors import Divergent
 from bayessym.exact.counts import regularised
 from bayessym.exact.side_conditions import Declined
-from bayessym.exact.steps import Solution, Step, Task, Unknowns
+from bayessym.exact.steps import Solution, Step, TableSum, Task, Unknowns
 from bayessym.exact.strategy import RULES, WITHOUT_CLOSED_FORMS
-from bayessym.exact.tables import Table
+from bayessym.exact.tables import Table, by_tables
 from bayessym.model.factors import Factor
 
 Target = TypeVar("Target", Unknown, Unknowns)
@@ -53,6 +53,7 @@ class Eliminator:
     def __init__(self, rules: bool = True) -> None:
         self.closed_forms = rules
         self.tables: dict[Factor, Table] = {}
+        self._summed: dict[Any, TableSum] = {}
         self._solved: dict[Task, Solution] = {}
         self._attempts: dict[Any, Step | Declined | TooLarge] = {}
 
@@ -122,6 +123,12 @@ class Eliminator:
                 self._attempts[key] = reason.with_traceback(None)
         step: Any = self._attempts[key]
         return step if isinstance(step, Step) else None  # type: ignore[return-value]
+
+    def summed(self, over: Unknowns, factors: tuple[Factor, ...]) -> TableSum:
+        """Sum out finite variables once for all the questions, whose integrands can then share the result."""
+        if (key := (over, factors, facts_in_force())) not in self._summed:
+            self._summed[key] = by_tables(in_order(over), factors, self.tables)
+        return self._summed[key]
 
     def budgets_met(self, rule: Callable[..., Step], task: Task) -> list[str]:
         """Return the budgets at which a rule stopped, when it was tried on the whole or on one unknown."""

@@ -243,7 +243,7 @@ def _branch(solver: Eliminator, task: Task, x: Unknown) -> Solution:
 def _sum_inside(solver: Eliminator, task: Task) -> Solution:
     """Sum out finite variables with the continuous ones still inside the entries."""
     steps = [
-        by_tables(in_order(group), [f for f in task.factors if not group.isdisjoint(f.unknowns)], solver.tables)
+        solver.summed(group, tuple(f for f in task.factors if not group.isdisjoint(f.unknowns)))
         for group in graph.components(frozenset(_finite(task)), (factor.unknowns for factor in task.factors))
     ]
     return solver.after(steps, task)

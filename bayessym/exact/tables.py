@@ -13,7 +13,7 @@ from operator import itemgetter
 from typing import Any
 
 from flint import fmpq
-from sympy import Expr, Mul, S
+from sympy import Add, Expr, Mul, S
 
 from bayessym import limits
 from bayessym.algebra.equal_values import one_form_each
@@ -27,6 +27,7 @@ from bayessym.algebra.special import Area, multiply, power
 from bayessym.algebra.symbols import Kept, Shared, Unknown, contains, in_order, size, symbols
 from bayessym.distributions.built import Determined
 from bayessym.errors import OutOfReach
+from bayessym.exact.chains import along_chain
 from bayessym.exact.steps import TableSum
 from bayessym.model.factors import Factor
 from bayessym.model.variables import domain
@@ -261,7 +262,15 @@ def by_tables(over: Sequence[Unknown], factors: Sequence[Factor], cache: dict[An
             pass
     if not entries:
         return run(to_sympy, to_sympy, fmpq.__add__)
-    signed = any(
-        factor.role not in ("prior", "likelihood", "event") and not nonnegative(factor.expr) for factor in factors
-    )
-    return run(to_sympy, to_sympy, partial(_long_sum, signed=signed))
+    signed = [
+        table
+        for table, factor in zip(tables, factors, strict=False)
+        if factor.role not in ("prior", "likelihood", "event") and not nonnegative(factor.expr)
+    ]
+    left = in_order(finite.difference(over).union(*(table.over for table in signed)))
+    chain = [x for x in over if x not in left]
+    if (sums := along_chain([table for table in tables if table not in signed], chain, left)) is not None:
+        weights = [Table(table.over, {k: to_sympy(v) for k, v in table.cells.items()}) for table in signed]
+        ends = eliminate([Table(tuple(left), sums), *weights], [x for x in over if x in left], Add)
+        return TableSum(tuple(over), factors, [Factor(multiply(scale, as_expression(ends)))], tables, [], to_sympy)
+    return run(to_sympy, to_sympy, partial(_long_sum, signed=bool(signed)))

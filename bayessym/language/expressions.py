@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,14 +45,18 @@ TWO_WAYS = ("range", "items", "name")  # the nodes that are read differently amo
 
 
 class Growing(list[Any]):
-    """A vector that is defined an element at a time."""
+    """A vector that is defined an element at a time. `states` are its first elements again, as those of a loop."""
+
+    states: Sequence[Any] = ()
+    _last: Any = None  # the last element, when the whole was gathered
 
     def whole(self, name: str) -> Any:
         if not self:
             raise InputError(f"{name} has no elements yet, so it cannot be used here")
-        if getattr(self, "_length", None) != len(self):
-            self._length, self._whole = len(self), listed(list(self))
-            self._whole = vector_of(self, name) if isinstance(self._whole, Column) else self._whole
+        if self._last is not self[-1] or getattr(self, "_length", None) != len(self):
+            entries = [*self.states, *self[len(self.states) :]]
+            self._length, self._last, self._whole = len(self), self[-1], listed(entries)
+            self._whole = vector_of(entries, name) if isinstance(self._whole, Column) else self._whole
         return self._whole
 
 

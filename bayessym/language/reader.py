@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from bayessym.language.expressions import Evaluator, Growing, unquoted
 from bayessym.language.functions import ELEMENTWISE, Picked, is_censored, number
 from bayessym.language.habits import family_of
 from bayessym.language.parser import parse
+from bayessym.language.recursions import has_outgrown, looped
 from bayessym.language.relations import is_random
 from bayessym.language.sizes import Budget, within
 from bayessym.language.spelling import squares
@@ -323,7 +324,28 @@ class _Reader:
             self.scope[self._fresh(token)] = Growing()
         chain = self.scope[token]
         start = len(chain)
-        for step in [{}] if loop is None else self._steps(loop):
+        steps = [{}] if loop is None else self._steps(loop)
+        may_loop = kind == "define"
+        for element in self._made(token, index, steps, make):
+            chain.append(element)
+            if may_loop and has_outgrown(element):
+                may_loop, earlier, chain.states = False, chain.states, ()
+                states = looped(chain, start, self._made(token, index, steps, make))
+                chain.states = states or earlier
+                if states:
+                    chain += states[len(chain) :]
+                    break
+        if not chain:
+            raise InputError(f"this loop defines no element of {token}; check the ends of its range")
+        if len(chain) > start:
+            self.problem.declarations.append(Declaration(kind, str(token), chain[start:], start))
+
+    def _made(
+        self, token: Token, index: Tree, steps: list[dict[str, Expr]], make: Callable[[str], Any]
+    ) -> Iterator[Any]:
+        """Yield the element of each step. The caller adds each to the chain before it asks for the next."""
+        chain = self.scope[token]
+        for step in steps:
             self.scope.update(step)
             position = self.value.whole_number(index, "an index")
             if 1 <= position <= len(chain):
@@ -332,10 +354,7 @@ class _Reader:
                 raise InputError(
                     f"{token}[{position}] is out of turn: indices count from 1, so write {token}[{len(chain) + 1}]"
                 )
-            chain.append(make(f"{token}[{position}]"))
+            element = make(f"{token}[{position}]")
             for counter in step:
                 del self.scope[counter]
-        if not chain:
-            raise InputError(f"this loop defines no element of {token}; check the ends of its range")
-        if len(chain) > start:
-            self.problem.declarations.append(Declaration(kind, str(token), chain[start:], start))
+            yield element

@@ -52,8 +52,8 @@ def log2_of(constant: Expr) -> float:
 
 
 @lru_cache(maxsize=1 << 14)
-def _height(expr: Expr) -> int:
-    return 1 + max(map(_height, expr.args), default=0)
+def height(expr: Expr) -> int:
+    return 1 + max(map(height, expr.args), default=0)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -81,7 +81,7 @@ def checked(value: Expr) -> Expr:
             raise InputError(NOT_DEFINED)
         return value
     within(size(value), limits.EXPRESSION_PARTS, "the number of parts in this expression, with its definitions put in,")
-    within(_height(value), 3 * limits.NESTING, "the depth of this expression, with its definitions put in,")
+    within(height(value), 3 * limits.NESTING, "the depth of this expression, with its definitions put in,")
     if contains(value, UNDEFINED):  # type: ignore[arg-type]
         raise InputError(NOT_DEFINED)
     if not symbols(value):

@@ -11,6 +11,7 @@ from flint import fmpq
 from sympy import Expr, Mul, S, sift
 
 from bayessym.algebra.events import FALSE, TRUE, All, Equal, Event, Less, Some, Whole
+from bayessym.algebra.loops import State
 from bayessym.algebra.numbers import to_flint, to_sympy
 from bayessym.algebra.rewrite import powers, put
 from bayessym.algebra.rows import FEW, Fold, Rows, over
@@ -28,7 +29,8 @@ from bayessym.algebra.symbols import (
     symbols,
     unknowns,
 )
-from bayessym.algebra.vectors import length, stored, vector_of
+from bayessym.algebra.templates import templates
+from bayessym.algebra.vectors import elements, length, stored, vector_of
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.multivariate import Multivariate
 from bayessym.errors import InputError, suggestion
@@ -129,10 +131,23 @@ def _kind(entry: Any) -> Any:
     return None if type(entry) is fmpq else entry
 
 
+def _holds_states(column: Column) -> bool:
+    """Whether a list holds the states of a loop. As one formula in their indices, its draws make a single term."""
+    entries = () if column.numeric or isinstance(column, Vector) else column.entries
+    return any(isinstance(entry, Expr) and contains(entry, State) for entry in entries)
+
+
 def _terms(target: Any, dist: Distribution, values: list[Expr], counts: Any) -> Iterator[Term]:
     held = in_order(
         {c for value in values for c in columns(value)} | {c for c in dist.symbols if isinstance(c, Column)}
     )
+    if looped := next((column for column in held if _holds_states(column)), None):
+        for template in templates(elements(looped)):
+            own = {c: Column.of([c.entries[j] for j in template.positions], c.name) for c in held}
+            own[looped] = template.expr
+            times = counts and [counts[j] for j in template.positions]
+            yield from _terms(target, dist.put(own), [put(value, own) for value in values], times)
+        return
     lists = [column.entries for column in held]
     # Equal values are mostly one object, so a first tally by identity spares a million comparisons.
     objects = {id(entry): entry for entries in lists for entry in entries}

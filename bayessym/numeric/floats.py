@@ -13,6 +13,8 @@ import numpy as np
 from sympy import Add, Expr, S, Symbol
 
 from bayessym.algebra.events import Event, If
+from bayessym.algebra.forward import ChainSum
+from bayessym.algebra.loops import operations_of
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rewrite import powers
 from bayessym.algebra.rows import Over, Total
@@ -52,6 +54,8 @@ def logarithm(expr: Expr, of_sum: Callable[[Expr], Expr] | None = None) -> Expr:
             value = logarithm(base.definition(), of_sum)
         elif isinstance(base, Over):
             value = Total(logarithm(base.body, of_sum), base.rows)
+        elif isinstance(base, ChainSum):
+            value = base.logarithm(logarithm)
         elif isinstance(base, Phi | Gamma):
             value = (LogPhi if isinstance(base, Phi) else LogGamma)(*base.args)
         elif isinstance(base, Logistic):
@@ -135,6 +139,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "log_add": np.logaddexp,
     "scaled": lambda times, value: np.where(times == 0, 0.0, times * value),
 }
+OPERATIONS |= operations_of(OPERATIONS)
 
 
 def _finer(a: Any, b: Any) -> Any:

@@ -10,6 +10,8 @@ from functools import lru_cache
 from sympy import Abs, Add, Expr, Pow, S, cos, discriminant, exp, factor_list, floor, log, pi, sin, sqrt, tan
 
 from bayessym.algebra.events import Absolute, Bend, Comparison, Event, If, Pick
+from bayessym.algebra.forward import ChainSum
+from bayessym.algebra.loops import Looped
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
 from bayessym.algebra.rows import Each, Fold, Over, Rows
 from bayessym.algebra.signs import nonnegative, nonpositive
@@ -52,6 +54,7 @@ class Reading:
     lumpy: set[Unknown] = field(default_factory=set)  # they stand under heavy tails
     mixed: set[Unknown] = field(default_factory=set)  # they stand in sums of densities
     wavy: set[Unknown] = field(default_factory=set)  # the formula does not show where their peaks are
+    loops: set[Looped] = field(default_factory=set)  # those that have been read
     partial: bool = False  # some edges are not known, so an event may hide between the probes
 
     def read(self, exprs: Iterable[Expr], over: frozenset[Unknown]) -> Reading:
@@ -62,6 +65,9 @@ class Reading:
                 return
             seen.add((node, rows, summed))
             if isinstance(node, Area):
+                return
+            if isinstance(node, Looped):
+                self._note_loop(node, over)
                 return
             if (node.is_Pow or isinstance(node, Power)) and isinstance(node.args[0], Over):
                 product, exponent = node.args  # the power of a product shows nothing, but that of each factor does
@@ -129,6 +135,23 @@ class Reading:
             if any(b is not S.Exp1 and not held.isdisjoint(symbols(b)) for b, _ in high):
                 self.bumps[Bump(Add(*(e * log(b) for b, e in high)), rows=rows, term=True)] = None
                 self.mixed |= held
+
+    def _note_loop(self, node: Looped, over: frozenset[Unknown]) -> None:
+        """A loop shows where its steps break. Its peaks must be searched for."""
+        if node in self.loops:  # its steps hold its own states
+            return
+        self.loops.add(node)
+        inner = Reading(loops=self.loops)
+        for formula, rows in node.steps():
+            inner.read([listed(formula, rows)], over)
+        self.edges |= inner.edges
+        if isinstance(node, ChainSum):  # a mixture of as many densities as there are paths
+            self.bumps |= inner.bumps
+            self.mixed |= symbols(node) & over
+            self.lumpy |= inner.lumpy
+            self.wavy |= inner.wavy
+        else:
+            self.wavy |= symbols(node) & over
 
     def _heavy_tails(self, total: Expr, rows: Rows | None, held: frozenset[Unknown]) -> None:
         """A power of c + z², or of c + z⁴, is a bump at z = 0, whose tails are too heavy to lead a search to it."""

@@ -20,6 +20,7 @@ from sympy.simplify.cse_main import tree_cse
 
 from bayessym.algebra import events, special
 from bayessym.algebra.balls import ZERO, from_mpf, precision, to_mpf, whole_limbs, widened
+from bayessym.algebra.loops import Looped, State
 from bayessym.algebra.rows import Fold, Over
 from bayessym.algebra.symbols import Node
 from bayessym.errors import OutOfReach
@@ -69,6 +70,8 @@ def lambdified(level: Level) -> Callable[..., list[mpf]]:
             if isinstance(node, Over):
                 return Function("product")(*(sympy.Pow(value, count, evaluate=False) for value, count in rows))
             return Function("total")(*(Function("product")(value, count) for value, count in rows))
+        if isinstance(node, State | Looped):
+            raise OutOfReach("the mpmath engine does not run a long recursion or chain; use the default engine")
         if isinstance(node, special.Area):
             raise OutOfReach("the mpmath engine does not do an integral inside the integrand; use the default engine")
         if node.is_Mul and (guards := [arg for arg in node.args if isinstance(arg, events.Event)]):

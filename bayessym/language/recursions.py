@@ -1,0 +1,75 @@
+"""Definitions whose elements hold earlier elements. Written out, they would grow with every step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sympy import Expr
+
+from bayessym import limits
+from bayessym.algebra.loops import State
+from bayessym.algebra.recurrences import Earlier, states
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Column, Label, Letter, Unknown, columns, contains, size, symbols
+from bayessym.algebra.vectors import elements, vector_of
+from bayessym.language.sizes import height
+
+# These choose between two forms of one value. What is written out stays within reach of exact rules and of proofs, so
+# a recursion in continuous unknowns becomes a loop once it is slow to read, and any other only near the limits.
+SLOW_HEIGHT, SLOW_SIZE = 64, 2000
+LAST_HEIGHT, LAST_SIZE = 2 * limits.NESTING, limits.EXPRESSION_PARTS // 16
+MOST_SYMBOLS = 16  # a recursion that takes in a new unknown at each step is no loop
+
+
+def components(element: Any) -> list[Expr] | None:
+    """Return the numbers of an element that is one number or a list of them."""
+    if not isinstance(element, Expr):
+        return None
+    return elements(element) if columns(element) else [element]
+
+
+def _can_loop(values: Sequence[Expr]) -> bool:
+    held = frozenset().union(*map(symbols, values))
+    is_numeric = all(isinstance(x, Unknown | Letter) for x in held)
+    return is_numeric and len(held) <= MOST_SYMBOLS and not any(contains(value, Label | Area) for value in values)
+
+
+def has_outgrown(element: Any) -> bool:
+    """Whether the recursion that has reached this element is better run as a loop."""
+    if not (values := components(element)) or not _can_loop(values):
+        return False
+    unknown = [x for value in values for x in symbols(value) if isinstance(x, Unknown)]
+    is_continuous = bool(unknown) and all(x.has_density for x in unknown)
+    most_height, most_size = (SLOW_HEIGHT, SLOW_SIZE) if is_continuous else (LAST_HEIGHT, LAST_SIZE)
+    return any(height(value) > most_height or size(value) > most_size for value in values)
+
+
+def looped(chain: list[Any], start: int, later: Iterable[Any]) -> list[Any] | None:
+    """Return all the elements as the states of one loop, or None if they cannot be.
+
+    `later` evaluates the elements from `start` on, one at a time, by reading `chain`. So that each comes out as a short
+    formula, `chain` meanwhile holds a stand-in for each element. It is left as it was found.
+    """
+    written, formulas = chain[:], list[Expr]()
+    is_list, width = bool(columns(written[-1])), len(components(written[-1]) or ())
+
+    def gathered(values: Sequence[Expr]) -> Expr | Column:
+        return vector_of(values) if is_list else values[0]
+
+    def note(element: Any) -> bool:
+        values = components(element)
+        if values is None or len(values) != width or bool(columns(element)) != is_list or not _can_loop(values):
+            return False
+        chain.append(gathered([Earlier.at(len(formulas) + j) for j in range(width)]))
+        formulas.extend(values)
+        return True
+
+    try:
+        chain.clear()
+        if not (all(map(note, written[:start])) and all(map(note, later)) and _can_loop(formulas)):
+            return None
+    finally:
+        chain[:] = written
+    found: list[State] = states(formulas, width)
+    return [gathered(found[j : j + width]) for j in range(0, len(found), width)]
