@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from bayessym.derivation import Derivation
     from bayessym.reference.checking import Report
     from bayessym.reference.files import Reference
+    from bayessym.reference.sampling.simulation import Draws
 
 
 def _observations(data: Mapping[Any, Any] | None, given: Any) -> list[Data | Given]:
@@ -148,6 +149,11 @@ class Posterior:
         if name not in scope:
             raise KeyError(f"the model has no {name}.{suggestion(name, scope)}")
         return scope[name].whole(name) if isinstance(scope[name], Growing) else scope[name]
+
+    @property
+    def named(self) -> dict[str, Any]:
+        """The model's variables and definitions, by name."""
+        return {d.name: self[d.name] for d in self.problem.declarations if d.kind != "symbol"}
 
     def solve(self, questions: Sequence[Question | str]) -> list[Answer]:
         """Answer several questions in one pass. A refused one comes back with its `refusal` set."""
@@ -281,6 +287,18 @@ class Posterior:
         from bayessym.reference.densities import gradient
 
         return self._one(gradient(self._value({**(point or {}), **named})))
+
+    def draws(self, n: int = 10_000, seed: int | None = None, *, names: Sequence[str] = ()) -> Draws:
+        """Independent draws from the joint posterior: an array for each random name, or for each of `names`.
+
+        A variable that has data is drawn anew, from the posterior predictive.
+        """
+        from bayessym.reference.sampling.simulation import draw_names
+
+        named, names = self.named, [names] if isinstance(names, str) else names
+        if missing := [name for name in names if name not in named]:
+            raise InputError(f"the model has no {missing[0]}.{suggestion(str(missing[0]), named)}")
+        return draw_names(self.problem, self.inference, {k: named[k] for k in names} or named, n, seed, bool(names))
 
     def log_joint_function(self) -> Callable[..., Any]:
         """`log_joint` in doubles, as a function that takes NumPy arrays by name: f(mu=…, sigma=…)."""

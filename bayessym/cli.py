@@ -24,7 +24,7 @@ QUIET_SECONDS = 2.0
 
 def _between(low: int, high: int) -> Callable[[str], int]:
     def convert(text: str) -> int:
-        if not text.isdecimal() or len(text) > 9 or not low <= int(text) <= high:
+        if not text.isdecimal() or len(text) > len(str(high)) + 9 or not low <= int(text) <= high:
             raise argparse.ArgumentTypeError(f"must be a whole number from {low} to the limit of {high}")
         return int(text)
 
@@ -54,12 +54,18 @@ def parser() -> argparse.ArgumentParser:
     check = commands.add_parser("check", help="compare a sampler's draws with the true posterior")
     check.add_argument("file", help="a .bayes file, or a reference file")
     check.add_argument("draws", nargs="+", type=Path, help="one CSV file for each chain, or one with a chain column")
+    draws = commands.add_parser("draws", help="write independent draws from the posterior")
+    draws.add_argument("file", help="a .bayes file")
+    draws.add_argument("-n", type=_between(1, limits.DRAWN_VALUES), default=10_000, help="how many (default: 10000)")
+    draws.add_argument("--seed", type=_between(0, 10**20), help="the same seed gives the same draws")
+    draws.add_argument("--only", nargs="+", default=(), metavar="NAME", help="the names to write (default: all)")
+    draws.add_argument("-o", "--output", type=Path, metavar="OUT.csv", help="write them here (default: print them)")
     for command, usual in ((solve, 30), (derive, 4)):
         command.add_argument(
             "--digits", type=_between(1, limits.DIGITS), default=usual, help=f"significant digits (default: {usual})"
         )
         command.add_argument("--prove", action="store_true", help="refuse any answer whose error is not a proved bound")
-    for command in (solve, derive, check):
+    for command in (solve, derive, check, draws):
         command.add_argument(
             "--engine", choices=("arb", "mpmath"), default="arb", help="mpmath is the slow, independent one"
         )
@@ -173,6 +179,25 @@ def _check(options: argparse.Namespace) -> int:
     return ANSWERED if result.passed else UNANSWERED
 
 
+def _draws(options: argparse.Namespace) -> int:
+    from bayessym.files import write_whole
+
+    if options.output and options.output.suffix.lower() != ".csv":
+        raise InputError(f"draws writes a table, so {options.output} must end in .csv")
+    with _loaded(options.file, options) as post:
+        post.numerics.status = "drawing"
+        draws = post.draws(options.n, options.seed, names=options.only)
+        text = draws.csv()
+    if options.output:
+        write_whole(options.output, text.encode(), post.inputs)
+    else:
+        _print(text)
+    if draws.left_out:
+        print(f"Left out for their length, unless named by --only: {', '.join(draws.left_out)}.", file=sys.stderr)
+    print(draws.accuracy, file=sys.stderr)
+    return ANSWERED
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = parser().parse_args(arguments)
@@ -182,7 +207,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
-        return {"solve": _solve, "derive": _derive, "check": _check}[options.command](options)
+        return {"solve": _solve, "derive": _derive, "check": _check, "draws": _draws}[options.command](options)
     except InputError as error:
         where = "" if error.place else f"{getattr(options, 'file', None) or options.files[0]}: "
         print("".join(c for c in f"{where}{error}" if c == "\n" or c.isprintable()), file=sys.stderr)

@@ -21,3 +21,4 @@ DIMENSIONS = 4  # integrals nested inside one another, after the exact rules
 WORK = 2_000_000_000  # arithmetic operations for one quadrature, at about 30 digits
 PRECISION_BITS = 200_000  # working precision of a single evaluation
 EXACT_CHARACTERS = 10_000  # an exact form longer than this is not printed
+DRAWN_VALUES = 50_000_000  # independent draws, times the values in each

@@ -30,7 +30,7 @@ from bayessym.algebra.solve import Crossing, roots
 from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, free_parts, in_order, symbols, unknowns
 from bayessym.errors import OutOfReach
-from bayessym.exact.steps import CaseSplit, Solution, Step, Substitution, Task
+from bayessym.exact.steps import CaseSplit, Solution, Substitution, Task
 from bayessym.model.factors import Factor
 
 if TYPE_CHECKING:
@@ -75,11 +75,14 @@ def by_equation(solver: Eliminator, task: Task) -> Solution | None:
     dirac = next((factor for factor in task.factors if isinstance(factor.expr, Dirac)), None)
     if dirac is None:
         return None
-    branches = [branch for case in cases(dirac.expr.args[0]) for branch in _branches(case, S.One, task)]
-
-    steps = (_at_root(task, dirac, branch, root) for branch in branches for root in branch.roots)
-    solutions = [solver.after([step], task) for step in steps]
+    solutions = [solver.after([step], task) for step in at_roots(task, dirac)]
     return Solution(Add(*(one.value for one in solutions)), tuple(step for one in solutions for step in one.steps))
+
+
+def at_roots(task: Task, dirac: Factor) -> Iterator[Substitution]:
+    """Return a step for each root of an equation, in each of its cases."""
+    branches = [branch for case in cases(dirac.expr.args[0]) for branch in _branches(case, S.One, task)]
+    return (_at_root(task, dirac, branch, root) for branch in branches for root in branch.roots)
 
 
 @dataclass(frozen=True)
@@ -168,7 +171,7 @@ def _check_slopes(gap: Expr, x: Unknown, crossings: Sequence[Crossing]) -> Expr:
     return settle(All(*provisos))
 
 
-def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing) -> Step:
+def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing) -> Substitution:
     """Put a root into every factor. The event of its case is read just beside it, and for a limit every event is."""
     x, at = branch.x, root.at
     inputs = [dirac, *(factor for factor in task.factors if x in factor.unknowns and factor is not dirac)]

@@ -1,0 +1,1 @@
+"""Independent draws from a posterior: the solver's steps, run backwards."""
