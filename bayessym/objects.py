@@ -15,7 +15,7 @@ from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import ITSELF
 from bayessym.errors import InputError
-from bayessym.language import functions
+from bayessym.language import functions, matrices
 from bayessym.language.expressions import relation
 from bayessym.language.lookup import by_position, chosen, indexed
 from bayessym.model import variables
@@ -119,13 +119,13 @@ def matmul(left: Any, right: Any) -> Any:
 
 def _function(name: str) -> Callable[..., Any]:
     def function(*args: Any) -> Any:
-        return functions.apply(name, [value_of(arg) for arg in args])
+        return (matrices if name in matrices.ON_MATRICES else functions).apply(name, [value_of(arg) for arg in args])
 
     function.__name__, function.__doc__ = name, f"The model language's `{name}`."
     return function
 
 
-FUNCTIONS = {name: _function(name) for name in (*functions.ELEMENTWISE, *functions.ON_LISTS)}
+FUNCTIONS = {name: _function(name) for name in (*functions.ELEMENTWISE, *functions.ON_LISTS, *matrices.ON_MATRICES)}
 
 
 def conditions_of(given: Any) -> list[Expr]:

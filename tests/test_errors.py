@@ -100,7 +100,7 @@ TWO_READINGS = [
     ("d ~ Poisson(1)\nask P(d = 2 or 1)", "x = 1 or x = 2", "x in [1, 2]"),
     ("b[2] ~ Bernoulli(1/2)\ngiven b != [1, 1]", "not b = [1, 1]", "sum(b = [1, 1]) = 0"),
     ("x[2] ~ Normal(0, 1)\nask P(x < 0 or x > 1)", "each element", "the same one"),
-    ("y = [5, 6]\nask sd(y)", "random variables", "average(y)"),
+    ("y = [5, 6]\nask sd(y)", "random variables", "stdev(y)"),
     ("y = [5, 6]\nask y[y > 4]", "filtered", "if y > 0"),
 ]
 

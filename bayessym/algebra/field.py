@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from flint import fmpq_mpoly_ctx
 from sympy import Add, Expr, Mul, Pow, S, exp
@@ -84,6 +84,29 @@ def _whole_powers(expr: Expr) -> list[tuple[Expr, int]] | None:
         else:
             pieces.append((base**term, 1))
     return None if pieces == [(expr, 1)] else pieces
+
+
+class Arithmetic(Protocol):
+    """Turns expressions into values that have + - * / and a truth that says whether they are zero, and back."""
+
+    def knows(self, expr: Expr, /) -> bool: ...
+
+    def fraction(self, expr: Expr, /) -> Any: ...
+
+    def expression(self, value: Any, /) -> Expr: ...
+
+
+class Rationals:
+    """The arithmetic of plain fractions."""
+
+    def knows(self, expr: Expr) -> bool:
+        return bool(expr.is_Rational)
+
+    def fraction(self, expr: Expr) -> Any:
+        return to_flint(expr)
+
+    def expression(self, value: Any) -> Expr:
+        return to_sympy(value)
 
 
 class Field:

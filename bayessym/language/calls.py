@@ -18,7 +18,7 @@ from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Improper
 from bayessym.errors import InputError
-from bayessym.language import functions
+from bayessym.language import functions, matrices
 from bayessym.language.functions import Picked, is_censored, is_labelled, number
 from bayessym.language.habits import NO_EACH, unknown_function
 from bayessym.language.lookup import by_position
@@ -36,14 +36,15 @@ FORMS: dict[str, tuple[Callable[..., Any], str]] = {
     "summary": (draws.summary, "summary(n=…, mean=…, sd=…)"),
     "sample": (draws.sample, "sample(N)"),
 }
-FILES = ("column", "table")
+FILES = ("column", "number", "table")
 EVENTS = ("compare", "member", "outside", "both", "either", "negate")  # the nodes that are written as events
 KNOWN = (*FAMILIES, *FORMS, *FILES, *QUERIES, "prior", *functions.ELEMENTWISE, *functions.ON_LISTS)
+KNOWN += tuple(matrices.ON_MATRICES)
 SPREADS = {"Normal": ("var={0}", "sd={0}"), "LogNormal": ("sigma=sqrt({0})", "sigma={0}")}
 OF_A_LIST = {
     "mean": "average(y)",
     "var": "sum((y - average(y))^2)/(len(y) - 1)",
-    "sd": "sqrt(sum((y - average(y))^2)/(len(y) - 1))",
+    "sd": "stdev(y)",
 }
 
 
@@ -60,10 +61,16 @@ def call(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any]) -
         return _distribution(value, name, nodes)
     if name in FORMS:
         return _form(value, name, nodes)
+    if name == "column":
+        return value.files.column(*_arguments(value, nodes, "", value))
     _refuse_keywords(value, name, nodes)
     args = [value(node) for node in nodes]
     if name in FILES:
         return getattr(value.files, name)(*args)
+    if name in matrices.ON_MATRICES:
+        result = matrices.apply(name, args)
+        value.budget.spend(value.budget.measure(result)[1])
+        return result
     if name == "log" and len(args) == 1 and value.is_bare_list(args[0]) and args[0].lower <= 0:
         position = next(i for i, entry in enumerate(args[0].stored, 1) if entry <= 0)
         raise InputError(f"log needs positive numbers, and entry {position} of this list is not")

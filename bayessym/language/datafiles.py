@@ -1,4 +1,4 @@
-"""`column` and `table`: data files as lists and tables of exact values."""
+"""`column`, `number` and `table`: data files as lists and tables of exact values."""
 
 from __future__ import annotations
 
@@ -15,11 +15,16 @@ from bayessym.distributions.base import Range
 from bayessym.errors import InputError, Place
 from bayessym.files import Sheet, folded, read_bytes, read_sheet
 from bayessym.language.cells import entries
+from bayessym.language.jsondata import JsonData, is_json
 from bayessym.language.sizes import within
 from bayessym.model.convert import Nested
 
 SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "合計", "計", "総計", "平均"}
 SUMMARY_ROWS = 4  # how many rows at the foot of a sheet may be summaries
+COLUMN_USAGE = (
+    'write column("file.csv", "name"). For a matrix, give a list of names, or none for all the columns, '
+    'or except=["name", …] for all but those'
+)
 
 
 def _values(sheet: Sheet, j: int) -> list[Any]:
@@ -72,6 +77,52 @@ def _keys(sheet: Sheet, j: int) -> list[Expr]:
     return list(keys)
 
 
+def _names(value: Any) -> list[str]:
+    labels = list(value.entries) if isinstance(value, Column) else [value]
+    if not all(isinstance(label, Label) for label in labels):
+        raise InputError(COLUMN_USAGE)
+    return [label.text for label in labels]
+
+
+def _sheet_with(path: Path, content: bytes, names: list[str]) -> Sheet:
+    """The header is the row that holds the first of the names."""
+    wanted = folded(names[0]).lstrip("# ") if names else None
+    return read_sheet(path, content, lambda row: any(folded(cell).lstrip("# ") == wanted for cell in row))
+
+
+def _all_but(sheet: Sheet, left_out: list[str]) -> list[list[Any]]:
+    sheet.require_header()
+    skipped = {sheet.find(name) for name in left_out}
+    _refuse_summaries(sheet)
+    found = []
+    for j, name in enumerate(sheet.header):
+        if j in skipped or not name.strip() and not any(row[j:] and row[j].strip() for row in sheet.rows):
+            continue
+        if not name.strip():
+            message = 'this column has no name, and may only number the rows; name it, or leave it out with except=""'
+            raise InputError(message, Place(sheet.name, sheet.header_line, j + 1))
+        found.append(_column(sheet, j))
+        within(len(sheet.rows) * len(found), limits.ENTRIES, "the number of entries in this matrix")
+    if not found:
+        raise InputError(f"no column of {sheet.name} is left")
+    return found
+
+
+def _matrix(found: list[Any]) -> Nested:
+    within(len(found[0]), limits.PARTS, "the number of rows in this matrix (a single column may be longer)")
+    within(len(found[0]) * len(found), limits.ENTRIES, "the number of entries in this matrix")
+    return Nested(Column.of(row) for row in zip(*found, strict=True))
+
+
+def _from_json(data: JsonData, wanted: Any) -> Any:
+    found = [data.array(name) for name in _names(wanted)]
+    if isinstance(wanted, Label):
+        return found[0]
+    if not all(isinstance(one, Column) and one.length == found[0].length for one in found):
+        raise InputError("the columns of a matrix must be plain lists of one length")
+    return _matrix([one.stored for one in found])
+
+
 class DataFiles:
     """Reads files beside a model, and remembers the SHA-256 of each."""
 
@@ -80,6 +131,7 @@ class DataFiles:
         self.hashes: dict[str, str] = {}
         self.paths: set[Path] = set()  # every file that was read, the model's own included, with links resolved
         self._columns: dict[tuple[str, str], list[Any]] = {}  # by the hash of the file and the name
+        self._json: dict[str, JsonData] = {}  # by the hash of the file
 
     def _read(self, file: Any) -> tuple[Path, bytes, str]:
         if not isinstance(file, Label):
@@ -90,23 +142,36 @@ class DataFiles:
         self.hashes[file.text] = hashlib.sha256(content).hexdigest()
         return path, content, self.hashes[file.text]
 
-    def column(self, *args: Any) -> Any:
-        labels = list(args[1].entries) if len(args) == 2 and isinstance(args[1], Column) else list(args[1:])
-        if len(args) != 2 or not all(isinstance(label, Label) for label in labels):
-            raise InputError('write column("file.csv", "name"), or a list of names for a matrix')
-        (path, content, digest), names = self._read(args[0]), [label.text for label in labels]
+    def _as_json(self, path: Path, content: bytes, digest: str) -> JsonData | None:
+        if digest not in self._json and is_json(content):
+            self._json[digest] = JsonData(str(path), content)
+        return self._json.get(digest)
+
+    def column(self, args: list[Any], named: dict[str, Any]) -> Any:
+        if named.keys() - {"except"} or not 1 <= len(args) <= 2 - len(named):
+            raise InputError(COLUMN_USAGE)
+        names = [name for value in (*args[1:], *named.values()) for name in _names(value)]
+        path, content, digest = self._read(args[0])
+        if data := self._as_json(path, content, digest):
+            if len(args) == 1:
+                raise InputError('name what to read from JSON, as in column("data.json", "y")')
+            return _from_json(data, args[1])
+        if len(args) == 1:
+            return _matrix(_all_but(_sheet_with(path, content, names), names))
         if missing := [name for name in dict.fromkeys(names) if (digest, name) not in self._columns]:
-            wanted = folded(names[0]).lstrip("# ")
-            sheet = read_sheet(path, content, lambda row: any(folded(cell).lstrip("# ") == wanted for cell in row))
+            sheet = _sheet_with(path, content, names)
             positions = [sheet.find(name) for name in missing]
             _refuse_summaries(sheet)
             self._columns |= {(digest, name): _column(sheet, j) for name, j in zip(missing, positions, strict=True)}
         found = [self._columns[digest, name] for name in names]
-        if isinstance(args[1], Label):
-            return Column.of(found[0])
-        within(len(found[0]), limits.PARTS, "the number of rows in this matrix (a single column may be longer)")
-        within(len(found[0]) * len(found), limits.ENTRIES, "the number of entries in this matrix")
-        return Nested(Column.of(row) for row in zip(*found, strict=True))
+        return Column.of(found[0]) if isinstance(args[1], Label) else _matrix(found)
+
+    def number(self, *args: Any) -> Expr:
+        if len(args) != 2 or not isinstance(args[1], Label):
+            raise InputError('write number("data.json", "N")')
+        if not (data := self._as_json(*self._read(args[0]))):
+            raise InputError("number reads a JSON file; for a value in a sheet, index its column(…)")
+        return data.number(args[1].text)
 
     def table(self, *args: Any) -> dict[Expr, Any]:
         if len(args) != 1:

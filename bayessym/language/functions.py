@@ -217,6 +217,16 @@ def _sum(*args: Any, name: str = "sum") -> Expr:
     return checked(sympy.Add(*_entries(name, *args)))
 
 
+def _stdev(*args: Any) -> Expr:
+    """The sample standard deviation, with n - 1."""
+    entries = _entries("stdev", *args)
+    if len(entries) < 2:
+        raise InputError("stdev needs a list of two or more numbers")
+    values = args[0] if isinstance(args[0], Expr) else vectors.vector_of(entries)
+    squares = broadcast(lambda x, mean: (x - mean) ** 2, values, _sum(values) / len(entries))
+    return checked(raised(_sum(squares) / (len(entries) - 1), S.Half))
+
+
 def _len(*args: Any) -> Expr:
     if len(args) == 1 and isinstance(args[0], dict | list):
         return S(len(args[0]))
@@ -249,6 +259,7 @@ ON_LISTS: dict[str, Callable[..., Any]] = {
     "max": _extreme("max", Larger),
     "sum": _sum,
     "average": lambda *args: _sum(*args, name="average") / _len(*args),
+    "stdev": _stdev,
     "len": _len,
 }
 

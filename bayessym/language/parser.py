@@ -17,7 +17,7 @@ from bayessym.errors import InputError, Place
 from bayessym.language.advice import CLOSES, RESERVED, STATEMENTS, explained, never_closed
 from bayessym.language.spelling import normalised, place_of, refuse_ambiguous, without_strings
 
-TAKES_KEYWORDS = {*FAMILIES, "censored", "repeat", "summary", "sample", "log_joint"}
+TAKES_KEYWORDS = {*FAMILIES, "censored", "repeat", "summary", "sample", "log_joint", "column"}
 TOO_DEEP = f"this is nested more than {limits.NESTING} deep, which is the limit; give its parts names of their own"
 STATES_A_LEVEL = 12  # no level of nesting puts more than this on the parser's stack
 
