@@ -10,6 +10,8 @@ LAYERS = [
     ["model"],
     ["tree", "exact", "numeric"],
     ["posterior"],
+    ["derived"],
+    ["decisions"],
     ["language", "working", "writing", "reference", "equality"],
     ["plots", "reporting"],
     ["derivation"],

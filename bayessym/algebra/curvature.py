@@ -32,6 +32,10 @@ def is_log_concave(expr: Expr, over: Set[Symbol]) -> bool:
     return Curvature.CONCAVE in _of_log(expr, over)
 
 
+def is_convex(expr: Expr, over: Set[Symbol]) -> bool:
+    return Curvature.CONVEX in _of(expr, over)
+
+
 def _scaled(curvature: Curvature, factor: Expr) -> Curvature:
     if curvature in (Curvature.AFFINE, Curvature.UNKNOWN) or nonnegative(factor):
         return curvature

@@ -22,6 +22,7 @@ from bayessym.algebra.events import (
 from bayessym.algebra.special import Area, Either, Incomplete, Power, Sigmoid, StudentCdf
 from bayessym.algebra.symbols import (
     Column,
+    Enclosed,
     Label,
     contains,
     symbols,
@@ -60,7 +61,9 @@ def span(expr: Expr) -> tuple[Bound, Bound]:
         return (Fraction(expr.p, expr.q),) * 2
     if expr is oo or expr is -oo:
         return (float(expr),) * 2
-    if not symbols(expr):
+    if isinstance(expr, Enclosed):
+        return span(expr.lower)[0], span(expr.upper)[1]
+    if not symbols(expr) and not contains(expr, Enclosed):
         return _constant_span(expr)
     if isinstance(expr, Column) and not expr.numeric and hasattr(expr, "stored"):
         return _hull(map(expr.entry, range(expr.length)))

@@ -81,6 +81,29 @@ class Letter(Quantity):
     value: Expr
 
 
+class Chosen(Letter):
+    """A symbol that a `choose` or a `for` has given its value."""
+
+
+class Option(Quantity):
+    """A declared symbol that is one of some listed labels or numbers."""
+
+    values: tuple[Expr, ...]
+
+
+class Held(Quantity):
+    """The value at which a variable after | is held. `of` is that variable, or any random expression."""
+
+    of: Expr
+    has_density = False  # so that it lies at neither end of its range
+
+
+class Deferred(Quantity):
+    """A query's result that needs numbers for the symbols. Of a quantile q, `excess(c)` has the sign of c - q."""
+
+    excess: Callable[[Expr], Expr] | None = None
+
+
 class Statistic(Quantity):
     """A summary of draws that are not known one by one. `which` is mean, scatter, max or min."""
 
@@ -248,6 +271,19 @@ def contains(expr: Expr, kind: Any) -> bool:
 
 
 UNDEFINED: Any = (type(S.NaN), type(S.ComplexInfinity), type(S.ImaginaryUnit))
+
+
+class Enclosed(Node):
+    """A number that has no formula, and lies between two rationals."""
+
+    lower: Expr
+    upper: Expr
+
+    def _eval_is_positive(self) -> bool | None:
+        return bool(self.lower > 0) or (False if self.upper < 0 else None)
+
+    def _eval_is_negative(self) -> bool | None:
+        return bool(self.upper < 0) or (False if self.lower > 0 else None)
 
 
 class Shared(Node):

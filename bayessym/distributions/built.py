@@ -15,7 +15,7 @@ from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Label, Unknown
 from bayessym.distributions.base import Distribution, Range, Requirement
 from bayessym.distributions.discrete import Weighted
-from bayessym.errors import InputError
+from bayessym.errors import InputError, OutOfReach, Refusal
 
 ITSELF = Symbol("itself", real=True)  # in a formula, the variable that it defines
 
@@ -275,6 +275,22 @@ def formulas_in(dist: Distribution) -> Iterator[Improper]:
 class Flat(Improper):
     parameters = {"lower": "a", "upper": "b"}
     defaults = {"expr": S.One, "lower": -oo, "upper": oo}
+
+
+class Jeffreys(Improper):
+    """Stands for the root of the Fisher information, until the observations are known and give it a formula."""
+
+    parameters = {"lower": "a", "upper": "b"}
+    defaults = {"expr": S.One, "lower": -oo, "upper": oo}
+    refusal: Refusal = OutOfReach("a Jeffreys prior is found for a single variable, and not for a vector")
+
+    def refused(self, refusal: Refusal) -> Jeffreys:
+        other = self.map(lambda end: end)
+        other.refusal = refusal
+        return other
+
+    def pdf(self, x: Expr) -> Expr:
+        raise self.refusal
 
 
 class ImproperMass(Improper):

@@ -19,6 +19,7 @@ from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.symbols import Column, Label, columns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import length, vector_of
+from bayessym.derived import QUERIES
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import ITSELF
@@ -35,7 +36,7 @@ from bayessym.model import draws
 from bayessym.model.convert import event_of, listed
 from bayessym.model.variables import with_numbers
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.queries import QUERIES, resolved
+from bayessym.posterior.queries import resolved
 
 __all__ = ["Evaluator", "Growing", "relation", "unquoted"]
 

@@ -15,13 +15,17 @@ from bayessym import limits
 from bayessym.algebra.equal_values import one_form_each
 from bayessym.algebra.events import (
     FALSE,
+    TRUE,
     All,
+    AtMost,
     Bend,
     Comparison,
     Equal,
     Event,
     If,
+    Less,
     Some,
+    Whole,
 )
 from bayessym.algebra.hazards import without_marks
 from bayessym.algebra.numbers import key, to_flint, to_sympy
@@ -30,10 +34,12 @@ from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.signs import assuming_nothing, settle
 from bayessym.algebra.spans import ends, span
 from bayessym.algebra.symbols import (
+    Chosen,
     Column,
     Label,
     Letter,
     Node,
+    Option,
     Probability,
     Unknown,
     columns,
@@ -73,6 +79,42 @@ def symbol(name: str, kind: str = "real", value: Expr | None = None) -> Symbol:
     letter.value = value
     letter.lower, letter.upper = ends(Probability("p") if kind == "probability" else Symbol(name, **KINDS[kind]))
     return letter
+
+
+def option(name: str, values: Sequence[Expr]) -> Option:
+    """Declare a symbol that is one of some labels or numbers."""
+    if not all(isinstance(value, Label) or not symbols(value) and value.is_finite for value in values):
+        raise InputError(f'{name} is one of some known numbers or labels, as in symbol {name}: ["buy", "wait"]')
+    if len({isinstance(value, Label) for value in values}) > 1 or len(set(values)) < len(values):
+        raise InputError(f"the values of {name} must all differ, and be all labels or all numbers")
+    lower, upper = (-oo, oo) if isinstance(values[0], Label) else ends(vector_of(values))
+    made = Option(name, **Unknown.on(name, lower, upper, True, values).assumptions0)
+    made.lower, made.upper, made.values = lower, upper, tuple(values)
+    return made
+
+
+def given_value(x: Symbol, value: Expr) -> Chosen:
+    """Return a letter like x that has a value, after checking that this is of x's kind."""
+    if not isinstance(value, Expr) or columns(value) or unknowns(value):
+        raise InputError(f"{x.name} takes a single known value")
+    if settle(within(x, value, closed=False)) is FALSE:
+        raise InputError(f"{x.name} cannot be {as_text(value)}, by its kind")
+    letter = Chosen(x.name, **x.assumptions0)
+    (letter.lower, letter.upper), letter.value = ends(x), value
+    if isinstance(x, Option):
+        letter.values = x.values
+    return letter
+
+
+def within(x: Symbol, value: Expr, closed: bool = True) -> Expr:
+    """The event that a symbol or an unknown can take a value. Unless `closed`, a continuous range has no ends."""
+    if (values := getattr(x, "values", None)) is not None:
+        return Some(*(Equal(value, one) for one in values))
+    if not value.is_real and contains(value, Label):
+        return FALSE
+    lower, upper = (x.lower, x.upper) if hasattr(x, "lower") else ends(x)
+    order = AtMost if closed or x.is_integer else Less
+    return All(Whole(value) if x.is_integer else TRUE, order(lower, value), order(value, upper))
 
 
 def with_numbers(expr: Expr) -> Expr:

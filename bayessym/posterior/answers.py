@@ -33,7 +33,7 @@ from bayessym.posterior.convergence import require_numeric_integrals
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.jumps import require_clear_inside, require_clear_outside
 from bayessym.posterior.moments import no_moment
-from bayessym.posterior.queries import Asked, Law, Work, complemented, resolved, works_in
+from bayessym.posterior.queries import QUERIES, Asked, Law, Work, complemented, resolved, works_in
 
 GUARD = 2.0  # the error is at most a hundredth of the last digit
 POSITIVE_DIGITS = 400  # how far single integrals are taken for a result that may not be called zero; speed, not truth
@@ -111,8 +111,10 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
     for leaf in leaves(result):
         found.works += [leaf.work] if isinstance(leaf, Law) else works_in(leaf.formula)
     found.works = list(dict.fromkeys(found.works))
-    stated = [part for event in inference.stated.assumptions for part in conjuncts(inference.stated.convert(event))]
-    needed = list(dict.fromkeys(event for work in found.works for event in work.conditions if event not in stated))
+    assumed = (event for event in inference.stated.assumptions if event not in inference.setting.provisos)
+    stated = [part for event in assumed for part in conjuncts(inference.stated.convert(event))]
+    events = [*inference.setting.provisos, *(event for work in found.works for event in work.conditions)]
+    needed = list(dict.fromkeys(event for event in events if event not in stated))
     with assuming([*stated, *needed], afresh=True):
         for cell in (cell for cell in found.cells if not isinstance(cell.expr, Label)):
             cell.expr = tidy(settle(cell.expr) if symbols(cell.expr) else cell.expr)
@@ -127,6 +129,11 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
             found.refusal = OutOfReach("this has no closed form while symbols remain; give them numbers")
         elif contains(expr, UNDEFINED) or not {oo, -oo}.isdisjoint(Mul.make_args(expr)):
             found.refusal = OutOfReach(NO_VALUE) if _has_failed(leaf) else Refusal(NOT_REAL, "undefined")
+    formulas = (leaf.density if isinstance(leaf, Law) else leaf.expr for leaf in leaves(result))
+    try:
+        inference.setting.require_chosen(frozenset().union(*map(symbols, (*formulas, *found.conditions))))
+    except Refusal as refusal:
+        found.refusal = refusal
     return found
 
 
@@ -239,7 +246,7 @@ def _is_positive(formula: Expr) -> bool:
         work = formula.work
         if work.name in ("entropy", "mean"):
             return is_discrete(work.args[0]) if work.name == "entropy" else nonnegative(work.args[0])
-        return work.name in ("P", "cdf", "pdf", "pmf", "posterior", "evidence", "var", "sd")
+        return work.name in ("P", "cdf", "pdf", "pmf", "posterior", "evidence", "var", "sd", "kl", "information")
     if formula.is_Add or formula.is_Mul:
         return all(arg.is_positive or _is_positive(arg) for arg in formula.args)
     return formula.is_Pow and _is_positive(formula.args[0])
@@ -255,11 +262,11 @@ def _attempt(found: Outcome, action: Callable[..., Any], *args: Any) -> Any:
 
 def _confirm(found: Outcome) -> None:
     """An answer stands only if the posterior exists, and a refusal names the posterior's own fault first."""
-    refusal = found.refusal
+    refusal, works = found.refusal, [one for work in found.works for one in work.with_inner]
     shown = refusal if isinstance(refusal, Divergent) and refusal.cause != "reach" else None  # not merely suspected
     try:
-        for inference in dict.fromkeys(work.inference for work in found.works if work.name not in ("mle", "log_joint")):
-            if shown and all(work.name in ("P", "cdf") for work in found.works):
+        for inference in dict.fromkeys(work.inference for work in works if QUERIES[work.name].needs_posterior):
+            if shown and all(work.name in ("P", "cdf") for work in works):
                 raise inference.improper(shown.culprit)  # the integral over an event is part of the evidence
             if isinstance(refusal, Divergent):
                 inference.check_finite()
@@ -268,7 +275,7 @@ def _confirm(found: Outcome) -> None:
     except Refusal as fault:
         found.refusal = refusal if refusal and refusal.cause == fault.cause == "reach" else fault
         return
-    what = next((work.ledger.notes["moment"] for work in found.works if "moment" in work.ledger.notes), None)
+    what = next((work.ledger.notes["moment"] for work in works if "moment" in work.ledger.notes), None)
     if not shown:
         return
     if what is None and any(work.name == "pdf" for work in found.works):
@@ -290,5 +297,6 @@ def method(cell: Cell) -> str:
     pending = outermost(cell.expr)
     if not pending or not is_numeric(cell.expr):
         return "exact"
-    used = (a.solution.value for x in symbols(cell.formula) if isinstance(x, Asked) for a in x.work.ledger.averages)
+    works = (one for work in works_in(cell.formula) for one in work.with_inner)
+    used = (average.solution.value for work in works for average in work.ledger.averages)
     return "quadrature" if any(contains(value, Area) for value in (cell.expr, *used)) else "root"

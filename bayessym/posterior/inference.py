@@ -45,6 +45,7 @@ from bayessym.model.variables import combinations, is_discrete, named
 from bayessym.numeric.evaluate import Numerics, outermost
 from bayessym.posterior.conditions import conditions_in, guards_of, possible_if, quotient, real_provisos
 from bayessym.posterior.convergence import convergence_provisos, is_dominated, symbolic_integrals
+from bayessym.posterior.setting import Setting
 from bayessym.posterior.validity import check_parameters, owners
 
 JUMP_DIGITS = 6  # where a density's two limits agree to so many digits, that from above is taken
@@ -79,6 +80,7 @@ class Ledger:
     averages: list[Average] = field(default_factory=list)
     conditions: dict[Expr, None] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
+    bound: set[Expr] = field(default_factory=set)  # symbols that the result no longer holds, or has conditions on
 
 
 class Inference:
@@ -89,9 +91,10 @@ class Inference:
         numerics: Numerics,
         parent: Inference | None = None,
         condition: Expr = TRUE,
+        setting: Setting | None = None,
     ) -> None:
         self.stated, self.eliminator, self.numerics = model, eliminator, numerics
-        self.parent, self.condition = parent, condition
+        self.parent, self.condition, self.setting = parent, condition, setting or Setting()
         self.ledger: Ledger = Ledger()
         self.plain = self  # the view in which no variables are pooled
         self.stand_ins: dict[Any, Unknown] = {}
@@ -155,7 +158,7 @@ class Inference:
     def given(self, event: Expr) -> Inference:
         if event not in self._children:
             model = self.stated.changed([*self.stated.observations, Given(event)])
-            self._children[event] = Inference(model, self.eliminator, self.numerics, self.plain, event)
+            self._children[event] = Inference(model, self.eliminator, self.numerics, self.plain, event, self.setting)
         return self._children[event]
 
     def observing(self, observations: Sequence[Data | Given]) -> Inference:
@@ -172,8 +175,19 @@ class Inference:
             view.plain = plain
         return plain._children[pools]
 
+    def under(self, setting: Setting) -> Inference:
+        """Return the same posterior, for questions that are read in another way."""
+        other = self._beside(self.stated)
+        other.setting = setting
+        return other
+
+    def of_model(self, model: Model, setting: Setting | None = None) -> Inference:
+        """Return the posterior of another model, which shares this one's integrals."""
+        own = Setting(unchosen=self.setting.unchosen, defers=self.setting.defers)
+        return Inference(model, self.eliminator, self.numerics, setting=setting or own)
+
     def _beside(self, model: Model) -> Inference:
-        other = Inference(model, self.eliminator, self.numerics, self.parent, self.condition)
+        other = Inference(model, self.eliminator, self.numerics, self.parent, self.condition, self.setting)
         other._valid = self._valid
         return other
 

@@ -81,7 +81,7 @@ def _at_the_top(inference: Inference, x: Expr, objective: Objective) -> Expr:
     for group in graph.components(over, (atom.unknowns for atom in atoms)):
         if not group.isdisjoint(unknowns(x)):
             own = [atom for atom in atoms if not group.isdisjoint(atom.unknowns)]
-            point = _combined(point, _points(inference, own, group, unknowns(x)))
+            point = _combined(point, highest_points(inference, own, group, unknowns(x)))
             used += own
     values = [tidy(settle(needing(put(x, one), _provisos(one, used, x)))) for one in point]
     if any(contains(value, UNDEFINED) for value in values):
@@ -128,7 +128,7 @@ def _on_a_cube(
     return put(x, shares), [moved(f) if f.unknowns & shares.keys() else f for f in factors], over
 
 
-def _points(inference: Inference, factors: list[Factor], over: Unknowns, wanted: Unknowns) -> list[Point]:
+def highest_points(inference: Inference, factors: list[Factor], over: Unknowns, wanted: Unknowns) -> list[Point]:
     """Return the highest points, as far as the wanted unknowns go."""
     finite = [y for y in in_order(over) if y.count is not None and y.count <= MOST_VALUES]
     if len(finite) == len(over) and factors:

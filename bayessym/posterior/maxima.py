@@ -22,7 +22,7 @@ from bayessym.algebra.solve import signs
 from bayessym.algebra.special import Area, BetaFunction, Gamma, log_slope
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.tidy import tidy
-from bayessym.errors import OutOfReach, Refusal
+from bayessym.errors import OutOfReach
 from bayessym.exact.naming import peak_of
 from bayessym.exact.pieces import Declined, Piece, pieces, unroll
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending
@@ -30,7 +30,7 @@ from bayessym.numeric.jets import NoEnclosure
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.integral_poles import integral_poles
 from bayessym.posterior.ordering import compare, highest, inner_point, single, tie
-from bayessym.posterior.poles import Approach, poles, unbounded
+from bayessym.posterior.poles import Approach, NoMaximum, poles, unbounded
 from bayessym.posterior.search import searched, tied
 from bayessym.posterior.surveyed import surveyed
 
@@ -48,7 +48,7 @@ class Maximisers:
     infinite: bool = False
 
 
-class NotAttained(Refusal):
+class NotAttained(NoMaximum):
     """The function rises toward a height that it never reaches."""
 
 
@@ -63,7 +63,7 @@ def argmax(inference: Inference, expr: Expr, x: Unknown) -> Expr:
 
 def maximisers(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     with suppress(Declined, TooLarge, NotImplementedError):
-        return _solved(numerics, expr, x)
+        return in_closed_form(numerics, expr, x)
     if not is_numeric(Area(expr, x)):
         raise needs_numbers()
     ways = list(poles(expr, x))
@@ -80,7 +80,7 @@ def maximisers(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     return Maximisers(places, infinite)
 
 
-def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
+def in_closed_form(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     """Compare the ends of each piece with the zeros of the log's derivative."""
     if contains(expr, Pending):
         raise Declined
@@ -98,7 +98,7 @@ def _solved(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     if best[0][1] is oo and len(reached) < len(best):
         raise unbounded(Approach(x, next(place for place, _ in best if place.is_infinite), 1))
     if not reached:
-        raise NotAttained(f"there is no maximum: the function keeps rising {Approach(x, best[-1][0], 1)}", "undefined")
+        raise NotAttained("keeps rising", Approach(x, best[-1][0], 1))
     if best[0][1] is not oo and not any(map(symbols, reached)):
         tied(numerics, expr, [x], [{x: place} for place in reached])
     proviso = Mul(*(not_level(piece.value, x) for piece in stretches))

@@ -40,8 +40,16 @@ class Approach:
         return f"as {self.x.name} goes to {as_text(self.at)}"
 
 
+class NoMaximum(Refusal):
+    """The function rises all the way along `approach`."""
+
+    def __init__(self, how: str, approach: Approach) -> None:
+        super().__init__(f"there is no maximum: the function {how} {approach}", "undefined")
+        self.args, self.approach = (how, approach), approach
+
+
 def unbounded(approach: Approach) -> Refusal:
-    return Refusal(f"there is no maximum: the function rises without bound {approach}", "undefined")
+    return NoMaximum("rises without bound", approach)
 
 
 def ends_of(x: Unknown) -> list[Approach]:

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sympy import Expr
+from sympy import Expr, Symbol
 
+from bayessym.algebra.events import FALSE
+from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Unknown
 from bayessym.algebra.text import as_text
-from bayessym.errors import InputError, OutOfReach, Place
+from bayessym.errors import InputError, OutOfReach, Place, Refusal
 from bayessym.exact.eliminate import Eliminator
 from bayessym.model.convert import Nested
 from bayessym.model.joint import Data, Given, Model
-from bayessym.model.variables import Matrix, Variable, Vector, is_discrete
+from bayessym.model.substitution import Substitution
+from bayessym.model.variables import Matrix, Variable, Vector, is_discrete, with_numbers
 from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.answers import Outcome, earn, outcome
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.queries import ask
+from bayessym.posterior.queries import Asked, ask
+from bayessym.posterior.setting import Setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,36 @@ class Figure:
     tables: Sequence[Question] = ()  # questions whose answers are drawn as bars, in place of `values`
 
 
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """A `choose` line. `sense` is 1 to minimise the objective, -1 to maximise it, and 0 if there is none."""
+
+    symbols: Sequence[Symbol]
+    sense: int
+    objective: Callable[[Inference], Expr] | None
+    conditions: Sequence[Callable[[Inference], Expr]]
+    text: str
+    place: Place | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Decided:
+    """What became of a decision. `posed` has the formulas that it was made from."""
+
+    decision: Decision
+    posed: Any
+    values: Mapping[Symbol, Expr] | None
+    refusal: Refusal | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class FoundPrior:
+    """A variable with its Jeffreys prior. Each term is a number of draws, and the information in one of them."""
+
+    variable: Variable
+    terms: Sequence[tuple[Expr, Asked]]
+
+
 @dataclass
 class Problem:
     title: str | None = None
@@ -63,6 +97,25 @@ class Problem:
     observations: list[Data | Given] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)  # that are yet to be made
+    settled: list[Decided | FoundPrior] = field(default_factory=list)
+    setting: Setting = field(default_factory=Setting)
+
+    def restated(self, substitution: Substitution) -> Problem:
+        """Return the problem with values put in. Its questions keep their names, which the setting translates."""
+        assumptions, observations = substitution(self.assumptions), substitution(self.observations)
+        for event in (*assumptions, *(one.draws.facts for one in observations if isinstance(one, Data))):
+            if settle(with_numbers(event)) is FALSE:
+                raise InputError(f"with these values, {as_text(event)} does not hold")
+        setting = self.setting.then(substitution)
+        return replace(
+            self,
+            declarations=substitution(self.declarations),
+            assumptions=assumptions,
+            observations=observations,
+            figures=substitution(self.figures),
+            setting=replace(setting, provisos=tuple(map(with_numbers, substitution(setting.provisos)))),
+        )
 
     @property
     def variables(self) -> list[Any]:
@@ -80,7 +133,7 @@ class Problem:
             model = Model(self.observations, self.assumptions, self.variables, letters)
             for x in self.variables:
                 model.check_parents(x)
-            return Inference(model, Eliminator(rules), numerics)
+            return Inference(model, Eliminator(rules), numerics, setting=self.setting)
 
     def summary(self, inference: Inference) -> list[Question]:
         """What to ask when nothing is asked: each unknown's table, or its mean, sd and 95% interval."""

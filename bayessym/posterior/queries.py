@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from sympy import Add, Expr, Mul, S
+from sympy import Add, Expr, Mul, S, oo
 
-from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, Less, Not, conjuncts
+from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, Less, Not, conjuncts, is_numeric
 from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.rewrite import put, transform
-from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.signs import ZERO, assuming, settle, sign
+from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area, power
-from bayessym.algebra.symbols import Column, Label, Quantity, Unknown, columns, contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import (
+    Column,
+    Deferred,
+    Held,
+    Label,
+    Quantity,
+    Unknown,
+    columns,
+    contains,
+    in_order,
+    symbols,
+    unknowns,
+)
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements, vector_of
@@ -29,7 +43,7 @@ from bayessym.model.variables import Matrix, Plate, Variable, Vector, combinatio
 from bayessym.posterior import joint_modes, quantiles
 from bayessym.posterior.conditions import guards_of, nonzero_provisos, possible_if, without_conditions
 from bayessym.posterior.domains import require_real
-from bayessym.posterior.entropy import entropy, log_of
+from bayessym.posterior.entropy import log_of
 from bayessym.posterior.height import density_at
 from bayessym.posterior.inference import Inference, Ledger
 from bayessym.posterior.marginal import Marginal, whole_density
@@ -40,7 +54,6 @@ from bayessym.posterior.shortest import hdi
 from bayessym.posterior.tables import masses
 
 USUAL_MASS = S(19) / 20
-AS_DECLARED = ("map", "mle", "log_joint")  # these are about the variables as they were declared, so none are pooled
 
 
 @dataclass(eq=False)
@@ -53,12 +66,22 @@ class Work:
     ledger: Ledger
     inner: list[Work]
     result: Any = None
+    written: Sequence[Any] = ()  # the arguments, with the symbols of other queries still in them
+    held: Sequence[Expr] = ()  # the variables after the bar, where they are not in the inference's own condition
+    definition: Expr | None = None  # the result in terms of other queries
+    options: Mapping[str, Any] = field(default_factory=dict)
+    released: frozenset[Expr] = frozenset()  # the symbols of inner results whose variables have taken their place
+
+    @property
+    def with_inner(self) -> list[Work]:
+        return list(dict.fromkeys([self, *(work for one in self.inner for work in one.with_inner)]))
 
     @property
     def conditions(self) -> list[Expr]:
         """What must hold of the symbols for the result to stand."""
         own = [part for event in (*self.ledger.conditions, *self.inference.model.facts) for part in conjuncts(event)]
-        return [*own, *(event for work in self.inner for event in work.conditions)]
+        inner = [event for work in self.inner for event in work.conditions if self.released.isdisjoint(symbols(event))]
+        return [event for event in (*own, *inner) if self.ledger.bound.isdisjoint(symbols(event))]
 
 
 class Asked(Quantity):
@@ -85,6 +108,16 @@ def works_in(expr: Expr) -> list[Work]:
 
 def resolved(expr: Expr) -> Expr:
     return put(expr, {x: x.value for x in symbols(expr) if isinstance(x, Asked)})
+
+
+def _released(expr: Expr) -> Expr:
+    """Put the results in. One that is a function of a held variable becomes random."""
+    return put(expr, {x: put(x.value, {s: s.of for s in _held_in(x)}) for x in symbols(expr) if isinstance(x, Asked)})
+
+
+def _held_in(expr: Expr) -> frozenset[Held]:
+    results = (x.value for x in symbols(expr) if isinstance(x, Asked))
+    return frozenset(s for result in results for s in symbols(result) if isinstance(s, Held))
 
 
 def _number(x: Expr, query: str) -> Expr:
@@ -139,16 +172,40 @@ def _interval(inference: Inference, x: Expr, mass: Expr = USUAL_MASS, shortest: 
         quantiles.note_level(inference, mass)
     if shortest:
         return hdi(inference, _number(x, "an interval"), mass)
-    return [quantiles.quantile(inference, x, level) for level in ((1 - mass) / 2, (1 + mass) / 2)]
+    return [_quantile(inference, x, level) for level in ((1 - mass) / 2, (1 + mass) / 2)]
 
 
-def _evidence(inference: Inference) -> Expr:
+def _quantile(inference: Inference, x: Expr, p: Expr) -> Expr:
+    p = inference.model.convert(_fixed(p, "p"))
+    try:
+        return quantiles.quantile(inference, x, p)
+    except OutOfReach:
+        if not inference.setting.defers or Marginal(inference, x).has_atoms:
+            raise
+    later = _deferred(*ends(x))
+    later.excess = lambda at: ask(inference, "cdf", [x, at]) - p
+    return later
+
+
+def _deferred(lower: Expr, upper: Expr) -> Deferred:
+    later = Deferred("result", real=True)
+    later.lower, later.upper = lower, upper
+    return later
+
+
+def require_proper(inference: Inference) -> None:
     improper = [x.name for x in inference.model.informed if not x.dist.proper]
     if improper:
         raise Refusal(
             f"there is no evidence under the improper prior of {improper[0]}, which is only known up to a constant",
             "improper",
         )
+
+
+def _evidence(inference: Inference) -> Expr:
+    if inference.setting.approximation:
+        return inference.setting.approximation.evidence(inference)
+    require_proper(inference)
     try:
         value = inference.evidence.value
     except Refusal as refusal:
@@ -215,7 +272,7 @@ def _log_joint(inference: Inference, point: dict[Any, Any]) -> Expr:
 
 def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
     whole = args[0] if len(args) == 1 and isinstance(args[0], Vector | Matrix) else None
-    xs = whole.variables if isinstance(whole, Matrix) else [x for arg in args for x in _flat(arg)]
+    xs = whole.variables if isinstance(whole, Matrix) else [x for arg in args for x in flat(arg)]
     if isinstance(whole, Vector) and not whole.dist.discrete:
         xs = [x for x in xs if isinstance(x, Variable)]  # the last share of a Dirichlet is fixed by the others
     prepared = [inference.prepared(x) for x in xs]
@@ -273,95 +330,208 @@ def _keeps_prior(inference: Inference, x: Unknown) -> bool:
     return type(x.dist) in FAMILIES.values() and not isinstance(x.dist, Improper)
 
 
-def _flat(arg: Any) -> list[Expr]:
+def flat(arg: Any) -> list[Expr]:
     if isinstance(arg, list):
-        return [x for row in arg for x in _flat(row)]
+        return [x for row in arg for x in flat(row)]
     return elements(arg) if columns(arg) else [arg]
 
 
-# name: (the function, its arguments, how many of those may be left out)
-QUERIES: dict[str, tuple[Callable[..., Any], str, int]] = {
-    "P": (Inference.chance, "event", 0),
-    "mean": (_mean, "x", 0),
-    "E": (_mean, "x", 0),
-    "var": (_var, "x", 0),
-    "sd": (lambda inference, x: power(_var(inference, x, "standard deviation"), S.Half), "x", 0),
-    "cov": (_cov, "x, y", 0),
-    "corr": (_corr, "x, y", 0),
-    "entropy": (entropy, "x", 0),
-    "pdf": (_pdf, "x, at", 0),
-    "cdf": (
+class Reads(Enum):
+    """What a query takes for its arguments."""
+
+    VALUES = auto()  # expressions, of which a vector gives a list of results
+    VECTORS = auto()  # expressions and whole vectors
+    EVENTS = auto()
+    DISTRIBUTIONS = auto()
+    POINT = auto()  # a value for each variable
+    QUESTION = auto()  # first a function that asks it of a posterior
+
+
+@dataclass(frozen=True)
+class Query:
+    """`function(inference, *args)` returns an expression, a list, a table or a `Law`.
+
+    An expression in the results of other queries is this one's definition, which a derivation shows.
+    """
+
+    function: Callable[..., Any]
+    signature: str
+    optional: int = 0  # how many arguments may be left out
+    reads: Reads = Reads.VALUES
+    needs_posterior: bool = True
+    averages: bool = False  # over a variable after the bar, which it takes as `held`
+    as_declared: bool = False  # it is about the model as it was written, so nothing is pooled or approximated
+    spread: Callable[[Inference, Sequence[Any]], Any] | None = None  # answers in its place, unless it returns None
+
+
+QUERIES: dict[str, Query] = {
+    "P": Query(Inference.chance, "event", reads=Reads.EVENTS),
+    "mean": Query(_mean, "x"),
+    "E": Query(_mean, "x"),
+    "var": Query(_var, "x"),
+    "sd": Query(lambda inference, x: power(_var(inference, x, "standard deviation"), S.Half), "x"),
+    "cov": Query(_cov, "x, y"),
+    "corr": Query(_corr, "x, y"),
+    "pdf": Query(_pdf, "x, at"),
+    "cdf": Query(
         lambda inference, x, at: inference.chance(AtMost(_number(x, "a cdf"), _fixed(at, "the point of a cdf"))),
         "x, at",
-        0,
     ),
-    "quantile": (
-        lambda inference, x, p: quantiles.quantile(inference, x, inference.model.convert(_fixed(p, "p"))),
-        "x, p",
-        0,
-    ),
-    "median": (lambda inference, x: quantiles.quantile(inference, x, S.Half), "x", 0),
-    "interval": (_interval, "x, probability", 1),
-    "hdi": (partial(_interval, shortest=True), "x, probability", 1),
-    "mode": (mode, "x", 0),
-    "map": (joint_modes.posterior_mode, "x", 0),
-    "mle": (joint_modes.maximum_likelihood, "x", 0),
-    "evidence": (_evidence, "", 0),
-    "log_joint": (_log_joint, "point", 0),
-    "pmf": (lambda inference, *args: _law(inference, args, True), "x, …", 0),
-    "posterior": (lambda inference, *args: _law(inference, args, False), "x, …", 0),
+    "quantile": Query(_quantile, "x, p"),
+    "median": Query(partial(_quantile, p=S.Half), "x"),
+    "interval": Query(_interval, "x, probability", 1),
+    "hdi": Query(partial(_interval, shortest=True), "x, probability", 1),
+    "mode": Query(mode, "x"),
+    "map": Query(joint_modes.posterior_mode, "x", as_declared=True),
+    "mle": Query(joint_modes.maximum_likelihood, "x", needs_posterior=False, as_declared=True),
+    "evidence": Query(_evidence, ""),
+    "log_joint": Query(_log_joint, "point", reads=Reads.POINT, needs_posterior=False, as_declared=True),
+    "pmf": Query(lambda inference, *args: _law(inference, args, True), "x, …", reads=Reads.VECTORS),
+    "posterior": Query(lambda inference, *args: _law(inference, args, False), "x, …", reads=Reads.VECTORS),
 }
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def ask(
-    inference: Inference, name: str, args: Sequence[Any], given: Expr | None = None, **options: Sequence[Expr]
-) -> Any:
+def query(signature: str, **traits: Any) -> Callable[[Function], Function]:
+    """Add a function to the queries, under its own name. `traits` are the other fields of `Query`."""
+
+    def register(function: Function) -> Function:
+        QUERIES[function.__name__] = Query(function, signature, **traits)
+        return function
+
+    return register
+
+
+def ask(inference: Inference, name: str, args: Sequence[Any], given: Expr | None = None, **options: Any) -> Any:
     """Run a query. A vector among its arguments gives a list of results. `options` go to the query's own function."""
-    if given is None:
-        return _ask(inference, name, args, [], options)
-    return _ask(inference.given(resolved(given)), name, args, works_in(given), options)
+    own = QUERIES[name]
+    wanted = len(own.signature.split(", ")) if own.signature else 0
+    if not (len(args) >= 1 if "…" in own.signature else wanted - own.optional <= len(args) <= wanted):
+        raise InputError(f"write {name}({own.signature})" + (", and join events with `and`" if name == "P" else ""))
+    if own.reads in (Reads.VALUES, Reads.VECTORS, Reads.EVENTS) and not all(map(_is_value, args)):
+        raise InputError(f"{name} takes variables and expressions of them, not a table or a distribution")
+    inner = [] if given is None else works_in(given)
+    given = None if given is None else _released(given)
+    _require_almost_surely(inference, inner)
+    if inference.setting.approximation and own.reads is not Reads.QUESTION:
+        inference, (args, given, options) = _approximated(inference, name, args, given, options)
+    return _ask(inference if given is None else inference.given(given), name, args, inner, options)
 
 
-def _ask(
-    inference: Inference, name: str, args: Sequence[Any], inner: list[Work], options: dict[str, Sequence[Expr]]
-) -> Any:
-    """`inner` are the queries whose results stand in this one."""
-    function, signature, optional = QUERIES[name]
-    wanted = len(signature.split(", ")) if signature else 0
-    if not (len(args) >= 1 if "…" in signature else wanted - optional <= len(args) <= wanted):
-        raise InputError(f"write {name}({signature})" + (", and join events with `and`" if name == "P" else ""))
-    if name != "log_joint":
-        if not all(
-            isinstance(arg, Expr) or isinstance(arg, list) and all(isinstance(row, Expr) for row in arg) for arg in args
-        ):
-            raise InputError(f"{name} takes variables and expressions of them, not a table or a distribution")
-        inner = [*inner, *(work for arg in args if isinstance(arg, Expr) for work in works_in(arg))]
-        args = [resolved(arg) if isinstance(arg, Expr) else arg for arg in args]
-    if name == "P":
-        args = [All(*(event_of(event) for event in _flat(args[0])))]
-    elif "…" not in signature and name != "log_joint":
+def _is_value(arg: Any) -> bool:
+    return isinstance(arg, Expr) or isinstance(arg, list) and all(isinstance(row, Expr) for row in arg)
+
+
+def _approximated(
+    inference: Inference, name: str, args: Sequence[Any], given: Expr | None, options: dict[str, Any]
+) -> tuple[Inference, Any]:
+    """Return the model that approximates this one for a query, and the query's arguments in its variables."""
+    assert inference.setting.approximation is not None
+    own = QUERIES[name]
+    if own.reads is Reads.DISTRIBUTIONS or name == "evidence" and given is None:
+        return inference, (args, given, options)
+    if name == "evidence" or not own.needs_posterior or own.as_declared and name != "map":
+        raise InputError(f"normal_approx stands in for the posterior, and this {name}(…) asks about more than that")
+    args = [_released(arg) if isinstance(arg, Expr) else arg for arg in args]
+    values = [*(x for arg in args for x in flat(arg)), *(one.value for one in options.get("held", ()))]
+    view = inference.setting.approximation.view(inference, values if given is None else [*values, *flat(given)])
+    return view, view.setting.restated([args, given, options])
+
+
+def _ask(inference: Inference, name: str, args: Sequence[Any], inner: list[Work], options: dict[str, Any]) -> Any:
+    """`inner` are the queries whose results stand in this one's condition."""
+    own = QUERIES[name]
+    if own.spread and (results := own.spread(inference, args)) is not None:
+        return results
+    if own.reads is Reads.EVENTS:
+        args = [All(*map(event_of, flat(arg))) for arg in args]
+    elif own.reads is Reads.VALUES and (len(args) == 1 or "…" not in own.signature):
         for j, arg in enumerate(args):
             if isinstance(arg, list) or columns(arg):
                 items = arg if isinstance(arg, list) else elements(arg)
-                options = {"together": _flat(arg), **options} if name == "map" else options
+                options = {"together": flat(arg), **options} if name == "map" else options
                 results = [_ask(inference, name, [*args[:j], item, *args[j + 1 :]], inner, options) for item in items]
                 return Nested(results) if any(columns(result) for result in results) else vector_of(results)
-    if name not in AS_DECLARED:
-        inference = inference.about([x for arg in args for x in _flat(arg)])
-    with inference.working() as ledger:
-        work = Work("mean" if name == "E" else name, args, inference, ledger, inner)
-        if name != "log_joint":
-            require_real(inference, [x for arg in args for x in _flat(arg)])
-        work.result = function(inference, *args, **options)
-        if name not in ("evidence", "mle", "log_joint"):
+    formulas = [arg for arg in args if isinstance(arg, Expr)]
+    in_args = [work for arg in formulas for work in works_in(arg)]
+    work = Work("mean" if name == "E" else name, args, inference, Ledger(), [*inner, *in_args], None, args)
+    work.held, work.options = [one.value for one in options.get("held", ())], options
+    if own.reads is not Reads.QUESTION:
+        work.args = [_released(arg) if isinstance(arg, Expr) else arg for arg in args]
+        work.released = frozenset().union(*map(_held_by, work.inner))
+        _require_almost_surely(inference, in_args)
+    values = [x for arg in work.args if _is_value(arg) for x in flat(arg)]
+    work.inference = inference if own.as_declared else inference.about([*values, *work.held])
+    try:
+        _run(work, own, [] if own.reads is Reads.QUESTION else values)
+    except OutOfReach as refusal:
+        work.result = _instead(work, values, refusal)
+    return _stand_ins(work, work.result, ())
+
+
+def _held_by(work: Work) -> frozenset[Held]:
+    return frozenset(s for event in work.conditions for s in symbols(event) if isinstance(s, Held))
+
+
+def _run(work: Work, own: Query, values: Sequence[Expr]) -> None:
+    inference = work.inference
+    with inference.working(work.ledger):
+        if own.needs_posterior or own.reads is Reads.VALUES:
+            require_real(inference, values)
+        work.result = own.function(inference, *work.args, **work.options)
+        if isinstance(work.result, Expr) and works_in(work.result):
+            work.definition, work.inner = work.result, [*work.inner, *works_in(work.result)]
+            value = tidy(resolved(work.definition))
+            work.result = S.Zero if is_numeric(value) and sign(value) == ZERO else value
+        if own.needs_posterior and work.name != "evidence":
             inference.note_posterior()
-        elif name != "evidence":
+        elif own.as_declared:
             inference.note_possible()
         inference.note(conjuncts(inference.at_its_limit))
         if isinstance(work.result, Expr):
             inference.note_conditions(work.result)
             work.result = without_conditions(work.result)
-    return _stand_ins(work, work.result, ())
+
+
+def _instead(work: Work, values: Sequence[Expr], refusal: OutOfReach) -> Any:
+    """Return what stands for a result while numbers are yet to come. If none are, raise the first cause."""
+    setting = work.inference.setting
+    if setting.unchosen:
+        factors = (factor.expr for factor in work.inference.stated.factors(*values))
+        setting.require_chosen(frozenset().union(*map(symbols, (*values, *factors))))
+    if not setting.defers or work.name in ("pmf", "posterior"):
+        raise refusal
+    is_interval = work.name in ("interval", "hdi")
+    return [_deferred(*range_of(work)) for _ in range(2)] if is_interval else _deferred(*range_of(work))
+
+
+def range_of(work: Work) -> tuple[Expr, Expr]:
+    """Return numbers between which a query's result lies, whatever the values of the symbols."""
+    if work.name in ("P", "cdf", "corr"):
+        return S.NegativeOne if work.name == "corr" else S.Zero, S.One
+    if work.name in ("var", "sd", "pdf", "evidence", "kl", "information", "bayes_factor"):
+        return S.Zero, oo
+    if work.name not in ("mean", "median", "quantile", "interval", "hdi", "mode", "map"):
+        return -oo, oo
+    return ends(with_ranges((work.written or work.args)[0]))
+
+
+def with_ranges(formula: Expr) -> Expr:
+    """Put in each query's place a symbol that has only its range."""
+    return put(formula, {x: _deferred(*range_of(x.work)) for x in symbols(formula) if isinstance(x, Asked)})
+
+
+def _require_almost_surely(inference: Inference, inner: Sequence[Work]) -> None:
+    """A formula in a held variable may stand for a random value only if its provisos are sure to be met."""
+    for event in dict.fromkeys(event for work in inner for event in work.conditions):
+        if any(isinstance(s, Held) for s in symbols(event)):
+            random = put(event, {s: s.of for s in symbols(event) if isinstance(s, Held)})
+            view = inference.about([random])
+            with view.working():
+                if not view.vanishes(settle(view.chance(Not(random)))):
+                    raise OutOfReach(
+                        f"an inner query has a formula only where {as_text(event, 200)}, which need not hold"
+                    )
 
 
 def variables_of(listed: Any) -> list[Expr]:
@@ -385,6 +555,10 @@ def _stand_ins(work: Work, result: Any, part: tuple[Any, ...]) -> Any:
         return {key: _stand_ins(work, value, (*part, key)) for key, value in result.items()}
     if isinstance(result, list):
         return Column.of([_stand_ins(work, value, (j,)) for j, value in enumerate(result)])
+    return stand_in(work, result, part)
+
+
+def stand_in(work: Work, result: Expr, part: tuple[Any, ...] = ()) -> Asked:
     asked = Asked(work.name) if isinstance(result, Label) else Asked(work.name, real=True)
     asked.work, asked.value, asked.part = work, result, part
     return asked

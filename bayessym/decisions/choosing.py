@@ -1,0 +1,343 @@
+"""Finding the values that a `choose` line asks for.
+
+Listed values are tried one by one. Equations are then solved, and the objective is minimised over the symbols that
+they leave free. Whatever is found is put to the model itself before it is believed.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from flint import arb
+from sympy import Expr, Rational, S, Symbol
+
+from bayessym.algebra.events import FALSE, TRUE, All, Comparison, Equal, Not, conjuncts, is_numeric
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.spans import ends
+from bayessym.algebra.symbols import UNDEFINED, Option, Unknown, contains, parts, symbols, unknowns
+from bayessym.algebra.text import as_text
+from bayessym.algebra.tidy import tidy
+from bayessym.decisions import systems
+from bayessym.decisions.counting import best_counts
+from bayessym.decisions.elimination import Branch, Unsolved, solutions, zeros
+from bayessym.decisions.line import NO_FORMULA, described, height_for, jumps_in, lowest_points
+from bayessym.decisions.posed import Invalid, NoValue, Point, Posed, is_deferred, no_optimum, truth_of, value_of
+from bayessym.decisions.sign_changes import isolated_zeros, surveyed_zeros
+from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.model.factors import Factor
+from bayessym.model.variables import within
+from bayessym.numeric.engines import Result
+from bayessym.numeric.evaluate import Pending
+from bayessym.posterior.conditions import conditions_in, without_conditions
+from bayessym.posterior.joint_modes import highest_points
+from bayessym.posterior.located import located, rational
+from bayessym.posterior.maxima import needs_numbers
+from bayessym.posterior.ordering import highest, inner_point
+from bayessym.posterior.poles import NoMaximum
+
+MOST_OPTIONS = 2000  # combinations of listed values
+NOT_FOUND = "no value that meets the conditions was found, though it is not shown that there is none"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The chosen values, what they need of any other symbols, and the loss there."""
+
+    point: Point
+    provisos: Sequence[Expr]
+    loss: Expr
+
+
+def chosen(posed: Posed) -> Choice:
+    found = _by_options(posed) if any(isinstance(x, Option) for x in posed.symbols) else _by_formulas(posed)
+    if not found:
+        raise NoValue
+    best = highest(posed.numerics, [(choice, -choice.loss) for choice in found])
+    if len(best) > 1:
+        shown = [", ".join(described(posed, value) for value in choice.point.values()) for choice in best[:6]]
+        listed = " and ".join(f"({text})" if len(posed.symbols) > 1 else text for text in shown)
+        advice = "" if posed.decision.sense else "; add a condition, or say what to minimise"
+        raise Refusal(f"there is a tie between {listed}{advice}", "tie")
+    return Choice(best[0].point, list(dict.fromkeys(e for one in found for e in one.provisos)), best[0].loss)
+
+
+def _by_options(posed: Posed) -> list[Choice]:
+    listed = [x for x in posed.symbols if isinstance(x, Option)]
+    others = [x for x in posed.symbols if x not in listed]
+    if math.prod(len(x.values) for x in listed) > MOST_OPTIONS:
+        raise OutOfReach(f"there are more than the limit of {MOST_OPTIONS:,} combinations to choose from")
+    found = []
+    for values in itertools.product(*(x.values for x in listed)):
+        point = dict(zip(listed, values, strict=True))
+        if not others:
+            found += _tried(posed, point)
+            continue
+        try:
+            rest = chosen(Posed(posed.restated(point), posed.decision, others, posed.numerics))
+        except (NoValue, InputError):
+            continue
+        except Refusal as refusal:
+            case = ", ".join(f"{x.name} = {as_text(value)}" for x, value in point.items())
+            raise OutOfReach(f"the cases cannot be compared, since with {case}, {refusal.message}") from None
+        found.append(Choice({x: (point | rest.point)[x] for x in posed.symbols}, rest.provisos, rest.loss))
+    return found
+
+
+def _tried(posed: Posed, point: Point) -> list[Choice]:
+    """Put a point to the model itself. Return nothing if the model or the conditions fail there."""
+    try:
+        there = posed.at(point)
+    except Invalid:
+        return []
+    if not there.holds.is_Integer:
+        raise OutOfReach("which values meet the conditions depends on the other symbols; give them numbers")
+    if there.holds is FALSE or contains(there.loss, UNDEFINED):
+        return []
+    assumed = there.inference.stated.facts
+    return [Choice(point, [event for event in there.needs if event not in assumed], there.loss)]
+
+
+def _by_formulas(posed: Posed) -> list[Choice]:
+    xs, own = posed.symbols, set(posed.symbols)
+    formulas = [posed.general.loss, *posed.events]
+    if not any(map(is_deferred, formulas)) and (idle := [x for x in xs if all(x not in symbols(f) for f in formulas)]):
+        raise Refusal(f"there is a tie: nothing here depends on {idle[0].name}", "tie")
+    others = [event for event in (*posed.facts, *posed.provisos) if own.isdisjoint(symbols(event))]
+    with assuming(others, afresh=True):
+        facts = [event for event in posed.facts if event not in others]
+        if len(xs) == 1 and xs[0].is_integer and not _is_solved_for(posed):
+            points = [Branch({xs[0]: n}) for n in best_counts(posed, All(*posed.events, *facts), xs[0])]
+        else:
+            points = _solved_and_minimised(posed, facts)
+            points += [Branch(point) for point in _where_formulas_fail(posed)]
+        needs = [event for event in posed.provisos if event in others]
+        return [Choice(c.point, [*needs, *c.provisos], c.loss) for c in _confirmed(posed, points, facts)]
+
+
+def _is_solved_for(posed: Posed) -> bool:
+    gaps = [event.gap for event in posed.events if isinstance(event, Equal)]
+    if not gaps or any(map(is_deferred, gaps)):
+        return False
+    try:
+        return all(branch.point for branch in solutions(gaps, posed.symbols))
+    except Unsolved:
+        return False
+
+
+def _solved_and_minimised(posed: Posed, facts: Sequence[Expr]) -> list[Branch]:
+    equations = [j for j, event in enumerate(posed.events) if isinstance(event, Equal)]
+    gaps = [posed.events[j].gap for j in equations]
+    try:
+        if any(map(is_deferred, gaps)):
+            raise Unsolved
+        branches = solutions(gaps, posed.symbols)
+    except Unsolved:
+        branches = [Branch(point) for point in _in_numbers(posed, equations)]
+    found = []
+    for branch in branches:
+        if not (free := [x for x in posed.symbols if x not in branch.point]):
+            found.append(branch)
+            continue
+        ranges = (within(x, value, closed=False) for x, value in branch.point.items())
+        bounds = [event for j, event in enumerate(posed.events) if j not in equations]
+        allowed = settle(put(All(*bounds, *facts, branch.guard, *ranges), branch.point))
+        for best in [] if allowed is FALSE else _minimised(posed, put(posed.general.loss, branch.point), allowed, free):
+            rest = {x: tidy(put(value, best.point)) for x, value in branch.point.items()}
+            found.append(Branch(rest | best.point, best.guard))
+    return found
+
+
+def _gap(posed: Posed, event: Expr) -> Callable[[Sequence[arb], float], Result]:
+    """Return a comparison's left side less its right, as a function of the symbols."""
+    if not is_deferred(event):
+        if symbols(event) - set(posed.symbols):
+            raise needs_numbers()
+        return lambda at, digits: posed.numerics.result(event.gap, digits, dict(zip(posed.symbols, at, strict=True)))
+    place = posed.events.index(event)
+
+    def asked_anew(at: Sequence[arb], digits: float) -> Result:
+        there = posed.at(dict(zip(posed.symbols, map(rational, at), strict=True)))
+        if not is_numeric(gap := value_of(there.conditions[place].gap)):
+            raise needs_numbers()
+        return posed.numerics.result(gap, digits)
+
+    return asked_anew
+
+
+def _zeros_of(posed: Posed, event: Expr, x: Symbol) -> tuple[list[Expr], bool]:
+    """Return where the sides of a comparison in one symbol are equal, and whether those are shown to be all."""
+    if not is_deferred(event):
+        try:
+            found = zeros(event.gap, x)
+            return [one.point[x] for one in found if truth_of(posed.numerics, one.guard) is not FALSE], True
+        except Unsolved:
+            if symbols(event) != {x}:
+                raise needs_numbers() from None
+        if (isolated := isolated_zeros(posed.numerics, event.gap, x)) is not None:
+            return isolated, True
+    if len(posed.symbols) > 1 or is_deferred(event) and event not in posed.events:
+        raise OutOfReach("a condition here has no formula from which the values that meet it can be found")
+    gap = _gap(posed, event)
+    return surveyed_zeros(posed.numerics, lambda at, digits: gap([at], digits), x), False
+
+
+def _in_numbers(posed: Posed, equations: Sequence[int]) -> list[Point]:
+    xs, events = posed.symbols, [posed.events[j] for j in equations]
+    if len(events) != len(xs) or any(x.is_integer for x in xs):
+        raise OutOfReach(
+            "equations with no closed form are solved for as many continuous symbols as there are equations"
+        )
+    if len(xs) == 1:
+        places, are_all = _zeros_of(posed, events[0], xs[0])
+        points = [{xs[0]: at} for at in places]
+    else:
+        gaps = [_gap(posed, event) for event in events]
+        written = [*posed.general.conditions, *(arg for work in posed.general.works for arg in work.args)]
+        landmarks = [float(n) for one in written if isinstance(one, Expr) for n in parts(one, Rational)]
+        points = systems.solved(posed.numerics, lambda at, d: [gap(at, d).ball for gap in gaps], xs, landmarks)
+        are_all = False
+    if not are_all and not any(_tried(posed, point) for point in points):
+        raise OutOfReach(NOT_FOUND)
+    return points
+
+
+def _minimised(posed: Posed, loss: Expr, allowed: Expr, xs: Sequence[Symbol]) -> list[Branch]:
+    """Return the points at which a loss is least, where an event holds."""
+    jumps = jumps_in(loss, xs)
+    others = frozenset().union(*(symbols(one) for one in (loss, allowed) if not is_deferred(one))) - set(xs)
+    if len(xs) == 1 and not xs[0].is_integer and not others:
+        return [Branch({xs[0]: at}) for at in _on_a_line(posed, loss, allowed, xs[0], jumps)]
+    if is_deferred(loss * allowed) or any(not symbols(node).isdisjoint(xs) for node in parts(loss * allowed, Pending)):
+        raise needs_numbers() if others else OutOfReach(NO_FORMULA)
+    if any(not all(x.is_integer for x in symbols(jump) if x in xs) for jump in jumps if not _is_seamless(loss, jump)):
+        raise OutOfReach(
+            "the objective jumps, so its optimum is found only for one symbol, with numbers for the others"
+        )
+    ys = {x: Unknown.on(x.name, *ends(x), bool(x.is_integer)) for x in xs}
+    over, height = frozenset(ys.values()), settle(put(height_for(loss) * allowed, ys))
+    try:
+        points = highest_points(posed.general.inference, [Factor(height)], over, over)
+    except NoMaximum as refusal:
+        raise no_optimum(f"it only gets better {refusal.approach}") from None
+    found = []
+    for point in points:
+        if level := [y for at in point.values() for y in unknowns(at)]:
+            raise Refusal(f"there is a tie: a whole range of {level[0].name} is as good", "tie")
+        needs = All(*(event for at in point.values() for event in conditions_in(at)))
+        found.append(Branch({x: tidy(without_conditions(point[y])) for x, y in ys.items()}, needs))
+    attained = [one for one in found if truth_of(posed.numerics, _inside(one.point, allowed)) is not FALSE]
+    if not attained:
+        edge = ", ".join(f"{x.name} = {described(posed, at)}" for x, at in found[0].point.items())
+        raise no_optimum(f"it only gets better toward {edge}, which is not allowed")
+    return attained
+
+
+def _inside(point: Point, allowed: Expr) -> Expr:
+    return All(*(within(x, at, closed=False) for x, at in point.items()), put(allowed, point))
+
+
+def _is_seamless(loss: Expr, jump: Expr) -> bool:
+    """Whether a formula's two cases agree where it changes from one to the other."""
+    x = min(symbols(jump), key=str)
+    try:
+        seams = zeros(jump.gap, x)
+    except Unsolved:
+        return False
+    sides = put(loss, {jump: TRUE}) - put(loss, {jump: FALSE})
+    return not isinstance(jump, Equal) and all(tidy(settle(put(sides, seam.point))) is S.Zero for seam in seams)
+
+
+def _on_a_line(posed: Posed, loss: Expr, allowed: Expr, x: Symbol, jumps: Sequence[Expr]) -> list[Expr]:
+    borders = [
+        node for part in conjuncts(allowed) for node in _comparisons(part) if x in symbols(node) or is_deferred(node)
+    ]
+    found = [_zeros_of(posed, event, x) for event in dict.fromkeys([*jumps, *borders])]
+    cuts = [located(posed.numerics, at) for places, _ in found for at in places]
+
+    def is_allowed(at: Expr) -> bool:
+        if is_deferred(allowed):
+            return bool(_tried(posed, {x: at}))
+        holds = put(allowed, {x: at})
+        return not contains(holds, UNDEFINED) and truth_of(posed.numerics, holds) is TRUE
+
+    places = lowest_points(posed, loss, x, cuts, is_allowed)
+    if not places and not all(are_all for _, are_all in found):
+        raise OutOfReach(NOT_FOUND)
+    return places
+
+
+def _comparisons(event: Expr) -> list[Expr]:
+    """Return the comparisons that an event is made of, and not those inside their sides."""
+    return [event] if isinstance(event, Comparison) else [one for part in event.args for one in _comparisons(part)]
+
+
+def _where_formulas_fail(posed: Posed) -> list[Point]:
+    """Where a proviso fails, the formulas say nothing. Return such single points, and require no answer on ranges."""
+    found = []
+    for event in (event for event in posed.provisos if not symbols(event).isdisjoint(posed.symbols)):
+        if symbols(event) - set(posed.symbols):
+            continue  # it stays a proviso on the other symbols
+        if not (witnesses := _witnesses(posed, Not(event))):
+            raise OutOfReach(f"the queries have a formula only where {as_text(event, 200)}")
+        if isinstance(Not(event), Equal) and len(posed.symbols) == 1:
+            found += witnesses
+        elif any(_has_an_answer(posed, point) for point in witnesses):
+            raise OutOfReach(f"the queries have a formula only where {as_text(event, 200)}; assume that, if it holds")
+    return found
+
+
+def _witnesses(posed: Posed, event: Expr) -> list[Point]:
+    """Return points at which an event holds: on its border, and to either side of that."""
+    base = {x: S(2) if x.is_integer else inner_point(*ends(x), S(47) / 97) for x in posed.symbols}
+    found = []
+    for x, border in itertools.product(posed.symbols, _comparisons(event)):
+        others = {y: at for y, at in base.items() if y != x}
+        try:
+            places = [branch.point[x] for branch in zeros(put(border.gap, others), x)]
+        except Unsolved:
+            continue
+        steps = [(0, 0), (0, -1), (0, 1), (S.One / 16, 0), (-S.One / 16, 0)]
+        near = (others | {x: at + share * abs(at) + step} for at in places for share, step in steps)
+        found += [point for point in near if truth_of(posed.numerics, _inside(point, event)) is TRUE]
+    return found
+
+
+def _has_an_answer(posed: Posed, point: Point) -> bool:
+    try:
+        return not contains(posed.at(point).loss, UNDEFINED)
+    except Invalid:
+        return False
+
+
+def _confirmed(posed: Posed, branches: Sequence[Branch], facts: Sequence[Expr]) -> list[Choice]:
+    """Keep the points that are in range and meet every condition. With other symbols, that may be a proviso."""
+    found, doubtful = [], []
+    for branch in branches:
+        point = {x: located(posed.numerics, branch.point[x]) for x in posed.symbols}
+        holds = truth_of(posed.numerics, All(branch.guard, _inside(point, All(*facts))))
+        if holds is FALSE:
+            continue
+        if holds is TRUE and all(map(is_numeric, point.values())) and _has_only_numbers(posed):
+            found += _tried(posed, point)
+            continue
+        bounds = (event for event in posed.events if not isinstance(event, Equal))
+        holds = truth_of(posed.numerics, All(holds, put(All(*bounds, *posed.provisos), point)))
+        if is_deferred(holds):
+            raise needs_numbers()
+        if holds is not FALSE:
+            choice = Choice(point, conjuncts(holds), put(posed.general.loss, point))
+            (found if holds is TRUE else doubtful).append(choice)
+    if len(doubtful) + len(found) > 1 and doubtful:
+        if len(found) != 1:
+            raise OutOfReach("which value meets the conditions depends on the other symbols; give them numbers")
+        return [Choice(found[0].point, [Not(All(*one.provisos)) for one in doubtful], found[0].loss)]
+    return found + doubtful
+
+
+def _has_only_numbers(posed: Posed) -> bool:
+    formulas = [formula for formula in (posed.general.loss, *posed.events) if not is_deferred(formula)]
+    return all(symbols(formula) <= set(posed.symbols) for formula in formulas)

@@ -1,0 +1,177 @@
+"""The best value of a count: by branch and bound on its formula, or else one by one with a bound on the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from flint import arb
+from sympy import Expr, S, Symbol, oo
+
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Connective, Less, Not, is_numeric
+from bayessym.algebra.rewrite import TooLarge, degree, put
+from bayessym.algebra.signs import nonnegative, nonpositive, settle
+from bayessym.algebra.spans import ends
+from bayessym.algebra.symbols import UNDEFINED, Quantity, Unknown, contains, symbols
+from bayessym.algebra.tidy import tidy
+from bayessym.decisions.line import height_for
+from bayessym.decisions.posed import Invalid, NoValue, Posed, is_deferred, no_optimum, truth_of
+from bayessym.errors import OutOfReach
+from bayessym.exact.pieces import Declined, pieces
+from bayessym.model.variables import with_numbers
+from bayessym.numeric.evaluate import Pending
+from bayessym.numeric.jets import NoEnclosure
+from bayessym.posterior.located import located
+from bayessym.posterior.maxima import needs_numbers
+from bayessym.posterior.ordering import compare
+from bayessym.posterior.queries import Asked, range_of
+from bayessym.posterior.search import searched
+
+MOST_BY_FORMULA = 50_000  # values that are tried one by one
+MOST_ASKED = 1500  # and of those, the ones at which the queries have to be asked anew
+FIRST_FEW = 40  # that are tried before a search; speed only
+
+
+def best_counts(posed: Posed, allowed: Expr, x: Symbol) -> list[Expr]:
+    """`allowed` holds the conditions and the facts."""
+    loss, needs = posed.general.loss, All(*posed.provisos)
+    if any(symbols(formula) - {x} for formula in (loss, allowed) if not is_deferred(formula)):
+        return [_in_letters(loss, allowed, x)]
+    scan = _Scan(posed, allowed, x)
+    if scan.run(FIRST_FEW):
+        return scan.found()
+    tail = _from(x, FIRST_FEW)
+    if scan.has_formula and posed.general.sense and settle(put(needs, {x: tail})) is TRUE:
+        if settle(put(allowed, {x: tail})) is FALSE:
+            return scan.found()
+        with suppress(NoEnclosure, OutOfReach):
+            height = settle(put(height_for(loss) * allowed, {x: tail}))
+            for point in searched(posed.numerics, height, (tail,)):
+                scan.offer(int(point[tail]))
+            return scan.found()
+    if not scan.run(MOST_BY_FORMULA if scan.has_formula else MOST_ASKED):
+        if not scan.best:
+            raise OutOfReach(f"none of the first {scan.next:,} values meets the conditions, and that is the limit")
+        raise OutOfReach(
+            f"{scan.best[0]} is the best of the first {scan.next:,} values, but a better one beyond is not ruled out; "
+            f"bound the range, as in assume {x.name} <= 100"
+        )
+    return scan.found()
+
+
+def _from(x: Symbol, first: int) -> Unknown:
+    return Unknown.on(x.name, S(first), oo, True)
+
+
+def _in_letters(loss: Expr, allowed: Expr, x: Symbol) -> Expr:
+    """With other symbols, a linear loss is least at an end of the one range that is allowed."""
+    y, slope = _from(x, 0), loss.diff(x) if degree(loss, {x}) == 1 else S.NaN
+    with suppress(Declined, TooLarge):
+        found = [] if is_deferred(allowed) or contains(allowed, Pending) else pieces(put(allowed, {x: y}), y)
+        if len(found) == 1 and slope is not S.NaN and (nonnegative(slope) or nonpositive(slope)):
+            if (end := found[0].lower if nonnegative(slope) else found[0].upper) is oo:
+                raise no_optimum(f"it only gets better as {x.name} grows")
+            return tidy(end)
+    raise needs_numbers()
+
+
+class _Scan:
+    def __init__(self, posed: Posed, allowed: Expr, x: Symbol) -> None:
+        self.posed, self.allowed, self.x, self.numerics = posed, allowed, x, posed.numerics
+        both = posed.general.loss * allowed
+        self.has_formula = not is_deferred(both) and not contains(both, Pending)
+        self.best: list[Expr] = []
+        self.least: Expr = oo
+        self.next = 0
+
+    def found(self) -> list[Expr]:
+        if not self.best:
+            raise NoValue
+        return self.best
+
+    def run(self, until: int) -> bool:
+        """Try further values, and return whether all the rest are shown to be worse."""
+        while self.next < until:
+            n, self.next = self.next, self.next + 1
+            loss = self.offer(n)
+            if len(self.best) > 1 and not self.posed.general.sense:
+                return True
+            is_due = n < FIRST_FEW or n % 8 == 0 or n in self.best
+            if is_due and (loss is not None or n.bit_count() <= 2) and self._is_done(n, loss):
+                return True
+        return False
+
+    def offer(self, n: int) -> Expr | None:
+        loss = self._loss(n)
+        if loss is not None:
+            order = -1 if self.least is oo else compare(self.numerics, loss, self.least, 60)
+            self.best = [S(n)] if order < 0 else [*self.best, S(n)] if not order else self.best
+            self.least = loss if order < 0 else self.least
+        return loss
+
+    def _loss(self, n: int) -> Expr | None:
+        """Return the loss at one value, or None if that is not allowed."""
+        point = {self.x: S(n)}
+        if self.has_formula and truth_of(self.numerics, put(All(*self.posed.provisos), point)) is TRUE:
+            if self.numerics.ball(self.allowed, 20, {self.x: arb(n)}).is_zero():
+                return None
+            loss, holds = settle(put(self.posed.general.loss, point)), put(self.allowed, point)
+            if not contains(loss * holds, UNDEFINED):
+                return loss if truth_of(self.numerics, holds) is TRUE else None
+        if settle(put(All(*self.posed.facts), point)) is FALSE:
+            return None
+        try:
+            there = self.posed.at(point)
+        except Invalid:
+            return None
+        if not is_numeric(there.loss * there.holds):
+            raise needs_numbers()
+        return there.loss if there.holds is TRUE and not contains(there.loss, UNDEFINED) else None
+
+    def _is_done(self, n: int, loss: Expr | None) -> bool:
+        tail = {self.x: _from(self.x, n + 1)}
+        if settle(put(All(*self.posed.facts) if is_deferred(self.allowed) else self.allowed, tail)) is FALSE:
+            return all(settle(put(event, tail)) is TRUE for event in self.posed.provisos if self.x in symbols(event))
+        if self.least is oo:
+            return False
+        if loss is not None and self.posed.is_convex and compare(self.numerics, loss, self.least) > 0:
+            return True
+        floors = (ends(settle(put(formula, tail)))[0] for formula in self._bounds(n, tail))
+        return any(floor is oo or floor.is_finite and compare(self.numerics, floor, self.least) > 0 for floor in floors)
+
+    def _bounds(self, n: int, tail: dict[Symbol, Expr]) -> Iterator[Expr]:
+        """Yield formulas whose ranges hold the loss at every later value."""
+        general = self.posed.general
+        if self.has_formula and settle(put(All(*self.posed.provisos), tail)) is TRUE:
+            yield general.loss
+        asked = [one for one in symbols(general.objective) if isinstance(one, Asked)]
+        yield general.sense * put(with_numbers(general.objective), {one: self._range(one, n) for one in asked})
+
+    def _range(self, asked: Asked, n: int) -> Expr:
+        """A symbol for a query's value from n on. The probability of an event that only grows is at least today's."""
+        work, (lower, upper) = asked.work, range_of(asked.work)
+        way = _direction(with_numbers(work.args[0]), self.x) if work.name == "P" else None
+        is_constant = not symbols(asked.value)
+        if is_constant or way is not None and self.posed.is_outside_the_model(work) and not is_deferred(asked.value):
+            now = settle(put(asked.value, {self.x: S(n)}))
+            if is_numeric(now) and not contains(now, UNDEFINED):
+                low, high = ends(located(self.numerics, now))
+                lower, upper = low if is_constant or way != -1 else lower, high if is_constant or way != 1 else upper
+        symbol = Quantity(work.name, real=True)
+        symbol.lower, symbol.upper = lower, upper
+        return symbol
+
+
+def _direction(event: Expr, x: Symbol) -> int | None:
+    """1 if an event only grows with x, -1 if it only shrinks, 0 if it is free of x, and else None."""
+    if x not in symbols(event):
+        return 0
+    if isinstance(event, Not):
+        return None if (inner := _direction(event.args[0], x)) is None else -inner
+    if isinstance(event, Connective):
+        ways = {_direction(part, x) for part in event.args} - {0}
+        return ways.pop() if len(ways) == 1 else None
+    if isinstance(event, Less | AtMost) and degree(event.gap, {x}) == 1:
+        slope = event.gap.diff(x)
+        return 1 if nonpositive(slope) else -1 if nonnegative(slope) else None
+    return None

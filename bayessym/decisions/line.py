@@ -1,0 +1,176 @@
+"""The least value of a loss in one continuous symbol.
+
+The range is cut wherever a condition changes or the loss jumps. Each cut is a candidate with its own value, and each
+stretch between cuts gives its lowest points, which at its ends are only limits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cmp_to_key, partial
+from itertools import pairwise
+
+from sympy import Add, Expr, S, Symbol, floor, oo
+
+from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Less, Whole, is_numeric
+from bayessym.algebra.rewrite import TooLarge, collect, degree, put, transform
+from bayessym.algebra.signs import nonnegative, settle
+from bayessym.algebra.spans import ends
+from bayessym.algebra.special import Area, exponential
+from bayessym.algebra.symbols import UNDEFINED, Quantity, Unknown, contains, parts, symbols
+from bayessym.algebra.text import as_text
+from bayessym.algebra.tidy import tidy
+from bayessym.decisions.posed import Posed, is_deferred, no_optimum, truth_of, value_of
+from bayessym.decisions.sign_changes import by_formula, only_zero
+from bayessym.errors import OutOfReach, Refusal
+from bayessym.exact.pieces import Declined
+from bayessym.numeric.evaluate import Pending, outermost, replaced
+from bayessym.posterior.located import located
+from bayessym.posterior.maxima import in_closed_form, maximisers
+from bayessym.posterior.ordering import compare, highest, inner_point, tie
+from bayessym.posterior.poles import Approach, NoMaximum
+
+MOST_CUTS = 200
+NO_FORMULA = "the objective has no formula in this symbol; list the values to choose from, as in symbol d: [1, 2, 3]"
+
+
+@dataclass(frozen=True)
+class _Low:
+    at: Expr  # an unknown, for a level stretch
+    loss: Expr
+    is_attained: bool = True
+
+
+def height_for(loss: Expr) -> Expr:
+    """Return a positive function that is highest where a loss is least."""
+    return -loss if nonnegative(-loss) and not loss.is_Add else exponential(-loss)
+
+
+def jumps_in(formula: Expr, xs: Sequence[Symbol]) -> list[Expr]:
+    """Return the comparisons at which a formula may jump. An integral is taken to be continuous."""
+    plain = replaced(formula, {node: Quantity("integral") for node in outermost(formula)})
+    if any(not symbols(node).isdisjoint(xs) for node in parts(plain, floor | Whole)):
+        raise OutOfReach("this jumps at each whole number; if the symbol takes whole numbers, declare it as a count")
+    kinks = {node.args[0] for node in parts(plain, Bend)}
+    return [node for node in parts(plain, Comparison) if node not in kinks and not symbols(node).isdisjoint(xs)]
+
+
+def lowest_points(
+    posed: Posed, loss: Expr, x: Symbol, cuts: Sequence[Expr], is_allowed: Callable[[Expr], bool]
+) -> list[Expr]:
+    """Return the points at which a loss in numbers is least. `is_allowed` changes only at `cuts`."""
+    numerics, (lower, upper) = posed.numerics, ends(x)
+    inner = [at for at in cuts if truth_of(numerics, All(Less(lower, at), Less(at, upper))) is TRUE]
+    inner = sorted(inner, key=cmp_to_key(partial(compare, numerics)))
+    inner = [at for j, at in enumerate(inner) if not j or compare(numerics, inner[j - 1], at, 40)]
+    if len(inner) > MOST_CUTS:
+        raise OutOfReach(f"the objective or the conditions change at more than the limit of {MOST_CUTS} points")
+    stretches = [(a, b) for a, b in pairwise([lower, *inner, upper]) if is_allowed(_between(a, b))]
+    lows = [low for a, b in stretches for low in _in_stretch(posed, loss, x, Unknown.on(x.name, a, b))]
+    lows += [_Low(at, _loss_at(posed, loss, x, at)) for at in inner if is_allowed(at)]
+    lows = [low for low in lows if not contains(low.loss, UNDEFINED)]
+    if len(lows) > 1 and any(is_deferred(low.loss) for low in lows):
+        raise OutOfReach(NO_FORMULA)
+    best = highest(numerics, [(low, -low.loss) for low in lows]) if lows else []
+    if level := next((low.at for low in best if isinstance(low.at, Unknown)), None):
+        refusal = tie(numerics, [level.lower, level.upper], flat=True)
+        raise Refusal(refusal.message.replace("equally high", "as good"), "tie")
+    if best and not any(low.is_attained for low in best):
+        raise no_optimum(f"it only gets better as {x.name} goes to {described(posed, best[0].at)}")
+    return list(dict.fromkeys(low.at for low in best if low.is_attained))
+
+
+def described(posed: Posed, value: Expr) -> str:
+    return f"{float(posed.numerics.ball(value, 10)):.8g}" if contains(value, Pending) else as_text(value)
+
+
+def _between(lower: Expr, upper: Expr) -> Expr:
+    """A rational number inside a stretch, where its ends are far enough apart to be told by their ranges."""
+    a, b = ends(lower)[1], ends(upper)[0]
+    return inner_point(a, b, S(47) / 97) if a < b else inner_point(lower, upper)
+
+
+def _loss_at(posed: Posed, loss: Expr, x: Symbol, at: Expr) -> Expr:
+    return transform(put(loss, {x: at}), lambda node: _decided(posed, node))
+
+
+def _decided(posed: Posed, node: Expr) -> Expr | None:
+    return truth_of(posed.numerics, node) if isinstance(node, Comparison) and is_numeric(node) else None
+
+
+def _in_stretch(posed: Posed, loss: Expr, x: Symbol, y: Unknown) -> list[_Low]:
+    inside = _between(y.lower, y.upper)
+    sides = {event: truth_of(posed.numerics, put(event, {x: inside})) for event in jumps_in(loss, [x])}
+    smooth = settle(put(put(loss, sides), {x: y}))
+    lows = []
+    for at in _lowest(posed, smooth, x, y):
+        if isinstance(at, Unknown):
+            lows.append(_Low(at, put(smooth, {y: _between(at.lower, at.upper)})))
+        elif at not in (y.lower, y.upper):
+            lows.append(_Low(at, _loss_at(posed, smooth, y, at)))
+        else:
+            value = S.NaN if at.is_infinite else _loss_at(posed, smooth, y, at)
+            value = Approach(y, at, 1 if at == y.lower else -1).limit(smooth) if contains(value, UNDEFINED) else value
+            if value is None and (y.lower, y.upper) != ends(x):
+                raise OutOfReach(f"the objective's limit as {x.name} goes to {as_text(at)} is not found")
+            lows.append(_Low(at, S.Zero if value is None else value, False))
+    return lows
+
+
+def _lowest(posed: Posed, loss: Expr, x: Symbol, y: Unknown) -> list[Expr]:
+    """Return where a continuous loss is least on the closed range of y."""
+    numerics = posed.numerics
+    if is_deferred(loss):
+        raise OutOfReach(NO_FORMULA)
+    if degree(loss, {y}) in (0, 1):
+        slope = compare(numerics, tidy(loss.diff(y)), S.Zero)
+        return [y if not slope else y.lower if slope > 0 else y.upper]
+    try:
+        with suppress(Declined, TooLarge, NotImplementedError, OutOfReach):
+            return _by_its_derivative(posed, loss, y)
+        if posed.is_convex and len(posed.symbols) == 1 and (found := _of_convex(posed, x, y)) is not None:
+            return [found]
+        if any(y in symbols(area) for area in outermost(loss, Area)) and height_for(loss) != -loss:
+            raise OutOfReach("the objective holds an integral and is not convex, so no optimum is shown to be global")
+        return maximisers(numerics, height_for(loss), y).places
+    except NoMaximum as refusal:
+        return [refusal.approach.at]
+
+
+def _by_its_derivative(posed: Posed, loss: Expr, y: Unknown) -> list[Expr]:
+    """Take the symbol out of each integral, and let a letter with a narrow range stand for each that is left."""
+    loss = transform(loss, lambda node: _separated(node, y) if isinstance(node, Area) else None)
+    letters = {}
+    for node in outermost(loss):
+        if not is_numeric(node):
+            raise Declined
+        letters[node] = letter = Quantity("integral", real=True)
+        letter.lower, letter.upper = ends(located(posed.numerics, node))
+    places = in_closed_form(posed.numerics, height_for(replaced(loss, letters)), y).places
+    return [put(at, {letter: node for node, letter in letters.items()}) for at in places]
+
+
+def _separated(area: Area, y: Unknown) -> Expr | None:
+    if y not in symbols(area.integrand):
+        return None
+    terms = collect(transform(area.integrand, _with_exponent_multiplied_out), {y})
+    if any(symbols(monomial) - {y} for monomial in terms):
+        return None
+    return Add(*(monomial * Area(weight, *area.over) for monomial, weight in terms.items()))
+
+
+def _with_exponent_multiplied_out(node: Expr) -> Expr | None:
+    is_linear = node.is_Function and node.as_base_exp()[0] is S.Exp1 and degree(node.args[0], symbols(node)) == 1
+    return exponential(node.args[0].expand()) if is_linear else None
+
+
+def _of_convex(posed: Posed, x: Symbol, y: Unknown) -> Expr | None:
+    """A convex function is least where its derivative changes sign, or else at the nearest end."""
+    slope = posed.general.sense * value_of(posed.slope(x))
+    if is_deferred(slope) or (at := only_zero(posed.numerics, by_formula(posed.numerics, slope, x), x)) is None:
+        return None
+    if truth_of(posed.numerics, Less(y.lower, at)) is FALSE:
+        return y.lower
+    return at if y.upper is oo or truth_of(posed.numerics, Less(at, y.upper)) is TRUE else y.upper

@@ -1,0 +1,211 @@
+"""A `choose` line as mathematics: formulas in its symbols, and their true values at any one point."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from sympy import Expr, S, Symbol
+
+from bayessym.algebra.curvature import is_convex
+from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Equal, Less, conjuncts, is_numeric
+from bayessym.algebra.rewrite import TooLarge, collect, degree, put, transform
+from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.symbols import Deferred, Label, columns, contains, in_order, symbols, unknowns
+from bayessym.algebra.tidy import tidy
+from bayessym.errors import InputError, Refusal
+from bayessym.model.substitution import Substitution
+from bayessym.model.variables import given_value, with_numbers
+from bayessym.numeric.evaluate import Numerics
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.ordering import compare
+from bayessym.posterior.problem import Decision, Problem
+from bayessym.posterior.queries import QUERIES, Asked, Work, ask, resolved, works_in
+
+Point = dict[Symbol, Expr]
+
+EQUAL_DIGITS = 40  # two sides that agree so far count as equal
+
+
+class NoValue(Refusal):
+    """The conditions cannot be met."""
+
+    def __init__(self) -> None:
+        super().__init__("no value meets the conditions", "undefined")
+
+
+class Invalid(Exception):
+    """There is no model at a point, or it has no answer there."""
+
+
+def no_optimum(why: str) -> Refusal:
+    return Refusal(f"there is no optimum: {why}", "undefined")
+
+
+def value_of(formula: Expr) -> Expr:
+    return resolved(with_numbers(formula))
+
+
+def truth_of(numerics: Numerics, event: Expr) -> Expr:
+    """Decide each comparison of numbers in an event. One that holds symbols stays unless it can be proved."""
+
+    def decided(node: Expr) -> Expr | None:
+        if isinstance(node, Comparison) and is_numeric(node) and not contains(node, Label):
+            return node.func(S(compare(numerics, *node.args, EQUAL_DIGITS)), S.Zero)
+        if isinstance(node, Equal) and not contains(node, Label) and tidy(node.gap) is S.Zero:
+            return TRUE
+        return None
+
+    return transform(settle(event), decided)
+
+
+@dataclass(frozen=True)
+class Stated:
+    """The objective and the conditions under one posterior, in terms of queries."""
+
+    inference: Inference
+    sense: int
+    objective: Expr
+    conditions: Sequence[Expr]
+
+    @classmethod
+    def under(cls, inference: Inference, decision: Decision) -> Stated:
+        objective = S.Zero if decision.objective is None else decision.objective(inference)
+        conditions = [part for build in decision.conditions for part in conjuncts(build(inference))]
+        for formula in (objective, *conditions):
+            if (
+                not isinstance(formula, Expr)
+                or columns(formula)
+                or contains(formula, Label)
+                and formula is objective
+                and not formula.is_real
+            ):
+                raise InputError("what is minimised or maximised is a single number, such as mean((x - d)^2)")
+            if held := in_order(unknowns(formula)):
+                raise InputError(f"{held[0].name} is random, so choose by a query about it, such as mean(…) or P(…)")
+        return cls(inference, decision.sense, objective, conditions)
+
+    @property
+    def works(self) -> list[Work]:
+        return list(dict.fromkeys(work for one in (self.objective, *self.conditions) for work in works_in(one)))
+
+    @cached_property
+    def needs(self) -> list[Expr]:
+        """What the formulas need of the symbols."""
+        return list(dict.fromkeys(event for work in self.works for event in work.conditions))
+
+    @cached_property
+    def loss(self) -> Expr:
+        """What is to be made least."""
+        return self.sense * value_of(self.objective)
+
+    @cached_property
+    def holds(self) -> Expr:
+        with assuming(self.needs):
+            return truth_of(self.inference.numerics, value_of(All(*self.conditions)))
+
+
+class Posed:
+    """`symbols` are those of a decision that are still to be chosen in a problem."""
+
+    def __init__(self, problem: Problem, decision: Decision, symbols: Sequence[Symbol], numerics: Numerics) -> None:
+        self.problem, self.decision, self.symbols, self.numerics = problem, decision, symbols, numerics
+        self.tried: dict[tuple[Expr, ...], Stated] = {}
+
+    @cached_property
+    def general(self) -> Stated:
+        """In letters. A query that has no formula in them is a `Deferred` symbol."""
+        inference = self.problem.inference(self.numerics)
+        return Stated.under(inference.under(replace(inference.setting, defers=True)), self.decision)
+
+    @cached_property
+    def facts(self) -> list[Expr]:
+        """What is assumed of the symbols, and what the model needs to make sense."""
+        model = self.general.inference.stated
+        return [event for event in model.facts if event not in model.provisos]
+
+    @cached_property
+    def provisos(self) -> list[Expr]:
+        """What else the formulas need. Where this fails, the queries may have other values or none."""
+        with assuming(self.facts, afresh=True):
+            return [event for event in self.general.needs if event not in self.facts and settle(event) is not TRUE]
+
+    @cached_property
+    def events(self) -> list[Expr]:
+        """The conditions as formulas. One on a quantile that has no formula is put as one on the cdf."""
+        return [value_of(_by_the_cdf(event)) for event in self.general.conditions]
+
+    def restated(self, point: Mapping[Symbol, Expr]) -> Problem:
+        return self.problem.restated(Substitution({x: given_value(x, value) for x, value in point.items()}))
+
+    def at(self, point: Mapping[Symbol, Expr]) -> Stated:
+        """Ask the queries of the model that has these values. This owes nothing to the general formulas."""
+        key = tuple(point[x] for x in self.symbols)
+        if key not in self.tried:
+            try:
+                inference = self.restated(point).inference(self.numerics)
+            except InputError as error:
+                raise Invalid(error.message) from None
+            try:
+                found = Stated.under(inference, self.decision)
+                works = (one for work in found.works for one in work.with_inner if QUERIES[one.name].needs_posterior)
+                for view in dict.fromkeys(work.inference for work in works):
+                    view.check()
+            except Refusal as refusal:
+                if refusal.cause in ("reach", "tie"):
+                    raise
+                raise Invalid(refusal.message) from None
+            self.tried[key] = found
+        return self.tried[key]
+
+    # What the objective's own form shows, where the symbols stand only in what is averaged.
+
+    def is_outside_the_model(self, work: Work) -> bool:
+        factors = work.inference.stated.factors(*work.args)
+        return not work.inner and all(symbols(factor.expr).isdisjoint(self.symbols) for factor in factors)
+
+    @cached_property
+    def _means(self) -> dict[Asked, Expr] | None:
+        """The means in the objective that vary, each with what it averages, if the objective is linear in them."""
+        asked = [x for x in symbols(self.general.objective) if isinstance(x, Asked)]
+        varying = {x for x in asked if not symbols(x.value).isdisjoint(self.symbols) or is_deferred(x.value)}
+        if not all(x.work.name == "mean" and self.is_outside_the_model(x.work) for x in varying):
+            return None
+        try:
+            weights = collect(self.general.objective, varying) if degree(self.general.objective, varying) == 1 else None
+        except TooLarge:
+            return None
+        if weights is None or any(not symbols(weights.get(x, S.Zero)).isdisjoint(self.symbols) for x in varying):
+            return None
+        return {x: with_numbers(x.work.args[0]) for x in varying}
+
+    @cached_property
+    def is_convex(self) -> bool:
+        """A mean of convex functions is convex."""
+        if self._means is None:
+            return False
+        return is_convex(self.general.sense * value_of(put(self.general.objective, self._means)), set(self.symbols))
+
+    def slope(self, x: Symbol) -> Expr:
+        """The objective's derivative in terms of queries, with each mean differentiated under its sign."""
+        assert self._means is not None
+        objective = self.general.objective
+        inner = (objective.diff(a) * ask(a.work.inference, "mean", [of.diff(x)]) for a, of in self._means.items())
+        return objective.diff(x) + sum(inner, S.Zero)
+
+
+def is_deferred(formula: Expr) -> bool:
+    return any(isinstance(x, Deferred) for x in symbols(formula))
+
+
+def _by_the_cdf(event: Expr) -> Expr:
+    """The p-quantile of a continuous x is below c just where the cdf at c is above p."""
+    late = [x for x in symbols(event) if isinstance(x, Asked) and is_deferred(x.value)]
+    if not isinstance(event, Equal | Less | AtMost) or len(late) != 1 or not getattr(late[0].value, "excess", None):
+        return event
+    slope = event.gap.coeff(late[0])
+    rest = event.gap - slope * late[0]
+    if not slope.is_Rational or late[0] in symbols(rest):
+        return event
+    return event.func(-slope * late[0].value.excess(-rest / slope), S.Zero)

@@ -1,0 +1,71 @@
+"""Joint and conditional entropy, and mutual information (Cover and Thomas, Elements of Information Theory, 2 and 8)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sympy import Add, Expr
+
+from bayessym.algebra.symbols import in_order, unknowns
+from bayessym.algebra.text import as_text
+from bayessym.errors import OutOfReach, Refusal
+from bayessym.posterior import entropy as single
+from bayessym.posterior.held import Each, ask_for_each
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.marginal import Marginal
+from bayessym.posterior.queries import Reads, ask, flat, query
+
+
+class _Determined(Refusal):
+    """A value that has a density has point masses once other variables are known."""
+
+
+@query("x, …", averages=True)
+def entropy(inference: Inference, *args: Expr, held: Sequence[Each] = (), has_density: bool = False) -> Expr:
+    """The entropy in nats. H(x, y) = H(x) + H(y | x), and H(y | x) is the mean of y's entropy at each x."""
+    xs = sorted(dict.fromkeys(x for arg in args for x in flat(arg)), key=_age)
+    if len(xs) > 1:
+        return Add(*(_given(inference, [x], [*held, *map(Each, xs[:j])]) for j, x in enumerate(xs)))
+    if held:
+        return _at_each(inference, xs[0], held)
+    if has_density and Marginal(inference, xs[0]).has_atoms:
+        raise _Determined(f"the entropy is minus infinity: the other variables can fix {as_text(xs[0])}", "undefined")
+    return single.entropy(inference, xs[0])
+
+
+def _age(x: Expr) -> int:
+    """Sorts parents before their children, in which order a model states its conditional distributions."""
+    return max((y.dummy_index for y in in_order(unknowns(x))), default=0)
+
+
+def _given(inference: Inference, xs: Sequence[Expr], held: Sequence[Each]) -> Expr:
+    return ask_for_each(inference, "entropy", xs, None, held)
+
+
+def _at_each(inference: Inference, x: Expr, held: Sequence[Each]) -> Expr:
+    view = inference.about([x])
+    with view.working():
+        law = Marginal(view, x)
+        if law.has_atoms and not law.is_discrete:
+            raise OutOfReach(f"{as_text(x)} has both point masses and a density, so its entropies cannot be averaged")
+    function = ask_for_each(inference, "entropy", [x], None, held, True, averaged=False, has_density=not law.has_atoms)
+    return ask(inference, "mean", [function])
+
+
+@query("x, y", reads=Reads.VECTORS, averages=True)
+def information(inference: Inference, x: Expr, y: Expr, held: Sequence[Each] = ()) -> Expr:
+    """The mutual information in nats: I(x; y) = H(y) - H(y | x), for y whichever of the two is the easier."""
+    parent, child = sorted((flat(x), flat(y)), key=lambda xs: max(map(_age, xs)))
+    causes = []
+    for known, other in ((parent, child), (child, parent)):
+        try:
+            return _given(inference, other, held) - _given(inference, other, [*held, *map(Each, known)])
+        except _Determined:
+            if len(other) == 1 and not held:
+                raise Refusal("the information is infinite: one value can fix the other", "undefined") from None
+            causes.append("some of the continuous values fix others")
+        except Refusal as refusal:
+            if refusal.cause in ("improper", "impossible"):
+                raise
+            causes.append(refusal.message)
+    raise OutOfReach(f"the information is found from entropies, which are out of reach here: {causes[0]}")

@@ -1,0 +1,131 @@
+"""The Kullback-Leibler divergence of q from p: the mean of log(p(x)/q(x)), for x drawn from p."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sympy import Add, Expr, S, log
+
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import All, Dirac, Equal, Pick, is_numeric
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.symbols import Column, contains, unknowns
+from bayessym.distributions.base import Distribution, leaves
+from bayessym.distributions.multivariate import Multivariate
+from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.model import variables
+from bayessym.model.joint import Model
+from bayessym.posterior.entropy import log_of
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.located import located
+from bayessym.posterior.queries import Asked, Law, Reads, ask, flat, query, resolved, works_in
+
+USAGE = "kl takes two distributions, such as kl(posterior(x), Normal(0, 1))"
+
+
+@dataclass(frozen=True)
+class _Side:
+    """A distribution, as that of `xs` under `inference`. `density` gives its mass or density at any values."""
+
+    inference: Inference
+    xs: Sequence[Expr]
+    density: Callable[[Sequence[Expr]], Expr]
+
+    @property
+    def kinds(self) -> list[bool]:
+        return [variables.is_discrete(x) for x in self.xs]
+
+
+@query("p, q", reads=Reads.DISTRIBUTIONS, needs_posterior=False)
+def kl(inference: Inference, first: Any, second: Any) -> Expr:
+    """The divergence of q from p, in nats. Each is a distribution, or the answer to `posterior`."""
+    p, q = _side(inference, first), _side(inference, second)
+    if len(p.xs) != len(q.xs):
+        raise InputError(f"kl compares distributions of as many values; these have {len(p.xs)} and {len(q.xs)}")
+    own, other = p.density(p.xs), q.density(p.xs) if p.kinds == q.kinds else S.Zero
+    outside = S.One if other is S.Zero else ask(p.inference, "P", [zero_event(other)]).value
+    if not p.inference.vanishes(outside):
+        if is_numeric(outside) and inference.numerics.ball(outside, 2) > 0:
+            raise Refusal("the divergence is infinite: q gives no weight to some of what p can give", "undefined")
+        inference.note([Equal(outside, S.Zero)])
+    return ask(p.inference, "mean", [_log(own) - _log(other)])
+
+
+def _log(density: Expr) -> Expr:
+    """The log of a density where it is positive. That of a table is a table of logs."""
+    if isinstance(density, Pick):
+        return Pick.of(density.args[0], {key: _log(p) for key, p in density.table.items() if p is not S.Zero})
+    return log(density) if density.is_Rational else Add(*Add.make_args(log_of(density)))
+
+
+def _side(inference: Inference, thing: Any) -> _Side:
+    if isinstance(thing, dict):
+        return _of_table(inference, thing)
+    if isinstance(thing, Law):
+        inference.ledger.conditions.update(dict.fromkeys(thing.work.conditions))
+        thing.work.inference.check()
+        if thing.name is None:
+            return _of_formula(thing)
+        thing = thing.name
+    if not isinstance(thing, Distribution):
+        raise InputError(USAGE)
+    if any(map(unknowns, thing.symbols)):
+        raise InputError("a distribution in kl has known numbers or symbols for its parameters; else use posterior(x)")
+    if not thing.proper:
+        raise Refusal("there is no divergence from or to an improper distribution", "improper")
+    if thing.mixed:
+        raise OutOfReach("the divergence is not found for a distribution that has both point masses and a density")
+    inference.note([event for leaf in leaves(thing) for work in works_in(leaf) for event in work.conditions])
+    dist = thing.map(lambda leaf: located(inference.numerics, resolved(leaf)))
+    drawn = variables.declare("x", dist)
+    dist, xs = dist.map(variables.with_numbers), flat(drawn)
+    if not isinstance(drawn, variables.Variable | Column):
+        raise OutOfReach("the divergence is not found for distributions of matrices")
+    alone = inference.of_model(Model((), inference.stated.assumptions, [drawn]))
+    inference.note(alone.model.facts)
+    if isinstance(dist, Multivariate):
+        return _Side(alone, xs, dist.joint)
+    if dist.values is not None:
+        return _Side(alone, xs, lambda at: Pick.of(at[0], {value: dist.density(value) for value in dist.values}))
+    if not xs[0].is_real:
+        raise InputError(USAGE)
+    return _Side(alone, xs, lambda at: dist.density(at[0]) if at[0].is_real else S.Zero)
+
+
+def _of_formula(law: Law) -> _Side:
+    xs = [x for arg in law.work.args for x in flat(arg)]
+    if contains(law.density, Dirac) or len(xs) != len(law.variables):
+        raise OutOfReach("the divergence is not found for a distribution that has no joint density")
+
+    def density(at: Sequence[Expr]) -> Expr:
+        pairs = list(zip(law.variables, at, strict=True))
+        return settle(All(*(variables.within(y, value) for y, value in pairs))) * put(law.density, dict(pairs))
+
+    return _Side(law.work.inference, xs, density)
+
+
+def _of_table(inference: Inference, table: dict[Expr, Any]) -> _Side:
+    first: Any = table
+    while isinstance(first, dict):
+        first = next(iter(first.values()))
+    if not isinstance(first, Asked) or first.work.name not in ("pmf", "posterior") or not _is_whole(table, first):
+        raise InputError(f"{USAGE}; for a table of weights write Categorical(table)")
+    inference.ledger.conditions.update(dict.fromkeys(first.work.conditions))
+    first.work.inference.check()
+
+    def density(at: Sequence[Expr], rows: Any = table) -> Expr:
+        if not at:
+            return rows.value
+        return Pick.of(at[0], {key: density(at[1:], row) for key, row in rows.items()})
+
+    return _Side(first.work.inference, [x for arg in first.work.args for x in flat(arg)], density)
+
+
+def _is_whole(rows: Any, first: Asked) -> bool:
+    """Whether a table is one query's answer, with no arithmetic done on it."""
+    if isinstance(rows, dict):
+        return all(_is_whole(row, first) for row in rows.values())
+    return isinstance(rows, Asked) and rows.work is first.work

@@ -1,0 +1,113 @@
+"""The limit of an exact answer in a symbol, read off its leading term."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from sympy import Expr, S, Symbol, oo
+
+from bayessym.algebra.asymptotics import leading
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Less
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.spans import ends
+from bayessym.algebra.symbols import Column, Letter, Unknown, columns, symbols, unknowns
+from bayessym.algebra.text import as_text
+from bayessym.algebra.tidy import tidy
+from bayessym.algebra.vectors import elements, vector_of
+from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.posterior.answers import shaped
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.queries import Reads, ask, query, resolved, works_in
+
+USAGE = "write limit(query, symbol, value), such as limit(mean(mu), n, inf), for a symbol that has no number"
+
+
+def _of_each_result(inference: Inference, args: Any) -> Any:
+    """The first argument is a question that is yet to be asked. It may give a list or a table."""
+    if len(args) != 3 or not callable(args[0]) or isinstance(args[0], Expr):
+        return None
+    inner: Callable[[Inference], Any] = args[0]
+
+    def of(formula: Any) -> Any:
+        if not isinstance(formula, Expr) or unknowns(formula):
+            raise InputError(f"{USAGE}. For a distribution, take the limits of its mean and its variance")
+        if columns(formula):
+            return vector_of(list(map(of, elements(formula))))
+        return ask(inference, "limit", [formula, *args[1:]])
+
+    return shaped(inner(inference), of)
+
+
+@query("query, symbol, value", reads=Reads.QUESTION, needs_posterior=False, spread=_of_each_result)
+def limit(inference: Inference, formula: Expr, x: Expr, at: Expr) -> Expr:
+    """The limit of an answer as a symbol tends to a value, from inside its range."""
+    if not isinstance(x, Symbol) or isinstance(x, Unknown | Letter | Column) or unknowns(at) or x in symbols(at):
+        raise InputError(USAGE)
+    value, at = inference.stated.convert(resolved(formula)), inference.stated.convert(at)
+    conditions = [*inference.stated.assumptions, *(event for work in works_in(formula) for event in work.conditions)]
+    others = [event for event in conditions if x not in symbols(event)]
+    inference.ledger.bound.add(x)
+    with assuming(others, afresh=True):
+        sides = _sides(x, at, [event for event in conditions if x in symbols(event)], inference)
+        found = [_from_one_side(value, x, at, side) for side in sides]
+    if len(found) == 2 and (same := settle(Equal(tidy(found[0] - found[1]), S.Zero))) is not TRUE:
+        if found[0] == found[1]:
+            found = found[:1]
+        elif same is FALSE or oo in map(abs, found):
+            raise Refusal(
+                f"there is no limit: it is {as_text(found[1])} from below and {as_text(found[0])} from above",
+                "undefined",
+            )
+        else:
+            raise OutOfReach("the limits from the two sides are not shown to be equal")
+    if found[0].is_infinite:
+        sign = "grows" if found[0] is oo else "falls"
+        raise Refusal(
+            f"the limit is infinite: this {sign} without bound as {x.name} goes to {as_text(at)}", "undefined"
+        )
+    return tidy(found[0])
+
+
+def _sides(x: Symbol, at: Expr, conditions: list[Expr], inference: Inference) -> list[int]:
+    """Return the sides from which the value can be neared: 1 from above, and -1 from below."""
+    lower, upper = ends(x)
+    if x.is_integer and at is not oo:
+        raise InputError(
+            f"{x.name} is a count, so its only limit is at inf; to give it a value, write for {x.name} in […]"
+        )
+    reach = {1: All(AtMost(lower, at), Less(at, upper)), -1: All(Less(lower, at), AtMost(at, upper))}
+    reach = {
+        1: reach[1] if at is not -oo else S(int(lower is -oo)),
+        -1: reach[-1] if at is not oo else S(int(upper is oo)),
+    }
+    sides = []
+    for side in (side for side in reach if settle(reach[side]) is not FALSE):
+        truths = [_eventually(event, x, at, side) for event in conditions]
+        stated = [truth for truth, event in zip(truths, conditions, strict=True) if event in inference.model.facts]
+        if FALSE not in stated:
+            if FALSE in truths:
+                failed = conditions[truths.index(FALSE)]
+                raise OutOfReach(f"the answer has a formula where {as_text(failed)}, which fails near this limit")
+            inference.note([truth for truth in (*truths, settle(reach[side])) if truth is not TRUE])
+            sides.append(side)
+    if not sides:
+        raise InputError(f"{x.name} cannot come near {as_text(at)}, by its kind or by what is assumed")
+    return sides
+
+
+def _eventually(event: Expr, x: Symbol, at: Expr, side: int) -> Expr:
+    """Return an event on the other symbols under which a condition holds near the limit."""
+    if (found := leading(event, x, at, side)) is not None:
+        return TRUE if found.sign else FALSE
+    if isinstance(event, Less | AtMost) and at.is_finite:
+        return settle(Less(put(event.gap, {x: at}), S.Zero))
+    raise OutOfReach(f"the answer has a formula where {as_text(event)}, which is not shown to hold near this limit")
+
+
+def _from_one_side(value: Expr, x: Symbol, at: Expr, side: int) -> Expr:
+    found = leading(value, x, at, side)
+    if found is None or found.limit is None:
+        raise OutOfReach(f"the limit as {x.name} goes to {as_text(at)} cannot be read off the answer's formula")
+    return found.limit

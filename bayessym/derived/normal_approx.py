@@ -1,0 +1,178 @@
+"""Queries under the normal approximation at the joint mode, and Laplace's evidence (Gelman et al., BDA3, 4.1 and 13.3).
+
+With m the mode and A minus the Hessian of the log joint density there, θ ≈ N(m, A⁻¹) and
+p(D) ≈ p(m, D) (2π)^(k/2) |A|^(-1/2).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from sympy import Add, Expr, Mul, S, pi
+
+from bayessym.algebra import graph
+from bayessym.algebra.events import FALSE, TRUE, All, Comparison, Event, Less, is_numeric
+from bayessym.algebra.field import reduced
+from bayessym.algebra.rewrite import powers, product, put
+from bayessym.algebra.rows import Fold
+from bayessym.algebra.signs import settle
+from bayessym.algebra.special import power
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, unknowns
+from bayessym.algebra.tidy import tidy
+from bayessym.distributions.continuous import Normal
+from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.model.joint import Model
+from bayessym.model.substitution import Substitution
+from bayessym.model.variables import declare
+from bayessym.posterior import objectives
+from bayessym.posterior.conditions import without_conditions
+from bayessym.posterior.entropy import log_of
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.joint_modes import posterior_mode
+from bayessym.posterior.located import located
+from bayessym.posterior.ordering import compare
+from bayessym.posterior.queries import Reads, query, require_proper
+from bayessym.posterior.setting import Approximation, Setting
+
+MOST_UNKNOWNS = 30  # of one approximation, whose Hessian is written out
+ON_AN_EDGE = "there is no normal approximation: the mode is on an edge of the range of {}"
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The quadratic that matches the log of `density` at its `mode`. `curvature` is minus its Hessian there."""
+
+    exact: Inference
+    density: Expr
+    mode: dict[Unknown, Expr]
+    curvature: list[list[Expr]]
+    provisos: Sequence[Expr]
+
+
+def _approximately(inference: Inference, args: Sequence[Any]) -> Any:
+    if len(args) != 1:
+        raise InputError("write normal_approx(query), such as normal_approx(P(x > 2))")
+    inner: Callable[[Inference], Any] = args[0]
+    return inner(inference.under(replace(inference.setting, approximation=Approximation(_view, _evidence))))
+
+
+@query("query", reads=Reads.QUESTION, spread=_approximately)
+def normal_approx() -> None:
+    """Any query, under the normal approximation at the joint mode."""
+
+
+def _view(inference: Inference, asked: Sequence[Expr]) -> Inference:
+    """Return the model in which the unknowns that bear on some values are jointly normal."""
+    wanted = frozenset().union(*(unknowns(inference.model.reduce(x)) for x in asked))
+    return _normal_model(_peak(inference, tuple(in_order(wanted)), False))
+
+
+def _evidence(inference: Inference) -> Expr:
+    require_proper(inference)
+    peak = _peak(inference, (), True)
+    inference.note(peak.provisos)
+    inference.ledger.notes["peak"] = peak
+    precisions = [precision for precision, _ in _conditionals(peak)]
+    height = settle(put(peak.density, peak.mode))
+    return tidy(height * power(2 * pi, S(len(precisions)) / 2) * power(Mul(*precisions), -S.Half))
+
+
+@lru_cache(maxsize=32)
+def _peak(inference: Inference, wanted: tuple[Unknown, ...], is_whole: bool) -> Peak:
+    """Unless `is_whole`, the parts of the model that are independent of the wanted unknowns are left out."""
+    with inference.working() as ledger:
+        objective = objectives.joint_density(inference, wanted)
+        groups = graph.components(objective.over, (factor.unknowns for factor in objective.factors))
+        over = in_order(y for group in groups if is_whole or not group.isdisjoint(wanted) for y in group)
+        if discrete := [y.name for y in over if y.discrete]:
+            raise Refusal(f"there is no normal approximation: {discrete[0]} is discrete", "undefined")
+        if len(over) > MOST_UNKNOWNS:
+            raise OutOfReach(f"a normal approximation has at most {MOST_UNKNOWNS} unknowns, and this has {len(over)}")
+        factors = (f.expr for f in objective.factors if is_whole or not f.unknowns.isdisjoint(over))
+        density = inference.eliminator.resolve(Mul(*factors))
+        mode = {y: posterior_mode(inference, y, over) for y in over}
+        for at in mode.values():
+            inference.note_conditions(at)
+        mode = {y: located(inference.numerics, without_conditions(at)) for y, at in mode.items()}
+        height = log_of(_smooth_part(inference, density, mode))
+        try:
+            slopes = [height.diff(y) for y in over]
+            bends = [[_value(inference, -slope.diff(y), mode) for y in over] for slope in slopes]
+        except NotImplementedError as error:
+            raise OutOfReach(f"the normal approximation needs {error}, which has no formula") from None
+        inference.note_posterior()
+    return Peak(inference, density, mode, bends, [*ledger.conditions, *inference.model.facts])
+
+
+def _value(inference: Inference, formula: Expr, mode: dict[Unknown, Expr]) -> Expr:
+    value = settle(put(formula, mode))
+    if contains(value, UNDEFINED):
+        raise OutOfReach("the second derivatives have no value at the mode, so no normal approximation is found")
+    return located(inference.numerics, tidy(value))
+
+
+def _is_positive(inference: Inference, value: Expr) -> bool:
+    """Whether a value is positive. With symbols, that becomes a proviso unless it is shown to be false."""
+    if is_numeric(value):
+        return compare(inference.numerics, value, S.Zero, 40) > 0
+    inference.note([] if (event := settle(Less(S.Zero, value))).is_Integer else [event])
+    return event is not FALSE
+
+
+def _smooth_part(inference: Inference, density: Expr, mode: dict[Unknown, Expr]) -> Expr:
+    """Return the formula that holds all round the mode, which must lie on no edge and no kink."""
+    for y, at in mode.items():
+        if not all(gap.is_infinite or _is_positive(inference, gap) for gap in (at - y.lower, y.upper - at)):
+            raise Refusal(ON_AN_EDGE.format(y.name), "undefined")
+    creased = [fold for fold in parts(density, Fold) if any(map(unknowns, parts(fold.body, Comparison)))]
+    if any(fold.rows.entries is None for fold in creased):
+        raise OutOfReach("the density has kinks, and it is not shown that the mode lies on none")
+    density = put(density, {fold: fold.unrolled() for fold in creased})
+    edges = All(*(base for base, _ in powers(density) if isinstance(base, Event)))
+    truths = {}
+    for event in (node for node in parts(density, Comparison) if unknowns(node) and unknowns(node) <= mode.keys()):
+        gap = tidy(settle(put(event.gap, mode)))
+        order = compare(inference.numerics, gap, S.Zero, 40)
+        if not order:
+            name = in_order(unknowns(event))[0].name
+            is_edge = event in parts(edges, Comparison)
+            kink = f"there is no normal approximation: the density has a kink or a jump at the mode of {name}"
+            raise Refusal(ON_AN_EDGE.format(name), "undefined") if is_edge else OutOfReach(kink)
+        truths[event] = TRUE if event.func(S(order), S.Zero) is TRUE else FALSE
+    return product(pair for pair in powers(put(density, truths)) if not isinstance(pair[0], Event))
+
+
+def _conditionals(peak: Peak) -> list[tuple[Expr, list[Expr]]]:
+    """Return each unknown's precision given the earlier ones, and its regression on them: A = LᵀDL, from the end."""
+    rest, inference = [list(row) for row in peak.curvature], peak.exact
+    found = []
+    while rest:
+        *row, pivot = rest.pop()
+        if not _is_positive(inference, pivot):
+            raise Refusal("there is no normal approximation: the density has no curvature at its mode", "undefined")
+        slopes = [located(inference.numerics, reduced(-entry / pivot)) for entry in row]
+        found.append((pivot, slopes))
+        rest = [
+            [
+                located(inference.numerics, reduced(entry + slope * other))
+                for entry, other in zip(old, row, strict=False)
+            ]
+            for old, slope in zip(rest, slopes, strict=True)
+        ]
+    return found[::-1]
+
+
+def _normal_model(peak: Peak) -> Inference:
+    exact, made = peak.exact, {}
+    with exact.working() as ledger:
+        for (y, at), (precision, slopes) in zip(peak.mode.items(), _conditionals(peak), strict=True):
+            shifts = (slope * (new - peak.mode[old]) for slope, (old, new) in zip(slopes, made.items(), strict=True))
+            made[y] = declare(y.name, Normal(at + Add(*shifts), var=tidy(1 / precision)))
+    known = {x: value for x, value in exact.model.known.items() if x not in made}
+    provisos = [event for event in (*peak.provisos, *ledger.conditions) if event not in exact.stated.assumptions]
+    model = Model((), [*exact.stated.assumptions, *provisos], list(made.values()))
+    setting = Setting((Substitution(made | known),), tuple(provisos), exact.setting.unchosen, peak=peak)
+    return exact.of_model(model, setting)
