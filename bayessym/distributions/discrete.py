@@ -80,6 +80,18 @@ class Bernoulli(Binomial):
         return super().pdf(x)
 
 
+def _total(weights: Sequence[Expr]) -> Expr:
+    """Add up weights. Where they are all chosen by one switch, as a row of a matrix is, add up each row."""
+    first = weights[0]
+    if type(first) in (If, Pick) and all(type(w) is type(first) and w.args[0] == first.args[0] for w in weights):
+        rows = [w.table if isinstance(w, Pick) else dict(enumerate(w.args[1:])) for w in weights]
+        is_whole = all(row.keys() == rows[0].keys() for row in rows)
+        if is_whole and all(_total([row[key] for row in rows]) is S.One for key in rows[0]):
+            return S.One
+    total = Add(*weights)
+    return S.One if total.args and reduced(total) is S.One else total
+
+
 class Weighted(Distribution):
     """A family with weights: probabilities that sum to 1, whole counts, or anything when given as `weights=`."""
 
@@ -97,8 +109,7 @@ class Weighted(Distribution):
 
     @cached_property
     def total(self) -> Expr:
-        total = Add(*self.weights)
-        return S.One if total.args and reduced(total) is S.One else total
+        return _total(self.weights)
 
     def requirements(self) -> Iterator[Requirement]:
         name = type(self).__name__

@@ -58,9 +58,10 @@ class Term:
     def value(self) -> Expr:
         if self.rows is not None:
             return over(self.body, self.rows)
-        events, others = sift(Mul.make_args(self.body), lambda factor: isinstance(factor, Event), binary=True)
+        body = self.body
+        events, others = sift(Mul.make_args(body), lambda factor: isinstance(factor, Event), binary=True)
         if not events or not symbols(self.count):
-            return power(self.body, self.count)
+            return power(body, self.count)
         return Some(Equal(self.count, S.Zero), All(*events)) * power(Mul(*others), self.count)  # no draw, no bound
 
 
