@@ -19,6 +19,7 @@ from bayessym.algebra.events import (
     Pick,
     Smaller,
 )
+from bayessym.algebra.loops import ProbabilityState
 from bayessym.algebra.special import Area, Either, Incomplete, Power, Sigmoid, StudentCdf
 from bayessym.algebra.symbols import (
     Column,
@@ -82,7 +83,7 @@ def span(expr: Expr) -> tuple[Bound, Bound]:
         return result
     if expr.is_Pow or isinstance(expr, Power):
         return _power_span(*expr.args)
-    if isinstance(expr, Event | Sigmoid | Incomplete | Either | StudentCdf):
+    if isinstance(expr, Event | Sigmoid | Incomplete | Either | StudentCdf | ProbabilityState):
         return Fraction(0), Fraction(1)
     if isinstance(expr, Larger | Smaller):
         a, b = span(expr.args[1]), span(expr.args[2])

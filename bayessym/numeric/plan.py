@@ -13,6 +13,7 @@ from sympy import Add, Expr, Mul, S, Symbol
 from bayessym.algebra import graph
 from bayessym.algebra.events import DIVERGES, All, Event, Needs
 from bayessym.algebra.gaps import gapped
+from bayessym.algebra.loops import State
 from bayessym.algebra.rewrite import merged, powers, product
 from bayessym.algebra.rows import Each, Fold
 from bayessym.algebra.special import Area, Dominated
@@ -22,6 +23,7 @@ from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric import floats, landmarks
 from bayessym.numeric.landmarks import JUMP, SINGULAR, Reading, listed
 
+MOST_KINKED_STEPS = 32  # each kink of a recursion takes a search of its own, through the whole loop
 Powers = list[tuple[Expr, Expr]]
 
 
@@ -50,6 +52,7 @@ class Level:
     doubles: floats.LogFunction | None = None  # the first integrand, if it must be scanned for peaks
     terms: Tape | None = None  # what is added up, where `tape` is only a majorant by which the mass is found
     may_diverge: list[bool] = field(default_factory=list)
+    is_interpolated: bool = False  # whether `tape` has a surrogate for a likelihood over many rows
     source: Any = None  # the expressions, for the engines that want them
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,6 +80,7 @@ class Source:
     majorants: list[Expr]  # the integrands again, or for a sum with gaps, smooth bounds on their sizes
     gate: Expr
     edges: list[Expr]
+    bumps: list[Expr]
     whole: Expr  # the first integrand, with those of the levels below
 
 
@@ -157,11 +161,11 @@ class Planner:
         level.gate = Tape([gate], inputs, self.hook) if gate is not S.One and not x.discrete else None
         level.may_diverge = [DIVERGES in symbols(expr) or contains(expr, Needs) for expr in exprs]
         places = self._edges(level, x, inputs)
-        self._bumps(level, x, inputs)
+        bumps = self._bumps(level, x, inputs)
         if level.wavy and not children:
             with suppress(Refusal):
                 level.doubles = floats.LogFunction(exprs[0], inputs)
-        level.source = Source(inputs, exprs, exprs, gate, places, product(integrands[0]))
+        level.source = Source(inputs, exprs, exprs, gate, places, bumps, product(integrands[0]))
         return level
 
     def _edges(self, level: Level, x: Unknown, inputs: list[Symbol]) -> list[Expr]:
@@ -175,6 +179,8 @@ class Planner:
             found = landmarks.zeros(edge.expr, x)
             if found is None and (edge.rows is None or edge.kind != SINGULAR):
                 exprs = [value for value, _ in edge.rows.unrolled(edge.expr)] if edge.rows else [edge.expr]
+                if len(exprs) > MOST_KINKED_STEPS and contains(edge.expr, State):
+                    raise OutOfReach(f"a recursion branches at each of {len(exprs)} steps, at places with no formula")
                 level.unsolved += [(Tape([expr], inputs, self.hook), edge.kind) for expr in exprs]
             for at, _ in found or ():
                 places[listed(at, edge.rows)] = max(edge.kind, places.get(listed(at, edge.rows), 0))
@@ -188,7 +194,7 @@ class Planner:
     def _is_due(self, expr: Expr, rows: Any, inputs: list[Symbol]) -> bool:
         return symbols(expr).difference(rows.columns if rows else ()) <= set(inputs)
 
-    def _bumps(self, level: Level, x: Unknown, inputs: list[Symbol]) -> None:
+    def _bumps(self, level: Level, x: Unknown, inputs: list[Symbol]) -> list[Expr]:
         found: dict[tuple[Expr, ...], None] = {}
         for bump in list(self.reading.bumps):
             terms = Add.make_args(bump.inner) if bump.term else [bump.inner]
@@ -197,9 +203,11 @@ class Planner:
                 for pair in landmarks.place(replace(bump, inner=inner), x, self.reading):
                     if not any(contains(expr, UNDEFINED) or x in symbols(expr) for expr in pair):
                         found[tuple(e if isinstance(e, Each) else listed(e, bump.rows) for e in pair)] = None
-        level.bumps = Tape([expr for pair in found for expr in pair], inputs[:-1], self.hook) if found else None
+        exprs = [expr for pair in found for expr in pair]
+        level.bumps = Tape(exprs, inputs[:-1], self.hook) if exprs else None
         level.mixed, level.wavy = x in self.reading.mixed, x in self.reading.wavy
         level.lumpy = level.mixed or x in self.reading.lumpy
+        return exprs
 
 
 def _spreads(integrand: Expr, over: frozenset[Unknown], reading: Reading) -> set[Symbol]:
