@@ -67,7 +67,7 @@ def test_each_reason_is_given_by_some_route(root):
 
 def test_each_entry_is_used(root):
     """A key is in the code whole, or as a start such as `family_` or an end such as `_one` that the code joins on."""
-    found = nodes(root, "writing", "plots", "derivation.py")
+    found = nodes(root, "working", "writing", "plots", "derivation.py")
     literals = {node.value for node in found if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     starts = tuple(text for text in literals if re.fullmatch(r"\w{3,}_", text))
     ends = {"", *(text for text in literals if re.fullmatch(r"_\w+", text))}

@@ -26,7 +26,10 @@ class Why(Enum):
     CENTRE = auto()
     NUMBERS = auto()
     INSERT = auto()
+    FLAT = auto()
     MULTIPLY_OUT = auto()
+    SHIFT = auto()
+    MEAN_SQUARE = auto()
     POWERS = auto()
     SQUARE = auto()
     BETA_INTEGRAL = auto()
@@ -104,6 +107,7 @@ class Tabulated:
     head: Form
     cells: Sequence[Form]
     total: Form | None = None
+    title: str | None = None  # the entry of the catalogues that may stand for a long head
 
 
 @dataclass(eq=False)

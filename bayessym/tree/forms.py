@@ -367,7 +367,7 @@ def plus(terms: Sequence[Form]) -> Form:
 
 
 def raised(base: Form, exponent: Form) -> Form:
-    return base if exponent is S.One else Raised(base, exponent)
+    return base if exponent is S.One or base is S.One else Raised(base, exponent)
 
 
 def divided(top: Form, bottom: Form) -> Form:

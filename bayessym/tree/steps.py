@@ -195,6 +195,12 @@ class Evidence(Step):
     chain: Chain
 
 
+class CompletedSquare(Step):
+    x: Form
+    square: Chain
+    chains: Sequence[Chain]
+
+
 class Marginalised(Step):
     xs: Forms
     chain: Chain
@@ -213,6 +219,10 @@ class ElementsMultiply(Displayed): ...
 class Bayes(Step):
     xs: Forms
     chain: Chain
+
+
+class NextUnknown(Step):
+    xs: Forms
 
 
 class BayesGiven(Step):
@@ -241,6 +251,7 @@ class WeightedAverage(Step):
     prior: Form
     precision: Form
     prior_precision: Form
+    checked: Checked
 
 
 class Normalised(Step):
@@ -306,12 +317,6 @@ class TotalProbability(Displayed): ...
 
 
 class BayesTable(Step):
-    chain: Chain
-    evidence: Form
-    table: Table
-
-
-class BayesTableWithTotal(Step):
     chain: Chain
     evidence: Form
     table: Table
@@ -448,7 +453,17 @@ class ExponentialMinimum(Step):
     chain: Chain
 
 
+class GeometricMinimum(Step):
+    x: Form
+    chain: Chain
+
+
 class GammaShare(Step):
+    x: Form
+    chain: Chain
+
+
+class ScaledGammaShare(Step):
     x: Form
     chain: Chain
 
@@ -464,6 +479,9 @@ class MultinomialCount(Step):
 
 
 class DirichletMean(Displayed): ...
+
+
+class DirichletMode(Displayed): ...
 
 
 class DirichletMoment(Displayed): ...
@@ -510,9 +528,7 @@ class ReadTable(Displayed): ...
 class AddRows(Displayed): ...
 
 
-class MeanByIntegral(Step):
-    g: Form
-    chain: Chain
+class MeanByIntegral(Displayed): ...
 
 
 class ChanceByIntegral(Displayed): ...
@@ -537,6 +553,9 @@ class SeveralBranches(Step):
 class Conditioning(Displayed): ...
 
 
+class Multiplication(Displayed): ...
+
+
 class ConditionalMean(Displayed): ...
 
 
@@ -544,6 +563,9 @@ class Complement(Displayed): ...
 
 
 class Linearity(Displayed): ...
+
+
+class IndicatorMean(Displayed): ...
 
 
 class Independence(Displayed): ...
@@ -636,6 +658,11 @@ class GroupRows(Step):
     table: Table
 
 
+class ValuesByCase(Step):
+    x: Form
+    table: Table
+
+
 class OthersAlike(Step):
     table: Table
 
@@ -671,6 +698,7 @@ class TotalVariance(Step):
     x: Form
     mean: Form
     variance: Form
+    checked: Checked
     chain: Chain
 
 
@@ -716,9 +744,29 @@ class StudentQuantile(Step):
 class LogNormalQuantile(Displayed): ...
 
 
+class IncreasingQuantile(Step):
+    x: Form
+    of: Form
+    checked: Checked
+    chain: Chain
+
+
+class DecreasingQuantile(Step):
+    x: Form
+    of: Form
+    checked: Checked
+    chain: Chain
+
+
 class Cdf(Step):
     x: Form
     q: Form
+
+
+class CdfIs(Step):
+    x: Form
+    where: Form
+    chain: Chain
 
 
 class CdfOnRange(Step):
@@ -756,6 +804,36 @@ class EqualTails(Step):
     mass: Form
     lower: Form
     upper: Form
+
+
+class NormalInterval(Step):
+    root: Chain
+    chain: Chain
+
+
+class StudentInterval(Step):
+    equation: Solved
+    root: Form
+    chain: Chain
+
+
+class MonotoneInterval(Step):
+    x: Form
+    of: Form
+    checked: Checked
+    chain: Chain
+
+
+class SolveEnds(Step):
+    lower: Solved
+    upper: Solved
+    chain: Chain
+
+
+class SolveEndsNumerically(Step):
+    lower: Solved
+    upper: Solved
+    chain: Chain
 
 
 class SymmetricInterval(Step): ...
@@ -803,7 +881,6 @@ class Slope(Displayed): ...
 
 
 class OnlyRoot(Step):
-    equation: Solved
     checked: Checked
     chain: Chain
 
@@ -831,12 +908,14 @@ class Falling(Step):
 class RootAbove(Step):
     root: Form
     sign: Sign
+    checked: Checked
     chain: Chain
 
 
 class RootBelow(Step):
     root: Form
     sign: Sign
+    checked: Checked
     chain: Chain
 
 

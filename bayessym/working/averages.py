@@ -2,9 +2,23 @@
 
 from __future__ import annotations
 
-from sympy import Add, Expr, Mul, S, floor
+from sympy import Add, Expr, Mul, S, factor_terms, floor
 
-from bayessym.algebra.events import TRUE, Absolute, All, Dirac, Event, Needs, Not, Pick, Some, absolute, is_numeric
+from bayessym.algebra.events import (
+    TRUE,
+    Absolute,
+    All,
+    AtMost,
+    Dirac,
+    Event,
+    Needs,
+    Not,
+    Pick,
+    Some,
+    absolute,
+    conjuncts,
+    is_numeric,
+)
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import settle
@@ -15,7 +29,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Density, Mixture, Point, Shifted, Truncated
-from bayessym.distributions.continuous import Normal
+from bayessym.distributions.continuous import Beta, Normal
 from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import is_discrete
@@ -28,6 +42,7 @@ from bayessym.tree.forms import (
     Form,
     Frac,
     Integral,
+    Mean,
     Minus,
     Plus,
     Times,
@@ -50,13 +65,12 @@ from bayessym.working.formulas import (
     range_of,
     simplest,
     split_support,
+    unconditional,
 )
 from bayessym.working.integrals import integral_form, integrate, signed
-from bayessym.working.legibility import fits, fitting, is_simple
+from bayessym.working.legibility import MOST_TERMS, fits, fitting, is_short, is_simple
 from bayessym.working.normalising import SHORT_KERNEL, normalised
 from bayessym.working.sheet import Law, Sheet, at_key, cited
-
-MOST_TERMS = 12  # of a sum over a table that is written out
 
 
 def own_formula(dist: Distribution, x: Unknown, g: Expr) -> Form | None:
@@ -85,7 +99,9 @@ def own_formula(dist: Distribution, x: Unknown, g: Expr) -> Form | None:
         return None
     if any(node.args[0] is S.Zero for node in parts(dist.expectation(), Needs)):
         return None
-    moments = {0: S.One, 1: mean, 2: Plus([variance, raised(mean, S(2))])}
+    if 2 in weights and not isinstance(dist, Normal) and not dist.symbols:  # formulas within a formula are hard to read
+        mean, variance = (tidy(unconditional(moment)) for moment in (dist.expectation(), dist.variance()))
+    moments = {0: S.One, 1: mean, 2: variance if dist.expectation() == 0 else Plus([variance, raised(mean, S(2))])}
     return signed([(weight, moments[n]) for n, weight in sorted(weights.items(), reverse=True)])
 
 
@@ -154,8 +170,13 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
                 InverseWishart: st.WishartMean,
             }.get(type(dist), st.ReadOff)
             return sheet.worked_out(form), kind(chain)
+    elif isinstance(dist, Beta) and degree(g, {x}) == 2 and not g.is_Add and not dist.symbols:
+        pass  # it is one beta integral
     elif dist is not None and (form := own_formula(dist, x, g)) is not None and fits(form):
-        chain.eq(form)
+        if isinstance(g, Event) and not law.subjects and not x.discrete and (solved := _solved(g, x)) is not None:
+            chain.eq(Mean(solved, chain.left.given))
+        is_square = not isinstance(g, Event | Dirac) and degree(g, {x}) == 2
+        chain.eq(form, Why.MEAN_SQUARE if is_square and dist.expectation() != 0 else None)
         value = sheet.valuer.keeping_names(form) if symbols(sheet.valuer(form)) else sheet.worked_out(form)
         return value, _introduced(sheet, chain, g, law)
     if law.table is not None or all((one.count or 99) <= MOST_TERMS for one in law.xs) and len(law.xs) == 1:
@@ -175,6 +196,14 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
     return _over_density(sheet, chain, g, law)
 
 
+def _solved(event: Expr, x: Unknown) -> Expr | None:
+    """The range of x on which an event holds, unless it is written as one already."""
+    if all(x in one.args for one in conjuncts(event)) or (region := range_of(event, x)) is None:
+        return None
+    is_strict = not contains(event, AtMost)
+    return Range(region.lower, region.upper, is_strict, is_strict).holds(x)
+
+
 def _introduced(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> st.Step:
     x, general = law.xs[0], in_letters(law.family)
     subject = law.subjects[0] if law.subjects else x
@@ -190,7 +219,8 @@ def _introduced(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> st.Step:
 
 
 def _formula(expr: Expr) -> Expr:
-    return split_support(expr)[0]
+    formula = split_support(expr)[0]
+    return factor_terms(formula) if formula.is_Add else formula
 
 
 def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
@@ -269,13 +299,19 @@ def _over_density(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, 
         value /= law.normaliser
     else:
         value = integrate(sheet, chain, body / law.normaliser, xs, Why.INSERT)
+        if isinstance(law.normaliser, Defined) and is_numeric(plain(value)) and is_numeric(law.normaliser.value):
+            both = [sheet.worked_out(value * law.normaliser), law.normaliser.value]
+            if all(map(is_short, both)):
+                chain.eq(Frac(*both))
+            elif not is_simple(sheet.worked_out(value)):
+                chain.eq(Frac(*sheet.enough_digits(both, Frac, value)))
     if not unknowns(plain(value)):
         value = sheet.worked_out(value)
     elif isinstance(law.normaliser, Defined) and is_simple(law.normaliser.value):
         value = tidy(put(value, {law.normaliser: law.normaliser.value}))
     if all(x.discrete for x in xs):
         return value, st.BySum(chain)
-    return value, st.ChanceByIntegral(chain) if isinstance(g, Event | Dirac) else st.MeanByIntegral(g, chain)
+    return value, st.ChanceByIntegral(chain) if isinstance(g, Event | Dirac) else st.MeanByIntegral(chain)
 
 
 def _numerically(value: Expr, xs: tuple[Unknown, ...]) -> Why | None:

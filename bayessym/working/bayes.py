@@ -40,6 +40,8 @@ def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:
         is_opening = bool(parts) and not sheet.depth and sheet.start == len(sheet.steps) and given == Given(sheet.seen)
         sheet.depth += 1
         has_headings = is_opening and sheet.is_new(st.PosteriorHeading)
+        if is_opening and not has_headings:
+            sheet.add(st.NextUnknown(xs))
         found = _posterior(sheet, scene, xs, parts, has_headings) if parts else _prior(sheet, scene, xs)
         sheet.depth -= 1
         sheet.known.laws[xs, given] = found
@@ -138,7 +140,7 @@ def _by_kernel(
     like, weight, support = apart(like, xs)[1], apart(weight, xs)[1], All(first, second)
     chain = Chain(density(xs, scene.given), xs, S.One if is_in_unit(xs[0]) else stated_range(support, xs))
     chain.prop(times(*priors) if is_cut else times(notation, *priors))
-    chain.prop(fitting(by(like, weight)), None if is_cut else Why.INSERT)
+    chain.prop(fitting(by(like, weight)), None if is_cut else Why.FLAT if weight is S.One else Why.INSERT)
     kernel = collected(like * weight)
     sheet.add((st.Restricted if is_cut else st.BayesGiven if scene.given.held else st.Bayes)(xs, chain))
     if is_in_unit(xs[0]):

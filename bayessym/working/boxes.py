@@ -15,11 +15,10 @@ from bayessym.posterior.answers import Cell
 from bayessym.tree.forms import Form, Rounded, Spelled
 from bayessym.working.formulas import unconditional
 from bayessym.working.integrals import piecewise
-from bayessym.working.legibility import digits_in, fits
+from bayessym.working.legibility import MOST_DIGITS, MOST_SIZE, digits_in, fits, is_unwieldy
 
 TABULATED = Incomplete | Phi | Probit | StudentCdf  # a value of one of these is given as a decimal alone
-MOST_DIGITS, MOST_SIZE = 11, 22  # of an exact number in a box; a longer one gives way to its decimal
-SIMPLE_DENOMINATOR = 20  # a decimal that ends is also given as a fraction, up to this
+SIMPLE_DENOMINATOR = 64  # a decimal that ends is also given as a fraction, up to this
 TABLED_DENOMINATOR = 1000  # a table has fractions if all their denominators are below this
 ENDING_DIGITS = 6  # a decimal that ends within so many figures is never rounded
 
@@ -39,7 +38,7 @@ def final_forms(cell: Cell, digits: int) -> list[Form]:
             Spelled(expr, True),
         ]
     decimal = Rounded("0" if cell.is_zero else balls.decimal(cell.ball, digits), cell.expr)
-    if outermost(expr) or contains(expr, TABULATED) or digits_in(expr) > MOST_DIGITS or size(expr) > MOST_SIZE:
+    if outermost(expr) or contains(expr, TABULATED) or is_unwieldy(expr):
         return [decimal]
     return [Spelled(expr, False) if expr.is_Rational else expr, decimal]
 
@@ -64,8 +63,6 @@ def table_cells(cells: Sequence[Cell], digits: int) -> list[Form | None]:
     """A column has one form for all its entries: simple fractions, or else decimals. A long formula is None."""
     numbers = [cell.expr for cell in cells if cell.ball is not None]
     is_simple = all(n.is_Rational and n.q < TABLED_DENOMINATOR for n in numbers)
-    is_exact = is_simple and not all(_ends_within(n, ENDING_DIGITS) for n in numbers)
     return [
-        Spelled(cell.expr, False) if is_exact and cell.ball is not None else [None, *final_forms(cell, digits)][-1]
-        for cell in cells
+        cell.expr if is_simple and cell.ball is not None else [None, *final_forms(cell, digits)][-1] for cell in cells
     ]

@@ -28,6 +28,7 @@ from bayessym.working.values import Valuer, Written
 DIGITS = 10  # to which two sides must agree
 DEEP_DIGITS = {2: 6, 3: 4}  # the same, where a side holds integrals nested so deep, or deeper
 POINTS = 2  # at which a claim must hold with sides that are not zero
+MOST_PIECES = 8  # of the range of one variable, that each get a point
 NUDGE = S.One / 10**4  # how far, in proportion, a point beside a solution lies
 SIGN_POINTS = 12
 MOST_TRIES = 14
@@ -115,6 +116,7 @@ class Checker:
             if isinstance(first, Label) or isinstance(second, Label):
                 raise FalseLine(f"{first} is not {second}")
         agreed, zeros, self._was_deep = 0, 0, False
+        pieces = min(self.sampler.pieces(free, plain(where)), MOST_PIECES)
         for samples in self.sampler.groups(free, plain(where), moving, MOST_TRIES):
             rows = [self._sides(first, second, sample) for sample in samples]
             if any(row is None for row in rows):
@@ -130,7 +132,7 @@ class Checker:
                     raise FalseLine(f"these differ: {_sketch(first)} and {_sketch(second)}, at {samples[0].point}")
                 is_zero = all(a.contains(0) for a, _ in pairs)
             agreed, zeros = agreed + (not is_zero), zeros + is_zero
-            if agreed >= (1 if self._was_deep else POINTS):
+            if agreed and self._was_deep or agreed >= POINTS and agreed + zeros >= pieces:
                 return
         if not agreed and not zeros:
             raise UncheckedLine(f"no point was found at which to compare {_sketch(first)} with {_sketch(second)}")

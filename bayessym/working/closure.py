@@ -13,7 +13,7 @@ from bayessym.algebra.symbols import in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.continuous import Beta, Exponential, Gamma, Normal
-from bayessym.distributions.discrete import Binomial, Poisson
+from bayessym.distributions.discrete import Binomial, Geometric, Poisson
 from bayessym.distributions.multivariate import Dirichlet, Multinomial, MvNormal
 from bayessym.model.variables import Variable, Vector
 from bayessym.tree import steps as st
@@ -21,12 +21,12 @@ from bayessym.tree.forms import Family, Form, Frac, Given, Minus, Plus, Times, p
 from bayessym.working.conjugate import statement, with_formulas
 from bayessym.working.gaussian import is_linear_gaussian
 from bayessym.working.integrals import signed
-from bayessym.working.legibility import fits
+from bayessym.working.legibility import MOST_TERMS, fits
 from bayessym.working.order import first_group
 from bayessym.working.scene import Scene, is_in_unit, unit_of
 from bayessym.working.sheet import Law, Sheet
 
-MOST_TERMS = 12  # that a parameter is written as the sum of
+MOST_NORMALS = 100  # in a linear function whose distribution is worked
 
 
 def named_law(sheet: Sheet, e: Expr, given: Given) -> Law | None:
@@ -73,7 +73,7 @@ def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     while free := sheet.scene(given).closure(sheet.scene(given).free(e)):
         laws.append(sheet.law(first_group(sheet, sheet.scene(given), sheet.scene(given).free(e)), given))
         given = given.holding(*laws[-1].xs)
-        if len(laws) > 2 * MOST_TERMS or not isinstance(laws[-1].dist, Normal | MvNormal) or not free:
+        if len(laws) > MOST_NORMALS or not isinstance(laws[-1].dist, Normal | MvNormal) or not free:
             return None
     if len(laws) == 1 and laws[0].xs == (e,):
         return None
@@ -82,22 +82,24 @@ def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     variances: list[tuple[Expr, Form]] = []
     for law in reversed(laws):
         own = [weights.pop(x, S.Zero) for x in law.xs]
-        is_vector = isinstance(law.dist, MvNormal)
+        is_vector, own_means = isinstance(law.dist, MvNormal), []
         for i, weight in ((i, weight) for i, weight in enumerate(own) if weight is not S.Zero):
             mean = law.family.mean[i] if is_vector else law.family.mean
             terms = collect(plain(mean), closure) if not closure.isdisjoint(symbols(plain(mean))) else {S.One: mean}
-            means += [(weight, sheet.shown(terms.pop(S.One)))] if S.One in terms else []
+            own_means += [(weight, sheet.shown(terms.pop(S.One)))] if S.One in terms else []
             for parent, slope in terms.items():
                 weights[parent] = weights.get(parent, S.Zero) + weight * slope
             if not is_vector:
                 square = raised(-weight if weight.is_negative else weight, S(2)) if abs(weight) != 1 else S.One
-                variances.append((S.One, times(square, _variance(sheet, law.family))))
+                variances.insert(0, (S.One, times(square, _variance(sheet, law.family))))
                 continue
             for j in (j for j in range(i, len(own)) if own[j] is not S.Zero):
                 factor = weight * own[j] * (1 + (i != j))
-                variances.append((factor, sheet.shown(law.family.cov[i][j])))
-    mean_form = signed([*means[::-1], *([(constant, S.One)] if constant != 0 else [])] or [(S.Zero, S.One)])
-    variance_form = signed(variances)
+                variances += [(factor, sheet.shown(law.family.cov[i][j]))] if law.family.cov[i][j] != 0 else []
+        means = own_means + means
+    means = [(weight, mean) for weight, mean in _gathered(sheet, means) if mean != 0]
+    mean_form = signed([*means, *([(constant, S.One)] if constant != 0 else [])] or [(S.Zero, S.One)])
+    variance_form = signed(_gathered(sheet, variances))
     dist = Normal(_value(sheet, mean_form), var=_value(sheet, variance_form))
     step = (
         st.NormalMargin
@@ -106,7 +108,15 @@ def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         if e.is_Symbol
         else st.NormalCombination
     )
-    return stated(sheet, step, e, scene.given, dist, {"mean": mean_form, "var": variance_form})
+    formulas = {} if step is st.NormalMargin else {"mean": mean_form, "var": variance_form}
+    return stated(sheet, step, e, scene.given, dist, formulas)
+
+
+def _gathered(sheet: Sheet, terms: list[tuple[Expr, Form]]) -> list[tuple[Expr, Form]]:
+    """Write more than two equal terms as a multiple of one."""
+    if len(terms) <= 2 or len({(weight, sheet.valuer(form)) for weight, form in terms}) > 1:
+        return terms
+    return [(S.One, times(S(len(terms)), signed(terms[:1])))]
 
 
 def _variance(sheet: Sheet, dist: Distribution) -> Form:
@@ -160,6 +170,9 @@ def _sum(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
 
 def _minimum(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     dists = _independent(sheet, scene, contenders(e, Smaller))
+    if dists is not None and all(isinstance(one, Geometric) for one in dists):
+        chance = Minus(S.One, Times([Minus(S.One, one.p) for one in dists]))
+        return stated(sheet, st.GeometricMinimum, e, scene.given, Geometric(sheet.worked_out(chance)), {"p": chance})
     if dists is None or not all(isinstance(one, Gamma) and one.shape == 1 for one in dists):
         return None
     rates = [one.rate for one in dists]
@@ -192,6 +205,16 @@ def _share(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     groups = [[shapes[j] for j in js] for js in (top, [j for j in bottom if j not in top])]
     formulas = {name: plus(group) for name, group in zip(("alpha", "beta"), groups, strict=True)}
     return stated(sheet, step, e, scene.given, Beta(*(Add(*group) for group in groups)), formulas)
+
+
+def scaled_share(sheet: Sheet, scene: Scene, x: Expr, y: Expr) -> Law | None:
+    """r x/(r x + s y) is a beta, for independent gammas of rates r and s. Two exponentials need no such device."""
+    dists = _independent(sheet, scene, [x, y])
+    if dists is None or not all(isinstance(one, Gamma) for one in dists) or all(one.shape == 1 for one in dists):
+        return None
+    first, second = (plain(one.rate) * u for one, u in zip(dists, (x, y), strict=True))
+    dist = Beta(*(one.shape for one in dists))
+    return stated(sheet, st.ScaledGammaShare, first / (first + second), scene.given, dist, {})
 
 
 def _members(total: Expr, shares: Sequence[Expr]) -> list[int] | None:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sympy import Add, Expr, Pow, S, exp
+from sympy import Add, Expr, S, exp
 
 from bayessym.algebra.events import All, is_numeric
 from bayessym.algebra.field import reduced
-from bayessym.algebra.rewrite import collect, merged, powers
-from bayessym.algebra.symbols import Letter, parts, size, symbols, unknowns
+from bayessym.algebra.rewrite import merged, powers, put
+from bayessym.algebra.symbols import Letter, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions import continuous as families
@@ -39,6 +39,7 @@ from bayessym.tree.forms import (
     Seen,
     Spelled,
     Subject,
+    Times,
     Transposed,
     applied,
     defined,
@@ -54,13 +55,10 @@ from bayessym.working.formulas import apart, collected, density_of, split_suppor
 from bayessym.working.integrals import integrate
 from bayessym.working.legibility import fitting, is_short, is_simple
 from bayessym.working.scene import Part, Scene, is_in_unit
-from bayessym.working.sheet import Law, Sheet
+from bayessym.working.sheet import Law, Sheet, cited
+from bayessym.working.squares import completed, quadratic_in
 
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
-
-
-def subscripted(letter: str) -> list[str]:
-    return [f"{letter}_{j}" for j in range(2, 10)]
 
 
 def statement(xs: Sequence[Any], given: Given, *families_: Form, subjects: Sequence[Expr] = ()) -> Chain:
@@ -93,7 +91,8 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
     inner = dist.dist if isinstance(dist, Truncated) else dist
     if isinstance(inner, families.Normal) and (found := _normal(sheet, scene, x, dist, like, weight, chain)):
         return found
-    like = collected(plain(like, named=False))
+    named_numbers = {s: slot() for s in symbols(like) if isinstance(s, Defined) and s.look is None and not s.arguments}
+    like = put(collected(plain(put(like, named_numbers), named=False)), {at: s for s, at in named_numbers.items()})
     if like is not S.One and weight is not S.One:
         chain.eq(fitting(collected(like * plain(weight, named=False))), Why.COLLECT)
     if dist.discrete:  # the factorials cancel
@@ -106,11 +105,12 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
         return Law((x,), scene.given, dist, source=named)
     family = families.Gamma if isinstance(dist, families.Gamma) else type(dist)
     sums = {name: _update(prior[name], gain) for name, gain in gains.items()}
-    if all(size(gain) <= LONGEST_GAIN for gain in gains.values()) and not any(
-        isinstance(s, Defined) for s in symbols(like)
-    ):
-        dist = family(**{name: prior[name] + gain for name, gain in gains.items()})
-        shown = [with_formulas(dist, [x], sums), *([] if dist.symbols else [Family(dist, [x])])]
+    values = {name: prior[name] + gain for name, gain in gains.items()}
+    is_known = not any(symbols(plain(value)) for value in values.values())
+    is_short_update = all(size(gain) <= LONGEST_GAIN for gain in gains.values())
+    if is_known or is_short_update and not any(isinstance(s, Defined) for s in symbols(like)):
+        dist = sheet.readable(family(**values).map(lambda value: tidy(plain(value)))) if is_known else family(**values)
+        shown = [with_formulas(dist, [x], sums), *([Family(dist, [x])] if is_known else [])]
         sheet.add(st.Kernel(dist, named := statement([x], scene.given, *shown)))
         return Law((x,), scene.given, dist, source=named)
     letters = ("alpha_n", "beta_n") if family is families.Beta else ("a_n", "b_n")
@@ -155,35 +155,20 @@ def _normal(
     sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Expr, weight: Expr, chain: Chain
 ) -> Law | None:
     """Complete the square: precisions add, and the mean is the precision-weighted average of the centres."""
-    precisions, pulls = [], []
-    for factor in (like, weight):
-        exponents = merged(powers(factor))
-        if exponents.keys() - {S.Exp1}:
-            return None
-        for term in Add.make_args(exponents.get(S.Exp1, S.Zero)):
-            found = collect(term, {x})
-            if found.keys() - {x**2, x, S.One}:
-                return None
-            precisions += [-2 * one for one in Add.make_args(found[x**2])] if x**2 in found else []
-            pulls += [found[x]] if x in found else []
-    if _is_square(like * weight, x):
+    if (quadratic := quadratic_in(x, like, weight)) is None:
         return None
-    shared = {precision.as_independent(*unknowns(precision), as_Add=False)[1] for precision in precisions}
-    unit = shared.pop() if len(shared) == 1 else S.One  # as 1/v, where the prior's variance is a multiple of v
-    precisions, pulls = ([term / unit for term in terms] for terms in (precisions, pulls))
-    quadratic = Minus(times(plus(pulls), x) if pulls else None, times(Spelled(S.Half, False), plus(precisions), x**2))
-    chain.prop(fitting(applied(exp, times(unit, quadratic))), Why.POWERS, x)
-    if unit is S.One:
-        spread, first = sheet.define(
-            Raised(plus(precisions), S.NegativeOne), "v_n", "w_n", *subscripted("v"), positive=True
-        )
-        centre, second = sheet.define(times(spread, plus(pulls)), "m_n", "mu_n", "c_n", *subscripted("m"))
+    precisions, pulls = quadratic.precisions, quadratic.pulls
+    if (square := sheet.known.squares.get(quadratic.key)) is not None:
+        chain.prop(exp(-((x - square.centre) ** 2) / (2 * square.variance)), *cited(square.source))
     else:
-        weight_, first = sheet.define(plus(precisions), "kappa_n", "k_n", positive=True)
-        centre, second = sheet.define(Frac(plus(pulls), weight_), "m_n", "mu_n", *subscripted("m"))
-        spread = 1 / (unit * weight_)
-    chain.prop(exp(-((x - centre) ** 2) / (2 * spread)), Why.SQUARE)
-    sheet.add(st.Where([first, second]))
+        powers_of_x = Minus(
+            times(plus(pulls), x) if pulls else None, times(Spelled(S.Half, False), plus(precisions), x**2)
+        )
+        chain.prop(fitting(applied(exp, times(quadratic.unit, powers_of_x))), Why.POWERS, x)
+        square = completed(sheet, quadratic)
+        chain.prop(exp(-((x - square.centre) ** 2) / (2 * square.variance)), Why.SQUARE)
+        sheet.add(st.Where(square.definitions))
+    centre, spread = square.centre, square.variance
     lettered = families.Normal(centre, var=spread)
     numbered = lettered.map(lambda value: tidy(with_numbers(plain(value))))
     is_plain = all(is_numeric(v) or (is_short(v) and symbols(v) == unknowns(v)) for v in numbered.given.values())
@@ -196,15 +181,10 @@ def _normal(
     if isinstance(prior, families.Normal) and len(precisions) == 2 and dist.support == prior.support and not scene.held:
         data = reduced(pulls[0] / precisions[0]) if pulls and like is not S.One else None
         if data is not None and (symbols(data) or is_simple(data)):
-            sheet.add(st.WeightedAverage(centre, data, prior.mean, *precisions))
+            average = Frac(Plus([Times([precisions[0], data]), Times([precisions[1], prior.mean])]), Plus(precisions))
+            sheet.add(st.WeightedAverage(centre, data, prior.mean, *precisions, [Chain(centre).eq(average)]))
     has_letters = any(isinstance(s, Letter) for s in lettered.map(plain).symbols)
     return Law((x,), scene.given, shown[0 if has_letters else -1], source=named)
-
-
-def _is_square(kernel: Expr, x: Variable) -> bool:
-    """Whether x stands in just one square, which needs no completing."""
-    squares = {node for node in parts(kernel, Pow) if node.exp == 2 and x in symbols(node.base)}
-    return len(squares) == 1 and x not in symbols(kernel.xreplace({squares.pop(): slot()}))
 
 
 def vector(sheet: Sheet, scene: Scene, xs: Sequence[Variable], kernel: Expr, chain: Chain) -> Law | None:

@@ -19,14 +19,16 @@ from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import Defined, Frac, Given, Integral, Observed, Seen, density, plain, times
 from bayessym.working import finite, gaussian, plates
+from bayessym.working.data_sums import sums_in, with_sums
 from bayessym.working.formulas import apart, collected, density_of, split_support
 from bayessym.working.integrals import integral_form, integrate
 from bayessym.working.legibility import fits, fitting
-from bayessym.working.likelihood import chain_of, product_of, sums_in, with_sums
+from bayessym.working.likelihood import chain_of, product_of
 from bayessym.working.normalising import normalised
 from bayessym.working.order import FEW_CASES, is_finite, outer_group, rows_of
 from bayessym.working.scene import Component, Part, Scene, is_in_unit, rejoined, weight_of
 from bayessym.working.sheet import Found, Sheet
+from bayessym.working.squares import gaussian_integral
 
 About = Sequence[Unknown] | None
 
@@ -165,6 +167,8 @@ def _integrated(
         like, weight = (apart(one, [*group, *about])[1] for one in (like, weight))
     body = collected(like * weight) * All(first, second)
     value = _dirichlet_integral(sheet, chain, body, group) if about is None else None
+    if value is None and len(group) == 1:
+        value = gaussian_integral(sheet, chain, body, group[0], proportional=about is not None)
     if value is None:
         value = integrate(sheet, chain, body, group, Why.INSERT, proportional=about is not None)
     sheet.add((st.Marginalised if notation.given.held or notation.given.seen else st.Evidence)(tuple(group), chain))

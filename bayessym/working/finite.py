@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from sympy import Add, Expr, Mul, S
+from sympy import Add, Expr, Mul, Rational, S
 
-from bayessym.algebra.events import Equal, Event, If, Pick, is_numeric
+from bayessym.algebra.events import All, Equal, Event, If, Pick, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.signs import settle
-from bayessym.algebra.symbols import contains, in_order, unknowns
+from bayessym.algebra.symbols import columns, contains, in_order, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import leaves
 from bayessym.distributions.built import Choice
@@ -34,6 +34,7 @@ from bayessym.tree.forms import (
     Times,
     defined,
     density,
+    forms_in,
     plain,
     plus,
     times,
@@ -70,7 +71,8 @@ def _likelihoods(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[E
     near = [*(x for component in scene.components for x in component.variables), *(p.target for p in scene.parts)]
     dists = [scene.dist(x) for x in near if x is not None and x != h]
     chooses = any(
-        isinstance(d, Choice) or any(contains(e, If | Pick) and h in unknowns(e) for e in leaves(d)) for d in dists
+        isinstance(d, Choice) or any(contains(e, If | Pick) and h in unknowns(e) and not columns(e) for e in leaves(d))
+        for d in dists
     )
     has_formula = len(live) > FEW_CASES or (not chooses and None not in near and h.is_real)
     if has_formula and (found := sheet.attempt(lambda: _by_formula(sheet, h, notation, live))):
@@ -82,7 +84,8 @@ def _likelihoods(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[E
         if len(sheet.steps) > mark:
             sheet.steps.insert(mark, st.Suppose(Equal(h, value)))
     new = [step for step in sheet.steps[start:] if not isinstance(step, st.Suppose)]
-    alone = [step for step in new if isinstance(step, st.Displayed) and any(step.chain is one.chain for one in found)]
+    ends = [one.chain for one in found if one.chain]
+    alone = [step for step in new if isinstance(step, st.Displayed | st.FromModel) and step.chain in ends]
     if alone and all(step in alone or isinstance(step, st.Statistics | st.Sums) for step in new):
         sheet.steps[start:] = [
             *(step for step in new if step not in alone),
@@ -126,40 +129,54 @@ def by_hypotheses(sheet: Sheet, h: Variable, notation: Observed) -> tuple[Found,
 def hypotheses_law(
     sheet: Sheet, scene: Scene, h: Variable, seen: Sequence[Seen], context: Given, is_opening: bool
 ) -> Law:
-    """Bayes' theorem for one finite variable, as a table."""
+    """Bayes' theorem for one finite variable: a line for each of two values, or a table for more."""
     notation = Observed(tuple(seen), context)
+    is_event = all(isinstance(one, Event) for one in seen)
+    earlier = sheet.known.means.get(Mean(All(*seen), context)) if is_event else None
     evidence, cases = by_hypotheses(sheet, h, notation)
     total = sheet.steps.pop()
-    if is_opening:
-        sheet.add(st.PosteriorHeading())
-    if len(cases) <= FEW_CASES:
-        sheet.add(total)
-    sheet.known.likelihoods[notation] = (
-        evidence if total in sheet.steps else Found(notation, evidence.value, evidence.form)
-    )
     priors, likelihoods = [p for p, _ in cases.values()], [plain(one.value) for _, one in cases.values()]
     posteriors = [tidy(value) for value in general.posteriors(likelihoods, priors)]
-    heads = density([h], sheet.relevant([h], context)), Observed(notation.seen, context.holding(h))
-    formula = Chain(density([h], scene.given)).eq(Frac(times(heads[1], heads[0]), notation))
-    products = [tidy(p * like) for p, like in zip(priors, likelihoods, strict=True)]
-    columns = [
-        Tabulated(heads[0], sheet.column(priors), S.One),
-        Tabulated(heads[1], sheet.column(likelihoods)),
-        Tabulated(times(heads[1], heads[0]), sheet.column(products), sheet.column([evidence.value, *products])[0]),
-        Tabulated(formula.left, sheet.column(posteriors), S.One),
-    ]
-    if is_tabulated := all(map(is_numeric, posteriors)):
-        step = st.BayesTable if total in sheet.steps else st.BayesTableWithTotal
-        sheet.add(step(formula, notation, Table([h], [(value,) for value in cases], columns)))
+    is_tabulated = len(cases) > 2 and all(map(is_numeric, posteriors))
+    if is_tabulated and isinstance(last := sheet.steps[-1], st.EachHypothesis) and all(map(_is_read_off, last.chains)):
+        sheet.withdraw(last)
+    if is_opening:
+        if isinstance(sheet.steps[-1], st.LikelihoodHeading):
+            sheet.steps.pop()
+        sheet.add(st.PosteriorHeading())
+    if is_tabulated or earlier is not None and earlier.chain in forms_in(sheet.steps):
+        evidence = replace(evidence, chain=None)
     else:
-        chains = [Chain(Mean(Equal(h, v), scene.given)) for v in cases]
-        for chain, (p, like), value in zip(chains, cases.values(), posteriors, strict=True):
-            sheet.known.means[chain.left] = sheet.found(chain.eq(Frac(times(like.notation, p), notation)), value)
-        if total not in sheet.steps:
-            sheet.add(total)
-        sheet.add(st.BayesEach(chains))
+        sheet.add(total)
+    sheet.known.likelihoods[notation] = evidence
     table = dict.fromkeys(keys_of([h]), S.Zero) | {(v,): p for v, p in zip(cases, posteriors, strict=True)}
-    return Law((h,), scene.given, table=table, source=formula if is_tabulated else None, is_tabulated=is_tabulated)
+    prior = density([h], sheet.relevant([h], context))
+    if not is_tabulated:
+        chains = [Chain(Mean(Equal(h, v), scene.given)) for v in cases]
+        for chain, (v, (p, like)), value in zip(chains, cases.items(), posteriors, strict=True):
+            chain.eq(Frac(times(like.notation, Mean(Equal(h, v), prior.given)), notation))
+            if is_numeric(value) and is_numeric(plain(evidence.value)):
+                chain.eq(Frac(Times([sheet.shown(like.value), sheet.shown(p)]), evidence.form))
+            sheet.known.means[chain.left] = sheet.found(chain, value)
+        sheet.add(st.BayesEach(chains))
+        return Law((h,), scene.given, table=table)
+    like = Observed(notation.seen, context.holding(h))
+    formula = Chain(density([h], scene.given)).eq(Frac(times(like, prior), notation))
+    whole, *products = sheet.column(
+        [evidence.value, *(tidy(p * one) for p, one in zip(priors, likelihoods, strict=True))]
+    )
+    shown = [
+        Tabulated(prior, sheet.column(priors), S.One, "title_prior"),
+        Tabulated(like, sheet.column(likelihoods), None, "title_likelihood"),
+        Tabulated(times(like, prior), products, whole, "title_product"),
+        Tabulated(formula.left, sheet.column(posteriors), S.One, "title_posterior"),
+    ]
+    sheet.add(st.BayesTable(formula, notation, Table([h], [(value,) for value in cases], shown)))
+    return Law((h,), scene.given, table=table, source=formula, is_tabulated=True)
+
+
+def _is_read_off(chain: Chain) -> bool:
+    return all(isinstance(line.form, Rational) for line in chain.lines)
 
 
 @dataclass(frozen=True)
@@ -276,16 +293,19 @@ def joint_law(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequenc
     if all(1 < len(row) <= MOST_FACTORS and all(map(is_numeric, row)) for row in live.values()):
         factors = [Times([*map(sheet.shown, row)], True) for row in live.values()]
         cells = [Equated(product, cell) for product, cell in zip(factors, cells, strict=True)]
-    columns = [Tabulated(formula.left, cells, whole)]
+    shown = [Tabulated(formula.left, cells, whole)]
     if parts:
         symbol = defined(sheet.valuer(product), "w", "u", arguments=xs)
         formula.eq(symbol)
-        columns = [Tabulated(symbol, cells, whole), Tabulated(formula.left, sheet.column(shares), S.One)]
+        shown = [
+            Tabulated(symbol, cells, whole),
+            Tabulated(formula.left, sheet.column(shares), S.One, "title_posterior"),
+        ]
         if not scene.held:
             notation = Observed(rejoined(parts), scene.context(scene.closure(xs), parts))
             sheet.known.likelihoods[notation] = Found(notation, total, sheet.shown(total))
     step = st.JointPriorTable if not parts else st.JointTable if len(live) == len(rows) else st.JointTableOfPossible
-    sheet.add(step(formula, Table(xs, list(live), columns)))
+    sheet.add(step(formula, Table(xs, list(live), shown)))
     table = dict.fromkeys(rows, S.Zero) | dict(zip(live, shares, strict=True))
     return Law(tuple(xs), scene.given, table=table, normaliser=total, source=formula, is_tabulated=True)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from sympy import Add, Dummy, Expr, Mul, S, exp, factor_terms, oo, pi, sqrt
+from sympy import Add, Dummy, Expr, Mul, Rational, S, exp, factor_terms, oo, pi, sqrt
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event, If, Less, Needs, Not, Whole, conjuncts
@@ -19,11 +19,27 @@ from bayessym.distributions.multivariate import Dirichlet, Multivariate
 from bayessym.exact.eliminate import Eliminator
 from bayessym.exact.pieces import pieces
 from bayessym.exact.side_conditions import Declined
-from bayessym.tree.forms import Defined, Filled, Form, Minus, Parameter, divided, kept, plain, plus, times
+from bayessym.tree.forms import (
+    Defined,
+    Filled,
+    Form,
+    Frac,
+    Integral,
+    Minus,
+    Parameter,
+    Raised,
+    StandIn,
+    divided,
+    kept,
+    plain,
+    plus,
+    times,
+)
+from bayessym.working.legibility import MOST_TERMS
 
 SCALES = ("sd", "var", "scale", "sigma")  # parameters that are squared or raised, and so are kept as typed
+FEW_MASSES = 4  # that are each written out
 SHAPES = ("n", "r", "alpha", "beta", "shape", "df", "total", "successes", "draws")
-MOST_TERMS = 8  # of a probability that is written as a sum of masses
 
 
 def unconditional(expr: Expr) -> Expr:
@@ -115,6 +131,8 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
     if allowed is FALSE or (dist.open_ends and not symbols(at) and at in dist.support):
         return dist.density(at)
     formula = as_typed(dist, rates).pdf(at)
+    if isinstance(chance := dist.given.get("p"), Rational):
+        formula = formula.xreplace({1 - kept(chance): kept(1 - chance)})
     if isinstance(dist, built.Density) and any(map(unknowns, parts(formula, Area))):  # its constant varies
         formula = unconditional(Eliminator().resolve(formula))
     if isinstance(dist, continuous.Normal) and (dist.sd**2).is_Add:  # SymPy would multiply the 2 into the sum
@@ -139,12 +157,14 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
         values[slot := kind("slot", positive=True)] = value
         return slot
 
-    is_worked = {
-        name: value.is_infinite or bool(at) and (name in SHAPES or value == 1 or value == 0)
-        for name, value in dist.given.items()
-    }
+    is_worked = {name: _is_worked_in(name, value, bool(at)) for name, value in dist.given.items()}
+    if isinstance(dist, continuous.Uniform) and dist.support == (0, 1):
+        is_worked = dict.fromkeys(is_worked, True)
+    is_direct = (
+        dist.discrete or is_worked.get("rate") and not symbols(dist.given["rate"]) - unknowns(dist.given["rate"])
+    )
     lettered = with_parameters(dist, {name: v if is_worked[name] else letter(v) for name, v in dist.given.items()})
-    general = formula(lettered, *(value if dist.discrete else letter(value, Unknown) for value in at))
+    general = formula(lettered, *(value if is_direct or value == 0 else letter(value, Unknown) for value in at))
     if general is None:
         return None
     decided = {
@@ -154,7 +174,18 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
         and (truth := settle(plain(put(node.args[0], {x: values[x] for x in symbols(node.args[0])})))).is_Integer
     }
     general = put(unconditional(general), decided)
+    if at and isinstance(chance := dist.given.get("p"), Rational) and not is_worked["p"]:
+        general = general.xreplace({1 - lettered.given["p"]: letter(1 - chance)})
     return Filled(factor_terms(general) if general.is_Add and not at else general, values)
+
+
+def _is_worked_in(name: str, value: Expr, at_a_point: bool) -> bool:
+    """Whether to show a parameter in its place would be idle arithmetic: x - 0, x - (-1), 1/1², or 1/(1/12)."""
+    if value.is_infinite or name == "rate" and (value.is_Rational and value.p == 1 or at_a_point and unknowns(value)):
+        return True
+    if at_a_point:
+        return name in SHAPES or value in (0, 1) or bool(value.is_Rational and value < 0)
+    return value == 0 and name != "mean" or value == 1 and name in SCALES
 
 
 def density_form(dist: Distribution, at: Expr) -> Form:
@@ -171,7 +202,9 @@ def density_form(dist: Distribution, at: Expr) -> Form:
     if isinstance(dist, discrete.Categorical):
         return divided(dist.pdf(at) * dist.total if symbols(at) else dist.table.get(at, S.Zero), dist.total)
     if isinstance(dist, discrete.Bernoulli) and at in (0, 1):
-        return dist.pdf(at) if at == 1 or symbols(dist.p) else Minus(S.One, dist.p)
+        return dist.pdf(at) if at == 1 or symbols(dist.p) or dist.p.is_Integer else Minus(S.One, dist.p)
+    if isinstance(dist, discrete.Poisson) and dist.rate.is_Mul and at.is_Integer and at > 1:
+        return times(Frac(Raised(dist.rate, at), Factorial(at)), exp(-dist.rate))
     if unknowns(Add(*(plain(value) for value in dist.given.values() if isinstance(value, Expr)))):
         return split_support(density_of(dist, at))[0]
     is_plain = isinstance(dist, built.Point | discrete.DiscreteUniform)
@@ -202,9 +235,9 @@ def probability_form(dist: Distribution, region: Range) -> Form:
         inside, before, after = _listed(lower, upper), _listed(low, lower - 1), _listed(upper + 1, high)
         rest = None if before is None or after is None else before + after
         if inside is not None and (rest is None or len(inside) <= len(rest) + 1):
-            return plus([_with_support(dist, value) for value in inside])
+            return _masses(dist, inside)
         if rest is not None and len(rest) <= MOST_TERMS:
-            return Minus(S.One, plus([_with_support(dist, value) for value in rest]))
+            return Minus(S.One, _masses(dist, rest))
     if isinstance(dist, built.Truncated):
         inner = probability_form(dist.dist, Range(lower, upper))
         if settle(All(AtMost(low, lower), AtMost(lower, upper), AtMost(upper, high))) is TRUE:
@@ -213,10 +246,24 @@ def probability_form(dist: Distribution, region: Range) -> Form:
     is_inside = settle(All(AtMost(*map(plain, (lower, upper))), *(dist.map(plain).allows(plain(end)) for end in ends)))
     if is_inside is not TRUE or not ends or dist.cdf(Dummy(positive=True)) is None:
         return closed
+    if isinstance(dist, continuous.Uniform):  # a length over a length
+        return divided(_length(lower, upper), _length(low, high))
     if len(ends) == 1:
         return filled(dist, lambda one, x: one.cdf(x) if lower == low else _upper_tail(one, x), ends[0]) or closed
     below = [filled(dist, lambda one, x: one.cdf(x), end) for end in ends]
     return closed if None in below else Minus(below[1], below[0])
+
+
+def _length(lower: Expr, upper: Expr) -> Form:
+    return upper - lower if symbols(upper - lower) or not lower.is_positive else Minus(upper, lower)
+
+
+def _masses(dist: Distribution, values: Sequence[Expr]) -> Form:
+    """The masses at some values, added. A run of more than a few takes a sum sign."""
+    if len(values) <= FEW_MASSES or dist.symbols or values[-1] - values[0] != len(values) - 1:
+        return plus([_with_support(dist, value) for value in values])
+    j = StandIn.on("j", values[0], values[-1], True)
+    return Integral(split_support(density_of(dist, j))[0], [j])
 
 
 def _upper_tail(dist: Distribution, x: Expr) -> Expr | None:

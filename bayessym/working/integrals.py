@@ -29,21 +29,24 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.exact.single import by_kernels
 from bayessym.model.factors import Factor
 from bayessym.model.variables import domain
-from bayessym.tree.displays import Chain, Why
+from bayessym.tree.displays import Chain, Cite, Why
 from bayessym.tree.forms import (
     Cases,
+    Defined,
     Form,
     Integral,
     Minus,
+    Observed,
     by,
+    forms_in,
     plain,
     plus,
     times,
 )
 from bayessym.working.formulas import apart, collected, is_point, split_support, unconditional
-from bayessym.working.legibility import fits, fitting, is_arithmetic
+from bayessym.working.legibility import MOST_TERMS, fits, fitting, is_arithmetic
 from bayessym.working.sheet import Sheet
-from bayessym.working.standard_integrals import MOST_TERMS, Move, beta_terms, gamma_terms, moves_of
+from bayessym.working.standard_integrals import Move, complete_terms, moves_of
 
 MOST_ADDED = 10**4  # terms of a finite sum that are added one by one
 
@@ -51,10 +54,30 @@ MOST_ADDED = 10**4  # terms of a finite sum that are added one by one
 def integrate(
     sheet: Sheet, chain: Chain, body: Expr, over: Sequence[Unknown], why: Why | None, proportional: bool = False
 ) -> Expr:
-    """Append the lines that take ∫ body to its value, which is returned and is not yet shown."""
+    """Append the lines that take ∫ body to its value, which is returned and is not yet shown.
+
+    A normalising constant and the evidence are one integral, which is worked once.
+    """
     front, inner = apart(body, over)
     first = fitting(signed([(front, integral_form(inner, over))]))
     (chain.prop if proportional else chain.eq)(first, why)
+    if proportional:
+        return _worked(sheet, chain, front, inner, over)
+    key = (collected(plain(inner)), *over)
+    if key in sheet.known.integrals:
+        source, factor, value = sheet.known.integrals[key]
+        is_constant = all(isinstance(one.left, Defined | Observed | None) for one in (chain, source))
+        if is_constant and source.left is not None and any(one is source for one in forms_in(sheet.steps)):
+            chain.eq(times(tidy(plain(front / factor)), source.left), Why.FROM, Cite(source))
+            return front / factor * value
+    value = _worked(sheet, chain, front, inner, over)
+    if not symbols(plain(value)):
+        sheet.known.integrals[key] = chain, front, value
+    return value
+
+
+def _worked(sheet: Sheet, chain: Chain, front: Expr, inner: Expr, over: Sequence[Unknown]) -> Expr:
+    """One variable at a time, from the inside out."""
     if len(over) > 1 and (value := _side_by_side(sheet, chain, front, inner, over)) is not None:
         return value
     left = list(over)
@@ -177,7 +200,7 @@ def _one_variable(
         return None
     constant, summands = separate(own, {x})[0], step.summands
     value = unconditional(step.outputs[0].expr)
-    if each := beta_terms(own, x) or gamma_terms(own, x):
+    if each := complete_terms(own, x):
         line(signed([(move.constant, move.integral) for move in each]), Why.MULTIPLY_OUT)
         line(signed([(move.constant, move.formula) for move in each]), each[0].why)
         return tidy(value)

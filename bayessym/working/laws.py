@@ -45,7 +45,7 @@ from bayessym.working.finite import MOST_ROWS, keys_of, table_of
 from bayessym.working.formulas import apart, collected, is_open, split_support, stated_range
 from bayessym.working.integrals import integral_form, integrate, piecewise
 from bayessym.working.legibility import fits, fitting
-from bayessym.working.order import FEW_CASES, first_group, is_finite
+from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite
 from bayessym.working.scene import Scene
 from bayessym.working.sheet import Law, Sheet, at_key
 
@@ -210,7 +210,12 @@ def _finite_function(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         or (found := _values(sheet, e, scene.given)) is None
     ):
         return None
-    sheet.law(group, scene.given)
+    own = sheet.law(group, scene.given)
+    rows = {key: p for key, p in table_of(own).items() if p is not S.Zero}
+    if not e.is_Symbol and len(rows) <= TABLE_ROWS:
+        values = Tabulated(e, [settle(at_key(e, group, key)) for key in rows])
+        chances = Tabulated(own.notation, sheet.column(list(rows.values())))
+        sheet.add(st.ValuesByCase(e, Table(group, list(rows), [values, chances])))
     law = _tabled(sheet, *found, None)
     sheet.add(st.GroupRows(e, table_of_law(sheet, law)))
     return law
@@ -257,7 +262,10 @@ def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     ):
         return None
     kernel, support = split_support(value)
-    chain.prop(fitting(kernel)).where = stated_range(support, [q])
+    if len(chain.lines) == 4 and chain.lines[2].why is Why.COLLECT:  # the collected integrand is enough
+        chain.lines[1:3] = [replace(chain.lines[1], form=chain.lines[2].form)]
+    why = chain.lines.pop().why if chain.lines[-1].why is Why.GAMMA_INTEGRAL else None
+    chain.prop(fitting(kernel), why).where = stated_range(support, [q])
     sheet.add(st.Compound(theta, chain))
     formulas = _student(sheet, theta, inner.dist, outer.dist, dist)
     return stated(sheet, lambda _, named: st.Kernel(dist, named), e, scene.given, dist, formulas)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from sympy import Expr, S
+from sympy import Expr, Pow, S, exp
 
 from bayessym.algebra.numbers import decimal_places
 from bayessym.algebra.special import Area
@@ -22,7 +22,10 @@ from bayessym.tree import forms
 from bayessym.tree.forms import Defined, Filled, Form, Given, Rounded, forms_in
 
 MOST_BULK = 190  # of one line, in symbols and digits
+MOST_TERMS = 12  # of a sum that is written out, or worked term by term
 SHORT_DIGITS, SHORT_SIZE = 7, 12  # of a number that is shown exactly on the way to an answer
+MOST_DIGITS, MOST_SIZE = 11, 22  # of an exact number in a box; a longer one gives way to its decimal
+GREATEST_RADICAND = 200  # of a root in an exact number that is shown
 SHORT_PLACES = 6  # a decimal that ends within so many is not rounded
 SIMPLE_DENOMINATOR = 400  # a fraction with no larger one needs no decimal beside it
 
@@ -80,6 +83,7 @@ def is_simple(value: Expr) -> bool:
         return False
     return (
         value.q <= SIMPLE_DENOMINATOR
+        and (abs(value.p) <= 2 * SIMPLE_DENOMINATOR or decimal_places(value) is not None)
         or (decimal_places(value) or 99) <= SHORT_PLACES
         and digits_in(S(value.p)) < SHORT_DIGITS
     )
@@ -87,3 +91,15 @@ def is_simple(value: Expr) -> bool:
 
 def is_short(value: Expr) -> bool:
     return size(value) <= SHORT_SIZE and digits_in(value) <= SHORT_DIGITS and not outermost(value)
+
+
+def is_unwieldy(expr: Expr) -> bool:
+    """Whether an exact number says less than its decimal: it is long, has a root of a long number, or many powers."""
+    roots = (node.base for node in parts(expr, Pow) if node.base.is_Integer and not node.exp.is_Integer)
+    broken = {node for node in parts(expr, exp) if not node.args[0].is_Integer}
+    return (
+        digits_in(expr) > MOST_DIGITS
+        or size(expr) > MOST_SIZE
+        or len(broken) > 1
+        or any(n > GREATEST_RADICAND for n in roots)
+    )

@@ -16,8 +16,10 @@ from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area, log_slope
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
 from bayessym.algebra.tidy import align_gammas, tidy
+from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Range
 from bayessym.distributions.continuous import Symmetric
+from bayessym.distributions.multivariate import Dirichlet
 from bayessym.exact.pieces import pieces, unroll
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable
@@ -33,6 +35,7 @@ from bayessym.tree.forms import (
     Filled,
     Form,
     Frac,
+    Minus,
     Query,
     Repeated,
     applied,
@@ -44,9 +47,10 @@ from bayessym.tree.forms import (
 from bayessym.working.averages import kernel_of
 from bayessym.working.evidence import prior_of
 from bayessym.working.finite import keys_of
-from bayessym.working.formulas import apart, collected, range_of, split_support, stated_range
+from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
 from bayessym.working.legibility import fits, fitting
 from bayessym.working.order import TABLE_ROWS, first_group, is_finite, rows_of
+from bayessym.working.scene import is_in_unit, unit_of
 from bayessym.working.sheet import Found, Sheet, at_key
 
 MOST_PIECES = 8  # of a function whose slope is given piece by piece
@@ -98,13 +102,20 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
             and not any(settle(All(Less(lower, at), Less(at, upper))) is not S.Zero for at in found)
             and found[0] != answer
         ):
-            return sheet.add((st.RootAbove if answer == upper else st.RootBelow)(sheet.shown(found[0]), sign, chain))
+            return sheet.add(
+                (st.RootAbove if answer == upper else st.RootBelow)(
+                    sheet.shown(found[0]), sign, [Solved([(slope, S.Zero)], {x: found[0]})], chain
+                )
+            )
         return sheet.add((st.Rising if answer == upper else st.Falling)(sign, chain))
     equation = Solved([(slope, S.Zero)], {x: answer})
     if is_linear and len(found) == 1:
         before, after = Range(lower, answer, True, True).holds(x), Range(answer, upper, True, True).holds(x)
         signs = [Sign(slope, True, before), Sign(slope, False, after)] if not symbols(answer) else []
-        return sheet.add(st.OnlyRoot(equation, signs, chain))
+        return sheet.add(st.OnlyRoot([equation, *signs], chain))
+    named = reduced(slope)  # with its sums over the data kept whole
+    if is_open(slope, x) and degree(named.as_numer_denom()[0], {x}) == 1 and len(only := roots(named, x) or ()) == 1:
+        return sheet.add(st.OnlyRoot([equation], chain.eq(only[0].at)))
     return sheet.add((st.HighestRootNumerically if contains(answer, Implicit) else st.HighestRoot)(equation, chain))
 
 
@@ -220,6 +231,8 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
         if found.chain is not None:
             found.chain.left = query
         return found
+    if query.name == "map" and (found_mode := sheet.attempt(lambda: _dirichlet_mode(sheet, chain, x, xs))):
+        return found_mode
     if not xs or not parts and query.name == "mle":
         raise Declined
     context = scene.context(scene.closure(xs), parts)
@@ -249,7 +262,8 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
             .prop(fitting(kernel), Why.INSERT)
         )
         notation = whole.left
-        sheet.add(st.JointPosterior(tuple(xs), whole))
+        if sheet.is_new(notation):
+            sheet.add(st.JointPosterior(tuple(xs), whole))
     if xs == [x]:
         _highest(sheet, chain, notation, kernel, support, x, answer)
         return sheet.found(chain, answer)
@@ -264,6 +278,18 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
         chain.eq(Filled(x, {y: sheet.shown(at) for y, at in solution.items()}))
     sheet.add((st.Hence if x in xs else st.Invariance)(chain))
     return sheet.found(chain, answer)
+
+
+def _dirichlet_mode(sheet: Sheet, chain: Chain, x: Expr, xs: Sequence[Variable]) -> Found | None:
+    """(α_j - 1)/(Σ α - K), where every parameter exceeds 1."""
+    if not xs or not is_in_unit(xs[0]) or tuple(xs) != unit_of(xs[0]) or x not in (shares := elements(xs[0].part_of)):
+        return None
+    dist = sheet.law(xs, chain.left.given).dist
+    if not isinstance(dist, Dirichlet) or not all((alpha - 1).is_positive for alpha in dist.alphas):
+        return None
+    chain.eq(Frac(Minus(dist.alphas[shares.index(x)], S.One), Minus(Add(*dist.alphas), S(dist.length))))
+    sheet.add(st.DirichletMode(chain))
+    return sheet.found(chain, sheet.valuer(chain.left))
 
 
 def _coordinate(sheet: Sheet, query: Query, y: Variable, xs: Sequence[Variable]) -> Expr:

@@ -10,58 +10,54 @@ from sympy import Add, Expr, Mul, S, floor
 
 from bayessym.algebra.events import (
     All,
+    AtMost,
     Comparison,
     Dirac,
     Equal,
     Event,
     If,
     Larger,
+    Less,
     Not,
     Smaller,
     Some,
     conjuncts,
-    is_numeric,
 )
 from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Area, Incomplete, Phi
-from bayessym.algebra.symbols import contains, in_order, parts, size, symbols, unknowns
+from bayessym.algebra.special import Incomplete, Phi
+from bayessym.algebra.symbols import contains, in_order, parts, size, symbols
 from bayessym.algebra.tidy import tidy
-from bayessym.distributions.base import Range
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.comparisons import unfolded
 from bayessym.model.variables import Variable, Vector, is_discrete
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
-    Cases,
-    Form,
     Frac,
     Given,
-    Integral,
     Listed,
     Mean,
     Minus,
     StandIn,
     Times,
+    as_equation,
     plain,
     plus,
     raised,
     times,
 )
-from bayessym.working import general
 from bayessym.working.averages import over_law, own_formula
-from bayessym.working.closure import named_law
+from bayessym.working.closure import named_law, scaled_share
+from bayessym.working.conclusions import combined, concluded
+from bayessym.working.conditioning import by_conditioning, by_multiplication, by_ratio
 from bayessym.working.finite import keys_of, table_of
-from bayessym.working.formulas import is_point, range_of, split_support
-from bayessym.working.integrals import piecewise, shortest, signed
-from bayessym.working.legibility import bulk, fits, fitting
-from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite, rows_of
-from bayessym.working.scene import Scene, is_in_unit, weight_of
-from bayessym.working.sheet import Found, Law, Sheet, at_key
-
-MOST_TERMS = 8  # that are averaged one by one
-MOST_OUTCOMES = 12  # that are listed
+from bayessym.working.formulas import is_point
+from bayessym.working.integrals import signed
+from bayessym.working.legibility import MOST_TERMS, fitting
+from bayessym.working.order import first_group, is_finite, rows_of
+from bayessym.working.scene import Scene, is_in_unit
+from bayessym.working.sheet import Found, Sheet, at_key
 
 
 def mean(sheet: Sheet, g: Expr, given: Given) -> Found:
@@ -80,90 +76,6 @@ def mean(sheet: Sheet, g: Expr, given: Given) -> Found:
     return sheet.known.means[notation]
 
 
-def concluded(sheet: Sheet, step: st.Step, chain: Chain, value: Expr) -> Found:
-    sheet.add(step)
-    return finished(sheet, chain, value)
-
-
-def finished(sheet: Sheet, chain: Chain, value: Expr) -> Found:
-    """End a chain. A formula that holds on one range has that beside it, and one that changes is written as cases."""
-    if (
-        is_numeric(plain(value))
-        or not contains(value, Event)
-        or contains(value, Area)
-        or not fits(form := piecewise(value))
-    ):
-        return sheet.found(chain, value)
-    formula, support = split_support(value)
-    if isinstance(form, Cases) and len(form.branches) == 1:
-        ((formula, support),) = form.branches
-    is_one_formula = not contains(formula, Event) and (isinstance(form, Cases) or support is not S.One)
-    if is_one_formula:
-        chain.where, form = support, formula * support
-        lines = [replace(line, form=_without_indicator(line.form)) for line in chain.lines]
-        chain.lines = [line for line in lines if not isinstance(line.form, Expr) or not contains(line.form, If)]
-    chain.working = len(chain.lines)
-    chain.eq(form if chain.where is S.One else formula)
-    return Found(chain.left, value if chain.where is S.One else form, form, chain)
-
-
-def _without_indicator(form: Form) -> Form:
-    if isinstance(form, Times):
-        return times(*(factor for factor in form.factors if not isinstance(factor, Event)))
-    return split_support(form)[0] if isinstance(form, Expr) else form
-
-
-def _combined(
-    sheet: Sheet, step: type[st.Displayed], notation: Mean, each: Sequence[Found], formula: Callable[..., Form]
-) -> Found:
-    """A mean that is arithmetic on other means: first in notation, and then in their values."""
-    chain = Chain(notation).eq(fitting(formula(*(found.notation if found.chain else found.form for found in each))))
-    if fits(numbers := formula(*(found.form for found in each))):
-        chain.eq(numbers)
-    value = sheet.valuer.keeping_names(formula(*(found.value for found in each)))
-    return concluded(sheet, step(chain), chain, shortest(value))
-
-
-def _by_ratio(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
-    """P(A | B) = P(A and B) / P(B), and E[g | B] = E[g 1_B] / P(B), where B speaks of the same variables."""
-    g, free = notation.of, scene.free(notation.of)
-    parts_ = [part for component in scene.touched(free) for part in component.parts if part.target is None]
-    own = [part for part in parts_ if not free.isdisjoint(scene.bears_on(part))]
-    if not own or not isinstance(condition := weight_of(scene, parts_), Event) or any(part.whole for part in parts_):
-        return None
-    group = first_group(sheet, scene, free)
-    if not isinstance(g, Event) and len(scene.closure(free)) == 1:
-        return None
-    is_tabled = all(map(is_finite, group)) and free <= set(group)
-    if is_tabled and (
-        not isinstance(g, Event) or len(group) < len(scene.closure(free)) or (group, notation.given) in sheet.known.laws
-    ):
-        return None
-    before = Given(
-        tuple(seen for seen in notation.given.seen if all(seen != p.seen for p in parts_)), notation.given.held
-    )
-    both = _both(g, condition) if isinstance(g, Event) else g * condition
-    each = [sheet.mean(one, before) for one in (condition, both)][::-1]
-    return _combined(sheet, st.Conditioning if isinstance(g, Event) else st.ConditionalMean, notation, each, Frac)
-
-
-def _both(first: Expr, second: Expr) -> Expr:
-    both = All(first, second)
-    if len(held := unknowns(both)) == 1 and (region := range_of(both, *held)) is not None and not symbols(both) - held:
-        for one in (first, second):
-            if (
-                range_of(one, *held) == region
-                or not next(iter(held)).discrete
-                and _same_ends(range_of(one, *held), region)
-            ):
-                return one
-    return both
-
-
-def _same_ends(a: Range | None, b: Range) -> bool:
-    return a is not None and (a.lower, a.upper) == (b.lower, b.upper)
-
-
 def _by_complement(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     g = notation.of
     opposite = g.args[0] if isinstance(g, Not) else All(*map(Not, g.args)) if isinstance(g, Some) else None
@@ -176,7 +88,7 @@ def _by_complement(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
         and len(independent_groups(scene, g.args)) == 1
     ):
         return None
-    return _combined(sheet, st.Complement, notation, [sheet.mean(opposite, notation.given)], lambda p: Minus(S.One, p))
+    return combined(sheet, st.Complement, notation, [sheet.mean(opposite, notation.given)], lambda p: Minus(S.One, p))
 
 
 def _by_linearity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
@@ -200,7 +112,7 @@ def _by_linearity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     if len(terms) > MOST_TERMS and len({_shape(scene, term) for term in monomials}) > 1:
         return None
     each = [sheet.mean(term, notation.given) for term in monomials]
-    return _combined(
+    return combined(
         sheet,
         st.Linearity,
         notation,
@@ -242,8 +154,8 @@ def _by_independence(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None
     ]
     each = [sheet.mean(piece, notation.given) for piece in pieces]
     if len(each) > 2 and len({plain(found.value) for found in each}) == 1:
-        return _combined(sheet, st.IndependentAlike, notation, each[:1], lambda p: raised(p, S(len(each))))
-    return _combined(sheet, st.Independence, notation, each, times)
+        return combined(sheet, st.IndependentAlike, notation, each[:1], lambda p: raised(p, S(len(each))))
+    return combined(sheet, st.Independence, notation, each, times)
 
 
 def _by_rewriting(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
@@ -260,15 +172,28 @@ def _by_rewriting(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     return sheet.mean(same, notation.given)
 
 
+def _by_indicators(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """The mean of a product of variables that are 0 or 1 is the probability that all are 1."""
+    xs = in_order({factor.as_base_exp()[0] for factor in Mul.make_args(notation.of)} & scene.free(notation.of))
+    if notation.of != Mul(*xs) or not all(x.count == 2 and x.values is None and x.lower == 0 for x in xs):
+        return None
+    if len(xs) == 1 and scene.closure(xs) == set(xs) and not scene.touched(xs):
+        return None
+    event = All(*(Equal(x, S.One) for x in xs))
+    found = sheet.show(sheet.mean(event, notation.given))
+    chain = Chain(notation).eq(Mean(event, notation.given))
+    return concluded(sheet, st.IndicatorMean(chain), chain, found.value)
+
+
 def _by_substitution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     """x = a and x + y = c says that x = a and y = c - a."""
     g = notation.of
     for event in conjuncts(g) if isinstance(g, All) and is_discrete(g) else ():
         (x, *others) = in_order(scene.free(event)) or [None]
         rest = All(*(one for one in conjuncts(g) if one != event))
-        if x is None or others or x not in scene.free(rest) or (at := is_point(event, x)) is None:
+        if x is None or others or x not in scene.free(rest) or (at := is_point(as_equation(event), x)) is None:
             continue
-        if scene.free(rest := settle(put(rest, {x: at}))):
+        if scene.free(rest := settle(put(rest, {x: at}))) or rest is S.One:
             sheet.add(st.Restated(g, fitting(same := All(event, rest)), [Chain(g).eq(same)]))
             return sheet.mean(same, notation.given)
     return None
@@ -341,6 +266,21 @@ def _by_named_law(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     return None
 
 
+def _by_gamma_share(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """For independent gammas of rates r and s, a bound on x/y is one on r x/(r x + s y), which is a beta."""
+    g = notation.of
+    if not isinstance(g, Less | AtMost) or len(free := scene.free(g)) != 2:
+        return None
+    (a, x), (b, y) = (side.as_independent(*free, as_Add=False) for side in g.args)
+    if not (a / b).is_positive or (law := scaled_share(sheet, scene, y, x)) is None:
+        return None
+    (q,), (share,) = law.xs, law.subjects
+    level = tidy(put(share, {x: b, y: a}))
+    chain = Chain(notation).eq(Mean(g.func(level, share), notation.given))
+    value, step = over_law(sheet, chain, g.func(level, q), law)
+    return concluded(sheet, step, chain, value)
+
+
 def _by_outcomes(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     """An event on independent finite variables: list the outcomes in it, or count them."""
     g, xs = notation.of, in_order(scene.free(notation.of))
@@ -354,7 +294,7 @@ def _by_outcomes(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     keys = [key for key, row in chances.items() if S.Zero not in row]
     rows = [chances[key] for key in keys]
     chain, value = Chain(notation), tidy(Add(*(Mul(*row) for row in rows)))
-    if len(keys) > MOST_OUTCOMES or not keys:
+    if len(keys) > MOST_TERMS or not keys:
         return None
     if all(len(set(table.values())) == 1 for table in tables):
         step: st.Step = st.Counted(Listed(tuple(xs)), S(rows_of(xs)), tuple(map(Listed, keys)), chain)
@@ -368,10 +308,14 @@ def _by_outcomes(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
 def _by_distribution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     """An event on a new draw or a long sum, or the mean of an extreme: first find the distribution."""
     g, free = notation.of, scene.free(notation.of)
-    if symbols(g) != free or contains(g, Dirac):
+    if contains(g, Dirac):
         return None
     for e, function in _subjects(scene, g):
-        if isinstance(e, Larger | Smaller) and len(free) > 1 and not isinstance(g, Event):
+        known = sheet.known.laws.get(((e,), notation.given)) if not e.is_Symbol else None
+        is_at_hand = known is not None and (known.table is not None or isinstance(g, Event) and len(free) > 1)
+        if symbols(g) != free and not is_at_hand:
+            continue
+        if is_at_hand or isinstance(e, Larger | Smaller) and len(free) > 1 and not isinstance(g, Event):
             law, chain = sheet.distribution(e, notation.given), Chain(notation)
             value, step = over_law(sheet, chain, function(law.xs[0]), law)
             return concluded(sheet, step, chain, value)
@@ -407,116 +351,19 @@ def _is_hard_to_average(sheet: Sheet, scene: Scene, g: Expr, x: Variable) -> boo
     )
 
 
-def _by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
-    """Average over the first variables: directly if they are all that is left, and else given each of their values."""
-    g, free = notation.of, scene.free(notation.of)
-    hub = free.intersection(*map(scene.free, conjuncts(g))) if isinstance(g, All) else frozenset()
-    law = sheet.law(first_group(sheet, scene, free, hub), notation.given)
-    chain = Chain(notation)
-    if free <= set(law.xs):
-        mark = len(sheet.steps)
-        value, step = over_law(sheet, chain, g, law)
-        if len(chain.lines) == 1 and len(sheet.steps) == mark and not isinstance(chain.lines[0].form, Integral):
-            return _in_one_line(sheet, step, chain, value, law)
-        return concluded(sheet, step, chain, value)
-    if all(map(is_finite, law.xs)) and (by_cases := sheet.attempt(lambda: _by_cases(sheet, notation, law))):
-        return by_cases
-    if any(x.mixed for x in law.xs):
-        raise Declined
-    inner = sheet.mean(g, notation.given.holding(*law.xs))
-    h = inner.value
-    is_polynomial = (degree(plain(h), set(law.xs)) or 3) <= 2 and law.dist is not None
-    if set(law.xs).isdisjoint(symbols(plain(h))):
-        chain.eq(sheet.show(inner).notation)
-        return concluded(sheet, st.DoesNotDepend(law.xs, chain), chain, h)
-    if (
-        inner.pending is not None
-        and inner.pending not in sheet.steps
-        and not contains(h, If | Event)
-        and _is_brief(inner.form)
-    ):
-        sheet.add(st.GivenValues(law.xs, Chain(inner.notation, inline=True).eq(inner.form)))
-    else:
-        sheet.show(inner)
-    lead = st.AveragePosterior if scene.touched(law.xs) else st.AveragePrior
-    chain.eq(Mean(h, notation.given) if is_polynomial else Integral(times(inner.notation, law.notation), law.xs))
-    if is_polynomial and len(law.xs) > 1:
-        outer = sheet.mean(h, notation.given)
-        return concluded(sheet, lead(law.xs, chain), chain.eq(outer.form), outer.value)
-    value, _ = over_law(sheet, chain, h, law)
-    return concluded(sheet, lead(law.xs, chain), chain, value)
-
-
-def _in_one_line(sheet: Sheet, step: st.Step, chain: Chain, value: Expr, law: Law) -> Found:
-    """A brief formula goes straight into the line that uses it, and its own step is shown only if it is the answer."""
-    formula = chain.lines[0].form
-    found = replace(finished(sheet, chain, value), pending=step)
-    if not _is_brief(formula):
-        return sheet.show(found)
-    is_from_the_model = law.table is None and law.source is None
-    is_kept = is_from_the_model or unknowns(plain(value)) or not isinstance(formula, Expr)
-    return replace(found, form=formula) if is_kept else found
-
-
-def _is_brief(form: Form) -> bool:
-    return bulk(form) <= 24
-
-
-def _by_cases(sheet: Sheet, notation: Mean, law: Law) -> Found | None:
-    """The law of total probability, or of total expectation, with one term for each value."""
-    table = {key: p for key, p in table_of(law).items() if p is not S.Zero}
-    if len(table) > TABLE_ROWS:
-        return None
-    each, mark = [], len(sheet.steps)
-    cases = [tuple(map(Equal, law.xs, key)) for key in table]
-    for events in cases:
-        each.append(sheet.mean(notation.of, notation.given.seeing(*events)))
-        if len(table) > FEW_CASES and len(sheet.steps) > mark:
-            return None
-    pending = list(dict.fromkeys(found.pending for found in each if found.pending and found.pending not in sheet.steps))
-    is_long = len(table) <= FEW_CASES and any(
-        not isinstance(one.form, Expr | Frac | Minus) for one in each if one.pending
-    )
-    if is_long:
-        chains = [found.chain for found in each if found.chain]
-        for step in pending if len(pending) < len(table) else [st.EachCase(law.xs, chains)]:
-            sheet.add(step)
-        each = [replace(found, form=sheet.shown(found.value)) for found in each]
-    chain = Chain(notation)
-    if len(table) <= FEW_CASES and len(law.xs) == 1:
-        inner = [
-            found.notation if found.chain else Mean(notation.of, notation.given.seeing(*events))
-            for found, events in zip(each, cases, strict=True)
-        ]
-        chain.eq(general.mixture_predictive(inner, [Mean(All(*events), law.given) for events in cases]))
-    else:
-        held = sheet.relevant([notation.of], notation.given.holding(*law.xs))
-        chain.eq(Integral(times(Mean(notation.of, held), law.notation), law.xs))
-    forms = [found.form if len(table) <= FEW_CASES else sheet.shown(found.value) for found in each]
-    live = [
-        (form, p)
-        for form, p in zip(forms, table.values(), strict=True)
-        if form is not S.Zero or len(table) <= FEW_CASES
-    ]
-    if live and fits(
-        numbers := general.mixture_predictive([form for form, _ in live], [sheet.shown(p) for _, p in live])
-    ):
-        chain.eq(numbers)
-    value = tidy(Add(*(plain(found.value) * p for found, p in zip(each, table.values(), strict=True))))
-    lead = st.TotalProbabilityOver if isinstance(notation.of, Event | Dirac) else st.TotalExpectation
-    return concluded(sheet, lead(law.xs, chain), chain, value)
-
-
 Route = Callable[[Sheet, Scene, Mean], Found | None]
 ROUTES: tuple[Route, ...] = (
-    _by_ratio,
+    by_ratio,
     _by_named_law,
+    _by_gamma_share,
     _by_linearity,
     _by_independence,
     _by_complement,
     _by_rewriting,
+    _by_indicators,
     _by_substitution,
+    by_multiplication,
     _by_outcomes,
     _by_distribution,
-    _by_conditioning,
+    by_conditioning,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sympy import Expr
+from sympy import Expr, exp
 
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, size
@@ -12,7 +12,7 @@ from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Truncated
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
-from bayessym.tree.forms import Frac, Given, defined, density, plain
+from bayessym.tree.forms import Frac, Given, defined, density, plain, times
 from bayessym.working.formulas import as_typed, density_of, probability_form, split_support, stated_range
 from bayessym.working.integrals import integral_form, integrate
 from bayessym.working.legibility import fitting
@@ -35,7 +35,9 @@ def normalised(sheet: Sheet, x: Unknown, given: Given, dist: Distribution) -> La
         else:
             value = integrate(sheet, chain, kernel * support, [x], None)
         chain.left = constant = defined(sheet.worked_out(value), "C", "K", positive=True)
-        formula = Chain(density([x], given), where=stated_range(support, [x])).eq(fitting(Frac(kernel, constant)))
+        formula = Chain(density([x], given), where=stated_range(support, [x])).eq(
+            fitting(times(1 / constant, kernel) if contains(kernel, exp) else Frac(kernel, constant))
+        )
         sheet.add(st.PriorConstant(x, formula, sheet.end(chain, constant.value)))
         sheet.known.laws[key] = Law((x,), given, None, None, kernel, constant, support, None, formula)
     return sheet.known.laws[key]

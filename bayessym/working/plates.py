@@ -17,8 +17,9 @@ from bayessym.model.variables import Plate, declare
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Why
 from bayessym.tree.forms import Entry, Observed, Repeated, plain
+from bayessym.working.data_sums import product_over, sums_in, with_sums
 from bayessym.working.formulas import collected, density_of, split_support
-from bayessym.working.likelihood import Product, chain_of, product_over, sums_in, with_sums
+from bayessym.working.likelihood import Product, chain_of
 from bayessym.working.scene import Scene
 from bayessym.working.sheet import Found
 

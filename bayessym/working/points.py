@@ -9,7 +9,7 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, Rational, S, oo, sqrt
 
-from bayessym.algebra.events import DIVERGES, TRUE, All, Comparison
+from bayessym.algebra.events import DIVERGES, TRUE, All, Comparison, Less
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Fold, Over, Rows
@@ -55,6 +55,15 @@ class Sample:
 class Sampler:
     def __init__(self, facts: Sequence[Expr], source: random.Random) -> None:
         self.facts, self.random = All(*facts), source
+        self._turns: dict[Any, int] = {}  # a variable that is alone visits the pieces of its range in turn
+        self._is_alone = False
+
+    def pieces(self, exprs: Sequence[Expr], where: Expr) -> int:
+        """Into how many pieces the formulas of one variable cut the range that is stated for it."""
+        if len(xs := [x for x in _symbols(exprs) if isinstance(x, Unknown)]) != 1 or xs[0].values is not None:
+            return 1
+        inside = All(where, Less(xs[0].lower, xs[0]), Less(xs[0], xs[0].upper))
+        return 1 + sum(settle(put(inside, {xs[0]: at})) is TRUE for at in _landmarks(exprs))
 
     def groups(
         self, exprs: Sequence[Expr], where: Expr, moving: Sequence[Unknown] | None, most: int
@@ -72,7 +81,7 @@ class Sampler:
         edges = [end for x in free if hasattr(x, "lower") for end in (x.lower, x.upper)]
         sizes = [value for one in rows for value in (one.size, *one.known.values()) if isinstance(value, Expr)]
         wanted = sorted(in_order(free | _symbols([conditions, *edges, *sizes])), key=lambda x: isinstance(x, Unknown))
-        landmarks = _landmarks([where, *exprs])
+        landmarks, self._is_alone = _landmarks([where, *exprs]), sum(isinstance(x, Unknown) for x in wanted) == 1
         for _ in range(most):
             if (first := self._sample(wanted, rows, conditions, landmarks, Sample({}))) is None:
                 return
@@ -110,7 +119,8 @@ class Sampler:
         lower, upper = (_rational(put(end, sample.point), side) for side, end in enumerate(own))
         inner = [at for at in landmarks if lower < at < upper] if isinstance(x, Unknown) else []
         cuts = [lower, *(inner or [S.Zero] * bool(lower is -oo and upper is oo)), upper]
-        j = self.random.randrange(len(cuts) - 1)
+        self._turns[x] = self._turns.get(x, self.random.randrange(GRID)) + 1
+        j = self._turns[x] % (len(cuts) - 1) if self._is_alone else self.random.randrange(len(cuts) - 1)
         reach = 5 * self.random.choice(REACH) if isinstance(x, Unknown) else 5
         lower, upper = cuts[j] if cuts[j].is_finite else cuts[j + 1] - reach, cuts[j + 1]
         upper = upper if upper.is_finite else lower + reach

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from sympy import Expr, S, exp, oo
+from sympy import Add, Expr, S, exp, floor, oo, tan
 
-from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, is_numeric
-from bayessym.algebra.rewrite import TooLarge
-from bayessym.algebra.signs import settle
+from bayessym.algebra.events import TRUE, All, AtMost, Equal, Event, Less, conjuncts, is_numeric
+from bayessym.algebra.field import reduced
+from bayessym.algebra.rewrite import TooLarge, put
+from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.spans import ends
-from bayessym.algebra.special import Area, Probit, StudentCdf
-from bayessym.algebra.symbols import contains, symbols
-from bayessym.distributions.base import Range
+from bayessym.algebra.special import Area, Phi, Probit, StudentCdf
+from bayessym.algebra.symbols import contains, in_order, symbols
+from bayessym.distributions.base import Distribution, Range
+from bayessym.distributions.built import Truncated
 from bayessym.distributions.continuous import LogNormal, Normal, StudentT, Symmetric
 from bayessym.exact.pieces import pieces
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.variables import is_discrete, with_numbers
+from bayessym.model.variables import Variable, is_discrete, with_numbers
 from bayessym.numeric.evaluate import Implicit
 from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.queries import USUAL_MASS
 from bayessym.tree import steps as st
-from bayessym.tree.displays import Chain, Solved, Table, Tabulated
+from bayessym.tree.displays import Chain, Sign, Solved, Table, Tabulated
 from bayessym.tree.forms import (
     Ends,
     Filled,
@@ -36,11 +38,14 @@ from bayessym.tree.forms import (
     applied,
     plain,
     plus,
+    raised,
     times,
 )
 from bayessym.working.formulas import apart, density_of, filled, range_of, split_support
-from bayessym.working.legibility import fits, is_arithmetic
+from bayessym.working.legibility import bulk, fits, fitting, is_arithmetic
 from bayessym.working.sheet import Found, Law, Sheet
+
+LONGEST_SIDE = 20  # symbols and digits of a distribution function that is repeated in an equation
 
 
 def level_of(sheet: Sheet, query: Query) -> Expr:
@@ -53,30 +58,96 @@ def quantile(sheet: Sheet, query: Query) -> Found:
     chain = Chain(query)
     if _is_atom(sheet, x, given, answer):
         return _at_a_jump(sheet, chain, x, level, answer)
+    if sheet.attempt(lambda: _through_a_function(sheet, chain, level)):
+        return sheet.found(chain, answer)
     law = sheet.attempt(lambda: _named(sheet, x, given))
     if law is not None and level == S.Half and isinstance(law.dist, Symmetric):
         sheet.add(st.SymmetricMedian(chain.eq(law.dist.loc)))
     elif law is not None and isinstance(law.dist, Normal | LogNormal):
         _by_standard_normal(sheet, chain, law, level)
-    elif (
-        law is not None
-        and isinstance(law.dist, StudentT)
-        and is_numeric(answer)
-        and (law.dist.loc, law.dist.scale) != (0, 1)
-    ):
-        _by_standard_t(sheet, chain, law.dist, level, answer)
+    elif law is not None and _is_scaled_t(law.dist, answer):
+        equation, root = _standard_t(sheet, law.family, level, answer)
+        chain.eq(Plus([sheet.shown(law.family.loc), Times([sheet.shown(law.family.scale), root], True)]))
+        sheet.add(st.StudentQuantile(equation, root, chain))
     else:
         found, q = _cdf(sheet, x, given, answer)
-        side = _side(found)
+        if law is not None and isinstance(law.dist, Truncated) and isinstance(law.dist.dist, Normal):
+            chain.eq(_truncated_normal(sheet, law.dist, level))
         step = st.SolveNumerically if contains(answer, Implicit) else st.Solve
-        sheet.add(step(Solved([(side, level)], {q: answer}), q, chain))
+        sheet.add(step(Solved([(_side(found), level)], {q: answer}), q, chain))
     return sheet.found(chain, answer)
+
+
+def _direction(sheet: Sheet, x: Expr, given: Given) -> tuple[Variable, Sign] | None:
+    """Return the one continuous variable of which x is a strictly monotone function, and the sign of its slope."""
+    (u, *others), law = in_order(sheet.scene(given).free(x)), sheet.known.laws.get(((x,), sheet.relevant([x], given)))
+    is_known = law is not None and law.dist is not None
+    if others or x.is_Symbol or is_known or u.discrete or u.mixed or contains(x, Event | floor) or symbols(x) != {u}:
+        return None
+    inside, slope = Range(u.lower, u.upper, True, True).holds(u), reduced(x.diff(u))
+    with assuming(conjuncts(inside)):
+        signs = [settle(Less(S.Zero, side * slope)) is TRUE for side in (1, -1)]
+        has_pole = settle(Less(S.Zero, abs(slope.as_numer_denom()[1]))) is not TRUE
+    return (u, Sign(slope, signs[0], inside)) if any(signs) and not has_pole and not contains(x, tan) else None
+
+
+def _through_a_function(sheet: Sheet, chain: Chain, level: Expr) -> bool | None:
+    """The quantile of g(u) is g at that of u: at the same level if g rises, and at 1 less it if g falls."""
+    query = chain.left
+    if (found := _direction(sheet, x := query.args[0], query.given)) is None:
+        return None
+    u, sign = found
+    own = Query("quantile", (u, level if sign.is_positive else 1 - level), query.given)
+    own = replace(query, args=(u,)) if query.name == "median" else own
+    if own not in sheet.known.queries:
+        sheet.known.queries[own] = quantile(sheet, own)
+    (shown,) = _for_a_reader(sheet, x, u, sheet.valuer(own))
+    chain.eq(Filled(x, {u: own})).eq(shown)
+    sheet.add((st.IncreasingQuantile if sign.is_positive else st.DecreasingQuantile)(x, u, [sign], chain))
+    return True
+
+
+def _for_a_reader(sheet: Sheet, x: Expr, u: Variable, *values: Expr) -> list[Form]:
+    """x at some values of u, each with enough digits to give the result."""
+
+    def formula(value: Form) -> Form:
+        return Filled(x, {u: value})
+
+    return [
+        formula(*sheet.enough_digits([at], formula, put(x, {u: at}))) if is_numeric(at) else formula(fitting(at))
+        for at in values
+    ]
+
+
+def _truncated_normal(sheet: Sheet, dist: Truncated, level: Expr) -> Form:
+    """μ + σ Φ⁻¹((1 - α) Φ(a) + α Φ(b)), for the standardised ends a and b."""
+    inner = dist.dist.map(plain)
+    below = [Phi(end if end.is_infinite else (end - inner.mean) / inner.sd) for end in (dist.lower, dist.upper)]
+    inside = plus([times(w, p) for w, p in zip((1 - level, level), below, strict=True) if p != 0])
+    return _located(sheet, dist.dist.mean, times(_deviation(sheet, dist.dist), applied(Probit, inside)))
+
+
+def _located(sheet: Sheet, centre: Expr, offset: Form, side: int = 1) -> Form:
+    start = None if centre == 0 else sheet.shown(centre)
+    return Minus(start, offset) if side < 0 else offset if start is None else Plus([start, offset])
+
+
+def _deviation(sheet: Sheet, dist: Distribution) -> Form:
+    if "var" in dist.given:
+        return raised(sheet.shown(dist.given["var"]), S.Half) if dist.given["var"] != 1 else S.One
+    return sheet.shown(
+        dist.sd if isinstance(dist, Normal) else dist.sigma if isinstance(dist, LogNormal) else dist.scale
+    )
 
 
 def _side(cdf: Found) -> Form:
     """The distribution function as one side of an equation: the last line that was shown for it."""
-    last = cdf.chain.lines[-1].form if cdf.chain and cdf.chain.lines and cdf.chain.where is TRUE else cdf.form
-    return last if fits(last) and is_arithmetic(last) and not contains(plain(cdf.value), Area) else cdf.notation
+    last = cdf.chain.lines[-1].form if cdf.chain and cdf.chain.lines else cdf.form
+    return (
+        last
+        if bulk(last) <= LONGEST_SIDE and is_arithmetic(last) and not contains(plain(cdf.value), Area)
+        else cdf.notation
+    )
 
 
 def _named(sheet: Sheet, x: Expr, given: Given) -> Law | None:
@@ -94,19 +165,22 @@ def _is_atom(sheet: Sheet, x: Expr, given: Given, at: Expr) -> bool:
 
 def _by_standard_normal(sheet: Sheet, chain: Chain, law: Law, level: Expr) -> None:
     dist = law.family
-    centre, scale = (dist.mean, dist.sd) if isinstance(dist, Normal) else (dist.mu, dist.sigma)
-    spread = applied(lambda v: v**S.Half, sheet.shown(dist.given["var"])) if "var" in dist.given else scale
-    point = applied(lambda p: Probit(p), level)
-    for z in (point, *([sheet.rounded(Probit(level))] if is_numeric(level) and level != S.Half else [])):
-        inner = plus([*([sheet.shown(centre)] if centre != 0 else []), times(spread, z)])
-        chain.eq(inner if isinstance(law.dist, Normal) else applied(exp, inner))
-    sheet.add((st.NormalQuantile if isinstance(law.dist, Normal) else st.LogNormalQuantile)(chain))
+    for z in (
+        applied(Probit, level),
+        *([sheet.rounded(Probit(level))] if is_numeric(level) and level != S.Half else []),
+    ):
+        inner = _located(sheet, dist.mean if isinstance(dist, Normal) else dist.mu, times(_deviation(sheet, dist), z))
+        chain.eq(inner if isinstance(dist, Normal) else applied(exp, inner))
+    sheet.add((st.NormalQuantile if isinstance(dist, Normal) else st.LogNormalQuantile)(chain))
 
 
-def _by_standard_t(sheet: Sheet, chain: Chain, dist: StudentT, level: Expr, answer: Expr) -> None:
+def _is_scaled_t(dist: Distribution | None, answer: Expr) -> bool:
+    return isinstance(dist, StudentT) and is_numeric(answer) and (dist.loc, dist.scale) != (0, 1)
+
+
+def _standard_t(sheet: Sheet, dist: StudentT, level: Expr, answer: Expr) -> tuple[Solved, Form]:
     root, q = plain((answer - dist.loc) / dist.scale), StandIn.on("q", -oo, oo)
-    chain.eq(Plus([sheet.shown(dist.loc), Times([sheet.shown(dist.scale), sheet.rounded(root)], True)]))
-    sheet.add(st.StudentQuantile(Solved([(StudentCdf(dist.df, q), level)], {q: root}), sheet.rounded(root), chain))
+    return Solved([(StudentCdf(dist.df, q), level)], {q: root}), sheet.rounded(root)
 
 
 def _threshold(sheet: Sheet, x: Expr, given: Given, near: Expr) -> StandIn:
@@ -133,11 +207,18 @@ def _lies_in(sheet: Sheet, at: Expr, lower: Expr, upper: Expr) -> bool:
 
 
 def _cdf(sheet: Sheet, x: Expr, given: Given, near: Expr) -> tuple[Found, StandIn]:
-    q = _threshold(sheet, x, given, near)
-    if sheet.is_new(q):
-        is_bounded = q.lower is not -oo or q.upper is not oo
-        sheet.add(st.CdfOnRange(x, Range(q.lower, q.upper, True, True).holds(q)) if is_bounded else st.Cdf(x, q))
-    return sheet.show(sheet.mean(AtMost(x, q), given)), q
+    q, mark = _threshold(sheet, x, given, near), len(sheet.steps)
+    is_new, found = sheet.is_new(q), sheet.show(sheet.mean(AtMost(x, q), given))
+    if not is_new:
+        return found, q
+    where = Range(q.lower, q.upper, True, True).holds(q) if q.lower is not -oo or q.upper is not oo else None
+    match sheet.steps[mark:]:
+        case [st.FromLaw() | st.FromModel() | st.ChanceByIntegral() as step] if where is not None:
+            sheet.steps[mark] = st.CdfIs(x, where, step.chain)
+            sheet.known.means[found.notation] = found = replace(found, pending=None)
+        case _:
+            sheet.steps.insert(mark, st.Cdf(x, q) if where is None else st.CdfOnRange(x, where))
+    return found, q
 
 
 def _at_a_jump(sheet: Sheet, chain: Chain, x: Expr, level: Expr, answer: Expr) -> Found:
@@ -157,18 +238,54 @@ def _at_a_jump(sheet: Sheet, chain: Chain, x: Expr, level: Expr, answer: Expr) -
 
 
 def interval(sheet: Sheet, query: Query) -> Found:
-    """Both ends of an equal-tailed interval."""
-    mass = level_of(sheet, replace(query, name="quantile"))
-    sheet.attempt(lambda: _named(sheet, query.args[0], query.given))
-    sheet.add(st.EqualTails(mass, *((1 + side * mass) / 2 for side in (-1, 1))))
-    each = []
-    for j in range(2):
-        end = Query(
-            "quantile", (query.args[0], level_of(sheet, replace(query, name="interval", part=(j,)))), query.given
-        )
-        sheet.valuer.remember(end, sheet.valuer(replace(query, part=(j,))))
-        each.append(quantile(sheet, end))
-    return Found(query, S.One, Ends(*(found.form for found in each)))
+    """Both ends of an equal-tailed interval. The chain of the result, if it has one, is left open for its box."""
+    x, given, mass = query.args[0], query.given, level_of(sheet, replace(query, name="quantile"))
+    levels, chain = [(1 + side * mass) / 2 for side in (-1, 1)], Chain(query)
+    ends = [sheet.valuer(replace(query, part=(j,))) for j in range(2)]
+    done, has_atoms = Found(query, S.One, S.One, chain), any(_is_atom(sheet, x, given, end) for end in ends)
+    sheet.known.queries[query] = replace(done, chain=None)
+    if query.name == "interval" and not has_atoms and sheet.attempt(lambda: _ends_through_a_function(sheet, chain)):
+        return done
+    law = sheet.attempt(lambda: _named(sheet, x, given))
+    if law is not None and isinstance(law.dist, Normal) and is_numeric(mass):
+        z = sheet.rounded(Probit(levels[1]))
+        root = Chain(applied(Probit, levels[1]), inline=True).eq(z)
+        sheet.add(st.NormalInterval(root, chain.eq(_about(sheet, law.dist, z))))
+        return done
+    if law is not None and _is_scaled_t(law.dist, ends[1]):
+        equation, t = _standard_t(sheet, law.family, levels[1], ends[1])
+        sheet.add(st.StudentInterval(equation, t, chain.eq(_about(sheet, law.family, t))))
+        return done
+    sheet.add(st.EqualTails(mass, *levels))
+    if not has_atoms and not (law is not None and isinstance(law.dist, Normal | LogNormal | Truncated)):
+        cdfs = [_cdf(sheet, x, given, end) for end in ends]
+        equations = [Solved([(_side(f), p)], {q: end}) for (f, q), p, end in zip(cdfs, levels, ends, strict=True)]
+        sheet.add((st.SolveEndsNumerically if contains(Add(*ends), Implicit) else st.SolveEnds)(*equations, chain))
+        return done
+    for level, end in zip(levels, ends, strict=True):
+        sheet.valuer.remember(own := Query("quantile", (x, level), given), end)
+        quantile(sheet, own)
+    return replace(done, chain=None)
+
+
+def _about(sheet: Sheet, dist: Distribution, count: Form) -> Ends:
+    """The centre of a symmetric distribution, less and plus some multiple of its scale."""
+    return Ends(*(_located(sheet, dist.loc, times(count, _deviation(sheet, dist)), side) for side in (-1, 1)))
+
+
+def _ends_through_a_function(sheet: Sheet, chain: Chain) -> bool | None:
+    query = chain.left
+    if (found := _direction(sheet, x := query.args[0], query.given)) is None:
+        return None
+    (u, sign), own = found, replace(query, args=(found[0], *query.args[1:]))
+    ends = [sheet.valuer(replace(own, part=(j,))) for j in range(2)]
+    if own not in sheet.known.queries:
+        if (source := interval(sheet, own).chain) is None:
+            sheet.add(st.Hence(source := Chain(own)))
+        source.eq(Ends(*map(sheet.shown, ends)))
+    chain.eq(Ends(*_for_a_reader(sheet, x, u, *ends)[:: 1 if sign.is_positive else -1]))
+    sheet.add(st.MonotoneInterval(x, u, [sign], chain))
+    return True
 
 
 def hdi(sheet: Sheet, query: Query) -> Found:

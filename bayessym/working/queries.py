@@ -15,6 +15,7 @@ from bayessym.posterior.queries import Asked, Work
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
+    Ends,
     Given,
     Mean,
     Observed,
@@ -88,6 +89,7 @@ QUERIES: dict[str, Callable[[Sheet, Query, Work], Found]] = {
 
 
 def _end_of_hdi(sheet: Sheet, query: Query) -> Found:
-    if sheet.is_new(whole := replace(query, part=())):
-        quantiles.hdi(sheet, whole)
+    whole = replace(query, part=())
+    if sheet.is_new(whole) and (chain := quantiles.hdi(sheet, whole).chain) is not None:
+        chain.eq(Ends(*(sheet.shown(sheet.valuer(replace(query, part=(j,)))) for j in range(2))))
     return Found(query, sheet.valuer(query), sheet.shown(sheet.valuer(query)))

@@ -40,13 +40,13 @@ from bayessym.working import quantiles
 from bayessym.working.boxes import final_forms, table_cells
 from bayessym.working.formulas import split_support, stated_range
 from bayessym.working.integrals import integral_form, piecewise
-from bayessym.working.legibility import fits, is_arithmetic, is_rounded
+from bayessym.working.legibility import SHORT_SIZE, bulk, fits, is_arithmetic, is_rounded
 from bayessym.working.order import first_group
 from bayessym.working.queries import work_query
 from bayessym.working.sheet import Law, Sheet
 from bayessym.working.statements import asked_in, notation_of, seen_in, subjects_of
 
-LONGEST_AFTER_ROUNDING = 9  # nodes of an exact answer that is given although the working was in decimals
+LONGEST_AFTER_ROUNDING = 5  # symbols and digits of an exact answer that is given although the working was in decimals
 MOST_WORKED = 3  # queries of one kind within a question that are each worked
 
 
@@ -96,7 +96,7 @@ class Answering:
         finals = final_forms(cell, self.digits)
         is_cited = not working and not self.is_bare
         if len(finals) == 2 and (is_rounded(working[-1:]) or is_cited):  # the exact form does not follow from the line
-            if size(cell.expr) > LONGEST_AFTER_ROUNDING:
+            if bulk(cell.expr) > LONGEST_AFTER_ROUNDING and not is_cited or size(cell.expr) > SHORT_SIZE:
                 finals = finals[1:]
             elif working and is_rounded(finals) and self._is_last(chain):
                 sheet.add(st.Exactly(Chain(chain.left, inline=True).eq(finals.pop(0))))
@@ -118,7 +118,8 @@ class Answering:
         steps = self.sheet.steps[self.sheet.start :]
         if chain is None or not steps or any(line.boxed for line in chain.lines):
             return False
-        return [None, *vars(steps[-1]).values()][-1] is chain
+        last = [None, *vars(steps[-1]).values()][-1]
+        return last is chain or isinstance(steps[-1], st.BayesEach) and chain in steps[-1].chains
 
     def _single(self, shown: Cell, cell: Cell) -> None:
         sheet, asked = self.sheet, asked_in(shown.formula)
@@ -172,15 +173,18 @@ class Answering:
 
     def _interval(self) -> None:
         sheet, query = self.sheet, notation_of(self.sheet, self.shown.works[0])
-        if not self.is_bare:
-            (quantiles.hdi if query.name == "hdi" else quantiles.interval)(sheet, query)
+        found = None if self.is_bare else (quantiles.hdi if query.name == "hdi" else quantiles.interval)(sheet, query)
         ends = [final_forms(cell, self.digits) for cell in self.outcome.cells]
         if not all(ends):
             raise Declined
-        chain = Chain(query)
-        for j in dict.fromkeys((0, -1) if all(len(end) == 2 for end in ends) else (-1,)):
+        if found is None or (chain := found.chain) is None or not self._is_last(chain):
+            sheet.add((st.Stated if self.is_bare else st.Hence)(chain := Chain(query)))
+        for j in (
+            (0, -1)
+            if max(map(len, ends)) == 2 and all(not is_rounded(end[0]) and bulk(end[0]) <= SHORT_SIZE for end in ends)
+            else (-1,)
+        ):
             chain.lines.append(Line(Relation.EQUALS, Ends(*(end[j] for end in ends)), boxed=True))
-        sheet.add((st.Stated if self.is_bare else st.Hence)(chain))
 
     def _several(self) -> None:
         """A list of results: work the first ones, and list the others."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from sympy import Expr, Rational, S
+from sympy import Expr, Pow, Rational, S, exp
 
 from bayessym import limits
 from bayessym.algebra import balls
@@ -47,6 +47,7 @@ from bayessym.working.legibility import (
     is_rounded,
     is_short,
     is_simple,
+    is_unwieldy,
     printed,
 )
 from bayessym.working.scene import Scene
@@ -112,6 +113,8 @@ class Established:
     laws: dict[tuple[tuple[Expr, ...], Given], Law] = field(default_factory=dict)
     statistics: dict[tuple[object, ...], Expr] = field(default_factory=dict)
     stand_ins: dict[tuple[Expr, bool], StandIn] = field(default_factory=dict)
+    integrals: dict[tuple[object, ...], tuple[Chain, Expr, Expr]] = field(default_factory=dict)
+    squares: dict[tuple[Expr, ...], Any] = field(default_factory=dict)
     regressions: dict[tuple[object, ...], Any] = field(default_factory=dict)
     facts: dict[object, bool] = field(default_factory=dict)  # general formulas that have been stated
 
@@ -195,6 +198,14 @@ class Sheet:
         if found.pending is not None and found.pending not in self.steps:
             self.add(found.pending)
         return found
+
+    def withdraw(self, step: Step) -> None:
+        """Take a step off the page, where a later one says it all. Its results stand, but cannot be cited."""
+        self.steps.remove(step)
+        gone = {one for one in forms_in(step) if isinstance(one, Chain)}
+        for results in (self.known.means, self.known.likelihoods):
+            cut = {key: replace(one, chain=None, pending=None) for key, one in results.items() if one.chain in gone}
+            results.update(cut)  # type: ignore[arg-type]
 
     def is_new(self, fact: object) -> bool:
         return fact not in self.known.facts and self.known.facts.setdefault(fact, True)
@@ -303,7 +314,8 @@ class Sheet:
         why = why or _reason_to_leave_an_integral(value, last)
         if is_simple(value) and (decimal_places(value) is not None or not is_rounded(chain.lines[-1:])):
             return chain.eq(value, why)
-        if is_short(value) and not is_rounded(chain.lines[-1:]):
+        is_rewritten = is_arithmetic(last) and contains(value, exp) and contains(value, Pow)  # and no plainer for it
+        if is_short(value) and not is_rounded(chain.lines[-1:]) and not is_rewritten and not is_unwieldy(value):
             chain.eq(value, why)
             why = None
         return chain.eq(self.rounded(value, digits), why)

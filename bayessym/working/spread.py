@@ -26,7 +26,6 @@ from bayessym.tree.forms import (
     Integral,
     Mean,
     Minus,
-    Plus,
     Query,
     Raised,
     Rounded,
@@ -42,13 +41,11 @@ from bayessym.working.closure import named_law
 from bayessym.working.finite import table_of
 from bayessym.working.formulas import filled, in_letters, split_support
 from bayessym.working.integrals import integral_form, signed
-from bayessym.working.legibility import fits, fitting
-from bayessym.working.means import MOST_TERMS, independent_groups
+from bayessym.working.legibility import MOST_TERMS, fits, fitting
+from bayessym.working.means import independent_groups
 from bayessym.working.order import first_group, is_finite
 from bayessym.working.scene import Scene
 from bayessym.working.sheet import Found, Law, Sheet
-
-MOST_MASSES = 12  # whose terms of an entropy are written out
 
 
 def arithmetic(sheet: Sheet, chain: Chain, each: Sequence[Found], formula: Callable[..., Form]) -> Expr:
@@ -132,8 +129,10 @@ def _total_variance(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found 
     if contains(mean + spread, Event) or not fits(mean + spread):
         return None
     each = [sheet.mean(spread, scene.given), variance(sheet, mean, scene.given)]
-    value = arithmetic(sheet, chain, each, lambda *terms: Plus(terms))
-    sheet.add(st.TotalVariance(parents, x, mean, spread, chain))
+    value = arithmetic(sheet, chain, each, lambda *terms: plus([term for term in terms if term != 0]))
+    given = scene.given.holding(*parents)
+    moments_given = [Chain(Mean(x, given)).eq(mean), Chain(Query("var", (x,), given)).eq(spread)]
+    sheet.add(st.TotalVariance(parents, x, mean, spread, moments_given, chain))
     return sheet.found(chain, value)
 
 
@@ -190,7 +189,7 @@ def entropy(sheet: Sheet, notation: Query) -> Found:
     chain.eq(Minus(None, Integral(times(law.notation, applied(log, law.notation)), [x])), None) if _is_positive(
         law
     ) else None
-    if law.table is not None or (x.count or MOST_MASSES + 1) <= MOST_MASSES:
+    if law.table is not None or (x.count or MOST_TERMS + 1) <= MOST_TERMS:
         masses = [sheet.shown(p) for p in table_of(law).values() if p is not S.Zero]
         if fits(terms := Minus(None, plus([times(p, applied(log, p)) for p in masses]))):
             chain.eq(terms)

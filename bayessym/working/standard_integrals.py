@@ -31,6 +31,7 @@ from bayessym.tree.displays import Why
 from bayessym.tree.forms import (
     Between,
     Form,
+    Frac,
     Integral,
     Minus,
     Raised,
@@ -38,12 +39,12 @@ from bayessym.tree.forms import (
     defined,
     divided,
     kept,
+    plain,
     raised,
     times,
 )
-from bayessym.working.formulas import unconditional
-
-MOST_TERMS = 8  # that are each given their own integral, or written out of a sum
+from bayessym.working.formulas import collected, unconditional
+from bayessym.working.legibility import MOST_TERMS
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,22 @@ def moves_of(summand: Summand, x: Unknown) -> list[Move] | None:
     if found is None:
         return None
     between = Between(found, x, piece.lower, piece.upper)
+    if (shifted := _in_powers_of_one_base(inside, x)) is not None:
+        between = Between(Add(*(_antiderivative(rest, x) * weight for weight, rest in shifted)), x, *limits[x])
+        spread = Add(*(Mul(weight, rest, evaluate=weight == 1) for weight, rest in shifted))
+        return [Move(constant, Integral(spread, [x], limits), between, Why.ANTIDERIVATIVE, Why.SHIFT)]
     if degree(inside, {x}) is not None and found.is_Add and (spread := inside.expand()) != inside:
         return [Move(constant, Integral(spread, [x], limits), between, Why.ANTIDERIVATIVE, Why.MULTIPLY_OUT)]
     return [Move(constant, Integral(inside, [x], limits), between, Why.ANTIDERIVATIVE)]
+
+
+def _in_powers_of_one_base(term: Expr, x: Unknown) -> list[tuple[Expr, Expr]] | None:
+    """Write x (x - c)ⁿ as (x - c)ⁿ⁺¹ + c (x - c)ⁿ, where multiplying out would give many long terms."""
+    base, n = (term / x).as_base_exp()
+    if not base.is_Add or degree(base, {x}) != 1 or not (n.is_Integer and n > 2):
+        return None
+    slope = base.diff(x)
+    return [(1 / slope, base ** (n + 1)), (-put(base, {x: S.Zero}) / slope, base**n)]
 
 
 def _is_standard(kernel: Kernel | None) -> bool:
@@ -177,7 +191,12 @@ def _series(summand: Summand, series: Series, written: Form, constant: Expr) -> 
         if series.ups == (1,)
         else Why.BINOMIAL_SERIES
     )
-    return [Move(constant, written, tidy(unconditional(summand.value) / constant), why)]
+    formula: Form = tidy(unconditional(summand.value) / constant)
+    if why is Why.GEOMETRIC_SERIES:  # the first term, over 1 less the ratio
+        (x,), term, start = written.over, plain(written.body), summand.piece.lower
+        first, ratio = tidy(put(term, {x: start})), tidy(collected(put(term, {x: x + 1}) / term))
+        formula = Frac(first, Minus(S.One, ratio)) if x not in symbols(ratio) and summand.piece.upper is oo else formula
+    return [Move(constant, written, formula, why)]
 
 
 def antiderivative(expr: Expr, x: Unknown) -> Expr | None:
@@ -224,14 +243,16 @@ def _antiderivative(term: Expr, x: Unknown) -> Expr | None:
     return exp(exponent) * Add(*((-1) ** j * math.perm(n, j) * x ** (n - j) / slope ** (j + 1) for j in range(n + 1)))
 
 
-def beta_terms(body: Expr, x: Unknown) -> list[Move]:
-    """Multiply out a product of sums with x and 1 - x each kept whole, so that every term is a beta integral."""
-    complement = Dummy(positive=True)
-    written = body.xreplace({1 - x: complement})
-    sums = [base for base, _ in powers(written) if base.is_Add and symbols(base) & {x, complement}]
-    if x.discrete or (x.lower, x.upper) != (0, 1) or not sums or complement not in symbols(written):
+def complete_terms(body: Expr, x: Unknown) -> list[Move]:
+    """Multiply out the sums in a product, so that each term is a whole beta or gamma integral. 1 - x stays whole."""
+    complement, is_beta = Dummy(positive=True), (x.lower, x.upper) == (0, 1)
+    decay = Mul(*(factor for factor in Mul.make_args(body) if isinstance(factor, exp) and x in symbols(factor)))
+    written, rate = (body / decay).xreplace({1 - x: complement} if is_beta else {}), -reduced(log_slope(decay, x))
+    counts = [n for base, n in powers(written) if base.is_Add and symbols(base) & {x, complement}]
+    is_gamma = (x.lower, x.upper) == (0, oo) and rate.is_positive and x not in symbols(rate)
+    if x.discrete or not (is_gamma or complement in symbols(written) and decay is S.One):
         return []
-    if any(base.is_Add and not (n.is_Integer and 0 < n < MOST_TERMS) for base, n in powers(written)):
+    if not counts or not all(n.is_Integer and 0 < n < MOST_TERMS for n in counts):
         return []
     moves = []
     for monomial, weight in collect(written, {x, complement}).items():
@@ -239,27 +260,8 @@ def beta_terms(body: Expr, x: Unknown) -> list[Move]:
         a, b = (exponents.pop(base, S.Zero) + 1 for base in (x, complement))
         if exponents.keys() - {S.One} or not (a.is_positive and b.is_positive):
             return []
-        moves.append(
-            Move(weight, Integral(x ** (a - 1) * (1 - x) ** (b - 1), [x]), BetaFunction(a, b), Why.BETA_INTEGRAL)
-        )
-    return moves if len(moves) <= MOST_TERMS else []
-
-
-def gamma_terms(body: Expr, x: Unknown) -> list[Move]:
-    """Multiply out a polynomial that stands before x^(a-1) exp(-b x), so that every term is a gamma integral."""
-    decay = Mul(*(factor for factor in Mul.make_args(body) if isinstance(factor, exp)))
-    sums = [(base, n) for base, n in powers(body / decay) if base.is_Add and x in symbols(base)]
-    if x.discrete or (x.lower, x.upper) != (0, oo) or not sums or not (b := -reduced(log_slope(decay, x))).is_positive:
-        return []
-    if x in symbols(b) or any(
-        degree(base, {x}) is None or not (n.is_Integer and 0 < n < MOST_TERMS) for base, n in sums
-    ):
-        return []
-    moves = []
-    for monomial, weight in collect(body / decay, {x}).items():
-        base, n = (x, S.Zero) if monomial is S.One else monomial.as_base_exp()
-        if base != x or not (n + 1).is_positive:
-            return []
-        integral, formula = Integral(monomial * exp(-b * x), [x]), divided(Gamma(n + 1), raised(b, n + 1))
-        moves.append(Move(weight * put(decay, {x: S.Zero}), integral, formula, Why.GAMMA_INTEGRAL))
+        integral = Integral(x ** (a - 1) * (1 - x) ** (b - 1) * exp(-rate * x), [x])
+        formula = BetaFunction(a, b) if is_beta else divided(Gamma(a), raised(rate, a))
+        why = Why.BETA_INTEGRAL if is_beta else Why.GAMMA_INTEGRAL
+        moves.append(Move(weight * put(decay, {x: S.Zero}), integral, formula, why))
     return moves if len(moves) <= MOST_TERMS else []

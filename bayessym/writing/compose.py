@@ -10,7 +10,7 @@ from sympy import Expr
 from bayessym.algebra.numbers import from_decimal, to_sympy
 from bayessym.tree.steps import Solution
 from bayessym.writing import notation
-from bayessym.writing.data_section import data_section, question_list
+from bayessym.writing.data_section import data_section, question_list, single_draws
 from bayessym.writing.explain import Explainer
 from bayessym.writing.model_section import give_letters, model_section, name_definitions, name_lists
 from bayessym.writing.names import Names, clean
@@ -43,8 +43,10 @@ def compose(problem: Problem, solution: Solution, source: str, lang: str) -> Pag
     t.density = t.names.fresh("p", "f", "pi")
     t.prefers_greater = source.count(">") > source.count("<")
     t.seen = tuple(solution.seen)
-    is_spelled = all(isinstance(one, Expr) and notation.is_listed(one) for one in t.seen)
-    t.has_data_symbol = len(t.seen) > MOST_SPELLED or not is_spelled
+    t.as_events = single_draws(problem, solution)
+    events = [t.as_events.get(one, one) for one in t.seen]
+    is_spelled = all(isinstance(one, Expr) and notation.is_listed(one) for one in events)
+    t.has_data_symbol = len(t.seen) > (1 if t.as_events else MOST_SPELLED) or not is_spelled
     letters = give_letters(t, problem)
     name_definitions(t, problem)
     name_lists(t, problem)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sympy import Expr, S
 
+from bayessym.algebra.events import Equal
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.symbols import Column, columns, symbols
 from bayessym.distributions.base import Range
@@ -15,7 +16,7 @@ from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Variable
 from bayessym.tree.forms import Seen, forms_in
-from bayessym.tree.steps import Asked
+from bayessym.tree.steps import Asked, Solution
 from bayessym.writing import notation, operators
 from bayessym.writing.brackets import elided
 from bayessym.writing.densities import value_tex
@@ -23,7 +24,28 @@ from bayessym.writing.model_section import MOST_CELLS, list_row, parents_of, unn
 from bayessym.writing.names import clean, verbatim
 from bayessym.writing.page import Displays, Grid, Items, Math, Page, Run, Statements
 
+if TYPE_CHECKING:
+    from bayessym.posterior.problem import Problem
+
 MOST_OBSERVATIONS = 12
+
+
+def single_draws(problem: Problem, solution: Solution) -> dict[Seen, Expr]:
+    """The draws that can be written as x = 3, because nothing speaks of any other draw of x."""
+    if not all(one.forms for one in solution.asked) or any(figure.tables for figure in problem.figures):
+        return {}
+    spoken = [[one.forms for one in solution.asked], solution.seen, [figure.values for figure in problem.figures]]
+    taken = {x for form in forms_in(spoken) if isinstance(form, Expr) for x in symbols(form)}
+    taken |= {parent for x in problem.variables for parent in parents_of(x.written)}
+    samples = [one for one in solution.seen if isinstance(one, Data) and isinstance(one.target, Variable)]
+    found: dict[Seen, Expr] = {}
+    for one in samples:
+        values, is_alone = one.draws.values, sum(other.target == one.target for other in samples) == 1
+        is_single = isinstance(values, Column) and one.draws == Draws(values) and values.length == 1
+        if is_single and is_alone and one.target not in taken and not isinstance(values.stored[0], Range):
+            event = Equal(one.target, to_sympy(values.stored[0]))
+            found |= {one: event} if isinstance(event, Equal) else {}
+    return found
 
 
 def data_section(page: Page, seen: Sequence[Seen], asked: Sequence[Asked]) -> None:
@@ -32,9 +54,12 @@ def data_section(page: Page, seen: Sequence[Seen], asked: Sequence[Asked]) -> No
         return
     page.heading(page.runs("observations"))
     events = [Math(operators.condition(t, one)) for one in seen if isinstance(one, Expr)]
-    for one in elided([one for one in seen if isinstance(one, Data)], MOST_OBSERVATIONS):
+    if t.as_events:
+        page.say("observed", event=[Math(operators.condition(t, one)) for one in t.as_events.values()])
+    samples = [one for one in seen if isinstance(one, Data) and one not in t.as_events]
+    for one in elided(samples, MOST_OBSERVATIONS):
         if one is None:
-            page.say("more_observations", count=S(len(seen) - len(events) - 4))
+            page.say("more_observations", count=S(len(samples) - 4))
             continue
         _draws(page, one.target, one.draws)
         if one in t.labelled:

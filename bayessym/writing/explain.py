@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sympy import S
+from sympy import Rational, S
 
 from bayessym.algebra.events import Event
 from bayessym.distributions.base import Distribution
@@ -15,7 +15,7 @@ from bayessym.distributions.built import Shifted, Truncated
 from bayessym.tree import displays
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Relation, Sign, Solved, Table, Tabulated
-from bayessym.tree.forms import Spelled, forms_in
+from bayessym.tree.forms import Family, Spelled, forms_in
 from bayessym.writing import notation, operators
 from bayessym.writing.page import (
     APPROX,
@@ -36,6 +36,7 @@ from bayessym.writing.width import BREAK, unbroken, width
 SIGNS = {Relation.EQUALS: EQUALS, Relation.PROPORTIONAL: PROPTO, Relation.DISTRIBUTED: SIM}
 WIDEST_INLINE = 150.0  # points; a wider equation is displayed
 WIDEST_ACROSS = 800.0  # points; a wider table runs down the page
+WIDEST_HEADS = 220.0  # points; wider heads of a table give way to their titles
 ROWS_ON_A_PAGE = 30
 
 
@@ -54,17 +55,19 @@ class Explainer:
             } | self._worded(step)
             pieces = self.page.pieces(self.t.words.step(type(step).__name__), values)
             words = [piece for piece in pieces if not isinstance(piece, Displays)]
-            if (
-                words == before
-                and not isinstance(step, st.Heading)
-                and len(shown := [one for one in pieces if isinstance(one, Displays)]) == 1
-            ):
-                pieces = self.page.runs("likewise", display=shown[0])
-            before = words
-            if isinstance(step, st.Where):  # it ends the sentence of the display before it
-                last = self.page.blocks[-1]
-                last.after = last.after.removesuffix(self.t.words["stop"]) + self.t.words["pause"]
+            shown = [piece for piece in pieces if isinstance(piece, Displays)]
+            is_repeat, before = words == before and len(shown) == 1, words
+            if is_repeat and isinstance(self.page.blocks[-1], Equation):  # one sentence leads to both displays
+                pieces = [shown[0], *pieces[pieces.index(shown[0]) + 1 :]]
+                self._pause()
+            elif isinstance(step, st.Where):
+                self._pause()
             (self.page.heading if isinstance(step, st.Heading) else self.page.put)(pieces)
+
+    def _pause(self) -> None:
+        """Let the sentence of the last display go on."""
+        last = self.page.blocks[-1]
+        last.after = last.after.removesuffix(self.t.words["stop"]) + self.t.words["pause"]
 
     def _worded(self, step: st.Step) -> dict[str, Any]:
         page = self.page
@@ -138,7 +141,11 @@ class Explainer:
             if line.boxed and kept and not kept[-1][1].boxed and kept[-1][0] == _bare(self.t(lines[-1].form)):
                 same = kept.pop()[1]
                 line = replace(line, relation=same.relation, why=same.why or line.why, about=same.about)
-            if tex != (kept[-1][0] if kept else _bare(self.t(chain.left))) or not kept and line is lines[-1]:
+            last = kept[-1][0] if kept else _bare(self.t(chain.left))
+            is_plain = line.relation is Relation.EQUALS and not line.boxed and "\\int" not in tex
+            if kept and is_plain and _symbols_of(tex) == _symbols_of(last):
+                continue  # the same factors or terms, in another order
+            if tex != last or not kept and line is lines[-1]:
                 kept.append((tex, line))
             elif line.boxed and kept:
                 kept[-1] = tex, replace(kept[-1][1], boxed=True)
@@ -146,7 +153,8 @@ class Explainer:
         return [line for _, line in kept]
 
     def _equation(self, chain: Chain) -> Equation:
-        left, lines = self._lines(chain)
+        with self.t.beside(_numbers_in(chain)):
+            left, lines = self._lines(chain)
         where = "" if chain.where is S.One else f",{BREAK}\\quad {operators.condition(self.t, chain.where)}"
         return Equation(left, lines, where, self.numbers.get(chain))
 
@@ -169,6 +177,8 @@ class Explainer:
     def _grids(self, table: Table) -> list[Grid]:
         t = self.t
         heads = [t.solid(column.head) for column in table.columns]
+        if sum(map(width, heads)) > WIDEST_HEADS:
+            heads = [t.word(one.title) if one.title else head for one, head in zip(table.columns, heads, strict=True)]
         keys = [", ".join(t.solid(value) for value in key) for key in table.keys]
         cells = [self._column(column) for column in table.columns]
         for j, (_, is_rounded) in enumerate(cells):
@@ -193,9 +203,8 @@ class Explainer:
     def _column(self, column: Tabulated) -> tuple[list[str], bool]:
         """The cells of a column and then its total, and whether any is rounded."""
         with self.t.in_a_sentence():
-            found = [
-                ("", False) if cell is None else self.t.with_rounding(cell) for cell in (*column.cells, column.total)
-            ]
+            cells = self.t.alike([*column.cells, column.total])
+            found = [("", False) if cell is None else self.t.with_rounding(cell) for cell in cells]
         return [unbroken(tex) for tex, _ in found], any(is_rounded for _, is_rounded in found)
 
 
@@ -203,3 +212,13 @@ def _bare(tex: str) -> str:
     for spacing in ("\\,", "\\times", " "):
         tex = unbroken(tex).replace(spacing, "*" if spacing == "\\times" else "")
     return tex.replace("tfrac", "frac")
+
+
+def _symbols_of(tex: str) -> list[str]:
+    return sorted(re.findall(r"\\[a-zA-Z]+|[\d.]+|[^{}*]", tex))
+
+
+def _numbers_in(chain: Chain) -> list[Rational]:
+    """The numbers that stand by themselves in the working of a chain."""
+    working = [line.form for line in chain.lines if not line.boxed and not isinstance(line.form, Family)]
+    return [one for one in forms_in(working) if isinstance(one, Rational)]

@@ -17,7 +17,7 @@ from bayessym.tree.forms import Given, Portion, Seen, StandIn
 from bayessym.writing import operators
 from bayessym.writing.brackets import bracketed, elided
 from bayessym.writing.densities import value_tex
-from bayessym.writing.width import BREAK, unbroken
+from bayessym.writing.width import BREAK, unbroken, width
 
 if TYPE_CHECKING:
     from bayessym.writing.typeset import Typesetter
@@ -26,6 +26,7 @@ DATA = "\\mathcal{D}"
 OPERATORS = {"var": "Var", "sd": "sd", "cov": "Cov", "corr": "Corr", "median": "median", "mode": "mode"}
 OPERATORS |= {"map": "MAP", "entropy": "H"}
 LEVELLED = {"quantile": "Q", "interval": "\\mathrm{CI}", "hdi": "\\mathrm{HDI}"}
+WIDEST_SUBSCRIPT = 32.0  # points
 LONGEST_EVENT = 12  # nodes
 USUAL_MASS = S(19) / 20
 
@@ -55,10 +56,13 @@ def observations(t: Typesetter, seen: Sequence[Seen]) -> list[str]:
 def _observation(t: Typesetter, seen: Seen) -> str:
     if isinstance(seen, Portion):
         return variables(t, seen.members)
+    seen = t.as_events.get(seen, seen)
     if isinstance(seen, Data):
-        t.labelled[seen] = f"{DATA}_{{{[one for one in t.seen if isinstance(one, Data)].index(seen) + 1}}}"
+        samples = [one for one in t.seen if isinstance(one, Data) and one not in t.as_events]
+        t.labelled[seen] = f"{DATA}_{{{samples.index(seen) + 1}}}"
         return t.labelled[seen]
-    return operators.condition(t, seen)
+    with t.spelling_out(()):
+        return operators.condition(t, seen)
 
 
 def bar(t: Typesetter, given: Given) -> str:
@@ -79,16 +83,29 @@ def _mean(t: Typesetter, form: forms.Mean) -> str:
     g, given = form.of, bar(t, form.given)
     if isinstance(g, Event) or g in (0, 1) and not form.given.held:
         is_value = isinstance(g, Equal) and isinstance(g.args[1], StandIn) and g.args[1].subject == g.args[0]
+        is_value = is_value and not g.args[1].is_named
         return t.chance + bracketed((t(g.args[1]) if is_value else operators.condition(t, g)) + given)
     if not isinstance(g, Dirac):
         return "\\mathrm{E}" + bracketed(t(g) + given, "[", "]")
     gap = g.args[0]
     if at := [q for q in symbols(gap) if isinstance(q, StandIn) and q.subject is not None and q.subject - q == gap]:
-        return t.density + bracketed(t(at[0]) + given)
+        return _density(t, at[:1], given)
     rest, x = gap.as_independent(
         *(x for x in unknowns(gap) if isinstance(x, Variable) and x not in form.given.held), as_Add=True
     )
     return t.density + bracketed(f"{t(x)} = {t(-rest)}" + given)
+
+
+def _density(t: Typesetter, at: Sequence[Any], given: str) -> str:
+    """Where the argument is a letter of its own, the notation says whose density it is."""
+    sign, (x, *others) = t.chance if all(x.discrete for x in at) else t.density, at
+    if others or not isinstance(x, StandIn) or not x.is_named or x.subject is None:
+        return sign + bracketed(variables(t, at) + given)
+    with t.spelling_out(()):
+        subject, below = t.solid(x.subject), t.small(x.subject)
+    if x.discrete:
+        return sign + bracketed(f"{subject} = {t(x)}{given}")
+    return (f"{sign}_{{{below}}}" if width(below) < WIDEST_SUBSCRIPT else sign) + bracketed(t(x) + given)
 
 
 def _query(t: Typesetter, form: forms.Query) -> str:
@@ -118,8 +135,7 @@ def notation(t: Typesetter, form: Any) -> str:
             sign = t.chance if all(map(_has_mass, seen)) else t.density
             return sign + bracketed(f",{BREAK}\\, ".join(observations(t, seen)) + bar(t, given))
         case forms.Density(_, at, given):
-            sign = t.chance if all(x.discrete for x in at) else t.density
-            return sign + bracketed(variables(t, at) + bar(t, given))
+            return _density(t, at, bar(t, given))
         case forms.Subject(density):
             subject = variables(t, density.subjects)
             return unbroken(f"({subject})" if ", " in subject and len(density.subjects) > 1 else subject) + bar(

@@ -144,7 +144,7 @@ def function(t: Any, expr: Expr) -> Tex:
         return left + t(args[-1]) + right, ATOM
     if isinstance(expr, events.Larger | events.Smaller):
         operands = _operands(expr)
-        shown = [operands[0], Raw("\\dots"), operands[-1]] if _is_whole_plate(operands) else operands
+        shown = [operands[0], Raw("\\dots"), operands[-1]] if is_whole_plate(operands) else operands
         return applied(t, "\\max" if isinstance(expr, events.Larger) else "\\min", *shown)
     if isinstance(expr, events.If | events.Pick):
         return cases(t, _branches(expr)), ATOM
@@ -167,7 +167,7 @@ def function(t: Any, expr: Expr) -> Tex:
     return applied(t, f"\\mathrm{{{type(expr).__name__}}}", *args)
 
 
-def _is_whole_plate(exprs: Any) -> bool:
+def is_whole_plate(exprs: Any) -> bool:
     """Whether some expressions are alike, but for holding each element of a plate in turn."""
     plates = [getattr(x, "part_of", None) for x in in_order(unknowns(exprs[0]))]
     for plate in (one for one in plates if isinstance(one, Plate) and one.length == len(exprs) > 3):
@@ -199,8 +199,8 @@ def cases(t: Any, branches: list[tuple[Any, Expr | None]]) -> str:
 
 def condition(t: Any, event: Expr) -> str:
     """An event as a statement, with the random side on the left."""
-    if event in t.aliases:
-        return str(t.aliases[event])
+    if (alias := t.alias(event)) is not None:
+        return str(alias)
     if isinstance(event, events.Less) and event.args[1] == events.DIVERGES:
         return f"{t(event.args[0], SUM)} {BREAK}< \\infty"
     if isinstance(event, events.Equal) and all(isinstance(side, Column) for side in event.args):
@@ -217,7 +217,7 @@ def condition(t: Any, event: Expr) -> str:
         return f"{t(a, SUM)} {BREAK}{RELATIONS[type(event)][flip]} {t(b, SUM)}"
     if isinstance(event, events.Not) and (same := forms.as_equation(event)) is not event:
         return condition(t, same)
-    if isinstance(event, events.Not) and event.args[0] in t.aliases:
+    if isinstance(event, events.Not) and t.alias(event.args[0]):
         t.used["complement"] = None
         return f"\\overline{{{t.aliases[event.args[0]]}}}"
     if isinstance(event, events.Not):
@@ -242,7 +242,7 @@ def condition(t: Any, event: Expr) -> str:
             else bracketed(condition(t, e))
             if isinstance(e, events.Connective)
             else condition(t, e)
-            for e in ([event.args[0], None, event.args[-1]] if _is_whole_plate(event.args) else elided(event.args, 30))
+            for e in ([event.args[0], None, event.args[-1]] if is_whole_plate(event.args) else elided(event.args, 30))
         ]
         return (f",{BREAK}\\ " if isinstance(event, events.All) else f"\\ {BREAK}{t.word('or')}\\ ").join(shown)
     return str(t.word("always" if event is S.One else "never")) if event.is_Integer else f"{t(event)} = 1"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import sympy
@@ -13,8 +14,7 @@ from sympy import Expr, Mul, Rational, S, exp, log
 
 from bayessym.algebra import balls, events, special
 from bayessym.algebra.numbers import bits, decimal_places, plain, to_flint
-from bayessym.algebra.rewrite import degree
-from bayessym.algebra.symbols import Column, Label, Letter, Node, Unknown, in_order, size, symbols, unknowns
+from bayessym.algebra.symbols import Column, Label, Letter, Node, Unknown, symbols, unknowns
 from bayessym.equations import Notation
 from bayessym.tree import forms
 from bayessym.tree.forms import Defined, Seen, StandIn
@@ -35,12 +35,16 @@ from bayessym.writing.brackets import (
     elided,
 )
 from bayessym.writing.names import Names, verbatim
+from bayessym.writing.ordering import is_below, is_fold, one_root, ordered, over_scales, rank, sign_inside
 from bayessym.writing.width import BREAK, TIMES, unbroken, width
 from bayessym.writing.words import Words
 
 LONGEST_NUMBER = 32  # characters; a longer one is rounded
+GREATEST_DENOMINATOR = 1000  # of a decimal that is turned into a fraction, to match those beside it
 WIDEST_FRACTION = 280.0
-MOST_TERMS = 30  # of a sum or product that are all printed
+MOST_PRINTED = 30  # of a sum or product that are all printed
+NUMBERS_ALONE = r"(?:\\t?frac|\\Gamma|[-+\d.^{}() ]|\\[Bb]igg?[lr])*"  # with no product among them
+WORD = r"\\mathrm\{\w\w+\}(_\{\w+\})?"  # a name that is set upright
 OPEN_SIGN, OPEN_LOG = r"\\(?:sum|prod)", r"\\log(?! ?(?:\\!)?(?:\(|\\left|\\[Bb]ig))"
 
 
@@ -62,11 +66,14 @@ class Typesetter:
         self.longest, self.index = LONGEST_NUMBER, "i"
         self.chance, self.density = "P", "p"  # the signs for a probability and for a density
         self.seen: tuple[Seen, ...] = ()  # the problem's observations
+        self.as_events: dict[Seen, Expr] = {}  # single draws that are written as x = 3
         self.has_data_symbol = False
         self.prefers_greater = False  # the user compares two variables with > rather than <
         self.labelled: dict[Seen, str] = {}  # the observations that have been referred to by a label
         self._letters: dict[Any, str] = {}  # of what the working has introduced
-        self._is_inline = False
+        self._spelled_out: Collection[Expr] = ()
+        self._is_inline = self._is_tall = False
+        self._prefers_fractions = bool(self.fractions) and not self.decimals
         self._values: Mapping[Any, Any] = {}
         self._script = 0
 
@@ -95,13 +102,58 @@ class Typesetter:
             self._is_inline = saved
 
     @contextmanager
-    def spelling_out(self, exprs: Collection[Expr]) -> Iterator[None]:
-        """Print some named expressions in full."""
-        saved, self.aliases = self.aliases, {key: tex for key, tex in self.aliases.items() if key not in exprs}
+    def beside(self, numbers: Iterable[Expr]) -> Iterator[None]:
+        """Give the fractions of one display one size. Where the user types no decimals, set none beside them."""
+        saved, fractions = self._prefers_fractions, [n for n in numbers if n.q > 2 and not self.is_decimal(n)]
+        self._prefers_fractions |= bool(fractions) and not self.decimals
+        self._is_tall = any(max(abs(n.p), n.q) >= 10 for n in fractions)
         try:
             yield
         finally:
-            self.aliases = saved
+            self._prefers_fractions, self._is_tall = saved, False
+
+    def alike(self, cells: Sequence[Any]) -> list[Any]:
+        """Spell the numbers of one column all as decimals, or all as fractions."""
+        numbers = [cell for cell in cells if isinstance(cell, Rational) and cell.q > 1]
+        if len({self.is_decimal(n) for n in numbers}) < 2:
+            return list(cells)
+        as_decimal = bool(self.decimals) and all(decimal_places(n) is not None for n in numbers)
+        return [forms.Spelled(cell, as_decimal) if cell in numbers else cell for cell in cells]
+
+    def _sides(self, top: Callable[[], Tex], bottom: Callable[[], Tex]) -> tuple[Tex, Tex]:
+        """The two sides of a fraction. If they are plain numbers, fractions within them take a slash."""
+        sides = top(), bottom()
+        if any("frac" in tex for tex, _ in sides) and all(
+            re.fullmatch(NUMBERS_ALONE, unbroken(tex)) for tex, _ in sides
+        ):
+            with self.in_a_sentence():
+                return top(), bottom()
+        return sides
+
+    def _side(self, factors: Sequence[Any]) -> Tex:
+        return self.formula(factors[0]) if len(factors) == 1 else (self.product(factors), PRODUCT)
+
+    def _quotient(self, above: Sequence[Any], below: Sequence[Any]) -> Tex:
+        """A sum that holds fractions is kept out of another fraction."""
+        top, bottom = self._sides(partial(self._side, above or [S.One]), partial(self._side, below))
+        if "\\frac" in top[0] and top[1] == SUM and "frac" not in bottom[0]:
+            return self.fraction(("1", ATOM), bottom)[0] + bracketed(top[0]), PRODUCT
+        if "\\frac" in bottom[0] and not above and len(below) == 1 and isinstance(below[0], forms.Raised):
+            return self._raise(below[0].base, -below[0].exponent)
+        return self.fraction(top, bottom)
+
+    @contextmanager
+    def spelling_out(self, exprs: Collection[Expr]) -> Iterator[None]:
+        """Print some named expressions in full."""
+        saved, self._spelled_out = self._spelled_out, exprs
+        try:
+            yield
+        finally:
+            self._spelled_out = saved
+
+    def alias(self, expr: Expr) -> str | None:
+        is_open = expr in self.aliases and (expr in self._spelled_out or not unknowns(expr).isdisjoint(self._values))
+        return None if is_open else self.aliases.get(expr)
 
     def named_functions(self, xs: Sequence[Unknown]) -> list[Expr]:
         """The named expressions that would hide some variables in an integral over them."""
@@ -162,13 +214,13 @@ class Typesetter:
             case forms.Times(factors, True):
                 return f" {TIMES}\\times ".join(_closed([self(factor, PRODUCT) for factor in factors])), PRODUCT
             case forms.Times(factors):
-                return self.product(elided(factors, MOST_TERMS)), PRODUCT
+                return self.product(elided(factors, MOST_PRINTED)), PRODUCT
             case forms.Plus(terms):
-                return self._sum([None if term is None else self.formula(term) for term in elided(terms, MOST_TERMS)])
+                return self._sum([None if term is None else self.formula(term) for term in elided(terms, MOST_PRINTED)])
             case forms.Minus(left, right):
                 return ("-" if left is None else f"{self(left, SUM)} {BREAK}- ") + self(right, QUOTIENT), SUM
             case forms.Frac(top, bottom):
-                return self.fraction(self.formula(top), self.formula(bottom))
+                return self.fraction(*self._sides(partial(self.formula, top), partial(self.formula, bottom)))
             case forms.Raised(base, exponent):
                 return self._raise(base, exponent)
             case forms.Mean() | forms.Observed() | forms.Density() | forms.Subject() | forms.Query():
@@ -189,8 +241,8 @@ class Typesetter:
             return self._with(
                 {x: v for x, v in self._values.items() if isinstance(x, Letter | Defined)}, self._values[expr]
             )
-        if expr in self.aliases:
-            return self.aliases[expr], ATOM
+        if (alias := self.alias(expr)) is not None:
+            return alias, ATOM
         if expr.is_Rational:
             return self.number(expr)
         if isinstance(expr, Defined) and expr.look is not None:
@@ -199,11 +251,13 @@ class Typesetter:
             return self.formula(expr.subject)
         if isinstance(expr, Label):
             return verbatim(expr.text), ATOM
+        if expr.is_Add and operators.is_whole_plate(terms := ordered(expr.args)):
+            return self._plate_sum(terms[0], terms[-1])
         if expr.is_Add:
             return self._sum(
-                [None if term is None else self.formula(term) for term in elided(_ordered(expr.args), MOST_TERMS)]
+                [None if term is None else self.formula(term) for term in elided(ordered(expr.args), MOST_PRINTED)]
             )
-        if expr.is_Mul or expr.is_Pow and _is_below(expr.exp):
+        if expr.is_Mul or expr.is_Pow and is_below(expr.exp):
             return self._multiplied(expr)
         if expr.is_Pow or isinstance(expr, special.Power):
             return self._raise(*expr.args)
@@ -235,12 +289,15 @@ class Typesetter:
     euler = "\\mathrm{e}"
 
     def is_decimal(self, value: Expr, coefficient: bool = False) -> bool:
+        """A number that the user typed keeps its form, and one that was worked out follows the user's habit."""
         places = decimal_places(value)
         if places is None or abs(value) in self.fractions:
             return False
         if abs(value) in self.decimals:
             return not (coefficient and abs(value.p) == 1 and value.q <= 4)
-        if coefficient and (abs(value.p) == 1 or value.q <= 4 and not self.decimals):
+        if self._prefers_fractions and value.q <= GREATEST_DENOMINATOR:
+            return False
+        if coefficient and (abs(value.p) == 1 or not self.decimals or value.q > 4 and value.q % 5):
             return False
         return places <= (8 if self.decimals else 4) and (bool(self.decimals) or value.q % 5 == 0)
 
@@ -264,7 +321,7 @@ class Typesetter:
         if self._script or self._is_inline:
             return f"{sign}{size_.p}/{size_.q}", SUM if sign else QUOTIENT
         return (
-            f"{sign}\\{'t' * (size_.q < 10 and size_.p < 10)}frac{{{size_.p}}}{{{size_.q}}}",
+            f"{sign}\\{'t' * (max(size_.p, size_.q) < 10 and not self._is_tall)}frac{{{size_.p}}}{{{size_.q}}}",
             SUM if sign else FRACTION,
         )
 
@@ -275,6 +332,12 @@ class Typesetter:
             tex = bracketed(tex) if level == LOOSE else tex
             parts.append(tex if not parts else f" {BREAK}- {tex[1:]}" if tex.startswith("-") else f" {BREAK}+ {tex}")
         return "".join(parts), SUM
+
+    def _plate_sum(self, first: Expr, last: Expr) -> Tex:
+        """x₁ + … + xₙ, over n if it is their average."""
+        count = first.as_coeff_Mul()[0].q
+        whole = self._sum([self.formula(count * first), None, self.formula(count * last)])
+        return whole if count == 1 else self.fraction(whole, self.number(S(count)))
 
     def product(self, factors: Sequence[Any]) -> str:
         texs = ["\\cdots" if factor is None else self(factor, PRODUCT) for factor in factors]
@@ -294,6 +357,8 @@ class Typesetter:
     def _raise(self, base: Any, exponent: Any) -> Tex:
         if exponent is S.Half and width(inner := self.solid(base)) < WIDEST_FRACTION:
             return f"\\sqrt{{{inner}}}", POWER
+        if isinstance(base, sympy.Add) and is_below(base) and getattr(exponent, "is_even", False):
+            base = -base
         tex = self(base, ATOM)
         tex = f"{{{tex}}}" if tex.endswith("'") else tex
         if isinstance(base, forms.Block) and exponent is S.NegativeOne:
@@ -305,22 +370,22 @@ class Typesetter:
     def _multiplied(self, expr: Expr) -> Tex:
         number, rest = expr.as_coeff_Mul()
         factors = [factor for factor in Mul.make_args(rest) if factor is not S.One]
-        factors = _over_scales(factors) if abs(number) == 1 else factors
-        number, factors = _one_root(*_sign_inside(number, factors))
+        factors = over_scales(factors) if abs(number) == 1 else factors
+        number, factors = one_root(*sign_inside(number, factors))
         sign, number = "-" if number < 0 else "", abs(number)
         above: list[Any] = []
         below: list[Any] = []
         after: list[Any] = []
-        for factor in factors if any(isinstance(f, Notation) for f in factors) else sorted(factors, key=_rank):
+        for factor in factors if any(isinstance(f, Notation) for f in factors) else sorted(factors, key=rank):
             raised = factor.is_Pow or isinstance(factor, special.Power)
-            if raised and _is_below(factor.args[1]) and factor not in self.aliases:
+            if raised and is_below(factor.args[1]) and self.alias(factor) is None:
                 below.append(forms.raised(factor.args[0], -factor.args[1]))
             else:
                 trails = (
                     isinstance(factor, exp | events.Event)
                     and symbols(factor)
                     or getattr(factor, "bound", None)
-                    or _is_fold(factor)
+                    or is_fold(factor)
                 )
                 trails = trails or isinstance(factor, log | special.Log)  # log 64 a would read as log(64 a)
                 (after if trails else above).append(factor)
@@ -334,11 +399,7 @@ class Typesetter:
             above, below = [S(number.p), *above] if number.p != 1 else above, [S(number.q), *below]
         if not below:
             return sign + self.product([*above, *after]), SUM if sign else PRODUCT
-        top, bottom = (
-            self.formula(part[0]) if len(part) == 1 else (self.product(part), PRODUCT)
-            for part in (above or [S.One], below)
-        )
-        tex, level = self.fraction(top, bottom)
+        tex, level = self._quotient(above, below)
         tex = _side_by_side(
             _closed(
                 [bracketed(tex) if after and level < PRODUCT else tex, *(self(factor, PRODUCT) for factor in after)]
@@ -399,98 +460,11 @@ def _side_by_side(texs: Sequence[str], crosses: bool = False) -> str:
             or "\\cdots" in (tex, before)
         )
         mixed = re.match(r"\\t?frac", tex) and (crosses or before[-1].isdigit() or re.match(r"\\t?frac", before))
+        mixed = mixed or re.fullmatch(WORD, before) and re.fullmatch(WORD, tex)
         result += f" {TIMES}\\times {tex}" if numeric or mixed else f"{TIMES}\\,{tex}"
     return result
-
-
-def _sign_inside(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Expr]]:
-    """Write (-a - b) x as -(a + b) x, and -1/(5 - n) as 1/(n - 5)."""
-    for j, factor in enumerate(factors):
-        if factor.is_Add and _is_below(factor):
-            return -number, [*factors[:j], -factor, *factors[j + 1 :]]
-    for j, factor in enumerate(factors) if number < 0 else ():
-        base, exponent = factor.as_base_exp()
-        constant, rest = base.as_coeff_Add()
-        if base.is_Add and abs(exponent) == 1 and constant > 1 and rest.could_extract_minus_sign():
-            return -number, [*factors[:j], (-base) ** exponent, *factors[j + 1 :]]
-    return number, factors
-
-
-def _over_scales(factors: list[Expr]) -> list[Expr]:
-    """Write x^k / s^k as (x/s)^k, where s is a number that the user typed."""
-    for scale in (f for f in factors if f.is_Pow and isinstance(f.base, Defined) and isinstance(f.base.look, Expr)):
-        match = [f for f in factors if f.is_Pow and f.exp == -scale.exp and unknowns(f.base) and _is_below(scale.exp)]
-        if len(factors) == 2 and match and scale.exp != -1 and sum(map(bool, map(symbols, factors))) == 2:
-            return [sympy.Pow(Mul(match[0].base, 1 / scale.base, evaluate=False), match[0].exp, evaluate=False)]
-    return factors
-
-
-def _is_below(exponent: Expr) -> bool:
-    return all(term.as_coeff_Mul()[0] < 0 for term in sympy.Add.make_args(exponent))
-
-
-def _one_root(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Any]]:
-    """SymPy writes 1/√(2π) as √2/(2√π). Gather the square roots under one sign, below the line where they fit there."""
-    roots = [f for f in factors if f.is_Pow and abs(f.exp) == S.Half]
-    down = [f.base for f in roots if f.exp < 0]
-    up = [f.base for f in roots if f.exp > 0]
-    lower = any(f.is_Pow and _is_below(f.exp) for f in factors)
-    moved = [base for base in up if base.is_Integer and number.q % base == 0 and lower]
-    for base in moved:
-        number, down = number * base, [base, *down]
-        up.remove(base)
-    if len(up) < 2 and len(down) < 2 and not moved:
-        return number, factors
-    grouped = [
-        sympy.Pow(Mul(*bases), exponent, evaluate=False) for bases, exponent in ((up, S.Half), (down, -S.Half)) if bases
-    ]
-    return number, [*(f for f in factors if f not in roots), *grouped]
 
 
 def _is_share(expr: Expr) -> bool:
     """Whether this is the last entry of a vector that sums to 1."""
     return expr.is_Add and symbols(expr) == {-term for term in expr.args if term is not S.One} and S.One in expr.args
-
-
-def _is_fold(factor: Expr) -> bool:
-    return isinstance(factor, Defined) and isinstance(factor.look, forms.Repeated)
-
-
-def _age(expr: Expr) -> tuple[int, str]:
-    first = in_order(symbols(expr))[:1]
-    return (getattr(first[0], "dummy_index", 0), first[0].name) if first else (-1, "")
-
-
-def _rank(factor: Expr) -> tuple[Any, ...]:
-    """Constants, then powers, then functions, then the exponential."""
-    base = factor.args[0] if factor.is_Pow or isinstance(factor, special.Power) else factor
-    kind: float = 6 if isinstance(factor, events.Event | sympy.Product) else 5 if isinstance(factor, exp) else 0
-    if not kind and not isinstance(base, special.Choose | sympy.binomial):
-        root = factor.is_Pow and abs(factor.exp) == S.Half
-        kind = 1 if not symbols(base) and (not base.args or root) else 2 if not base.args else 3 if base.is_Add else 4
-    moving = any(isinstance(x, Unknown | Column) or getattr(x, "arguments", ()) for x in symbols(factor))
-    kind = 7 if _is_fold(base) or isinstance(getattr(base, "look", None), forms.Density) else kind
-    kind = 0.5 if isinstance(getattr(base, "look", None), Expr) and not moving else kind
-    return kind > 4, moving, kind, _age(factor), size(factor)
-
-
-def _ordered(terms: Sequence[Expr]) -> list[Expr]:
-    """Plus before minus, high powers before low, and a number last unless it is the 1 of 1 + … or stands alone."""
-    held = frozenset().union(*map(unknowns, terms))
-    degrees = [degree(term, held) for term in terms]
-    is_polynomial = len(held) == 1 and None not in degrees and len(terms) > 2 and any(n not in (0, 1) for n in degrees)
-
-    def key(pair: tuple[Expr, int | None]) -> tuple[Any, ...]:
-        term, power = pair
-        if is_polynomial:
-            return (-(power or 0),)
-        leads = term is S.One and len(terms) == 2 and not any(other.is_Symbol for other in terms)
-        return (
-            bool(term.as_coeff_Mul()[0] < 0),
-            not leads,
-            isinstance(term, Rational) or isinstance(getattr(term, "look", None), Expr),
-            len(symbols(term)) if held else 0,
-            _age(term),
-        )
-
-    return [term for term, _ in sorted(zip(terms, degrees, strict=True), key=key)]

@@ -1,0 +1,74 @@
+"""Ending the chain of a mean or a probability."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from sympy import Expr, S
+
+from bayessym.algebra.events import (
+    Event,
+    If,
+    is_numeric,
+)
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import contains
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain
+from bayessym.tree.forms import (
+    Cases,
+    Form,
+    Mean,
+    Times,
+    plain,
+    times,
+)
+from bayessym.working.formulas import split_support
+from bayessym.working.integrals import piecewise, shortest
+from bayessym.working.legibility import fits, fitting
+from bayessym.working.sheet import Found, Sheet
+
+
+def concluded(sheet: Sheet, step: st.Step, chain: Chain, value: Expr) -> Found:
+    sheet.add(step)
+    return finished(sheet, chain, value)
+
+
+def finished(sheet: Sheet, chain: Chain, value: Expr) -> Found:
+    """End a chain. A formula that holds on one range has that beside it, and one that changes is written as cases."""
+    if (
+        is_numeric(plain(value))
+        or not contains(value, Event)
+        or contains(value, Area)
+        or not fits(form := piecewise(value))
+    ):
+        return sheet.found(chain, value)
+    formula, support = split_support(value)
+    if isinstance(form, Cases) and len(form.branches) == 1:
+        ((formula, support),) = form.branches
+    is_one_formula = not contains(formula, Event) and (isinstance(form, Cases) or support is not S.One)
+    if is_one_formula:
+        chain.where, form = support, formula * support
+        lines = [replace(line, form=_without_indicator(line.form)) for line in chain.lines]
+        chain.lines = [line for line in lines if not isinstance(line.form, Expr) or not contains(line.form, If)]
+    chain.working = len(chain.lines)
+    chain.eq(form if chain.where is S.One else formula)
+    return Found(chain.left, value if chain.where is S.One else form, form, chain)
+
+
+def _without_indicator(form: Form) -> Form:
+    if isinstance(form, Times):
+        return times(*(factor for factor in form.factors if not isinstance(factor, Event)))
+    return split_support(form)[0] if isinstance(form, Expr) else form
+
+
+def combined(
+    sheet: Sheet, step: type[st.Displayed], notation: Mean, each: Sequence[Found], formula: Callable[..., Form]
+) -> Found:
+    """A mean that is arithmetic on other means: first in notation, and then in their values."""
+    chain = Chain(notation).eq(fitting(formula(*(found.notation if found.chain else found.form for found in each))))
+    if fits(numbers := formula(*(found.form for found in each))):
+        chain.eq(numbers)
+    value = sheet.valuer.keeping_names(formula(*(found.value for found in each)))
+    return concluded(sheet, step(chain), chain, shortest(value))

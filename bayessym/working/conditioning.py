@@ -1,0 +1,198 @@
+"""Means and probabilities by conditioning: on an event, or on the variables that come first."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sympy import Add, Expr, S
+
+from bayessym.algebra.events import (
+    All,
+    Dirac,
+    Equal,
+    Event,
+    If,
+    conjuncts,
+)
+from bayessym.algebra.rewrite import degree
+from bayessym.algebra.symbols import contains, symbols, unknowns
+from bayessym.algebra.tidy import tidy
+from bayessym.distributions.base import Range
+from bayessym.exact.side_conditions import Declined
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Why
+from bayessym.tree.forms import (
+    Form,
+    Frac,
+    Given,
+    Integral,
+    Mean,
+    Minus,
+    as_equation,
+    plain,
+    times,
+)
+from bayessym.working import general
+from bayessym.working.averages import over_law
+from bayessym.working.conclusions import combined, concluded, finished
+from bayessym.working.finite import table_of
+from bayessym.working.formulas import is_point, range_of
+from bayessym.working.legibility import bulk, fits
+from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite
+from bayessym.working.scene import Scene, weight_of
+from bayessym.working.sheet import Found, Law, Sheet
+
+
+def by_ratio(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """P(A | B) = P(A and B) / P(B), and E[g | B] = E[g 1_B] / P(B), where B speaks of the same variables."""
+    g, free = notation.of, scene.free(notation.of)
+    parts_ = [part for component in scene.touched(free) for part in component.parts if part.target is None]
+    own = [part for part in parts_ if not free.isdisjoint(scene.bears_on(part))]
+    if not own or not isinstance(condition := weight_of(scene, parts_), Event) or any(part.whole for part in parts_):
+        return None
+    group = first_group(sheet, scene, free)
+    if not isinstance(g, Event) and len(scene.closure(free)) == 1:
+        return None
+    is_tabled = all(map(is_finite, group)) and free <= set(group)
+    if is_tabled and (
+        not isinstance(g, Event) or len(group) < len(scene.closure(free)) or (group, notation.given) in sheet.known.laws
+    ):
+        return None
+    before = Given(
+        tuple(seen for seen in notation.given.seen if all(seen != p.seen for p in parts_)), notation.given.held
+    )
+    both = _both(g, condition) if isinstance(g, Event) else g * condition
+    each = [sheet.mean(one, before) for one in (condition, both)][::-1]
+    return combined(sheet, st.Conditioning if isinstance(g, Event) else st.ConditionalMean, notation, each, Frac)
+
+
+def _both(first: Expr, second: Expr) -> Expr:
+    both = All(first, second)
+    if len(held := unknowns(both)) == 1 and (region := range_of(both, *held)) is not None and not symbols(both) - held:
+        for one in (first, second):
+            if (
+                range_of(one, *held) == region
+                or not next(iter(held)).discrete
+                and _same_ends(range_of(one, *held), region)
+            ):
+                return one
+    return both
+
+
+def _same_ends(a: Range | None, b: Range) -> bool:
+    return a is not None and (a.lower, a.upper) == (b.lower, b.upper)
+
+
+def by_multiplication(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """P(x = a, B) = P(x = a) P(B | x = a), for a finite x on which B depends."""
+    g, given = notation.of, notation.given
+    events = [as_equation(event) for event in conjuncts(g)] if isinstance(g, All) else []
+    for x in scene.roots(scene.free(g)) if not scene.touched(scene.free(g)) else ():
+        first = next((event for event in events if scene.free(event) == {x} and is_point(event, x) is not None), None)
+        rest = All(*(event for event in events if event != first))
+        if first is not None and is_finite(x) and x in scene.closure(scene.free(rest)) - scene.free(rest):
+            each = [sheet.mean(first, given), sheet.mean(rest, given.seeing(first))]
+            return combined(sheet, st.Multiplication, notation, each, times)
+    return None
+
+
+def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
+    """Average over the first variables: directly if they are all that is left, and else given each of their values."""
+    g, free = notation.of, scene.free(notation.of)
+    hub = free.intersection(*map(scene.free, conjuncts(g))) if isinstance(g, All) else frozenset()
+    law = sheet.law(first_group(sheet, scene, free, hub), notation.given)
+    chain = Chain(notation)
+    if (found := sheet.known.means.get(Mean(as_equation(g), notation.given))) is not None:  # a line of Bayes' theorem
+        return found
+    if free <= set(law.xs):
+        mark = len(sheet.steps)
+        value, step = over_law(sheet, chain, g, law)
+        if len(chain.lines) == 1 and len(sheet.steps) == mark and not isinstance(chain.lines[0].form, Integral):
+            return _in_one_line(sheet, step, chain, value, law)
+        return concluded(sheet, step, chain, value)
+    if all(map(is_finite, law.xs)) and (by_cases := sheet.attempt(lambda: _by_cases(sheet, notation, law))):
+        return by_cases
+    if any(x.mixed for x in law.xs):
+        raise Declined
+    inner = sheet.mean(g, notation.given.holding(*law.xs))
+    h = inner.value
+    is_polynomial = (degree(plain(h), set(law.xs)) or 3) <= 2 and law.dist is not None
+    if set(law.xs).isdisjoint(symbols(plain(h))):
+        chain.eq(sheet.show(inner).notation)
+        return concluded(sheet, st.DoesNotDepend(law.xs, chain), chain, h)
+    if (
+        inner.pending is not None
+        and inner.pending not in sheet.steps
+        and not contains(h, If | Event)
+        and _is_brief(inner.form)
+    ):
+        sheet.add(st.GivenValues(law.xs, Chain(inner.notation, inline=True).eq(inner.form)))
+    else:
+        sheet.show(inner)
+    lead = st.AveragePosterior if scene.touched(law.xs) else st.AveragePrior
+    chain.eq(Mean(h, notation.given) if is_polynomial else Integral(times(inner.notation, law.notation), law.xs))
+    if is_polynomial and len(law.xs) > 1:
+        outer = sheet.mean(h, notation.given)
+        return concluded(sheet, lead(law.xs, chain), chain.eq(outer.form), outer.value)
+    value, _ = over_law(sheet, chain, h, law)
+    return concluded(sheet, lead(law.xs, chain), chain, value)
+
+
+def _in_one_line(sheet: Sheet, step: st.Step, chain: Chain, value: Expr, law: Law) -> Found:
+    """A brief formula goes straight into the line that uses it, and its own step is shown only if it is the answer."""
+    formula = chain.lines[0].form
+    found = replace(finished(sheet, chain, value), pending=step)
+    if not _is_brief(formula) or chain.lines[0].why is Why.MEAN_SQUARE:
+        return sheet.show(found)
+    is_from_the_model = law.table is None and law.source is None
+    is_kept = is_from_the_model or unknowns(plain(value)) or not isinstance(formula, Expr)
+    return replace(found, form=formula) if is_kept else found
+
+
+def _is_brief(form: Form) -> bool:
+    return bulk(form) <= 24
+
+
+def _by_cases(sheet: Sheet, notation: Mean, law: Law) -> Found | None:
+    """The law of total probability, or of total expectation, with one term for each value."""
+    table = {key: p for key, p in table_of(law).items() if p is not S.Zero}
+    if len(table) > TABLE_ROWS:
+        return None
+    each, mark = [], len(sheet.steps)
+    cases = [tuple(map(Equal, law.xs, key)) for key in table]
+    for events in cases:
+        each.append(sheet.mean(notation.of, notation.given.seeing(*events)))
+        if len(table) > FEW_CASES and len(sheet.steps) > mark:
+            return None
+    pending = list(dict.fromkeys(found.pending for found in each if found.pending and found.pending not in sheet.steps))
+    is_long = len(table) <= FEW_CASES and any(
+        not isinstance(one.form, Expr | Frac | Minus) for one in each if one.pending
+    )
+    if is_long:
+        chains = [found.chain for found in each if found.chain]
+        for step in pending if len(pending) < len(table) else [st.EachCase(law.xs, chains)]:
+            sheet.add(step)
+        each = [replace(found, form=sheet.shown(found.value)) for found in each]
+    chain = Chain(notation)
+    if len(table) <= FEW_CASES and len(law.xs) == 1:
+        inner = [
+            found.notation if found.chain else Mean(notation.of, notation.given.seeing(*events))
+            for found, events in zip(each, cases, strict=True)
+        ]
+        chain.eq(general.mixture_predictive(inner, [Mean(All(*events), law.given) for events in cases]))
+    else:
+        held = sheet.relevant([notation.of], notation.given.holding(*law.xs))
+        chain.eq(Integral(times(Mean(notation.of, held), law.notation), law.xs))
+    forms = [found.form if len(table) <= FEW_CASES else sheet.shown(found.value) for found in each]
+    live = [
+        (form, p)
+        for form, p in zip(forms, table.values(), strict=True)
+        if form is not S.Zero or len(table) <= FEW_CASES
+    ]
+    if live and fits(
+        numbers := general.mixture_predictive([form for form, _ in live], [sheet.shown(p) for _, p in live])
+    ):
+        chain.eq(numbers)
+    value = tidy(Add(*(plain(found.value) * p for found, p in zip(each, table.values(), strict=True))))
+    lead = st.TotalProbabilityOver if isinstance(notation.of, Event | Dirac) else st.TotalExpectation
+    return concluded(sheet, lead(law.xs, chain), chain, value)

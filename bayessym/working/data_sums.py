@@ -1,0 +1,245 @@
+"""A product over draws as powers of sums over them, and the lines that work those sums out."""
+
+from __future__ import annotations
+
+from sympy import Add, Expr, Mul, Pow, S, factor_terms, log, sqrt
+
+from bayessym.algebra.events import Event, If
+from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
+from bayessym.algebra.rows import Over, Rows, Total, total
+from bayessym.algebra.special import exponential, power
+from bayessym.algebra.symbols import Column, Statistic, contains, in_order, symbols, unknowns
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Table, Tabulated
+from bayessym.tree.forms import (
+    Among,
+    Defined,
+    Filled,
+    Form,
+    Frac,
+    Minus,
+    Raised,
+    Repeated,
+    defined,
+    kept,
+    plain,
+    plus,
+    times,
+)
+from bayessym.working.sheet import Sheet
+
+MOST_ADDED = 30  # values that the definition of a statistic lists
+
+
+def product_over(sheet: Sheet, body: Expr, rows: Rows, among: Among = Among.ALL) -> Expr:
+    return _Statistics(sheet, rows, among).product(body)
+
+
+class _Statistics:
+    """Turns a product over rows into powers of sums, and defines each sum once."""
+
+    def __init__(self, sheet: Sheet, rows: Rows, among: Among) -> None:
+        self.sheet, self.rows, self.among, self.columns = sheet, rows, among, frozenset(rows.columns)
+        self.chains: list[Chain] = []
+        self.functions: list[Defined] = []
+
+    def product(self, body: Expr) -> Expr:
+        constant, body = separate(body, self.columns | unknowns(body))
+        whole = power(plain(constant), self.rows.size)
+        done, left = (
+            [
+                power(constant, self.rows.size)
+                if constant.is_Rational or symbols(whole) and not contains(constant, Pow)
+                else defined(whole, look=Raised(constant, self.rows.size))
+            ],
+            [],
+        )
+        for base, exponent in merged(powers(body)).items():
+            if base is S.Exp1:
+                done.append(exponential(self._sum(exponent)))
+            elif self.columns.isdisjoint(symbols(base)):
+                done.append(power(base, self._sum(exponent)))
+            elif symbols(base) <= self.columns and unknowns(exponent) and self.columns.isdisjoint(symbols(exponent)):
+                fixed, moving = exponent.as_independent(*unknowns(exponent), as_Add=True)  # ∏ xᵃ = exp(a Σ log x)
+                done.append(exponential(moving * self._statistic(log(base))))
+                left += [(base, fixed)] if fixed is not S.Zero else []
+            else:
+                left.append((base, exponent))
+        for is_constant in (True, False):
+            if own := [pair for pair in left if (not unknowns(pair[0]) and not unknowns(pair[1])) == is_constant]:
+                done.append(self._folded(Over, product(own)))
+        self._define()
+        return Mul(*done)
+
+    def _folded(self, kind: type, body: Expr) -> Expr:
+        """A sum or product that stays as it is."""
+        shown = Repeated(body, self.rows, kind is Total, self.among)
+        symbol = defined(kind(plain(body), self.rows), look=shown, positive=kind is Over)
+        symbol.arguments = tuple(in_order(unknowns(body)))
+        return symbol
+
+    def _define(self) -> None:
+        if self.chains:
+            self.sheet.add(st.Statistics(self.chains))
+        xs = {x for symbol in self.functions for x in symbol.arguments}
+        if len(xs) == 1 and ((k := xs.pop()).count or MOST_ADDED + 1) <= MOST_ADDED and k.values is None:
+            keys = [(k.lower + j,) for j in range(k.count)]
+            cells = [Tabulated(f, [put(f.value, {k: at}) for (at,) in keys]) for f in self.functions]
+            self.sheet.add(st.StatisticsByValue(k, Table([k], keys, cells)))
+
+    def _sum(self, expr: Expr) -> Expr:
+        terms = []
+        for term in Add.make_args(expr):
+            outside, inside = term.as_independent(*self.columns, as_Add=False)
+            terms.append(outside * (self.rows.size if inside is S.One else self._sum_of(inside)))
+        return Add(*terms)
+
+    def _sum_of(self, expr: Expr) -> Expr:
+        if expr.is_Pow and expr.exp == 2 and expr.base.is_Add:
+            centre, draw = expr.base.as_independent(*self.columns, as_Add=True)
+            if symbols(draw) <= self.columns and symbols(centre):
+                return self._centred(*((-draw, centre) if draw.could_extract_minus_sign() else (draw, -centre)))
+        if symbols(expr) <= self.columns and not expr.is_Add:
+            return self._statistic(expr)
+        if contains(expr, Event) and all(x.count for x in unknowns(expr)) and not contains(expr, If):
+            return self._function(expr, "nm" if isinstance(expr, Event) else "STU")
+        quadratic = [x for x in unknowns(expr) if degree(expr, {x}) == 2]
+        if len(quadratic) == 1 and len(unknowns(expr)) > 1 and self.rows.entries is not None:
+            weights, x = collect(expr, set(quadratic)), quadratic[0]
+            split = [(x**n, *factor_terms(weights[x**n]).as_coeff_Mul()) for n in (2, 1, 0) if x**n in weights]
+            return Add(*(number * monomial * self._function(rest, "ABC") for monomial, number, rest in split))
+        terms = collect(expr, self.columns, 12) if len(unknowns(expr)) <= 1 else {expr: S.One}
+        if all(symbols(monomial) <= self.columns for monomial in terms) and terms != {expr: S.One}:
+            return Add(
+                *(weight * (self.rows.size if m is S.One else self._statistic(m)) for m, weight in terms.items())
+            )
+        return self._folded(Total, expr)
+
+    def _centred(self, draw: Expr, centre: Expr) -> Expr:
+        """Σ (x - μ)² = S + n (x̄ - μ)², for the mean x̄ and the sum S of squared deviations from it."""
+        rows, known = self.rows, self.sheet.known.statistics
+        count = rows.size  # it is to cancel the 2 of a normal density, but no scale that happens to equal it
+        if count.is_Integer and count > 2:
+            count = known.setdefault(("count", count), defined(count, look=count))
+        if rows.entries is None:
+            mean = total(draw, rows) / rows.size
+            scatter = (total(draw**2, rows) - rows.size * mean**2).expand(deep=False)
+            if symbols(scatter) or scatter is S.Zero:
+                return scatter + count * (kept(mean) - centre) ** 2
+            if (rows, "scatter") not in known:
+                known[rows, "scatter"] = symbol = defined(
+                    scatter, look=Repeated((draw - kept(mean)) ** 2, rows, True), positive=True
+                )
+                symbol.formula = times(Minus(rows.size, S.One), Raised(sqrt(scatter / (rows.size - 1)), S(2)))
+            return known[rows, "scatter"] + count * (kept(mean) - centre) ** 2
+        key = ("mean", self._key(draw))
+        if key not in known:
+            value = total(draw, rows) / rows.size
+            is_column = isinstance(draw, Column) and draw.name
+            known[key] = mean = defined(value, *([f"{draw.name}_bar"] if is_column else ["u_bar", "w_bar"]))
+            chain = Chain(mean).eq(Frac(Repeated(draw, rows, True, self.among), rows.size))
+            self.chains.append(self.sheet.end(chain.eq(Frac(self._added(draw), rows.size)), value))
+            spread = total((draw - value) ** 2, rows)
+            look = Repeated((draw - mean) ** 2, rows, True, self.among)
+            known["scatter", self._key(draw)] = defined(spread, look=look, positive=True)
+        return known["scatter", self._key(draw)] + count * (known[key] - centre) ** 2
+
+    def _key(self, expr: Expr) -> tuple[object, ...]:
+        """Each view of the model tallies the data anew, so a statistic is known by its formula and its values."""
+        return str(expr), tuple(self.rows.unrolled(expr))
+
+    def _added(self, expr: Expr) -> Form:
+        """The terms of a sum over the data: in their order where that is short, and else each with its count."""
+        held, rows = in_order(symbols(expr)), self.rows
+        listed = [column.entries for column in held]
+        in_turn = all(len(entries) == rows.size for entries in listed)
+        tally = zip(zip(*listed, strict=True), [1] * rows.size, strict=True) if in_turn else None
+        if tally is None:
+            used = rows.used_by(expr)
+            held, tally = used.columns, zip(used.entries, used.counts, strict=True)
+        terms = [(dict(zip(held, map(to_sympy, row), strict=True)), count) for row, count in tally]
+        if len(terms) > MOST_ADDED:
+            return total(expr, rows)
+        return plus([times(S(count), Filled(expr, values)) for values, count in terms])
+
+    def _statistic(self, expr: Expr) -> Expr:
+        if self.rows.entries is None:
+            value = total(expr, self.rows)
+            return value if expr.is_Symbol else self._folded(Total, expr)
+        key, value = ("sum", self._key(expr)), total(expr, self.rows)
+        if key not in self.sheet.known.statistics:
+            symbol = defined(value, look=Repeated(expr, self.rows, True, self.among))
+            self.sheet.known.statistics[key] = symbol
+        return self.sheet.known.statistics[key]
+
+    def _function(self, expr: Expr, wishes: str) -> Expr:
+        """A sum that depends on an unknown, such as the total up to a change point."""
+        key = ("function", str(expr), self.rows.size)
+        if key not in self.sheet.known.statistics:
+            symbol = defined(Total(plain(expr), self.rows), *wishes, arguments=in_order(unknowns(expr)))
+            self.sheet.known.statistics[key] = symbol
+            self.chains.append(Chain(symbol).eq(Repeated(expr, self.rows, True)))
+            self.functions.append(symbol)
+        return self.sheet.known.statistics[key]
+
+
+def sums_in(expr: Expr) -> list[Defined]:
+    """The sums over the data in an expression that are plain numbers."""
+    found = (x for x in in_order(symbols(expr)) if isinstance(x, Defined) and isinstance(x.look, Repeated))
+    return [x for x in found if x.look.is_sum and not symbols(x.value) and not contains(x.value, Total)]
+
+
+def with_sums(sheet: Sheet, expr: Expr) -> Expr:
+    """Work out the sums over the data in an expression, each in a line of its own, and put them in."""
+    chains = []
+    for symbol in (x for x in sums_in(expr) if sheet.is_new(x)):
+        look = symbol.look
+        helper, chain = _Statistics(sheet, look.rows, look.among), Chain(look)
+        means = {x: x.value for x in symbols(look.body) if isinstance(x, Defined)}
+        if symbol.formula is not None:
+            chain.eq(symbol.formula)
+        elif not _is_binary(look.body):
+            added = (
+                helper._added(put(look.body, {x: kept(at) for x, at in means.items()}))
+                if not means
+                else _deviations(look, means)
+            )
+            if added is not None:
+                chain.eq(added)
+        chains.append(sheet.end(chain, symbol.value))
+    if chains:
+        sheet.add(st.Sums(chains))
+    is_typed = any(isinstance(x, Defined) and isinstance(x.look, Expr) for x in symbols(expr))
+    numbers = {
+        x: x.value if x.value.is_Rational else defined(x.value, look=sheet.shown(x.value)) for x in sums_in(expr)
+    }
+    return put(expr, {x: kept(number) if is_typed else number for x, number in numbers.items()})
+
+
+def is_scatter(x: Expr) -> bool:
+    """Whether a symbol is the sum of squared deviations from the mean of the draws."""
+    if isinstance(x, Statistic):
+        return x.which == "scatter"
+    is_sum = isinstance(x, Defined) and isinstance(x.look, Repeated) and not x.arguments
+    return is_sum and x.look.body.is_Pow and any(isinstance(mean, Defined) for mean in symbols(x.look.body))
+
+
+def _is_binary(expr: Expr) -> bool:
+    return isinstance(expr, Column) and set(expr.entries) <= {0, 1}
+
+
+def _deviations(look: Repeated, means: dict[Expr, Expr]) -> Form | None:
+    (column, *others) = in_order(lists_in(look.body))
+    if (
+        others
+        or column.length != look.rows.size
+        or column.length > MOST_ADDED
+        or not all(m.is_Rational for m in means.values())
+    ):
+        return None
+    return plus([Filled(look.body, {column: to_sympy(entry), **means}) for entry in column.entries])
+
+
+def lists_in(expr: Expr) -> frozenset[Column]:
+    return frozenset(x for x in symbols(expr) if isinstance(x, Column))

@@ -1,0 +1,103 @@
+"""The order in which a textbook sets the factors of a product and the terms of a sum."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy
+from sympy import Expr, Mul, Rational, S, exp
+
+from bayessym.algebra import events, special
+from bayessym.algebra.rewrite import degree
+from bayessym.algebra.symbols import Column, Unknown, in_order, size, symbols, unknowns
+from bayessym.tree import forms
+from bayessym.tree.forms import Defined
+
+
+def sign_inside(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Expr]]:
+    """Write (-a - b) x as -(a + b) x, and -1/(5 - n) as 1/(n - 5)."""
+    for j, factor in enumerate(factors):
+        if factor.is_Add and is_below(factor):
+            return -number, [*factors[:j], -factor, *factors[j + 1 :]]
+    for j, factor in enumerate(factors) if number < 0 else ():
+        base, exponent = factor.as_base_exp()
+        constant, rest = base.as_coeff_Add()
+        if base.is_Add and abs(exponent) == 1 and constant > 1 and rest.could_extract_minus_sign():
+            return -number, [*factors[:j], (-base) ** exponent, *factors[j + 1 :]]
+    return number, factors
+
+
+def over_scales(factors: list[Expr]) -> list[Expr]:
+    """Write x^k / s^k as (x/s)^k, where s is a number that the user typed."""
+    for scale in (f for f in factors if f.is_Pow and isinstance(f.base, Defined) and isinstance(f.base.look, Expr)):
+        match = [f for f in factors if f.is_Pow and f.exp == -scale.exp and unknowns(f.base) and is_below(scale.exp)]
+        if len(factors) == 2 and match and scale.exp != -1 and sum(map(bool, map(symbols, factors))) == 2:
+            return [sympy.Pow(Mul(match[0].base, 1 / scale.base, evaluate=False), match[0].exp, evaluate=False)]
+    return factors
+
+
+def is_below(exponent: Expr) -> bool:
+    return all(term.as_coeff_Mul()[0] < 0 for term in sympy.Add.make_args(exponent))
+
+
+def one_root(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Any]]:
+    """SymPy writes 1/√(2π) as √2/(2√π). Gather the square roots under one sign, below the line where they fit there."""
+    roots = [f for f in factors if f.is_Pow and abs(f.exp) == S.Half]
+    down = [f.base for f in roots if f.exp < 0]
+    up = [f.base for f in roots if f.exp > 0]
+    lower = any(f.is_Pow and is_below(f.exp) for f in factors)
+    moved = [base for base in up if base.is_Integer and number.q % base == 0 and lower]
+    for base in moved:
+        number, down = number * base, [base, *down]
+        up.remove(base)
+    if len(up) < 2 and len(down) < 2 and not moved:
+        return number, factors
+    grouped = [
+        sympy.Pow(Mul(*bases), exponent, evaluate=False) for bases, exponent in ((up, S.Half), (down, -S.Half)) if bases
+    ]
+    return number, [*(f for f in factors if f not in roots), *grouped]
+
+
+def is_fold(factor: Expr) -> bool:
+    return isinstance(factor, Defined) and isinstance(factor.look, forms.Repeated)
+
+
+def _age(expr: Expr) -> tuple[int, str]:
+    first = in_order(symbols(expr))[:1]
+    return (getattr(first[0], "dummy_index", 0), first[0].name) if first else (-1, "")
+
+
+def rank(factor: Expr) -> tuple[Any, ...]:
+    """Constants, then powers, then functions, then the exponential."""
+    base = factor.args[0] if factor.is_Pow or isinstance(factor, special.Power) else factor
+    kind: float = 6 if isinstance(factor, events.Event | sympy.Product) else 5 if isinstance(factor, exp) else 0
+    if not kind and not isinstance(base, special.Choose | sympy.binomial):
+        root = factor.is_Pow and abs(factor.exp) == S.Half
+        kind = 1 if not symbols(base) and (not base.args or root) else 2 if not base.args else 3 if base.is_Add else 4
+    moving = any(isinstance(x, Unknown | Column) or getattr(x, "arguments", ()) for x in symbols(factor))
+    kind = 7 if is_fold(base) or isinstance(getattr(base, "look", None), forms.Density) else kind
+    kind = 0.5 if isinstance(getattr(base, "look", None), Expr) and not moving else kind
+    return kind > 4, moving and not isinstance(base, special.Choose), kind, _age(factor), size(factor)
+
+
+def ordered(terms: Sequence[Expr]) -> list[Expr]:
+    """Plus before minus, high powers before low, and a number last unless it is the 1 of 1 + … or stands alone."""
+    held = frozenset().union(*map(unknowns, terms))
+    degrees = [degree(term, held) for term in terms]
+    is_polynomial = len(held) == 1 and None not in degrees and len(terms) > 2 and any(n not in (0, 1) for n in degrees)
+
+    def key(pair: tuple[Expr, int | None]) -> tuple[Any, ...]:
+        term, power = pair
+        if is_polynomial:
+            return (-(power or 0),)
+        leads = term is S.One and len(terms) == 2 and not any(other.is_Symbol for other in terms)
+        return (
+            bool(term.as_coeff_Mul()[0] < 0),
+            not leads,
+            isinstance(term, Rational) or isinstance(getattr(term, "look", None), Expr),
+            len(symbols(term)) if held else 0,
+            _age(term),
+        )
+
+    return [term for term, _ in sorted(zip(terms, degrees, strict=True), key=key)]
