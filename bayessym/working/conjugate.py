@@ -182,7 +182,9 @@ def _normal(
         data = reduced(pulls[0] / precisions[0]) if pulls and like is not S.One else None
         if data is not None and (symbols(data) or is_simple(data)):
             average = Frac(Plus([Times([precisions[0], data]), Times([precisions[1], prior.mean])]), Plus(precisions))
-            sheet.add(st.WeightedAverage(centre, data, prior.mean, *precisions, [Chain(centre).eq(average)]))
+            sheet.add(
+                st.WeightedAverage(centre, data, prior.mean, precisions[0], precisions[1], [Chain(centre).eq(average)])
+            )
     has_letters = any(isinstance(s, Letter) for s in lettered.map(plain).symbols)
     return Law((x,), scene.given, shown[0 if has_letters else -1], source=named)
 

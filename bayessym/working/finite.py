@@ -160,15 +160,15 @@ def hypotheses_law(
             sheet.known.means[chain.left] = sheet.found(chain, value)
         sheet.add(st.BayesEach(chains))
         return Law((h,), scene.given, table=table)
-    like = Observed(notation.seen, context.holding(h))
-    formula = Chain(density([h], scene.given)).eq(Frac(times(like, prior), notation))
+    given_h = Observed(notation.seen, context.holding(h))
+    formula = Chain(density([h], scene.given)).eq(Frac(times(given_h, prior), notation))
     whole, *products = sheet.column(
         [evidence.value, *(tidy(p * one) for p, one in zip(priors, likelihoods, strict=True))]
     )
     shown = [
         Tabulated(prior, sheet.column(priors), S.One, "title_prior"),
-        Tabulated(like, sheet.column(likelihoods), None, "title_likelihood"),
-        Tabulated(times(like, prior), products, whole, "title_product"),
+        Tabulated(given_h, sheet.column(likelihoods), None, "title_likelihood"),
+        Tabulated(times(given_h, prior), products, whole, "title_product"),
         Tabulated(formula.left, sheet.column(posteriors), S.One, "title_posterior"),
     ]
     sheet.add(st.BayesTable(formula, notation, Table([h], [(value,) for value in cases], shown)))

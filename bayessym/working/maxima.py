@@ -114,7 +114,7 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
         signs = [Sign(slope, True, before), Sign(slope, False, after)] if not symbols(answer) else []
         return sheet.add(st.OnlyRoot([equation, *signs], chain))
     named = reduced(slope)  # with its sums over the data kept whole
-    if is_open(slope, x) and degree(named.as_numer_denom()[0], {x}) == 1 and len(only := roots(named, x) or ()) == 1:
+    if is_open(slope, x) and degree(named.as_numer_denom()[0], {x}) == 1 and len(only := roots(named, x) or []) == 1:
         return sheet.add(st.OnlyRoot([equation], chain.eq(only[0].at)))
     return sheet.add((st.HighestRootNumerically if contains(answer, Implicit) else st.HighestRoot)(equation, chain))
 

@@ -260,7 +260,11 @@ def interval(sheet: Sheet, query: Query) -> Found:
     if not has_atoms and not (law is not None and isinstance(law.dist, Normal | LogNormal | Truncated)):
         cdfs = [_cdf(sheet, x, given, end) for end in ends]
         equations = [Solved([(_side(f), p)], {q: end}) for (f, q), p, end in zip(cdfs, levels, ends, strict=True)]
-        sheet.add((st.SolveEndsNumerically if contains(Add(*ends), Implicit) else st.SolveEnds)(*equations, chain))
+        sheet.add(
+            (st.SolveEndsNumerically if contains(Add(*ends), Implicit) else st.SolveEnds)(
+                equations[0], equations[1], chain
+            )
+        )
         return done
     for level, end in zip(levels, ends, strict=True):
         sheet.valuer.remember(own := Query("quantile", (x, level), given), end)
