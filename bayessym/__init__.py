@@ -20,8 +20,9 @@ __all__ = ["Answer", "BayessymError", "InputError", "Posterior", "Refusal", "loa
 _HOMES = {
     "api": "Posterior load loads",
     "answer": "Answer",
+    "notebook": "load_ipython_extension",
     "model.draws": "censored repeat summary sample above below between",
-    "objects": "variable symbol vector at Eq Ne among where matmul",
+    "objects": "variable symbol vector at Eq Ne among where matmul each",
     "derivation": "Derivation",
     "writing.document": "Handout",
     "working.check": "FalseLine UncheckedLine",

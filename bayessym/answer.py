@@ -21,6 +21,7 @@ from bayessym.errors import OutOfReach, Refusal
 from bayessym.language.functions import broadcast, raised
 from bayessym.model.convert import value_of
 from bayessym.posterior.answers import Cell, Outcome, leaves, method, shaped
+from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Question, deep
 from bayessym.posterior.queries import Law
 from bayessym.reporting.results import answer_latex
@@ -47,8 +48,16 @@ class Answer:
     absolute error of `value`. For a list or a table, each is a list or a dict of the same shape.
     """
 
-    def __init__(self, question: Question, outcome: Outcome, digits: int, again: Callable[[Question], Answer]) -> None:
+    def __init__(
+        self,
+        question: Question,
+        outcome: Outcome,
+        digits: int,
+        again: Callable[[Question], Answer],
+        inference: Inference | None = None,
+    ) -> None:
         self.question, self.outcome, self.digits, self._again = question, outcome, digits, again
+        self.inference = inference  # that the question was put to
         self.label, self.query = question.label, question.text
 
     @property
@@ -188,6 +197,16 @@ class Answer:
         if not isinstance(self.outcome.result, list):
             raise TypeError(f"{self.query} is not a list")
         return (self[j] for j in range(len(self.outcome.result)))
+
+    def formulas(self) -> Any:
+        """The result in terms of queries, from which further questions are built."""
+        return self._each(lambda leaf: leaf if isinstance(leaf, Law) else leaf.formula, lambda key: key)
+
+    def as_random(self) -> Any:
+        """The same, to stand inside another query. What is a function of a variable is then random."""
+        if self.question.as_random is None or self.inference is None:
+            return self.formulas()
+        return self.question.as_random(self.inference)
 
     def _combined(self, other: Any, sign: str, flipped: bool = False) -> Answer:
         """Arithmetic on answers is one new question, so that its result is right as a whole."""

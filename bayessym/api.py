@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,20 +20,24 @@ from bayessym import limits
 from bayessym.algebra.symbols import Letter, in_order
 from bayessym.algebra.text import as_text
 from bayessym.answer import Answer
+from bayessym.decisions.settling import settled
+from bayessym.derived import QUERIES
 from bayessym.errors import InputError, suggestion
 from bayessym.files import decode, read_bytes
-from bayessym.language import reader
+from bayessym.language import asked_lines, reader
 from bayessym.language.datafiles import DataFiles
 from bayessym.language.expressions import Evaluator, Growing
-from bayessym.model.convert import event_of, value_of
+from bayessym.model.convert import event_of, is_event, value_of
 from bayessym.model.draws import draws_of
 from bayessym.model.joint import Data, Given
 from bayessym.model.variables import lineage
 from bayessym.numeric.evaluate import Numerics
-from bayessym.objects import all_of, conditions_of
+from bayessym.objects import all_of, bare_switch, conditions_and_variables, conditions_of
 from bayessym.posterior import queries
+from bayessym.posterior.held import ask_for_each
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Declaration, Figure, Problem, Question, deep, solve
+from bayessym.posterior.queries import Reads
 from bayessym.reporting.terminal import model_text
 
 if TYPE_CHECKING:
@@ -81,16 +85,22 @@ class Posterior:
     def _start(self, problem: Problem, source: reader.Source | None, digits: int, numerics: Numerics) -> None:
         if type(digits) is not int or not 1 <= digits <= limits.DIGITS:
             raise InputError(f"digits must be a whole number from 1 to the limit of {limits.DIGITS}")
-        self.problem, self.source, self.digits, self.numerics = problem, source, digits, numerics
+        self.stated, self.source, self.digits, self.numerics = problem, source, digits, numerics
         self._asked: list[Answer] = []
         self._answers: list[Answer] | None = None
-        self.__dict__.pop("inference", None)
+        for cached in ("problem", "inference"):
+            self.__dict__.pop(cached, None)
 
     def _declare(self, more: Sequence[Any] = ()) -> None:
         """A Python model has no statements, so they are read off its variables."""
-        roots = [*more, *(one.target if isinstance(one, Data) else one.event for one in self.problem.observations)]
-        self.problem.declarations += _declarations(roots, self.problem.declarations)
+        roots = [*more, *(one.target if isinstance(one, Data) else one.event for one in self.stated.observations)]
+        self.stated.declarations += _declarations(roots, self.stated.declarations)
         _ = self.inference  # a fault in the observations is reported now
+
+    @cached_property
+    def problem(self) -> Problem:
+        """What is stated, with each choice made and each Jeffreys prior found."""
+        return settled(self.stated, self.numerics)
 
     @cached_property
     def inference(self) -> Inference:
@@ -113,21 +123,52 @@ class Posterior:
     def update(self, data: Mapping[Any, Any] | None = None, given: Any = None) -> Posterior:
         """Return the posterior after further observations."""
         data = {self[x] if isinstance(x, str) else x: draws for x, draws in (data or {}).items()}
-        observations = [*self.problem.observations, *_observations(data, given)]
+        observations = [*self.problem.observations, *self.problem.setting.restated(_observations(data, given))]
+        declarations = list(self.problem.declarations)
         other = self._changed(
-            replace(self.problem, observations=observations, declarations=list(self.problem.declarations))
+            replace(self.problem, observations=observations, declarations=declarations, unsettled=None)
         )
         other._declare()
+        return other
+
+    def choose(
+        self,
+        symbols: Any,
+        *,
+        minimise: str | None = None,
+        maximise: str | None = None,
+        so_that: str | Sequence[str] = (),
+        minimize: str | None = None,
+        maximize: str | None = None,
+    ) -> Posterior:
+        """Return the posterior in which some symbols have the values that an objective, or conditions, ask for."""
+        xs = [self._value(x) for x in (symbols if isinstance(symbols, list | tuple) else [symbols])]
+        aims = [(sense, text) for sense, text in ((1, minimise), (1, minimize), (-1, maximise), (-1, maximize)) if text]
+        texts = [*(text for _, text in aims), *([so_that] if isinstance(so_that, str) else so_that)]
+        if not xs or not all(map(asked_lines.is_free, xs)) or len(set(xs)) < len(xs):
+            raise InputError('choose takes different symbols that have no values, such as bayessym.symbol("d")')
+        if len(aims) > 1 or not all(isinstance(text, str) for text in texts):
+            raise InputError('give one objective, and conditions, as text: minimise="mean((x - d)^2)"')
+        declarations = [*self.problem.declarations]
+        declarations += [Declaration("symbol", x.name, x) for x in xs if x.name not in self._evaluator.scope]
+        evaluator = replace(self._evaluator, scope={x.name: x for x in xs} | self._evaluator.scope)
+        objective = reader.later(evaluator, texts.pop(0)) if aims else None
+        conditions = [reader.later(evaluator, text, is_event=True) for text in texts]
+        decision = asked_lines.decision(xs, aims[0][0] if aims else 0, objective, conditions)
+        other = self._changed(replace(self.problem, declarations=declarations, decisions=[decision]))
+        _ = other.inference
         return other
 
     @cached_property
     def prior(self) -> Posterior:
         """The same model before any observation."""
-        return self._changed(replace(self.problem, observations=[]))
+        other = self._changed(replace(self.problem, observations=[]))
+        other.problem = other.stated
+        return other
 
     def with_digits(self, digits: int) -> Posterior:
-        other = self._changed(self.problem, digits)
-        other.inference = self.inference
+        other = self._changed(self.stated, digits)
+        other.problem, other.inference = self.problem, self.inference
         return other
 
     def __copy__(self) -> Posterior:
@@ -139,7 +180,7 @@ class Posterior:
 
     @property
     def _evaluator(self) -> Evaluator:
-        scope = {d.name: d.value for d in self.problem.declarations if not d.is_chain}
+        scope = {d.name: d.value for d in self.stated.declarations if not d.is_chain}
         evaluator = self.source.evaluator if self.source else Evaluator("<question>", {}, DataFiles(Path()))
         return replace(evaluator, scope=scope | evaluator.scope)
 
@@ -148,7 +189,9 @@ class Posterior:
         scope = self._evaluator.scope
         if name not in scope:
             raise KeyError(f"the model has no {name}.{suggestion(name, scope)}")
-        return scope[name].whole(name) if isinstance(scope[name], Growing) else scope[name]
+        return self.problem.setting.restated(
+            scope[name].whole(name) if isinstance(scope[name], Growing) else scope[name]
+        )
 
     @property
     def named(self) -> dict[str, Any]:
@@ -160,7 +203,10 @@ class Posterior:
         with deep():
             read = [reader.question(self._evaluator, q) if isinstance(q, str) else q for q in questions]
             outcomes = solve(self.inference, read, self.digits)
-        return [Answer(q, outcome, self.digits, self._one) for q, outcome in zip(read, outcomes, strict=True)]
+        return [
+            Answer(q, outcome, self.digits, self._one, self.inference)
+            for q, outcome in zip(read, outcomes, strict=True)
+        ]
 
     def _one(self, question: Question | str) -> Answer:
         (answer,) = self.solve([question])
@@ -182,24 +228,48 @@ class Posterior:
     # The queries.
 
     def _query(self, name: str, args: Sequence[Any], given: Any, over: Any = None) -> Answer:
-        values = [event_of(args[0])] if name == "P" else [self._value(arg) for arg in args]
-        events = conditions_of(given)
-        shown = (
-            [", ".join(f"{x.name}={as_text(v)}" for x, v in values[0].items())]
-            if name == "log_joint"
-            else map(as_text, values)
-        )
+        reads = QUERIES[name].reads
+        values = [self._argument(arg, reads, is_first=not j) for j, arg in enumerate(args)]
+        events, each = conditions_and_variables(given, self._value)
+        shown = [_text_of(arg, value) for arg, value in zip(args, values, strict=True)]
         options = {}
         if over is not None:
             listed = [self._value(y) for y in (over if isinstance(over, list | tuple) else [over])]
             options = {"over": queries.variables_of(listed)}
-            shown = [*shown, f"over=[{', '.join(map(as_text, listed))}]"]
-        text = f"{name}({', '.join(shown)}{' | ' * bool(events)}{', '.join(map(as_text, events))})"
+            shown.append(f"over=[{', '.join(map(as_text, listed))}]")
+        after = [*map(as_text, events), *(f"{'each ' * is_event(one.value)}{as_text(one.value)}" for one in each)]
+        if QUERIES[name].averages and (bare := bare_switch(given)):
+            raise InputError(f"{bare} has two readings here. Write Eq({bare}, 1) for the event, or each({bare})")
+        text = f"{name}({', '.join(shown)}{' | ' * bool(after)}{', '.join(after)})"
 
-        def build(inference: Inference) -> Any:
-            return queries.ask(inference, name, values, all_of(events) if events else None, **options)
+        def build(inference: Inference, nested: bool = False) -> Any:
+            own = inference.setting.restated([values, all_of(events) if events else None, each])
+            return ask_for_each(inference, name, *own, nested, **inference.setting.restated(options))
 
-        return self._one(Question(None, text, build))
+        return self._one(Question(None, text, build, as_random=partial(build, nested=True)))
+
+    def _argument(self, thing: Any, reads: Reads, is_first: bool) -> Any:
+        if reads is Reads.QUESTION and is_first:
+            if isinstance(thing, Answer) and thing.inference is not self.inference:
+                raise InputError("this answer is another posterior's; ask that one, or give the question as text")
+            return (thing.question if isinstance(thing, Answer) else reader.question(self._evaluator, thing)).build
+        if isinstance(thing, Answer):
+            return thing.formulas() if reads is Reads.DISTRIBUTIONS else thing.as_random()
+        return event_of(thing) if reads is Reads.EVENTS else self._value(thing)
+
+    def __getattr__(self, name: str) -> Callable[..., Answer]:
+        """Every query of the language is a method, such as `bayes_factor`, `fisher`, `information` and `kl`."""
+        if name not in QUERIES or name == "for":
+            raise AttributeError(f"a Posterior has no {name}.{suggestion(name, dir(self))}")
+
+        def method(*args: Any, given: Any = None) -> Answer:
+            return self._query(name, args, given)
+
+        method.__name__, method.__doc__ = name, QUERIES[name].function.__doc__
+        return method
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *QUERIES} - {"for"})
 
     def _value(self, thing: Any) -> Any:
         if isinstance(thing, str):
@@ -236,9 +306,9 @@ class Posterior:
     def corr(self, x: Any, y: Any, given: Any = None) -> Answer:
         return self._query("corr", [x, y], given)
 
-    def entropy(self, x: Any, given: Any = None) -> Answer:
-        """In nats."""
-        return self._query("entropy", [x], given)
+    def entropy(self, x: Any, given: Any = None, *, joint_with: Sequence[Any] = ()) -> Answer:
+        """In nats. A variable in `given` is averaged over."""
+        return self._query("entropy", [x, *joint_with], given)
 
     def pdf(self, x: Any, at: Any, given: Any = None) -> Answer:
         return self._query("pdf", [x, at], given)
@@ -348,17 +418,26 @@ class Posterior:
             if len(tables) < len(xs) or cdf or learning:
                 raise InputError("answers are drawn as bars, with no variable beside them, and no cdf or learning")
             return draw(self.inference, Figure((), [table.text for table in tables], tables=tables), lang, ax)
-        values = [self._value(x) for x in xs]
+        values = self.problem.setting.restated([self._value(x) for x in xs])
         figure = Figure(values, [as_text(value) for value in values], cdf, learning)
         return draw(self.inference, figure, lang, ax)
 
     def __repr__(self) -> str:
-        return "\n".join(model_text(self.problem))
+        return "\n".join(model_text(self.stated))
 
     def _repr_markdown_(self) -> str:
         from bayessym.derivation import Derivation
 
         return Derivation(self.problem, self.inference, [], self.digits, "en", False).markdown(notebook=True)
+
+
+def _text_of(thing: Any, value: Any) -> str:
+    """An argument as a question's text shows it."""
+    if isinstance(thing, Answer) or callable(value) and not isinstance(value, Expr):
+        return thing.query if isinstance(thing, Answer) else str(thing)
+    if isinstance(value, dict) and isinstance(thing, dict) and all(hasattr(x, "name") for x in value):
+        return ", ".join(f"{x.name}={as_text(at)}" for x, at in value.items())
+    return as_text(value)
 
 
 def _declarations(roots: Sequence[Any], already: Sequence[Declaration]) -> list[Declaration]:
@@ -378,12 +457,21 @@ def loads(
     executor: Executor | None = None,
     name: str = "<model>",
     folder: str | PathLike[str] = ".",
+    set: Mapping[str, Any] | None = None,
 ) -> Posterior:
-    """Read a model from text. Its data files are looked for in `folder`."""
+    """Read a model from text. Its data files are looked for in `folder`.
+
+    `set` replaces constants, and gives symbols their values.
+    """
+    if set is not None and not isinstance(set, Mapping):
+        raise InputError('set is a dict of names and their values, such as {"n": 12}')
+    settings = {getattr(x, "name", x): value_of(value) for x, value in (set or {}).items()}
     with deep():
-        source = reader.read(text, name, Path(folder))
+        source = reader.read(text, name, Path(folder), settings)
     post = object.__new__(Posterior)
-    post._start(source.problem, source, digits, Numerics(engine, executor, prove))
+    post._start(
+        replace(source.problem) if settings else source.problem, source, digits, Numerics(engine, executor, prove)
+    )
     _ = post.inference
     return post
 
@@ -395,11 +483,19 @@ def load(
     engine: str = "arb",
     prove: bool = False,
     executor: Executor | None = None,
+    set: Mapping[str, Any] | None = None,
 ) -> Posterior:
-    """Read a `.bayes` file."""
+    """Read a `.bayes` file. `set` replaces constants, and gives symbols their values."""
     text = decode(read_bytes(Path(path)), str(path))
     post = loads(
-        text, digits=digits, engine=engine, prove=prove, executor=executor, name=str(path), folder=Path(path).parent
+        text,
+        digits=digits,
+        engine=engine,
+        prove=prove,
+        executor=executor,
+        name=str(path),
+        folder=Path(path).parent,
+        set=set,
     )
     post.inputs.add(Path(path).resolve())
     return post

@@ -67,6 +67,13 @@ def parser() -> argparse.ArgumentParser:
         command.add_argument("--prove", action="store_true", help="refuse any answer whose error is not a proved bound")
     for command in (solve, derive, check, draws):
         command.add_argument(
+            "--set",
+            action="append",
+            default=[],
+            metavar="NAME=VALUE",
+            help="replace a constant, or give a symbol a value",
+        )
+        command.add_argument(
             "--engine", choices=("arb", "mpmath"), default="arb", help="mpmath is the slow, independent one"
         )
         command.add_argument(
@@ -101,6 +108,7 @@ def progress(status: Callable[[], str]) -> Iterator[None]:
 @contextmanager
 def _loaded(file: str, options: argparse.Namespace) -> Iterator[Posterior]:
     from bayessym.api import load
+    from bayessym.language.reader import setting
     from bayessym.reporting.terminal import printable
 
     with ExitStack() as stack:
@@ -112,7 +120,8 @@ def _loaded(file: str, options: argparse.Namespace) -> Iterator[Posterior]:
             executor = stack.enter_context(processes(options.jobs))
         stack.enter_context(progress(lambda: printable(posts[0].numerics.status) if posts else "reading the model"))
         digits, prove = getattr(options, "digits", 30), getattr(options, "prove", False)
-        posts.append(load(file, digits=digits, engine=options.engine, prove=prove, executor=executor))
+        settings = dict(map(setting, options.set))
+        posts.append(load(file, digits=digits, engine=options.engine, prove=prove, executor=executor, set=settings))
         yield posts[0]
 
 
@@ -140,7 +149,7 @@ def _solve(options: argparse.Namespace) -> int:
         )
     with _loaded(options.file, options) as post:
         answers = post.answers()
-        text = reference_json(post) if options.json or options.output else report(post.problem, answers) + "\n"
+        text = reference_json(post) if options.json or options.output else report(post.stated, answers) + "\n"
     if options.output:
         write_whole(options.output, text.encode(), post.inputs)
     else:
@@ -171,6 +180,8 @@ def _check(options: argparse.Namespace) -> int:
     from bayessym.reference.files import load_reference
 
     if options.file.lower().endswith(".json"):
+        if options.set:
+            raise InputError("--set changes a model file, and this is a reference file")
         result = check(load_reference(options.file), options.draws)
     else:
         with _loaded(options.file, options) as post:

@@ -18,8 +18,10 @@ from bayessym.errors import InputError
 from bayessym.language import functions, matrices
 from bayessym.language.expressions import relation
 from bayessym.language.lookup import by_position, chosen, indexed
+from bayessym.language.relations import is_random
 from bayessym.model import variables
-from bayessym.model.convert import event_of, value_of
+from bayessym.model.convert import event_of, is_event, value_of
+from bayessym.posterior.held import Each
 
 
 class Family:
@@ -64,9 +66,15 @@ def variable(name: str, dist: Distribution, size: int | None = None) -> Any:
     return variables.declare(name, dist, size)
 
 
-def symbol(name: str, kind: str = "real", value: Any = None) -> Symbol:
-    """A symbol that is real, positive, a probability or a count. With a value, only derivations keep the letter."""
-    return variables.symbol(name, kind, None if value is None else value_of(value))
+def symbol(name: str, kind: Any = "real", value: Any = None) -> Symbol:
+    """A symbol that is real, positive, a probability, a count, or one of a list of values.
+
+    With a value, only derivations keep the letter.
+    """
+    if isinstance(kind, str):
+        return variables.symbol(name, kind, None if value is None else value_of(value))
+    listed = variables.option(name, [value_of(one) for one in kind])
+    return listed if value is None else variables.given_value(listed, value_of(value))
 
 
 def vector(values: Any, name: str = "") -> Any:
@@ -135,6 +143,33 @@ def conditions_of(given: Any) -> list[Expr]:
     if isinstance(given, dict):
         return [event_of(Eq(x, value)) for x, value in given.items()]
     return [event_of(event) for event in (given if isinstance(given, list | tuple) else [given])]
+
+
+def each(x: Any) -> Each:
+    """A variable to condition on, where it could be read as an event: `post.P(rain, given=each(wet))`."""
+    return Each(x if isinstance(x, str) else value_of(x))
+
+
+def conditions_and_variables(given: Any, value: Callable[[Any], Any]) -> tuple[list[Expr], list[Each]]:
+    """Part what stands after the bar into events and variables. `value` looks up a name."""
+    if given is None or isinstance(given, dict):
+        return conditions_of(given), []
+    events, held = [], []
+    for item in given if isinstance(given, list | tuple) else [given]:
+        x = item if isinstance(item, bool) else value(item.value if isinstance(item, Each) else item)
+        if isinstance(x, Expr) and is_random(x) and (isinstance(item, Each) or not is_event(x)):
+            held.append(Each(x))
+        elif isinstance(item, Each):
+            raise InputError("each takes a random variable")
+        else:
+            events.append(event_of(x))
+    return events, held
+
+
+def bare_switch(given: Any) -> str | None:
+    """Return the name of a variable that is 0 or 1 and stands by itself among some conditions."""
+    items = given if isinstance(given, list | tuple) else [given]
+    return next((x.name for x in items if isinstance(x, variables.Variable) and is_event(x)), None)
 
 
 def all_of(events: list[Expr]) -> Expr:

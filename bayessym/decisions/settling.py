@@ -17,7 +17,9 @@ from bayessym.posterior.problem import Decided, Decision, FoundPrior, Problem, d
 
 
 def settled(problem: Problem, numerics: Numerics) -> Problem:
+    stated = problem
     with deep():
+        problem = replace(problem, unsettled=None) if problem.decisions else problem
         for x in problem.variables:
             if isinstance(x, Variable) and isinstance(x.written, Jeffreys):
                 problem = _with_prior(problem, problem.setting.restated(x), numerics)
@@ -28,7 +30,7 @@ def settled(problem: Problem, numerics: Numerics) -> Problem:
             except InputError as error:
                 error.place = error.place or decision.place
                 raise
-    return replace(problem, decisions=[]) if problem.decisions else problem
+    return problem if problem is stated else replace(problem, decisions=[], unsettled=stated)
 
 
 def _with_prior(problem: Problem, theta: Variable, numerics: Numerics) -> Problem:

@@ -9,10 +9,9 @@ from typing import Any
 from lark import UnexpectedCharacters
 
 from bayessym.errors import InputError, suggestion
-from bayessym.language.habits import NO_EACH
 from bayessym.language.spelling import place_of
 
-STATEMENTS = ("title", "note", "symbol", "assume", "given", "data", "ask", "plot")
+STATEMENTS = ("title", "note", "symbol", "assume", "given", "data", "ask", "plot", "choose")
 RESERVED = ("for", "in", "if", "else", "or", "and", "not")
 CLOSES = {"(": ")", "[": "]", "{": "}"}
 HERE = "\0"  # in the patterns below, the place at which the parser stopped
@@ -35,7 +34,11 @@ HABITS = [
         r"^\s*(?:title|note)\b(?!\s*\"[^\"]*\"\s*\0;)",
         'put the text in quotes on one line, as in title "…", with \\" for a quote inside it',
     ),
-    (r"[|,]\s*each\s+\0[^\W\d]", NO_EACH),
+    (r"^\s*(?:problem|part|solution)\b(?!\s*[=~\[])", 'write the text in quotes on one line, as in part "…", marks=3'),
+    (
+        r"^\s*choose\b(?!\s*[=~\[])(?:(?!\b(?:to m\w+|so that)\b).)*\0|^\s*choose\b.*\0(?:s\.?t|subject|such|where)\b",
+        "write choose d to minimise mean(loss), choose a, b so that mean(p) = 0.3, sd(p) = 0.1, or both",
+    ),
     (r"\0<<?-", "write = to define a name, as in n = 5; <- is R's"),
     (r"\0:=|=\0:", "write = to define a name, as in n = 5"),
     (r"\0;[^\[\]]*\]", "write commas between entries, and a matrix as a list of rows: [[1, 0], [0, 1]]"),
@@ -69,7 +72,10 @@ HABITS = [
     (r"\0(?:given|if)\b.*\)|\)\s*\0given\b", "write the condition inside the query, after |, as in P(a | b)"),
     (r"\bin\s*[({][^(){}]*\0,", "write a list in square brackets, as in x in [1, 2], or an interval as x in 1..2"),
     (r"^\s*\w+\[[^]]*\0,", "a variable takes one index; for rows of vectors write x[J] ~ MvNormal(…)"),
-    (r"^\s*symbol\b", "write symbol a, b: positive. The kinds are real, positive, probability and count"),
+    (
+        r"^\s*symbol\b",
+        "write symbol a, b: positive. The kinds are real, positive, probability and count, or a list of values",
+    ),
     (r"^\s*data\b[^=]*\0", "write data name = draws, such as data y = [7.5, >=9]. For an event, write given …"),
     (r"^\s*ask\s+\w+\s+\0\w[\w\s]*:", 'a label is one name, or else goes in quotes: ask "my label": …'),
     (r"\{[^{}:]*\0[,}]", 'a table holds keys and values, as in {"S": 1/2, "L": 1/2}; a list goes in [ ]'),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,6 +36,7 @@ from bayessym.model import draws
 from bayessym.model.convert import event_of, listed
 from bayessym.model.variables import with_numbers
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.problem import Problem
 from bayessym.posterior.queries import resolved
 
 __all__ = ["Evaluator", "Growing", "relation", "unquoted"]
@@ -77,8 +78,11 @@ class Evaluator:
     defining: str | None = None  # the random variable whose distribution this is
     in_formula: bool = False  # within the formula of a Density or its like, where that name is the variable itself
     in_branch: bool = False  # within a choice, which may pass over the entries that are undefined
-    in_query: bool = False  # within the brackets of a query other than `prior`
+    in_query: bool = False  # within the brackets of a query that is about random values
     depth: int = 0
+    settings: Mapping[str, Any] = field(default_factory=dict)  # values that take the place of those in the file
+    problem: Problem | None = None  # what the file states
+    read_again: Callable[[Mapping[str, Any]], Evaluator] | None = None  # with further settings
 
     def place(self, node: Tree | Token) -> Place:
         at: Any = node if isinstance(node, Token) else node.meta
@@ -147,13 +151,13 @@ class Evaluator:
         if token == self.defining and self.in_formula:
             return ITSELF
         if among_draws and token in self.intervals:
-            return self.intervals[token]
+            return self._restated(self.intervals[token])
         return self.value_of(token)
 
     def value_of(self, name: str) -> Any:
         if name in self.scope:
             value = self.scope[name]
-            return value.whole(str(name)) if isinstance(value, Growing) else value
+            return self._restated(value.whole(str(name)) if isinstance(value, Growing) else value)
         if name in CONSTANTS:
             return CONSTANTS[name]
         if name == self.defining:
@@ -167,6 +171,12 @@ class Evaluator:
             usage = FAMILIES[name].signature() if name in FAMILIES else f"{name}(…)"
             raise InputError(f"{name} is not defined; the built-in one needs round brackets, as in {usage}")
         raise InputError(unknown_name(name, [*self.scope, *CONSTANTS]))
+
+    def _restated(self, value: Any) -> Any:
+        return value if self.inference is None else self.inference.setting.restated(value)
+
+    def _each(self, _: Tree) -> None:
+        raise InputError("each goes before a variable after the | of a query, as in P(rain | each wet)")
 
     # Arithmetic and logic.
 
@@ -328,7 +338,7 @@ class Evaluator:
                 return ITSELF
             if position > len(chain):
                 raise InputError(f"{name}[{as_text(position)}] is not defined yet: so far there are {len(chain)}")
-            return self._picked(chain, indices)
+            return self._restated(self._picked(chain, indices))
         return self._picked(self(node), indices)
 
     def _picked(self, value: Any, indices: list[Any]) -> Any:

@@ -19,7 +19,7 @@ from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rational import as_rational
 from bayessym.algebra.signs import positive, settle
 from bayessym.algebra.spans import span
-from bayessym.algebra.symbols import Column, Label, Unknown, columns, parts, symbols, unknowns
+from bayessym.algebra.symbols import Column, Label, Quantity, columns, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution, Range
 from bayessym.errors import InputError
@@ -44,7 +44,7 @@ def is_labelled(value: Expr) -> bool:
     """Whether an expression takes words, and not numbers, for its values."""
     if isinstance(value, Column) and hasattr(value, "stored"):
         return not value.numeric and any(isinstance(entry, Expr) and is_labelled(entry) for entry in value.stored)
-    if isinstance(value, Column | Unknown):
+    if isinstance(value, Quantity):
         return not value.is_real
     return isinstance(value, Label) or any(map(is_labelled, branches(value)))
 

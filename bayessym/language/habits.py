@@ -8,10 +8,6 @@ from collections.abc import Iterable
 from bayessym.distributions import FAMILIES
 from bayessym.errors import suggestion
 
-NO_EACH = (
-    "conditioning on a variable with `each` is not supported yet: "
-    "ask under each of its values in turn, and weight the answers by their probabilities"
-)
 ALIASES = {
     "Normal": "n norm gauss gaussian stdnormal",
     "Uniform": "u unif",
@@ -66,7 +62,9 @@ FUNCTIONS = {
     "inv solve": "write inverse(A)",
     "variance Var V": "write var(…)",
     "cor": "write corr(x, y)",
-    "each": NO_EACH,
+    "each": "write each before a variable after |, as in P(rain | each wet)",
+    "KL kld": "write kl(p, q)",
+    "argmin argmax": "write a choose line, as in choose d to minimise mean((x - d)^2)",
 }
 VALUES = {
     "e": "For Euler's number, write exp(1).",

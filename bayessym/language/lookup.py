@@ -10,7 +10,7 @@ from sympy import Expr, S
 from bayessym import limits
 from bayessym.algebra.events import Equal, Event, Pick
 from bayessym.algebra.numbers import key, to_sympy
-from bayessym.algebra.symbols import Column, Label, columns, symbols, unknowns
+from bayessym.algebra.symbols import Column, Label, Option, columns, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import element, elements, length, stored, vector_of
 from bayessym.distributions.base import Distribution, Range
@@ -39,9 +39,12 @@ def indexed(container: Any, index: Any) -> Any:
         return Picked(picked) if isinstance(picked, list) else picked
     if not symbols(index):
         return _entry(container, index)
-    if symbols(index) != unknowns(index) or combinations(index) > limits.PARTS:
+    if isinstance(index, Option):
+        keys = list(index.values)
+    elif symbols(index) != unknowns(index) or combinations(index) > limits.PARTS:
         raise InputError("an index must be known, or a random variable with a limited number of values")
-    keys = [to_sympy(value) for value in domain(named(index))]
+    else:
+        keys = [to_sympy(value) for value in domain(named(index))]
     try:
         options = [_entry(container, one) for one in keys]
     except InputError as error:

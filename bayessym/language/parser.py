@@ -18,6 +18,11 @@ from bayessym.language.advice import CLOSES, RESERVED, STATEMENTS, explained, ne
 from bayessym.language.spelling import normalised, place_of, refuse_ambiguous, without_strings
 
 TAKES_KEYWORDS = {*FAMILIES, "censored", "repeat", "summary", "sample", "log_joint", "column"}
+SENSES = {"minimise": 1, "minimize": 1, "maximise": -1, "maximize": -1}
+# Words that start a statement only before a token of one kind, and are names otherwise.
+LATER_STATEMENTS = {"choose": ("NAME", "_CHOOSE")} | dict.fromkeys(
+    ("problem", "part", "solution"), ("STRING", "WORDING")
+)
 TOO_DEEP = f"this is nested more than {limits.NESTING} deep, which is the limit; give its parts names of their own"
 STATES_A_LEVEL = 12  # no level of nesting puts more than this on the parser's stack
 
@@ -34,12 +39,14 @@ class _Context:
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         brackets: list[tuple[Token, bool]] = []  # those that are open, and whether each takes keywords
         previous: Token | None = None
+        is_choosing = False  # on a choose line
         for token, following in itertools.pairwise(itertools.chain(stream, [None])):
             assert token is not None
             if token.type == "_NEWLINE" and brackets:
                 continue
             if token.type == "NAME":
                 token.type = self._meaning(token, previous, following, bool(brackets and brackets[-1][1]))
+                token.type = self._in_a_choice(token, previous, following) if is_choosing else token.type
             elif token.type in ("_LPAR", "_LSQB", "_LBRACE"):
                 brackets.append((token, token.type == "_LPAR" and previous in TAKES_KEYWORDS))
                 if len(brackets) > limits.NESTING:
@@ -50,6 +57,7 @@ class _Context:
                 opener, _ = brackets.pop()
                 if CLOSES[opener] != token:
                     raise _Fault(f"the {opener} of line {opener.line} needs {CLOSES[opener]} here, not {token}", token)
+            is_choosing = token.type == "_CHOOSE" or is_choosing and token.type != "_NEWLINE"
             yield token
             previous = token
         if brackets:
@@ -64,11 +72,24 @@ class _Context:
         if previous is None or previous.type == "_NEWLINE":
             word = token.lower()
             indexed = following.type == "_LSQB" and following.start_pos == token.end_pos
+            if word in LATER_STATEMENTS:
+                needs, meaning = LATER_STATEMENTS[word]
+                return meaning if following.type == needs else "NAME"
             if word in STATEMENTS and following.type not in ("_EQUALS", "_TILDE") and not indexed:
                 return "PROSE" if word in ("title", "note") else f"_{word.upper()}"
         elif in_call and following.type == "_EQUALS" and previous.type in ("_LPAR", "_COMMA"):
             return "KEYWORD"
+        elif token == "each" and previous.type in ("_BAR", "_COMMA") and following not in RESERVED:
+            return "_EACH" if following.type in ("NAME", "_LPAR") else "NAME"
         return "NAME"
+
+    @staticmethod
+    def _in_a_choice(token: Token, previous: Token | None, following: Token | None) -> str:
+        """`to minimise` and `so that` are two names in a row, which nothing else is."""
+        if previous is not None and previous.type in ("_TO", "_SO"):
+            return "SENSE" if previous.type == "_TO" else "_THAT"
+        pair = token.lower(), (following or "").lower()
+        return "_SO" if pair == ("so", "that") else "_TO" if pair[0] == "to" and pair[1] in SENSES else token.type
 
 
 @cache

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,14 @@ from bayessym import limits
 from bayessym.algebra.events import FALSE
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Column, columns, symbols, unknowns
+from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, length
+from bayessym.derived import QUERIES
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.multivariate import Multivariate
 from bayessym.errors import InputError, Place, suggestion
+from bayessym.language import asked_lines
 from bayessym.language.datafiles import DataFiles
 from bayessym.language.expressions import Evaluator, Growing, unquoted
 from bayessym.language.functions import ELEMENTWISE, Picked, is_censored, number
@@ -27,13 +31,14 @@ from bayessym.language.habits import family_of
 from bayessym.language.parser import parse
 from bayessym.language.recursions import has_outgrown, looped
 from bayessym.language.relations import is_random
-from bayessym.language.sizes import Budget, within
+from bayessym.language.sizes import Budget
 from bayessym.language.spelling import squares
+from bayessym.language.wording import pieces_of
 from bayessym.model.convert import Nested
 from bayessym.model.draws import draws_of
 from bayessym.model.joint import Data, Given
-from bayessym.model.variables import Variable, Vector, declare, symbol, with_numbers
-from bayessym.posterior.problem import Declaration, Figure, Problem, Question
+from bayessym.model.variables import Variable, Vector, declare, given_value, option, symbol, with_numbers
+from bayessym.posterior.problem import Declaration, Figure, Problem, Question, Wording
 
 PLOTS = ("cdf", "learning", "pdf", "pmf", "posterior")  # the last three say what a plain plot shows anyway
 
@@ -52,41 +57,60 @@ class Source:
         return self.evaluator.files.paths
 
 
-def read(text: str, file: str = "<model>", folder: Path = Path()) -> Source:
+def read(text: str, file: str = "<model>", folder: Path = Path(), settings: Mapping[str, Any] | None = None) -> Source:
+    """`settings` replace constants, and give symbols their values."""
     statements, plain = parse(text, file)
-    evaluator = Evaluator(file, {}, DataFiles(folder), plain, squares=squares(text))
+    evaluator = _evaluated(
+        statements, Evaluator(file, {}, DataFiles(folder), plain, squares=squares(text)), {}, settings or {}
+    )
+    assert evaluator.problem is not None
+    return Source(text, evaluator.problem, evaluator)
+
+
+def _evaluated(
+    statements: list[Tree], blank: Evaluator, earlier: Mapping[str, Any], settings: Mapping[str, Any]
+) -> Evaluator:
+    """Run the statements, and return the evaluator that then holds their names and their problem."""
+    settings = {**earlier, **settings}
+    evaluator = replace(blank, scope={}, later={}, intervals={}, budget=Budget(), settings=settings, problem=Problem())
+    evaluator.read_again = partial(_evaluated, statements, blank, settings)
     reader = _Reader(evaluator, statements)
     for statement in statements:
         with evaluator.at(statement):
             reader.place = evaluator.place(statement)
             getattr(reader, statement.data)(*statement.children)
-    if not reader.problem.declarations and not reader.problem.questions:
-        raise InputError("the file has no model in it; a first line might be p ~ Beta(1, 1)", Place(file, 1, 1))
-    return Source(text, reader.problem, evaluator)
+    reader.finish()
+    return evaluator
+
+
+def setting(text: str) -> tuple[str, Any]:
+    """Read a name and its value, such as n=12 or y=[3, 4]."""
+    statements, plain = parse(text, "--set")
+    if len(statements) != 1 or statements[0].data != "define" or statements[0].children[1::2] != [None, None]:
+        raise InputError("write --set name=value, such as --set n=12 or --set y=[3,4]")
+    token, _, node, _ = statements[0].children
+    return str(token), Evaluator("--set", {}, DataFiles(Path()), plain)(node)
+
+
+def _line(evaluator: Evaluator, text: str) -> tuple[Evaluator, list[Any]]:
+    statements, plain = parse("ask " + text.strip().removeprefix("ask "), "<question>", evaluator.scope)
+    if len(statements) != 1 or statements[0].data != "ask":
+        raise InputError("ask one question at a time, such as P(x > 2)")
+    return replace(evaluator, file="<question>", text=plain), statements[0].children
 
 
 def question(evaluator: Evaluator, text: str) -> Question:
     """Read one question, such as `P(t > 10)`, in a model's names."""
-    statements, plain = parse("ask " + text.strip().removeprefix("ask "), "<question>", evaluator.scope)
-    if len(statements) != 1 or statements[0].data != "ask":
-        raise InputError("ask one question at a time, such as P(x > 2)")
-    return _question(replace(evaluator, file="<question>", text=plain), *statements[0].children)
+    own, (label, node, loops) = _line(evaluator, text)
+    return asked_lines.question(own, label, node, loops.children)
 
 
-def _question(evaluator: Evaluator, label: Any, node: Tree) -> Question:
-    def build(inference: Any) -> Any:
-        value = replace(evaluator, inference=inference, budget=Budget())
-        with value.at(node):
-            result = value(node)
-            _check_answer(result)
-            within(value.budget.measure(result)[1], limits.PARTS, "the number of answers here")
-        return result
-
-    name = None
-    if label is not None:
-        (token,) = label.children
-        name = unquoted(token) if token.type == "STRING" else str(token)
-    return Question(name, evaluator.written(node), build, evaluator.place(node))
+def later(evaluator: Evaluator, text: str, is_event: bool = False) -> asked_lines.Later:
+    """Read an objective, or a condition, in a model's names."""
+    own, (label, node, loops) = _line(evaluator, text)
+    if label is not None or loops.children:
+        raise InputError("an objective or a condition has no label and no loop")
+    return asked_lines.Later(own, node, is_event=is_event)
 
 
 def _has_table(node: Tree) -> bool:
@@ -105,19 +129,13 @@ def _renamed(column: Column, name: str) -> Column:
     return other
 
 
-def _check_answer(result: Any) -> None:
-    if isinstance(result, dict | list):
-        for item in result.values() if isinstance(result, dict) else result:
-            _check_answer(item)
-    elif is_censored(result):
-        number(result)
-
-
 class _Reader:
     """Has one method for each kind of statement, which takes that statement's parts."""
 
     def __init__(self, evaluator: Evaluator, statements: list[Tree]) -> None:
-        self.problem, self.value, self.scope = Problem(), evaluator, evaluator.scope
+        assert evaluator.problem is not None
+        self.problem, self.value, self.scope = evaluator.problem, evaluator, evaluator.scope
+        self.texts: list[tuple[Wording, Token]] = []  # whose expressions are read once every name is defined
         self.place: Place | None = None
         self.lines: dict[str, int] = {}  # where each name was defined
         self.drawn: set[str] = set()  # the names that were defined with ~
@@ -126,12 +144,47 @@ class _Reader:
         evaluator.later.update({str(one.children[0]): one.meta.line for one in reversed(definitions)})
 
     def prose(self, word: Token, text: Token) -> None:
-        if word.lower() == "note":
+        if word.lower() == "note" and (self.problem.questions or any(one.kind == "part" for one, _ in self.texts)):
+            self.texts.append((Wording("note", [unquoted(text)], len(self.problem.questions)), text))
+        elif word.lower() == "note":
             self.problem.notes.append(unquoted(text))
         elif self.problem.title is None:
             self.problem.title = unquoted(text)
         else:
             raise InputError('there is already a title; for more text write note "…"')
+
+    def wording(self, word: Token, text: Token, keyword: Token | None, node: Tree | None) -> None:
+        kind, marks = word.lower(), None
+        if node is not None:
+            marks = with_numbers(number(self.value(node)))
+            if kind != "part" or keyword != "marks" or not (marks.is_Rational and marks > 0):
+                raise InputError('only a part has marks, which are a positive number, as in part "…", marks=3')
+        self.texts.append((Wording(kind, [], len(self.problem.questions), marks), text))
+
+    def finish(self) -> None:
+        if not self.problem.declarations and not self.problem.questions:
+            place = Place(self.value.file, 1, 1)
+            raise InputError("the file has no model in it; a first line might be p ~ Beta(1, 1)", place)
+        settable = [d.name for d in self.problem.declarations if d.kind != "random" and not d.is_chain]
+        for name in (name for name in self.value.settings if name not in settable):
+            hint = " To vary its data, give them a name." if name in self.drawn else suggestion(name, settable)
+            raise InputError(f"{name} cannot be set: the model has no constant or symbol of that name.{hint}")
+        for wording, text in self.texts:
+            with self.value.at(text):
+                pieces = wording.pieces or pieces_of(unquoted(text), self._piece)
+            self.problem.wordings.append(replace(wording, pieces=pieces))
+
+    def _piece(self, text: str) -> Question:
+        own, (_, node, _) = _line(self.value, text)
+        if not any(call.children[0] in (*QUERIES, "prior") for call in node.find_data("call")):
+            own(node)  # a fault in it is reported now
+        return asked_lines.question(own, None, node)
+
+    def choose(self, *children: Any) -> None:
+        decision = asked_lines.choice_line(self.value, *children)
+        if again := [x for one in self.problem.decisions for x in one.symbols if x in decision.symbols]:
+            raise InputError(f"{again[0].name} is already chosen on an earlier line; keep one")
+        self.problem.decisions += [replace(decision, place=self.place)] if decision.symbols else []
 
     def _fresh(self, token: Token) -> str:
         if token in ("true", "false", "inf"):
@@ -149,8 +202,19 @@ class _Reader:
         for token in names:
             name = self._fresh(token)
             with self.value.at(kind):
-                self.scope[name] = symbol(name, kind.lower(), value)
-            self.problem.declarations.append(Declaration("symbol", name, self.scope[name], kind.lower()))
+                self.scope[name], detail = self._symbol(name, kind, self.value.settings.get(name, value))
+            self.problem.declarations.append(Declaration("symbol", name, self.scope[name], detail))
+
+    def _symbol(self, name: str, kind: Any, value: Any) -> tuple[Expr, str]:
+        """Return a symbol, and its kind in words."""
+        if kind.data == "name" and not isinstance(self.scope.get(kind.children[0]), Column):
+            word = kind.children[0].lower()
+            return symbol(name, word, None if value is None else number(value)), word
+        listed = self.value(kind)
+        if not isinstance(listed, Expr) or not columns(listed) or is_censored(listed):
+            raise InputError('a symbol is real, positive, probability or count, or one of a list such as ["a", "b"]')
+        made = option(name, list(map(with_numbers, elements(listed))))
+        return made if value is None else given_value(made, value), f"one of {as_text(list(made.values))}"
 
     def assume(self, *nodes: Tree) -> None:
         event = self.value.conditions(nodes)
@@ -196,15 +260,20 @@ class _Reader:
             draws = draws_of(self.value(node, among_draws=not whole_numbers))
         self.problem.observations.append(Data(x, draws, self.place))
 
-    def ask(self, label: Tree | None, node: Tree) -> None:
-        self.problem.questions.append(_question(self.value, label, node))
+    def ask(self, label: Tree | None, node: Tree, loops: Tree) -> None:
+        self.problem.questions.append(asked_lines.question(self.value, label, node, loops.children))
 
-    def plot(self, *nodes: Any) -> None:
+    def plot(self, *children: Any) -> None:
+        *nodes, loops = children
+        if loops.children:
+            curve = asked_lines.curve(self.value, nodes, loops.children)
+            self.problem.figures.append(Figure((), [line.text for line, _ in curve.lines], curve=curve))
+            return
         usage = "write plot x, plot cdf(x), plot learning(x) or plot x, y, where each is a single random value"
         if any(map(_has_table, nodes)) and not (len(nodes) == 1 and _is_plain_table(nodes[0])):
             if not all(map(_has_table, nodes)):
                 raise InputError("beside a table goes another, as in plot prior(pmf(x)), pmf(x)")
-            tables = [_question(self.value, None, node) for node in nodes]
+            tables = [asked_lines.question(self.value, None, node) for node in nodes]
             self.problem.figures.append(Figure((), [table.text for table in tables], tables=tables))
             return
         form, shown = "", list(nodes)
@@ -225,7 +294,12 @@ class _Reader:
             self._elements(token, index, loop, "define", lambda name: self._element_value(node))
             return
         name = self._fresh(token)
-        value = self._ranges(name, node) if self._lists_ranges(node) else self.value(node)
+        if name in self.value.settings:
+            if any(word in self.drawn for word in node.scan_values(lambda leaf: isinstance(leaf, Token))):
+                raise InputError(f"{name} cannot be set, since it is random")
+            value = self.value.settings[name]
+        else:
+            value = self._ranges(name, node) if self._lists_ranges(node) else self.value(node)
         if type(value) is Column and not value.name:
             value = _renamed(value, name)
         elif type(value) in (Nested, Picked) and not value.name:

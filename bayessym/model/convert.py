@@ -114,6 +114,15 @@ def value_of(thing: Any) -> Any:
     return listed([value_of(item) for item in items])
 
 
+def is_event(value: Expr) -> bool:
+    """Whether a value is 0 or 1, and so can be read as an event."""
+    try:
+        event_of(value)
+    except InputError:
+        return False
+    return True
+
+
 def event_of(thing: Any) -> Expr:
     """Convert a condition, or a variable that is 0 or 1, into an event."""
     if isinstance(thing, bool):

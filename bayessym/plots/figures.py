@@ -12,14 +12,15 @@ import matplotlib
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.figure import Figure as Canvas
-from sympy import Expr
+from matplotlib.ticker import MaxNLocator
+from sympy import Expr, Symbol
 
 from bayessym.algebra.symbols import Label, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import InputError, Refusal
-from bayessym.plots import curves, tables
+from bayessym.plots import curves, sweeps, tables
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.problem import Figure, deep
+from bayessym.posterior.problem import Curve, Figure, deep
 from bayessym.posterior.tables import masses
 from bayessym.writing.names import OPEN, Names, clean
 from bayessym.writing.words import Words
@@ -210,16 +211,45 @@ def _joint(ax: Any, inference: Inference, figure: Figure) -> None:
     _axis_label(ax.set_ylabel, y, figure.names[1])
 
 
+def _curves(ax: Any, inference: Inference, curve: Curve) -> None:
+    grids = [sweeps.grid(axis, len(curve.axes)) for axis in curve.axes]
+    found, places = sweeps.sweeps(inference, curve, grids), [[float(at) for at in grid] for grid in grids]
+    texts = [clean(sweep.question.text) for sweep in found]
+    if len(grids) == 2:
+        if found[0].heights.shape[-1] > 1:
+            raise InputError("contours are drawn of a single number")
+        heights = found[0].heights[..., 0].T
+        bar = ax.figure.colorbar(ax.contourf(*places, heights, 10, cmap="Blues"), ax=ax)
+        bar.set_label(texts[0], **_text(texts[0]))
+        ax.contour(*places, heights, 10, colors=AFTER, linewidths=0.5)
+    else:
+        is_points = curve.axes[0].is_whole or bool(curve.axes[0].values)
+        style = {"marker": "o", "markersize": 3, "linestyle": "none"} if is_points else {}
+        colours = itertools.cycle((AFTER, *FURTHER))
+        lines = [ax.plot(places[0], sweep.heights, color=next(colours), **style)[0] for sweep in found]
+        _finish(ax, texts[0] if len(texts) == 1 else "", lines, texts)
+    for axis, own, set_scale, set_label in zip(
+        curve.axes, (ax.xaxis, ax.yaxis), (ax.set_xscale, ax.set_yscale), (ax.set_xlabel, ax.set_ylabel), strict=False
+    ):
+        set_scale("log" if sweeps.is_logarithmic(axis) else "linear")
+        if axis.is_whole and not sweeps.is_logarithmic(axis):
+            own.set_major_locator(MaxNLocator(integer=True))
+        _axis_label(set_label, Symbol(axis.name), axis.name)
+
+
 def draw(inference: Inference, figure: Figure, lang: str = "en", ax: Any = None) -> Any:
     """Draw on an axis, or on pyplot's current one, and return it."""
     fits = 1 <= len(figure.values) <= 2 - (figure.cdf or figure.learning) and all(map(unknowns, figure.values))
-    if not fits and not figure.tables:
+    if not fits and not figure.tables and not figure.curve:
         raise InputError("plot takes one random value, or two for a joint plot")
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.gca()
     words = Words(lang if lang == "en" or _japanese_font() else "en")
+    if figure.curve:
+        _curves(ax, inference, figure.curve)
+        return ax
     if figure.tables:
         _tables(ax, tables.bars_of(inference, figure.tables), words)
         return ax

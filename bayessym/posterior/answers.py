@@ -113,7 +113,8 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
     found.works = list(dict.fromkeys(found.works))
     assumed = (event for event in inference.stated.assumptions if event not in inference.setting.provisos)
     stated = [part for event in assumed for part in conjuncts(inference.stated.convert(event))]
-    events = [*inference.setting.provisos, *(event for work in found.works for event in work.conditions)]
+    chosen_if = () if any(work.name == "for" for work in found.works) else inference.setting.provisos
+    events = [*chosen_if, *(event for work in found.works for event in work.conditions)]
     needed = list(dict.fromkeys(event for event in events if event not in stated))
     with assuming([*stated, *needed], afresh=True):
         for cell in (cell for cell in found.cells if not isinstance(cell.expr, Label)):
@@ -244,6 +245,8 @@ def _is_positive(formula: Expr) -> bool:
     """Whether a result is of a kind that is positive unless it is exactly zero, so that "about 0" would mislead."""
     if isinstance(formula, Asked):
         work = formula.work
+        if work.name in ("for", "entropy") and work.definition is not None:
+            return _is_positive(work.definition) or work.name == "entropy" and all(map(is_discrete, work.args))
         if work.name in ("entropy", "mean"):
             return is_discrete(work.args[0]) if work.name == "entropy" else nonnegative(work.args[0])
         return work.name in ("P", "cdf", "pdf", "pmf", "posterior", "evidence", "var", "sd", "kl", "information")

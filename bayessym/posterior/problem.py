@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sympy import Expr, Symbol
+from sympy import Expr, S, Symbol
 
 from bayessym.algebra.events import FALSE
 from bayessym.algebra.signs import settle
@@ -47,6 +47,38 @@ class Question:
     text: str
     build: Callable[[Inference], Any]
     place: Place | None = None
+    as_random: Callable[[Inference], Any] | None = None  # the same, to stand inside another query
+    general: Question | None = None  # the same without its loops
+    varied: Sequence[str] = ()  # the names that those run over
+
+
+@dataclass(frozen=True)
+class Wording:
+    """A text of a problem sheet: problem, part, solution, or a note among them. It stands after so many questions."""
+
+    kind: str
+    pieces: Sequence[str | Question]
+    position: int
+    marks: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Axis:
+    """What a name runs through in a figure: a range, or listed values."""
+
+    name: str
+    lower: Expr = S.Zero
+    upper: Expr = S.Zero
+    is_whole: bool = False
+    values: Sequence[Expr] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Questions against one name or two. Each comes with what asks it at given values of those."""
+
+    axes: Sequence[Axis]
+    lines: Sequence[tuple[Question, Callable[[Mapping[str, Expr]], Callable[[Inference], Any]]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +88,7 @@ class Figure:
     cdf: bool = False
     learning: bool = False  # the posterior after more and more of the draws
     tables: Sequence[Question] = ()  # questions whose answers are drawn as bars, in place of `values`
+    curve: Curve | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +133,8 @@ class Problem:
     decisions: list[Decision] = field(default_factory=list)  # that are yet to be made
     settled: list[Decided | FoundPrior] = field(default_factory=list)
     setting: Setting = field(default_factory=Setting)
+    unsettled: Problem | None = None  # as it was before its decisions were made
+    wordings: list[Wording] = field(default_factory=list)
 
     def restated(self, substitution: Substitution) -> Problem:
         """Return the problem with values put in. Its questions keep their names, which the setting translates."""
@@ -113,7 +148,8 @@ class Problem:
             declarations=substitution(self.declarations),
             assumptions=assumptions,
             observations=observations,
-            figures=substitution(self.figures),
+            figures=[replace(figure, values=substitution(figure.values)) for figure in self.figures],
+            unsettled=self.unsettled and self.unsettled.restated(substitution),
             setting=replace(setting, provisos=tuple(map(with_numbers, substitution(setting.provisos)))),
         )
 
@@ -133,7 +169,7 @@ class Problem:
             model = Model(self.observations, self.assumptions, self.variables, letters)
             for x in self.variables:
                 model.check_parents(x)
-            return Inference(model, Eliminator(rules), numerics, setting=self.setting)
+            return Inference(model, Eliminator(rules), numerics, setting=replace(self.setting, origin=self))
 
     def summary(self, inference: Inference) -> list[Question]:
         """What to ask when nothing is asked: each unknown's table, or its mean, sd and 95% interval."""

@@ -13,6 +13,7 @@ from bayessym.model.substitution import Substitution
 
 if TYPE_CHECKING:
     from bayessym.posterior.inference import Inference
+    from bayessym.posterior.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Setting:
     unchosen: Mapping[Symbol, Refusal] = field(default_factory=dict)  # why a symbol has been given no value
     defers: bool = False  # a query that needs numbers gives a `Deferred` symbol, and not a refusal
     approximation: Approximation | None = None  # that queries are to be answered under
+    origin: Problem | None = None  # that the model was made from
     peak: Any = None  # of the model that this one approximates
 
     def restated(self, value: Any) -> Any:

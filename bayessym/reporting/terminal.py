@@ -111,7 +111,7 @@ def model_text(problem: Problem) -> list[str]:
         else f"given {as_text(one.event, 200)}"
         for one in problem.observations
     ]
-    return lines + (elided(seen, 30) if seen else [])
+    return [*lines, *(elided(seen, 30) if seen else []), *(decision.text for decision in problem.decisions)]
 
 
 def _rounded(law: Law) -> str | None:
@@ -160,7 +160,9 @@ def _leaf(answer: Answer, leaf: Any) -> list[str]:
 def _rows(answer: Answer, result: Any, path: tuple[str, ...] = ()) -> Iterator[list[str]]:
     if isinstance(result, dict | list):
         for key, item in result.items() if isinstance(result, dict) else enumerate(result, 1):
-            yield from _rows(answer, item, (*path, f"[{key}]" if isinstance(key, int) else key_text(key)))
+            varied = answer.question.varied[len(path) :]
+            text = f"[{key}]" if isinstance(key, int) else f"{varied[0]} = {key_text(key)}" if varied else key_text(key)
+            yield from _rows(answer, item, (*path, text))
     else:
         cells = [cell for cell in _leaf(answer, result) if not (path and cell.startswith("\n"))]
         yield [*path, *([""] if path and cells[0][0] in "=≈" else []), *cells]

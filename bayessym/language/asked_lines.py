@@ -1,0 +1,177 @@
+"""The lines that are answered once a posterior is at hand: `ask`, the curves of `plot`, and `choose`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from lark import Token, Tree
+from sympy import Expr, Symbol
+
+from bayessym import limits
+from bayessym.algebra.events import is_numeric
+from bayessym.algebra.symbols import Column, Label, Letter, Unknown, columns, symbols
+from bayessym.algebra.text import as_text
+from bayessym.algebra.vectors import elements
+from bayessym.decisions.settling import settled
+from bayessym.decisions.varying import each_result, varied
+from bayessym.errors import InputError, Refusal
+from bayessym.language.expressions import Evaluator, unquoted
+from bayessym.language.functions import is_censored, number
+from bayessym.language.parser import SENSES
+from bayessym.language.sizes import Budget, within
+from bayessym.model.variables import with_numbers
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.problem import Axis, Curve, Decision, Question
+
+MOST_VARIED = 1000
+
+
+@dataclass(frozen=True)
+class Later:
+    """An expression that is to be evaluated under a posterior. Each loop makes a table of it."""
+
+    evaluator: Evaluator
+    node: Tree
+    loops: Sequence[Tree] = ()
+    is_event: bool = False
+    is_nested: bool = False  # it is to stand inside another query
+    fixed: Mapping[str, Expr] = field(default_factory=dict)  # names that are first given values, as a loop does
+
+    def __call__(self, inference: Inference) -> Any:
+        value = replace(self.evaluator, inference=inference, budget=Budget(), in_query=self.is_nested)
+        with value.at(self.node):
+            for name, at in self.fixed.items():
+                value = _with_value(value, name, at)
+            result = self._table(value, self.loops, bool(self.loops or self.fixed))
+            _check_answer(result)
+            within(value.budget.measure(result)[1], limits.PARTS, "the number of answers here")
+        return result
+
+    def at(self, values: Mapping[str, Expr]) -> Later:
+        return replace(self, fixed=values)
+
+    def _table(self, value: Evaluator, loops: Sequence[Tree], is_varied: bool) -> Any:
+        if not loops:
+            result = value.condition(self.node) if self.is_event else value(self.node)
+            return each_result(value.inference, result) if is_varied and value.inference else result
+        name, table = str(loops[0].children[0]), {}
+        for at in _listed(value, loops[0].children[1]):
+            try:
+                with value.at(loops[0]):
+                    table[at] = self._table(_with_value(value, name, at), loops[1:], True)
+            except Refusal as refusal:
+                raise Refusal(f"with {name} = {as_text(at)}, {refusal.message}", refusal.cause) from None
+        return table
+
+
+def _check_answer(result: Any) -> None:
+    if isinstance(result, dict | list):
+        for item in result.values() if isinstance(result, dict) else result:
+            _check_answer(item)
+    elif is_censored(result):
+        number(result)
+
+
+def _listed(value: Evaluator, node: Tree) -> list[Expr]:
+    with value.at(node):
+        values = value(node)
+        found = list(map(with_numbers, elements(values))) if isinstance(values, Expr) and columns(values) else []
+        if not found or is_censored(values) or not all(isinstance(x, Label) or is_numeric(x) for x in found):
+            raise InputError("after in comes a list of known values, such as [1, 2, 8], or a range such as 1..5")
+        if len(set(found)) < len(found):
+            raise InputError("a value stands twice in this list; keep one")
+        within(len(found), MOST_VARIED, "the number of values here")
+    return found
+
+
+def _with_value(value: Evaluator, name: str, at: Expr) -> Evaluator:
+    """Give a name a value: a symbol throughout the model, a constant by reading the file again, and else a counter."""
+    assert value.inference is not None
+    if name not in value.scope:
+        return replace(value, scope=value.scope | {name: at})
+    if is_free(x := value.scope[name]):
+        return replace(value, inference=varied(value.inference, x, at))
+    origin = value.inference.setting.origin
+    assert origin is not None
+    if value.read_again is None or (origin.unsettled or origin) is not value.problem:
+        raise InputError(
+            f"{name} cannot be varied here; declare it as a symbol with no value, as in symbol {name}: real"
+        )
+    again = value.read_again({name: at})
+    assert again.problem is not None
+    view = settled(again.problem, value.inference.numerics).inference(value.inference.numerics)
+    counters = {word: x for word, x in value.scope.items() if word not in again.scope}
+    inference = view if value.inference.stated.observations else view.prior
+    return replace(again, scope=again.scope | counters, inference=inference, text=value.text, file=value.file)
+
+
+def is_free(x: Any) -> bool:
+    """Whether something is a declared symbol that has no value."""
+    return isinstance(x, Symbol) and not isinstance(x, Unknown | Letter | Column)
+
+
+def question(evaluator: Evaluator, label: Any, node: Tree, loops: Sequence[Tree] = ()) -> Question:
+    if len(loops) > 2 or len({loop.children[0] for loop in loops}) < len(loops):
+        raise InputError("a question takes at most two loops, over different names", evaluator.place(loops[-1]))
+    name = None
+    if label is not None:
+        (token,) = label.children
+        name = unquoted(token) if token.type == "STRING" else str(token)
+    text = " ".join([evaluator.written(node), *(f"for {_loop_text(evaluator, loop)}" for loop in loops)])
+    build = Later(evaluator, node, loops)
+    general = Question(name, evaluator.written(node), replace(build, loops=())) if loops else None
+    varied = tuple(str(loop.children[0]) for loop in loops)
+    return Question(name, text, build, evaluator.place(node), replace(build, is_nested=True), general, varied)
+
+
+def _loop_text(evaluator: Evaluator, loop: Tree) -> str:
+    return f"{loop.children[0]} in {evaluator.written(loop.children[1])}"
+
+
+def curve(evaluator: Evaluator, nodes: Sequence[Tree], loops: Sequence[Tree]) -> Curve:
+    if len(loops) > 2 or len(loops) == 2 and (len(nodes) > 1 or loops[0].children[0] == loops[1].children[0]):
+        raise InputError("write plot P(A) for t in 0..1; a second loop, over another name, makes contours of one query")
+    lines = [(question(evaluator, None, node), Later(evaluator, node).at) for node in nodes]
+    return Curve([_axis(evaluator, *loop.children) for loop in loops], lines)
+
+
+def _axis(evaluator: Evaluator, token: Any, node: Any) -> Axis:
+    if node.data != "range":
+        return Axis(str(token), values=_listed(evaluator, node))
+    lower, upper = (with_numbers(number(evaluator(end))) for end in node.children)
+    if symbols(upper - lower) or not (upper - lower).is_finite or not (upper - lower).is_positive:
+        raise InputError("a curve runs from one known number up to another, as in 0.1..10", evaluator.place(node))
+    x = evaluator.scope.get(token)
+    return Axis(str(token), lower, upper, is_free(x) and bool(x.is_integer) or isinstance(x, Letter) and x.is_integer)
+
+
+def decision(
+    xs: Sequence[Symbol],
+    sense: int,
+    objective: Later | None,
+    conditions: Sequence[Later],
+) -> Decision:
+    if objective is None and not conditions:
+        raise InputError("say how to choose: add `to minimise …`, `to maximise …` or `so that …`")
+    words = [f"choose {', '.join(x.name for x in xs)}"]
+    if objective is not None:
+        words.append(f"to {'minimise' if sense > 0 else 'maximise'} {objective.evaluator.written(objective.node)}")
+    if conditions:
+        words.append(f"so that {', '.join(one.evaluator.written(one.node) for one in conditions)}")
+    return Decision(xs, sense, objective, conditions, " ".join(words))
+
+
+def choice_line(evaluator: Evaluator, names: Tree, sense: Token | None, node: Tree | None, so: Tree | None) -> Decision:
+    xs = []
+    for token in names.children:
+        with evaluator.at(token):
+            if not is_free(x := evaluator.value_of(token)) and token not in evaluator.settings:
+                raise InputError(f"choose gives a value to a symbol that has none; declare it as symbol {token}: real")
+            if x in xs:
+                raise InputError(f"{token} stands twice here; keep one")
+            xs += [x] if is_free(x) else []
+    objective = None if node is None else Later(evaluator, node)
+    conditions = [Later(evaluator, one, is_event=True) for one in (so.children if so else ())]
+    return decision(xs, SENSES[sense.lower()] if sense else 0, objective, conditions)
