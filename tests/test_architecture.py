@@ -17,7 +17,7 @@ LAYERS = [
     ["derivation"],
     ["objects", "answer"],
     ["api"],
-    ["cli", "testing", "__init__"],
+    ["cli", "testing", "notebook", "__init__"],
     ["__main__"],
 ]
 HEIGHT = {name: j for j, layer in enumerate(LAYERS) for name in layer}

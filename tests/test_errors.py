@@ -142,7 +142,7 @@ SWITCH = "wet ~ Bernoulli(3/4)\nb[2] ~ Bernoulli(1/2)\nx ~ Binomial(2, 1/2 if we
 )
 def test_a_bare_switch_is_refused_where_the_books_mean_the_variable(query, bare):
     message = fault(SWITCH + query)
-    assert f"{bare} = 1" in message and f"each {bare}" in message and "not supported yet" in message
+    assert f"{bare} = 1" in message and f"each {bare}" in message
     before, _, after = query.rpartition(bare.strip("()"))
     assert bs.loads(f"{SWITCH}{before}{bare} = 1{after}").answers()[0].refusal is None
 
@@ -153,11 +153,6 @@ def test_a_bare_switch_is_refused_where_the_books_mean_the_variable(query, bare)
 )
 def test_elsewhere_a_switch_is_an_event(query):
     assert bs.loads(SWITCH + query).answers()[0].exact == 1
-
-
-@pytest.mark.parametrize("condition", ["each wet", "x > 0, each b[1]", "each(wet)"])
-def test_each_is_named_as_not_supported(condition):
-    assert "`each` is not supported yet" in fault(f"{SWITCH}mean(x | {condition})")
 
 
 def test_nothing_in_a_file_is_run(tmp_path):

@@ -112,13 +112,21 @@ def _signs(expr: Expr, x: Symbol, may_factor: bool) -> Signs:
         return _signs(Mul(number, *(factor**times for factor, times in factors), evaluate=False), x, False)
     if len(terms) == 2 and constant is S.Zero:  # a f + b g, where one of the two is never negative
         (f, a), (g, b) = terms.items()
-        if nonnegative(g) and size(f / g) < size(f) + size(g):
-            return _signs(Add(a * (f / g), b), x, False)
+        if nonnegative(g) and size(ratio := _ratio(f, g, x)) < size(f) + size(g):
+            return _signs(Add(a * ratio, b), x, False)
     if all(nonnegative(m * c) for m, c in terms.items()) and nonnegative(constant):
         return Signs()
     if all(nonpositive(m * c) for m, c in terms.items()) and nonpositive(constant):
         return Signs((), TRUE)
     raise Unsolved
+
+
+def _ratio(f: Expr, g: Expr, x: Symbol) -> Expr:
+    """Return f/g with its exponent multiplied out, so that the squares of two normal densities can cancel."""
+    factors = merged(powers(f / g))
+    if degree(factors.get(S.Exp1, S.Zero), {x}) == 2:
+        factors[S.Exp1] = Add(*(reduced(c) * monomial for monomial, c in collect(factors[S.Exp1], {x}).items()))
+    return product(factors.items())
 
 
 def _plain_term(monomial: Expr, weight: Expr, x: Symbol) -> tuple[Expr, Expr]:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from flint import arb
 from sympy import Expr, Rational, S, Symbol
 
-from bayessym.algebra.events import FALSE, TRUE, All, Comparison, Equal, Not, conjuncts, is_numeric
+from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Not, conjuncts, is_numeric
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.spans import ends
@@ -24,7 +24,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.decisions import systems
 from bayessym.decisions.counting import best_counts
 from bayessym.decisions.elimination import Branch, Unsolved, solutions, zeros
-from bayessym.decisions.line import NO_FORMULA, described, height_for, jumps_in, lowest_points
+from bayessym.decisions.line import NO_FORMULA, described, height_for, lowest_points, switches_in
 from bayessym.decisions.posed import Invalid, NoValue, Point, Posed, is_deferred, no_optimum, truth_of, value_of
 from bayessym.decisions.sign_changes import isolated_zeros, surveyed_zeros
 from bayessym.errors import InputError, OutOfReach, Refusal
@@ -172,8 +172,8 @@ def _zeros_of(posed: Posed, event: Expr, x: Symbol) -> tuple[list[Expr], bool]:
     """Return where the sides of a comparison in one symbol are equal, and whether those are shown to be all."""
     if not is_deferred(event):
         try:
-            found = zeros(event.gap, x)
-            return [one.point[x] for one in found if truth_of(posed.numerics, one.guard) is not FALSE], True
+            found = [one for one in zeros(event.gap, x) if truth_of(posed.numerics, one.guard) is not FALSE]
+            return [located(posed.numerics, one.point[x]) for one in found], True
         except Unsolved:
             if symbols(event) != {x}:
                 raise needs_numbers() from None
@@ -207,13 +207,14 @@ def _in_numbers(posed: Posed, equations: Sequence[int]) -> list[Point]:
 
 def _minimised(posed: Posed, loss: Expr, allowed: Expr, xs: Sequence[Symbol]) -> list[Branch]:
     """Return the points at which a loss is least, where an event holds."""
-    jumps = jumps_in(loss, xs)
     others = frozenset().union(*(symbols(one) for one in (loss, allowed) if not is_deferred(one))) - set(xs)
     if len(xs) == 1 and not xs[0].is_integer and not others:
-        return [Branch({xs[0]: at}) for at in _on_a_line(posed, loss, allowed, xs[0], jumps)]
+        return [Branch({xs[0]: at}) for at in _on_a_line(posed, loss, allowed, xs[0])]
     if is_deferred(loss * allowed) or any(not symbols(node).isdisjoint(xs) for node in parts(loss * allowed, Pending)):
         raise needs_numbers() if others else OutOfReach(NO_FORMULA)
-    if any(not all(x.is_integer for x in symbols(jump) if x in xs) for jump in jumps if not _is_seamless(loss, jump)):
+    kinks = {node.args[0] for node in parts(loss, Bend)}
+    jumps = [node for node in switches_in(loss, [x for x in xs if not x.is_integer]) if node not in kinks]
+    if not all(_is_seamless(loss, jump) for jump in jumps):
         raise OutOfReach(
             "the objective jumps, so its optimum is found only for one symbol, with numbers for the others"
         )
@@ -251,12 +252,10 @@ def _is_seamless(loss: Expr, jump: Expr) -> bool:
     return not isinstance(jump, Equal) and all(tidy(settle(put(sides, seam.point))) is S.Zero for seam in seams)
 
 
-def _on_a_line(posed: Posed, loss: Expr, allowed: Expr, x: Symbol, jumps: Sequence[Expr]) -> list[Expr]:
-    borders = [
-        node for part in conjuncts(allowed) for node in _comparisons(part) if x in symbols(node) or is_deferred(node)
-    ]
-    found = [_zeros_of(posed, event, x) for event in dict.fromkeys([*jumps, *borders])]
-    cuts = [located(posed.numerics, at) for places, _ in found for at in places]
+def _on_a_line(posed: Posed, loss: Expr, allowed: Expr, x: Symbol) -> list[Expr]:
+    events = [node for node in _comparisons(allowed) if x in symbols(node) or is_deferred(node)]
+    found = [_zeros_of(posed, event, x) for event in dict.fromkeys(events)]
+    borders = [at for places, _ in found for at in places]
 
     def is_allowed(at: Expr) -> bool:
         if is_deferred(allowed):
@@ -264,7 +263,7 @@ def _on_a_line(posed: Posed, loss: Expr, allowed: Expr, x: Symbol, jumps: Sequen
         holds = put(allowed, {x: at})
         return not contains(holds, UNDEFINED) and truth_of(posed.numerics, holds) is TRUE
 
-    places = lowest_points(posed, loss, x, cuts, is_allowed)
+    places = lowest_points(posed, loss, x, borders, is_allowed, lambda event: _zeros_of(posed, event, x)[0])
     if not places and not all(are_all for _, are_all in found):
         raise OutOfReach(NOT_FOUND)
     return places

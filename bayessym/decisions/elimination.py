@@ -33,8 +33,15 @@ class Branch:
 
 def zeros(gap: Expr, x: Symbol) -> list[Branch]:
     """Return where a formula is zero. Each factor is taken by itself, since a square touches zero without crossing."""
+    try:
+        return _zeros_of_factors(reduced(gap), x)
+    except Unsolved:  # reducing takes roots out of a denominator, which may hide a monotone function
+        return _zeros_of_factors(gap, x)
+
+
+def _zeros_of_factors(gap: Expr, x: Symbol) -> list[Branch]:
     found = []
-    for base, exponent in powers(reduced(gap)):
+    for base, exponent in powers(gap):
         if x not in symbols(base) or exponent.is_negative or zero_event(base) is FALSE:
             continue
         inside = any(x in symbols(node) for node in parts(base, Area | Event | If))

@@ -1,12 +1,12 @@
 """The least value of a loss in one continuous symbol.
 
-The range is cut wherever a condition changes or the loss jumps. Each cut is a candidate with its own value, and each
-stretch between cuts gives its lowest points, which at its ends are only limits.
+The range is cut wherever a condition or the loss's formula changes. Each cut is a candidate with its own value, and
+each stretch between cuts gives its lowest points, which at its ends are only limits.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cmp_to_key, partial
@@ -14,9 +14,11 @@ from itertools import pairwise
 
 from sympy import Add, Expr, S, Symbol, floor, oo
 
-from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Less, Whole, is_numeric
-from bayessym.algebra.rewrite import TooLarge, collect, degree, put, transform
-from bayessym.algebra.signs import nonnegative, settle
+from bayessym.algebra.events import FALSE, TRUE, All, Comparison, Less, Whole, is_numeric
+from bayessym.algebra.field import reduced
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, transform
+from bayessym.algebra.rows import Fold
+from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area, exponential
 from bayessym.algebra.symbols import UNDEFINED, Quantity, Unknown, contains, parts, symbols
@@ -28,11 +30,13 @@ from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.pieces import Declined
 from bayessym.numeric.evaluate import Pending, outermost, replaced
 from bayessym.posterior.located import located
-from bayessym.posterior.maxima import in_closed_form, maximisers
-from bayessym.posterior.ordering import compare, highest, inner_point, tie
+from bayessym.posterior.maxima import MOST_DEGREE, in_closed_form, maximisers, real_roots
+from bayessym.posterior.ordering import compare, highest, inner_point
 from bayessym.posterior.poles import Approach, NoMaximum
 
-MOST_CUTS = 200
+Zeros = Callable[[Expr], list[Expr]]  # where the sides of a comparison are equal
+
+MOST_STRETCHES = 400
 NO_FORMULA = "the objective has no formula in this symbol; list the values to choose from, as in symbol d: [1, 2, 3]"
 
 
@@ -48,38 +52,62 @@ def height_for(loss: Expr) -> Expr:
     return -loss if nonnegative(-loss) and not loss.is_Add else exponential(-loss)
 
 
-def jumps_in(formula: Expr, xs: Sequence[Symbol]) -> list[Expr]:
-    """Return the comparisons at which a formula may jump. An integral is taken to be continuous."""
-    plain = replaced(formula, {node: Quantity("integral") for node in outermost(formula)})
-    if any(not symbols(node).isdisjoint(xs) for node in parts(plain, floor | Whole)):
+def switches_in(formula: Expr, xs: Sequence[Symbol]) -> list[Expr]:
+    """Return the comparisons at which a formula changes, inner ones first. An integral is taken to be continuous."""
+    found = parts(formula, Comparison | floor | Whole, enters=lambda node: not isinstance(node, Pending | Fold))
+    found = [node for node in found if not symbols(node).isdisjoint(xs)]
+    if not all(isinstance(node, Comparison) for node in found):
         raise OutOfReach("this jumps at each whole number; if the symbol takes whole numbers, declare it as a count")
-    kinks = {node.args[0] for node in parts(plain, Bend)}
-    return [node for node in parts(plain, Comparison) if node not in kinks and not symbols(node).isdisjoint(xs)]
+    return found
 
 
 def lowest_points(
-    posed: Posed, loss: Expr, x: Symbol, cuts: Sequence[Expr], is_allowed: Callable[[Expr], bool]
+    posed: Posed, loss: Expr, x: Symbol, borders: Sequence[Expr], is_allowed: Callable[[Expr], bool], zeros: Zeros
 ) -> list[Expr]:
-    """Return the points at which a loss in numbers is least. `is_allowed` changes only at `cuts`."""
-    numerics, (lower, upper) = posed.numerics, ends(x)
-    inner = [at for at in cuts if truth_of(numerics, All(Less(lower, at), Less(at, upper))) is TRUE]
-    inner = sorted(inner, key=cmp_to_key(partial(compare, numerics)))
-    inner = [at for j, at in enumerate(inner) if not j or compare(numerics, inner[j - 1], at, 40)]
-    if len(inner) > MOST_CUTS:
-        raise OutOfReach(f"the objective or the conditions change at more than the limit of {MOST_CUTS} points")
-    stretches = [(a, b) for a, b in pairwise([lower, *inner, upper]) if is_allowed(_between(a, b))]
-    lows = [low for a, b in stretches for low in _in_stretch(posed, loss, x, Unknown.on(x.name, a, b))]
-    lows += [_Low(at, _loss_at(posed, loss, x, at)) for at in inner if is_allowed(at)]
+    """Return the points at which a loss in numbers is least. `is_allowed` changes only at `borders`."""
+    numerics = posed.numerics
+    stops = _stops(posed, *ends(x), borders)
+    allowed = [(a, b) for a, b in pairwise(stops) if is_allowed(_between(a, b))]
+    stretches = [one for a, b in allowed for one in _smooth_stretches(posed, loss, x, a, b, zeros)]
+    if len(stretches) > MOST_STRETCHES:
+        raise OutOfReach(f"the objective or the conditions change at more than the limit of {MOST_STRETCHES} points")
+    cuts = [*filter(is_allowed, stops[1:-1]), *(y.lower for y, _ in stretches if y.lower not in stops)]
+    lows = [low for y, smooth in stretches for low in _in_stretch(posed, smooth, x, y)]
+    lows += [_Low(at, _loss_at(posed, loss, x, at)) for at in cuts]
     lows = [low for low in lows if not contains(low.loss, UNDEFINED)]
     if len(lows) > 1 and any(is_deferred(low.loss) for low in lows):
         raise OutOfReach(NO_FORMULA)
+    if falling := [low for low in lows if low.loss is -oo]:
+        raise no_optimum(f"it gets better without bound as {x.name} goes to {described(posed, falling[0].at)}")
+    lows = [low for low in lows if low.loss is not oo]
     best = highest(numerics, [(low, -low.loss) for low in lows]) if lows else []
     if level := next((low.at for low in best if isinstance(low.at, Unknown)), None):
-        refusal = tie(numerics, [level.lower, level.upper], flat=True)
-        raise Refusal(refusal.message.replace("equally high", "as good"), "tie")
+        span = " to ".join(described(posed, end) for end in (level.lower, level.upper))
+        raise Refusal(f"there is a tie: every value from {span} is as good", "tie")
     if best and not any(low.is_attained for low in best):
         raise no_optimum(f"it only gets better as {x.name} goes to {described(posed, best[0].at)}")
     return list(dict.fromkeys(low.at for low in best if low.is_attained))
+
+
+def _stops(posed: Posed, lower: Expr, upper: Expr, places: Sequence[Expr]) -> list[Expr]:
+    """Return the ends of a range, and in order between them the places that lie inside."""
+    numerics = posed.numerics
+    inner = [at for at in places if truth_of(numerics, All(Less(lower, at), Less(at, upper))) is TRUE]
+    inner = sorted(inner, key=cmp_to_key(partial(compare, numerics)))
+    return [lower, *(at for j, at in enumerate(inner) if not j or compare(numerics, inner[j - 1], at, 40)), upper]
+
+
+def _smooth_stretches(
+    posed: Posed, loss: Expr, x: Symbol, lower: Expr, upper: Expr, zeros: Zeros
+) -> Iterator[tuple[Unknown, Expr]]:
+    """Yield an unknown for each stretch on which the loss has one formula, and that formula."""
+    if not (switches := switches_in(loss, [x])):
+        y = Unknown.on(x.name, lower, upper)
+        yield y, put(loss, {x: y})
+        return
+    for a, b in pairwise(_stops(posed, lower, upper, zeros(switches[0]))):
+        truth = truth_of(posed.numerics, put(switches[0], {x: _between(a, b)}))
+        yield from _smooth_stretches(posed, put(loss, {switches[0]: truth}), x, a, b, zeros)
 
 
 def described(posed: Posed, value: Expr) -> str:
@@ -100,12 +128,10 @@ def _decided(posed: Posed, node: Expr) -> Expr | None:
     return truth_of(posed.numerics, node) if isinstance(node, Comparison) and is_numeric(node) else None
 
 
-def _in_stretch(posed: Posed, loss: Expr, x: Symbol, y: Unknown) -> list[_Low]:
-    inside = _between(y.lower, y.upper)
-    sides = {event: truth_of(posed.numerics, put(event, {x: inside})) for event in jumps_in(loss, [x])}
-    smooth = settle(put(put(loss, sides), {x: y}))
+def _in_stretch(posed: Posed, smooth: Expr, x: Symbol, y: Unknown) -> list[_Low]:
     lows = []
-    for at in _lowest(posed, smooth, x, y):
+    places = _lowest(posed, smooth, x, y)
+    for at in places:
         if isinstance(at, Unknown):
             lows.append(_Low(at, put(smooth, {y: _between(at.lower, at.upper)})))
         elif at not in (y.lower, y.upper):
@@ -113,14 +139,14 @@ def _in_stretch(posed: Posed, loss: Expr, x: Symbol, y: Unknown) -> list[_Low]:
         else:
             value = S.NaN if at.is_infinite else _loss_at(posed, smooth, y, at)
             value = Approach(y, at, 1 if at == y.lower else -1).limit(smooth) if contains(value, UNDEFINED) else value
-            if value is None and (y.lower, y.upper) != ends(x):
+            if value is None and (len(places) > 1 or (y.lower, y.upper) != ends(x)):
                 raise OutOfReach(f"the objective's limit as {x.name} goes to {as_text(at)} is not found")
             lows.append(_Low(at, S.Zero if value is None else value, False))
     return lows
 
 
 def _lowest(posed: Posed, loss: Expr, x: Symbol, y: Unknown) -> list[Expr]:
-    """Return where a continuous loss is least on the closed range of y."""
+    """Return places among which are all those where a smooth loss is least, on the closed range of y."""
     numerics = posed.numerics
     if is_deferred(loss):
         raise OutOfReach(NO_FORMULA)
@@ -130,6 +156,8 @@ def _lowest(posed: Posed, loss: Expr, x: Symbol, y: Unknown) -> list[Expr]:
     try:
         with suppress(Declined, TooLarge, NotImplementedError, OutOfReach):
             return _by_its_derivative(posed, loss, y)
+        with suppress(Declined):
+            return _stationary_points(posed, loss, y)
         if posed.is_convex and len(posed.symbols) == 1 and (found := _of_convex(posed, x, y)) is not None:
             return [found]
         if any(y in symbols(area) for area in outermost(loss, Area)) and height_for(loss) != -loss:
@@ -150,6 +178,15 @@ def _by_its_derivative(posed: Posed, loss: Expr, y: Unknown) -> list[Expr]:
         letter.lower, letter.upper = ends(located(posed.numerics, node))
     places = in_closed_form(posed.numerics, height_for(replaced(loss, letters)), y).places
     return [put(at, {letter: node for node, letter in letters.items()}) for at in places]
+
+
+def _stationary_points(posed: Posed, loss: Expr, y: Unknown) -> list[Expr]:
+    """FLINT isolates the zeros of a polynomial's slope, which cancels too much for interval bounds."""
+    if (degree(loss, {y}) or MOST_DEGREE + 1) > MOST_DEGREE:
+        raise Declined
+    slope = reduced(loss.diff(y), 4000)
+    places = [at for base, _ in powers(slope) if y in symbols(base) for at in real_roots(base, y)]
+    return _stops(posed, y.lower, y.upper, [located(posed.numerics, at) for at in places])
 
 
 def _separated(area: Area, y: Unknown) -> Expr | None:

@@ -21,7 +21,7 @@ from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.ordering import compare
 from bayessym.posterior.problem import Decision, Problem
-from bayessym.posterior.queries import QUERIES, Asked, Work, ask, resolved, works_in
+from bayessym.posterior.queries import QUERIES, Asked, Work, ask, resolved, takes_labels, works_in
 
 Point = dict[Symbol, Expr]
 
@@ -74,13 +74,7 @@ class Stated:
         objective = S.Zero if decision.objective is None else decision.objective(inference)
         conditions = [part for build in decision.conditions for part in conjuncts(build(inference))]
         for formula in (objective, *conditions):
-            if (
-                not isinstance(formula, Expr)
-                or columns(formula)
-                or contains(formula, Label)
-                and formula is objective
-                and not formula.is_real
-            ):
+            if not isinstance(formula, Expr) or columns(formula) or takes_labels(formula):
                 raise InputError("what is minimised or maximised is a single number, such as mean((x - d)^2)")
             if held := in_order(unknowns(formula)):
                 raise InputError(f"{held[0].name} is random, so choose by a query about it, such as mean(…) or P(…)")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
-from sympy import Expr, S, Symbol, oo
+from sympy import Expr, S, Symbol, exp, oo
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Less
@@ -18,6 +18,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.posterior.answers import shaped
+from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.queries import Reads, ask, query, resolved, works_in
 
@@ -107,7 +108,12 @@ def _eventually(event: Expr, x: Symbol, at: Expr, side: int) -> Expr:
 
 
 def _from_one_side(value: Expr, x: Symbol, at: Expr, side: int) -> Expr:
+    """A leading term needs a known sign, which a limit such as a real symbol lacks and its exponential has."""
     found = leading(value, x, at, side)
-    if found is None or found.limit is None:
-        raise OutOfReach(f"the limit as {x.name} goes to {as_text(at)} cannot be read off the answer's formula")
-    return found.limit
+    if found is None and (raised := leading(exp(value, evaluate=False), x, at, side)) and raised.against(0) == 0:
+        return log_of(raised.limit) if raised.limit is not None else _unread(x, at)
+    return _unread(x, at) if found is None or found.limit is None else found.limit
+
+
+def _unread(x: Symbol, at: Expr) -> NoReturn:
+    raise OutOfReach(f"the limit as {x.name} goes to {as_text(at)} cannot be read off the answer's formula")

@@ -160,7 +160,7 @@ def _by_isolation(numerics: Numerics, piece: Piece, x: Unknown) -> Stretches:
     for base, exponent in powers(slope):
         if x in symbols(exponent) or not exponent.is_Integer or (degree(base, {x}) or 0) > MOST_DEGREE:
             raise Declined
-        for root in _real_roots(base, x) if x in symbols(base) else ():
+        for root in real_roots(base, x) if x in symbols(base) else ():
             ends = ((piece.lower, 1), (piece.upper, -1))
             if all(end.is_infinite or compare(numerics, root, end) == side for end, side in ends):
                 if exponent.is_negative:
@@ -173,7 +173,7 @@ def _by_isolation(numerics: Numerics, piece: Piece, x: Unknown) -> Stretches:
     return stops, [order < 0 for order in orders]
 
 
-def _real_roots(polynomial: Expr, x: Unknown) -> list[Expr]:
+def real_roots(polynomial: Expr, x: Unknown) -> list[Expr]:
     terms = coefficients(polynomial, x) if degree(polynomial, {x}) else {}
     if not terms or not all(term.is_Rational for term in terms.values()):
         raise Declined

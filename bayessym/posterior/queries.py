@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from sympy import Add, Expr, Mul, S, oo
 
-from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, Less, Not, conjuncts, is_numeric
+from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, If, Less, Not, Pick, conjuncts, is_numeric
 from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import ZERO, assuming, settle, sign
@@ -120,8 +120,14 @@ def _held_in(expr: Expr) -> frozenset[Held]:
     return frozenset(s for result in results for s in symbols(result) if isinstance(s, Held))
 
 
+def takes_labels(x: Expr) -> bool:
+    if isinstance(x, If | Pick):
+        return any(map(takes_labels, x.args[1:] if isinstance(x, If) else x.args[2::2]))
+    return isinstance(x, Label) or isinstance(x, Quantity) and not x.is_real
+
+
 def _number(x: Expr, query: str) -> Expr:
-    if contains(x, Label) and not x.is_real or isinstance(x, Unknown) and not x.is_real:
+    if takes_labels(x):
         raise InputError(f"{query} needs numbers, and {as_text(x)} takes labels; ask for pmf(…) or mode(…)")
     return x
 
@@ -559,7 +565,7 @@ def _stand_ins(work: Work, result: Any, part: tuple[Any, ...]) -> Any:
 
 
 def stand_in(work: Work, result: Expr, part: tuple[Any, ...] = ()) -> Asked:
-    asked = Asked(work.name) if isinstance(result, Label) else Asked(work.name, real=True)
+    asked = Asked(work.name) if takes_labels(result) else Asked(work.name, real=True)
     asked.work, asked.value, asked.part = work, result, part
     return asked
 
