@@ -15,6 +15,7 @@ import sympy
 from sympy import Dummy, Expr, Mul, S, Symbol, atan, cos, exp, factorial, log, oo, pi, sin, sqrt
 
 from bayessym.algebra import transseries as series
+from bayessym.algebra.dense import DensePart
 from bayessym.algebra.events import All, AtMost, Comparison, Equal, Event, If, Less, Not, Some, absolute
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
@@ -210,6 +211,8 @@ class _Expander:
         if isinstance(node, Either):
             first = self.leading(node.args[0], order)
             return first if first.terms else self.expand(node.args[1], order)
+        if isinstance(node, DensePart):
+            return self._at_limit(node)
         if (formula := self._formula(node)) is not None:
             return self.expand(formula, order)
         return self._taylor(node, order)
@@ -241,6 +244,21 @@ class _Expander:
             one = _Expander({**self.values, **data}, self.budget).leading(node.body, order)
             parts.append(series.to_power(one, S(count), order) if isinstance(node, Over) else one.scaled(S(count)))
         return _product(iter(parts), order) if isinstance(node, Over) else series.add(parts, order)
+
+    def _at_limit(self, node: DensePart) -> Expansion:
+        """Where a matrix tends to one that is positive definite, its factors are analytic in its entries."""
+        limits, errors = {}, []
+        for entry in node.dense.entries:
+            found = self._to_constant(node.at_args(entry), 1)
+            limits[entry] = next((value for scale, value in found.terms if scale == UNIT), S.Zero)
+            error = Expansion(tuple(term for term in found.terms if term[0] != UNIT), found.remainder)
+            if not error.vanishes:
+                raise Unclear
+            errors.append(Expansion((), error.bound))
+        value, least_pivot = node.with_entries(limits)
+        if series.sign_of(least_pivot) < 0:
+            raise Unclear
+        return series.add([Expansion.of(value), *errors], 2)
 
     def _formula(self, node: Expr) -> Expr | None:
         """Return a function in simpler terms, or its expansion where its argument tends to a singular point."""

@@ -9,6 +9,7 @@ from sympy import Add, Expr, Mul, S, Symbol, exp, log
 
 from bayessym.algebra.events import FALSE, All, Event, If, Pick
 from bayessym.algebra.special import Area, Power, exponential, multiply, power
+from bayessym.algebra.squares import SumOfSquares
 from bayessym.algebra.symbols import Node, Unknown, end_symbols, symbols
 
 
@@ -152,6 +153,8 @@ def collect(expr: Expr, wanted: Set[Symbol], most: int = 400) -> dict[Expr, Expr
     for base, exponent in powers(expr):
         if wanted.isdisjoint(symbols(base)) and wanted.isdisjoint(symbols(exponent)):
             coefficient.append((base, exponent))
+        elif isinstance(base, SumOfSquares):
+            return collect(put(expr, {base: base.definition()}), wanted, most)
         elif base is not expr and (base.is_Add or isinstance(base, log)) and exponent.is_Integer and exponent.p > 0:
             terms = collect(base, wanted, most)
             if exponent.p > most:
@@ -175,11 +178,11 @@ def degree(expr: Expr, wanted: Set[Symbol]) -> int | None:
     if expr.is_Pow and expr.exp.is_Integer and expr.exp.p > 0:
         inner = degree(expr.base, wanted)
         return None if inner is None else inner * expr.exp.p
-    if expr.is_Add or expr.is_Mul:
+    if expr.is_Add or expr.is_Mul or isinstance(expr, SumOfSquares):
         degrees = []
         for arg in expr.args:
             if (inner := degree(arg, wanted)) is None:
                 return None
             degrees.append(inner)
-        return max(degrees) if expr.is_Add else sum(degrees)
+        return sum(degrees) if expr.is_Mul else max(degrees) * (1 if expr.is_Add else 2)
     return None

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
-from flint import fmpq
+from flint import fmpq, fmpq_mat
 from sympy import Add, AtomicExpr, Expr, Mul, S
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, Less, Pick, Smaller, largest
@@ -14,6 +15,7 @@ from bayessym.algebra.numbers import key, to_sympy
 from bayessym.algebra.rational import NotRational, compiled, tabulate
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put
 from bayessym.algebra.special import Area, Logistic, exponential, multiply, power
+from bayessym.algebra.squares import SumOfSquares, has_many_unknowns
 from bayessym.algebra.symbols import Column, Kept, Node, Statistic, contains, in_order, parts, symbols, unknowns
 
 MOST_STATISTICS = 20_000  # sums that a term may be expanded into: a regression on p columns has (p + 1)(p + 2)/2
@@ -178,6 +180,26 @@ def _statistic(expr: Expr, rows: Rows) -> Expr:
     return rows.known["total", expr]
 
 
+def _squares(residual: Expr, rows: Rows) -> Expr | None:
+    """The sum of the squares of a form that is linear in many unknowns, by one product of matrices."""
+    try:
+        terms = collect(residual, frozenset(rows.columns), MOST_STATISTICS)
+    except TooLarge:
+        return None
+    if rows.entries is None or not all(_only_columns(monomial, rows) for monomial in terms):
+        return None
+    values = {monomial: rows.values(monomial) for monomial in terms}
+    exact = {m: i for i, m in enumerate(m for m, own in values.items() if all(type(v) is fmpq for v in own))}
+    design = fmpq_mat([values[monomial] for monomial in exact])
+    counted = fmpq_mat([list(map(operator.mul, values[monomial], rows.counts)) for monomial in exact])
+    known = (counted * design.transpose()).tolist()
+    gram = [
+        [to_sympy(known[exact[a]][exact[b]]) if a in exact and b in exact else total(a * b, rows) for b in terms]
+        for a in terms
+    ]
+    return SumOfSquares(gram, list(terms.values()))
+
+
 def total(body: Expr, rows: Rows) -> Expr:
     """Return the sum of `body` over the rows, in terms of statistics wherever data and unknowns come apart."""
     wanted = frozenset(rows.columns)
@@ -197,6 +219,8 @@ def total(body: Expr, rows: Rows) -> Expr:
             mean = total(draw, rows) / rows.size
             scatter = (total(draw**2, rows) - rows.size * mean**2).expand(deep=False)
             return outside * scatter + outside * rows.size * (mean + centre) ** 2
+        if has_many_unknowns(inside) and (squares := _squares(inside.base, rows)) is not None:
+            return outside * squares
     try:
         # The states of a loop have no statistics, and the terms of an expansion would only cancel.
         terms = {inside: S.One} if contains(inside, Kept) else collect(inside, wanted, MOST_STATISTICS)

@@ -17,6 +17,7 @@ from sympy import Add, Expr, Mul, S, Symbol, exp, log
 from bayessym import limits
 from bayessym.algebra import balls, events, loops, special
 from bayessym.algebra.numbers import key
+from bayessym.algebra.routines import Call, Computed
 from bayessym.algebra.rows import Each, Fold, Over, Rows, Total
 from bayessym.algebra.symbols import Label, Node, contains, symbols
 from bayessym.errors import OutOfReach
@@ -199,6 +200,9 @@ class _Builder:
             return self.power(Add(1, exp(-expr.args[0], evaluate=False), evaluate=False), S.NegativeOne)
         if isinstance(expr, Fold) and expr.rows.entries is not None:
             return self.fold(expr)
+        if isinstance(expr, Computed):
+            slot = self.routine(expr.call)
+            return slot if expr.item is None else self.emit("item", slot, fixed=(expr.item,))
         if isinstance(expr, loops.Loop):
             return self.loop(expr)
         if isinstance(expr, loops.State):
@@ -306,6 +310,13 @@ class _Builder:
             slopes.append(slopes[-1] + 2 * n)
             offsets.append(offsets[-1] - 2 * n * knot)
         return self.emit("distances", self.slot(x), *map(self.column, (sorted(knots), slopes, offsets)))
+
+    def routine(self, call: Call) -> int:
+        args = [self.routine(one) if isinstance(one, Call) else self.slot(one) for one in call.inputs]
+        made, slot = len(self.stage), self.emit("routine", *args, fixed=(call.routine,))
+        if len(self.stage) > made:
+            self.costs[self.stage[slot]] += call.routine.cost * self.height[slot]
+        return slot
 
     def loop(self, expr: loops.Loop) -> int:
         program = expr.args[0].program

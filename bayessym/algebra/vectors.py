@@ -8,15 +8,12 @@ from typing import Any
 from flint import fmpq
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Rows, total
 from bayessym.algebra.symbols import Column, columns, symbols
 from bayessym.errors import InputError
-
-Matrix = list[list[Expr]]
 
 
 def length(*exprs: Expr) -> int | None:
@@ -83,21 +80,3 @@ def matrix_product(left: Any, right: Any) -> Any:
         column = Column.of([row[j] for row in rows], f"{name}[{j + 1}]" if name else "")
         terms.append(column * weight)
     return Add(*terms) if symbols(Add(*terms)) else Column.of([fmpq()] * len(rows))
-
-
-def regressions(matrix: Matrix) -> tuple[Matrix, list[Expr]]:
-    """Factor a covariance matrix into each variable's regression on the earlier ones.
-
-    Return the coefficients, and the residual variances, which are all positive just when the matrix is a covariance.
-    """
-    size = len(matrix)
-    rest = [list(row) for row in matrix]
-    residuals: Matrix = [[S(int(i == j)) for j in range(size)] for i in range(size)]
-    for j in range(size):
-        for i in range(j + 1, size):
-            if rest[j][j] is S.Zero:
-                raise InputError("the matrix is singular, so it is not a covariance matrix")
-            ratio = reduced(rest[i][j] / rest[j][j])
-            rest[i] = [reduced(a - ratio * b) for a, b in zip(rest[i], rest[j], strict=True)]
-            residuals[i] = [reduced(a - ratio * b) for a, b in zip(residuals[i], residuals[j], strict=True)]
-    return [[-c for c in residuals[i][:i]] for i in range(size)], [rest[i][i] for i in range(size)]

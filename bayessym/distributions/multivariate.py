@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sympy import Add, Expr, Mul, S, sqrt
+from sympy import Add, Expr, Mul, S, pi, sqrt
 
+from bayessym.algebra import linear
+from bayessym.algebra.covariances import Covariance, covariance
 from bayessym.algebra.events import FALSE, All, AtMost, Equal, If, Less, Whole
 from bayessym.algebra.field import reduced
 from bayessym.algebra.signs import positive, settle
-from bayessym.algebra.special import BetaFunction, Factorial, power
-from bayessym.algebra.vectors import Matrix, regressions
+from bayessym.algebra.special import BetaFunction, Factorial, Gamma, exponential, power
 from bayessym.distributions.base import Distribution, Requirement
-from bayessym.distributions.continuous import Beta, InverseGamma, Normal
+from bayessym.distributions.continuous import Beta, InverseGamma, Normal, StudentT
 from bayessym.distributions.discrete import Binomial
 from bayessym.errors import InputError
 
@@ -124,59 +126,133 @@ class Multinomial(Multivariate):
         )
 
 
-def _covariance(name: str, matrix: Matrix) -> Iterator[Requirement]:
-    mirrored = (Equal(matrix[i][j], matrix[j][i]) for i in range(len(matrix)) for j in range(i))
-    yield All(*mirrored), f"{name} must be symmetric"
-    yield All(*(Less(S.Zero, variance) for variance in regressions(matrix)[1])), f"{name} must be positive definite"
+def _inverse(matrix: Sequence[Sequence[Expr]]) -> linear.Matrix:
+    return list(map(list, linear.inverse(linear.frozen(matrix))))
 
 
-class MvNormal(Multivariate):
-    parameters = {"mean": "mu", "cov": "Sigma"}
-    kinds = {"mean": "list", "cov": "matrix"}
-    length = property(lambda self: len(self.mean))
+class Elliptical(Multivariate):
+    """A vector whose density depends on it only through (x - centre)'Σ⁻¹(x - centre)."""
+
+    centre: list[Expr]
+    spread: Covariance
+    length = property(lambda self: len(self.centre))
 
     def _set(self, given: dict[str, Any]) -> None:
         super()._set(given)
-        if len(self.cov) != len(self.mean):
-            raise InputError(f"MvNormal's mean has {len(self.mean)} entries, but its cov has {len(self.cov)} rows")
-        self.slopes, self.variances = regressions(self.cov)
+        *_, (centre, self.centre), (matrix, rows) = given.items()
+        if len(rows) != self.length:
+            raise InputError(
+                f"{type(self).__name__}'s {centre} has {self.length} entries, but its {matrix} has {len(rows)} rows"
+            )
+        self.spread = covariance(linear.frozen(rows), matrix == "precision")
 
     def requirements(self) -> Iterator[Requirement]:
-        return _covariance("MvNormal's cov", self.cov)
+        yield from super().requirements()
+        yield from self.spread.requirements(f"{type(self).__name__}'s {list(self.given)[-1]}")
+
+    def deviations(self, xs: Sequence[Expr]) -> list[Expr]:
+        return [x - centre for x, centre in zip(xs, self.centre, strict=False)]
+
+
+class MvNormal(Elliptical):
+    parameters = {"mean": "mu", "cov": "Sigma"}
+    spellings = {"precision": ("Lambda", "cov", lambda matrix: matrix)}  # `cov` inverts it when that is asked for
+    kinds = {"mean": "list", "cov": "matrix", "precision": "matrix"}
+
+    @property
+    def cov(self) -> linear.Matrix:
+        return self.given.get("cov") or _inverse(self.given["precision"])
 
     def conditional(self, earlier: Sequence[Expr]) -> Distribution:
         j = len(earlier)
-        shift = Add(*(slope * (x - m) for slope, x, m in zip(self.slopes[j], earlier, self.mean, strict=False)))
-        return Normal(self.mean[j] + shift, var=self.variances[j])
+        return Normal(self.mean[j] + self.spread.shift(j, self.deviations(earlier)), var=self.spread.chain.variances[j])
+
+    def joint(self, xs: Sequence[Expr]) -> Expr:
+        if not self.spread.is_dense:
+            return super().joint(xs)
+        normaliser, distance = self.spread.normaliser_and_distance(self.deviations(xs))
+        return (2 * pi) ** (-S(self.length) / 2) * normaliser * exponential(-distance / 2)
 
 
-class InverseWishart(Multivariate):
-    """A covariance matrix. Each row's regression on the earlier rows is normal, with an inverse gamma variance."""
+class MvStudentT(Elliptical):
+    """The density is proportional to (1 + (x - loc)' scale⁻¹ (x - loc) / df)^(-(df + n)/2)."""
+
+    parameters = {"df": "nu", "loc": "mu", "scale": "Sigma"}
+    kinds = {"df": "positive", "loc": "list", "scale": "matrix"}
+
+    def conditional(self, earlier: Sequence[Expr]) -> Distribution:
+        """Each earlier element adds a degree of freedom, and its squared error to the scale (Ding, 2016)."""
+        j, deviations, variances = len(earlier), self.deviations(earlier), self.spread.chain.variances
+        distance = Add(*(self.spread.residual(i, deviations) ** 2 / variances[i] for i in range(j)))
+        scale = power(variances[j] / (self.df + j), S.Half) * power(self.df + distance, S.Half)
+        return StudentT(self.df + j, self.loc[j] + self.spread.shift(j, deviations), scale)
+
+    def joint(self, xs: Sequence[Expr]) -> Expr:
+        half, (normaliser, distance) = S(self.length) / 2, self.spread.normaliser_and_distance(self.deviations(xs))
+        constant = Gamma(self.df / 2 + half) / Gamma(self.df / 2) * power(self.df * pi, -half)
+        return constant * normaliser * power(1 + distance / self.df, -self.df / 2 - half)
+
+
+class Bartlett(Multivariate):
+    """A random positive definite matrix, made of the regression of each element of a normal vector on the earlier ones.
+
+    Each regression has an inverse gamma variance and normal slopes (Bartlett, 1933). The covariance of that vector is
+    inverse Wishart with the scale `scatter`, and its precision is Wishart with the inverse scale.
+    """
 
     parameters = {"df": "nu", "scale": "S"}
     kinds = {"scale": "matrix"}
     length = property(lambda self: len(self.scale))
 
-    def requirements(self) -> Iterator[Requirement]:
-        yield Less(S(self.length - 1), self.df), f"InverseWishart's df must exceed {self.length - 1}"
-        yield from _covariance("InverseWishart's scale", self.scale)
+    @property
+    def scatter(self) -> Covariance:
+        return covariance(linear.frozen(self.scale), isinstance(self, Wishart))
 
-    def build(self, draw: Draw) -> list[Any]:
-        size, (centres, scatters) = self.length, regressions(self.scale)
-        matrix: Matrix = [[S.Zero] * size for _ in range(size)]
+    def requirements(self) -> Iterator[Requirement]:
+        yield Less(S(self.length - 1), self.df), f"{type(self).__name__}'s df must exceed {self.length - 1}"
+        yield from self.scatter.requirements(f"{type(self).__name__}'s scale")
+
+    def regressions(self, draw: Draw) -> Iterator[tuple[Expr, list[Expr]]]:
+        """Yield each element's variance and slopes."""
+        size, centres, scatters = self.length, self.scatter.chain.slopes, self.scatter.chain.variances
         for j in range(size):
             variance = draw(f"[{j + 1}]", InverseGamma((self.df - size + j + 1) / 2, scatters[j] / 2))
-            slopes = list(centres[j])
+            slopes = [centres[j].get(k, S.Zero) for k in range(j)]
             # On the earlier rows' own residuals the slopes are independent; written out, the last is drawn first.
             for k in reversed(range(j)):
                 drawn = draw(f"[{j + 1},{k + 1}]", Normal(slopes[k], sqrt(variance / scatters[k])))
-                for i in range(k):
-                    slopes[i] -= (drawn - slopes[k]) * centres[k][i]
+                for i, centre in centres[k].items():
+                    slopes[i] -= (drawn - slopes[k]) * centre
                 slopes[k] = drawn
+            yield variance, slopes
+
+    def joint(self, xs: Sequence[Expr]) -> Expr:
+        raise InputError(f"{type(self).__name__} serves as a prior; it cannot be observed")
+
+
+class InverseWishart(Bartlett):
+    """A covariance matrix."""
+
+    def build(self, draw: Draw) -> list[Any]:
+        matrix: linear.Matrix = [[S.Zero] * self.length for _ in range(self.length)]
+        for j, (variance, slopes) in enumerate(self.regressions(draw)):
             for i in range(j):
                 matrix[i][j] = matrix[j][i] = Add(*(slopes[k] * matrix[k][i] for k in range(j)))
             matrix[j][j] = variance + Add(*(slopes[k] * matrix[j][k] for k in range(j)))
         return matrix
 
-    def joint(self, xs: Sequence[Expr]) -> Expr:
-        raise InputError("an InverseWishart serves as a prior; it cannot be observed")
+
+class Wishart(Bartlett):
+    """A precision matrix, with the mean df × scale. It is Σ tt'/variance over the regressions, for t = (-slopes, 1)."""
+
+    def build(self, draw: Draw) -> list[Any]:
+        matrix: linear.Matrix = [[S.Zero] * self.length for _ in range(self.length)]
+        for variance, slopes in self.regressions(draw):
+            t = [*(-slope for slope in slopes), S.One]
+            for i, j in itertools.product(range(len(t)), repeat=2):
+                matrix[i][j] += t[i] * t[j] / variance
+        return matrix
+
+    @classmethod
+    def of_inverse(cls, dist: InverseWishart) -> Wishart:
+        return cls(dist.df, _inverse(dist.scale))

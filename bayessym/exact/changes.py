@@ -87,7 +87,7 @@ def wishart_variance(over: Set[Unknown], factors: Sequence[Factor]) -> Restateme
     asked = [factor for factor in factors if factor.role == "query" and contains(factor.expr, Event | Dirac)]
     held = in_order(x for factor in asked for x in factor.unknowns & over)
     matrix = getattr(held[-1], "part_of", None) if len(held) > 1 else None
-    if not isinstance(matrix, Matrix):
+    if not isinstance(matrix, Matrix) or not isinstance(matrix.dist, InverseWishart):
         raise Declined
     rows = next(n for n in range(1, len(matrix) + 1) if n * (n + 1) // 2 > matrix.variables.index(held[-1]))
     block, entry = matrix.variables[: rows * (rows + 1) // 2], matrix[rows - 1].entry(rows - 1)

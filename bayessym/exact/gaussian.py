@@ -2,31 +2,40 @@
 
 from __future__ import annotations
 
-import heapq
-from collections.abc import Callable, Sequence, Set
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import TypeVar
 
 from sympy import Add, Expr, Mul, S, oo, pi
 
 from bayessym.algebra.cases import zero_event
+from bayessym.algebra.elimination import Entry, ldl, sparse
 from bayessym.algebra.events import DIVERGES, All, Comparison, Event, Needs, Not
-from bayessym.algebra.field import Field
+from bayessym.algebra.field import Arithmetic, Field, Rationals
+from bayessym.algebra.long_ratios import LongRatios
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, product, put, rebuild
 from bayessym.algebra.signs import nonpositive, positive
 from bayessym.algebra.special import Area, exponential, power
+from bayessym.algebra.squares import SumOfSquares
 from bayessym.algebra.staged import Staged, Stages
 from bayessym.algebra.symbols import Unknown, in_order, parts, symbols, unknowns
 from bayessym.distributions.continuous import Normal
+from bayessym.exact.pencil import Pencil, terms_of
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import GaussianBlock
 from bayessym.model.factors import ASKED, Factor
 
-Entry = Any  # a Ratio of a Field, or a Staged value
+Result = TypeVar("Result")
+Weights = Mapping[Expr, Expr]  # a linear combination, as {variable or 1: coefficient}
 MOST_COMBINATIONS = 6
 FEW_PIVOTS = 30  # of a block in letters that are looked at for zeros
 SHORT = 24  # terms of a polynomial in the unknowns that stay, and in irrational numbers
+LONG = 20_000  # the same in symbols, or where the polynomial is not written out
+LARGE = 10  # variables, from which on a block is tried as a pencil
+DENSE = 8  # entries for each of them, from which on that is tried first
 
 
 class Combination(Unknown):
@@ -50,56 +59,57 @@ class Form:
 
 
 class Factored:
-    """The form as a chain of conditionals: each variable is normal given those that were removed after it."""
+    """The form as a chain of conditionals: each variable is normal given those that were removed after it.
 
-    def __init__(self, form: Form, field: Field | Stages) -> None:
-        self.field: Any = field
-        self.zero: Entry = self.field.fraction(S.Zero)
-        rows: dict[Unknown, dict[Unknown, Entry]] = {x: {} for x in form.block}
-        for (x, y), entry in form.precision.items():
-            rows[x][y] = rows[y][x] = self.field.fraction(entry)
-        linear: dict[Unknown, Entry] = {x: self.field.fraction(form.linear.get(x, S.Zero)) for x in form.block}
+    Raises `ZeroDivisionError` if the precision is singular.
+    """
+
+    def __init__(self, form: Form, field: Arithmetic) -> None:
+        self.form, self.field, self.zero = form, field, field.fraction(S.Zero)
+        rows, linear = self._system()
         self.chain: list[tuple[Unknown, Entry, Entry, dict[Unknown, Entry]]] = []  # precision, centre and slopes
-        heap = [(len(rows[x]), -i, x) for i, x in enumerate(form.block)]
-        heapq.heapify(heap)
-        while heap:  # fewest neighbours first, which keeps plates and chains sparse
-            count, rank, x = heapq.heappop(heap)
-            if count != len(rows[x]):
-                heapq.heappush(heap, (len(rows[x]), rank, x))
-                continue
-            row = rows.pop(x)
-            pivot = row.pop(x, self.zero)
+        for x, pivot, slopes in ldl(rows, self.zero):
             if not pivot:
                 raise ZeroDivisionError
-            slopes = {y: -entry / pivot for y, entry in row.items()}
             for y, slope in slopes.items():
-                del rows[y][x]
                 linear[y] += slope * linear[x]
-                for z, entry in row.items():
-                    rows[y][z] = rows[y].get(z, self.zero) + slope * entry
             self.chain.append((x, pivot, linear[x] / pivot, slopes))
+
+    def _system(self) -> tuple[dict[Unknown, dict[Unknown, Entry]], dict[Unknown, Entry]]:
+        """Return Q and h."""
+        rows: dict[Unknown, dict[Unknown, Entry]] = {x: {} for x in self.form.block}
+        for (x, y), entry in self.form.precision.items():
+            rows[x][y] = rows[y][x] = self.field.fraction(entry)
+        return rows, {x: self.field.fraction(self.form.linear.get(x, S.Zero)) for x in self.form.block}
 
     def positive(self, value: Entry) -> Expr:
         """Return a precision or a variance as an expression."""
         return value.positive() if isinstance(value, Staged) else self.field.expression(value)
 
-    def integral(self, constant: Expr) -> Expr:
-        field, half = self.field, self.field.fraction(S.Half)
-        squares = [half * pivot * centre * centre for _, pivot, centre, _ in self.chain]
-        if len(squares) <= 40 or isinstance(field, Stages):
-            squares, constant = [sum(squares, field.fraction(constant))], S.Zero
-        roots = (power(self.positive(pivot), -S.Half) for _, pivot, _, _ in self.chain)
-        return (
-            (2 * pi) ** (S.Half * len(self.chain))
-            * Mul(*roots)
-            * exponential(constant + Add(*map(field.expression, squares)))
-        )
+    def _squares(self) -> list[Entry]:
+        half = self.field.fraction(S.Half)
+        return [half * pivot * centre * centre for _, pivot, centre, _ in self.chain]
 
-    def moments(self, combinations: Sequence[dict[Expr, Expr]]) -> tuple[list[Entry], list[list[Entry]]]:
-        """Return the means and the covariances of linear combinations, each given as {variable or 1: coefficient}."""
-        means, loads = [], []
-        for combination in combinations:
-            weights = {x: self.field.fraction(c) for x, c in combination.items()}
+    def _roots_and_exponent(self) -> tuple[list[Entry], Expr]:
+        """Return the factors of |Q|, and c + h'Q⁻¹h/2."""
+        field, squares, constant = self.field, self._squares(), self.form.constant
+        if len(squares) <= 40 or not isinstance(field, Field):
+            squares, constant = [sum(squares, field.fraction(constant))], S.Zero
+        return [pivot for _, pivot, _, _ in self.chain], constant + Add(*map(field.expression, squares))
+
+    def integral(self) -> Expr:
+        factors, exponent = self._roots_and_exponent()
+        roots = (power(self.positive(factor), -S.Half) for factor in factors)
+        return (2 * pi) ** (S.Half * len(self.form.block)) * Mul(*roots) * exponential(exponent)
+
+    def moments(self, combinations: Sequence[Weights]) -> tuple[list[Entry], list[list[Entry]]]:
+        """Return the means and the covariances of some linear combinations."""
+        return self._moments([{x: self.field.fraction(c) for x, c in one.items()} for one in combinations])
+
+    def _moments(self, loads: list[dict[Expr, Entry]]) -> tuple[list[Entry], list[list[Entry]]]:
+        """Each combination is rewritten in the errors of the chain, which are independent."""
+        means = []
+        for weights in loads:
             mean = weights.pop(S.One, self.zero)
             for x, _, centre, slopes in self.chain:
                 if x in weights:
@@ -107,11 +117,47 @@ class Factored:
                     for y, slope in slopes.items():
                         weights[y] = weights.get(y, self.zero) + weights[x] * slope
             means.append(mean)
-            loads.append(weights)
         return means, [
             [sum((a[x] * b[x] / pivot for x, pivot, _, _ in self.chain if x in a and x in b), self.zero) for b in loads]
             for a in loads
         ]
+
+
+class ByPencil(Factored):
+    """Most of the variables go at once, as a `Pencil`. The chain is of the others, under the Schur complement."""
+
+    field: LongRatios
+
+    def _system(self) -> tuple[dict[Unknown, dict[Unknown, Entry]], dict[Unknown, Entry]]:
+        form, fraction = self.form, self.field.fraction
+        self.pencil = pencil = Pencil(form.block, terms_of(form.precision), self.field)
+        columns: dict[Unknown, dict[Unknown, Expr]] = {x: {} for x in form.block if x not in pencil.places}
+        for (x, y), entry in form.precision.items():
+            columns.get(x, {})[y] = columns.get(y, {})[x] = entry
+        self.pull, self.links = pencil.vector(form.linear), {x: pencil.vector(own) for x, own in columns.items()}
+        rows: dict[Unknown, dict[Unknown, Entry]] = {x: {} for x in columns}
+        for x, y in itertools.combinations_with_replacement(columns, 2):
+            rows[x][y] = rows[y][x] = fraction(columns[x].get(y, S.Zero)) - pencil.product(self.links[x], self.links[y])
+        return rows, {x: fraction(form.linear.get(x, S.Zero)) - pencil.product(self.links[x], self.pull) for x in rows}
+
+    def positive(self, value: Entry) -> Expr:
+        return self.field.positive(value)
+
+    def _roots_and_exponent(self) -> tuple[list[Entry], Expr]:
+        determinant = math.prod((pivot for _, pivot, _, _ in self.chain), start=self.pencil.determinant)
+        own = self.field.fraction(S.Half) * self.pencil.product(self.pull, self.pull)
+        return [determinant], self.field.expression(sum(self._squares(), own + self.field.fraction(self.form.constant)))
+
+    def moments(self, combinations: Sequence[Weights]) -> tuple[list[Entry], list[list[Entry]]]:
+        """By the law of total covariance, given the variables of the chain."""
+        vectors, times = list(map(self.pencil.vector, combinations)), self.pencil.product
+        loads = [
+            {S.One: self.field.fraction(weights.get(S.One, S.Zero)) + times(vector, self.pull)}
+            | {x: self.field.fraction(weights.get(x, S.Zero)) - times(vector, link) for x, link in self.links.items()}
+            for weights, vector in zip(combinations, vectors, strict=True)
+        ]
+        means, between = self._moments(loads)
+        return means, [[times(a, b) + between[i][j] for j, b in enumerate(vectors)] for i, a in enumerate(vectors)]
 
 
 def _choose(over: Set[Unknown], factors: Sequence[Factor]) -> frozenset[Unknown]:
@@ -165,62 +211,108 @@ def _stand_in(expr: Expr, block: Set[Unknown], found: dict[Expr, Expr]) -> Expr:
     return rebuild(expr, lambda arg: _stand_in(arg, block, found))
 
 
+def _monomials(exponent: Expr, block: frozenset[Unknown]) -> Iterator[tuple[tuple[Unknown, ...], Expr]]:
+    """Yield the terms of a quadratic, each as its variables in order and its coefficient."""
+    squares = next((arg for arg in Mul.make_args(exponent) if isinstance(arg, SumOfSquares)), None)
+    if squares is None or degree(squares, block) != 2 or unknowns(exponent / squares) & block:
+        for monomial, coefficient in collect(exponent, symbols(exponent) & block, LONG).items():
+            held = in_order(symbols(monomial))
+            yield (tuple(held) if monomial.is_Symbol or not held else (held[0], held[-1])), coefficient
+        return
+    weight = exponent / squares
+    terms = [(i, *term) for i, arg in enumerate(squares.args) for term in _monomials(arg, block)]
+    for first, second in itertools.combinations_with_replacement(terms, 2):
+        (i, xs, a), (j, ys, b) = first, second
+        yield tuple(in_order((*xs, *ys))), Mul(squares.gram[i][j] * (1 if first is second else 2), a, b, weight)
+
+
 @lru_cache(maxsize=64)
 def form_of(block: frozenset[Unknown], exponents: tuple[Expr, ...]) -> Form:
-    entries: dict[Expr, list[Expr]] = {}
+    entries: dict[tuple[Unknown, ...], list[Expr]] = {}
     for exponent in exponents:
-        for monomial, coefficient in collect(exponent, symbols(exponent) & block, 20_000).items():
-            entries.setdefault(monomial, []).append(coefficient)
-    precision, linear = {}, {}
-    for monomial, coefficients in entries.items():
-        held = in_order(symbols(monomial))
-        if monomial.is_Symbol:
-            linear[monomial] = Add(*coefficients)
-        elif held:
-            precision[held[0], held[-1]] = -Add(*coefficients) * (2 if len(held) == 1 else 1)
-    return Form(tuple(in_order(block)), precision, linear, Add(*entries.get(S.One, ())))
-
-
-@lru_cache(maxsize=64)
-def factored(form: Form, extra: tuple[Expr, ...] = ()) -> Factored:
-    """Work in lowest terms while those stay short, and else step by step. A formula in symbols may be long."""
-    entries = [*form.entries, *extra]
-    if _is_symbolic(entries):
-        return Factored(form, Field(entries, most=20_000))
-    try:
-        return Factored(form, Field(entries, most=SHORT))
-    except TooLarge:
-        return _staged(form)
+        for held, coefficient in _monomials(exponent, block):
+            entries.setdefault(held, []).append(coefficient)
+    sums = {held: total for held, terms in entries.items() if (total := Add(*terms)) is not S.Zero}
+    precision = {(xs[0], xs[1]): total * (-2 if xs[0] == xs[1] else -1) for xs, total in sums.items() if len(xs) == 2}
+    linear = {xs[0]: total for xs, total in sums.items() if len(xs) == 1}
+    return Form(tuple(in_order(block)), precision, linear, sums.get((), S.Zero))
 
 
 def _is_symbolic(entries: Sequence[Expr]) -> bool:
     return any(symbols(entry) != unknowns(entry) for entry in entries)
 
 
-@lru_cache(maxsize=64)
-def _staged(form: Form) -> Factored:
-    if any(unknowns(node) for entry in form.entries for node in parts(entry, Event | Area)):
-        raise TooLarge(SHORT)  # steps would hide a kink, and quadrature must see every one
+def _in_lowest_terms(form: Form, extra: tuple[Expr, ...]) -> Factored:
+    """A formula in symbols may be long."""
+    entries = [*form.entries, *extra]
+    if all(entry.is_Rational for entry in entries):
+        return Factored(form, Rationals())
+    return Factored(form, Field(entries, most=LONG if _is_symbolic(entries) else SHORT))
+
+
+def _require_smooth(form: Form, extra: tuple[Expr, ...]) -> None:
+    """Steps would hide a kink, and quadrature must see every one. Nor can an answer in symbols be printed in them."""
+    kinks = (node for entry in form.entries for node in parts(entry, Event | Area))
+    if _is_symbolic([*form.entries, *extra]) or any(map(unknowns, kinks)):
+        raise TooLarge(LONG if _is_symbolic(form.entries) else SHORT)
+
+
+def _as_pencil(form: Form, extra: tuple[Expr, ...]) -> Factored:
+    _require_smooth(form, extra)
+    factors = terms_of(dict(enumerate((*form.entries, *extra))))
+    return ByPencil(form, LongRatios([*factors, *form.entries, *extra], most=LONG))
+
+
+def _step_by_step(form: Form, extra: tuple[Expr, ...]) -> Factored:
+    _require_smooth(form, extra)
     return Factored(form, Stages())
 
 
-def _either_way(form: Form, work: Callable[[Factored], Any], extra: tuple[Expr, ...] = ()) -> Any:
+Way = Callable[[Form, tuple[Expr, ...]], Factored]
+
+
+@lru_cache(maxsize=128)
+def _factored(way: Way, form: Form, extra: tuple[Expr, ...]) -> Factored | TooLarge:
     try:
-        return work(factored(form, extra))
-    except TooLarge:
-        if _is_symbolic([*form.entries, *extra]):
-            raise
-        return work(_staged(form))
+        return way(form, extra)
+    except TooLarge as budget:
+        return budget.with_traceback(None)
+
+
+def _some_way(
+    form: Form, work: Callable[[Factored], Result], weights: Sequence[Expr] = (), whole: bool = False
+) -> Result:
+    """Do some work on the first factorisation that stays within its budget. `whole` asks for every pivot."""
+    ways: list[Way] = [_in_lowest_terms, _step_by_step]
+    if len(form.block) >= LARGE and not whole:
+        ways.insert(0 if len(form.precision) > DENSE * len(form.block) else 1, _as_pencil)
+    budgets = []
+    for way in ways:
+        chain = _factored(way, form, ())
+        if isinstance(chain, Factored) and not all(map(chain.field.knows, weights)):
+            chain = _factored(way, form, tuple(weights))
+        try:
+            if isinstance(chain, Factored):
+                return work(chain)
+            budgets.append(chain)
+        except TooLarge as budget:
+            budgets.append(budget)
+    raise budgets[-1]
+
+
+def factored(form: Form) -> Factored:
+    """Return a chain that holds every variable."""
+    return _some_way(form, lambda chain: chain, whole=True)
 
 
 @lru_cache(maxsize=64)
 def _integral(form: Form) -> Expr:
-    return _either_way(form, lambda chain: chain.integral(form.constant))
+    return _some_way(form, lambda chain: chain.integral() * is_regular(chain))
 
 
 def is_regular(chain: Factored) -> Expr:
     """A `Needs` factor, for the values of the symbols at which nothing holds the block in some direction."""
-    if isinstance(chain.field, Stages) or len(chain.chain) > FEW_PIVOTS:
+    if isinstance(chain.field, Stages | LongRatios) or len(chain.chain) > FEW_PIVOTS:
         return S.One
     pivots = (chain.field.expression(pivot) for _, pivot, _, _ in chain.chain)
     lines = (
@@ -248,19 +340,20 @@ def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> Gaussian
         raise Declined
     form = form_of(block, tuple(exponents))
     try:
-        chain = factored(form)
+        integral = _integral(form)
     except ZeroDivisionError:  # nothing holds the block in some direction
         if found:
             raise Declined from None
         return GaussianBlock(form.block, inputs, [Factor(DIVERGES)], form)
     # A sum of squares cannot be negative, but a formula typed by hand can.
     if any(isinstance(getattr(getattr(x, "dist", None), "given", {}).get("expr"), Expr) for x in block):
+        chain = factored(form)
         pivots = [chain.field.expression(pivot) for _, pivot, _, _ in chain.chain]
         if not all(map(positive, pivots)) or any(map(nonpositive, pivots)):
             raise Declined
     stand_ins, fixed = _stand_in_densities(form, found)
     outputs = [
-        Factor(product(outside) * _integral(form) * is_regular(chain)),
+        Factor(product(outside) * integral),
         *stand_ins,
         *(other.put(fixed) for other in others),
     ]
@@ -271,8 +364,7 @@ def _stand_in_densities(form: Form, found: dict[Expr, Expr]) -> tuple[list[Facto
     """Return the joint density of the combinations as a chain, and the values of those that the earlier ones fix."""
     combinations = [collect(expr, symbols(expr) & set(form.block)) for expr in found]
     weights = tuple(c for combination in combinations for c in combination.values() if not c.is_Rational)
-    extra = () if all(factored(form).field.knows(w) for w in weights) else weights
-    return _either_way(form, lambda chain: _as_chain(chain, combinations, list(found.values())), extra)
+    return _some_way(form, lambda chain: _as_chain(chain, combinations, list(found.values())), weights)
 
 
 def _as_chain(
@@ -281,14 +373,13 @@ def _as_chain(
     means, covariance = chain.moments(combinations)
     centres = [chain.field.expression(mean) for mean in means]
     densities, fixed = [], {}
-    for j, w in enumerate(stand_ins):
-        if not covariance[j][j]:
+    for j, variance, slopes in ldl(sparse(covariance), chain.zero, range(len(means))):
+        w = stand_ins[j]
+        if not variance:
             fixed[w] = centres[j]
             continue
-        dist = Normal(centres[j], var=chain.positive(covariance[j][j]))
+        dist = Normal(centres[j], var=chain.positive(variance))
         densities.append(Factor(dist.pdf(w), "prior", w, dist))
-        for i in range(j + 1, len(stand_ins)):
-            slope = covariance[i][j] / covariance[j][j]
-            centres[i] += chain.field.expression(slope) * (w - centres[j])
-            covariance[i] = [a - slope * b for a, b in zip(covariance[i], covariance[j], strict=True)]
+        for i, slope in slopes.items():
+            centres[i] -= chain.field.expression(slope) * (w - centres[j])
     return densities, fixed

@@ -19,7 +19,7 @@ from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Mixture, Truncated
 from bayessym.distributions.continuous import LogNormal, Normal
 from bayessym.distributions.discrete import DiscreteUniform
-from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
+from bayessym.distributions.multivariate import Bartlett, Dirichlet, InverseWishart, Multivariate, MvNormal, Wishart
 from bayessym.exact.beta_kernels import BetaKernel, StudentKernel
 from bayessym.exact.gaussian import factored, form_of
 from bayessym.exact.kernel_base import Kernel
@@ -95,7 +95,7 @@ def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None)
     try:
         if isinstance(prior, Dirichlet):
             guess: Multivariate = Dirichlet([factors.get(base, S.Zero) + 1 for base in (*xs, 1 - Add(*xs))])
-        elif isinstance(prior, InverseWishart):
+        elif isinstance(prior, Bartlett):
             guess = _wishart(factors, xs, prior.length)
         elif (
             factors.keys() == {S.Exp1}
@@ -125,7 +125,9 @@ def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None)
         )
         edges = [{getattr(base, "gap", base) for base in side if isinstance(base, Event)} for side in (factors, wanted)]
         extra = edges[0] - edges[1]
-        return guess.map(tidy) if agree and not extra else None
+        if not agree or extra:
+            return None
+        return (Wishart.of_inverse(guess.map(tidy)) if isinstance(prior, Wishart) else guess).map(tidy)
     except (TooLarge, ZeroDivisionError):
         return None
 

@@ -18,6 +18,7 @@ from bayessym.algebra.symbols import Column, Label, Unknown, columns, contains, 
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.built import copies_a_continuous_value
+from bayessym.distributions.multivariate import Elliptical
 from bayessym.errors import InputError, Place
 from bayessym.model.aggregates import Pool, Uses
 from bayessym.model.comparisons import unfolded
@@ -313,9 +314,21 @@ class Model:
             return Factor(dist.density(x), "prior", x, dist)
         if x.mixed:  # its weight is among those of the observations
             return Factor(S.One, "likelihood")
+        if (whole := self._given_whole(x)) is not None:
+            return Factor(whole, "likelihood")
         value = self.known[x]
         fits = not isinstance(value, Label) or value in (x.values or ())
         return Factor(self._given_dist(x).density(value) if fits else S.Zero, "likelihood")
+
+    def _given_whole(self, x: Variable) -> Expr | None:
+        """Where a vector's matrix is factored in numbers and every element is given, the first bears its density."""
+        whole = x.part_of
+        if not isinstance(getattr(whole, "dist", None), Elliptical) or not whole.dist.spread.is_dense:
+            return None
+        values = [self.known.get(entry) for entry in whole.entries]
+        if any(value is None or isinstance(value, Label) for value in values):
+            return None
+        return S.One if x.position else self.dist(whole).map(lambda expr: lift(self.reduce(expr))).joint(values)
 
     def factor(self, x: Variable) -> Factor:
         if x not in self._factors:

@@ -11,10 +11,12 @@ from typing import Any
 from sympy import Add, Expr, Mul, S, Symbol
 
 from bayessym.algebra import graph
+from bayessym.algebra.dense import DensePart
 from bayessym.algebra.events import DIVERGES, All, Event, Needs
 from bayessym.algebra.gaps import gapped
 from bayessym.algebra.loops import State
 from bayessym.algebra.rewrite import merged, powers, product
+from bayessym.algebra.routines import Call
 from bayessym.algebra.rows import Each, Fold
 from bayessym.algebra.special import Area, Dominated
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols
@@ -110,6 +112,7 @@ class Planner:
         self.ties = [tie & over for integrand in integrands for tie in ties(integrand)]
         self.reading = Reading().read(integrands, over)
         self.spreads = _spreads(integrands[0], over, self.reading)
+        self.in_routines = _in_early_calls(integrands[0])
         self.by_data = _multiplying_data(integrands[0], over)
         self.root = self._level([list(powers(integrand)) for integrand in integrands], over, list(parameters), True)
         if terms:
@@ -131,6 +134,7 @@ class Planner:
                 graph.depth(inner, self.ties),
                 unsolved,
                 not x.discrete,
+                x not in self.in_routines,
                 x not in self.spreads,
                 x not in self.by_data,
                 not singular,
@@ -219,6 +223,12 @@ def _spreads(integrand: Expr, over: frozenset[Unknown], reading: Reading) -> set
         if above and len(pairs) <= 4:
             found |= {base for base, exponent in pairs if base in over - above and exponent.is_negative}
     return found
+
+
+def _in_early_calls(integrand: Expr) -> set[Symbol]:
+    """The unknowns of a long routine that does not need all the others. Outside, it is run seldom."""
+    calls = (call for node in parts(integrand, DensePart) for call in node.call.inputs if isinstance(call, Call))
+    return {x for call in calls for one in call.inputs for x in symbols(one)}
 
 
 def _multiplying_data(integrand: Expr, over: frozenset[Unknown]) -> set[Unknown]:

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
+from random import Random
 from typing import TYPE_CHECKING, Any
 
-from sympy import Dummy, Expr, S
+from flint import arb
+from sympy import Dummy, Expr, Rational, S, floor
 
+from bayessym.algebra.balls import precision
 from bayessym.algebra.events import (
     DIVERGES,
     FALSE,
     TRUE,
     All,
+    AtMost,
     Event,
     Less,
     Not,
     is_numeric,
 )
+from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.signs import assuming, nonnegative, positive, settle
+from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Column, Unknown, in_order, symbols, unknowns
+from bayessym.algebra.symbols import Column, Kept, Unknown, contains, in_order, symbols, unknowns
+from bayessym.algebra.tape import Tape
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.built import Improper, formulas_in
 from bayessym.errors import Divergent, InputError, OutOfReach
@@ -31,6 +39,8 @@ if TYPE_CHECKING:
     from bayessym.posterior.inference import Inference
 
 SIGN_DIGITS = 10  # a mass whose terms cancel to these digits is not shown to be positive
+PROBES, PROBE_WORK = 100, 300_000  # points at which a matrix is tried, and multiplications for all of them
+WITNESS_BITS, WITNESS_WIDTH = 256, Rational(1, 2**200)
 
 
 def owners(variables: Iterable[Any]) -> Iterator[Any]:
@@ -69,7 +79,7 @@ def check_parameters(inference: Inference, x: Any) -> None:
         with assuming(parent.dist.allows(parent) for parent in variables_in(unknowns(event))):
             if (event := settle(event)) is TRUE:
                 continue
-        broken = Not(event)
+        broken = _witness(event) if contains(event, Kept) else Not(event)
         cases = elements(broken) if any(isinstance(s, Column) for s in symbols(broken)) else [broken]
         for case in dict.fromkeys(settle(inference.model.reduce(case)) for case in cases):
             if case is not FALSE and symbols(case) == unknowns(case) and _is_shown(inference, case):
@@ -79,6 +89,36 @@ def check_parameters(inference: Inference, x: Any) -> None:
                     "Give a prior that stays in range, such as Truncated(…, lower, upper)",
                     x.place,
                 )
+
+
+def _witness(event: Expr) -> Expr:
+    """Look for a small box on which a requirement fails, where that is too long a computation to be integrated.
+
+    Return the event that the unknowns lie in the box. Balls show the failure throughout it, so rounding shows none.
+    """
+    held, random = in_order(symbols(event)), Random(0)
+    if any(not isinstance(x, Unknown) or not x.is_real for x in held):
+        return FALSE
+    tape = Tape([event], held)
+    for _ in range(min(PROBES, 1 + PROBE_WORK // sum(tape.costs))):
+        box = {x: _small_range(x, random) for x in held}
+        with precision(WITNESS_BITS):
+            (truth,) = tape(*(arb(to_flint(low)).union(arb(to_flint(high))) for low, high in box.values()))
+        if truth.is_zero():
+            return All(*(All(AtMost(low, x), AtMost(x, high)) for x, (low, high) in box.items()))
+    return FALSE
+
+
+def _small_range(x: Unknown, random: Random) -> tuple[Expr, Expr]:
+    """A range about a random value, whose distances from the ends are of many sizes."""
+    if x.values is not None:
+        return (value := random.choice(x.values)), value
+    (lower, upper), odds = ends(x), Rational(math.exp(random.gauss(0, random.choice((1, 4)))))
+    if lower.is_finite:
+        at = lower + ((upper - lower) * odds / (1 + odds) if upper.is_finite else odds)
+    else:
+        at = upper - odds if upper.is_finite else random.choice((-1, 1)) * odds
+    return (floor(at + S.Half),) * 2 if x.discrete else (at, at + WITNESS_WIDTH)
 
 
 def _is_shown(inference: Inference, violation: Expr) -> bool:
