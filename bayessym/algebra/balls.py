@@ -313,8 +313,6 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "if": _each(_choose, 3),
     "bend": _each(_bend, 3),
     "distances": _distances,
-    "routine": lambda *args: args[-1].on_balls(*args[:-1]),
-    "item": operator.getitem,
     "total": _fold(np.add),
     "over": _fold(np.multiply),
 }

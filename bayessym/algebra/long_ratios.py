@@ -18,10 +18,10 @@ from flint import arb, arb_poly, ctx, fmpq, fmpq_poly
 from sympy import Add, Expr, Mul, S, log
 
 from bayessym.algebra.balls import OPERATIONS, number
-from bayessym.algebra.events import absolute
 from bayessym.algebra.field import Field, Ratio
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.routines import Call, Computed, Operations, Routine
+from bayessym.algebra.special import exponential
 from bayessym.algebra.symbols import KeptPositive
 
 SHORT = 8  # terms of a polynomial that is written out
@@ -69,22 +69,22 @@ def _in_balls(routine: Horner, bits: int) -> arb_poly:
 
 @dataclass(frozen=True)
 class Quotient(Routine):
-    """Of the values of two polynomials, or else the log of its size."""
+    """Of the values of two polynomials, or else its log."""
 
     logged: bool
 
     def on_balls(self, *inputs: Any) -> Any:
-        return OPERATIONS["log"](abs(inputs[0] / inputs[1])) if self.logged else inputs[0] / inputs[1]
+        return OPERATIONS["log"](inputs[0] / inputs[1]) if self.logged else inputs[0] / inputs[1]
 
     def on_doubles(self, operations: Operations, *inputs: Any) -> Any:
         (above, high), (below, low) = inputs
         if self.logged:
-            return np.log(np.abs(above / below)) + (high - low) * math.log(2)
+            return np.log(above / below) + (high - low) * math.log(2)
         return np.ldexp(above / below, high - low)
 
 
 class RationalFunction(Computed):
-    """A quotient of two polynomials with rational coefficients at its one argument, or the log of its size."""
+    """A quotient of two polynomials with rational coefficients at its one argument, or its log."""
 
     halves: tuple[Horner, Horner]
     logged: bool
@@ -112,22 +112,19 @@ class RationalFunction(Computed):
         signs = {p > 0 for half in self.halves for p, _ in half.coefficients if p}
         return True if signs == {True} and self.args[0].is_positive and not self.logged else None
 
-    def logarithm(self) -> Expr | None:
-        return None if self.logged else RationalFunction(self.halves, self.args[0], True)
-
     def definition(self) -> Expr:
         top, bottom = (half.formula(self.args[0]) for half in self.halves)
-        return log(absolute(top / bottom)) if self.logged else top / bottom
+        return log(top / bottom, evaluate=False) if self.logged else top / bottom
 
 
-def _quotient(top: fmpq_poly, bottom: fmpq_poly, t: Expr) -> Expr:
+def _quotient(top: fmpq_poly, bottom: fmpq_poly, t: Expr, logged: bool = False) -> Expr:
     common = top.gcd(bottom)
     top, bottom = top / common, bottom / common
     halves = [(half / bottom[0]).coeffs() for half in (top, bottom)]
     if not (stride := math.gcd(*(k for half in halves for k, coefficient in enumerate(half) if coefficient))):
         return to_sympy(halves[0][0])
     above, below = (tuple((int(c.p), int(c.q)) for c in half[::stride]) for half in halves)
-    return RationalFunction((_horner(above), _horner(below)), t**stride)
+    return RationalFunction((_horner(above), _horner(below)), t**stride, logged)
 
 
 def _lines(poly: Any, along: int) -> dict[Exponents, fmpq_poly]:
@@ -190,7 +187,7 @@ class LongRatios(Field):
                 * _quotient(line, ONE if is_plain else unit, t)
                 for start, line in own.items()
             )
-            return Add(*terms) / (_quotient(unit, ONE, t) if is_plain else S.One)
+            return Add(*terms) / (exponential(_quotient(unit, ONE, t, True)) if is_plain and unit != ONE else S.One)
 
         return half(top) / half(bottom)
 

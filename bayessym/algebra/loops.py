@@ -114,5 +114,6 @@ def take(values: Any, rows: int | tuple[int, ...]) -> Any:
 
 
 def operations_of(table: Operations) -> dict[str, Callable[..., Any]]:
-    """Return the operations on loops, for a table of operations on NumPy arrays."""
-    return {"loop": lambda *args: args[-1].run(table, args[:-1]), "take": take}
+    """Return the operations on loops and routines, for a table of operations on NumPy arrays."""
+    runs = dict.fromkeys(("loop", "routine"), lambda *args: args[-1].run(table, args[:-1]))
+    return runs | {"take": take, "item": lambda results, index: results[index]}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from flint import arb
 from sympy import Expr
 
 from bayessym.algebra.symbols import Kept
@@ -16,6 +17,9 @@ class Routine:
     """Takes numbers, or arrays of them, and returns NaN where it has no value. It is plain data, and so pickles."""
 
     cost = 1  # of one call, roughly in multiplications
+
+    def run(self, operations: Operations, inputs: Sequence[Any]) -> Any:
+        return self.on_balls(*inputs) if operations["pi"] == arb.pi else self.on_doubles(operations, *inputs)
 
     def on_balls(self, *inputs: Any) -> Any:
         raise NotImplementedError
@@ -37,7 +41,3 @@ class Computed(Kept):
     @property
     def call(self) -> Call:
         raise NotImplementedError
-
-    def logarithm(self) -> Expr | None:
-        """Return log |self|, if the value itself may be past the range of doubles."""
-        return None
