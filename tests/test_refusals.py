@@ -105,7 +105,7 @@ def test_past_the_limit_of_work_it_says_how_many_digits_are_within_reach():
 
 
 def test_past_the_limit_of_dimensions_it_says_what_is_left():
-    assert "6 nested integrals are left" in str(refusal(coupled(6), "mean(x0)", 3))
+    assert "9 nested integrals are left" in str(refusal(coupled(9), "mean(x0)", 3))
 
 
 def test_a_probability_too_small_to_evaluate_is_never_zero():

@@ -8,25 +8,35 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from flint import arb, ctx
-from sympy import Dummy, Expr, S, Symbol, Tuple
+from sympy import Dummy, Expr, S, Symbol, Tuple, floor
 
+from bayessym import limits
 from bayessym.algebra import graph
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs, widened
 from bayessym.algebra.boxes import never
 from bayessym.algebra.conditioning import without_cancellation
-from bayessym.algebra.events import DIVERGES, All, Comparison
+from bayessym.algebra.events import DIVERGES, All, Comparison, Event
 from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.numeric import floats
-from bayessym.numeric.budget import require_within_dimensions, require_within_work
+from bayessym.numeric.budget import (
+    Progress,
+    TooManyDigits,
+    require_within_dimensions,
+    require_within_work,
+    what_is_left,
+    work,
+)
+from bayessym.numeric.cubature.deviations import Correlated, through
+from bayessym.numeric.cubature.passes import Parametrised, Passes
 from bayessym.numeric.divergence import blocks_of, diverges
 from bayessym.numeric.engines import ENGINES, LN10, PILOT, NoProof, Result, Task
 from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
@@ -37,6 +47,8 @@ from bayessym.numeric.witness import has_witness, require_shown_zeros
 
 AUDIT_DIGITS = 12  # how many more digits call for another audit within a search
 PATIENCE = 100.0  # how much farther a tail is followed once its formula has shown no divergence; speed, not truth
+DOUBLE_DIGITS = 15  # the most that integrals in doubles are tried for
+BALL_WORK = 1e7  # for 8 digits of three nested integrals, from which doubles are tried first; speed, not truth
 Values = Mapping[Symbol, arb]
 
 
@@ -97,6 +109,18 @@ def nesting(area: Area) -> int:
     return graph.depth(over, [tie & over for tie in ties(area.integrand)])
 
 
+def _with_inputs(areas: Sequence[Area]) -> Parametrised:
+    """Return the integrands in terms of some parameters, and what each stands for: a symbol or an integral."""
+    over = frozenset(areas[0].over)
+    constants = (node for area in areas for node in outermost(area.integrand) if not unknowns(node))
+    stand_ins = {node: Dummy(real=True) for node in dict.fromkeys(constants)}
+    integrands = [replaced(area.integrand, stand_ins) for area in areas]
+    ends = [end for x in over for end in (x.lower, x.upper)]
+    held = frozenset().union(*map(symbols, [*integrands, *ends]))
+    free = in_order(held - over - {DIVERGES, *stand_ins.values()})
+    return integrands, [*free, *stand_ins.values()], [*free, *stand_ins]
+
+
 def grouped(pending: Iterable[Expr]) -> list[list[Area]]:
     """Group the integrals that can share a pass."""
     groups: dict[Any, list[Area]] = {}
@@ -128,11 +152,21 @@ class Numerics:
             raise InputError(f"the {engine} engine only estimates its errors, so it cannot prove them")
         self.engine, self.executor, self.prove = engine, executor, prove
         self._guessing = False
-        self.status = ""  # what is being done, for a progress display
+        self.progress = Progress()
         self.hook_digits: float | None = None
         self._known: dict[Any, tuple[float, Result | Refusal]] = {}
         self._jobs: dict[tuple[Expr, ...], Job] = {}
+        self._doubles = Passes(_with_inputs, executor, self.progress)
         self._glanced: dict[Area, bool] = {}  # whether a first look at the formula showed divergence
+
+    @property
+    def status(self) -> str:
+        """What is being done, for a progress display."""
+        return str(self.progress)
+
+    @status.setter
+    def status(self, task: str) -> None:
+        self.progress.task = task
 
     @contextmanager
     def roughly(self) -> Iterator[None]:
@@ -171,12 +205,19 @@ class Numerics:
         results = []
         for expr in exprs:
             tape, pending, free = _tape(expr)
-            inputs = [self._recall(node, values).ball for node in pending] + [values[x] for x in free]
+            found = [self._recall(node, values) for node in pending] + [Result(values[x], True) for x in free]
             if self._needs_proof(digits, values) and not self._is_proved(expr, values):
                 raise NoProof("it rests on a search or a sum whose error is only estimated")
             bits = int(3.33 * digits) + 8
-            results.append(evaluate(tape, bits, inputs, most=max(64 * bits, 40_000)))
+            formula = partial(evaluate, tape, bits, most=max(64 * bits, 40_000))
+            is_shared = sum(isinstance(one, Correlated) for one in found) > 1 and not outermost(expr, Event | floor)
+            results.append(through(formula, found) if is_shared else formula([one.ball for one in found]))
         return results
+
+    def reached(self, expr: Expr) -> float | None:
+        """Return the least digits that the integrals of an expression have, if some of them are in doubles."""
+        known = [self._known[self._key(node, {})] for node in outermost(expr)]
+        return min(had for had, _ in known) if any(isinstance(result, Correlated) for _, result in known) else None
 
     def _decided(self, expr: Expr, values: Values) -> Expr:
         """Settle the choices that depend on parameters alone, so that no integral of a dead branch is attempted."""
@@ -216,7 +257,12 @@ class Numerics:
         values = values or {}
         wanted = [node for node, digits in pending.items() if not self._is_known(node, digits, values)]
         for areas in grouped(wanted):
-            self._group(areas, max(pending[area] for area in areas), values)
+            digits = max(pending[area] for area in areas)
+            if self.suits_doubles(areas, digits, values):  # errors cancel only among the integrals of one pass
+                known = ((node, self._known.get(self._key(node, values), (0.0, None))[1]) for node in pending)
+                mates = [node for node, result in known if isinstance(result, Correlated)]
+                areas = grouped(dict.fromkeys([*areas, *mates]))[0]
+            self._group(areas, digits, values)
         for node in wanted:
             if isinstance(node, Implicit):
                 try:
@@ -247,7 +293,7 @@ class Numerics:
                 return
             results = [self._reconsidered(area, refusal, digits, values) for area in areas]
         for area, result in zip(areas, results, strict=True):
-            self._known[self._key(area, values)] = digits, result
+            self._known[self._key(area, values)] = result.digits if isinstance(result, Correlated) else digits, result
 
     def _reconsidered(self, area: Area, refusal: Refusal, digits: float, values: Values) -> Result | Refusal:
         """Where quadrature has failed, show that the integral diverges, or else try once more and farther out."""
@@ -258,6 +304,8 @@ class Numerics:
             return Divergent(culprit=area)
         if not suspected:
             return refusal
+        if nesting(area) > limits.DIMENSIONS:
+            return OutOfReach(UNSHOWN)
         again = [Area(without_cancellation(area.integrand), *area.over)]
         try:
             self.job(again).run.patience = PATIENCE
@@ -268,12 +316,16 @@ class Numerics:
     def _diverges(self, area: Area, areas: Sequence[Area], values: Values, thorough: bool) -> bool:
         """Whether the formula shows that one of some integrals, which share a plan, diverges."""
         try:
-            job = self.job(areas)
-            stand_ins = {node: node if node.is_Symbol else Dummy(real=True) for node in job.inputs}
-            constants = {x: values[x] if x is node else self.ball(node, 15, values) for node, x in stand_ins.items()}
+            is_unplanned = limits.DIMENSIONS < nesting(area) <= len(area.over) <= limits.FEW_DIGIT_VARIABLES
+            blocks = [[x] for x in area.over] if is_unplanned else blocks_of(self.job(areas).root)
+            stand_ins = {node: node if node.is_Symbol else Dummy(real=True) for node in _with_inputs(areas)[2]}
+            digits = PILOT if nesting(area) > 3 else 15
+            constants = {
+                x: values[x] if x is node else self.ball(node, digits, values) for node, x in stand_ins.items()
+            }
         except Refusal:
             return False
-        return diverges(replaced(area.integrand, stand_ins), blocks_of(job.root), constants, thorough)
+        return diverges(replaced(area.integrand, stand_ins), blocks, constants, thorough)
 
     def _hook(self, node: Expr) -> tuple[Callable[..., arb], Sequence[Expr]] | None:
         """An integral inside an integrand is computed anew at each node."""
@@ -296,18 +348,13 @@ class Numerics:
         over = frozenset(areas[0].over)
         deep = graph.depth(over, [tie & over for area in areas for tie in ties(area.integrand)])
         require_within_dimensions(deep, [x.name for x in in_order(over)])
-        constants = (node for area in areas for node in outermost(area.integrand) if not unknowns(node))
-        stand_ins = {node: Dummy(real=True) for node in dict.fromkeys(constants)}
-        integrands = [replaced(area.integrand, stand_ins) for area in areas]
-        ends = [end for x in over for end in (x.lower, x.upper)]
-        held = frozenset().union(*map(symbols, [*integrands, *ends]))
-        free = in_order(held - over - {DIVERGES, *stand_ins.values()})
-        planner = Planner(integrands, over, [*free, *stand_ins.values()], self._hook)
+        integrands, parameters, inputs = _with_inputs(areas)
+        planner = Planner(integrands, over, parameters, self._hook)
         run = Run(planner.root.index)
         run.spread = Spread(self.executor)
         if planner.reading.partial:
             run.doubt = UNFOUND
-        return Job(planner.root, [*free, *stand_ins], run)
+        return Job(planner.root, inputs, run)
 
     @np.errstate(all="ignore")
     def located(self, areas: Sequence[Area], digits: float, values: Values) -> Slice:
@@ -329,6 +376,8 @@ class Numerics:
 
     def finds_mass(self, area: Area) -> bool:
         """Whether an integrand is non-zero on some open set. Its integral need not be finite."""
+        if nesting(area) > 3 and has_witness(area):  # a search would be long
+            return True
         try:
             with self.roughly(), precision(128):
                 whole = self.located([area], 0, {})
@@ -343,34 +392,76 @@ class Numerics:
 
     def afford(self, areas: Sequence[Area], digits: float) -> None:
         """Refuse at once if a quadrature would pass the limit of work."""
-        require_within_work(self.job(areas).root, digits)
+        if not self.suits_doubles(areas, digits):
+            require_within_work(self.job(areas).root, digits)
+
+    def suits_doubles(self, areas: Sequence[Area], digits: float, values: Values | None = None) -> bool:
+        """Whether lattice rules in doubles are tried first, if only to learn how many digits they would give."""
+        deep, count = nesting(areas[0]), sum(not x.discrete for x in areas[0].over)
+        if deep < 3 or not 3 <= count <= limits.FEW_DIGIT_VARIABLES or self.engine != "arb":
+            return False
+        is_inner = values and self.hook_digits is not None
+        has_inner = any(unknowns(node) for area in areas for node in outermost(area.integrand))
+        if is_inner or has_inner or self._needs_proof(digits, values or {}):
+            return False
+        if deep > limits.DIMENSIONS:
+            return True
+        if not self._doubles.failed.isdisjoint(areas):
+            return False
+        try:
+            if digits > DOUBLE_DIGITS:
+                return work(self.job(areas).root, digits) > limits.WORK
+            is_long = deep == count > 3 or work(self.job(areas).root, 8) > BALL_WORK * 4 ** (count - deep)
+        except Refusal:
+            return True
+        return is_long and (deep > 3 or digits not in (0, PILOT))
+
+    def _integrate(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
+        """Try doubles where they suit, and balls where those fail. Of two refusals, keep the one that offers more."""
+
+        def value_of(x: Expr) -> arb:
+            return values[x].mid() if x.is_Symbol else self.ball(x, digits + 0.5, values)
+
+        deep, names = nesting(areas[0]), [x.name for x in areas[0].over]
+        with self.progress.integrating(names):
+            if not self.suits_doubles(areas, digits, values):
+                return self._in_balls(areas, digits, values)
+            try:
+                return self._doubles.integrate(areas, digits, value_of, what_is_left(deep, names))
+            except Refusal as refusal:
+                has_culprit = len(areas) > 1 and getattr(refusal, "culprit", None) is not None
+                if deep > limits.DIMENSIONS or has_culprit or isinstance(refusal, Divergent):
+                    raise
+                first = refusal
+            try:
+                return self._in_balls(areas, digits, values)
+            except TooManyDigits as second:
+                raise first if isinstance(first, TooManyDigits) and first.reach > second.advised else second from None
 
     @np.errstate(all="ignore")  # NumPy reports the flags that Arb leaves set
-    def _integrate(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
-        self.afford(areas, digits)
+    def _in_balls(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
+        require_within_work(self.job(areas).root, digits)
         is_nested = self.hook_digits is not None and bool(values)
-        saved, self.status = self.status, f"integrating over {', '.join(x.name for x in areas[0].over[:4])}"
-        try:
-            with self.roughly(), precision(whole_limbs(4 * digits + 64)):
-                whole = self.located(areas, digits, values)
-                if not values:
-                    require_shown_zeros(areas, whole)
-                if digits == 0:  # only whether it exists, and whether it is zero
-                    return [Result(arb(0, (8 * size).upper()), False) for size in whole.sizes]
-                job = self.job(areas)
-                # The steps of a search differ only in a parameter, so one audit serves those of about as many digits.
-                wants_audit = digits > job.audited + AUDIT_DIGITS if values else digits != PILOT
-                inputs, needs_proof = self._inputs(job, digits, values), self._needs_proof(digits, values)
-                task = Task(whole, inputs, digits, is_nested, wants_audit, needs_proof)
-                self.hook_digits, whole.run.work = digits + 2, 0.0
-                results = ENGINES[self.engine](task)
-                self.hook_digits, job.audited = 4.0, digits if wants_audit and not is_nested else job.audited
-                if all(result.proved for result in results):
-                    return [Result(one.ball, self._is_proved(Tuple(*job.inputs), values)) for one in results]
-                inherited = self._inherited(areas, digits, values)
-                return [Result(widened(one.ball, more), False) for one, more in zip(results, inherited, strict=True)]
-        finally:
-            self.status = saved
+        with self.roughly(), precision(whole_limbs(4 * digits + 64)):
+            whole = self.located(areas, digits, values)
+            if not values:
+                require_shown_zeros(areas, whole)
+            if digits == 0:  # only whether it exists, and whether it is zero
+                return [Result(arb(0, (8 * size).upper()), False) for size in whole.sizes]
+            job = self.job(areas)
+            # The steps of a search differ only in a parameter, so one audit serves those of about as many digits.
+            wants_audit = digits > job.audited + AUDIT_DIGITS if values else digits != PILOT
+            inputs, needs_proof = self._inputs(job, digits, values), self._needs_proof(digits, values)
+            task = Task(whole, inputs, digits, is_nested, wants_audit, needs_proof)
+            self.hook_digits, whole.run.work = digits + 2, 0.0
+            expected = work(whole.level, digits)
+            self.progress.gauge = lambda: whole.run.work / expected
+            results = ENGINES[self.engine](task)
+            self.hook_digits, job.audited = 4.0, digits if wants_audit and not is_nested else job.audited
+            if all(result.proved for result in results):
+                return [Result(one.ball, self._is_proved(Tuple(*job.inputs), values)) for one in results]
+            inherited = self._inherited(areas, digits, values)
+            return [Result(widened(one.ball, more), False) for one, more in zip(results, inherited, strict=True)]
 
     def _inherited(self, areas: Sequence[Area], digits: float, values: Values) -> list[arb]:
         """Estimate the error that each integral inherits from the integrals that stand in it as constants.

@@ -1,4 +1,4 @@
-"""Integrands in NumPy doubles, on the log scale. They say where to look, and no digit depends on them."""
+"""Integrands in NumPy doubles, on the log scale. They say where to look, and give the digits of `cubature`."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
-from sympy import Add, Expr, S, Symbol
+from sympy import Add, Expr, S, Symbol, exp
 
 from bayessym.algebra.events import Event, If
 from bayessym.algebra.forward import ChainSum
 from bayessym.algebra.loops import operations_of
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rewrite import powers
-from bayessym.algebra.rows import Over, Total
+from bayessym.algebra.rows import Fold, Over, Total
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import BetaFunction, Choose, Factorial, Gamma, Logistic, Phi
-from bayessym.algebra.symbols import Node
+from bayessym.algebra.symbols import Kept, Node, contains, parts, symbols
 from bayessym.algebra.tape import Guarded, Tape
 from bayessym.numeric.charts import Chart
 from bayessym.numeric.frames import Frame
@@ -31,6 +31,10 @@ def operation(name: str) -> Any:
 
 
 LogAbs, LogPhi, LogGamma, LogAddExp, Scaled = map(operation, ("log_abs", "log_phi", "log_gamma", "log_add", "scaled"))
+
+
+MatrixProduct = operation("matrix_product")  # Σ columnᵢ weightᵢ, from all the columns and then all the weights
+CACHED_ENTRIES, LOOP_ENTRIES = 40_000, 800_000  # rows times nodes in one run of a tape, without a loop and with one
 
 
 class LogNumber(Node):
@@ -77,6 +81,26 @@ def logarithm(expr: Expr, of_sum: Callable[[Expr], Expr] | None = None) -> Expr:
     return total
 
 
+def with_matrix_products(expr: Expr) -> Expr:
+    """Let each linear predictor in a sum over rows be one product of matrices, and not two passes for each term."""
+
+    def fused(node: Expr, columns: frozenset[Symbol]) -> Expr:
+        if not node.args or isinstance(node, Fold | Kept) or columns.isdisjoint(symbols(node)):
+            return node
+        args = [fused(arg, columns) for arg in node.args]
+        if node.is_Mul and len(exponents := [arg.args[0] for arg in args if isinstance(arg, exp)]) > 1:
+            args = [exp(fused(Add(*exponents), columns)), *(arg for arg in args if not isinstance(arg, exp))]
+        pairs = {arg: arg.as_independent(*columns, as_Add=False) for arg in args} if node.is_Add else {}
+        linear = {arg: pair for arg, pair in pairs.items() if pair[1] in columns and not contains(pair[0], Node)}
+        if len(linear) > 1:
+            weights, data = zip(*linear.values(), strict=True)
+            args = [MatrixProduct(*data, *weights), *(arg for arg in args if arg not in linear)]
+        return node if args == list(node.args) else node.func(*args)
+
+    totals = parts(expr, Total, lambda node: not isinstance(node, Fold | Kept))
+    return expr.xreplace({one: Total(fused(one.body, one.bound), one.rows) for one in totals})
+
+
 def _special(name: str) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         from scipy import special  # slow to load, and seldom needed
@@ -102,6 +126,31 @@ def _distances(x: Any, knots: Any, slopes: Any, offsets: Any) -> Any:
     return slopes[piece, 0] * x + offsets[piece, 0]
 
 
+def _whole_power(x: Any, n: int) -> Any:
+    """NumPy's general power is twenty times as slow as a product."""
+    if abs(n) > 4:
+        return np.float_power(x, n)
+    positive = reduce(operator.mul, [x] * abs(n))
+    return positive if n > 0 else np.reciprocal(positive, dtype=float)
+
+
+def _log_add(a: Any, b: Any) -> Any:
+    """log(eᵃ + eᵇ). Over many rows, plain steps in place are twice as quick, and lose only 1e-16 of each term."""
+    if np.ndim(a) < 2 and np.ndim(b) < 2:
+        return np.logaddexp(a, b)
+    larger, rest = np.maximum(a, b), np.minimum(a, b)
+    rest -= larger
+    np.exp(np.fmin(rest, 0.0, out=rest), out=rest)  # two equal infinities have no difference
+    rest += 1
+    larger += np.log(rest, out=rest)
+    return larger
+
+
+def _matrix_product(*args: Any) -> Any:
+    columns, weights = args[: len(args) // 2], np.broadcast_arrays(*args[len(args) // 2 :])
+    return np.hstack(columns) @ np.reshape(weights, (len(columns), -1))
+
+
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "number": _number,
     "column": lambda *entries: np.array([[_number(*entry)] for entry in entries]),
@@ -113,7 +162,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "multiply": operator.mul,
     "negate": operator.neg,
     "abs": operator.abs,
-    **dict.fromkeys(("whole_power", "counted_power", "power"), np.float_power),
+    "whole_power": _whole_power,
+    **dict.fromkeys(("counted_power", "power"), np.float_power),
+    "matrix_product": _matrix_product,
     **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "floor")},
     "atan": np.arctan,
     "rsqrt": lambda x: 1 / np.sqrt(x),
@@ -136,7 +187,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "log_abs": lambda x: np.log(np.abs(x)),
     "log_phi": _special("log_ndtr"),
     "log_gamma": _special("gammaln"),
-    "log_add": np.logaddexp,
+    "log_add": _log_add,
     "scaled": lambda times, value: np.where(times == 0, 0.0, times * value),
 }
 OPERATIONS |= operations_of(OPERATIONS)
@@ -145,6 +196,30 @@ OPERATIONS |= operations_of(OPERATIONS)
 def _finer(a: Any, b: Any) -> Any:
     """A difference of two numbers near 1 is a multiple of 2^-53, and the same difference of small numbers is not."""
     return np.where(np.ldexp(a, 53) % 1 == 0, b, a)
+
+
+@lru_cache(maxsize=64)
+def _constants(tape: Tape) -> list[Any]:
+    """Run the first stage of a tape, which turns its data into arrays."""
+    values: list[Any] = [None] * tape.length
+    tape.run(0, values, OPERATIONS)
+    return values
+
+
+def run(tape: Tape, constants: Sequence[float], points: Any) -> Any:
+    """Return a row for each output of a tape, whose inputs are some constants and then the rows of `points`."""
+    result = np.empty((len(tape.outputs), points.shape[1]))
+    block = max((LOOP_ENTRIES if "loop" in tape.names else CACHED_ENTRIES) // tape.height, 8)
+    with np.errstate(all="ignore"):
+        for start in range(0, points.shape[1], block):
+            some = slice(start, start + block)
+            inputs = [*map(np.float64, constants), *points[:, some]]
+            values = inputs + _constants(tape)[len(inputs) :]
+            for stage in range(1, len(tape.stages)):
+                tape.run(stage, values, OPERATIONS)
+            for row, output in zip(result, tape.outputs, strict=True):
+                row[some] = values[output]
+    return result
 
 
 class LogFunction:
@@ -156,12 +231,7 @@ class LogFunction:
     def __call__(self, *values: Any) -> Any:
         arrays = np.broadcast_arrays(*(np.asarray(value, dtype=float) for value in values))
         shape = arrays[0].shape if arrays else ()
-        flat, result = [array.ravel() for array in arrays], np.empty(math.prod(shape))
-        block = max(1, 2_000_000 // self.tape.height)
-        with np.errstate(all="ignore"):
-            for start in range(0, len(result), block):
-                some = slice(start, start + block)
-                (result[some],) = self.tape(*(array[some] for array in flat), operations=OPERATIONS)
+        (result,) = run(self.tape, (), np.reshape(arrays, (len(arrays), math.prod(shape))))
         return np.where(np.isnan(result), -np.inf, result).reshape(shape)
 
 

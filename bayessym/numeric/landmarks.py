@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from sympy import Abs, Add, Expr, Pow, S, cos, discriminant, exp, factor_list, floor, log, pi, sin, sqrt, tan
+from sympy import Abs, Add, Expr, Pow, S, Tuple, cos, discriminant, exp, factor_list, floor, log, pi, sin, sqrt, tan
 
 from bayessym.algebra.events import Absolute, Bend, Comparison, Event, If, Pick
 from bayessym.algebra.forward import ChainSum
@@ -257,6 +257,17 @@ def _turns(curve: Expr, x: Unknown) -> list[Expr] | None:
 
 def place(bump: Bump, x: Unknown, reading: Reading) -> Iterator[tuple[Expr, Expr]]:
     """Yield a bump's centres and widths along x, where they have a closed form."""
+    return (_in_step(pair, bump.rows) for pair in _places(bump, x, reading))
+
+
+def _in_step(pair: tuple[Expr, Expr], rows: Rows | None) -> tuple[Expr, Expr]:
+    """List a centre and a width over the same rows, though one of them may hold fewer columns."""
+    rows = _rows_of(Tuple(*pair), rows)
+    centre, width = (e if rows is None or symbols(e).isdisjoint(rows.columns) else Each(e, rows) for e in pair)
+    return centre, width
+
+
+def _places(bump: Bump, x: Unknown, reading: Reading) -> Iterator[tuple[Expr, Expr]]:
     inner = bump.inner
     if bump.hint and degree(inner, {x}) != 1:
         return
@@ -301,6 +312,6 @@ def _term_places(bump: Bump, x: Unknown, reading: Reading) -> Iterator[tuple[Exp
             ):
                 inner = base.args[2] if isinstance(base, Absolute) else base
                 square = Bump(inner, scale * term / base**exponent, exponent, rows)
-                yield from ((listed(at, rows), listed(width, rows)) for at, width in place(square, x, reading))
+                yield from place(square, x, reading)
             elif x in symbols(base) and exponent.is_Integer and exponent > 2:
                 reading.wavy.add(x)

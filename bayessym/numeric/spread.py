@@ -1,4 +1,4 @@
-"""Spreading the outermost slices over an executor. The batches are the same with none, so the digits are too."""
+"""Spreading batches of nodes over an executor. The batches are the same with none, so the digits are too."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import copyreg
 import multiprocessing
 import pickle
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from flint import arb, ctx
@@ -22,6 +23,7 @@ from bayessym.numeric.slices import Integrand, added
 BATCHES = 8
 WORTHWHILE = 2e7  # operations in one pass, below which sending the work costs more than it saves
 Batch = tuple[list[arb], float, list[Sampled] | None]  # its sums, its work and its nodes
+Outcome = TypeVar("Outcome")
 
 copyreg.pickle(arb, lambda value: (unpack, (pack(value),)))
 
@@ -50,10 +52,28 @@ def _batch(level: Level, outer: list[arb], bits: int, run: Run, *job: Any) -> Ba
         return Integrand(level, frame, run).summed(*job), run.work, run.nodes
 
 
-def _pickled_batch(job: bytes) -> bytes:
+def _run_pickled(job: bytes) -> bytes:
     """An executor sees only bytes, so it needs no way of its own to copy, hash or send a ball."""
     with precision(64):
-        return pickle.dumps(_batch(*pickle.loads(job)))
+        task = pickle.loads(job)
+    return pickle.dumps(task())
+
+
+def mapped(executor: Executor | None, jobs: Sequence[Callable[[], Outcome]]) -> Iterator[Outcome]:
+    """Yield the results of some jobs, in order. With no executor too they are pickled, which rounds radii up."""
+    sent = map(pickle.dumps, jobs)
+    if executor is None:
+        yield from (pickle.loads(_run_pickled(job)) for job in sent)
+        return
+    futures = [executor.submit(_run_pickled, job) for job in sent]
+    try:
+        for future in futures:
+            with precision(ctx.prec), released():
+                result = future.result()
+            yield pickle.loads(result)
+    finally:
+        for future in futures:
+            future.cancel()
 
 
 class Spread:
@@ -79,20 +99,11 @@ class Spread:
         fresh.trails, fresh.parity, fresh.depth = run.trails, run.parity, run.depth
         fresh.nodes = None if run.nodes is None else []
         shared = (owner.level, owner.frame.values, ctx.prec, fresh)
-        results = self._map([(*shared, rest[j : j + size], tolerances, reach) for j in range(0, len(rest), size)])
-        run.work += sum(work for _, work, _ in results)
+        jobs = [partial(_batch, *shared, rest[j : j + size], tolerances, reach) for j in range(0, len(rest), size)]
+        results = []
+        for sums, work, nodes in mapped(self.executor, jobs):
+            results.append((sums, nodes))
+            run.work += work
         if run.nodes is not None:
-            run.nodes += [one for _, _, nodes in results for one in nodes or ()]
-        return added(totals, *(sums for sums, _, _ in results))
-
-    def _map(self, jobs: Sequence[tuple[Any, ...]]) -> list[Batch]:
-        sent = [pickle.dumps(job) for job in jobs]
-        if self.executor is None:  # the same round trip, which rounds radii up
-            return [pickle.loads(_pickled_batch(job)) for job in sent]
-        futures = [self.executor.submit(_pickled_batch, job) for job in sent]
-        try:
-            with released():
-                return [pickle.loads(future.result()) for future in futures]
-        finally:
-            for future in futures:
-                future.cancel()
+            run.nodes += [one for _, nodes in results for one in nodes or ()]
+        return added(totals, *(sums for sums, _ in results))

@@ -246,17 +246,20 @@ def _start(inference: Inference, x: Expr, chart: Chart) -> tuple[Chart, tuple[ar
 def _search(
     inference: Inference, x: Expr, q: Unknown, tails: list[Expr], levels: list[Expr], numerics: Numerics, digits: float
 ) -> Result:
+    fixed = [area for area in outermost(tails[0], Area) if is_numeric(area)]
+    numerics.balls([area for area in fixed if numerics.suits_doubles([area], digits)], digits + 0.5)  # or refuse now
     inference.check()
     with precision(128):
         chart, start = _start(inference, x, Chart(constant_end(q.lower), constant_end(q.upper)))
-    numerics.prepare({area: digits + 0.5 for area in outermost(tails[0], Area) if is_numeric(area)})
+    numerics.prepare(dict.fromkeys(fixed, digits + 0.5))
     targets: list[Callable[[], Result]] = [
         partial(lambda level: numerics.result(level, ctx.prec / 3.4), level) for level in levels
     ]
     if any(contains(level, Pending) for level in levels):
         targets = [partial(numerics.result, level, digits + 5) for level in levels]
-    is_costly = any(q in symbols(area) and nesting(area) > 1 for area in parts(tails[0], Area))
-    checked = CHECKED_DIGITS if is_costly else digits
+    deepest = max((nesting(area) for area in parts(tails[0], Area) if q in symbols(area)), default=0)
+    is_costly, is_deep = deepest > 1, deepest > 3
+    checked = min(CHECKED_DIGITS, digits / 2) if is_deep else CHECKED_DIGITS if is_costly else digits
     return search.quantile(
         lambda side, at, more: numerics.result(tails[side], more, {q: at}), targets, chart, start, digits, checked
     )

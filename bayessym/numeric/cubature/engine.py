@@ -1,0 +1,120 @@
+"""From integrals as expressions to balls, by way of cells, parts and ladders."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+import numpy as np
+from flint import arb
+from sympy import Expr, S, Symbol
+
+from bayessym.algebra.balls import ZERO, precision, widened
+from bayessym.algebra.symbols import Unknown
+from bayessym.algebra.tape import Tape, evaluate
+from bayessym.errors import OutOfReach
+from bayessym.numeric.budget import Progress
+from bayessym.numeric.cubature.deviations import Correlated
+from bayessym.numeric.cubature.integrands import Array, Integrands, integrands_of
+from bayessym.numeric.cubature.ladder import Cubature
+from bayessym.numeric.cubature.parts import Layout, Part, layout
+from bayessym.numeric.cubature.regions import cells
+from bayessym.numeric.engines import Result
+from bayessym.numeric.frames import Suspected
+
+MOST_PARTS = 256
+BITS = 128
+NEAR, FAR = 2.0**15, 2.0**30  # the distances, in the mode's own widths, at which the tails must be falling
+POLES = (1.0, 3.0, 10.0, 100.0, 1e3, 1e4)  # the distances at which the signs of divisors are compared
+RAYS = 40  # in random directions, beside those along the axes
+VISIBLE = 3.0  # a constant is moved by enough for the error that is allowed to show as this many digits
+
+
+class LatticeRules:
+    """Some integrals over the same variables. What was summed for the last parameters is kept, and built upon."""
+
+    def __init__(
+        self,
+        integrands: Sequence[Expr],
+        over: Sequence[Unknown],
+        parameters: Sequence[Symbol],
+        executor: Executor | None,
+        progress: Progress,
+    ) -> None:
+        self.cells, self.parameters = cells(integrands, over), parameters
+        self.count, self.executor, self.progress = len(integrands), executor, progress
+        self._last: tuple[list[arb], list[int], Cubature | None] | None = None
+
+    @np.errstate(all="ignore")
+    def integrate(self, values: Sequence[arb], digits: float) -> list[Result]:
+        """Return the integrals, each good to `digits` of the integral of its absolute value."""
+        middles = [value.mid() for value in values]
+        if self._last is None or self._last[0] != middles:
+            self._last = middles, *self._started(values)
+        _, live, cubature = self._last
+        results = [Result(ZERO, False)] * self.count
+        if cubature is None:
+            return results
+        try:
+            cubature.refine(digits)
+        except OutOfReach as refusal:
+            if (culprit := getattr(refusal, "culprit", None)) is not None:
+                refusal.culprit = live[culprit]  # type: ignore[attr-defined]
+            raise
+        estimate, source = cubature.estimate, object()
+        own = estimate.own + _inherited(cubature, values, digits)
+        with precision(BITS):
+            for j, k in enumerate(live):
+                unit = arb(estimate.log_sizes[j]).exp()
+                centre = widened(unit * estimate.values[j], unit * own[j])
+                moves = [(unit * move).mid() for move in estimate.deviations[:, j]]
+                ball = widened(centre, unit * np.linalg.norm(estimate.deviations[:, j]))
+                results[k] = Correlated(ball, False, source, centre, moves, cubature.digits)
+        return results
+
+    def _started(self, values: Sequence[arb]) -> tuple[list[int], Cubature | None]:
+        """Return the integrands that are not zero throughout, and their first sums."""
+        truths = [evaluate(Tape([cell.guard], self.parameters), 30, [x.mid() for x in values]) for cell in self.cells]
+        if not all(truth.is_exact() for truth in truths):
+            raise OutOfReach("two edges of the domain cannot be told apart")
+        inside = [cell for cell, truth in zip(self.cells, truths, strict=True) if not truth.is_zero()]
+        live = [k for k in range(self.count) if any(cell.integrands[k] is not S.Zero for cell in inside)]
+        terms: list[Integrands] = []
+        for cell in inside:
+            terms += integrands_of(cell, live, self.parameters, [float(value) for value in values])
+        layouts: list[Layout] = []
+        for term in terms:
+            layouts.append(layout(term))
+            if max(len(terms), sum(len(one.parts) for one in layouts)) > MOST_PARTS:
+                raise OutOfReach(f"the integrand has more than {MOST_PARTS} cells and modes")
+            if (suspect := _suspect(max(layouts[-1].parts, key=lambda part: part.log_mass))) is not None:
+                raise Suspected(live[suspect])
+        middles = [value.mid() for value in values]
+        return live, Cubature(layouts, middles, self.executor, self.progress) if layouts else None
+
+
+def _inherited(cubature: Cubature, values: Sequence[arb], digits: float) -> float | Array:
+    """Estimate the error that comes from constants that are themselves integrals, by moving each in turn."""
+    gain, middles = 10.0 ** max(digits - VISIBLE, 0), np.array([float(value) for value in values])
+    steps = np.diag([float(value.rad()) * gain for value in values])
+    return sum(2 * cubature.moved((middles + step).tolist()) / gain for step in steps if step.any())
+
+
+def _suspect(part: Part) -> int | None:
+    """Return an integrand that may diverge: at a pole, or since its mass does not fall far out along some ray."""
+    integrands, d = part.space.integrands, len(part.own.at)
+    centre, *around = part.variables(np.hstack([np.zeros((d, 1)), np.eye(d)])).T
+    widths, is_free = np.linalg.norm(np.array(around) - centre, axis=0), np.equal(integrands.kinds, 0)
+    rays = np.vstack([np.eye(d), -np.eye(d), np.random.default_rng(0).normal(size=(RAYS, d))])
+
+    def points(t: float) -> Array:
+        return (centre + rays * np.where(is_free, t * widths, math.log(t))).T
+
+    def heights(t: float) -> Array:
+        values = integrands(points(t))
+        return values.log_weight + values.logs + math.log(t) * ((rays != 0) @ is_free.astype(float))
+
+    near, far = heights(NEAR), heights(FAR)
+    is_rising = (np.isfinite(far) & np.isfinite(near) & (far > near - 0.1)).any(axis=1)
+    return int(is_rising.argmax()) if is_rising.any() else integrands.with_pole(np.hstack([points(t) for t in POLES]))

@@ -1,0 +1,222 @@
+"""The integrands of one cell, as a shared weight w times a multiplier gₖ for each, on the whole of ℝᵈ.
+
+A variable with one end is that end ± eᵘ, and one with two is a logistic function of u between them.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from flint import arb
+from numpy.typing import NDArray
+from sympy import Add, Expr, Mul, S, Symbol, cos, exp, sin, tan
+
+from bayessym.algebra.balls import precision
+from bayessym.algebra.curvature import is_log_concave
+from bayessym.algebra.rewrite import degree, merged, powers, product
+from bayessym.algebra.rows import Fold, Over
+from bayessym.algebra.signs import nonnegative, nonpositive
+from bayessym.algebra.symbols import Kept, Unknown, contains, parts, size, symbols
+from bayessym.algebra.tape import Tape
+from bayessym.errors import OutOfReach
+from bayessym.numeric import floats
+from bayessym.numeric.cubature.regions import MOST_CELLS, Cell, Range
+from bayessym.numeric.landmarks import SINGULAR, Reading
+
+Array = NDArray[np.float64]
+EPSILON = 2.0**-53
+SMALL_FACTOR = 200  # nodes of a formula; a signed factor up to this size is kept out of the weight. Speed, not truth
+NODE_COST = 1500  # of making one node and adding it in, in the units of a tape's costs
+CHECK_BITS = 192
+
+
+@dataclass(frozen=True)
+class Values:
+    """At some points: log w with the Jacobian, and a row of log |gₖ| and of its sign for each integrand."""
+
+    log_weight: Array
+    logs: Array
+    signs: Array
+
+
+@dataclass(frozen=True)
+class Integrands:
+    """Plain data, which can be sent to another process. Points are the columns of an array."""
+
+    parameters: tuple[float, ...]
+    ends: tuple[tuple[Tape | None, Tape | None], ...]  # of each variable, from the parameters and those before it
+    weight: Tape  # log w
+    whole: Tape  # log w, each log |gₖ|, and for each the product of the factors that may be negative
+    exact: Tape  # w and each gₖ, for balls
+    singular: Sequence[Tape]  # for each integrand, the expressions at whose zeros it may have a pole
+    is_log_concave: bool
+    hub: int | None  # the variable that sets the scale of the most others, and so may make a funnel
+
+    @property
+    def dimension(self) -> int:
+        return len(self.ends)
+
+    @property
+    def count(self) -> int:
+        return len(self.exact.outputs) - 1
+
+    @property
+    def cost(self) -> int:
+        return sum(self.whole.costs[len(self.parameters) + 1 :]) + NODE_COST
+
+    @property
+    def kinds(self) -> list[int]:
+        """How many ends each variable has."""
+        return [sum(end is not None for end in pair) for pair in self.ends]
+
+    def points(self, u: Array) -> tuple[Array, Array, Array]:
+        """Return the variables, the log of the Jacobian, and the size of the numbers that each was made from."""
+        x, sizes, log_jacobian = u.copy(), np.abs(u), np.zeros(u.shape[1])
+        for j, pair in enumerate(self.ends):
+            lower, upper = (end and floats.run(end, self.parameters, x[:j])[0] for end in pair)
+            if lower is None and upper is None:
+                continue
+            if lower is None or upper is None:
+                end, step = (lower, np.exp(u[j])) if upper is None else (upper, -np.exp(u[j]))
+                log_jacobian += u[j]
+            else:
+                odds = np.exp(-np.abs(u[j]))
+                end, step = np.where(u[j] < 0, lower, upper), np.copysign((upper - lower) * odds / (1 + odds), -u[j])
+                log_jacobian += np.log(np.abs(step) / (1 + odds))
+            x[j], sizes[j] = end + step, np.abs(end) + np.abs(step)
+        return x, log_jacobian, sizes
+
+    def height(self, u: Array) -> Array:
+        """Return log w, with minus infinity where it has no finite value."""
+        x, log_jacobian, _ = self.points(u)
+        heights = floats.run(self.weight, self.parameters, x)[0] + log_jacobian
+        return np.where(np.isfinite(heights), heights, -np.inf)
+
+    def __call__(self, u: Array) -> Values:
+        x, log_jacobian, _ = self.points(u)
+        rows = floats.run(self.whole, self.parameters, x)
+        return Values(rows[0] + log_jacobian, rows[1 : 1 + self.count], np.copysign(1.0, rows[1 + self.count :]))
+
+    def with_pole(self, u: Array) -> int | None:
+        """Return an integrand with a divisor that takes both signs among some points. Its mass there may be slight."""
+        x = self.points(u)[0]
+        for k, tape in enumerate(self.singular):
+            forms = floats.run(tape, self.parameters, x)
+            if ((forms > 0).any(axis=1) & (forms < 0).any(axis=1)).any():
+                return k
+        return None
+
+    def rounding(self, u: Array, parameters: Sequence[arb], log_scales: Array) -> tuple[float, Array]:
+        """Return the largest error of log w at some points, and that of each gₖ relative to its typical size.
+
+        Doubles are held against balls, at points that are moved by as much as rounding may have moved them.
+        """
+        x, _, sizes = self.points(u)
+        rows = floats.run(self.whole, self.parameters, x)
+        moves = EPSILON * sizes * np.random.default_rng(0).choice([-1.0, 1.0], size=x.shape)
+        errors = np.zeros((1 + self.count, u.shape[1]))
+        with precision(CHECK_BITS):
+            for i in range(u.shape[1]):
+                weight, *others = self.exact(*parameters, *map(arb.__add__, map(arb, x[:, i]), moves[:, i].tolist()))
+                errors[0, i] = float((abs(weight).log() - float(rows[0, i])).abs_upper())
+                for k, true in enumerate(others):
+                    own = arb(rows[1 + k, i]).exp() * math.copysign(1, rows[1 + self.count + k, i])
+                    if not (true.is_zero() and own.is_zero()):
+                        errors[1 + k, i] = float(((true - own) / abs(true).max(arb(log_scales[k]).exp())).abs_upper())
+        worst = np.nan_to_num(errors, nan=1.0).max(axis=1)
+        return float(worst[0]), worst[1:]
+
+
+def integrands_of(
+    cell: Cell, chosen: Sequence[int], parameters: Sequence[Symbol], values: Sequence[float]
+) -> Iterator[Integrands]:
+    """Yield some of the integrands of a cell, once for each term if the weight is a sum of densities."""
+    over = [each.x for each in cell.ranges]
+    inputs = [*parameters, *over]
+    simplest = min((f for f in cell.integrands if f is not S.Zero), key=size)
+    factors = [pair for pair in powers(simplest) if not _is_multiplier(*pair)]
+    if any(not symbols(node).isdisjoint(over) for node in parts(product(factors), sin | cos | tan)):
+        raise OutOfReach("the integrand oscillates, so that its peaks cannot all be found")
+    multipliers = [_quotient(cell.integrands[k], factors) for k in chosen]
+    signed = [product(pair for pair in powers(g) if _may_be_negative(*pair)) for g in multipliers]
+    logs = [floats.logarithm(g) for g in multipliers]
+    ends = tuple(
+        (_end(each.lower, inputs[: len(parameters) + j]), _end(each.upper, inputs[: len(parameters) + j]))
+        for j, each in enumerate(cell.ranges)
+    )
+    is_flat = all(_is_linear(each, over) for each in cell.ranges)
+    poles = [_singular(cell.integrands[k], g, frozenset(over)) for k, g in zip(chosen, multipliers, strict=True)]
+    forms = [Tape(some, inputs) for some in poles]
+    for weight in _terms(factors):
+        log_weight = floats.with_matrix_products(floats.logarithm(weight))
+        tapes = Tape([log_weight], inputs), Tape([log_weight, *logs, *signed], inputs)
+        is_concave = is_flat and is_log_concave(weight, frozenset(over))
+        exact = Tape([weight, *multipliers], inputs)
+        yield Integrands(tuple(values), ends, *tapes, exact, forms, is_concave, _hub(weight, over))
+
+
+def _singular(integrand: Expr, multiplier: Expr, over: frozenset[Unknown]) -> list[Expr]:
+    """Return the divisors and the like that are not shown to keep one sign. The likelihood's rows are left out."""
+    edges = [edge for edge in Reading().read([integrand], over).edges if edge.rows is None]
+    edges += [edge for edge in Reading().read([multiplier], over).edges if edge.rows is not None]
+    edges = [edge for edge in edges if edge.kind == SINGULAR and not contains(edge.expr, Over | Kept)]
+    forms = []
+    for edge in (edge for edge in edges if not (nonnegative(edge.expr) or nonpositive(edge.expr))):
+        forms += [value for value, _ in edge.rows.unrolled(edge.expr)] if edge.rows else [edge.expr]
+    return forms
+
+
+def _hub(weight: Expr, over: Sequence[Unknown]) -> int | None:
+    """Return the variable that stands with the most others in priors of which it is no polynomial, as τ in (x/τ)²."""
+    forms = [exponent if base is S.Exp1 else base for base, exponent in powers(weight)]
+
+    def ties(x: Unknown) -> int:
+        scaled = (form for form in forms if x in symbols(form) and not contains(form, Fold | Kept))
+        return len({y for form in scaled if degree(form, {x}) is None for y in over if y in symbols(form)} - {x})
+
+    counts = [ties(x) for x in over]
+    return counts.index(max(counts)) if any(counts) else None
+
+
+def _end(end: Expr, inputs: Sequence[Symbol]) -> Tape | None:
+    return None if end.is_infinite else Tape([end], inputs)
+
+
+def _is_linear(each: Range, over: Sequence[Symbol]) -> bool:
+    return all(degree(end, set(over)) in (0, 1) for end in (each.lower, each.upper))
+
+
+def _may_be_negative(base: Expr, exponent: Expr) -> bool:
+    return bool(exponent.is_integer and not exponent.is_even) and not isinstance(base, Over) and not nonnegative(base)
+
+
+def _is_multiplier(base: Expr, exponent: Expr) -> bool:
+    """Whether a factor looks like part of a question: it may change sign, which would put a zero in the weight."""
+    is_plain = size(base) <= SMALL_FACTOR and not contains(base, Fold)
+    is_power = is_plain and exponent.is_Integer and exponent > 0 and not nonnegative(base)
+    return bool(is_power) or _may_be_negative(base, exponent)
+
+
+def _quotient(integrand: Expr, factors: Sequence[tuple[Expr, Expr]]) -> Expr:
+    return product(merged([*powers(integrand), *((base, -exponent) for base, exponent in factors)]).items())
+
+
+def _terms(factors: Sequence[tuple[Expr, Expr]], most: int = MOST_CELLS) -> list[Expr]:
+    """Multiply out the sums of densities, as far as that makes few terms. A narrow term then has nodes of its own."""
+    options, count = [], 1
+    for base, exponent in factors:
+        terms = Add.make_args(base) if exponent is S.One else ()
+        is_mixture = len(terms) > 1 and all(map(nonnegative, terms)) and (contains(base, exp) or contains(base, Over))
+        if is_mixture and count * len(terms) <= most:
+            options.append(terms)
+            count *= len(terms)
+        else:
+            options.append((product([(base, exponent)]),))
+    choices = [Mul(*choice) for choice in itertools.product(*options)]
+    if count == 1:
+        return choices
+    return [term for choice in choices for term in _terms(list(powers(choice)), most // count)]

@@ -1,0 +1,53 @@
+"""Remembering each pass in doubles, so that a request for more digits, or for fewer integrals, goes on from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+
+from flint import arb
+from sympy import Expr, Symbol
+
+from bayessym.algebra.special import Area
+from bayessym.errors import Divergent, OutOfReach, Refusal
+from bayessym.numeric.budget import Progress, TooManyDigits
+from bayessym.numeric.cubature.engine import LatticeRules
+from bayessym.numeric.engines import Result
+from bayessym.numeric.frames import Suspected
+
+# The integrands in terms of some parameters, those parameters, and what each of them stands for.
+Parametrised = tuple[list[Expr], list[Symbol], list[Expr]]
+
+
+class Passes:
+    def __init__(
+        self, parametrised: Callable[[Sequence[Area]], Parametrised], executor: Executor | None, progress: Progress
+    ) -> None:
+        self.parametrised, self.executor, self.progress = parametrised, executor, progress
+        self.failed: set[Area] = set()  # whose mass could not be laid out
+        self._passes: dict[tuple[Area, ...], tuple[LatticeRules, list[Expr]]] = {}
+
+    def integrate(self, areas: list[Area], digits: float, value_of: Callable[[Expr], arb], left: str) -> list[Result]:
+        """`left` begins the message of a refusal, whose `culprit`, if it has one, is an index in `areas`."""
+        key = next((key for key in self._passes if set(areas) <= set(key)), tuple(areas))
+        try:
+            if key not in self._passes:
+                integrands, parameters, inputs = self.parametrised(areas)
+                rules = LatticeRules(integrands, areas[0].over, parameters, self.executor, self.progress)
+                self._passes[key] = rules, inputs
+            rules, inputs = self._passes[key]
+            results = rules.integrate([value_of(x) for x in inputs], digits)
+        except Refusal as refusal:
+            culprit = getattr(refusal, "culprit", None)
+            if isinstance(culprit, int) or not isinstance(refusal, TooManyDigits):
+                self._passes.pop(key, None)
+                if len(key) > len(areas):
+                    return self.integrate(areas, digits, value_of, left)
+            culprit = areas.index(key[culprit]) if isinstance(culprit, int) else None
+            if isinstance(refusal, TooManyDigits):
+                raise TooManyDigits(f"{left}, and {refusal.why}", refusal.reach, culprit) from None
+            self.failed.update(areas if culprit is None else [areas[culprit]])
+            if isinstance(refusal, Divergent):
+                raise Suspected(culprit) from None
+            raise OutOfReach(f"{left}, and {refusal.message}") from None
+        return [results[key.index(area)] for area in areas]
