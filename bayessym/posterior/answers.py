@@ -28,6 +28,7 @@ from bayessym.model.variables import is_discrete, with_numbers
 from bayessym.numeric.engines import PILOT
 from bayessym.numeric.evaluate import Implicit, Numerics, nesting, outermost
 from bayessym.numeric.frames import Exhausted
+from bayessym.posterior import few_digits
 from bayessym.posterior.conditions import nonzero_provisos, real_provisos, strongest
 from bayessym.posterior.convergence import require_numeric_integrals
 from bayessym.posterior.inference import Inference
@@ -49,6 +50,7 @@ class Cell:
     expr: Expr
     ball: arb | None = None
     digits: float = 0.0  # what its integrals need
+    in_doubles: bool = False
     proved: bool = True  # whether the radius of `ball` is a bound, and not an estimate
 
     @property
@@ -171,7 +173,9 @@ def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
     for found in outcomes:
         for cell in (cell for cell in found.cells if not is_numeric(cell.expr)):
             _attempt(found, require_numeric_integrals, numerics, cell.expr)
-    _pilot(numerics, [(found, cell) for found, cell in live if _nesting(cell) > 1])
+    for _, cell in live:
+        cell.in_doubles = few_digits.begins_roughly(numerics, cell)
+    _pilot(numerics, [(found, cell) for found, cell in live if _nesting(cell) > 1 and not cell.in_doubles])
     while live := [(found, cell) for found, cell in live if not found.refusal and cell.ball is None]:
         wanted: dict[Expr, float] = {}
         for _, cell in live:
@@ -179,6 +183,7 @@ def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
         numerics.prepare(wanted)
         for found, cell in live:
             _attempt(found, _advance, numerics, cell, goal)
+    few_digits.advise(outcomes, digits)
     for found in outcomes:
         _confirm(found)
         if found.refusal and found.refusal.cause == "reach":
@@ -223,9 +228,11 @@ def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
         most = max(most, POSITIVE_DIGITS)
     if earned >= goal:
         cell.ball = ball
+    elif (reached := numerics.reached(cell.expr)) and (more := few_digits.next_digits(reached, earned, goal)):
+        cell.digits = more
     elif earned > 0 and cell.digits < 2 * most:
         cell.digits += goal - earned + 1
-    elif cell.digits < most and outermost(cell.expr):
+    elif cell.digits < most and outermost(cell.expr) and not reached:
         cell.digits = min(max(cell.digits + goal + 8, 1.5 * cell.digits), most)
     elif not ball.is_finite():
         events = (resolved(with_numbers(hazard.event)) for hazard in hazards(cell.formula))
