@@ -18,7 +18,7 @@ __version__ = "0.1.0"
 __all__ = ["Answer", "BayessymError", "InputError", "Posterior", "Refusal", "load", "loads"]
 
 _HOMES = {
-    "api": "Posterior load loads",
+    "api": "Posterior load loads check",
     "answer": "Answer",
     "notebook": "load_ipython_extension",
     "model.draws": "censored repeat summary sample above below between",
@@ -26,7 +26,6 @@ _HOMES = {
     "derivation": "Derivation",
     "writing.document": "Handout",
     "working.check": "FalseLine UncheckedLine",
-    "reference.checking": "check",
     "reference.files": "load_reference",
 }
 

@@ -43,7 +43,9 @@ from bayessym.reporting.terminal import model_text
 if TYPE_CHECKING:
     from bayessym.derivation import Derivation
     from bayessym.reference.checking import Report
+    from bayessym.reference.coordinates import LogDensity
     from bayessym.reference.files import Reference
+    from bayessym.reference.log_density import LogJoint
     from bayessym.reference.sampling.simulation import Draws
 
 
@@ -354,7 +356,7 @@ class Posterior:
 
     def gradient(self, point: Mapping[Any, Any] | None = None, /, **named: Any) -> Answer:
         """The derivatives of `log_joint` at a point: a table with an entry for each continuous variable."""
-        from bayessym.reference.densities import gradient
+        from bayessym.reference.log_density import gradient
 
         return self._one(gradient(self._value({**(point or {}), **named})))
 
@@ -370,23 +372,31 @@ class Posterior:
             raise InputError(f"the model has no {missing[0]}.{suggestion(str(missing[0]), named)}")
         return draw_names(self.problem, self.inference, {k: named[k] for k in names} or named, n, seed, bool(names))
 
-    def log_joint_function(self) -> Callable[..., Any]:
+    def log_joint_function(self) -> LogJoint:
         """`log_joint` in doubles, as a function that takes NumPy arrays by name: f(mu=…, sigma=…)."""
-        from bayessym.reference.densities import LogJoint
+        from bayessym.reference.log_density import LogJoint
 
         return LogJoint(self.inference, self._value)
 
+    def log_density(self, unconstrained: bool = False) -> LogDensity:
+        """The log joint and its gradient on flat vectors, as samplers take them, if need be with the Jacobian."""
+        from bayessym.reference.coordinates import LogDensity
+
+        return LogDensity(self.inference, self.problem.variables, unconstrained)
+
     def check(self, draws: Any) -> Report:
         """Compare a sampler's draws with this posterior: files, a dict of arrays, a data frame or an ArviZ object."""
-        from bayessym.reference.checking import check
-
         return check(self, draws)
 
-    def reference(self, *questions: str) -> Reference:
-        """The reference file of some questions, by default the model's own. Its `save` writes it."""
+    def reference(self, *questions: str, joint: bool = False) -> Reference:
+        """The reference file of some questions, by default the model's own. Its `save` writes it.
+
+        With `joint`, or if there are no questions, it also stores the dependence between the variables, for `check`.
+        """
         from bayessym.reference.files import Reference, reference_json
 
-        return Reference(reference_json(self, questions), inputs=self.inputs)
+        folder = self.source.evaluator.files.folder if self.source else Path()
+        return Reference(reference_json(self, questions, joint), inputs=self.inputs, folder=folder)
 
     # Writing.
 
@@ -498,4 +508,26 @@ def load(
         set=set,
     )
     post.inputs.add(Path(path).resolve())
+    return post
+
+
+def check(truth: Posterior | Reference, draws: Any) -> Report:
+    """Compare draws with a posterior, or with the values stored in a reference file.
+
+    The draws are a file, a list of files with one chain each, an ArviZ object, a data frame, or a dict of arrays
+    shaped (draws) or (chains, draws), with a vector's elements along a further axis.
+    """
+    from bayessym.reference import checking
+
+    return checking.check(truth, draws, _model_of)
+
+
+def _model_of(reference: Reference) -> Posterior:
+    """Read the model that a reference file quotes. Its data files must lie beside the reference, unchanged."""
+    stored = reference.content.get("model")
+    if not isinstance(stored, dict) or not isinstance(stored.get("text"), str):
+        raise InputError("it holds no model text")
+    post = loads(stored["text"], name=reference.name, folder=reference.folder)
+    if post.source and post.source.evaluator.files.hashes != stored.get("sha256"):
+        raise InputError("the data files have changed")
     return post

@@ -43,6 +43,7 @@ def parser() -> argparse.ArgumentParser:
     solve.add_argument("file", help="a .bayes file")
     solve.add_argument("--json", action="store_true", help="print a reference file in place of text")
     solve.add_argument("-o", "--output", type=Path, metavar="OUT.json", help="write the reference file here")
+    solve.add_argument("--joint", action="store_true", help="store in it the variables' dependence, for check")
     derive = commands.add_parser("derive", help="write the worked derivation")
     derive.add_argument("files", nargs="+", metavar="file", help="one .bayes file, or several for one handout")
     derive.add_argument(
@@ -53,7 +54,7 @@ def parser() -> argparse.ArgumentParser:
     derive.add_argument("--exercise", action="store_true", help="the problem and its questions, without the solution")
     check = commands.add_parser("check", help="compare a sampler's draws with the true posterior")
     check.add_argument("file", help="a .bayes file, or a reference file")
-    check.add_argument("draws", nargs="+", type=Path, help="one CSV file for each chain, or one with a chain column")
+    check.add_argument("draws", nargs="+", type=Path, help="CSV, NetCDF, Zarr or JSON files of draws")
     draws = commands.add_parser("draws", help="write independent draws from the posterior")
     draws.add_argument("file", help="a .bayes file")
     draws.add_argument("-n", type=_between(1, limits.DRAWN_VALUES), default=10_000, help="how many (default: 10000)")
@@ -149,7 +150,11 @@ def _solve(options: argparse.Namespace) -> int:
         )
     with _loaded(options.file, options) as post:
         answers = post.answers()
-        text = reference_json(post) if options.json or options.output else report(post.stated, answers) + "\n"
+        text = (
+            reference_json(post, joint=options.joint)
+            if options.json or options.output
+            else report(post.stated, answers) + "\n"
+        )
     if options.output:
         write_whole(options.output, text.encode(), post.inputs)
     else:
@@ -176,7 +181,7 @@ def _derive(options: argparse.Namespace) -> int:
 
 
 def _check(options: argparse.Namespace) -> int:
-    from bayessym.reference.checking import check
+    from bayessym.api import check
     from bayessym.reference.files import load_reference
 
     if options.file.lower().endswith(".json"):

@@ -118,7 +118,7 @@ def assert_draws(draws: Any, posterior: Posterior | Reference | str | PathLike[s
     Too few effective draws to tell are a failure as well, so that a test cannot pass by showing nothing.
     """
     __tracebackhide__ = True
-    from bayessym.reference.checking import check
+    from bayessym.api import check
 
     report = check(load_reference(posterior) if isinstance(posterior, str | PathLike) else posterior, draws)
     if not report.passed or not report.conclusive:

@@ -32,7 +32,7 @@ def row(report, statistic):
 
 
 def checked(report):
-    return list(dict.fromkeys(one.variable for one in report.comparisons))
+    return list(dict.fromkeys(one.variable for one in report.comparisons if one.is_marginal))
 
 
 # The statistics.
@@ -153,7 +153,7 @@ def test_a_stored_reference_supplies_what_it_holds(random):
     draws = {"theta": random.normal([0, 10], 1, (4000, 2)), "box": random.choice(["S", "L"], 4000, p=[0.4, 0.6])}
     draws |= {"k": random.poisson(3, 4000), "j": random.random(4000) < 0.25, "other": np.zeros(4000)}
     report = bs.check(reference, draws)
-    assert report.passed and sum(one.chance is not None for one in report.comparisons) == 14
+    assert report.passed and sum(one.chance is not None and one.is_marginal for one in report.comparisons) == 14
     assert "the cdf jumps" in str(report) and "passed over: other" in str(report)
     narrow = bs.check(reference, {"theta[1]": random.normal(0, 0.85, 4000)})
     assert row(narrow, "sd") in narrow.mismatches
@@ -316,7 +316,7 @@ def test_labelled_columns_are_compared(random, tmp_path, header):
         for draws in (write(tmp_path / "d.csv", quoted(header), rows), dict(zip(header, rows.T, strict=True))):
             report = check(MIXED, draws)
             assert checked(report) == ["mu", "theta[1]", "theta[2]"] and "passed over" not in str(report)
-            assert {one.variable for one in report.mismatches} == ({"theta[2]"} if shift else set())
+            assert {one.variable for one in report.mismatches if one.is_marginal} == ({"theta[2]"} if shift else set())
 
 
 def test_labels_on_two_axes_and_against_a_reference(random):

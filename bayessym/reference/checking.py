@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from bayessym.errors import InputError, Refusal
 from bayessym.posterior.problem import deep
-from bayessym.reference.comparisons import ENOUGH, Comparison, Sample, compare, disagreement
-from bayessym.reference.draws import read_draws
+from bayessym.reference.chains import read_draws
+from bayessym.reference.dependence import Dependence, compare_jointly
 from bayessym.reference.files import Reference
-from bayessym.reference.headers import element_name
+from bayessym.reference.headers import Element, element_name
+from bayessym.reference.marginals import ENOUGH, Comparison, Sample, compare, disagreement
 from bayessym.reference.recalled import Recalled
 from bayessym.reference.truths import Solved
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 FALSE_ALARMS = 0.003  # well under the promised 1%, since the p-values are approximate
 OK, MISMATCH, FEW, PASSED_OVER = "ok", "MISMATCH", "too few draws", "passed over"
+DEPENDENCE = "the dependence between variables"
 HEADER = ("variable", "statistic", "true", "estimate", "MC error", "ESS", "verdict")
 
 
@@ -87,7 +90,7 @@ class Report:
 
 
 def _names(comparisons: Sequence[Comparison]) -> str:
-    return _listed(list(dict.fromkeys(one.variable for one in comparisons)))
+    return _listed(list(dict.fromkeys(one.variable if one.is_marginal else DEPENDENCE for one in comparisons)))
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -100,6 +103,7 @@ def _width(text: str) -> int:
 
 def _cells(one: Comparison) -> list[str]:
     numbers = [_shown(value, one.error) for value in (one.true, one.estimate, one.error)]
+    numbers[0] = "~" * one.drawn + numbers[0]
     return [one.variable, one.statistic, *numbers, "" if one.effective is None else f"{one.effective:.0f}"]
 
 
@@ -116,21 +120,53 @@ def _shown(value: float | None, error: float | None) -> str:
     return f"{value:.{min(max(digits, 2), 5 if places > 7 and abs(value) <= 1 else 15)}g}"
 
 
-def check(post: Posterior | Reference, draws: Any) -> Report:
+def check(post: Posterior | Reference, draws: Any, reread: Callable[[Reference], Posterior]) -> Report:
     """Compare draws with a posterior, or with the values stored in a reference file.
 
-    The draws are a file, a list of files with one chain each, an ArviZ object, a data frame, or a dict of arrays
-    shaped (draws) or (chains, draws), with a vector's elements along a further axis.
+    `reread` gives the model of a reference file, which is needed only if the file stores too little of the dependence.
     """
     with deep():
         source = Recalled(post) if isinstance(post, Reference) else Solved(post)
         read = read_draws(draws, source.kinds)
         samples = {key: Sample(element_name(key), chains) for key, chains in read.chains.items()}
         truths = source.truths(samples)
+        compared = {key: samples[key] for key in truths}
+        joint = source.dependence(compared, compared)
+        if isinstance(post, Reference) and _is_lacking(post, joint, compared):
+            joint = _from_model_text(post, joint, compared, reread)
     comparisons = []
     for key, truth in truths.items():
         found = compare(samples[key], truth)
         comparisons += found + disagreement(samples[key], found)
+    comparisons += compare_jointly(joint, compared)
+    if any(one.drawn for one in comparisons):
+        joint.notes.append("A true value with ~ is from the posterior's own draws. The MC error includes theirs.")
     unused = read.passed_over + [sample.name for key, sample in samples.items() if key not in truths]
     notes = [f"Columns passed over: {_listed(unused)}."] if unused else []
-    return Report(comparisons, [*read.notes, *notes])
+    return Report(comparisons, [*read.notes, *joint.notes, *notes])
+
+
+def _is_lacking(reference: Reference, joint: Dependence, samples: Mapping[Element, Sample]) -> bool:
+    """Whether a file stores too few pairs of these variables. Without its `joint` part, they must link them all."""
+    ends = ({joint.features[j].element for j in (pair.first, pair.second)} for pair in joint.pairs)
+    usable = sum(both <= samples.keys() for both in ends)
+    return len(samples) > 1 and usable < (1 if "joint" in reference.content else len(samples) - 1)
+
+
+def _from_model_text(
+    reference: Reference,
+    stored: Dependence,
+    samples: Mapping[Element, Sample],
+    reread: Callable[[Reference], Posterior],
+) -> Dependence:
+    lack = f"{reference.name} stores too little of the dependence between these variables"
+    try:
+        truth = Solved(reread(reference)).dependence(samples, samples)
+    except (InputError, Refusal, KeyError) as error:
+        stored.notes.append(
+            f"DEPENDENCE IS NOT FULLY CHECKED: {lack}, and its model could not be solved again: "
+            f"{getattr(error, 'message', error)}. Write the file again with --joint."
+        )
+        return stored
+    truth.notes.append(f"{lack}, so its model was solved for that. Write it with --joint to spare this.")
+    return truth

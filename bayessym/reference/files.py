@@ -22,8 +22,11 @@ FORMAT = 1  # goes up only when a key is removed or changes its meaning
 SCHEMA = Path(__file__).with_name("schema.json")
 
 
-def reference_json(post: Posterior, questions: Sequence[str] = ()) -> str:
-    """Return a reference file. It holds no path, date or host, so the same input gives the same bytes."""
+def reference_json(post: Posterior, questions: Sequence[str] = (), joint: bool = False) -> str:
+    """Return a reference file. It holds no path, date or host, so the same input gives the same bytes.
+
+    With `joint`, or if nothing was asked, it also stores what `check` needs of the dependence between the variables.
+    """
     answers = post.solve(questions) if questions else post.answers()
     content = {
         "format": FORMAT,
@@ -34,7 +37,24 @@ def reference_json(post: Posterior, questions: Sequence[str] = ()) -> str:
         "model": _model(post),
         "answers": [answer.as_json() for answer in answers],
     }
+    if (joint or not (questions or post.problem.questions)) and (stored := _joint(post, json.dumps(content))):
+        content["joint"] = stored
     return json.dumps(content, ensure_ascii=False, indent=1) + "\n"
+
+
+def _joint(post: Posterior, text: str) -> dict[str, Any] | None:
+    """The dependence between those variables of which the answers hold something to compare."""
+    from bayessym.posterior.problem import deep
+    from bayessym.reference.recalled import Recalled
+    from bayessym.reference.truths import Solved
+
+    try:
+        with deep():
+            solved = Solved(post)
+            keys = [key for key in Recalled(Reference(text)).found if key[0] in solved.kinds]
+            return solved.dependence(keys).as_json() if len(keys) > 1 else None
+    except (InputError, Refusal):  # it has too few digits to be checked against, symbols, or no posterior
+        return None
 
 
 def _model(post: Posterior) -> dict[str, Any] | None:
@@ -88,13 +108,16 @@ class Stored:
 class Reference:
     """The contents of a reference file. Index it by an answer's label, its query or its position."""
 
-    def __init__(self, text: str, name: str = "<reference>", inputs: Collection[Path] = ()) -> None:
+    def __init__(
+        self, text: str, name: str = "<reference>", inputs: Collection[Path] = (), folder: Path = Path()
+    ) -> None:
         try:
             content = json.loads(text)
         except json.JSONDecodeError as error:
             raise InputError(f"this is not JSON ({error.msg})", Place(name, error.lineno, error.colno)) from None
         _verify(content, name)
         self.text, self.name, self.content, self._inputs = text, name, content, inputs
+        self.folder = folder  # where its model's data files are looked for
         self.digits: int = content["digits"]
         self.answers = [Stored(entry, self.digits) for entry in content["answers"]]
 
@@ -135,4 +158,4 @@ def _verify(content: Any, name: str) -> None:
 
 def load_reference(path: str | PathLike[str]) -> Reference:
     """Read a reference file. Nothing is solved."""
-    return Reference(decode(read_bytes(Path(path)), str(path)), str(path))
+    return Reference(decode(read_bytes(Path(path)), str(path)), str(path), folder=Path(path).parent)

@@ -51,6 +51,11 @@ def element_name(element: Element) -> str:
     return element[0] + "".join(f"[{i}]" for i in element[1])
 
 
+def element_of(name: str) -> Element:
+    name, *indices = name.replace("]", "").split("[")
+    return name, tuple(map(int, indices))
+
+
 def heading(text: str) -> Heading:
     """Read `theta[1]`, `theta.1`, `S[1,2]`, `theta[a]`, `('posterior', 'theta[0]', 'a')` and the like."""
     text = text.strip()

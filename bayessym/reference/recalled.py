@@ -5,21 +5,23 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import zip_longest
 from typing import Any
 
 from bayessym.errors import InputError
-from bayessym.reference.comparisons import Sample, Share, Truth
+from bayessym.reference.dependence import Dependence, Feature, Pair
 from bayessym.reference.files import Reference, Stored
-from bayessym.reference.headers import Element, Kind
+from bayessym.reference.headers import Element, Kind, element_name, element_of
+from bayessym.reference.marginals import Sample, Share, Truth
 from bayessym.reference.truths import ORDERS, add_table, as_float, beyond, equal_to
 
 NAME = r"(?P<name>[^\W\d]\w*(?:\[\d+\])*)"
 NUMBER = r"-?[\d.]+(?:[eE][-+]?\d+)?(?:%|/\d+)?"
 CALL = re.compile(rf"(?P<query>\w+)\({NAME}(?:,(?P<at>{NUMBER}|\[{NUMBER}(?:,{NUMBER})*\]))?\)")
 EVENT = re.compile(rf'P\({NAME}(?P<order><=|>=|<|>|==?)(?P<at>{NUMBER}|"[^"]*")\)')
+PAIRED = re.compile(rf"(?P<query>cov|corr)\({NAME},{NAME.replace('<name>', '<other>')}\)")
 LEAST_DIGITS = 10
 USABLE = ("mean", "E", "sd", "var", "median", "quantile", "interval", "cdf", "pmf")
 
@@ -32,9 +34,12 @@ def _key(text: str) -> str | float:
     return _literal(text) if re.fullmatch(NUMBER, text) else text
 
 
-def _element(text: str) -> Element:
-    name, *indices = text.replace("]", "").split("[")
-    return name, tuple(map(int, indices))
+def _entries(value: Any) -> Iterator[tuple[tuple[int, ...], float]]:
+    """Yield each number of a nested list, with its indices from 1."""
+    if isinstance(value, list):
+        yield from (((i, *at), number) for i, item in enumerate(value, 1) for at, number in _entries(item))
+    elif value is not None and not isinstance(value, dict):
+        yield (), float(value)
 
 
 class Recalled:
@@ -46,14 +51,19 @@ class Recalled:
                 f"{reference.name} has {reference.digits} digits, and their rounding could pass for a sampler's fault; "
                 f"write it again with --digits {LEAST_DIGITS} or more"
             )
+        self.reference = reference
+        self.paired: dict[tuple[Element, Element], tuple[str, float]] = {}
         self.found: dict[Element, list[tuple[str, Any, Any]]] = defaultdict(list)
+        paired = []
         for answer in reference:
             query = re.sub(r'("[^"]*")|\s+', lambda match: match[1] or "", answer.query)
             if match := EVENT.fullmatch(query):
                 at = match["at"][1:-1] if match["at"].startswith('"') else _literal(match["at"])
-                self._note(_element(match["name"]), match["order"], at, answer)
+                self._note(element_of(match["name"]), match["order"], at, answer)
             elif (match := CALL.fullmatch(query)) and match["query"] in USABLE:
-                self._call(_element(match["name"]), match["query"], match["at"], answer)
+                self._call(element_of(match["name"]), match["query"], match["at"], answer)
+            elif (match := PAIRED.fullmatch(query)) and not answer.refusal:
+                paired += [(match, at, value) for at, value in _entries(answer.value)]
         if not self.found:
             raise InputError(f"{reference.name} has no mean, sd, quantile or probability of a variable to compare with")
         self.kinds: dict[str, Kind] = {}
@@ -62,6 +72,8 @@ class Recalled:
             before = self.kinds[name].shape if name in self.kinds else ()
             shape = tuple(map(max, zip_longest(before, indices, fillvalue=0)))
             self.kinds[name] = Kind(shape, any(isinstance(word, str) for word in words), complete=False)
+        for match, indices, value in paired:
+            self._pair(match["query"], element_of(match["name"]), element_of(match["other"]), indices, value)
 
     def _call(self, wanted: Element, query: str, at: str | None, answer: Stored) -> None:
         several = at is not None and at.startswith("[")
@@ -90,6 +102,33 @@ class Recalled:
             self.found[wanted].append((query, at, {_key(key): as_float(p) for key, p in answer.value.items()}))
         elif answer.value is not None:
             self.found[wanted].append((query, at, float(answer.value)))
+
+    def _pair(self, query: str, first: Element, second: Element, at: tuple[int, ...], value: float) -> None:
+        """The indices of a list of results belong to whichever of the two is a vector."""
+        rank = self.kinds[first[0]].rank - len(first[1]) if first[0] in self.kinds else 0
+        pair = (first[0], first[1] + at[:rank]), (second[0], second[1] + at[rank:])
+        if pair[0] != pair[1] and pair[::-1] not in self.paired:
+            self.paired[pair] = query, value
+
+    def dependence(self, keys: Collection[Element], tested: Mapping[Element, Sample] | None = None) -> Dependence:
+        """Return what the file stores of dependence: its `joint` part, or else its correlations and covariances."""
+        if "joint" in self.reference.content:
+            try:
+                return Dependence.from_json(self.reference.content["joint"])
+            except (ValueError, TypeError, LookupError, AttributeError):
+                raise InputError(f'the "joint" part of {self.reference.name} is damaged; write it again') from None
+        order = {key: j for j, key in enumerate(keys)}
+        truth = Dependence([Feature(element_name(key)) for key in order])
+        for (first, second), (query, value) in self.paired.items():
+            sds = [self._sd(key) if query == "cov" else 1.0 for key in (first, second)]
+            if first in order and second in order and all(sds):
+                truth.pairs.append(Pair(order[first], order[second], value / sds[0] / sds[1]))
+        return truth
+
+    def _sd(self, key: Element) -> float:
+        """Return 0 if none is stored."""
+        stored = {query: value for query, _, value in self.found.get(key, ()) if isinstance(value, float)}
+        return stored.get("sd", math.sqrt(stored.get("var", 0.0)))
 
     def truths(self, samples: Mapping[Element, Sample]) -> dict[Element, Truth]:
         return {key: self._truth(sample, self.found[key]) for key, sample in samples.items() if key in self.found}

@@ -84,7 +84,7 @@ def fit(density: LogDensity, dimensions: int, random: Generator) -> Proposal:
     if not peaks:
         raise OutOfReach("no point was found at which the density is positive in doubles")
     masses = np.array([density(centre[None])[0] + np.log(np.diag(root)).sum() for centre, root in peaks])
-    kept = [j for j in np.argsort(-masses) if masses[j] > masses.max() - NEGLIGIBLE]
+    kept = [j for j in np.argsort(-masses) if masses[j] >= masses.max() - NEGLIGIBLE]
     components = [Component(math.exp(masses[j] - masses.max()), *peaks[j]) for j in kept]
     best = proposal = Proposal([Component(1.0, components[0].centre, 2 * components[0].root, TAIL_DF), *components])
     best_rate = 0.0

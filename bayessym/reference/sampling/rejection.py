@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 
 import numpy as np
 from flint import arb
@@ -19,10 +20,11 @@ from sympy import Expr, floor
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.symbols import Unknown, symbols
+from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 from bayessym.numeric.evaluate import outermost
-from bayessym.numeric.floats import log_function
-from bayessym.reference.sampling.batch import Array, Batch
+from bayessym.numeric.floats import OPERATIONS, logarithm
+from bayessym.reference.sampling.batch import BLOCK_CELLS, Array, Batch
 from bayessym.reference.sampling.proposals import Proposal, fit
 
 MOST_DIMENSIONS = 12
@@ -33,6 +35,7 @@ MOST_MISSED = 5e-3  # the share of the mass that the comparison of integrals mus
 INTEGRAL_DIGITS = 5
 LOG_ERROR = 1e-4  # that the rounding of doubles may make in the log density
 SPOT_CHECKS = 12
+LARGEST_TERM = 1e11  # of the log density; where one is larger, their sum is mostly rounding
 BLOCK = 200_000
 
 
@@ -46,7 +49,7 @@ class Target:
             )
         if outermost(density) or any(x.values is not None or symbols(x.lower) | symbols(x.upper) for x in over):
             raise OutOfReach("their density holds an integral or a table that differs from draw to draw")
-        self.over, self.function = over, log_function(density, tuple(over))
+        self.over, self.tape = over, Tape([logarithm(density)], over)
         ends = [(-floor(-x.lower), floor(x.upper) + 1) if x.discrete else (x.lower, x.upper) for x in over]
         self.ends = [(batch.constant(lower), batch.constant(upper)) for lower, upper in ends]
 
@@ -66,9 +69,29 @@ class Target:
             jacobian += np.where(inside, slope, -np.inf)
         return values, jacobian
 
+    @np.errstate(all="ignore")
+    def heights(self, values: Sequence[Array]) -> Array:
+        """The log density. Far out its terms may cancel to noise, and it is then taken as -inf: the comparison with
+        the solver's integral tells if there was mass there.
+        """
+        result, block = np.empty(len(values[0])), max(1, BLOCK_CELLS // self.tape.height)
+        noisy: list[Array] = []
+
+        def watched(name: str, *args: Array) -> Array:
+            term = OPERATIONS[name](*args)
+            noisy.append(np.atleast_2d((np.abs(term) > LARGEST_TERM) & np.isfinite(term)).any(axis=0))
+            return term
+
+        operations = OPERATIONS | {name: partial(watched, name) for name in ("log_gamma", "scaled")}
+        for start in range(0, len(result), block):
+            rows, noisy = slice(start, start + block), []
+            (height,) = self.tape(*(array[rows] for array in values), operations=operations)
+            result[rows] = np.where(reduce(np.logical_or, noisy, False), -np.inf, height)
+        return result
+
     def __call__(self, points: Array) -> Array:
         values, jacobian = self.values(points)
-        heights = self.function(*values) + jacobian
+        heights = self.heights(values) + jacobian
         return np.where(heights < np.inf, heights, -np.inf)
 
 
@@ -138,7 +161,7 @@ def _accepted(target: Target, proposal: Proposal, size: int, estimate: float, bo
 def _spot_check(density: Expr, target: Target, batch: Batch) -> None:
     """Hold the log density in doubles to that in Arb at a few of the draws."""
     rows = np.arange(min(SPOT_CHECKS, batch.size))
-    heights = target.function(*(batch.values[x][rows] for x in target.over))
+    heights = target.heights([batch.values[x][rows] for x in target.over])
     for row, height in zip(rows, heights, strict=True):
         (ball,) = batch.balls([density], row, 8)
         with precision(64):

@@ -96,6 +96,10 @@ def labels_of(x: Expr) -> list[Expr]:
     return found if any(isinstance(value, Label) for value in found) else []
 
 
+def label_text(value: Expr) -> str:
+    return value.text if isinstance(value, Label) else as_text(value)
+
+
 def _flat(value: Any) -> list[Expr]:
     if isinstance(value, list):
         return [x for item in value for x in _flat(item)]
@@ -166,7 +170,7 @@ def draw_expressions(
 
 def _column(x: Expr, shown: Expr, batch: Batch) -> Array:
     if labels := labels_of(x):
-        texts = np.array([label.text if isinstance(label, Label) else as_text(label) for label in labels])
+        texts = np.array(list(map(label_text, labels)))
         if any(map(unknowns, labels)):
             raise OutOfReach(f"{as_text(shown)} takes both labels and random numbers, which no column can hold")
         holds = np.broadcast_arrays(*(batch(settle(Equal(x, label))) for label in labels), np.zeros(batch.size))

@@ -128,7 +128,7 @@ def _standard(law: Standard, ranges: Sequence[tuple[Expr, Expr]], batch: Batch, 
     for low, high in ranges:
         lower, upper = np.maximum(lower, batch(low)), np.minimum(upper, batch(high))
     with np.errstate(all="ignore"):
-        start, stop = (lower - loc) / scale - discrete, (upper - loc) / scale
+        start, stop = np.broadcast_arrays((lower - loc) / scale - discrete, (upper - loc) / scale)
         first, last = family.support(*shapes)
         if (start <= first - discrete).all() and (stop >= last).all() or not ranges:
             try:

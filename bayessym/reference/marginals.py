@@ -21,6 +21,8 @@ DRAWS_PER_FREEDOM = 5  # an autocorrelation time is as uncertain as a variance f
 BLOCKS = 4000  # a long chain is averaged down to at least this many blocks
 STICKY = 50  # how many steps an event that was never seen is allowed to last, once it comes
 ROUNDING = 1e-6  # the relative error of true values, and of draws as samplers print them
+TABLED = 30  # a variable with at most this many values is compared value by value
+CORRELATION, DIRECTION = "correlation", "sd along a principal direction"  # the statistics of dependence
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Share:
     name: str
     holds: Callable[[Any], Any]
     probability: float | str
+    own_draws: float = math.inf  # how many independent draws the probability comes from, if it was not solved
 
 
 @dataclass
@@ -42,6 +45,7 @@ class Truth:
     shares: list[Share] = field(default_factory=list)
     possible: Callable[[Any], Any] | None = None  # which draws lie in the support
     discrete: bool = False
+    own_draws: float = math.inf  # how many independent draws the moments come from, if they were not solved
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,11 @@ class Comparison:
     effective: float | None = None
     chance: float | None = None
     reason: str = ""
+    drawn: bool = False  # the true value is from the posterior's own draws, and `error` includes theirs
+
+    @property
+    def is_marginal(self) -> bool:
+        return self.statistic not in (CORRELATION, DIRECTION)
 
 
 class Sample:
@@ -63,6 +72,10 @@ class Sample:
 
     def __init__(self, name: str, chains: Sequence[Any]) -> None:
         self.name, self.chains, self.values = name, chains, np.concatenate(chains)
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.values.dtype.kind == "U")
 
     def effective(self, series: Any) -> float:
         """Return the effective sample size of a function of the draws. Unequal chains are joined, and cut evenly."""
@@ -92,25 +105,32 @@ def _support(sample: Sample, truth: Truth) -> Iterator[Comparison]:
         yield Comparison(sample.name, "impossible values", 0.0, outside.mean(), chance=0.0, reason=reason)
 
 
-def _student(z: float, effective: float) -> float:
+def student(z: float, effective: float) -> float:
     return float(2 * special.stdtr(effective / DRAWS_PER_FREEDOM, -abs(z)))
 
 
-def _doubt(series: Any) -> float:
+def doubt(series: Any) -> float:
     """A chain that has seldom moved cannot show how long it stays. Return how much longer that may be than it seems."""
     visits = np.count_nonzero(series[1:] != series[:-1]) / 2
     return float(1 + STICKY / (1 + visits) ** 2)
 
 
-def _average(series: Any, true: float, spread: float, effective: float) -> tuple[float, float]:
+def kurtosis(values: Any) -> float:
+    with np.errstate(all="ignore"):
+        centred = values - values.mean()
+        centred = centred / np.abs(centred).max()
+        return float(np.nan_to_num(np.mean(np.square(np.square(centred / centred.std()))), nan=1.0))
+
+
+def _average(series: Any, true: float, spread: float, effective: float, own_draws: float) -> tuple[float, float]:
     """Return the Monte Carlo error of a series' average, and the chance of its distance from the true one."""
-    error = max(spread, series.std()) / math.sqrt(effective)
+    error = max(spread, series.std()) * math.sqrt(1 / effective + 1 / own_draws)
     gap = abs(series.mean() - true)
     if not math.isfinite(error):  # the draws' powers overflow
         return error, 0.0
     if error == 0:  # the draws are all alike, and nothing says how they ought to spread
         return error, 1.0
-    return error, _student(gap / error / math.sqrt(_doubt(series)), effective)
+    return error, student(gap / error / math.sqrt(doubt(series)), effective)
 
 
 def _moments(sample: Sample, truth: Truth) -> Iterator[Comparison]:
@@ -124,21 +144,23 @@ def _moments(sample: Sample, truth: Truth) -> Iterator[Comparison]:
         return
     effective = sample.effective(values)
     centred = values - values.mean()
-    seen = float(np.nan_to_num(np.mean(np.square(np.square(centred / centred.std()))), nan=1.0))  # the draws' kurtosis
+    seen, own = kurtosis(values), truth.own_draws
     if mean is not None:
         # With no true sd, allow for a tail that the draws have missed: the heavier the one they show, the more.
-        error, chance = _average(values, mean, sd or centred.std() * max(1, seen / 3) ** 0.25, effective)
-        yield Comparison(name, "mean", mean, values.mean(), error, effective, chance)
+        error, chance = _average(values, mean, sd or centred.std() * max(1, seen / 3) ** 0.25, effective, own)
+        yield Comparison(name, "mean", mean, values.mean(), error, effective, chance, drawn=own < math.inf)
     if sd is None:
         return
     if isinstance(truth.kurtosis, str):
         yield Comparison(name, "sd", sd, values.std(), reason=truth.kurtosis)
         return
     squares = np.square((centred if mean is None else values - mean) / sd)
-    kurtosis = max(seen, 3) ** 2 if truth.kurtosis is None else truth.kurtosis
+    fourth = max(seen, 3) ** 2 if truth.kurtosis is None else truth.kurtosis
     effective = min(sample.effective(squares), 2 * effective) if np.ptp(squares) > 1e-4 else effective
-    error, chance = _average(squares, 1.0, math.sqrt(max(kurtosis - 1, 1e-2)), effective)
-    yield Comparison(name, "sd", sd, sd * math.sqrt(squares.mean()), sd * error / 2, effective, chance)
+    error, chance = _average(squares, 1.0, math.sqrt(max(fourth - 1, 1e-2)), effective, own)
+    yield Comparison(
+        name, "sd", sd, sd * math.sqrt(squares.mean()), sd * error / 2, effective, chance, drawn=own < math.inf
+    )
 
 
 def _without_variance(sample: Sample, mean: float | str | None, sd: float | str | None) -> Iterator[Comparison]:
@@ -159,9 +181,12 @@ def _shares(sample: Sample, shares: Sequence[Share]) -> Iterator[Comparison]:
     overall = max(zip(series, sizes, strict=True), key=lambda pair: pair[0].var())[1] if series else 0.0
     for (share, p), inside, size in zip(known, series, sizes, strict=True):
         effective, estimate = min(size, overall), float(inside.mean())
-        chance = _binomial(estimate, p, effective / _doubt(inside), effective)
-        error = math.sqrt(p * max(1 - p, 0) / effective)
-        yield Comparison(sample.name, share.name, p, estimate, error, effective, min(chance, _markov(estimate, p)))
+        both = 1 / (1 / effective + 1 / share.own_draws)
+        chance = min(_binomial(estimate, p, both / doubt(inside), effective), _markov(estimate, p))
+        error = math.sqrt(p * max(1 - p, 0) / both)
+        yield Comparison(
+            sample.name, share.name, p, estimate, error, effective, chance, drawn=share.own_draws < math.inf
+        )
     for share in shares:
         if isinstance(share.probability, str):
             yield Comparison(sample.name, share.name, reason=share.probability)
@@ -172,7 +197,7 @@ def _binomial(estimate: float, p: float, trials: float, effective: float) -> flo
         estimate, p = 1 - estimate, 1 - p + ROUNDING
     count = estimate * trials
     tail = special.betainc(count, trials - count + 1, min(p, 1.0)) if count > 0 else 1.0
-    return _student(max(special.ndtri(min(tail, 0.5)), -40.0), effective)
+    return student(max(special.ndtri(min(tail, 0.5)), -40.0), effective)
 
 
 def _markov(estimate: float, p: float) -> float:

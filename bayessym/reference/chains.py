@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -13,20 +15,24 @@ import numpy as np
 
 from bayessym.errors import InputError, Place
 from bayessym.files import Sheet, folded, read_bytes, read_sheet
+from bayessym.reference.containers import FILE_BYTES, read_container
 from bayessym.reference.headers import Element, Kind, Placer, element_name, heading, matches
 
-FILE_BYTES = 1_000_000_000
 CHAIN = ("chain", ".chain", "chain__", "chain_id")
+DRAW = ("draw", ".iteration", ".draw", "draw__", "iter__")
+FIRST_ROW, WORD = re.compile(rb"(?m)^[^#\s][^\r\n]*"), re.compile(rb"[A-DF-Za-df-z_]")
 WARM_UP_ENDS = b"\n# Adaptation terminated"  # CmdStan's; rows above it are there only if warm-up was saved
 NUMPY_HEADER = re.compile(rb"\A# (?=.*\n[-+.\d][-+.\deE,;\t ]*\r?\n)")  # savetxt writes its header as a comment
 TRUTHS = {"true": "1", "false": "0"}
+
+Chains = dict[Element, list[Any]]
 
 
 @dataclass
 class Draws:
     """The chains of each element that was found, and what the reader should be told."""
 
-    chains: dict[Element, list[Any]] = field(default_factory=dict)
+    chains: Chains = field(default_factory=dict)
     passed_over: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -38,7 +44,7 @@ def read_draws(source: Any, kinds: Mapping[str, Kind]) -> Draws:
     if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | PathLike) for path in paths):
         _read_files([Path(path) for path in paths], kinds, draws)
     else:
-        _read_arrays(_as_mapping(source), kinds, draws)
+        draws.chains = _read_arrays(_as_mapping(source), Placer(kinds), draws)
     draws.passed_over, draws.notes = list(dict.fromkeys(draws.passed_over)), list(dict.fromkeys(draws.notes))
     return draws
 
@@ -63,8 +69,8 @@ def _columns(header: Sequence[str], placer: Placer, draws: Draws, place: Place |
                 place,
             )
         seen[element] = header[j]
-    chain = _chain_column(header, found)
-    others = (text.strip() for j, text in enumerate(header) if j != chain and j not in found)
+    counters = {text for text in header if folded(heading(text).name) in (*CHAIN, *DRAW)}
+    others = (text.strip() for j, text in enumerate(header) if text not in counters and j not in found)
     draws.passed_over += filter(None, others)
     return found
 
@@ -73,13 +79,21 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(name.strip()[:30] for name in names[:12]) + ", …" * (len(names) > 12) or "nothing"
 
 
-def _chain_column(header: Sequence[str], taken: Mapping[int, Element]) -> int | None:
-    return next((j for j, text in enumerate(header) if folded(heading(text).name) in CHAIN and j not in taken), None)
+def _counter(header: Sequence[str], taken: Mapping[int, Element], names: Sequence[str]) -> int | None:
+    return next((j for j, text in enumerate(header) if folded(heading(text).name) in names and j not in taken), None)
 
 
-def _rows_by_chain(chain: Any) -> list[Any]:
+def _rows_by_chain(chain: Any, draw: Any) -> list[Any]:
+    """Return each chain's rows, in the order of their numbers: shuffled rows would hide the autocorrelation."""
+    if chain is None:
+        return []
     _, codes, counts = np.unique(np.asarray(chain), return_inverse=True, return_counts=True)
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
+    order = np.argsort(codes, kind="stable")
+    with suppress(ValueError, TypeError):  # the draws are not numbered
+        numbers = np.asarray(draw, dtype=float)
+        if numbers.shape == codes.shape and len(np.unique(codes + 1j * numbers)) == len(codes):
+            order = np.lexsort((numbers, codes))
+    return np.split(order, np.cumsum(counts)[:-1])
 
 
 # Files.
@@ -89,28 +103,61 @@ def _read_files(paths: Sequence[Path], kinds: Mapping[str, Kind], draws: Draws) 
     seen: dict[int, Path] = {}
     placer = Placer(kinds)
     for path in paths:
-        content = read_bytes(path, FILE_BYTES)
-        if hash(content) in seen:
-            raise InputError(f"{path} holds the same draws as {seen[hash(content)]}; give each chain once")
-        sheet = read_sheet(
-            path, NUMPY_HEADER.sub(b"", content, 1), lambda row: bool(matches(row, kinds)), comments=True
-        )
-        sheet.require_header()
-        _drop_warm_up(sheet, content, draws)
-        place = Place(sheet.name, sheet.header_line, 1)
-        found = _columns(sheet.header, placer, draws, place)
-        if seen and (odd := sorted(draws.chains.keys() ^ set(found.values()))):
-            raise InputError(f"only one of this file and {paths[0]} has a column for {element_name(odd[0])}", place)
-        seen[hash(content)] = path
-        chain = _chain_column(sheet.header, found)
-        groups = [slice(None)] if chain is None else _rows_by_chain(sheet.cells(chain))
-        for j, element in found.items():
-            kind = kinds[element[0]]
-            if len(element[1]) < kind.rank:
-                example = element_name((element[0], (1,) * kind.rank))
-                raise InputError(f"{element[0]} has elements, so each needs its own column, such as {example}", place)
-            values = np.array(sheet.cells(j)) if kind.labelled else _numbers(sheet, j)
-            draws.chains.setdefault(element, []).extend(values[rows] for rows in groups)
+        for part in _parts(path, placer, draws):
+            fingerprint = hash(tuple(chain.tobytes() for key in sorted(part) for chain in part[key]))
+            if seen and (odd := sorted(draws.chains.keys() ^ part.keys())):
+                raise InputError(f"only one of {path} and {paths[0]} has a column for {element_name(odd[0])}")
+            if fingerprint in seen and (len(set(paths)) < len(paths) or _has_fractions(part)):
+                raise InputError(f"{path} holds the same draws as {seen[fingerprint]}; give each chain once")
+            seen[fingerprint] = path
+            for element, chains in part.items():
+                draws.chains.setdefault(element, []).extend(chains)
+
+
+def _has_fractions(part: Chains) -> bool:
+    """Two chains of counts or labels may be alike by chance."""
+    return any(chain.dtype.kind == "f" and (chain % 1).any() for chains in part.values() for chain in chains)
+
+
+def _parts(path: Path, placer: Placer, draws: Draws) -> list[Chains]:
+    """Return the chains of a file, or of each of the files that were joined to make it."""
+    if (container := read_container(path)) is None:
+        return [_read_table(path, content, placer, draws) for content in _unjoined(read_bytes(path, FILE_BYTES))]
+    try:
+        return [_read_arrays(_as_mapping(container), placer, draws)]
+    except InputError as error:
+        raise InputError(f"in {path}, {error.message}") from None
+
+
+def _unjoined(content: bytes) -> Iterator[bytes]:
+    """Cut a file wherever its header stands again. Comments take the place of the earlier lines, to keep the count."""
+    header = FIRST_ROW.search(content)
+    if not header or content.startswith(b"PK") or NUMPY_HEADER.match(content) or not WORD.search(header[0]):
+        yield content
+        return
+    starts = [match.start() for match in re.finditer(rb"(?m)^" + re.escape(header[0]) + rb"\r?$", content)]
+    for start, stop in itertools.pairwise([0, *starts[1:], len(content)]):
+        yield b"#\n" * content.count(b"\n", 0, start) + content[start:stop]
+
+
+def _read_table(path: Path, content: bytes, placer: Placer, draws: Draws) -> Chains:
+    kinds = placer.kinds
+    sheet = read_sheet(path, NUMPY_HEADER.sub(b"", content, 1), lambda row: bool(matches(row, kinds)), comments=True)
+    sheet.require_header()
+    _drop_warm_up(sheet, content, draws)
+    place = Place(sheet.name, sheet.header_line, 1)
+    found = _columns(sheet.header, placer, draws, place)
+    chain, draw = (_counter(sheet.header, found, names) for names in (CHAIN, DRAW))
+    groups = _rows_by_chain(*(None if j is None else sheet.cells(j) for j in (chain, draw)))
+    chains = {}
+    for j, element in found.items():
+        kind = kinds[element[0]]
+        if len(element[1]) < kind.rank:
+            example = element_name((element[0], (1,) * kind.rank))
+            raise InputError(f"{element[0]} has elements, so each needs its own column, such as {example}", place)
+        values = np.array(sheet.cells(j)) if kind.labelled else _numbers(sheet, j)
+        chains[element] = [values[rows] for rows in groups or [slice(None)]]
+    return chains
 
 
 def _drop_warm_up(sheet: Sheet, content: bytes, draws: Draws) -> None:
@@ -152,8 +199,8 @@ def _as_mapping(source: Any) -> Mapping[Any, Any]:
         return _from_xarray(source.data_vars if hasattr(source, "data_vars") else {source.name: source})
     if hasattr(source, "columns"):
         arrays = {name: source[name].to_numpy() for name in source.columns}
-        if "chain" in getattr(getattr(source, "index", None), "names", ()):
-            arrays["chain"] = source.index.get_level_values("chain").to_numpy()
+        for level in {"chain", "draw"}.intersection(getattr(getattr(source, "index", None), "names", ())):
+            arrays[level] = source.index.get_level_values(level).to_numpy()
         return arrays
     if not isinstance(source, Mapping):
         raise InputError('draws are files, a data frame, an ArviZ object, or a dict of arrays such as {"mu": […]}')
@@ -167,9 +214,7 @@ def _from_xarray(variables: Mapping[Any, Any]) -> dict[Any, Any]:
         if "sample" in array.dims and "draw" not in array.dims:
             arrays[name] = array.transpose("sample", ...).to_numpy()
             if "chain" in array.coords and "draw" in array.coords:
-                chain, draw = array["chain"].to_numpy(), array["draw"].to_numpy()
-                order = np.lexsort((draw, chain))
-                arrays[name] = [arrays[name][order[rows]] for rows in _rows_by_chain(chain[order])]
+                arrays[name] = [arrays[name][rows] for rows in _rows_by_chain(array["chain"], array["draw"])]
         elif "draw" in array.dims:
             arrays[name] = array.transpose("chain", "draw", ..., missing_dims="ignore").to_numpy()
         else:
@@ -177,27 +222,33 @@ def _from_xarray(variables: Mapping[Any, Any]) -> dict[Any, Any]:
     return arrays
 
 
-def _read_arrays(source: Mapping[Any, Any], kinds: Mapping[str, Kind], draws: Draws) -> None:
+def _read_arrays(source: Mapping[Any, Any], placer: Placer, draws: Draws) -> Chains:
+    kinds, read = placer.kinds, {}
     header, arrays = [str(getattr(key, "name", key)) for key in source], list(source.values())
-    found = _columns(header, Placer(kinds), draws, None)
-    chain = _chain_column(header, found)
-    groups = None if chain is None or np.ndim(arrays[chain]) != 1 else _rows_by_chain(arrays[chain])
+    found = _columns(header, placer, draws, None)
+    counters = (_counter(header, found, names) for names in (CHAIN, DRAW))
+    groups = _rows_by_chain(*(None if j is None or not _is_flat(arrays[j]) else arrays[j] for j in counters))
     for j, (name, indices) in found.items():
         chains = _chains(header[j], arrays[j], kinds[name].rank - len(indices), kinds[name].labelled)
         if groups and len(chains) == 1 and len(chains[0]) == sum(map(len, groups)):
             chains = [chains[0][rows] for rows in groups]
         for more in np.ndindex(chains[0].shape[1:]):
-            draws.chains[name, (*indices, *(i + 1 for i in more))] = [one[:, *more] for one in chains]
+            read[name, (*indices, *(i + 1 for i in more))] = [one[:, *more] for one in chains]
+    return read
+
+
+def _is_flat(values: Any) -> bool:
+    return all(map(np.isscalar, values)) if isinstance(values, list) else np.ndim(values) == 1
 
 
 def _chains(name: str, values: Any, rank: int, labelled: bool) -> list[Any]:
     """Split an array into its chains. In a list, they may differ in length."""
     if values is None:
         raise InputError(f'{name} holds no draws; in an ArviZ object it needs a dimension "draw" or "sample"')
-    nested = isinstance(values, list | tuple) and len(values) > 0 and np.ndim(values[0]) == rank + 1
     try:
+        nested = isinstance(values, list | tuple) and len(values) > 0 and np.ndim(values[0]) == rank + 1
         arrays = [np.asarray(one, dtype=str if labelled else float) for one in (values if nested else [values])]
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"the draws of {name} must be an array of numbers") from None
     shape = arrays[0].shape
     chains = list(arrays[0]) if len(shape) == rank + 2 else arrays

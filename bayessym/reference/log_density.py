@@ -25,8 +25,11 @@ from bayessym.numeric.floats import log_function
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Question, deep
 from bayessym.posterior.queries import ask, joint_density, log_of
+from bayessym.reference.adjoints import is_differentiable, pull_back
 
 SLACK = Rational(1, 10**9)  # how far from 1 a Dirichlet's shares may add up in doubles
+KEPT_VALUES = 20_000_000  # of a tape's steps, for its derivative
+STEP_BITS, SLOPE_DIGITS = 30, 25  # of a central difference in Arb
 
 
 def gradient(point: dict[Any, Any]) -> Question:
@@ -98,10 +101,23 @@ class LogJoint:
 
     def __init__(self, inference: Inference, find: Callable[[Any], Any]) -> None:
         self._inference, self._find = inference, find
-        self._compiled: dict[tuple[Any, ...], tuple[list[Any], Callable[..., Any]]] = {}
+        self._compiled: dict[tuple[Any, ...], tuple[list[Any], Compiled]] = {}
 
     def __call__(self, point: Mapping[Any, Any] | None = None, /, **named: Any) -> Any:
-        given = {**(point or {}), **named}
+        _, function, arrays = self._prepared({**(point or {}), **named})
+        return function(*arrays)[()]
+
+    def gradient(self, point: Mapping[Any, Any] | None = None, /, **named: Any) -> dict[str, Any]:
+        """The derivatives in each continuous variable, by its name. They are NaN outside the support."""
+        variables, function, arrays = self._prepared({**(point or {}), **named})
+        slopes, table = iter(function.gradient(*arrays)), {}
+        for x in variables:
+            own = [slope for entry, slope in zip(_entries(x), slopes, strict=False) if isinstance(entry, Variable)]
+            if not x.dist.discrete:
+                table[x.name] = np.stack(own, axis=-1) if isinstance(x, Vector) else own[0][()]
+        return table
+
+    def _prepared(self, given: Mapping[Any, Any]) -> tuple[list[Any], Compiled, list[Any]]:
         names = tuple(given)
         if names not in self._compiled:
             variables = [self._find(name) for name in names]
@@ -109,7 +125,7 @@ class LogJoint:
                 self._compiled[names] = variables, _compile(self._inference, variables)
         variables, function = self._compiled[names]
         arrays = [array for x, value in zip(variables, given.values(), strict=True) for array in _arrays(x, value)]
-        return function(*arrays)[()]
+        return variables, function, arrays
 
 
 def _entries(x: Any) -> list[Any]:
@@ -133,7 +149,7 @@ def _arrays(x: Any, value: Any) -> list[Any]:
     return arrays
 
 
-def _compile(inference: Inference, variables: list[Any]) -> Callable[..., Any]:
+def _compile(inference: Inference, variables: list[Any]) -> Compiled:
     inputs: list[Expr] = []
     point, inside, tied = {}, [], []
     for x in variables:
@@ -151,15 +167,15 @@ def _compile(inference: Inference, variables: list[Any]) -> Callable[..., Any]:
         point[x] = vector_of(stand_ins) if isinstance(x, Vector) else stand_ins[0]
     joint, values = joint_density(inference, point)
     joint = put(inference.model.reduce(All(*inside, *tied)), values) * put(joint, values)
-    if left := in_order(symbols(joint).difference(inputs)):
-        raise InputError(f"a NumPy function needs a number for every symbol; give {left[0].name} one")
-    return _Compiled(inference.numerics, joint, tuple(inputs))
+    return Compiled(inference.numerics, joint, tuple(inputs))
 
 
-class _Compiled:
+class Compiled:
     """Doubles where they suffice. Where they underflow, or an integral depends on the point, Arb takes each point."""
 
     def __init__(self, numerics: Numerics, joint: Expr, inputs: tuple[Expr, ...]) -> None:
+        if left := in_order(symbols(joint).difference(inputs)):
+            raise InputError(f"a NumPy function needs a number for every symbol; give {left[0].name} one")
         self.numerics, self.joint, self.inputs = numerics, joint, inputs
         self.support = log_function(All(*(base for base, _ in powers(joint) if isinstance(base, Event))), inputs)
         self.fast = None
@@ -176,6 +192,30 @@ class _Compiled:
             for at in map(tuple, np.argwhere(doubtful)):
                 result[at] = self._slow([float(point[at]) for point in points])
         return np.where(np.isnan(points).any(axis=0), np.nan, result)
+
+    def gradient(self, *arrays: Any) -> list[Any]:
+        """By reverse-mode differentiation in doubles, or where that fails by differences in Arb."""
+        points = np.broadcast_arrays(*(np.asarray(array, dtype=float) for array in arrays))
+        flat = np.array([point.ravel() for point in points])
+        slopes, inside = np.full(flat.shape, np.nan), np.isfinite(self(*flat))
+        if self.fast and is_differentiable(tape := self.fast.tape):
+            block = max(1, KEPT_VALUES // (tape.height * tape.length))
+            for start in range(0, flat.shape[1], block):
+                some = flat[:, start : start + block]
+                inputs = [*some, *(np.full(some.shape[1], constant) for constant in self.constants)]
+                slopes[:, start : start + block] = pull_back(tape, inputs, [1.0])[: len(flat)]
+        for at in np.flatnonzero(inside & ~np.isfinite(slopes).all(axis=0)):
+            slopes[:, at] = [self._slow_slope(flat[:, at].tolist(), x) for x in self.inputs]
+        return [np.where(inside, slope, np.nan).reshape(points[0].shape) for slope in slopes]
+
+    def _slow_slope(self, point: list[float], x: Expr) -> float:
+        values = dict(zip(self.inputs, map(arb, point), strict=True))
+        with precision(256):
+            step = (arb(1) if values[x].is_zero() else abs(values[x])) * arb(2) ** -STEP_BITS
+            sides = [values | {x: (values[x] + side * step).mid()} for side in (-1, 1)]
+        before, after = (self.numerics.ball(self.joint, SLOPE_DIGITS, side) for side in sides)
+        with precision(256):
+            return float((after / before).log() / (2 * step))
 
     def _slow(self, point: list[float]) -> float:
         density = self.numerics.ball(self.joint, 17, dict(zip(self.inputs, map(arb, point), strict=True)))
