@@ -144,3 +144,53 @@ def test_the_numpy_function_with_a_normalising_integral():
 def test_the_numpy_function_needs_numbers_for_symbols():
     with pytest.raises(bs.InputError, match="give s one"):
         bs.loads("symbol s: positive\nx ~ Normal(0, s)").log_joint_function()(x=1)
+
+
+# Gradients in doubles, and coordinates.
+
+
+@pytest.mark.parametrize(
+    ("model", "point"),
+    [
+        (OVERLAY, {"mu": 1, "sigma": 0.0625}),
+        (SCHOOLS, {"mu": 1, "tau": 2, "z": [0.5, -1, 2]}),
+        (BOXES, {"box": "S", "k": 2, "w": 0.5}),
+        (WAVY, {"a": 0.5}),
+        (
+            "a ~ Exponential(1)\nb ~ Cauchy(0, 1)\nt ~ Gamma(shape=a, rate=exp(b))\ndata t = [1, 2, >3]",
+            {"a": 2, "b": 0.5},
+        ),
+        ("b ~ Laplace(1, 1)\nk ~ Bernoulli(logistic(b*[1, 2, 3]))\ndata k = [0, 1, 1]", {"b": 0.25}),
+    ],
+)
+def test_the_gradient_in_doubles_is_the_exact_one(model, point):
+    post = bs.loads(model, digits=15)
+    assert_digits(post.log_joint_function().gradient(point), post.gradient(point), 9)
+
+
+def test_unconstrained_coordinates_carry_the_jacobian():
+    model = "s ~ Exponential(2)\nx ~ Uniform(0, s)\np ~ Dirichlet([2, 3, 4])\nk ~ Bernoulli(p[2])\ny ~ Normal(k*x, 1)"
+    density = bs.loads(model + "\ndata y = 1").log_density(unconstrained=True)
+
+    def by_hand(u):
+        s, (x, first, second) = np.exp(u[0]), 1 / (1 + np.exp(-u[1:]))
+        p = [first, (1 - first) * second, (1 - first) * (1 - second)]
+        slopes = s * s * x * (1 - x) * first * (1 - first) ** 2 * second * (1 - second)
+        likelihood = p[1] * stats.norm.pdf(1, s * x) + (1 - p[1]) * stats.norm.pdf(1)
+        return np.log(2 * np.exp(-2 * s) / s * stats.dirichlet.pdf(p, [2, 3, 4]) * likelihood * slopes)
+
+    points = np.random.default_rng(0).normal(size=(2, 3, 4))
+    assert density.names == ["s", "x", "p[1]", "p[2]"]
+    np.testing.assert_allclose(density(points), np.apply_along_axis(by_hand, -1, points), rtol=1e-12)
+    slopes = [(by_hand(points[1, 2] + h) - by_hand(points[1, 2] - h)) / 2e-6 for h in 1e-6 * np.eye(4)]
+    np.testing.assert_allclose(density.gradient(points)[1, 2], slopes, rtol=1e-6)
+    np.testing.assert_allclose(density.constrain(points)["p"].sum(axis=-1), 1)
+    np.testing.assert_allclose(density.unconstrain(density.constrain(points)), points)
+
+
+def test_outside_the_support_there_is_no_gradient():
+    density = bs.loads(OVERLAY).log_density()
+    value, slopes = density.value_and_gradient([[8, -1], [8, 1.5]])
+    assert value[0] == -np.inf and np.isnan(slopes[0]).all() and np.isfinite(slopes[1]).all()
+    with pytest.raises(bs.InputError, match="length 2"):
+        density([1, 2, 3])
