@@ -29,6 +29,7 @@ class Why(Enum):
     FLAT = auto()
     MULTIPLY_OUT = auto()
     SHIFT = auto()
+    REINDEX = auto()
     MEAN_SQUARE = auto()
     POWERS = auto()
     SQUARE = auto()

@@ -143,6 +143,12 @@ class Let(Step):
     meaning: Form
 
 
+class LetOnRange(Step):
+    letter: Form
+    meaning: Form
+    where: Form
+
+
 class Exactly(Step):
     chain: Chain
 
@@ -262,6 +268,11 @@ class Normalised(Step):
 class PriorConstant(Step):
     x: Form
     density: Chain
+    chain: Chain
+
+
+class AlreadyNormalised(Step):
+    x: Form
     chain: Chain
 
 
@@ -516,6 +527,11 @@ class SecondMoment(Step):
     chain: Chain
 
 
+class TruncatedNormalMean(Step):
+    density: Form
+    chain: Chain
+
+
 class OverComponents(Displayed): ...
 
 
@@ -563,6 +579,9 @@ class Complement(Displayed): ...
 
 
 class Linearity(Displayed): ...
+
+
+class LinearityAlike(Displayed): ...
 
 
 class IndicatorMean(Displayed): ...
@@ -688,6 +707,9 @@ class VarianceFormula(Step):
 
 
 class VarianceOfSum(Displayed): ...
+
+
+class VarianceOfAlike(Displayed): ...
 
 
 class VarianceOfMultiple(Displayed): ...
@@ -840,6 +862,10 @@ class SymmetricInterval(Step): ...
 
 
 class Masses(Step):
+    table: Table
+
+
+class FirstMasses(Step):
     table: Table
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from sympy import Add, Expr, Mul, S, factor_terms, floor
+from sympy import Add, Expr, Mul, S, exp, floor, oo, pi, sqrt
 
 from bayessym.algebra.events import (
     TRUE,
     Absolute,
     All,
     AtMost,
+    Comparison,
     Dirac,
     Event,
     Needs,
@@ -16,14 +17,13 @@ from bayessym.algebra.events import (
     Pick,
     Some,
     absolute,
-    conjuncts,
     is_numeric,
 )
 from bayessym.algebra.field import coefficients, reduced
 from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import roots
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import Area, Phi
 from bayessym.algebra.symbols import Unknown, contains, parts, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
@@ -36,6 +36,7 @@ from bayessym.model.variables import is_discrete
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Why
 from bayessym.tree.forms import (
+    Cases,
     Defined,
     Family,
     Filled,
@@ -45,9 +46,14 @@ from bayessym.tree.forms import (
     Mean,
     Minus,
     Plus,
+    Raised,
+    StandIn,
     Times,
+    applied,
     by,
+    defined,
     divided,
+    forms_in,
     plain,
     plus,
     raised,
@@ -61,16 +67,20 @@ from bayessym.working.formulas import (
     filled,
     in_letters,
     is_point,
+    moment_formula,
     probability_form,
     range_of,
+    ranges_of,
     simplest,
     split_support,
     unconditional,
 )
 from bayessym.working.integrals import integral_form, integrate, signed
-from bayessym.working.legibility import MOST_TERMS, fits, fitting, is_short, is_simple
+from bayessym.working.legibility import MOST_TERMS, digits_in, fits, fitting, is_short, is_simple
 from bayessym.working.normalising import SHORT_KERNEL, normalised
 from bayessym.working.sheet import Law, Sheet, at_key, cited
+
+PLAIN_DIGITS = 4  # that a density may gain by having its constants multiplied out
 
 
 def own_formula(dist: Distribution, x: Unknown, g: Expr) -> Form | None:
@@ -99,8 +109,12 @@ def own_formula(dist: Distribution, x: Unknown, g: Expr) -> Form | None:
         return None
     if any(node.args[0] is S.Zero for node in parts(dist.expectation(), Needs)):
         return None
+    if 2 in weights and (plain(g) - weights[2] * (x - dist.map(plain).expectation()) ** 2).expand() == 0:
+        return times(weights[2], variance)
     if 2 in weights and not isinstance(dist, Normal) and not dist.symbols:  # formulas within a formula are hard to read
         mean, variance = (tidy(unconditional(moment)) for moment in (dist.expectation(), dist.variance()))
+        if not mean.is_Rational:  # its integral is simpler than its variance
+            return None
     moments = {0: S.One, 1: mean, 2: variance if dist.expectation() == 0 else Plus([variance, raised(mean, S(2))])}
     return signed([(weight, moments[n]) for n, weight in sorted(weights.items(), reverse=True)])
 
@@ -125,6 +139,8 @@ def _probability(dist: Distribution, x: Unknown, event: Expr) -> Form | None:
     ):
         form = probability_form(dist, region)
         return None if isinstance(form, Expr) and contains(form, Area) else form
+    if not x.discrete and not x.mixed and dist.cdf(x) is not None and len(regions := ranges_of(event, x)) > 1:
+        return plus([probability_form(dist, region) for region in regions])
     if isinstance(event, Some) and all(
         is_point(one, x) is not None and not symbols(is_point(one, x)) for one in event.args
     ):
@@ -170,13 +186,17 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
                 InverseWishart: st.WishartMean,
             }.get(type(dist), st.ReadOff)
             return sheet.worked_out(form), kind(chain)
+    elif isinstance(dist, Truncated) and isinstance(dist.dist, Normal) and g == x:
+        return _truncated_normal_mean(sheet, chain, dist)
     elif isinstance(dist, Beta) and degree(g, {x}) == 2 and not g.is_Add and not dist.symbols:
         pass  # it is one beta integral
     elif dist is not None and (form := own_formula(dist, x, g)) is not None and fits(form):
-        if isinstance(g, Event) and not law.subjects and not x.discrete and (solved := _solved(g, x)) is not None:
+        if isinstance(g, Event) and not law.subjects and (solved := _solved(g, x)) is not None:
             chain.eq(Mean(solved, chain.left.given))
         is_square = not isinstance(g, Event | Dirac) and degree(g, {x}) == 2
-        chain.eq(form, Why.MEAN_SQUARE if is_square and dist.expectation() != 0 else None)
+        chain.eq(
+            form, Why.MEAN_SQUARE if is_square and any(isinstance(one, Raised) for one in forms_in(form)) else None
+        )
         value = sheet.valuer.keeping_names(form) if symbols(sheet.valuer(form)) else sheet.worked_out(form)
         return value, _introduced(sheet, chain, g, law)
     if law.table is not None or all((one.count or 99) <= MOST_TERMS for one in law.xs) and len(law.xs) == 1:
@@ -196,12 +216,29 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
     return _over_density(sheet, chain, g, law)
 
 
+def _truncated_normal_mean(sheet: Sheet, chain: Chain, dist: Truncated) -> tuple[Expr, st.Step]:
+    """μ + σ (φ(a) - φ(b))/(Φ(b) - Φ(a)), for the standardised ends a and b (Johnson, Kotz and Balakrishnan, 13.134)."""
+    u, inner = StandIn.on("u", -oo, oo), dist.dist
+    bell = defined(exp(-(u**2) / 2) / sqrt(2 * pi), "phi", "psi", arguments=[u])
+    mean, sd = sheet.shown(inner.mean), sheet.shown(inner.sd)
+
+    def score(end: Expr) -> Form:
+        return divided(Minus(end, mean) if end != 0 and inner.mean.is_positive else sheet.shown(end - inner.mean), sd)
+
+    a, b = (None if end.is_infinite else score(end) for end in (dist.lower, dist.upper))
+    heights = [None if end is None else Filled(bell, {u: end}) for end in (a, b)]
+    mass = Minus(S.One if b is None else applied(Phi, b), applied(Phi, a)) if a is not None else applied(Phi, b)
+    shift = times(sd, Frac(heights[0] if b is None else Minus(*heights), mass))
+    chain.eq(form := fitting(shift if mean == 0 else Plus([mean, shift])))
+    return sheet.worked_out(form), st.TruncatedNormalMean(bell, chain)
+
+
 def _solved(event: Expr, x: Unknown) -> Expr | None:
-    """The range of x on which an event holds, unless it is written as one already."""
-    if all(x in one.args for one in conjuncts(event)) or (region := range_of(event, x)) is None:
+    """The ranges of x on which an event holds, unless it is written as those already."""
+    if all(x in one.args for one in parts(event, Comparison)) or not (regions := ranges_of(event, x)):
         return None
-    is_strict = not contains(event, AtMost)
-    return Range(region.lower, region.upper, is_strict, is_strict).holds(x)
+    is_strict = not contains(event, AtMost) and not x.discrete
+    return Some(*(Range(one.lower, one.upper, is_strict, is_strict).holds(x) for one in regions))
 
 
 def _introduced(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> st.Step:
@@ -213,14 +250,9 @@ def _introduced(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> st.Step:
         return st.FromModel(subject, chain) if law.source is None else st.FromLaw(Cite(law.source), chain)
     if degree(g, {x}) == 2:
         return st.SecondMoment(
-            Family(general, [x]), _formula(general.expectation()), _formula(general.variance()), chain
+            Family(general, [x]), moment_formula(general.expectation()), moment_formula(general.variance()), chain
         )
-    return st.MeanFormula(Family(general, [x]), _formula(general.expectation()), chain)
-
-
-def _formula(expr: Expr) -> Expr:
-    formula = split_support(expr)[0]
-    return factor_terms(formula) if formula.is_Add else formula
+    return st.MeanFormula(Family(general, [x]), moment_formula(general.expectation()), chain)
 
 
 def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
@@ -228,7 +260,8 @@ def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st
     rows = [(sheet.eliminator.resolve(settle(value)), p, key) for value, p, key in rows]
     live = [(value, p, key) for value, p, key in rows if value is not S.Zero]
     is_event = isinstance(g, Event) and all(value is TRUE for value, _, _ in live)
-    if not is_event and not chain.lines and fits(g):
+    is_lettered = all(not isinstance(x, StandIn) or x.is_named for x in law.xs)
+    if not is_event and not chain.lines and fits(g) and is_lettered:
         chain.eq(Integral(times(g, law.notation), law.xs))
     if len(live) <= MOST_TERMS:
         is_written = size(g) > 1 and not contains(g, Event) and fits(g) and len(live) <= 4 and not parts(g, Area)
@@ -286,8 +319,12 @@ def _over_density(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, 
         return _over_components(sheet, chain, g, law)
     law = formula_of(sheet, law)
     xs, body = law.xs, collected(g * law.kernel) * law.support
-    if not chain.lines and fits(g):
-        chain.eq(integral_form(g * sheet.valuer.stand_in(law.notation), xs))
+    if (
+        not chain.lines
+        and fits(g)
+        and not isinstance(first := integral_form(g * sheet.valuer.stand_in(law.notation), xs), Cases)
+    ):
+        chain.eq(first)
     closed = sheet.eliminator.resolve(Area(plain(body), *xs))
     by_name = law.function is not None and (contains(closed, Area) or size(law.kernel) > SHORT_KERNEL or xs[0].count)
     if by_name:
@@ -347,25 +384,20 @@ def _at_roots(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.S
         guard = simplest(settle(All(root.guard, put(All(stated(law, x), split_support(density)[1]), {x: root.at}))))
         if guard is not S.Zero:
             jacobian = settle(absolute(reduced(1 / settle(put(slope, {x: root.at})))))
-            terms.append((put(plain(split_support(density)[0]), {x: root.at}), jacobian, guard, root.at))
+            terms.append((jacobian, guard, root.at))
             inverses.append(root.at)
     if not terms:
         raise Declined
     formula = split_support(density)[0]
-    chain.eq(
-        fitting(
-            plus(
-                [
-                    times(by(Filled(formula, {x: at}) if x in symbols(formula) else formula, jacobian), guard)
-                    for _, jacobian, guard, at in terms
-                ]
-            )
-        )
-    )
-    value = Add(*(settle(value) * jacobian * guard for value, jacobian, guard, _ in terms))
+    if g is dirac:
+        chain.eq(plus([by(Mean(Dirac(x - at), law.given), jacobian) for jacobian, _, at in terms]))
+    each = [(collected(settle(put(formula, {x: at}))), jacobian, guard) for jacobian, guard, at in terms]
+    chain.eq(fitting(plus([times(by(height, jacobian), guard) for height, jacobian, guard in each])))
+    value = Add(*(collected(height * jacobian) * guard for height, jacobian, guard in each))
+    value = tidied if digits_in(tidied := tidy(plain(value))) <= digits_in(value) + PLAIN_DIGITS else value
     if len(terms) == 1:
-        return tidy(value), st.ChangeOfVariable(x, inverses[0], terms[0][1], chain)
-    return tidy(value), st.SeveralBranches(x, tuple(inverses), chain)
+        return value, st.ChangeOfVariable(x, inverses[0], terms[0][0], chain)
+    return value, st.SeveralBranches(x, tuple(inverses), chain)
 
 
 def stated(law: Law, x: Unknown) -> Expr:

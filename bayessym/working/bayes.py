@@ -37,7 +37,11 @@ def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:
     if (xs, given) not in sheet.known.laws:
         scene = sheet.scene(given)
         parts = [part for component in scene.touched(xs) for part in component.parts]
-        is_opening = bool(parts) and not sheet.depth and sheet.start == len(sheet.steps) and given == Given(sheet.seen)
+        asides = sheet.steps[sheet.start :]  # what the question has said so far can wait until after the posterior
+        is_opening = bool(parts) and not sheet.depth and given == Given(sheet.seen)
+        is_opening = is_opening and all(isinstance(step, st.Let | st.LetOnRange | st.Restated) for step in asides)
+        if is_opening:
+            del sheet.steps[sheet.start :]
         sheet.depth += 1
         has_headings = is_opening and sheet.is_new(st.PosteriorHeading)
         if is_opening and not has_headings:
@@ -48,6 +52,7 @@ def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:
         is_last = not any(isinstance(step, st.QuestionHeading) for step in sheet.steps)
         if has_headings or is_opening and is_last:  # later questions share it, so it stands before them all
             sheet.start = len(sheet.steps)
+        sheet.steps += asides if is_opening else []
     return sheet.known.laws[xs, given]
 
 

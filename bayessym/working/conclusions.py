@@ -13,7 +13,7 @@ from bayessym.algebra.events import (
     is_numeric,
 )
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import contains
+from bayessym.algebra.symbols import Unknown, contains
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
@@ -21,6 +21,7 @@ from bayessym.tree.forms import (
     Form,
     Mean,
     Times,
+    forms_in,
     plain,
     times,
 )
@@ -68,7 +69,13 @@ def combined(
 ) -> Found:
     """A mean that is arithmetic on other means: first in notation, and then in their values."""
     chain = Chain(notation).eq(fitting(formula(*(found.notation if found.chain else found.form for found in each))))
-    if fits(numbers := formula(*(found.form for found in each))):
-        chain.eq(numbers)
     value = sheet.valuer.keeping_names(formula(*(found.value for found in each)))
+    if fits(numbers := formula(*(found.form for found in each))) and not _repeats_a_letter(numbers):
+        chain.eq(numbers)
     return concluded(sheet, step(chain), chain, shortest(value))
+
+
+def _repeats_a_letter(form: Form) -> bool:
+    """Whether a product would read as x x."""
+    letters = [one for one in forms_in(form) if isinstance(one, Unknown)] if isinstance(form, Times) else []
+    return len(set(letters)) < len(letters)

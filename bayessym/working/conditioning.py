@@ -15,10 +15,12 @@ from bayessym.algebra.events import (
     conjuncts,
 )
 from bayessym.algebra.rewrite import degree
-from bayessym.algebra.symbols import contains, symbols, unknowns
+from bayessym.algebra.symbols import contains, in_order, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Range
+from bayessym.distributions.continuous import Beta, Gamma, InverseGamma, Normal
 from bayessym.exact.side_conditions import Declined
+from bayessym.model.variables import Variable
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import (
@@ -39,8 +41,10 @@ from bayessym.working.finite import table_of
 from bayessym.working.formulas import is_point, range_of
 from bayessym.working.legibility import bulk, fits
 from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite
-from bayessym.working.scene import Scene, weight_of
+from bayessym.working.scene import Scene, is_in_unit, weight_of
 from bayessym.working.sheet import Found, Law, Sheet
+
+CONJUGATE = Normal | Beta | Gamma | InverseGamma
 
 
 def by_ratio(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
@@ -100,7 +104,7 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
     """Average over the first variables: directly if they are all that is left, and else given each of their values."""
     g, free = notation.of, scene.free(notation.of)
     hub = free.intersection(*map(scene.free, conjuncts(g))) if isinstance(g, All) else frozenset()
-    law = sheet.law(first_group(sheet, scene, free, hub), notation.given)
+    law = sheet.law(_parents_together(scene, g) or first_group(sheet, scene, free, hub), notation.given)
     chain = Chain(notation)
     if (found := sheet.known.means.get(Mean(as_equation(g), notation.given))) is not None:  # a line of Bayes' theorem
         return found
@@ -126,7 +130,8 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
         and not contains(h, If | Event)
         and _is_brief(inner.form)
     ):
-        sheet.add(st.GivenValues(law.xs, Chain(inner.notation, inline=True).eq(inner.form)))
+        shown = h if unknowns(g) & set(law.xs) and not isinstance(g, Event | Dirac) else inner.form
+        sheet.add(st.GivenValues(law.xs, Chain(inner.notation, inline=True).eq(shown)))
     else:
         sheet.show(inner)
     lead = st.AveragePosterior if scene.touched(law.xs) else st.AveragePrior
@@ -136,6 +141,16 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
         return concluded(sheet, lead(law.xs, chain), chain.eq(outer.form), outer.value)
     value, _ = over_law(sheet, chain, h, law)
     return concluded(sheet, lead(law.xs, chain), chain, value)
+
+
+def _parents_together(scene: Scene, g: Expr) -> tuple[Variable, ...]:
+    """The two continuous priors of the one variable in an event, if neither is conjugate: one double integral."""
+    (x, *others) = scene.free(g)
+    parents = tuple(in_order(scene.parents(x)))
+    if others or len(parents) != 2 or not isinstance(g, Event | Dirac) or scene.touched([x]):
+        return ()
+    is_plain = [not (y.discrete or y.mixed or is_in_unit(y) or scene.parents(y)) for y in parents]
+    return parents if all(is_plain) and not any(isinstance(scene.dist(y), CONJUGATE) for y in parents) else ()
 
 
 def _in_one_line(sheet: Sheet, step: st.Step, chain: Chain, value: Expr, law: Law) -> Found:
@@ -176,7 +191,11 @@ def _by_cases(sheet: Sheet, notation: Mean, law: Law) -> Found | None:
     chain = Chain(notation)
     if len(table) <= FEW_CASES and len(law.xs) == 1:
         inner = [
-            found.notation if found.chain else Mean(notation.of, notation.given.seeing(*events))
+            found.notation
+            if found.chain
+            else found.form
+            if contains(notation.of, If)
+            else Mean(notation.of, notation.given.seeing(*events))
             for found, events in zip(each, cases, strict=True)
         ]
         chain.eq(general.mixture_predictive(inner, [Mean(All(*events), law.given) for events in cases]))

@@ -10,7 +10,7 @@ from sympy import Add, Expr, S, exp
 
 from bayessym.algebra.events import All, is_numeric
 from bayessym.algebra.field import reduced
-from bayessym.algebra.rewrite import merged, powers, put
+from bayessym.algebra.rewrite import collect, merged, powers, put
 from bayessym.algebra.symbols import Letter, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
@@ -91,6 +91,7 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
     inner = dist.dist if isinstance(dist, Truncated) else dist
     if isinstance(inner, families.Normal) and (found := _normal(sheet, scene, x, dist, like, weight, chain)):
         return found
+    kernel = like * weight
     named_numbers = {s: slot() for s in symbols(like) if isinstance(s, Defined) and s.look is None and not s.arguments}
     like = put(collected(plain(put(like, named_numbers), named=False)), {at: s for s, at in named_numbers.items()})
     if like is not S.One and weight is not S.One:
@@ -99,8 +100,10 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
         chain.prop(fitting(apart(split_support(density_of(dist, x))[0], [x])[1]), Why.DROP, (x,))
     prior, gains = _as_family(scene.dist(x), dist), _gains(dist, x, like)
     if prior is None or gains is None:
-        dist = sheet.readable(dist)
-        named = statement([x], scene.given, Family(dist, [x]))
+        dist, formulas = sheet.readable(dist), _read_off(kernel, x) if isinstance(dist, families.Normal) else {}
+        named = statement(
+            [x], scene.given, *([with_formulas(dist, [x], formulas)] if formulas else []), Family(dist, [x])
+        )
         sheet.add(st.Kernel(dist, named))
         return Law((x,), scene.given, dist, source=named)
     family = families.Gamma if isinstance(dist, families.Gamma) else type(dist)
@@ -119,6 +122,15 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
     sheet.add(st.Kernel(dist, named := statement([x], scene.given, Family(dist, [x]))))
     sheet.add(st.Where([definition for _, definition in defined_]))
     return Law((x,), scene.given, dist, source=named)
+
+
+def _read_off(kernel: Expr, x: Variable) -> dict[str, Form]:
+    """The mean and variance in exp(-n (x - m)²/(2σ²)), as they stand there."""
+    terms = collect(merged(powers(kernel)).get(S.Exp1, S.Zero), {x})
+    if x**2 not in terms or terms[x**2].is_Add:
+        return {}
+    variance = -1 / (2 * terms[x**2])
+    return {"mean": terms.get(x, S.Zero) * variance, "var": variance}
 
 
 def _gains(dist: Distribution, x: Variable, like: Expr) -> dict[str, Expr] | None:

@@ -10,6 +10,7 @@ from bayessym.algebra.rewrite import collect, degree, merged, powers, product, p
 from bayessym.algebra.rows import Over, Rows, Total, total
 from bayessym.algebra.special import exponential, power
 from bayessym.algebra.symbols import Column, Statistic, contains, in_order, symbols, unknowns
+from bayessym.algebra.tidy import tidy
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Table, Tabulated
 from bayessym.tree.forms import (
@@ -21,14 +22,18 @@ from bayessym.tree.forms import (
     Minus,
     Raised,
     Repeated,
+    by,
     defined,
     kept,
     plain,
     plus,
+    raised,
     times,
 )
+from bayessym.working.legibility import is_simple
 from bayessym.working.sheet import Sheet
 
+FEW_FACTORS = 8  # of a product over the data that is worked out
 MOST_ADDED = 30  # values that the definition of a statistic lists
 
 
@@ -75,7 +80,15 @@ class _Statistics:
     def _folded(self, kind: type, body: Expr) -> Expr:
         """A sum or product that stays as it is."""
         shown = Repeated(body, self.rows, kind is Total, self.among)
-        symbol = defined(kind(plain(body), self.rows), look=shown, positive=kind is Over)
+        value = kind(plain(body), self.rows)
+        if (
+            isinstance(value, Over)
+            and not symbols(value)
+            and self.rows.entries is not None
+            and self.rows.size <= FEW_FACTORS
+        ):
+            value = tidy(value.unrolled())
+        symbol = defined(value, look=shown, positive=kind is Over)
         symbol.arguments = tuple(in_order(unknowns(body)))
         return symbol
 
@@ -149,7 +162,7 @@ class _Statistics:
         """Each view of the model tallies the data anew, so a statistic is known by its formula and its values."""
         return str(expr), tuple(self.rows.unrolled(expr))
 
-    def _added(self, expr: Expr) -> Form:
+    def _added(self, expr: Expr, is_sum: bool = True) -> Form:
         """The terms of a sum over the data: in their order where that is short, and else each with its count."""
         held, rows = in_order(symbols(expr)), self.rows
         listed = [column.entries for column in held]
@@ -159,6 +172,8 @@ class _Statistics:
             used = rows.used_by(expr)
             held, tally = used.columns, zip(used.entries, used.counts, strict=True)
         terms = [(dict(zip(held, map(to_sympy, row), strict=True)), count) for row, count in tally]
+        if not is_sum:
+            return by(*(raised(Filled(expr, values), S(count)) for values, count in terms))
         if len(terms) > MOST_ADDED:
             return total(expr, rows)
         return plus([times(S(count), Filled(expr, values)) for values, count in terms])
@@ -185,9 +200,9 @@ class _Statistics:
 
 
 def sums_in(expr: Expr) -> list[Defined]:
-    """The sums over the data in an expression that are plain numbers."""
+    """The sums and products over the data in an expression that are plain numbers."""
     found = (x for x in in_order(symbols(expr)) if isinstance(x, Defined) and isinstance(x.look, Repeated))
-    return [x for x in found if x.look.is_sum and not symbols(x.value) and not contains(x.value, Total)]
+    return [x for x in found if not symbols(x.value) and not contains(x.value, Total | Over)]
 
 
 def with_sums(sheet: Sheet, expr: Expr) -> Expr:
@@ -199,6 +214,8 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
         means = {x: x.value for x in symbols(look.body) if isinstance(x, Defined)}
         if symbol.formula is not None:
             chain.eq(symbol.formula)
+        elif not look.is_sum:
+            chain.eq(helper._added(look.body, is_sum=False))
         elif not _is_binary(look.body):
             added = (
                 helper._added(put(look.body, {x: kept(at) for x, at in means.items()}))
@@ -211,9 +228,7 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
     if chains:
         sheet.add(st.Sums(chains))
     is_typed = any(isinstance(x, Defined) and isinstance(x.look, Expr) for x in symbols(expr))
-    numbers = {
-        x: x.value if x.value.is_Rational else defined(x.value, look=sheet.shown(x.value)) for x in sums_in(expr)
-    }
+    numbers = {x: x.value if is_simple(x.value) else defined(x.value, look=sheet.shown(x.value)) for x in sums_in(expr)}
     return put(expr, {x: kept(number) if is_typed else number for x, number in numbers.items()})
 
 

@@ -74,7 +74,7 @@ def _likelihoods(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[E
         isinstance(d, Choice) or any(contains(e, If | Pick) and h in unknowns(e) and not columns(e) for e in leaves(d))
         for d in dists
     )
-    has_formula = len(live) > FEW_CASES or (not chooses and None not in near and h.is_real)
+    has_formula = len(live) > FEW_CASES or (len(live) > 2 and not chooses and None not in near and h.is_real)
     if has_formula and (found := sheet.attempt(lambda: _by_formula(sheet, h, notation, live))):
         return found
     found, start = [], len(sheet.steps)
@@ -153,10 +153,11 @@ def hypotheses_law(
     prior = density([h], sheet.relevant([h], context))
     if not is_tabulated:
         chains = [Chain(Mean(Equal(h, v), scene.given)) for v in cases]
-        for chain, (v, (p, like)), value in zip(chains, cases.items(), posteriors, strict=True):
+        numbers = sheet.column(likelihoods)
+        for chain, (v, (p, like)), number, value in zip(chains, cases.items(), numbers, posteriors, strict=True):
             chain.eq(Frac(times(like.notation, Mean(Equal(h, v), prior.given)), notation))
             if is_numeric(value) and is_numeric(plain(evidence.value)):
-                chain.eq(Frac(Times([sheet.shown(like.value), sheet.shown(p)]), evidence.form))
+                chain.eq(Frac(Times([number, sheet.shown(p)]), evidence.form))
             sheet.known.means[chain.left] = sheet.found(chain, value)
         sheet.add(st.BayesEach(chains))
         return Law((h,), scene.given, table=table)

@@ -12,7 +12,7 @@ from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put, separate, transform
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area, Either, Factorial, Gamma
-from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.distributions import FAMILIES, built, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.multivariate import Dirichlet, Multivariate
@@ -176,7 +176,15 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
     general = put(unconditional(general), decided)
     if at and isinstance(chance := dist.given.get("p"), Rational) and not is_worked["p"]:
         general = general.xreplace({1 - lettered.given["p"]: letter(1 - chance)})
-    return Filled(factor_terms(general) if general.is_Add and not at else general, values)
+    return Filled(general if at else moment_formula(general), values)
+
+
+def moment_formula(moment: Expr) -> Expr:
+    """A family's mean or variance as a table gives it: in one piece, and without the cases in which it degenerates."""
+    formula = split_support(moment)[0]
+    if contains(formula, If):
+        return formula.xreplace({node: node.args[1] for node in parts(formula, If)}).factor(*in_order(symbols(formula)))
+    return factor_terms(formula) if formula.is_Add else formula
 
 
 def _is_worked_in(name: str, value: Expr, at_a_point: bool) -> bool:
@@ -246,6 +254,8 @@ def probability_form(dist: Distribution, region: Range) -> Form:
     is_inside = settle(All(AtMost(*map(plain, (lower, upper))), *(dist.map(plain).allows(plain(end)) for end in ends)))
     if is_inside is not TRUE or not ends or dist.cdf(Dummy(positive=True)) is None:
         return closed
+    if isinstance(dist, discrete.DiscreteUniform):
+        return divided(upper - lower + 1, high - low + 1)
     if isinstance(dist, continuous.Uniform):  # a length over a length
         return divided(_length(lower, upper), _length(low, high))
     if len(ends) == 1:
@@ -297,15 +307,20 @@ def range_of(event: Expr, x: Unknown) -> Range | None:
         above, below = sorted(both, key=lambda region: region.lower is -oo)
         if above.upper is oo and below.lower is -oo:
             return Range(above.lower, below.upper, above.open_lower, below.open_upper)
+    return found[0] if len(found := ranges_of(event, x)) == 1 else None
+
+
+def ranges_of(event: Expr, x: Unknown) -> list[Range]:
+    """The ranges of x that make up an event, or none if they cannot be found."""
     try:
         found = pieces(plain(event), x) if not x.mixed and x.values is None else []
     except (Declined, TooLarge):
-        return None
-    if len(found) != 1 or found[0].guard is not TRUE or found[0].value is not S.One:
-        return None
-    return Range(
-        -oo if found[0].lower == x.lower else found[0].lower, oo if found[0].upper == x.upper else found[0].upper
-    )
+        return []
+    if any(one.guard is not TRUE or one.value is not S.One for one in found):
+        return []
+    return [
+        Range(-oo if one.lower == x.lower else one.lower, oo if one.upper == x.upper else one.upper) for one in found
+    ]
 
 
 def simplest(event: Expr) -> Expr:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from sympy import Add, Expr, Mul, S, exp, expand_multinomial
+from sympy import Add, Dummy, Expr, Mul, S, exp, expand_multinomial
 
-from bayessym.algebra.events import TRUE, Bend, Event, conjuncts, is_numeric
+from bayessym.algebra.events import TRUE, Bend, Equal, Event, conjuncts, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, put, separate
 from bayessym.algebra.signs import settle
@@ -21,7 +22,7 @@ from bayessym.algebra.special import (
     Phi,
     StudentCdf,
 )
-from bayessym.algebra.symbols import Unknown, contains, size, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, parts, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Range
 from bayessym.exact.pieces import Piece, pieces
@@ -149,10 +150,32 @@ def integral_form(body: Expr, over: Sequence[Unknown]) -> Form:
         if found and len(found) == 1 and found[0].value is S.One and (found[0].guard is TRUE or x != over[0]):
             limits[x], support = (found[0].lower, found[0].upper), found[0].guard
     is_bent = contains(formula, Bend)
-    parts = (_pieces(body, over[0]) or []) if len(over) == 1 and (is_bent or not limits) else []
-    if (0 if is_bent else 1) < len(parts) <= MOST_TERMS and all(piece.guard is TRUE for piece in parts):
-        return plus([Integral(piece.value, over, {over[0]: (piece.lower, piece.upper)}) for piece in parts])
+    cuts = (_pieces(body, over[0]) or []) if len(over) == 1 and (is_bent or not limits) else []
+    if (0 if is_bent else 1) < len(cuts) <= MOST_TERMS and all(piece.guard is TRUE for piece in cuts):
+        return plus([Integral(piece.value, over, {over[0]: (piece.lower, piece.upper)}) for piece in cuts])
+    if not limits and (branches := _by_guard(cuts, over)):
+        return Cases(branches)
     return Integral(formula * support, over, limits or None)
+
+
+def _by_guard(found: Sequence[Piece], over: Sequence[Unknown]) -> list[tuple[Form, Expr]]:
+    """The integral on each range of one other variable, where its limits change with that variable."""
+    others = frozenset().union(*(unknowns(piece.guard) for piece in found))
+    if len(others) != 1 or len(found) > MOST_TERMS or (z := next(iter(others))).discrete:
+        return []
+    marks = [Dummy() for _ in found]
+    ranges = _pieces(Add(*(mark * piece.guard for mark, piece in zip(marks, found, strict=True))), z) or []
+    if len(ranges) > MOST_TERMS // 2 or any(one.guard is not TRUE for one in ranges):
+        return []
+    branches = []
+    for one in (one for one in ranges if one.value is not S.Zero):
+        joined: list[Piece] = []
+        for piece in (piece for mark, piece in zip(marks, found, strict=True) if one.value.has(mark)):
+            is_next = joined and (joined[-1].upper, joined[-1].value) == (piece.lower, piece.value)
+            joined.append(replace(joined.pop(), upper=piece.upper) if is_next else piece)
+        integrals = [Integral(piece.value, over, {over[0]: (piece.lower, piece.upper)}) for piece in joined]
+        branches.append((plus(integrals), range_event(z, one.lower, one.upper)))
+    return branches
 
 
 def _pieces(expr: Expr, x: Unknown) -> list[Piece] | None:
@@ -221,7 +244,8 @@ def _one_variable(
                 return constant * each[0].constant * sheet.valuer.keeping_names(each[0].formula)
             return shortest(value) if symbols(value) and each[0].why is not Why.ANTIDERIVATIVE else tidy(value)
     value = value if contains(value, Incomplete | Phi | StudentCdf) and fits(value) else tidy(value)
-    if not is_numeric(value) or contains(value, Incomplete | Phi | StudentCdf):
+    is_to_be_scaled = not rest and front * outer != 1 and isinstance(piecewise(value), Cases)  # the caller shows that
+    if not is_to_be_scaled and (not is_numeric(value) or contains(value, Incomplete | Phi | StudentCdf)):
         line(
             piecewise(value),
             Why.INCOMPLETE if contains(value, Incomplete) else Why.SUM if x.discrete else Why.INTEGRATE,
@@ -243,11 +267,14 @@ def _listed(term: Expr, x: Unknown) -> list[Expr] | None:
 
 
 def shortest(expr: Expr) -> Expr:
-    """Tidy a formula, unless that spells its factorials as gamma functions or makes it longer."""
+    """Tidy a formula, unless that makes it longer, spells its factorials as gamma functions, or turns e⁻ˣ into eˣ."""
     tidied = tidy(expr)
-    return (
-        expr if size(tidied) > size(expr) or contains(tidied, Gamma) and contains(expr, Factorial | Choose) else tidied
-    )
+    is_respelled = contains(tidied, Gamma) and contains(expr, Factorial | Choose)
+    return expr if size(tidied) > size(expr) or is_respelled or _grows(tidied) and not _grows(expr) else tidied
+
+
+def _grows(expr: Expr) -> bool:
+    return any(symbols(node) and not node.args[0].could_extract_minus_sign() for node in parts(expr, exp))
 
 
 def piecewise(expr: Expr) -> Form:
@@ -264,4 +291,4 @@ def piecewise(expr: Expr) -> Form:
 
 
 def range_event(x: Unknown, lower: Expr, upper: Expr) -> Expr:
-    return Range(lower, upper, False, not x.discrete).holds(x)
+    return Equal(x, lower) if lower == upper else Range(lower, upper, False, not x.discrete).holds(x)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from sympy import Add, Expr, S
+from sympy import Add, Expr, S, exp
 
 from bayessym.algebra.events import All, AtMost, Bend, Dirac, Equal, Event, Larger, Smaller, contenders
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import contains, in_order, size, symbols
+from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Mixture
@@ -43,11 +43,12 @@ from bayessym.working.closure import named_law, stated
 from bayessym.working.conjugate import statement
 from bayessym.working.finite import MOST_ROWS, keys_of, table_of
 from bayessym.working.formulas import apart, collected, is_open, split_support, stated_range
-from bayessym.working.integrals import integral_form, integrate, piecewise
+from bayessym.working.integrals import integral_form, integrate, piecewise, shortest
 from bayessym.working.legibility import fits, fitting
+from bayessym.working.normalising import SHORT_KERNEL
 from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite
 from bayessym.working.scene import Scene
-from bayessym.working.sheet import Law, Sheet, at_key
+from bayessym.working.sheet import Found, Law, Sheet, at_key
 
 
 def distribution(sheet: Sheet, e: Expr, given: Given) -> Law:
@@ -297,22 +298,26 @@ def _by_density(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
 
 
 def _by_cdf(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
-    if is_discrete(e):
+    if (
+        is_discrete(e)
+        or (found := density_by_cdf(sheet, e, q := sheet.stand_in(e, is_named=True), scene.given)) is None
+    ):
         return None
-    q = sheet.stand_in(e, is_named=True)
-    found = sheet.show(sheet.mean(AtMost(e, q), scene.given))
+    return _recognised(sheet, e, q, scene.given, found.value, found.chain)
+
+
+def density_by_cdf(sheet: Sheet, e: Expr, q: Unknown, given: Given) -> Found | None:
+    found = sheet.show(sheet.mean(AtMost(e, q), given))
     if contains(plain(found.value), Area):
         return None
     value = settle(plain(found.value).diff(q))
-    value = min(
-        tidy(value),
-        value,
-        *([value.expand().powsimp()] if size(value) < 60 and not contains(value, Event) else []),
-        key=size,
+    is_sum_of_decays = (
+        value.is_Add and contains(value, exp) and size(value) < SHORT_KERNEL and not contains(value, Event)
     )
-    chain = Chain(Density((e,), (q,), scene.given)).eq(Derivative(found.notation, q)).eq(fitting(piecewise(value)))
+    value = value.expand().powsimp() if is_sum_of_decays else shortest(value)
+    chain = Chain(Density((e,), (q,), given)).eq(Derivative(found.notation, q)).eq(fitting(piecewise(value)))
     sheet.add(st.Differentiate(chain))
-    return _recognised(sheet, e, q, scene.given, value, chain)
+    return Found(chain.left, value, value, chain)
 
 
 ROUTES: tuple[Callable[[Sheet, Scene, Expr], Law | None], ...] = (

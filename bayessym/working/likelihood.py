@@ -96,7 +96,7 @@ def _single(dist: Distribution, at: Expr | Range | list[Expr]) -> Product:
         written = probability_form(dist, at) if is_known or is_listed else value
         return Product(written if fits(written) else value, value)
     formula, support = split_support(density_of(dist, at))
-    if isinstance(dist, Multinomial) and isinstance(at, list) and any(p.is_Mul or p.is_Pow for p in dist.ps):
+    if isinstance(dist, Multinomial) and isinstance(at, list) and not any(map(lists_in, at)):
         ways = Frac(Factorial(dist.n), times(*map(Factorial, at)))
         return Product(
             times(ways, *(raised(p, n) for p, n in zip(dist.ps, at, strict=True) if n != 0)), formula, support
@@ -135,7 +135,9 @@ def _is_listed(term: Term, rows: Rows, one: Product) -> bool:
     if len(rows.entries) == 1 and (rows.size == 1 or term.dist.discrete) or term.dist.mixed and len(rows.entries) <= 8:
         return True
     if isinstance(term.dist, Categorical) or not unknowns(one.value) and term.dist.discrete:
-        return len(rows.entries) <= 4 * FEW_DRAWS and len(rows.columns) == 1
+        return len(rows.entries) <= (4 if len(rows.columns) == 1 else 2) * FEW_DRAWS and (
+            len(rows.columns) == 1 or not unknowns(one.value)
+        )
     held = frozenset(rows.columns)
     stubborn = any(symbols(base) & held and unknowns(base) for base, _ in powers(one.value))
     return stubborn and len(rows.entries) <= FEW_DRAWS

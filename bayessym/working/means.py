@@ -52,10 +52,10 @@ from bayessym.working.closure import named_law, scaled_share
 from bayessym.working.conclusions import combined, concluded
 from bayessym.working.conditioning import by_conditioning, by_multiplication, by_ratio
 from bayessym.working.finite import keys_of, table_of
-from bayessym.working.formulas import is_point
+from bayessym.working.formulas import is_point, simplest
 from bayessym.working.integrals import signed
 from bayessym.working.legibility import MOST_TERMS, fitting
-from bayessym.working.order import first_group, is_finite, rows_of
+from bayessym.working.order import FEW_CASES, first_group, is_finite, rows_of
 from bayessym.working.scene import Scene, is_in_unit
 from bayessym.working.sheet import Found, Sheet, at_key
 
@@ -97,7 +97,11 @@ def _by_linearity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
         return None
     is_root = set(first_group(sheet, scene, free)) >= free
     is_entry = any(is_in_unit(x) and isinstance(x.part_of, Vector) and g in x.part_of.entries for x in free)
-    if is_root and (len(free) == 1 or is_entry or all(map(is_finite, free))):
+    if (
+        is_root
+        and not isinstance(g.as_independent(*free, as_Add=False)[1], Event)
+        and (len(free) == 1 or is_entry or all(map(is_finite, free)))
+    ):
         return None
     if (degree(g, free) or 3) <= 2:
         terms = collect(g, free)
@@ -106,10 +110,13 @@ def _by_linearity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
         terms = (
             {term: weight for weight, term in pairs} if len({term for _, term in pairs}) == len(pairs) else {g: S.One}
         )
-    if terms == {g: S.One} or len(terms) > 4 * MOST_TERMS:
+    if terms == {g: S.One}:
         return None
     monomials = sorted(terms, key=lambda term: (term is S.One, [x.dummy_index for x in in_order(scene.free(term))]))
-    if len(terms) > MOST_TERMS and len({_shape(scene, term) for term in monomials}) > 1:
+    if are_alike(scene, monomials) and len(set(terms.values())) == 1:
+        multiple, first = len(terms) * terms[monomials[0]], sheet.mean(monomials[0], notation.given)
+        return combined(sheet, st.LinearityAlike, notation, [first], lambda mean: signed([(multiple, mean)]))
+    if len(terms) > MOST_TERMS:
         return None
     each = [sheet.mean(term, notation.given) for term in monomials]
     return combined(
@@ -121,8 +128,12 @@ def _by_linearity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     )
 
 
-def _shape(scene: Scene, term: Expr) -> object:
-    return scene.dist(term) if isinstance(term, Variable) else term
+def are_alike(scene: Scene, terms: Sequence[Expr]) -> bool:
+    """Whether more than two terms are variables with one distribution, none of which is observed on its own."""
+    if len(terms) <= 2 or not all(isinstance(x, Variable) and not is_in_unit(x) for x in terms):
+        return False
+    is_informed = any(not component.variables.isdisjoint(terms) for component in scene.components)
+    return not is_informed and len({scene.dist(x) for x in terms}) == 1
 
 
 def independent_groups(scene: Scene, factors: Sequence[Expr]) -> list[list[Expr]]:
@@ -194,7 +205,7 @@ def _by_substitution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None
         if x is None or others or x not in scene.free(rest) or (at := is_point(as_equation(event), x)) is None:
             continue
         if scene.free(rest := settle(put(rest, {x: at}))) or rest is S.One:
-            sheet.add(st.Restated(g, fitting(same := All(event, rest)), [Chain(g).eq(same)]))
+            sheet.add(st.Restated(g, fitting(same := All(event, simplest(rest))), [Chain(g).eq(same)]))
             return sheet.mean(same, notation.given)
     return None
 
@@ -319,10 +330,11 @@ def _by_distribution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None
             law, chain = sheet.distribution(e, notation.given), Chain(notation)
             value, step = over_law(sheet, chain, function(law.xs[0]), law)
             return concluded(sheet, step, chain, value)
-        if not isinstance(g, Event):
+        is_counted = e == g and len(free) > 1 and all(is_finite(x) and scene.closure([x]) == {x} for x in free)
+        if not isinstance(g, Event) and not (is_counted and rows_of(free) > FEW_CASES and not scene.touched(free)):
             continue
         is_long_sum = e.is_Add and len(free) > 1 and all(map(is_finite, scene.closure(free)))
-        if not is_long_sum and not (e.is_Symbol and _is_hard_to_average(sheet, scene, g, e)):
+        if not is_long_sum and not is_counted and not (e.is_Symbol and _is_hard_to_average(sheet, scene, g, e)):
             continue
         law = sheet.distribution(e, notation.given)
         if law.dist is None and law.table is None:

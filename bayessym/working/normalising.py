@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sympy import Expr, exp
+from sympy import Expr, S, exp
 
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, size
@@ -34,6 +34,10 @@ def normalised(sheet: Sheet, x: Unknown, given: Given, dist: Distribution) -> La
             value = sheet.worked_out(mass)
         else:
             value = integrate(sheet, chain, kernel * support, [x], None)
+        if not is_truncated and sheet.worked_out(value) is S.One:
+            chain.left = chain.lines.pop(0).form
+            sheet.add(st.AlreadyNormalised(x, sheet.end(chain, S.One)))
+            return sheet.known.laws.setdefault(key, Law((x,), given, kernel=kernel, support=support))
         chain.left = constant = defined(sheet.worked_out(value), "C", "K", positive=True)
         formula = Chain(density([x], given), where=stated_range(support, [x])).eq(
             fitting(times(1 / constant, kernel) if contains(kernel, exp) else Frac(kernel, constant))
@@ -56,7 +60,9 @@ def by_normalising(
         chain.eq(integral_form(function * support, xs))
     else:
         value = integrate(sheet, chain, kernel * support, xs, None)
-    chain.left = constant = defined(sheet.worked_out(value), "Z", arguments=held, positive=True)
+    chain.left = constant = defined(
+        sheet.worked_out(value), "Z", *(f"Z_{j}" for j in range(2, 10)), arguments=held, positive=True
+    )
     formula = Chain(density(xs, given), where=source.where, inline=True).eq(Frac(function, constant))
     sheet.add(st.Normalised(formula, sheet.end(chain, constant.value)))
     return Law(tuple(xs), given, None, None, kernel, constant, support, function, source)

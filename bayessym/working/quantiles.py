@@ -42,7 +42,7 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working.formulas import apart, density_of, filled, range_of, split_support
-from bayessym.working.legibility import bulk, fits, fitting, is_arithmetic
+from bayessym.working.legibility import MOST_TERMS, bulk, fits, fitting, is_arithmetic
 from bayessym.working.sheet import Found, Law, Sheet
 
 LONGEST_SIDE = 20  # symbols and digits of a distribution function that is repeated in an equation
@@ -212,7 +212,7 @@ def _cdf(sheet: Sheet, x: Expr, given: Given, near: Expr) -> tuple[Found, StandI
     if not is_new:
         return found, q
     where = Range(q.lower, q.upper, True, True).holds(q) if q.lower is not -oo or q.upper is not oo else None
-    match sheet.steps[mark:]:
+    match sheet.steps[(mark := max(mark, sheet.start)) :]:
         case [st.FromLaw() | st.FromModel() | st.ChanceByIntegral() as step] if where is not None:
             sheet.steps[mark] = st.CdfIs(x, where, step.chain)
             sheet.known.means[found.notation] = found = replace(found, pending=None)
@@ -230,6 +230,9 @@ def _at_a_jump(sheet: Sheet, chain: Chain, x: Expr, level: Expr, answer: Expr) -
         each = [sheet.show(sheet.mean(event, given)) for event in events]
         chains = [sheet.end(Chain(Mean(e, given)), found.value) for e, found in zip(events, each, strict=True)]
     else:
+        first = law.xs[0].lower
+        if not law.is_tabulated and x.is_integer and (answer - first).is_Integer and answer - first < MOST_TERMS:
+            sheet.add(st.FirstMasses(_masses(sheet, law, x, first, answer)))
         chains = [sheet.end(Chain(Mean(event, given)), sheet.worked_out(Mean(event, given))) for event in events]
     for one in chains:
         one.inline = True
@@ -305,11 +308,8 @@ def hdi(sheet: Sheet, query: Query) -> Found:
             raise Declined
         inside = Mean(All(AtMost(lower, x), AtMost(x, upper)), given)
         chain = sheet.end(Chain(inside), sheet.worked_out(inside))
-        if law is not None and law.table is None and x.is_integer and upper - lower < 12 and is_numeric(lower):
-            keys = [(lower + j,) for j in range(-1, upper - lower + 2)]
-            masses = [sheet.worked_out(Mean(Equal(x, at), given)) for (at,) in keys]
-            keys, masses = ([one for one, p in zip(items, masses, strict=True) if p != 0] for items in (keys, masses))
-            sheet.add(st.Masses(Table(law.xs, keys, [Tabulated(law.notation, sheet.column(masses))])))
+        if law is not None and law.table is None and x.is_integer and upper - lower < MOST_TERMS and is_numeric(lower):
+            sheet.add(st.Masses(_masses(sheet, law, x, lower - 1, upper + 1)))
         sheet.add(st.ShortestRange(mass, chain))
         return done
     a, b = (StandIn.on(name, law.xs[0].lower, law.xs[0].upper) for name in "ab")
@@ -326,6 +326,12 @@ def hdi(sheet: Sheet, query: Query) -> Found:
     between = Minus(*cdfs) if all(cdfs) else Mean(All(AtMost(a, x), AtMost(x, b)), given)
     sheet.add(st.EqualHeights(a, b, Solved([(heights[0], heights[1]), (between, mass)], {a: lower, b: upper})))
     return done
+
+
+def _masses(sheet: Sheet, law: Law, x: Expr, first: Expr, last: Expr) -> Table:
+    each = {(first + j,): sheet.worked_out(Mean(Equal(x, first + j), law.given)) for j in range(last - first + 1)}
+    live = {key: p for key, p in each.items() if p != 0}
+    return Table(law.xs, list(live), [Tabulated(law.notation, sheet.column(list(live.values())))])
 
 
 def _height(law: Law, at: Expr) -> Form:

@@ -13,6 +13,7 @@ from bayessym.algebra.events import Dirac, Equal, is_numeric
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Label, Letter, contains, in_order, size, symbols
+from bayessym.distributions.built import Truncated
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable, with_numbers
 from bayessym.posterior import queries as solver
@@ -40,6 +41,7 @@ from bayessym.working import quantiles
 from bayessym.working.boxes import final_forms, table_cells
 from bayessym.working.formulas import split_support, stated_range
 from bayessym.working.integrals import integral_form, piecewise
+from bayessym.working.laws import density_by_cdf
 from bayessym.working.legibility import SHORT_SIZE, bulk, fits, is_arithmetic, is_rounded
 from bayessym.working.order import first_group
 from bayessym.working.queries import work_query
@@ -56,6 +58,7 @@ class Answering:
     def __init__(self, sheet: Sheet, shown: Outcome, outcome: Outcome, digits: int) -> None:
         self.sheet, self.shown, self.outcome, self.digits = sheet, shown, outcome, digits
         self.is_bare = False  # only the answer is given
+        self.is_alone = False  # it is the only question, so a posterior that answers it can take the box
         for cell in shown.cells:
             for asked in asked_in(cell.formula):
                 if isinstance(notation := notation_of(sheet, asked.work, asked.part), Query):
@@ -115,7 +118,7 @@ class Answering:
 
     def _is_last(self, chain: Chain | None) -> bool:
         """Whether a chain ends the question's last step and has no box yet, so that it can be carried on."""
-        steps = self.sheet.steps[self.sheet.start :]
+        steps = self.sheet.steps[0 if self.is_alone else self.sheet.start :]
         if chain is None or not steps or any(line.boxed for line in chain.lines):
             return False
         last = [None, *vars(steps[-1]).values()][-1]
@@ -145,6 +148,8 @@ class Answering:
             if isinstance(left, Mean) and isinstance(chain.left, Mean) and chain.left.of != left.of:
                 chain.lines.insert(0, Line(Relation.EQUALS, chain.left))
                 chain.working = None if chain.working is None else chain.working + 1
+            if self.is_alone and isinstance(sheet.steps[-1], st.BayesEach) and len(self.shown.cells) == 1:
+                sheet.steps[-1] = st.BayesEach([chain])
             chain.left = left
             return chain
         chain = Chain(left)
@@ -293,7 +298,13 @@ class Answering:
             else [x if isinstance(x, Variable) and not x.mixed else sheet.stand_in(x, answer.name is None) for x in xs]
         )
         notation = Density(xs, tuple(at), given)
-        if answer.name is not None and fits(Family(answer.name, at)) and not isinstance(work.args[0], Matrix):
+        is_unrecognised = law is not None and law.dist is None and isinstance(answer.name, Truncated)
+        if (
+            answer.name is not None
+            and fits(Family(answer.name, at))
+            and not isinstance(work.args[0], Matrix)
+            and not is_unrecognised
+        ):
             chain = Chain(Subject(notation), lines=[Line(Relation.DISTRIBUTED, Family(answer.name, at), boxed=True)])
         else:
             formula = put(answer.density, dict(zip(answer.variables, at, strict=True)))
@@ -330,11 +341,15 @@ class Answering:
         if is_first and (law := sheet.attempt(lambda: sheet.law([x], given))) and law.source is not None:
             return law
         for dirac in sorted(answer.density.atoms(Dirac), key=str):
-            found = sheet.show(sheet.mean(Equal(x, q - dirac.args[0]), given))
-            if found.chain is not None:
-                found.chain.lines[-1] = replace(found.chain.lines[-1], boxed=True)
+            event, mark = Equal(x, q - dirac.args[0]), len(sheet.steps)
+            found = sheet.show(sheet.mean(event, given))
+            if (chain := found.chain) is None or len(sheet.steps) == mark:
+                sheet.add(st.AsFound(chain := sheet.end(Chain(Mean(event, given)), found.value)))
+            if answer.name is None:
+                chain.lines[-1] = replace(chain.lines[-1], boxed=True)
         at = sheet.stand_in(x, is_named=True)
-        sheet.attempt(lambda: sheet.show(sheet.mean(Dirac(x - at), given)))
+        if not sheet.attempt(lambda: sheet.show(sheet.mean(Dirac(x - at), given))):
+            sheet.attempt(lambda: density_by_cdf(sheet, x, at, given))
         return Law((at,), given)
 
 

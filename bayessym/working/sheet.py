@@ -28,7 +28,7 @@ from bayessym.algebra.symbols import (
     unknowns,
 )
 from bayessym.algebra.tidy import tidy
-from bayessym.distributions.base import Distribution
+from bayessym.distributions.base import Distribution, Range
 from bayessym.errors import Refusal
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import combinations, is_discrete, named, with_numbers
@@ -167,7 +167,9 @@ class Sheet:
             symbol.subject, symbol.is_named = x, is_named
             self.known.stand_ins[key] = symbol
             if is_named:
-                self.add(st.Let(symbol, x))
+                inside = Range(*ends_, True, True).holds(symbol)
+                is_cut = not symbol.discrete and any(end.is_finite for end in ends_)
+                self.add(st.LetOnRange(symbol, x, inside) if is_cut else st.Let(symbol, x))
         return self.known.stand_ins[key]
 
     # Results.

@@ -114,10 +114,13 @@ def solve(
                 sheet.add(st.Refused(found.refusal.cause, found.refusal.message))
             else:
                 confirm = partial(_confirm, problem, question, found, Checker(sheet.valuer, facts))
-                _answer(Answering(sheet, own, found, digits), facts, result, confirm)
+                answering = Answering(sheet, own, found, digits)
+                answering.is_alone = len(solved) == 1 and not question.label and not found.conditions
+                _answer(answering, facts, result, confirm)
         if found.conditions:
             sheet.steps.append(st.Provided(tuple(found.conditions)))
-        sheet.steps.insert(sheet.start, st.QuestionHeading(number, question.label))
+        if len(solved) > 1 or sheet.start < len(sheet.steps):
+            sheet.steps.insert(sheet.start, st.QuestionHeading(number, question.label))
         result.sections.append((facts, sheet.steps[begin:]))
     result.tree = st.Solution(seen, asked, sheet.steps if worked else None)
     return result

@@ -39,12 +39,12 @@ from bayessym.tree.forms import (
 from bayessym.working.averages import formula_of
 from bayessym.working.closure import named_law
 from bayessym.working.finite import table_of
-from bayessym.working.formulas import filled, in_letters, split_support
+from bayessym.working.formulas import filled, in_letters, moment_formula, split_support
 from bayessym.working.integrals import integral_form, signed
 from bayessym.working.legibility import MOST_TERMS, fits, fitting
-from bayessym.working.means import independent_groups
+from bayessym.working.means import are_alike, independent_groups
 from bayessym.working.order import first_group, is_finite
-from bayessym.working.scene import Scene
+from bayessym.working.scene import Scene, is_in_unit
 from bayessym.working.sheet import Found, Law, Sheet
 
 
@@ -85,6 +85,13 @@ def _by_formula(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | No
         sheet.add(st.ReadOff(chain))
         return sheet.found(chain, joint.dist.cov[group.index(x)][group.index(x)])
     is_first = group == (x,)
+    if (
+        not x.is_Symbol
+        and len(scene.free(x)) == 1
+        and ((x,), scene.given) not in sheet.known.laws
+        and not is_in_unit(group[0])
+    ):
+        return None
     law = sheet.law([x], scene.given) if is_first else named_law(sheet, x, scene.given)
     if law is None or law.dist is None or (general := in_letters(law.dist)) is None or general.variance() is None:
         return None
@@ -93,7 +100,7 @@ def _by_formula(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | No
     if isinstance(law.dist, Normal):
         sheet.add(st.FromModel(x, chain) if law.source is None else st.FromLaw(Cite(law.source), chain))
     else:
-        sheet.add(st.VarianceFormula(Family(general, law.xs), split_support(general.variance())[0], chain))
+        sheet.add(st.VarianceFormula(Family(general, law.xs), moment_formula(general.variance()), chain))
     return sheet.found(
         chain, sheet.valuer.keeping_names(form) if symbols(sheet.valuer(form)) else sheet.worked_out(form)
     )
@@ -104,9 +111,18 @@ def _of_a_sum(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | None
     free = scene.free(x)
     terms = [term for term in Add.make_args(x) if scene.free(term)]
     groups = [Add(*group).as_independent(*free, as_Add=False) for group in independent_groups(scene, terms)]
+    groups.sort(key=lambda pair: in_order(scene.free(pair[1]))[0].dummy_index)
+    if are_alike(scene, [term for _, term in groups]) and len({abs(weight) for weight, _ in groups}) == 1:
+        count, square, first = (
+            S(len(groups)),
+            raised(abs(groups[0][0]), S(2)),
+            variance(sheet, groups[0][1], scene.given),
+        )
+        value = arithmetic(sheet, chain, [first], lambda one: times(count, square, one))
+        sheet.add(st.VarianceOfAlike(chain))
+        return sheet.found(chain, value)
     if groups == [(S.One, x)] or len(groups) > MOST_TERMS:
         return None
-    groups.sort(key=lambda pair: in_order(scene.free(pair[1]))[0].dummy_index)
     each = [variance(sheet, term, scene.given) for _, term in groups]
     weights = [S.One if abs(weight) == 1 else Raised(weight, S(2)) for weight, _ in groups]
     value = arithmetic(sheet, chain, each, lambda *vs: plus([times(w, v) for w, v in zip(weights, vs, strict=True)]))

@@ -13,14 +13,16 @@ from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, 
 from bayessym.algebra.special import (
     BetaFunction,
     BetaI,
+    Choose,
+    Factorial,
     Gamma,
     GammaP,
     Phi,
     exponential,
     log_slope,
 )
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
-from bayessym.algebra.tidy import tidy
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols
+from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.exact.beta_kernels import BetaKernel
 from bayessym.exact.kernel_base import Kernel
 from bayessym.exact.kernels import GammaKernel, NormalKernel
@@ -35,6 +37,7 @@ from bayessym.tree.forms import (
     Integral,
     Minus,
     Raised,
+    StandIn,
     Times,
     defined,
     divided,
@@ -70,7 +73,11 @@ def moves_of(summand: Summand, x: Unknown) -> list[Move] | None:
     if found is not None and any(contains(put(found, {x: end}), UNDEFINED) for end in limits[x] if end.is_finite):
         found = None
     is_elementary = found is not None and (
-        degree(inside, {x}) in (0, 1, 2) or not _is_complete(kernel, piece) or getattr(kernel, "a", None) == 1
+        degree(inside, {x}) in (0, 1, 2)
+        or not _is_complete(kernel, piece)
+        or getattr(kernel, "a", None) == getattr(kernel, "c", 1)
+        or isinstance(kernel, BetaKernel)
+        and kernel.b == 1
     )
     if not is_elementary and _is_standard(kernel) and (moves := _by_kernel(summand, x, inside)):
         return moves
@@ -192,10 +199,17 @@ def _series(summand: Summand, series: Series, written: Form, constant: Expr) -> 
         else Why.BINOMIAL_SERIES
     )
     formula: Form = tidy(unconditional(summand.value) / constant)
-    if why is Why.GEOMETRIC_SERIES:  # the first term, over 1 less the ratio
-        (x,), term, start = written.over, plain(written.body), summand.piece.lower
-        first, ratio = tidy(put(term, {x: start})), tidy(collected(put(term, {x: x + 1}) / term))
-        formula = Frac(first, Minus(S.One, ratio)) if x not in symbols(ratio) and summand.piece.upper is oo else formula
+    (x,), term, start = written.over, plain(written.body), summand.piece.lower
+    if why is Why.BINOMIAL_SERIES or summand.piece.upper is not oo:
+        return [Move(constant, written, formula, why)]
+    first = put(term, {x: start})
+    first = unconditional(first.xreplace({node: S.One for node in parts(first, Choose) if len(set(node.args)) == 1}))
+    ratio = reduced(collected(tidy(align_gammas(put(term, {x: x + 1}) / term))))
+    if x not in symbols(ratio):  # the first term, over 1 less the ratio
+        formula = Frac(first, Minus(S.One, ratio))
+    elif x not in symbols(rate := reduced(ratio * (x + 1 - start))) and start != 0:
+        j = StandIn.on("j", S.Zero, oo, True)
+        return [Move(constant * first, Integral(rate**j / Factorial(j), [j]), exp(rate), why, Why.REINDEX)]
     return [Move(constant, written, formula, why)]
 
 

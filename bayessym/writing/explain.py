@@ -138,13 +138,17 @@ class Explainer:
         kept: list[tuple[str, displays.Line]] = []
         for line in lines:
             tex = _bare(self.t(line.form))
-            if line.boxed and kept and not kept[-1][1].boxed and kept[-1][0] == _bare(self.t(lines[-1].form)):
+            if (
+                line.boxed
+                and kept
+                and not kept[-1][1].boxed
+                and _is_reordered(kept[-1][0], _bare(self.t(lines[-1].form)))
+            ):
                 same = kept.pop()[1]
                 line = replace(line, relation=same.relation, why=same.why or line.why, about=same.about)
             last = kept[-1][0] if kept else _bare(self.t(chain.left))
-            is_plain = line.relation is Relation.EQUALS and not line.boxed and "\\int" not in tex
-            if kept and is_plain and _symbols_of(tex) == _symbols_of(last):
-                continue  # the same factors or terms, in another order
+            if kept and line.relation is Relation.EQUALS and not line.boxed and _is_reordered(tex, last):
+                continue
             if tex != last or not kept and line is lines[-1]:
                 kept.append((tex, line))
             elif line.boxed and kept:
@@ -214,8 +218,10 @@ def _bare(tex: str) -> str:
     return tex.replace("tfrac", "frac")
 
 
-def _symbols_of(tex: str) -> list[str]:
-    return sorted(re.findall(r"\\[a-zA-Z]+|[\d.]+|[^{}*]", tex))
+def _is_reordered(first: str, second: str) -> bool:
+    """Whether two equal formulas have just the same symbols. Moving an integral sign is a step."""
+    a, b = (sorted(re.findall(r"\\[a-zA-Z]+|[\d.]+|[^{}*]", tex)) for tex in (first, second))
+    return first == second or a == b and "\\int" not in a
 
 
 def _numbers_in(chain: Chain) -> list[Rational]:

@@ -66,7 +66,8 @@ def _observation(t: Typesetter, seen: Seen) -> str:
 
 
 def bar(t: Typesetter, given: Given) -> str:
-    shown = [*([variables(t, in_order(given.held))] if given.held else []), *observations(t, given.seen)]
+    with t.behind_a_bar(given.held):
+        shown = [*([variables(t, in_order(given.held))] if given.held else []), *observations(t, given.seen)]
     return f" {BREAK}\\mid " + f",{BREAK}\\, ".join(shown) if shown else ""
 
 

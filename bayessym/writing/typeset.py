@@ -155,6 +155,16 @@ class Typesetter:
         is_open = expr in self.aliases and (expr in self._spelled_out or not unknowns(expr).isdisjoint(self._values))
         return None if is_open else self.aliases.get(expr)
 
+    @contextmanager
+    def behind_a_bar(self, held: Collection[Expr]) -> Iterator[None]:
+        """A condition is not touched by a value that is put in for its variable, as in P(x - 1 | x > 5)."""
+        saved = self._values
+        self._values = {x: at for x, at in saved.items() if not isinstance(x, Unknown) or x in held}
+        try:
+            yield
+        finally:
+            self._values = saved
+
     def named_functions(self, xs: Sequence[Unknown]) -> list[Expr]:
         """The named expressions that would hide some variables in an integral over them."""
         formulas = (e for e in self.aliases if not isinstance(e, Column | events.Event))
