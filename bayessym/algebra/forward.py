@@ -22,9 +22,10 @@ from bayessym.algebra.templates import templates
 Weight = tuple[int, ...]  # the indices of its factors
 Moves = tuple[tuple[tuple[int, Weight], ...], ...]  # for each new state, the old states that lead to it, with weights
 
-# If no move is less likely than the likeliest by more than this, in nats, a state whose scaled weight underflows can
-# never matter again. Truth depends on RESCALED steps of it staying far inside the range of doubles.
-MIXING, RESCALED = 60.0, 6
+# Truth depends on these. Where every move is within MIXING nats of the likeliest, an emission that is NEGLIGIBLE nats
+# below another may be raised to that level: each step then errs by exp(2 MIXING - NEGLIGIBLE) at most. The weights stay
+# in the range of doubles for RESCALED steps.
+MIXING, NEGLIGIBLE, RESCALED = 45.0, 135.0, 5
 
 
 @dataclass(frozen=True)
@@ -99,17 +100,13 @@ class _LogForward:
         return result
 
     def _scaled(self, factors: Sequence[Any], nodes: int) -> Any:
-        """Return NaN at the nodes where underflow might matter."""
+        """Return NaN at the nodes where a state of negligible weight might matter later."""
 
-        def logs(weights: Sequence[Weight]) -> Any:
-            found = np.zeros((len(weights), nodes))
-            for row, weight in zip(found, weights, strict=True):
-                for j in weight:
-                    row += factors[j]
-            return found
+        def log(weight: Weight) -> Any:
+            return reduce(operator.add, [factors[j] for j in weight] or [0.0])
 
         def scaled(moves: Moves) -> tuple[Any, Any]:
-            weights = logs([weight for into in moves for _, weight in into])
+            weights = np.array([np.broadcast_to(log(weight), nodes) for into in moves for _, weight in into])
             top = weights.max(axis=0)
             scale = np.where(weights.min(axis=0) > top - MIXING, top, np.nan)
             return np.exp(weights - top).reshape(len(moves), -1, nodes), scale
@@ -119,12 +116,13 @@ class _LogForward:
         for t, step in enumerate(self.plain.steps):
             if step.moves != last:
                 last, (matrix, scale) = step.moves, scaled(step.moves)
-            emissions = logs(step.emissions)
-            top = emissions.max(axis=0)
-            emissions -= top
             alpha = np.einsum("jin,in->jn", matrix, alpha)
-            alpha *= np.exp(emissions, out=emissions)
-            run += top
+            # The first state's emission is the unit, which spares its exponential.
+            unit, *others = map(log, step.emissions)
+            unit = np.maximum(unit, reduce(np.maximum, others) - NEGLIGIBLE) if others else unit
+            for row, emission in zip(alpha[1:], others, strict=True):
+                row *= np.exp(np.maximum(emission - unit, -NEGLIGIBLE))
+            run += unit
             run += scale
             if t % RESCALED == 0:
                 mass = alpha.sum(axis=0)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from sympy import Add, Expr, Mul, S, Symbol, atan, exp, factorial, log, oo, pi, sqrt, zeta
+from sympy.core.numbers import Infinity, NegativeInfinity
 
 from bayessym.algebra.events import Bend, Event, If, Less
 from bayessym.algebra.numbers import bits, to_flint, to_sympy
-from bayessym.algebra.symbols import Node, Unknown, contains, parts, symbols
+from bayessym.algebra.symbols import UNDEFINED, Node, Unknown, contains, parts, symbols
 
 
 class Power(Node):
@@ -53,6 +54,10 @@ def exponential(exponent: Expr) -> Expr:
         scaled = (node.as_coeff_Mul()[0] for node in parts(exponent, Mul) if not logs.keys().isdisjoint(node.args))
         if any(number.is_Rational and bits(number) > 10 for number in scaled):
             exponent = exponent.xreplace(logs)
+    elif all(map(symbols, Add.make_args(exponent))) and not contains(
+        exponent, (*UNDEFINED, Infinity, NegativeInfinity)
+    ):
+        return exp(exponent, evaluate=False)  # SymPy would find nothing to do, and slowly
     return exp(exponent)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from random import Random
@@ -22,7 +23,8 @@ from bayessym.algebra.events import (
     Not,
     is_numeric,
 )
-from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming, nonnegative, positive, settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
@@ -32,7 +34,7 @@ from bayessym.algebra.vectors import elements
 from bayessym.distributions.built import Improper, formulas_in
 from bayessym.errors import Divergent, InputError, OutOfReach
 from bayessym.model.factors import Factor
-from bayessym.model.variables import lift, variables_in
+from bayessym.model.variables import domain, lift, variables_in
 from bayessym.numeric.evaluate import Numerics, outermost, replaced
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 SIGN_DIGITS = 10  # a mass whose terms cancel to these digits is not shown to be positive
 PROBES, PROBE_WORK = 100, 300_000  # points at which a matrix is tried, and multiplications for all of them
 WITNESS_BITS, WITNESS_WIDTH = 256, Rational(1, 2**200)
+FEW_CASES = 32  # speed only: a violation with no more cases is first looked for in each
 
 
 def owners(variables: Iterable[Any]) -> Iterator[Any]:
@@ -124,9 +127,25 @@ def _small_range(x: Unknown, random: Random) -> tuple[Expr, Expr]:
 def _is_shown(inference: Inference, violation: Expr) -> bool:
     """A model is at fault only if that is shown. A violation that is neither found nor ruled out is let pass."""
     try:
+        cases = _by_switches(violation)
+        if cases and not any(is_shown_positive(inference.numerics, support_mass(inference, *one)) for one in cases):
+            return False
         return is_shown_positive(inference.numerics, support_mass(inference, violation))
     except OutOfReach:
         return False
+
+
+def _by_switches(event: Expr) -> list[tuple[Expr, frozenset[Unknown]]]:
+    """Return an event at each value of its few finite variables, with the others. It needs one of these to happen.
+
+    Along a chain each switch has all the earlier ones as ancestors, but these cases are the same at every step.
+    """
+    switches = [x for x in in_order(unknowns(event)) if x.count is not None]
+    if not switches or math.prod(x.count for x in switches) > FEW_CASES:
+        return []
+    choices = itertools.product(*(map(to_sympy, domain(x)) for x in switches))
+    cases = (settle(put(event, dict(zip(switches, values, strict=True)))) for values in choices)
+    return [(case, unknowns(event).difference(switches)) for case in cases]
 
 
 def is_shown_positive(numerics: Numerics, mass: Expr) -> bool:
@@ -150,10 +169,10 @@ def has_mass(numerics: Numerics, mass: Expr) -> bool:
     return DIVERGES in symbols(mass) or bool(numerics.ball(mass, SIGN_DIGITS) > 0)
 
 
-def support_mass(inference: Inference, event: Expr) -> Expr:
+def support_mass(inference: Inference, event: Expr, beside: frozenset[Unknown] = frozenset()) -> Expr:
     """A measure of an event that is zero just if it cannot happen, by the supports and by what is given of them."""
     model = inference.model
-    variables = model.ancestors(unknowns(event))
+    variables = model.ancestors(unknowns(event) | beside)
     limits_ = [model.reduce(e) for e in model.events if isinstance(e, Event) and unknowns(e) <= set(variables)]
     factors = [Factor(lift(e), "event") for e in (event, *limits_)]
     for x in model.ancestors(s for factor in factors for s in factor.unknowns):
