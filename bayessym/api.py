@@ -5,6 +5,7 @@ The writers and the checker are imported where they are used, so that solving do
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from copy import copy
@@ -22,7 +23,7 @@ from bayessym.algebra.text import as_text
 from bayessym.answer import Answer
 from bayessym.decisions.settling import settled
 from bayessym.derived import QUERIES
-from bayessym.errors import InputError, suggestion
+from bayessym.errors import InputError, OutOfReach, suggestion
 from bayessym.files import decode, read_bytes
 from bayessym.language import asked_lines, reader
 from bayessym.language.datafiles import DataFiles
@@ -38,15 +39,20 @@ from bayessym.posterior.held import ask_for_each
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Declaration, Figure, Problem, Question, deep, solve
 from bayessym.posterior.queries import Reads
-from bayessym.reporting.terminal import model_text
+from bayessym.reporting import terminal
 
 if TYPE_CHECKING:
     from bayessym.derivation import Derivation
+    from bayessym.letters.matrix_answers import Solver
     from bayessym.reference.checking import Report
     from bayessym.reference.coordinates import LogDensity
     from bayessym.reference.files import Reference
     from bayessym.reference.log_density import LogJoint
     from bayessym.reference.sampling.simulation import Draws
+
+MAY_BE_IN_LETTERS = re.compile(
+    r"(?i)vector|matrix|covariance|zeros|identity|sample"
+)  # spares most files a second parse
 
 
 def _observations(data: Mapping[Any, Any] | None, given: Any) -> list[Data | Given]:
@@ -432,13 +438,95 @@ class Posterior:
         figure = Figure(values, [as_text(value) for value in values], cdf, learning)
         return draw(self.inference, figure, lang, ax)
 
+    def report(self) -> str:
+        """The model and its answers, as `bayessym solve` prints them."""
+        return terminal.report(self.stated, self.answers())
+
     def __repr__(self) -> str:
-        return "\n".join(model_text(self.stated))
+        return "\n".join(terminal.model_text(self.stated))
 
     def _repr_markdown_(self) -> str:
         from bayessym.derivation import Derivation
 
         return Derivation(self.problem, self.inference, [], self.digits, "en", False).markdown(notebook=True)
+
+
+class MatrixPosterior(Posterior):
+    """The posterior of a model whose vectors and matrices are letters. Its answers are matrix expressions."""
+
+    solver: Solver
+    is_prior = False
+
+    @property
+    def inference(self) -> Inference:  # type: ignore[override]
+        raise OutOfReach("this needs numbers, and the model's vectors and matrices are letters")
+
+    @property
+    def prior(self) -> Posterior:  # type: ignore[override]
+        other = copy(self)
+        other.is_prior, other._answers, other._asked = True, None, []
+        return other
+
+    def with_digits(self, digits: int) -> Posterior:
+        return self
+
+    def _changed(self, problem: Problem, digits: int | None = None) -> Posterior:
+        raise OutOfReach("a model in letters is changed in its text")
+
+    def __getitem__(self, name: str) -> Any:
+        value = self.solver.source.value.scope.get(name)
+        return super().__getitem__(name) if value is None else value.formula
+
+    def solve(self, questions: Sequence[Any]) -> list[Answer]:
+        from bayessym.letters.matrix_results import answer_to
+
+        return [answer_to(self.solver, question, self.digits, self.is_prior) for question in questions]
+
+    def answers(self) -> list[Answer]:
+        if self._answers is None:
+            source = self.solver.source
+            model = source.value.model
+            seen = {*model.given, *(sample.of for sample in model.samples)}
+            unknown = [f"posterior({x.name})" for x in model.variables.values() if x not in seen]
+            self._answers = self.solve(source.asked or unknown or ["evidence()"])
+        return self._answers
+
+    def _query(self, name: str, args: Sequence[Any], given: Any, over: Any = None) -> Answer:
+        listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
+        sides = [[getattr(x, "name", x) for x in side] for side in (args, listed) if side]
+        if over is not None or not all(isinstance(x, str) for side in sides for x in side):
+            raise InputError('in letters a method takes variables or their names; for more, use ask("…")')
+        return self.ask(f"{name}({' | ' * (not args and bool(listed))}{' | '.join(map(', '.join, sides))})")
+
+    def derivation(self, *questions: Answer | str, lang: str = "en", solutions: bool = True) -> Any:
+        from bayessym.letters.matrix_page import MatrixDerivation
+
+        answers: Any = [self.solve([q])[0] if isinstance(q, str) else q for q in questions] or self.answers()
+        return MatrixDerivation(self.solver, answers, lang, solutions, self.inputs)
+
+    def report(self) -> str:
+        from bayessym.letters.matrix_results import matrix_report
+
+        return matrix_report(self.solver.source, self.answers())
+
+    def __repr__(self) -> str:
+        return "\n".join(self.solver.source.lines)
+
+    def _repr_markdown_(self) -> str:
+        return f"```\n{self!r}\n```"
+
+
+def _in_letters(text: str, name: str, folder: Path, settings: Mapping[str, Any]) -> MatrixPosterior | None:
+    if not MAY_BE_IN_LETTERS.search(text):
+        return None
+    from bayessym.letters.matrix_answers import Solver
+    from bayessym.letters.matrix_reader import read_in_letters
+
+    if (found := read_in_letters(text, name, folder, settings)) is None:
+        return None
+    post = object.__new__(MatrixPosterior)
+    post.solver, post.source = Solver(found), reader.Source(text, Problem(found.title), found.value.plain)
+    return post
 
 
 def _text_of(thing: Any, value: Any) -> str:
@@ -477,12 +565,13 @@ def loads(
         raise InputError('set is a dict of names and their values, such as {"n": 12}')
     settings = {getattr(x, "name", x): value_of(value) for x, value in (set or {}).items()}
     with deep():
-        source = reader.read(text, name, Path(folder), settings)
-    post = object.__new__(Posterior)
+        in_letters = _in_letters(text, name, Path(folder), settings)
+        source = in_letters and in_letters.source or reader.read(text, name, Path(folder), settings)
+    post = in_letters or object.__new__(Posterior)
     post._start(
         replace(source.problem) if settings else source.problem, source, digits, Numerics(engine, executor, prove)
     )
-    _ = post.inference
+    _ = in_letters or post.inference  # a fault in the observations is reported now
     return post
 
 

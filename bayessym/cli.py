@@ -142,7 +142,6 @@ def _print(text: str) -> None:
 def _solve(options: argparse.Namespace) -> int:
     from bayessym.files import write_whole
     from bayessym.reference.files import reference_json
-    from bayessym.reporting.terminal import report
 
     if options.output and options.output.suffix.lower() != ".json":
         raise InputError(
@@ -150,11 +149,7 @@ def _solve(options: argparse.Namespace) -> int:
         )
     with _loaded(options.file, options) as post:
         answers = post.answers()
-        text = (
-            reference_json(post, joint=options.joint)
-            if options.json or options.output
-            else report(post.stated, answers) + "\n"
-        )
+        text = reference_json(post, joint=options.joint) if options.json or options.output else post.report() + "\n"
     if options.output:
         write_whole(options.output, text.encode(), post.inputs)
     else:

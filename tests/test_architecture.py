@@ -16,6 +16,7 @@ LAYERS = [
     ["plots", "reporting"],
     ["derivation"],
     ["objects", "answer"],
+    ["letters"],
     ["api"],
     ["cli", "testing", "notebook", "__init__"],
     ["__main__"],

@@ -29,6 +29,8 @@ VECTORS = {
     "Dirichlet": {"alphas": [2, 1.5, 3]},
     "Multinomial": {"n": 6, "ps": [0.2, 0.5, 0.3]},
     "MvNormal": {"mean": [1, -1, 0], "cov": [[2, 0.5, 0], [0.5, 1, 0.3], [0, 0.3, 3]]},
+    "MvStudentT": {"df": 5, "loc": [1, -1, 0], "scale": [[2, 0.5, 0], [0.5, 1, 0.3], [0, 0.3, 3]]},
+    "Wishart": {"df": 4, "scale": [[2, 0.5, 0], [0.5, 1, 0.3], [0, 0.3, 3]]},
     "InverseWishart": {"df": 8, "scale": [[2, 0.5, 0], [0.5, 1, 0.3], [0, 0.3, 3]]},
 }
 SCALARS = [name for name in SCIPY if name not in VECTORS]
@@ -108,7 +110,13 @@ def test_the_kernel_rules_find_the_same_constant(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "draw"), [("Dirichlet", [0.2, 0.3, 0.5]), ("Multinomial", [1, 3, 2]), ("MvNormal", [0.5, -2, 1])]
+    ("name", "draw"),
+    [
+        ("Dirichlet", [0.2, 0.3, 0.5]),
+        ("Multinomial", [1, 3, 2]),
+        ("MvNormal", [0.5, -2, 1]),
+        ("MvStudentT", [0.5, -2, 1]),
+    ],
 )
 def test_density_of_a_vector(name, draw):
     x, theirs = pair(name)
@@ -124,8 +132,14 @@ def test_moments_of_a_vector(name):
     assert np.array(bs.Posterior().cov(x, x).value, float) == pytest.approx(cov)
 
 
-def test_moments_of_an_inverse_wishart():
-    x, theirs = pair("InverseWishart")
+def test_moments_of_a_multivariate_t():
+    x, theirs = pair("MvStudentT")
+    assert np.array(bs.Posterior().cov(x, x).value, float) == pytest.approx(theirs.shape * 5 / 3)
+
+
+@pytest.mark.parametrize("name", ["Wishart", "InverseWishart"])
+def test_moments_of_a_random_matrix(name):
+    x, theirs = pair(name)
     assert np.array(bs.Posterior().mean(x).value, float) == pytest.approx(theirs.mean())
     assert close(bs.Posterior().var(bs.at(x, 1, 2)), theirs.var()[0, 1])
 

@@ -11,7 +11,7 @@ FAMILIES: dict[str, type[Distribution]] = {
         (continuous, "Normal StudentT Cauchy Laplace Logistic Gumbel Uniform Beta"),
         (continuous, "Exponential Gamma InverseGamma ChiSquared LogNormal Weibull Rayleigh HalfNormal HalfCauchy"),
         (continuous, "Pareto Lomax"),
-        (multivariate, "Dirichlet Multinomial MvNormal InverseWishart"),
+        (multivariate, "Dirichlet Multinomial MvNormal MvStudentT Wishart InverseWishart"),
         (built, "Point Truncated Mixture Density Mass Flat Improper ImproperMass"),
     )
     for name in names.split()

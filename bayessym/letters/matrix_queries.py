@@ -1,0 +1,149 @@
+"""The law of a linear function of normal vectors, of a scale, or of shares, after an update."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from sympy import Expr, Identity, MatrixExpr, S, ZeroMatrix, sqrt
+
+from bayessym.errors import OutOfReach
+from bayessym.letters import named_laws as laws
+from bayessym.letters.matrix_algebra import entry, inverse, is_matrix, is_zero, plus, times, trace, transposed
+from bayessym.letters.matrix_model import SCALAR, Affine, Random
+from bayessym.letters.named_laws import Named
+from bayessym.letters.updates import IN_NUMBERS, Step, Update, per_unit
+
+Errors = dict[Random, MatrixExpr]  # the load of each variable's own error; those are independent given the scales
+
+
+def _in_errors(update: Update, value: Affine) -> tuple[MatrixExpr, Errors]:
+    """Replace each normal vector, the latest first, by its mean plus its own error."""
+    mean, loads = update.reduced(value)
+    errors: Errors = {}
+    for x in reversed(update.model.variables.values()):
+        if (load := loads.get(x)) is None or is_zero(load):
+            continue
+        if x.mean is None or x.law is None and x not in update.laws:
+            raise OutOfReach(f"this function of {x.name} has no law that can be written in letters{IN_NUMBERS}")
+        errors[x] = load
+        own, parents = (update.laws[x].given["mean"], {}) if x in update.laws else update.reduced(x.mean)
+        mean = plus(times(load, own), mean)
+        for parent, inner in parents.items():
+            loads[parent] = plus(times(load, inner), loads.get(parent, ZeroMatrix(load.rows, inner.cols)))
+    return mean, errors
+
+
+def _covariance(update: Update, left: Errors, right: Errors, shape: tuple[Expr, Expr]) -> MatrixExpr:
+    def own(x: Random) -> MatrixExpr:
+        return update.laws[x].given["cov"] if x in update.laws else inverse(update.put(x.precision))
+
+    terms = (
+        times(load, own(x), transposed(right[x], update.model.symmetric)) for x, load in left.items() if x in right
+    )
+    return plus(ZeroMatrix(*shape), *terms)
+
+
+def _given_scale(update: Update, value: Affine, steps: list[Step]) -> tuple[laws.MvNormal, Random | None]:
+    mean, errors = _in_errors(update, value)
+    cov = _covariance(update, errors, errors, (mean.rows, mean.rows))
+    scale, *others = update.scales_in(cov) or [None]
+    if others or update.scales_in(mean) or not errors:
+        raise OutOfReach(f"this has no law that can be written in letters{IN_NUMBERS}")
+    law = laws.MvNormal(mean, cov)
+    if len(errors) > 1 or not isinstance(next(iter(errors.values())), Identity):
+        steps.append(Step("linear", value.formula, law=_as_asked(law, value), scale=scale and scale.symbol))
+    return law, scale
+
+
+def _per_unit(law: laws.MvNormal, scale: Random) -> Expr:
+    if (found := per_unit(inverse(law.cov), scale)) is None:
+        raise OutOfReach(f"this is a mixture over {scale.name} that has no closed form{IN_NUMBERS}")
+    return found
+
+
+def _mixed(update: Update, law: laws.MvNormal, scale: Random) -> laws.MvStudentT:
+    """A normal vector whose precision is a multiple of a gamma or a Wishart variable is Student's t."""
+    first, second = update.law(scale).given.values()
+    own = _per_unit(law, scale)
+    if not is_matrix(scale.symbol):
+        return laws.MvStudentT(2 * first, law.mean, times(second / first, inverse(own)))
+    df, scatter = first - law.mean.rows + 1, inverse(second) if isinstance(scale.law, laws.Wishart) else second
+    return laws.MvStudentT(df, law.mean, times(1 / (own * df), scatter))
+
+
+def _as_asked(law: laws.MvNormal | laws.MvStudentT, value: Affine) -> Named:
+    """Return the law of a scalar as that of a number."""
+    if value.rank != SCALAR and value.index is None:
+        return law
+    *_, centre, spread = law.given.values()
+    if value.index is None:
+        centre, spread = trace(centre), trace(spread)
+    else:
+        centre, spread = entry(centre, value.index), entry(spread, value.index, value.index)
+    return (
+        laws.Normal(centre, spread) if isinstance(law, laws.MvNormal) else laws.StudentT(law.df, centre, sqrt(spread))
+    )
+
+
+def variable_of(variables: Mapping[Expr, Random], value: Affine) -> Random | None:
+    """Return the variable that a value is, or of which it is an entry."""
+    return variables.get(value.formula)
+
+
+def law_of(update: Update, value: Affine, steps: list[Step]) -> Named:
+    x = variable_of(update.model.variables, value)
+    if x is None or x.mean is not None:
+        normal, scale = _given_scale(update, value, steps)
+        if scale is None:
+            return _as_asked(normal, value)
+        steps.append(
+            Step(
+                "student",
+                value.formula,
+                law=(law := _as_asked(_mixed(update, normal, scale), value)),
+                scale=scale.symbol,
+            )
+        )
+        return law
+    if x in update.held or x.parent in update.held or isinstance(x.law, laws.Multinomial):
+        raise OutOfReach(f"the law of {x.name} cannot be written in letters here{IN_NUMBERS}")
+    if x.parent is None:
+        return update.law(x)
+    steps.append(
+        Step(
+            "next_draw",
+            x.symbol,
+            law=(law := laws.Categorical(update.law(x.parent).expectation()[0])),
+            scale=x.parent.symbol,
+        )
+    )
+    return law
+
+
+def joint_law(update: Update, value: Affine, scale: Random) -> tuple[Named, laws.MvNormal]:
+    """Return the law of a normal vector and its scale, and that of the vector given the scale."""
+    normal, found = _given_scale(update, value, [])
+    if found is not scale or value.rank == SCALAR or value.index is not None:
+        raise OutOfReach(f"in letters, a joint law is that of a normal vector and its own scale{IN_NUMBERS}")
+    own, outer = _per_unit(normal, scale), update.law(scale)
+    if isinstance(outer, laws.InverseGamma):
+        return laws.NormalInverseGamma(normal.mean, inverse(own), *outer.given.values()), normal
+    family = {laws.Gamma: laws.NormalGamma, laws.Wishart: laws.NormalWishart}.get(
+        type(outer), laws.NormalInverseWishart
+    )
+    return family(normal.mean, own, *outer.given.values()), normal
+
+
+def cross_covariance(update: Update, left: Affine, right: Affine) -> MatrixExpr:
+    (a, first), (b, second) = _in_errors(update, left), _in_errors(update, right)
+    each = (_covariance(update, errors, errors, (m.rows, m.rows)) for m, errors in ((a, first), (b, second)))
+    if update.scales_in(a, b, *each):
+        raise OutOfReach(
+            f"beside a random scale, only a vector's covariance with itself is written in letters{IN_NUMBERS}"
+        )
+    return _covariance(update, first, second, (a.rows, b.rows))
+
+
+def share_variance(law: laws.Dirichlet, index: Expr) -> Expr:
+    mean = entry(law.expectation()[0], index)
+    return mean * (S.One - mean) / (laws.total(law.alphas) + 1)

@@ -1,0 +1,136 @@
+"""The answers of a model in letters, as callers get them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from lark import Tree
+from sympy import Expr
+
+from bayessym.answer import Answer
+from bayessym.errors import InputError, OutOfReach
+from bayessym.language.expressions import unquoted
+from bayessym.language.parser import parse
+from bayessym.letters.matrix_answers import Found, Solver
+from bayessym.letters.matrix_page import result_latex
+from bayessym.letters.matrix_reader import MatrixSource
+from bayessym.letters.matrix_text import as_sympy, in_words
+from bayessym.posterior.answers import Outcome
+from bayessym.posterior.problem import Question
+from bayessym.reporting.terminal import printable
+
+
+class MatrixAnswer(Answer):
+    """`exact` is a SymPy expression in `MatrixSymbol`s, as are the parameters of `distribution`. It has no `value`."""
+
+    value = error = None
+
+    def __init__(self, question: Question, found: Found, solver: Solver, digits: int) -> None:
+        super().__init__(question, Outcome(refusal=found.refusal), digits, self._no_arithmetic)
+        self.found, self.solver = found, solver
+
+    @staticmethod
+    def _no_arithmetic(*_: Any) -> Answer:
+        raise OutOfReach(
+            "to compute with an answer in letters, use its `exact`, or write the arithmetic in the question"
+        )
+
+    _combined = _no_arithmetic
+
+    @cached_property
+    def exact(self) -> Expr:
+        if self.refusal:
+            raise self.refusal
+        return self.solver.spelled(self.found.value)
+
+    @cached_property
+    def distribution(self) -> Any:  # type: ignore[override]
+        return self.found.law and self.found.law.map(self.solver.spelled)
+
+    @property
+    def conditions(self) -> list[Any]:
+        return list(self.found.conditions)
+
+    def __eq__(self, other: Any) -> bool:
+        if other is self or self.exact == getattr(other, "exact", other):
+            return True
+        raise OutOfReach(f"{self.query} is in letters, and is not shown to differ from this value; put in numbers")
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def as_json(self) -> dict[str, Any]:
+        entry: dict[str, Any] = {"label": self.label, "query": self.query}
+        if self.refusal:
+            return entry | {"refused": self.refusal.message, "cause": self.refusal.cause}
+        entry |= {"method": "exact", "exact": as_sympy(self.exact), "latex": self._latex}
+        entry |= {"value": None, "error": None, "error_kind": "bound"}
+        entry |= {"distribution": repr(self.distribution)} if self.distribution else {}
+        return entry | ({"conditions": list(map(in_words, self.conditions))} if self.conditions else {})
+
+    @property
+    def _latex(self) -> str:
+        return result_latex(self.distribution or self.exact)
+
+    def _repr_latex_(self) -> str | None:
+        return None if self.refusal else f"$\\displaystyle {self._latex}$"
+
+    def __str__(self) -> str:
+        """The letters of the working keep a result short, and their meanings follow it."""
+        if self.refusal:
+            return f"no answer: {self.refusal}"
+        law, definitions = self.found.law, self.solver.definitions
+        shown = list(law.given.values()) if law else [self.found.value]
+        used = [letter for letter in definitions if any(self.solver.uses(expr, letter) for expr in shown)]
+        meanings = [f"{letter} = {in_words(definitions[letter])}" for letter in used]
+        lines = [repr(law) if law else in_words(self.found.value)]
+        lines += [f"{'     ' if j else 'where'} {line}" for j, line in enumerate(meanings)]
+        provided = [f"provided that {' and '.join(map(in_words, self.conditions))}"] if self.conditions else []
+        return "\n".join(lines + provided)
+
+
+def answer_to(solver: Solver, asked: Tree | str, digits: int, is_prior: bool) -> MatrixAnswer:
+    """Answer an `ask` line of the model, or a text."""
+    plain = solver.source.value.plain
+    text, file = plain.text, plain.file
+    if isinstance(asked, str):
+        statements, text = parse(
+            "ask " + asked.strip().removeprefix("ask "), file := "<question>", solver.source.value.model.names
+        )
+        if len(statements) != 1 or statements[0].data != "ask":
+            raise InputError("ask one question at a time, such as posterior(w)")
+        asked = statements[0]
+    label, node, *loops = asked.children
+    if any(loop.children for loop in loops):
+        found = Found(refusal=OutOfReach("a question about matrices in letters takes no loop"))
+    else:
+        found = solver.find(node, text, file, is_prior)
+    token = label and label.children[0]
+    name = token and (unquoted(token) if token.type == "STRING" else str(token))
+    written = " ".join(text[node.meta.start_pos : node.meta.end_pos].split())
+    return MatrixAnswer(Question(name, written, lambda _: None), found, solver, digits)
+
+
+def model_lines(source: MatrixSource) -> list[str]:
+    """The statements, and what the statistics of unlisted draws mean."""
+    lines = list(source.lines)
+    for sample in (sample for sample in source.value.model.samples if sample.is_named):
+        x = sample.of.name
+        if sample.scatter is None:
+            lines.append(f"{sample.mean} holds how many of the draws of {x} fall in each category")
+        else:
+            deviation = f"{x} - {sample.mean}"
+            lines.append(
+                f"{sample.mean} is their mean, and {sample.scatter} the sum of outer({deviation}, {deviation})"
+            )
+    return lines
+
+
+def matrix_report(source: MatrixSource, answers: Sequence[Answer]) -> str:
+    lines = [source.title, ""] if source.title else []
+    lines += ["Model", *(f"  {line}" for line in model_lines(source)), "", "Answers"]
+    for answer in answers:
+        lines += [f"  {answer.label}: {answer.query}" if answer.label else f"  {answer.query}"]
+        lines += [f"    {line}" for line in str(answer).splitlines()]
+    return printable("\n".join(lines))
