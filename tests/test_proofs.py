@@ -6,7 +6,7 @@ from quadrature_checks import OVERLAY, average, check
 from random_integrals import judge
 
 import bayessym as bs
-from bayessym.numeric import ceilings, cover
+from bayessym.numeric import ceilings, cover, engines
 
 SEEDS = range(4)  # benchmarks/bounds.py runs many more
 SPIKE = "exp(-1e14*(x*exp(x) - 1)^2)"  # at x = W(1), which no formula shows
@@ -83,7 +83,7 @@ def test_a_quantile_and_an_interval_lie_in_a_spike_that_holds_the_mass():
         ("x ~ Logistic(0, 1); y ~ Cauchy(x, 1); data y = 2", "mean(abs(x - mean(x)))", "bound"),
         ("x ~ Logistic(1e9, 1e-3); y ~ Cauchy(x, 1e-3); data y = 1000000000.002", "mean(x) - 1e9", "bound"),
         ("x ~ Logistic(0, 1); y ~ Cauchy(x, 1); data y = 2", "P(x + atan(x) + exp(x) > 2)", "estimate"),
-        (OVERLAY, "mean(mu)", "estimate"),
+        (OVERLAY, "mean(mu)", "bound"),
     ],
     ids=["strong poles", "an integral as a constant", "far from zero", "an unsolved edge", "two dimensions"],
 )
@@ -116,7 +116,8 @@ BLOB = "exp(-1e6*((x*exp(x) - 1)^2 + (z + atan(z) - x)^2))"
     ],
     ids=["dip", "curve", "far bump", "asked", "beside an unsolved edge", "too narrow for doubles"],
 )
-def test_mass_that_an_estimate_misses_is_refused(model, query):
+def test_mass_that_an_estimate_misses_is_refused(monkeypatch, model, query):
+    monkeypatch.setattr(engines, "UNASKED_WORK", 0)  # as for a formula that is too costly to be proved unasked
     refusal = ask(model, query, digits=8).refusal
     assert refusal and refusal.cause == "reach" and "a peak or a dip near" in refusal.message
 

@@ -2,7 +2,8 @@
 
 Upper bounds on the integrand leave a few suspects (`suspects.py`). A loose bound can make one too, so each is tested on
 the integrand's own values: the inner integral through it is proved, and the outer integrand must be smooth there on a
-scale far below the spacing of its nodes.
+scale far below the spacing of its nodes. Where intervals show a feature that neither the formula nor the probes account
+for, the integral is refused whatever those tests say.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ from bayessym.numeric.intervals import TINY, Doubles
 from bayessym.numeric.jets import NoEnclosure
 from bayessym.numeric.log_terms import formula
 from bayessym.numeric.panels import LN2, nats
-from bayessym.numeric.pieces import Unproved
+from bayessym.numeric.pieces import Unproved, peaks_of
 from bayessym.numeric.plan import Level
 from bayessym.numeric.segments import Segment
 from bayessym.numeric.slices import Slice, added
@@ -43,6 +44,8 @@ FEWEST_BOXES, MOST_BOXES, LEAST_WORK = 3000, 20_000, 6_000_000  # of a search, w
 WORK_SHARE = 0.05  # or this share of the work of the quadrature, if that is more
 TESTS = 2  # the most clusters of unseen boxes that are tested, and the most terms with unsettled ones
 CLUSTER, RING = 64, 16  # the radius of a cluster in half-widths, and the ratio of the sizes of the boxes in its ring
+SHARP = 1e-9  # a difference of log f above this, at the scale of a box, shows a feature there
+KNOWN, SHARP_GROUPS = 512, 24  # a known feature within so many half-widths accounts for it; how many boxes are examined
 FEW_STUCK = 200  # more boxes than this that doubles cannot resolve show a loose bound, and not a feature
 FINER = 16  # the differences of the outer integrand are over this share of the spacing of its nodes
 NOTICED = 20.0  # how many tolerances a discrepancy must exceed, since each of its two sides has some
@@ -91,7 +94,6 @@ def _axis(x: Unknown, nodes: Doubles) -> Axis:
 
 
 def _search(whole: Slice, nodes: Nodes, depth: float) -> Findings:
-    """Of the boxes that no node has seen, only those that are worth a test are returned."""
     levels, slope = whole.level.levels, Fraction(0)
     variables = [level.source.inputs[-1] for level in levels]
     if nodes.inner and not any(level.discrete for level in levels) and not any(levels[-1].bounded):
@@ -108,15 +110,18 @@ def _search(whole: Slice, nodes: Nodes, depth: float) -> Findings:
     sizes = log_sizes(whole.sizes)
     search = Search(Ceilings(of, whole.frame.values), axes, nodes, sizes, depth)
     found = search.run(min(max(max(LEAST_WORK, whole.run.work * WORK_SHARE) / of.cost, FEWEST_BOXES), MOST_BOXES))
-    unsheared = (replace(one, place=one.place + [0, float(slope) * one.place[0]]) for one in found.stuck)
-    worst = list(_worst(found.unseen))
-    moved = [search.sharpest_near(one) for one in worst[:1] if one.distance > RING]
-    return replace(found, unseen=[*moved, *worst], stuck=list(unsheared) if slope else found.stuck)
+
+    def unsheared(some: Sequence[Suspect]) -> list[Suspect]:
+        return [replace(one, place=one.place + [0, float(slope) * one.place[0]]) if slope else one for one in some]
+
+    return Findings(*map(unsheared, (found.unseen, found.unsettled, found.stuck)))
 
 
 def _worst(suspects: Sequence[Suspect]) -> Iterator[Suspect]:
-    """Boxes ring a narrow feature. Yield the middle of the ring farthest from the nodes, and its most unusual box."""
+    """Boxes ring a narrow feature. Yield the sharpest box, and the middles of the rings farthest from the nodes."""
     left = sorted(suspects, key=lambda one: -one.distance)
+    if left and (sharpest := max(left, key=lambda one: one.sharpness.max())).sharpness.max() > SHARP:
+        yield sharpest
     for _ in range(TESTS):
         if not left:
             return
@@ -126,12 +131,45 @@ def _worst(suspects: Sequence[Suspect]) -> Iterator[Suspect]:
         ring = [left[j] for j in np.flatnonzero((distances * RING >= first.distance) & (away <= CLUSTER).all(axis=1))]
         places = np.array([one.place for one in ring])
         yield replace(first, place=(places.min(axis=0) + places.max(axis=0)) / 2)
-        if first.distance > CLUSTER:
-            is_near = (distances > RING) & (away <= min(first.distance, CLUSTER**2)).all(axis=1)
-            near = [left[j] for j in np.flatnonzero(is_near)]
-            heights = np.array([one.heights for one in near])
-            yield near[np.nan_to_num(np.abs(heights - np.median(heights, axis=0))).max(axis=1).argmax()]
         left = [one for one, is_far in zip(left, away[:, 0] > CLUSTER, strict=True) if is_far]
+
+
+def _features(whole: Slice) -> Doubles:
+    """The place and the width of each thing that a slice's quadrature knows of: its cuts, bumps and peaks."""
+    found = [*((cut(), ZERO) for cut in _cuts(whole)), *whole.bumps, *peaks_of(whole)]
+    return np.array([[float(at), float(width)] for at, width in found]).reshape(-1, 2)
+
+
+def _is_accounted_for(whole: Slice, suspect: Suspect) -> bool:
+    """Whether, along each side on which a box is sharp, it is about as large as its distance from a known feature.
+
+    Along the outer side, that may be an inner feature that sweeps past it.
+    """
+    (x, *ys), reaches, is_smooth = suspect.place, KNOWN * suspect.halves, suspect.sharpness <= SHARP
+    known = _features(whole)
+    is_outer_known = is_smooth[0] or (np.abs(known[:, 0] - x) + known[:, 1] <= reaches[0]).any()
+    if not ys or (is_outer_known and is_smooth[1]):
+        return bool(is_outer_known)
+    try:
+        here, beside = (
+            _features(whole.inner(arb(round(at) if whole.level.discrete else at), 0.0)[0])
+            for at in (x, x + suspect.halves[0])
+        )
+    except Refusal:  # a slice at an extreme place may be out of reach, which shows nothing
+        return True
+    gaps = np.abs(here[:, 0] - ys[0]) + here[:, 1]
+    sweeps = np.abs(here[:, :1] - beside[:, 0]).min(axis=1, initial=np.inf)
+    return bool((is_outer_known or (gaps <= KNOWN * sweeps).any()) and (is_smooth[1] or (gaps <= reaches[1]).any()))
+
+
+def _require_no_hidden_feature(whole: Slice, suspects: Sequence[Suspect]) -> None:
+    """Refuse if f is shown to be sharp on a scale far below that of anything known there. No test may overrule that."""
+    sharp = sorted((one for one in suspects if one.sharpness.max() > SHARP), key=lambda one: one.place[0])
+    size = max(math.ceil(len(sharp) / SHARP_GROUPS), 1)
+    for start in range(0, len(sharp), size):
+        smallest = max(sharp[start : start + size], key=lambda one: one.distance)
+        if not _is_accounted_for(whole, smallest):
+            raise Missed(None, f"{whole.level.name} = {smallest.place[0]:.6g}")
 
 
 def _is_at_a_cut(whole: Slice, place: Doubles, halves: Doubles) -> bool:
@@ -257,10 +295,11 @@ def audit(whole: Slice, sampled: Sequence[Sampled], depth: float) -> None:
         few = findings.stuck if len(findings.stuck) <= FEW_STUCK else []
         if stuck := next((one for one in few if not _is_at_a_cut(whole, one.place, one.halves)), None):
             raise Missed(None, f"{whole.level.name} = {stuck.place[0]:.6g}")
-        for suspect in (*findings.unseen, *findings.unsettled[: 2 * TESTS]):
+        for suspect in (*_worst(findings.unseen), *findings.unsettled[: 2 * TESTS]):
             try:
                 tests.apply(suspect)
             except Missed:
                 raise
             except Refusal:  # a slice at an extreme place may be out of reach, which shows nothing
                 pass
+        _require_no_hidden_feature(whole, [*findings.unseen, *findings.unsettled])

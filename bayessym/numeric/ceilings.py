@@ -31,6 +31,7 @@ from bayessym.numeric.log_terms import Formula, factors_of, formula
 from bayessym.numeric.taylor_models import Model, magnitude, rounded_up
 
 Operations = Mapping[str, Callable[..., Any]]
+Powers = tuple[float, float]  # of the parameters t and s of a germ
 LONGEST_FAR_FORM, CONSTANT_BITS = 400, 192  # reach only
 LARGEST_LOG = 1e12  # past this, the rounding of a log in doubles would swamp a tolerance
 CELLS = 60_000  # entries of one array in a pass; speed only
@@ -72,10 +73,9 @@ def centres_of(boxes: Interval) -> tuple[Doubles, Doubles]:
     return centres, np.maximum(boxes.hi - centres, centres - boxes.lo) * (1 + iv.ARITHMETIC)
 
 
-def _variables(boxes: Interval, stretches: Doubles) -> list[Model]:
-    centres, halves = centres_of(boxes)
-    radii = {j: rounded_up(np.outer(stretches[:, j], half))[:, None] for j, half in enumerate(halves.T)}
-    return [taylor_models.variable(j, exactly(centres[:, j]), radii) for j in radii]
+def _variables(centres: Doubles, radii: Doubles) -> list[Model]:
+    own = {j: rounded_up(radii[:, None, :, j]) for j in range(centres.shape[1])}
+    return [taylor_models.variable(j, exactly(centres[:, j]), own) for j in own]
 
 
 class Ceilings:
@@ -103,9 +103,9 @@ class Ceilings:
             self.formula.tape.run(self.stage + stage + 1, values, operations)
         return [values[output] for output in self.formula.tape.outputs]
 
-    def _blocks(self, boxes: Interval, copies: int) -> Iterator[Interval]:
+    def _blocks(self, count: int, copies: int) -> Iterator[slice]:
         block = max(CELLS // (self.formula.tape.height * copies), 1)
-        return (boxes[start : start + block] for start in range(0, len(boxes.lo), block))
+        return (slice(start, start + block) for start in range(0, count, block))
 
     def _summed(self, terms: Sequence[_Term], radii: Mapping[int, Doubles], shape: tuple[int, ...]) -> Doubles:
         """Add up each integrand's terms. Their slopes are added first, since those cancel near a peak."""
@@ -129,7 +129,7 @@ class Ceilings:
     @np.errstate(all="ignore")
     def on_boxes(self, boxes: Interval) -> tuple[Doubles, Doubles]:
         """Return a ceiling on each box, by the mean-value form, and a floor at its centre."""
-        ceilings, floors = zip(*map(self._on_boxes, self._blocks(boxes, 2)), strict=True)
+        ceilings, floors = zip(*(self._on_boxes(boxes[some]) for some in self._blocks(len(boxes.lo), 2)), strict=True)
         return np.concatenate(ceilings, axis=1), np.concatenate(floors, axis=1)
 
     def _on_boxes(self, boxes: Interval) -> tuple[Doubles, Doubles]:
@@ -159,9 +159,15 @@ class Ceilings:
 
         Where it is finite, the branch that holds at the box's centre is analytic on the polydisc.
         """
+        centres, halves = centres_of(boxes)
+        return self.on_polydiscs(centres, stretches[:, None] * halves)
+
+    @np.errstate(all="ignore")
+    def on_polydiscs(self, centres: Doubles, radii: Doubles) -> Doubles:
+        """The same, about real centres. `radii` has the axes (disc, centre, variable)."""
         found = []
-        for some in self._blocks(boxes, len(stretches)):
-            inputs = _variables(some, stretches)
+        for some in self._blocks(len(centres), len(radii)):
+            inputs = _variables(centres[some], radii[:, some])
             found.append(self._of_models(self._run(inputs, taylor_models.constant, taylor_models.OPERATIONS), inputs))
         return np.concatenate(found, axis=2)
 
@@ -169,8 +175,9 @@ class Ceilings:
     def for_audit(self, boxes: Interval, stretches: Doubles, depth: float) -> tuple[Doubles, NDArray[np.intp]]:
         """Return such a ceiling by the models of `smoothness.py`, and which term bends most on the first polydisc."""
         found, culprits = [], []
-        for some in self._blocks(boxes, len(stretches)):
-            inputs = _variables(some, stretches)
+        for some in (boxes[block] for block in self._blocks(len(boxes.lo), len(stretches))):
+            centres, halves = centres_of(some)
+            inputs = _variables(centres, stretches[:, None] * halves)
             pairs = [smoothness.Paired(Jet(some[:, j]), model) for j, model in enumerate(inputs)]
             models = [pair.model for pair in self._run(pairs, smoothness.constant, smoothness.operations(depth))]
             bends = [np.fmin(model.remainder, model.log_size - model.value.hi) for model in models]
@@ -185,17 +192,21 @@ class Ceilings:
             terms.append(_Term(model.ceiling, np.asarray(rest < model.log_size), rest, model.jet.slopes))
         return self._summed(terms, radii, radii[0].shape)[:, :, 0]
 
-    @np.errstate(all="ignore")
     def on_tails(self, starts: Doubles, power: float, rate: float) -> Doubles:
         """Return a ceiling on log f(start × t^power) + rate × log t, for all t ≥ 1."""
-        x = germs.monomial(exactly(starts), power)
-        outputs = self._run([x], lambda jet: germs.constant(jet.value), germs.OPERATIONS)
+        return self.on_rays([exactly(starts)], [(power, 0.0)], (rate, 0.0))
+
+    @np.errstate(all="ignore")
+    def on_rays(self, starts: Sequence[Interval], powers: Sequence[Powers], rates: Powers) -> Doubles:
+        """Return a ceiling on log(f tᵃ sᵇ) for all t, s ≥ 1, where a variable is its start times its powers of them."""
+        inputs = [germs.monomial(start, *own) for start, own in zip(starts, powers, strict=True)]
+        outputs = self._run(inputs, lambda jet: germs.constant(jet.value), germs.OPERATIONS)
         found = []
         for which, event, offset in zip(self.formula.terms, self.formula.events, self.offsets, strict=True):
-            germ = germs.add(germs.log_of_t(exactly(rate)), *(outputs[j] for j in which))
+            germ = germs.add(germs.log_of_monomial(rates), *(outputs[j] for j in which))
             vanishes = (outputs[event].range.hi < 0.5) | (offset == -np.inf)
             found.append(np.where(vanishes, -np.inf, np.fmin((germ.range + exactly(offset)).hi, np.inf)))
-        return _stacked(found, starts.shape)  # type: ignore[no-any-return]
+        return _stacked(found, starts[0].lo.shape)  # type: ignore[no-any-return]
 
 
 @lru_cache(maxsize=64)

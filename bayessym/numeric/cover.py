@@ -104,7 +104,7 @@ class _Boxes:
         return Interval(self.low[:, None], self.high[:, None])
 
 
-def _plus(*logs: Doubles) -> Doubles:
+def upper_sum(*logs: Doubles) -> Doubles:
     """An upper bound of a sum."""
     total = exactly(logs[0])
     for log in logs[1:]:
@@ -112,7 +112,7 @@ def _plus(*logs: Doubles) -> Doubles:
     return np.where(logs[0] == -np.inf, -np.inf, np.fmin(total.hi, np.inf))
 
 
-def _log(x: Doubles) -> Doubles:
+def upper_log(x: Doubles) -> Doubles:
     return iv.log(exactly(x * (1 + iv.ELEMENTARY))).hi
 
 
@@ -141,7 +141,7 @@ def _tail(cover: Cover, goal: Goal, first: float, outward: bool, discrete: bool)
     far = starts[len(starts) // 2 :]  # a start that is too near may spoil the forms of all the germs
     for some, coarse in itertools.product((starts, far), (False, True)) if len(starts) else ():
         ceilings = cover.line.ceilings.coarsened() if coarse else cover.line.ceilings
-        bounds = _plus(ceilings.on_tails(some, power, power + DECAY), _log(np.abs(some) / DECAY + discrete))
+        bounds = upper_sum(ceilings.on_tails(some, power, power + DECAY), upper_log(np.abs(some) / DECAY + discrete))
         if len(small := np.flatnonzero(~goal.is_exceeded(bounds))):
             cover.errors.append(bounds[:, small[:1]])
             return float(some[small[0]])
@@ -174,10 +174,10 @@ def _first_boxes(cover: Cover, goal: Goal, discrete: bool) -> _Boxes:
 # Refining them.
 
 
-def _cuts(low: float, high: float, parts: int) -> Doubles:
+def inner_cuts(low: float, high: float, parts: int, most: int = 64) -> Doubles:
     """A box that spans orders of magnitude is cut on a log scale."""
     if low * math.copysign(1, high) > 0 and high and (octaves := abs(math.log(abs(low)) - math.log(abs(high)))) > 1.5:
-        steps = min(max(math.ceil(octaves / math.log(RATIO)), parts), 64)
+        steps = min(max(math.ceil(octaves / math.log(RATIO)), parts), most)
         return np.copysign(np.exp(np.linspace(math.log(abs(low)), math.log(abs(high)), steps + 1)[1:-1]), low)
     return low + (high - low) * np.arange(1, parts) / parts
 
@@ -187,7 +187,7 @@ def _split(boxes: _Boxes, parts: Counts, discrete: bool) -> _Boxes:
     for piece, low, high, count in zip(boxes.pieces, boxes.low, boxes.high, parts, strict=True):
         if not discrete and not high - low > max(2 * count * NARROWEST * max(-low, high), iv.TINY):
             raise Unproved("doubles cannot come near enough to some point")
-        cuts = np.unique(np.floor(_cuts(low, high, count))) if discrete else _cuts(low, high, count)
+        cuts = np.unique(np.floor(inner_cuts(low, high, count))) if discrete else inner_cuts(low, high, count)
         cuts = cuts[(cuts > low) & (cuts <= high)]
         pieces.append(np.full(len(cuts) + 1, piece))
         lows += [[low], cuts]
@@ -195,7 +195,7 @@ def _split(boxes: _Boxes, parts: Counts, discrete: bool) -> _Boxes:
     return _Boxes(np.concatenate(pieces), np.concatenate(lows), np.concatenate(highs))
 
 
-def _nodes(scales: Doubles, goal: Goal) -> Doubles:
+def nodes_needed(scales: Doubles, goal: Goal) -> Doubles:
     """The nodes that each box needs. `scales` is its error for n = 1, by integrand, disc and box."""
     needed = np.where(scales == -np.inf, 0, scales - goal.allowance[:, None]) / (2 * LOG_RHO[:, None]) + 1
     return np.fmin(needed, np.inf).min(axis=1).max(axis=0)  # type: ignore[no-any-return]
@@ -220,8 +220,8 @@ class _Search:
     def refine(self) -> None:
         boxes, goal, ceilings = self.boxes, self.goal, self.cover.line.ceilings
         tops, floors = ceilings.on_boxes(boxes.sides)
-        widths = _log(boxes.high - boxes.low + self.discrete)
-        masses = _plus(tops, widths)
+        widths = upper_log(boxes.high - boxes.low + self.discrete)
+        masses = upper_sum(tops, widths)
         goal.sizes = np.fmax(goal.sizes, np.fmax(2 * floors - tops + widths, -np.inf).max(axis=1))
         matters = goal.is_exceeded(masses)
         self.cover.errors.append(masses[:, ~matters])
@@ -236,9 +236,9 @@ class _Search:
                 raise Unproved("the sum has too many terms that matter")
             excess[np.maximum(-boxes.low, boxes.high) > LARGEST_TERM] = np.inf
         else:
-            halves = _log(centres_of(boxes.sides)[1][:, 0])
-            scales = _plus(ceilings.on_discs(boxes.sides, STRETCHES[:, None]), halves, LOG_FACTOR[:, None])
-            excess = _nodes(scales, goal) / goal.most_nodes
+            halves = upper_log(centres_of(boxes.sides)[1][:, 0])
+            scales = upper_sum(ceilings.on_discs(boxes.sides, STRETCHES[:, None]), halves, LOG_FACTOR[:, None])
+            excess = nodes_needed(scales, goal) / goal.most_nodes
             excess[boxes.high - boxes.low < NARROWEST * np.maximum(-boxes.low, boxes.high)] = np.inf
         done = excess <= 1
         self.kept.append((boxes[done], masses[:, done], scales[:, :, done]))
@@ -256,9 +256,9 @@ class _Search:
             if self.discrete:
                 nodes = boxes.high - boxes.low + 1
             else:
-                nodes = np.array([_rounded(n) for n in _nodes(scales, self.goal)], dtype=float)
+                nodes = np.array([_rounded(n) for n in nodes_needed(scales, self.goal)], dtype=float)
                 gains = np.outer(LOG_RHO, 2 * nodes - 2) * (1 - iv.ELEMENTARY)
-                self.cover.errors.append(_plus(scales, -gains).min(axis=1))
+                self.cover.errors.append(upper_sum(scales, -gains).min(axis=1))
             for piece, low, high, n, top in zip(boxes.pieces, boxes.low, boxes.high, nodes, heights, strict=True):
                 yield Panel(self.cover.line.pieces[piece], float(low), float(high), int(n), top)
 

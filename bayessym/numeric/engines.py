@@ -8,15 +8,20 @@ from dataclasses import dataclass, replace
 
 from flint import arb
 
+from bayessym import limits
 from bayessym.algebra.balls import widened
 from bayessym.errors import OutOfReach
 from bayessym.numeric import proof, reference
 from bayessym.numeric.audit import audit, is_auditable
 from bayessym.numeric.pieces import Unproved
+from bayessym.numeric.plane import tile_sums
+from bayessym.numeric.plane.patches import is_plane
 from bayessym.numeric.slices import Slice
 
 PILOT = 5  # digits of a first pass, which only measures cancellation
 LN10 = math.log(10)
+# A double integral is proved unasked if that is expected to take no more work than this.
+UNASKED_WORK, NODES_PER_SQUARE_NAT = 5e7, 18
 
 
 class NoProof(OutOfReach):
@@ -43,6 +48,7 @@ class Task:
     is_nested: bool  # it is one node of another integral, or a probe of a search
     wants_audit: bool  # if it is only estimated
     needs_proof: bool = False  # an estimate will not do
+    is_step: bool = False  # it is one of a search's, all of which must find the same mass
 
     @property
     def depth(self) -> float:
@@ -62,12 +68,27 @@ def _by_two_rules(task: Task) -> list[Result]:
     return _estimates(task, task.whole.integrate([task.depth] * task.whole.count))
 
 
+def _by_tiles(task: Task) -> list[Result]:
+    """Prove a double integral. Unasked, that is only done where it costs about as much as an estimate and its audit."""
+    whole, is_asked = task.whole, task.needs_proof
+    (inner,) = whole.level.children
+    typical = inner.tape.costs[-1] * NODES_PER_SQUARE_NAT * task.depth**2
+    if not is_asked and (not task.wants_audit or task.is_step or typical > UNASKED_WORK or inner.is_interpolated):
+        raise Unproved("an estimate will do")
+    tiled = tile_sums.planned(whole, task.parameters, task.depth, is_asked)
+    if tiled.work > (limits.WORK / 4 if is_asked else 2 * UNASKED_WORK):
+        raise Unproved("the nodes are too many")
+    return [Result(ball, tiled.is_proved) for ball in tiled.integrate()]
+
+
 def by_arb(task: Task) -> list[Result]:
-    """Prove a single integral if that is within reach. Otherwise estimate, and audit the nodes for missed mass."""
+    """Prove an integral if that is within reach. Otherwise estimate, and audit the nodes for missed mass."""
     whole = task.whole
     try:
+        if not task.is_nested and is_plane(whole.level):
+            return _by_tiles(task)
         if task.is_nested or whole.level.children:
-            raise Unproved("its integrals are nested")
+            raise Unproved("proofs reach one sum or integral, or a double integral, and this is more")
         return [Result(ball, True) for ball in proof.integrate(whole, task.parameters, task.depth)]
     except Unproved as reason:
         if task.needs_proof:

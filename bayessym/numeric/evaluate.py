@@ -151,7 +151,7 @@ class Numerics:
         if prove and engine != "arb":
             raise InputError(f"the {engine} engine only estimates its errors, so it cannot prove them")
         self.engine, self.executor, self.prove = engine, executor, prove
-        self._guessing = False
+        self._proving: bool | None = None
         self.progress = Progress()
         self.hook_digits: float | None = None
         self._known: dict[Any, tuple[float, Result | Refusal]] = {}
@@ -178,17 +178,19 @@ class Numerics:
             self.hook_digits = saved
 
     @contextmanager
-    def guessing(self) -> Iterator[None]:
-        """While values only say where to look, they need no proof."""
-        saved, self._guessing = self._guessing, True
+    def proving(self, needed: bool) -> Iterator[None]:
+        """Say whether values bear on a proof, as those that confirm a root do, or only say where to look."""
+        saved, self._proving = self._proving, needed
         try:
             yield
         finally:
-            self._guessing = saved
+            self._proving = saved
 
     def _needs_proof(self, digits: float, values: Values) -> bool:
         """The steps of a search need none, since the point that it finds has to be proved in its turn."""
-        return self.prove and not (self._guessing or values or digits in (0, PILOT))
+        return (
+            self.prove and digits != 0 and (not values and digits != PILOT if self._proving is None else self._proving)
+        )
 
     def ball(self, expr: Expr, digits: float, values: Values | None = None) -> arb:
         """Return a ball in which each integral is good to about `digits`. Cancellation between them is the caller's."""
@@ -452,7 +454,7 @@ class Numerics:
             # The steps of a search differ only in a parameter, so one audit serves those of about as many digits.
             wants_audit = digits > job.audited + AUDIT_DIGITS if values else digits != PILOT
             inputs, needs_proof = self._inputs(job, digits, values), self._needs_proof(digits, values)
-            task = Task(whole, inputs, digits, is_nested, wants_audit, needs_proof)
+            task = Task(whole, inputs, digits, is_nested, wants_audit, needs_proof, bool(values))
             self.hook_digits, whole.run.work = digits + 2, 0.0
             expected = work(whole.level, digits)
             self.progress.gauge = lambda: whole.run.work / expected

@@ -106,6 +106,8 @@ def _product(a: Interval, b: Interval) -> Interval:
     if b.lo.ndim == 0:
         a, b = b, a
     if a.lo.ndim == 0 and a.lo == a.hi:
+        if a.lo == -1:  # so that n - k is exactly zero where k = n
+            return -b
         p, q = a.lo * b.lo, a.lo * b.hi
         return _defined(p, q, ARITHMETIC) if a.lo > 0 else _defined(q, p, ARITHMETIC) if a.lo < 0 else ZERO
     p, q, r, s = a.lo * b.lo, a.lo * b.hi, a.hi * b.lo, a.hi * b.hi  # 0 × ∞ is passed over

@@ -21,7 +21,7 @@ from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, size, 
 from bayessym.errors import OutOfReach
 
 KINK, JUMP, SINGULAR = range(3)
-MOST_EDGES, MOST_BENDS = 3000, 3
+MOST_EDGES, MOST_BENDS, LONGEST_SOLVED = 3000, 3, 600
 
 
 @dataclass(frozen=True)
@@ -192,20 +192,31 @@ def zeros(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
         return ()
     if isinstance(expr, Area) and nonnegative(expr.integrand) and not contains(expr, Event):
         return ()
-    found = signs(expr, x) if size(expr) < 600 else None
+    found = signs(expr, x) if size(expr) < LONGEST_SOLVED else None
     if found is None:
         return () if nonnegative(expr) or nonpositive(expr) else _zeros_of_branches(expr, x)
     return tuple((c.at, c.guard) for c in found.crossings if not contains(c.at, UNDEFINED) and not c.at.is_infinite)
 
 
+def _branches(expr: Expr, x: Unknown) -> list[Expr]:
+    """An expression on either side of one of its kinks, unless it has none or too many."""
+    bends = [] if contains(expr, Fold | Area) else [node for node in parts(expr, Bend) if x in symbols(node)]
+    return [put(expr, {bends[-1]: branch}) for branch in bends[-1].args[1:]] if 0 < len(bends) <= MOST_BENDS else []
+
+
 def _zeros_of_branches(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
     """An expression with kinks can vanish only where one of its branches does."""
-    bends = [] if contains(expr, Fold | Area) else [node for node in parts(expr, Bend) if x in symbols(node)]
-    if not 0 < len(bends) <= MOST_BENDS:
+    if not (branches := _branches(expr, x)):
         return None
-    branches = (put(expr, {bends[-1]: branch}) for branch in bends[-1].args[1:])
     found = [zeros(branch, x) if x in symbols(branch) else () for branch in branches]
     return None if None in found else tuple(dict.fromkeys(zero for some in found for zero in some or ()))
+
+
+def _far_signs(expr: Expr, x: Unknown) -> list[Expr]:
+    """The events that an expression, or a branch of it, is negative beyond its zeros along x. That of x y is y < 0."""
+    if (found := signs(expr, x) if size(expr) < LONGEST_SOLVED else None) is not None:
+        return [found.ends_negative]
+    return [event for branch in _branches(expr, x) for event in _far_signs(branch, x)]
 
 
 def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[Unknown]) -> None:
@@ -214,6 +225,8 @@ def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[U
     curves = [edge for edge in edges if zeros(edge.expr, x) is None]
     for edge in edges:
         found = zeros(edge.expr, x) or ()
+        if edge.kind != SINGULAR and edge not in curves and not outer.isdisjoint(symbols(edge.expr)):
+            into.read([listed(event, edge.rows) for event in _far_signs(edge.expr, x)], outer)
         for at, guard in found:
             formulas = [listed(at, edge.rows), listed(guard, edge.rows)]
             if edge.kind == SINGULAR:  # no event turns on where a singular point comes and goes

@@ -13,10 +13,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
 import numpy as np
-from flint import arb
+from flint import arb, ctx
+from numpy.typing import NDArray
 from sympy import Abs, Add, Expr, Pow, S, Symbol, floor
 
-from bayessym.algebra.balls import ONE, ZERO, log2, precision
+from bayessym.algebra.balls import ONE, ZERO, log2, precision, whole_limbs
 from bayessym.algebra.events import Event
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, transform
 from bayessym.algebra.special import BetaI, Power
@@ -25,13 +26,15 @@ from bayessym.algebra.tape import Tape, Times
 from bayessym.numeric.breaks import cuts, is_open, order
 from bayessym.numeric.ceilings import Ceilings
 from bayessym.numeric.charts import Chart, End, as_ball
-from bayessym.numeric.frames import Frame
+from bayessym.numeric.frames import Frame, Run
 from bayessym.numeric.intervals import exactly, hull
 from bayessym.numeric.landmarks import SINGULAR
 from bayessym.numeric.log_terms import formula
+from bayessym.numeric.panels import legendre
 from bayessym.numeric.plan import Level
 from bayessym.numeric.slices import Slice
 
+Balls = NDArray[np.object_]
 SHARP = 2.0**-48  # truth depends on this relative width of an end being far below that of the narrowest panel
 # Only reach depends on the rest.
 BITS = 256  # at which the ends are put in order
@@ -66,6 +69,14 @@ class Piece:
     low: float
     high: float
 
+    def gauss_rule(self, low: float, high: float, count: int) -> tuple[Balls, Balls]:
+        """Return the nodes and weights of a panel. Where it ends the piece, the double stands for the exact end."""
+        start = self.lower() if self.lower and low == self.low else arb(low)
+        stop = self.upper() if self.upper and high == self.high else arb(high)
+        nodes, weights = legendre(count, max(whole_limbs(ctx.prec), 192))
+        half = (stop - start) / 2
+        return (start + half) + half * nodes, half * weights
+
 
 @dataclass
 class Line:
@@ -79,11 +90,11 @@ class Line:
     pieces: list[Piece] = field(default_factory=list)
 
 
-def _about_zero(node: Expr, y: Symbol) -> Expr | None:
+def about_zero(node: Expr, y: Symbol) -> Expr | None:
     """Make a zero at y = 0 show: multiply a polynomial out, and turn an incomplete beta function round at 1."""
     if isinstance(node, BetaI) and y in symbols(node.args[2]) and put(node.args[2], {y: S.Zero}) is S.One:
         a, b, z = node.args
-        return 1 - BetaI(b, a, _about_zero(1 - z, y) or 1 - z)
+        return 1 - BetaI(b, a, about_zero(1 - z, y) or 1 - z)
     try:
         is_polynomial = node.is_Add and degree(node, {y})
         return Add(*(a * b for a, b in collect(node, {y}, MOST_MONOMIALS).items())) if is_polynomial else None
@@ -97,7 +108,7 @@ def _moved(exprs: tuple[Expr, ...], x: Symbol, to: Coordinate) -> tuple[tuple[Ex
     for lower in (S.Zero, S.NegativeInfinity) if to.positive else (S.NegativeInfinity,):
         y = Unknown.on(x.name, lower, S.Infinity)
         place, slope = to.origin + to.side * y**to.power, to.power * y ** (to.power - 1)
-        moved = [transform(put(expr, {x: place}), partial(_about_zero, y=y)) for expr in exprs]
+        moved = [transform(put(expr, {x: place}), partial(about_zero, y=y)) for expr in exprs]
         if not any(contains(expr, UNDEFINED) for expr in moved):  # SymPy takes i out of a root in a dead branch
             break
     return tuple(expr if slope is S.One else Times(expr, slope) for expr in moved), y
@@ -108,7 +119,7 @@ def _tape(exprs: tuple[Expr, ...], inputs: tuple[Symbol, ...]) -> Tape:
     return Tape(exprs, inputs)
 
 
-def _peaks(whole: Slice) -> list[tuple[arb, arb]]:
+def peaks_of(whole: Slice) -> list[tuple[arb, arb]]:
     found = []
     for part in whole.parts:
         if segment := getattr(part, "segment", part):
@@ -118,17 +129,17 @@ def _peaks(whole: Slice) -> list[tuple[arb, arb]]:
     return found
 
 
-def _rounded(x: arb, width: arb) -> arb:
+def round_origin(x: arb, width: arb) -> arb:
     """A round number within some thousands of widths, so that the steps of a search share one origin."""
     unit = arb(2) ** (4 * math.ceil(log2(width) / 4) + 8)
     return ((x / unit).mid().floor() * unit).mid()
 
 
-def _exact(value: arb) -> End:
+def exact_end(value: arb) -> End:
     return End(lambda: value.mid(), False)
 
 
-def _piece(lower: End | None, upper: End | None, low: float = -math.inf, high: float = math.inf) -> Piece:
+def piece_between(lower: End | None, upper: End | None, low: float = -math.inf, high: float = math.inf) -> Piece:
     """`low` and `high` are where the tails go."""
     first, last = (hull(end()) if end else exactly(tail) for end, tail in ((lower, low), (upper, high)))
     if any(end and not at.hi - at.lo <= SHARP * abs(at).lo for end, at in ((lower, first), (upper, last))):
@@ -136,7 +147,7 @@ def _piece(lower: End | None, upper: End | None, low: float = -math.inf, high: f
     return Piece(lower, upper, float(first.lo), float(last.hi))
 
 
-def _mapped(end: End | None, change: Callable[[arb], arb]) -> End | None:
+def mapped(end: End | None, change: Callable[[arb], arb]) -> End | None:
     return end and End(lambda: change(end()), False)
 
 
@@ -144,7 +155,7 @@ class _Lines:
     """The lines of one integral, made as they are needed. With `rooted`, every pole is taken to be strong."""
 
     def __init__(self, whole: Slice, frame: Frame, rooted: bool) -> None:
-        self.level, self.frame, self.peaks, self.rooted = whole.level, frame, _peaks(whole), rooted
+        self.level, self.frame, self.peaks, self.rooted = whole.level, frame, peaks_of(whole), rooted
         self.run = whole.run
         self.made: dict[Coordinate, Line] = {}
 
@@ -168,7 +179,7 @@ class _Lines:
     def add(self, lower: End | None, upper: End | None, below: End | None, above: End | None) -> None:
         """Add the stretch between two neighbouring cuts. `below` and `above` are singular points at or near them."""
         if lower and upper and below and above:
-            middle = _exact((lower() + upper()) / 2)
+            middle = exact_end((lower() + upper()) / 2)
             self._beside(below, lower, middle, 1)
             self._beside(above, upper, middle, -1)
         elif lower and below:
@@ -176,23 +187,23 @@ class _Lines:
         elif upper and above:
             self._beside(above, upper, lower, -1)
         else:
-            origin = next((_rounded(x, width) for x, width in self.peaks[:1] if abs(x) > BLURRED * width > 0), ZERO)
+            origin = next((round_origin(x, width) for x, width in self.peaks[:1] if abs(x) > BLURRED * width > 0), ZERO)
             mantissa, exponent = map(int, origin.man_exp())
-            start, stop = (_mapped(end, lambda x: x - origin) for end in (lower, upper))
-            self.line(Coordinate(S(mantissa) * S(2) ** exponent), origin).pieces.append(_piece(start, stop))
+            start, stop = (mapped(end, lambda x: x - origin) for end in (lower, upper))
+            self.line(Coordinate(S(mantissa) * S(2) ** exponent), origin).pieces.append(piece_between(start, stop))
 
     def _beside(self, pole: End, near: End, far: End | None, side: int) -> None:
         origin = S.Zero if pole().is_zero() else pole.expr
         if origin is None:
             raise Unproved("a singular point has no formula")
-        start, stop = (_mapped(end, lambda x: side * (x - pole())) for end in (None if near is pole else near, far))
+        start, stop = (mapped(end, lambda x: side * (x - pole())) for end in (None if near is pole else near, far))
         if self.rooted and start is None:
-            start = _exact((stop().min(ONE) if stop else ONE) * ROOTED_SHARE)
-            rooted = _piece(None, _mapped(start, lambda y: y.root(ROOT)), 0.0)
+            start = exact_end((stop().min(ONE) if stop else ONE) * ROOTED_SHARE)
+            rooted = piece_between(None, mapped(start, lambda y: y.root(ROOT)), 0.0)
             self.line(Coordinate(origin, side, ROOT, True), pole()).pieces.append(rooted)
         is_plain = origin is S.Zero and side > 0
         to = Coordinate() if is_plain else Coordinate(origin, side, 1, True)
-        self.line(to, pole()).pieces.append(_piece(start, stop, 0.0))
+        self.line(to, pole()).pieces.append(piece_between(start, stop, 0.0))
 
 
 def _require_parted(level: Level, frame: Frame) -> None:
@@ -228,26 +239,33 @@ def _has_a_root_of_a_square(expr: Expr) -> bool:
     return any(exponent != 1 and not base.is_nonnegative for root in roots for base, exponent in powers(root))
 
 
-def _require_known_edges(level: Level) -> None:
+def require_known_edges(whole: Level) -> None:
     """A singular point may be unknown, since no disc that holds it has a ceiling, unless it is a kink such as √g²."""
-    if any(map(_hides_a_branch, level.source.majorants)) or any(
-        kind != SINGULAR or any(map(_has_a_root_of_a_square, level.source.majorants)) for _, kind in level.unsolved
-    ):
+    exprs = [expr for level in whole.levels for expr in level.source.majorants]
+    unsolved = {kind for level in whole.levels for _, kind in level.unsolved}
+    may_hide_a_kink = (unsolved or whole.children) and any(map(_has_a_root_of_a_square, exprs))
+    if unsolved - {SINGULAR} or may_hide_a_kink or any(map(_hides_a_branch, exprs)):
         raise Unproved("an edge has no closed form")
 
 
-def _add_stretches(found: _Lines, whole: Slice) -> None:
-    level, frame = whole.level, found.frame
-    _require_known_edges(level)
+def open_stretches(level: Level, frame: Frame, run: Run) -> tuple[list[tuple[End | None, End | None]], list[End]]:
+    """Return the stretches between neighbouring cuts on which a level's events hold, and its singular points."""
     _require_parted(level, frame)
-    ends, kinks = cuts(level, frame, whole.run, lambda _: None)
-    poles = [end for end in ends if end and end.singular]
+    ends, kinks = cuts(level, frame, run, lambda _: None)
+    found = []
     for lower, upper in itertools.pairwise(ends):
         if is_open(level, frame, Chart(lower, upper)):
             inside = (k for k in kinks if (not lower or order(lower, k) < 0) and (not upper or order(k, upper) < 0))
-            for start, stop in itertools.pairwise([lower, *inside, upper]):
-                if not (start and stop) or order(start, stop):
-                    found.add(start, stop, _pole_near(start, poles, -1), _pole_near(stop, poles, 1))
+            pairs = itertools.pairwise([lower, *inside, upper])
+            found += [(start, stop) for start, stop in pairs if not (start and stop) or order(start, stop)]
+    return found, [end for end in ends if end and end.singular]
+
+
+def _add_stretches(found: _Lines, whole: Slice) -> None:
+    require_known_edges(whole.level)
+    stretches, poles = open_stretches(whole.level, found.frame, whole.run)
+    for start, stop in stretches:
+        found.add(start, stop, _pole_near(start, poles, -1), _pole_near(stop, poles, 1))
 
 
 def _whole_numbers(level: Level, frame: Frame) -> Piece:
@@ -256,8 +274,8 @@ def _whole_numbers(level: Level, frame: Frame) -> Piece:
     ends = [end if bounded else None for end, bounded in zip((lower.ceil(), upper.floor()), level.bounded, strict=True)]
     if any(end is not None and hull(end).lo != hull(end).hi for end in ends):
         raise Unproved("an end of a sum is not known exactly")
-    first, last = (None if end is None else _exact(end) for end in ends)
-    return _piece(first, last)
+    first, last = (None if end is None else exact_end(end) for end in ends)
+    return piece_between(first, last)
 
 
 def lines(whole: Slice, frame: Frame, rooted: bool) -> list[Line]:

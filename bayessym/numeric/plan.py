@@ -158,7 +158,7 @@ class Planner:
         inner = over - {x}
         local = [[pair for pair in integrand if inner.isdisjoint(_held(pair))] for integrand in integrands]
         gate = All(*(base for base, _ in local[0] if isinstance(base, Event)))
-        exprs = _sharing([[pair for pair in pairs if x.discrete or not isinstance(pair[0], Event)] for pairs in local])
+        exprs = sharing([[pair for pair in pairs if x.discrete or not isinstance(pair[0], Event)] for pairs in local])
         level = Level(
             next(self.serial), x.name, x.discrete, Tape(exprs, inputs, self.hook), children, list(map(tuple, picks))
         )
@@ -242,7 +242,7 @@ def _multiplying_data(integrand: Expr, over: frozenset[Unknown]) -> set[Unknown]
     return found
 
 
-def _sharing(integrands: list[Powers]) -> list[Expr]:
+def sharing(integrands: list[Powers]) -> list[Expr]:
     """Write each integrand as the factors that they all have, which are computed once, times its own."""
     tables = [
         merged((b, e) if b is not S.Exp1 else ((b, e.as_coeff_Mul()[1]), e.as_coeff_Mul()[0]) for b, e in pairs)

@@ -5,36 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from flint import arb, ctx
-from numpy.typing import NDArray
+from flint import arb
 
 from bayessym import limits
-from bayessym.algebra.balls import ONE, ZERO, log2, precision, whole_limbs, widened
+from bayessym.algebra.balls import ONE, ZERO, log2, precision, widened
 from bayessym.errors import OutOfReach
 from bayessym.numeric import intervals as iv
 from bayessym.numeric.ceilings import LARGEST_LOG, log_sizes
 from bayessym.numeric.cover import MOST_TERMS, Cover, Goal, Panel, StrongPole, covers
 from bayessym.numeric.frames import Frame
 from bayessym.numeric.jets import NoEnclosure
-from bayessym.numeric.panels import LN2, legendre
-from bayessym.numeric.pieces import Unproved, lines
+from bayessym.numeric.panels import LN2
+from bayessym.numeric.pieces import Balls, Unproved, lines
 from bayessym.numeric.slices import BLOCK, NODE_WORK, Slice, added
 
-Balls = NDArray[np.object_]
 GUARD_BITS = 24  # speed only: a sum whose ball is too wide goes again at twice the precision
 DOUBLINGS = 6
 
 
 def _rule(panel: Panel, discrete: bool) -> tuple[Balls, Balls]:
-    """Return the nodes and the weights. Where a panel ends its piece, the double stands for the exact end."""
+    """Return the nodes and the weights."""
     if discrete:
         return np.array([arb(int(panel.low) + j) for j in range(panel.nodes)]), np.full(panel.nodes, ONE)
-    piece = panel.piece
-    low = piece.lower() if piece.lower and panel.low == piece.low else arb(panel.low)
-    high = piece.upper() if piece.upper and panel.high == piece.high else arb(panel.high)
-    nodes, weights = legendre(panel.nodes, max(whole_limbs(ctx.prec), 192))
-    half = (high - low) / 2
-    return (low + half) + half * nodes, half * weights
+    return panel.piece.gauss_rule(panel.low, panel.high, panel.nodes)
 
 
 def _sums(cover: Cover, frame: Frame, discrete: bool) -> list[arb]:
@@ -48,7 +41,7 @@ def _sums(cover: Cover, frame: Frame, discrete: bool) -> list[arb]:
     return totals
 
 
-def _total(logs: iv.Doubles) -> arb:
+def total_of(logs: iv.Doubles) -> arb:
     """An upper bound of Σ exp(log)."""
     if (top := logs.max(initial=-np.inf)) == -np.inf:
         return ZERO
@@ -102,7 +95,7 @@ def integrate(whole: Slice, parameters: Sequence[arb], depth: float) -> list[arb
         with precision(16 * int(np.ceil(bits / 16))):  # special functions cost by the bit, and not by the limb
             sums = added([ZERO] * whole.count, *(_sums(cover, frame, discrete) for cover in found))
             if all(log2(value.rad()) * LN2 <= size - depth for value, size in zip(sums, goal.sizes, strict=True)):
-                return [widened(value, _total(logs)) for value, logs in zip(sums, errors, strict=True)]
+                return [widened(value, total_of(logs)) for value, logs in zip(sums, errors, strict=True)]
         bits *= 2
     raise Unproved("the sum's rounding stays too large")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from flint import arb, arb_mat
 
@@ -117,6 +118,7 @@ def quantile(
     start: tuple[arb, arb],
     digits: float,
     checked: float,
+    confirming: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Result:
     """Solve tail(0, x) = targets[0], the chance of x or less; or if it is smaller, the chance of more, with 1.
 
@@ -141,7 +143,8 @@ def quantile(
     def changes_sign(ends: Sequence[arb], known: float) -> bool | None:
         """None unless the tail crosses its target between two points. Otherwise, whether that is proved."""
         for more in (max(known, 0) + 2, 2 * max(known, 0) + 10):
-            low, high, target = (*(tail(side, end, more) for end in ends), targets[side]())
+            with confirming():
+                low, high, target = (*(tail(side, end, more) for end in ends), targets[side]())
             if (low.ball - target.ball) * (high.ball - target.ball) < 0:
                 return low.proved and high.proved and target.proved
         return None

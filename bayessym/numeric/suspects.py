@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +25,7 @@ STRETCH, GROWTH = 3.0, 20.0  # on a polydisc of so many half-widths, a box may w
 REACH = 2.0  # a node so many half-widths from the centre of a box has seen it
 ROUNDS, BEAM = 64, 200  # however few boxes the limit has left, a round may split so many for each term that is rough
 SHARES = 16  # a round may use one of so many shares of the boxes that are left
-SCANNED_LINES = np.arange(-18.0, 19.0, 6.0)  # in half-widths of the inner side
-SCAN = 96  # half-widths to each side of a suspect, over which the middle of its feature is sought
+ORDER, STRIDE = 8, 2.0  # of the differences that show a feature, and their step in half-widths
 BLUR = 2.0**-44  # a side is not cut if it is this much smaller than its place
 # Only speed depends on the rest.
 FIRST_CUTS = (0.03, 0.15, 0.32, 0.5, 0.68, 0.85, 0.97)  # as quantiles of the nodes
@@ -102,7 +101,7 @@ class Suspect:
     place: Doubles
     halves: Doubles
     distance: float  # to a node, in half-widths
-    heights: Doubles  # the logs of the integrands at its centre
+    sharpness: Doubles  # along each side, how far log f is shown to be from smooth on the scale of the box
 
 
 @dataclass(frozen=True)
@@ -199,21 +198,26 @@ class Search:
             return boxes
         return boxes[self._roughness(boxes | exactly(self.nodes.nearest(boxes)[0]), self._volumes(boxes))[0][0] > 0]
 
-    @np.errstate(all="ignore")
-    def sharpest_near(self, suspect: Suspect) -> Suspect:
-        """Move a suspect to where log f bends most along the outer variable, on some lines through it and beside it."""
-        steps = [np.arange(-SCAN, SCAN + 1.0), SCANNED_LINES][: len(self.axes)]
-        grid = suspect.place + np.stack(np.meshgrid(*steps), -1).reshape(-1, len(steps)) * suspect.halves
-        heights = self.ceilings.on_boxes(exactly(grid))[1].reshape(len(self.sizes), -1, 2 * SCAN + 1)
-        bends = np.nan_to_num(np.abs(np.diff(heights, 2)), posinf=0).max(axis=0)
-        line, step = np.unravel_index(bends.argmax(), bends.shape)
-        return replace(suspect, place=grid[line * (2 * SCAN + 1) + step + 1])
+    def _sharpness(self, centres: Doubles, halves: Doubles) -> Doubles:
+        """A floor on a central difference of log f along each side, at the box's own scale. A loose bound has none."""
+        offsets, found = np.arange(ORDER + 1) - ORDER // 2, []
+        weights = np.array([(-1.0) ** j * math.comb(ORDER, j) for j in range(ORDER + 1)])[:, None] / 2**ORDER
+        for side in np.eye(len(self.axes)) * ~self.whole:
+            points = centres + offsets[:, None, None] * STRIDE * halves * side
+            both = self.ceilings.on_boxes(exactly(points.reshape(-1, len(side))))
+            tops, floors = (logs.reshape(len(self.sizes), ORDER + 1, -1) for logs in both)
+            difference = np.abs((weights * floors).sum(axis=1)) - (np.abs(weights) * (tops - floors)).sum(axis=1)
+            found.append(np.nan_to_num(difference, nan=0, posinf=0, neginf=0).max(axis=0))
+        return np.stack(found, axis=1)
 
     def _listed(self, boxes: Interval) -> list[Suspect]:
         if not len(boxes.lo):
             return []
-        distances, heights = self.nodes.nearest(boxes)[1], self.ceilings.on_boxes(boxes)[1]
-        return [Suspect(*one) for one in zip(*centres_of(boxes), distances, heights.T, strict=True)]
+        (centres, halves), distances = centres_of(boxes), self.nodes.nearest(boxes)[1]
+        sharpness, is_small = np.zeros_like(centres), distances > FAR_FROM_NODES
+        if is_small.any():
+            sharpness[is_small] = self._sharpness(centres[is_small], halves[is_small])
+        return [Suspect(*one) for one in zip(centres, halves, distances, sharpness, strict=True)]
 
     @np.errstate(all="ignore")
     def run(self, most_boxes: float) -> Findings:

@@ -249,7 +249,7 @@ def _search(
     fixed = [area for area in outermost(tails[0], Area) if is_numeric(area)]
     numerics.balls([area for area in fixed if numerics.suits_doubles([area], digits)], digits + 0.5)  # or refuse now
     inference.check()
-    with precision(128):
+    with precision(128), numerics.proving(False):
         chart, start = _start(inference, x, Chart(constant_end(q.lower), constant_end(q.upper)))
     numerics.prepare(dict.fromkeys(fixed, digits + 0.5))
     targets: list[Callable[[], Result]] = [
@@ -260,6 +260,9 @@ def _search(
     deepest = max((nesting(area) for area in parts(tails[0], Area) if q in symbols(area)), default=0)
     is_costly, is_deep = deepest > 1, deepest > 3
     checked = min(CHECKED_DIGITS, digits / 2) if is_deep else CHECKED_DIGITS if is_costly else digits
-    return search.quantile(
-        lambda side, at, more: numerics.result(tails[side], more, {q: at}), targets, chart, start, digits, checked
-    )
+
+    def tail(side: int, at: arb, more: float) -> Result:
+        return numerics.result(tails[side], more, {q: at})
+
+    confirming = partial(numerics.proving, True)
+    return search.quantile(tail, targets, chart, start, digits, digits if numerics.prove else checked, confirming)

@@ -1,0 +1,116 @@
+"""Double integrals are proved. The oracles are NumPy's Gauss-Legendre rules, told where each feature is, and mpmath."""
+
+import itertools
+
+import mpmath as mp
+import numpy as np
+import pytest
+import sympy
+from flint import arb
+from random_integrals import judge_double
+
+import bayessym as bs
+from bayessym.algebra.balls import precision
+from bayessym.algebra.symbols import Unknown
+from bayessym.numeric.ceilings import Ceilings
+from bayessym.numeric.cover import STRETCHES
+from bayessym.numeric.intervals import exactly
+from bayessym.numeric.log_terms import formula
+from bayessym.numeric.plane import normal_tails, tiles
+
+MODEL = "x ~ Logistic(0.3, 0.2); z ~ Logistic(-0.5, 0.3); y ~ Logistic(x + z, 3); data y = 1"
+
+
+def ask(model, query, digits=6, prove=True):
+    (answer,) = bs.loads(model.replace("; ", "\n"), digits=digits, prove=prove).solve([query])
+    return answer
+
+
+def integral(function, xs, zs):
+    nodes, weights = np.polynomial.legendre.leggauss(60)
+
+    def rule(cuts):
+        panels = [((a + b + (b - a) * nodes) / 2, (b - a) / 2 * weights) for a, b in itertools.pairwise(cuts)]
+        return map(np.concatenate, zip(*panels, strict=True))
+
+    (x, u), (z, v) = rule(xs), rule(zs)
+    return u @ function(x[:, None], z) @ v
+
+
+def weight(x, z):
+    return (np.cosh((x - 0.3) / 0.4) * np.cosh((z + 0.5) / 0.6) * np.cosh((x + z - 1) / 6)) ** -2.0
+
+
+def test_a_sign_that_turns_with_the_outer_variable_is_an_edge():
+    cuts = [-12, -3, 0, 1, 3, 12]
+    truth = integral(lambda x, z: weight(x, z) * ((x - 1) * z > 0), cuts, cuts) / integral(weight, cuts, cuts)
+    answer = ask(MODEL, "P(x*z > z)")
+    assert answer.error_kind == "bound" and abs(answer.value - truth) <= answer.error
+
+
+def test_a_hidden_blob_is_summed_unasked():
+    def hidden(x, z):
+        return np.exp(-(x**2 + (z - x) ** 2) / 2 - 1e5 * ((x * np.exp(x) - 1) ** 2 + (z + np.arctan(z) - x) ** 2))
+
+    model = (
+        "x ~ Normal(0, 1); z ~ Normal(x, 1); k ~ Bernoulli(1e-9 + exp(-1e5*((x*exp(x) - 1)^2 + (z + atan(z) - x)^2))/2)"
+    )
+    answer = ask(model + "; data k = 1", "evidence()", digits=4, prove=False)
+    truth = 1e-9 + integral(hidden, [0.55, 0.567, 0.58], [0.27, 0.29, 0.31]) / (4 * np.pi)
+    assert answer.error_kind == "bound" and abs(answer.value - truth) <= answer.error
+
+
+def test_a_bound_holds_the_estimate_at_twice_the_digits():
+    verdict = judge_double(0, digits=4)
+    assert verdict.kind == "bound" and not verdict.outside
+
+
+@pytest.mark.parametrize(("bound", "fault"), [("on_polydiscs", 12), ("on_rays", 30), ("on_boxes", 12)])
+def test_that_check_finds_a_fault_in_a_bound(monkeypatch, bound, fault):
+    true = getattr(Ceilings, bound)
+    monkeypatch.setattr(Ceilings, bound, lambda *args: np.subtract(true(*args), fault))
+    assert judge_double(0, digits=4).outside
+
+
+def test_the_discs_of_a_box_cover_its_ellipses():
+    centres, radii = tiles._polydiscs()
+    turns, across = np.linspace(0, 2 * np.pi, 97)[:, None, None], np.linspace(-1, 1, 33)[:, None]
+    for j, (axis, major) in enumerate(itertools.product((0, 1), STRETCHES)):
+        for share in (0.5, 1):
+            points = share * (major * np.cos(turns) + 1j * np.sqrt(major**2 - 1) * np.sin(turns))
+            gaps = abs(points - centres[:, axis]) - radii[j, :, axis]
+            others = abs(across - centres[:, 1 - axis]) - radii[j, :, 1 - axis]
+            assert (np.maximum(gaps, others).min(axis=2) < 1e-12).all()
+
+
+@pytest.mark.parametrize("bits", [48, 128])
+def test_tabled_normal_tails_hold_the_true_ones(bits):
+    zs = np.array([arb(z) for z in (0, 1 / 64, *np.random.default_rng(0).normal(0, 12, 40))])
+    with precision(bits):
+        found = normal_tails.tails(zs)
+    with precision(400):
+        for z, ball in zip(zs, found, strict=True):
+            assert ball.contains((abs(z) / arb(2).sqrt()).erfc() / 2) and ball.rel_accuracy_bits() > bits - 14
+
+
+x, z = (Unknown.on(name, sympy.S.Zero, sympy.oo) for name in "xz")
+CORNERS = [
+    sympy.exp(-((x - 3) ** 2) / z**2 - 1 / z**2) / z**5,
+    x * (3 / z) ** x * sympy.exp(-((3 / z) ** x) - x - sympy.log(z) ** 2),
+    z**3 / (z**2 + (x - 4) ** 2) ** 2 / (x + z) ** 3,
+    sympy.exp(2 * x - 3 * z) / (1 + sympy.exp(x - z)) ** 5 * sympy.exp(-x * z / (1 + x + z)),
+]
+
+
+@pytest.mark.parametrize("expr", CORNERS, ids=["normal", "Weibull", "Cauchy", "logistic"])
+def test_ceilings_hold_in_corners(expr):
+    ceilings, finite = Ceilings(formula((expr,), (), (x, z)), []), 0
+    function = sympy.lambdify((x, z), sympy.expand_log(sympy.log(expr), force=True), "mpmath")
+    for p, q, cone in itertools.product((1.0, -1.0), (1.0, -1.0), (0, 1)):
+        starts, powers = (4.0**p, 16.0**q), [(p, p * cone), (0.0, q)]
+        ((top,),) = ceilings.on_rays([exactly(np.array([start])) for start in starts], powers, (p, q))
+        finite += top < np.inf
+        for t, s in itertools.product(map(mp.mpf, (1, 1.3, 5, 40)), repeat=2):
+            at = (start * t**a * s**b for start, (a, b) in zip(starts, powers, strict=True))
+            assert function(*at) + p * mp.log(t) + q * mp.log(s) <= top
+    assert finite >= 4
