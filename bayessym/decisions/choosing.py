@@ -24,7 +24,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.decisions import systems
 from bayessym.decisions.counting import best_counts
 from bayessym.decisions.elimination import Branch, Unsolved, solutions, zeros
-from bayessym.decisions.line import NO_FORMULA, described, height_for, lowest_points, switches_in
+from bayessym.decisions.line import NO_FORMULA, described, height_for, lowest_points, stationary_in_letters, switches_in
 from bayessym.decisions.posed import Invalid, NoValue, Point, Posed, is_deferred, no_optimum, truth_of, value_of
 from bayessym.decisions.sign_changes import isolated_zeros, surveyed_zeros
 from bayessym.errors import InputError, OutOfReach, Refusal
@@ -33,8 +33,8 @@ from bayessym.model.variables import within
 from bayessym.numeric.engines import Result
 from bayessym.numeric.evaluate import Pending
 from bayessym.posterior.conditions import conditions_in, without_conditions
+from bayessym.posterior.constants import as_constant, rational
 from bayessym.posterior.joint_modes import highest_points
-from bayessym.posterior.located import located, rational
 from bayessym.posterior.maxima import needs_numbers
 from bayessym.posterior.ordering import highest, inner_point
 from bayessym.posterior.poles import NoMaximum
@@ -109,13 +109,15 @@ def _by_formulas(posed: Posed) -> list[Choice]:
     others = [event for event in (*posed.facts, *posed.provisos) if own.isdisjoint(symbols(event))]
     with assuming(others, afresh=True):
         facts = [event for event in posed.facts if event not in others]
-        if len(xs) == 1 and xs[0].is_integer and not _is_solved_for(posed):
+        if is_scanned := len(xs) == 1 and xs[0].is_integer and not _is_solved_for(posed):
             points = [Branch({xs[0]: n}) for n in best_counts(posed, All(*posed.events, *facts), xs[0])]
         else:
             points = _solved_and_minimised(posed, facts)
-            points += [Branch(point) for point in _where_formulas_fail(posed)]
+        found = _confirmed(posed, points, facts)
+        if (posed.decision.sense or not found) and not is_scanned:
+            found += _confirmed(posed, [Branch(point) for point in _where_formulas_fail(posed)], facts)
         needs = [event for event in posed.provisos if event in others]
-        return [Choice(c.point, [*needs, *c.provisos], c.loss) for c in _confirmed(posed, points, facts)]
+        return [Choice(choice.point, [*needs, *choice.provisos], choice.loss) for choice in found]
 
 
 def _is_solved_for(posed: Posed) -> bool:
@@ -173,7 +175,7 @@ def _zeros_of(posed: Posed, event: Expr, x: Symbol) -> tuple[list[Expr], bool]:
     if not is_deferred(event):
         try:
             found = [one for one in zeros(event.gap, x) if truth_of(posed.numerics, one.guard) is not FALSE]
-            return [located(posed.numerics, one.point[x]) for one in found], True
+            return [as_constant(posed.numerics, one.point[x]) for one in found], True
         except Unsolved:
             if symbols(event) != {x}:
                 raise needs_numbers() from None
@@ -210,6 +212,10 @@ def _minimised(posed: Posed, loss: Expr, allowed: Expr, xs: Sequence[Symbol]) ->
     others = frozenset().union(*(symbols(one) for one in (loss, allowed) if not is_deferred(one))) - set(xs)
     if len(xs) == 1 and not xs[0].is_integer and not others:
         return [Branch({xs[0]: at}) for at in _on_a_line(posed, loss, allowed, xs[0])]
+    if len(posed.symbols) == 1 and not xs[0].is_integer and posed.is_convex:
+        at = stationary_in_letters(posed, xs[0])
+        if at is not None and settle(put(allowed, {xs[0]: at})) is TRUE:
+            return [Branch({xs[0]: at})]
     if is_deferred(loss * allowed) or any(not symbols(node).isdisjoint(xs) for node in parts(loss * allowed, Pending)):
         raise needs_numbers() if others else OutOfReach(NO_FORMULA)
     kinks = {node.args[0] for node in parts(loss, Bend)}
@@ -284,7 +290,7 @@ def _where_formulas_fail(posed: Posed) -> list[Point]:
             raise OutOfReach(f"the queries have a formula only where {as_text(event, 200)}")
         if isinstance(Not(event), Equal) and len(posed.symbols) == 1:
             found += witnesses
-        elif any(_has_an_answer(posed, point) for point in witnesses):
+        elif any(map(posed.has_a_model, witnesses)):
             raise OutOfReach(f"the queries have a formula only where {as_text(event, 200)}; assume that, if it holds")
     return found
 
@@ -305,18 +311,11 @@ def _witnesses(posed: Posed, event: Expr) -> list[Point]:
     return found
 
 
-def _has_an_answer(posed: Posed, point: Point) -> bool:
-    try:
-        return not contains(posed.at(point).loss, UNDEFINED)
-    except Invalid:
-        return False
-
-
 def _confirmed(posed: Posed, branches: Sequence[Branch], facts: Sequence[Expr]) -> list[Choice]:
     """Keep the points that are in range and meet every condition. With other symbols, that may be a proviso."""
     found, doubtful = [], []
     for branch in branches:
-        point = {x: located(posed.numerics, branch.point[x]) for x in posed.symbols}
+        point = {x: as_constant(posed.numerics, branch.point[x]) for x in posed.symbols}
         holds = truth_of(posed.numerics, All(branch.guard, _inside(point, All(*facts))))
         if holds is FALSE:
             continue

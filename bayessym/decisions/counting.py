@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from flint import arb
 from sympy import Expr, S, Symbol, oo
 
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Connective, Less, Not, is_numeric
+from bayessym.algebra.curvature import is_convex
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Connective, Less, Not, conjuncts, is_numeric
 from bayessym.algebra.rewrite import TooLarge, degree, put
 from bayessym.algebra.signs import nonnegative, nonpositive, settle
 from bayessym.algebra.spans import ends
-from bayessym.algebra.symbols import UNDEFINED, Quantity, Unknown, contains, symbols
+from bayessym.algebra.symbols import UNDEFINED, Held, Quantity, Unknown, contains, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.decisions.line import height_for
 from bayessym.decisions.posed import Invalid, NoValue, Posed, is_deferred, no_optimum, truth_of
-from bayessym.errors import OutOfReach
+from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.pieces import Declined, pieces
 from bayessym.model.variables import with_numbers
 from bayessym.numeric.evaluate import Pending
 from bayessym.numeric.jets import NoEnclosure
-from bayessym.posterior.located import located
+from bayessym.posterior.constants import as_constant
 from bayessym.posterior.maxima import needs_numbers
 from bayessym.posterior.ordering import compare
-from bayessym.posterior.queries import Asked, range_of
+from bayessym.posterior.queries import Asked, Work, ask, range_of
 from bayessym.posterior.search import searched
 
 MOST_BY_FORMULA = 50_000  # values that are tried one by one
@@ -36,7 +39,7 @@ def best_counts(posed: Posed, allowed: Expr, x: Symbol) -> list[Expr]:
     """`allowed` holds the conditions and the facts."""
     loss, needs = posed.general.loss, All(*posed.provisos)
     if any(symbols(formula) - {x} for formula in (loss, allowed) if not is_deferred(formula)):
-        return [_in_letters(loss, allowed, x)]
+        return [_in_letters(posed, loss, allowed, x)]
     scan = _Scan(posed, allowed, x)
     if scan.run(FIRST_FEW):
         return scan.found()
@@ -63,12 +66,18 @@ def _from(x: Symbol, first: int) -> Unknown:
     return Unknown.on(x.name, S(first), oo, True)
 
 
-def _in_letters(loss: Expr, allowed: Expr, x: Symbol) -> Expr:
+def _in_letters(posed: Posed, loss: Expr, allowed: Expr, x: Symbol) -> Expr:
     """With other symbols, a linear loss is least at an end of the one range that is allowed."""
-    y, slope = _from(x, 0), loss.diff(x) if degree(loss, {x}) == 1 else S.NaN
+    first = next(n for n in itertools.count() if n == FIRST_FEW or posed.has_a_model({x: S(n)}))
+    y, slope = _from(x, first), loss.diff(x) if degree(loss, {x}) == 1 else S.NaN
     with suppress(Declined, TooLarge):
-        found = [] if is_deferred(allowed) or contains(allowed, Pending) else pieces(put(allowed, {x: y}), y)
-        if len(found) == 1 and slope is not S.NaN and (nonnegative(slope) or nonpositive(slope)):
+        found = [] if is_deferred(allowed) or contains(allowed, Pending) else pieces(settle(put(allowed, {x: y})), y)
+        if (
+            len(found) == 1
+            and found[0].guard is TRUE
+            and slope is not S.NaN
+            and (nonnegative(slope) or nonpositive(slope))
+        ):
             if (end := found[0].lower if nonnegative(slope) else found[0].upper) is oo:
                 raise no_optimum(f"it only gets better as {x.name} grows")
             return tidy(end)
@@ -155,11 +164,33 @@ class _Scan:
         if is_constant or way is not None and self.posed.is_outside_the_model(work) and not is_deferred(asked.value):
             now = settle(put(asked.value, {self.x: S(n)}))
             if is_numeric(now) and not contains(now, UNDEFINED):
-                low, high = ends(located(self.numerics, now))
+                low, high = ends(as_constant(self.numerics, now))
                 lower, upper = low if is_constant or way != -1 else lower, high if is_constant or way != 1 else upper
+        if (ceiling := _with_perfect_information(work)) is not None and is_numeric(ceiling):
+            upper = min(upper, ends(as_constant(self.numerics, ceiling))[1])
         symbol = Quantity(work.name, real=True)
         symbol.lower, symbol.upper = lower, upper
         return symbol
+
+
+@lru_cache(maxsize=16)
+def _with_perfect_information(work: Work) -> Expr | None:
+    """Return E[φ(z)], which by Jensen's inequality is at least E[φ(E[z | x])] for a convex φ and any x."""
+    written = with_numbers(work.written[0]) if work.name == "mean" else S.Zero
+    inner = [one for one in symbols(written) if isinstance(one, Asked)]
+    if not inner or unknowns(written) or not is_convex(written, set(inner)):
+        return None
+    if len({(one.work.inference.condition, *one.work.held) for one in inner}) > 1:
+        return None
+    for own in (one.work for one in inner):
+        view = own.inference if own.held else own.inference.parent
+        is_held = own.held or all(contains(event, Held) for event in conjuncts(own.inference.condition))
+        if own.name not in ("mean", "P") or not is_held or view is None or view.plain is not work.inference.plain:
+            return None
+    with suppress(Refusal):
+        bound = ask(work.inference, "mean", [put(written, {one: one.work.args[0] for one in inner})])
+        return bound.value
+    return None
 
 
 def _direction(event: Expr, x: Symbol) -> int | None:

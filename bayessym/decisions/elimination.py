@@ -13,7 +13,7 @@ from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import degree, powers, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import roots
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import Area, Sigmoid
 from bayessym.algebra.symbols import UNDEFINED, contains, parts, symbols
 from bayessym.algebra.tidy import tidy
 from bayessym.decisions.posed import Point
@@ -31,8 +31,16 @@ class Branch:
     guard: Expr = TRUE
 
 
+def with_one_tail(expr: Expr) -> Expr:
+    """Write Φ(-z) as 1 - Φ(z) where both stand, so that an equation in them can be solved."""
+    found = parts(expr, Sigmoid)
+    pairs = [(a, b) for j, a in enumerate(found) for b in found[:j] if a.func is b.func]
+    return put(expr, {a: 1 - b for a, b in pairs if symbols(a) and reduced(a.args[0] + b.args[0]) is S.Zero})
+
+
 def zeros(gap: Expr, x: Symbol) -> list[Branch]:
     """Return where a formula is zero. Each factor is taken by itself, since a square touches zero without crossing."""
+    gap = with_one_tail(gap)
     try:
         return _zeros_of_factors(reduced(gap), x)
     except Unsolved:  # reducing takes roots out of a denominator, which may hide a monotone function

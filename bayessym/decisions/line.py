@@ -18,18 +18,20 @@ from bayessym.algebra.events import FALSE, TRUE, All, Comparison, Less, Whole, i
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, transform
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.signs import nonnegative
+from bayessym.algebra.signs import nonnegative, settle
+from bayessym.algebra.solve import roots
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area, exponential
 from bayessym.algebra.symbols import UNDEFINED, Quantity, Unknown, contains, parts, symbols
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
+from bayessym.decisions.elimination import with_one_tail
 from bayessym.decisions.posed import Posed, is_deferred, no_optimum, truth_of, value_of
 from bayessym.decisions.sign_changes import by_formula, only_zero
 from bayessym.errors import OutOfReach, Refusal
-from bayessym.exact.pieces import Declined
+from bayessym.exact.pieces import Declined, pieces
 from bayessym.numeric.evaluate import Pending, outermost, replaced
-from bayessym.posterior.located import located
+from bayessym.posterior.constants import as_constant
 from bayessym.posterior.maxima import MOST_DEGREE, in_closed_form, maximisers, real_roots
 from bayessym.posterior.ordering import compare, highest, inner_point
 from bayessym.posterior.poles import Approach, NoMaximum
@@ -160,9 +162,11 @@ def _lowest(posed: Posed, loss: Expr, x: Symbol, y: Unknown) -> list[Expr]:
             return _stationary_points(posed, loss, y)
         if posed.is_convex and len(posed.symbols) == 1 and (found := _of_convex(posed, x, y)) is not None:
             return [found]
-        if any(y in symbols(area) for area in outermost(loss, Area)) and height_for(loss) != -loss:
-            raise OutOfReach("the objective holds an integral and is not convex, so no optimum is shown to be global")
-        return maximisers(numerics, height_for(loss), y).places
+        if (height := posed.height(loss) if contains(loss, Pending) else height_for(loss)) is None:
+            raise OutOfReach(
+                "the objective holds an integral, and is neither convex nor bounded, so it is not surveyed"
+            )
+        return maximisers(numerics, height, y).places
     except NoMaximum as refusal:
         return [refusal.approach.at]
 
@@ -175,7 +179,7 @@ def _by_its_derivative(posed: Posed, loss: Expr, y: Unknown) -> list[Expr]:
         if not is_numeric(node):
             raise Declined
         letters[node] = letter = Quantity("integral", real=True)
-        letter.lower, letter.upper = ends(located(posed.numerics, node))
+        letter.lower, letter.upper = ends(as_constant(posed.numerics, node))
     places = in_closed_form(posed.numerics, height_for(replaced(loss, letters)), y).places
     return [put(at, {letter: node for node, letter in letters.items()}) for at in places]
 
@@ -186,7 +190,7 @@ def _stationary_points(posed: Posed, loss: Expr, y: Unknown) -> list[Expr]:
         raise Declined
     slope = reduced(loss.diff(y), 4000)
     places = [at for base, _ in powers(slope) if y in symbols(base) for at in real_roots(base, y)]
-    return _stops(posed, y.lower, y.upper, [located(posed.numerics, at) for at in places])
+    return _stops(posed, y.lower, y.upper, [as_constant(posed.numerics, at) for at in places])
 
 
 def _separated(area: Area, y: Unknown) -> Expr | None:
@@ -201,6 +205,20 @@ def _separated(area: Area, y: Unknown) -> Expr | None:
 def _with_exponent_multiplied_out(node: Expr) -> Expr | None:
     is_linear = node.is_Function and node.as_base_exp()[0] is S.Exp1 and degree(node.args[0], symbols(node)) == 1
     return exponential(node.args[0].expand()) if is_linear else None
+
+
+def stationary_in_letters(posed: Posed, x: Symbol) -> Expr | None:
+    """Return where the derivative of a convex objective passes through zero, if that has a formula."""
+    y, slope = Unknown.on(x.name, *ends(x)), value_of(posed.slope(x))
+    if is_deferred(slope) or contains(slope, Pending):
+        return None
+    with suppress(Declined, TooLarge):
+        for piece in pieces(settle(put(slope, {x: y})), y):
+            for root in roots(with_one_tail(tidy(piece.value)), y) or ():
+                inside = All(piece.guard, root.guard, Less(piece.lower, root.at), Less(root.at, piece.upper))
+                if settle(inside) is TRUE:
+                    return tidy(root.at)
+    return None
 
 
 def _of_convex(posed: Posed, x: Symbol, y: Unknown) -> Expr | None:

@@ -12,8 +12,10 @@ from bayessym.algebra.curvature import is_convex
 from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Equal, Less, conjuncts, is_numeric
 from bayessym.algebra.rewrite import TooLarge, collect, degree, put, transform
 from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.symbols import Deferred, Label, columns, contains, in_order, symbols, unknowns
+from bayessym.algebra.spans import ends
+from bayessym.algebra.symbols import UNDEFINED, Deferred, Label, columns, contains, in_order, symbols, unknowns
 from bayessym.algebra.tidy import tidy
+from bayessym.algebra.vectors import elements
 from bayessym.errors import InputError, Refusal
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import given_value, with_numbers
@@ -21,7 +23,7 @@ from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.ordering import compare
 from bayessym.posterior.problem import Decision, Problem
-from bayessym.posterior.queries import QUERIES, Asked, Work, ask, resolved, takes_labels, works_in
+from bayessym.posterior.queries import QUERIES, Asked, Work, ask, resolved, takes_labels, with_ranges, works_in
 
 Point = dict[Symbol, Expr]
 
@@ -73,6 +75,7 @@ class Stated:
     def under(cls, inference: Inference, decision: Decision) -> Stated:
         objective = S.Zero if decision.objective is None else decision.objective(inference)
         conditions = [part for build in decision.conditions for part in conjuncts(build(inference))]
+        conditions = [one for event in conditions for one in (elements(event) if columns(event) else [event])]
         for formula in (objective, *conditions):
             if not isinstance(formula, Expr) or columns(formula) or takes_labels(formula):
                 raise InputError("what is minimised or maximised is a single number, such as mean((x - d)^2)")
@@ -153,6 +156,15 @@ class Posed:
             self.tried[key] = found
         return self.tried[key]
 
+    def has_a_model(self, point: Mapping[Symbol, Expr]) -> bool:
+        """Whether the queries may have answers at a point."""
+        try:
+            return not contains(self.at(point).loss, UNDEFINED)
+        except Invalid:
+            return False
+        except Refusal:
+            return True
+
     # What the objective's own form shows, where the symbols stand only in what is averaged.
 
     def is_outside_the_model(self, work: Work) -> bool:
@@ -180,6 +192,11 @@ class Posed:
         if self._means is None:
             return False
         return is_convex(self.general.sense * value_of(put(self.general.objective, self._means)), set(self.symbols))
+
+    def height(self, loss: Expr) -> Expr | None:
+        """Return how far the loss is below its ceiling, if the ranges of its queries give it one."""
+        ceiling = ends(self.general.sense * with_numbers(with_ranges(self.general.objective)))[1]
+        return ceiling - loss if ceiling.is_finite else None
 
     def slope(self, x: Symbol) -> Expr:
         """The objective's derivative in terms of queries, with each mean differentiated under its sign."""

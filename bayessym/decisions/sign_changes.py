@@ -22,7 +22,7 @@ from bayessym.numeric.engines import Result
 from bayessym.numeric.evaluate import Implicit, Numerics, Pending
 from bayessym.numeric.intervals import Interval, exactly
 from bayessym.numeric.jets import NoEnclosure
-from bayessym.posterior.located import located
+from bayessym.posterior.constants import as_constant
 
 Function = Callable[[arb, float], Result]  # its value at an exact point, to about so many digits
 Bracket = tuple[float, float]
@@ -131,7 +131,7 @@ def _zero(numerics: Numerics, function: Function, bracket: Bracket) -> Expr:
             proved = _narrow(function, ends, floor * arb(10) ** -(digits + 10), digits)
             return Result(ends[0].union(ends[1]), proved)
 
-    return located(numerics, Implicit(find))
+    return as_constant(numerics, Implicit(find))
 
 
 def _narrow(function: Function, ends: list[arb], floor: arb, digits: float) -> bool:

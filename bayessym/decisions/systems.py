@@ -18,7 +18,7 @@ from bayessym.decisions.sign_changes import point_at
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric.evaluate import Implicit, Numerics
 from bayessym.numeric.roots import System, polish
-from bayessym.posterior.located import located
+from bayessym.posterior.constants import as_constant
 
 Doubles = NDArray[np.float64]
 
@@ -75,4 +75,4 @@ def _polished(numerics: Numerics, gaps: System, xs: Sequence[Symbol], near: list
     def coordinate(j: int, _: Numerics, digits: float) -> arb:
         return balls(digits)[j]
 
-    return {x: located(numerics, Implicit(partial(coordinate, j))) for j, x in enumerate(xs)}
+    return {x: as_constant(numerics, Implicit(partial(coordinate, j))) for j, x in enumerate(xs)}

@@ -12,7 +12,7 @@ from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import log_slope
-from bayessym.algebra.symbols import UNDEFINED, Letter, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Letter, contains, end_symbols, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import vector_of
@@ -91,6 +91,9 @@ def _curvature(alone: Inference, ys: Sequence[Expr], first: Expr, second: Expr) 
     own = frozenset().union(*map(unknowns, ys))
     if any(y.mixed for y in own):
         raise OutOfReach("the information is not found for a variable that has both point masses and a density")
+    moves = Refusal(f"there is no Fisher information: the support moves with {first.name}", "undefined")
+    if any(end_symbols(y) & {first, second} for y in own):
+        raise moves
     factors = alone.model.factors(*ys)
     with alone.working():
         is_direct = all(factor.unknowns <= own for factor in factors)
@@ -98,9 +101,9 @@ def _curvature(alone: Inference, ys: Sequence[Expr], first: Expr, second: Expr) 
     kinks = {node.args[0] for node in parts(density, Bend)}
     moving = [node for node in parts(density, Comparison) if unknowns(node) and symbols(node) & {first, second}]
     if jump := next((node for node in moving if node not in kinks), None):
-        if any(node.args[0] == jump for node in parts(density, If)):
+        if not any(jump in conjuncts(factor) for factor in Mul.make_args(density)):
             raise OutOfReach(f"the information is not found where the density changes its formula at {as_text(jump)}")
-        raise Refusal(f"there is no Fisher information: the support moves with {first.name}", "undefined")
+        raise moves
     try:
         score = log_slope(density, first)
         found = score * log_slope(density, second) if moving else -score.diff(second)

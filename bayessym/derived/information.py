@@ -6,14 +6,15 @@ from collections.abc import Sequence
 
 from sympy import Add, Expr
 
-from bayessym.algebra.symbols import in_order, unknowns
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import in_order, parts, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.posterior import entropy as single
 from bayessym.posterior.held import Each, ask_for_each
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.marginal import Marginal
-from bayessym.posterior.queries import Reads, ask, flat, query
+from bayessym.posterior.queries import Reads, ask, flat, query, resolved
 
 
 class _Determined(Refusal):
@@ -56,10 +57,12 @@ def _at_each(inference: Inference, x: Expr, held: Sequence[Each]) -> Expr:
 def information(inference: Inference, x: Expr, y: Expr, held: Sequence[Each] = ()) -> Expr:
     """The mutual information in nats: I(x; y) = H(y) - H(y | x), for y whichever of the two is the easier."""
     parent, child = sorted((flat(x), flat(y)), key=lambda xs: max(map(_age, xs)))
-    causes = []
+    causes, found = [], []
     for known, other in ((parent, child), (child, parent)):
         try:
-            return _given(inference, other, held) - _given(inference, other, [*held, *map(Each, known)])
+            found.append(_given(inference, other, held) - _given(inference, other, [*held, *map(Each, known)]))
+            if not _inner_integrals(found[-1]):
+                return found[-1]
         except _Determined:
             if len(other) == 1 and not held:
                 raise Refusal("the information is infinite: one value can fix the other", "undefined") from None
@@ -68,4 +71,11 @@ def information(inference: Inference, x: Expr, y: Expr, held: Sequence[Each] = (
             if refusal.cause in ("improper", "impossible"):
                 raise
             causes.append(refusal.message)
+    if found:
+        return min(found, key=_inner_integrals)
     raise OutOfReach(f"the information is found from entropies, which are out of reach here: {causes[0]}")
+
+
+def _inner_integrals(formula: Expr) -> int:
+    """Count the integrals that would have to be done anew at each node of another."""
+    return sum(bool(unknowns(area)) for area in parts(resolved(formula), Area))

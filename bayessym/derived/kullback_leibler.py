@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,20 +10,23 @@ from typing import Any
 from sympy import Add, Expr, S, log
 
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import All, Dirac, Equal, Pick, is_numeric
+from bayessym.algebra.events import All, Dirac, Equal, If, Not, Pick, is_numeric
+from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import assuming, positive, settle
 from bayessym.algebra.symbols import Column, contains, unknowns
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.multivariate import Multivariate
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model import variables
 from bayessym.model.joint import Model
+from bayessym.posterior.constants import as_constant
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.located import located
+from bayessym.posterior.moments import no_moment
 from bayessym.posterior.queries import Asked, Law, Reads, ask, flat, query, resolved, works_in
 
+MOST_TABLED = 2  # values of a count whose logs are taken one by one, so that a mass of 0 or 1 needs no log of 0
 USAGE = "kl takes two distributions, such as kl(posterior(x), Normal(0, 1))"
 
 
@@ -50,8 +54,22 @@ def kl(inference: Inference, first: Any, second: Any) -> Expr:
     if not p.inference.vanishes(outside):
         if is_numeric(outside) and inference.numerics.ball(outside, 2) > 0:
             raise Refusal("the divergence is infinite: q gives no weight to some of what p can give", "undefined")
-        inference.note([Equal(outside, S.Zero)])
-    return ask(p.inference, "mean", [_log(own) - _log(other)])
+        inference.note([_where_zero(outside)])
+    inference.ledger.notes["moment"] = "the divergence is infinite, so it"
+    try:
+        return ask(p.inference, "mean", [_log(own) - _log(other)])
+    except Refusal as refusal:  # the negative part of this mean is always finite
+        raise no_moment(inference.ledger.notes["moment"]) if refusal.cause == "moment" else refusal from None
+
+
+def _where_zero(chance: Expr) -> Expr:
+    """The event on symbols that a probability is zero."""
+    if isinstance(chance, If) and S.Zero in chance.args[1:]:
+        event, then, otherwise = chance.args
+        with assuming([live := event if otherwise is S.Zero else Not(event)]):
+            if positive(then + otherwise):
+                return Not(live)
+    return Equal(chance, S.Zero)
 
 
 def _log(density: Expr) -> Expr:
@@ -79,7 +97,7 @@ def _side(inference: Inference, thing: Any) -> _Side:
     if thing.mixed:
         raise OutOfReach("the divergence is not found for a distribution that has both point masses and a density")
     inference.note([event for leaf in leaves(thing) for work in works_in(leaf) for event in work.conditions])
-    dist = thing.map(lambda leaf: located(inference.numerics, resolved(leaf)))
+    dist = thing.map(lambda leaf: as_constant(inference.numerics, resolved(leaf)))
     drawn = variables.declare("x", dist)
     dist, xs = dist.map(variables.with_numbers), flat(drawn)
     if not isinstance(drawn, variables.Variable | Column):
@@ -88,8 +106,9 @@ def _side(inference: Inference, thing: Any) -> _Side:
     inference.note(alone.model.facts)
     if isinstance(dist, Multivariate):
         return _Side(alone, xs, dist.joint)
-    if dist.values is not None:
-        return _Side(alone, xs, lambda at: Pick.of(at[0], {value: dist.density(value) for value in dist.values}))
+    if dist.values is not None or (xs[0].count or math.inf) <= MOST_TABLED:
+        table = {value: dist.density(value) for value in map(to_sympy, variables.domain(xs[0]))}
+        return _Side(alone, xs, lambda at: Pick.of(at[0], table))
     if not xs[0].is_real:
         raise InputError(USAGE)
     return _Side(alone, xs, lambda at: dist.density(at[0]) if at[0].is_real else S.Zero)

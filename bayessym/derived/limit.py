@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from sympy import Expr, S, Symbol, exp, oo
@@ -10,9 +11,9 @@ from sympy import Expr, S, Symbol, exp, oo
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Less
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.signs import assuming, positive, settle
 from bayessym.algebra.spans import ends
-from bayessym.algebra.symbols import Column, Letter, Unknown, columns, symbols, unknowns
+from bayessym.algebra.symbols import Column, Letter, Unknown, columns, in_order, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements, vector_of
@@ -52,7 +53,7 @@ def limit(inference: Inference, formula: Expr, x: Expr, at: Expr) -> Expr:
     inference.ledger.bound.add(x)
     with assuming(others, afresh=True):
         sides = _sides(x, at, [event for event in conditions if x in symbols(event)], inference)
-        found = [_from_one_side(value, x, at, side) for side in sides]
+        found = [_for_positive_counts(inference, value, x, at, side) for side in sides]
     if len(found) == 2 and (same := settle(Equal(tidy(found[0] - found[1]), S.Zero))) is not TRUE:
         if found[0] == found[1]:
             found = found[:1]
@@ -105,6 +106,19 @@ def _eventually(event: Expr, x: Symbol, at: Expr, side: int) -> Expr:
     if isinstance(event, Less | AtMost) and at.is_finite:
         return settle(Less(put(event.gap, {x: at}), S.Zero))
     raise OutOfReach(f"the answer has a formula where {as_text(event)}, which is not shown to hold near this limit")
+
+
+def _for_positive_counts(inference: Inference, value: Expr, x: Symbol, at: Expr, side: int) -> Expr:
+    """Where the limit turns on whether a count is zero, as that of (k + a)/(n + 2a) does, take it not to be."""
+    counts = [Less(S.Zero, n) for n in in_order(symbols(value) - {x}) if n.is_integer and not positive(n)]
+    for provisos in [[], *([one] for one in counts if len(counts) > 1)]:
+        with assuming(provisos), suppress(OutOfReach):
+            found = _from_one_side(value, x, at, side)
+            inference.note(provisos)
+            return found
+    inference.note(counts)
+    with assuming(counts):
+        return _from_one_side(value, x, at, side)
 
 
 def _from_one_side(value: Expr, x: Symbol, at: Expr, side: int) -> Expr:

@@ -29,10 +29,10 @@ from bayessym.model.substitution import Substitution
 from bayessym.model.variables import declare
 from bayessym.posterior import objectives
 from bayessym.posterior.conditions import without_conditions
+from bayessym.posterior.constants import as_constant
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.joint_modes import posterior_mode
-from bayessym.posterior.located import located
 from bayessym.posterior.ordering import compare
 from bayessym.posterior.queries import Reads, query, require_proper
 from bayessym.posterior.setting import Approximation, Setting
@@ -96,7 +96,7 @@ def _peak(inference: Inference, wanted: tuple[Unknown, ...], is_whole: bool) -> 
         mode = {y: posterior_mode(inference, y, over) for y in over}
         for at in mode.values():
             inference.note_conditions(at)
-        mode = {y: located(inference.numerics, without_conditions(at)) for y, at in mode.items()}
+        mode = {y: as_constant(inference.numerics, without_conditions(at)) for y, at in mode.items()}
         height = log_of(_smooth_part(inference, density, mode))
         try:
             slopes = [height.diff(y) for y in over]
@@ -111,7 +111,7 @@ def _value(inference: Inference, formula: Expr, mode: dict[Unknown, Expr]) -> Ex
     value = settle(put(formula, mode))
     if contains(value, UNDEFINED):
         raise OutOfReach("the second derivatives have no value at the mode, so no normal approximation is found")
-    return located(inference.numerics, tidy(value))
+    return as_constant(inference.numerics, tidy(value))
 
 
 def _is_positive(inference: Inference, value: Expr) -> bool:
@@ -153,11 +153,11 @@ def _conditionals(peak: Peak) -> list[tuple[Expr, list[Expr]]]:
         *row, pivot = rest.pop()
         if not _is_positive(inference, pivot):
             raise Refusal("there is no normal approximation: the density has no curvature at its mode", "undefined")
-        slopes = [located(inference.numerics, reduced(-entry / pivot)) for entry in row]
+        slopes = [as_constant(inference.numerics, reduced(-entry / pivot)) for entry in row]
         found.append((pivot, slopes))
         rest = [
             [
-                located(inference.numerics, reduced(entry + slope * other))
+                as_constant(inference.numerics, reduced(entry + slope * other))
                 for entry, other in zip(old, row, strict=False)
             ]
             for old, slope in zip(rest, slopes, strict=True)

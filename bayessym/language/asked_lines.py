@@ -42,9 +42,7 @@ class Later:
     def __call__(self, inference: Inference) -> Any:
         value = replace(self.evaluator, inference=inference, budget=Budget(), in_query=self.is_nested)
         with value.at(self.node):
-            for name, at in self.fixed.items():
-                value = _with_value(value, name, at)
-            result = self._table(value, self.loops, bool(self.loops or self.fixed))
+            result = self._table(value, self.fixed, self.loops)
             _check_answer(result)
             within(value.budget.measure(result)[1], limits.PARTS, "the number of answers here")
         return result
@@ -52,15 +50,15 @@ class Later:
     def at(self, values: Mapping[str, Expr]) -> Later:
         return replace(self, fixed=values)
 
-    def _table(self, value: Evaluator, loops: Sequence[Tree], is_varied: bool) -> Any:
+    def _table(self, value: Evaluator, fixed: Mapping[str, Expr], loops: Sequence[Tree]) -> Any:
         if not loops:
+            value = _with_values(value, fixed)
             result = value.condition(self.node) if self.is_event else value(self.node)
-            return each_result(value.inference, result) if is_varied and value.inference else result
+            return each_result(value.inference, result) if fixed and value.inference else result
         name, table = str(loops[0].children[0]), {}
-        for at in _listed(value, loops[0].children[1]):
+        for at in _listed(replace(value, scope={**value.scope, **fixed}), loops[0].children[1]):
             try:
-                with value.at(loops[0]):
-                    table[at] = self._table(_with_value(value, name, at), loops[1:], True)
+                table[at] = self._table(value, {**fixed, name: at}, loops[1:])
             except Refusal as refusal:
                 raise Refusal(f"with {name} = {as_text(at)}, {refusal.message}", refusal.cause) from None
         return table
@@ -86,25 +84,27 @@ def _listed(value: Evaluator, node: Tree) -> list[Expr]:
     return found
 
 
-def _with_value(value: Evaluator, name: str, at: Expr) -> Evaluator:
-    """Give a name a value: a symbol throughout the model, a constant by reading the file again, and else a counter."""
+def _with_values(value: Evaluator, fixed: Mapping[str, Expr]) -> Evaluator:
+    """Give names values: a constant by reading the file again, a symbol throughout the model, and else a counter."""
     assert value.inference is not None
-    if name not in value.scope:
-        return replace(value, scope=value.scope | {name: at})
-    if is_free(x := value.scope[name]):
-        return replace(value, inference=varied(value.inference, x, at))
-    origin = value.inference.setting.origin
-    assert origin is not None
+    inference, scope = value.inference, value.scope
+    if constants := {name: at for name, at in fixed.items() if name in scope and not is_free(scope[name])}:
+        inference, scope = _read_again(value, constants)
+    for name in (name for name in fixed if is_free(scope.get(name))):
+        inference = varied(inference, scope[name], fixed[name])
+    return replace(value, inference=inference, scope={**fixed, **scope}) if fixed else value
+
+
+def _read_again(value: Evaluator, constants: Mapping[str, Expr]) -> tuple[Inference, dict[str, Any]]:
+    assert value.inference is not None and value.inference.setting.origin is not None
+    origin, numerics = value.inference.setting.origin, value.inference.numerics
     if value.read_again is None or (origin.unsettled or origin) is not value.problem:
-        raise InputError(
-            f"{name} cannot be varied here; declare it as a symbol with no value, as in symbol {name}: real"
-        )
-    again = value.read_again({name: at})
+        name = next(iter(constants))
+        raise InputError(f"{name} cannot be varied here; declare it with no value, as in symbol {name}: real")
+    again = value.read_again(constants)
     assert again.problem is not None
-    view = settled(again.problem, value.inference.numerics).inference(value.inference.numerics)
-    counters = {word: x for word, x in value.scope.items() if word not in again.scope}
-    inference = view if value.inference.stated.observations else view.prior
-    return replace(again, scope=again.scope | counters, inference=inference, text=value.text, file=value.file)
+    view = settled(again.problem, numerics).inference(numerics)
+    return view if value.inference.stated.observations else view.prior, again.scope
 
 
 def is_free(x: Any) -> bool:

@@ -81,12 +81,20 @@ def _variable(value: Evaluator, node: Any, may_mean_variable: bool) -> Each | No
             if node.data == "each":
                 raise InputError("after each comes a random variable, as in P(rain | each wet)")
             return None
-        if node.data == "each" or not is_event(x):
+        if node.data == "each" or not is_event(x) or not _is_always_an_event(value, inner):
             return Each(x, written if inner.data in ("name", "index") else "")
         if not may_mean_variable:
             return None
         x = written if node.data in ("name", "index") else f"({written})"
         raise InputError(f"{x} has two readings here. Write {x} = 1 for the event, or each {x} for the variable")
+
+
+def _is_always_an_event(value: Evaluator, node: Tree) -> bool:
+    """A binomial count is no event, though it is 0 or 1 when its number of trials is varied to 1."""
+    if value.inference is None or not value.inference.setting.substitutions or any(node.find_data("call")):
+        return True
+    with value.having(inference=None):
+        return is_event(value(node))
 
 
 def _over(node: Tree) -> list[Any] | None:

@@ -5,17 +5,33 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from flint import fmpq
 from sympy import Expr, Mul, Pow, S, oo
 
 from bayessym.algebra import graph
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import TRUE, Absolute, All, Event, Less, Needs, Not, conjuncts, is_numeric, needing
+from bayessym.algebra.events import (
+    FALSE,
+    TRUE,
+    Absolute,
+    All,
+    Event,
+    If,
+    Less,
+    Needs,
+    Not,
+    conjuncts,
+    is_numeric,
+    needing,
+)
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
+from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.solve import signs
 from bayessym.algebra.special import Area, log_slope
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
@@ -28,10 +44,10 @@ from bayessym.exact.naming import peak_of
 from bayessym.exact.pieces import Declined
 from bayessym.exact.tables import Table, eliminate, table_of
 from bayessym.model.factors import Factor
-from bayessym.model.variables import domain
+from bayessym.model.variables import domain, within
 from bayessym.numeric.evaluate import Pending
 from bayessym.numeric.jets import NoEnclosure
-from bayessym.posterior import objectives
+from bayessym.posterior import isolated, objectives
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.maxima import NotAttained, maximisers, needs_numbers, not_level
 from bayessym.posterior.objectives import Objective, Unknowns
@@ -62,7 +78,10 @@ def maximum_likelihood(inference: Inference, x: Expr, over: Sequence[Expr] | Non
         inference.check()
         return x
     chosen = None if over is None else frozenset().union(*(unknowns(inference.model.reduce(y)) for y in over))
-    return _at_the_top(inference, x, objectives.likelihood(inference, x, chosen))
+    objective = objectives.likelihood(inference, x, chosen)
+    if (found := isolated.best_places(inference, objective)) is not None:
+        return single(inference.numerics, [tidy(settle(put(x, {found[0]: at}))) for at in found[1]])
+    return _at_the_top(inference, x, objective)
 
 
 def _at_the_top(inference: Inference, x: Expr, objective: Objective) -> Expr:
@@ -243,7 +262,36 @@ def _maximised(inference: Inference, expr: Expr, over: Unknowns) -> list[Point]:
     for y in in_order(over):
         if (scale := scale_of(expr, y)) is not None:
             return _best_fits(inference, scale, over)
+    for y in in_order(over - kinked):
+        if not y.discrete and (peak := _only_peak(expr, y)) is not None:
+            return _profiled(inference, expr, over, y, peak)
     return _searched(inference, expr, in_order(over))
+
+
+def _only_peak(expr: Expr, y: Unknown) -> Expr | None:
+    """Return where a product is highest in y, if its log's slope is rational and falls through zero just once."""
+    if contains(expr, Event | If | Pending | Fold):
+        return None
+    with suppress(NotImplementedError):
+        found = signs(reduced(log_slope(expr, y), 4000), y)
+        inner = (
+            [one for one in found.crossings if settle(All(one.guard, _is_inside(y, one.at))) is not FALSE]
+            if found
+            else []
+        )
+        if (
+            found
+            and len(inner) == 1
+            and not inner[0].pole
+            and settle(All(inner[0].guard, _is_inside(y, inner[0].at))) is TRUE
+        ):
+            above = Unknown.on(y.name, inner[0].at, y.upper)
+            return inner[0].at if settle(found.negative(above)) is TRUE else None
+    return None
+
+
+def _is_inside(y: Unknown, at: Expr) -> Expr:
+    return within(y, at, closed=False)
 
 
 def _best_fits(inference: Inference, scale: Scale, over: Unknowns) -> list[Point]:

@@ -42,6 +42,7 @@ from bayessym.model.convert import Nested, event_of
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, combinations, is_discrete
 from bayessym.posterior import joint_modes, quantiles
 from bayessym.posterior.conditions import guards_of, nonzero_provisos, possible_if, without_conditions
+from bayessym.posterior.constants import NumericConstant, as_constant
 from bayessym.posterior.domains import require_real
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.height import density_at
@@ -311,6 +312,9 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
     if len(kept) == 1 and _keeps_prior(inference, kept[0]):
         name = inference.model.dist(kept[0])
     if name is not None and hasattr(name, "support"):
+        name = name.map(
+            lambda value: as_constant(inference.numerics, value) if contains(value, NumericConstant) else value
+        )
         density = name.density(kept[0])
     elif len(kept) == 1:
         density = regrouped(without_idle_guards(density), kept[0])

@@ -20,18 +20,21 @@ SPARE_DIGITS = (1, 12, 50)  # that are asked for in turn, where a number is a di
 MARGIN = 100  # times the error, which may be an estimate
 
 
-class Located(Implicit, Enclosed):
+class NumericConstant(Implicit, Enclosed):
     """One leaf for a number that holds integrals or roots, with a range from which its sign can be read."""
 
+    def _sympystr(self, printer: object) -> str:
+        return f"{float((self.lower + self.upper) / 2):.8g}…"
 
-def located(numerics: Numerics, value: Expr) -> Expr:
+
+def as_constant(numerics: Numerics, value: Expr) -> Expr:
     """Return a number as one leaf if it has only digits, and any other value as it is."""
-    if isinstance(value, Located) or not (is_numeric(value) and contains(value, Pending)):
+    if isinstance(value, NumericConstant) or not (is_numeric(value) and contains(value, Pending)):
         return value
     ball = _to_digits(value, numerics, ENCLOSING_DIGITS).ball
     if not ball.is_finite():
         raise OutOfReach("a number that this needs cannot be evaluated")
-    leaf = Located(partial(_to_digits, value))
+    leaf = NumericConstant(partial(_to_digits, value))
     with precision(256):
         leaf.lower, leaf.upper = (rational(ball.mid() + side * MARGIN * ball.rad()) for side in (-1, 1))
     return leaf
