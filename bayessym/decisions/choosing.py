@@ -110,7 +110,9 @@ def _by_formulas(posed: Posed) -> list[Choice]:
     with assuming(others, afresh=True):
         facts = [event for event in posed.facts if event not in others]
         if is_scanned := len(xs) == 1 and xs[0].is_integer and not _is_solved_for(posed):
-            points = [Branch({xs[0]: n}) for n in best_counts(posed, All(*posed.events, *facts), xs[0])]
+            points = [
+                Branch({xs[0]: n}, is_allowed=True) for n in best_counts(posed, All(*posed.events, *facts), xs[0])
+            ]
         else:
             points = _solved_and_minimised(posed, facts)
         found = _confirmed(posed, points, facts)
@@ -322,7 +324,7 @@ def _confirmed(posed: Posed, branches: Sequence[Branch], facts: Sequence[Expr]) 
         if holds is TRUE and all(map(is_numeric, point.values())) and _has_only_numbers(posed):
             found += _tried(posed, point)
             continue
-        bounds = (event for event in posed.events if not isinstance(event, Equal))
+        bounds = (event for event in posed.events if not isinstance(event, Equal) and not branch.is_allowed)
         holds = truth_of(posed.numerics, All(holds, put(All(*bounds, *posed.provisos), point)))
         if is_deferred(holds):
             raise needs_numbers()

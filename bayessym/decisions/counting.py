@@ -8,17 +8,17 @@ from contextlib import suppress
 from functools import lru_cache
 
 from flint import arb
-from sympy import Expr, S, Symbol, oo
+from sympy import Expr, S, Symbol, floor, oo
 
 from bayessym.algebra.curvature import is_convex
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Connective, Less, Not, conjuncts, is_numeric
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Connective, Less, Not, conjuncts, is_numeric, largest
 from bayessym.algebra.rewrite import TooLarge, degree, put
-from bayessym.algebra.signs import nonnegative, nonpositive, settle
+from bayessym.algebra.signs import nonnegative, nonpositive, positive, settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import UNDEFINED, Held, Quantity, Unknown, contains, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.decisions.line import height_for
-from bayessym.decisions.posed import Invalid, NoValue, Posed, is_deferred, no_optimum, truth_of
+from bayessym.decisions.posed import Invalid, NoValue, Posed, is_deferred, truth_of
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.pieces import Declined, pieces
 from bayessym.model.variables import with_numbers
@@ -67,20 +67,18 @@ def _from(x: Symbol, first: int) -> Unknown:
 
 
 def _in_letters(posed: Posed, loss: Expr, allowed: Expr, x: Symbol) -> Expr:
-    """With other symbols, a linear loss is least at an end of the one range that is allowed."""
+    """With other symbols, a loss that rises is least at the first whole number from which a bound holds."""
     first = next(n for n in itertools.count() if n == FIRST_FEW or posed.has_a_model({x: S(n)}))
-    y, slope = _from(x, first), loss.diff(x) if degree(loss, {x}) == 1 else S.NaN
-    with suppress(Declined, TooLarge):
-        found = [] if is_deferred(allowed) or contains(allowed, Pending) else pieces(settle(put(allowed, {x: y})), y)
-        if (
-            len(found) == 1
-            and found[0].guard is TRUE
-            and slope is not S.NaN
-            and (nonnegative(slope) or nonpositive(slope))
-        ):
-            if (end := found[0].lower if nonnegative(slope) else found[0].upper) is oo:
-                raise no_optimum(f"it only gets better as {x.name} grows")
-            return tidy(end)
+    n, y = _from(x, first), Unknown.on(x.name, S(max(first - 1, 0)), oo)
+    bound = put(settle(put(allowed, {x: n})), {n: y})
+    is_rising = degree(loss, {x}) == 1 and positive(loss.diff(x))
+    if is_rising and isinstance(bound, Less | AtMost) and not is_deferred(bound) and not contains(bound, Pending):
+        with suppress(Declined, TooLarge):
+            found = pieces(bound, y)
+            if len(found) == 1 and found[0].guard is TRUE and found[0].upper is oo and y.lower == 0:
+                end = tidy(found[0].lower)
+                least = floor(end) + 1 if isinstance(bound, Less) else -floor(-end)
+                return settle(largest([S(first), least]))
     raise needs_numbers()
 
 

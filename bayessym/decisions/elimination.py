@@ -29,6 +29,7 @@ class Branch:
 
     point: Point
     guard: Expr = TRUE
+    is_allowed: bool = False  # it is known to meet the other conditions too
 
 
 def with_one_tail(expr: Expr) -> Expr:

@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
 
 from flint import fmpq
-from sympy import Add, Expr, Mul, S, exp, log, pi
+from sympy import Add, Expr, Mul, S, exp, factorrat, log, pi
 
 from bayessym.algebra.events import If
-from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, powers, separate, transform
 from bayessym.algebra.rows import Rows, Total, total
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import Either, GammaP, GammaQ, Logistic, Phi
-from bayessym.algebra.symbols import Column, contains, size, symbols, unknowns
-from bayessym.numeric.floats import LogAbs, LogAddExp, LogGamma, LogPhi, logarithm, operation
+from bayessym.algebra.symbols import Column, contains, parts, size, symbols, unknowns
+from bayessym.numeric.floats import LogAbs, LogAddExp, LogGamma, LogNumber, LogPhi, Scaled, logarithm, operation
 from bayessym.numeric.tight_forms import LONGEST_SUM, MOST_TERMS, Between, Log1mExp, LogExprel, Meet, difference
 
 Expm1, LogMills = map(operation, ("expm1", "log_mills"))
@@ -31,9 +31,24 @@ def in_every_form(expr: Expr) -> Expr:
     """Return a log density as the meet of its forms."""
     if size(expr) > LONGEST_SUM:
         return expr
-    forms = [expr, _in_the_tails(expr, True), _in_the_tails(expr, False)]
+    forms = [expr, _in_the_tails(expr, True), _in_the_tails(expr, False), _without_leading_powers(expr)]
     forms += [_with_sums(expr, rewriting) for rewriting in (partial(_led, min), partial(_led, max), _from_one)]
     return reduce(Meet, dict.fromkeys(forms))  # type: ignore[no-any-return]
+
+
+def _without_leading_powers(expr: Expr) -> Expr:
+    """In a log(a) - a log(a + c), as a negative binomial has it, the leading terms cancel as a grows."""
+    products = parts(expr, Scaled) if len(unknowns(expr)) == 1 else []
+    if not any(isinstance(node.args[1], LogAddExp) and unknowns(node.args[0]) for node in products):
+        return expr
+
+    def spelled_out(node: Expr) -> Expr | None:
+        if isinstance(node, LogNumber) and node.args[0].is_Rational and bits(node.args[0]) < 64:
+            return Add(*(times * LogNumber(S(prime)) for prime, times in factorrat(node.args[0]).items()))
+        is_finite = isinstance(node, Scaled) and not contains(node.args[1], LogAbs | LogPhi | LogGamma | If)
+        return Mul(*node.args) if is_finite else _oriented(node, False)
+
+    return _expanded(transform(expr, spelled_out))
 
 
 def _expanded(expr: Expr) -> Expr:

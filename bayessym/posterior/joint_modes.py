@@ -35,7 +35,7 @@ from bayessym.algebra.solve import signs
 from bayessym.algebra.special import Area, log_slope
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.algebra.tidy import tidy
+from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.distributions.multivariate import Share
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.eliminate import split
@@ -59,6 +59,7 @@ from bayessym.posterior.search import searched
 
 MOST_VALUES = 10**5  # a finite unknown with more values is searched as a count is
 MOST_CASES = 5000  # combinations of finite unknowns, where each needs a maximum of its own
+MOST_RISING = 60  # factors in which Γ(a + k)/Γ(a) is written out, so that it does not cancel far out
 MOST_SEARCHED = 12  # unknowns in one search
 
 
@@ -264,7 +265,7 @@ def _maximised(inference: Inference, expr: Expr, over: Unknowns) -> list[Point]:
             return _best_fits(inference, scale, over)
     for y in in_order(over - kinked):
         if not y.discrete and (peak := _only_peak(expr, y)) is not None:
-            return _profiled(inference, expr, over, y, peak)
+            return _profiled(inference, align_gammas(expr, MOST_RISING), over, y, peak)
     return _searched(inference, expr, in_order(over))
 
 
