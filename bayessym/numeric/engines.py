@@ -73,7 +73,7 @@ def _by_tiles(task: Task) -> list[Result]:
     whole, is_asked = task.whole, task.needs_proof
     (inner,) = whole.level.children
     typical = inner.tape.costs[-1] * NODES_PER_SQUARE_NAT * task.depth**2
-    if not is_asked and (not task.wants_audit or task.is_step or typical > UNASKED_WORK or inner.is_interpolated):
+    if not is_asked and (not task.wants_audit or task.is_step or typical > UNASKED_WORK or inner.interpolated):
         raise Unproved("an estimate will do")
     tiled = tile_sums.planned(whole, task.parameters, task.depth, is_asked)
     if tiled.work > (limits.WORK / 4 if is_asked else 2 * UNASKED_WORK):
@@ -93,7 +93,8 @@ def by_arb(task: Task) -> list[Result]:
     except Unproved as reason:
         if task.needs_proof:
             raise NoProof(str(reason)) from None
-    if task.is_nested or not task.wants_audit or not is_auditable(whole.level):
+    is_vouched_for = any(level.is_vouched_for for level in whole.level.levels)
+    if task.is_nested or not task.wants_audit or is_vouched_for or not is_auditable(whole.level):
         return _by_two_rules(task)
     with whole.run.recording() as sampled:
         results = _by_two_rules(task)

@@ -40,6 +40,7 @@ from bayessym.numeric.cubature.passes import Parametrised, Passes
 from bayessym.numeric.divergence import blocks_of, diverges
 from bayessym.numeric.engines import ENGINES, LN10, PILOT, NoProof, Result, Task
 from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
+from bayessym.numeric.many_rows import Surrogates
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.slices import Slice
 from bayessym.numeric.spread import Spread
@@ -157,6 +158,7 @@ class Numerics:
         self._known: dict[Any, tuple[float, Result | Refusal]] = {}
         self._jobs: dict[tuple[Expr, ...], Job] = {}
         self._doubles = Passes(_with_inputs, executor, self.progress)
+        self._surrogates = Surrogates()
         self._glanced: dict[Area, bool] = {}  # whether a first look at the formula showed divergence
 
     @property
@@ -395,7 +397,13 @@ class Numerics:
     def afford(self, areas: Sequence[Area], digits: float) -> None:
         """Refuse at once if a quadrature would pass the limit of work."""
         if not self.suits_doubles(areas, digits):
-            require_within_work(self.job(areas).root, digits)
+            self._make_affordable(areas, digits)
+
+    def _make_affordable(self, areas: Sequence[Area], digits: float) -> None:
+        root = self.job(areas).root
+        if self.engine == "arb" and not self.prove:
+            self._surrogates.prepare(root, digits * LN10 + 1)
+        require_within_work(root, digits)
 
     def suits_doubles(self, areas: Sequence[Area], digits: float, values: Values | None = None) -> bool:
         """Whether lattice rules in doubles are tried first, if only to learn how many digits they would give."""
@@ -442,7 +450,7 @@ class Numerics:
 
     @np.errstate(all="ignore")  # NumPy reports the flags that Arb leaves set
     def _in_balls(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
-        require_within_work(self.job(areas).root, digits)
+        self._make_affordable(areas, digits)
         is_nested = self.hook_digits is not None and bool(values)
         with self.roughly(), precision(whole_limbs(4 * digits + 64)):
             whole = self.located(areas, digits, values)

@@ -30,6 +30,7 @@ MOST_LOST = 3000  # bits of x that may go to saying where its end is, in an inne
 NEAR = position(12)
 Peaks = list[tuple[int, float]]  # positions and widths
 Logs = list[arb | None]
+LOST_BY_A_ROW = 4.0  # nats; see `_deepest_valley`. Truth depends on it, where the audit does not reach
 
 
 class Located:
@@ -245,8 +246,15 @@ class Located:
                 profile.around(mark.at, 2 * mark.width * 2**j)
         for side, end in ((-1, self.chart.lower), (1, self.chart.upper)):
             if end is None or end.singular or self.level.children:
-                profile.follow(side, self.is_costly or owner.frame.depth > 0)
+                profile.follow(side, self.is_costly or owner.frame.depth > 0, self._deepest_valley)
         profile.settle(rough, loose=True)
+
+    @property
+    def _deepest_valley(self) -> float:
+        """Far out, each of many rows is a peak of its own. Unless it is a mixture, none makes up for all the rest."""
+        levels = self.level.levels
+        rows = 0 if any(level.mixed or level.wavy for level in levels) else max(level.interpolated for level in levels)
+        return LOST_BY_A_ROW * rows or INF
 
     def _seed(self, thorough: bool) -> None:
         """Probe where the formula, or a search in floats, says that something narrow may be."""

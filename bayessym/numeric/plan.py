@@ -54,7 +54,8 @@ class Level:
     doubles: floats.LogFunction | None = None  # the first integrand, if it must be scanned for peaks
     terms: Tape | None = None  # what is added up, where `tape` is only a majorant by which the mass is found
     may_diverge: list[bool] = field(default_factory=list)
-    is_interpolated: bool = False  # whether `tape` has a surrogate for a likelihood over many rows
+    interpolated: int = 0  # the rows of a likelihood for which `tape` now has a surrogate
+    is_vouched_for: bool = False  # whether that leaves nothing for an audit to find
     source: Any = None  # the expressions, for the engines that want them
 
     def __getstate__(self) -> dict[str, Any]:

@@ -151,14 +151,14 @@ class Profile:
                 return True
         return False
 
-    def follow(self, side: int, briefly: bool) -> None:
-        """Go far out along one tail, where mass may return however deep the valley before it."""
+    def follow(self, side: int, briefly: bool, deepest: float = INF) -> None:
+        """Go far out along one tail, where mass may return after any valley that is not past the `deepest`."""
         near, far = (0, 64) if briefly else (500, 4000)
         while True:
             i = 0 if side < 0 else len(self.us) - 1
             u = self.us[i] / UNIT
             gone = all(row[i] < max(row) - GONE or row[i] == -INF for row in self.g)
-            if u * side >= (near if gone else far):
+            if u * side >= (near if gone else far) or all(row[i] < max(row) - deepest for row in self.g):
                 return
             self.add(position(side * max(2 * u * side if abs(u) < 32 else 4 * u * side, u * side + 2)))
 

@@ -84,6 +84,8 @@ def integrate(whole: Slice, parameters: Sequence[arb], depth: float) -> list[arb
 
     The balls hold for all values of the parameters in theirs. What `whole` has located only affects the speed.
     """
+    if whole.level.interpolated:
+        raise Unproved("a proof would take all the rows at every node")
     frame, discrete = Frame(), whole.level.discrete
     for value in parameters:
         frame = Frame(frame, value)
