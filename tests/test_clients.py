@@ -132,7 +132,8 @@ def test_a_vector_in_an_arviz_object():
 
     theta = np.random.default_rng(0).normal([0, 10], 1, (4, 1000, 2))
     posterior = arviz.convert_to_dataset({"theta": theta}).transpose("draw", ..., "chain")
-    assert len(assert_draws(posterior, bs.loads("theta ~ Normal([0, 10], 1)")).comparisons) == 14
+    report = assert_draws(posterior, bs.loads("theta ~ Normal([0, 10], 1)"))
+    assert sum(one.is_marginal for one in report.comparisons) == 14
 
 
 def test_what_arviz_extracts():
@@ -144,3 +145,48 @@ def test_what_arviz_extracts():
     stacked = data.stack(sample=("chain", "draw")).isel(sample=np.random.default_rng(1).permutation(2000))
     for draws in (stacked, stacked["theta"], arviz.extract(data)):
         assert str(post.check(draws)) == str(post.check({"theta": theta}))
+
+
+def test_nuts_passes_and_mean_field_advi_fails_on_a_correlated_regression():
+    import pymc as pm
+
+    x, y = [0.5, 1.0, 1.5, 2.0, 2.5, 3.0], [1.1, 1.4, 2.6, 2.4, 3.9, 3.7]
+    post = bs.loads(f"a ~ Normal(0, 5)\nb ~ Normal(0, 5)\ny ~ Normal(a + b*{x}, 1)\ndata y = {y}")
+    with pm.Model():
+        pm.Normal("y", pm.Normal("a", 0, 5) + pm.Normal("b", 0, 5) * np.array(x), 1, observed=y)
+        nuts = pm.sample(1000, tune=500, chains=4, cores=1, random_seed=1, progressbar=False)
+        advi = pm.fit(20_000, method="advi", random_seed=1, progressbar=False).sample(4000, random_seed=1)
+    for truth in (post, post.reference()):
+        assert_draws(nuts, truth)
+        assert "correlation" in {one.statistic for one in bs.check(truth, advi).mismatches}
+
+
+def test_emcee_passes_on_our_unconstrained_log_density():
+    post = bs.load(OVERLAY)
+    density = post.log_density(unconstrained=True)
+    points = emcee_draws(lambda points, _: density(points), density.unconstrain(mu=8, sigma=1.5))
+    assert_draws(density.constrain(np.moveaxis(points, 0, -1)), OVERLAY.with_suffix(".json"))
+
+
+def test_pymc_has_our_unconstrained_gradient():
+    slopes, density = pymc_overlay().compile_dlogp(), bs.load(OVERLAY).log_density(unconstrained=True)
+    np.testing.assert_allclose(slopes({"mu_log__": 2.0, "sigma_log__": 0.25}), density.gradient([2, 0.25]), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_saved_inference_data(tmp_path):
+    import arviz
+
+    post = bs.loads("mu ~ Normal(0, 1)\ntheta[2] ~ Normal(mu, 1)")
+    draws = {name: array.reshape(4, 500, *array.shape[1:]) for name, array in post.draws(2000, 1).items()}
+    dataset = arviz.convert_to_dataset(draws, dims={"theta": ["school"]}, coords={"school": ["z", "a"]})
+    dataset.to_netcdf(tmp_path / "d.nc", group="posterior")
+    dataset.to_zarr(tmp_path / "d.zarr", group="posterior")
+    shuffled = arviz.extract(dataset).isel(sample=np.random.default_rng(1).permutation(2000))
+    shuffled.reset_index("sample").to_netcdf(tmp_path / "extracted.nc")
+    expected = post.check(draws)
+    assert expected.passed
+    for name in ("d.nc", "d.zarr", "extracted.nc"):
+        assert str(post.check(tmp_path / name)) == str(expected)
+    shuffled["mu"].to_dataframe().to_csv(tmp_path / "extracted.csv")
+    assert str(post.check(tmp_path / "extracted.csv")) == str(post.check({"mu": draws["mu"]}))
