@@ -10,6 +10,7 @@ from numpy.random import Generator
 from sympy import Expr, S, oo
 
 from bayessym.algebra.balls import precision
+from bayessym.algebra.elimination import ldl
 from bayessym.algebra.rewrite import degree, powers
 from bayessym.algebra.symbols import Unknown, symbols, unknowns
 from bayessym.errors import OutOfReach
@@ -23,6 +24,13 @@ ROUNDING_ERROR = 1e-6  # in standard deviations; a row that doubles may get more
 ARB_DIGITS = 100
 ARB_ENTRIES = 2_000_000  # entries of the precision times rows that are done again
 KEPT_CELLS = 20_000_000  # entries of the precision times rows, in one pass
+
+
+class _Entry(np.ndarray):
+    """An entry of the precision in every row. `ldl` asks whether a pivot is zero, which `_error` tells row by row."""
+
+    def __bool__(self) -> bool:
+        return True
 
 
 class Conditional(NamedTuple):
@@ -44,10 +52,11 @@ def draw_normal(factors: Sequence[Factor], over: Unknowns, batch: Batch, random:
         rows = np.arange(start, min(start + step, batch.size))
         part = batch.take(rows, given)
         noise = {x: random.standard_normal(part.size) for x in form.block}
-        values = {entry: part(entry) for entry in entries}
+        values = {entry: part(entry).view(_Entry) for entry in entries}
         with np.errstate(all="ignore"):
             chain = _conditionals(form, values.__getitem__)
-            part.values |= _substituted(chain, {one.x: noise[one.x] / np.sqrt(one.precision) for one in chain})
+            drawn = _substituted(chain, {one.x: noise[one.x] / np.sqrt(one.precision) for one in chain})
+            part.values |= {x: np.asarray(array) for x, array in drawn.items()}
             doubtful = np.flatnonzero(~(_error(form, chain, values) < ROUNDING_ERROR))
         if (allowed := allowed - len(doubtful)) < 0:
             raise OutOfReach("the normal variables are too nearly collinear to be drawn in doubles")
@@ -73,21 +82,14 @@ def _form(factors: Sequence[Factor], over: Unknowns) -> Form:
 
 
 def _conditionals(form: Form, value: Callable[[Expr], Any]) -> list[Conditional]:
-    """Eliminate the unknowns with the fewest neighbours first, which keeps plates and chains sparse."""
     rows: dict[Unknown, dict[Unknown, Any]] = {x: {} for x in form.block}
     for (x, y), entry in form.precision.items():
         rows[x][y] = rows[y][x] = value(entry)
     linear = {x: value(form.linear[x]) if x in form.linear else 0 for x in form.block}
     chain = []
-    for x in sorted(form.block, key=lambda x: max(len(rows[x]), 3)):
-        row = rows.pop(x)
-        pivot = row.pop(x)
-        slopes = {y: -entry / pivot for y, entry in row.items()}
+    for x, pivot, slopes in ldl(rows, 0):
         for y, slope in slopes.items():
-            del rows[y][x]
             linear[y] = linear[y] + slope * linear[x]
-            for z, entry in row.items():
-                rows[y][z] = rows[y].get(z, 0) + slope * entry
         chain.append(Conditional(x, pivot, linear[x] / pivot, slopes))
     return chain
 
