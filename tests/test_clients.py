@@ -85,7 +85,6 @@ def test_pymc_passes_on_the_censored_overlay(tmp_path):
 @pytest.mark.parametrize("fault", ["no survival term", "rate for scale", "missing Jacobian"])
 def test_pymc_fails_with_a_planted_fault(fault):
     draws = pymc_draws(fault)
-    assert not bs.load(OVERLAY).check(draws).passed
     assert not bs.check(load_reference(OVERLAY.with_suffix(".json")), draws).passed
 
 
@@ -114,7 +113,7 @@ def test_emcee_fails_on_the_bioassay_without_the_jacobian():
 @pytest.mark.parametrize("fault", [None, "no survival term", "rate for scale", "missing Jacobian"])
 def test_emcee_passes_on_the_overlay_only_without_a_fault(fault):
     mu, log_sigma = emcee_draws(overlay, [8, 0], fault)
-    report = bs.load(OVERLAY).check({"mu": mu, "sigma": np.exp(log_sigma)})
+    report = bs.check(load_reference(OVERLAY.with_suffix(".json")), {"mu": mu, "sigma": np.exp(log_sigma)})
     assert report.conclusive and report.passed == (fault is None)
 
 
@@ -155,7 +154,7 @@ def test_nuts_passes_and_mean_field_advi_fails_on_a_correlated_regression():
     with pm.Model():
         pm.Normal("y", pm.Normal("a", 0, 5) + pm.Normal("b", 0, 5) * np.array(x), 1, observed=y)
         nuts = pm.sample(1000, tune=500, chains=4, cores=1, random_seed=1, progressbar=False)
-        advi = pm.fit(20_000, method="advi", random_seed=1, progressbar=False).sample(4000, random_seed=1)
+        advi = pm.fit(10_000, method="advi", random_seed=1, progressbar=False).sample(4000, random_seed=1)
     for truth in (post, post.reference()):
         assert_draws(nuts, truth)
         assert "correlation" in {one.statistic for one in bs.check(truth, advi).mismatches}

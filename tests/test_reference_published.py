@@ -30,3 +30,17 @@ def test_the_second_engine_confirmed_these_very_values(model):
     assert record["values_sha256"] == BUILD["fingerprint"](model)
     lines = (ROOT / "docs" / "references.md").read_text(encoding="utf-8").splitlines()
     assert any(line.startswith(f"| `{model.stem}` ") and line.endswith(f" {record['digits']} |") for line in lines)
+
+
+POSTERIORDB = runpy.run_path(str(ROOT / "derivations" / "references" / "posteriordb" / "rebuild.py"))
+
+
+def test_the_posteriordb_set_fits_the_schema_its_models_and_its_index():
+    validator = jsonschema.Draft202012Validator(json.loads(SCHEMA.read_text()))
+    assert len(POSTERIORDB["models"]()) == 43
+    assert POSTERIORDB["INDEX"].read_text(encoding="utf-8") == POSTERIORDB["index"]()
+    for path in POSTERIORDB["FOLDER"].glob("*.json"):
+        stored = load_reference(path)
+        validator.validate(stored.content)
+        assert stored.content["model"]["text"] == path.with_suffix(".bayes").read_text(encoding="utf-8")
+        assert stored.content["joint"]["pairs"] and not any(answer.refusal for answer in stored)

@@ -29,6 +29,7 @@ from bayessym.reference.adjoints import is_differentiable, pull_back
 
 SLACK = Rational(1, 10**9)  # how far from 1 a Dirichlet's shares may add up in doubles
 KEPT_VALUES = 20_000_000  # of a tape's steps, for its derivative
+DOUBLE_STEP, LEAST_SCALE, SLOPE_ERROR = 1e-4, 0.1, 1e-7  # of a central difference in doubles
 STEP_BITS, SLOPE_DIGITS = 30, 25  # of a central difference in Arb
 
 
@@ -194,7 +195,7 @@ class Compiled:
         return np.where(np.isnan(points).any(axis=0), np.nan, result)
 
     def gradient(self, *arrays: Any) -> list[Any]:
-        """By reverse-mode differentiation in doubles, or where that fails by differences in Arb."""
+        """By reverse-mode differentiation or differences in doubles, or where those fail by differences in Arb."""
         points = np.broadcast_arrays(*(np.asarray(array, dtype=float) for array in arrays))
         flat = np.array([point.ravel() for point in points])
         slopes, inside = np.full(flat.shape, np.nan), np.isfinite(self(*flat))
@@ -204,9 +205,23 @@ class Compiled:
                 some = flat[:, start : start + block]
                 inputs = [*some, *(np.full(some.shape[1], constant) for constant in self.constants)]
                 slopes[:, start : start + block] = pull_back(tape, inputs, [1.0])[: len(flat)]
+        elif self.fast:
+            slopes = np.array([self._by_differences(flat, j) for j in range(len(flat))])
         for at in np.flatnonzero(inside & ~np.isfinite(slopes).all(axis=0)):
             slopes[:, at] = [self._slow_slope(flat[:, at].tolist(), x) for x in self.inputs]
         return [np.where(inside, slope, np.nan).reshape(points[0].shape) for slope in slopes]
+
+    @np.errstate(all="ignore")
+    def _by_differences(self, points: Any, j: int) -> Any:
+        """For a tape with a loop. Two differences of the fourth order must agree, or the result is NaN."""
+        assert self.fast
+        step = np.exp2(np.floor(np.log2(np.maximum(np.abs(points[j]), LEAST_SCALE) * DOUBLE_STEP)))
+        moves = np.array([0, 1, -1, 2, -2, 4, -4])[:, None] * step
+        heights = self.fast(*(x + moves * (i == j) for i, x in enumerate(points)), *self.constants)
+        near, middle, far = (heights[1::2] - heights[2::2]) / (2 * moves[1::2])
+        slope, coarse = (4 * near - middle) / 3, (4 * middle - far) / 3
+        width = step / np.sqrt(np.abs(heights[5] + heights[6] - 2 * heights[0]) / 16)  # the sd that the curvature gives
+        return np.where(np.abs(slope - coarse) < SLOPE_ERROR * (np.abs(slope) + 1 / width), slope, np.nan)
 
     def _slow_slope(self, point: list[float], x: Expr) -> float:
         values = dict(zip(self.inputs, map(arb, point), strict=True))

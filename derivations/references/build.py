@@ -27,7 +27,7 @@ def models(names: Sequence[str] = ()) -> list[Path]:
 
 def rebuild(names: Sequence[str] = ()) -> None:
     for model in models(names):
-        write_whole(model.with_suffix(".json"), reference_json(bs.load(model, digits=DIGITS)).encode())
+        write_whole(model.with_suffix(".json"), reference_json(bs.load(model, digits=DIGITS), joint=True).encode())
 
 
 def fingerprint(model: Path) -> str:
