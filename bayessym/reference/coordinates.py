@@ -54,9 +54,10 @@ class LogDensity:
     def __init__(self, inference: Inference, declared: Sequence[Any], unconstrained: bool) -> None:
         model = inference.model
         observed = {id(batch.target) for batch in model.likelihoods}
-        latent = [x for x in declared if id(x) not in observed and x not in model.known and not x.dist.discrete]
+        latent = [x for x in declared if id(x) not in observed and not x.dist.discrete]
         if any(isinstance(x, Matrix) for x in latent):
             raise InputError("a log density does not take a covariance matrix as an unknown")
+        latent = [x for x in latent if any(unknowns(model.reduce(y)) for y in _entries(x))]
         self._numerics = inference.numerics
         with deep(), inference.working():
             self._entries = {x.name: list(map(model.reduce, _entries(x))) for x in latent}
