@@ -24,6 +24,7 @@ from bayessym.algebra.symbols import Kept, Node, contains, parts, symbols
 from bayessym.algebra.tape import Guarded, Tape
 from bayessym.numeric.charts import Chart
 from bayessym.numeric.frames import Frame
+from bayessym.numeric.log_forward import log_chain_sum
 
 
 def operation(name: str) -> Any:
@@ -59,7 +60,7 @@ def logarithm(expr: Expr, of_sum: Callable[[Expr], Expr] | None = None) -> Expr:
         elif isinstance(base, Over):
             value = Total(logarithm(base.body, of_sum), base.rows)
         elif isinstance(base, ChainSum):
-            value = base.logarithm(logarithm)
+            value = _log_of_chain(base)
         elif isinstance(base, Phi | Gamma):
             value = (LogPhi if isinstance(base, Phi) else LogGamma)(*base.args)
         elif isinstance(base, Logistic):
@@ -79,6 +80,13 @@ def logarithm(expr: Expr, of_sum: Callable[[Expr], Expr] | None = None) -> Expr:
     for guard in guards:  # outside an event the other factors may be undefined
         total = If(guard, total, LogAbs(S.Zero))
     return total
+
+
+@lru_cache(maxsize=64)
+def _log_of_chain(chain: ChainSum) -> Expr:
+    """Remembered, so that all the integrands on one tape share one loop."""
+    with np.errstate(all="ignore"):
+        return log_chain_sum(chain, logarithm, OPERATIONS)
 
 
 def with_matrix_products(expr: Expr) -> Expr:
