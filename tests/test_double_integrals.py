@@ -48,6 +48,21 @@ def test_a_sign_that_turns_with_the_outer_variable_is_an_edge():
     assert answer.error_kind == "bound" and abs(answer.value - truth) <= answer.error
 
 
+def test_a_quantile_of_either_variable_is_proved_from_the_tiles():
+    def density(x, u):  # with z = 1 - u², which takes the root away
+        z = 1 - u**2
+        return u**2 * z / (np.cosh((x - 0.3) / 0.4) * np.cosh((x * z - 1) / 2)) ** 2
+
+    post = bs.loads("x ~ Logistic(0.3, 0.2)\nz ~ Beta(2, 1.5)\ny ~ Logistic(x*z, 1)\ndata y = 1", digits=6)
+    x, z = post.solve(["quantile(x, 0.1)", "quantile(z, 0.8)"])
+    whole = integral(density, [-9, -1, 2, 9], [0, 1])
+    assert x.error_kind == z.error_kind == "bound"
+    for way in (-1, 1):
+        ends = float(x.value + way * x.error), np.sqrt(1 - float(z.value + way * z.error))
+        assert way * (integral(density, [-9, -1, ends[0]], [0, 1]) / whole - 0.1) > 0
+        assert way * (integral(density, [-9, -1, 2, 9], [ends[1], 1]) / whole - 0.8) > 0
+
+
 def test_a_hidden_blob_is_summed_unasked():
     def hidden(x, z):
         return np.exp(-(x**2 + (z - x) ** 2) / 2 - 1e5 * ((x * np.exp(x) - 1) ** 2 + (z + np.arctan(z) - x) ** 2))

@@ -68,17 +68,16 @@ def _by_two_rules(task: Task) -> list[Result]:
     return _estimates(task, task.whole.integrate([task.depth] * task.whole.count))
 
 
-def _by_tiles(task: Task) -> list[Result]:
-    """Prove a double integral. Unasked, that is only done where it costs about as much as an estimate and its audit."""
-    whole, is_asked = task.whole, task.needs_proof
-    (inner,) = whole.level.children
+def tiles_of(task: Task, uses: float = 1.0) -> tile_sums.TiledIntegral:
+    """Tile a double integral. Unasked, that may cost about as much as the estimates that it saves, so many `uses`."""
+    (inner,), most = task.whole.level.children, limits.WORK / 4 if task.needs_proof else 2 * uses * UNASKED_WORK
     typical = inner.tape.costs[-1] * NODES_PER_SQUARE_NAT * task.depth**2
-    if not is_asked and (not task.wants_audit or task.is_step or typical > UNASKED_WORK or inner.interpolated):
+    if not task.needs_proof and (not task.wants_audit or task.is_step or 2 * typical > most or inner.interpolated):
         raise Unproved("an estimate will do")
-    tiled = tile_sums.planned(whole, task.parameters, task.depth, is_asked)
-    if tiled.work > (limits.WORK / 4 if is_asked else 2 * UNASKED_WORK):
+    tiled = tile_sums.planned(task.whole, task.parameters, task.depth, task.needs_proof)
+    if tiled.work > most:
         raise Unproved("the nodes are too many")
-    return [Result(ball, tiled.is_proved) for ball in tiled.integrate()]
+    return tiled
 
 
 def by_arb(task: Task) -> list[Result]:
@@ -86,7 +85,8 @@ def by_arb(task: Task) -> list[Result]:
     whole = task.whole
     try:
         if not task.is_nested and is_plane(whole.level):
-            return _by_tiles(task)
+            tiled = tiles_of(task)
+            return [Result(ball, tiled.is_proved) for ball in tiled.integrate()]
         if task.is_nested or whole.level.children:
             raise Unproved("proofs reach one sum or integral, or a double integral, and this is more")
         return [Result(ball, True) for ball in proof.integrate(whole, task.parameters, task.depth)]

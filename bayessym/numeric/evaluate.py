@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
@@ -38,15 +38,19 @@ from bayessym.numeric.budget import (
 from bayessym.numeric.cubature.deviations import Correlated, through
 from bayessym.numeric.cubature.passes import Parametrised, Passes
 from bayessym.numeric.divergence import blocks_of, diverges
-from bayessym.numeric.engines import ENGINES, LN10, PILOT, NoProof, Result, Task
+from bayessym.numeric.engines import ENGINES, LN10, PILOT, NoProof, Result, Task, tiles_of
 from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
 from bayessym.numeric.many_rows import Surrogates
+from bayessym.numeric.pieces import Unproved
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
+from bayessym.numeric.plane.cumulative import Cumulative, runs_along, threshold_of
+from bayessym.numeric.plane.patches import is_plane
 from bayessym.numeric.slices import Slice
 from bayessym.numeric.spread import Spread
 from bayessym.numeric.witness import has_witness, require_shown_zeros
 
 AUDIT_DIGITS = 12  # how many more digits call for another audit within a search
+TILE_DIGITS, TILE_USES = 6.0, 4.0  # the spare digits of tiles that are kept, and how many estimates they save
 PATIENCE = 100.0  # how much farther a tail is followed once its formula has shown no divergence; speed, not truth
 DOUBLE_DIGITS = 15  # the most that integrals in doubles are tried for
 BALL_WORK = 1e7  # for 8 digits of three nested integrals, from which doubles are tried first; speed, not truth
@@ -141,6 +145,8 @@ class Job:
     frame: Frame = field(default_factory=Frame)
     located: tuple[Any, Slice] | None = None
     audited: float = 0.0  # the digits of the last audit
+    tiled: float = 0.0  # the most digits for which its tiles have been sought
+    cumulative: Cumulative | None = None  # those tiles, if they were found
 
 
 class Numerics:
@@ -452,6 +458,8 @@ class Numerics:
     def _in_balls(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
         self._make_affordable(areas, digits)
         is_nested = self.hook_digits is not None and bool(values)
+        if values and digits and (part := self._from_tiles(areas, digits, values)):
+            return [part]
         with self.roughly(), precision(whole_limbs(4 * digits + 64)):
             whole = self.located(areas, digits, values)
             if not values:
@@ -472,6 +480,40 @@ class Numerics:
                 return [Result(one.ball, self._is_proved(Tuple(*job.inputs), values)) for one in results]
             inherited = self._inherited(areas, digits, values)
             return [Result(widened(one.ball, more), False) for one, more in zip(results, inherited, strict=True)]
+
+    @np.errstate(all="ignore")
+    def keep_tiles(self, cdf: Expr, digits: float) -> bool:
+        """Before a search along a cdf, tile the double integrals that it has parts of. Say if that serves all."""
+        cuts = [threshold_of(area) for area in outermost(cdf, Area) if symbols(area)]
+        if self.engine != "arb" or not cuts or None in cuts:
+            return False
+        found, digits = [], digits + TILE_DIGITS
+        for cut in filter(None, cuts):
+            with suppress(Unproved, Refusal), self.roughly(), precision(whole_limbs(4 * digits + 64)):
+                job = self.job([cut.whole])
+                axis = int(job.root.source.inputs[-1] != cut.x)
+                if job.tiled < digits and is_plane(job.root) and not job.inputs:
+                    job.tiled, task = (
+                        digits,
+                        Task(self.located([cut.whole], digits, {}), [], digits, False, True, self.prove),
+                    )
+                    if runs_along(tiled := tiles_of(task, TILE_USES), axis):
+                        job.cumulative = Cumulative(tiled)
+                        self._known[self._key(cut.whole, {})] = digits, Result(job.cumulative.total, tiled.is_proved)
+                    else:
+                        job.tiled = 0.0  # they may yet serve the other variable
+                found += [cut] if job.cumulative and runs_along(job.cumulative.tiled, axis) else []
+        return len(found) == len(cuts)
+
+    def _from_tiles(self, areas: Sequence[Area], digits: float, values: Values) -> Result | None:
+        """Return a part of an integral whose tiles have been kept, unless it is too small for their digits."""
+        cut = threshold_of(areas[0]) if len(areas) == 1 else None
+        if cut is None or (job := self._jobs.get((cut.whole,))) is None or job.cumulative is None:
+            return None
+        axis = int(job.root.source.inputs[-1] != cut.x)
+        ball = job.cumulative.part(axis, values[cut.at].mid(), cut.is_below, (digits + TILE_DIGITS / 2) * LN10)
+        is_enough = ball is not None and ball.rel_accuracy_bits() > digits * math.log2(10)
+        return Result(ball, job.cumulative.tiled.is_proved) if ball is not None and is_enough else None
 
     def _inherited(self, areas: Sequence[Area], digits: float, values: Values) -> list[arb]:
         """Estimate the error that each integral inherits from the integrals that stand in it as constants.

@@ -69,10 +69,15 @@ class Piece:
     low: float
     high: float
 
-    def gauss_rule(self, low: float, high: float, count: int) -> tuple[Balls, Balls]:
-        """Return the nodes and weights of a panel. Where it ends the piece, the double stands for the exact end."""
+    def ends(self, low: float, high: float) -> tuple[arb, arb]:
+        """Return the ends of a panel. Where it ends the piece, the double stands for the exact end."""
         start = self.lower() if self.lower and low == self.low else arb(low)
         stop = self.upper() if self.upper and high == self.high else arb(high)
+        return start, stop
+
+    def gauss_rule(self, low: float, high: float, count: int) -> tuple[Balls, Balls]:
+        """Return the nodes and weights of a panel."""
+        start, stop = self.ends(low, high)
         nodes, weights = legendre(count, max(whole_limbs(ctx.prec), 192))
         half = (stop - start) / 2
         return (start + half) + half * nodes, half * weights

@@ -251,6 +251,7 @@ def _search(
     inference.check()
     with precision(128), numerics.proving(False):
         chart, start = _start(inference, x, Chart(constant_end(q.lower), constant_end(q.upper)))
+    is_tiled = numerics.keep_tiles(tails[0], digits)
     numerics.prepare(dict.fromkeys(fixed, digits + 0.5))
     targets: list[Callable[[], Result]] = [
         partial(lambda level: numerics.result(level, ctx.prec / 3.4), level) for level in levels
@@ -265,4 +266,6 @@ def _search(
         return numerics.result(tails[side], more, {q: at})
 
     confirming = partial(numerics.proving, True)
-    return search.quantile(tail, targets, chart, start, digits, digits if numerics.prove else checked, confirming)
+    return search.quantile(
+        tail, targets, chart, start, digits, digits if numerics.prove or is_tiled else checked, confirming
+    )

@@ -233,7 +233,10 @@ class _Slider:
             )
             return [(left / right).log(), (outside / numerics.ball(1 - mass, digits + 5)).log()]
 
-        solved = cache(lambda digits: search.polish(system, start, scales, digits + 1, 1.5))
+        @cache
+        def solved(digits: float) -> list[arb]:
+            numerics.keep_tiles(tails[0], digits)
+            return search.polish(system, start, scales, digits + 1, 1.5)
 
         def end(j: int, _: Numerics, digits: float) -> arb:
             with precision(search.working_bits(near, [scale, scale], digits)):

@@ -65,6 +65,10 @@ class Axis:
     start: Expr = S.Zero
     length: Expr = S.One
 
+    @property
+    def is_straight(self) -> bool:
+        return (self.start, self.length) == (0, 1)
+
 
 @dataclass(frozen=True)
 class Side:
@@ -81,6 +85,11 @@ class Side:
     def charted(self) -> Piece:
         lower, upper = (mapped(end, arb.log) if self.axis.logged else end for end in (self.lower, self.upper))
         return piece_between(lower, upper)
+
+    def chart_of(self, x: arb) -> arb:
+        """Take a point of a straight axis to the chart. One that is behind the origin of a log is at minus infinity."""
+        y = self.axis.side * (x - self.shift)
+        return y if not self.axis.logged else arb.neg_inf() if y <= 0 else y.log()
 
     def placed(self, peaks: Sequence[Peak]) -> list[tuple[float, float]]:
         """Take places and widths to the chart."""
@@ -128,7 +137,7 @@ def _without(node: Expr, y: Symbol) -> Expr | None:
 def _coordinate(x: Unknown, axis: Axis) -> Unknown:
     """The range of a coordinate is stated, where it is known, since signs that are known make for tighter forms."""
     lower, upper = S.NegativeInfinity, S.Infinity
-    if (axis.start, axis.length) == (0, 1) and not any(map(symbols, (x.lower, x.upper, axis.origin))):
+    if axis.is_straight and not any(map(symbols, (x.lower, x.upper, axis.origin))):
         lower, upper = (axis.side * (end - axis.origin) for end in (x.lower, x.upper)[:: axis.side])
     return Unknown.on(x.name, S.Zero if axis.logged else lower, upper)  # type: ignore[no-any-return]
 
@@ -269,8 +278,7 @@ class _Patches:
         if axes not in self.made:
             if len(self.made) >= MOST_PATCHES:
                 raise Unproved("the edges cut its range into too many parts")
-            is_straight = (inner.axis.start, inner.axis.length) == (0, 1)
-            peaks = outer.placed(self.outer_peaks), inner.placed(self.inner_peaks) if is_straight else []
+            peaks = outer.placed(self.outer_peaks), inner.placed(self.inner_peaks) if inner.axis.is_straight else []
             self.made[axes] = Patch(_moved(self.whole.level, axes), peaks, self._shear(outer, inner))
         patch = self.made[axes]
         patch.cells.append((outer, inner))

@@ -32,10 +32,11 @@ from bayessym.numeric.plan import sharing
 from bayessym.numeric.plane.normal_tails import tails
 from bayessym.numeric.plane.patches import Integrands, patches
 from bayessym.numeric.plane.tiles import Tile, Tiling, TooFine, tilings
-from bayessym.numeric.proof import DOUBLINGS, total_of
+from bayessym.numeric.proof import total_of
 from bayessym.numeric.slices import BLOCK, Slice, added
 
-GUARD_BITS = 12  # speed only: a tile whose ball is too wide goes again at twice the precision
+GUARD_BITS, FEWEST_BITS = 14, 48
+MORE_BITS = (0, 64, 256, 1024)  # speed and reach only: a tile whose ball is too wide goes again
 OUTER, INNER, BOTH = 1, 2, 3  # the variables that a value depends on, as bits
 
 
@@ -98,10 +99,10 @@ def _block_sums(tape: Tape, frame: Frame, outer: tuple[Balls, Balls], inner: tup
     return [(left[a] * (middle[g] * right[b]))[0, 0] for a, b, g in zip(rows, columns, grids, strict=True)]
 
 
-def _tile_sums(tape: Tape, frame: Frame, tile: Tile) -> list[arb]:
-    sides = zip(tile.pieces, tile.box.lo, tile.box.hi, tile.nodes, strict=True)
+def _tile_sums(tape: Tape, frame: Frame, tile: Tile, nodes: Sequence[int]) -> list[arb]:
+    sides = zip(tile.pieces, tile.box.lo, tile.box.hi, nodes, strict=True)
     (xs, weights), inner = (piece.gauss_rule(float(low), float(high), n) for piece, low, high, n in sides)
-    block = 2 * max(1, BLOCK // (2 * tape.height * tile.nodes[1]))  # the tape takes one node alone for a constant
+    block = 2 * max(1, BLOCK // (2 * tape.height * nodes[1]))  # the tape takes one node alone for a constant
     parts = (slice(start, start + block) for start in range(0, len(xs), block))
     return added(*(_block_sums(tape, frame, (xs[some], weights[some]), inner) for some in parts))
 
@@ -119,33 +120,34 @@ class TiledIntegral:
         return not any(tiling.has_horizon for tiling in self.tilings)
 
     @property
+    @np.errstate(all="ignore")
     def work(self) -> float:
-        nodes = (sum(math.prod(tile.nodes) for tile in tiling.tiles) for tiling in self.tilings)
+        nodes = (sum(math.prod(tile.nodes(self.goal)) for tile in tiling.tiles) for tiling in self.tilings)
         pairs = zip(nodes, self.tilings, strict=True)
         return sum(n * _separated(tiling.patch.charted).costs[-1] for n, tiling in pairs if n)
 
-    def _sums(self, tiling: Tiling) -> list[arb]:
-        allowance, totals, lost = self.goal.allowance[:, 0], [ZERO] * len(self.goal.sizes), 0.0
-        for tile in tiling.tiles:
-            bits = min(np.nanmax(tile.masses - allowance), self.goal.depth + 20) / LN2 + GUARD_BITS + lost
-            for _ in range(DOUBLINGS):
-                with precision(max(16 * math.ceil(bits / 16), 48)):  # special functions cost by the bit
-                    sums = _tile_sums(_separated(tiling.patch.charted), self.frame, tile)
+    @property
+    def rest(self) -> list[arb]:
+        """A bound on each integral outside the tiles."""
+        errors = [np.empty((len(self.goal.sizes), 0)), *(logs for one in self.tilings for logs in one.errors)]
+        return [total_of(logs) for logs in np.concatenate(errors, axis=1)]
+
+    def on_tile(self, tiling: Tiling, tile: Tile, goal: Goal) -> list[arb]:
+        """Return each integral over one tile. A light tile needs few bits."""
+        allowance, nodes = goal.allowance[:, 0], tile.nodes(goal)
+        bits = max(min(np.fmax(tile.masses - allowance, 0).max(), goal.depth + 20) / LN2 + GUARD_BITS, FEWEST_BITS)
+        for more in MORE_BITS:
+            with precision(16 * math.ceil((bits + more) / 16)):  # special functions cost by the bit
+                sums = _tile_sums(_separated(tiling.patch.charted), self.frame, tile, nodes)
                 if all(log2(x.rad()) * LN2 <= most for x, most in zip(sums, allowance, strict=True)):
-                    break
-                bits, lost = 2 * bits, lost + 8
-            else:
-                raise Unproved("the sum's rounding stays too large")
-            totals, lost = added(totals, sums), max(lost - 0.5, 0.0)
-        return totals
+                    return [widened(x, total_of(logs)) for x, logs in zip(sums, tile.errors(nodes), strict=True)]
+        raise Unproved("the sum's rounding stays too large")
 
     @np.errstate(all="ignore")
     def integrate(self) -> list[arb]:
         """Return each integral, to about exp(-depth) of the integral of its size."""
-        count = len(self.goal.sizes)
-        errors = np.concatenate([np.empty((count, 0)), *(logs for one in self.tilings for logs in one.errors)], axis=1)
-        sums = added([ZERO] * count, *map(self._sums, self.tilings))
-        return [widened(value, total_of(logs)) for value, logs in zip(sums, errors, strict=True)]
+        sums = (self.on_tile(tiling, tile, self.goal) for tiling in self.tilings for tile in tiling.tiles)
+        return added([widened(ZERO, rest) for rest in self.rest], *sums)
 
 
 @np.errstate(all="ignore")

@@ -56,17 +56,26 @@ class TooFine(Unproved):
 
 @dataclass(frozen=True)
 class Tile:
-    """A box that is summed with so many nodes along each side. `masses` are ceilings on its integrals."""
+    """A box that can be summed. `masses` are ceilings on its integrals, and `scales` its errors for one node."""
 
     pieces: tuple[Piece, Piece]
     box: Interval
-    nodes: tuple[int, int]
     masses: Doubles
+    scales: Doubles  # by side, integrand and ellipse
+
+    def nodes(self, goal: Goal) -> list[int]:
+        """How many nodes each side needs."""
+        return [2 * math.ceil(max(nodes_needed(own, goal)[0], 1) / 2) for own in self.scales]
+
+    def errors(self, nodes: Sequence[int]) -> Doubles:
+        """The error of each integrand along each side."""
+        gains = np.outer(2 * np.array(nodes) - 2, LOG_RHO) * (1 - iv.ELEMENTARY)
+        return upper_sum(self.scales[..., 0], -gains[:, None]).min(axis=2).T  # type: ignore[no-any-return]
 
 
 @dataclass
 class Tiling:
-    """The tiles of one patch, and for each integrand some logs whose exponentials add up to a bound on its error."""
+    """The tiles of one patch, and for each integrand some logs whose exponentials add up to a bound on the rest."""
 
     patch: Patch
     errors: list[Doubles] = field(default_factory=list)
@@ -238,9 +247,6 @@ class _Search:
         self.boxes = _first_boxes(patch, self.cells, _rectangle(self.tiling, frame, goal, strict))
         self.kept: list[tuple[_Boxes, Doubles, Doubles]] = []
 
-    def _nodes(self, scales: Doubles) -> Doubles:
-        return np.stack([nodes_needed(own, self.goal) for own in scales], axis=1)
-
     def _weighty(self, masses: Doubles) -> Truths:
         """Count the negligible boxes as error, and return which are left."""
         matters = self.goal.is_exceeded(masses)
@@ -260,7 +266,7 @@ class _Search:
         # With half-widths h and k, the error along x is (64/15) h M …, times the width 2k. That is half of the area.
         ellipses = np.stack([discs[:, :count], discs[:, count : 2 * count]])
         scales = upper_sum(ellipses, areas, LOG_FACTOR[:, None], upper_log(np.array(0.5)))
-        excess = self._nodes(scales) / goal.most_nodes
+        excess = np.stack([nodes_needed(own, goal) for own in scales], axis=1) / goal.most_nodes
         sides = boxes.sides
         excess[sides.hi - sides.lo < NARROWEST * abs(sides).hi] = np.inf
         done = np.asarray((excess <= 1).all(axis=1))
@@ -271,16 +277,11 @@ class _Search:
         self.boxes = _split(boxes[~done], _parts(excess, rises)[~done], logged)
 
     def tiles(self) -> Iterator[Tile]:
-        """The sizes are now final, so some boxes may need fewer nodes than they did, or none."""
+        """The sizes are now final, so some boxes may have become negligible."""
         for boxes, masses, scales in self.kept:
             matters = self._weighty(masses)
-            boxes, masses, scales = boxes[matters], masses[:, matters], scales[..., matters]
-            nodes = np.array(2 * np.ceil(np.maximum(self._nodes(scales), 1) / 2))
-            for own, counts in zip(scales, nodes.T, strict=True):
-                gains = np.outer(LOG_RHO, 2 * counts - 2) * (1 - iv.ELEMENTARY)
-                self.tiling.errors.append(upper_sum(own, -gains).min(axis=1))
-            for j, (cell, (n, m)) in enumerate(zip(boxes.cells, nodes, strict=True)):
-                yield Tile(self.cells[cell], boxes.sides[j], (int(n), int(m)), masses[:, j])
+            for j in np.flatnonzero(matters):
+                yield Tile(self.cells[boxes.cells[j]], boxes.sides[j], masses[:, j], scales[..., j : j + 1])
 
 
 @np.errstate(all="ignore")
