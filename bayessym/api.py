@@ -406,9 +406,19 @@ class Posterior:
 
     # Writing.
 
-    def derivation(self, *questions: Answer | str, lang: str = "en", solutions: bool = True) -> Derivation:
-        """The worked derivation of some questions: by default the file's, or else those asked so far."""
-        from bayessym.derivation import Derivation
+    def derivation(
+        self, *questions: Answer | str, lang: str = "en", solutions: bool = True, digits: int | None = None
+    ) -> Derivation:
+        """The worked derivation of some questions: by default the file's, or else those asked so far.
+
+        Its boxes have the posterior's `digits`, but 4 in place of the usual 30.
+        """
+        from bayessym.derivation import PAGE_DIGITS, Derivation
+
+        if digits is None:
+            digits = PAGE_DIGITS if self.digits == 30 else self.digits
+        elif type(digits) is not int or not 1 <= digits <= self.digits:
+            raise InputError(f"digits must be a whole number from 1 to the {self.digits} of the posterior")
 
         solved = iter(self.solve([q for q in questions if isinstance(q, str)]))
         answers = [next(solved) if isinstance(q, str) else q for q in questions]
@@ -420,7 +430,7 @@ class Posterior:
         problem = replace(self.problem, declarations=[*self.problem.declarations, *more])
         solutions_ = [(answer.question, answer.outcome) for answer in answers]
         text = self.source.text if self.source else ""
-        return Derivation(problem, self.inference, solutions_, self.digits, lang, solutions, text, self.inputs)
+        return Derivation(problem, self.inference, solutions_, digits, lang, solutions, text, self.inputs)
 
     def plot(self, *xs: Any, ax: Any = None, cdf: bool = False, learning: bool = False, lang: str = "en") -> Any:
         """Draw x before and after the data, or two variables jointly, and return the matplotlib axis.

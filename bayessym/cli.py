@@ -164,7 +164,7 @@ def _derive(options: argparse.Namespace) -> int:
     parts, refused = [], False
     for file in options.files:
         with _loaded(file, options) as post:
-            parts.append(post.derivation(lang=options.lang, solutions=not options.exercise))
+            parts.append(post.derivation(lang=options.lang, solutions=not options.exercise, digits=post.digits))
             refused |= any(answer.refusal for answer in post.answers())
             parts[-1].pages()
     if options.output:

@@ -21,6 +21,8 @@ from bayessym.writing.document import Document
 from bayessym.writing.page import Page, Picture
 from bayessym.writing.words import Words
 
+PAGE_DIGITS = 4  # of a boxed decimal, unless others are asked for
+
 
 @dataclass(repr=False)
 class Derivation(Document):

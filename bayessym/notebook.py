@@ -36,7 +36,11 @@ def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Any:
     post = loads(cell, digits=digits, name="<cell>", set=dict(map(setting, options.set)))
     if options.name:
         namespace[options.name] = post
-    return post.derivation(lang=options.lang, solutions=not options.exercise) if derives else post.answers()
+    return (
+        post.derivation(lang=options.lang, solutions=not options.exercise, digits=post.digits)
+        if derives
+        else post.answers()
+    )
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -578,6 +578,11 @@ class ConditionalMean(Displayed): ...
 class Complement(Displayed): ...
 
 
+class NoMass(Step):
+    x: Form
+    chain: Chain
+
+
 class Linearity(Displayed): ...
 
 
@@ -728,6 +733,9 @@ class VarianceByMoments(Displayed): ...
 
 
 class CovarianceByMoments(Displayed): ...
+
+
+class CovarianceOfSums(Displayed): ...
 
 
 class Deviation(Displayed): ...
@@ -912,12 +920,12 @@ class OnlyRoot(Step):
 
 
 class HighestRoot(Step):
-    equation: Solved
+    checked: Checked
     chain: Chain
 
 
 class HighestRootNumerically(Step):
-    equation: Solved
+    checked: Checked
     chain: Chain
 
 

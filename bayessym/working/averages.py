@@ -390,7 +390,14 @@ def _at_roots(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.S
         raise Declined
     formula = split_support(density)[0]
     if g is dirac:
-        chain.eq(plus([by(Mean(Dirac(x - at), law.given), jacobian) for jacobian, _, at in terms]))
+        chain.eq(
+            plus(
+                [
+                    by(Mean(Dirac((law.subjects or law.xs)[0] - at), chain.left.given), jacobian)
+                    for jacobian, _, at in terms
+                ]
+            )
+        )
     each = [(collected(settle(put(formula, {x: at}))), jacobian, guard) for jacobian, guard, at in terms]
     chain.eq(fitting(plus([times(by(height, jacobian), guard) for height, jacobian, guard in each])))
     value = Add(*(collected(height * jacobian) * guard for height, jacobian, guard in each))

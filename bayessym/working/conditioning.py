@@ -12,15 +12,18 @@ from bayessym.algebra.events import (
     Equal,
     Event,
     If,
+    Not,
     conjuncts,
 )
 from bayessym.algebra.rewrite import degree
-from bayessym.algebra.symbols import contains, in_order, symbols, unknowns
+from bayessym.algebra.signs import settle
+from bayessym.algebra.spans import ends
+from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Range
 from bayessym.distributions.continuous import Beta, Gamma, InverseGamma, Normal
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.variables import Variable
+from bayessym.model.variables import Variable, is_discrete
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import (
@@ -55,7 +58,8 @@ def by_ratio(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     if not own or not isinstance(condition := weight_of(scene, parts_), Event) or any(part.whole for part in parts_):
         return None
     group = first_group(sheet, scene, free)
-    if not isinstance(g, Event) and len(scene.closure(free)) == 1:
+    is_a_total = isinstance(condition, Equal) and len(free) == 1 and not all(map(is_finite, free))
+    if not isinstance(g, Event) and (len(scene.closure(free)) == 1 or is_a_total):
         return None
     is_tabled = all(map(is_finite, group)) and free <= set(group)
     if is_tabled and (
@@ -71,7 +75,14 @@ def by_ratio(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
 
 
 def _both(first: Expr, second: Expr) -> Expr:
+    """Two events together: just one of them, if it implies the other."""
     both = All(first, second)
+    for e in (e for e in first.args if e.args and e in second.args and not isinstance(e, Event)):  # as of one sum
+        u = Unknown.on("u", *ends(e), is_discrete(e))
+        return _both(*(one.xreplace({e: u}) for one in (first, second))).xreplace({u: e})
+    for one, other in ((first, second), (second, first)):
+        if settle(All(one, Not(other))) is S.Zero:
+            return one
     if len(held := unknowns(both)) == 1 and (region := range_of(both, *held)) is not None and not symbols(both) - held:
         for one in (first, second):
             if (
@@ -116,7 +127,7 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
         return concluded(sheet, step, chain, value)
     if all(map(is_finite, law.xs)) and (by_cases := sheet.attempt(lambda: _by_cases(sheet, notation, law))):
         return by_cases
-    if any(x.mixed for x in law.xs):
+    if any(x.mixed for x in law.xs) or contains(g, Dirac) and contains(g, If) and not free.isdisjoint(law.xs):
         raise Declined
     inner = sheet.mean(g, notation.given.holding(*law.xs))
     h = inner.value
@@ -130,7 +141,7 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
         and not contains(h, If | Event)
         and _is_brief(inner.form)
     ):
-        shown = h if unknowns(g) & set(law.xs) and not isinstance(g, Event | Dirac) else inner.form
+        shown = h if bulk(h) <= bulk(inner.form) + 1 and not isinstance(g, Event | Dirac) else inner.form
         sheet.add(st.GivenValues(law.xs, Chain(inner.notation, inline=True).eq(shown)))
     else:
         sheet.show(inner)

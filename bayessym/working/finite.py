@@ -158,18 +158,20 @@ def hypotheses_law(
             chain.eq(Frac(times(like.notation, Mean(Equal(h, v), prior.given)), notation))
             if is_numeric(value) and is_numeric(plain(evidence.value)):
                 chain.eq(Frac(Times([number, sheet.shown(p)]), evidence.form))
+            elif fits(whole := Frac(times(number, p), general.total_probability(numbers, priors))):
+                chain.eq(whole)
             sheet.known.means[chain.left] = sheet.found(chain, value)
         sheet.add(st.BayesEach(chains))
         return Law((h,), scene.given, table=table)
     given_h = Observed(notation.seen, context.holding(h))
     formula = Chain(density([h], scene.given)).eq(Frac(times(given_h, prior), notation))
-    whole, *products = sheet.column(
+    overall, *products = sheet.column(
         [evidence.value, *(tidy(p * one) for p, one in zip(priors, likelihoods, strict=True))]
     )
     shown = [
         Tabulated(prior, sheet.column(priors), S.One, "title_prior"),
         Tabulated(given_h, sheet.column(likelihoods), None, "title_likelihood"),
-        Tabulated(times(given_h, prior), products, whole, "title_product"),
+        Tabulated(times(given_h, prior), products, overall, "title_product"),
         Tabulated(formula.left, sheet.column(posteriors), S.One, "title_posterior"),
     ]
     sheet.add(st.BayesTable(formula, notation, Table([h], [(value,) for value in cases], shown)))

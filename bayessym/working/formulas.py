@@ -98,7 +98,7 @@ def as_typed(dist: Distribution, rates: bool = False) -> Distribution:
     names: Sequence[str] = () if isinstance(dist, continuous.InverseGamma) else SCALES
     if dist.discrete:
         names = ("p", "rate")
-    elif rates:
+    elif rates and not isinstance(dist, continuous.Exponential):
         names = (*SCALES, "rate", "minimum")
 
     def change(name: str, value: Any) -> Any:
@@ -137,7 +137,9 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
         formula = unconditional(Eliminator().resolve(formula))
     if isinstance(dist, continuous.Normal) and (dist.sd**2).is_Add:  # SymPy would multiply the 2 into the sum
         formula = exp(Mul(-S.Half, (at - dist.mean) ** 2, 1 / dist.sd**2)) / (sqrt(2 * pi) * dist.sd)
-    if rates and isinstance(dist, continuous.Gamma | continuous.InverseGamma):  # in the exponent, rates are to add up
+    if (
+        isinstance(dist, discrete.Poisson) or rates and isinstance(dist, continuous.Gamma | continuous.InverseGamma)
+    ):  # in the exponent, rates are to add up
         formula = Mul(
             *(plain(factor, named=False) if isinstance(factor, exp) else factor for factor in Mul.make_args(formula))
         )

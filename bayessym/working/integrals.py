@@ -238,7 +238,7 @@ def _one_variable(
             if (
                 symbols(value)
                 and len(each) == 1
-                and each[0].why in (Why.GAMMA_INTEGRAL, Why.GAUSSIAN_INTEGRAL)
+                and each[0].why in (Why.GAMMA_INTEGRAL, Why.GAUSSIAN_INTEGRAL, Why.EXPONENTIAL_SERIES)
                 and is_arithmetic(each[0].formula)
             ):
                 return constant * each[0].constant * sheet.valuer.keeping_names(each[0].formula)

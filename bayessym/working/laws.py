@@ -16,6 +16,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.built import Mixture
 from bayessym.distributions.continuous import Gamma, InverseGamma, Normal, StudentT
+from bayessym.distributions.discrete import Binomial
 from bayessym.exact.naming import name_of
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable, is_discrete
@@ -228,7 +229,8 @@ def _value_by_value(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     live = [key for key, p in found[1].items() if p is not S.Zero]
     is_few = len(live) <= FEW_CASES
     is_counted = all(map(is_finite, scene.closure(scene.free(e)))) and not e.is_Symbol
-    if not is_few and not is_counted and (law := sheet.attempt(lambda: _by_density(sheet, scene, e))):
+    has_formula = not is_few or len(live) > 2 and isinstance(e, Variable) and isinstance(scene.dist(e), Binomial)
+    if has_formula and not is_counted and (law := sheet.attempt(lambda: _by_density(sheet, scene, e))):
         return law
     worked = live[1:] if len(live) == 2 else live if is_few else [live[len(live) // 2]]
     for (value,) in worked:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from sympy import Expr, Pow, S, exp
+from sympy import Expr, Pow, S, exp, log
 
 from bayessym.algebra.numbers import decimal_places
 from bayessym.algebra.special import Area
@@ -94,11 +94,12 @@ def is_short(value: Expr) -> bool:
 
 
 def is_unwieldy(expr: Expr) -> bool:
-    """Whether an exact number says less than its decimal: it is long, has a root of a long number, or many powers."""
+    """Whether an exact number says less than its decimal: it is long, has a root of a long number, or many parts."""
     roots = (node.base for node in parts(expr, Pow) if node.base.is_Integer and not node.exp.is_Integer)
     broken = {node for node in parts(expr, exp) if not node.args[0].is_Integer}
     return (
-        digits_in(expr) > MOST_DIGITS
+        digits_in(expr) > (MOST_DIGITS if expr.is_Rational else SHORT_DIGITS)
+        or len(set(parts(expr, log))) > 2
         or size(expr) > MOST_SIZE
         or len(broken) > 1
         or any(n > GREATEST_RADICAND for n in roots)

@@ -14,7 +14,7 @@ from bayessym.algebra.rows import Fold, Total
 from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area, log_slope
-from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
+from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
 from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Range
@@ -48,7 +48,7 @@ from bayessym.working.averages import kernel_of
 from bayessym.working.evidence import prior_of
 from bayessym.working.finite import keys_of
 from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
-from bayessym.working.legibility import fits, fitting
+from bayessym.working.legibility import bulk, fits, fitting
 from bayessym.working.order import TABLE_ROWS, first_group, is_finite, rows_of
 from bayessym.working.scene import is_in_unit, unit_of
 from bayessym.working.sheet import Found, Sheet, at_key
@@ -116,7 +116,7 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
     named = reduced(slope)  # with its sums over the data kept whole
     if is_open(slope, x) and degree(named.as_numer_denom()[0], {x}) == 1 and len(only := roots(named, x) or []) == 1:
         return sheet.add(st.OnlyRoot([equation], chain.eq(only[0].at)))
-    return sheet.add((st.HighestRootNumerically if contains(answer, Implicit) else st.HighestRoot)(equation, chain))
+    return sheet.add((st.HighestRootNumerically if contains(answer, Implicit) else st.HighestRoot)([equation], chain))
 
 
 def _at_a_corner(sheet: Sheet, chain: Chain, notation: Form, function: Expr, x: Unknown, answer: Expr) -> bool | None:
@@ -167,11 +167,11 @@ def _slope(kernel: Expr, x: Unknown) -> Form | None:
             slope += log_slope(kernel, fold) * (1 if fold.look.is_sum else fold) * total
     except NotImplementedError:
         return None
-    return Add(*map(factor_terms, Add.make_args(slope)))
+    return Add(*map(_factored, Add.make_args(slope)))
 
 
 def _factored(expr: Expr) -> Expr:
-    return min(factor_terms(expr), expr, key=size)
+    return min(factor_terms(expr), expr, key=bulk)
 
 
 def _ratio_of_neighbours(mass: Expr, x: Unknown) -> Expr | None:

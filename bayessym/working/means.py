@@ -22,6 +22,7 @@ from bayessym.algebra.events import (
     Smaller,
     Some,
     conjuncts,
+    is_numeric,
 )
 from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import settle
@@ -74,6 +75,17 @@ def mean(sheet: Sheet, g: Expr, given: Given) -> Found:
             raise Declined
         sheet.known.means[notation] = found
     return sheet.known.means[notation]
+
+
+def _by_continuity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """Two quantities, of which one has a density, are equal with probability 0."""
+    g = notation.of
+    if not isinstance(g, Equal) or all(map(is_discrete, g.args)) or len(scene.free(g)) < 2 or notation.given.held:
+        return None
+    if sheet.valuer.has_atoms(g.gap, notation.given):
+        return None
+    chain = Chain(notation)
+    return concluded(sheet, st.NoMass(g.gap, chain), chain, S.Zero)
 
 
 def _by_complement(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
@@ -205,9 +217,17 @@ def _by_substitution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None
         if x is None or others or x not in scene.free(rest) or (at := is_point(as_equation(event), x)) is None:
             continue
         if scene.free(rest := settle(put(rest, {x: at}))) or rest is S.One:
-            sheet.add(st.Restated(g, fitting(same := All(event, simplest(rest))), [Chain(g).eq(same)]))
+            sheet.add(
+                st.Restated(g, fitting(same := All(event, _with_numbers_apart(simplest(rest)))), [Chain(g).eq(same)])
+            )
             return sheet.mean(same, notation.given)
     return None
+
+
+def _with_numbers_apart(event: Expr) -> Expr:
+    """Write a + b + 1 = 3 as a + b = 2."""
+    number = sum(side.as_coeff_Add()[0] for side in event.args if side.is_Add) if isinstance(event, Comparison) else 0
+    return event.func(*(side - number for side in event.args)) if number and any(map(is_numeric, event.args)) else event
 
 
 def _subjects(scene: Scene, g: Expr) -> list[tuple[Expr, Callable[[Expr], Expr]]]:
@@ -365,6 +385,7 @@ def _is_hard_to_average(sheet: Sheet, scene: Scene, g: Expr, x: Variable) -> boo
 
 Route = Callable[[Sheet, Scene, Mean], Found | None]
 ROUTES: tuple[Route, ...] = (
+    _by_continuity,
     by_ratio,
     _by_named_law,
     _by_gamma_share,

@@ -42,7 +42,7 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working.formulas import apart, density_of, filled, range_of, split_support
-from bayessym.working.legibility import MOST_TERMS, bulk, fits, fitting, is_arithmetic
+from bayessym.working.legibility import MOST_TERMS, bulk, fits, fitting, is_arithmetic, printed
 from bayessym.working.sheet import Found, Law, Sheet
 
 LONGEST_SIDE = 20  # symbols and digits of a distribution function that is repeated in an equation
@@ -314,6 +314,8 @@ def hdi(sheet: Sheet, query: Query) -> Found:
         return done
     a, b = (StandIn.on(name, law.xs[0].lower, law.xs[0].upper) for name in "ab")
     heights = [_height(law, end) for end in (a, b)]
+    if any(contains(one, Event) for one in printed(heights)):  # an end may lie at a jump
+        raise Declined
     support = law.dist.map(plain).support if law.dist else _support(law)
     if lower == support[0] or upper == support[1]:
         end, level = (upper, mass) if lower == support[0] else (lower, 1 - mass)

@@ -13,6 +13,7 @@ from bayessym.algebra.events import Dirac, Equal, is_numeric
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Label, Letter, contains, in_order, size, symbols
+from bayessym.algebra.tidy import tidy
 from bayessym.distributions.built import Truncated
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable, with_numbers
@@ -42,7 +43,7 @@ from bayessym.working.boxes import final_forms, table_cells
 from bayessym.working.formulas import split_support, stated_range
 from bayessym.working.integrals import integral_form, piecewise
 from bayessym.working.laws import density_by_cdf
-from bayessym.working.legibility import SHORT_SIZE, bulk, fits, is_arithmetic, is_rounded
+from bayessym.working.legibility import SHORT_SIZE, bulk, fits, is_arithmetic, is_rounded, is_short, is_simple
 from bayessym.working.order import first_group
 from bayessym.working.queries import work_query
 from bayessym.working.sheet import Law, Sheet
@@ -148,8 +149,9 @@ class Answering:
             if isinstance(left, Mean) and isinstance(chain.left, Mean) and chain.left.of != left.of:
                 chain.lines.insert(0, Line(Relation.EQUALS, chain.left))
                 chain.working = None if chain.working is None else chain.working + 1
-            if self.is_alone and isinstance(sheet.steps[-1], st.BayesEach) and len(self.shown.cells) == 1:
-                sheet.steps[-1] = st.BayesEach([chain])
+            if isinstance(sheet.steps[-1], st.BayesEach) and len(self.shown.cells) == 1:  # the others are not asked for
+                sheet.withdraw(sheet.steps[-1])
+                sheet.add(st.BayesEach([chain]))
             chain.left = left
             return chain
         chain = Chain(left)
@@ -172,7 +174,8 @@ class Answering:
         values = [sheet.show(work_query(sheet, x)).form for x in asked]
         numbers = [with_numbers(x.value) for x in asked]
         if cell.ball is not None and all(is_numeric(n) and not isinstance(n, Label) for n in numbers):
-            values = sheet.enough_digits(numbers, formula, cell.expr)
+            is_exact = is_simple(cell.expr) and all(is_short(tidy(n)) for n in numbers)
+            values = [*map(tidy, numbers)] if is_exact else sheet.enough_digits(numbers, formula, cell.expr)
         sheet.add(st.Hence(chain.eq(formula(*values)) if fits(formula(*values)) else chain))
         return chain
 

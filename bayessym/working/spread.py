@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from sympy import Add, Expr, S, log
+from sympy import Add, Expr, S, floor, log
 
 from bayessym.algebra.events import Event, is_numeric
-from bayessym.algebra.rewrite import merged, powers
+from bayessym.algebra.rewrite import collect, degree, merged, powers
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, in_order, symbols
 from bayessym.algebra.tidy import tidy
@@ -176,6 +176,8 @@ def covariance(sheet: Sheet, notation: Query) -> Found:
     if not scene.free(x) or not scene.free(y) or len(independent_groups(scene, [x, y])) > 1:
         sheet.add(st.Uncorrelated(chain))
         return sheet.found(chain, S.Zero)
+    if (found := sheet.attempt(lambda: _of_two_sums(sheet, scene, chain, x, y))) is not None:
+        return found
     group = first_group(sheet, scene, scene.free(x, y))
     if {x, y} <= set(group) and isinstance((law := sheet.law(group, notation.given)).dist, MvNormal):
         sheet.add(st.ReadOff(chain))
@@ -184,6 +186,19 @@ def covariance(sheet: Sheet, notation: Query) -> Found:
     each = [replace(found, form=sheet.shown(found.value)) if fits(found.value) else found for found in each]
     value = arithmetic(sheet, chain, each, lambda both, first, second: Minus(both, Times([first, second])))
     sheet.add(st.CovarianceByMoments(chain))
+    return sheet.found(chain, value)
+
+
+def _of_two_sums(sheet: Sheet, scene: Scene, chain: Chain, x: Expr, y: Expr) -> Found | None:
+    """Cov[Σ a_j u_j, Σ b_j u_j] = Σ a_j b_j Var[u_j], for independent u_j."""
+    us = in_order(scene.free(x, y))
+    if any(degree(e, set(us)) != 1 for e in (x, y)) or len(independent_groups(scene, us)) < len(us):
+        return None
+    first, second = (collect(e, set(us)) for e in (x, y))
+    weights = {u: first[u] * second[u] for u in us if u in first and u in second}
+    each = [variance(sheet, u, scene.given) for u in weights]
+    value = arithmetic(sheet, chain, each, lambda *vs: signed(list(zip(weights.values(), vs, strict=True))))
+    sheet.add(st.CovarianceOfSums(chain))
     return sheet.found(chain, value)
 
 
@@ -202,6 +217,8 @@ def entropy(sheet: Sheet, notation: Query) -> Found:
     """H = -E[log p(x)], in nats."""
     law, chain = sheet.distribution(notation.args[0], notation.given), Chain(notation)
     (x,), value = law.xs, sheet.valuer(notation)
+    if x.discrete and x.count is None and (symbols(value) or contains(sheet.valuer(law.notation), floor)):
+        raise Declined  # the check could not add up the series
     chain.eq(Minus(None, Integral(times(law.notation, applied(log, law.notation)), [x])), None) if _is_positive(
         law
     ) else None

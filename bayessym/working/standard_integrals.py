@@ -72,6 +72,8 @@ def moves_of(summand: Summand, x: Unknown) -> list[Move] | None:
     found = antiderivative(inside, x)
     if found is not None and any(contains(put(found, {x: end}), UNDEFINED) for end in limits[x] if end.is_finite):
         found = None
+    if getattr(kernel, "c", S.One).is_negative and piece.upper is oo:  # exp(-b/x) does not vanish there
+        found = None
     is_elementary = found is not None and (
         degree(inside, {x}) in (0, 1, 2)
         or not _is_complete(kernel, piece)

@@ -27,7 +27,10 @@ def _typed(text: str) -> tuple[set[Expr], set[Expr]]:
     """Return the numbers that a model's text has as decimals, and those that it has as fractions."""
     code = re.sub(r'"[^"\n]*"|#.*', "", text[:200_000])
     decimals = {
-        to_sympy(from_decimal(n)) for n in re.findall(r"(?<![\w.])(?:\d{0,30}\.\d{1,30}%?|\d{1,30}%)(?!\.\d)", code)
+        to_sympy(from_decimal(n))
+        for n in re.findall(
+            r"(?<![\w.])(?:\d{1,9}(?:\.\d{1,9})?e-\d{1,2}\b|\d{0,30}\.\d{1,30}%?|\d{1,30}%)(?!\.\d)", code
+        )
     }
     pairs = re.findall(r"(?<![\w.^])(\d{1,9}) ?/ ?([1-9]\d{0,8})(?![\w.^])", code)
     return decimals, {to_sympy(int(p)) / int(q) for p, q in pairs} - decimals

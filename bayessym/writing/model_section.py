@@ -17,7 +17,7 @@ from bayessym.algebra.vectors import element, elements, length
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.built import Improper
 from bayessym.distributions.continuous import Normal
-from bayessym.distributions.discrete import Bernoulli, Categorical
+from bayessym.distributions.discrete import Bernoulli, Binomial, Categorical
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.model.draws import Draws
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, domain
@@ -62,7 +62,8 @@ def give_letters(t: Typesetter, problem: Problem) -> list[tuple[str, str]]:
             if isinstance(x, Variable)
             else isinstance(x, Event)
         )
-        is_kept = is_few and len(d.name) <= LONGEST_WORD and "_" not in d.name
+        is_count = isinstance(x, Variable) and isinstance(x.dist, Binomial) and x.count != 2  # it stands in exponents
+        is_kept = is_few and not is_count and len(d.name) <= LONGEST_WORD and "_" not in d.name
         is_shown = isinstance(x, Expr | Matrix) and (isinstance(x, Matrix) or symbols(x))
         is_list = isinstance(x, Column) and x.numeric and "_" not in d.name and len(d.name) <= LONGEST_WORD
         if is_word(d.name) and is_shown and not is_kept and not is_list:
