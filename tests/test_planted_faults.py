@@ -27,7 +27,7 @@ PAGES = ["beta", "symbols", "pareto", "bounded_cdf", "switched_prior", "regressi
 
 
 def coin():
-    return bs.loads(COIN).derivation()
+    return bs.loads(COIN).derivation(digits=8)
 
 
 @contextmanager
@@ -60,7 +60,7 @@ def test_a_wrong_gamma_integral_in_the_rule(monkeypatch):
     monkeypatch.setattr(GammaKernel, "part", wrong)
     model = "r ~ Gamma(shape=2, rate=1)\nk ~ Poisson(r)\ndata k = 5\nask evidence()"
     with pytest.raises(FalseLine):
-        bs.loads(model).derivation().latex()
+        bs.loads(model).derivation(digits=8).latex()
 
 
 @pytest.mark.parametrize("question", ["mean(m)", "P(m > 1)"])
@@ -74,7 +74,7 @@ def test_a_wrong_gaussian_mean_in_the_rule(monkeypatch, question):
     monkeypatch.setattr(NormalKernel, "match", wrong)
     model = f"m ~ Truncated(Normal(0, 2), 0, inf)\ny ~ Normal(m, 1)\ndata y = [1, 2]\nask {question}"
     with pytest.raises(FalseLine):
-        bs.loads(model).derivation().latex()
+        bs.loads(model).derivation(digits=8).latex()
 
 
 # Faults in a route.
@@ -116,7 +116,7 @@ def test_a_line_multiplied_by_a_little():
     ids=["beta", "dirichlet"],
 )
 def test_a_wrong_posterior_on_every_line_that_names_it(model, wrong):
-    derivation = bs.loads(model).derivation()
+    derivation = bs.loads(model).derivation(digits=8)
     chain = next(chain for chain in chains_of(derivation) if isinstance(chain.left, forms.Subject))
     family = forms.Family(wrong, chain.left.density.at)
     with changed(chain, lines=[replace(line, form=family) for line in chain.lines]), pytest.raises(FalseLine):

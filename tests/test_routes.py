@@ -28,6 +28,7 @@ def reasons(derivation):
         (["x[5] ~ Uniform(0, 1)", "ask var(sum(x)/5)"], st.VarianceOfAlike),
         (["x ~ Exponential(1)", "k ~ Poisson(2)", "ask P(x = k)"], st.NoMass),
         (["x ~ Exponential(1)", "ask posterior(min(x, 2))"], st.Differentiate),
+        (["x ~ Normal(0, 2)", "z ~ Normal(x, 1)", "y ~ Normal(z, 1)", "given y = 2", "ask mean(x)"], st.MatrixSquare),
         (["x ~ Normal(1, 2)", "ask interval(exp(x), 0.9)"], st.MonotoneInterval),
     ],
 )

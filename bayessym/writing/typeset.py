@@ -73,7 +73,7 @@ class Typesetter:
         self._letters: dict[Any, str] = {}  # of what the working has introduced
         self._spelled_out: Collection[Expr] = ()
         self._is_inline = self._is_tall = False
-        self._prefers_fractions = bool(self.fractions) and not self.decimals
+        self.prefers_fractions = bool(self.fractions) and not self.decimals
         self._values: Mapping[Any, Any] = {}
         self._script = 0
 
@@ -103,14 +103,12 @@ class Typesetter:
 
     @contextmanager
     def beside(self, numbers: Iterable[Expr]) -> Iterator[None]:
-        """Give the fractions of one display one size. Where the user types no decimals, set none beside them."""
-        saved, fractions = self._prefers_fractions, [n for n in numbers if n.q > 2 and not self.is_decimal(n)]
-        self._prefers_fractions |= bool(fractions) and not self.decimals
-        self._is_tall = any(max(abs(n.p), n.q) >= 10 for n in fractions)
+        """Give the fractions of one display one size."""
+        self._is_tall = any(n.q > 2 and not self.is_decimal(n) and max(abs(n.p), n.q) >= 10 for n in numbers)
         try:
             yield
         finally:
-            self._prefers_fractions, self._is_tall = saved, False
+            self._is_tall = False
 
     def alike(self, cells: Sequence[Any]) -> list[Any]:
         """Spell the numbers of one column all as decimals, or all as fractions."""
@@ -305,7 +303,7 @@ class Typesetter:
             return False
         if abs(value) in self.decimals:
             return not (coefficient and abs(value.p) == 1 and value.q <= 4)
-        if self._prefers_fractions and value.q <= GREATEST_DENOMINATOR:
+        if self.prefers_fractions and value.q <= GREATEST_DENOMINATOR:
             return False
         if coefficient and (abs(value.p) == 1 or not self.decimals or value.q > 4 and value.q % 5):
             return False
