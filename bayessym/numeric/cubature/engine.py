@@ -16,10 +16,10 @@ from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import OutOfReach
 from bayessym.numeric.budget import Progress
 from bayessym.numeric.cubature.deviations import Correlated
-from bayessym.numeric.cubature.integrands import Array, Integrands, integrands_of
+from bayessym.numeric.cubature.integrands import Array, integrands_of
 from bayessym.numeric.cubature.ladder import Cubature
 from bayessym.numeric.cubature.parts import Layout, Part, layout
-from bayessym.numeric.cubature.regions import cells
+from bayessym.numeric.cubature.regions import Cell, cells
 from bayessym.numeric.engines import Result
 from bayessym.numeric.frames import Suspected
 
@@ -44,6 +44,8 @@ class LatticeRules:
     ) -> None:
         self.cells, self.parameters = cells(integrands, over), parameters
         self.count, self.executor, self.progress = len(integrands), executor, progress
+        self._inside: list[Cell] = []
+        self._layouts: dict[int, Layout] = {}  # the last that was made for each term of those cells
         self._last: tuple[list[arb], list[int], Cubature | None] | None = None
 
     @np.errstate(all="ignore")
@@ -80,15 +82,17 @@ class LatticeRules:
             raise OutOfReach("two edges of the domain cannot be told apart")
         inside = [cell for cell, truth in zip(self.cells, truths, strict=True) if not truth.is_zero()]
         live = [k for k in range(self.count) if any(cell.integrands[k] is not S.Zero for cell in inside)]
-        terms: list[Integrands] = []
-        for cell in inside:
-            terms += integrands_of(cell, live, self.parameters, [float(value) for value in values])
-        layouts: list[Layout] = []
-        for term in terms:
-            layouts.append(layout(term))
+        numbers, layouts = [float(value) for value in values], list[Layout]()
+        terms = [term for cell in inside for term in integrands_of(cell, live, self.parameters, numbers)]
+        earlier = self._layouts if inside == self._inside else {}
+        self._inside, self._layouts = inside, earlier
+        for j, term in enumerate(terms):
+            if j not in earlier or (found := earlier[j].shifted(numbers)) is None:
+                found = earlier[j] = layout(term)
+            layouts.append(found)
             if max(len(terms), sum(len(one.parts) for one in layouts)) > MOST_PARTS:
                 raise OutOfReach(f"the integrand has more than {MOST_PARTS} cells and modes")
-            if (suspect := _suspect(max(layouts[-1].parts, key=lambda part: part.log_mass))) is not None:
+            if (suspect := _suspect(max(found.parts, key=lambda part: part.log_mass))) is not None:
                 raise Suspected(live[suspect])
         middles = [value.mid() for value in values]
         return live, Cubature(layouts, middles, self.executor, self.progress) if layouts else None

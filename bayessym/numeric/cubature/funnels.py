@@ -28,12 +28,20 @@ class Funnel:
     hub: int
     centres: Callable[[Array], Array]
     frames: Callable[[Array], Array]  # lower triangular. Both are NaN outside the table
+    ends: tuple[float, float]  # past which the last row serves, since the mass is gone; or else infinite
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """Return the variables, and the log of the Jacobian."""
-        frames = self.frames(points[0])
-        rest = self.centres(points[0]).T + np.einsum("nij,jn->in", frames, points[1:])
+        v = points[0].clip(*self.ends)
+        frames = self.frames(v)
+        rest = self.centres(v).T + np.einsum("nij,jn->in", frames, points[1:])
         return np.insert(rest, self.hub, points[0], axis=0), np.log(np.einsum("nii->in", frames)).sum(axis=0)
+
+    def inverse(self, u: Array) -> Array:
+        v = u[self.hub].clip(*self.ends)
+        rest = np.delete(u, self.hub, axis=0).T - self.centres(v)
+        frames = np.nan_to_num(self.frames(v), nan=0.0) + np.isnan(rest[:, :, None]) * np.eye(len(u) - 1)
+        return np.vstack([u[self.hub], np.linalg.solve(frames, rest[:, :, None])[:, :, 0].T])
 
 
 def straightened(integrands: Integrands, hub: int, near: Array) -> Funnel:
@@ -59,5 +67,7 @@ def straightened(integrands: Integrands, hub: int, near: Array) -> Funnel:
     if len(table) < 8:
         raise OutOfReach("the integrand has a funnel that cannot be followed")
     places, modes = [v for v, _ in table], [one for _, one in table]
+    top = max(one.log_mass for one in modes)
+    low, high = (places[j] if modes[j].log_mass < top - DEPTH else sign * np.inf for j, sign in ((0, -1), (-1, 1)))
     centres = CubicSpline(places, [one.at for one in modes], extrapolate=False)
-    return Funnel(hub, centres, CubicSpline(places, [one.lower for one in modes], extrapolate=False))
+    return Funnel(hub, centres, CubicSpline(places, [one.lower for one in modes], extrapolate=False), (low, high))

@@ -55,6 +55,7 @@ class Integrands:
     singular: Sequence[Tape]  # for each integrand, the expressions at whose zeros it may have a pole
     is_log_concave: bool
     hub: int | None  # the variable that sets the scale of the most others, and so may make a funnel
+    is_hierarchical: bool  # whether it does so outside the rows of the data
 
     @property
     def dimension(self) -> int:
@@ -156,7 +157,7 @@ def integrands_of(
         tapes = Tape([log_weight], inputs), Tape([log_weight, *logs, *signed], inputs)
         is_concave = is_flat and is_log_concave(weight, frozenset(over))
         exact = Tape([weight, *multipliers], inputs)
-        yield Integrands(tuple(values), ends, *tapes, exact, forms, is_concave, _hub(weight, over))
+        yield Integrands(tuple(values), ends, *tapes, exact, forms, is_concave, *_hub(weight, over))
 
 
 def _singular(integrand: Expr, multiplier: Expr, over: frozenset[Unknown]) -> list[Expr]:
@@ -170,16 +171,21 @@ def _singular(integrand: Expr, multiplier: Expr, over: frozenset[Unknown]) -> li
     return forms
 
 
-def _hub(weight: Expr, over: Sequence[Unknown]) -> int | None:
-    """Return the variable that stands with the most others in priors of which it is no polynomial, as τ in (x/τ)²."""
-    forms = [exponent if base is S.Exp1 else base for base, exponent in powers(weight)]
-
-    def ties(x: Unknown) -> int:
-        scaled = (form for form in forms if x in symbols(form) and not contains(form, Fold | Kept))
-        return len({y for form in scaled if degree(form, {x}) is None for y in over if y in symbols(form)} - {x})
-
-    counts = [ties(x) for x in over]
-    return counts.index(max(counts)) if any(counts) else None
+def _hub(weight: Expr, over: Sequence[Unknown]) -> tuple[int | None, bool]:
+    """Return the variable that scales the most others, as τ does in (x - μ)/τ, and whether it does so in a prior."""
+    held = frozenset(over)
+    for in_prior in (True, False):
+        scaled: list[set[Symbol]] = [set() for _ in over]
+        products = (
+            parts(weight, Mul, lambda node: not isinstance(node, Fold | Kept)) if in_prior else parts(weight, Mul)
+        )
+        for node in (node for node in products if node is not weight):
+            plain = {y for arg in node.args if degree(arg, held) for y in symbols(arg) & held}
+            for arg in (arg for arg in node.args if degree(arg, held) is None and len(symbols(arg) & held) == 1):
+                scaled[over.index(next(iter(symbols(arg) & held)))] |= plain - symbols(arg)
+        if any(scaled):
+            return scaled.index(max(scaled, key=len)), in_prior
+    return None, False
 
 
 def _end(end: Expr, inputs: Sequence[Symbol]) -> Tape | None:

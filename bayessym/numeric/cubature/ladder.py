@@ -35,6 +35,7 @@ from bayessym.numeric.spread import mapped
 SIBLING = 1 / 5  # an error times zⱼ is larger by the frequency that the lattice aliases, which is about 5 or more
 CHECKED_NODES = 6  # of each part, at which doubles are held against balls
 ROUNDING_MARGIN = 3.0  # times the largest error that those show
+LENT = 600  # nodes of each part, among which the others look for seeds
 SUMMING = 16 * EPSILON  # the relative error of a term's exponential and of adding the terms, beside that
 
 # These bear on speed, and on what is refused.
@@ -193,8 +194,18 @@ class Cubature:
         seeds = [part.starts, *(rung.sums.sample[0] for rung in ladder.rungs[-1:])]
         groups = [[c] for c in all_cosets] if nodes * part.space.integrands.cost > SHARED else [list(all_cosets)]
         starts, most = np.hstack(seeds), int(min(6 * nodes + 20_000, 1.5 * MOST_NODES) / len(groups))
-        starts = np.hstack([part.starts, starts[:, :: 1 + int(starts.shape[1] * 200 / max(nodes, 4000))]])
+        thinned = starts[:, :: 1 + int(starts.shape[1] * 200 / max(nodes, 4000))]
+        starts = np.hstack([part.starts, thinned, self._borrowed(part)])
         return [Flood(part, lattice, cosets, starts, self.log_sizes, depth, most) for cosets in groups]
+
+    def _borrowed(self, part: Part) -> Array:
+        """Return the nodes of a cell's other parts at which this one weighs most. Its share may lie in pieces."""
+        others = (one for one in self.ladders if one.part.modes is part.modes and one.part is not part and one.rungs)
+        points = [one.part.transport(one.rungs[-1].sums.sample[0])[0] for one in others]
+        if not points:
+            return part.starts[:, :0]
+        z = np.nan_to_num(part.transport.inverse(np.hstack([some[:, :: 1 + some.shape[1] // LENT] for some in points])))
+        return z[:, np.argsort(-np.nan_to_num(part.weight(z).log_weight, nan=-np.inf))[: LENT // 4]]
 
     def _climb(self, ladder: Ladder, error: float) -> None:
         fineness, depth = ladder.next_rule(error)
@@ -286,8 +297,7 @@ class Cubature:
         def changes() -> Iterator[Array]:
             for ladder in self.ladders:
                 part, first = ladder.part, ladder.rungs[0]
-                integrands = replace(part.space.integrands, parameters=tuple(parameters))
-                pair = (part, replace(part, space=replace(part.space, integrands=integrands)))
+                pair = (part, part.with_parameters(parameters))
                 job = (first.lattice, range(first.lattice.cosets), part.starts, self.log_sizes, first.depth)
                 before, after = (Flood(one, *job, 2 * first.sums.nodes)().moments[:, 0] for one in pair)
                 yield after - before

@@ -40,6 +40,7 @@ class Lattice:
     step: float
     rotation: Array
     offsets: Array  # shift + c/2, a column for each coset
+    upright: int | None  # an axis that is neither turned nor stretched
 
     @classmethod
     def random(cls, d: int, step: float, random: np.random.Generator, upright: int | None = None) -> Lattice:
@@ -48,7 +49,7 @@ class Lattice:
         rotation = np.eye(d)
         rotation[np.ix_(turned, turned)] = np.linalg.qr(random.normal(size=(len(turned), len(turned))))[0]
         words = {tuple((a + (b & j).bit_count()) % 2 for j in range(d)) for a in range(2) for b in range(8)}
-        return cls(step, rotation, np.array(sorted(words)).T / 2 + random.random((d, 1)))
+        return cls(step, rotation, np.array(sorted(words)).T / 2 + random.random((d, 1)), upright)
 
     @property
     def dimension(self) -> int:
@@ -160,9 +161,9 @@ class Flood:
     def __call__(self) -> Sums:
         count, d = len(self.log_sizes), self.lattice.dimension
         total = Sums(np.zeros((count, 1 + 2 * d)), np.zeros(count), np.zeros((3, count)))
-        radii = np.linspace(0, FARTHEST + 1, 400)
-        stretches = 1 + STRETCH * radii**2 / self.depth
-        seeds = self.seeds / np.interp(np.linalg.norm(self.seeds, axis=0), radii * stretches, stretches)
+        seeds = self.seeds
+        for _ in range(12):  # undo the stretch, by a damped iteration
+            seeds = self.seeds / np.sqrt(self._stretched(seeds)[0] * np.nan_to_num(self.seeds / seeds, nan=1.0))
         seen = wave = self.lattice.nearest(seeds, self.cosets)
         parents = np.zeros(len(wave))  # the importance of a node from which each was reached
         while len(wave):
@@ -180,13 +181,21 @@ class Flood:
             seen = np.sort(np.concatenate([seen, wave]), kind="stable")
         return total
 
+    def _stretched(self, y: Array) -> tuple[Array, Array]:
+        """Return the factor of each coordinate, and the log of the Jacobian."""
+        is_free = np.arange(len(y)) != self.lattice.upright
+        squares = STRETCH / self.depth * np.square(y)
+        stretch = 1 + squares.sum(axis=0)
+        jacobian = stretch ** (is_free.sum() - 1) * (stretch + 2 * squares[is_free].sum(axis=0))
+        return np.where(is_free[:, None], stretch, 1.0), np.log(jacobian)
+
     def _visit(self, keys: Keys, parents: Array) -> tuple[Sums, Keys, Array]:
         """Sum over some nodes, and return the neighbours that are worth a visit, each with its node's importance."""
         lattice = self.lattice
         places = lattice.places(keys)
         squares = np.square(places).sum(axis=0)
-        stretch = 1 + STRETCH * squares / self.depth
-        z, log_jacobian = lattice.rotation @ places * stretch, np.log(stretch ** (len(places) - 1) * (3 * stretch - 2))
+        factors, log_jacobian = self._stretched(places)
+        z = lattice.rotation @ places * factors
         values = self.function(z)
         logs = (values.log_weight - self.log_sizes[:, None] + log_jacobian) + values.logs
         is_lost = ~np.isfinite(values.log_weight) | ~(logs < np.inf).all(axis=0) | (squares > lattice.reach**2)

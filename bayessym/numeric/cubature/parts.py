@@ -29,8 +29,9 @@ FREEDOM = 16.0  # of the bumps
 FITS = 6
 FIT_DEPTH, FIT_NODES = 13.0, 600  # of the rule to which a map is fitted. The nodes are for each dimension
 WORTH_FITTING = 25.0  # nats below the heaviest part
-CLOSE, POOR = 0.003, 0.03  # misfits, in nats: one that needs no better map, and one that may be a funnel's
+CLOSE, POOR = 0.003, 0.04  # misfits, in nats: one that needs no better map, and one that may be a funnel's
 SEEDS = 60
+ALIKE = 2.0  # the nats by which a weight may change its shape and keep its layout
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class Space:
     def upright(self) -> int | None:
         """The coordinate that must be an axis of every lattice."""
         return 0 if self.funnel else None
+
+    @property
+    def hub(self) -> int | None:
+        return 0 if self.funnel else self.integrands.hub
 
     def variables(self, points: Array) -> tuple[Array, Array | float]:
         return self.funnel(points) if self.funnel else (points, 0.0)
@@ -85,6 +90,10 @@ class Part:
             log_factor = log_factor + _log_bump(self.own, points) - np.logaddexp.reduce(bumps)
         u, log_jacobian = self.space.variables(points)
         return u, log_factor + log_jacobian
+
+    def with_parameters(self, parameters: Sequence[float]) -> Part:
+        integrands = replace(self.space.integrands, parameters=tuple(parameters))
+        return replace(self, space=replace(self.space, integrands=integrands))
 
     def variables(self, z: Array) -> Array:
         return self._mapped(z)[0]
@@ -123,24 +132,47 @@ class Layout:
         misfits = (part.misfit * math.exp((part.log_mass - top) / 2) for part in self.parts)
         return max(misfits) + math.exp(min(self.log_doubt - top + 20, 3))
 
+    def shifted(self, parameters: Sequence[float]) -> Layout | None:
+        """Return the same layout for other parameters, if those change the shape of the weight little at every seed."""
+        parts = [part.with_parameters(parameters) for part in self.parts]
+        seeds = np.hstack([part.seeds for part in parts])
+        changes = parts[0].space.height(seeds) - self.parts[0].space.height(seeds)
+        if not np.ptp(changes) < ALIKE:
+            return None
+        parts = [replace(part, log_mass=part.log_mass + changes.mean()) for part in parts]
+        return Layout(parts, self.log_doubt + changes.mean())
+
 
 def _log_bump(mode: Summit, points: Array) -> Array:
     return mode.height - (FREEDOM + len(points)) / 2 * np.log1p(mode.distances(points) / FREEDOM)
 
 
 def layout(integrands: Integrands) -> Layout:
-    """Lay out a cell as it stands, and as a funnel too if that fits poorly. Return the better."""
-    options, near = [], np.zeros(integrands.dimension)
+    """Lay out a cell as it stands, and as a funnel if it may be one. A misfit does not show a neck of small mass."""
+    hub, origin = integrands.hub, np.zeros(integrands.dimension)
     try:
-        options.append(_laid_out(Space(integrands)))
-        near = max(options[0].parts, key=lambda part: part.log_mass).transport(near[:, None])[0][:, 0]
+        plain = _laid_out(Space(integrands))
     except OutOfReach:
-        if integrands.hub is None:
+        if hub is None:
             raise
-    if integrands.hub is not None and (not options or options[0].misfit > POOR):
-        with suppress(*[OutOfReach] if options else []):
-            options.append(_laid_out(Space(integrands, straightened(integrands, integrands.hub, near))))
-    return min(options, key=lambda option: option.misfit)
+        return _laid_out(Space(integrands, straightened(integrands, hub, origin)))
+    if hub is not None and (integrands.is_hierarchical or plain.misfit > POOR):
+        near = max(plain.parts, key=lambda part: part.log_mass).variables(origin[:, None])[:, 0]
+        with suppress(OutOfReach):
+            funnel = _laid_out(Space(integrands, straightened(integrands, hub, near)))
+            if funnel.misfit < 2 * plain.misfit + POOR and _has_all(funnel, plain):
+                return funnel
+    return plain
+
+
+def _has_all(funnel: Layout, plain: Layout) -> bool:
+    """Whether every mode of a plain layout lies where a funnel's nodes may go."""
+    space = funnel.parts[0].space
+    assert space.funnel is not None
+    centres = np.hstack([part.variables(np.zeros((len(part.own.at), 1))) for part in plain.parts])
+    points = space.funnel.inverse(centres)
+    distances = np.array([np.linalg.norm(part.transport.inverse(points), axis=0) for part in funnel.parts])
+    return len(plain.parts) == 1 or bool((distances < COVERED / 3).any(axis=0).all())
 
 
 def _laid_out(space: Space) -> Layout:
@@ -194,7 +226,7 @@ def _fitted(part: Part) -> Part:
         while weights.sum() ** 2 < 10 * d * (weights @ weights):  # too few nodes count, so temper them
             weights = weights**0.8
         try:
-            part = replace(part, transport=fitted(points, weights, part.space.kinds, part.space.upright))
+            part = replace(part, transport=fitted(points, weights, part.space.kinds, part.space.hub))
         except (np.linalg.LinAlgError, ValueError):  # the points are degenerate
             break
     return replace(best, misfit=min(best.misfit, 10.0))

@@ -3,14 +3,14 @@
     uₖ = mₖ + exp(sₖ) Tₖ(zₖ),
 
 where mₖ and sₖ are linear in some features of the variables before uₖ (Marzouk et al. 2016, Sampling via measure
-transport). mₖ follows ridges, sₖ follows funnels, and Tₖ gives each tail a weight of its own. Every such map is a
-bijection, so the fit bears on speed alone.
+transport). mₖ follows ridges, sₖ follows funnels, and Tₖ gives each tail a weight of its own. A last linear map may
+turn those tails off the axes. Every such map is a bijection, so the fit bears on speed alone.
 """
 
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,7 +20,8 @@ KNEE = 3.0  # the z at which T turns from a line to a power
 TAIL_POWERS = (0.3, 12.0)  # the least and the greatest of those powers
 GAIN = 0.002  # the nats that a feature must gain for it to be used
 NOISE = 1.0  # and beside that, this many over the effective number of points
-BINS = 200
+ENDS = {"value": (0,), "log": (1, 2), "distance": (1,), "share": (2,)}  # of the variables that have each feature
+BINS, ROTATIONS = 200, 40
 SCORES = KNEE * np.sinh(np.linspace(-3.5, 3.5, 701))  # the z at which T is tabulated for its inverse
 
 
@@ -59,7 +60,7 @@ class Feature:
     def __call__(self, u: Array, z: Array) -> Array:
         at, score = u[self.index], z[self.index]
         match self.kind:
-            case "value":
+            case "value" | "log":
                 return at - self.mean
             case "distance":  # from the variable's one end
                 return np.exp(at) - self.mean
@@ -92,6 +93,7 @@ class Conditional:
 @dataclass(frozen=True)
 class Transport:
     conditionals: list[Conditional]
+    mixing: Array | None = None  # a matrix of determinant ±1 that comes last
 
     @classmethod
     def normal(cls, centre: Array, lower: Array) -> Transport:
@@ -107,11 +109,11 @@ class Transport:
             t, slope = one.tails(z[one.index]) if one.tails else (z[one.index], 1.0)
             u[one.index] = one.mean(u, z) + np.exp(log_scale) * t
             log_scales, slopes = log_scales + log_scale, slopes * slope
-        return u, log_scales + np.log(slopes)
+        return u if self.mixing is None else self.mixing @ u, log_scales + np.log(slopes)
 
     def inverse(self, u: Array) -> Array:
         """Return about the z of some points."""
-        z = np.empty_like(u)
+        u, z = u if self.mixing is None else np.linalg.solve(self.mixing, u), np.empty_like(u)
         for one in self.conditionals:
             t = (u[one.index] - one.mean(u, z)) * np.exp(-one.log_scale(u, z))
             z[one.index] = one.tails.inverse(t) if one.tails else t
@@ -119,24 +121,69 @@ class Transport:
 
 
 def fitted(u: Array, weights: Array, kinds: list[int], first: int | None = None) -> Transport:
-    """Fit the map to weighted points, by maximum likelihood for one variable after another."""
+    """Fit the map to weighted points: along the variables' own axes, or their independent components if that is better.
+
+    The variable `first`, which sets the scale of others, comes first, and then those that have ends.
+    """
     weights = weights / weights.sum()
+    options = [_triangular(u, weights, kinds, first)]
+    if sum(not kind for j, kind in enumerate(kinds) if j != first) > 1:
+        unmixing = _independent_components(u, weights, kinds, first)
+        options.append(replace(_triangular(unmixing @ u, weights, kinds, first), mixing=np.linalg.inv(unmixing)))
+
+    def loss(transport: Transport) -> float:
+        z = transport.inverse(u)
+        return float(np.nan_to_num(weights @ (np.square(z).sum(axis=0) / 2 + transport(z)[1]), nan=np.inf))
+
+    return min(options, key=loss)
+
+
+def _independent_components(u: Array, weights: Array, kinds: list[int], first: int | None) -> Array:
+    """Return the matrix that takes the free variables to axes along which their tails lie, the heaviest first.
+
+    This is FastICA (Hyvärinen 1999), on what the other variables leave unexplained.
+    """
+    free = [j for j, kind in enumerate(kinds) if not kind and j != first]
+    others = (Feature(j, ("value", "distance", "share")[kinds[j]]) for j in range(len(u)) if j not in free)
+    rows = [feature(u, u) for feature in others]
+    residuals = np.array([u[j] - _least_squares(u[j], weights, rows)[1] for j in free])
+    whitening = np.linalg.inv(np.linalg.qr((residuals * np.sqrt(weights)).T, mode="r").T)
+    white, rotation = whitening @ residuals, np.eye(len(free))
+    for _ in range(ROTATIONS):
+        sources = rotation @ white
+        slopes = 1 / np.sqrt(1 + sources**2)  # the contrast is √(1 + s²)
+        left, _, right = np.linalg.svd(
+            (sources * slopes * weights) @ white.T - (slopes**3 @ weights)[:, None] * rotation
+        )
+        before, rotation = rotation, left @ right
+        if np.abs((before * rotation).sum(axis=1)).min() > 1 - 1e-9:
+            break
+    block = rotation[np.argsort(-((rotation @ white) ** 4 @ weights))] @ whitening
+    unmixing = np.eye(len(u))
+    unmixing[np.ix_(free, free)] = block * np.exp(-np.linalg.slogdet(block)[1] / len(free))
+    return unmixing
+
+
+def _triangular(u: Array, weights: Array, kinds: list[int], first: int | None) -> Transport:
+    """Fit by maximum likelihood, one variable after another."""
     gain = GAIN + NOISE * float(weights @ weights)
     z, conditionals = np.empty_like(u), []
-    order = sorted(_scales_first(u, weights, kinds), key=lambda k: k != first)
+    order = sorted(range(len(u)), key=lambda k: (k != first, not kinds[k]))
     for place, k in enumerate(order):
 
         def features(*names: str, before: list[int] = order[:place]) -> list[Feature]:
-            allowed = {"distance": 1, "share": 2}
-            raw = (Feature(j, name) for j in before for name in names if allowed.get(name, kinds[j]) == kinds[j])
+            raw = (Feature(j, name) for j in before for name in names if kinds[j] in ENDS.get(name, (0, 1, 2)))
             return [Feature(one.index, one.kind, float(weights @ one(u, z))) for one in raw]
 
         mean, log_scale = Linear(0.0), Linear(0.0)
         for _ in range(3 if place else 1):  # each is fitted given the other
             precisions = weights * np.exp(-2 * log_scale(u, z))
-            mean = _regression(u[k], precisions, features("value"), features("distance", "share", "square"), u, z, gain)
+            mean = _regression(
+                u[k], precisions, features("value"), features("log", "distance", "share", "square"), u, z, gain
+            )
             residuals = u[k] - mean(u, z)
-            log_scale = _spread(residuals, weights, features("score", "size"), u, z, gain)
+            scales = [*features("score", "size", "log"), *(one for one in features("value") if one.index == first)]
+            log_scale = _spread(residuals, weights, scales, u, z, gain)
             if not log_scale.terms:
                 break
         t = residuals * np.exp(-log_scale(u, z))
@@ -144,18 +191,6 @@ def fitted(u: Array, weights: Array, kinds: list[int], first: int | None = None)
         z[k] = tails.inverse(t) if tails else t
         conditionals.append(Conditional(k, mean, log_scale, tails))
     return Transport(conditionals)
-
-
-def _scales_first(u: Array, weights: Array, kinds: list[int]) -> list[int]:
-    """Order the variables by how much the spread of the others turns on them, and then those with ends first."""
-    centred = u - (u @ weights)[:, None]
-    centred /= np.sqrt(centred**2 @ weights)[:, None]
-    residuals = np.linalg.pinv((centred * weights) @ centred.T) @ centred
-    sizes = np.log(np.abs(residuals) + 0.1 * np.abs(residuals) @ weights[:, None])
-    sizes -= (sizes @ weights)[:, None]
-    influence = np.square((centred * weights) @ sizes.T)
-    merits = influence.sum(axis=1) - np.diag(influence) + 0.02 * np.sign(kinds)
-    return np.argsort(-merits, kind="stable").tolist()
 
 
 def _least_squares(y: Array, weights: Array, rows: list[Array]) -> tuple[Array, Array]:
