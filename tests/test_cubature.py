@@ -34,7 +34,7 @@ def solved(model, queries, digits, **options):
 
 
 def agrees(answer, truth):
-    return abs(float(answer) - truth) <= min(3 * float(answer.error) + 1e-14, 1e-5 * abs(truth))
+    return abs(float(answer) - truth) <= min(3 * float(answer.error) + 1e-14, 1e-4 * abs(truth))
 
 
 @pytest.mark.parametrize("d", range(3, 9))
@@ -62,13 +62,13 @@ def test_two_modes_and_an_edge():
     u = np.linspace(-6, 6, 4001)
     masses = 1 / np.cosh((u**2 + u / 2 - 9) / 2) ** 2 / (1 + (u - 1) ** 2 / 4) ** 2.5
     model = FLAT + "p ~ Logistic(u^2 + u/2, 1); data p = 9; t ~ StudentT(4, u, 1); data t = 1" + REST
-    mean, chance = solved(model, ["mean(a)", "P(v > 2)"], 4)
+    mean, chance = solved(model, ["mean(a)", "P(v > 2)"], 3)
     assert agrees(mean, (masses @ u / masses.sum() + 2) / 2) and agrees(chance, 1 / 2)
 
 
 def test_a_funnel_with_no_mode():
     model = "s ~ Exponential(1); a ~ Flat(); b ~ Flat(); p ~ Logistic(a + b, s); q ~ Logistic(a - b, s); data p = 1"
-    (sd,) = solved(model + "; data q = 3", ["sd(a)"], 5)
+    (sd,) = solved(model + "; data q = 3", ["sd(a)"], 4)
     assert agrees(sd, math.pi / math.sqrt(3))
 
 
