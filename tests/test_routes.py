@@ -52,6 +52,11 @@ def test_a_condition_keeps_its_variable_when_the_argument_moves():
     assert r"P(x - 1 \mid x > 5)" in derived("x ~ Poisson(4)", "ask mode(x | x > 5)").latex()
 
 
+def test_a_floor_with_one_value_has_a_page():
+    page = derived("b ~ Uniform(1, 3)", "c ~ DiscreteUniform(1, 3)", "ask pmf(floor(max(c - b, 0)/2))")
+    assert page.verify() > 0
+
+
 def test_a_page_has_four_digits_unless_others_are_asked_for():
     post = bs.loads("x ~ Beta(1, 2)\nask mean(x)")
     assert "0.3333}" in post.derivation().latex() and "0.333333}" in post.derivation(digits=6).latex()

@@ -163,7 +163,7 @@ class Sheet:
             whole = is_discrete(x) and not x.is_integer and combinations(x) <= limits.TABLE_ENTRIES
             like = x if isinstance(x, Unknown) else named(x) if whole else None
             ends_ = (like.lower, like.upper) if like else ends(x)
-            symbol = StandIn.on("z", *ends_, is_discrete(x), like.values if like else values)
+            symbol = StandIn.on("z", *ends_, is_discrete(x) or values is not None, like.values if like else values)
             symbol.subject, symbol.is_named = x, is_named
             self.known.stand_ins[key] = symbol
             if is_named:

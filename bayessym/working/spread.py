@@ -217,7 +217,7 @@ def entropy(sheet: Sheet, notation: Query) -> Found:
     """H = -E[log p(x)], in nats."""
     law, chain = sheet.distribution(notation.args[0], notation.given), Chain(notation)
     (x,), value = law.xs, sheet.valuer(notation)
-    if x.discrete and x.count is None and (symbols(value) or contains(sheet.valuer(law.notation), floor)):
+    if x.discrete and x.count is None and (symbols(value) or contains(plain(law.kernel), floor)):
         raise Declined  # the check could not add up the series
     chain.eq(Minus(None, Integral(times(law.notation, applied(log, law.notation)), [x])), None) if _is_positive(
         law

@@ -206,7 +206,7 @@ class Valuer:
                 q if x == q and not q.mixed and q not in known else Unknown.on(q.name, *ends(q), q.discrete, q.values)
             )
             if own[q] != x:
-                ties.append(Equal(x, own[q]) if is_discrete(x) or q.values is not None else Dirac(x - own[q]))
+                ties.append(Equal(x, own[q]) if is_discrete(x) or q.discrete else Dirac(x - own[q]))
         value = self._conditional(Mul(*ties), tuple(own.values()), (), given)
         return put(value, {new: q for q, new in own.items() if new != q})
 
