@@ -260,5 +260,5 @@ class _Asking(MatrixEvaluator):
         if any(at == x.symbol for x, at in update.held.items()):
             raise OutOfReach("in letters, the evidence is not written as a function of a variable")
         self.evidences.add(value := update.evidence())
-        self.found.steps.append(Step("evidence"))
+        self.found.steps.append(Step("evidence", parts=update.factors))
         return Affine(SCALAR, value)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from sympy import Expr, Identity, MatrixExpr, MatrixSymbol, S, ZeroMatrix
 from sympy.core.relational import Relational
 
-from bayessym.letters.matrix_algebra import plus, times, trace
+from bayessym.letters.matrix_algebra import entry, plus, times, trace
 from bayessym.letters.named_laws import Named
 
 SCALAR, VECTOR, MATRIX = range(3)
@@ -36,6 +36,10 @@ class Affine:
     def formula(self) -> Expr:
         whole = plus(*(times(load, x.column) for x, load in self.loads.items()), self.column)
         return trace(whole) if self.rank == SCALAR else whole
+
+    @property
+    def meant(self) -> Expr:
+        return self.formula if self.index is None else entry(self.formula, self.index)
 
 
 @dataclass(frozen=True, eq=False)

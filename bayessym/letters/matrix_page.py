@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 import tomllib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -137,6 +138,8 @@ class _Writer:
         self.words, self.printer = _sentences()[lang], MatrixLatex(Names(sorted(self.model.names)))
         self.square = Symbol(next(name for name in ("Q", "Q_1", "Q_sum") if name not in self.model.names))
         self.told: set[Update] = set()
+        self.summed: set[Update] = set()  # those whose evidence has been found
+        self.last_law: Equation | None = None
 
     def tex(self, value: Any) -> str:
         return _tex(self.printer, value)
@@ -190,6 +193,10 @@ class _Writer:
             return f"p({', '.join(map(self.tex, found.about))}{self._behind(found.updates[0])})"
         if answer.query == "evidence()" and not answer.refusal and found.updates[0].observed:
             return "p(\\mathcal{D})"
+        if (query := re.fullmatch(r"(mean|E|var|cov)\((\w+)(?:, \2)?\)", answer.query)) and not answer.refusal:
+            sign = {"var": "\\operatorname{var}", "cov": "\\operatorname{cov}"}.get(query[1], "\\mathrm{E}")
+            if query[2] in (x.name for x in self.model.variables):
+                return f"{sign}[{self.tex(Symbol(query[2]))}{self._behind(found.updates[0])}]"
         return verbatim(answer.query)
 
     def _behind(self, update: Update, *more: Expr | None) -> str:
@@ -208,7 +215,11 @@ class _Writer:
         values["defined"] = self._rows((self.tex(x), EQUALS, self.definitions[x]) for x in step.defined)
         if step.law:
             left = self.tex(step.about) + self._behind(update, *(x.symbol for x in scales))
-            values["law"] = Displays([Equation(left, [Line(SIM, self.tex(step.law))])])
+            self.last_law = Equation(left, [Line(SIM, self.tex(step.law))])
+            values["law"] = Displays([self.last_law])
+        if step.key == "evidence":
+            product = f" {BREAK}\\times ".join(map(self.tex, step.parts)) or "1"
+            values["parts"] = Displays([Equation("p(\\mathcal{D})", [Line(EQUALS, product)])])
         if step.equal:
             lines = [Line(EQUALS, self.tex(line)) for line in step.equal]
             left = f"p({self.tex(step.about)}{self._behind(update)})" if step.key == "shares" else self.tex(self.square)
@@ -225,6 +236,7 @@ class _Writer:
         if answer.refusal:
             self.say("refused", asked=Math(asked), why=f"{answer.refusal.message}.")
             return
+        self.last_law = None
         for update in (update for update in found.updates if update not in self.told):
             self.told.add(update)
             if held := [Math(self.tex(x.symbol)) for x in update.held if x not in self.model.given]:
@@ -232,12 +244,19 @@ class _Writer:
             for step in update.steps:
                 self._step(step, update)
         for step in found.steps if len(found.updates) == 1 else ():
-            self._step(step, found.updates[0])
+            if step.key != "evidence" or not (
+                found.updates[0] in self.summed or found.updates[0].held.keys() - self.model.given.keys()
+            ):
+                self._step(step, found.updates[0])
+                self.summed |= {found.updates[0]} if step.key == "evidence" else set()
         line = Line(EQUALS, self.tex(found.value), boxed=True)
         if found.law and asked.startswith("p("):
             asked, line = asked[2:-1], Line(SIM, self.tex(found.law), boxed=True)
         elif found.law:
             line = Line(EQUALS, self.tex(found.law), boxed=True)
-        self.say("result", result=Displays([Equation(asked, [line])]))
+        if self.last_law and (self.last_law.left, self.last_law.lines[0].tex) == (asked, line.tex):
+            self.last_law.lines[0].boxed = True
+        else:
+            self.say("result", result=Displays([Equation(asked, [line])]))
         if answer.conditions:
             self.say("provided", conditions=[Math(self.printer.doprint(one)) for one in answer.conditions])

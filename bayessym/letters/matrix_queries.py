@@ -51,7 +51,7 @@ def _given_scale(update: Update, value: Affine, steps: list[Step]) -> tuple[laws
         raise OutOfReach(f"this has no law that can be written in letters{IN_NUMBERS}")
     law = laws.MvNormal(mean, cov)
     if len(errors) > 1 or not isinstance(next(iter(errors.values())), Identity):
-        steps.append(Step("linear", value.formula, law=_as_asked(law, value), scale=scale and scale.symbol))
+        steps.append(Step("linear", value.meant, law=_as_asked(law, value), scale=scale and scale.symbol))
     return law, scale
 
 
@@ -99,7 +99,7 @@ def law_of(update: Update, value: Affine, steps: list[Step]) -> Named:
         steps.append(
             Step(
                 "student",
-                value.formula,
+                value.meant,
                 law=(law := _as_asked(_mixed(update, normal, scale), value)),
                 scale=scale.symbol,
             )

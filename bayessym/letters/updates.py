@@ -27,6 +27,8 @@ from sympy import (
     factorial,
     gamma,
     pi,
+    powsimp,
+    sqrt,
 )
 from sympy.core.relational import Relational
 
@@ -64,6 +66,7 @@ class Step:
     defined: Sequence[Expr] = ()
     law: Named | None = None
     scale: Expr | None = None
+    parts: Sequence[Expr] = ()  # of a product
 
 
 @dataclass(frozen=True)
@@ -244,7 +247,8 @@ class Update:
         """Every precision is τ times that of its square, where τ is 1 if there is no random scale."""
         unit, constant = S.One if scale is None else unit_of(scale), Add(*Add.make_args(self._sum_of(squares, None)))
         count = Add(*(square.count * square.target.rows for square in squares))
-        self.factors += [determinant(square.precision) ** (square.count / 2) for square in squares]
+        constants = [determinant(square.precision) ** (square.count / 2) for square in squares]
+        self.factors += [(2 * pi) ** (-count / 2) * Mul(*constants)]
         if w is None:
             rest = self.named(constant, "R")
             self.steps.append(Step("no_vector", defined=[rest], scale=unit))
@@ -271,10 +275,9 @@ class Update:
             ]
             self.laws[w] = laws.MvNormal(mean, inverse(times(unit, precision)))
             self.steps.append(Step("square", w.symbol, lines, [precision, mean, rest], self.laws[w], unit))
-            self.factors.append(determinant(precision) ** -S.Half)
+            self.factors.append((2 * pi) ** (S.Half * x.rows) / sqrt(determinant(precision)))
             self.conditions += [] if has_prior else [determinant(whole) > 0]
             count -= x.rows
-        self.factors.append((2 * pi) ** (-count / 2))
         if scale is None:
             self.factors.append(exp(-rest / 2))
             return
@@ -303,7 +306,7 @@ class Update:
                 f"beside a Wishart matrix, a mean in letters is known, or is the unknown vector itself{IN_NUMBERS}"
             )
         unit, size = unit_of(scale), scale.symbol.rows
-        kappa, centre, terms = S.Zero, ZeroMatrix(size, 1), []
+        kappa, centre, constant, terms = S.Zero, ZeroMatrix(size, 1), S.One, []
         for square, weight in zip(squares, weights, strict=True):
             own, share, deviation = square.count * weight, square.count * weight, square.target
             terms += [] if square.scatter is None else [times(weight, square.scatter)]
@@ -314,7 +317,8 @@ class Update:
                     kappa + own,
                 )
             terms.append(times(share, deviation, self._t(deviation)))
-            self.factors.append(weight ** (square.count * size / 2))
+            constant *= weight ** (square.count * size / 2) / (2 * pi) ** (square.count * size / 2)
+        self.factors.append(constant)
         count, rest = Add(*(square.count for square in squares)), self.named(plus(*terms), "R", symmetric=True)
         if w is None:
             lines = [self._sum_of(squares, None), trace(times(unit, rest))]
@@ -325,7 +329,7 @@ class Update:
             lines = [self._sum_of(squares, w), Add(completed, trace(times(unit, rest)), evaluate=False)]
             self.laws[w] = laws.MvNormal(mean, inverse(times(weight, unit)))
             self.steps.append(Step("square", w.symbol, lines, [weight, mean, rest], self.laws[w], S.One))
-            self.factors.append(weight ** (-S.Half * size))
+            self.factors.append((2 * pi) ** (S.Half * size) / weight ** (S.Half * size))
             self.conditions += [] if has_prior else [kappa > 0]
             count -= 1
         is_wishart = isinstance(scale.law, laws.Wishart)
@@ -336,12 +340,8 @@ class Update:
         )
         self.laws[scale] = type(scale.law)(df, inverse(after) if is_wishart else after)
         ratio = laws.each(lambda i: gamma((df + 1 - i) / 2) / gamma((scale.law.df + 1 - i) / 2), size)  # type: ignore[union-attr]
-        self.factors += [
-            pi ** (-count * size / 2),
-            ratio,
-            determinant(before) ** (scale.law.df / 2),
-            determinant(after) ** (-df / 2),
-        ]
+        volumes = determinant(before) ** (scale.law.df / 2) / determinant(after) ** (df / 2)
+        self.factors.append(2 ** (count * size / 2) * ratio * volumes)
         left = determinant(unit) ** (count / 2) * exp(-trace(times(unit, rest)) / 2)
         self.steps.append(Step("matrix", scale.symbol, defined=[df, after], law=self.laws[scale], scale=left))
 
@@ -353,4 +353,4 @@ class Update:
                 "which is only known up to a constant",
                 "improper",
             )
-        return Mul(*self.factors)
+        return powsimp(Mul(*self.factors), combine="exp")
