@@ -156,8 +156,10 @@ class Shifted(Routine):
         self.cost = 20 + (size // 3 + 4) * (1 + len(_pairs(count)))
 
     def on_balls(self, *inputs: Any) -> Any:
-        outputs = FIRST_PRODUCT + len(_pairs(self.count))
-        return np.frompyfunc(self._at, 3, outputs)(*inputs)
+        if not any(isinstance(value, np.ndarray) for value in inputs):
+            return self._at(*inputs)
+        nodes = np.broadcast(*inputs)
+        return np.array([self._at(*node) for node in nodes], dtype=object).T.reshape(-1, *nodes.shape)
 
     def _at(self, spectrum: _Polynomials, a: arb, b: arb) -> tuple[arb, ...]:
         """The roots are real, so A + sI is definite just if |A + (s + z)I| has positive coefficients in z."""

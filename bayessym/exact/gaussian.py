@@ -35,6 +35,8 @@ FEW_PIVOTS = 30  # of a block in letters that are looked at for zeros
 SHORT = 24  # terms of a polynomial in the unknowns that stay, and in irrational numbers
 LONG = 20_000  # the same in symbols, or where the polynomial is not written out
 LARGE = 10  # variables, from which on a block is tried as a pencil
+MOST_SCALES = 6  # unknowns and irrational numbers in a pencil's block
+MOST_STEPS = 500_000
 DENSE = 8  # entries for each of them, from which on that is tried first
 
 
@@ -242,8 +244,15 @@ def _is_symbolic(entries: Sequence[Expr]) -> bool:
     return any(symbols(entry) != unknowns(entry) for entry in entries)
 
 
+def _require_affordable(form: Form) -> None:
+    """Removing a variable with k neighbours takes about k²/2 steps."""
+    if len(form.precision) ** 2 > MOST_STEPS * len(form.block):
+        raise TooLarge(MOST_STEPS, "steps in the factorisation of a matrix")
+
+
 def _in_lowest_terms(form: Form, extra: tuple[Expr, ...]) -> Factored:
     """A formula in symbols may be long."""
+    _require_affordable(form)
     entries = [*form.entries, *extra]
     if all(entry.is_Rational for entry in entries):
         return Factored(form, Rationals())
@@ -260,11 +269,15 @@ def _require_smooth(form: Form, extra: tuple[Expr, ...]) -> None:
 def _as_pencil(form: Form, extra: tuple[Expr, ...]) -> Factored:
     _require_smooth(form, extra)
     factors = terms_of(dict(enumerate((*form.entries, *extra))))
-    return ByPencil(form, LongRatios([*factors, *form.entries, *extra], most=LONG))
+    field = LongRatios([*factors, *form.entries, *extra], most=LONG)
+    if len(field.generators) > MOST_SCALES:
+        raise TooLarge(MOST_SCALES, "indeterminates")
+    return ByPencil(form, field)
 
 
 def _step_by_step(form: Form, extra: tuple[Expr, ...]) -> Factored:
     _require_smooth(form, extra)
+    _require_affordable(form)
     return Factored(form, Stages())
 
 

@@ -32,11 +32,12 @@ from bayessym.algebra.symbols import (
 from bayessym.algebra.templates import templates
 from bayessym.algebra.vectors import elements, length, stored, vector_of
 from bayessym.distributions.base import Distribution, Range
-from bayessym.distributions.multivariate import Multivariate
+from bayessym.distributions.multivariate import Elliptical, Multivariate
 from bayessym.errors import InputError, suggestion
 from bayessym.model.draws import Draws, Unlisted
 from bayessym.model.variables import Plate, Variable, Vector
 
+FEW_VECTORS = 3
 ROUNDING = 2  # an sd that is rounded to one digit may overstate the scatter by this factor
 
 
@@ -166,6 +167,8 @@ def _terms(target: Any, dist: Distribution, values: list[Expr], counts: Any) -> 
     for rows, times in groups.values():
         few_ranges = len(rows) <= FEW and any(isinstance(entry, Range) for entry in rows[0])
         alone = len(rows) == 1 and len(groups) > FEW  # as along a chain, where each draw has its own parent
+        # For a few long draws, solving with each is less work than the whole inverse, which statistics would need.
+        alone |= isinstance(dist, Elliptical) and len(rows) <= FEW_VECTORS and dist.spread.is_dense
         if isinstance(times[0], int) and not few_ranges and not alone:
             yield _plate(target, dist, values, held, rows, times)
             continue
