@@ -80,8 +80,9 @@ def test_errors_that_integrals_share_cancel_in_an_sd():
 def test_a_pole_where_there_is_next_to_no_mass_is_refused(monkeypatch):
     monkeypatch.setattr(evaluate, "diverges", lambda *_: False)
     monkeypatch.setattr(evaluate.limits, "DIMENSIONS", 2)
-    (answer,) = solved(FLAT + "p ~ Logistic(u, 1); data p = [90, 91]" + REST, ["mean(1/a)"], 4)
-    assert answer.refusal.cause == "reach"
+    model = FLAT + "p ~ Logistic(u, 1); data p = [90, 91]" + REST
+    plane, curved = solved(model, ["mean(1/a)", "mean(1/(a + b^3))"], 4)
+    assert plane.refusal.cause == "moment" and "singular" in str(curved.refusal)
 
 
 def test_a_refusal_names_digits_that_are_answered_and_an_executor_gives_the_same(monkeypatch):

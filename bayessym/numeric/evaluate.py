@@ -47,7 +47,7 @@ from bayessym.numeric.plane.cumulative import Cumulative, runs_along, threshold_
 from bayessym.numeric.plane.patches import is_plane
 from bayessym.numeric.slices import Slice
 from bayessym.numeric.spread import Spread
-from bayessym.numeric.witness import has_witness, require_shown_zeros
+from bayessym.numeric.witness import has_pole, has_witness, require_shown_zeros
 
 AUDIT_DIGITS = 12  # how many more digits call for another audit within a search
 TILE_DIGITS, TILE_USES = 6.0, 4.0  # the spare digits of tiles that are kept, and how many estimates they save
@@ -325,6 +325,8 @@ class Numerics:
 
     def _diverges(self, area: Area, areas: Sequence[Area], values: Values, thorough: bool) -> bool:
         """Whether the formula shows that one of some integrals, which share a plan, diverges."""
+        if nesting(area) > 2 and has_pole(area):
+            return True
         try:
             is_unplanned = limits.DIMENSIONS < nesting(area) <= len(area.over) <= limits.FEW_DIGIT_VARIABLES
             blocks = [[x] for x in area.over] if is_unplanned else blocks_of(self.job(areas).root)

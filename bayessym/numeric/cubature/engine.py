@@ -14,7 +14,7 @@ from bayessym.algebra.balls import ZERO, precision, widened
 from bayessym.algebra.symbols import Unknown
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import OutOfReach
-from bayessym.numeric.budget import Progress
+from bayessym.numeric.budget import Progress, TooManyDigits
 from bayessym.numeric.cubature.deviations import Correlated
 from bayessym.numeric.cubature.integrands import Array, integrands_of
 from bayessym.numeric.cubature.ladder import Cubature
@@ -29,6 +29,14 @@ NEAR, FAR = 2.0**15, 2.0**30  # the distances, in the mode's own widths, at whic
 POLES = (1.0, 3.0, 10.0, 100.0, 1e3, 1e4)  # the distances at which the signs of divisors are compared
 RAYS = 40  # in random directions, beside those along the axes
 VISIBLE = 3.0  # a constant is moved by enough for the error that is allowed to show as this many digits
+
+
+class Singular(OutOfReach):
+    """One of the integrands, the `culprit`, is not smooth enough for a lattice."""
+
+    def __init__(self, message: str, culprit: int | None) -> None:
+        super().__init__(message)
+        self.args, self.culprit = (message, culprit), culprit
 
 
 class LatticeRules:
@@ -60,9 +68,8 @@ class LatticeRules:
             return results
         try:
             cubature.refine(digits)
-        except OutOfReach as refusal:
-            if (culprit := getattr(refusal, "culprit", None)) is not None:
-                refusal.culprit = live[culprit]  # type: ignore[attr-defined]
+        except TooManyDigits as refusal:
+            refusal.culprit = None if refusal.culprit is None else live[refusal.culprit]
             raise
         estimate, source = cubature.estimate, object()
         own = estimate.own + _inherited(cubature, values, digits)
@@ -92,8 +99,7 @@ class LatticeRules:
             layouts.append(found)
             if max(len(terms), sum(len(one.parts) for one in layouts)) > MOST_PARTS:
                 raise OutOfReach(f"the integrand has more than {MOST_PARTS} cells and modes")
-            if (suspect := _suspect(max(found.parts, key=lambda part: part.log_mass))) is not None:
-                raise Suspected(live[suspect])
+            _require_convergence(max(found.parts, key=lambda part: part.log_mass), live)
         middles = [value.mid() for value in values]
         return live, Cubature(layouts, middles, self.executor, self.progress) if layouts else None
 
@@ -105,8 +111,8 @@ def _inherited(cubature: Cubature, values: Sequence[arb], digits: float) -> floa
     return sum(2 * cubature.moved((middles + step).tolist()) / gain for step in steps if step.any())
 
 
-def _suspect(part: Part) -> int | None:
-    """Return an integrand that may diverge: at a pole, or since its mass does not fall far out along some ray."""
+def _require_convergence(part: Part, live: Sequence[int]) -> None:
+    """Refuse an integrand that may diverge: at a pole, or since its mass does not fall far out along some ray."""
     integrands, d = part.space.integrands, len(part.own.at)
     centre, *around = part.variables(np.hstack([np.zeros((d, 1)), np.eye(d)])).T
     widths, is_free = np.linalg.norm(np.array(around) - centre, axis=0), np.equal(integrands.kinds, 0)
@@ -121,4 +127,7 @@ def _suspect(part: Part) -> int | None:
 
     near, far = heights(NEAR), heights(FAR)
     is_rising = (np.isfinite(far) & np.isfinite(near) & (far > near - 0.1)).any(axis=1)
-    return int(is_rising.argmax()) if is_rising.any() else integrands.with_pole(np.hstack([points(t) for t in POLES]))
+    if is_rising.any():
+        raise Suspected(live[is_rising.argmax()])
+    if (singular := integrands.with_pole(np.hstack([points(t) for t in POLES]))) is not None:
+        raise Singular("the integrand is singular inside its domain", live[singular])

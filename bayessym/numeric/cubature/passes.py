@@ -11,7 +11,7 @@ from sympy import Expr, Symbol
 from bayessym.algebra.special import Area
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.numeric.budget import Progress, TooManyDigits
-from bayessym.numeric.cubature.engine import LatticeRules
+from bayessym.numeric.cubature.engine import LatticeRules, Singular
 from bayessym.numeric.engines import Result
 from bayessym.numeric.frames import Suspected
 
@@ -49,5 +49,6 @@ class Passes:
             self.failed.update(areas if culprit is None else [areas[culprit]])
             if isinstance(refusal, Divergent):
                 raise Suspected(culprit) from None
-            raise OutOfReach(f"{left}, and {refusal.message}") from None
+            message = f"{left}, and {refusal.message}"
+            raise OutOfReach(message) if culprit is None else Singular(message, culprit) from None
         return [results[key.index(area)] for area in areas]
