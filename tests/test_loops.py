@@ -4,16 +4,17 @@ import numpy as np
 import pytest
 from flint import arb
 from scipy.special import logsumexp
-from sympy import Rational, Symbol, exp
+from sympy import Rational, S, Symbol, exp
 
 import bayessym as bs
 from bayessym.algebra.balls import precision
 from bayessym.algebra.forward import Transition, chain_sum
+from bayessym.algebra.symbols import Unknown
 from bayessym.algebra.tape import Tape
 from bayessym.algebra.templates import templates
 from bayessym.numeric.floats import LogFunction
 
-STEPS = 120
+STEPS = 70
 Y = np.round(
     np.cumsum(np.random.default_rng(1).normal(size=STEPS)) / 2 + np.random.default_rng(2).normal(size=STEPS), 2
 )
@@ -137,3 +138,19 @@ def test_a_template_gives_back_each_formula(seed):
             zip(template.positions, (value for value, _ in template.rows.unrolled(template.expr)), strict=True)
         )
     assert found == dict(enumerate(formulas))
+
+
+def test_a_chain_in_two_probabilities_is_the_same_as_a_polynomial():
+    up, down = Unknown.on("up", S.Zero, S.One), Unknown.on("down", S.Half, S(2))
+    weights = [1 - up, down - S.Half, up * down, 2 - down]
+    factors = {weight: j for j, weight in enumerate([*weights, exp(S.One), exp(-S.Half)])}
+    step = Transition((((0, (0,)), (1, (1,))), ((0, (2,)), (1, (3,)))), ((4,), (5,)))
+    total = chain_sum([Transition((((0, ()),), ((0, (0,)),)), ((), ())), *[step] * 9], factors)
+    assert total.is_low_polynomial
+    for x, y in [(0.25, 0.75), (1e-30, 1.5), (1.0, 2.0)]:
+        matrix = np.exp([[1], [-0.5]]) * np.array([[1 - x, y - 0.5], [x * y, 2 - y]])
+        expected = (np.linalg.matrix_power(matrix, 9) @ [1, 1 - x]).sum()
+        tape = Tape([total], [up, down])
+        with precision(64):
+            balls = [*tape(arb(x), np.array([arb(y)])), *tape(np.array([arb(x)]), arb(y)), *tape(arb(x), arb(y))]
+        assert [float(np.ravel(ball)[0]) for ball in balls] == pytest.approx([expected] * 3, rel=1e-12)

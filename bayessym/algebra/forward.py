@@ -11,8 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
+import numpy as np
+from flint import arb
 from sympy import Expr
 
+from bayessym.algebra import balls
+from bayessym.algebra.bernstein import Bernstein, as_polynomial
 from bayessym.algebra.loops import Body, Loop, Looped, Operations, by_row
 from bayessym.algebra.signs import positive
 from bayessym.algebra.templates import templates
@@ -31,14 +35,19 @@ class Transition:
 
 @dataclass(frozen=True, eq=False)
 class Forward:
-    """`places` has the input and the row of each factor."""
+    """`places` has the input and the row of each factor. A `polynomial` is in two more inputs, which come last."""
 
     steps: Sequence[Transition]
     places: Sequence[tuple[int, int]]
+    polynomial: Bernstein | None = None
     height = 1
 
-    @cached_property
+    @property
     def cost(self) -> int:
+        return sum(self.polynomial.totals) // 2 if self.polynomial else self.cost_of_a_pass
+
+    @cached_property
+    def cost_of_a_pass(self) -> int:
         moves = sum(2 * len(into) for step in self.steps for into in step.moves)
         return moves + sum(len(weight) for step in self.steps for weight in step.emissions)
 
@@ -62,6 +71,10 @@ class Forward:
         return reduce(plus, alpha)
 
     def run(self, operations: Operations, inputs: Sequence[Any]) -> Any:
+        if self.polynomial and operations is balls.OPERATIONS and any(type(x) is arb for x in inputs[-2:]):
+            value = self.polynomial(inputs[-2:])
+            if all(ball.is_finite() for ball in np.ravel(value)):
+                return value
         return self.summed(self.factors(inputs), operations["number"](1, 1), operator.add, operator.mul)
 
 
@@ -69,6 +82,11 @@ class ChainSum(Looped):
     """The sum over all the paths of a hidden chain."""
 
     is_nonnegative = True
+
+    @property
+    def is_low_polynomial(self) -> bool:
+        """Whether it is a Bernstein polynomial in its unknowns, which can have no narrow peak."""
+        return self.formula.args[0].program.polynomial is not None and all(arg.is_Symbol for arg in self.args)
 
 
 class PositiveChainSum(ChainSum):
@@ -79,7 +97,8 @@ def chain_sum(steps: Sequence[Transition], factors: Mapping[Expr, int]) -> Expr:
     """`factors` numbers the factors of the weights from 0 up. Every state of every step must be reached."""
     shapes = templates(list(factors))
     places = {at: (j, row) for j, shape in enumerate(shapes) for row, at in enumerate(shape.positions)}
-    body = Body(Forward(steps, [places[at] for at in range(len(factors))]))
-    loop = Loop(body, *(shape.listed(shape.expr) for shape in shapes))
+    polynomial, held = as_polynomial(steps, list(factors)) or (None, [])
+    body = Body(Forward(steps, [places[at] for at in range(len(factors))], polynomial))
+    loop = Loop(body, *(shape.listed(shape.expr) for shape in shapes), *held)
     is_positive = all(positive(shape.expr) for shape in shapes)
     return (PositiveChainSum if is_positive else ChainSum)(loop)

@@ -144,7 +144,7 @@ class _Builder:
         if entry not in self.slots:
             self.slots[entry] = target = len(self.stage)
             self.stage.append(max((self.stage[arg] for arg in args), default=0))
-            rows = max((self.height[arg] for arg in args), default=1) if name != "distances" else 1
+            rows = max((self.height[arg] for arg in args), default=1) if name not in ("distances", "loop") else 1
             self.tallest = max(self.tallest, rows if self.stage[-1] else 1)
             self.height.append(height or rows)
             self.stages[self.stage[-1]].append((target, name, args, fixed))
@@ -320,9 +320,10 @@ class _Builder:
 
     def loop(self, expr: loops.Loop) -> int:
         program = expr.args[0].program
-        slot = self.emit("loop", *map(self.slot, expr.args[1:]), fixed=(program,), height=program.height)
+        inputs = list(map(self.slot, expr.args[1:]))
+        slot = self.emit("loop", *inputs, fixed=(program,), height=program.height)
         self.costs[self.stage[slot]] += program.cost
-        self.tallest = max(self.tallest, program.height)
+        self.tallest = max(self.tallest, program.height, *(self.height[arg] for arg in inputs))
         return slot
 
     def state(self, index: Expr, states: Expr) -> int:

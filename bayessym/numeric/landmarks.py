@@ -147,7 +147,7 @@ class Reading:
         self.edges |= inner.edges
         if isinstance(node, ChainSum):  # a mixture of as many densities as there are paths
             self.bumps |= inner.bumps
-            self.mixed |= symbols(node) & over
+            self.mixed |= set() if node.is_low_polynomial else symbols(node) & over
             self.lumpy |= inner.lumpy
             self.wavy |= inner.wavy
         else:

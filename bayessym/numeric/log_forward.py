@@ -46,7 +46,7 @@ class _LogForward:
 
     @property
     def cost(self) -> int:
-        return 2 * self.plain.cost
+        return 2 * self.plain.cost_of_a_pass
 
     @cached_property
     def _is_dense(self) -> bool:
