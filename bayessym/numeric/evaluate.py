@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
@@ -43,7 +43,7 @@ from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
 from bayessym.numeric.many_rows import Surrogates
 from bayessym.numeric.pieces import Unproved
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
-from bayessym.numeric.plane.cumulative import Cumulative, runs_along, threshold_of
+from bayessym.numeric.plane.cumulative import Cumulative, Threshold, runs_along, threshold_of
 from bayessym.numeric.plane.patches import is_plane
 from bayessym.numeric.slices import Slice
 from bayessym.numeric.spread import Spread
@@ -483,39 +483,39 @@ class Numerics:
             inherited = self._inherited(areas, digits, values)
             return [Result(widened(one.ball, more), False) for one, more in zip(results, inherited, strict=True)]
 
-    @np.errstate(all="ignore")
     def keep_tiles(self, cdf: Expr, digits: float) -> bool:
         """Before a search along a cdf, tile the double integrals that it has parts of. Say if that serves all."""
         cuts = [threshold_of(area) for area in outermost(cdf, Area) if symbols(area)]
-        if self.engine != "arb" or not cuts or None in cuts:
+        try:
+            is_served = (cut is not None and self._keeps_tiles(cut, digits + TILE_DIGITS) for cut in cuts)
+            return self.engine == "arb" and bool(cuts) and all(is_served)
+        except (Unproved, Refusal):
             return False
-        found, digits = [], digits + TILE_DIGITS
-        for cut in filter(None, cuts):
-            with suppress(Unproved, Refusal), self.roughly(), precision(whole_limbs(4 * digits + 64)):
-                job = self.job([cut.whole])
-                axis = int(job.root.source.inputs[-1] != cut.x)
-                if job.tiled < digits and is_plane(job.root) and not job.inputs:
-                    job.tiled, task = (
-                        digits,
-                        Task(self.located([cut.whole], digits, {}), [], digits, False, True, self.prove),
-                    )
-                    if runs_along(tiled := tiles_of(task, TILE_USES), axis):
-                        job.cumulative = Cumulative(tiled)
-                        self._known[self._key(cut.whole, {})] = digits, Result(job.cumulative.total, tiled.is_proved)
-                    else:
-                        job.tiled = 0.0  # they may yet serve the other variable
-                found += [cut] if job.cumulative and runs_along(job.cumulative.tiled, axis) else []
-        return len(found) == len(cuts)
+
+    @np.errstate(all="ignore")
+    def _keeps_tiles(self, cut: Threshold, digits: float) -> bool:
+        job = self.job([cut.whole])
+        if job.tiled < digits and is_plane(job.root) and not job.inputs:
+            before, job.tiled = job.tiled, digits
+            with self.roughly(), precision(whole_limbs(4 * digits + 64)):
+                whole = self.located([cut.whole], digits, {})
+                tiled = tiles_of(Task(whole, [], digits, False, True, self.prove), TILE_USES)
+            if not runs_along(tiled, cut.axis(job.root)):
+                job.tiled = before  # they may yet serve the other variable
+                return False
+            job.cumulative = Cumulative(tiled)
+            self._known[self._key(cut.whole, {})] = digits, Result(job.cumulative.total, True)
+        return job.cumulative is not None and runs_along(job.cumulative.tiled, cut.axis(job.root))
 
     def _from_tiles(self, areas: Sequence[Area], digits: float, values: Values) -> Result | None:
         """Return a part of an integral whose tiles have been kept, unless it is too small for their digits."""
         cut = threshold_of(areas[0]) if len(areas) == 1 else None
         if cut is None or (job := self._jobs.get((cut.whole,))) is None or job.cumulative is None:
             return None
-        axis = int(job.root.source.inputs[-1] != cut.x)
-        ball = job.cumulative.part(axis, values[cut.at].mid(), cut.is_below, (digits + TILE_DIGITS / 2) * LN10)
+        depth = (digits + TILE_DIGITS / 2) * LN10
+        ball = job.cumulative.part(cut.axis(job.root), values[cut.at].mid(), cut.is_below, depth)
         is_enough = ball is not None and ball.rel_accuracy_bits() > digits * math.log2(10)
-        return Result(ball, job.cumulative.tiled.is_proved) if ball is not None and is_enough else None
+        return Result(ball, True) if ball is not None and is_enough else None
 
     def _inherited(self, areas: Sequence[Area], digits: float, values: Values) -> list[arb]:
         """Estimate the error that each integral inherits from the integrals that stand in it as constants.

@@ -19,6 +19,7 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, symbols
 from bayessym.numeric.charts import End
 from bayessym.numeric.cover import Goal
+from bayessym.numeric.plan import Level
 from bayessym.numeric.plane.tile_sums import TiledIntegral
 from bayessym.numeric.plane.tiles import Tile, Tiling
 
@@ -31,6 +32,10 @@ class Threshold:
     x: Unknown
     at: Symbol
     is_below: bool
+
+    def axis(self, root: Level) -> int:
+        """0 if x is the outer variable of a plan, and else 1."""
+        return int(root.source.inputs[-1] != self.x)
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import lru_cache, partial
@@ -22,6 +23,7 @@ from bayessym.algebra.rewrite import degree, put, transform
 from bayessym.algebra.rows import Each
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
 from bayessym.algebra.tape import Times
+from bayessym.errors import Refusal
 from bayessym.numeric.breaks import order
 from bayessym.numeric.charts import Chart, End
 from bayessym.numeric.frames import Frame
@@ -251,7 +253,9 @@ class _Patches:
         self.moving = [edge for edge in self.child.source.edges if self.x in symbols(edge)]
         self.slices = []  # the inner ones at the highest peak and to either side of it
         for x, width in self.outer_peaks[:1]:
-            self.slices = [(at, whole.inner(at, 0.0)[0]) for at in (x, (x - width / 4).mid(), (x + width / 4).mid())]
+            with suppress(Refusal):  # beside a very wide peak, they may be out of range
+                places = x, (x - width / 4).mid(), (x + width / 4).mid()
+                self.slices = [(at, whole.inner(at, 0.0)[0]) for at in places]
         self.inner_peaks = peaks_of(self.slices[0][1]) if self.slices else []
 
     def _neck(self) -> Rational | None:

@@ -116,10 +116,6 @@ class TiledIntegral:
     goal: Goal
 
     @property
-    def is_proved(self) -> bool:
-        return not any(tiling.has_horizon for tiling in self.tilings)
-
-    @property
     @np.errstate(all="ignore")
     def work(self) -> float:
         nodes = (sum(math.prod(tile.nodes(self.goal)) for tile in tiling.tiles) for tiling in self.tilings)
@@ -151,7 +147,7 @@ class TiledIntegral:
 
 
 @np.errstate(all="ignore")
-def planned(whole: Slice, parameters: Sequence[arb], depth: float, strict: bool) -> TiledIntegral:
+def planned(whole: Slice, parameters: Sequence[arb], depth: float, is_asked: bool) -> TiledIntegral:
     """Tile a double integral, for all values of the parameters in their balls. `whole` only says where to cut first."""
     frame = Frame()
     for value in parameters:
@@ -159,8 +155,8 @@ def planned(whole: Slice, parameters: Sequence[arb], depth: float, strict: bool)
     try:
         goal = Goal(log_sizes(whole.sizes), depth)
         try:
-            return TiledIntegral(tilings(patches(whole, frame, necked=False), frame, goal, strict), frame, goal)
+            return TiledIntegral(tilings(patches(whole, frame, necked=False), frame, goal, is_asked), frame, goal)
         except TooFine:
-            return TiledIntegral(tilings(patches(whole, frame, necked=True), frame, goal, strict), frame, goal)
+            return TiledIntegral(tilings(patches(whole, frame, necked=True), frame, goal, is_asked), frame, goal)
     except (NoEnclosure, Refusal) as error:
         raise Unproved(str(error)) from None

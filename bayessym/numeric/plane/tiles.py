@@ -12,7 +12,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,7 +42,6 @@ from bayessym.numeric.plane.patches import Integrands, Patch, Side
 # Only speed and reach depend on these.
 FLANKS = (3.0, 8.0, 16.0)  # where the first cuts are, in widths from a peak
 FAR_RATIO = 4.0  # of the distances from the peak of the cuts beyond those
-HORIZON = 64  # in octaves: how far the boxes go along tails that have no bound
 ROUNDS, MOST_BOXES, MOST_WORK = 60, 12_000, 30_000_000
 UNASKED_SHARE = 0.15  # of those boxes and that work, where an estimate would do
 ALONE = 1.5  # the radius of a disc in one variable alone, in slabs, which shows whether that side is the one to cut
@@ -80,7 +78,6 @@ class Tiling:
     patch: Patch
     errors: list[Doubles] = field(default_factory=list)
     tiles: list[Tile] = field(default_factory=list)
-    has_horizon: bool = False  # whether there are tails that `errors` leaves out
 
 
 @dataclass(frozen=True)
@@ -136,23 +133,12 @@ def _extent(sides: Sequence[Side], peaks: Sequence[tuple[float, float]]) -> Exte
     )
 
 
-def _rectangle(tiling: Tiling, frame: Frame, goal: Goal, strict: bool) -> list[Interval]:
-    """Return ranges in the charts, outside which the tails have been bounded, or else left at a horizon."""
+def _rectangle(tiling: Tiling, frame: Frame, goal: Goal) -> list[Interval]:
+    """Return ranges in the charts, outside which the tails have been bounded."""
     patch = tiling.patch
-
-    def extents() -> list[Extent]:
-        return [_extent([cell[j] for cell in patch.cells], patch.peaks[j]) for j in (0, 1)]
-
-    found = extents()
+    found = [_extent([cell[j] for cell in patch.cells], patch.peaks[j]) for j in (0, 1)]
     if any(extent.tails for extent in found):
-        with suppress(*(() if strict else (Unproved,))):
-            tiling.has_horizon = True
-            tiling.errors += bound_outskirts(_ceilings(patch.integrands, frame), found, goal)
-            tiling.has_horizon = False
-    if tiling.has_horizon:
-        found = extents()
-        for tail in (tail for extent in found for tail in extent.tails):
-            tail.move_to(tail.start * 2.0 ** (tail.power * HORIZON))
+        tiling.errors += bound_outskirts(_ceilings(patch.integrands, frame), found, goal)
     ranges = [iv.between(*extent.ends) for extent in found]
     u, v = (iv.log(x) if side.axis.logged else x for x, side in zip(ranges, patch.cells[0], strict=True))
     slope = iv.between(*iv.rational_ends(*patch.shear.as_integer_ratio()))
@@ -240,11 +226,11 @@ def _parts(excess: Doubles, rises: Doubles) -> Counts:
 class _Search:
     """The boxes of one patch. Those that are `kept` can be summed, each with its mass and the scales of its errors."""
 
-    def __init__(self, patch: Patch, frame: Frame, goal: Goal, strict: bool) -> None:
+    def __init__(self, patch: Patch, frame: Frame, goal: Goal) -> None:
         self.tiling, self.goal = Tiling(patch), goal
         self.cells = [(x.charted(), y.charted()) for x, y in patch.cells]
         self.ceilings = _ceilings(patch.charted, frame)
-        self.boxes = _first_boxes(patch, self.cells, _rectangle(self.tiling, frame, goal, strict))
+        self.boxes = _first_boxes(patch, self.cells, _rectangle(self.tiling, frame, goal))
         self.kept: list[tuple[_Boxes, Doubles, Doubles]] = []
 
     def _weighty(self, masses: Doubles) -> Truths:
@@ -285,10 +271,10 @@ class _Search:
 
 
 @np.errstate(all="ignore")
-def tilings(patches: Sequence[Patch], frame: Frame, goal: Goal, strict: bool) -> list[Tiling]:
-    """Tile every patch. Unless `strict`, a tail that has no bound is followed to a horizon."""
-    searches = [_Search(patch, frame, goal, strict) for patch in patches]
-    work, boxes, share = 0, 0, 1 if strict else UNASKED_SHARE
+def tilings(patches: Sequence[Patch], frame: Frame, goal: Goal, is_asked: bool) -> list[Tiling]:
+    """Tile every patch. Where an estimate would do, give up sooner."""
+    searches = [_Search(patch, frame, goal) for patch in patches]
+    work, boxes, share = 0, 0, 1 if is_asked else UNASKED_SHARE
     for _ in range(ROUNDS):
         if not (live := [search for search in searches if len(search.boxes)]):
             for search in searches:
