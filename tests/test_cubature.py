@@ -6,15 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from sympy import Mul, oo
+from flint import fmpq
+from sympy import Mul, S, exp, oo
 
 import bayessym as bs
 from bayessym.algebra.events import Less, Some, absolute
-from bayessym.algebra.symbols import Unknown
+from bayessym.algebra.rows import Over, Rows
+from bayessym.algebra.symbols import Column, Unknown
 from bayessym.algebra.tape import Tape
 from bayessym.numeric import evaluate, floats
 from bayessym.numeric.budget import Progress
 from bayessym.numeric.cubature import ladder
+from bayessym.numeric.cubature.engine import LatticeRules
 from bayessym.numeric.cubature.integrands import Values
 from bayessym.numeric.cubature.lattice import Flood, Lattice
 from bayessym.numeric.cubature.regions import cells
@@ -48,8 +51,8 @@ def test_a_lattice_gives_the_moments_of_a_normal_distribution(d):
 
 
 def test_every_point_of_an_event_lies_in_just_one_cell():
-    over = x, y, z = [Unknown.on(name, lower, oo) for name, lower in zip("xyz", (-oo, -oo, Mul(0)), strict=True)]
-    whole = Some(Less(x + y, z), Less(x * y, Mul(-1))) * Less(y, Mul(1)) * absolute(x - z)
+    over = x, y, z = [Unknown.on(name, lower, oo) for name, lower in zip("xyz", (-oo, -oo, S.Zero), strict=True)]
+    whole = Some(Less(x + y, z), Less(x * y, S(-1))) * Less(y, S.One) * absolute(x - z)
     points, total = np.random.default_rng(0).normal(size=(3, 500)), np.zeros(500)
     points[2] = abs(points[2])
     for cell in cells([whole], over):
@@ -83,6 +86,14 @@ def test_a_pole_where_there_is_next_to_no_mass_is_refused(monkeypatch):
     model = FLAT + "p ~ Logistic(u, 1); data p = [90, 91]" + REST
     plane, curved = solved(model, ["mean(1/a)", "mean(1/(a + b^3))"], 4)
     assert plane.refusal.cause == "moment" and "singular" in str(curved.refusal)
+
+
+def test_ridges_that_no_node_would_meet_are_refused():
+    over, y = [Unknown.on(name, -oo, oo) for name in "abc"], Column.of([S(1), S(2)])
+    gap, rows = sum(over) - y, Rows.tally([y], [[fmpq(1)], [fmpq(2)]])
+    spiked = Over(exp(-(gap**2)) + 10**9 * exp(-((10**9 * gap) ** 2)), rows) * exp(-sum(x**2 for x in over))
+    with pytest.raises(bs.Refusal, match="narrow"):
+        LatticeRules([spiked], over, [], None, Progress()).integrate([], 4)
 
 
 def test_a_refusal_names_digits_that_are_answered_and_an_executor_gives_the_same(monkeypatch):

@@ -27,6 +27,7 @@ MOST_PARTS = 256
 BITS = 128
 NEAR, FAR = 2.0**15, 2.0**30  # the distances, in the mode's own widths, at which the tails must be falling
 POLES = (1.0, 3.0, 10.0, 100.0, 1e3, 1e4)  # the distances at which the signs of divisors are compared
+NARROWEST = 0.01  # a term of a mixture, in the widths of a mode, that nodes are sure to meet. It bears on truth
 RAYS = 40  # in random directions, beside those along the axes
 VISIBLE = 3.0  # a constant is moved by enough for the error that is allowed to show as this many digits
 
@@ -99,6 +100,7 @@ class LatticeRules:
             layouts.append(found)
             if max(len(terms), sum(len(one.parts) for one in layouts)) > MOST_PARTS:
                 raise OutOfReach(f"the integrand has more than {MOST_PARTS} cells and modes")
+            _require_no_spikes(found)
             _require_convergence(max(found.parts, key=lambda part: part.log_mass), live)
         middles = [value.mid() for value in values]
         return live, Cubature(layouts, middles, self.executor, self.progress) if layouts else None
@@ -109,6 +111,14 @@ def _inherited(cubature: Cubature, values: Sequence[arb], digits: float) -> floa
     gain, middles = 10.0 ** max(digits - VISIBLE, 0), np.array([float(value) for value in values])
     steps = np.diag([float(value.rad()) * gain for value in values])
     return sum(2 * cubature.moved((middles + step).tolist()) / gain for step in steps if step.any())
+
+
+def _require_no_spikes(found: Layout) -> None:
+    """A mixture's term makes a ridge for each row. Neither a climb nor a node would meet a very narrow one."""
+    d, step = len(found.parts[0].own.at), 0.1
+    z = step * np.hstack([np.zeros((d, 1)), np.eye(d), -np.eye(d)])
+    if any(part.space.integrands.sharpness(part.variables(z)) > (step / NARROWEST) ** 2 for part in found.parts):
+        raise OutOfReach("a term of the likelihood is so narrow that its ridges may be missed")
 
 
 def _require_convergence(part: Part, live: Sequence[int]) -> None:

@@ -18,7 +18,7 @@ from sympy import Add, Expr, Mul, S, Symbol, cos, exp, sin, tan
 from bayessym.algebra.balls import precision
 from bayessym.algebra.curvature import is_log_concave
 from bayessym.algebra.rewrite import degree, merged, powers, product
-from bayessym.algebra.rows import Fold, Over
+from bayessym.algebra.rows import Fold, Over, Total
 from bayessym.algebra.signs import nonnegative, nonpositive
 from bayessym.algebra.symbols import Kept, Unknown, contains, parts, size, symbols
 from bayessym.algebra.tape import Tape
@@ -53,6 +53,7 @@ class Integrands:
     whole: Tape  # log w, each log |gₖ|, and for each the product of the factors that may be negative
     exact: Tape  # w and each gₖ, for balls
     singular: Sequence[Tape]  # for each integrand, the expressions at whose zeros it may have a pole
+    bumps: Tape  # of each narrow thing that may stand in a row: the log of its height, on average over the rows
     is_log_concave: bool
     hub: int | None  # the variable that sets the scale of the most others, and so may make a funnel
     is_hierarchical: bool  # whether it does so outside the rows of the data
@@ -111,6 +112,12 @@ class Integrands:
                 return k
         return None
 
+    def sharpness(self, u: Array) -> float:
+        """Return the largest second difference of a bump, from a centre and then points in opposite pairs about it."""
+        logs = floats.run(self.bumps, self.parameters, self.points(u)[0])
+        forth, back = np.split(logs[:, 1:] - logs[:, :1], 2, axis=1)
+        return float(np.nan_to_num(np.abs(forth + back)).max(initial=0.0))
+
     def rounding(self, u: Array, parameters: Sequence[arb], log_scales: Array) -> tuple[float, Array]:
         """Return the largest error of log w at some points, and that of each gₖ relative to its typical size.
 
@@ -156,8 +163,8 @@ def integrands_of(
         log_weight = floats.with_matrix_products(floats.logarithm(weight))
         tapes = Tape([log_weight], inputs), Tape([log_weight, *logs, *signed], inputs)
         is_concave = is_flat and is_log_concave(weight, frozenset(over))
-        exact = Tape([weight, *multipliers], inputs)
-        yield Integrands(tuple(values), ends, *tapes, exact, forms, is_concave, *_hub(weight, over))
+        exact, bumps = Tape([weight, *multipliers], inputs), Tape(_bumps(weight, frozenset(over)), inputs)
+        yield Integrands(tuple(values), ends, *tapes, exact, forms, bumps, is_concave, *_hub(weight, over))
 
 
 def _singular(integrand: Expr, multiplier: Expr, over: frozenset[Unknown]) -> list[Expr]:
@@ -169,6 +176,18 @@ def _singular(integrand: Expr, multiplier: Expr, over: frozenset[Unknown]) -> li
     for edge in (edge for edge in edges if not (nonnegative(edge.expr) or nonpositive(edge.expr))):
         forms += [value for value, _ in edge.rows.unrolled(edge.expr)] if edge.rows else [edge.expr]
     return forms
+
+
+def _bumps(weight: Expr, over: frozenset[Unknown]) -> list[Expr]:
+    """Return the exponents of the terms of a mixture in the rows, and the squares under its heavy tails."""
+    reading = Reading().read([weight], over)
+    found = (bump for bump in reading.bumps if bump.rows and not bump.hint and (reading.mixed or reading.lumpy))
+    return [
+        Total(bump.inner if bump.term else abs(bump.scale) ** (2 / bump.order) * bump.inner**2, bump.rows)
+        / bump.rows.size
+        for bump in found
+        if bump.rows and not symbols(bump.inner).isdisjoint(bump.rows.columns)
+    ]
 
 
 def _hub(weight: Expr, over: Sequence[Unknown]) -> tuple[int | None, bool]:
@@ -211,12 +230,16 @@ def _quotient(integrand: Expr, factors: Sequence[tuple[Expr, Expr]]) -> Expr:
     return product(merged([*powers(integrand), *((base, -exponent) for base, exponent in factors)]).items())
 
 
+def _may_be_narrow(term: Expr) -> bool:
+    return contains(term, exp) or contains(term, Over) or any(b.is_Add and e.is_negative for b, e in powers(term))
+
+
 def _terms(factors: Sequence[tuple[Expr, Expr]], most: int = MOST_CELLS) -> list[Expr]:
     """Multiply out the sums of densities, as far as that makes few terms. A narrow term then has nodes of its own."""
     options, count = [], 1
     for base, exponent in factors:
         terms = Add.make_args(base) if exponent is S.One else ()
-        is_mixture = len(terms) > 1 and all(map(nonnegative, terms)) and (contains(base, exp) or contains(base, Over))
+        is_mixture = len(terms) > 1 and all(map(nonnegative, terms)) and any(map(_may_be_narrow, terms))
         if is_mixture and count * len(terms) <= most:
             options.append(terms)
             count *= len(terms)
