@@ -84,6 +84,12 @@ class State(Node):
 
     is_real = True
 
+    @property
+    def name(self) -> str:
+        """The element of the model that it is, such as level[20]."""
+        index, states = self.args
+        return states.formula.args[0].names[int(index)] if index.is_Integer and isinstance(states, Kept) else "…"
+
 
 class NonnegativeState(State):
     is_nonnegative = True

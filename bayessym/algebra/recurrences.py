@@ -167,7 +167,7 @@ def _kinds(shapes: Sequence[Template], width: int) -> list[type[State]]:
 
 
 @assuming_nothing
-def states(formulas: Sequence[Expr], width: int = 1) -> list[Expr]:
+def states(formulas: Sequence[Expr], names: Sequence[str], width: int) -> list[Expr]:
     """Return the value of each formula, which may hold `Earlier` ones. Each run of `width` is the state at one step."""
     shapes = templates(formulas)
     kinds = _kinds(shapes, width)
@@ -187,6 +187,6 @@ def states(formulas: Sequence[Expr], width: int = 1) -> list[Expr]:
         for row, position in enumerate(shape.positions):
             order[position] = j, row
     body = Body(_Scan(steps, order))
-    body.shapes = written
+    body.shapes, body.names = written, names
     whole = Looped(Recurrence(body, *inputs))
     return [kinds[index % width](Integer(index), whole) for index in range(len(formulas))]

@@ -10,9 +10,11 @@ from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from bayessym.algebra import events
+from bayessym.algebra.balls import decimal
 from bayessym.algebra.loops import State
 from bayessym.algebra.numbers import plain, to_sympy
-from bayessym.algebra.symbols import Column, Kept, Node, size
+from bayessym.algebra.symbols import Column, Kept, Node, size, symbols
+from bayessym.algebra.tape import Tape, evaluate
 
 SIGNS = {events.Less: "<", events.AtMost: "<=", events.Equal: "="}
 NAMES = {
@@ -34,7 +36,9 @@ class _Printer(StrPrinter):
     def _print(self, expr: Any, **settings: Any) -> str:
         if isinstance(expr, Column):
             return expr.name or f"[{', '.join(self._entries(expr))}]"
-        if isinstance(expr, Kept | State):
+        if isinstance(expr, State):
+            return expr.name if symbols(expr) else decimal(evaluate(Tape([expr]), 64), 15)
+        if isinstance(expr, Kept):
             return "…"
         if isinstance(expr, Node):
             return self._node(expr)

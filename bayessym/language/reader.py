@@ -399,20 +399,21 @@ class _Reader:
         chain = self.scope[token]
         start = len(chain)
         steps = [{}] if loop is None else self._steps(loop)
-        may_loop = kind == "define"
+        may_loop, recursion = kind == "define", None
         for element in self._made(token, index, steps, make):
             chain.append(element)
             if may_loop and has_outgrown(element):
                 may_loop, earlier, chain.states = False, chain.states, ()
-                states = looped(chain, start, self._made(token, index, steps, make))
-                chain.states = states or earlier
-                if states:
-                    chain += states[len(chain) :]
+                recursion = looped(str(token), chain, start, self._made(token, index, steps, make))
+                chain.states = recursion.states if recursion else earlier
+                if recursion:
+                    chain += recursion.states[len(chain) :]
                     break
         if not chain:
             raise InputError(f"this loop defines no element of {token}; check the ends of its range")
         if len(chain) > start:
-            self.problem.declarations.append(Declaration(kind, str(token), chain[start:], start))
+            shown = recursion.steps if recursion else chain
+            self.problem.declarations.append(Declaration(kind, str(token), shown[start:], start))
 
     def _made(
         self, token: Token, index: Tree, steps: list[dict[str, Expr]], make: Callable[[str], Any]

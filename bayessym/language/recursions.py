@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from sympy import Expr
 
 from bayessym import limits
-from bayessym.algebra.loops import State
 from bayessym.algebra.recurrences import Earlier, states
+from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Column, Label, Letter, Unknown, columns, contains, size, symbols
+from bayessym.algebra.symbols import Column, Label, Letter, Unknown, columns, contains, parts, size, symbols
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.language.sizes import height
 
 # These choose between two forms of one value. What is written out stays within reach of exact rules and of proofs, so
-# a recursion in continuous unknowns becomes a loop once it is slow to read, and any other only near the limits.
+# a recursion in continuous unknowns, or in none, becomes a loop once it is slow to read, and others near the limits.
 SLOW_HEIGHT, SLOW_SIZE = 64, 2000
 LAST_HEIGHT, LAST_SIZE = 2 * limits.NESTING, limits.EXPRESSION_PARTS // 16
 MOST_SYMBOLS = 16  # a recursion that takes in a new unknown at each step is no loop
@@ -39,14 +40,23 @@ def has_outgrown(element: Any) -> bool:
     """Whether the recursion that has reached this element is better run as a loop."""
     if not (values := components(element)) or not _can_loop(values):
         return False
-    unknown = [x for value in values for x in symbols(value) if isinstance(x, Unknown)]
-    is_continuous = bool(unknown) and all(x.has_density for x in unknown)
+    held = {x for value in values for x in symbols(value)}
+    unknown = [x for x in held if isinstance(x, Unknown)]
+    is_continuous = all(x.has_density for x in unknown) if unknown else not held
     most_height, most_size = (SLOW_HEIGHT, SLOW_SIZE) if is_continuous else (LAST_HEIGHT, LAST_SIZE)
     return any(height(value) > most_height or size(value) > most_size for value in values)
 
 
-def looped(chain: list[Any], start: int, later: Iterable[Any]) -> list[Any] | None:
-    """Return all the elements as the states of one loop, or None if they cannot be.
+@dataclass(frozen=True)
+class Recursion:
+    """Each element as a state of one loop, and as the formula of its step in the earlier states."""
+
+    states: list[Any]
+    steps: list[Any]
+
+
+def looped(name: str, chain: list[Any], start: int, later: Iterable[Any]) -> Recursion | None:
+    """Return all the elements as those of a loop, or None if they cannot be.
 
     `later` evaluates the elements from `start` on, one at a time, by reading `chain`. So that each comes out as a short
     formula, `chain` meanwhile holds a stand-in for each element. It is left as it was found.
@@ -71,5 +81,9 @@ def looped(chain: list[Any], start: int, later: Iterable[Any]) -> list[Any] | No
             return None
     finally:
         chain[:] = written
-    found: list[State] = states(formulas, width)
-    return [gathered(found[j : j + width]) for j in range(0, len(found), width)]
+    suffixes = [f"[{j + 1}]" for j in range(width)] if is_list else [""]
+    names = [f"{name}[{t + 1}]{suffix}" for t in range(len(formulas) // width) for suffix in suffixes]
+    found = states(formulas, names, width)
+    shown = [*(value for element in written[:start] for value in components(element) or ()), *found[start * width :]]
+    steps = [put(one, {x: shown[int(x.args[0])] for x in parts(one, Earlier)}) for one in formulas]
+    return Recursion(*([gathered(own[j : j + width]) for j in range(0, len(own), width)] for own in (found, steps)))

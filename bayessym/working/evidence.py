@@ -13,6 +13,7 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unkno
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.built import Density, Truncated
 from bayessym.distributions.multivariate import Dirichlet
+from bayessym.exact.chains import LONG_CHAIN
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable, Vector
 from bayessym.tree import steps as st
@@ -51,6 +52,10 @@ def _new(sheet: Sheet, scene: Scene, notation: Observed, about: About) -> Found:
         return direct(sheet, scene, notation, about)
     if (found := sheet.attempt(lambda: plates.evidence(sheet, scene, notation, about))) is not None:
         return found
+    for component in scene.components:  # case by case, a chain with unknown parameters would fill a book
+        links = sum(is_finite(x) and x.part_of is None for x in component.variables)
+        if links >= LONG_CHAIN and not all(map(is_finite, component.variables)):
+            raise Declined
     loose = [part for part in scene.parts if not scene.bears_on(part)]
     if loose or len(scene.components) > 1:
         return _independent(sheet, notation, [loose] * bool(loose) + [c.parts for c in scene.components], about)
