@@ -154,3 +154,17 @@ def test_a_chain_in_two_probabilities_is_the_same_as_a_polynomial():
         with precision(64):
             balls = [*tape(arb(x), np.array([arb(y)])), *tape(np.array([arb(x)]), arb(y)), *tape(arb(x), arb(y))]
         assert [float(np.ravel(ball)[0]) for ball in balls] == pytest.approx([expected] * 3, rel=1e-12)
+
+
+def test_lattice_rules_do_not_pass_over_the_jumps_inside_a_loop():
+    model = bs.loads(
+        f"""y = {Y[:50].tolist()}
+        b[5] ~ Normal(0, 1)
+        m[1] = 0
+        m[t] = b[1] + b[2]*y[t-1] + (b[3] if m[t-1] > b[4] else 0) + b[5]*m[t-1]/9 for t in 2..50
+        obs ~ Normal(m, 1)
+        data obs = y""",
+        digits=3,
+    )
+    with pytest.raises(bs.Refusal, match="jumps"):
+        model.ask("mean(b[1])")

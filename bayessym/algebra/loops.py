@@ -72,11 +72,15 @@ class Looped(Kept):
     @property
     def branches(self) -> bool:
         """Whether some step makes a choice, so that the loop may not be analytic."""
-        steps = self.loop().steps(Dummy())
-        return any(
-            contains(formula, Event | Pick | Abs | floor) or any(inner.branches for inner in parts(formula, Looped))
-            for formula, _ in steps
-        )
+        return any(contains(formula, Event | Pick | Abs | floor) for formula in hidden_in(self))
+
+
+def hidden_in(expr: Expr) -> Iterator[Expr]:
+    """Yield the formulas of the steps of every loop in an expression, with a symbol in place of its own states."""
+    for looped in parts(expr, Looped):
+        for formula, _ in looped.loop().steps(Dummy()):
+            yield formula
+            yield from hidden_in(formula)
 
 
 class State(Node):

@@ -40,6 +40,8 @@ def along_chain(tables: Sequence[Table], over: Sequence[Unknown], left: Sequence
         return None
     if any(symbols(e) != unknowns(e) or DIVERGES in symbols(e) or contains(e, Area | Dirac | Weight) for e in entries):
         return None
+    if any(x.discrete for entry in entries for x in unknowns(entry)):  # the gaps of an infinite sum must stay in view
+        return None
     sums = {}
     try:
         for values in itertools.product(*(range(x.count or 0) for x in left)):

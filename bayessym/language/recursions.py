@@ -14,6 +14,7 @@ from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Column, Label, Letter, Unknown, columns, contains, parts, size, symbols
 from bayessym.algebra.vectors import elements, vector_of
+from bayessym.errors import InputError
 from bayessym.language.sizes import height
 
 # These choose between two forms of one value. What is written out stays within reach of exact rules and of proofs, so
@@ -32,7 +33,7 @@ def components(element: Any) -> list[Expr] | None:
 
 def _can_loop(values: Sequence[Expr]) -> bool:
     held = frozenset().union(*map(symbols, values))
-    is_numeric = all(isinstance(x, Unknown | Letter) for x in held)
+    is_numeric = all(isinstance(x, Letter) or isinstance(x, Unknown) and (x.count or not x.discrete) for x in held)
     return is_numeric and len(held) <= MOST_SYMBOLS and not any(contains(value, Label | Area) for value in values)
 
 
@@ -79,6 +80,10 @@ def looped(name: str, chain: list[Any], start: int, later: Iterable[Any]) -> Rec
         chain.clear()
         if not (all(map(note, written[:start])) and all(map(note, later)) and _can_loop(formulas)):
             return None
+    except InputError:
+        if len(chain) >= len(written):
+            raise
+        return None  # a step that could be written out needs more than a number, such as an index or an event
     finally:
         chain[:] = written
     suffixes = [f"[{j + 1}]" for j in range(width)] if is_list else [""]

@@ -17,6 +17,7 @@ from sympy import Add, Expr, Mul, S, Symbol, cos, exp, sin, tan
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.curvature import is_log_concave
+from bayessym.algebra.loops import State, hidden_in
 from bayessym.algebra.rewrite import degree, merged, powers, product
 from bayessym.algebra.rows import Fold, Over, Total
 from bayessym.algebra.signs import nonnegative, nonpositive
@@ -32,6 +33,7 @@ EPSILON = 2.0**-53
 SMALL_FACTOR = 200  # nodes of a formula; a signed factor up to this size is kept out of the weight. Speed, not truth
 NODE_COST = 1500  # of making one node and adding it in, in the units of a tape's costs
 CHECK_BITS = 192
+BITS_A_STEP = 2  # by which a recursion may widen its balls, although it is stable
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Integrands:
         rows = floats.run(self.whole, self.parameters, x)
         moves = EPSILON * sizes * np.random.default_rng(0).choice([-1.0, 1.0], size=x.shape)
         errors = np.zeros((1 + self.count, u.shape[1]))
-        with precision(CHECK_BITS):
+        with precision(CHECK_BITS + BITS_A_STEP * self.exact.height * ("take" in self.exact.names)):
             for i in range(u.shape[1]):
                 weight, *others = self.exact(*parameters, *map(arb.__add__, map(arb, x[:, i]), moves[:, i].tolist()))
                 errors[0, i] = float((abs(weight).log() - float(rows[0, i])).abs_upper())
@@ -147,7 +149,8 @@ def integrands_of(
     inputs = [*parameters, *over]
     simplest = min((f for f in cell.integrands if f is not S.Zero), key=size)
     factors = [pair for pair in powers(simplest) if not _is_multiplier(*pair)]
-    if any(not symbols(node).isdisjoint(over) for node in parts(product(factors), sin | cos | tan)):
+    waves = (node for expr in (product(factors), *hidden_in(product(factors))) for node in parts(expr, sin | cos | tan))
+    if any(not symbols(node).isdisjoint(over) or contains(node, State) for node in waves):
         raise OutOfReach("the integrand oscillates, so that its peaks cannot all be found")
     multipliers = [_quotient(cell.integrands[k], factors) for k in chosen]
     signed = [product(pair for pair in powers(g) if _may_be_negative(*pair)) for g in multipliers]

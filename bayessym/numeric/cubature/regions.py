@@ -15,6 +15,7 @@ from typing import TypeVar
 from sympy import Expr, S, floor, oo
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Comparison, Equal, Less, Not, Pick, Whole
+from bayessym.algebra.loops import hidden_in
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import settle
@@ -81,13 +82,26 @@ def _event(truths: dict[Expr, Expr]) -> Expr:
     return All(*(node if truth is TRUE else Not(node) for node, truth in truths.items()))
 
 
+def _jumps(step: Expr) -> bool:
+    """Whether the step of a loop makes a choice, other than a kink, that the data alone do not settle."""
+    choices = {
+        node.args[0] if isinstance(node, Pick) else node for node in parts(step, Comparison | Whole | floor | Pick)
+    }
+    choices -= {node.args[0] for node in parts(step, Bend)}
+    return any(len(symbols(choice)) > len(columns(choice)) for choice in choices)
+
+
 def _smooth_cases(exprs: tuple[Expr, ...], over: frozenset[Unknown]) -> Iterator[tuple[Expr, tuple[Expr, ...]]]:
     """Yield events, each with the formulas that hold on it. Kinks that differ from row to row are left in."""
     kinks = {node.args[0] for expr in exprs for node in parts(expr, Bend)}
     edges = {node for expr in exprs for node in parts(expr, Comparison | Whole | floor | Pick)}
     edges = {node for node in edges if not over.isdisjoint(symbols(node.args[0] if isinstance(node, Pick) else node))}
     by_row = {node for node in edges if columns(node) or parts(node, Fold)}
-    if by_row - kinks or not all(isinstance(node, Less | AtMost) for node in edges):
+    if (
+        by_row - kinks
+        or any(_jumps(step) for expr in exprs for step in hidden_in(expr))
+        or not all(isinstance(node, Less | AtMost) for node in edges)
+    ):
         raise OutOfReach("the integrand jumps in too many places")
     innermost = frozenset(node for node in edges - by_row if len(edges.intersection(parts(node, Comparison))) == 1)
     if not innermost:
