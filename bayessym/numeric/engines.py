@@ -22,6 +22,7 @@ PILOT = 5  # digits of a first pass, which only measures cancellation
 LN10 = math.log(10)
 # A double integral is proved unasked if that is expected to take no more work than this.
 UNASKED_WORK, NODES_PER_SQUARE_NAT = 5e7, 18
+LONGEST_UNASKED = 100  # operations on its tape, each of which costs far more to bound than to compute
 
 
 class NoProof(OutOfReach):
@@ -72,7 +73,8 @@ def tiles_of(task: Task, uses: float = 1.0) -> tile_sums.TiledIntegral:
     """Tile a double integral. Unasked, that may cost about as much as the estimates that it saves, so many `uses`."""
     (inner,), most = task.whole.level.children, limits.WORK / 4 if task.needs_proof else 2 * uses * UNASKED_WORK
     typical = inner.tape.costs[-1] * NODES_PER_SQUARE_NAT * task.depth**2
-    if not task.needs_proof and (not task.wants_audit or task.is_step or 2 * typical > most or inner.interpolated):
+    is_costly = 2 * typical > most or len(inner.tape.stages[-1]) > LONGEST_UNASKED or inner.interpolated
+    if not task.needs_proof and (not task.wants_audit or task.is_step or is_costly):
         raise Unproved("an estimate will do")
     tiled = tile_sums.planned(task.whole, task.parameters, task.depth, task.needs_proof)
     if tiled.work > most:
