@@ -120,7 +120,7 @@ def assert_draws(draws: Any, posterior: Posterior | Reference | str | PathLike[s
     __tracebackhide__ = True
     from bayessym.api import check
 
-    report = check(load_reference(posterior) if isinstance(posterior, str | PathLike) else posterior, draws)
+    report = check(load_reference(posterior) if isinstance(posterior, (str, PathLike)) else posterior, draws)
     if not report.passed or not report.conclusive:
         raise AssertionError(f"{report.summary}\n\n{report}")
     return report

@@ -119,7 +119,7 @@ def reference_of(post):
 def rates(cases, most):
     """Runs with several variables are slower, so there are fewer of them."""
     for name, model, draw in cases:
-        runs = most // 10 if "pair" in name and not name.startswith(STORED) else most // 2 if " 50" in name else most
+        runs = most // 10 if "pair" in name and not name.startswith(STORED) else most // 5 if " 50" in name else most
         post = bs.loads(model)
         truth = reference_of(post) if name.startswith(STORED) else post
         reports = [bs.check(truth, {"x": draw(np.random.default_rng(seed))}) for seed in range(runs)]

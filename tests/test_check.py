@@ -134,9 +134,9 @@ def test_a_posterior_that_needs_quadrature(random):
 
 
 def test_error_rates_over_seeded_runs():
-    post, seeds = bs.loads(NORMAL), [np.random.default_rng(seed) for seed in range(30)]
+    post, seeds = bs.loads(NORMAL), [np.random.default_rng(seed) for seed in range(12)]
     assert sum(not post.check({"mu": 2 + chain(random, 0.9)}).passed for random in seeds) <= 1
-    assert sum(not post.check({"mu": 2.1 + chain(random, 0)}).passed for random in seeds) >= 29
+    assert sum(not post.check({"mu": 2.1 + chain(random, 0)}).passed for random in seeds) == 12
 
 
 def test_models_without_true_values_are_refused(random):

@@ -103,7 +103,7 @@ class LogDensity:
 
     def unconstrain(self, point: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike) -> Array:
         """The inverse of `constrain`."""
-        given, values = {**(point or {}), **named}, {}
+        given, values = {**(point or {}), **named}, dict[Expr, Array]()
         for name, entries in self._entries.items():
             if name not in given:
                 raise InputError(f"a point needs a value for every continuous unknown; add {name}=…")

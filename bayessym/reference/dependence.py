@@ -25,6 +25,7 @@ from bayessym.reference.marginals import (
     Sample,
     doubt,
     kurtosis,
+    standard_error,
     student,
 )
 
@@ -200,7 +201,7 @@ def _correlation(pair: Pair, first: Column, second: Column) -> Comparison:
         spread = (1 - pair.correlation**2) * math.sqrt(max(heaviest / 2, 1))
     effective = _effective(series, both)
     slack = sum(column.rounding / column.sd**2 for column in both) + 2 * ROUNDING
-    error = math.hypot(max(spread, float(series.std())) / math.sqrt(effective), pair.mc_error, slack)
+    error = math.hypot(standard_error(series, spread, effective), pair.mc_error, slack)
     z = (estimate - pair.correlation) / error / math.sqrt(max(doubt(column.values) for column in both))
     chance = min(student(z, effective) * pair.chosen_from, 1.0)
     return Comparison(name, CORRELATION, pair.correlation, estimate, error, effective, chance, drawn=pair.mc_error > 0)
@@ -216,8 +217,8 @@ def _spread(direction: Direction, columns: Sequence[Column]) -> Comparison:
     squares = np.square(sum(load * column.sd * column.standard for load, column in zip(loads, columns, strict=True)))
     effective = _effective(squares, columns)
     slack = sum(load**2 * column.rounding for load, column in zip(loads, columns, strict=True))
-    spread = max(math.sqrt(max(direction.kurtosis - 1, 1e-2)), float(squares.std()))
-    error = math.hypot(spread / math.sqrt(effective), 2 * direction.mc_error / direction.sd, slack, 1 / effective)
+    own = standard_error(squares, math.sqrt(max(direction.kurtosis - 1, 1e-2)), effective)
+    error = math.hypot(own, 2 * direction.mc_error / direction.sd, slack, 1 / effective)
     z = (float(squares.mean()) - 1) / error / math.sqrt(max(doubt(column.values) for column in columns))
     estimate = direction.sd * math.sqrt(squares.mean())
     return Comparison(

@@ -20,6 +20,8 @@ ENOUGH = 100  # effective draws, below which agreement shows nothing
 DRAWS_PER_FREEDOM = 5  # an autocorrelation time is as uncertain as a variance from this fraction of the effective draws
 BLOCKS = 4000  # a long chain is averaged down to at least this many blocks
 STICKY = 50  # how many steps an event that was never seen is allowed to last, once it comes
+DEPENDENT = 0.75  # the share of effective draws below which a chain is taken to have stays
+MISSED_STAYS = 2.0  # the most by which an error is widened for those that it may have missed
 ROUNDING = 1e-6  # the relative error of true values, and of draws as samplers print them
 TABLED = 30  # a variable with at most this many values is compared value by value
 CORRELATION, DIRECTION = "correlation", "sd along a principal direction"  # the statistics of dependence
@@ -115,6 +117,19 @@ def doubt(series: Any) -> float:
     return float(1 + STICKY / (1 + visits) ** 2)
 
 
+def standard_error(series: Any, spread: float, effective: float, own_draws: float = math.inf) -> float:
+    """Return the Monte Carlo error of a series' average, given the true sd of one term.
+
+    A dependent chain on a few values that spreads less than it should has missed its longest stays at the rare ones,
+    and so overrates its own effective size.
+    """
+    seen = float(series.std())
+    error = max(spread, seen) * math.sqrt(1 / effective + 1 / own_draws)
+    if 0 < seen < spread and effective < DEPENDENT * len(series) and len(np.unique(series)) <= TABLED:
+        return error * min(spread / seen, MISSED_STAYS)
+    return error
+
+
 def kurtosis(values: Any) -> float:
     with np.errstate(all="ignore"):
         centred = values - values.mean()
@@ -124,7 +139,7 @@ def kurtosis(values: Any) -> float:
 
 def _average(series: Any, true: float, spread: float, effective: float, own_draws: float) -> tuple[float, float]:
     """Return the Monte Carlo error of a series' average, and the chance of its distance from the true one."""
-    error = max(spread, series.std()) * math.sqrt(1 / effective + 1 / own_draws)
+    error = standard_error(series, spread, effective, own_draws)
     gap = abs(series.mean() - true)
     if not math.isfinite(error):  # the draws' powers overflow
         return error, 0.0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +101,7 @@ def _substituted(chain: Sequence[Conditional], noise: dict[Unknown, Any]) -> dic
     return values
 
 
-def _error(form: Form, chain: Sequence[Conditional], values: dict[Expr, Array]) -> Array:
+def _error(form: Form, chain: Sequence[Conditional], values: Mapping[Expr, Array]) -> Array:
     """Estimate the rounding error, from what the pivots have lost and how far the mean lies from zero."""
     diagonal = {x: values[form.precision[x, x]] for x in form.block}
     means = _substituted(chain, dict.fromkeys(form.block, 0.0))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 from flint import arb
@@ -75,19 +75,18 @@ class Target:
         the solver's integral tells if there was mass there.
         """
         result, block = np.empty(len(values[0])), max(1, BLOCK_CELLS // self.tape.height)
-        noisy: list[Array] = []
+        noisy = np.zeros(len(result), dtype=bool)
 
         def watched(name: str, *args: Array) -> Array:
             term = OPERATIONS[name](*args)
-            noisy.append(np.atleast_2d((np.abs(term) > LARGEST_TERM) & np.isfinite(term)).any(axis=0))
+            noisy[rows] |= np.atleast_2d((np.abs(term) > LARGEST_TERM) & np.isfinite(term)).any(axis=0)
             return term
 
         operations = OPERATIONS | {name: partial(watched, name) for name in ("log_gamma", "scaled")}
         for start in range(0, len(result), block):
-            rows, noisy = slice(start, start + block), []
-            (height,) = self.tape(*(array[rows] for array in values), operations=operations)
-            result[rows] = np.where(reduce(np.logical_or, noisy, False), -np.inf, height)
-        return result
+            rows = slice(start, start + block)
+            (result[rows],) = self.tape(*(array[rows] for array in values), operations=operations)
+        return np.where(noisy, -np.inf, result)
 
     def __call__(self, points: Array) -> Array:
         values, jacobian = self.values(points)
@@ -163,7 +162,7 @@ def _spot_check(density: Expr, target: Target, batch: Batch) -> None:
     rows = np.arange(min(SPOT_CHECKS, batch.size))
     heights = target.heights([batch.values[x][rows] for x in target.over])
     for row, height in zip(rows, heights, strict=True):
-        (ball,) = batch.balls([density], row, 8)
+        (ball,) = batch.balls([density], int(row), 8)
         with precision(64):
             if not abs(float(ball.log()) - height) < LOG_ERROR:
                 raise OutOfReach("their density loses too many digits in doubles")

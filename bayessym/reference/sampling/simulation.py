@@ -158,7 +158,12 @@ def draw_expressions(
         inference.validate(model.ancestors(over))
         require_real(inference, exprs)
         for factor in factors:
-            if factor.dist is not None and not factor.dist.proper and factor.owner not in model.informed_set:
+            if (
+                factor.owner is not None
+                and factor.dist
+                and not factor.dist.proper
+                and factor.owner not in model.informed_set
+            ):
                 inference.record(S.One, frozenset({factor.owner}))  # which refuses it, unless its integral is finite
         batch, sampler = Batch(size, inference.numerics), Sampler(inference.eliminator, np.random.default_rng(seed))
         try:
