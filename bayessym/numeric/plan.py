@@ -15,17 +15,18 @@ from bayessym.algebra.dense import DensePart
 from bayessym.algebra.events import DIVERGES, All, Event, Needs
 from bayessym.algebra.gaps import gapped
 from bayessym.algebra.loops import State
-from bayessym.algebra.rewrite import merged, powers, product
+from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put
 from bayessym.algebra.routines import Call
 from bayessym.algebra.rows import Each, Fold
 from bayessym.algebra.special import Area, Dominated
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols
+from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, size, symbols
 from bayessym.algebra.tape import Guarded, Hook, Tape, Times
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric import floats, landmarks
 from bayessym.numeric.landmarks import JUMP, SINGULAR, Reading, listed
 
 MOST_KINKED_STEPS = 32  # each kink of a recursion takes a search of its own, through the whole loop
+SHORT_SUM = 40  # the size of a sum that is searched for an unknown that cancels; speed only
 Powers = list[tuple[Expr, Expr]]
 
 
@@ -99,6 +100,17 @@ def _held(pair: tuple[Expr, Expr]) -> frozenset[Symbol]:
     return symbols(pair[0]) | symbols(pair[1])
 
 
+def _cancelled(integrand: Expr, over: frozenset[Unknown]) -> Expr:
+    """Take an unknown out of each short sum in which it cancels, as m does in m/s + (1 - m)/s."""
+    found = {}
+    for node in parts(integrand, Add):
+        for x in in_order(symbols(node) & over) if len(node.args) <= 4 and size(node) < SHORT_SUM else ():
+            if sum(x in symbols(term) for term in node.args) > 1 and degree(node, {x}) == 1:
+                gathered = Add(*(a * b for a, b in collect(node, {x}).items()))
+                found |= {} if x in symbols(gathered) else {node: gathered}
+    return put(integrand, found) if found else integrand
+
+
 class Planner:
     """`integrands` have the same events. `parameters` are symbols whose values come later."""
 
@@ -110,6 +122,8 @@ class Planner:
         integrands = [integrand.args[1] if terms else integrand for integrand in integrands]
         if lumpy := in_order({x for integrand in integrands for x in gapped(Area(integrand, *over))}):
             raise OutOfReach(f"the sum over {lumpy[0].name} has gaps, and no bound on its far terms could be found")
+        if len(over) == 2:
+            integrands = [_cancelled(integrand, over) for integrand in integrands]
         self.ties = [tie & over for integrand in integrands for tie in ties(integrand)]
         self.reading = Reading().read(integrands, over)
         self.spreads = _spreads(integrands[0], over, self.reading)

@@ -129,13 +129,6 @@ def _gathered(node: Expr, y: Symbol) -> Expr | None:
     return about_zero(node, y) if node.is_Add and degree(node, {y}) == 1 else None
 
 
-def _without(node: Expr, y: Symbol) -> Expr | None:
-    """Take y out of a sum in which it cancels, as it does in y/s + (1 - y)/s."""
-    is_repeated = node.is_Add and sum(y in symbols(term) for term in node.args) > 1
-    gathered = _gathered(node, y) if is_repeated else None
-    return gathered if gathered is not None and y not in symbols(gathered) else None
-
-
 def _coordinate(x: Unknown, axis: Axis) -> Unknown:
     """The range of a coordinate is stated, where it is known, since signs that are known make for tighter forms."""
     lower, upper = S.NegativeInfinity, S.Infinity
@@ -150,7 +143,6 @@ def _moved(level: Level, axes: tuple[Axis, Axis]) -> Integrands:
     *parameters, outer, inner = child.source.inputs
     pairs = zip(level.source.majorants, level.picks, strict=True)
     exprs, variables = [Times(own, child.source.majorants[pick]) for own, (pick,) in pairs], list[Unknown]()
-    exprs = [transform(expr, partial(_without, y=inner)) for expr in exprs]
     for x, axis in ((inner, axes[1]), (outer, axes[0])):
         y = x if replace(axis, logged=False) == Axis() and (x.is_positive or not axis.logged) else _coordinate(x, axis)
         if y is not x:
