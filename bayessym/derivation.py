@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bayessym.errors import Refusal
+from sympy import Symbol
+
+from bayessym.errors import InputError, Refusal
+from bayessym.plots.sweeps import grid
 from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.problem import Figure, Problem, Question, deep
+from bayessym.posterior.problem import Curve, Figure, Problem, Question, deep
 from bayessym.tree.forms import Form
 from bayessym.working.sheet import Sheet
 from bayessym.working.solution import ROUTES, Worked, solve
@@ -67,15 +71,26 @@ class Derivation(Document):
         with deep():
             return self.worked.check(seed)
 
-    def _statement(self, question: Question) -> Form:
+    def _statement(self, page: Page, question: Question) -> Form:
         """What a plotted question asks for, in the page's notation."""
         sheet = Sheet(self.worked.valuer, self.worked.tree.seen, self.digits, ROUTES)
         found = outcome(self.inference, question.build)
-        return question.text if found.refusal else statement_of(sheet, found)[0]
+        forms = [question.text] if found.refusal else statement_of(sheet, found)
+        page.t.same_as = {**page.t.same_as, **sheet.same_as}
+        return forms[0]
+
+    def _curve_statement(self, page: Page, question: Question, at: Any, curve: Curve) -> Form:
+        """The same, from its value at one point."""
+        middle = {axis.name: grid(axis, len(curve.axes))[len(grid(axis, len(curve.axes))) // 2] for axis in curve.axes}
+        with suppress(InputError):
+            return self._statement(page, replace(question, build=at(middle)))
+        return question.text
 
     def _picture(self, page: Page, number: int, figure: Figure) -> Picture:
         kind = (
-            "bars"
+            "curve"
+            if figure.curve
+            else "bars"
             if figure.tables
             else "learning"
             if figure.learning
@@ -86,8 +101,12 @@ class Derivation(Document):
             else "density"
         )
         kind += "_prior" * (not self.problem.observations and kind in ("cdf", "density"))
-        shown = [self._statement(table) for table in figure.tables] or list(figure.values)
-        caption = page.runs(f"caption_{kind}", number=str(number), x=shown)
+        shown = [self._statement(page, table) for table in figure.tables] or list(figure.values)
+        shown = (
+            [self._curve_statement(page, *line, figure.curve) for line in figure.curve.lines] if figure.curve else shown
+        )
+        against = [Symbol(axis.name) for axis in figure.curve.axes] if figure.curve else []
+        caption = page.runs(f"caption_{kind}", number=str(number), x=shown, against=against)
         images: dict[str, Any] = {}
 
         def draw(extension: str) -> bytes:

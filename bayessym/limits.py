@@ -13,6 +13,7 @@ LIST_LENGTH = 2_000_000  # entries of one list
 ENTRIES = 5_000_000  # entries that a model builds in all, with 100 digits of a long number counted as one
 PARTS = 100_000  # rows of a matrix, cells of a table, values in a distribution's lists, answers to one question
 VARIABLES = 20_000  # random variables, with the elements of chains and of vectors whose size is given
+VARIED = 1000  # values that one `for` of a question runs through
 
 # Solving it.
 DIGITS = 1000  # significant digits asked for

@@ -154,14 +154,18 @@ def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
 
 
 def _cancels_by_primes(expr: Expr) -> bool:
-    """Whether a constant is zero once each log of a rational is written through logs of primes."""
+    return contains(expr, log) and _is_small(expr) and reduced(logs_by_primes(expr)) is S.Zero
+
+
+def logs_by_primes(expr: Expr) -> Expr:
+    """Write each log of a rational through logs of primes, so that they can cancel."""
 
     def factored(node: Expr) -> Expr | None:
         if not (isinstance(node, log) and node.args[0].is_Rational and 0 < node.args[0].p * node.args[0].q < 2**64):
             return None
         return Add(*(times * log(prime) for prime, times in factorrat(node.args[0]).items()))
 
-    return contains(expr, log) and _is_small(expr) and reduced(transform(expr, factored)) is S.Zero
+    return transform(expr, factored)
 
 
 def _by_ends(expr: Expr, facts: tuple[Expr, ...]) -> int:

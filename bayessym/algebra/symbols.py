@@ -99,9 +99,10 @@ class Held(Quantity):
 
 
 class Deferred(Quantity):
-    """A query's result that needs numbers for the symbols. Of a quantile q, `excess(c)` has the sign of c - q."""
+    """A query's result that needs numbers for the symbols. Only a quantile has the two fields."""
 
-    excess: Callable[[Expr], Expr] | None = None
+    level: Expr
+    cdf: Callable[[Expr], Expr]
 
 
 class Statistic(Quantity):

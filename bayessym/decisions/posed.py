@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from sympy import Expr, S, Symbol
+from sympy import Add, Expr, S, Symbol
 
 from bayessym.algebra.curvature import is_convex
-from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Equal, Less, conjuncts, is_numeric
+from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Equal, Event, If, Less, Not, conjuncts, is_numeric
 from bayessym.algebra.rewrite import TooLarge, collect, degree, put, transform
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.spans import ends
@@ -129,9 +129,13 @@ class Posed:
             return [event for event in self.general.needs if event not in self.facts and settle(event) is not TRUE]
 
     @cached_property
+    def conditions(self) -> list[Expr]:
+        """In terms of queries. A condition on a quantile that has no formula is put as one on the cdf."""
+        return list(map(_by_the_cdf, self.general.conditions))
+
+    @cached_property
     def events(self) -> list[Expr]:
-        """The conditions as formulas. One on a quantile that has no formula is put as one on the cdf."""
-        return [value_of(_by_the_cdf(event)) for event in self.general.conditions]
+        return list(map(value_of, self.conditions))
 
     def restated(self, point: Mapping[Symbol, Expr]) -> Problem:
         return self.problem.restated(Substitution({x: given_value(x, value) for x, value in point.items()}))
@@ -202,8 +206,21 @@ class Posed:
         """The objective's derivative in terms of queries, with each mean differentiated under its sign."""
         assert self._means is not None
         objective = self.general.objective
-        inner = (objective.diff(a) * ask(a.work.inference, "mean", [of.diff(x)]) for a, of in self._means.items())
+        inner = (objective.diff(a) * _mean_of(a.work.inference, of.diff(x)) for a, of in self._means.items())
         return objective.diff(x) + sum(inner, S.Zero)
+
+
+def _mean_of(inference: Inference, slope: Expr) -> Expr:
+    """The slope of a loss that is linear on each side is a step, whose mean is a sum of probabilities."""
+
+    def as_events(node: Expr) -> Expr | None:
+        is_step = isinstance(node, If) and not any(map(unknowns, node.args[1:]))
+        return node.args[1] * node.args[0] + node.args[2] * Not(node.args[0]) if is_step else None
+
+    terms = [term.as_independent(*unknowns(slope), as_Add=False) for term in Add.make_args(transform(slope, as_events))]
+    if not all(isinstance(event, Event) for _, event in terms):
+        return ask(inference, "mean", [slope])
+    return Add(*(weight * ask(inference, "P", [event]) for weight, event in terms))
 
 
 def is_deferred(formula: Expr) -> bool:
@@ -213,10 +230,11 @@ def is_deferred(formula: Expr) -> bool:
 def _by_the_cdf(event: Expr) -> Expr:
     """The p-quantile of a continuous x is below c just where the cdf at c is above p."""
     late = [x for x in symbols(event) if isinstance(x, Asked) and is_deferred(x.value)]
-    if not isinstance(event, Equal | Less | AtMost) or len(late) != 1 or not getattr(late[0].value, "excess", None):
+    if not isinstance(event, Equal | Less | AtMost) or len(late) != 1 or not hasattr(late[0].value, "cdf"):
         return event
     slope = event.gap.coeff(late[0])
     rest = event.gap - slope * late[0]
     if not slope.is_Rational or late[0] in symbols(rest):
         return event
-    return event.func(-slope * late[0].value.excess(-rest / slope), S.Zero)
+    sides = late[0].value.level, late[0].value.cdf(-rest / slope)
+    return Equal(*sides[::-1]) if isinstance(event, Equal) else event.func(*sides[:: 1 if slope > 0 else -1])

@@ -50,7 +50,9 @@ def fisher(inference: Inference, y: Any, theta: Expr, other: Expr | None = None,
     drawn = Substitution(fixed)(y)
     alone = inference.of_model(Model((), inference.stated.assumptions, [drawn]))
     first, second = (fixed.get(x, x) for x in (theta, theta if other is None else other))
-    value = ask(alone, "mean", [_curvature(alone, flat(drawn), first, second)])
+    density, is_smooth = _density(alone, flat(drawn), first, second)
+    inference.ledger.notes["score"] = density, first, second, is_smooth
+    value = ask(alone, "mean", [_curvature(density, is_smooth, first, second)])
     numbers = {x: x.value for x in fixed if isinstance(x, Letter)} | known
     at = {s: numbers[x] for x, s in fixed.items() if x in numbers}
     if not at:
@@ -86,8 +88,8 @@ def _fixed(y: Any, thetas: Sequence[Expr]) -> list[Expr]:
     return in_order(found)
 
 
-def _curvature(alone: Inference, ys: Sequence[Expr], first: Expr, second: Expr) -> Expr:
-    """Return what the information is the mean of: minus the second derivative, or at a kink the product of scores."""
+def _density(alone: Inference, ys: Sequence[Expr], first: Expr, second: Expr) -> tuple[Expr, bool]:
+    """Return the density of one draw, and whether it is free of kinks that move with the parameters."""
     own = frozenset().union(*map(unknowns, ys))
     if any(y.mixed for y in own):
         raise OutOfReach("the information is not found for a variable that has both point masses and a density")
@@ -104,9 +106,14 @@ def _curvature(alone: Inference, ys: Sequence[Expr], first: Expr, second: Expr) 
         if not any(jump in conjuncts(factor) for factor in Mul.make_args(density)):
             raise OutOfReach(f"the information is not found where the density changes its formula at {as_text(jump)}")
         raise moves
+    return density, not moving
+
+
+def _curvature(density: Expr, is_smooth: bool, first: Expr, second: Expr) -> Expr:
+    """Return what the information is the mean of: minus the second derivative, or at a kink the product of scores."""
     try:
         score = log_slope(density, first)
-        found = score * log_slope(density, second) if moving else -score.diff(second)
+        found = -score.diff(second) if is_smooth else score * log_slope(density, second)
     except NotImplementedError as error:
         raise OutOfReach(f"the information needs {error}, which has no formula") from None
     return Add(*map(reduced, Add.make_args(found))) if not contains(found, If) else found

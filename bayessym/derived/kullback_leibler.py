@@ -13,8 +13,8 @@ from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import All, Dirac, Equal, If, Not, Pick, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import assuming, positive, settle
-from bayessym.algebra.symbols import Column, contains, unknowns
+from bayessym.algebra.signs import assuming, logs_by_primes, positive, settle
+from bayessym.algebra.symbols import Column, contains, size, unknowns
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.multivariate import Multivariate
 from bayessym.errors import InputError, OutOfReach, Refusal
@@ -57,7 +57,7 @@ def kl(inference: Inference, first: Any, second: Any) -> Expr:
         inference.note([_where_zero(outside)])
     inference.ledger.notes["moment"] = "the divergence is infinite, so it"
     try:
-        return ask(p.inference, "mean", [_log(own) - _log(other)])
+        return ask(p.inference, "mean", [min(ratio := _log(own) - _log(other), logs_by_primes(ratio), key=size)])
     except Refusal as refusal:  # the negative part of this mean is always finite
         raise no_moment(inference.ledger.notes["moment"]) if refusal.cause == "moment" else refusal from None
 

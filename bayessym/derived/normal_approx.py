@@ -43,13 +43,17 @@ ON_AN_EDGE = "there is no normal approximation: the mode is on an edge of the ra
 
 @dataclass(frozen=True)
 class Peak:
-    """The quadratic that matches the log of `density` at its `mode`. `curvature` is minus its Hessian there."""
+    """The quadratic that matches the log of the joint density at its `mode`. `curvature` is minus its Hessian there."""
 
     exact: Inference
-    density: Expr
+    smooth: Expr  # the density's formula around the mode
     mode: dict[Unknown, Expr]
     curvature: list[list[Expr]]
     provisos: Sequence[Expr]
+
+    @property
+    def height(self) -> Expr:
+        return settle(put(self.smooth, self.mode))
 
 
 def _approximately(inference: Inference, args: Sequence[Any]) -> Any:
@@ -76,8 +80,7 @@ def _evidence(inference: Inference) -> Expr:
     inference.note(peak.provisos)
     inference.ledger.notes["peak"] = peak
     precisions = [precision for precision, _ in _conditionals(peak)]
-    height = settle(put(peak.density, peak.mode))
-    return tidy(height * power(2 * pi, S(len(precisions)) / 2) * power(Mul(*precisions), -S.Half))
+    return tidy(peak.height * power(2 * pi, S(len(precisions)) / 2) * power(Mul(*precisions), -S.Half))
 
 
 @lru_cache(maxsize=32)
@@ -97,14 +100,14 @@ def _peak(inference: Inference, wanted: tuple[Unknown, ...], is_whole: bool) -> 
         for at in mode.values():
             inference.note_conditions(at)
         mode = {y: as_constant(inference.numerics, without_conditions(at)) for y, at in mode.items()}
-        height = log_of(_smooth_part(inference, density, mode))
+        height = log_of(smooth := _smooth_part(inference, density, mode))
         try:
             slopes = [height.diff(y) for y in over]
             bends = [[_value(inference, -slope.diff(y), mode) for y in over] for slope in slopes]
         except NotImplementedError as error:
             raise OutOfReach(f"the normal approximation needs {error}, which has no formula") from None
         inference.note_posterior()
-    return Peak(inference, density, mode, bends, [*ledger.conditions, *inference.model.facts])
+    return Peak(inference, smooth, mode, bends, [*ledger.conditions, *inference.model.facts])
 
 
 def _value(inference: Inference, formula: Expr, mode: dict[Unknown, Expr]) -> Expr:

@@ -25,8 +25,6 @@ from bayessym.model.variables import with_numbers
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Axis, Curve, Decision, Question
 
-MOST_VARIED = 1000
-
 
 @dataclass(frozen=True)
 class Later:
@@ -80,7 +78,7 @@ def _listed(value: Evaluator, node: Tree) -> list[Expr]:
             raise InputError("after in comes a list of known values, such as [1, 2, 8], or a range such as 1..5")
         if len(set(found)) < len(found):
             raise InputError("a value stands twice in this list; keep one")
-        within(len(found), MOST_VARIED, "the number of values here")
+        within(len(found), limits.VARIED, "the number of values here")
     return found
 
 

@@ -67,6 +67,11 @@ class Outcome:
     works: list[Work] = field(default_factory=list)
     conditions: list[Expr] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, result: Any) -> Outcome:
+        works = ([leaf.work] if isinstance(leaf, Law) else works_in(leaf.formula) for leaf in leaves(result))
+        return cls(result, works=list(dict.fromkeys(work for some in works for work in some)))
+
     @property
     def cells(self) -> list[Cell]:
         return [leaf for leaf in leaves(self.result) if isinstance(leaf, Cell)]
@@ -109,10 +114,7 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
         result = shaped(question(inference), lambda value: _cell(inference, value))
     except Refusal as refusal:
         return Outcome(refusal=refusal)
-    found = Outcome(result)
-    for leaf in leaves(result):
-        found.works += [leaf.work] if isinstance(leaf, Law) else works_in(leaf.formula)
-    found.works = list(dict.fromkeys(found.works))
+    found = Outcome.of(result)
     assumed = (event for event in inference.stated.assumptions if event not in inference.setting.provisos)
     stated = [part for event in assumed for part in conjuncts(inference.stated.convert(event))]
     chosen_if = () if any(work.name == "for" for work in found.works) else inference.setting.provisos

@@ -126,6 +126,7 @@ class _Conditioned:
             return result
         view = self.inference if given is None else self.inference.given(resolved(given))
         work = Work("mean" if self.name == "E" else self.name, self.args, view, Ledger(), works_in(result))
+        work.written, work.written_condition = self.args, given if given is not None and works_in(given) else None
         work.held, work.definition, work.result = [one.value for one in each], result, resolved(result)
         return stand_in(work, work.result)
 

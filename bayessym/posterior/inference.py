@@ -191,6 +191,11 @@ class Inference:
         other._valid = self._valid
         return other
 
+    @property
+    def root(self) -> Inference:
+        """The view with no condition after the bar."""
+        return self.plain if self.parent is None else self.parent.root
+
     @cached_property
     def prior(self) -> Inference:
         if not self.stated.observations:

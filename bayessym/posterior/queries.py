@@ -8,12 +8,12 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeVar
 
-from sympy import Add, Expr, Mul, S, oo
+from sympy import Add, Expr, Mul, S, log, oo
 
-from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, If, Less, Not, Pick, conjuncts, is_numeric
+from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, If, Less, Not, Pick, conjuncts
 from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.rewrite import put, transform
-from bayessym.algebra.signs import ZERO, assuming, settle, sign
+from bayessym.algebra.signs import assuming, logs_by_primes, settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area, power
 from bayessym.algebra.symbols import (
@@ -26,6 +26,7 @@ from bayessym.algebra.symbols import (
     columns,
     contains,
     in_order,
+    size,
     symbols,
     unknowns,
 )
@@ -68,6 +69,7 @@ class Work:
     inner: list[Work]
     result: Any = None
     written: Sequence[Any] = ()  # the arguments, with the symbols of other queries still in them
+    written_condition: Expr | None = None  # the same of the condition, where it holds other queries
     held: Sequence[Expr] = ()  # the variables after the bar, where they are not in the inference's own condition
     definition: Expr | None = None  # the result in terms of other queries
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -190,7 +192,7 @@ def _quantile(inference: Inference, x: Expr, p: Expr) -> Expr:
         if not inference.setting.defers or Marginal(inference, x).has_atoms:
             raise
     later = _deferred(*ends(x))
-    later.excess = lambda at: ask(inference, "cdf", [x, at]) - p
+    later.level, later.cdf = p, lambda at: ask(inference, "cdf", [x, at])
     return later
 
 
@@ -421,11 +423,12 @@ def ask(inference: Inference, name: str, args: Sequence[Any], given: Expr | None
     if own.reads in (Reads.VALUES, Reads.VECTORS, Reads.EVENTS) and not all(map(_is_value, args)):
         raise InputError(f"{name} takes variables and expressions of them, not a table or a distribution")
     inner = [] if given is None else works_in(given)
+    written = given if inner else None
     given = None if given is None else _released(given)
     _require_almost_surely(inference, inner)
     if inference.setting.approximation and own.reads is not Reads.QUESTION:
         inference, (args, given, options) = _approximated(inference, name, args, given, options)
-    return _ask(inference if given is None else inference.given(given), name, args, inner, options)
+    return _ask(inference if given is None else inference.given(given), name, args, written, options)
 
 
 def _is_value(arg: Any) -> bool:
@@ -448,9 +451,9 @@ def _approximated(
     return view, view.setting.restated([args, given, options])
 
 
-def _ask(inference: Inference, name: str, args: Sequence[Any], inner: list[Work], options: dict[str, Any]) -> Any:
-    """`inner` are the queries whose results stand in this one's condition."""
-    own = QUERIES[name]
+def _ask(inference: Inference, name: str, args: Sequence[Any], written: Expr | None, options: dict[str, Any]) -> Any:
+    """`written` is the inference's condition in terms of queries, if it holds any."""
+    own, inner = QUERIES[name], [] if written is None else works_in(written)
     if own.spread and (results := own.spread(inference, args)) is not None:
         return results
     if own.reads is Reads.EVENTS:
@@ -460,11 +463,11 @@ def _ask(inference: Inference, name: str, args: Sequence[Any], inner: list[Work]
             if isinstance(arg, list) or columns(arg):
                 items = arg if isinstance(arg, list) else elements(arg)
                 options = {"together": flat(arg), **options} if name == "map" else options
-                results = [_ask(inference, name, [*args[:j], item, *args[j + 1 :]], inner, options) for item in items]
+                results = [_ask(inference, name, [*args[:j], item, *args[j + 1 :]], written, options) for item in items]
                 return Nested(results) if any(columns(result) for result in results) else vector_of(results)
     formulas = [arg for arg in args if isinstance(arg, Expr)]
     in_args = [work for arg in formulas for work in works_in(arg)]
-    work = Work("mean" if name == "E" else name, args, inference, Ledger(), [*inner, *in_args], None, args)
+    work = Work("mean" if name == "E" else name, args, inference, Ledger(), [*inner, *in_args], None, args, written)
     work.held, work.options = [one.value for one in options.get("held", ())], options
     if own.reads is not Reads.QUESTION:
         work.args = [_released(arg) if isinstance(arg, Expr) else arg for arg in args]
@@ -491,8 +494,7 @@ def _run(work: Work, own: Query, values: Sequence[Expr]) -> None:
         work.result = own.function(inference, *work.args, **work.options)
         if isinstance(work.result, Expr) and works_in(work.result):
             work.definition, work.inner = work.result, [*work.inner, *works_in(work.result)]
-            value = tidy(resolved(work.definition))
-            work.result = S.Zero if is_numeric(value) and sign(value) == ZERO else value
+            work.result = shortest(resolved(work.definition))
         if own.needs_posterior and work.name != "evidence":
             inference.note_posterior()
         elif own.as_declared:
@@ -501,6 +503,11 @@ def _run(work: Work, own: Query, values: Sequence[Expr]) -> None:
         if isinstance(work.result, Expr):
             inference.note_conditions(work.result)
             work.result = without_conditions(work.result)
+
+
+def shortest(value: Expr) -> Expr:
+    """Sums of logs, as entropies are, often shrink once those of rationals are taken apart."""
+    return min(tidy(value), tidy(logs_by_primes(value)), key=size) if contains(value, log) else tidy(value)
 
 
 def _instead(work: Work, values: Sequence[Expr], refusal: OutOfReach) -> Any:
@@ -581,9 +588,11 @@ def complemented(expr: Expr) -> Expr:
         constant, rest = node.as_coeff_Add() if node.is_Add else (S.Zero, node)
         for term in Add.make_args(rest) if constant != 0 else ():
             weight, asked = term.as_coeff_Mul()
-            if isinstance(asked, Asked) and asked.work.name in ("P", "cdf") and weight == -constant:
-                event = asked.work.args[0] if asked.work.name == "P" else AtMost(*asked.work.args)
-                return rest - term + constant * _ask(asked.work.inference, "P", [Not(event)], asked.work.inner, {})
+            is_chance = isinstance(asked, Asked) and asked.work.name in ("P", "cdf") and not asked.work.held
+            if is_chance and weight == -constant:
+                own = asked.work
+                event = own.written[0] if own.name == "P" else AtMost(*own.written)
+                return rest - term + constant * _ask(own.inference, "P", [Not(event)], own.written_condition, {})
         return None
 
     return transform(expr, change)

@@ -346,6 +346,15 @@ class Query:
     part: tuple[Any, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class Named:
+    """The solver's result for what `look` denotes, where that cannot be valued part by part, as E[E[x | g]] cannot."""
+
+    look: Form
+    value: Form
+    has_parts = False
+
+
 def times(*factors: Form) -> Form:
     flat = [
         one

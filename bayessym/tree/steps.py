@@ -5,8 +5,8 @@ The sentence has a place for each field, so it is printed with its displays or n
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import dataclass_transform
 
 from bayessym.distributions.base import Distribution
@@ -42,6 +42,27 @@ class Asked:
     label: str | None
     text: str
     forms: Sequence[Form]
+    varied: Sequence[tuple[Form, Forms]] = ()  # each name that it is asked for, with its values
+
+
+@dataclass(frozen=True)
+class Aim:
+    """A `choose` line in notation, or else as it was typed. `sense` is 1 to minimise and -1 to maximise."""
+
+    symbols: Forms
+    sense: int
+    objective: Form | None
+    conditions: Forms
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """The author's own words, with forms among them. `kind` is problem, part, solution or note."""
+
+    kind: str
+    pieces: Sequence[str | Form]
+    marks: Form | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +72,12 @@ class Solution:
     seen: Sequence[Seen]
     asked: Sequence[Asked]
     steps: Sequence[Step] | None
+    aims: Sequence[Aim] = ()
+    texts: Sequence[tuple[int, Text]] = ()  # each after so many questions
+    looks: Mapping[Form, Form] = field(default_factory=dict)  # expressions that are printed as some notation
+    same_as: Mapping[Seen, Seen] = field(
+        default_factory=dict
+    )  # the observations, as other views of the model have them
 
 
 # Headings.
@@ -1026,3 +1053,142 @@ class Searched(Step):
 
 
 class Invariance(Displayed): ...
+
+
+# The author's words.
+
+
+class PartHeading(Heading):
+    number: int
+
+
+class Worded(Step):
+    text: Text
+
+
+# Queries that are defined through others.
+
+
+class Definition(Step):
+    meaning: str  # the end of a catalogue's key that starts with meaning_
+    chain: Chain
+
+
+class AsRandom(Displayed): ...
+
+
+class NoUncertainty(Displayed): ...
+
+
+class InTheLimit(Displayed): ...
+
+
+class LogDensityOfOneDraw(Step):
+    y: Form
+    chains: Sequence[Chain]
+
+
+class LogJointIs(Displayed): ...
+
+
+class LogJointNamed(Step):
+    name: Form
+
+
+class ModeWhere(Step):
+    equations: Solved
+    places: tuple[Chain, ...]
+
+
+class CurvatureThere(Displayed): ...
+
+
+class NormalApproximation(Step):
+    chains: Sequence[Chain]
+
+
+class LaplacesMethod(Displayed): ...
+
+
+class WithValue(Displayed): ...
+
+
+class EachValue(Step):
+    table: Table
+
+
+# Choosing.
+
+
+class ChoiceHeading(Heading):
+    symbols: Forms
+
+
+class PriorHeading(Heading): ...
+
+
+class JeffreysPrior(Displayed): ...
+
+
+class Aimed(Step):
+    aim: Aim
+
+
+class Objective(Displayed): ...
+
+
+class Differentiated(Step):
+    chains: Sequence[Chain]
+
+
+class UnderTheMean(Displayed): ...
+
+
+class QuantileByCdf(Step): ...
+
+
+class _AtASolution(Step):
+    equations: Solved
+    chains: Sequence[Chain]
+
+
+class ConvexLeast(_AtASolution): ...
+
+
+class LeastThere(_AtASolution): ...
+
+
+class GreatestThere(_AtASolution): ...
+
+
+class SolvedExactly(_AtASolution): ...
+
+
+class SolvedInNumbers(_AtASolution): ...
+
+
+class _Choice(Step):
+    chains: Sequence[Chain]
+
+
+class LeastInRange(_Choice): ...
+
+
+class GreatestInRange(_Choice): ...
+
+
+class BestOption(_Choice): ...
+
+
+class BestCount(_Choice): ...
+
+
+class ChosenByComputer(_Choice): ...
+
+
+class EachOption(Step):
+    table: Table
+
+
+class NearTheBest(Step):
+    table: Table

@@ -16,8 +16,8 @@ from bayessym.algebra.rows import Fold, Over, Rows
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.spans import span
 from bayessym.algebra.special import power
-from bayessym.algebra.symbols import Column, Letter, Statistic, Unknown, contains, in_order, parts, symbols
-from bayessym.model.variables import Variable, domain
+from bayessym.algebra.symbols import Chosen, Column, Letter, Statistic, Unknown, contains, in_order, parts, symbols
+from bayessym.model.variables import Variable, domain, with_numbers
 from bayessym.tree.forms import Entry
 
 GRID = 97  # a prime, so that no point is a round number
@@ -33,6 +33,7 @@ class Sample:
     draws: dict[Column, list[tuple[Expr, Expr]]] = field(default_factory=dict)
 
     def put(self, expr: Expr) -> Expr:
+        expr = _with_choices(expr)
         return put(_bottom_up(expr, self._concrete) if self.draws else expr, self.point)
 
     def _concrete(self, node: Expr) -> Expr | None:
@@ -140,8 +141,13 @@ class Sampler:
         return [(mean - step, S.One), (mean + step, S.One), (mean, size - 2)] if size > 1 else [(mean, S.One)]
 
 
+def _with_choices(expr: Expr) -> Expr:
+    """A chosen value may hold other symbols, so it goes in before they are drawn."""
+    return put(expr, {x: with_numbers(x) for x in symbols(expr) if isinstance(x, Chosen)})
+
+
 def _symbols(exprs: Sequence[Expr]) -> frozenset[Any]:
-    found = frozenset().union(*map(symbols, exprs)) - {DIVERGES}
+    found = frozenset().union(*map(symbols, map(_with_choices, exprs))) - {DIVERGES}
     return frozenset(x for x in found if not isinstance(x, Statistic | Column))
 
 

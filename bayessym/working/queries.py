@@ -11,7 +11,7 @@ from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.symbols import columns
 from bayessym.algebra.vectors import elements
 from bayessym.model.variables import Variable, is_discrete
-from bayessym.posterior.queries import Asked, Work
+from bayessym.posterior.queries import Asked, Work, stand_in
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
@@ -24,20 +24,39 @@ from bayessym.tree.forms import (
     plus,
 )
 from bayessym.working import maxima, quantiles, spread
+from bayessym.working.definitions import approximate, by_definition
 from bayessym.working.formulas import density_form
 from bayessym.working.legibility import fits
 from bayessym.working.sheet import Found, Sheet
-from bayessym.working.statements import notation_of
+from bayessym.working.statements import asked_in, has_random_part, is_defined, notation_of, plain_notation, seen_in
 
 
 def work_query(sheet: Sheet, asked: Asked) -> Found:
     """Work one query as far as its value."""
-    work, notation = asked.work, notation_of(sheet, asked.work, asked.part)
+    with sheet.observing(asked.work.inference):
+        approximate(sheet, asked.work)
+        if not is_defined(asked.work):
+            return _by_its_route(sheet, asked)
+        if (key := _key(sheet, asked.work)) not in sheet.known.queries:
+            sheet.known.queries[key] = by_definition(sheet, asked, work_query)
+        return sheet.known.queries[key]
+
+
+def _key(sheet: Sheet, work: Work) -> Query:
+    """What tells one defined query from another. Two that are asked alike are worked once."""
+    is_alike = work.name in ("bayes_factor", "information", "entropy", "evidence")
+    args = (*work.args, None, *work.held, work.result) if is_alike else (work,)
+    return Query(f"defined {work.name}", args, Given(seen_in(sheet, work.inference)))
+
+
+def _by_its_route(sheet: Sheet, asked: Asked) -> Found:
+    work, notation = asked.work, plain_notation(sheet, asked.work, asked.part)
     for inner in work.inner:
         if isinstance(inner.result, Expr) and sheet.is_new(inner):
-            stand_in = Asked(inner.name)
-            stand_in.work, stand_in.value, stand_in.part = inner, inner.result, ()
-            sheet.show(work_query(sheet, stand_in))
+            sheet.show(work_query(sheet, stand_in(inner, inner.result)))
+    is_spelled = any(x.value not in sheet.looks for arg in work.written if isinstance(arg, Expr) for x in asked_in(arg))
+    if has_random_part(work) and is_spelled and fits(notation) and sheet.is_new(("random", work)):
+        sheet.add(st.AsRandom(Chain(notation_of(sheet, work, asked.part)).eq(notation)))
     if isinstance(notation, Mean):
         return sheet.mean(notation.of, notation.given)
     if isinstance(notation, Observed):
@@ -67,6 +86,13 @@ def _log_joint(sheet: Sheet, query: Query, work: Work) -> Found:
     return sheet.found(chain, sheet.valuer(query))
 
 
+def _entropy(sheet: Sheet, query: Query, work: Work) -> Found:
+    if work.result != 0 or not is_discrete(query.args[0]):
+        return spread.entropy(sheet, query)
+    sheet.add(st.NoUncertainty(chain := Chain(query)))
+    return sheet.found(chain, work.result)
+
+
 def _entries(value: Expr) -> list[Expr]:
     return elements(value) if columns(value) else [value]
 
@@ -78,7 +104,7 @@ QUERIES: dict[str, Callable[[Sheet, Query, Work], Found]] = {
     "sd": lambda sheet, query, _: spread.deviation(sheet, query),
     "cov": lambda sheet, query, _: spread.covariance(sheet, query),
     "corr": lambda sheet, query, _: spread.correlation(sheet, query),
-    "entropy": lambda sheet, query, _: spread.entropy(sheet, query),
+    "entropy": _entropy,
     "mode": lambda sheet, query, _: maxima.mode(sheet, query),
     **dict.fromkeys(
         ("map", "mle"), lambda s, query, work: maxima.estimate(s, query, work.ledger.notes.get("objective"))

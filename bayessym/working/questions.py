@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from sympy import Expr, S
 
-from bayessym.algebra.events import Dirac, Equal, is_numeric
+from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Label, Letter, contains, in_order, size, symbols
-from bayessym.algebra.tidy import tidy
+from bayessym.algebra.symbols import Chosen, Letter, contains, in_order, size, symbols
 from bayessym.distributions.built import Truncated
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.variables import Matrix, Variable, with_numbers
+from bayessym.model.variables import Matrix, Variable
 from bayessym.posterior import queries as solver
 from bayessym.posterior.answers import Cell, Outcome
+from bayessym.posterior.problem import Question
 from bayessym.posterior.queries import Asked, Work
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Line, Relation, Table, Tabulated, Why
@@ -38,16 +40,17 @@ from bayessym.tree.forms import (
     plain,
     times,
 )
-from bayessym.working import quantiles
+from bayessym.working import quantiles, variations
 from bayessym.working.boxes import final_forms, table_cells
+from bayessym.working.definitions import approximate, put_in
 from bayessym.working.formulas import split_support, stated_range
 from bayessym.working.integrals import integral_form, piecewise
 from bayessym.working.laws import density_by_cdf
-from bayessym.working.legibility import SHORT_SIZE, bulk, fits, is_arithmetic, is_rounded, is_short, is_simple
+from bayessym.working.legibility import SHORT_SIZE, bulk, fits, is_arithmetic, is_rounded
 from bayessym.working.order import first_group
 from bayessym.working.queries import work_query
 from bayessym.working.sheet import Law, Sheet
-from bayessym.working.statements import asked_in, notation_of, seen_in, subjects_of
+from bayessym.working.statements import asked_in, notation_of, plain_notation, seen_in, subjects_of
 
 LONGEST_AFTER_ROUNDING = 5  # symbols and digits of an exact answer that is given although the working was in decimals
 MOST_WORKED = 3  # queries of one kind within a question that are each worked
@@ -56,7 +59,8 @@ MOST_WORKED = 3  # queries of one kind within a question that are each worked
 class Answering:
     """One question. `shown` is its outcome with letters kept, and `outcome` the same in numbers."""
 
-    def __init__(self, sheet: Sheet, shown: Outcome, outcome: Outcome, digits: int) -> None:
+    def __init__(self, sheet: Sheet, shown: Outcome, outcome: Outcome, digits: int, question: Question) -> None:
+        self.question = question
         self.sheet, self.shown, self.outcome, self.digits = sheet, shown, outcome, digits
         self.is_bare = False  # only the answer is given
         self.is_alone = False  # it is the only question, so a posterior that answers it can take the box
@@ -66,20 +70,57 @@ class Answering:
                     sheet.valuer.remember(notation, asked.value)
 
     def work(self) -> bool:
-        shown, result = self.shown.result, self.outcome.result
         if self.is_bare:
             self.sheet.add(st.NoWorking())
-        if isinstance(result, solver.Law):
-            self._law(shown, result)
-        elif isinstance(result, Cell):
-            self._single(shown, result)
-        elif isinstance(result, dict) and len(self.shown.works) == 1:
-            self._table()
-        elif self._is_interval():
-            self._interval()
+        if self.question.varied:
+            self._varied()
         else:
-            self._several()
+            self._results()
         return True
+
+    def _part(self, shown: Any, result: Any) -> Answering:
+        """The same question, as far as some of its results go."""
+        other = copy(self)
+        other.shown, other.outcome, other.is_alone = Outcome.of(shown), Outcome.of(result), False
+        return other
+
+    def _varied(self) -> None:
+        """Work the first case, and put all of them in a table. Results that fit no table are given case by case."""
+        sheet, depth = self.sheet, len(self.question.varied)
+        cases = list(zip(*(variations.entries(one.result, depth) for one in (self.shown, self.outcome)), strict=True))
+        table = sheet.attempt(lambda: variations.table(sheet, self.question, self.outcome, self.digits))
+        for j, ((key, shown), (_, result)) in enumerate(cases[: int(not self.is_bare) if table else None]):
+            variations.suppose(sheet, self.question, key)
+            part = self._part(shown, result)
+            part.is_bare, sheet.depth = self.is_bare or j > 0, sheet.depth + 1  # one case opens no section
+            if table:
+                for asked in (x for cell in part.shown.cells[:MOST_WORKED] for x in asked_in(cell.formula)):
+                    sheet.show(work_query(sheet, asked))
+            else:
+                part._results()
+            sheet.depth -= 1
+        if table:
+            sheet.add(st.EachValue(table))
+
+    def _results(self) -> None:
+        shown, result, works = self.shown.result, self.outcome.result, self.shown.works
+        is_table = len(works) == 1 and works[0].name in ("pmf", "posterior")
+        with self.sheet.observing(works[0].inference) if works else nullcontext():
+            for work in works if not self.is_bare else ():
+                approximate(self.sheet, work)
+            if isinstance(result, solver.Law):
+                self._law(shown, result)
+            elif isinstance(result, Cell):
+                self._single(shown, result)
+            elif isinstance(result, dict) and is_table:
+                self._table()
+            elif isinstance(result, dict) and not all(isinstance(item, Cell) for item in result.values()):
+                for key in result:
+                    self._part(shown[key], result[key])._results()
+            elif self._is_interval():
+                self._interval()
+            else:
+                self._several()
 
     def _is_interval(self) -> bool:
         works, formulas = self.shown.works, [cell.formula for cell in self.shown.cells]
@@ -131,7 +172,7 @@ class Answering:
         left = left.values[shown.formula] if shown.formula in asked else left
         if self.is_bare or not asked:
             if self._close(chain := Chain(left), shown, cell).lines:
-                sheet.add(st.Stated(chain))
+                sheet.add((st.AsFound if isinstance(shown.formula, Chosen) and not self.is_bare else st.Stated)(chain))
         elif shown.formula in asked:
             self._close(self._one_query(left, shown.formula), shown, cell)
         else:
@@ -166,27 +207,19 @@ class Answering:
 
     def _arithmetic(self, left: Form, shown: Cell, cell: Cell) -> Chain:
         """Work each query in a formula, and put their values in."""
-        sheet, asked, chain = self.sheet, asked_in(shown.formula), Chain(left)
-
-        def formula(*values: Form) -> Form:
-            return Filled(shown.formula, dict(zip(asked, values, strict=True)))
-
-        values = [sheet.show(work_query(sheet, x)).form for x in asked]
-        numbers = [with_numbers(x.value) for x in asked]
-        if cell.ball is not None and all(is_numeric(n) and not isinstance(n, Label) for n in numbers):
-            is_exact = is_simple(cell.expr) and all(is_short(tidy(n)) for n in numbers)
-            values = [*map(tidy, numbers)] if is_exact else sheet.enough_digits(numbers, formula, cell.expr)
-        sheet.add(st.Hence(chain.eq(formula(*values)) if fits(formula(*values)) else chain))
+        chain = put_in(self.sheet, Chain(left), shown.formula, cell.expr, work_query)
+        self.sheet.add(st.Hence(chain))
         return chain
 
     def _interval(self) -> None:
-        sheet, query = self.sheet, notation_of(self.sheet, self.shown.works[0])
+        sheet, query = self.sheet, plain_notation(self.sheet, self.shown.works[0])
         found = None if self.is_bare else (quantiles.hdi if query.name == "hdi" else quantiles.interval)(sheet, query)
         ends = [final_forms(cell, self.digits) for cell in self.outcome.cells]
         if not all(ends):
             raise Declined
         if found is None or (chain := found.chain) is None or not self._is_last(chain):
             sheet.add((st.Stated if self.is_bare else st.Hence)(chain := Chain(query)))
+        chain.left = notation_of(sheet, self.shown.works[0])
         for j in (
             (0, -1)
             if max(map(len, ends)) == 2 and all(not is_rounded(end[0]) and bulk(end[0]) <= SHORT_SIZE for end in ends)

@@ -16,6 +16,7 @@ from bayessym.algebra.symbols import Column, columns, in_order, symbols, unknown
 from bayessym.algebra.vectors import elements, length, stored, vector_of
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.built import Choice, copies_a_continuous_value
+from bayessym.model import joint
 from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, variables_in
@@ -228,3 +229,24 @@ def weight_of(scene: Scene, parts: Sequence[Part]) -> Expr:
     equations = [part for part in parts if scene.is_density((part.whole or part).seen)]
     gaps = (scene.put(part.seen.gap) for part in equations if isinstance(part.seen, Equal))
     return All(*(scene.put(part.seen) for part in parts if part not in equations)) * Mul(*map(Dirac, gaps))
+
+
+def joined(observations: Sequence[Data | joint.Given]) -> tuple[Seen, ...]:
+    """List the observations as a reader sees them: one sample for each variable, and one event at a time."""
+    found: dict[object, list[Data] | Expr] = {}
+    for one in observations:
+        if isinstance(one, joint.Given):
+            found |= {event: event for event in events_of(one.event)}
+            continue
+        is_plain = isinstance(one.draws.values, Column) and one.draws == Draws(one.draws.values)
+        found.setdefault(id(one.target if is_plain and not isinstance(one.target, Plate) else one), []).append(one)
+    return tuple(item if isinstance(item, Expr) else _one_sample(item) for item in found.values())
+
+
+def _one_sample(lines: Sequence[Data]) -> Data:
+    if len(lines) == 1:
+        return lines[0]
+    target, lists = lines[0].target, [line.draws.values for line in lines]
+    return Data(
+        target, Draws(lists if isinstance(target, Vector) else Column.of([v for one in lists for v in one.stored]))
+    )

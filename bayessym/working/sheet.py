@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -33,6 +34,7 @@ from bayessym.errors import Refusal
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import combinations, is_discrete, named, with_numbers
 from bayessym.numeric.evaluate import outermost
+from bayessym.posterior.inference import Inference
 from bayessym.tree import forms
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Why
@@ -50,7 +52,7 @@ from bayessym.working.legibility import (
     is_unwieldy,
     printed,
 )
-from bayessym.working.scene import Scene
+from bayessym.working.scene import Scene, joined
 from bayessym.working.values import Valuer
 
 Result = TypeVar("Result")
@@ -138,6 +140,9 @@ class Sheet:
         self.digits = min(digits, MOST_SHOWN_DIGITS)
         self.eliminator, self.numerics = valuer.root.eliminator, valuer.root.numerics
         self.convert = valuer.root.stated.convert
+        self.samples = {valuer.root.stated.observations: self.seen}  # how each model's observations are named
+        self.same_as: dict[Seen, Seen] = {}  # the page's own name for each observation of another model
+        self.looks: dict[Expr, Form] = {}  # choices between results that go by their notation, as E[x | g] does
         self.steps: list[Step] = []
         self.start = 0  # where the present question begins, after whatever it shares with later ones
         self.depth = 0  # how many distributions are being derived at once
@@ -146,6 +151,22 @@ class Sheet:
         self.is_direct = False  # the route of last resort, which writes down the whole joint density
         self.keeps_constants = False  # the evidence is asked for
         self._scenes: dict[tuple[Given, tuple[Seen, ...] | None], Scene] = {}
+
+    def seen_by(self, root: Inference) -> tuple[Seen, ...]:
+        """The observations of a model: the page's own, or the same with a symbol chosen or varied."""
+        if (observations := root.stated.observations) and observations not in self.samples:
+            own, self.samples[observations] = next(iter(self.samples.values())), joined(observations)
+            self.same_as |= zip(self.samples[observations], own, strict=False)
+        return self.samples[observations] if observations else ()
+
+    @contextmanager
+    def observing(self, inference: Inference) -> Iterator[None]:
+        """Work for a while in the model that one of the solver's views belongs to."""
+        saved, self.seen = self.seen, self.seen_by(inference.root) or self.seen
+        try:
+            yield
+        finally:
+            self.seen = saved
 
     def scene(self, given: Given, subject: Sequence[Seen] | None = None) -> Scene:
         key = (given, None if subject is None else tuple(subject))

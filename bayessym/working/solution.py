@@ -2,37 +2,36 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from bayessym.algebra.rewrite import TooLarge, put
 from bayessym.algebra.signs import assuming
-from bayessym.algebra.symbols import Column, Letter, contains, symbols
+from bayessym.algebra.symbols import Chosen, Letter, contains, symbols
 from bayessym.errors import BayessymError, Refusal
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.draws import Draws
-from bayessym.model.joint import Data, Given
-from bayessym.model.variables import Plate, Vector
 from bayessym.numeric.evaluate import Pending
 from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.problem import Problem, Question
+from bayessym.posterior.problem import Decided, FoundPrior, Problem, Question
 from bayessym.posterior.queries import Law
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
-from bayessym.tree.forms import Seen
+from bayessym.working import choices, variations
 from bayessym.working.bayes import law
 from bayessym.working.check import Checker, FalseLine
 from bayessym.working.evidence import evidence
 from bayessym.working.laws import distribution
 from bayessym.working.means import mean
 from bayessym.working.questions import Answering
-from bayessym.working.scene import events_of
+from bayessym.working.scene import joined
 from bayessym.working.sheet import Routes, Sheet
 from bayessym.working.statements import statement_of
+from bayessym.working.texts import text_of
 from bayessym.working.values import Valuer
 
 ROUTES = Routes(mean, evidence, law, distribution)
@@ -51,33 +50,13 @@ class Worked:
         return sum(Checker(self.valuer, facts, seed).steps(steps) for facts, steps in self.sections)
 
 
-def joined(observations: Sequence[Data | Given]) -> tuple[Seen, ...]:
-    """List the observations as a reader sees them: one sample for each variable, and one event at a time."""
-    found: dict[object, list[Data] | Expr] = {}
-    for one in observations:
-        if isinstance(one, Given):
-            found |= {event: event for event in events_of(one.event)}
-            continue
-        is_plain = isinstance(one.draws.values, Column) and one.draws == Draws(one.draws.values)
-        found.setdefault(id(one.target if is_plain and not isinstance(one.target, Plate) else one), []).append(one)
-    return tuple(item if isinstance(item, Expr) else _one_sample(item) for item in found.values())
-
-
-def _one_sample(lines: Sequence[Data]) -> Data:
-    if len(lines) == 1:
-        return lines[0]
-    target, lists = lines[0].target, [line.draws.values for line in lines]
-    return Data(
-        target, Draws(lists if isinstance(target, Vector) else Column.of([v for one in lists for v in one.stored]))
-    )
-
-
 def _with_letters(
     problem: Problem, inference: Inference, solved: Sequence[tuple[Question, Outcome]]
 ) -> tuple[Inference, list[Outcome]]:
     """Where symbols have numbers, the working keeps the letters, if every answer is then still a formula."""
     in_numbers = inference, [found for _, found in solved]
-    if not any(isinstance(declaration.value, Letter) for declaration in problem.declarations):
+    letters = [d.value for d in problem.declarations if isinstance(d.value, Letter)]
+    if all(isinstance(x, Chosen) and (x.value.is_Rational or not x.value.is_real or symbols(x.value)) for x in letters):
         return in_numbers
     try:
         lettered = problem.inference(inference.numerics, letters=True)
@@ -101,29 +80,106 @@ def solve(
     seen = joined(problem.observations)
     sheet = Sheet(Valuer(inference, seen), seen, digits, ROUTES)
     sheet.keeps_constants = any(work.name == "evidence" for found in shown for work in found.works)
-    asked = [
-        st.Asked(question.label, question.text, statement_of(sheet, own))
-        for (question, _), own in zip(solved, shown, strict=True)
-    ]
-    result = Worked(st.Solution(seen, asked, sheet.steps if worked else None), sheet.valuer)
-    for number, ((question, found), own) in enumerate(zip(solved, shown, strict=True) if worked else (), 1):
-        sheet.start = begin = len(sheet.steps)
-        facts = [*inference.facts, *own.conditions] if not found.refusal else []
-        with assuming(facts, afresh=True):
-            if found.refusal:
-                sheet.add(st.Refused(found.refusal.cause, found.refusal.message))
-            else:
-                confirm = partial(_confirm, problem, question, found, Checker(sheet.valuer, facts))
-                answering = Answering(sheet, own, found, digits)
-                answering.is_alone = len(solved) == 1 and not question.label and not found.conditions
-                _answer(answering, facts, result, confirm)
-        if found.conditions:
-            sheet.steps.append(st.Provided(tuple(found.conditions)))
-        if len(solved) > 1 or sheet.start < len(sheet.steps):
-            sheet.steps.insert(sheet.start, st.QuestionHeading(number, question.label))
-        result.sections.append((facts, sheet.steps[begin:]))
-    result.tree = st.Solution(seen, asked, sheet.steps if worked else None)
+    asked = [_asked(sheet, question, own) for (question, _), own in zip(solved, shown, strict=True)]
+    is_own = [question for question, _ in solved] == problem.questions  # the texts stand among the file's questions
+    wordings = [one for one in problem.wordings if is_own or one.kind == "problem"]
+    texts = [(one.position, text_of(sheet, inference, one)) for one in wordings if worked or one.kind != "solution"]
+    aims = {one: choices.aim_of(sheet, one) for one in problem.settled if isinstance(one, Decided)}
+    result = Worked(st.Solution(seen, asked, None), sheet.valuer)
+    if worked:
+        for settled in problem.settled:
+            _settle(sheet, settled, aims.get(settled), result)
+        headings = _headings([question for question, _ in solved], texts)
+        for (question, found), own, heading in zip(solved, shown, headings, strict=False):
+            facts = [*inference.facts, *own.conditions] if not found.refusal else []
+            answering = Answering(sheet, own, found, digits, question)
+            answering.is_alone = len(solved) == 1 and not (question.label or found.conditions or texts or aims)
+            _question(problem, answering, heading, facts, result)
+        sheet.steps += headings[-1]
+    steps = sheet.steps if worked else None
+    result.tree = st.Solution(seen, asked, steps, list(aims.values()), texts, sheet.looks, sheet.same_as)
     return result
+
+
+def _asked(sheet: Sheet, question: Question, found: Outcome) -> st.Asked:
+    if not question.varied or found.refusal:
+        return st.Asked(question.label, question.text, statement_of(sheet, found))
+    keys, results = zip(*variations.entries(found.result, len(question.varied)), strict=True)
+    varied = [(Symbol(name), tuple(dict.fromkeys(key[j] for key in keys))) for j, name in enumerate(question.varied)]
+    return st.Asked(question.label, question.text, statement_of(sheet, Outcome(results[0])), varied)
+
+
+def _headings(questions: Sequence[Question], texts: Sequence[tuple[int, st.Text]]) -> list[list[st.Step]]:
+    """Return what opens each question, and last what follows them all. A part heads all the questions below it."""
+    found: list[list[st.Step]] = []
+    parts = 0
+    for position in range(len(questions) + 1):
+        found.append([])
+        for text in (text for at, text in texts if at == position and text.kind != "problem"):
+            found[-1] += [*[st.PartHeading(parts)] * (text.kind == "part"), st.Worded(text)]
+            parts += text.kind == "part"
+        if position < len(questions) and not parts:
+            found[-1].append(st.QuestionHeading(position + 1, questions[position].label))
+    return found
+
+
+def _question(
+    problem: Problem, answering: Answering, heading: list[st.Step], facts: Sequence[Expr], result: Worked
+) -> None:
+    sheet, found = answering.sheet, answering.outcome
+    closing = list(itertools.takewhile(lambda step: not isinstance(step, st.Heading), heading))
+    sheet.steps += closing  # prose that stands below the question before
+    sheet.start = begin = len(sheet.steps)
+    with assuming(facts, afresh=True):
+        if found.refusal:
+            sheet.add(st.Refused(found.refusal.cause, found.refusal.message))
+        else:
+            confirm = partial(_confirm, problem, answering.question, found, Checker(sheet.valuer, facts))
+            _answer(answering, facts, result, confirm)
+    if found.conditions:
+        sheet.steps.append(st.Provided(tuple(found.conditions)))
+    if not answering.is_alone or sheet.start < len(sheet.steps):
+        is_worded = any(isinstance(step, st.PartHeading) for step in heading)
+        place = begin if is_worded else sheet.start  # a part comes before any working, and holds what it needs
+        shared = [step for step in sheet.steps[place : sheet.start] if not isinstance(step, st.Heading)]
+        sheet.steps[place : sheet.start] = [*heading[len(closing) :], *shared]
+    result.sections.append((facts, sheet.steps[begin:]))
+
+
+def _settle(sheet: Sheet, settled: Decided | FoundPrior, aim: st.Aim | None, result: Worked) -> None:
+    """Show a choice, or a prior, by the first route whose lines are all true."""
+    sheet.start = begin = len(sheet.steps)
+    facts: list[Expr] = []
+    if isinstance(settled, FoundPrior):
+        opening: list[st.Step] = [st.PriorHeading()]
+        facts = [event for _, asked in settled.terms for event in asked.work.conditions]
+        routes = [partial(choices.jeffreys, sheet, settled)]
+    else:
+        assert aim is not None
+        opening = [st.ChoiceHeading(aim.symbols), st.Aimed(aim)]
+        routes = [] if settled.refusal else list(choices.routes(sheet, settled))
+        sheet.steps += [st.Refused(settled.refusal.cause, settled.refusal.message)] if settled.refusal else []
+        facts = [*settled.posed.facts, *settled.posed.provisos] if "general" in vars(settled.posed) else []
+
+    def checked(route: Callable[[], object]) -> bool | None:
+        try:
+            route()
+            Checker(sheet.valuer, facts).steps(sheet.steps[begin:])
+        except (Declined, TooLarge, Refusal):
+            raise
+        except Exception as fault:  # the slope need not vanish at a kink or an end, so that is no fault of a route
+            result.set_aside += [] if "does not solve" in str(fault) else [fault]
+            return None
+        return True
+
+    with assuming(facts, afresh=True):
+        for route in routes:
+            sheet.attempts = 0
+            if sheet.attempt(partial(checked, route)):
+                break
+    if sheet.start < len(sheet.steps):
+        sheet.steps[sheet.start : sheet.start] = opening
+    result.sections.append((facts, sheet.steps[begin:]))
 
 
 def _confirm(problem: Problem, question: Question, found: Outcome, checker: Checker) -> None:

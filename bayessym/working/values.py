@@ -124,6 +124,8 @@ class Valuer:
                 return Add(*(If(plain(event), self(value), S.Zero) for value, event in branches))
             case forms.Rounded(_, value) | forms.Spelled(value, _):
                 return plain(value)
+            case forms.Named(_, value):
+                return self._value(value, point)
             case forms.Integral() | forms.Between() | forms.Derivative() | forms.Repeated():
                 return self._calculus(form)
             case forms.Array() | forms.Block() | forms.Transposed() | forms.Determinant() | forms.JointNormal():

@@ -15,7 +15,8 @@ from bayessym.writing.data_section import data_section, question_list, single_dr
 from bayessym.writing.explain import Explainer
 from bayessym.writing.model_section import give_letters, model_section, name_definitions, name_lists
 from bayessym.writing.names import Names, clean
-from bayessym.writing.page import Page
+from bayessym.writing.page import Page, Paragraph
+from bayessym.writing.sheet_texts import runs_of
 from bayessym.writing.typeset import Typesetter
 
 if TYPE_CHECKING:
@@ -37,8 +38,9 @@ def _typed(text: str) -> tuple[set[Expr], set[Expr]]:
     return decimals, {to_sympy(int(p)) / int(q) for p, q in pairs} - decimals
 
 
-def compose(problem: Problem, solution: Solution, source: str, lang: str) -> Page:
+def compose(settled: Problem, solution: Solution, source: str, lang: str) -> Page:
     """`source` is the model's text, which shows how the user writes numbers."""
+    problem = settled.unsettled or settled  # the model is stated as it was before any value was found
     declared = [declaration.name for declaration in problem.declarations]
     t = Typesetter(Names(declared), *_typed(source), lang)
     t.index = next((letter for letter in "ijklmn" if letter not in declared), "r")
@@ -46,8 +48,9 @@ def compose(problem: Problem, solution: Solution, source: str, lang: str) -> Pag
     t.chance = "P" if "P" not in declared else "\\Pr"
     t.density = t.names.fresh("p", "f", "pi")
     t.prefers_greater = source.count(">") > source.count("<")
-    t.seen = tuple(solution.seen)
-    t.as_events = single_draws(problem, solution)
+    t.seen, t.same_as, t.is_sheet = tuple(solution.seen), solution.same_as, solution.steps is None
+    t.looks = solution.looks
+    t.as_events = single_draws(settled, solution)
     events = [t.as_events.get(one, one) for one in t.seen]
     is_spelled = all(isinstance(one, Expr) and notation.is_listed(one) for one in events)
     t.has_data_symbol = len(t.seen) > (1 if t.as_events else MOST_SPELLED) or not is_spelled
@@ -56,16 +59,26 @@ def compose(problem: Problem, solution: Solution, source: str, lang: str) -> Pag
     letters = give_letters(t, problem)
     name_definitions(t, problem)
     name_lists(t, problem)
+    if settled is not problem:
+        name_definitions(t, settled)
+        name_lists(t, settled)
     body, page = Page(t), Page(t, problem.title and clean(problem.title))
+    told = [text for _, text in solution.texts if text.kind == "problem"]
+    page.blocks += [Paragraph(runs_of(page, text)) for text in told]
+    if t.is_sheet and told:
+        page.blocks += [Paragraph([clean(note)]) for note in problem.notes]
+        question_list(page, solution)
+        _define_notation(page, set())
+        return page
     model_section(page, problem, letters)
     explained = _define_notation(page, set())
     Explainer(body, solution.steps or ()).write()  # first, since it decides which labels and notation are needed
     data_section(page, solution.seen, solution.asked)
-    question_list(page, solution.asked, solution.steps is None)
+    question_list(page, solution)
     if any(key not in explained and f"notation_{key}" in t.words for key in t.used):
         page.heading(page.runs("notation"))
     _define_notation(page, explained)
-    page.blocks += body.blocks
+    page.blocks += [block for block in body.blocks if block != Paragraph([])]
     return page
 
 

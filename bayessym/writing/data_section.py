@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,8 @@ from bayessym.writing.brackets import elided
 from bayessym.writing.densities import value_tex
 from bayessym.writing.model_section import MOST_CELLS, list_row, parents_of, unnamed_lists
 from bayessym.writing.names import clean, verbatim
-from bayessym.writing.page import Displays, Grid, Items, Math, Page, Run, Statements
+from bayessym.writing.page import Displays, Grid, Items, Math, Page, Paragraph, Run, Statements
+from bayessym.writing.sheet_texts import aim_runs, letter, runs_of
 
 if TYPE_CHECKING:
     from bayessym.posterior.problem import Problem
@@ -57,7 +59,7 @@ def data_section(page: Page, seen: Sequence[Seen], asked: Sequence[Asked]) -> No
     if t.as_events:
         page.say("observed", event=[Math(operators.condition(t, one)) for one in t.as_events.values()])
     samples = [one for one in seen if isinstance(one, Data) and one not in t.as_events]
-    for one in elided(samples, MOST_OBSERVATIONS):
+    for one in elided(samples, t.most(MOST_OBSERVATIONS)):
         if one is None:
             page.say("more_observations", count=S(len(samples) - 4))
             continue
@@ -94,7 +96,7 @@ def _draws(page: Page, x: Any, draws: Draws) -> None:
         return page.say("sample", x=name, draws=_letters(page, x, known.size))
     if draws.counts is not None and isinstance(values, Column):
         page.say("repeated", x=name, n=draws.measured)
-        shown = elided(list(zip(values.stored, draws.counts, strict=True)), 2 * MOST_CELLS)
+        shown = elided(list(zip(values.stored, draws.counts, strict=True)), t.most(2 * MOST_CELLS))
         cells = [("\\dots", "\\dots") if one is None else (value_tex(t, to_sympy(one[0])), t(one[1])) for one in shown]
         return page.show(Grid([[name.tex, *(value for value, _ in cells)], [t.word("count"), *(n for _, n in cells)]]))
     if not isinstance(values, Column | list):
@@ -141,20 +143,31 @@ def _listed(page: Page, x: Variable, values: Column) -> Displays:
     return Displays([Statements([list_row(t, f"({', '.join(each)})", values)])])
 
 
-def question_list(page: Page, asked: Sequence[Asked], is_exercise: bool) -> None:
-    """A sheet lists its questions, and a solution names them in passing."""
-    if not asked:
+def question_list(page: Page, solution: Solution) -> None:
+    """A sheet lists its questions, and a solution names them in passing. A part words those below it."""
+    first_part = min((at for at, text in solution.texts if text.kind == "part"), default=len(solution.asked))
+    asked = solution.asked[:first_part]
+    if asked:
+        page.heading(page.runs("questions"))
+    if solution.steps is not None:
+        if asked:
+            page.say("find_these", items=[tuple(_statement(page, one)) if one else "…" for one in elided(asked, 12)])
         return
-    page.heading(page.runs("questions"))
-    if is_exercise:
+    if asked:
+        for aim in solution.aims:
+            page.put(aim_runs(page, aim))
         page.say("find")
         page.show(Items([[*([f"{clean(one.label)}: "] if one.label else []), *_statement(page, one)] for one in asked]))
-    else:
-        page.say("find_these", items=[tuple(_statement(page, one)) if one else "…" for one in elided(asked, 12)])
+    parts = itertools.count()
+    for text in (text for _, text in solution.texts if text.kind != "problem"):
+        heading = page.runs("part_letter", letter=letter(next(parts))) if text.kind == "part" else ()
+        page.show(Paragraph(runs_of(page, text), heading))
 
 
 def _statement(page: Page, asked: Asked) -> list[Run]:
     if not asked.forms:
         return [Math(verbatim(asked.text)) if len(asked.text) < 50 else clean(asked.text)]
     shown = [Math("\\dots" if form is None else page.t.inline(form)) for form in elided(asked.forms, 4)]
-    return [run for math in shown for run in (page.t.words["comma"], math)][1:]
+    runs = [run for math in shown for run in (page.t.words["comma"], math)][1:]
+    values = [Math(f"{page.t(name)} = {page.t.listing(values, 12)}") for name, values in asked.varied]
+    return page.runs("for_values", question=tuple(runs), values=values) if values else runs

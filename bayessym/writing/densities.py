@@ -15,12 +15,13 @@ from bayessym.distributions import built, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
 from bayessym.tree.forms import Defined, Form, Frac, plain, plus, raised, times
 from bayessym.writing import operators
-from bayessym.writing.brackets import Raw, bracketed, elided
+from bayessym.writing.brackets import SHOWN, Raw, bracketed, elided
 from bayessym.writing.width import BREAK, unbroken
 
 if TYPE_CHECKING:
     from bayessym.writing.typeset import Typesetter
 
+MOST_COLUMNS, MOST_MATRIX_ROWS = 10, 40  # of a matrix that fits a page
 MOST_LISTED = 30  # values of a list that are all printed
 CONVENTIONS = {
     "Geometric": "geometric",
@@ -37,10 +38,11 @@ def value_tex(t: Typesetter, value: Any) -> str:
     if isinstance(value, Range):
         return range_tex(t, value)
     if isinstance(value, Column) and hasattr(value, "stored"):
-        value = [None if i is None else value.entry(i) for i in elided(range(value.length), MOST_LISTED)]
+        value = [None if i is None else value.entry(i) for i in elided(range(value.length), t.most(MOST_LISTED))]
     if isinstance(value, dict):
         pairs = [
-            "\\dots" if k is None else f"{t.solid(k)}{{:}}\\ {value_tex(t, value[k])}" for k in elided(list(value))
+            "\\dots" if k is None else f"{t.solid(k)}{{:}}\\ {value_tex(t, value[k])}"
+            for k in elided(list(value), t.most(SHOWN))
         ]
         return "\\{" + f",{BREAK}\\ ".join(pairs) + "\\}"
     if not isinstance(value, list):
@@ -48,18 +50,20 @@ def value_tex(t: Typesetter, value: Any) -> str:
     if all(isinstance(row, list | Column) for row in value):
         rows = [
             row if isinstance(row, list) else [row.entry(i) for i in range(row.length)]
-            for row in value[:7] + value[7:][-1:]
+            for row in value[: t.most(7)] + value[t.most(7) :][-1:]
         ]
         lines = [
-            "\\vdots" if row is None else " & ".join("\\cdots" if v is None else t.solid(v) for v in elided(row, 5))
-            for row in elided(rows, 6)
+            "\\vdots"
+            if row is None
+            else " & ".join("\\cdots" if v is None else t.solid(v) for v in elided(row, min(t.most(5), MOST_COLUMNS)))
+            for row in elided(rows, min(t.most(6), MOST_MATRIX_ROWS))
         ]
         return (
             "\\begin{pmatrix} "
             + (" \\\\[4pt] " if "frac" in "".join(lines) else " \\\\ ").join(lines)
             + " \\end{pmatrix}"
         )
-    return bracketed(f",{BREAK}\\ ".join(value_tex(t, item) for item in elided(value, MOST_LISTED)))
+    return bracketed(f",{BREAK}\\ ".join(value_tex(t, item) for item in elided(value, t.most(MOST_LISTED))))
 
 
 def range_tex(t: Typesetter, region: Range) -> str:

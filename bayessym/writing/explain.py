@@ -16,7 +16,7 @@ from bayessym.tree import displays
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Relation, Sign, Solved, Table, Tabulated
 from bayessym.tree.forms import Family, Spelled, forms_in
-from bayessym.writing import notation, operators
+from bayessym.writing import notation, operators, sheet_texts
 from bayessym.writing.page import (
     APPROX,
     EQUALS,
@@ -28,6 +28,7 @@ from bayessym.writing.page import (
     Line,
     Math,
     Page,
+    Paragraph,
     Run,
     Statements,
 )
@@ -62,7 +63,11 @@ class Explainer:
                 self._pause()
             elif isinstance(step, st.Where):
                 self._pause()
+            elif isinstance(step, st.Worded) and step.text.kind != "part":
+                self.page.show(Paragraph([]))
             (self.page.heading if isinstance(step, st.Heading) else self.page.put)(pieces)
+            if isinstance(step, st.Worded):  # the author's words are a paragraph of their own
+                self.page.show(Paragraph([]))
 
     def _pause(self) -> None:
         """Let the sentence of the last display go on."""
@@ -73,6 +78,14 @@ class Explainer:
         page = self.page
         if isinstance(step, st.QuestionHeading):
             return {"label": tuple(page.runs("label", label=step.label)) if step.label else ""}
+        if isinstance(step, st.PartHeading):
+            return {"number": sheet_texts.letter(step.number)}
+        if isinstance(step, st.Worded):
+            return {"text": tuple(sheet_texts.runs_of(page, step.text))}
+        if isinstance(step, st.Aimed):
+            return {"aim": tuple(sheet_texts.aim_runs(page, step.aim))}
+        if isinstance(step, st.Definition):
+            return {"meaning": tuple(page.runs(f"meaning_{step.meaning}"))}
         if isinstance(step, st.Refused):
             return {
                 "cause": self.t.words[f"refused_{step.cause}"],
@@ -88,7 +101,7 @@ class Explainer:
                 return Math(self._inline(value))
             case Chain():
                 return Displays([self._equation(value)])
-            case [Chain(), *_]:
+            case [Chain(inline=False), *_]:
                 return Displays([*map(self._equation, value)])
             case Table():
                 return Displays(list(self._grids(value)))

@@ -12,10 +12,10 @@ from sympy import Expr, oo
 from bayessym.algebra.events import All, AtMost, Equal, Event, If, Less, Pick
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.symbols import Column, Letter, Probability, columns, contains, in_order, size, symbols
+from bayessym.algebra.symbols import Column, Letter, Option, Probability, columns, contains, in_order, size, symbols
 from bayessym.algebra.vectors import element, elements, length
 from bayessym.distributions.base import Distribution, leaves
-from bayessym.distributions.built import Improper
+from bayessym.distributions.built import Improper, Jeffreys
 from bayessym.distributions.continuous import Normal
 from bayessym.distributions.discrete import Bernoulli, Binomial, Categorical
 from bayessym.distributions.multivariate import Dirichlet
@@ -140,6 +140,9 @@ def name_definitions(t: Typesetter, problem: Problem) -> None:
                     t.aliases.setdefault(entry, t.names.tex(f"{d.name}[{i + 1}]"))
 
 
+RANGES = {"positive": "> 0", "probability": "\\in (0, 1)", "count": "\\in \\{0, 1, 2, \\dots\\}"}
+
+
 def _kind(x: Any) -> str:
     probability = isinstance(x, Probability) or getattr(x, "upper", None) == 1
     return "count" if x.is_integer else "probability" if probability else "positive" if x.is_positive else "real"
@@ -147,6 +150,13 @@ def _kind(x: Any) -> str:
 
 def _symbols(page: Page, problem: Problem) -> None:
     made = [d.value for d in problem.declarations if d.kind == "symbol"]
+    for x in (x for x in made if isinstance(x, Option)):
+        page.say("symbols_listed", name=x, values=Math(page.t.listing(x.values, 12)))
+    made = [x for x in made if not isinstance(x, Option)]
+    if chosen := [x for decision in problem.decisions for x in decision.symbols if x in made]:
+        ranges = [Math(f"{page.t(x)} {RANGES[_kind(x)]}") for x in chosen if _kind(x) in RANGES]
+        page.say("symbols_chosen" + "_real" * (not ranges), names=chosen, ranges=ranges)
+    made = [x for x in made if x not in chosen]
     for kind in ("real", "positive", "probability", "count"):
         if own := [x for x in made if _kind(x) == kind and not isinstance(x, Letter)]:
             page.say(f"symbols_{kind}" + "_one" * (len(own) == 1), names=own)
@@ -242,9 +252,10 @@ def _random(t: Typesetter, x: Any, tables: list[Variable]) -> list[Row]:
     if isinstance(dist, Improper):
         ends = All(*((AtMost if dist.discrete else Less)(*pair) for pair in ((dist.lower, x), (x, dist.upper))))
         where = f",{BREAK}\\quad {operators.condition(t, ends)}" if (dist.lower, dist.upper) != (-oo, oo) else ""
+        formula = f"\\sqrt{{\\mathcal{{I}}({name})}}" if isinstance(dist, Jeffreys) else t(dist.formula(x))
         return [
             *rows,
-            (f"{t.chance if dist.discrete else t.density}({left})", PROPTO, t(dist.formula(x)) + where + each),
+            (f"{t.chance if dist.discrete else t.density}({left})", PROPTO, formula + where + each),
         ]
     if _is_tabled(x):
         tables.append(x)

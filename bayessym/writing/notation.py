@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sympy import Expr, S
 
 from bayessym.algebra.events import Dirac, Equal, Event, If, Pick, conjuncts
-from bayessym.algebra.symbols import columns, contains, in_order, parts, size, symbols, unknowns
+from bayessym.algebra.symbols import Held, columns, contains, in_order, parts, size, symbols, unknowns
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.model.joint import Data
 from bayessym.model.variables import Matrix, Variable, Vector, is_discrete
 from bayessym.tree import forms
 from bayessym.tree.forms import Given, Portion, Seen, StandIn
 from bayessym.writing import operators
-from bayessym.writing.brackets import bracketed, elided
+from bayessym.writing.brackets import PRODUCT, Raw, bracketed, elided
 from bayessym.writing.densities import value_tex
 from bayessym.writing.width import BREAK, unbroken, width
 
@@ -48,6 +49,7 @@ def variables(t: Typesetter, xs: Iterable[Any]) -> str:
 
 def observations(t: Typesetter, seen: Sequence[Seen]) -> list[str]:
     """All the data are D, one part of them has its own label, and an event is spelled out."""
+    seen = [t.same_as.get(one, one) for one in seen]
     is_all = t.has_data_symbol and set(t.seen) <= set(seen)
     shown = [_observation(t, one) for one in seen if not (is_all and one in t.seen)]
     return [tex or "\\dots" for tex in elided(shown, 5)] + [DATA] * is_all
@@ -56,6 +58,8 @@ def observations(t: Typesetter, seen: Sequence[Seen]) -> list[str]:
 def _observation(t: Typesetter, seen: Seen) -> str:
     if isinstance(seen, Portion):
         return variables(t, seen.members)
+    if isinstance(seen, Equal) and isinstance(seen.args[1], Held):
+        return t.solid(seen.args[1])
     seen = t.as_events.get(seen, seen)
     if isinstance(seen, Data):
         samples = [one for one in t.seen if isinstance(one, Data) and one not in t.as_events]
@@ -121,11 +125,27 @@ def _query(t: Typesetter, form: forms.Query) -> str:
         level = t.level(args[1] if len(args) > 1 else USUAL_MASS)
         end = f"_{{{t.word(('lower', 'upper')[form.part[0]])}}}" if form.part else ""
         return f"{LEVELLED[name]}_{{{level}}}" + bracketed(t(args[0]) + given, "[", "]") + end
-    subject = ", ".join(t(x) for x in args)
+    if f"sign_{name}" in t.words:
+        return _from_the_catalogue(t, name, args, given)
+    subject = ", ".join(_subject(t, x) for x in args)
     if name == "mle":
         is_own = set(form.given.seen) == set(t.seen)
         return "\\mathrm{MLE}" + bracketed(subject + ("" if is_own else given), "[", "]")
     return f"\\mathrm{{{OPERATORS[name]}}}" + bracketed(subject + given, "[", "]")
+
+
+def _subject(t: Typesetter, x: Any) -> str:
+    return t.names.tex(x.name) if isinstance(x, Vector) else t(x)
+
+
+def _from_the_catalogue(t: Typesetter, name: str, args: Sequence[Any], given: str) -> str:
+    """A query's sign has #1 for its first argument, and so on, and #0 for its condition."""
+    t.used[name] = None
+    if name == "limit":  # its sign reaches over a product, and no farther
+        args = [Raw(t(args[0], PRODUCT)), *args[1:]]
+    shown = [given, *(operators.condition(t, x) if isinstance(x, Event) else _subject(t, x) for x in args)]
+    key = f"sign_{name}_{len(args)}" if f"sign_{name}_{len(args)}" in t.words else f"sign_{name}"
+    return re.sub(r"#(\d)", lambda match: shown[int(match[1])], t.words[key])
 
 
 def notation(t: Typesetter, form: Any) -> str:

@@ -206,7 +206,9 @@ def condition(t: Any, event: Expr) -> str:
     if isinstance(event, events.Equal) and all(isinstance(side, Column) for side in event.args):
         sides = sorted(event.args, key=lambda side: side.numeric or not side.name)
         if not hasattr(sides[1], "dist"):
-            names, right = (f"({t.listing([one.entry(j) for j in range(one.length)], MOST_ENTRIES)})" for one in sides)
+            names, right = (
+                f"({t.listing([one.entry(j) for j in range(one.length)], t.most(MOST_ENTRIES))})" for one in sides
+            )
             return f"{t.names.tex(sides[0].name) if hasattr(sides[0], 'dist') else names} = {right}"
     if type(event) in RELATIONS:
         left, right = event.args
@@ -246,6 +248,14 @@ def condition(t: Any, event: Expr) -> str:
         ]
         return (f",{BREAK}\\ " if isinstance(event, events.All) else f"\\ {BREAK}{t.word('or')}\\ ").join(shown)
     return str(t.word("always" if event is S.One else "never")) if event.is_Integer else f"{t(event)} = 1"
+
+
+def stated(t: Any, form: forms.Filled) -> str:
+    """A formula with its parts filled in, and as a statement if it is an event."""
+    if not isinstance(form.form, events.Event):
+        return str(t(form))
+    with t.filling(form.values):
+        return condition(t, form.form)
 
 
 def _between(event: Expr) -> tuple[Expr, Expr] | None:

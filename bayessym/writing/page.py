@@ -157,7 +157,7 @@ class Page:
             self.blocks.append(Paragraph(runs, self._heading, last is not None and not self._heading))
             self._heading = ()
         else:
-            last.runs += [self.t.words["space"], *runs]
+            last.runs += [self.t.words["space"], *runs] if last.runs else runs
 
     def show(self, block: Any) -> None:
         if self._heading:

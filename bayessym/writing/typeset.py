@@ -14,7 +14,7 @@ from sympy import Expr, Mul, Rational, S, exp, log
 
 from bayessym.algebra import balls, events, special
 from bayessym.algebra.numbers import bits, decimal_places, plain, to_flint
-from bayessym.algebra.symbols import Column, Label, Letter, Node, Unknown, symbols, unknowns
+from bayessym.algebra.symbols import Column, Enclosed, Held, Label, Letter, Node, Unknown, symbols, unknowns
 from bayessym.equations import Notation
 from bayessym.tree import forms
 from bayessym.tree.forms import Defined, Seen, StandIn
@@ -46,6 +46,7 @@ MOST_PRINTED = 30  # of a sum or product that are all printed
 NUMBERS_ALONE = r"(?:\\t?frac|\\Gamma|[-+\d.^{}() ]|\\[Bb]igg?[lr])*"  # with no product among them
 WORD = r"\\mathrm\{\w\w+\}(_\{\w+\})?"  # a name that is set upright
 OPEN_SIGN, OPEN_LOG = r"\\(?:sum|prod)", r"\\log(?! ?(?:\\!)?(?:\(|\\left|\\[Bb]ig))"
+MOST_ON_A_SHEET = 1000  # entries of one list; more belong in a data file
 
 
 class Typesetter:
@@ -67,6 +68,9 @@ class Typesetter:
         self.chance, self.density = "P", "p"  # the signs for a probability and for a density
         self.seen: tuple[Seen, ...] = ()  # the problem's observations
         self.as_events: dict[Seen, Expr] = {}  # single draws that are written as x = 3
+        self.same_as: Mapping[Seen, Seen] = {}  # the same observations, as other views of the model have them
+        self.looks: Mapping[Expr, Any] = {}  # expressions that are printed as some notation
+        self.is_sheet = False  # the page has no solution, so its reader needs every datum
         self.has_data_symbol = False
         self.prefers_greater = False  # the user compares two variables with > rather than <
         self.labelled: dict[Seen, str] = {}  # the observations that have been referred to by a label
@@ -202,6 +206,10 @@ class Typesetter:
             self._letters[key] = self.names.fresh(*wishes, *"cabuw" if isinstance(thing, Column) else ())
         return self._letters[key]
 
+    def most(self, usual: int) -> int:
+        """How many entries of some data are printed."""
+        return MOST_ON_A_SHEET if self.is_sheet else usual
+
     def word(self, key: str) -> str:
         return verbatim(self.words[key])
 
@@ -219,6 +227,8 @@ class Typesetter:
                 return (plain(value, 60), SUM if value < 0 else ATOM) if as_decimal else self.number(value, True)
             case forms.Filled(expr, values):
                 return self._with({**self._values, **values}, expr)
+            case forms.Named(look, _):
+                return self.formula(look)
             case forms.Times(factors, True):
                 return f" {TIMES}\\times ".join(_closed([self(factor, PRODUCT) for factor in factors])), PRODUCT
             case forms.Times(factors):
@@ -237,12 +247,18 @@ class Typesetter:
                 return densities.law_tex(self, dist), ATOM
         return self._expr(form) if isinstance(form, Expr) else operators.compound(self, form)
 
-    def _with(self, values: Mapping[Any, Any], form: Any) -> Tex:
+    @contextmanager
+    def filling(self, values: Mapping[Any, Any]) -> Iterator[None]:
+        """Print forms in the places of some symbols."""
         saved, self._values = self._values, values
         try:
-            return self.formula(form)
+            yield
         finally:
             self._values = saved
+
+    def _with(self, values: Mapping[Any, Any], form: Any) -> Tex:
+        with self.filling(values):
+            return self.formula(form)
 
     def _expr(self, expr: Expr) -> Tex:
         if expr in self._values:
@@ -257,6 +273,12 @@ class Typesetter:
             return self.formula(expr.look)
         if isinstance(expr, StandIn) and not expr.is_named:
             return self.formula(expr.subject)
+        if expr in self.looks and unknowns(expr).isdisjoint(self._values):
+            return self.formula(self.looks[expr])
+        if isinstance(expr, Held):
+            return self.formula(expr.of)
+        if isinstance(expr, Enclosed):
+            return self.formula(forms.Rounded(f"{float(expr.lower + expr.upper) / 2:#.4g}".rstrip("."), expr))
         if isinstance(expr, Label):
             return verbatim(expr.text), ATOM
         if expr.is_Add and operators.is_whole_plate(terms := ordered(expr.args)):
