@@ -84,6 +84,7 @@ def _wishes(name: str, x: Any) -> list[str]:
     words = name.lower().split("_")
     custom = ["theta", "phi", "rho"] * is_chance + ["lambda", "nu", "rho"] * (is_continuous and "rate" in words)
     custom += ["mu"] * (is_continuous and "mean" in words) + ["sigma"] * (is_continuous and "sd" in words)
+    custom += ["L", "C"] * bool({"loss", "cost"} & set(words)) + ["U", "V"] * bool({"payoff", "utility"} & set(words))
     initials = [word[0] for word in words if word and word[0] in "abcghkmnrstuvwxyz"]
     return [*custom, *initials, *(letter.upper() for letter in initials if letter != "z"), *"xywstrk"]
 
