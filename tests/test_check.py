@@ -165,6 +165,12 @@ def test_a_stored_reference_that_cannot_serve_is_refused(digits, query, words):
         bs.check(bs.loads(NORMAL, digits=digits).reference(query), {"mu": [1, 2]})
 
 
+def test_few_digits_serve_if_they_resolve_the_sd(random):
+    assert bs.check(bs.loads(NORMAL, digits=5).reference(), {"mu": random.normal(2, 1, SHAPE)}).passed
+    with pytest.raises(bs.InputError, match="--digits 10"):
+        bs.check(bs.loads("mu ~ Normal(1000, 1)", digits=5).reference(), {"mu": [1, 2]})
+
+
 def test_the_command_takes_a_reference_file(random, tmp_path):
     bs.loads(NORMAL).reference().save(tmp_path / "m.json")
     for mean, status in ((2, 0), (2.1, 1)):

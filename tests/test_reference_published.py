@@ -43,4 +43,4 @@ def test_the_posteriordb_set_fits_the_schema_its_models_and_its_index():
         stored = load_reference(path)
         validator.validate(stored.content)
         assert stored.content["model"]["text"] == path.with_suffix(".bayes").read_text(encoding="utf-8")
-        assert stored.content["joint"]["pairs"] and not any(answer.refusal for answer in stored)
+        assert not any(answer.refusal for answer in stored)

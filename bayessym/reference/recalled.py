@@ -22,7 +22,8 @@ NUMBER = r"-?[\d.]+(?:[eE][-+]?\d+)?(?:%|/\d+)?"
 CALL = re.compile(rf"(?P<query>\w+)\({NAME}(?:,(?P<at>{NUMBER}|\[{NUMBER}(?:,{NUMBER})*\]))?\)")
 EVENT = re.compile(rf'P\({NAME}(?P<order><=|>=|<|>|==?)(?P<at>{NUMBER}|"[^"]*")\)')
 PAIRED = re.compile(rf"(?P<query>cov|corr)\({NAME},{NAME.replace('<name>', '<other>')}\)")
-LEAST_DIGITS = 10
+LEAST_DIGITS, AMPLE_DIGITS = 5, 10
+MOST_ROUNDING = 2e-3  # of a mean or a quantile that has fewer than the ample digits, in sds
 USABLE = ("mean", "E", "sd", "var", "median", "quantile", "interval", "cdf", "pmf")
 
 
@@ -46,11 +47,6 @@ class Recalled:
     """True values from a reference file: those of its answers that are plain statistics of one name."""
 
     def __init__(self, reference: Reference) -> None:
-        if reference.digits < LEAST_DIGITS:
-            raise InputError(
-                f"{reference.name} has {reference.digits} digits, and their rounding could pass for a sampler's fault; "
-                f"write it again with --digits {LEAST_DIGITS} or more"
-            )
         self.reference = reference
         self.paired: dict[tuple[Element, Element], tuple[str, float]] = {}
         self.found: dict[Element, list[tuple[str, Any, Any]]] = defaultdict(list)
@@ -66,6 +62,11 @@ class Recalled:
                 paired += [(match, at, value) for at, value in _entries(answer.value)]
         if not self.found:
             raise InputError(f"{reference.name} has no mean, sd, quantile or probability of a variable to compare with")
+        if reference.digits < AMPLE_DIGITS and not all(map(self._is_fine_enough, self.found)):
+            raise InputError(
+                f"{reference.name} has {reference.digits} digits, and their rounding could pass for a sampler's fault; "
+                f"write it again with --digits {AMPLE_DIGITS} or more"
+            )
         self.kinds: dict[str, Kind] = {}
         for (name, indices), facts in self.found.items():
             words = [at for _, at, _ in facts] + [key for query, _, table in facts if query == "pmf" for key in table]
@@ -124,6 +125,13 @@ class Recalled:
             if first in order and second in order and all(sds):
                 truth.pairs.append(Pair(order[first], order[second], value / sds[0] / sds[1]))
         return truth
+
+    def _is_fine_enough(self, key: Element) -> bool:
+        digits = self.reference.digits
+        places = (value for query, _, value in self.found[key] if query in ("mean", "E", "quantile"))
+        sizes = [abs(value) for value in places if isinstance(value, float) and value]
+        rounding = 10.0 ** (math.floor(math.log10(max(sizes))) + 1 - digits) / 2 if sizes else 0.0
+        return digits >= LEAST_DIGITS and rounding <= MOST_ROUNDING * self._sd(key)
 
     def _sd(self, key: Element) -> float:
         """Return 0 if none is stored."""
