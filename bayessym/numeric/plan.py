@@ -102,7 +102,7 @@ def _held(pair: tuple[Expr, Expr]) -> frozenset[Symbol]:
 
 def _cancelled(integrand: Expr, over: frozenset[Unknown]) -> Expr:
     """Take an unknown out of each short sum in which it cancels, as m does in m/s + (1 - m)/s."""
-    found = {}
+    found: dict[Expr, Expr] = {}
     for node in parts(integrand, Add):
         for x in in_order(symbols(node) & over) if len(node.args) <= 4 and size(node) < SHORT_SUM else ():
             if sum(x in symbols(term) for term in node.args) > 1 and degree(node, {x}) == 1:

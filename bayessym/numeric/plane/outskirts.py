@@ -134,7 +134,7 @@ class _Outskirts:
                 if (first := self._first_small(own)) is None:
                     left.append(tails)
                 for j, tail in enumerate(tails) if first is not None else ():
-                    tail.move_to(starts[j][i, first])
+                    tail.move_to(float(starts[j][i, first]))
             if not (pairs := left):
                 return
         raise Unproved(NO_BOUND)
