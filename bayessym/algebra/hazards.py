@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 from sympy import Add, Expr, Pow, S, log
 
@@ -122,7 +123,8 @@ def _in_steps(index: Expr, states: Expr) -> list[Hazard]:
     if not (isinstance(states, Looped) and index.is_Integer):
         return []
     sealed = Kept(states.formula, states.args, states)  # the same states, with no hazards of their own
-    steps = states.loop().steps(sealed, [int(index)] if states.branches else states.loop().needed_by(int(index)))
+    recurrence: Any = states.loop()
+    steps = recurrence.steps(sealed, [int(index)] if states.branches else recurrence.needed_by(int(index)))
     return [hazard for formula, rows in steps for hazard in _hazards(Each(formula, rows))]
 
 

@@ -59,7 +59,8 @@ class _LogForward:
         assert self.design is not None
         rows = [np.array([self.design[list(w)].sum(axis=0) for w in step.emissions]) for step in self.plain.steps]
         runs = ([own[1:] - own[0] for own in rows[start : start + STEPS]] for start in range(0, len(rows), STEPS))
-        return sum(own[0] for own in rows), [(np.vstack(run), [0, *np.cumsum(list(map(len, run)))]) for run in runs]
+        units = np.sum([own[0] for own in rows], axis=0)
+        return units, [(np.vstack(run), [0, *np.cumsum(list(map(len, run)))]) for run in runs]
 
     def run(self, operations: Operations, inputs: Sequence[Any]) -> Any:
         nodes = count_nodes(inputs)

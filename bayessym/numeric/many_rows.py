@@ -53,13 +53,13 @@ def _thinned(expr: Expr) -> Expr:
 
 
 def _modes(density: Expr, variables: Sequence[Unknown]) -> list[tuple[Doubles, Doubles]]:
-    """Return the centre and a root of the covariance of the normal approximation at each mode that matters."""
+    """Return the centre and the Cholesky factor of the normal approximation at each mode that matters."""
     ranges = [tuple(map(float, span(x))) for x in variables]
 
     def points(u: Doubles) -> Doubles:
         return np.array(
             [
-                floats.chart_points(*ends, row) if any(map(math.isfinite, ends)) else row
+                floats.chart_points(ends[0], ends[1], row) if any(map(math.isfinite, ends)) else row
                 for ends, row in zip(ranges, u, strict=True)
             ]
         )
@@ -68,12 +68,11 @@ def _modes(density: Expr, variables: Sequence[Unknown]) -> list[tuple[Doubles, D
     kinds = [sum(map(math.isfinite, ends)) for ends in ranges]
     found = [one for one in summits(lambda u: rough(*points(u)), kinds, math.inf, False) if one.is_settled][:MOST_MODES]
     if found:
-        found = climb(
-            lambda u: full(*points(u)), *map(np.array, zip(*((one.at, one.frame) for one in found), strict=True))
-        )
+        starts, frames = np.array([one.at for one in found]), np.array([one.frame for one in found])
+        found = climb(lambda u: full(*points(u)), starts, frames)
     modes = heaviest([one for one in found if one.is_settled], MATTERS)
     centres = [points(one.at[:, None]) for one in modes]
-    return [(at[:, 0], points(one.at[:, None] + one.frame) - at) for at, one in zip(centres, modes, strict=True)]
+    return [(at[:, 0], points(one.at[:, None] + one.lower) - at) for at, one in zip(centres, modes, strict=True)]
 
 
 @dataclass(frozen=True)

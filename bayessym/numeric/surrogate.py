@@ -121,12 +121,12 @@ class Likelihood:
 
 
 class Fit:
-    """The polynomial near one mode, where x = centre + frame u, and u is about a unit normal vector."""
+    """The polynomial near one mode, where x = centre + lower u, for a triangular matrix and about a unit normal u."""
 
-    def __init__(self, expr: Expr, variables: Sequence[Symbol], whole: Likelihood, centre: Doubles, frame: Doubles):
+    def __init__(self, expr: Expr, variables: Sequence[Symbol], whole: Likelihood, centre: Doubles, lower: Doubles):
         self.whole, self.centre = whole, centre
-        self.whitening = np.tril(np.linalg.inv(np.linalg.qr(frame.T, mode="r").T))
-        self._whitened = whitened_log(expr, variables, centre, np.linalg.inv(self.whitening))
+        self.whitening = np.tril(np.linalg.inv(lower)).astype(float)
+        self._whitened = whitened_log(expr, variables, centre, lower)
         self.radius = self._tried = 0  # within which it is analytic, and how far that was tried
         self.patch: Patch | None = None
         self.depth, self.beyond = -math.inf, math.inf  # reached, and out of reach
