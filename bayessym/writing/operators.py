@@ -8,6 +8,7 @@ import sympy
 from sympy import Expr, S
 
 from bayessym.algebra import events, special
+from bayessym.algebra.loops import State
 from bayessym.algebra.rows import Fold, Total
 from bayessym.algebra.symbols import Column, Node, Statistic, in_order, symbols, unknowns
 from bayessym.equations import Notation
@@ -151,6 +152,8 @@ def function(t: Any, expr: Expr) -> Tex:
     if isinstance(expr, events.Dirac):
         t.used["dirac"] = None
         return applied(t, "\\delta", *args)
+    if isinstance(expr, State):
+        return t.formula(sympy.Symbol(expr.name))
     if isinstance(expr, special.Area):
         return big(t, forms.Integral(expr.integrand, expr.over)), SUM
     if isinstance(expr, Fold):
