@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+import pickle
+import string
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
 from numbers import Number
 from typing import Any
 
@@ -12,19 +14,26 @@ import mpmath
 from sympy import Expr, SympifyError
 
 from bayessym.algebra import balls
+from bayessym.algebra.events import absolute
 from bayessym.algebra.export import to_plain
-from bayessym.algebra.symbols import Label
+from bayessym.algebra.signs import assuming
+from bayessym.algebra.symbols import Label, columns, contains
 from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution
 from bayessym.equality import equal
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.language.functions import broadcast, raised
 from bayessym.model.convert import value_of
+from bayessym.numeric.engines import Result
+from bayessym.numeric.evaluate import Implicit, Numerics, outermost
+from bayessym.pickling import packed
 from bayessym.posterior.answers import Cell, Outcome, leaves, method, shaped
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.problem import Question, deep
-from bayessym.posterior.queries import Law
+from bayessym.posterior.ordering import compare
+from bayessym.posterior.problem import Problem, Question, deep, solve
+from bayessym.posterior.queries import Law, takes_labels
 from bayessym.reporting.results import answer_latex
+from bayessym.reporting.rounding import agreed, formatted
 from bayessym.reporting.spelling import closed_form, key_text, printed_form
 from bayessym.reporting.terminal import answer_text
 
@@ -87,7 +96,7 @@ class Answer:
     def error(self) -> Any:
         return self._each(lambda leaf: None if getattr(leaf, "ball", None) is None else balls.to_mpf(_radius(leaf)))
 
-    @property
+    @cached_property
     def method(self) -> str:
         """One of exact, quadrature, and root (a closed form that had to be solved numerically)."""
         methods = {method(cell) for cell in self.outcome.cells}
@@ -103,7 +112,7 @@ class Answer:
         """What must hold of the symbols, as SymPy relations."""
         return [to_plain(event, as_relation=True) for event in self.outcome.conditions]
 
-    @property
+    @cached_property
     def distribution(self) -> Distribution | None:
         """The named distribution, where `posterior` or `pmf` found one."""
         if isinstance(self.outcome.result, Law):
@@ -156,12 +165,7 @@ class Answer:
             return True
         if not isinstance(other, COMPARABLE | Answer) and not hasattr(other, "tolist"):
             return NotImplemented
-        facts = []
-        for one in (self, other) if isinstance(other, Answer) else (self,):
-            if one.refusal:
-                raise one.refusal
-            facts += one.outcome.conditions
-            facts += [fact for work in one.outcome.works for fact in work.inference.model.assumptions]
+        facts = _facts([self, other])
         with deep():
             verdict = equal(self.outcome.result, _results(other), facts)
         if verdict is None:
@@ -225,6 +229,59 @@ class Answer:
         operation = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": raised}[sign]
         return self._again(Question(None, f"{a} {sign} {b}", lambda _: broadcast(operation, left, right)))
 
+    def _cell(self) -> Cell:
+        if self.refusal:
+            raise self.refusal
+        if not isinstance(cell := self.outcome.result, Cell) or cell.ball is None:
+            raise TypeError(f"{self.query} is not a single number")
+        return cell
+
+    def __round__(self, places: int | None = None) -> int | float:
+        rounded = agreed(self._cell(), lambda value: round(value, places))
+        return rounded if places is None else float(rounded)
+
+    def __format__(self, spec: str) -> str:
+        """As for a float, with as many right digits as are asked for."""
+        return agreed(self._cell(), partial(formatted, spec=spec)) if spec else str(self)
+
+    def __abs__(self) -> Answer:
+        formulas = _formulas(self.outcome.result)
+        return self._again(Question(None, f"abs({self.query})", lambda _: broadcast(absolute, formulas)))
+
+    def _order(self, other: Any) -> int:
+        """The sign of this less another value. Where that cannot be shown, this raises."""
+        sides = [_results(one) if isinstance(one, Answer) else value_of(one) for one in (self, other)]
+        left, right = (side.expr if isinstance(side, Cell) else side for side in sides)
+        if not all(isinstance(side, Expr) and not columns(side) and not takes_labels(side) for side in (left, right)):
+            raise TypeError("only single numbers and formulas have an order")
+        if right.is_infinite:
+            return -1 if right > 0 else 1
+        with deep(), assuming(_facts([self, other])):
+            order = compare(self.inference.numerics if self.inference else Numerics(), left, right, self.digits + 30)
+        if not order and self != other:
+            raise OutOfReach(f"{self.query} differs from this value by too little for their order to be found")
+        return order
+
+    def __lt__(self, other: Any) -> bool:
+        return self._order(other) < 0
+
+    def __le__(self, other: Any) -> bool:
+        return self._order(other) <= 0
+
+    def __gt__(self, other: Any) -> bool:
+        return self._order(other) > 0
+
+    def __ge__(self, other: Any) -> bool:
+        return self._order(other) >= 0
+
+    def __reduce__(self) -> Any:
+        """An answer is pickled without its model. What has only digits keeps those that it has."""
+        result = shaped(self.outcome.result, _detached)
+        outcome = Outcome(result, self.refusal, conditions=self.outcome.conditions)
+        question = Question(self.label, self.query, repr, varied=self.question.varied)
+        kept = {} if self.refusal else {"method": self.method, "distribution": self.distribution}
+        return packed(_restored, question, outcome, self.digits, kept)
+
     def __neg__(self) -> Answer:
         return self._combined(-1, "*", True)
 
@@ -236,6 +293,68 @@ def _operator(sign: str, flipped: bool) -> Callable[[Answer, Any], Answer]:
 for _name, _sign in (("add", "+"), ("sub", "-"), ("mul", "*"), ("truediv", "/"), ("pow", "^")):
     setattr(Answer, f"__{_name}__", _operator(_sign, False))
     setattr(Answer, f"__r{_name}__", _operator(_sign, True))
+
+
+class Answers(list[Answer]):
+    """A list that a notebook shows as a table."""
+
+    def _repr_markdown_(self) -> str:
+        rows = ((f"{one.label}: {one.query}" if one.label else one.query, one._repr_latex_(), one) for one in self)
+        lines = [f"| {_escaped(text)} | {_in_a_cell(tex, one)} |" for text, tex, one in rows]
+        return "\n".join(["| question | answer |", "| :-- | :-- |", *lines])
+
+
+def _escaped(text: str) -> str:
+    return "".join(f"&#{ord(c)};" if c in string.punctuation or not c.isprintable() else c for c in text)
+
+
+def _in_a_cell(tex: str | None, answer: Answer) -> str:
+    if tex is None or "|" in tex:  # a bar would end the cell
+        return "<br>".join(map(_escaped, answer_text(answer)))
+    provisos = " and ".join(as_text(event, 200) for event in answer.outcome.conditions)
+    return tex + (f" provided that {_escaped(provisos)}" if provisos else "")
+
+
+def _facts(things: Iterable[Any]) -> list[Expr]:
+    """What some answers assume of the symbols."""
+    facts = []
+    for one in (one for one in things if isinstance(one, Answer)):
+        if one.refusal:
+            raise one.refusal
+        facts += one.outcome.conditions
+        facts += [fact for work in one.outcome.works for fact in work.inference.model.assumptions]
+    return facts
+
+
+def _detached(leaf: Cell | Law) -> Any:
+    """Return a result with no model behind it: a law, or a cell's exact form, its ball, and whether that is proved."""
+    if isinstance(leaf, Law):
+        if contains(leaf.density, Implicit):
+            raise pickle.PicklingError("this distribution's parameters have only digits; pickle their answers")
+        return Law(leaf.variables, leaf.density, leaf.name)
+    ball = None if leaf.ball is None else balls.pack(leaf.ball)
+    return None if ball and outermost(leaf.expr) else leaf.expr, ball, leaf.proved
+
+
+def _restored(question: Question, outcome: Outcome, digits: int, kept: dict[str, Any]) -> Answer:
+    def attached(leaf: Any) -> Any:
+        if isinstance(leaf, Law):
+            return leaf
+        expr, packed_ball, proved = leaf
+        ball = None if packed_ball is None else balls.unpack(packed_ball)
+        expr = Implicit(lambda *_: Result(ball, proved)) if expr is None else expr
+        return Cell(expr, expr, ball, proved=proved)
+
+    def again(other: Question) -> Answer:
+        (found,) = solve(Problem().inference(Numerics()), [other], digits)
+        if found.refusal:
+            raise found.refusal
+        return Answer(other, found, digits, again)
+
+    outcome.result = shaped(outcome.result, attached)
+    answer = Answer(question, outcome, digits, again)
+    vars(answer).update(kept)
+    return answer
 
 
 def _results(thing: Any) -> Any:

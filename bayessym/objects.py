@@ -58,6 +58,13 @@ def _argument(value: Any) -> Any:
     return by_position(value) if picked else value
 
 
+def _latex(dist: Distribution) -> str:
+    from bayessym.reporting.results import distribution_latex  # the writer is loaded only when it is needed
+
+    return f"$\\displaystyle {distribution_latex(dist)}$"
+
+
+Distribution._repr_latex_ = _latex  # type: ignore[attr-defined]  # the distributions lie below the writer
 DISTRIBUTIONS = {name: Family(kind) for name, kind in FAMILIES.items()}
 
 

@@ -15,6 +15,7 @@ LAYERS = [
     ["language", "working", "writing", "reference", "equality"],
     ["plots", "reporting"],
     ["derivation"],
+    ["pickling"],
     ["objects", "answer"],
     ["letters"],
     ["api"],

@@ -88,11 +88,14 @@ class Substitution:
 
     def _element(self, x: Variable) -> Expr:
         whole = self._whole(x.part_of)
-        if whole is x.part_of:
-            return x
-        if isinstance(whole, Plate):
-            return whole.entry(x.position)
-        if isinstance(whole, Matrix):
-            return whole.variables[x.position]
-        own = (y for entry in whole.entries if isinstance(entry, Expr) for y in unknowns(entry))
-        return next(y for y in own if getattr(y, "part_of", None) is whole and y.position == x.position)
+        return x if whole is x.part_of else element_of(whole, x.position)
+
+
+def element_of(whole: Any, position: int) -> Variable:
+    """Return one of the variables that a vector or a matrix was made from."""
+    if isinstance(whole, Plate):
+        return whole.entry(position)
+    if isinstance(whole, Matrix):
+        return whole.variables[position]
+    own = (y for entry in whole.entries if isinstance(entry, Expr) for y in unknowns(entry))
+    return next(y for y in own if isinstance(y, Variable) and y.part_of is whole and y.position == position)

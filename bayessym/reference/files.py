@@ -58,7 +58,7 @@ def _joint(post: Posterior, text: str) -> dict[str, Any] | None:
 
 
 def _model(post: Posterior) -> dict[str, Any] | None:
-    if post.source is None or post.problem is not post.source.problem:  # after `update`, the text is another model's
+    if post.source is None or post.stated is not post.source.problem:  # after `update` or `set`, it is another model
         return None
     return {"text": post.source.text, "sha256": dict(sorted(post.source.evaluator.files.hashes.items()))}
 

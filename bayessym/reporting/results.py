@@ -10,6 +10,7 @@ from bayessym.algebra import balls
 from bayessym.algebra.export import is_printable
 from bayessym.algebra.numbers import bits, decimal_places, plain
 from bayessym.algebra.symbols import Label, contains, parts, size
+from bayessym.distributions.base import Distribution
 from bayessym.numeric.evaluate import Implicit, outermost
 from bayessym.posterior.answers import Cell, Outcome
 from bayessym.posterior.queries import Law
@@ -82,3 +83,7 @@ def answer_latex(outcome: Outcome, digits: int, named: bool = False) -> str:
     t = Typesetter()
     t.longest = 2 * MOST_DIGITS
     return math_tex(unbroken(_tex(t, outcome.result, digits, named)))
+
+
+def distribution_latex(dist: Distribution) -> str:
+    return math_tex(unbroken(law_tex(Typesetter(), dist)))

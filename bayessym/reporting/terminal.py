@@ -19,6 +19,7 @@ from bayessym.errors import Refusal
 from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Plate
+from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.answers import method
 from bayessym.posterior.problem import Declaration, Problem
 from bayessym.posterior.queries import Law
@@ -121,7 +122,7 @@ def _rounded(law: Law) -> str | None:
     if len(values) > 30 or not all(map(is_numeric, values)) or all(len(as_text(value)) <= 6 for value in values):
         return None
     try:
-        found = {value: law.work.inference.numerics.ball(value, 20) for value in values}
+        found = {value: (law.work.inference.numerics if law.work else Numerics()).ball(value, 20) for value in values}
     except Refusal:
         return None
     if any(ball.rel_accuracy_bits() < 40 or abs(log2(ball)) > 60 for value, ball in found.items() if value != 0):

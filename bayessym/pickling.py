@@ -1,0 +1,87 @@
+"""Pickling what holds random variables, whose identity is their meaning.
+
+A variable is pickled as its declaration, and a model file as its text. Where the original is still alive in the process
+that unpickles it, the original is returned, so that it means the same in both copies.
+"""
+
+from __future__ import annotations
+
+import io
+import pickle
+import uuid
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from bayessym.algebra.symbols import Quantity
+from bayessym.errors import InputError
+from bayessym.language import reader
+from bayessym.model.substitution import element_of
+from bayessym.model.variables import Matrix, Plate, Variable, Vector, declare
+from bayessym.posterior.problem import deep
+
+_alive: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+
+def _key(thing: Any) -> Hashable:
+    key = vars(thing).setdefault("pickled_as", uuid.uuid4())
+    _alive[key] = thing
+    return key  # type: ignore[no-any-return]
+
+
+def _revived(key: Hashable, make: Callable[..., Any], *args: Any) -> Any:
+    if (thing := _alive.get(key)) is None:
+        thing = _alive[key] = make(*args)
+        vars(thing)["pickled_as"] = key
+    return thing
+
+
+def _quantity(kind: type[Quantity], name: str, facts: dict[str, bool], fields: dict[str, Any]) -> Quantity:
+    made = kind(name, **facts)
+    vars(made).update(fields)
+    return made
+
+
+def _named(source: reader.Source) -> Iterator[Any]:
+    """Yield what a file declares, in an order that reading it again repeats."""
+    symbols = (d.value for d in source.problem.declarations if d.kind == "symbol" and isinstance(d.value, Quantity))
+    yield from (*source.problem.variables, *symbols)
+
+
+def _read_again(text: str, name: str, folder: Path, settings: Any, hashes: Any, keys: list[Hashable]) -> reader.Source:
+    source = reader.read(text, name, folder, settings)
+    if not source.evaluator.files.hashes.items() <= hashes.items():
+        raise InputError("the model's data files have changed since it was pickled")
+    for key, thing in zip(keys, _named(source), strict=True):
+        _alive[key], vars(thing)["pickled_as"] = thing, key
+    return source
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, Variable) and thing.part_of is not None:
+            return element_of, (thing.part_of, thing.position)
+        if isinstance(thing, Variable | Vector | Matrix):
+            size = thing.length if isinstance(thing, Plate) else None
+            return _revived, (_key(thing), declare, thing.name, thing.written, size)
+        if isinstance(thing, Quantity):
+            return _revived, (_key(thing), _quantity, type(thing), thing.name, thing.assumptions0, vars(thing))
+        if isinstance(thing, reader.Source):
+            own, keys = thing.evaluator, list(map(_key, _named(thing)))
+            where = own.file, own.files.folder.resolve(), own.settings, own.files.hashes
+            return _revived, (_key(thing), _read_again, thing.text, *where, keys)
+        return NotImplemented
+
+
+def packed(function: Callable[..., Any], *args: Any) -> tuple[Callable[[bytes], Any], tuple[bytes]]:
+    """Return what `__reduce__` does, for the result of a call."""
+    with deep():
+        _Pickler(buffer := io.BytesIO()).dump((function, args))
+    return _unpacked, (buffer.getvalue(),)
+
+
+def _unpacked(blob: bytes) -> Any:
+    with deep():
+        function, args = pickle.loads(blob)
+    return function(*args)
