@@ -23,7 +23,7 @@ from bayessym.algebra.squares import SumOfSquares
 from bayessym.algebra.staged import Staged, Stages
 from bayessym.algebra.symbols import Unknown, in_order, parts, symbols, unknowns
 from bayessym.distributions.continuous import Normal
-from bayessym.exact.pencil import Pencil, terms_of
+from bayessym.exact.pencil import DiagonalPencil, Pencil, terms_of
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.steps import GaussianBlock
 from bayessym.model.factors import ASKED, Factor
@@ -37,6 +37,7 @@ LONG = 20_000  # the same in symbols, or where the polynomial is not written out
 LARGE = 10  # variables, from which on a block is tried as a pencil
 MOST_SCALES = 6  # unknowns and irrational numbers in a pencil's block
 MOST_STEPS = 500_000
+MANY = 40  # variables, past which the squares are not added up, and a diagonal pencil is tried first
 DENSE = 8  # entries for each of them, from which on that is tried first
 
 
@@ -92,16 +93,16 @@ class Factored:
         half = self.field.fraction(S.Half)
         return [half * pivot * centre * centre for _, pivot, centre, _ in self.chain]
 
-    def _roots_and_exponent(self) -> tuple[list[Entry], Expr]:
-        """Return the factors of |Q|, and c + h'Q⁻¹h/2."""
+    def _roots_and_exponent(self) -> tuple[list[tuple[Entry, int]], Expr]:
+        """Return the factors of |Q| with their exponents, and c + h'Q⁻¹h/2."""
         field, squares, constant = self.field, self._squares(), self.form.constant
-        if len(squares) <= 40 or not isinstance(field, Field):
+        if len(squares) <= MANY or not isinstance(field, Field):
             squares, constant = [sum(squares, field.fraction(constant))], S.Zero
-        return [pivot for _, pivot, _, _ in self.chain], constant + Add(*map(field.expression, squares))
+        return [(pivot, 1) for _, pivot, _, _ in self.chain], constant + Add(*map(field.expression, squares))
 
     def integral(self) -> Expr:
         factors, exponent = self._roots_and_exponent()
-        roots = (power(self.positive(factor), -S.Half) for factor in factors)
+        roots = (power(self.positive(factor), -S.Half * count) for factor, count in factors)
         return (2 * pi) ** (S.Half * len(self.form.block)) * Mul(*roots) * exponential(exponent)
 
     def moments(self, combinations: Sequence[Weights]) -> tuple[list[Entry], list[list[Entry]]]:
@@ -130,9 +131,12 @@ class ByPencil(Factored):
 
     field: LongRatios
 
+    def __init__(self, form: Form, field: LongRatios, kind: type[Pencil]) -> None:
+        self.pencil = kind(form.block, terms_of(form.precision), field)
+        super().__init__(form, field)
+
     def _system(self) -> tuple[dict[Unknown, dict[Unknown, Entry]], dict[Unknown, Entry]]:
-        form, fraction = self.form, self.field.fraction
-        self.pencil = pencil = Pencil(form.block, terms_of(form.precision), self.field)
+        form, fraction, pencil = self.form, self.field.fraction, self.pencil
         columns: dict[Unknown, dict[Unknown, Expr]] = {x: {} for x in form.block if x not in pencil.places}
         for (x, y), entry in form.precision.items():
             columns.get(x, {})[y] = columns.get(y, {})[x] = entry
@@ -145,10 +149,12 @@ class ByPencil(Factored):
     def positive(self, value: Entry) -> Expr:
         return self.field.positive(value)
 
-    def _roots_and_exponent(self) -> tuple[list[Entry], Expr]:
-        determinant = math.prod((pivot for _, pivot, _, _ in self.chain), start=self.pencil.determinant)
+    def _roots_and_exponent(self) -> tuple[list[tuple[Entry, int]], Expr]:
+        factors = [*self.pencil.determinant, *((pivot, 1) for _, pivot, _, _ in self.chain)]
+        once = math.prod((factor for factor, count in factors if count == 1), start=self.field.fraction(S.One))
+        determinant = [(once, 1), *(pair for pair in factors if pair[1] > 1)]
         own = self.field.fraction(S.Half) * self.pencil.product(self.pull, self.pull)
-        return [determinant], self.field.expression(sum(self._squares(), own + self.field.fraction(self.form.constant)))
+        return determinant, self.field.expression(sum(self._squares(), own + self.field.fraction(self.form.constant)))
 
     def moments(self, combinations: Sequence[Weights]) -> tuple[list[Entry], list[list[Entry]]]:
         """By the law of total covariance, given the variables of the chain."""
@@ -266,13 +272,17 @@ def _require_smooth(form: Form, extra: tuple[Expr, ...]) -> None:
         raise TooLarge(LONG if _is_symbolic(form.entries) else SHORT)
 
 
-def _as_pencil(form: Form, extra: tuple[Expr, ...]) -> Factored:
+def _as_pencil(form: Form, extra: tuple[Expr, ...], kind: type[Pencil] = Pencil) -> Factored:
     _require_smooth(form, extra)
     factors = terms_of(dict(enumerate((*form.entries, *extra))))
     field = LongRatios([*factors, *form.entries, *extra], most=LONG)
     if len(field.generators) > MOST_SCALES:
         raise TooLarge(MOST_SCALES, "indeterminates")
-    return ByPencil(form, field)
+    return ByPencil(form, field, kind)
+
+
+def _as_diagonal(form: Form, extra: tuple[Expr, ...]) -> Factored:
+    return _as_pencil(form, extra, DiagonalPencil)
 
 
 def _step_by_step(form: Form, extra: tuple[Expr, ...]) -> Factored:
@@ -299,6 +309,8 @@ def _some_way(
     ways: list[Way] = [_in_lowest_terms, _step_by_step]
     if len(form.block) >= LARGE and not whole:
         ways.insert(0 if len(form.precision) > DENSE * len(form.block) else 1, _as_pencil)
+    if len(form.block) > MANY and not whole:
+        ways.insert(0, _as_diagonal)
     budgets = []
     for way in ways:
         chain = _factored(way, form, ())

@@ -11,6 +11,7 @@ A ridge regression, one level of a hierarchy and a chain all have such a precisi
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -27,8 +28,9 @@ from bayessym.algebra.symbols import Unknown
 MOST_LEFT_OUT = 12  # variables whose entries hold a third scale
 MOST_ROWS = 500
 MOST_WORK = 4e10  # products of machine words, for one vector
+MOST_KINDS = 60  # distinct entries of a diagonal
 MOST_TERMS = 12  # vectors of fractions in one vector of expressions
-Entries = Mapping[tuple[Unknown, Unknown], Expr]
+Fractions = Mapping[tuple[Unknown, Unknown], fmpq]
 Terms = dict[Expr, dict[Any, fmpq]]  # Σ factor × (an array of fractions)
 Vector = list[tuple[Ratio, tuple[fmpq, ...]]]  # the same, as it is worked with
 
@@ -64,14 +66,18 @@ def _inner(block: Sequence[Unknown], terms: Terms) -> tuple[list[Unknown], Expr,
 class Pencil:
     """The precision of the `inner` variables of a block. Raises `TooLarge` if too few of them have such a one."""
 
+    determinant: list[tuple[Ratio, int]]  # positive factors, and their exponents
+
     def __init__(self, block: Sequence[Unknown], terms: Terms, field: LongRatios) -> None:
         self.inner, u, v = _inner(block, terms)
+        self.field, self.places = field, {x: i for i, x in enumerate(self.inner)}
+        field.adopt(u, v)
+        self._factor(terms.get(u, {}), terms.get(v, {}), field.fraction(u), field.fraction(v))
+
+    def _factor(self, of_u: Fractions, of_v: Fractions, first: Ratio, second: Ratio) -> None:
         if not 0 < len(self.inner) <= MOST_ROWS:
             raise TooLarge(MOST_ROWS, "rows")
-        self.field, self.places = field, {x: i for i, x in enumerate(self.inner)}
-        a, b = (self._matrix(terms.get(factor, {})) for factor in (u, v))
-        field.adopt(u, v)
-        first, self.scale = field.fraction(u), field.fraction(v)
+        a, b, self.scale = self._matrix(of_u), self._matrix(of_v), second
         if not b.det() and a.det():
             a, b, first, self.scale = b, a, self.scale, first
         elif not b.det():
@@ -86,10 +92,10 @@ class Pencil:
         self.t = first / self.scale / self._number(fmpq(denominator))
         self.coefficients = (-self.matrix).charpoly().coeffs()[::-1]
         self.polynomial = self._at_t(fmpq_poly(self.coefficients))
-        self.determinant = self._number(constant) * self.scale**size * self.polynomial
+        self.determinant = [(self._number(constant) * self.scale**size * self.polynomial, 1)]
         self._solved: dict[tuple[fmpq, ...], Any] = {}
 
-    def _matrix(self, entries: Mapping[tuple[Unknown, Unknown], fmpq]) -> Any:
+    def _matrix(self, entries: Fractions) -> Any:
         matrix = fmpq_mat(len(self.inner), len(self.inner))
         for (x, y), entry in entries.items():
             if x in self.places and y in self.places:
@@ -138,3 +144,26 @@ class Pencil:
                 whole, below = fmpq_mat(len(column), 1, column).numer_denom()
                 total += weight * factor * self._at_t(fmpq_poly((rows * whole).entries()) / (denominator * below))
         return total / (self.scale * self.polynomial)
+
+
+class DiagonalPencil(Pencil):
+    """A and B are diagonal, with few distinct entries. Groups of one size then cost no more than one of them."""
+
+    def _factor(self, of_u: Fractions, of_v: Fractions, first: Ratio, second: Ratio) -> None:
+        kinds: dict[tuple[fmpq, fmpq], list[int]] = {}
+        for x, i in self.places.items():
+            kinds.setdefault((of_u.get((x, x), fmpq()), of_v.get((x, x), fmpq())), []).append(i)
+        is_linked = any(x != y and x in self.places and y in self.places for x, y in (*of_u, *of_v))
+        if is_linked or len(kinds) > MOST_KINDS:
+            raise TooLarge(MOST_KINDS, "distinct entries")
+        self.kinds = [(first * self._number(a) + second * self._number(b), own) for (a, b), own in kinds.items()]
+        if not all(pivot for pivot, _ in self.kinds):
+            raise ZeroDivisionError
+        self.determinant = [(pivot, len(own)) for pivot, own in self.kinds]
+
+    def product(self, left: Vector, right: Vector) -> Ratio:
+        total = self._number(fmpq())
+        for (weight, one), (factor, other), (pivot, own) in itertools.product(left, right, self.kinds):
+            if share := sum((one[i] * other[i] for i in own), fmpq()):
+                total += weight * factor * self._number(share) / pivot
+        return total
