@@ -508,7 +508,9 @@ class MatrixPosterior(Posterior):
             raise InputError('in letters a method takes variables or their names; for more, use ask("…")')
         return self.ask(f"{name}({' | ' * (not args and bool(listed))}{' | '.join(map(', '.join, sides))})")
 
-    def derivation(self, *questions: Answer | str, lang: str = "en", solutions: bool = True) -> Any:
+    def derivation(
+        self, *questions: Answer | str, lang: str = "en", solutions: bool = True, digits: int | None = None
+    ) -> Any:
         from bayessym.letters.matrix_page import MatrixDerivation
 
         answers: Any = [self.solve([q])[0] if isinstance(q, str) else q for q in questions] or self.answers()

@@ -13,7 +13,7 @@ from bayessym.algebra.events import FALSE, TRUE, All, Equal, Event, Less
 from bayessym.algebra.field import Field
 from bayessym.algebra.linear import MOST_ROWS, MOST_TERMS, Frozen, Regressions, field_of, frozen, regressions
 from bayessym.algebra.rewrite import TooLarge
-from bayessym.algebra.signs import assuming_nothing, settle
+from bayessym.algebra.signs import settle
 from bayessym.algebra.special import exponential, power
 from bayessym.algebra.staged import Stages
 from bayessym.algebra.symbols import Letter, parts, symbols, unknowns
@@ -41,6 +41,8 @@ class Covariance:
         is_sparse = sum(entry is not S.Zero for row in self.matrix for entry in row) <= max(MOST_ROWS**2, 3 * size)
         most = LONG if is_symbolic or switching else MOST_TERMS if size <= SOME_ROWS else SHORT
         try:
+            if len(set(self.matrix)) < size:
+                raise ZeroDivisionError
             with suppress(TooLarge):
                 field = field_of(self.matrix, most)
                 # No sign could be proved of a long polynomial in exp(-1/x²), and it would cancel badly.
@@ -100,6 +102,8 @@ class Covariance:
 
     def requirements(self, name: str) -> Iterator[tuple[Expr, str]]:
         yield self._is_symmetric, f"{name} must be symmetric"
+        if self.is_dense and not symbols(self._is_definite) and settle(self._is_definite) not in (TRUE, FALSE):
+            yield FALSE, f"{name} cannot be told from a singular matrix; add a little to its diagonal"
         yield self._is_definite, f"{name} must be positive definite"
 
     @cached_property
@@ -108,11 +112,9 @@ class Covariance:
         return All(*(Equal(a, b) for a, b in pairs if a != b))
 
     @cached_property
-    @assuming_nothing
     def _is_definite(self) -> Expr:
         pivots = [least_pivot(self._scaled[1])] if self.is_dense else dict.fromkeys(self.chain.variances)
-        event = All(*(Less(S.Zero, pivot) for pivot in pivots))
-        return event if symbols(event) or not self.is_dense else TRUE if settle(event) is TRUE else FALSE
+        return All(*(Less(S.Zero, pivot) for pivot in pivots))
 
 
 @lru_cache(maxsize=256)

@@ -53,7 +53,7 @@ class _OnMatrix(Routine):
 
     def table(self, operations: Operations, inputs: Sequence[Any], nodes: int, kind: type) -> Any:
         """Return the rows, with a last axis for the nodes."""
-        entries = np.empty((len(self.tape.outputs), nodes), dtype=kind)
+        entries: Any = np.empty((len(self.tape.outputs), nodes), dtype=kind)
         for j, value in enumerate(self.tape(*inputs, operations=operations)):
             entries[j] = value
         return entries[self.pattern]
@@ -279,10 +279,11 @@ class DensePart(Computed):
 
     def with_entries(self, values: dict[Expr, Expr]) -> tuple[Expr, Expr]:
         """Return the same result for other entries, and the least pivot of their matrix."""
-        matrix, vectors = (
-            table and frozen([[values[entry] for entry in row] for row in table])
-            for table in (self.dense.matrix, self.dense.vectors)
-        )
+
+        def moved(table: Frozen) -> Frozen:
+            return frozen([[values[entry] for entry in row] for row in table])
+
+        matrix, vectors = moved(self.dense.matrix), self.dense.vectors and moved(self.dense.vectors)
         return _dense(matrix, vectors).part(self.item, isinstance(self, PositivePart)), least_pivot(matrix)
 
 

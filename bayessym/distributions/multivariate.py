@@ -254,5 +254,5 @@ class Wishart(Bartlett):
         return matrix
 
     @classmethod
-    def of_inverse(cls, dist: InverseWishart) -> Wishart:
+    def of_inverse(cls, dist: Multivariate) -> Wishart:
         return cls(dist.df, _inverse(dist.scale))

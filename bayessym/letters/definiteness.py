@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Set
 
-from sympy import Expr, Identity, ImmutableMatrix, Inverse, MatAdd, MatrixExpr, MatrixSymbol, S, Symbol, Transpose
+from sympy import Add, Expr, Identity, ImmutableMatrix, Inverse, MatAdd, MatrixExpr, MatrixSymbol, S, Symbol, Transpose
 from sympy.core.relational import Relational
 
 from bayessym.algebra.covariances import covariance
@@ -78,4 +78,4 @@ def power_of(scale: Symbol, matrix: MatrixExpr) -> Expr | None:
     if rest.has(scale) or matrices == [matrix]:
         return None
     inner_powers = [power_of(scale, one) for one in matrices]
-    return None if None in inner_powers else sum(inner_powers, own)
+    return None if None in inner_powers else Add(own, *inner_powers)

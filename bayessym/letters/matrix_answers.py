@@ -13,7 +13,7 @@ from sympy.core.relational import Relational
 
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.letters import named_laws as laws
-from bayessym.letters.matrix_algebra import Diagonal, entry, is_matrix, replaced, trace, worked_out
+from bayessym.letters.matrix_algebra import Diagonal, determinant, entry, is_matrix, replaced, trace, worked_out
 from bayessym.letters.matrix_model import MATRIX, SCALAR, VECTOR, Affine, Random
 from bayessym.letters.matrix_queries import cross_covariance, joint_law, law_of, share_variance, variable_of
 from bayessym.letters.matrix_reader import MatrixSource, value_given
@@ -138,7 +138,7 @@ class _Asking(MatrixEvaluator):
             if values[0].index is not None and isinstance(found.law, laws.Dirichlet):
                 raise OutOfReach(f"the law of one share is not written in letters{IN_NUMBERS}")
             found.about = [x.symbol if x and values[0].index is None else self._stand_in(values[0])]
-            found.value = found.law.density(found.about[0], symmetric)
+            found.value = self._density_at(found.law, found.about[0], x is None)
         else:
             value, *others = sorted(values, key=lambda one: not one.loads)
             x, scale = variable_of(variables, value), variable_of(variables, others[0])
@@ -149,6 +149,13 @@ class _Asking(MatrixEvaluator):
             found.value = normal.density(x.symbol, symmetric) * update.law(scale).density(scale.symbol, symmetric)
         if is_table and not isinstance(found.law, laws.Categorical):
             raise InputError("this is continuous, so it has no table; ask for posterior(…) or pdf(…, at)")
+
+    def _density_at(self, law: Named, at: Expr, is_function: bool) -> Expr:
+        """A linear function of normal vectors has a density only if it has full rank."""
+        if is_function:
+            *_, spread = law.given.values()
+            self.needs.append((determinant(spread) if is_matrix(spread) else spread) > 0)
+        return law.density(at, self.model.symmetric)
 
     def _stand_in(self, value: Affine) -> Expr:
         name = next(name for name in ("x", "z", "u", "x_value") if name not in self.model.names)
@@ -165,6 +172,7 @@ class _Asking(MatrixEvaluator):
         nodes = arguments.children if arguments else []
         if name == "prior" and len(nodes) == 1 and not condition:
             return replace(self, is_prior=True)(nodes[0])
+        rule: Any
         rule, count = {
             "mean": (self._mean, 1),
             "E": (self._mean, 1),
@@ -243,9 +251,7 @@ class _Asking(MatrixEvaluator):
             raise InputError(f"the point of this density must be known, and {wanted}")
         if not isinstance(law, laws.MvNormal | laws.MvStudentT | laws.Normal | laws.StudentT):
             raise OutOfReach("in letters, pdf is for normal and Student variables; ask for posterior(…)")
-        if isinstance(law, laws.MvNormal | laws.MvStudentT) and variable_of(self.model.variables, value) is None:
-            raise OutOfReach("in letters, pdf is for a variable and not a function of one; ask for posterior(…)")
-        return Affine(SCALAR, law.density(at.constant, self.model.symmetric))
+        return Affine(SCALAR, self._density_at(law, at.constant, variable_of(self.model.variables, value) is None))
 
     def _chance(self, update: Update, node: Tree) -> Affine:
         is_equation = node.data == "compare" and len(node.children) == 3 and not node.children[1].children

@@ -138,7 +138,7 @@ class _Writer:
         self.words, self.printer = _sentences()[lang], MatrixLatex(Names(sorted(self.model.names)))
         self.square = Symbol(next(name for name in ("Q", "Q_1", "Q_sum") if name not in self.model.names))
         self.told: set[Update] = set()
-        self.summed: set[Update] = set()  # those whose evidence has been found
+        self.shown: set[tuple[str, Expr | None, Update]] = set()
         self.last_law: Equation | None = None
 
     def tex(self, value: Any) -> str:
@@ -227,7 +227,7 @@ class _Writer:
             values["equal"] = Displays([Equation(left, lines)])
         if step.key in ("square", "no_vector"):
             exponent = step.defined[0] if step.key == "no_vector" else self.square
-            values["kernel"] = exp(-step.scale * exponent / 2)
+            values["kernel"] = exp(-exponent * step.scale / 2)
         self.say("matrix_scale" if step.key == "matrix" else step.key, **values)
 
     def solution(self, answer: MatrixAnswer) -> None:
@@ -244,11 +244,11 @@ class _Writer:
             for step in update.steps:
                 self._step(step, update)
         for step in found.steps if len(found.updates) == 1 else ():
-            if step.key != "evidence" or not (
-                found.updates[0] in self.summed or found.updates[0].held.keys() - self.model.given.keys()
-            ):
-                self._step(step, found.updates[0])
-                self.summed |= {found.updates[0]} if step.key == "evidence" else set()
+            (update,) = found.updates
+            is_plain = step.key != "evidence" or update.held.keys() <= self.model.given.keys()
+            if is_plain and (key := (step.key, step.about, update)) not in self.shown:
+                self.shown.add(key)
+                self._step(step, update)
         line = Line(EQUALS, self.tex(found.value), boxed=True)
         if found.law and asked.startswith("p("):
             asked, line = asked[2:-1], Line(SIM, self.tex(found.law), boxed=True)

@@ -46,7 +46,8 @@ def _covariance(update: Update, left: Errors, right: Errors, shape: tuple[Expr, 
 def _given_scale(update: Update, value: Affine, steps: list[Step]) -> tuple[laws.MvNormal, Random | None]:
     mean, errors = _in_errors(update, value)
     cov = _covariance(update, errors, errors, (mean.rows, mean.rows))
-    scale, *others = update.scales_in(cov) or [None]
+    scales = update.scales_in(cov)
+    scale, others = next(iter(scales), None), scales[1:]
     if others or update.scales_in(mean) or not errors:
         raise OutOfReach(f"this has no law that can be written in letters{IN_NUMBERS}")
     law = laws.MvNormal(mean, cov)
@@ -107,6 +108,8 @@ def law_of(update: Update, value: Affine, steps: list[Step]) -> Named:
         return law
     if x in update.held or x.parent in update.held or isinstance(x.law, laws.Multinomial):
         raise OutOfReach(f"the law of {x.name} cannot be written in letters here{IN_NUMBERS}")
+    if isinstance(x.law, laws.MvStudentT):
+        return _as_asked(x.law, value)
     if x.parent is None:
         return update.law(x)
     steps.append(

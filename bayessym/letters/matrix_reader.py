@@ -42,12 +42,14 @@ def is_in_letters(statements: Sequence[Tree], settings: Mapping[str, Any]) -> bo
     free: set[str] = set()
     drawn: dict[str, Tree] = {}
     for statement in statements:
+        first: Any
+        last: Any
         first, *_, last = [*statement.children, None] if len(statement.children) < 2 else statement.children
         sizes = [call for call in statement.find_data("call") if call.children[0] in MAKERS]
         if statement.data == "symbol":
             if _called(statement.children[-2]).lower() in SHAPES:
                 return True
-            free |= set() if last is not None else set(statement.children[:-2]) - settings.keys()
+            free |= set() if last is not None else set(map(str, statement.children[:-2])) - settings.keys()
         elif statement.data == "random":
             drawn[str(first)] = statement.children[2]
         elif statement.data == "data" and _called(last) == "sample" and first.data == "name":
@@ -102,7 +104,7 @@ def value_given(value: MatrixEvaluator, node: Tree) -> tuple[Random, Expr]:
     is_equation = node.data == "compare" and len(node.children) == 3 and not node.children[1].children
     left = node.children[0] if is_equation else node
     x = value.model.variables.get(value.whole(left).formula) if left.data == "name" else None
-    if x is None or x.parent or isinstance(x.law, laws.Dirichlet):
+    if x is None or x.parent or x.mean is None and x.rank == VECTOR:
         raise OutOfReach(f"in letters, a condition gives a value to a normal vector or to its scale{IN_NUMBERS}")
     at = value.known(node.children[2]) if is_equation else Affine(x.rank, x.symbol)
     if shape_text(at) != shape_text(Affine(x.rank, x.symbol)):
@@ -133,7 +135,7 @@ class _MatrixReader:
     def choose(self, *_: Any) -> None:
         raise OutOfReach(f"this statement cannot stand beside matrices in letters{IN_NUMBERS}")
 
-    def prose(self, word: Token, text: Token) -> None:
+    def prose(self, word: Any, text: Any) -> None:
         if word.lower() == "title":
             self.source.title = unquoted(text)
         elif word.lower() == "note":
@@ -226,7 +228,7 @@ class _MatrixReader:
     def _arguments(self, node: Tree) -> dict[str, Tree]:
         """Return the arguments of a distribution by the names of its parameters."""
         name, listed, _ = node.children
-        family, given = FAMILIES[name], listed.children if listed else []
+        family, given = FAMILIES[str(name)], listed.children if listed else []
         plain = [one for one in given if one.data != "keyword"]
         found = dict(zip(family.parameters, plain, strict=False))
         found |= {str(one.children[0]): one.children[1] for one in given if one.data == "keyword"}
@@ -251,6 +253,16 @@ class _MatrixReader:
             raise InputError(f"MvNormal's mean is {shape_text(mean)}, but its {word} has {matrix.rows} rows")
         self._require_definite(matrix, f"MvNormal's {word}")
         return self._gaussian(name, mean, inverse(matrix) if word == "cov" else matrix)
+
+    def _mvstudentt(self, name: str, node: Tree, size: None) -> Random:
+        given = self._arguments(node)
+        df = self.value.known(given["df"], SCALAR, "MvStudentT's df").constant
+        loc = self.value.known(given["loc"], VECTOR, "MvStudentT's loc").constant
+        scale = self._require_definite(self.value.square(given["scale"], "MvStudentT's scale"), "MvStudentT's scale")
+        if loc.rows != scale.rows:
+            raise InputError(f"MvStudentT's loc has {loc.rows} entries, but its scale has {scale.rows} rows")
+        self._require(df > 0, "MvStudentT's df must be positive")
+        return Random(MatrixSymbol(name, loc.rows, 1), VECTOR, laws.MvStudentT(df, loc, scale))
 
     def _normal(self, name: str, node: Tree, size: Expr | None) -> Random:
         given = self._arguments(node)

@@ -7,25 +7,26 @@ from functools import cached_property
 from typing import Any
 
 from lark import Tree
-from sympy import Expr
+from sympy import Expr, ImmutableMatrix, MatrixSymbol
 
 from bayessym.answer import Answer
 from bayessym.errors import InputError, OutOfReach
 from bayessym.language.expressions import unquoted
 from bayessym.language.parser import parse
+from bayessym.letters.matrix_algebra import is_matrix
 from bayessym.letters.matrix_answers import Found, Solver
 from bayessym.letters.matrix_page import result_latex
 from bayessym.letters.matrix_reader import MatrixSource
 from bayessym.letters.matrix_text import as_sympy, in_words
+from bayessym.model.convert import value_of
+from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.answers import Outcome
-from bayessym.posterior.problem import Question
+from bayessym.posterior.problem import Problem, Question, solve
 from bayessym.reporting.terminal import printable
 
 
 class MatrixAnswer(Answer):
-    """`exact` is a SymPy expression in `MatrixSymbol`s, as are the parameters of `distribution`. It has no `value`."""
-
-    value = error = None
+    """`exact` is a SymPy expression in `MatrixSymbol`s, as are the parameters of `distribution`."""
 
     def __init__(self, question: Question, found: Found, solver: Solver, digits: int) -> None:
         super().__init__(question, Outcome(refusal=found.refusal), digits, self._no_arithmetic)
@@ -37,13 +38,34 @@ class MatrixAnswer(Answer):
             "to compute with an answer in letters, use its `exact`, or write the arithmetic in the question"
         )
 
-    _combined = _no_arithmetic
+    def _combined(self, other: Any, sign: str, flipped: bool = False) -> Answer:
+        return self._no_arithmetic()
 
     @cached_property
     def exact(self) -> Expr:
         if self.refusal:
             raise self.refusal
         return self.solver.spelled(self.found.value)
+
+    @cached_property
+    def _numbers(self) -> Answer | None:
+        """The same result as a plain answer, if it holds no letters."""
+        if self.distribution or self.exact.free_symbols or self.exact.has(MatrixSymbol):
+            return None
+        exact, plain = self.exact, Problem().inference(Numerics())
+        if is_matrix(exact) and not isinstance(exact, ImmutableMatrix):
+            return None
+        result = value_of((list(exact) if exact.cols == 1 else exact.tolist()) if is_matrix(exact) else exact)
+        (outcome,) = solve(plain, [Question(None, self.query, lambda _: result)], self.digits)
+        return Answer(self.question, outcome, self.digits, self._no_arithmetic)
+
+    @property
+    def value(self) -> Any:  # type: ignore[override]
+        return None if self._numbers is None else self._numbers.value
+
+    @property
+    def error(self) -> Any:  # type: ignore[override]
+        return None if self._numbers is None else self._numbers.error
 
     @cached_property
     def distribution(self) -> Any:  # type: ignore[override]
@@ -64,6 +86,8 @@ class MatrixAnswer(Answer):
         entry: dict[str, Any] = {"label": self.label, "query": self.query}
         if self.refusal:
             return entry | {"refused": self.refusal.message, "cause": self.refusal.cause}
+        if self._numbers is not None and not self.conditions:
+            return self._numbers.as_json()
         entry |= {"method": "exact", "exact": as_sympy(self.exact), "latex": self._latex}
         entry |= {"value": None, "error": None, "error_kind": "bound"}
         entry |= {"distribution": repr(self.distribution)} if self.distribution else {}
@@ -80,6 +104,8 @@ class MatrixAnswer(Answer):
         """The letters of the working keep a result short, and their meanings follow it."""
         if self.refusal:
             return f"no answer: {self.refusal}"
+        if self._numbers is not None and not self.conditions:
+            return str(self._numbers)
         law, definitions = self.found.law, self.solver.definitions
         shown = list(law.given.values()) if law else [self.found.value]
         used = [letter for letter in definitions if any(self.solver.uses(expr, letter) for expr in shown)]
@@ -88,6 +114,10 @@ class MatrixAnswer(Answer):
         lines += [f"{'     ' if j else 'where'} {line}" for j, line in enumerate(meanings)]
         provided = [f"provided that {' and '.join(map(in_words, self.conditions))}"] if self.conditions else []
         return "\n".join(lines + provided)
+
+
+def _in_letters(inference: Any) -> None:
+    raise OutOfReach("a question about matrices in letters cannot be put to another model")
 
 
 def answer_to(solver: Solver, asked: Tree | str, digits: int, is_prior: bool) -> MatrixAnswer:
@@ -106,10 +136,10 @@ def answer_to(solver: Solver, asked: Tree | str, digits: int, is_prior: bool) ->
         found = Found(refusal=OutOfReach("a question about matrices in letters takes no loop"))
     else:
         found = solver.find(node, text, file, is_prior)
-    token = label and label.children[0]
-    name = token and (unquoted(token) if token.type == "STRING" else str(token))
+    token: Any = label and label.children[0]
+    name: Any = token and (unquoted(token) if token.type == "STRING" else str(token))
     written = " ".join(text[node.meta.start_pos : node.meta.end_pos].split())
-    return MatrixAnswer(Question(name, written, lambda _: None), found, solver, digits)
+    return MatrixAnswer(Question(name, written, _in_letters), found, solver, digits)
 
 
 def model_lines(source: MatrixSource) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
-from sympy import Dummy, Expr, MatrixExpr, MatrixSymbol, Product, S, exp, gamma, pi, sqrt
+from sympy import Dummy, Expr, MatrixExpr, MatrixSymbol, Product, S, exp, factorial, gamma, pi, sqrt
 
 from bayessym.errors import OutOfReach
 from bayessym.letters.matrix_algebra import determinant, entry, inverse, minus, times, total, trace, transposed
@@ -234,6 +234,10 @@ class Categorical(Named):
 class Multinomial(Named):
     n: Expr
     ps: MatrixExpr
+
+    def orders(self, counts: MatrixExpr) -> Expr:
+        """The multinomial coefficient."""
+        return factorial(self.n) / each(lambda i: factorial(entry(counts, i)), counts.rows)
 
 
 @dataclass(frozen=True, repr=False)

@@ -24,7 +24,6 @@ from sympy import (
     Symbol,
     ZeroMatrix,
     exp,
-    factorial,
     gamma,
     pi,
     powsimp,
@@ -168,10 +167,7 @@ class Update:
     def _update_shares(self) -> None:
         counted = [sample for sample in self.observed if sample.of.parent]
         for sample in counted:
-            if isinstance(law := sample.of.law, laws.Multinomial):
-                self.factors.append(
-                    factorial(law.n) / laws.each(lambda i, s=sample: factorial(entry(s.mean, i)), sample.mean.rows)
-                )  # type: ignore[misc]
+            self.factors += [sample.of.law.orders(sample.mean)] if isinstance(sample.of.law, laws.Multinomial) else []
         for shares in dict.fromkeys(sample.of.parent for sample in counted if sample.of.parent):
             counts = plus(*(sample.mean for sample in counted if sample.of.parent is shares))
             if shares in self.held:
@@ -205,6 +201,12 @@ class Update:
 
     def _update_normal(self, samples: Sequence[Sample]) -> None:
         found = list(self._squares(samples))
+        apart = [pair for pair in found if pair[1] is None and not self.scales_in(pair[0].precision)]
+        if 0 < len(apart) < len(found):  # these hold no unknown, as the prior of a vector that is held fixed
+            found = [pair for pair in found if pair not in apart]
+            for square, _ in apart:
+                constant = determinant(square.precision) / (2 * pi) ** square.target.rows
+                self.factors.append(constant ** (square.count / 2) * exp(-self._sum_of([square], None) / 2))
         squares, unknown = [square for square, _ in found], {w for _, w in found if w}
         w = unknown.pop() if unknown else None
         prior: list[Square] = []
@@ -213,7 +215,8 @@ class Update:
                 raise OutOfReach(f"in letters, the observations can bear on just one unknown vector{IN_NUMBERS}")
             if w.precision is not None:
                 prior = [Square(S.One, self.reduced(w.mean)[0], Identity(w.column.rows), self.put(w.precision))]
-        scale, *others = self.scales_in(*(square.precision for square in (*prior, *squares))) or [None]
+        scales = self.scales_in(*(square.precision for square in (*prior, *squares)))
+        scale, others = next(iter(scales), None), scales[1:]
         units = [
             square.precision if scale is None else per_unit(square.precision, scale) for square in (*prior, *squares)
         ]
