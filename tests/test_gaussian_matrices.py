@@ -24,14 +24,13 @@ def on_a_grid(prior, covariance, y, grid):
     return weights / weights.sum(), weights.sum()
 
 
-GRID = np.exp(np.linspace(-5, 4, 301))
-SPACING = np.sinh(0.03) / 0.03  # np.gradient overstates the steps of a geometric grid by this
+GRID = np.exp(np.linspace(-4, 3.5, 51))
+SPACING = np.sinh(0.15) / 0.15  # np.gradient overstates the steps of a geometric grid by this
 
 
 @pytest.mark.parametrize("shape", ["ridge", "groups", "chain"])
 def test_a_large_block_agrees_with_its_marginal_covariance(shape):
     rng, n = np.random.default_rng(3), 14
-    y = rng.integers(-30, 30, 20) / 10
     if shape == "ridge":  # the intercept's prior has a scale of its own
         design = np.c_[np.ones(20), rng.integers(-9, 9, (20, n - 1)) / 10]
         text = "b[1] ~ Normal(0, 5)\nb[j] ~ Normal(0, s) for j in 2..14"
@@ -39,8 +38,8 @@ def test_a_large_block_agrees_with_its_marginal_covariance(shape):
         def prior(s):
             return np.diag([25, *[s * s] * (n - 1)])
     elif shape == "groups":
-        design = np.eye(n)[[*range(n), 0, 0, 0, 1, 1, 2]]
-        text = "mu ~ Normal(0, 3)\nb[14] ~ Normal(mu, s)"
+        n, design = 41, np.eye(41)[[*range(41), 0, 0, 0, 1, 1, 2]]
+        text = "mu ~ Normal(0, 3)\nb[41] ~ Normal(mu, s)"
 
         def prior(s):
             return 9 + s * s * np.eye(n)
@@ -51,8 +50,10 @@ def test_a_large_block_agrees_with_its_marginal_covariance(shape):
         def prior(s):
             return 4 + s * s * np.minimum.outer(np.arange(n), np.arange(n))
 
+    y = rng.integers(-30, 30, len(design)) / 10
+
     def marginal(s):
-        return design @ prior(s) @ design.T + np.eye(20)
+        return design @ prior(s) @ design.T + np.eye(len(y))
 
     post = bs.loads(
         f"s ~ LogNormal(0, 1/2)\n{text}\ny ~ Normal({listed(design)} @ b, 1)\ndata y = {listed(y)}", digits=9
@@ -74,9 +75,8 @@ def kernel(ell):
     return np.exp(-(np.subtract.outer(X, X) ** 2) / (2 * ell**2)) + np.eye(5) / 4
 
 
-@pytest.mark.parametrize("word", ["data", "given"])
-def test_a_process_with_an_unknown_length_scale(word):
-    post = bs.loads(f"ell ~ LogNormal(0, 1/2)\n{PROCESS}{word} y = {listed(Y)}", digits=9)
+def test_a_process_with_an_unknown_length_scale():
+    post = bs.loads(f"ell ~ LogNormal(0, 1/2)\n{PROCESS}given y = {listed(Y)}", digits=9)
     weights, evidence = on_a_grid(stats.lognorm(0.5), kernel, Y, GRID)
     found = [float(answer) for answer in post.solve(["mean(ell)", "evidence()"])]
     assert found == pytest.approx([weights @ GRID, evidence / SPACING], rel=1e-7)

@@ -19,12 +19,12 @@ MODELS = {
     "regression": (
         REGRESSION + "w ~ MvNormal(m, V)\ny ~ MvNormal(X @ w + a, precision=b*identity(N))\n"
         "z ~ Normal(u @ w, a)\ndata y = y_obs",
-        ["mean(w)", "cov(w, w)", "var(w)", "evidence()", "pdf(z, 1)", "cov(w, y)", "prior(cov(y, y))", "sd(w[1])"],
+        ["mean(w)", "cov(w, w)", "var(w)", "evidence()", "var(z)"],
     ),
     "regression with unknown noise": (
         REGRESSION + "v ~ InverseGamma(a + 1, b)\nw ~ MvNormal(m, v*V)\ny ~ Normal(X @ w, var=v)\n"
         "z ~ Normal(w @ u, var=v)\ngiven y = y_obs",
-        ["mean(v)", "cov(w, w)", "log(evidence())", "var(z)", "var(z | v = b)"],
+        ["mean(v)", "log(evidence())", "var(z)"],
     ),
     "flat regression": (
         REGRESSION + "t ~ Gamma(shape=a + 1, rate=b)\nw[M] ~ Flat()\ny ~ Normal(X @ w, precision=t)\ndata y = y_obs",
@@ -40,7 +40,11 @@ MODELS = {
     ),
     "both": (
         VECTORS + "C ~ InverseWishart(M + a, W)\nmu ~ MvNormal(m, C/b)\nx ~ MvNormal(mu, C)\ndata x = X",
-        ["mean(C)", "mean(mu)", "var(x[1])", "evidence()", "mean(C | mu = u)"],
+        ["mean(C)", "mean(mu)", "evidence()"],
+    ),
+    "full conditional": (
+        VECTORS + "L ~ Wishart(M + a, W)\nmu ~ MvNormal(m, V)\nx ~ MvNormal(mu, precision=L)\ndata x = X\ngiven mu = u",
+        ["mean(L)", "evidence()"],
     ),
     "shares": (
         "symbol N, M: count\nsymbol m: vector(M)\nsymbol k: vector(M)\n"

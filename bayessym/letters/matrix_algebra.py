@@ -61,7 +61,8 @@ def _undoes(a: MatrixExpr, b: MatrixExpr) -> bool:
 def times(*parts: Expr) -> MatrixExpr:
     """The product of matrices and scalars."""
     given = list(filter(is_matrix, parts))
-    scale, kept = Mul(*(part for part in parts if not is_matrix(part))), []
+    scale = Mul(*(part for part in parts if not is_matrix(part)))
+    kept: list[MatrixExpr] = []
     for own, matrices in map(factors, given):
         scale *= own
         for matrix in (matrix for matrix in matrices if not isinstance(matrix, Identity)):

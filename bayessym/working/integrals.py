@@ -22,6 +22,7 @@ from bayessym.algebra.special import (
     Phi,
     StudentCdf,
 )
+from bayessym.algebra.squares import has_many_unknowns
 from bayessym.algebra.symbols import Unknown, contains, parts, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Range
@@ -79,6 +80,8 @@ def integrate(
 
 def _worked(sheet: Sheet, chain: Chain, front: Expr, inner: Expr, over: Sequence[Unknown]) -> Expr:
     """One variable at a time, from the inside out."""
+    if has_many_unknowns(plain(inner)):  # too many to be taken one at a time, so the solver takes them at once
+        return front * sheet.eliminator.resolve(Area(plain(inner), *over))
     if len(over) > 1 and (value := _side_by_side(sheet, chain, front, inner, over)) is not None:
         return value
     left = list(over)
