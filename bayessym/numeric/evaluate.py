@@ -496,6 +496,9 @@ class Numerics:
     def _keeps_tiles(self, cut: Threshold, digits: float) -> bool:
         job = self.job([cut.whole])
         if job.tiled < digits and is_plane(job.root) and not job.inputs:
+            self._make_affordable([cut.whole], PILOT)
+            if any(level.interpolated for level in job.root.levels):  # tiles would take all the rows at every node
+                return False
             before, job.tiled = job.tiled, digits
             with self.roughly(), precision(whole_limbs(4 * digits + 64)):
                 whole = self.located([cut.whole], digits, {})
