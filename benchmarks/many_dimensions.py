@@ -53,8 +53,8 @@ def true_means(design, y, order):
     for _ in range(d):
         z = np.c_[np.repeat(z, order, axis=0), np.tile(nodes, len(z))]
         logs = (logs[:, None] + np.log(weights / weights.max())).ravel()
-        z, logs = z[logs > -1.9 * order], logs[logs > -1.9 * order]
-    b = mode + 1.03 * z @ np.linalg.cholesky(np.linalg.inv(precision)).T
+        z, logs = z[logs > -2.2 * order], logs[logs > -2.2 * order]
+    b = mode + 1.1 * z @ np.linalg.cholesky(np.linalg.inv(precision)).T
     logs += (z**2).sum(axis=1) / 2 - (b**2).sum(axis=1) / (2 * PRIOR_SD**2)
     for start in range(0, len(b), 200):
         odds = 1 + np.exp(-b[start : start + 200] @ signed.T)
