@@ -138,6 +138,6 @@ def _require_convergence(part: Part, live: Sequence[int]) -> None:
     near, far = heights(NEAR), heights(FAR)
     is_rising = (np.isfinite(far) & np.isfinite(near) & (far > near - 0.1)).any(axis=1)
     if is_rising.any():
-        raise Suspected(live[is_rising.argmax()])
+        raise Suspected(live[int(is_rising.argmax())])
     if (singular := integrands.with_pole(np.hstack([points(t) for t in POLES]))) is not None:
         raise Singular("the integrand is singular inside its domain", live[singular])

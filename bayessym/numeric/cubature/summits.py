@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayessym.errors import OutOfReach
 from bayessym.numeric.cubature.integrands import Array
 
+Mask = NDArray[np.bool_]
 Height = Callable[[Array], Array]  # the log of a density, at points in columns
 
 # The search suggests where to sum. A mode that it misses is missed by both rules, so the counts bear on truth.
@@ -52,7 +54,7 @@ class Summit:
     @property
     def lower(self) -> Array:
         """The lower triangular frame of the same normal distribution."""
-        lower = np.linalg.qr(self.frame.T, mode="r").T
+        lower = np.asarray(np.linalg.qr(self.frame.T, mode="r")).T
         return lower * np.sign(np.diag(lower))
 
     def holds(self, point: Array) -> bool:
@@ -81,10 +83,10 @@ def _derivatives(values: Array, d: int) -> tuple[Array, Array]:
     return (forth - back)[:, :d] / (2 * DIFFERENCE), hessians
 
 
-def climb(height: Height, starts: Array, frames: Array | None = None, steps: int = STEPS) -> list[Summit]:
+def climb(height: Height, starts: Array, first_frames: Array | None = None, steps: int = STEPS) -> list[Summit]:
     """Climb from each row of `starts`. A climber that comes upon a higher one's mode is dropped."""
     count, d = starts.shape
-    at, frames = starts.copy(), np.tile(0.1 * np.eye(d), (count, 1, 1)) if frames is None else frames.copy()
+    at, frames = starts.copy(), np.tile(0.1 * np.eye(d), (count, 1, 1)) if first_frames is None else first_frames.copy()
     found: list[Summit] = []
 
     def heights(offsets: Array) -> Array:
@@ -93,7 +95,7 @@ def climb(height: Height, starts: Array, frames: Array | None = None, steps: int
 
     for step in range(steps):
         values = heights(_stencil(d))
-        is_smooth = np.isfinite(values).all(axis=1)
+        is_smooth = np.asarray(np.isfinite(values).all(axis=1))
         slopes, hessians = _derivatives(np.where(is_smooth[:, None], values, 0.0).clip(-1e150, 1e150), d)
         bends, axes = np.linalg.eigh(hessians)
         sizes = np.where(is_smooth[:, None], np.abs(bends), np.inf).clip(RESCALING**-2, None)
@@ -119,7 +121,7 @@ def climb(height: Height, starts: Array, frames: Array | None = None, steps: int
     return found
 
 
-def _dropping(summit: Summit, at: Array, is_done: Array, tops: Array) -> tuple[Array, Array]:
+def _dropping(summit: Summit, at: Array, is_done: Mask, tops: Array) -> tuple[Mask, Array]:
     is_same = (summit.distances(at.T) < SAME**2) & (tops < summit.height + SETTLED)
     return is_done | is_same, np.where(is_same, -np.inf, tops)
 

@@ -147,7 +147,7 @@ def _independent_components(u: Array, weights: Array, kinds: list[int], first: i
     others = (Feature(j, ("value", "distance", "share")[kinds[j]]) for j in range(len(u)) if j not in free)
     rows = [feature(u, u) for feature in others]
     residuals = np.array([u[j] - _least_squares(u[j], weights, rows)[1] for j in free])
-    whitening = np.linalg.inv(np.linalg.qr((residuals * np.sqrt(weights)).T, mode="r").T)
+    whitening = np.linalg.inv(np.asarray(np.linalg.qr((residuals * np.sqrt(weights)).T, mode="r")).T)
     white, rotation = whitening @ residuals, np.eye(len(free))
     for _ in range(ROTATIONS):
         sources = rotation @ white
@@ -214,7 +214,7 @@ def _regression(
         if not optional:
             break
         design = np.array([np.ones_like(y), *basis, *(rows[one] for one in optional), y - values]) * np.sqrt(weights)
-        rest = np.linalg.qr(design.T, mode="r")[len(solution) :, len(solution) :]
+        rest = np.asarray(np.linalg.qr(design.T, mode="r"))[len(solution) :, len(solution) :]
         gains = np.nan_to_num((rest[:, -1] @ rest[:, :-1]) ** 2 / (rest[:, :-1] ** 2).sum(axis=0)) / 2
         if gains.max() < gain * (rest[:, -1] ** 2).sum():
             break
