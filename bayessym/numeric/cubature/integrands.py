@@ -81,11 +81,11 @@ class Integrands:
         """Return the variables, the log of the Jacobian, and the size of the numbers that each was made from."""
         x, sizes, log_jacobian = u.copy(), np.abs(u), np.zeros(u.shape[1])
         for j, pair in enumerate(self.ends):
-            lower, upper = (end and floats.run(end, self.parameters, x[:j])[0] for end in pair)
-            if lower is None and upper is None:
-                continue
+            lower, upper = (floats.run(end, self.parameters, x[:j])[0] if end else None for end in pair)
             if lower is None or upper is None:
-                end, step = (lower, np.exp(u[j])) if upper is None else (upper, -np.exp(u[j]))
+                if (end := lower if upper is None else upper) is None:
+                    continue
+                step = np.exp(u[j]) if upper is None else -np.exp(u[j])
                 log_jacobian += u[j]
             else:
                 odds = np.exp(-np.abs(u[j]))

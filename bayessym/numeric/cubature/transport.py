@@ -113,7 +113,7 @@ class Transport:
 
     def inverse(self, u: Array) -> Array:
         """Return about the z of some points."""
-        u, z = u if self.mixing is None else np.linalg.solve(self.mixing, u), np.empty_like(u)
+        u, z = u if self.mixing is None else np.linalg.solve(self.mixing, u).astype(np.float64), np.empty_like(u)
         for one in self.conditionals:
             t = (u[one.index] - one.mean(u, z)) * np.exp(-one.log_scale(u, z))
             z[one.index] = one.tails.inverse(t) if one.tails else t
@@ -129,7 +129,9 @@ def fitted(u: Array, weights: Array, kinds: list[int], first: int | None = None)
     options = [_triangular(u, weights, kinds, first)]
     if sum(not kind for j, kind in enumerate(kinds) if j != first) > 1:
         unmixing = _independent_components(u, weights, kinds, first)
-        options.append(replace(_triangular(unmixing @ u, weights, kinds, first), mixing=np.linalg.inv(unmixing)))
+        options.append(
+            replace(_triangular(unmixing @ u, weights, kinds, first), mixing=np.linalg.inv(unmixing).astype(np.float64))
+        )
 
     def loss(transport: Transport) -> float:
         z = transport.inverse(u)
