@@ -9,6 +9,7 @@ from bayessym.writing.document import Document
 HERE = Path(__file__).parent
 WRITTEN = HERE / "written"
 DIGITS = 4
+SHEETS = ("sheet", "sheet-solutions", "sheet-ja", "sheet-solutions-ja")
 
 
 def sources() -> dict[str, Path]:
@@ -19,13 +20,16 @@ def sources() -> dict[str, Path]:
 
 
 def names() -> list[str]:
-    return ["general-equations", "general-equations-ja", *sources()]
+    return ["general-equations", "general-equations-ja", *SHEETS, *sources()]
 
 
 def document(name: str) -> Document:
     lang = "ja" if name.endswith("-ja") else "en"
     if name in sources():
         return bs.load(sources()[name], digits=DIGITS).derivation(lang=lang)
+    if name in SHEETS:
+        files = [path for path in sorted(HERE.glob("sheets/*.bayes")) if path.stem.endswith("-ja") == (lang == "ja")]
+        return bs.Handout([bs.load(path).derivation(lang=lang, solutions="solutions" in name) for path in files])
     return runpy.run_path(str(HERE / "general_equations.py"))["GeneralEquations"](lang)
 
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from sympy import Add, Expr, S, Symbol, sqrt
 
 from bayessym.algebra.events import Comparison, Equal, Pick, is_numeric
-from bayessym.algebra.symbols import Label, Option, contains, symbols, unknowns
+from bayessym.algebra.symbols import Chosen, Label, Option, contains, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.decisions.posed import Invalid, Posed, Stated, is_deferred, value_of
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.variables import with_numbers
+from bayessym.model import joint
+from bayessym.model.variables import lineage, with_numbers
 from bayessym.numeric.evaluate import Pending
+from bayessym.posterior.answers import Outcome
 from bayessym.posterior.problem import Decided, FoundPrior
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Line, Relation, Solved, Table, Tabulated
@@ -56,6 +59,27 @@ def aim_of(sheet: Sheet, decided: Decided) -> st.Aim:
 def _example(decided: Decided) -> Stated | None:
     """The queries as they were asked, in letters or else at some point. A chosen symbol prints as its letter."""
     return vars(decided.posed).get("general") or next(iter(decided.posed.tried.values()), None)
+
+
+def is_needed(settled: Decided | FoundPrior, found: Outcome) -> bool:
+    """Whether a question's answer rests on a choice. Any may rest on a prior."""
+    if isinstance(settled, FoundPrior) or found.refusal:
+        return isinstance(settled, FoundPrior) or found.refusal is settled.refusal
+    works = [one for work in found.works for one in work.with_inner]
+    roots = [*(cell.formula for cell in found.cells), *(x for work in works for x in work.args if isinstance(x, Expr))]
+    for one in (one for work in works for one in work.inference.stated.observations):
+        roots += [one.event] if isinstance(one, joint.Given) else [one.target, one.draws.facts, one.draws.measured]
+    used = [*(x for root in roots if isinstance(root, Expr) for x in symbols(root))]
+    used += [x for variable in lineage(roots) for x in variable.written.symbols]
+    return any(isinstance(x, Chosen) and x.name == y.name for x in used for y in settled.posed.symbols)
+
+
+def is_boxed_in_this_part(sheet: Sheet, found: Outcome) -> bool:
+    """Whether a question only asks for a value that the working of its part has just chosen."""
+    own = itertools.takewhile(lambda step: not isinstance(step, st.PartHeading), reversed(sheet.steps))
+    boxed = (chain.left for step in own if isinstance(step, st.Choice) for chain in step.chains)
+    asked = getattr(found.result, "formula", None)
+    return isinstance(asked, Chosen) and any(left.look.name == asked.name for left in boxed)
 
 
 def routes(sheet: Sheet, decided: Decided) -> Iterator[Route]:
@@ -121,7 +145,7 @@ def _by_derivative(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Expr]) -> 
     zero = Solved([(Derivative(name, x, is_partial), S.Zero) for x in point], dict(point))
     sheet.add(
         (st.ConvexLeast if posed.is_convex and posed.general.sense > 0 else _conclusion(posed))(
-            zero, _boxes(sheet, point)
+            _boxes(sheet, point), zero
         )
     )
     return True
@@ -142,7 +166,7 @@ def _by_slope_of_the_loss(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Exp
             sheet.attempt(partial(_distribution_for, sheet, asked))
     left = Named(Derivative(name, x), value_of(slope))
     sheet.add(st.UnderTheMean(Chain(left).eq(written_as(sheet, slope))))
-    sheet.add(st.ConvexLeast(Solved([(written_as(sheet, slope), S.Zero)], dict(point)), _boxes(sheet, point)))
+    sheet.add(st.ConvexLeast(_boxes(sheet, point), Solved([(written_as(sheet, slope), S.Zero)], dict(point))))
     return True
 
 
@@ -183,7 +207,7 @@ def _by_equations(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Expr], is_w
     with sheet.observing(posed.general.inference):
         sides = [(shown(event.args[0]), shown(event.args[1])) for event in equations]
     step = st.SolvedInNumbers if any(contains(value, Pending) for value in point.values()) else st.SolvedExactly
-    sheet.add(step(Solved(sides, dict(point)), _boxes(sheet, point)))
+    sheet.add(step(_boxes(sheet, point), Solved(sides, dict(point))))
     return True
 
 

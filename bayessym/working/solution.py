@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -87,15 +86,18 @@ def solve(
     aims = {one: choices.aim_of(sheet, one) for one in problem.settled if isinstance(one, Decided)}
     result = Worked(st.Solution(seen, asked, None), sheet.valuer)
     if worked:
-        for settled in problem.settled:
-            _settle(sheet, settled, aims.get(settled), result)
+        waiting = [(settled, aims.get(settled)) for settled in problem.settled]
         headings = _headings([question for question, _ in solved], texts)
         for (question, found), own, heading in zip(solved, shown, headings, strict=False):
             facts = [*inference.facts, *own.conditions] if not found.refusal else []
             answering = Answering(sheet, own, found, digits, question)
             answering.is_alone = len(solved) == 1 and not (question.label or found.conditions or texts or aims)
-            _question(problem, answering, heading, facts, result)
+            needed = max((j + 1 for j, (one, _) in enumerate(waiting) if choices.is_needed(one, found)), default=0)
+            _question(problem, answering, heading, facts, result, waiting[:needed])
+            del waiting[:needed]
         sheet.steps += headings[-1]
+        for settled, aim in waiting:
+            _settle(sheet, settled, aim, result)
     steps = sheet.steps if worked else None
     result.tree = st.Solution(seen, asked, steps, list(aims.values()), texts, sheet.looks, sheet.same_as)
     return result
@@ -124,26 +126,36 @@ def _headings(questions: Sequence[Question], texts: Sequence[tuple[int, st.Text]
 
 
 def _question(
-    problem: Problem, answering: Answering, heading: list[st.Step], facts: Sequence[Expr], result: Worked
+    problem: Problem,
+    answering: Answering,
+    heading: list[st.Step],
+    facts: Sequence[Expr],
+    result: Worked,
+    first: Sequence[tuple[Decided | FoundPrior, st.Aim | None]],
 ) -> None:
+    """`first` are the choices and priors that the question needs, and that have not yet been shown."""
     sheet, found = answering.sheet, answering.outcome
-    closing = list(itertools.takewhile(lambda step: not isinstance(step, st.Heading), heading))
-    sheet.steps += closing  # prose that stands below the question before
+    if is_worded := not any(isinstance(step, st.QuestionHeading) for step in heading):
+        sheet.steps, heading = sheet.steps + heading, []  # a part comes before any working, and holds all that it needs
+    else:
+        sheet.steps, heading = sheet.steps + heading[:-1], heading[-1:]
+    opening = len(sheet.steps)
+    for settled, aim in first:
+        _settle(sheet, settled, aim, result)
     sheet.start = begin = len(sheet.steps)
     with assuming(facts, afresh=True):
         if found.refusal:
             sheet.add(st.Refused(found.refusal.cause, found.refusal.message))
-        else:
+        elif not (is_worded and choices.is_boxed_in_this_part(sheet, found)):
             confirm = partial(_confirm, problem, answering.question, found, Checker(sheet.valuer, facts))
             _answer(answering, facts, result, confirm)
     if found.conditions:
         sheet.steps.append(st.Provided(tuple(found.conditions)))
     if not answering.is_alone or sheet.start < len(sheet.steps):
-        is_worded = any(isinstance(step, st.PartHeading) for step in heading)
-        place = begin if is_worded else sheet.start  # a part comes before any working, and holds what it needs
-        shared = [step for step in sheet.steps[place : sheet.start] if not isinstance(step, st.Heading)]
-        sheet.steps[place : sheet.start] = [*heading[len(closing) :], *shared]
+        sheet.steps[sheet.start : sheet.start] = heading
     result.sections.append((facts, sheet.steps[begin:]))
+    if is_worded:
+        sheet.steps[opening:] = [step for step in sheet.steps[opening:] if not isinstance(step, st.Heading | st.Aimed)]
 
 
 def _settle(sheet: Sheet, settled: Decided | FoundPrior, aim: st.Aim | None, result: Worked) -> None:

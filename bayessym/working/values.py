@@ -16,7 +16,7 @@ from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Over, Total
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area, exponential, power
-from bayessym.algebra.symbols import Column, Unknown, contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import Chosen, Column, Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.multivariate import Multivariate
@@ -144,7 +144,7 @@ class Valuer:
                 return self._notation[form]
         if not isinstance(form, Expr):
             raise NotImplementedError(f"a {type(form).__name__} has no value")
-        return plain(form)
+        return form.value if isinstance(form, Chosen) and not form.is_real else plain(form)  # a label is never drawn
 
     def _calculus(self, form: Form) -> Expr:
         match form:

@@ -67,8 +67,9 @@ def compose(settled: Problem, solution: Solution, source: str, lang: str) -> Pag
     page.blocks += [Paragraph(runs_of(page, text)) for text in told]
     if t.is_sheet and told:
         page.blocks += [Paragraph([clean(note)]) for note in problem.notes]
-        question_list(page, solution)
+        question_list(body, solution)
         _define_notation(page, set())
+        page.blocks += body.blocks
         return page
     model_section(page, problem, letters)
     explained = _define_notation(page, set())

@@ -76,6 +76,8 @@ def compound(t: Any, form: Any) -> Tex:
             return cases(t, list(branches)), ATOM
         case forms.Between(antiderivative, _, lower, upper):
             return f"\\Bigl[{t.solid(antiderivative)}\\Bigr]_{{{t.small(lower)}}}^{{{t.small(upper)}}}", POWER
+        case forms.Derivative(Defined(arguments=[_]) as function, x, False) if x.name == "d":  # which would print as dd
+            return applied(t, t.letter_of(function, *function.wishes) + "'", x)
         case forms.Derivative(body, x, is_partial):
             d = "\\partial " if is_partial else "\\mathrm{d}"
             return f"\\frac{{{d}}}{{{d}{t.solid(x)}}} {t(body, PRODUCT)}", PRODUCT

@@ -34,7 +34,8 @@ def _run(page: Page, piece: Any) -> Run:
     if isinstance(piece, str):
         return clean(piece)
     if isinstance(piece, Distribution):
-        return Math(law_tex(page.t, piece))
+        with page.t.in_a_sentence():
+            return Math(law_tex(page.t, piece))
     if isinstance(piece, dict | list) or isinstance(piece, Expr) and columns(piece):
         return Math(value_tex(page.t, piece))
     return Math(_statement(page, piece))
