@@ -20,7 +20,7 @@ from sympy import Expr
 from bayessym import limits
 from bayessym.algebra.symbols import Letter, in_order
 from bayessym.algebra.text import as_text
-from bayessym.answer import Answer
+from bayessym.answer import Answer, Answers
 from bayessym.decisions.settling import settled
 from bayessym.derived import QUERIES
 from bayessym.errors import InputError, OutOfReach, suggestion
@@ -34,6 +34,7 @@ from bayessym.model.joint import Data, Given
 from bayessym.model.variables import lineage
 from bayessym.numeric.evaluate import Numerics
 from bayessym.objects import all_of, bare_switch, conditions_and_variables, conditions_of
+from bayessym.pickling import packed
 from bayessym.posterior import queries
 from bayessym.posterior.held import ask_for_each
 from bayessym.posterior.inference import Inference
@@ -94,6 +95,7 @@ class Posterior:
         if type(digits) is not int or not 1 <= digits <= limits.DIGITS:
             raise InputError(f"digits must be a whole number from 1 to the limit of {limits.DIGITS}")
         self.stated, self.source, self.digits, self.numerics = problem, source, digits, numerics
+        self._made_by: tuple[Any, ...] = ()  # the call on another posterior that gave this one
         self._asked: list[Answer] = []
         self._answers: list[Answer] | None = None
         for cached in ("problem", "inference"):
@@ -136,6 +138,7 @@ class Posterior:
         other = self._changed(
             replace(self.problem, observations=observations, declarations=declarations, unsettled=None)
         )
+        other._made_by = Posterior.update, self, data, given
         other._declare()
         return other
 
@@ -164,6 +167,11 @@ class Posterior:
         conditions = [reader.later(evaluator, text, is_event=True) for text in texts]
         decision = asked_lines.decision(xs, aims[0][0] if aims else 0, objective, conditions)
         other = self._changed(replace(self.problem, declarations=declarations, decisions=[decision]))
+        other._made_by = (
+            partial(Posterior.choose, so_that=so_that, minimise=minimise or minimize, maximise=maximise or maximize),
+            self,
+            xs,
+        )
         _ = other.inference
         return other
 
@@ -171,13 +179,21 @@ class Posterior:
     def prior(self) -> Posterior:
         """The same model before any observation."""
         other = self._changed(replace(self.problem, observations=[]))
-        other.problem = other.stated
+        other.problem, other._made_by = other.stated, (getattr, self, "prior")
         return other
 
     def with_digits(self, digits: int) -> Posterior:
         other = self._changed(self.stated, digits)
         other.problem, other.inference = self.problem, self.inference
+        other._made_by = Posterior.with_digits, self, digits
         return other
+
+    def __reduce__(self) -> Any:
+        """The model is pickled, and not its results or its executor. A file's data are read again where they were."""
+        if self._made_by:
+            return packed(*self._made_by)
+        what = self.source or self.stated
+        return packed(_revived, what, self.digits, self.engine, self.numerics.prove)
 
     def __copy__(self) -> Posterior:
         other = object.__new__(Posterior)
@@ -211,10 +227,9 @@ class Posterior:
         with deep():
             read = [reader.question(self._evaluator, q) if isinstance(q, str) else q for q in questions]
             outcomes = solve(self.inference, read, self.digits)
-        return [
-            Answer(q, outcome, self.digits, self._one, self.inference)
-            for q, outcome in zip(read, outcomes, strict=True)
-        ]
+        return Answers(
+            Answer(q, one, self.digits, self._one, self.inference) for q, one in zip(read, outcomes, strict=True)
+        )
 
     def _one(self, question: Question | str) -> Answer:
         (answer,) = self.solve([question])
@@ -541,6 +556,19 @@ def _in_letters(text: str, name: str, folder: Path, settings: Mapping[str, Any])
     return post
 
 
+def _revived(what: reader.Source | Problem, digits: int, engine: str, prove: bool) -> Posterior:
+    post, source = object.__new__(Posterior), what if isinstance(what, reader.Source) else None
+    post._start(
+        _stated(what) if isinstance(what, reader.Source) else what, source, digits, Numerics(engine, None, prove)
+    )
+    return post
+
+
+def _stated(source: reader.Source) -> Problem:
+    """With settings, the problem is no longer the one that its text states."""
+    return replace(source.problem) if source.evaluator.settings else source.problem
+
+
 def _text_of(thing: Any, value: Any) -> str:
     """An argument as a question's text shows it."""
     if isinstance(thing, Answer) or callable(value) and not isinstance(value, Expr):
@@ -580,9 +608,7 @@ def loads(
         in_letters = _in_letters(text, name, Path(folder), settings)
         source = in_letters and in_letters.source or reader.read(text, name, Path(folder), settings)
     post = in_letters or object.__new__(Posterior)
-    post._start(
-        replace(source.problem) if settings else source.problem, source, digits, Numerics(engine, executor, prove)
-    )
+    post._start(_stated(source), source, digits, Numerics(engine, executor, prove))
     _ = in_letters or post.inference  # a fault in the observations is reported now
     return post
 
