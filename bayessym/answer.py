@@ -238,7 +238,7 @@ class Answer:
 
     def __round__(self, places: int | None = None) -> int | float:
         rounded = agreed(self._cell(), lambda value: round(value, places))
-        return rounded if places is None else float(rounded)
+        return int(rounded) if places is None else float(rounded)
 
     def __format__(self, spec: str) -> str:
         """As for a float, with as many right digits as are asked for."""

@@ -266,8 +266,8 @@ class Posterior:
         text = f"{name}({', '.join(shown)}{' | ' * bool(after)}{', '.join(after)})"
 
         def build(inference: Inference, nested: bool = False) -> Any:
-            own = inference.setting.restated([values, all_of(events) if events else None, each])
-            return ask_for_each(inference, name, *own, nested, **inference.setting.restated(options))
+            of, event, over = inference.setting.restated([values, all_of(events) if events else None, each])
+            return ask_for_each(inference, name, of, event, over, nested, **inference.setting.restated(options))
 
         return self._one(Question(None, text, build, as_random=partial(build, nested=True)))
 

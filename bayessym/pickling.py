@@ -39,7 +39,8 @@ def _revived(key: Hashable, make: Callable[..., Any], *args: Any) -> Any:
 
 def _quantity(kind: type[Quantity], name: str, facts: dict[str, bool], fields: dict[str, Any]) -> Quantity:
     made = kind(name, **facts)
-    vars(made).update(fields)
+    for field, value in fields.items():
+        setattr(made, field, value)
     return made
 
 

@@ -118,9 +118,9 @@ def assert_draws(draws: Any, posterior: Posterior | Reference | str | PathLike[s
     Too few effective draws to tell are a failure as well, so that a test cannot pass by showing nothing.
     """
     __tracebackhide__ = True
-    from bayessym.api import check
+    from bayessym.api import Posterior, check
 
-    report = check(load_reference(posterior) if isinstance(posterior, (str, PathLike)) else posterior, draws)
+    report = check(posterior if isinstance(posterior, Posterior | Reference) else load_reference(posterior), draws)
     if not report.passed or not report.conclusive:
         raise AssertionError(f"{report.summary}\n\n{report}")
     return report

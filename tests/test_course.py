@@ -182,7 +182,9 @@ SHEET = (
 
 def test_a_sheet_gives_nothing_away():
     sheet, solved = (model(SHEET).derivation(solutions=flag).latex() for flag in (False, True))
-    assert all(text in " ".join(sheet.split()) for text in ("Of $13$ patients \\& \\{some\\}", "[$2$ marks]", "(b)"))
+    assert all(
+        text in " ".join(sheet.split()) for text in ("Of $13$ patients \\& \\{some\\}", "$2$ marks", "(b)", "= 7$ rec")
+    )
     for found in ("It is", "8/17", "{8}{17}", "1/2"):
         assert found not in sheet
     assert "It is $8/17$" in solved
@@ -231,6 +233,16 @@ def test_answers_and_posteriors_pickle_to_another_process():
 
 def test_a_cell_is_solved_or_derived():
     cell, names = "a = 1\np ~ Beta(a, 2)\nask mean(p | p < 2)", {}
-    assert "\\frac{1}{2}" in run_cell("--set a=2 --name post", cell, names)._repr_markdown_()
+    assert "frac{1}{2}" in run_cell("--set a=2 --name post", cell, names)._repr_markdown_()
     assert names["post"].mean("p") == Fraction(1, 2)
     assert "Beta" in run_cell("derive", cell, names)._repr_markdown_() and "Beta" in bs.Beta.dist(1, 2)._repr_latex_()
+
+
+@pytest.mark.parametrize("seen", ["u + (5 if t = 1 else t) = 5", "u + (5 if t = 1 else t) > 5"])
+def test_a_likelihood_may_be_highest_at_a_single_point_of_a_given(seen):
+    assert model(f"t ~ Uniform(0, 3); u ~ Normal(0, 1); given {seen}").ask("mle(t)").exact == 1
+
+
+def test_a_limit_towards_a_point_that_is_lower_is_no_maximum():
+    with pytest.raises(bs.Refusal, match="no maximum"):
+        model("t ~ Uniform(0, 1); y ~ Bernoulli(0 if t = 1/2 else t); data y = [1, 0]").ask("mle(t)")

@@ -142,7 +142,9 @@ def _axis(evaluator: Evaluator, token: Any, node: Any) -> Axis:
     if symbols(upper - lower) or not (upper - lower).is_finite or not (upper - lower).is_positive:
         raise InputError("a curve runs from one known number up to another, as in 0.1..10", evaluator.place(node))
     x = evaluator.scope.get(token)
-    return Axis(str(token), lower, upper, is_free(x) and bool(x.is_integer) or isinstance(x, Letter) and x.is_integer)
+    return Axis(
+        str(token), lower, upper, isinstance(x, Symbol) and (is_free(x) or isinstance(x, Letter)) and bool(x.is_integer)
+    )
 
 
 def decision(
@@ -163,7 +165,7 @@ def decision(
 
 def choice_line(evaluator: Evaluator, names: Tree, sense: Token | None, node: Tree | None, so: Tree | None) -> Decision:
     xs = []
-    for token in names.children:
+    for token in names.scan_values(lambda one: isinstance(one, Token)):
         with evaluator.at(token):
             if not is_free(x := evaluator.value_of(token)) and token not in evaluator.settings:
                 raise InputError(f"choose gives a value to a symbol that has none; declare it as symbol {token}: real")

@@ -47,7 +47,7 @@ def query(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any]) 
         if conditions:
             raise InputError(f"the condition goes inside the query, as in {name}(mean(x | y > 0))")
         return ask(inference, name, [*(partial(_under, value, node) for node in nodes[:1]), *map(value, nodes[1:])])
-    options = {}
+    options: dict[str, Any] = {}
     if name == "mle" and len(nodes) == 2 and (listed := _over(nodes[1])) is not None:
         nodes, options = nodes[:1], {"over": variables_of([value(node) for node in listed])}
     is_nested = value.in_query

@@ -18,8 +18,8 @@ from bayessym.algebra.solve import roots
 from bayessym.algebra.symbols import UNDEFINED, Unknown, columns, contains, parts, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import leaves
-from bayessym.errors import InputError, OutOfReach
-from bayessym.model.joint import Model
+from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.model.joint import Given, Model
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import with_numbers, within
 from bayessym.numeric.evaluate import Pending
@@ -46,14 +46,20 @@ def best_places(inference: Inference, objective: Objective) -> tuple[Unknown, li
         places = maximisers(inference.numerics, expr, y).places
     except NoMaximum:
         raise OutOfReach(f"the likelihood has values of its own at single points of {y.name}, and no peak") from None
-    return y, highest(inference.numerics, [*heights, *((at, _height(expr, y, at)) for at in places)])
+    # A limit towards a point that has a value of its own is not attained. It stands under the name None.
+    limits = [(None if at in dict(heights) else at, _height(expr, y, at)) for at in places]
+    if not (best := [at for at in highest(inference.numerics, [*heights, *limits]) if at is not None]):
+        raise Refusal(f"there is no maximum: the likelihood drops at the {y.name} that it rises to", "undefined")
+    return y, best
 
 
 def _switches(inference: Inference, objective: Objective) -> Iterator[Expr]:
-    """Yield the comparisons and floors that the user wrote among the parameters of what is observed or integrated."""
+    """Yield the comparisons and floors written inside a `given`, or among the parameters of what is observed or integrated."""
     model = inference.stated
     owners = [*(batch.target for batch in model.likelihoods), *model.known, *objective.integrated]
-    for leaf in (leaf for x in owners if not getattr(x, "hidden", False) for leaf in leaves(x.written)):
+    parameters = [leaf for x in owners if not getattr(x, "hidden", False) for leaf in leaves(x.written)]
+    events = [one.event for one in model.observations if isinstance(one, Given)]
+    for leaf in (*parameters, *(side for event in events for node in parts(event, Comparison) for side in node.args)):
         kinks = {node.args[0] for node in parts(leaf, Bend)}
         for node in parts(with_numbers(leaf), Comparison | floor):
             if node not in kinks and unknowns(node) & objective.over:

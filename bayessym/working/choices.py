@@ -95,7 +95,12 @@ def routes(sheet: Sheet, decided: Decided) -> Iterator[Route]:
     else:
         yield from (partial(route, sheet, posed, point) for route in (_by_slope_of_the_loss, _by_derivative))
         yield partial(_by_comparison, sheet, posed, point)
-    yield lambda: sheet.add(st.ChosenByComputer(_boxes(sheet, point))) or True
+    yield partial(_by_computer, sheet, point)
+
+
+def _by_computer(sheet: Sheet, point: Mapping[Symbol, Expr]) -> bool:
+    sheet.add(st.ChosenByComputer(_boxes(sheet, point)))
+    return True
 
 
 def _boxes(sheet: Sheet, point: Mapping[Symbol, Expr]) -> list[Chain]:
@@ -172,7 +177,7 @@ def _by_slope_of_the_loss(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Exp
 
 def _distribution_for(sheet: Sheet, asked: Expr) -> object:
     held = unknowns(asked.work.args[0])
-    return len(held) == 1 and sheet.distribution(*held, Given(seen_in(sheet, asked.work.inference))) or None
+    return len(held) == 1 and sheet.distribution(next(iter(held)), Given(seen_in(sheet, asked.work.inference))) or None
 
 
 def _by_comparison(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Expr]) -> bool:

@@ -173,6 +173,7 @@ def _mode_and_curvature(sheet: Sheet, peak: Any) -> tuple[Expr, Form]:
         for y, slope in zip(over, slopes, strict=True)
     ]
     sheet.add(st.ModeWhere(Solved(sides, dict(peak.mode)), tuple(places)))
+    curvature: Expr
     if len(over) == 1:
         ((bend,),), (y,) = peak.curvature, over
         curvature = defined(bend, "A", "J", positive=True)

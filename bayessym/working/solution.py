@@ -83,6 +83,7 @@ def solve(
     is_own = [question for question, _ in solved] == problem.questions  # the texts stand among the file's questions
     wordings = [one for one in problem.wordings if is_own or one.kind == "problem"]
     texts = [(one.position, text_of(sheet, inference, one)) for one in wordings if worked or one.kind != "solution"]
+    aims: dict[Decided | FoundPrior, st.Aim]
     aims = {one: choices.aim_of(sheet, one) for one in problem.settled if isinstance(one, Decided)}
     result = Worked(st.Solution(seen, asked, None), sheet.valuer)
     if worked:
@@ -165,7 +166,7 @@ def _settle(sheet: Sheet, settled: Decided | FoundPrior, aim: st.Aim | None, res
     if isinstance(settled, FoundPrior):
         opening: list[st.Step] = [st.PriorHeading()]
         facts = [event for _, asked in settled.terms for event in asked.work.conditions]
-        routes = [partial(choices.jeffreys, sheet, settled)]
+        routes: list[Callable[[], object]] = [partial(choices.jeffreys, sheet, settled)]
     else:
         assert aim is not None
         opening = [st.ChoiceHeading(aim.symbols), st.Aimed(aim)]

@@ -6,8 +6,11 @@ from typing import Any
 
 from sympy import Expr
 
-from bayessym.algebra.symbols import columns, unknowns
+from bayessym.algebra.events import Equal
+from bayessym.algebra.symbols import Column, columns, unknowns
+from bayessym.algebra.vectors import elements
 from bayessym.errors import Refusal
+from bayessym.model.joint import Data
 from bayessym.model.variables import with_numbers
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Question, Wording
@@ -33,8 +36,19 @@ def _form(sheet: Sheet, inference: Inference, piece: Question, by_value: bool) -
             return value.name if by_value and value.name is not None else notation_of(sheet, value.work)
         if not isinstance(value, Expr) or columns(value):
             return value
+        if (seen := _seen_as(inference, value)) is not None:
+            return written_as(sheet, Equal(value, seen))
         if not by_value or unknowns(value):
             return written_as(sheet, value)
         return sheet.shown(with_numbers(resolved(value)))
     except Refusal:
         return piece.text
+
+
+def _seen_as(inference: Inference, x: Expr) -> Expr | None:
+    """The one draw of a variable that is its data. A problem's text replaces the data, so it must show this."""
+    batches = [one.draws for one in inference.stated.observations if isinstance(one, Data) and one.target == x]
+    if len(batches) != 1 or batches[0].measured != 1 or not isinstance(batches[0].values, Column):
+        return None
+    value = elements(batches[0].values)[0]
+    return value if isinstance(value, Expr) and batches[0].units is None else None
