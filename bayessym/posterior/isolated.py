@@ -54,7 +54,7 @@ def best_places(inference: Inference, objective: Objective) -> tuple[Unknown, li
 
 
 def _switches(inference: Inference, objective: Objective) -> Iterator[Expr]:
-    """Yield the comparisons and floors written inside a `given`, or among the parameters of what is observed or integrated."""
+    """Yield the comparisons and floors inside a `given`, or among the parameters of what is observed or integrated."""
     model = inference.stated
     owners = [*(batch.target for batch in model.likelihoods), *model.known, *objective.integrated]
     parameters = [leaf for x in owners if not getattr(x, "hidden", False) for leaf in leaves(x.written)]
