@@ -87,3 +87,44 @@ def test_a_python_model_derives_what_was_asked():
     answer = post.mean(theta)
     assert "\\boxed{\\frac{9}{14}" in post.derivation().latex()
     assert "\\frac{9}{14}" in answer._repr_latex_() and "Beta" in post._repr_markdown_()
+
+
+def text_of(*lines, lang="en"):
+    return " ".join(bs.loads("\n".join(lines)).derivation(lang=lang).markdown().split())
+
+
+def test_a_vector_keeps_the_parents_that_stand_in_a_list():
+    chain = "s[1] ~ Bernoulli(0.5)", "s[i] ~ Bernoulli(0.8 if s[i-1] else 0.4) for i in 2..2"
+    text = text_of(*chain, "y[2] ~ Bernoulli(0.9 if s else 0.2)")
+    assert "y_{i} \\mid s_{i}" in text and "independent" not in text
+    text = text_of("a ~ Beta(1, 1)", "b ~ Beta(2, 1)", "y ~ Bernoulli([a, b])")
+    assert re.findall("[aby]", re.search("The variables(.*?)are independent", text)[1].replace("and", "")) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "data", ["sample(4)", "summary(n=4, mean=2)", "censored([1, 2], n=4, at_least=3)", "censored([], n=4, at_least=3)"]
+)
+def test_draws_are_independent_only_given_their_parents(data):
+    draws = "t ~ Exponential(rate=r)", f"data t = {data}"
+    assert "independent given" in text_of("r ~ Gamma(shape=2, rate=1)", *draws)
+    assert "を与えたもとで" in text_of("r ~ Gamma(shape=2, rate=1)", *draws, lang="ja")
+    assert "independent given" not in text_of("r = 2", *draws)
+
+
+def test_an_irrational_end_is_no_fraction_and_a_rounded_law_is_marked():
+    text = text_of("c ~ Uniform(0.001, 0.01)", "ask posterior(-log(c))")
+    assert not re.search(r"\d{10}", text)
+    assert re.search(r"\\overset{\\cdot}{\\sim} \\boxed{[^`$]*4\.605", text) and "A dot over" in text
+
+
+@pytest.mark.parametrize(
+    ("share", "is_divided", "is_merged"),
+    [("p[1] + p[2]", False, True), ("p[1]/(p[1] + p[2])", True, False), ("p[1]/(p[1] + p[2] + p[3])", True, True)],
+)
+def test_a_share_of_a_dirichlet_has_its_own_reason(share, is_divided, is_merged):
+    text = text_of("p ~ Dirichlet([4, 3, 2, 1])", f"ask posterior({share})")
+    assert ("divided by their total" in text, "adds their parameters" in text) == (is_divided, is_merged)
+
+
+def test_the_parameters_of_a_normal_vector_are_decimals():
+    assert "62.2" in text_of("z ~ MvNormal([60, 55], [[100, 48], [48, 64]])", "ask posterior(z[2] | z[1] = 75)")

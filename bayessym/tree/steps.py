@@ -511,6 +511,16 @@ class DirichletShare(Step):
     chain: Chain
 
 
+class DirichletRatio(Step):
+    x: Form
+    chain: Chain
+
+
+class DirichletMergedRatio(Step):
+    x: Form
+    chain: Chain
+
+
 class MultinomialCount(Step):
     x: Form
     chain: Chain

@@ -202,6 +202,8 @@ def _share(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     top, bottom = (_members(side, shares) for side in reduced(e).as_numer_denom())
     if top is None or bottom is None or not top or not set(top) < set(bottom):
         return None
+    if step is st.DirichletShare and len(bottom) < len(shares):
+        step = st.DirichletRatio if len(bottom) == 2 else st.DirichletMergedRatio
     groups = [[shapes[j] for j in js] for js in (top, [j for j in bottom if j not in top])]
     formulas = {name: plus(group) for name, group in zip(("alpha", "beta"), groups, strict=True)}
     return stated(sheet, step, e, scene.given, Beta(*(Add(*group) for group in groups)), formulas)

@@ -26,6 +26,7 @@ MOST_TERMS = 12  # of a sum that is written out, or worked term by term
 SHORT_DIGITS, SHORT_SIZE = 7, 12  # of a number that is shown exactly on the way to an answer
 MOST_DIGITS, MOST_SIZE = 11, 22  # of an exact number in a box; a longer one gives way to its decimal
 GREATEST_RADICAND = 200  # of a root in an exact number that is shown
+FLOAT_DIGITS = 15
 SHORT_PLACES = 6  # a decimal that ends within so many is not rounded
 SIMPLE_DENOMINATOR = 400  # a fraction with no larger one needs no decimal beside it
 
@@ -49,6 +50,11 @@ def printed(form: Form) -> list[Expr]:
 
 def digits_in(expr: Expr) -> float:
     return sum(math.log10(abs(n.p) or 1) + math.log10(n.q) for n in parts(expr) if n.is_Rational)
+
+
+def is_rounded_end(end: Expr) -> bool:
+    """Whether an end from `ends` has as many digits as a float, and so may be only a bound on the true end."""
+    return digits_in(end) > FLOAT_DIGITS
 
 
 def fits(form: Form) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from sympy import Expr, Pow, Rational, S, exp
+from sympy import Expr, Pow, Rational, S, ceiling, exp, floor, oo
 
 from bayessym import limits
 from bayessym.algebra import balls
@@ -47,6 +47,7 @@ from bayessym.working.legibility import (
     fitting,
     is_arithmetic,
     is_rounded,
+    is_rounded_end,
     is_short,
     is_simple,
     is_unwieldy,
@@ -184,12 +185,18 @@ class Sheet:
             whole = is_discrete(x) and not x.is_integer and combinations(x) <= limits.TABLE_ENTRIES
             like = x if isinstance(x, Unknown) else named(x) if whole else None
             ends_ = (like.lower, like.upper) if like else ends(x)
-            symbol = StandIn.on("z", *ends_, is_discrete(x) or values is not None, like.values if like else values)
+            is_bound = [not like and is_rounded_end(end) for end in ends_]  # such an end is widened, and never printed
+            lower = floor(ends_[0]) if is_bound[0] else ends_[0]
+            upper = ceiling(ends_[1]) if is_bound[1] else ends_[1]
+            symbol = StandIn.on(
+                "z", lower, upper, is_discrete(x) or values is not None, like.values if like else values
+            )
             symbol.subject, symbol.is_named = x, is_named
             self.known.stand_ins[key] = symbol
             if is_named:
-                inside = Range(*ends_, True, True).holds(symbol)
-                is_cut = not symbol.discrete and any(end.is_finite for end in ends_)
+                stated = (-oo if is_bound[0] else lower, oo if is_bound[1] else upper)
+                inside = Range(*stated, True, True).holds(symbol)
+                is_cut = not symbol.discrete and any(end.is_finite for end in stated)
                 self.add(st.LetOnRange(symbol, x, inside) if is_cut else st.Let(symbol, x))
         return self.known.stand_ins[key]
 

@@ -9,6 +9,7 @@ from sympy import Expr
 
 from bayessym.algebra.numbers import from_decimal, to_sympy
 from bayessym.distributions.continuous import Normal
+from bayessym.distributions.multivariate import MvNormal
 from bayessym.tree.steps import Solution
 from bayessym.writing import notation
 from bayessym.writing.data_section import data_section, question_list, single_draws
@@ -54,7 +55,7 @@ def compose(settled: Problem, solution: Solution, source: str, lang: str) -> Pag
     events = [t.as_events.get(one, one) for one in t.seen]
     is_spelled = all(isinstance(one, Expr) and notation.is_listed(one) for one in events)
     t.has_data_symbol = len(t.seen) > (1 if t.as_events else MOST_SPELLED) or not is_spelled
-    is_measured = any(isinstance(x.dist, Normal) for x in problem.variables)  # a mean of 7.48 is no fraction
+    is_measured = any(isinstance(x.dist, Normal | MvNormal) for x in problem.variables)  # a mean of 7.48 is no fraction
     t.prefers_fractions |= not t.decimals and not is_measured
     letters = give_letters(t, problem)
     name_definitions(t, problem)

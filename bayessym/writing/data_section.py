@@ -10,7 +10,7 @@ from sympy import Expr, S
 
 from bayessym.algebra.events import Equal
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.symbols import Column, columns, symbols
+from bayessym.algebra.symbols import Column, columns, in_order, symbols
 from bayessym.distributions.base import Range
 from bayessym.distributions.discrete import Bernoulli
 from bayessym.model.draws import Draws
@@ -81,21 +81,30 @@ def _draws(page: Page, x: Any, draws: Draws) -> None:
     t = page.t
     name = Math(t.names.tex(getattr(x, "name", "") or x[0].name.partition("[")[0]))
     values, known = draws.values, draws.unlisted
+    shared = in_order({y for one in ([x] if hasattr(x, "written") else x) for y in parents_of(one.written)})
+    parents = [Math(tex) for tex in notation.variables(t, shared).split(", ") if tex]
+
+    def say_independent(key: str, **fields: Any) -> None:
+        """Draws that share a random parent are independent only given it."""
+        page.say(key + "_given" * bool(parents), parents=parents, **fields)
+
     if draws.beyond:
         event = Math(operators.condition(t, draws.beyond.holds(x)))
         if draws.measured == 0:
-            return page.say("censored_all", n=draws.units, event=event)
+            return say_independent("censored_all", n=draws.units, event=event)
         listed = _letters(page, x, known.size) if known else _listed(page, x, values)
         rest = draws.units - draws.measured
-        return page.say(
+        return say_independent(
             "censored_units", n=draws.units, measured=draws.measured, x=name, values=listed, rest=rest, event=event
         )
     if known and known.mean is not None:
-        return page.say("summary" + "_sd" * (known.sd is not None), x=name, n=known.size, mean=known.mean, sd=known.sd)
+        return say_independent(
+            "summary" + "_sd" * (known.sd is not None), x=name, n=known.size, mean=known.mean, sd=known.sd
+        )
     if known:
-        return page.say("sample", x=name, draws=_letters(page, x, known.size))
+        return say_independent("sample", x=name, draws=_letters(page, x, known.size))
     if draws.counts is not None and isinstance(values, Column):
-        page.say("repeated", x=name, n=draws.measured)
+        say_independent("repeated", x=name, n=draws.measured)
         shown = elided(list(zip(values.stored, draws.counts, strict=True)), t.most(2 * MOST_CELLS))
         cells = [("\\dots", "\\dots") if one is None else (value_tex(t, to_sympy(one[0])), t(one[1])) for one in shown]
         return page.show(Grid([[name.tex, *(value for value, _ in cells)], [t.word("count"), *(n for _, n in cells)]]))
@@ -104,7 +113,9 @@ def _draws(page: Page, x: Any, draws: Draws) -> None:
             page.say("the_model", rows=Displays([Statements(rows)]))
         return page.say("computed_draws", x=name, formula=values)
     if isinstance(values, list):
-        return page.say("matrix_draws", x=name, values=Displays([Statements([(name.tex, "=", value_tex(t, values))])]))
+        return say_independent(
+            "matrix_draws", x=name, values=Displays([Statements([(name.tex, "=", value_tex(t, values))])])
+        )
     if not isinstance(x, Variable):
         page.say("vector_draws", values=Displays([Statements([list_row(t, name.tex, values)])]))
     elif draws.measured == 1:
@@ -113,14 +124,7 @@ def _draws(page: Page, x: Any, draws: Draws) -> None:
             return page.say("one_range", x=name, event=Math(operators.condition(t, value.holds(x))))
         return page.say("one_draw", x=name, value=value)
     else:
-        parents = [Math(tex) for tex in notation.variables(t, parents_of(x.written)).split(", ") if tex]
-        page.say(
-            "draws_given" if parents else "draws",
-            x=name,
-            n=draws.measured,
-            parents=parents,
-            values=_listed(page, x, values),
-        )
+        say_independent("draws", x=name, n=draws.measured, values=_listed(page, x, values))
         if isinstance(x.dist, Bernoulli) and values.numeric and values.length > 5:
             ones = sum(entry == 1 for entry in values.entries)
             if 1 < ones < values.length - 1:

@@ -130,7 +130,7 @@ class Explainer:
         return self.page.runs(key if key in self.t.words else "family_other")
 
     def _lines(self, chain: Chain) -> tuple[str, list[Line]]:
-        """Typeset a chain. A line that would repeat the one before is left out, and a rounded number takes ≈."""
+        """Typeset a chain. A line that would repeat the one before is left out, and a rounded one takes ≈ or a dot."""
         left, was_rounded = self.t.with_rounding(chain.left)
         lines: list[Line] = []
         for line in self._without_repeats(chain):
@@ -138,6 +138,8 @@ class Explainer:
             relation = (
                 APPROX if line.relation is Relation.EQUALS and (is_rounded or was_rounded) else SIGNS[line.relation]
             )
+            if is_rounded and line.relation is not Relation.EQUALS:
+                relation, self.t.used["dotted"] = f"\\overset{{\\cdot}}{{{relation}}}", None
             reason = self.page.runs(f"why_{line.why.name.lower()}", about=self._field(line.about)) if line.why else ()
             lines.append(Line(relation, tex, reason, line.boxed))
             was_rounded = is_rounded

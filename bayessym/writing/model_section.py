@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sympy import Expr, oo
@@ -20,7 +20,7 @@ from bayessym.distributions.continuous import Normal
 from bayessym.distributions.discrete import Bernoulli, Binomial, Categorical
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.model.draws import Draws
-from bayessym.model.variables import Matrix, Plate, Variable, Vector, domain
+from bayessym.model.variables import Matrix, Plate, Variable, Vector, domain, lineage
 from bayessym.writing import notation, operators
 from bayessym.writing.densities import law_tex, value_tex
 from bayessym.writing.names import clean, is_word
@@ -109,7 +109,7 @@ def model_section(page: Page, problem: Problem, letters: Sequence[tuple[str, str
         page.say("the_model", rows=Displays([Statements(rows)]))
     for x in tables[:MOST_TABLES]:
         _table(page, x)
-    roots = [x for x in problem.variables if isinstance(x, Variable | Plate) and not parents_of(x.written)]
+    roots = [x for x in problem.variables if isinstance(x, Variable | Plate) and not lineage(x.written.symbols)]
     if 1 < len(roots) <= 6:
         page.say("independent", names=[Math(t.solid(x)) for x in roots])
     if simplices := [x for x in problem.variables if isinstance(x, Vector) and isinstance(x.dist, Dirichlet)]:
@@ -222,7 +222,18 @@ def name_lists(t: Typesetter, problem: Problem) -> None:
 
 
 def parents_of(dist: Distribution) -> list[Any]:
-    return in_order(x for x in dist.symbols if isinstance(x, Variable | Vector))
+    """The random variables and vectors in a distribution, those that stand inside its lists included."""
+    return in_order(_random_among(dist.symbols))
+
+
+def _random_among(found: Iterable[Any]) -> set[Any]:
+    held: set[Any] = set()
+    for x in found:
+        if isinstance(x, Variable | Vector):
+            held.add(x)
+        elif isinstance(x, Column) and not x.numeric:
+            held |= _random_among(y for entry in x.stored if isinstance(entry, Expr) for y in symbols(entry))
+    return held
 
 
 def _is_tabled(x: Any) -> bool:
@@ -246,7 +257,7 @@ def _random(t: Typesetter, x: Any, tables: list[Variable]) -> list[Row]:
     parents = (
         notation.variables(t, parents_of(dist))
         if not isinstance(x, Plate)
-        else ", ".join(map(t.solid, parents_of(dist)))
+        else ", ".join(t.solid(y) for y in in_order(dist.symbols) if _random_among([y]))
     )
     each = f",{BREAK}\\quad {t.index} = 1, \\dots, {x.length}" if isinstance(x, Plate) else ""
     left = f"{name} \\mid {parents}" if parents else name
