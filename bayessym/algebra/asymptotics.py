@@ -20,7 +20,7 @@ from bayessym.algebra.events import All, AtMost, Comparison, Equal, Event, If, L
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Over, Total
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import nonnegative, settle
 from bayessym.algebra.special import (
     BetaFunction,
     BetaI,
@@ -230,7 +230,22 @@ class _Expander:
                 return _product(iter([value] * exponent.p), order)
         if value.bound is None and index.sign > 0:
             return value
-        return series.exp_of(self._to_constant(Mul(exponent, log(base, evaluate=False)), order), order)
+
+        def raised(positive: Expr) -> Expansion:
+            return series.exp_of(self._to_constant(Mul(exponent, log(positive, evaluate=False)), order), order)
+
+        try:
+            side = value.sign
+        except Unclear:  # then the power is defined only for a positive base, unless the exponent can stay whole
+            can_be_whole = contains(exponent, sympy.floor) or any(x.is_integer for x in symbols(exponent))
+            side = int(not can_be_whole or bool(value.terms) and nonnegative(value.terms[0][1]))
+        if side > 0:
+            return raised(base)
+        # A power of a negative base has the sign of (-1)^exponent. Where that is not known, only its size is.
+        size = raised(-base if side else absolute(base))
+        if exponent.is_even or side and exponent.is_odd:
+            return size.scaled(S.One if exponent.is_even else S.NegativeOne)
+        return Expansion((), size.bound)
 
     def _fold(self, node: Over | Total, order: int) -> Expansion:
         """A sum or product over the data is taken row by row, since the sign of a term may depend on its datum."""

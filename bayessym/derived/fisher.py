@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
-from sympy import Add, Expr, Mul, S, Symbol
+from sympy import Abs, Add, Expr, Mul, Pow, S, Symbol, floor
 
-from bayessym.algebra.events import Bend, Comparison, Equal, If, conjuncts
+from bayessym.algebra.asymptotics import leading
+from bayessym.algebra.events import FALSE, Bend, Comparison, Equal, If, Not, Whole, conjuncts, is_numeric
 from bayessym.algebra.field import reduced
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import degree, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import log_slope
-from bayessym.algebra.symbols import UNDEFINED, Letter, contains, end_symbols, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Letter, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import vector_of
@@ -21,10 +22,13 @@ from bayessym.model.convert import Nested
 from bayessym.model.joint import Model
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import Variable, Vector, variables_in, within
+from bayessym.posterior.conditions import nonzero_provisos
 from bayessym.posterior.held import held_at
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.ordering import compare
 from bayessym.posterior.queries import Reads, ask, flat, query
 
+TRIED = (S.One, S.Zero, S.One / 3, S(2))  # distances from the start of its range at which y is tried for a kink
 USAGE = "write fisher(y, theta), for a variable y that is defined with ~ and a continuous parameter theta of it"
 
 
@@ -51,10 +55,16 @@ def fisher(inference: Inference, y: Any, theta: Expr, other: Expr | None = None,
     alone = inference.of_model(Model((), inference.stated.assumptions, [drawn]))
     first, second = (fixed.get(x, x) for x in (theta, theta if other is None else other))
     density, is_smooth = _density(alone, flat(drawn), first, second)
-    inference.ledger.notes["score"] = density, first, second, is_smooth
-    value = ask(alone, "mean", [_curvature(density, is_smooth, first, second)])
     numbers = {x: x.value for x in fixed if isinstance(x, Letter)} | known
     at = {s: numbers[x] for x, s in fixed.items() if x in numbers}
+    off_the_seams = [settle(put(event, at)) for event in _off_the_seams(density, {first, second})]
+    if FALSE in off_the_seams:
+        raise _on_a_seam(inference, density, first, at)
+    inference.note([event for event in off_the_seams if not event.is_Integer])
+    steps = _steps(density, {first, second})
+    inference.ledger.notes["score"] = put(density, steps), first, second, is_smooth
+    curvature = _curvature(put(density, steps), is_smooth, first, second)
+    value = ask(alone, "mean", [put(curvature, {level: step for step, level in steps.items()})])
     if not at:
         return value
     needed = [settle(put(event, at)) for event in (*value.work.conditions, *map(within, at, at.values()))]
@@ -93,20 +103,71 @@ def _density(alone: Inference, ys: Sequence[Expr], first: Expr, second: Expr) ->
     own = frozenset().union(*map(unknowns, ys))
     if any(y.mixed for y in own):
         raise OutOfReach("the information is not found for a variable that has both point masses and a density")
-    moves = Refusal(f"there is no Fisher information: the support moves with {first.name}", "undefined")
-    if any(end_symbols(y) & {first, second} for y in own):
-        raise moves
     factors = alone.model.factors(*ys)
     with alone.working():
         is_direct = all(factor.unknowns <= own for factor in factors)
         density = Mul(*(factor.expr for factor in factors)) if is_direct else alone.average(S.One, own)
-    kinks = {node.args[0] for node in parts(density, Bend)}
+    if edges := [(y, end) for y in own for end in (y.lower, y.upper) if symbols(end) & {first, second}]:
+        raise _support_moves(density, edges, first)
+    if any(unknowns(step) for step in _steps(density, {first, second})):
+        raise OutOfReach(f"the information is not found where the density has steps that move with {first.name}")
+    kinks = {node.args[0] for node in parts(density, Bend) if any(y.has_density for y in unknowns(node.args[0]))}
     moving = [node for node in parts(density, Comparison) if unknowns(node) and symbols(node) & {first, second}]
     if jump := next((node for node in moving if node not in kinks), None):
         if not any(jump in conjuncts(factor) for factor in Mul.make_args(density)):
             raise OutOfReach(f"the information is not found where the density changes its formula at {as_text(jump)}")
-        raise moves
+        linear = [y for y in unknowns(jump) if degree(jump.gap, {y}) == 1]
+        raise _support_moves(density, [(y, tidy(y - jump.gap / jump.gap.diff(y))) for y in linear], first)
     return density, not moving
+
+
+def _support_moves(density: Expr, edges: Sequence[tuple[Unknown, Expr]], theta: Expr) -> Refusal:
+    """A density that jumps at a moving edge has no derivative there. One that falls to zero may have."""
+    for y, edge in edges:
+        if y.has_density and not contains(edge, (If, floor)):
+            nearby = (leading(density, y, edge, side) for side in (1, -1) if edge != (y.upper, y.lower)[side < 0])
+            if any(found and found.against(0) in (0, 1) for found in nearby):
+                return Refusal(f"there is no Fisher information: the support moves with {theta.name}", "undefined")
+    return OutOfReach(f"the information is not found where an edge of the support depends on {theta.name} in this way")
+
+
+def _steps(density: Expr, thetas: Set[Expr]) -> dict[Expr, Expr]:
+    """Return a symbol for each floor of the parameters, which is constant between its jumps."""
+    return {node: held_at(node, as_text(node)) for node in parts(density, floor) if symbols(node) & thetas}
+
+
+def _off_the_seams(density: Expr, thetas: Set[Expr]) -> list[Expr]:
+    """Return the events that keep the parameters off the values at which the density's formula jumps or bends."""
+    steps = _steps(density, thetas)
+    gaps = [node.gap for node in parts(density, Comparison)] + [node.args[0] for node in parts(density, Abs)]
+    gaps += [node.base for node in parts(density, Pow) if node.exp.is_Rational and not node.exp.is_Integer]
+    wholes = [node.args[0] for node in (*steps, *parts(density, Whole))]
+
+    def moves(value: Expr) -> bool:
+        return not unknowns(value) and bool(symbols(put(value, steps)) & thetas)
+
+    apart = [event for gap in filter(moves, gaps) for event in nonzero_provisos(gap)]
+    return list(dict.fromkeys([*apart, *(Not(Whole(value)) for value in filter(moves, wholes))]))
+
+
+def _on_a_seam(inference: Inference, density: Expr, theta: Expr, at: dict[Expr, Expr]) -> Refusal:
+    """There is no derivative where, at some value of y, the difference quotients from the two sides part."""
+    ys = in_order(unknowns(density))
+    for shift in TRIED if theta in at and len(ys) == 1 and ys[0].is_real else ():
+        (y,) = ys
+        point = (y.lower if y.lower.is_finite else y.upper - 3 if y.upper.is_finite else S.Zero) + shift
+        if settle(within(y, point, closed=False)) is not S.One:
+            continue
+        curve = settle(put(density, {s: value for s, value in at.items() if s != theta} | {y: point}))
+        quotient = (curve - settle(put(curve, {theta: at[theta]}))) / (theta - at[theta])
+        sides = [leading(quotient, theta, at[theta], side) for side in (1, -1)]
+        slopes = [side.limit for side in sides if side and side.limit is not None]
+        is_steep = any(slope.is_infinite for slope in slopes)
+        gap = slopes[0] - slopes[1] if len(slopes) == 2 and not is_steep else S.Zero
+        if is_steep or is_numeric(gap) and compare(inference.numerics, tidy(gap), S.Zero, 40):
+            words = f"the likelihood has no derivative at {theta.name} = {as_text(at[theta])}"
+            return Refusal(f"there is no Fisher information: {words}", "undefined")
+    return OutOfReach(f"the information is not found at a value of {theta.name} where the density changes its formula")
 
 
 def _curvature(density: Expr, is_smooth: bool, first: Expr, second: Expr) -> Expr:

@@ -10,6 +10,7 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import in_order, parts, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import OutOfReach, Refusal
+from bayessym.model.variables import is_discrete
 from bayessym.posterior import entropy as single
 from bayessym.posterior.held import Each, ask_for_each
 from bayessym.posterior.inference import Inference
@@ -24,7 +25,10 @@ class _Determined(Refusal):
 @query("x, …", averages=True)
 def entropy(inference: Inference, *args: Expr, held: Sequence[Each] = (), has_density: bool = False) -> Expr:
     """The entropy in nats. H(x, y) = H(x) + H(y | x), and H(y | x) is the mean of y's entropy at each x."""
-    xs = sorted(dict.fromkeys(x for arg in args for x in flat(arg)), key=_age)
+    listed = [
+        x for arg in args for x in flat(arg)
+    ]  # a repeated value adds nothing if discrete, and else has no density
+    xs = sorted((x for j, x in enumerate(listed) if not is_discrete(x) or x not in listed[:j]), key=_age)
     if len(xs) > 1:
         return Add(*(_given(inference, [x], [*held, *map(Each, xs[:j])]) for j, x in enumerate(xs)))
     if held:
@@ -56,7 +60,7 @@ def _at_each(inference: Inference, x: Expr, held: Sequence[Each]) -> Expr:
 @query("x, y", reads=Reads.VECTORS, averages=True)
 def information(inference: Inference, x: Expr, y: Expr, held: Sequence[Each] = ()) -> Expr:
     """The mutual information in nats: I(x; y) = H(y) - H(y | x), for y whichever of the two is the easier."""
-    parent, child = sorted((flat(x), flat(y)), key=lambda xs: max(map(_age, xs)))
+    parent, child = sorted((list(dict.fromkeys(flat(one))) for one in (x, y)), key=lambda xs: max(map(_age, xs)))
     causes, found = [], []
     for known, other in ((parent, child), (child, parent)):
         try:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sympy import Add, Expr, S, log
+from sympy import Add, Expr, Mul, S, log
 
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import All, Dirac, Equal, If, Not, Pick, is_numeric
+from bayessym.algebra.events import All, Dirac, Equal, If, Less, Not, Pick, Some, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming, logs_by_primes, positive, settle
+from bayessym.algebra.special import Choose
 from bayessym.algebra.symbols import Column, contains, size, unknowns
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.multivariate import Multivariate
@@ -50,7 +51,7 @@ def kl(inference: Inference, first: Any, second: Any) -> Expr:
     if len(p.xs) != len(q.xs):
         raise InputError(f"kl compares distributions of as many values; these have {len(p.xs)} and {len(q.xs)}")
     own, other = p.density(p.xs), q.density(p.xs) if p.kinds == q.kinds else S.Zero
-    outside = S.One if other is S.Zero else ask(p.inference, "P", [zero_event(other)]).value
+    outside = S.One if other is S.Zero else ask(p.inference, "P", [_no_weight(other)]).value
     if not p.inference.vanishes(outside):
         if is_numeric(outside) and inference.numerics.ball(outside, 2) > 0:
             raise Refusal("the divergence is infinite: q gives no weight to some of what p can give", "undefined")
@@ -60,6 +61,16 @@ def kl(inference: Inference, first: Any, second: Any) -> Expr:
         return ask(p.inference, "mean", [min(ratio := _log(own) - _log(other), logs_by_primes(ratio), key=size)])
     except Refusal as refusal:  # the negative part of this mean is always finite
         raise no_moment(inference.ledger.notes["moment"]) if refusal.cause == "moment" else refusal from None
+
+
+def _no_weight(density: Expr) -> Expr:
+    """The event that a density is zero, a factor at a time, so that it is one on the range where it can be."""
+    if isinstance(density, Choose) and all(arg.is_integer for arg in density.args) and density.args[0].is_nonnegative:
+        n, k = density.args
+        return settle(Some(Less(k, S.Zero), Less(n, k)))
+    if density.is_Pow and density.exp.is_negative:
+        return S.Zero
+    return Some(*map(_no_weight, Mul.make_args(density))) if density.is_Mul else zero_event(density)
 
 
 def _where_zero(chance: Expr) -> Expr:
@@ -111,6 +122,8 @@ def _side(inference: Inference, thing: Any) -> _Side:
         return _Side(alone, xs, lambda at: Pick.of(at[0], table))
     if not xs[0].is_real:
         raise InputError(USAGE)
+    if dist.discrete and dist.variance() is S.Zero and (only := dist.expectation()) is not None:  # its formula has 0^x
+        return _Side(alone, [only], lambda at: settle(Equal(at[0], only)) if at[0].is_real else S.Zero)
     return _Side(alone, xs, lambda at: dist.density(at[0]) if at[0].is_real else S.Zero)
 
 

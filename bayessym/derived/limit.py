@@ -54,22 +54,13 @@ def limit(inference: Inference, formula: Expr, x: Expr, at: Expr) -> Expr:
     with assuming(others, afresh=True):
         sides = _sides(x, at, [event for event in conditions if x in symbols(event)], inference)
         found = [_for_positive_counts(inference, value, x, at, side) for side in sides]
-    if len(found) == 2 and (same := settle(Equal(tidy(found[0] - found[1]), S.Zero))) is not TRUE:
-        if found[0] == found[1]:
-            found = found[:1]
-        elif same is FALSE or oo in map(abs, found):
-            raise Refusal(
-                f"there is no limit: it is {as_text(found[1])} from below and {as_text(found[0])} from above",
-                "undefined",
-            )
-        else:
-            raise OutOfReach("the limits from the two sides are not shown to be equal")
-    if found[0].is_infinite:
-        sign = "grows" if found[0] is oo else "falls"
+    reached = _common(found[-1], "from below", found[0], "from above")
+    if reached.is_infinite:
+        sign = "grows" if reached is oo else "falls"
         raise Refusal(
             f"the limit is infinite: this {sign} without bound as {x.name} goes to {as_text(at)}", "undefined"
         )
-    return tidy(found[0])
+    return tidy(reached)
 
 
 def _sides(x: Symbol, at: Expr, conditions: list[Expr], inference: Inference) -> list[int]:
@@ -113,12 +104,36 @@ def _for_positive_counts(inference: Inference, value: Expr, x: Symbol, at: Expr,
     counts = [Less(S.Zero, n) for n in in_order(symbols(value) - {x}) if n.is_integer and not positive(n)]
     for provisos in [[], *([one] for one in counts if len(counts) > 1)]:
         with assuming(provisos), suppress(OutOfReach):
-            found = _from_one_side(value, x, at, side)
+            found = _by_parity(value, x, at, side)
             inference.note(provisos)
             return found
     inference.note(counts)
     with assuming(counts):
+        return _by_parity(value, x, at, side)
+
+
+def _by_parity(value: Expr, x: Symbol, at: Expr, side: int) -> Expr:
+    """A sequence has a limit just if its even and its odd terms have the same one, and these are free of (-1)^n."""
+    try:
         return _from_one_side(value, x, at, side)
+    except OutOfReach:
+        if not x.is_integer:
+            raise
+    even, odd = (_from_one_side(put(value, {x: 2 * x + rest}), x, at, side) for rest in (0, 1))
+    return _common(even, f"for even {x.name}", odd, f"for odd {x.name}")
+
+
+def _common(first: Expr, where: str, second: Expr, elsewhere: str) -> Expr:
+    """Return the limit on which two ways of nearing a value agree."""
+    if first == second:
+        return first
+    same = FALSE if first.is_infinite or second.is_infinite else settle(Equal(tidy(first - second), S.Zero))
+    if same is FALSE:
+        ways = f"{as_text(first)} {where} and {as_text(second)} {elsewhere}"
+        raise Refusal(f"there is no limit: it is {ways}", "undefined")
+    if same is not TRUE:
+        raise OutOfReach(f"the limits {where} and {elsewhere} are not shown to be equal")
+    return first
 
 
 def _from_one_side(value: Expr, x: Symbol, at: Expr, side: int) -> Expr:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from sympy import Add, Expr, Mul, S, pi
+from sympy import Add, Expr, Mul, S, Symbol, oo, pi
 
 from bayessym.algebra import graph
 from bayessym.algebra.events import FALSE, TRUE, All, Comparison, Event, Less, is_numeric
@@ -20,13 +20,14 @@ from bayessym.algebra.rewrite import powers, product, put
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import power
-from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Column, Unknown, contains, in_order, parts, unknowns
 from bayessym.algebra.tidy import tidy
+from bayessym.algebra.vectors import vector_of
 from bayessym.distributions.continuous import Normal
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.joint import Model
 from bayessym.model.substitution import Substitution
-from bayessym.model.variables import declare
+from bayessym.model.variables import Plate, Variable, declare
 from bayessym.posterior import objectives
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.constants import as_constant
@@ -56,11 +57,41 @@ class Peak:
         return settle(put(self.smooth, self.mode))
 
 
+class _Unbounded(Variable):
+    """Stands for a variable while a question is read, so that |x| or x > 0 is not simplified by its declared range."""
+
+    of: Variable
+
+
+@lru_cache(maxsize=4096)
+def _unbounded(x: Variable) -> _Unbounded:
+    made: _Unbounded = _Unbounded.on(x.name, -oo, oo)
+    made.of, made.place = x, x.place
+    made.dist = made.written = Normal(S.Zero, S.One)  # of which only the support is used
+    return made
+
+
+class _Unbounding(Substitution):
+    """Frees each continuous variable of its range, and declares nothing anew."""
+
+    def _restated(self, x: Symbol) -> Any:
+        if isinstance(x, Variable):
+            return _unbounded(x) if x.has_density and (x.lower, x.upper) != (-oo, oo) else x
+        if isinstance(x, Column) and not x.numeric and not (isinstance(x, Plate) and self(x.entry(0)) is x.entry(0)):
+            entries = self(list(x.entries))
+            return x if entries == list(x.entries) else vector_of(entries, x.name)
+        return x
+
+    def _whole(self, old: Any) -> Any:
+        return old
+
+
 def _approximately(inference: Inference, args: Sequence[Any]) -> Any:
     if len(args) != 1:
         raise InputError("write normal_approx(query), such as normal_approx(P(x > 2))")
     inner: Callable[[Inference], Any] = args[0]
-    return inner(inference.under(replace(inference.setting, approximation=Approximation(_view, _evidence))))
+    setting = replace(inference.setting.then(_Unbounding({})), approximation=Approximation(_view, _evidence))
+    return inner(inference.under(setting))
 
 
 @query("query", reads=Reads.QUESTION, spread=_approximately)
@@ -70,7 +101,9 @@ def normal_approx() -> None:
 
 def _view(inference: Inference, asked: Sequence[Expr]) -> Inference:
     """Return the model in which the unknowns that bear on some values are jointly normal."""
-    wanted = frozenset().union(*(unknowns(inference.model.reduce(x)) for x in asked))
+    read = frozenset().union(*(unknowns(inference.model.reduce(x)) for x in asked))
+    declared = {x: x.of for x in read if isinstance(x, _Unbounded)}
+    wanted = frozenset().union(*(unknowns(inference.model.reduce(declared.get(x, x))) for x in read))
     return _normal_model(_peak(inference, tuple(in_order(wanted)), False))
 
 
@@ -169,7 +202,8 @@ def _conditionals(peak: Peak) -> list[tuple[Expr, list[Expr]]]:
 
 
 def _normal_model(peak: Peak) -> Inference:
-    exact, made = peak.exact, {}
+    exact = peak.exact
+    made: dict[Unknown, Variable] = {}
     with exact.working() as ledger:
         for (y, at), (precision, slopes) in zip(peak.mode.items(), _conditionals(peak), strict=True):
             shifts = (slope * (new - peak.mode[old]) for slope, (old, new) in zip(slopes, made.items(), strict=True))
@@ -177,5 +211,7 @@ def _normal_model(peak: Peak) -> Inference:
     known = {x: value for x, value in exact.model.known.items() if x not in made}
     provisos = [event for event in (*peak.provisos, *ledger.conditions) if event not in exact.stated.assumptions]
     model = Model((), [*exact.stated.assumptions, *provisos], list(made.values()))
-    setting = Setting((Substitution(made | known),), tuple(provisos), exact.setting.unchosen, peak=peak)
+    values = made | known
+    values |= {_unbounded(x): value for x, value in values.items() if isinstance(x, Variable)}
+    setting = Setting((Substitution(values),), tuple(provisos), exact.setting.unchosen, peak=peak)
     return exact.of_model(model, setting)

@@ -20,8 +20,9 @@ from bayessym.algebra.events import TRUE, All, Equal, Pick
 from bayessym.algebra.signs import settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import Column, Held, Unknown, columns, symbols, unknowns
+from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, vector_of
-from bayessym.errors import InputError, OutOfReach
+from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.variables import Variable, combinations, is_discrete, with_numbers
 from bayessym.posterior.inference import Inference, Ledger
 from bayessym.posterior.queries import QUERIES, Asked, Work, ask, flat, resolved, stand_in, works_in
@@ -103,9 +104,17 @@ class _Conditioned:
         if count > MOST_VALUES:
             raise OutOfReach(f"the variables after | take more than the limit of {MOST_VALUES:,} values together")
         first, rest = finite[0].value, [one for one in each if one is not finite[0]]
-        table = {
-            value: self.under(All(given, Equal(first, value)), rest, nested) for value in self._values(given, first)
-        }
+        table, refused = {}, {}
+        for value in self._values(given, first):
+            try:
+                table[value] = self.under(All(given, Equal(first, value)), rest, nested)
+            except Refusal as refusal:
+                if not nested or QUERIES[self.name].averages or refusal.cause not in ("moment", "undefined", "tie"):
+                    raise
+                refused[value] = refusal
+        for value, cause in refused.items():  # the outer query may have no need of these values, if there are others
+            where = as_text(Equal(first, value))
+            raise OutOfReach(f"an inner query has no answer where {where}: {cause.message}") if table else cause
         return _picked(first, table) if nested else table
 
     def _formula(self, given: Expr, each: Sequence[Each]) -> Any:
