@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sympy import Add, Dummy, Expr, Mul, S, Symbol, oo
+from sympy import Add, Dummy, Expr, Mul, S, Symbol, floor, oo
 
 from bayessym.algebra.symbols import Label, Node, parts, symbols
 
@@ -66,7 +66,15 @@ class Whole(Event):
 
     @classmethod
     def reduce(cls, value: Expr) -> Expr | None:
-        return TRUE if value.is_integer else FALSE if _concrete(value) else None
+        return TRUE if _is_whole(value) else FALSE if _concrete(value) else None
+
+
+def _is_whole(value: Expr) -> bool:
+    """SymPy takes a floor to be whole only if it knows that the argument is finite."""
+    if value.is_integer or isinstance(value, floor):
+        return True
+    terms = value.args[1:] if isinstance(value, If) else value.args if value.is_Add or value.is_Mul else ()
+    return bool(terms) and all(map(_is_whole, terms))
 
 
 class Not(Event):

@@ -9,13 +9,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from flint import arb
-from sympy import Expr, Rational, S, Symbol
+from sympy import Expr, S, Symbol, floor
 
-from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Not, conjuncts, is_numeric
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.cases import zero_event
+from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, Not, conjuncts, is_numeric
+from bayessym.algebra.rewrite import TooLarge, collect, put
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import UNDEFINED, Option, Unknown, contains, parts, symbols, unknowns
@@ -26,10 +28,11 @@ from bayessym.decisions.counting import best_counts
 from bayessym.decisions.elimination import Branch, Unsolved, solutions, zeros
 from bayessym.decisions.line import NO_FORMULA, described, height_for, lowest_points, stationary_in_letters, switches_in
 from bayessym.decisions.posed import Invalid, NoValue, Point, Posed, is_deferred, no_optimum, truth_of, value_of
-from bayessym.decisions.sign_changes import isolated_zeros, surveyed_zeros
-from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.decisions.refining import moving_parts, surveyed_zeros
+from bayessym.decisions.sign_changes import isolated_zeros
+from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.model.factors import Factor
-from bayessym.model.variables import within
+from bayessym.model.variables import Variable, within
 from bayessym.numeric.engines import Result
 from bayessym.numeric.evaluate import Pending
 from bayessym.posterior.conditions import conditions_in, without_conditions
@@ -40,6 +43,7 @@ from bayessym.posterior.ordering import highest, inner_point
 from bayessym.posterior.poles import NoMaximum
 
 MOST_OPTIONS = 2000  # combinations of listed values
+MOST_EXCEPTIONS = 27  # points at which an integral that diverges in letters is tried
 NOT_FOUND = "no value that meets the conditions was found, though it is not shown that there is none"
 
 
@@ -53,7 +57,12 @@ class Choice:
 
 
 def chosen(posed: Posed) -> Choice:
-    found = _by_options(posed) if any(isinstance(x, Option) for x in posed.symbols) else _by_formulas(posed)
+    try:
+        found = _by_options(posed) if any(isinstance(x, Option) for x in posed.symbols) else _by_formulas(posed)
+    except Refusal as refusal:
+        if refusal.cause in ("moment", "improper"):
+            _doubt_divergence(posed, refusal)
+        raise
     if not found:
         raise NoValue
     best = highest(posed.numerics, [(choice, -choice.loss) for choice in found])
@@ -63,6 +72,27 @@ def chosen(posed: Posed) -> Choice:
         advice = "" if posed.decision.sense else "; add a condition, or say what to minimise"
         raise Refusal(f"there is a tie between {listed}{advice}", "tie")
     return Choice(best[0].point, list(dict.fromkeys(e for one in found for e in one.provisos)), best[0].loss)
+
+
+def _doubt_divergence(posed: Posed, refusal: Refusal) -> None:
+    """An integral that diverges in letters may be finite where a value cancels its pole, as d = 0 does in d/x."""
+    edges = (end for y in posed.problem.variables if isinstance(y, Variable) for end in (y.lower, y.upper))
+    places = dict.fromkeys([S.Zero, S.One, S.NegativeOne, *(end for end in edges if end.is_Rational)])
+    for values in itertools.islice(itertools.product(places, repeat=len(posed.symbols)), MOST_EXCEPTIONS):
+        point = dict(zip(posed.symbols, values, strict=True))
+        with suppress(Invalid, Refusal):
+            there = posed.at(point)
+            if there.holds is not FALSE and not contains(there.loss, UNDEFINED):
+                if is_numeric(there.loss):
+                    posed.numerics.ball(there.loss, 2)  # an integral in numbers is only now found to diverge
+                case = ", ".join(f"{x.name} = {as_text(value)}" for x, value in point.items())
+                known = f"the queries have values at {case}, but an integral diverges at other values"
+                break
+    else:
+        if not isinstance(refusal, Divergent):
+            return
+        known = "an integral diverges at some values"
+    raise OutOfReach(f"{known}, and those at which it is finite are not all found; list the values to choose from")
 
 
 def _by_options(posed: Posed) -> list[Choice]:
@@ -103,7 +133,9 @@ def _tried(posed: Posed, point: Point) -> list[Choice]:
 
 def _by_formulas(posed: Posed) -> list[Choice]:
     xs, own = posed.symbols, set(posed.symbols)
-    formulas = [posed.general.loss, *posed.events]
+    formulas = [posed.general.loss, *posed.events, *posed.provisos]
+    if any(not own.isdisjoint(symbols(event)) for event in posed.without_mass):
+        raise OutOfReach("the observations have a probability at some values and only a density at the others")
     if not any(map(is_deferred, formulas)) and (idle := [x for x in xs if all(x not in symbols(f) for f in formulas)]):
         raise Refusal(f"there is a tie: nothing here depends on {idle[0].name}", "tie")
     others = [event for event in (*posed.facts, *posed.provisos) if own.isdisjoint(symbols(event))]
@@ -119,7 +151,32 @@ def _by_formulas(posed: Posed) -> list[Choice]:
         if (posed.decision.sense or not found) and not is_scanned:
             found += _confirmed(posed, [Branch(point) for point in _where_formulas_fail(posed)], facts)
         needs = [event for event in posed.provisos if event in others]
-        return [Choice(choice.point, [*needs, *choice.provisos], choice.loss) for choice in found]
+        if not found and _not_level(posed, needs):
+            raise OutOfReach("whether any value meets the conditions depends on the other symbols; give them numbers")
+        known = [[*needs, *choice.provisos] for choice in found]
+        return [replace(one, provisos=[*met, *_not_level(posed, met)]) for one, met in zip(found, known, strict=True)]
+
+
+def _not_level(posed: Posed, known: Sequence[Expr]) -> list[Expr]:
+    """Return what the other symbols must meet for each equation, and the loss, to vary with what is chosen."""
+    xs, loss = posed.symbols, posed.general.loss
+    gaps = [event.gap for event in posed.events if isinstance(event, Equal)]
+    cases = [(gap, xs) for gap in gaps] + ([(loss, xs)] if gaps else [(loss, [x]) for x in xs])
+    in_letters = [(formula, own) for formula, own in cases if not is_deferred(formula) and symbols(formula) - set(xs)]
+    with assuming(known):
+        levels = [settle(All(*(_is_level(formula, x, xs) for x in own))) for formula, own in in_letters]
+    return [Not(level) for level in levels if symbols(level)]
+
+
+def _is_level(formula: Expr, x: Symbol, xs: Sequence[Symbol]) -> Expr:
+    """The event on the other symbols that every term in x has weight zero."""
+    is_smooth = not contains(formula, Event | Pending | floor)
+    try:
+        terms = collect(formula.diff(x) if is_smooth else formula, set(xs))
+    except TooLarge:
+        return FALSE
+    weights = (weight for term, weight in terms.items() if is_smooth or x in symbols(term))
+    return All(*(zero_event(weight.as_coeff_Mul()[1]) for weight in weights if weight != 0))
 
 
 def _is_solved_for(posed: Posed) -> bool:
@@ -185,8 +242,8 @@ def _zeros_of(posed: Posed, event: Expr, x: Symbol) -> tuple[list[Expr], bool]:
             return isolated, True
     if len(posed.symbols) > 1 or is_deferred(event) and event not in posed.events:
         raise OutOfReach("a condition here has no formula from which the values that meet it can be found")
-    gap = _gap(posed, event)
-    return surveyed_zeros(posed.numerics, lambda at, digits: gap([at], digits), x), False
+    gap, watched = _gap(posed, event), [] if is_deferred(event) else moving_parts(event.gap, x)
+    return surveyed_zeros(posed.numerics, lambda at, digits: gap([at], digits), x, watched, posed.landmarks), False
 
 
 def _in_numbers(posed: Posed, equations: Sequence[int]) -> list[Point]:
@@ -200,9 +257,7 @@ def _in_numbers(posed: Posed, equations: Sequence[int]) -> list[Point]:
         points = [{xs[0]: at} for at in places]
     else:
         gaps = [_gap(posed, event) for event in events]
-        written = [*posed.general.conditions, *(arg for work in posed.general.works for arg in work.args)]
-        landmarks = [float(n) for one in written if isinstance(one, Expr) for n in parts(one, Rational)]
-        points = systems.solved(posed.numerics, lambda at, d: [gap(at, d).ball for gap in gaps], xs, landmarks)
+        points = systems.solved(posed.numerics, lambda at, d: [gap(at, d).ball for gap in gaps], xs, posed.landmarks)
         are_all = False
     if not are_all and not any(_tried(posed, point) for point in points):
         raise OutOfReach(NOT_FOUND)
@@ -315,7 +370,8 @@ def _witnesses(posed: Posed, event: Expr) -> list[Point]:
 
 def _confirmed(posed: Posed, branches: Sequence[Branch], facts: Sequence[Expr]) -> list[Choice]:
     """Keep the points that are in range and meet every condition. With other symbols, that may be a proviso."""
-    found, doubtful = [], []
+    found: list[Choice] = []
+    doubtful: list[Choice] = []
     for branch in branches:
         point = {x: as_constant(posed.numerics, branch.point[x]) for x in posed.symbols}
         holds = truth_of(posed.numerics, All(branch.guard, _inside(point, All(*facts))))

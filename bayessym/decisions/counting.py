@@ -11,9 +11,23 @@ from flint import arb
 from sympy import Expr, S, Symbol, floor, oo
 
 from bayessym.algebra.curvature import is_convex
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Connective, Less, Not, conjuncts, is_numeric, largest
+from bayessym.algebra.events import (
+    FALSE,
+    TRUE,
+    All,
+    AtMost,
+    Connective,
+    If,
+    Larger,
+    Less,
+    Not,
+    conjuncts,
+    contenders,
+    is_numeric,
+    largest,
+)
 from bayessym.algebra.rewrite import TooLarge, degree, put
-from bayessym.algebra.signs import nonnegative, nonpositive, positive, settle
+from bayessym.algebra.signs import assuming, nonnegative, nonpositive, positive, settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import UNDEFINED, Held, Quantity, Unknown, contains, symbols, unknowns
 from bayessym.algebra.tidy import tidy
@@ -77,9 +91,20 @@ def _in_letters(posed: Posed, loss: Expr, allowed: Expr, x: Symbol) -> Expr:
             found = pieces(bound, y)
             if len(found) == 1 and found[0].guard is TRUE and found[0].upper is oo and y.lower == 0:
                 end = tidy(found[0].lower)
-                least = floor(end) + 1 if isinstance(bound, Less) else -floor(-end)
-                return settle(largest([S(first), least]))
+                if isinstance(bound, AtMost):
+                    return settle(largest([S(first), -floor(-end)]))
+                return settle(largest([S(first), _first_beyond(end, FALSE if first else put(bound, {y: S.Zero}))]))
     raise needs_numbers()
+
+
+def _first_beyond(end: Expr, holds_at_first: Expr) -> Expr:
+    """A stretch is cut off at 0, so that its end does not say whether a strict bound holds there too."""
+    if contains(holds_at_first, UNDEFINED):
+        return floor(end) + 1
+    uncut = largest([one for one in contenders(end, Larger) if one != 0] or [end])
+    with assuming([holds_at_first]):
+        is_below = holds_at_first is FALSE or settle(Less(uncut, S.Zero)) is TRUE
+    return floor(uncut) + 1 if is_below else If(holds_at_first, S.Zero, floor(uncut) + 1)
 
 
 class _Scan:

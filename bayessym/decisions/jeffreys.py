@@ -44,6 +44,8 @@ def _above(y: Any) -> list[Variable]:
 
 
 def _observed(problem: Problem, theta: Variable) -> Iterator[tuple[Any, Expr]]:
+    """Each `data` line is new draws, but a variable is one draw however often its value is given."""
+    given: dict[Variable | Vector, None] = {}
     for one in problem.observations:
         if isinstance(one, Data):
             for y in one.target if isinstance(one.target, list) else [one.target]:
@@ -56,9 +58,10 @@ def _observed(problem: Problem, theta: Variable) -> Iterator[tuple[Any, Expr]]:
         for event in conjuncts(one.event):
             sides = [side for side in event.args if variables_in(symbols(side))] if isinstance(event, Equal) else []
             if len(sides) == 1 and isinstance(sides[0], Variable | Vector):
-                yield sides[0], S.One
+                given[sides[0]] = None
             elif any(theta in _above(y) for y in variables_in(symbols(event))):
                 raise OutOfReach("the information is found for observed values of variables, and not for other events")
+    yield from ((y, S.One) for y in given if getattr(y, "part_of", None) not in given)
 
 
 def _is_repeated(data: Data, y: Vector) -> bool:

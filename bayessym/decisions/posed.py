@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from sympy import Add, Expr, S, Symbol
+from sympy import Add, Expr, Rational, S, Symbol
 
 from bayessym.algebra.curvature import is_convex
 from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Equal, Event, If, Less, Not, conjuncts, is_numeric
 from bayessym.algebra.rewrite import TooLarge, collect, degree, put, transform
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.spans import ends
-from bayessym.algebra.symbols import UNDEFINED, Deferred, Label, columns, contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Deferred, Label, columns, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.errors import InputError, Refusal
@@ -54,7 +54,8 @@ def truth_of(numerics: Numerics, event: Expr) -> Expr:
 
     def decided(node: Expr) -> Expr | None:
         if isinstance(node, Comparison) and is_numeric(node) and not contains(node, Label):
-            return node.func(S(compare(numerics, *node.args, EQUAL_DIGITS)), S.Zero)
+            left, right = node.args
+            return node.func(S(compare(numerics, left, right, EQUAL_DIGITS)), S.Zero)
         if isinstance(node, Equal) and not contains(node, Label) and tidy(node.gap) is S.Zero:
             return TRUE
         return None
@@ -120,7 +121,14 @@ class Posed:
     def facts(self) -> list[Expr]:
         """What is assumed of the symbols, and what the model needs to make sense."""
         model = self.general.inference.stated
-        return [event for event in model.facts if event not in model.provisos]
+        failed = [part for event in self.without_mass for part in conjuncts(Not(event))]
+        return [event for event in model.facts if event not in (*model.provisos, *failed)]
+
+    @cached_property
+    def without_mass(self) -> list[Expr]:
+        """The provisos under which an observation misses a point mass, and so counts by its density."""
+        facts = set(self.general.inference.stated.facts)
+        return [event for event in self.general.needs if facts.issuperset(conjuncts(Not(event)))]
 
     @cached_property
     def provisos(self) -> list[Expr]:
@@ -136,6 +144,12 @@ class Posed:
     @cached_property
     def events(self) -> list[Expr]:
         return list(map(value_of, self.conditions))
+
+    @cached_property
+    def landmarks(self) -> list[float]:
+        """The numbers in the conditions and the queries, near which a solution may lie."""
+        written = [*self.general.conditions, *(arg for work in self.general.works for arg in work.args)]
+        return list(dict.fromkeys(float(n) for one in written if isinstance(one, Expr) for n in parts(one, Rational)))
 
     def restated(self, point: Mapping[Symbol, Expr]) -> Problem:
         return self.problem.restated(Substitution({x: given_value(x, value) for x, value in point.items()}))

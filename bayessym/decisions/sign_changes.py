@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import pairwise
 
 import numpy as np
 from flint import arb
@@ -27,9 +26,8 @@ from bayessym.posterior.constants import as_constant
 Function = Callable[[arb, float], Result]  # its value at an exact point, to about so many digits
 Bracket = tuple[float, float]
 
-# Truth depends on these. Zeros are isolated between 1/HORIZON and HORIZON in size, or else looked for on a grid.
+# Truth depends on this. Zeros are isolated between 1/HORIZON and HORIZON in size.
 HORIZON = 1e60
-GRID = np.sinh(np.linspace(-2.9, 2.9, 48)) * 2.2  # logs of sizes: finest near 1, and out to 10^±8
 # Only speed, and how often the search gives up, depend on the rest.
 MOST_BOXES, ROUNDS, MOST_STEPS = 20_000, 200, 4000
 SIGN_DIGITS = (4, 16, 45)
@@ -44,6 +42,16 @@ def point_at(x: Symbol, u: float) -> float:
     return low + math.exp(u) if math.isfinite(low) else math.sinh(u)
 
 
+def place_of(x: Symbol, at: float) -> float | None:
+    """The inverse of `point_at`, or None outside the range."""
+    low, high = map(float, span(x))
+    if not low < at < high:
+        return None
+    if math.isfinite(high):
+        return math.log((at - low) / (high - at))
+    return math.log(at - low) if math.isfinite(low) else math.asinh(at)
+
+
 def isolated_zeros(numerics: Numerics, formula: Expr, x: Symbol) -> list[Expr] | None:
     """Return every zero of a formula in numbers, or None if interval arithmetic does not show that they are all."""
     kinks = {node.args[0] for node in parts(formula, Bend)}
@@ -56,7 +64,7 @@ def isolated_zeros(numerics: Numerics, formula: Expr, x: Symbol) -> list[Expr] |
     except NoEnclosure:
         return None
     function = by_formula(numerics, formula, x)
-    return None if brackets is None else [_zero(numerics, function, bracket) for bracket in brackets]
+    return None if brackets is None else [zero_in(numerics, function, bracket) for bracket in brackets]
 
 
 @np.errstate(all="ignore")
@@ -89,11 +97,17 @@ def by_formula(numerics: Numerics, formula: Expr, x: Symbol) -> Function:
     return lambda at, digits: numerics.result(formula, digits, {x: at})
 
 
-def _sign(function: Function, at: arb, least: float = 0) -> int:
+def signed_value(function: Function, at: arb) -> arb:
+    """Return a value to as many digits as its sign needs."""
     for digits in SIGN_DIGITS:
-        ball = function(at, digits + least).ball
+        ball = function(at, digits).ball
         if ball > 0 or ball < 0 or ball.is_zero():
             break
+    return ball
+
+
+def _sign(function: Function, at: arb) -> int:
+    ball = signed_value(function, at)
     return 1 if ball > 0 else -1 if ball < 0 else 0
 
 
@@ -104,25 +118,19 @@ def _signs(function: Function, points: list[float]) -> Iterator[tuple[float, int
                 yield at, sign
 
 
-def surveyed_zeros(numerics: Numerics, function: Function, x: Symbol) -> list[Expr]:
-    """Return the zeros that show as a change of sign on a grid. Two between neighbouring points are missed."""
-    signs = _signs(function, [point_at(x, u) for u in GRID])
-    return [_zero(numerics, function, (a, b)) for (a, first), (b, second) in pairwise(signs) if first != second]
-
-
 def only_zero(numerics: Numerics, rising: Function, x: Symbol) -> Expr | None:
     """Return the zero of a function that never falls, by stepping outward from the middle of the range."""
     u, step, before = 0.0137, 0.5, None
     while abs(u) < math.log(HORIZON):
         for at, sign in _signs(rising, [point_at(x, u)]):
             if before is not None and sign != before[1]:
-                return _zero(numerics, rising, (min(at, before[0]), max(at, before[0])))
+                return zero_in(numerics, rising, (min(at, before[0]), max(at, before[0])))
             before = at, sign
         u, step = u - step * (before[1] if before else 1), 1.3 * step
     return None
 
 
-def _zero(numerics: Numerics, function: Function, bracket: Bracket) -> Expr:
+def zero_in(numerics: Numerics, function: Function, bracket: Bracket) -> Expr:
     ends = [arb(end) for end in bracket]
     floor = (ends[1] - ends[0]).mid()
 

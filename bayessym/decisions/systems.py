@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from sympy import Symbol
 
 from bayessym.algebra.spans import span
 from bayessym.decisions.posed import Invalid, Point
-from bayessym.decisions.sign_changes import point_at
+from bayessym.decisions.sign_changes import place_of, point_at
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric.evaluate import Implicit, Numerics
 from bayessym.numeric.roots import System, polish
@@ -59,9 +59,7 @@ def solved(numerics: Numerics, gaps: System, xs: Sequence[Symbol], landmarks: Se
 
 
 def _starts(x: Symbol, landmarks: Sequence[float]) -> list[float]:
-    low, high = span(x)
-    inverse: Callable[[float], float] = math.asinh if low == -math.inf else math.log
-    near = [inverse(at) for at in landmarks if low < at] if high == math.inf else []
+    near = [place_of(x, at) for at in landmarks] if span(x)[1] == math.inf else []
     return list(dict.fromkeys(u for pair in itertools.zip_longest(LOGS, near) for u in pair if u is not None))
 
 
