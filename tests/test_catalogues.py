@@ -9,7 +9,6 @@ import pytest
 
 from bayessym.tree import steps
 from bayessym.tree.displays import Why
-from bayessym.tree.forms import Among
 from bayessym.writing.words import LANGUAGES, catalogue
 
 STEPS = {
@@ -71,5 +70,5 @@ def test_each_entry_is_used(root):
     literals = {node.value for node in found if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     starts = tuple(text for text in literals if re.fullmatch(r"\w{3,}_", text))
     ends = {"", *(text for text in literals if re.fullmatch(r"_\w+", text))}
-    whole = {text + end for text in literals for end in ends} | {among.name.lower() for among in Among}
+    whole = {text + end for text in literals for end in ends}
     assert [key for key in words("en") if key not in whole and not key.startswith(starts)] == []

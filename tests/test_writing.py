@@ -112,8 +112,8 @@ def test_draws_are_independent_only_given_their_parents(data):
 
 
 def test_an_irrational_end_is_no_fraction_and_a_rounded_law_is_marked():
-    text = text_of("c ~ Uniform(0.001, 0.01)", "ask posterior(-log(c))")
-    assert not re.search(r"\d{10}", text)
+    text = text_of("c ~ Uniform(0.001, 0.01)", "ask posterior(-log(c))", "ask mean(-log(c))")
+    assert not re.search(r"\d{10}", text) and "by computer" not in text
     assert re.search(r"\\overset{\\cdot}{\\sim} \\boxed{[^`$]*4\.605", text) and "A dot over" in text
 
 
@@ -128,3 +128,10 @@ def test_a_share_of_a_dirichlet_has_its_own_reason(share, is_divided, is_merged)
 
 def test_the_parameters_of_a_normal_vector_are_decimals():
     assert "62.2" in text_of("z ~ MvNormal([60, 55], [[100, 48], [48, 64]])", "ask posterior(z[2] | z[1] = 75)")
+
+
+def test_a_sum_over_one_group_of_a_vector_has_that_groups_indices():
+    model = "g = [1, 2, 2, 1]", "m[2] ~ Normal(0, 1)", "y ~ Normal(m[g], 1)", "data y = [1, 2, 5, 3]"
+    text = text_of(*model, "ask mean(m[1])", "ask mean(m[2])")
+    assert "\\sum_{i \\in \\{1,\\ 4\\}}" in text and "\\sum_{i=2}^{3}" in text and "_{i=1}^{2}" not in text
+    assert "\\bar{y}_{(2)} &=" in text and "m_{2} - m_{2}" not in text

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
-from enum import Enum, auto
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from sympy import Expr, S
 
@@ -226,10 +225,15 @@ class Derivative:
     partial: bool = False
 
 
-class Among(Enum):
-    ALL = auto()
-    MEASURED = auto()
-    CENSORED = auto()
+@dataclass(frozen=True)
+class Among:
+    """The draws that a sum or product runs over: all, unless a `kind` or the `indices` within a plate narrow them."""
+
+    kind: Literal["measured", "censored"] | None = None
+    indices: tuple[int, ...] = ()
+
+
+ALL_DRAWS = Among()
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,7 +243,7 @@ class Repeated:
     body: Form
     rows: Rows
     is_sum: bool = False
-    among: Among = Among.ALL
+    among: Among = ALL_DRAWS
 
 
 # Matrices.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from sympy import Add, Expr, Mul, S, exp, floor, oo, pi, sqrt
 
 from bayessym.algebra.events import (
@@ -296,6 +298,8 @@ def formula_of(sheet: Sheet, law: Law) -> Law:
     """Return the law with its density as a kernel over a constant."""
     if law.dist is None:
         return law
+    if isinstance(law.dist, Truncated) and law.kernel is not S.One:  # it was recognised from that formula
+        return replace(law, dist=None)
     if isinstance(law.dist, Truncated | Density):
         return normalised(sheet, law.xs[0], law.given, law.dist)
     if isinstance(law.dist, InverseWishart) or law.dist.mixed:

@@ -14,6 +14,7 @@ from bayessym.algebra.tidy import tidy
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Table, Tabulated
 from bayessym.tree.forms import (
+    ALL_DRAWS,
     Among,
     Defined,
     Filled,
@@ -37,7 +38,7 @@ FEW_FACTORS = 8  # of a product over the data that is worked out
 MOST_ADDED = 30  # values that the definition of a statistic lists
 
 
-def product_over(sheet: Sheet, body: Expr, rows: Rows, among: Among = Among.ALL) -> Expr:
+def product_over(sheet: Sheet, body: Expr, rows: Rows, among: Among = ALL_DRAWS) -> Expr:
     return _Statistics(sheet, rows, among).product(body)
 
 
@@ -160,7 +161,7 @@ class _Statistics:
 
     def _key(self, expr: Expr) -> tuple[object, ...]:
         """Each view of the model tallies the data anew, so a statistic is known by its formula and its values."""
-        return str(expr), tuple(self.rows.unrolled(expr))
+        return str(expr), tuple(self.rows.unrolled(expr)), self.among.indices
 
     def _added(self, expr: Expr, is_sum: bool = True) -> Form:
         """The terms of a sum over the data: in their order where that is short, and else each with its count."""
@@ -190,11 +191,11 @@ class _Statistics:
 
     def _function(self, expr: Expr, wishes: str) -> Expr:
         """A sum that depends on an unknown, such as the total up to a change point."""
-        key = ("function", str(expr), self.rows.size)
+        key = ("function", str(expr), self.rows.size, self.among.indices)
         if key not in self.sheet.known.statistics:
             symbol = defined(Total(plain(expr), self.rows), *wishes, arguments=in_order(unknowns(expr)))
             self.sheet.known.statistics[key] = symbol
-            self.chains.append(Chain(symbol).eq(Repeated(expr, self.rows, True)))
+            self.chains.append(Chain(symbol).eq(Repeated(expr, self.rows, True, self.among)))
             self.functions.append(symbol)
         return self.sheet.known.statistics[key]
 

@@ -14,7 +14,7 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
-from bayessym.distributions.built import Mixture
+from bayessym.distributions.built import Mixture, Truncated
 from bayessym.distributions.continuous import Gamma, InverseGamma, Normal, StudentT
 from bayessym.distributions.discrete import Binomial
 from bayessym.exact.naming import name_of
@@ -100,12 +100,13 @@ def _recognised(sheet: Sheet, e: Expr, q: Expr, given: Given, density: Expr, sou
     dist = (
         None if contains(plain(density), Area) or not is_open(density, q) else name_of(plain(density, named=False), q)
     )
+    kernel, support = split_support(density)
     if dist is not None and not isinstance(dist, Mixture) and fits(Family(dist, [q])):
         dist = sheet.readable(dist)
         named = statement([q], given, Family(dist, [q]), subjects=[e])
         sheet.add(st.Recognised(dist, named))
-        return Law((q,), given, dist, source=named, subjects=(e,))
-    kernel, support = split_support(density)
+        law = Law((q,), given, dist, source=named, subjects=(e,))
+        return replace(law, kernel=kernel, support=support) if isinstance(dist, Truncated) else law
     return Law((q,), given, kernel=kernel, support=support, source=source, subjects=(e,))
 
 

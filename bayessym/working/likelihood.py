@@ -25,6 +25,7 @@ from bayessym.tree.forms import (
     Among,
     Form,
     Frac,
+    Portion,
     Repeated,
     by,
     plain,
@@ -71,7 +72,8 @@ def product_of(sheet: Sheet, scene: Scene, part: Part) -> Product:
     if part.target.dist.mixed and isinstance(part.target.dist, Choice):  # which cases count depends on all the data
         raise Declined
     kinds = {isinstance(term.at, Range) for term in batch.terms}
-    factors = [_term(sheet, term, len(kinds) > 1 and not draws.beyond) for term in batch.terms]
+    indices = tuple(x.position + 1 for x in part.seen.members) if isinstance(part.seen, Portion) else ()
+    factors = [_term(sheet, term, len(kinds) > 1 and not draws.beyond, indices) for term in batch.terms]
     written, value = by(*(one.written for one in factors)), Mul(*(one.value for one in factors))
     if draws.beyond and (ways := scene.convert(draws.coefficient)) is not S.One:
         measured, beyond = (
@@ -105,7 +107,7 @@ def _single(dist: Distribution, at: Expr | Range | list[Expr]) -> Product:
     return Product(density_form(dist, at) if is_number else formula, formula, support)
 
 
-def _term(sheet: Sheet, term: Term, is_mixed: bool) -> Product:
+def _term(sheet: Sheet, term: Term, is_mixed: bool, indices: tuple[int, ...] = ()) -> Product:
     rows = term.rows
     if rows is None:
         one = _single(term.dist, term.at)
@@ -118,7 +120,7 @@ def _term(sheet: Sheet, term: Term, is_mixed: bool) -> Product:
         ]
         supports = All(*(factor.support for factor in each))
         return Product(by(*(factor.written for factor in each)), Mul(*(factor.value for factor in each)), supports)
-    among = Among.ALL if not is_mixed else Among.CENSORED if isinstance(term.at, Range) else Among.MEASURED
+    among = Among(None if not is_mixed else "censored" if isinstance(term.at, Range) else "measured", indices)
     body = _by_side(term) or one.value
     value = product_over(sheet, body, rows, among)
     return Product(

@@ -99,7 +99,7 @@ def _draws(page: Page, x: Any, draws: Draws) -> None:
         )
     if known and known.mean is not None:
         return say_independent(
-            "summary" + "_sd" * (known.sd is not None), x=name, n=known.size, mean=known.mean, sd=known.sd
+            "summary" if known.sd is None else "summary_sd", x=name, n=known.size, mean=known.mean, sd=known.sd
         )
     if known:
         return say_independent("sample", x=name, draws=_letters(page, x, known.size))

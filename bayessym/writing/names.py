@@ -113,14 +113,22 @@ class Names:
         return next((tex for tex in options if tex not in taken), options[-1])
 
     def fresh(self, *wishes: str) -> str:
-        """Return the first wish that is free, and else the first with primes. It is then taken."""
+        """Return the first wish that is free, and else the first with primes. It is then taken.
+
+        If the model has an `m`, then m₂ is not free: it is an element or a draw of that.
+        """
         for primes in range(99):
             for wish in wishes:
                 stem, below = _split(wish)
                 stem += "'" * primes if primes < 3 else f"^{{({primes})}}"
                 tex = _joined(f"{{{stem}}}" if primes else stem, below)
-                if tex not in self._looks and (
-                    below or not any(look.startswith(f"{tex}_") and own for look, own in self._looks.items())
+                is_element = (
+                    not primes and re.fullmatch(r"[1-9]\d*", "".join(below)) and (stem, []) in self._parts.values()
+                )
+                if (
+                    tex not in self._looks
+                    and not is_element
+                    and (below or not any(look.startswith(f"{tex}_") and own for look, own in self._looks.items()))
                 ):
                     self._looks[tex] = ""
                     return tex

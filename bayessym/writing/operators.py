@@ -14,7 +14,7 @@ from bayessym.algebra.symbols import Column, Node, Statistic, in_order, symbols,
 from bayessym.equations import Notation
 from bayessym.model.variables import Plate
 from bayessym.tree import forms
-from bayessym.tree.forms import Among, Defined, Entry, StandIn
+from bayessym.tree.forms import Defined, Entry, StandIn
 from bayessym.writing.brackets import ATOM, LOOSE, POWER, PRODUCT, QUOTIENT, SHOWN, SUM, Raw, Tex, bracketed, elided
 from bayessym.writing.width import BREAK, unbroken
 
@@ -50,7 +50,9 @@ def symbol(t: Any, x: Expr) -> Tex:
         return t.names.tex(x.name, t.index) if x.name else f"{t.letter_of(x)}_{{{t.index}}}", ATOM
     if isinstance(x, Defined):
         if x.name.endswith("_bar") and len(x.wishes) == 1:
-            return barred(t.names.tex(x.name.removesuffix("_bar"))), ATOM
+            means = t.means.setdefault(x.name, {})  # those of different groups are told apart
+            number, bar = means.setdefault(x.value, len(means) + 1), barred(t.names.tex(x.name.removesuffix("_bar")))
+            return bar if number == 1 else f"{bar}_{{({number})}}", ATOM
         letter = t.letter_of(x, *x.wishes)
         return applied(t, letter, *x.arguments) if x.arguments else (letter, ATOM)
     if isinstance(x, StandIn):
@@ -280,8 +282,13 @@ def big(t: Any, form: Any) -> str:
         body = t(form.body, QUOTIENT)
     if isinstance(form, forms.Repeated):
         sign = "\\sum" if form.is_sum else "\\prod"
-        if form.among is not Among.ALL:
-            return f"{sign}_{{{t.word(form.among.name.lower())}}} {body}"
+        kind, indices = form.among.kind, form.among.indices
+        if indices and not kind and indices[-1] - indices[0] == len(indices) - 1:
+            return f"{sign}_{{{t.index}={indices[0]}}}^{{{indices[-1]}}} {body}"
+        if indices or kind:
+            members = f"{t.index} \\in \\{{{unbroken(t.listing([*map(S, indices)]))}\\}}" if indices else ""
+            below = ",\\ ".join(filter(None, [members, kind and t.word(kind)]))
+            return f"{sign}_{{{below}}} {body}"
         return (
             f"{sign}_{{{t.index}}} {body}"
             if t.is_small

@@ -74,6 +74,7 @@ class Typesetter:
         self.has_data_symbol = False
         self.prefers_greater = False  # the user compares two variables with > rather than <
         self.labelled: dict[Seen, str] = {}  # the observations that have been referred to by a label
+        self.means: dict[str, dict[Expr, int]] = {}  # of each list, numbered as they are met
         self._letters: dict[Any, str] = {}  # of what the working has introduced
         self._spelled_out: Collection[Expr] = ()
         self._is_inline = self._is_tall = False
