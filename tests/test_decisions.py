@@ -65,6 +65,8 @@ def test_jeffreys_counts_a_value_once_however_often_it_is_given(given):
     "text",
     [
         "x ~ Exponential(rate=1); choose d to minimise mean((x - d)^2/x)",
+        "x ~ Exponential(rate=1); choose d to minimise mean((x - d + 5)^2/x)",
+        "x ~ Cauchy(0, 1); choose d to minimise mean((d*x - 3*x)^2)",
         "x ~ Gamma(shape=2, rate=1); choose d to minimise mean((d/x - 1)^2)",
         "y ~ Mixture([1/2, 1/2], [Point(d), Normal(0, 1)]); data y = 1; choose d to maximise evidence()",
         "y ~ Mixture([1/2, 1/2], [Point(d), Normal(d, 1)]); data y = [1, 1, 4]; choose d to maximise evidence()",

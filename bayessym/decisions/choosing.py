@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from flint import arb
@@ -25,14 +24,15 @@ from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import tidy
 from bayessym.decisions import systems
 from bayessym.decisions.counting import best_counts
+from bayessym.decisions.divergence import doubt_divergence
 from bayessym.decisions.elimination import Branch, Unsolved, solutions, zeros
 from bayessym.decisions.line import NO_FORMULA, described, height_for, lowest_points, stationary_in_letters, switches_in
 from bayessym.decisions.posed import Invalid, NoValue, Point, Posed, is_deferred, no_optimum, truth_of, value_of
 from bayessym.decisions.refining import moving_parts, surveyed_zeros
 from bayessym.decisions.sign_changes import isolated_zeros
-from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
+from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.factors import Factor
-from bayessym.model.variables import Variable, within
+from bayessym.model.variables import within
 from bayessym.numeric.engines import Result
 from bayessym.numeric.evaluate import Pending
 from bayessym.posterior.conditions import conditions_in, without_conditions
@@ -43,7 +43,6 @@ from bayessym.posterior.ordering import highest, inner_point
 from bayessym.posterior.poles import NoMaximum
 
 MOST_OPTIONS = 2000  # combinations of listed values
-MOST_EXCEPTIONS = 27  # points at which an integral that diverges in letters is tried
 NOT_FOUND = "no value that meets the conditions was found, though it is not shown that there is none"
 
 
@@ -61,7 +60,7 @@ def chosen(posed: Posed) -> Choice:
         found = _by_options(posed) if any(isinstance(x, Option) for x in posed.symbols) else _by_formulas(posed)
     except Refusal as refusal:
         if refusal.cause in ("moment", "improper"):
-            _doubt_divergence(posed, refusal)
+            doubt_divergence(posed, refusal)
         raise
     if not found:
         raise NoValue
@@ -72,27 +71,6 @@ def chosen(posed: Posed) -> Choice:
         advice = "" if posed.decision.sense else "; add a condition, or say what to minimise"
         raise Refusal(f"there is a tie between {listed}{advice}", "tie")
     return Choice(best[0].point, list(dict.fromkeys(e for one in found for e in one.provisos)), best[0].loss)
-
-
-def _doubt_divergence(posed: Posed, refusal: Refusal) -> None:
-    """An integral that diverges in letters may be finite where a value cancels its pole, as d = 0 does in d/x."""
-    edges = (end for y in posed.problem.variables if isinstance(y, Variable) for end in (y.lower, y.upper))
-    places = dict.fromkeys([S.Zero, S.One, S.NegativeOne, *(end for end in edges if end.is_Rational)])
-    for values in itertools.islice(itertools.product(places, repeat=len(posed.symbols)), MOST_EXCEPTIONS):
-        point = dict(zip(posed.symbols, values, strict=True))
-        with suppress(Invalid, Refusal):
-            there = posed.at(point)
-            if there.holds is not FALSE and not contains(there.loss, UNDEFINED):
-                if is_numeric(there.loss):
-                    posed.numerics.ball(there.loss, 2)  # an integral in numbers is only now found to diverge
-                case = ", ".join(f"{x.name} = {as_text(value)}" for x, value in point.items())
-                known = f"the queries have values at {case}, but an integral diverges at other values"
-                break
-    else:
-        if not isinstance(refusal, Divergent):
-            return
-        known = "an integral diverges at some values"
-    raise OutOfReach(f"{known}, and those at which it is finite are not all found; list the values to choose from")
 
 
 def _by_options(posed: Posed) -> list[Choice]:

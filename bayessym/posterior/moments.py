@@ -23,12 +23,21 @@ from bayessym.posterior.conditions import strongest
 from bayessym.posterior.inference import Inference
 
 
-def no_moment(what: str, unless: Sequence[Expr] = ()) -> Refusal:
+class NoMoment(Refusal):
+    """A mean diverges. That is not shown where one of `unless` holds. `averaged` is its argument, if known."""
+
+    unless: Sequence[Expr] = ()
+    averaged: Expr = S.Zero
+
+
+def no_moment(what: str, unless: Sequence[Expr] = (), averaged: Expr = S.Zero) -> Refusal:
     """`unless` are the events on symbols for which the divergence is not shown."""
     with assuming((), afresh=True):
         shown = All(*strongest([plain_condition(Not(event)) for event in unless]))
     where = "" if shown is TRUE else f" where {as_text(shown, 200)}"
-    return Refusal(f"{what} does not exist{where}: the integral that defines it diverges", "moment")
+    refusal = NoMoment(f"{what} does not exist{where}: the integral that defines it diverges", "moment")
+    refusal.unless, refusal.averaged = unless, averaged
+    return refusal
 
 
 def expectation(inference: Inference, of: Expr, what: str) -> Expr:
@@ -44,7 +53,7 @@ def expectation(inference: Inference, of: Expr, what: str) -> Expr:
                     raise
     except Divergent as error:
         inference.check_finite()
-        raise no_moment(what, error.unless) from None
+        raise no_moment(what, error.unless, of) from None
     raise AssertionError
 
 
