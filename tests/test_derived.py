@@ -21,6 +21,7 @@ TAILS = "a ~ Categorical({1: 1/2, 3: 1/2}); y ~ StudentT(a, 0, 1)"
 VALUES = [
     (COUNT, "limit(1 + (-1/2)^n + (-1)^n/n, n, inf)", 1),
     (GAMMA, "normal_approx(mean(abs(x)))", FOLDED_MEAN),
+    (GAMMA + "; z = abs(x); w = z + 1", "normal_approx(mean(w))", FOLDED_MEAN + 1),
     (GAMMA, "normal_approx(P(abs(x) < 1))", (math.erfc(1 / 2) - math.erfc(3 / 2)) / 2),
     ("x[2] ~ Gamma(shape=3, rate=1)", "normal_approx(mean(abs(x)[2]))", FOLDED_MEAN),
     (NORMAL + "Normal(abs(t), 1)", "fisher(y, t | t = -1)", 1),
@@ -42,6 +43,9 @@ REFUSED = [
     (COUNT, "kl(Poisson(1), Binomial(100, 0.01))", "undefined", "infinite"),
     (COUNT, "kl(Binomial(3, 1/2), Binomial(3, 1))", "undefined", "infinite"),
     (GAMMA, "entropy(x, x)", "undefined", "minus infinity"),
+    ("x ~ Normal(0, 1); k = floor(x)", "mean(mean(x | k))", "reach", "too small to tell"),
+    ("x ~ Exponential(1); k = floor(x)", "mean(P(x > 1/2 | k))", "reach", "too small to tell"),
+    ("k ~ Poisson(1)", "mean(1/(exp(k) - 1))", "undefined", "divides by"),
     (TAILS, "mean(mean(y | a) if a = 3 else 0)", "reach", "where a = 1"),
 ]
 

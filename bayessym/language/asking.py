@@ -62,7 +62,7 @@ def query(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any]) 
 
 def _under(value: Evaluator, node: Tree, inference: Inference) -> Any:
     """Ask a question of another view of the model. A bare variable asks for its distribution."""
-    with value.having(inference=inference):
+    with value.having(inference=inference, reread={}):
         result = value(node)
     return ask(inference, "posterior", [result]) if isinstance(result, Expr) and unknowns(result) else result
 

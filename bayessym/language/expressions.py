@@ -80,6 +80,8 @@ class Evaluator:
     in_branch: bool = False  # within a choice, which may pass over the entries that are undefined
     in_query: bool = False  # within the brackets of a query that is about random values
     depth: int = 0
+    formulas: dict[str, tuple[Tree, str]] = field(default_factory=dict)  # of random names, with the text they are in
+    reread: dict[str, Any] = field(default_factory=dict)  # their values under the approximation in force
     settings: Mapping[str, Any] = field(default_factory=dict)  # values that take the place of those in the file
     problem: Problem | None = None  # what the file states
     read_again: Callable[[Mapping[str, Any]], Evaluator] | None = None  # with further settings
@@ -155,6 +157,8 @@ class Evaluator:
         return self.value_of(token)
 
     def value_of(self, name: str) -> Any:
+        if name in self.formulas and self.inference is not None and self.inference.setting.approximation:
+            return self._reread(name)
         if name in self.scope:
             value = self.scope[name]
             return self._restated(value.whole(str(name)) if isinstance(value, Growing) else value)
@@ -171,6 +175,14 @@ class Evaluator:
             usage = FAMILIES[name].signature() if name in FAMILIES else f"{name}(…)"
             raise InputError(f"{name} is not defined; the built-in one needs round brackets, as in {usage}")
         raise InputError(unknown_name(name, [*self.scope, *CONSTANTS]))
+
+    def _reread(self, name: str) -> Any:
+        """An approximation leaves the declared ranges, by which a formula such as abs(x) was simplified."""
+        if name not in self.reread:
+            node, text = self.formulas[name]
+            with self.having(text=text, depth=0):
+                self.reread[name] = self(node)
+        return self.reread[name]
 
     def _restated(self, value: Any) -> Any:
         return value if self.inference is None else self.inference.setting.restated(value)

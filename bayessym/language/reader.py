@@ -72,7 +72,9 @@ def _evaluated(
 ) -> Evaluator:
     """Run the statements, and return the evaluator that then holds their names and their problem."""
     settings = {**earlier, **settings}
-    evaluator = replace(blank, scope={}, later={}, intervals={}, budget=Budget(), settings=settings, problem=Problem())
+    evaluator = replace(
+        blank, scope={}, formulas={}, later={}, intervals={}, budget=Budget(), settings=settings, problem=Problem()
+    )
     evaluator.read_again = partial(_evaluated, statements, blank, settings)
     reader = _Reader(evaluator, statements)
     for statement in statements:
@@ -294,12 +296,15 @@ class _Reader:
             self._elements(token, index, loop, "define", lambda name: self._element_value(node))
             return
         name = self._fresh(token)
+        words = set(node.scan_values(lambda leaf: isinstance(leaf, Token)))
         if name in self.value.settings:
-            if any(word in self.drawn for word in node.scan_values(lambda leaf: isinstance(leaf, Token))):
+            if not words.isdisjoint(self.drawn):
                 raise InputError(f"{name} cannot be set, since it is random")
             value = self.value.settings[name]
         else:
             value = self._ranges(name, node) if self._lists_ranges(node) else self.value(node)
+            if any(word in self.drawn or word in self.value.formulas for word in words):
+                self.value.formulas[name] = node, self.value.text
         if type(value) is Column and not value.name:
             value = _renamed(value, name)
         elif type(value) in (Nested, Picked) and not value.name:

@@ -9,14 +9,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
 
-from sympy import Expr, S
+from sympy import Expr, S, atan, erf, erfc, exp
 
 from bayessym.algebra.cases import cases, is_atomless
 from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, Not, Whole, conjuncts, is_numeric
 from bayessym.algebra.hazards import Hazard, hazards
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.symbols import columns, parts, size, symbols, unknowns
+from bayessym.algebra.special import Area, Incomplete, Sigmoid, StudentCdf
+from bayessym.algebra.symbols import columns, contains, parts, size, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
@@ -25,11 +26,14 @@ from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Given
 from bayessym.model.variables import Variable, is_discrete
+from bayessym.numeric.evaluate import outermost
+from bayessym.numeric.witness import has_witness
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.ranges import range_provisos
 from bayessym.posterior.validity import is_shown_positive, support_mass
 
+CDFS = (Sigmoid, Incomplete, StudentCdf, exp, erf, erfc, atan)  # the functions that flatten out in a tail
 # The provisos of each variable or observation that has passed, since every query of a model meets the same ones.
 _passed: WeakKeyDictionary[Inference, dict[object, list[Expr]]] = WeakKeyDictionary()
 
@@ -129,9 +133,17 @@ def _decide(inference: Inference, mass: Expr, hazard: Hazard, what: str) -> list
     """Refuse where a hazard's mass is shown to be positive. Where that depends on symbols, return the provisos."""
     mass = settle(without_conditions(mass))
     if is_shown_positive(inference.numerics, mass):
+        if _may_be_rounding(hazard.event, mass):
+            raise OutOfReach(f"{what} is not shown to be a real number: {hazard.words}, or too small to tell")
         often = ", with positive probability" if unknowns(hazard.event) else ""
         raise Refusal(f"{what} is not a real number{often}: {hazard.words}", "undefined")
     return [] if is_numeric(mass) else [_proviso(mass)]
+
+
+def _may_be_rounding(event: Expr, mass: Expr) -> bool:
+    """Far in a tail, a search cannot tell a difference of cdfs from zero, so a point where it is zero is needed."""
+    equations = [node for node in parts(event, Equal) if contains(node, CDFS)]
+    return bool(equations) and contains(mass, Area) and not any(map(has_witness, outermost(mass, Area)))
 
 
 def _proviso(mass: Expr) -> Expr:
