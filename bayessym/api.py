@@ -252,6 +252,8 @@ class Posterior:
 
     def _query(self, name: str, args: Sequence[Any], given: Any, over: Any = None) -> Answer:
         reads = QUERIES[name].reads
+        if QUERIES[name].needs_text and any(isinstance(arg, Answer) and arg.question.place is None for arg in args):
+            raise InputError(f'{name} takes its question as text, as in {name}("P(x < 0)")')
         values = [self._argument(arg, reads, is_first=not j) for j, arg in enumerate(args)]
         events, each = conditions_and_variables(given, self._value)
         shown = [_text_of(arg, value) for arg, value in zip(args, values, strict=True)]

@@ -34,6 +34,7 @@ REFUSED = [
     (COUNT, "limit(2 + cos(pi*n), n, inf)", "undefined", "3 for even n and 1 for odd n"),
     (COUNT + "; k ~ Binomial(n, 1/2)", "limit(mean((-5)^k), n, inf)", "undefined", "no limit"),
     (COUNT, "limit((1 - 3*p)^n, n, inf)", "reach", "cannot be read"),
+    (GAMMA + "; z[i] = abs(x) for i in 1..2; w = z[1]", "normal_approx(mean(w))", "reach", "element by element"),
     (GAMMA, "normal_approx(mean(exp(log(x))))", "undefined", "log of x"),
     (NORMAL + "Bernoulli(0.9 if t > 0 else 0.1)", "fisher(y, t | t = 0)", "undefined", "no derivative"),
     (NORMAL + "Normal(max(t, 0), 1)", "fisher(y, t | t = 0)", "undefined", "no derivative"),
@@ -71,3 +72,13 @@ def test_the_divergence_of_binomials_in_letters_has_no_proviso():
     at = {x: {"n": 3, "p": sympy.Rational(1, 2), "q": sympy.Rational(1, 4)}[x.name] for x in answer.exact.free_symbols}
     assert float(answer.exact.subs(at)) == pytest.approx(1.5 * math.log(4 / 3))
     assert "provided" not in str(answer)
+
+
+def test_an_approximation_takes_no_question_that_python_has_simplified():
+    x = bs.Gamma("x", shape=3, rate=1)
+    post = bs.Posterior(variables=[x])
+    for simplified in (post.mean(abs(x)), post.ask("mean(x)") + 1):
+        with pytest.raises(bs.InputError, match="as text"):
+            post.normal_approx(simplified)
+    for question in ("mean(abs(x))", post.ask("mean(abs(x))")):
+        assert float(post.normal_approx(question)) == pytest.approx(FOLDED_MEAN)

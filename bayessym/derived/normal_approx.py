@@ -94,7 +94,7 @@ def _approximately(inference: Inference, args: Sequence[Any]) -> Any:
     return inner(inference.under(setting))
 
 
-@query("query", reads=Reads.QUESTION, spread=_approximately)
+@query("query", reads=Reads.QUESTION, spread=_approximately, needs_text=True)
 def normal_approx() -> None:
     """Any query, under the normal approximation at the joint mode."""
 

@@ -23,7 +23,7 @@ from bayessym.derived import QUERIES
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import ITSELF
-from bayessym.errors import InputError, Place
+from bayessym.errors import InputError, OutOfReach, Place
 from bayessym.language import calls, cells, functions
 from bayessym.language.datafiles import DataFiles
 from bayessym.language.functions import broadcast, number
@@ -50,6 +50,7 @@ class Growing(list[Any]):
     """A vector that is defined an element at a time. `states` are its first elements again, as those of a loop."""
 
     states: Sequence[Any] = ()
+    has_random_formulas = False  # some element is defined with = from random variables
     _last: Any = None  # the last element, when the whole was gathered
 
     def whole(self, name: str) -> Any:
@@ -157,8 +158,9 @@ class Evaluator:
         return self.value_of(token)
 
     def value_of(self, name: str) -> Any:
-        if name in self.formulas and self.inference is not None and self.inference.setting.approximation:
+        if self._is_approximate and name in self.formulas:
             return self._reread(name)
+        self._require_readable(name)
         if name in self.scope:
             value = self.scope[name]
             return self._restated(value.whole(str(name)) if isinstance(value, Growing) else value)
@@ -175,6 +177,14 @@ class Evaluator:
             usage = FAMILIES[name].signature() if name in FAMILIES else f"{name}(…)"
             raise InputError(f"{name} is not defined; the built-in one needs round brackets, as in {usage}")
         raise InputError(unknown_name(name, [*self.scope, *CONSTANTS]))
+
+    @property
+    def _is_approximate(self) -> bool:
+        return self.inference is not None and self.inference.setting.approximation is not None
+
+    def _require_readable(self, name: str) -> None:
+        if self._is_approximate and getattr(self.scope.get(name), "has_random_formulas", False):
+            raise OutOfReach(f"{name} is defined element by element, which an approximation does not read again")
 
     def _reread(self, name: str) -> Any:
         """An approximation leaves the declared ranges, by which a formula such as abs(x) was simplified."""
@@ -346,6 +356,7 @@ class Evaluator:
         chain = self.scope.get(node.children[0]) if node.data == "name" else None
         if isinstance(chain, Growing) and getattr(indices[0], "is_Integer", False):  # no need to gather the whole
             name, position = node.children[0], indices[0]
+            self._require_readable(name)
             if name == self.defining and self.in_formula and position == len(chain) + 1:
                 return ITSELF
             if position > len(chain):

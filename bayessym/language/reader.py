@@ -292,18 +292,25 @@ class _Reader:
         self.problem.figures.append(Figure(values, names, form == "cdf", form == "learning"))
 
     def define(self, token: Token, index: Tree | None, node: Any, loop: Tree | None) -> None:
+        words = set(node.scan_values(lambda leaf: isinstance(leaf, Token)))
+        is_random = any(
+            word in self.drawn
+            or word in self.value.formulas
+            or getattr(self.scope.get(word), "has_random_formulas", False)
+            for word in words
+        )
         if index is not None or loop is not None:
             self._elements(token, index, loop, "define", lambda name: self._element_value(node))
+            self.scope[token].has_random_formulas |= is_random
             return
         name = self._fresh(token)
-        words = set(node.scan_values(lambda leaf: isinstance(leaf, Token)))
         if name in self.value.settings:
             if not words.isdisjoint(self.drawn):
                 raise InputError(f"{name} cannot be set, since it is random")
             value = self.value.settings[name]
         else:
             value = self._ranges(name, node) if self._lists_ranges(node) else self.value(node)
-            if any(word in self.drawn or word in self.value.formulas for word in words):
+            if is_random:
                 self.value.formulas[name] = node, self.value.text
         if type(value) is Column and not value.name:
             value = _renamed(value, name)

@@ -373,6 +373,7 @@ class Query:
     needs_posterior: bool = True
     averages: bool = False  # over a variable after the bar, which it takes as `held`
     as_declared: bool = False  # it is about the model as it was written, so nothing is pooled or approximated
+    needs_text: bool = False  # it reads its question again, before any simplifying by the variables' ranges
     spread: Callable[[Inference, Sequence[Any]], Any] | None = None  # answers in its place, unless it returns None
 
 
