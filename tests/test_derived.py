@@ -82,3 +82,8 @@ def test_an_approximation_takes_no_question_that_python_has_simplified():
             post.normal_approx(simplified)
     for question in ("mean(abs(x))", post.ask("mean(abs(x))")):
         assert float(post.normal_approx(question)) == pytest.approx(FOLDED_MEAN)
+
+
+def test_a_mean_is_said_to_diverge_only_where_the_diverging_power_has_weight():
+    with pytest.raises(bs.Refusal, match="does not exist where d != 0"):
+        ask("symbol d: real; x ~ Exponential(rate=1)", "mean((x - d)^2/x)")

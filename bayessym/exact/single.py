@@ -304,8 +304,9 @@ def _integral(kernel: Kernel, term: Shape, start: Expr, stop: Expr) -> tuple[Exp
     weights = coefficients(put(kernel.cofactor, {x: kernel.origin + kernel.side * x}), x, most=600)
     found = {j: kernel.part(j, start, stop) for j in weights}
     converges = settle(All(*(condition for _, condition in found.values())))
-    if converges is FALSE:
-        return S.One, FALSE
+    if converges is FALSE:  # but for values of the symbols at which every power that diverges has weight zero
+        sizes = [_symbolic_size(weights[j]) for j, (_, condition) in found.items() if settle(condition) is FALSE]
+        return S.One if not sizes or S.One in sizes else Add(*sizes), FALSE
     return term.constant * kernel.constant * Add(*(weights[j] * value for j, (value, _) in found.items())), converges
 
 
