@@ -114,3 +114,10 @@ def test_progress_says_how_much_is_done_and_left():
         progress.gauge = lambda: 0.25
         assert re.fullmatch(r"25%, about \d+ s left, integrating over a, b", str(progress))
     assert not str(progress)
+
+
+def test_a_term_of_a_question_keeps_a_hump_that_is_far_out_or_narrow():
+    model = FLAT + "p ~ Logistic(u, 1); data p = 0" + REST
+    far, narrow = solved(model, ["mean(1 + 1e17 * exp(-(u - 40)^2))", "mean(1 + 1e5 * exp(-1e10 * u^2))"], 2)
+    assert agrees(far, 1 + 1e17 * math.sqrt(math.pi) * math.exp(1 / 4 - 40))
+    assert agrees(narrow, 1 + math.sqrt(math.pi) / 4)

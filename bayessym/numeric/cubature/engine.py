@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 from flint import arb
@@ -16,6 +17,7 @@ from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import OutOfReach
 from bayessym.numeric.budget import Progress, TooManyDigits
 from bayessym.numeric.cubature.deviations import Correlated
+from bayessym.numeric.cubature.humps import unmet
 from bayessym.numeric.cubature.integrands import Array, integrands_of
 from bayessym.numeric.cubature.ladder import Cubature
 from bayessym.numeric.cubature.parts import Layout, Part, layout
@@ -91,10 +93,10 @@ class LatticeRules:
         inside = [cell for cell, truth in zip(self.cells, truths, strict=True) if not truth.is_zero()]
         live = [k for k in range(self.count) if any(cell.integrands[k] is not S.Zero for cell in inside)]
         numbers, layouts = [float(value) for value in values], list[Layout]()
-        terms = [term for cell in inside for term in integrands_of(cell, live, self.parameters, numbers)]
+        terms = [(cell, term) for cell in inside for term in integrands_of(cell, live, self.parameters, numbers)]
         earlier = self._layouts if inside == self._inside else {}
         self._inside, self._layouts = inside, earlier
-        for j, term in enumerate(terms):
+        for j, (cell, term) in enumerate(terms):
             if j not in earlier or (found := earlier[j].shifted(numbers)) is None:
                 found = earlier[j] = layout(term)
             layouts.append(found)
@@ -102,8 +104,23 @@ class LatticeRules:
                 raise OutOfReach(f"the integrand has more than {MOST_PARTS} cells and modes")
             _require_no_spikes(found)
             _require_convergence(max(found.parts, key=lambda part: part.log_mass), live)
+            if (probe := unmet(found)) is not None:
+                self._set_apart(cell, None if probe.owner is None else live[probe.owner])
+                return self._started(values)
         middles = [value.mid() for value in values]
         return live, Cubature(layouts, middles, self.executor, self.progress) if layouts else None
+
+    def _set_apart(self, cell: Cell, k: int | None) -> None:
+        """Give an integrand with a hump of its own a cell to itself. There it is the weight, whose terms are split."""
+        held = [j for j, f in enumerate(cell.integrands) if f is not S.Zero]
+        if k is None or len(held) == 1:
+            culprit = held[0] if len(held) == 1 else None
+            raise Singular("the integrand has a hump that is too narrow or too far out for its nodes", culprit)
+        at = self.cells.index(cell)
+        self.cells[at : at + 1] = [
+            replace(cell, integrands=tuple(f if (j == k) == side else S.Zero for j, f in enumerate(cell.integrands)))
+            for side in (False, True)
+        ]
 
 
 def _inherited(cubature: Cubature, values: Sequence[arb], digits: float) -> float | Array:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from flint import arb
 from numpy.typing import NDArray
-from sympy import Add, Expr, Mul, S, Symbol, cos, exp, sin, tan
+from sympy import Add, Expr, Mul, Pow, S, Symbol, cos, exp, sin, tan
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.curvature import is_log_concave
@@ -21,6 +21,7 @@ from bayessym.algebra.loops import State, hidden_in
 from bayessym.algebra.rewrite import degree, merged, powers, product
 from bayessym.algebra.rows import Fold, Over, Total
 from bayessym.algebra.signs import nonnegative, nonpositive
+from bayessym.algebra.special import Sigmoid
 from bayessym.algebra.symbols import Kept, Unknown, contains, parts, size, symbols
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
@@ -32,6 +33,7 @@ Array = NDArray[np.float64]
 EPSILON = 2.0**-53
 SMALL_FACTOR = 200  # nodes of a formula; a signed factor up to this size is kept out of the weight. Speed, not truth
 NODE_COST = 1500  # of making one node and adding it in, in the units of a tape's costs
+HIGH_POWER = 6  # from which a term of a sum may have a hump of its own
 CHECK_BITS = 192
 BITS_A_STEP = 2  # by which a recursion may widen its balls, although it is stable
 
@@ -46,6 +48,14 @@ class Values:
 
 
 @dataclass(frozen=True)
+class Probe:
+    """The log of a density that peaks where one term weighs most. The term is in gₖ for k = `owner`, or else in w."""
+
+    owner: int | None
+    tape: Tape
+
+
+@dataclass(frozen=True)
 class Integrands:
     """Plain data, which can be sent to another process. Points are the columns of an array."""
 
@@ -56,6 +66,7 @@ class Integrands:
     exact: Tape  # w and each gₖ, for balls
     singular: Sequence[Tape]  # for each integrand, the expressions at whose zeros it may have a pole
     bumps: Tape  # of each narrow thing that may stand in a row: the log of its height, on average over the rows
+    probes: Sequence[Probe]
     is_log_concave: bool
     hub: int | None  # the variable that sets the scale of the most others, and so may make a funnel
     is_hierarchical: bool  # whether it does so outside the rows of the data
@@ -94,10 +105,10 @@ class Integrands:
             x[j], sizes[j] = end + step, np.abs(end) + np.abs(step)
         return x, log_jacobian, sizes
 
-    def height(self, u: Array) -> Array:
-        """Return log w, with minus infinity where it has no finite value."""
+    def height(self, u: Array, tape: Tape | None = None) -> Array:
+        """Return log w, or the log of a probe, with minus infinity where it has no finite value."""
         x, log_jacobian, _ = self.points(u)
-        heights = floats.run(self.weight, self.parameters, x)[0] + log_jacobian
+        heights = floats.run(tape or self.weight, self.parameters, x)[0] + log_jacobian
         return np.where(np.isfinite(heights), heights, -np.inf)
 
     def __call__(self, u: Array) -> Values:
@@ -167,7 +178,43 @@ def integrands_of(
         tapes = Tape([log_weight], inputs), Tape([log_weight, *logs, *signed], inputs)
         is_concave = is_flat and is_log_concave(weight, frozenset(over))
         exact, bumps = Tape([weight, *multipliers], inputs), Tape(_bumps(weight, frozenset(over)), inputs)
-        yield Integrands(tuple(values), ends, *tapes, exact, forms, bumps, is_concave, *_hub(weight, over))
+        owned = [
+            (None, S.Zero, S.One if is_concave else weight),
+            *((k, log_weight, g) for k, g in enumerate(multipliers)),
+        ]
+        probes = [
+            Probe(owner, Tape([log_rest + floats.with_matrix_products(floats.logarithm(probe))], inputs))
+            for owner, log_rest, expr in owned
+            for probe in dict.fromkeys(_probes(expr, frozenset(over)))
+        ]
+        yield Integrands(tuple(values), ends, *tapes, exact, forms, bumps, probes, is_concave, *_hub(weight, over))
+
+
+def _probes(expr: Expr, over: frozenset[Unknown]) -> Iterator[Expr]:
+    """Yield a product with a sum in it replaced by one steep term, or times a bump that stands deeper in a factor."""
+    pairs = list(powers(expr))
+    for j, (base, exponent) in enumerate(pairs):
+        if base.is_Add and exponent.is_positive:
+            rest = product(pairs[:j] + pairs[j + 1 :])
+            for term in (term for term in base.args if _is_steep(term, over)):
+                own = product((b, e * exponent) for b, e in powers(term))
+                yield from (rest * one for one in (own, *_probes(own, over)))
+        else:
+            inside = (node for arg in (base, exponent) for node in parts(arg, exp | Pow, _is_outside_rows))
+            bumps = (node for node in inside if isinstance(node, exp) or node.base.is_Add and node.exp.is_negative)
+            yield from (expr * node for node in bumps if not over.isdisjoint(symbols(node)))
+
+
+def _is_outside_rows(node: Expr) -> bool:
+    return not isinstance(node, Fold | Kept)
+
+
+def _is_steep(term: Expr, over: frozenset[Unknown]) -> bool:
+    pairs = (pair for node in (term, *parts(term, Pow)) for pair in powers(node))
+    is_high = any(
+        not e.is_Rational or abs(e) >= HIGH_POWER or b.is_Add and e < 0 for b, e in pairs if symbols(b) & over
+    )
+    return not over.isdisjoint(symbols(term)) and (is_high or _may_be_narrow(term) or contains(term, Sigmoid))
 
 
 def _singular(integrand: Expr, multiplier: Expr, over: frozenset[Unknown]) -> list[Expr]:
@@ -198,9 +245,7 @@ def _hub(weight: Expr, over: Sequence[Unknown]) -> tuple[int | None, bool]:
     held = frozenset(over)
     for in_prior in (True, False):
         scaled: list[set[Symbol]] = [set() for _ in over]
-        products = (
-            parts(weight, Mul, lambda node: not isinstance(node, Fold | Kept)) if in_prior else parts(weight, Mul)
-        )
+        products = parts(weight, Mul, _is_outside_rows) if in_prior else parts(weight, Mul)
         for node in (node for node in products if node is not weight):
             plain = {y for arg in node.args if degree(arg, held) for y in symbols(arg) & held}
             for arg in (arg for arg in node.args if degree(arg, held) is None and len(symbols(arg) & held) == 1):

@@ -281,7 +281,7 @@ class Cubature:
 
     def _cause(self, error: float) -> str:
         if self.doubt > max(error, self.floor) / 4:
-            return "the integrand has a ridge or a funnel that its nodes cannot follow"
+            return "a climb towards a peak of the integrand stalled where the nodes may not reach"
         if self._reach() > -math.log10(2 * self.floor) - 0.5:
             return "these digits are lost to rounding in doubles"
         return "these digits are past the limit of work"
