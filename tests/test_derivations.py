@@ -39,6 +39,7 @@ def published(request):
     return request.param, BUILD["document"](request.param)
 
 
+@pytest.mark.slow
 def test_is_current(published):
     name, derivation = published
     assert_current(derivation, name)
@@ -60,6 +61,7 @@ def test_reads_back(name):
 @pytest.mark.parametrize(
     "name", [name for name in BUILD["names"]() if name not in ENGLISH and not name.startswith("overlay")]
 )
+@pytest.mark.slow
 def test_the_general_equations_and_the_japanese_pages_are_current(name):
     """The overlay pages are slow, and their working is that of the English ones."""
     assert_current(BUILD["document"](name), name)

@@ -57,6 +57,7 @@ GIANTS = {
 
 
 @pytest.mark.parametrize("name", GIANTS)
+@pytest.mark.slow
 def test_a_giant_is_refused_at_its_place(name):
     with pytest.raises(InputError, match=r"^<model>:\d+:\d+: .*limit"):
         bs.loads(GIANTS[name]).answers()

@@ -7,5 +7,6 @@ import bayessym as bs
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_a_random_model_has_a_sound_page(seed):
     assert faults_in(bs.loads(source_of(seed), digits=4).derivation()) == []

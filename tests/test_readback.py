@@ -51,6 +51,7 @@ def test_the_reader_does_not_guess(tex):
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name not in SLOW | {"kinks"}])  # kinks slow quadrature
+@pytest.mark.slow
 def test_a_page_reads_back(name):
     report = proofread(shared(name))
     assert report.misprints == []

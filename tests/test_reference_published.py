@@ -15,6 +15,7 @@ each_model = pytest.mark.parametrize("model", BUILD["models"](), ids=lambda path
 
 
 @each_model
+@pytest.mark.slow
 def test_a_published_file_is_not_stale(model):
     stored = load_reference(model.with_suffix(".json"))
     jsonschema.validate(stored.content, json.loads(SCHEMA.read_text()))
