@@ -168,3 +168,31 @@ def test_lattice_rules_do_not_pass_over_the_jumps_inside_a_loop():
     )
     with pytest.raises(bs.Refusal, match="jumps"):
         model.ask("mean(b[1])")
+
+
+@pytest.mark.parametrize(
+    ("prior", "step", "question", "words"),
+    [
+        ("Normal(0, 1)", "sin(x[t-1])/1000", "1 + 1e6*exp(-1e12*(x[40] - 0.7)^2)", "bump"),
+        ("Normal(0, 1)", "sin(x[t-1])/1000", "x[40]^2*(1 + 1e6*exp(-1e12*(a + sin(a) - 0.7)^2))", "bump"),
+        ("Normal(0, 1)", "exp(-1e12*(x[t-1] - 0.7)^2)", "x[40]", "bump"),
+        ("Normal(0, 1)", "sin(x[t-1])/1000", "1/(x[40] - 20)", "divisor"),
+        ("Normal(0, 1)", "x[t-1]^2/1e6", "x[40]", "grow"),
+        ("Normal(0, 1)", "exp(x[t-1])/1e30", "x[40]^2", "grow"),
+        ("Normal(0, 1)", "sin(x[t-1])/1000", "cos(x[40])*exp(a^4/1e9)", "grow"),
+        ("Uniform(0, 1)", "sin(x[t-1])/1000 + 1e-30/a", "x[40]", "grow"),
+    ],
+)
+def test_a_loop_that_may_hide_a_bump_or_an_infinite_mean_is_refused(prior, step, question, words):
+    model = bs.loads(f"a ~ {prior}\nx[1] = a\nx[t] = x[t-1] + {step} for t in 2..40", digits=6)
+    with pytest.raises(bs.Refusal, match=words) as refusal:
+        model.ask(f"mean({question})")
+    assert refusal.value.cause == "reach"
+
+
+def test_a_divisor_that_stays_positive_is_no_bar():
+    x = 1 + 0 * UNIT
+    for _ in range(69):
+        x = x / 2 + UNIT / (2 + np.exp(x))
+    model = bs.loads("c ~ Uniform(0, 1)\nx[1] = 1\nx[t] = x[t-1]/2 + c/(2 + exp(x[t-1])) for t in 2..70", digits=10)
+    assert float(model.ask("mean(x[70])")) == pytest.approx(WEIGHTS @ x / 2, rel=1e-9)

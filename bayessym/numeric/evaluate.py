@@ -21,6 +21,7 @@ from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs, widened
 from bayessym.algebra.boxes import never
 from bayessym.algebra.conditioning import without_cancellation
 from bayessym.algebra.events import DIVERGES, All, Comparison, Event
+from bayessym.algebra.loops import State
 from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
@@ -40,6 +41,7 @@ from bayessym.numeric.cubature.passes import Parametrised, Passes
 from bayessym.numeric.divergence import blocks_of, diverges
 from bayessym.numeric.engines import ENGINES, LN10, PILOT, NoProof, Result, Task, tiles_of
 from bayessym.numeric.frames import UNFOUND, UNSHOWN, Exhausted, Frame, Run
+from bayessym.numeric.loop_screen import require_tame_loops
 from bayessym.numeric.many_rows import Surrogates
 from bayessym.numeric.pieces import Unproved
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
@@ -124,6 +126,12 @@ def _with_inputs(areas: Sequence[Area]) -> Parametrised:
     held = frozenset().union(*map(symbols, [*integrands, *ends]))
     free = in_order(held - over - {DIVERGES, *stand_ins.values()})
     return integrands, [*free, *stand_ins.values()], [*free, *stand_ins]
+
+
+@lru_cache(maxsize=256)
+def _screen(area: Area) -> None:
+    if contains(area.integrand, State):
+        require_tame_loops(_with_inputs([area])[0][0], area.over)
 
 
 def grouped(pending: Iterable[Expr]) -> list[list[Area]]:
@@ -440,6 +448,8 @@ class Numerics:
         def value_of(x: Expr) -> arb:
             return values[x].mid() if x.is_Symbol else self.ball(x, digits + 0.5, values)
 
+        for area in areas:
+            _screen(area)
         deep, names = nesting(areas[0]), [x.name for x in areas[0].over]
         with self.progress.integrating(names):
             if not self.suits_doubles(areas, digits, values):
