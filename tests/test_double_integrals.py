@@ -129,3 +129,21 @@ def test_ceilings_hold_in_corners(expr):
             at = (start * t**a * s**b for start, (a, b) in zip(starts, powers, strict=True))
             assert function(*at) + p * mp.log(t) + q * mp.log(s) <= top
     assert finite >= 4
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"), [("1/((a - 12)^2 + b^2)", "moment"), ("1/((a^3 + a - 1000)^2 + b^2)", "reach")]
+)
+def test_a_pole_at_a_point_with_little_mass_is_refused(query, cause):
+    assert ask("a ~ Normal(0, 1); b ~ Normal(0, 1)", f"mean({query})", 3, prove=False).refusal.cause == cause
+
+
+def test_a_quotient_has_a_mean_though_its_terms_have_none():
+    answer = ask("a ~ Normal(0, 1); b ~ Normal(0, 1)", "mean((exp(a) - exp(-a^2))/a + b)", 3, prove=False)
+    a, weights = np.polynomial.hermite_e.hermegauss(40)
+    assert abs(float(answer) - weights @ ((np.exp(a) - np.exp(-(a**2))) / a) / weights.sum()) < 1e-4
+
+
+def test_a_root_that_has_cancelled_leaves_no_mark_in_a_refusal():
+    refusal = ask("a ~ Normal(0, 1)", "mean(sqrt(a)^2 + 1)", prove=False).refusal
+    assert refusal.cause == "undefined" and "Cancelled" not in str(refusal)

@@ -64,6 +64,8 @@ class _Printer(StrPrinter):
         return f"({self._print(item)})" if loose else str(super().parenthesize(item, level, strict))
 
     def _print_Add(self, expr: Expr, order: Any = None) -> str:
+        if marks := [term for term in expr.args if type(term).__name__ == "Cancelled"]:  # each is zero
+            return self._print(Add(*(term for term in expr.args if term not in marks)))
         loose = [term for term in expr.args if isinstance(term, events.Event) or type(term) is events.If]
         if not loose:
             return str(super()._print_Add(expr, order))
@@ -82,6 +84,8 @@ class _Printer(StrPrinter):
             integrand, *over = node.args[0].args
             kind = "sum" if all(x.discrete for x in over) else "integral"
             return f"the {kind} of {as_text(integrand, 120)} over {', '.join(x.name for x in over)} converges"
+        if type(node).__name__ == "Cancelled":
+            return "0"
         args = [self._print(arg) for arg in node.args]
         if type(node) in SIGNS:
             if not node.args[0].free_symbols and type(node) is not events.Equal:

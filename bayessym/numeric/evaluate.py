@@ -26,6 +26,7 @@ from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
+from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.numeric import floats
 from bayessym.numeric.budget import (
@@ -47,6 +48,7 @@ from bayessym.numeric.pieces import Unproved
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.plane.cumulative import Cumulative, Threshold, runs_along, threshold_of
 from bayessym.numeric.plane.patches import is_plane
+from bayessym.numeric.point_poles import doubtful_divisor, may_have_point_pole
 from bayessym.numeric.slices import Slice
 from bayessym.numeric.spread import Spread
 from bayessym.numeric.witness import has_pole, has_witness, require_shown_zeros
@@ -291,12 +293,17 @@ class Numerics:
 
     def _group(self, areas: list[Area], digits: float, values: Values) -> None:
         """Integrate in one pass. An integral that fails is set aside, and the rest go again."""
+        doubtful = []
         for area in areas:  # a pole or a far tail may be too slight for any probe to notice
             if not values and area not in self._glanced:
-                self._glanced[area] = self._diverges(area, areas, values, thorough=False)
+                self._glanced[area] = self._diverges(area, areas, values, thorough=may_have_point_pole(area))
             if self._glanced.get(area):
                 self._known[self._key(area, values)] = digits, Divergent(culprit=area)
-        if not (areas := [area for area in areas if not self._glanced.get(area)]):
+            elif digits and not values and (divisor := doubtful_divisor(area)) is not None:
+                why = f"the divisor {as_text(divisor)} may be zero, and the integral is not shown to converge there"
+                self._known[self._key(area, values)] = digits, OutOfReach(why)
+                doubtful.append(area)
+        if not (areas := [area for area in areas if not self._glanced.get(area) and area not in doubtful]):
             return
         try:
             results: Sequence[Result | Refusal] = self._integrate(areas, digits, values)

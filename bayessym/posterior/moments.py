@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from sympy import Add, Expr, S
 
 from bayessym.algebra import graph
 from bayessym.algebra.events import TRUE, All, Not, absolute, is_numeric
 from bayessym.algebra.guards import plain_condition
-from bayessym.algebra.rewrite import TooLarge, collect
+from bayessym.algebra.rewrite import TooLarge, collect, degree
 from bayessym.algebra.signs import assuming, nonnegative, nonpositive
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
@@ -19,6 +20,7 @@ from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.exact.steps import GaussianBlock, Quadrature
 from bayessym.model.variables import combinations
 from bayessym.numeric.evaluate import nesting, outermost
+from bayessym.numeric.point_poles import may_have_point_pole
 from bayessym.posterior.conditions import strongest
 from bayessym.posterior.inference import Inference
 
@@ -47,7 +49,10 @@ def expectation(inference: Inference, of: Expr, what: str) -> Expr:
     try:
         for terms in _ways(inference, of):
             try:
-                return Add(*(weight * _mean(inference, term) for term, weight in terms.items()))
+                means = {term: _mean(inference, term) for term in terms}
+                for term in terms if len(terms) > 1 else ():
+                    _require_finite_term(inference, term, means[term])
+                return Add(*(weight * means[term] for term, weight in terms.items()))
             except Divergent:
                 if len(terms) == 1:
                     raise
@@ -55,6 +60,15 @@ def expectation(inference: Inference, of: Expr, what: str) -> Expr:
         inference.check_finite()
         raise no_moment(what, error.unless, of) from None
     raise AssertionError
+
+
+def _require_finite_term(inference: Inference, term: Expr, mean: Expr) -> None:
+    """Terms may diverge where their sum does not, as those of (x - 1)² / ((x - 1)² + y²) do. Find that out in time."""
+    if degree(term, unknowns(term)) is None:
+        for area in filter(is_numeric, outermost(mean, Area)):
+            if nesting(area) <= 2 or may_have_point_pole(area):
+                with suppress(OutOfReach):
+                    inference.numerics.ball(area, 0)
 
 
 def _ways(inference: Inference, of: Expr) -> Iterator[dict[Expr, Expr]]:
