@@ -246,3 +246,8 @@ def test_a_likelihood_may_be_highest_at_a_single_point_of_a_given(seen):
 def test_a_limit_towards_a_point_that_is_lower_is_no_maximum():
     with pytest.raises(bs.Refusal, match="no maximum"):
         model("t ~ Uniform(0, 1); y ~ Bernoulli(0 if t = 1/2 else t); data y = [1, 0]").ask("mle(t)")
+
+
+def test_a_conjugate_mean_is_shown_as_a_weighted_average():
+    page = model("p ~ Beta(2, 3); y ~ Binomial(10, p); data y = 7; ask mean(p)").derivation().markdown()
+    assert r"\frac{5}{15} \times \frac{2}{5} + \frac{10}{15} \times \frac{7}{10}" in page

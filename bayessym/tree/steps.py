@@ -551,6 +551,14 @@ class FromLaw(Step):
     chain: Chain
 
 
+class MeanAsAverage(Step):
+    family: Form
+    formula: Form
+    prior: Form
+    data: Form
+    chain: Chain
+
+
 class MeanFormula(Step):
     family: Form
     formula: Form

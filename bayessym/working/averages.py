@@ -254,7 +254,13 @@ def _introduced(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> st.Step:
         return st.SecondMoment(
             Family(general, [x]), moment_formula(general.expectation()), moment_formula(general.variance()), chain
         )
-    return st.MeanFormula(Family(general, [x]), moment_formula(general.expectation()), chain)
+    family, formula = Family(general, [x]), moment_formula(general.expectation())
+    if law.tallies is None or g != x or law.subjects:
+        return st.MeanFormula(family, formula, chain)
+    prior, data = (divided(one.total, one.weight) for one in law.tallies)
+    whole = Add(*(one.weight for one in law.tallies))
+    terms = [Times([Frac(one.weight, whole), mean], True) for one, mean in zip(law.tallies, (prior, data), strict=True)]
+    return st.MeanAsAverage(family, formula, prior, data, chain.eq(Plus(terms)))
 
 
 def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:

@@ -11,6 +11,7 @@ from sympy import Add, Expr, S, exp
 from bayessym.algebra.events import All, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import collect, merged, powers, put
+from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.symbols import Letter, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
@@ -55,7 +56,7 @@ from bayessym.working.formulas import apart, collected, density_of, split_suppor
 from bayessym.working.integrals import integrate
 from bayessym.working.legibility import fitting, is_short, is_simple
 from bayessym.working.scene import Part, Scene, is_in_unit
-from bayessym.working.sheet import Law, Sheet, cited
+from bayessym.working.sheet import Law, Sheet, Tally, cited
 from bayessym.working.squares import completed, quadratic_in
 
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
@@ -107,6 +108,7 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
         sheet.add(st.Kernel(dist, named))
         return Law((x,), scene.given, dist, source=named)
     family = families.Gamma if isinstance(dist, families.Gamma) else type(dist)
+    tallies = _tallies(prior, gains)
     sums = {name: _update(prior[name], gain) for name, gain in gains.items()}
     values = {name: prior[name] + gain for name, gain in gains.items()}
     is_known = not any(symbols(plain(value)) for value in values.values())
@@ -115,13 +117,26 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
         dist = sheet.readable(family(**values).map(lambda value: tidy(plain(value)))) if is_known else family(**values)
         shown = [with_formulas(dist, [x], sums), *([Family(dist, [x])] if is_known else [])]
         sheet.add(st.Kernel(dist, named := statement([x], scene.given, *shown)))
-        return Law((x,), scene.given, dist, source=named)
+        return Law((x,), scene.given, dist, source=named, tallies=tallies)
     letters = ("alpha_n", "beta_n") if family is families.Beta else ("a_n", "b_n")
     defined_ = [sheet.define(form, letter, positive=True) for form, letter in zip(sums.values(), letters, strict=True)]
     dist = family(**{name: symbol for name, (symbol, _) in zip(sums, defined_, strict=True)})
     sheet.add(st.Kernel(dist, named := statement([x], scene.given, Family(dist, [x]))))
     sheet.add(st.Where([definition for _, definition in defined_]))
-    return Law((x,), scene.given, dist, source=named)
+    return Law((x,), scene.given, dist, source=named, tallies=tallies)
+
+
+def _tallies(prior: dict[str, Expr], gains: dict[str, Expr]) -> tuple[Tally, Tally] | None:
+    """The mean of a beta or a gamma is a total over a weight, and the data add to each."""
+    if "scale" in gains:
+        return None
+    before, added = (
+        Tally(one["alpha"], one["alpha"] + one["beta"]) if "alpha" in one else Tally(one["shape"], one["rate"])
+        for one in (prior, gains)
+    )
+    is_plain = all(size(part) <= LONGEST_GAIN for one in (before, added) for part in (one.total, one.weight))
+    weighs = all(positive(plain(one.weight)) for one in (before, added))
+    return (before, added) if is_plain and weighs and all(nonnegative(plain(gain)) for gain in gains.values()) else None
 
 
 def _read_off(kernel: Expr, x: Variable) -> dict[str, Form]:

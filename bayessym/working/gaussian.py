@@ -13,7 +13,7 @@ from bayessym.algebra.events import is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import collect, degree, put
-from bayessym.algebra.symbols import Unknown, columns, unknowns
+from bayessym.algebra.symbols import Unknown, columns, size, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import element, elements, stored
 from bayessym.distributions.base import Distribution, Range
@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from bayessym.working.sheet import Sheet
 
 MOST_UNKNOWNS = 6  # of a block whose matrices are printed
+LARGEST_ROUNDED = 1000  # nodes of the exact form of one entry of a matrix that is written out
 MOST_ROWS = 12  # of a design matrix that is printed
 MOST_DRAWS = 5000
 
@@ -220,6 +221,8 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
 def _shown(sheet: Sheet, array: Array) -> Array:
     """The same matrix, exact throughout if its entries are simple, and else rounded."""
     numbers = [entry for row in array.rows for entry in row if is_numeric(entry)]
+    if any(size(entry) > LARGEST_ROUNDED for entry in numbers):
+        raise Declined
     if all(entry.is_Rational and (entry.q <= 20 or 10**4 % entry.q == 0) for entry in numbers):
         return fitting(array)
     rounded = {entry: defined(entry, look=sheet.rounded(entry)) for entry in numbers if not entry.is_Integer}

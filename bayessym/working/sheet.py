@@ -79,6 +79,14 @@ class Found:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """What a prior, or the data, say of a conjugate mean: so much in total, from a sample of this weight."""
+
+    total: Expr
+    weight: Expr
+
+
+@dataclass(frozen=True)
 class Law:
     """The distribution of `xs`: a named `dist`, a `table`, or `kernel / normaliser` on a `support`."""
 
@@ -93,6 +101,7 @@ class Law:
     source: Chain | None = None
     subjects: tuple[Expr, ...] = ()  # what `xs` stand for, if not for themselves
     is_tabulated: bool = False  # the page shows the table
+    tallies: tuple[Tally, Tally] | None = None  # of the prior and the data, whose pooled ratio is the mean
 
     @property
     def family(self) -> Any:
