@@ -21,6 +21,7 @@ from bayessym.numeric.cubature.engine import LatticeRules
 from bayessym.numeric.cubature.integrands import Values
 from bayessym.numeric.cubature.lattice import Flood, Lattice
 from bayessym.numeric.cubature.regions import cells
+from bayessym.numeric.landmarks import Reading, place
 
 # a, b and c are (u + v)/2, (u + w)/2 and (v + w)/2.
 FLAT = "a ~ Flat(); b ~ Flat(); c ~ Flat(); u = a + b - c; v = a - b + c; w = b + c - a; "
@@ -121,3 +122,9 @@ def test_a_term_of_a_question_keeps_a_hump_that_is_far_out_or_narrow():
     far, narrow = solved(model, ["mean(1 + 1e17 * exp(-(u - 40)^2))", "mean(1 + 1e5 * exp(-1e10 * u^2))"], 2)
     assert agrees(far, 1 + 1e17 * math.sqrt(math.pi) * math.exp(1 / 4 - 40))
     assert agrees(narrow, 1 + math.sqrt(math.pi) / 4)
+
+
+def test_balls_are_told_where_the_prior_moves_the_hump_of_a_term():
+    over = x, y, z = [Unknown.on(name, -oo, oo) for name in "xyz"]
+    reading = Reading().read([(1 + exp(-2 * (x - 19) ** 2)) * exp(-(x**2) / 2 - y**2 - z**2)], frozenset(over))
+    assert S(76) / 5 in [centre for bump in reading.bumps for centre, _ in place(bump, x, reading)]

@@ -130,11 +130,24 @@ class Reading:
             if not (exponent.is_integer and exponent.is_nonnegative):
                 self.edge(base, SINGULAR, rows)
                 self._heavy_tails(base, rows, held)
+        elif node.is_Mul and not summed and rows is None and len(over) > 2:  # fewer variables have an audit
+            self._tilted_terms(node)
         elif node.is_Mul and summed and len(node.args) < 8:
             high = [(b, e) for b, e in powers(node) if b is S.Exp1 or not e.is_Rational or abs(e) >= 10]
             if any(b is not S.Exp1 and not held.isdisjoint(symbols(b)) for b, _ in high):
                 self.bumps[Bump(Add(*(e * log(b) for b, e in high)), rows=rows, term=True)] = None
                 self.mixed |= held
+
+    def _tilted_terms(self, node: Expr) -> None:
+        """An exponential in a sum peaks where those beside the sum move it: at 12, in (1 + e^(12 x)) e^(-x²/2)."""
+        pairs = list(powers(node))
+        beside = Add(*(exponent for base, exponent in pairs if base is S.Exp1 and not contains(exponent, Fold)))
+        for base, exponent in pairs:
+            for term in base.args if base.is_Add and exponent.is_positive and beside is not S.Zero else ():
+                own = Add(*(e * exponent for b, e in powers(term) if b is S.Exp1))
+                if symbols(own):
+                    near = (one for one in Add.make_args(beside) if symbols(one) <= symbols(own))
+                    self.bumps[Bump(Add(own, *near), term=True)] = None
 
     def _note_loop(self, node: Looped, over: frozenset[Unknown]) -> None:
         """A loop shows where its steps break. Its peaks must be searched for."""

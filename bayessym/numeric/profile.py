@@ -212,9 +212,18 @@ class Profile:
             return [row.index(top)] if top > max(row[0], row[-1]) else []
         return [i for i in range(1, len(row) - 1) if row[i - 1] < row[i] >= row[i + 1]]
 
+    def _seeded_peaks(self, row: list[float]) -> list[int]:
+        """The local maxima at or beside a centre that the formula shows. A question's second hump is one."""
+        inner = range(1, len(row) - 1) if self.notches else ()
+        return [
+            i
+            for i in inner
+            if row[i - 1] < row[i] >= row[i + 1] and not self.notches.isdisjoint(self.us[i - 1 : i + 2])
+        ]
+
     def _sharpen(self, depths: Sequence[float], loose: bool) -> bool:
         for k, row in enumerate(self.g):
-            peaks = self._peaks(k)
+            peaks = self._peaks(k) + (self._seeded_peaks(row) if k else [])
             if not peaks:
                 continue
             size = abs(float(self.reference[k])) if loose and self.may_be_loose else 0.0
