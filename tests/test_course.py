@@ -251,3 +251,9 @@ def test_a_limit_towards_a_point_that_is_lower_is_no_maximum():
 def test_a_conjugate_mean_is_shown_as_a_weighted_average():
     page = model("p ~ Beta(2, 3); y ~ Binomial(10, p); data y = 7; ask mean(p)").derivation().markdown()
     assert r"\frac{5}{15} \times \frac{2}{5} + \frac{10}{15} \times \frac{7}{10}" in page
+
+
+def test_a_page_does_not_depend_on_the_pages_before_it():
+    text = "t ~ Cauchy(0, 173); y ~ Normal(t, 1); data y = 1; ask mean(t)"
+    first, second = (model(text, digits=4).derivation().latex() for _ in range(2))
+    assert "173^{2}" in first and first == second

@@ -22,6 +22,7 @@ from bayessym.model.joint import Data
 
 Form = Any  # a SymPy expression, or one of the classes below
 Seen: TypeAlias = Data | Expr  # some draws, or an event
+YOUNGEST = 10**15  # above the index of any symbol that SymPy makes
 
 
 # Symbols.
@@ -55,7 +56,12 @@ def defined(
 @lru_cache(maxsize=1024)
 def kept(number: Expr) -> Expr:
     """Return a symbol that prints as a number, so that (μ/7.59)² is not multiplied out."""
-    return defined(number, look=number) if number.is_Rational and number > 0 and number != 1 else number
+    if not number.is_Rational or number <= 0 or number == 1:
+        return number
+    symbol = defined(number, look=number)
+    # Terms are ordered by their symbols' ages, and this one outlives its page. So its age is read from the number.
+    symbol.dummy_index = YOUNGEST + (number.p + number.q) ** 2 + number.p
+    return symbol
 
 
 def plain(expr: Expr, named: bool = True) -> Expr:
