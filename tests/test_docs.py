@@ -3,6 +3,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,12 @@ from bayessym import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "derivations" / "README.md"]
+SPAWN_FOR_EVERY_PASS = """
+import multiprocessing
+from bayessym.numeric import spread
+multiprocessing.set_start_method("spawn", force=True)
+spread.WORTHWHILE = 0
+"""
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
@@ -22,7 +30,7 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch, capsys):
         assert (page.parent / target).exists(), target
     shutil.copytree(ROOT / "derivations", tmp_path / "derivations", ignore=shutil.ignore_patterns("written"))
     monkeypatch.chdir(tmp_path)
-    namespace = {}
+    namespace = {"__name__": "example"}
     for kind, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if kind == "python":
             exec(code, namespace)
@@ -40,3 +48,21 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch, capsys):
                 assert status != cli.FAULTY or shown, printed
                 for line in shown.splitlines():  # an error estimate may differ between platforms
                     assert line.partition("±")[0].strip(" …") in printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_every_command_and_option_that_the_manual_names_exists(page, capsys):
+    for command, rest in re.findall(r"(?:`|\$ |bin/)bayessym ([a-z]+)([^`\n]*)", page.read_text("utf-8")):
+        with pytest.raises(SystemExit, match="0"):
+            cli.parser().parse_args([command, "--help"])
+        usage = capsys.readouterr().out
+        assert set(re.findall(r"--[a-z]+", rest)) <= set(re.findall(r"--[a-z]+", usage)), (command, rest)
+
+
+@pytest.mark.slow
+def test_the_process_pool_example_runs_as_a_script_under_spawn(tmp_path):
+    (example,) = re.findall(r"```python\n(from concurrent.*?)```", (ROOT / "docs/accuracy.md").read_text("utf-8"), re.S)
+    script = tmp_path / "example.py"
+    script.write_text(SPAWN_FOR_EVERY_PASS + example, encoding="utf-8")
+    done = subprocess.run([sys.executable, script], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == str(bs.load(ROOT / "derivations/overlay.bayes").ask("mean(mu)"))

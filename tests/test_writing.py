@@ -8,6 +8,7 @@ import pytest
 from page_models import VARIED, derived, shared
 
 import bayessym as bs
+from bayessym.writing.formats.html import mathml
 from bayessym.writing.formats.pdf import compile_tex
 
 HOSTILE = r"\input{x} 5% $a_b$ <script>alert(1)</script> #1 & {y}"
@@ -135,3 +136,10 @@ def test_a_sum_over_one_group_of_a_vector_has_that_groups_indices():
     text = text_of(*model, "ask mean(m[1])", "ask mean(m[2])")
     assert "\\sum_{i \\in \\{1,\\ 4\\}}" in text and "\\sum_{i=2}^{3}" in text and "_{i=1}^{2}" not in text
     assert "\\bar{y}_{(2)} &=" in text and "m_{2} - m_{2}" not in text
+
+
+def test_markdown_and_html_use_only_what_github_and_browsers_show():
+    derivation = bs.loads("p ~ Beta(2, 2)\nk ~ Binomial(5, p)\ndata k = 3\nask mean(p)\nask P(p > 1/2)").derivation()
+    assert "\\tag" not in derivation.markdown()
+    markup = mathml(r"\mathbf{1} \mathbf{I} \mathbf{0}")
+    assert "mathvariant" not in markup and all(bold in html.unescape(markup) for bold in "𝟏𝐈𝟎")

@@ -17,14 +17,15 @@ SIGNS = str.maketrans(
     | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff\xad", "")
     | {"÷": "/", "≠": "!=", "、": ",", "∣": "|", "∞": "inf", "∈": " in ", "∧": " and ", "∨": " or ", "¬": " not "}
 )
-STRING = r'"(?:[^"\\\n]++|\\"(?=[^"\n]*+")|\\)*+"'
+# A possessive quantifier takes an atomic group (?>…): on a plain group it can match wrongly before Python 3.11.5.
+STRING = r'"(?>[^"\\\n]++|\\"(?=[^"\n]*+")|\\)*+"'
 PIECE = re.compile(
     rf"""(?P<code>[^"“”„＂「'‘’#＃]++)
       | (?P<straight>{STRING})
       | “(?P<paired>[^“”\n]*+)”(?![^\W\d])
       | [“”„＂"](?P<mixed>[^“”„＂"\n]*+)[“”＂"]
       | 「(?P<corner>[^「」\n]*+)」
-      | (?<!\w)['‘’](?P<single>(?:[^'‘’\n]|(?<=\w)['’](?=\w))*+)['’]
+      | (?<!\w)['‘’](?P<single>(?>[^'‘’\n]|(?<=\w)['’](?=\w))*+)['’]
       | (?P<comment>[#＃].*)""",
     re.VERBOSE,
 )
@@ -33,7 +34,7 @@ POWER = re.compile(rf"(?<!\w)([^\W{RAISED}]*+)(⁻?[{RAISED}]++)")
 DEFINITION = re.compile(r"^[^\S\n]*+(?:symbol\s([^:：\n]*+)|(\w++)[^\S\n]*+[=~∼\[＝～［])", re.MULTILINE)
 PRODUCT_DOT = re.compile("(?<![0-9])·|·(?![0-9])")
 LIST = re.compile(r"\[[^][()]*+\]")
-GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})++(?:\.[0-9]+)?")
+GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(?>,[0-9]{3})++(?:\.[0-9]+)?")
 COMMA_DECIMAL = re.compile(r"[-+]?[0-9]+,[0-9]+")
 
 

@@ -21,6 +21,7 @@ from bayessym.numeric.plan import Level
 from bayessym.numeric.slices import Integrand, added
 
 BATCHES = 8
+MOST_WORKERS = 61  # what a process pool can have on Windows
 WORTHWHILE = 2e7  # operations in one pass, below which sending the work costs more than it saves
 Batch = tuple[list[arb], float, list[Sampled] | None]  # its sums, its work and its nodes
 Outcome = TypeVar("Outcome")
@@ -32,6 +33,7 @@ copyreg.pickle(arb, lambda value: (unpack, (pack(value),)))
 def processes(count: int) -> Iterator[Executor]:
     """A pool whose workers leave Ctrl-C to this process, and are stopped with it."""
     context = multiprocessing.get_context("spawn")
+    count = min(count, MOST_WORKERS)
     pool = ProcessPoolExecutor(count, context, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
     try:
         yield pool

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -39,6 +40,7 @@ figure { text-align: center; margin: 1em 0; }
 figure img { width: 34em; max-width: 100%; }
 figcaption { font-size: 0.9em; }
 """
+BOLD = re.compile(r'<(m[in]) mathvariant="bold">([0-9A-Za-z])<')
 
 
 def mathml(tex: str, display: bool = True) -> str:
@@ -61,7 +63,14 @@ def mathml(tex: str, display: bool = True) -> str:
     markup = re.sub(r' display="\w+"', "", convert(tex, display="block" if display else "inline"))
     markup = re.sub(r"<mi>(&#x0007E;|~)</mi>|<mo>(&#x0007E;|~)</mo>", "<mo>&#x223C;</mo>", markup)
     markup = re.sub(r"<mi>(&#x003(?:9[1-9A-F]|A[0-9]);)</mi>", r'<mi mathvariant="normal">\1</mi>', markup)
+    markup = BOLD.sub(lambda match: f"<{match[1]}>{_bold(match[2])}<", markup)
     return re.sub(r"TEXT(\d+)TEXT", lambda match: html.escape(texts[int(match[1])]).replace(" ", "&#160;"), markup)
+
+
+def _bold(character: str) -> str:
+    """Return Unicode's mathematical bold form. MathML Core, which browsers implement, has no bold `mathvariant`."""
+    name = unicodedata.name(character).replace("LATIN ", "").replace("LETTER ", "")
+    return unicodedata.lookup(f"MATHEMATICAL BOLD {name}")
 
 
 def _is_balanced(tex: str) -> bool:

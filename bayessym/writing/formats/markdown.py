@@ -51,7 +51,7 @@ class _Writer:
         for row in rows:
             words = (f"{{{r.tex}}}" if isinstance(r, Math) else f"\x01{r}\x02" for r in row.reason)
             lines.append(f"{row.left} &{right_side(row)}" + (f" && {''.join(words)}" if row.reason else ""))
-        number = f" \\tag{{{rows[-1].number}}}" if rows[-1].number else ""
+        number = f" \\qquad ({rows[-1].number})" if rows[-1].number else ""  # GitHub garbles a \tag
         return self.display("\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}" + number)
 
     def blocks(self, page: Page) -> Iterator[str]:
