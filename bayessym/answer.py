@@ -25,7 +25,8 @@ from bayessym.errors import OutOfReach, Refusal
 from bayessym.language.functions import broadcast, raised
 from bayessym.model.convert import value_of
 from bayessym.numeric.engines import Result
-from bayessym.numeric.evaluate import Implicit, Numerics, outermost
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Implicit, outermost
 from bayessym.pickling import packed
 from bayessym.posterior.answers import Cell, Outcome, leaves, method, shaped
 from bayessym.posterior.inference import Inference

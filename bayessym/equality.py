@@ -22,7 +22,8 @@ from bayessym.distributions.base import Distribution
 from bayessym.errors import BayessymError, InputError
 from bayessym.model.convert import value_of
 from bayessym.model.variables import with_numbers
-from bayessym.numeric.evaluate import Numerics, outermost
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import outermost
 from bayessym.posterior.answers import Cell
 from bayessym.posterior.queries import Law
 

@@ -19,7 +19,7 @@ from scipy import optimize, stats
 
 import bayessym as bs
 from bayessym import limits
-from bayessym.numeric import evaluate
+from bayessym.numeric import quadrature
 
 DIGITS = {3: 5, 4: 4, 5: 3, 6: 3}
 KINDS = ("plain", "modes", "bounded", "heavy", "funnel", "curved")
@@ -169,7 +169,7 @@ def main():
     parser.add_argument("--show", action="store_true", help="print each model")
     parser.add_argument("--work", type=float, default=limits.FEW_DIGIT_WORK, help="a lower limit of work, to save time")
     options, tally, worst = parser.parse_args(), Counter(), 0.0
-    evaluate.BALL_WORK, limits.WORK, limits.FEW_DIGIT_WORK = 0, 0, options.work
+    quadrature.BALL_WORK, limits.WORK, limits.FEW_DIGIT_WORK = 0, 0, options.work
     for seed in range(options.first, options.last + 1):
         kind, d, text, truths = model(seed)
         print(*[text, truths] * options.show, sep="\n", end="\n" * options.show)

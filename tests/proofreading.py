@@ -18,7 +18,7 @@ from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, symbol
 from bayessym.distributions.base import leaves
 from bayessym.distributions.built import Shifted
 from bayessym.errors import Refusal
-from bayessym.numeric.evaluate import Pending
+from bayessym.numeric.pending import Pending
 from bayessym.tree import forms
 from bayessym.tree.displays import Chain, Sign, Solved, Table
 from bayessym.tree.forms import Filled, forms_in, plain

@@ -14,7 +14,7 @@ from bayessym.algebra.events import Less, Some, absolute
 from bayessym.algebra.rows import Over, Rows
 from bayessym.algebra.symbols import Column, Unknown
 from bayessym.algebra.tape import Tape
-from bayessym.numeric import evaluate, floats
+from bayessym.numeric import evaluate, floats, quadrature
 from bayessym.numeric.budget import Progress
 from bayessym.numeric.cubature import ladder
 from bayessym.numeric.cubature.engine import LatticeRules
@@ -30,7 +30,7 @@ REST = "; q ~ Logistic(v, 1); data q = [1, 3]; r ~ Logistic(w, 1); data r = [0, 
 
 @pytest.fixture(autouse=True)
 def _in_doubles(monkeypatch):
-    monkeypatch.setattr(evaluate, "BALL_WORK", 0)
+    monkeypatch.setattr(quadrature, "BALL_WORK", 0)
 
 
 def solved(model, queries, digits, **options):

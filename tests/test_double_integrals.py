@@ -8,6 +8,7 @@ import pytest
 import sympy
 from flint import arb
 from random_integrals import judge_double
+from scipy import special
 
 import bayessym as bs
 from bayessym.algebra.balls import precision
@@ -61,6 +62,21 @@ def test_a_quantile_of_either_variable_is_proved_from_the_tiles():
         ends = float(x.value + way * x.error), np.sqrt(1 - float(z.value + way * z.error))
         assert way * (integral(density, [-9, -1, ends[0]], [0, 1]) / whole - 0.1) > 0
         assert way * (integral(density, [-9, -1, 2, 9], [ends[1], 1]) / whole - 0.8) > 0
+
+
+def test_a_shortest_interval_under_mostly_censored_data():
+    """The survey of this density meets slices of about exp(-1e23), whose first sizes are far too small."""
+
+    def density(m, s):
+        exponent = (m / 9) ** 2 + (s / 2) ** 2 + ((m - 7.2) ** 2 + (m - 8.6) ** 2) / (2 * s**2)
+        return m / s * np.exp(-exponent) * special.ndtr((m - 9) / s) ** 7
+
+    model = "m ~ Weibull(shape=2, scale=9); s ~ Weibull(shape=2, scale=2); t ~ Normal(m, s)"
+    answer = ask(model + "; data t = censored([7.2, 8.6], n=9, at_least=9)", "hdi(m, 0.95)", 9, prove=False)
+    (low, high), scales = map(float, answer.value), [0, 1, 3, 6, 14]
+    assert abs(integral(density, [low, high], scales) / integral(density, [0, 7, 12, 20, 50], scales) - 0.95) < 1e-9
+    left, right = (integral(lambda m, s, at=at: density(at + 0 * m, s), [0, 1], scales) for at in (low, high))
+    assert abs(left / right - 1) < 1e-8
 
 
 def test_a_hidden_blob_is_summed_unasked():

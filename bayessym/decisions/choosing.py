@@ -34,7 +34,7 @@ from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.factors import Factor
 from bayessym.model.variables import within
 from bayessym.numeric.engines import Result
-from bayessym.numeric.evaluate import Pending
+from bayessym.numeric.pending import Pending
 from bayessym.posterior.conditions import conditions_in, without_conditions
 from bayessym.posterior.constants import as_constant, rational
 from bayessym.posterior.joint_modes import highest_points

@@ -36,8 +36,8 @@ from bayessym.decisions.posed import Invalid, NoValue, Posed, is_deferred, truth
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.pieces import Declined, pieces
 from bayessym.model.variables import with_numbers
-from bayessym.numeric.evaluate import Pending
 from bayessym.numeric.jets import NoEnclosure
+from bayessym.numeric.pending import Pending
 from bayessym.posterior.constants import as_constant
 from bayessym.posterior.maxima import needs_numbers
 from bayessym.posterior.ordering import compare

@@ -30,7 +30,7 @@ from bayessym.decisions.posed import Posed, is_deferred, no_optimum, truth_of, v
 from bayessym.decisions.sign_changes import by_formula, only_zero
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.pieces import Declined, pieces
-from bayessym.numeric.evaluate import Pending, outermost, replaced
+from bayessym.numeric.pending import Pending, outermost, replaced
 from bayessym.posterior.constants import as_constant
 from bayessym.posterior.maxima import MOST_DEGREE, in_closed_form, maximisers, real_roots
 from bayessym.posterior.ordering import compare, highest, inner_point

@@ -21,7 +21,8 @@ from bayessym.decisions import sign_changes
 from bayessym.decisions.posed import Invalid
 from bayessym.decisions.sign_changes import place_of, point_at, signed_value, zero_in
 from bayessym.errors import OutOfReach, Refusal
-from bayessym.numeric.evaluate import Numerics, Pending
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Pending
 
 Samples = dict[float, list[arb]]  # by place on the real line: the function's value, and then those of its parts
 

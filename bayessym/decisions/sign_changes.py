@@ -18,9 +18,10 @@ from bayessym.decisions.posed import Invalid
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric.enclosure import Program
 from bayessym.numeric.engines import Result
-from bayessym.numeric.evaluate import Implicit, Numerics, Pending
+from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.intervals import Interval, exactly
 from bayessym.numeric.jets import NoEnclosure
+from bayessym.numeric.pending import Implicit, Pending
 from bayessym.posterior.constants import as_constant
 
 Function = Callable[[arb, float], Result]  # its value at an exact point, to about so many digits

@@ -16,7 +16,8 @@ from bayessym.algebra.spans import span
 from bayessym.decisions.posed import Invalid, Point
 from bayessym.decisions.sign_changes import place_of, point_at
 from bayessym.errors import OutOfReach, Refusal
-from bayessym.numeric.evaluate import Implicit, Numerics
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Implicit
 from bayessym.numeric.roots import System, polish
 from bayessym.posterior.constants import as_constant
 

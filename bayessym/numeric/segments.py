@@ -17,6 +17,7 @@ from bayessym.numeric.profile import FINEST, Mark
 from bayessym.numeric.summing import Summing
 
 Span = tuple[int, int]
+MOST_GAIN = 50.0  # nats by which a sum goes deeper than was asked, when its mass turns out to be greater; speed only
 
 
 class Segment(Located):
@@ -24,9 +25,14 @@ class Segment(Located):
         """How far below each integral its tolerance lies, in nats."""
         return list(map(nats, self.sizes, tolerances))
 
+    def _within(self, tolerances: Sequence[arb], deepest: float) -> list[arb]:
+        """A vanishing integral is first sized only to a share of its log, and its tolerance must rise with its size."""
+        pairs = zip(tolerances, self.sizes, self.depths(tolerances), strict=True)
+        return [(size * arb(-deepest).exp()).abs_upper() if depth > deepest else t for t, size, depth in pairs]
+
     def windows(self, tolerances: Sequence[arb]) -> tuple[list[Span], list[Mark], list[arb]]:
         """Return the stretches that matter, the narrow things in them, and a bound on what lies outside."""
-        if max(self.depths(tolerances)) < -3:
+        if (asked := max(self.depths(tolerances))) < -3:
             return [], [], [8 * size for size in self.sizes]
         self.centre()
         profile, trail, depths = self.profile, self.trail, self.depths(tolerances)
@@ -45,6 +51,7 @@ class Segment(Located):
             self.sizes, hints = profile.sizes(), [0.0, 0.0]
             if any(t.is_zero() and not size.is_zero() for size, t in zip(self.sizes, tolerances, strict=True)):
                 raise OutOfReach("the quadrature found mass where the search for it had found none")
+            tolerances = self._within(tolerances, asked + MOST_GAIN)
             depths = self.depths(tolerances)
         spans, rest = profile.windows(depths)
         if len(spans) == 1:
@@ -71,9 +78,11 @@ class Segment(Located):
         return found
 
     def integrate(self, tolerances: Sequence[arb]) -> list[arb]:
+        asked = max(self.depths(tolerances))
         spans, marks, outside = self.windows(tolerances)
         if not spans:
             return [widened(ZERO, bound) for bound in outside]
+        tolerances = self._within(tolerances, asked + MOST_GAIN)
         profile, trail, run = self.profile, self.trail, self.owner.run
         outermost = self.level.index == run.root
         depths = self.depths(tolerances)

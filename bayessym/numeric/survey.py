@@ -44,8 +44,8 @@ class Run:
 def survey(numerics: Numerics, density: Expr, q: Unknown, points: int = 80, heights: Expr | None = None) -> list[Run]:
     """The points follow `density`. `heights` is what to tabulate at them, if that is something else."""
     shown = density if heights is None else heights
-    with numerics.roughly(), precision(BITS):
-        whole = relocated(numerics.located([Area(density, q)], 4, {}), DEPTH)
+    with numerics.quadrature.roughly(), precision(BITS):
+        whole = relocated(numerics.quadrature.located([Area(density, q)], 4, {}), DEPTH)
         return [
             run
             for segment in whole.parts

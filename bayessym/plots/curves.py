@@ -21,7 +21,7 @@ from bayessym.errors import Refusal
 from bayessym.model.joint import Data
 from bayessym.model.variables import Variable, combinations, is_discrete
 from bayessym.numeric import floats
-from bayessym.numeric.evaluate import nesting, outermost
+from bayessym.numeric.pending import nesting, outermost
 from bayessym.numeric.survey import survey
 from bayessym.posterior.atoms import atom_table
 from bayessym.posterior.inference import Inference

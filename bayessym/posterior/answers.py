@@ -26,8 +26,9 @@ from bayessym.exact.steps import Quadrature
 from bayessym.model.likelihood import missing_from_summary
 from bayessym.model.variables import is_discrete, with_numbers
 from bayessym.numeric.engines import PILOT
-from bayessym.numeric.evaluate import Implicit, Numerics, nesting, outermost
+from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.frames import Exhausted
+from bayessym.numeric.pending import Implicit, nesting, outermost
 from bayessym.posterior import few_digits
 from bayessym.posterior.conditions import nonzero_provisos, real_provisos, strongest
 from bayessym.posterior.convergence import require_numeric_integrals
@@ -201,7 +202,7 @@ def _pilot(numerics: Numerics, cells: Sequence[tuple[Outcome, Cell]]) -> None:
     for found, cell in cells:
         for area in outermost(cell.expr, Area):
             if nesting(area) > 2:
-                _attempt(found, numerics.afford, [area], cell.digits)
+                _attempt(found, numerics.quadrature.afford, [area], cell.digits)
     cells = [(found, cell) for found, cell in cells if not found.refusal and not contains(cell.expr, Implicit)]
     cells = [(found, cell) for found, cell in cells if cell.digits > 2 * PILOT]
     numerics.prepare({area: PILOT for _, cell in cells for area in outermost(cell.expr)})

@@ -13,7 +13,8 @@ from bayessym.algebra.events import is_numeric
 from bayessym.algebra.symbols import Enclosed, contains
 from bayessym.errors import OutOfReach
 from bayessym.numeric.engines import Result
-from bayessym.numeric.evaluate import Implicit, Numerics, Pending
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Implicit, Pending
 
 ENCLOSING_DIGITS = 12  # of the range that the sign prover is given; it bears on what can be proved, not on truth
 SPARE_DIGITS = (1, 12, 50)  # that are asked for in turn, where a number is a difference that cancels

@@ -22,7 +22,8 @@ from bayessym.algebra.symbols import Letter, Unknown, contains, free_parts, part
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.exact.eliminate import Eliminator, require_finite
 from bayessym.model.factors import Factor
-from bayessym.numeric.evaluate import Numerics, outermost, replaced
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import outermost, replaced
 
 ROUGH_DIGITS = 2  # to which an integral is summed, only to see that it is finite
 SINGULAR = Pow | Power | log | tan | Gamma | Factorial | Polygamma | Probit | Area | Needs | Dirac

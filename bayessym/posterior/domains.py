@@ -26,7 +26,7 @@ from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Given
 from bayessym.model.variables import Variable, is_discrete
-from bayessym.numeric.evaluate import outermost
+from bayessym.numeric.pending import outermost
 from bayessym.numeric.witness import has_witness
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.inference import Inference

@@ -25,7 +25,8 @@ from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.exact.naming import name_of
 from bayessym.exact.pieces import pieces
 from bayessym.exact.side_conditions import Declined
-from bayessym.numeric.evaluate import Implicit, Numerics
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Implicit
 from bayessym.posterior.atoms import atom_table, working_bits
 from bayessym.posterior.convergence import convergence_provisos
 from bayessym.posterior.inference import Inference

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains
 from bayessym.numeric.budget import TooManyDigits
-from bayessym.numeric.evaluate import Implicit, Numerics, outermost
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Implicit, outermost
 
 if TYPE_CHECKING:
     from bayessym.posterior.answers import Cell, Outcome
@@ -24,7 +25,7 @@ SEARCH_DIGITS = 2.0  # that a search is expected to lose, since it sums many tim
 
 def begins_roughly(numerics: Numerics, cell: Cell) -> bool:
     """Whether a cell is summed in doubles. If so, it is set to begin with few digits."""
-    if not any(numerics.suits_doubles([area], cell.digits) for area in outermost(cell.expr, Area)):
+    if not any(numerics.quadrature.suits_doubles([area], cell.digits) for area in outermost(cell.expr, Area)):
         return False
     cell.digits = cell.digits if contains(cell.expr, Implicit) else min(FIRST_DIGITS, cell.digits)
     return True

@@ -18,7 +18,8 @@ from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols, unkn
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, Refusal
 from bayessym.exact.dirac import CriticalValue, NoDensity, borders_in
-from bayessym.numeric.evaluate import Implicit, Numerics
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Implicit
 from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.ordering import compare
 from bayessym.posterior.poles import ends_of

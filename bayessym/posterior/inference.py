@@ -42,7 +42,8 @@ from bayessym.exact.steps import Solution
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Data, Given, Model
 from bayessym.model.variables import combinations, is_discrete, named
-from bayessym.numeric.evaluate import Numerics, outermost
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import outermost
 from bayessym.posterior.conditions import conditions_in, guards_of, possible_if, quotient, real_provisos
 from bayessym.posterior.convergence import convergence_provisos, is_dominated, symbolic_integrals
 from bayessym.posterior.setting import Setting

@@ -22,7 +22,7 @@ from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.joint import Given, Model
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import with_numbers, within
-from bayessym.numeric.evaluate import Pending
+from bayessym.numeric.pending import Pending
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.maxima import maximisers
 from bayessym.posterior.objectives import Objective

@@ -45,8 +45,8 @@ from bayessym.exact.pieces import Declined
 from bayessym.exact.tables import Table, eliminate, table_of
 from bayessym.model.factors import Factor
 from bayessym.model.variables import domain, within
-from bayessym.numeric.evaluate import Pending
 from bayessym.numeric.jets import NoEnclosure
+from bayessym.numeric.pending import Pending
 from bayessym.posterior import isolated, objectives
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.maxima import NotAttained, maximisers, needs_numbers, not_level

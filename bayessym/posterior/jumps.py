@@ -11,7 +11,8 @@ from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, free_parts, parts
 from bayessym.errors import OutOfReach, Refusal
-from bayessym.numeric.evaluate import Numerics, Pending, outermost
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Pending, outermost
 
 ON_A_JUMP = "this result jumps, and a value in it cannot be told from the point of the jump"
 

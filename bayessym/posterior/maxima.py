@@ -25,8 +25,9 @@ from bayessym.algebra.tidy import tidy
 from bayessym.errors import OutOfReach
 from bayessym.exact.naming import peak_of
 from bayessym.exact.pieces import Declined, Piece, pieces, unroll
-from bayessym.numeric.evaluate import Implicit, Numerics, Pending
+from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.jets import NoEnclosure
+from bayessym.numeric.pending import Implicit, Pending
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.integral_poles import integral_poles
 from bayessym.posterior.ordering import compare, highest, inner_point, single, tie

@@ -19,7 +19,7 @@ from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.exact.steps import GaussianBlock, Quadrature
 from bayessym.model.variables import combinations
-from bayessym.numeric.evaluate import nesting, outermost
+from bayessym.numeric.pending import nesting, outermost
 from bayessym.numeric.point_poles import may_have_point_pole
 from bayessym.posterior.conditions import strongest
 from bayessym.posterior.inference import Inference

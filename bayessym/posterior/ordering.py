@@ -17,7 +17,8 @@ from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, in_ord
 from bayessym.algebra.text import as_text
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric.charts import End
-from bayessym.numeric.evaluate import Implicit, Numerics, Pending
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Implicit, Pending
 from bayessym.numeric.survey import edge_ball
 
 Place = TypeVar("Place")

@@ -25,8 +25,9 @@ from bayessym.algebra.signs import settle
 from bayessym.algebra.solve import roots
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
 from bayessym.numeric.enclosure import Program, constrained, enclosure
-from bayessym.numeric.evaluate import Implicit, Numerics
+from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.intervals import Interval, Truths, exactly
+from bayessym.numeric.pending import Implicit
 from bayessym.numeric.roots import ascend
 from bayessym.numeric.stationary import Unsettled, summit_in
 from bayessym.posterior.ordering import compare

@@ -27,7 +27,8 @@ from bayessym.model.variables import is_discrete
 from bayessym.numeric import roots as search
 from bayessym.numeric.charts import Chart, End
 from bayessym.numeric.engines import Result
-from bayessym.numeric.evaluate import Implicit, Numerics, Pending, nesting, outermost
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Implicit, Pending, nesting, outermost
 from bayessym.posterior.atoms import atom_table
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.marginal import Marginal
@@ -247,11 +248,12 @@ def _search(
     inference: Inference, x: Expr, q: Unknown, tails: list[Expr], levels: list[Expr], numerics: Numerics, digits: float
 ) -> Result:
     fixed = [area for area in outermost(tails[0], Area) if is_numeric(area)]
-    numerics.balls([area for area in fixed if numerics.suits_doubles([area], digits)], digits + 0.5)  # or refuse now
+    in_doubles = [area for area in fixed if numerics.quadrature.suits_doubles([area], digits)]
+    numerics.balls(in_doubles, digits + 0.5)  # or refuse now
     inference.check()
     with precision(128), numerics.proving(False):
         chart, start = _start(inference, x, Chart(constant_end(q.lower), constant_end(q.upper)))
-    is_tiled = numerics.keep_tiles(tails[0], digits)
+    is_tiled = numerics.quadrature.keep_tiles(tails[0], digits)
     numerics.prepare(dict.fromkeys(fixed, digits + 0.5))
     targets: list[Callable[[], Result]] = [
         partial(lambda level: numerics.result(level, ctx.prec / 3.4), level) for level in levels

@@ -22,8 +22,9 @@ from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.model.variables import Variable
 from bayessym.numeric.branching import Search, horizons
-from bayessym.numeric.evaluate import Numerics, Pending
+from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.intervals import Interval
+from bayessym.numeric.pending import Pending
 from bayessym.numeric.stationary import Unsettled
 from bayessym.posterior.ordering import compare, highest
 from bayessym.posterior.peaks import Box, Peak, Point, local_peak, peaks_in

@@ -20,7 +20,8 @@ from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.naming import name_of
 from bayessym.numeric import roots as search
 from bayessym.numeric.charts import Chart
-from bayessym.numeric.evaluate import Implicit, Numerics
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Implicit
 from bayessym.numeric.survey import BITS, Run, survey
 from bayessym.numeric.valleys import Sketch
 from bayessym.posterior.atoms import AtomTable, atom_table, working_bits
@@ -235,7 +236,7 @@ class _Slider:
 
         @cache
         def solved(digits: float) -> list[arb]:
-            numerics.keep_tiles(tails[0], digits)
+            numerics.quadrature.keep_tiles(tails[0], digits)
             return search.polish(system, start, scales, digits + 1, 1.5)
 
         def end(j: int, _: Numerics, digits: float) -> arb:

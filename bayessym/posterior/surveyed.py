@@ -14,7 +14,8 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown
 from bayessym.algebra.tidy import tidy
 from bayessym.errors import Divergent, OutOfReach
-from bayessym.numeric.evaluate import Implicit, Numerics
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import Implicit
 from bayessym.numeric.survey import BITS, Run, Summit, inward, summits, survey, unbounded_edges
 from bayessym.posterior.ordering import compare, edge_place, highest
 
@@ -77,9 +78,9 @@ def _whole(numerics: Numerics, expr: Expr, x: Unknown) -> list[Expr]:
     starts: set[int] = set()
     with precision(256):
         try:
-            whole = numerics.located([Area(expr, x)], 4, {})
+            whole = numerics.quadrature.located([Area(expr, x)], 4, {})
         except Divergent:
-            whole = numerics.located([Area(expr / (1 + x**2) ** 2, x)], 4, {})
+            whole = numerics.quadrature.located([Area(expr / (1 + x**2) ** 2, x)], 4, {})
         for stretch in whole.parts:
             if stretch.segment is None:
                 starts.update(range(stretch.first, stretch.last + 1))

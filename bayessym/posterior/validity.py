@@ -35,7 +35,8 @@ from bayessym.distributions.built import Improper, formulas_in
 from bayessym.errors import Divergent, InputError, OutOfReach
 from bayessym.model.factors import Factor
 from bayessym.model.variables import domain, lift, variables_in
-from bayessym.numeric.evaluate import Numerics, outermost, replaced
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import outermost, replaced
 
 if TYPE_CHECKING:
     from bayessym.posterior.inference import Inference
@@ -161,7 +162,7 @@ def has_mass(numerics: Numerics, mass: Expr) -> bool:
 
     A closed form that cannot be told from zero at any precision counts as zero.
     """
-    mass = replaced(mass, {area: S.Zero for area in outermost(mass, Area) if not numerics.finds_mass(area)})
+    mass = replaced(mass, {area: S.Zero for area in outermost(mass, Area) if not numerics.quadrature.finds_mass(area)})
     if areas := outermost(mass, Area):
         weights = {area: Dummy(positive=True) for area in areas if nonnegative(area.integrand)}
         if isinstance(mass, Area) or positive(replaced(mass, weights)):

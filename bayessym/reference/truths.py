@@ -20,7 +20,7 @@ from bayessym.algebra.vectors import element, length
 from bayessym.errors import InputError, Refusal
 from bayessym.files import folded
 from bayessym.model.variables import Plate, combinations, is_discrete
-from bayessym.numeric.evaluate import outermost
+from bayessym.numeric.pending import outermost
 from bayessym.posterior.problem import Question
 from bayessym.posterior.queries import ask
 from bayessym.reference.dependence import HEAVY, Dependence, Feature

@@ -11,7 +11,7 @@ from bayessym.algebra.export import is_printable
 from bayessym.algebra.numbers import bits, decimal_places, plain
 from bayessym.algebra.symbols import Label, contains, parts, size
 from bayessym.distributions.base import Distribution
-from bayessym.numeric.evaluate import Implicit, outermost
+from bayessym.numeric.pending import Implicit, outermost
 from bayessym.posterior.answers import Cell, Outcome
 from bayessym.posterior.queries import Law
 from bayessym.tree.forms import Form

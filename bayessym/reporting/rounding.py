@@ -12,7 +12,8 @@ from flint import arb
 
 from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.errors import OutOfReach
-from bayessym.numeric.evaluate import Numerics, outermost
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.pending import outermost
 from bayessym.posterior.answers import Cell
 
 Shown = TypeVar("Shown")

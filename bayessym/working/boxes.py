@@ -10,7 +10,7 @@ from bayessym.algebra import balls
 from bayessym.algebra.numbers import decimal_places, plain
 from bayessym.algebra.special import Incomplete, Phi, Probit, StudentCdf
 from bayessym.algebra.symbols import Label, contains, size, symbols
-from bayessym.numeric.evaluate import outermost
+from bayessym.numeric.pending import outermost
 from bayessym.posterior.answers import Cell
 from bayessym.tree.forms import Form, Rounded, Spelled
 from bayessym.working.formulas import unconditional

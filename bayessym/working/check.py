@@ -18,7 +18,7 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, in_order, symbols
 from bayessym.errors import BayessymError, Refusal
 from bayessym.exact.eliminate import Eliminator
-from bayessym.numeric.evaluate import nesting, outermost
+from bayessym.numeric.pending import nesting, outermost
 from bayessym.tree import forms
 from bayessym.tree.displays import Chain, Claim, Relation, Sign, Solved, Table
 from bayessym.tree.forms import Defined, Form, forms_in, plain

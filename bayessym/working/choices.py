@@ -15,7 +15,7 @@ from bayessym.decisions.posed import Invalid, Posed, Stated, is_deferred, value_
 from bayessym.exact.side_conditions import Declined
 from bayessym.model import joint
 from bayessym.model.variables import lineage, with_numbers
-from bayessym.numeric.evaluate import Pending
+from bayessym.numeric.pending import Pending
 from bayessym.posterior.answers import Outcome
 from bayessym.posterior.problem import Decided, FoundPrior
 from bayessym.tree import steps as st

@@ -17,7 +17,7 @@ from bayessym.algebra.symbols import (
     symbols,
 )
 from bayessym.exact.side_conditions import Declined
-from bayessym.numeric.evaluate import Implicit, outermost
+from bayessym.numeric.pending import Implicit, outermost
 from bayessym.tree import forms
 from bayessym.tree.forms import Defined, Filled, Form, Given, Rounded, forms_in
 

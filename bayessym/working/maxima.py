@@ -23,7 +23,7 @@ from bayessym.distributions.multivariate import Dirichlet
 from bayessym.exact.pieces import pieces, unroll
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable
-from bayessym.numeric.evaluate import Implicit
+from bayessym.numeric.pending import Implicit
 from bayessym.posterior.objectives import Objective
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Sign, Solved, Table, Tabulated, Why

@@ -19,7 +19,7 @@ from bayessym.distributions.continuous import LogNormal, Normal, StudentT, Symme
 from bayessym.exact.pieces import pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable, is_discrete, with_numbers
-from bayessym.numeric.evaluate import Implicit
+from bayessym.numeric.pending import Implicit
 from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.queries import USUAL_MASS
 from bayessym.tree import steps as st

@@ -33,7 +33,7 @@ from bayessym.distributions.base import Distribution, Range
 from bayessym.errors import Refusal
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import combinations, is_discrete, named, with_numbers
-from bayessym.numeric.evaluate import outermost
+from bayessym.numeric.pending import outermost
 from bayessym.posterior.inference import Inference
 from bayessym.tree import forms
 from bayessym.tree import steps as st

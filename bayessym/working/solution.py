@@ -13,7 +13,7 @@ from bayessym.algebra.signs import assuming
 from bayessym.algebra.symbols import Chosen, Letter, contains, symbols
 from bayessym.errors import BayessymError, Refusal
 from bayessym.exact.side_conditions import Declined
-from bayessym.numeric.evaluate import Pending
+from bayessym.numeric.pending import Pending
 from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Decided, FoundPrior, Problem, Question

@@ -21,8 +21,9 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unkno
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 from bayessym.model.variables import combinations, domain
-from bayessym.numeric.evaluate import Numerics, outermost, replaced
+from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.floats import OPERATIONS, logarithm
+from bayessym.numeric.pending import outermost, replaced
 
 Array = NDArray[Any]
 

@@ -1,0 +1,328 @@
+"""One pass over integrals that share their unknowns: its plan, the search for its mass, and the choice of method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from flint import arb, ctx
+from sympy import Expr, Tuple
+
+from bayessym import limits
+from bayessym.algebra import graph
+from bayessym.algebra.balls import ZERO, precision, whole_limbs, widened
+from bayessym.algebra.boxes import never
+from bayessym.algebra.events import DIVERGES, All
+from bayessym.algebra.loops import State
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import contains, in_order, symbols, unknowns
+from bayessym.algebra.tape import Tape, evaluate
+from bayessym.errors import Divergent, OutOfReach, Refusal
+from bayessym.numeric import floats
+from bayessym.numeric.budget import (
+    TooManyDigits,
+    require_within_dimensions,
+    require_within_work,
+    what_is_left,
+    work,
+)
+from bayessym.numeric.cubature.passes import Passes
+from bayessym.numeric.engines import ENGINES, LN10, PILOT, Result, Task, tiles_of
+from bayessym.numeric.frames import UNFOUND, Frame, Run
+from bayessym.numeric.loop_screen import require_tame_loops
+from bayessym.numeric.many_rows import Surrogates
+from bayessym.numeric.pending import (
+    Pending,
+    Values,
+    nesting,
+    outermost,
+    with_inputs,
+)
+from bayessym.numeric.pieces import Unproved
+from bayessym.numeric.plan import Level, Planner, gate_of, ties
+from bayessym.numeric.plane.cumulative import Cumulative, Threshold, runs_along, threshold_of
+from bayessym.numeric.plane.patches import is_plane
+from bayessym.numeric.slices import Slice
+from bayessym.numeric.spread import Spread
+from bayessym.numeric.witness import has_witness, require_shown_zeros
+
+if TYPE_CHECKING:
+    from bayessym.numeric.evaluate import Numerics
+
+AUDIT_DIGITS = 12  # how many more digits call for another audit within a search
+TILE_DIGITS, TILE_USES = 6.0, 4.0  # the spare digits of tiles that are kept, and how many estimates they save
+DOUBLE_DIGITS = 15  # the most that integrals in doubles are tried for
+BALL_WORK = 1e7  # for 8 digits of three nested integrals, from which doubles are tried first; speed, not truth
+
+
+@lru_cache(maxsize=256)
+def _screen(area: Area) -> None:
+    if contains(area.integrand, State):
+        require_tame_loops(with_inputs([area])[0][0], area.over)
+
+
+@dataclass
+class Job:
+    """A plan, and what its last run learnt."""
+
+    root: Level
+    inputs: list[Expr]  # the parameters, and the constants that need digits of their own
+    run: Run
+    frame: Frame = field(default_factory=Frame)
+    located: tuple[Any, Slice] | None = None
+    audited: float = 0.0  # the digits of the last audit
+    tiled: float = 0.0  # the most digits for which its tiles have been sought
+    cumulative: Cumulative | None = None  # those tiles, if they were found
+
+
+class Quadrature:
+    """The plans of one model's integrals. `numerics` gives the values of those that stand inside others."""
+
+    def __init__(self, numerics: Numerics) -> None:
+        self.numerics, self.progress = numerics, numerics.progress
+        self.engine, self.executor, self.prove = numerics.engine, numerics.executor, numerics.prove
+        self.hook_digits: float | None = None  # those of an integral inside the integrand that is being evaluated
+        self._jobs: dict[tuple[Expr, ...], Job] = {}
+        self._doubles = Passes(with_inputs, self.executor, self.progress)
+        self._surrogates = Surrogates()
+
+    @contextmanager
+    def roughly(self) -> Iterator[None]:
+        """While mass is only being looked for, an integral inside an integrand needs few digits."""
+        saved, self.hook_digits = self.hook_digits, 4.0
+        try:
+            yield
+        finally:
+            self.hook_digits = saved
+
+    def _hook(self, node: Expr) -> tuple[Callable[..., arb], Sequence[Expr]] | None:
+        """An integral inside an integrand is computed anew at each node."""
+        if not isinstance(node, Pending):
+            return None
+        inputs = in_order(symbols(node) - {DIVERGES})
+
+        def value(*args: arb) -> arb:
+            digits = self.hook_digits or ctx.prec / 3.33 - 3
+            return self.numerics.ball(node, digits, {x: arg.mid() for x, arg in zip(inputs, args, strict=True)})
+
+        return value, inputs
+
+    def job(self, areas: Sequence[Area]) -> Job:
+        if (key := tuple(areas)) not in self._jobs:
+            self._jobs[key] = self._planned(areas)
+        return self._jobs[key]
+
+    def _planned(self, areas: Sequence[Area]) -> Job:
+        over = frozenset(areas[0].over)
+        deep = graph.depth(over, [tie & over for area in areas for tie in ties(area.integrand)])
+        require_within_dimensions(deep, [x.name for x in in_order(over)])
+        integrands, parameters, inputs = with_inputs(areas)
+        planner = Planner(integrands, over, parameters, self._hook)
+        run = Run(planner.root.index)
+        run.spread = Spread(self.executor)
+        if planner.reading.partial:
+            run.doubt = UNFOUND
+        return Job(planner.root, inputs, run)
+
+    @np.errstate(all="ignore")
+    def located(self, areas: Sequence[Area], digits: float, values: Values) -> Slice:
+        """Return the outermost slice, with its mass found."""
+        job = self.job(areas)
+        inputs = [ball.mid() for ball in self._inputs(job, digits, values)]
+        key = [value.mid().man_exp() for value in inputs]
+        deeper = digits * LN10 > job.run.depth + 50 and bool(job.root.unsolved)  # edges were sought only so far out
+        job.run.depth = max(job.run.depth, digits * LN10, 80.0) if deeper or not job.located else job.run.depth
+        if job.located is None or job.located[0] != key or deeper:
+            frame = job.frame
+            for value in inputs:
+                frame = Frame(frame, value)
+            job.run.work = 0.0
+            if job.root.children and job.located is None:
+                job.run.seeds[job.root.index] = _summits(job.root, inputs)
+            job.located = key, Slice(job.root, frame, job.run)
+        return job.located[1]
+
+    def finds_mass(self, area: Area) -> bool:
+        """Whether an integrand is non-zero on some open set. Its integral need not be finite."""
+        if nesting(area) > 3 and has_witness(area):  # a search would be long
+            return True
+        try:
+            with self.roughly(), precision(128):
+                whole = self.located([area], 0, {})
+            require_shown_zeros([area], whole)
+        except Divergent:  # probes are only made where the events hold
+            return True
+        except OutOfReach:
+            if (found := has_witness(area)) or never(All(*gate_of(area.integrand)), area.over):
+                return found
+            raise
+        return not whole.sizes[0].is_zero()
+
+    def afford(self, areas: Sequence[Area], digits: float) -> None:
+        """Refuse at once if a quadrature would pass the limit of work."""
+        if not self.suits_doubles(areas, digits):
+            self._make_affordable(areas, digits)
+
+    def _make_affordable(self, areas: Sequence[Area], digits: float) -> None:
+        root = self.job(areas).root
+        if self.engine == "arb" and not self.prove:
+            self._surrogates.prepare(root, digits * LN10 + 1)
+        require_within_work(root, digits)
+
+    def suits_doubles(self, areas: Sequence[Area], digits: float, values: Values | None = None) -> bool:
+        """Whether lattice rules in doubles are tried first, if only to learn how many digits they would give."""
+        deep, count = nesting(areas[0]), sum(not x.discrete for x in areas[0].over)
+        if deep < 3 or not 3 <= count <= limits.FEW_DIGIT_VARIABLES or self.engine != "arb":
+            return False
+        is_inner = values and self.hook_digits is not None
+        has_inner = any(unknowns(node) for area in areas for node in outermost(area.integrand))
+        if is_inner or has_inner or self.numerics.needs_proof(digits, values or {}):
+            return False
+        if deep > limits.DIMENSIONS:
+            return True
+        if not self._doubles.failed.isdisjoint(areas):
+            return False
+        try:
+            if digits > DOUBLE_DIGITS:
+                return work(self.job(areas).root, digits) > limits.WORK
+            is_long = deep == count > 3 or work(self.job(areas).root, 8) > BALL_WORK * 4 ** (count - deep)
+        except Refusal:
+            return True
+        return is_long and (deep > 3 or digits not in (0, PILOT))
+
+    def integrate(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
+        """Try doubles where they suit, and balls where those fail. Of two refusals, keep the one that offers more."""
+
+        def value_of(x: Expr) -> arb:
+            return values[x].mid() if x.is_Symbol else self.numerics.ball(x, digits + 0.5, values)
+
+        for area in areas:
+            _screen(area)
+        deep, names = nesting(areas[0]), [x.name for x in areas[0].over]
+        with self.progress.integrating(names):
+            if not self.suits_doubles(areas, digits, values):
+                return self._in_balls(areas, digits, values)
+            try:
+                return self._doubles.integrate(areas, digits, value_of, what_is_left(deep, names))
+            except Refusal as refusal:
+                has_culprit = len(areas) > 1 and getattr(refusal, "culprit", None) is not None
+                if deep > limits.DIMENSIONS or has_culprit or isinstance(refusal, Divergent):
+                    raise
+                first = refusal
+            try:
+                return self._in_balls(areas, digits, values)
+            except TooManyDigits as second:
+                raise first if isinstance(first, TooManyDigits) and first.reach > second.advised else second from None
+
+    @np.errstate(all="ignore")  # NumPy reports the flags that Arb leaves set
+    def _in_balls(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
+        self._make_affordable(areas, digits)
+        is_nested = self.hook_digits is not None and bool(values)
+        if values and digits and (part := self._from_tiles(areas, digits, values)):
+            return [part]
+        with self.roughly(), precision(whole_limbs(4 * digits + 64)):
+            whole = self.located(areas, digits, values)
+            if not values:
+                require_shown_zeros(areas, whole)
+            if digits == 0:  # only whether it exists, and whether it is zero
+                return [Result(arb(0, (8 * size).upper()), False) for size in whole.sizes]
+            job = self.job(areas)
+            # The steps of a search differ only in a parameter, so one audit serves those of about as many digits.
+            wants_audit = digits > job.audited + AUDIT_DIGITS if values else digits != PILOT
+            inputs, needs_proof = self._inputs(job, digits, values), self.numerics.needs_proof(digits, values)
+            task = Task(whole, inputs, digits, is_nested, wants_audit, needs_proof, bool(values))
+            self.hook_digits, whole.run.work = digits + 2, 0.0
+            expected = work(whole.level, digits)
+            self.progress.gauge = lambda: whole.run.work / expected
+            results = ENGINES[self.engine](task)
+            self.hook_digits, job.audited = 4.0, digits if wants_audit and not is_nested else job.audited
+            if all(result.proved for result in results):
+                return [Result(one.ball, self.numerics.is_proved(Tuple(*job.inputs), values)) for one in results]
+            inherited = self._inherited(areas, digits, values)
+            return [Result(widened(one.ball, more), False) for one, more in zip(results, inherited, strict=True)]
+
+    def keep_tiles(self, cdf: Expr, digits: float) -> bool:
+        """Before a search along a cdf, tile the double integrals that it has parts of. Say if that serves all."""
+        cuts = [threshold_of(area) for area in outermost(cdf, Area) if symbols(area)]
+        try:
+            is_served = (cut is not None and self._keeps_tiles(cut, digits + TILE_DIGITS) for cut in cuts)
+            return self.engine == "arb" and bool(cuts) and all(is_served)
+        except (Unproved, Refusal):
+            return False
+
+    @np.errstate(all="ignore")
+    def _keeps_tiles(self, cut: Threshold, digits: float) -> bool:
+        job = self.job([cut.whole])
+        if job.tiled < digits and is_plane(job.root) and not job.inputs:
+            self._make_affordable([cut.whole], PILOT)
+            if any(level.interpolated for level in job.root.levels):  # tiles would take all the rows at every node
+                return False
+            before, job.tiled = job.tiled, digits
+            with self.roughly(), precision(whole_limbs(4 * digits + 64)):
+                whole = self.located([cut.whole], digits, {})
+                tiled = tiles_of(Task(whole, [], digits, False, True, self.prove), TILE_USES)
+            if not runs_along(tiled, cut.axis(job.root)):
+                job.tiled = before  # they may yet serve the other variable
+                return False
+            job.cumulative = Cumulative(tiled)
+            self.numerics.remember(cut.whole, digits, Result(job.cumulative.total, True))
+        return job.cumulative is not None and runs_along(job.cumulative.tiled, cut.axis(job.root))
+
+    def _from_tiles(self, areas: Sequence[Area], digits: float, values: Values) -> Result | None:
+        """Return a part of an integral whose tiles have been kept, unless it is too small for their digits."""
+        cut = threshold_of(areas[0]) if len(areas) == 1 else None
+        if cut is None or (job := self._jobs.get((cut.whole,))) is None or job.cumulative is None:
+            return None
+        depth = (digits + TILE_DIGITS / 2) * LN10
+        ball = job.cumulative.part(cut.axis(job.root), values[cut.at].mid(), cut.is_below, depth)
+        is_enough = ball is not None and ball.rel_accuracy_bits() > digits * math.log2(10)
+        return Result(ball, True) if ball is not None and is_enough else None
+
+    def _inherited(self, areas: Sequence[Area], digits: float, values: Values) -> list[arb]:
+        """Estimate the error that each integral inherits from the integrals that stand in it as constants.
+
+        They are summed at their midpoints, and an integrand such as (1 - c)² may cancel all the digits of c. So the
+        mass is sized again with each constant moved by 10^digits times its radius, and that size is scaled back.
+        """
+        job, gain = self.job(areas), arb(10) ** (digits + 4)
+        inputs = self._inputs(job, digits, values)
+        if all(ball.is_exact() for ball in inputs):
+            return [ZERO] * len(areas)
+
+        def sizes(side: int) -> list[arb]:
+            frame = job.frame
+            for j, ball in enumerate(inputs):  # by unequal steps, so that a difference of two constants moves too
+                with precision(whole_limbs(ctx.prec + 2 * ball.bits())):
+                    frame = Frame(frame, (ball.mid() + side * ball.rad() * gain * arb(j + 2).log()).mid())
+            return [8 * size / gain for size in Slice(job.root, frame, job.run).sizes]
+
+        try:
+            return sizes(1)
+        except Refusal:  # a constant may lie at the very edge of the integrand's domain
+            return sizes(-1)
+
+    def _inputs(self, job: Job, digits: float, values: Values) -> list[arb]:
+        more = 1.5 * digits + 15
+        return [values[x].mid() if x.is_Symbol else self.numerics.ball(x, more, values) for x in job.inputs]
+
+
+def _summits(root: Level, inputs: Sequence[arb]) -> list[arb]:
+    """Where peaks may hide from a search along one variable, search the whole space in doubles."""
+    levels = root.levels
+    hidden = any(level.mixed or level.wavy for level in levels) or sum(level.lumpy for level in levels) > 1
+    if not hidden or len(levels) > 6 or any(level.discrete for level in levels):
+        return []
+    over = [level.source.inputs[-1] for level in levels]
+    if any(symbols(end) for x in over for end in (x.lower, x.upper)) or contains(root.source.whole, Pending):
+        return []
+    function = floats.log_function(root.source.whole, (*root.source.inputs[:-1], *over))
+    ranges = [
+        tuple(float(end if end.is_infinite else evaluate(Tape([end]), 53)) for end in (x.lower, x.upper)) for x in over
+    ]
+    summits = floats.swarm(lambda *xs: function(*map(float, inputs), *xs), ranges)  # type: ignore[arg-type]
+    return [arb(float(at[0])) for height, at in summits if height > summits[0][0] - 300 and math.isfinite(at[0])]
