@@ -5,6 +5,8 @@ import pytest
 import sympy
 
 import bayessym as bs
+from bayessym.algebra.curvature import is_convex
+from bayessym.algebra.events import If, Less
 
 
 def model(*lines):
@@ -74,3 +76,21 @@ def test_jeffreys_counts_a_value_once_however_often_it_is_given(given):
 )
 def test_what_fails_at_all_but_single_values_is_no_cause(text):
     assert refusal(model("symbol d: real", text), "d").cause == "reach"
+
+
+@pytest.mark.parametrize(
+    "loss", ["2*(theta - a) if theta > a else a - theta", "2*(theta - a)*(theta > a) + (a - theta)*(theta <= a)"]
+)
+def test_a_linear_loss_written_by_cases_gives_a_quantile(loss):
+    post = model("symbol a: real; theta ~ Normal(112, 8)", f"choose a to minimise mean({loss})")
+    assert mpmath.almosteq(post.ask("a").value, 112 + 8 * mpmath.sqrt(2) * mpmath.erfinv(mpmath.mpf(1) / 3), 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("below", "above", "convex"),
+    [("-x", "2*x", True), ("2*x", "x", False), ("x**2", "3*x**2", True), ("x**2", "x**2 + 1", False)],
+)
+def test_two_convex_pieces_are_convex_only_if_they_meet_and_the_slope_rises(below, above, convex):
+    x = sympy.Symbol("x", real=True)
+    pieces = (sympy.sympify(piece, {"x": x}) for piece in (below, above))
+    assert is_convex(If(Less(x, sympy.S.Zero), *pieces), {x}) == convex

@@ -11,13 +11,14 @@ from enum import Flag
 from flint import fmpq_mat
 from sympy import Add, Expr, Mul, S, Symbol, log
 
-from bayessym.algebra.events import Absolute, All, AtMost, Event, Larger, Less, Smaller
+from bayessym.algebra.events import FALSE, TRUE, Absolute, All, AtMost, Event, If, Larger, Less, Smaller
 from bayessym.algebra.numbers import to_flint
-from bayessym.algebra.rewrite import TooLarge, collect, degree, powers
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
 from bayessym.algebra.rows import Over, Total
 from bayessym.algebra.signs import nonnegative, nonpositive
 from bayessym.algebra.special import BetaFunction, Gamma, Logistic, Phi
-from bayessym.algebra.symbols import in_order, symbols
+from bayessym.algebra.symbols import contains, in_order, symbols
+from bayessym.algebra.tidy import tidy
 
 
 class Curvature(Flag):
@@ -91,6 +92,8 @@ def _of(expr: Expr, over: Set[Symbol]) -> Curvature:
         for term in expr.args:
             result &= Curvature.AFFINE if term in quadratic else _of(term, over)
         return result
+    if (switch := _only_switch(expr, over)) is not None:
+        return _across_a_seam(expr, switch, over)
     factor = Mul(*(part for part in Mul.make_args(expr) if over.isdisjoint(symbols(part))))
     if factor is not S.One:
         return _scaled(_of(Mul(*(part for part in Mul.make_args(expr) if symbols(part) & over)), over), factor)
@@ -106,6 +109,29 @@ def _of(expr: Expr, over: Set[Symbol]) -> Curvature:
     if list(powers(expr)) != [(expr, S.One)] and nonnegative(expr):  # what is log-convex is convex
         return Curvature.CONVEX & _of_log(expr, over)
     return Curvature.UNKNOWN
+
+
+def _only_switch(expr: Expr, over: Set[Symbol]) -> Expr | None:
+    """Return the inequality that decides a choice, or that is a factor of a product."""
+    events = [expr.args[0]] if type(expr) is If else Mul.make_args(expr) if expr.is_Mul else []
+    return next((event for event in events if isinstance(event, Less | AtMost) and symbols(event) & over), None)
+
+
+def _across_a_seam(expr: Expr, switch: Expr, over: Set[Symbol]) -> Curvature:
+    """Two convex pieces that meet on a hyperplane make a convex whole, if the slope does not fall across it."""
+    if degree(switch.gap, over) != 1:
+        return Curvature.UNKNOWN
+    x = in_order(symbols(switch.gap) & over)[0]
+    rate = switch.gap.diff(x)
+    if not rate.is_nonzero:
+        return Curvature.UNKNOWN
+    below, above = (put(expr, {switch: truth}) for truth in (TRUE, FALSE))
+    seam = {x: -put(switch.gap, {x: S.Zero}) / rate}
+    if any(contains(piece, Event) for piece in (below, above)) or tidy(put(above - below, seam)) is not S.Zero:
+        return Curvature.UNKNOWN
+    rise = tidy(put((above - below).diff(x), seam) / rate)
+    bend = Curvature.AFFINE if rise is S.Zero else _scaled(Curvature.CONVEX, rise)
+    return bend & _of(below, over) & _of(above, over)
 
 
 def _of_quadratic(expr: Expr, over: Set[Symbol]) -> Curvature:
