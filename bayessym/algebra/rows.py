@@ -31,6 +31,13 @@ class Rows(AtomicExpr):
 
     is_commutative = True
     is_number = False
+    serial: int
+    columns: tuple[Column, ...]
+    entries: Any
+    counts: Any
+    size: Expr
+    known: dict[Any, Any]
+    derived: dict[Any, Any]
 
     def __new__(cls, columns: Sequence[Column], entries: Any, counts: Any = None, size: Expr | None = None) -> Any:
         self = AtomicExpr.__new__(cls)

@@ -160,6 +160,7 @@ class Label(AtomicExpr):
     is_commutative = True
     is_number = False
     __slots__ = ("text",)
+    text: str
 
     def __new__(cls, text: str) -> Any:
         self = AtomicExpr.__new__(cls)
