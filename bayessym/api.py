@@ -213,9 +213,8 @@ class Posterior:
         scope = self._evaluator.scope
         if name not in scope:
             raise KeyError(f"the model has no {name}.{suggestion(name, scope)}")
-        return self.problem.setting.restated(
-            scope[name].whole(name) if isinstance(scope[name], Growing) else scope[name]
-        )
+        value = scope[name]
+        return self.problem.setting.restated(value.whole(name) if isinstance(value, Growing) else value)
 
     @property
     def named(self) -> dict[str, Any]:

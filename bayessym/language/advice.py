@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from typing import Any
 
-from lark import UnexpectedCharacters
+from lark import Token, UnexpectedCharacters, UnexpectedToken
 
 from bayessym.errors import InputError, suggestion
 from bayessym.language.spelling import place_of
@@ -103,7 +102,7 @@ def _open_bracket(code: str, end: int) -> int | None:
     return stack[-1] if stack else None
 
 
-def explained(error: Any, code: str, file: str) -> InputError:
+def explained(error: UnexpectedCharacters | UnexpectedToken, code: str, file: str) -> InputError:
     """Turn one of Lark's errors into advice. `code` is the text with nothing between its quotes."""
     position = error.pos_in_stream or 0
     start = code.rfind("\n", 0, position) + 1
@@ -123,7 +122,7 @@ def explained(error: Any, code: str, file: str) -> InputError:
     return InputError(_expectation(error.token, error.expected, before.strip()), place)
 
 
-def _expectation(token: Any, expected: set[str], before: str) -> str:
+def _expectation(token: Token, expected: set[str], before: str) -> str:
     """Advise from what the grammar would have taken in place of a token."""
     found = "the end of the line" if token.type in ("_NEWLINE", "$END") else f"`{token[:20]}`"
     if "_TILDE" in expected or "_ASK" in expected:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TypeGuard
 
-from lark import Token, Tree
+from lark import Token
 from sympy import Expr, Symbol
 
 from bayessym import limits
@@ -19,8 +19,10 @@ from bayessym.decisions.varying import each_result, varied
 from bayessym.errors import InputError, Refusal
 from bayessym.language.expressions import Evaluator, unquoted
 from bayessym.language.functions import is_censored, number
-from bayessym.language.parser import SENSES
+from bayessym.language.nodes import Node
+from bayessym.language.parser import SENSES, parse
 from bayessym.language.sizes import Budget, within
+from bayessym.language.values import Table, Value
 from bayessym.model.variables import with_numbers
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Axis, Curve, Decision, Question
@@ -31,13 +33,13 @@ class Later:
     """An expression that is to be evaluated under a posterior. Each loop makes a table of it."""
 
     evaluator: Evaluator
-    node: Tree
-    loops: Sequence[Tree] = ()
+    node: Node
+    loops: Sequence[Node] = ()
     is_event: bool = False
     is_nested: bool = False  # it is to stand inside another query
     fixed: Mapping[str, Expr] = field(default_factory=dict)  # names that are first given values, as a loop does
 
-    def __call__(self, inference: Inference) -> Any:
+    def __call__(self, inference: Inference) -> Value:
         value = replace(self.evaluator, inference=inference, budget=Budget(), in_query=self.is_nested)
         with value.at(self.node):
             result = self._table(value, self.fixed, self.loops)
@@ -48,12 +50,13 @@ class Later:
     def at(self, values: Mapping[str, Expr]) -> Later:
         return replace(self, fixed=values)
 
-    def _table(self, value: Evaluator, fixed: Mapping[str, Expr], loops: Sequence[Tree]) -> Any:
+    def _table(self, value: Evaluator, fixed: Mapping[str, Expr], loops: Sequence[Node]) -> Value:
         if not loops:
             value = _with_values(value, fixed)
             result = value.condition(self.node) if self.is_event else value(self.node)
             return each_result(value.inference, result) if fixed and value.inference else result
-        name, table = str(loops[0].children[0]), {}
+        name = str(loops[0].token)
+        table: Table = {}
         for at in _listed(replace(value, scope={**value.scope, **fixed}), loops[0].children[1]):
             try:
                 table[at] = self._table(value, {**fixed, name: at}, loops[1:])
@@ -62,7 +65,7 @@ class Later:
         return table
 
 
-def _check_answer(result: Any) -> None:
+def _check_answer(result: Value) -> None:
     if isinstance(result, dict | list):
         for item in result.values() if isinstance(result, dict) else result:
             _check_answer(item)
@@ -70,7 +73,7 @@ def _check_answer(result: Any) -> None:
         number(result)
 
 
-def _listed(value: Evaluator, node: Tree) -> list[Expr]:
+def _listed(value: Evaluator, node: Node) -> list[Expr]:
     with value.at(node):
         values = value(node)
         found = list(map(with_numbers, elements(values))) if isinstance(values, Expr) and columns(values) else []
@@ -88,12 +91,13 @@ def _with_values(value: Evaluator, fixed: Mapping[str, Expr]) -> Evaluator:
     inference, scope = value.inference, value.scope
     if constants := {name: at for name, at in fixed.items() if name in scope and not is_free(scope[name])}:
         inference, scope = _read_again(value, constants)
-    for name in (name for name in fixed if is_free(scope.get(name))):
-        inference = varied(inference, scope[name], fixed[name])
+    for name, at in fixed.items():
+        if is_free(x := scope.get(name)):
+            inference = varied(inference, x, at)
     return replace(value, inference=inference, scope={**fixed, **scope}) if fixed else value
 
 
-def _read_again(value: Evaluator, constants: Mapping[str, Expr]) -> tuple[Inference, dict[str, Any]]:
+def _read_again(value: Evaluator, constants: Mapping[str, Expr]) -> tuple[Inference, dict[str, Value]]:
     assert value.inference is not None and value.inference.setting.origin is not None
     origin, numerics = value.inference.setting.origin, value.inference.numerics
     if value.read_again is None or (origin.unsettled or origin) is not value.problem:
@@ -105,37 +109,45 @@ def _read_again(value: Evaluator, constants: Mapping[str, Expr]) -> tuple[Infere
     return view if value.inference.stated.observations else view.prior, again.scope
 
 
-def is_free(x: Any) -> bool:
+def is_free(x: object) -> TypeGuard[Symbol]:
     """Whether something is a declared symbol that has no value."""
     return isinstance(x, Symbol) and not isinstance(x, Unknown | Letter | Column)
 
 
-def question(evaluator: Evaluator, label: Any, node: Tree, loops: Sequence[Tree] = ()) -> Question:
-    if len(loops) > 2 or len({loop.children[0] for loop in loops}) < len(loops):
+def question(evaluator: Evaluator, label: Node | None, node: Node, loops: Sequence[Node] = ()) -> Question:
+    if len(loops) > 2 or len({loop.token for loop in loops}) < len(loops):
         raise InputError("a question takes at most two loops, over different names", evaluator.place(loops[-1]))
     name = None
     if label is not None:
-        (token,) = label.children
+        token = label.token
         name = unquoted(token) if token.type == "STRING" else str(token)
     text = " ".join([evaluator.written(node), *(f"for {_loop_text(evaluator, loop)}" for loop in loops)])
     build = Later(evaluator, node, loops)
     general = Question(name, evaluator.written(node), replace(build, loops=())) if loops else None
-    varied = tuple(str(loop.children[0]) for loop in loops)
+    varied = tuple(str(loop.token) for loop in loops)
     return Question(name, text, build, evaluator.place(node), replace(build, is_nested=True), general, varied)
 
 
-def _loop_text(evaluator: Evaluator, loop: Tree) -> str:
-    return f"{loop.children[0]} in {evaluator.written(loop.children[1])}"
+def parsed_line(evaluator: Evaluator, text: str) -> tuple[Evaluator, list[Node]]:
+    """Parse a text as an `ask` line. Return an evaluator for it, and its label, expression and loops."""
+    statements, plain = parse("ask " + text.strip().removeprefix("ask "), "<question>", evaluator.scope)
+    if len(statements) != 1 or statements[0].data != "ask":
+        raise InputError("ask one question at a time, such as P(x > 2)")
+    return replace(evaluator, file="<question>", text=plain), statements[0].children
 
 
-def curve(evaluator: Evaluator, nodes: Sequence[Tree], loops: Sequence[Tree]) -> Curve:
-    if len(loops) > 2 or len(loops) == 2 and (len(nodes) > 1 or loops[0].children[0] == loops[1].children[0]):
+def _loop_text(evaluator: Evaluator, loop: Node) -> str:
+    return f"{loop.token} in {evaluator.written(loop.children[1])}"
+
+
+def curve(evaluator: Evaluator, nodes: Sequence[Node], loops: Sequence[Node]) -> Curve:
+    if len(loops) > 2 or len(loops) == 2 and (len(nodes) > 1 or loops[0].token == loops[1].token):
         raise InputError("write plot P(A) for t in 0..1; a second loop, over another name, makes contours of one query")
     lines = [(question(evaluator, None, node), Later(evaluator, node).at) for node in nodes]
-    return Curve([_axis(evaluator, *loop.children) for loop in loops], lines)
+    return Curve([_axis(evaluator, loop.token, loop.children[1]) for loop in loops], lines)
 
 
-def _axis(evaluator: Evaluator, token: Any, node: Any) -> Axis:
+def _axis(evaluator: Evaluator, token: Token, node: Node) -> Axis:
     if node.data != "range":
         return Axis(str(token), values=_listed(evaluator, node))
     lower, upper = (with_numbers(number(evaluator(end))) for end in node.children)
@@ -160,12 +172,13 @@ def decision(
         words.append(f"to {'minimise' if sense > 0 else 'maximise'} {objective.evaluator.written(objective.node)}")
     if conditions:
         words.append(f"so that {', '.join(one.evaluator.written(one.node) for one in conditions)}")
-    return Decision(xs, sense, objective, conditions, " ".join(words))
+    # What they give is checked to be a number when the decision is posed.
+    return Decision(xs, sense, objective, conditions, " ".join(words))  # type: ignore[arg-type]
 
 
-def choice_line(evaluator: Evaluator, names: Tree, sense: Token | None, node: Tree | None, so: Tree | None) -> Decision:
-    xs = []
-    for token in names.scan_values(lambda one: isinstance(one, Token)):
+def choice_line(evaluator: Evaluator, names: Node, sense: Token | None, node: Node | None, so: Node | None) -> Decision:
+    xs: list[Symbol] = []
+    for token in names.tokens():
         with evaluator.at(token):
             if not is_free(x := evaluator.value_of(token)) and token not in evaluator.settings:
                 raise InputError(f"choose gives a value to a symbol that has none; declare it as symbol {token}: real")

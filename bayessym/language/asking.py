@@ -6,7 +6,6 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from lark import Tree
 from sympy import Expr
 
 from bayessym import limits
@@ -17,8 +16,10 @@ from bayessym.errors import InputError
 from bayessym.language import functions
 from bayessym.language.arguments import arguments, refuse_keywords
 from bayessym.language.functions import is_censored, number
+from bayessym.language.nodes import Node
 from bayessym.language.relations import is_random, relation
 from bayessym.language.sizes import within
+from bayessym.language.values import Table, Value
 from bayessym.model.convert import is_event
 from bayessym.posterior.held import Each, ask_for_each
 from bayessym.posterior.inference import Inference
@@ -35,7 +36,7 @@ def _of_a_list(name: str) -> str:
     return f"; for the {name} of a list y, write {OF_A_LIST[name]}" if name in OF_A_LIST else ""
 
 
-def query(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any]) -> Any:
+def query(value: Evaluator, name: str, nodes: list[Node], conditions: list[Node]) -> Value:
     inference = value.inference
     if inference is None:
         raise InputError(f"{name}(…) is a query, which belongs on an ask line{_of_a_list(name)}")
@@ -60,14 +61,14 @@ def query(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any]) 
     return ask_for_each(inference, name, args, given, list(filter(None, each.values())), is_nested, **options)
 
 
-def _under(value: Evaluator, node: Tree, inference: Inference) -> Any:
+def _under(value: Evaluator, node: Node, inference: Inference) -> Value:
     """Ask a question of another view of the model. A bare variable asks for its distribution."""
     with value.having(inference=inference, reread={}):
         result = value(node)
     return ask(inference, "posterior", [result]) if isinstance(result, Expr) and unknowns(result) else result
 
 
-def _variable(value: Evaluator, node: Any, may_mean_variable: bool) -> Each | None:
+def _variable(value: Evaluator, node: Node, may_mean_variable: bool) -> Each | None:
     """Return the variable that stands after the bar, or None if an event does.
 
     In var(mean(x | wet)) and entropy(y | wet), the books mean the variable wet, and not the event wet = 1.
@@ -85,29 +86,34 @@ def _variable(value: Evaluator, node: Any, may_mean_variable: bool) -> Each | No
             return Each(x, written if inner.data in ("name", "index") else "")
         if not may_mean_variable:
             return None
-        x = written if node.data in ("name", "index") else f"({written})"
-        raise InputError(f"{x} has two readings here. Write {x} = 1 for the event, or each {x} for the variable")
+        shown = written if node.data in ("name", "index") else f"({written})"
+        raise InputError(
+            f"{shown} has two readings here. Write {shown} = 1 for the event, or each {shown} for the variable"
+        )
 
 
-def _is_always_an_event(value: Evaluator, node: Tree) -> bool:
-    """A binomial count is no event, though it is 0 or 1 when its number of trials is varied to 1."""
-    if value.inference is None or not value.inference.setting.substitutions or any(node.find_data("call")):
+def _is_always_an_event(value: Evaluator, node: Node) -> bool:
+    """Whether an expression is 0 or 1 in the model as written, and not only at the values of a `for`.
+
+    A binomial count is not, though it is 0 or 1 when its number of trials is varied to 1.
+    """
+    if value.inference is None or not value.inference.setting.substitutions or node.called():
         return True
     with value.having(inference=None):
-        return is_event(value(node))
+        return isinstance(x := value(node), Expr) and is_event(x)
 
 
-def _over(node: Tree) -> list[Any] | None:
+def _over(node: Node) -> list[Node] | None:
     """Return the entries of over=[…]. Each is read by itself, since a vector may stand beside a single variable."""
     if node.data != "compare" or len(node.children) != 3:
         return None
     word, sign, listed = node.children
-    if word.data != "name" or word.children[0] != "over" or sign.children:
+    if word.data != "name" or word.token != "over" or sign.children:
         return None
     return listed.children if listed.data == "items" else [listed]
 
 
-def _query_arguments(value: Evaluator, name: str, nodes: list[Any]) -> list[Any]:
+def _query_arguments(value: Evaluator, name: str, nodes: list[Node]) -> list[Value]:
     reads = QUERIES[name].reads
     if reads is Reads.POINT:
         return [_point(value, nodes)]
@@ -122,10 +128,10 @@ def _query_arguments(value: Evaluator, name: str, nodes: list[Any]) -> list[Any]
     return args
 
 
-def _point(value: Evaluator, nodes: list[Any]) -> dict[Expr, Any]:
+def _point(value: Evaluator, nodes: list[Node]) -> dict[Expr, Value]:
     if any(node.data != "keyword" for node in nodes):
         raise InputError("name each value, as in log_joint(mu=8, sigma=1.5)")
-    point = {}
+    point: Table = {}
     for word, at in arguments(value, nodes, "", value)[1].items():
         x = value.value_of(word)
         if not isinstance(x, Expr) or not isinstance(at, Expr) or is_censored(at):
@@ -134,7 +140,7 @@ def _point(value: Evaluator, nodes: list[Any]) -> dict[Expr, Any]:
     return point
 
 
-def _check_question(value: Evaluator, name: str, args: list[Any]) -> None:
+def _check_question(value: Evaluator, name: str, args: list[Value]) -> None:
     for arg in args:
         if isinstance(arg, Distribution):
             raise InputError(f"{name} asks about a variable; define one with ~, as in x ~ Normal(0, 1), and not with =")

@@ -5,9 +5,8 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from lark import Tree
 from sympy import Expr
 
 from bayessym import limits
@@ -21,16 +20,18 @@ from bayessym.errors import InputError
 from bayessym.language import asking, functions, matrices
 from bayessym.language.arguments import arguments, refuse_keywords
 from bayessym.language.functions import Picked, is_labelled, number
-from bayessym.language.habits import unknown_function
 from bayessym.language.lookup import by_position
+from bayessym.language.nodes import Node
 from bayessym.language.relations import is_random
 from bayessym.language.sizes import within
+from bayessym.language.unknown_names import unknown_function
+from bayessym.language.values import Value
 from bayessym.model import draws
 
 if TYPE_CHECKING:
     from bayessym.language.expressions import Evaluator
 
-FORMS: dict[str, tuple[Callable[..., Any], str]] = {
+FORMS: dict[str, tuple[Callable[..., Value], str]] = {
     "censored": (draws.censored, "censored(values, n=…, at_least=…) or censored(times, observed=status)"),
     "repeat": (draws.repeat, "repeat(draws, counts)"),
     "summary": (draws.summary, "summary(n=…, mean=…, sd=…)"),
@@ -42,7 +43,7 @@ KNOWN += tuple(matrices.ON_MATRICES)
 SPREADS = {"Normal": ("var={0}", "sd={0}"), "LogNormal": ("sigma=sqrt({0})", "sigma={0}")}
 
 
-def call(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any]) -> Any:
+def call(value: Evaluator, name: str, nodes: list[Node], conditions: list[Node]) -> Value:
     if name not in KNOWN:
         if name in value.scope:
             raise InputError(f"{name} is not a function; a product needs *, and an index goes in square brackets")
@@ -55,6 +56,11 @@ def call(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any]) -
         return _distribution(value, name, nodes)
     if name in FORMS:
         return _form(value, name, nodes)
+    return _function(value, name, nodes)
+
+
+def _function(value: Evaluator, name: str, nodes: list[Node]) -> Value:
+    """Read a data file, or apply a function of numbers, lists or matrices."""
     if name == "column":
         return value.files.column(*arguments(value, nodes, "", value))
     refuse_keywords(value, name, nodes)
@@ -71,16 +77,16 @@ def call(value: Evaluator, name: str, nodes: list[Any], conditions: list[Any]) -
     return functions.apply(name, args)
 
 
-def _is_square(node: Any) -> bool:
+def _is_square(node: Node) -> bool:
     """Whether an expression is written as a variance often is: s^2, s^2/n or s^2 + t^2."""
     if node.data == "raised":
-        return node.children[1].data == "number" and node.children[1].children[0] in ("2", "2.0")
+        return node.children[1].data == "number" and node.children[1].token in ("2", "2.0")
     if node.data in ("product", "sum"):
         return (any if node.data == "product" else all)(map(_is_square, node.children[::2]))
     return False
 
 
-def _distribution(value: Evaluator, name: str, nodes: list[Any]) -> Distribution:
+def _distribution(value: Evaluator, name: str, nodes: list[Node]) -> Distribution:
     family = FAMILIES[name]
     if name in SPREADS and len(nodes) == 2 and nodes[1].data != "keyword":
         written = value.written(nodes[1])
@@ -91,7 +97,7 @@ def _distribution(value: Evaluator, name: str, nodes: list[Any]) -> Distribution
                 f"Write {variance} if it is the variance, or {sd} if it is the standard deviation"
             )
 
-    def read_first(node: Tree) -> Any:
+    def read_first(node: Node) -> Value:
         with value.having(in_formula=issubclass(family, Improper) and "expr" in family.parameters):
             return value(node)
 
@@ -104,7 +110,7 @@ def _distribution(value: Evaluator, name: str, nodes: list[Any]) -> Distribution
     return family(*values[: len(args)], **dict(zip(named, values[len(args) :], strict=True)))
 
 
-def _parameter(value: Evaluator, family: str, word: str, arg: Any, node: Any) -> Any:
+def _parameter(value: Evaluator, family: str, word: str, arg: Value, node: Node) -> Value:
     """Return an argument as a family's parameter takes it."""
     kind = FAMILIES[family].kinds.get(word, "")
     node = node.children[1] if node.data == "keyword" else node
@@ -115,8 +121,9 @@ def _parameter(value: Evaluator, family: str, word: str, arg: Any, node: Any) ->
             number(arg)
         if kind not in ("list", "table", "matrix") or word == "dists":
             return arg
-        picked = isinstance(arg, Picked) and kind != "matrix"
-        arg = by_position(arg) if picked else arg
+        picked = False
+        if isinstance(arg, Picked) and kind != "matrix":
+            picked, arg = True, by_position(arg)
         if isinstance(arg, dict | list):
             for item in arg.values() if isinstance(arg, dict) else arg:
                 number(item)
@@ -132,11 +139,18 @@ def _parameter(value: Evaluator, family: str, word: str, arg: Any, node: Any) ->
         return arg
 
 
-def _form(value: Evaluator, name: str, nodes: list[Any]) -> Any:
+def _require_known(form: str, arg: Expr) -> None:
+    if is_random(arg):
+        raise InputError(f"{form} takes known numbers and symbols, not random variables")
+    if arg.is_infinite:
+        raise InputError(f"{form} takes finite numbers, not inf")
+
+
+def _form(value: Evaluator, name: str, nodes: list[Node]) -> Value:
     function, usage = FORMS[name]
     signature = inspect.signature(function)
 
-    def read_first(node: Tree) -> Any:
+    def read_first(node: Node) -> Value:
         if name == "censored" and node.data == "items" and not node.children:  # every unit is past the limit
             return draws.Draws(Column.of([]))
         return value(node, among_draws=True)
@@ -148,10 +162,7 @@ def _form(value: Evaluator, name: str, nodes: list[Any]) -> Any:
         raise InputError(f"write {usage}") from None
     for position, arg in enumerate(given.values()):
         if position or name in ("summary", "sample"):
-            if is_random(number(arg)):
-                raise InputError(f"{name} takes known numbers and symbols, not random variables")
-            if arg.is_infinite:
-                raise InputError(f"{name} takes finite numbers, not inf")
+            _require_known(name, number(arg))
         elif not isinstance(arg, Expr | Range | list | draws.Draws):
             raise InputError(f"write {usage}")
     if name == "repeat" and isinstance(span := given["draws"], Range):  # there may be a count for each whole number

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from flint import fmpq
 from sympy import Expr
@@ -15,6 +14,7 @@ from bayessym.algebra.symbols import Label
 from bayessym.distributions.base import Range
 from bayessym.errors import InputError
 from bayessym.language.sizes import TOO_LONG, check_digits, within
+from bayessym.language.values import Entry
 
 BOUND = re.compile(r"(<=|>=|<|>)\s*(.+)")
 TRUTHS = {"true": "1", "false": "0"}
@@ -28,7 +28,7 @@ def bound(order: str, value: Expr) -> Range:
     return Range(upper=value, open_upper=order == "<")
 
 
-def entry(text: str) -> Any:
+def entry(text: str) -> Entry:
     """Return a rational for `7.5`, `25%`, `1/3` or `TRUE`, a range for `>=9` or `3..4`, and else a label."""
     if len(text) > limits.NUMBER_DIGITS:
         raise InputError(TOO_LONG)
@@ -44,7 +44,7 @@ def entry(text: str) -> Any:
     return Label(text)
 
 
-def _short_decimals(texts: Sequence[str], joined: str) -> list[fmpq] | None:
+def _short_decimals(texts: Sequence[str], joined: str) -> list[Entry] | None:
     """Return the values if every text is a short decimal with no exponent, several times quicker than `entry`."""
     if re.search(r"[^-+0-9.\n]", joined) or ".-" in joined or ".+" in joined or max(map(len, texts)) > SHORT:
         return None
@@ -54,7 +54,7 @@ def _short_decimals(texts: Sequence[str], joined: str) -> list[fmpq] | None:
         return None
 
 
-def entries(texts: Sequence[str]) -> list[Any]:
+def entries(texts: Sequence[str]) -> list[Entry]:
     """Return `entry` of each text. Texts that repeat are converted once."""
     within(len(texts), limits.LIST_LENGTH, "the length of this list")
     varied = len(set(texts[:10_000])) > 9_000

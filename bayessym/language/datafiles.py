@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from sympy import Expr
 
@@ -17,6 +17,7 @@ from bayessym.files import Sheet, folded, read_bytes, read_sheet
 from bayessym.language.cells import entries
 from bayessym.language.jsondata import JsonData, is_json
 from bayessym.language.sizes import within
+from bayessym.language.values import Entry, Value
 from bayessym.model.convert import Nested
 
 SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "合計", "計", "総計", "平均"}
@@ -27,7 +28,7 @@ COLUMN_USAGE = (
 )
 
 
-def _values(sheet: Sheet, j: int) -> list[Any]:
+def _values(sheet: Sheet, j: int) -> list[Entry]:
     """Return a column's values, with a fault in one of them at its line."""
     cells = sheet.numerals(j)
     try:
@@ -39,7 +40,7 @@ def _values(sheet: Sheet, j: int) -> list[Any]:
         raise InputError(whole.message, Place(sheet.name, sheet.header_line, j + 1)) from None
 
 
-def _column(sheet: Sheet, j: int) -> list[Any]:
+def _column(sheet: Sheet, j: int) -> list[Entry]:
     """Return a column of numbers, or one of words."""
     values = _values(sheet, j)
     words = list(map(type, values)).count(Label)
@@ -77,11 +78,12 @@ def _keys(sheet: Sheet, j: int) -> list[Expr]:
     return list(keys)
 
 
-def _names(value: Any) -> list[str]:
+def _names(value: Value) -> list[str]:
     labels = list(value.entries) if isinstance(value, Column) else [value]
-    if not all(isinstance(label, Label) for label in labels):
+    names = [label.text for label in labels if isinstance(label, Label)]
+    if len(names) < len(labels):
         raise InputError(COLUMN_USAGE)
-    return [label.text for label in labels]
+    return names
 
 
 def _sheet_with(path: Path, content: bytes, names: list[str]) -> Sheet:
@@ -90,7 +92,7 @@ def _sheet_with(path: Path, content: bytes, names: list[str]) -> Sheet:
     return read_sheet(path, content, lambda row: any(folded(cell).lstrip("# ") == wanted for cell in row))
 
 
-def _all_but(sheet: Sheet, left_out: list[str]) -> list[list[Any]]:
+def _all_but(sheet: Sheet, left_out: list[str]) -> list[list[Entry]]:
     sheet.require_header()
     skipped = {sheet.find(name) for name in left_out}
     _refuse_summaries(sheet)
@@ -108,19 +110,20 @@ def _all_but(sheet: Sheet, left_out: list[str]) -> list[list[Any]]:
     return found
 
 
-def _matrix(found: list[Any]) -> Nested:
+def _matrix(found: Sequence[Sequence[Entry]]) -> Nested:
     within(len(found[0]), limits.PARTS, "the number of rows in this matrix (a single column may be longer)")
     within(len(found[0]) * len(found), limits.ENTRIES, "the number of entries in this matrix")
     return Nested(Column.of(row) for row in zip(*found, strict=True))
 
 
-def _from_json(data: JsonData, wanted: Any) -> Any:
+def _from_json(data: JsonData, wanted: Value) -> Value:
     found = [data.array(name) for name in _names(wanted)]
     if isinstance(wanted, Label):
         return found[0]
-    if not all(isinstance(one, Column) and one.length == found[0].length for one in found):
+    plain = [one for one in found if isinstance(one, Column)]
+    if len(plain) < len(found) or len({one.length for one in plain}) > 1:
         raise InputError("the columns of a matrix must be plain lists of one length")
-    return _matrix([one.stored for one in found])
+    return _matrix([one.stored for one in plain])
 
 
 class DataFiles:
@@ -130,10 +133,10 @@ class DataFiles:
         self.folder = folder
         self.hashes: dict[str, str] = {}
         self.paths: set[Path] = set()  # every file that was read, the model's own included, with links resolved
-        self._columns: dict[tuple[str, str], list[Any]] = {}  # by the hash of the file and the name
+        self._columns: dict[tuple[str, str], list[Entry]] = {}  # by the hash of the file and the name
         self._json: dict[str, JsonData] = {}  # by the hash of the file
 
-    def _read(self, file: Any) -> tuple[Path, bytes, str]:
+    def _read(self, file: Value) -> tuple[Path, bytes, str]:
         if not isinstance(file, Label):
             raise InputError('put the file\'s name in quotes, as in column("data.csv", "height")')
         path = self.folder / file.text.replace("\\", "/")
@@ -147,7 +150,7 @@ class DataFiles:
             self._json[digest] = JsonData(str(path), content)
         return self._json.get(digest)
 
-    def column(self, args: list[Any], named: dict[str, Any]) -> Any:
+    def column(self, args: list[Value], named: dict[str, Value]) -> Value:
         if named.keys() - {"except"} or not 1 <= len(args) <= 2 - len(named):
             raise InputError(COLUMN_USAGE)
         names = [name for value in (*args[1:], *named.values()) for name in _names(value)]
@@ -166,14 +169,14 @@ class DataFiles:
         found = [self._columns[digest, name] for name in names]
         return Column.of(found[0]) if isinstance(args[1], Label) else _matrix(found)
 
-    def number(self, *args: Any) -> Expr:
+    def number(self, *args: Value) -> Expr:
         if len(args) != 2 or not isinstance(args[1], Label):
             raise InputError('write number("data.json", "N")')
         if not (data := self._as_json(*self._read(args[0]))):
             raise InputError("number reads a JSON file; for a value in a sheet, index its column(…)")
         return data.number(args[1].text)
 
-    def table(self, *args: Any) -> dict[Expr, Any]:
+    def table(self, *args: Value) -> dict[Expr, Value]:
         if len(args) != 1:
             raise InputError('write table("file.csv")')
         sheet = read_sheet(*self._read(args[0])[:2])

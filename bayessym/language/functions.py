@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
-from typing import Any
 
 import sympy
 from sympy import Expr, S
@@ -24,6 +23,7 @@ from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution, Range
 from bayessym.errors import InputError
 from bayessym.language.sizes import MAGNITUDE_BITS, NUMBER_BITS, TOO_LARGE, checked, log2_of, reach, within
+from bayessym.language.values import Table, Value
 from bayessym.model.convert import Nested
 from bayessym.model.draws import Draws
 
@@ -49,14 +49,14 @@ def is_labelled(value: Expr) -> bool:
     return isinstance(value, Label) or any(map(is_labelled, branches(value)))
 
 
-def is_censored(value: Any) -> bool:
+def is_censored(value: object) -> bool:
     """Whether a value is a range, or a list that holds one."""
     if isinstance(value, Column) and not value.numeric:
         return Range in map(type, getattr(value, "stored", ()))
     return isinstance(value, Range)
 
 
-def number(value: Any) -> Expr:
+def number(value: object) -> Expr:
     """Return a value that arithmetic can be done on: a number, or a vector of them."""
     if isinstance(value, Distribution):
         raise InputError("a distribution is not a number; give it a name first, as in z ~ Normal(0, 1), and use z")
@@ -71,11 +71,11 @@ def number(value: Any) -> Expr:
     return value
 
 
-def _keys(value: Any) -> Any:
+def _keys(value: list[Value] | Table) -> Collection[Expr | int]:
     return value.keys() if isinstance(value, dict) else range(len(value))
 
 
-def broadcast(operation: Callable[..., Expr], *values: Any) -> Any:
+def broadcast(operation: Callable[..., Expr], *values: Value) -> Value:
     """Apply an operation through tables and lists of lists."""
     nested = [value for value in values if isinstance(value, dict | list)]
     if not nested:
@@ -89,18 +89,18 @@ def broadcast(operation: Callable[..., Expr], *values: Any) -> Any:
             "tables and lists of lists combine with a single number, or with another of the same shape; "
             "for a matrix product write @"
         )
-    results = {k: broadcast(operation, *(v[k] if isinstance(v, dict | list) else v for v in values)) for k in keys}
     if isinstance(nested[0], dict):
-        return results
-    return (Picked if any(isinstance(value, Picked) for value in nested) else Nested)(results.values())
+        return {k: broadcast(operation, *(v[k] if isinstance(v, dict) else v for v in values)) for k in nested[0]}
+    rows = [broadcast(operation, *(v[j] if isinstance(v, list) else v for v in values)) for j in range(len(keys))]
+    return (Picked if any(isinstance(value, Picked) for value in nested) else Nested)(rows)
 
 
-def matrix_product(left: Any, right: Any) -> Any:
+def matrix_product(left: Value, right: Value) -> Value:
     for side in (left, right):
         rows = side if isinstance(side, list) else [side]
         if not all(isinstance(row, Expr) and columns(number(row)) for row in rows):
             raise InputError("@ multiplies matrices and lists; between numbers write *")
-        if len({vectors.length(row) for row in rows}) > 1:
+        if len({vectors.length(number(row)) for row in rows}) > 1:
             raise InputError("the rows of a matrix must all have one length")
     product = vectors.matrix_product(left, right)
     return Nested(map(checked, product)) if isinstance(product, list) else checked(product)
@@ -137,7 +137,7 @@ def _angle(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
 
 
 def _factorial(x: Expr) -> Expr:
-    """`Factorial` is taken to be positive, which the gamma function is not below zero."""
+    """Return x! = Γ(x + 1). A `Factorial` node counts as positive, so it is used only where x is whole or x > -1."""
     return special.Factorial(x) if x.is_integer or positive(x + 1) else special.Gamma(x + 1)
 
 
@@ -146,7 +146,7 @@ def _binomial(n: Expr, k: Expr) -> Expr:
     return special.Choose(n, k) if has_one_sign else special.SignedChoose(n, k)
 
 
-def _worked_out(kind: Any) -> Callable[..., Expr]:
+def _worked_out(kind: Callable[..., Expr]) -> Callable[..., Expr]:
     """A factorial or its like, which is written out while it is short."""
 
     def function(*args: Expr) -> Expr:
@@ -183,7 +183,7 @@ def _logit(p: Expr) -> Expr:
     return sympy.log(p) - sympy.log(1 - p)
 
 
-def _entries(name: str, *args: Any) -> list[Expr]:
+def _entries(name: str, *args: Value) -> list[Expr]:
     if len(args) == 1 and isinstance(args[0], dict):
         entries = [number(value) for value in args[0].values()]
         if not any(map(columns, entries)):
@@ -193,13 +193,13 @@ def _entries(name: str, *args: Any) -> list[Expr]:
     return vectors.elements(number(args[0]))
 
 
-def _extreme(name: str, kind: Any) -> Callable[..., Any]:
+def _extreme(name: str, kind: type[Larger | Smaller]) -> Callable[..., Value]:
     def pick(*values: Expr) -> Expr:
         if all(value.is_Rational for value in values):
             return max(values) if kind is Larger else min(values)
         return largest(values, kind) if any(map(symbols, values)) else settle(largest(values, kind))
 
-    def extreme(*args: Any) -> Any:
+    def extreme(*args: Value) -> Value:
         if len(args) > 1:
             return broadcast(pick, *args)
         if args and isinstance(args[0], Column) and args[0].numeric:
@@ -209,7 +209,7 @@ def _extreme(name: str, kind: Any) -> Callable[..., Any]:
     return extreme
 
 
-def _sum(*args: Any, name: str = "sum") -> Expr:
+def _sum(*args: Value, name: str = "sum") -> Expr:
     if len(args) == 1 and isinstance(args[0], Column) and args[0].numeric:
         return checked(to_sympy(sum(args[0].stored)))
     if len(args) == 1 and isinstance(args[0], Expr) and columns(args[0]):
@@ -217,8 +217,8 @@ def _sum(*args: Any, name: str = "sum") -> Expr:
     return checked(sympy.Add(*_entries(name, *args)))
 
 
-def _stdev(*args: Any) -> Expr:
-    """The sample standard deviation, with n - 1."""
+def _stdev(*args: Value) -> Expr:
+    """The sample standard deviation, √(Σ(xᵢ - x̄)² / (n - 1))."""
     entries = _entries("stdev", *args)
     if len(entries) < 2:
         raise InputError("stdev needs a list of two or more numbers")
@@ -227,12 +227,12 @@ def _stdev(*args: Any) -> Expr:
     return checked(raised(_sum(squares) / (len(entries) - 1), S.Half))
 
 
-def _len(*args: Any) -> Expr:
+def _len(*args: Value) -> Expr:
     if len(args) == 1 and isinstance(args[0], dict | list):
         return S(len(args[0]))
     if len(args) != 1 or not isinstance(args[0], Expr) or not columns(args[0]):
         raise InputError("len takes one list or table, as in len([1, 2, 3])")
-    return S(vectors.length(args[0]))
+    return S(columns(args[0])[0].length)
 
 
 ELEMENTWISE: dict[str, Callable[..., Expr]] = {
@@ -254,7 +254,7 @@ ELEMENTWISE: dict[str, Callable[..., Expr]] = {
     "factorial": _worked_out(_factorial),
     "binomial": _worked_out(_binomial),
 }
-ON_LISTS: dict[str, Callable[..., Any]] = {
+ON_LISTS: dict[str, Callable[..., Value]] = {
     "min": _extreme("min", Smaller),
     "max": _extreme("max", Larger),
     "sum": _sum,
@@ -264,7 +264,7 @@ ON_LISTS: dict[str, Callable[..., Any]] = {
 }
 
 
-def apply(name: str, args: list[Any]) -> Any:
+def apply(name: str, args: list[Value]) -> Value:
     if name in ON_LISTS:
         return ON_LISTS[name](*args)
     wanted = 2 if name == "binomial" else 1

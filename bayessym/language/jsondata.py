@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import TypeAlias
+
+from sympy import Expr
 
 from bayessym import limits
 from bayessym.algebra.numbers import to_sympy
@@ -12,6 +14,7 @@ from bayessym.errors import InputError, Place, suggestion
 from bayessym.files import decode
 from bayessym.language.cells import entries
 from bayessym.language.sizes import within
+from bayessym.language.values import Entry
 from bayessym.model.convert import Nested
 
 NOT_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}  # as Stan writes them, in quotes
@@ -19,6 +22,9 @@ NOT_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"
 
 class _Numeral(str):
     """A number as it was written, so that a decimal stays exact."""
+
+
+_Parsed: TypeAlias = str | bool | None | list["_Parsed"] | dict[str, "_Parsed"]  # a number is a _Numeral
 
 
 def is_json(content: bytes) -> bool:
@@ -29,7 +35,7 @@ class JsonData:
     def __init__(self, name: str, content: bytes) -> None:
         self.name = name
         try:
-            self.fields: dict[str, Any] = json.loads(
+            self.fields: dict[str, _Parsed] = json.loads(
                 decode(content, name),
                 parse_float=_Numeral,
                 parse_int=_Numeral,
@@ -41,21 +47,21 @@ class JsonData:
         except RecursionError:
             raise InputError(f"{name} is nested too deeply to be data") from None
 
-    def _without_repeats(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        fields: dict[str, Any] = {}
+    def _without_repeats(self, pairs: list[tuple[str, _Parsed]]) -> dict[str, _Parsed]:
+        fields: dict[str, _Parsed] = {}
         for key, value in pairs:
             if key in fields:
                 raise InputError(f'"{key}" stands twice in {self.name}; keep one')
             fields[key] = value
         return fields
 
-    def _field(self, key: str) -> Any:
+    def _field(self, key: str) -> _Parsed:
         if key not in self.fields:
             hint = suggestion(key, self.fields, '"') or f" It has {', '.join(k[:30] for k in list(self.fields)[:12])}."
             raise InputError(f'there is no "{key}" in {self.name}.{hint}')
         return self.fields[key]
 
-    def _values(self, key: str, items: list[Any]) -> list[Any]:
+    def _values(self, key: str, items: list[_Parsed]) -> list[Entry]:
         texts = [str(int(item)) if isinstance(item, bool) else item for item in items]
         for position, item in enumerate(texts, 1):
             if not isinstance(item, str) or item.lower() in NOT_FINITE:
@@ -66,7 +72,7 @@ class JsonData:
             raise InputError(f'"{key}" in {self.name} mixes numbers and words; write one or the other throughout')
         return values
 
-    def number(self, key: str) -> Any:
+    def number(self, key: str) -> Expr:
         field = self._field(key)
         if isinstance(field, list):
             raise InputError(f'"{key}" in {self.name} is a list; read it with column(…)')
@@ -74,20 +80,21 @@ class JsonData:
             raise InputError(f'"{key}" in {self.name} is not a finite number')
         return to_sympy(self._values(key, [field])[0])
 
-    def array(self, key: str) -> Any:
+    def array(self, key: str) -> Column | Nested:
         field = self._field(key)
         if not isinstance(field, list):
             raise InputError(f'"{key}" in {self.name} is not a list; read a single value with number(…)')
         return self._array(key, field, 1)
 
-    def _array(self, key: str, items: list[Any], depth: int) -> Any:
+    def _array(self, key: str, items: list[_Parsed], depth: int) -> Column | Nested:
         if not items:
             raise InputError(f'"{key}" in {self.name} holds an empty list')
-        if not any(isinstance(item, list) for item in items):
+        rows = [item for item in items if isinstance(item, list)]
+        if not rows:
             return Column.of(self._values(key, items))
         within(depth, limits.NESTING, "the depth of this list")
         within(len(items), limits.PARTS, "the number of rows in this matrix (a single column may be longer)")
-        if len({len(item) if isinstance(item, list) else None for item in items}) > 1:
+        if len(rows) < len(items) or len(set(map(len, rows))) > 1:
             raise InputError(f'the rows of "{key}" in {self.name} must be lists of one length')
-        within(len(items) * len(items[0]), limits.ENTRIES, "the number of entries in this matrix")
-        return Nested(self._array(key, item, depth + 1) for item in items)
+        within(len(rows) * len(rows[0]), limits.ENTRIES, "the number of entries in this matrix")
+        return Nested(self._array(key, row, depth + 1) for row in rows)

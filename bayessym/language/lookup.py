@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import cast
 
 from sympy import Expr, S
 
 from bayessym import limits
 from bayessym.algebra.events import Equal, Event, Pick
 from bayessym.algebra.numbers import key, to_sympy
-from bayessym.algebra.symbols import Column, Label, Option, columns, symbols, unknowns
+from bayessym.algebra.symbols import Column, Label, Option, Unknown, columns, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import element, elements, length, stored, vector_of
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Choice
 from bayessym.errors import InputError, suggestion
 from bayessym.language.functions import Picked, is_censored
+from bayessym.language.values import Table, Value, all_are
 from bayessym.model.convert import Nested, listed
 from bayessym.model.variables import combinations, domain, named
 
 
-def indexed(container: Any, index: Any) -> Any:
+def indexed(container: Value, index: Value) -> Value:
     if not isinstance(container, dict | list) and not (isinstance(container, Expr) and columns(container)):
         raise InputError("only a list or a table can be indexed")
     if not isinstance(index, Expr):
@@ -31,11 +32,11 @@ def indexed(container: Any, index: Any) -> Any:
             raise InputError(
                 "a list cannot be filtered by a condition; to sum over some entries write sum(y if y > 0 else 0)"
             )
-        keys = stored(index)
-        if any(isinstance(one, Range) for one in keys):
+        entries = stored(index)
+        if any(isinstance(one, Range) for one in entries):
             raise InputError("an index cannot be censored")
-        found = {k: indexed(container, to_sympy(one)) for k, one in {key(one): one for one in keys}.items()}
-        picked = listed([found[key(one)] for one in keys])
+        found = {k: indexed(container, to_sympy(one)) for k, one in {key(one): one for one in entries}.items()}
+        picked = listed([found[key(one)] for one in entries])
         return Picked(picked) if isinstance(picked, list) else picked
     if not symbols(index):
         return _entry(container, index)
@@ -44,7 +45,7 @@ def indexed(container: Any, index: Any) -> Any:
     elif symbols(index) != unknowns(index) or combinations(index) > limits.PARTS:
         raise InputError("an index must be known, or a random variable with a limited number of values")
     else:
-        keys = [to_sympy(value) for value in domain(named(index))]
+        keys = [to_sympy(value) for value in domain(cast(Unknown, named(index)))]
     try:
         options = [_entry(container, one) for one in keys]
     except InputError as error:
@@ -56,7 +57,7 @@ def indexed(container: Any, index: Any) -> Any:
     )
 
 
-def _entry(container: Any, index: Expr) -> Any:
+def _entry(container: Expr | list[Value] | Table, index: Expr) -> Value:
     if isinstance(container, dict):
         if index not in container:
             keys = [k.text if isinstance(k, Label) else as_text(k) for k in container]
@@ -71,7 +72,7 @@ def _entry(container: Any, index: Expr) -> Any:
     return container.entry(int(index) - 1) if isinstance(container, Column) else element(container, int(index) - 1)
 
 
-def by_position(rows: Picked) -> Any:
+def by_position(rows: Picked) -> Value:
     """Turn one row for each element into a single row of vectors, which is what a distribution takes."""
     if all(isinstance(row, dict) for row in rows):
         names = dict.fromkeys(name for row in rows for name in row)
@@ -82,21 +83,21 @@ def by_position(rows: Picked) -> Any:
     raise InputError("the rows that are picked here must be lists of one length, or else tables")
 
 
-def chosen(events: Sequence[Expr], options: Sequence[Any], pick: Callable[[Sequence[Expr]], Expr]) -> Any:
+def chosen(events: Sequence[Expr], options: Sequence[Value], pick: Callable[[Sequence[Expr]], Expr]) -> Value:
     """Choose among values of one shape, by pushing the choice down to single numbers."""
     if any(map(is_censored, options)):
         raise InputError("censored draws cannot be chosen between; they belong on a data line")
-    if all(isinstance(option, Distribution) for option in options):
+    if all_are(options, Distribution):
         return Choice(list(events), list(options))
-    if all(isinstance(option, dict) for option in options):  # a key that one row leaves out has weight 0 there
-        result = {}
+    if all_are(options, dict):  # a key that one row leaves out has weight 0 there
+        result: Table = {}
         for name in dict.fromkeys(name for option in options for name in option):
-            missing = {} if any(isinstance(option.get(name), dict) for option in options) else S.Zero
+            missing: Value = {} if any(isinstance(option.get(name), dict) for option in options) else S.Zero
             result[name] = chosen(events, [option.get(name, missing) for option in options], pick)
         return result
-    if all(isinstance(option, list) for option in options) and len(set(map(len, options))) == 1:
+    if all_are(options, list) and len(set(map(len, options))) == 1:
         return Nested(chosen(events, rows, pick) for rows in zip(*options, strict=True))
-    if all(isinstance(option, Expr) for option in options):
+    if all_are(options, Expr):
         lengths = {length(option) for option in options}
         if lengths == {None}:
             return pick(options)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from flint import fmpq
 from sympy import Add, Expr
@@ -20,13 +19,14 @@ from bayessym.algebra.vectors import elements, length, stored, vector_of
 from bayessym.errors import InputError
 from bayessym.language.functions import ELEMENTWISE, number
 from bayessym.language.sizes import checked, within
+from bayessym.language.values import Entry, Value, all_are
 from bayessym.model.convert import Nested
 from bayessym.model.variables import with_numbers
 
 MOST_SOLVED = 400  # rows of a matrix whose determinant or inverse is worked out
 
 
-def _size(value: Any, usage: str) -> int:
+def _size(value: Value, usage: str) -> int:
     size = with_numbers(value) if isinstance(value, Expr) else None
     if size is None or not size.is_Integer or size < 1:
         raise InputError(f"a size is a known whole number, 1 or more, as in {usage}")
@@ -38,21 +38,21 @@ def _check_shape(height: int, width: int) -> None:
     within(height * width, limits.LIST_LENGTH, "the number of entries in this matrix")
 
 
-def _list(value: Any, name: str) -> list[Any]:
+def _list(value: Value, name: str) -> list[Entry]:
     if not isinstance(value, Expr) or not columns(value):
         raise InputError(f"{name} takes two lists of numbers, as in {name}(x, x)")
     return list(stored(number(value)))
 
 
-def _rows(value: Any, name: str) -> list[Expr]:
-    if not isinstance(value, list) or not all(isinstance(row, Expr) and columns(row) for row in value):
+def _rows(value: Value, name: str) -> Sequence[Expr]:
+    if not isinstance(value, list) or not all_are(value, Expr) or not all(map(columns, value)):
         raise InputError(f"{name} takes a matrix, which is a list of rows such as [[1, 0], [0, 1]]")
     if len({length(number(row)) for row in value}) > 1:
         raise InputError("the rows of a matrix must all have one length")
     return value
 
 
-def _square(value: Any, name: str) -> linear.Frozen:
+def _square(value: Value, name: str) -> linear.Frozen:
     rows = _rows(value, name)
     if length(rows[0]) != len(rows):
         raise InputError(f"{name} takes a square matrix, and this has {len(rows)} rows of {length(rows[0])} entries")
@@ -60,7 +60,7 @@ def _square(value: Any, name: str) -> linear.Frozen:
     return linear.frozen([elements(row) for row in rows])
 
 
-def zeros(rows: Any, width: Any = None) -> Any:
+def zeros(rows: Value, width: Value | None = None) -> Value:
     height, count = _size(rows, "zeros(3)"), 1 if width is None else _size(width, "zeros(3, 2)")
     if width is None:
         within(height, limits.LIST_LENGTH, "the length of this list")
@@ -69,46 +69,46 @@ def zeros(rows: Any, width: Any = None) -> Any:
     return Nested(Column.of([fmpq()] * count) for _ in range(height))
 
 
-def identity(rows: Any) -> Nested:
+def identity(rows: Value) -> Nested:
     size, zero = _size(rows, "identity(3)"), fmpq()
     _check_shape(size, size)
     return Nested(Column.of([*[zero] * i, fmpq(1), *[zero] * (size - i - 1)]) for i in range(size))
 
 
-def _pairs(name: str, x: Any, y: Any, exactly: Callable[[fmpq, fmpq], fmpq], else_: Callable[..., Expr]) -> Nested:
+def _pairs(name: str, x: Value, y: Value, exactly: Callable[[fmpq, fmpq], fmpq], else_: Callable[..., Expr]) -> Nested:
     down, across = _list(x, name), _list(y, name)
     _check_shape(len(down), len(across))
-    if all(type(entry) is fmpq for entry in (*down, *across)):
+    if all_are(down, fmpq) and all_are(across, fmpq):
         return Nested(Column.of([exactly(a, b) for b in across]) for a in down)
     within(len(down) * len(across), limits.PARTS, "the number of formulas in this matrix")
     return Nested(vector_of([checked(else_(to_sympy(a), to_sympy(b))) for b in across]) for a in down)
 
 
-def outer(x: Any, y: Any) -> Nested:
+def outer(x: Value, y: Value) -> Nested:
     return _pairs("outer", x, y, lambda a, b: a * b, lambda a, b: keeping_hazards(a * b, [a, b]))
 
 
-def distances(x: Any, y: Any) -> Nested:
+def distances(x: Value, y: Value) -> Nested:
     return _pairs("distances", x, y, lambda a, b: abs(a - b), lambda a, b: ELEMENTWISE["abs"](a - b))
 
 
-def transpose(matrix: Any) -> Any:
+def transpose(matrix: Value) -> Value:
     """A list is its own transpose, since `@` takes it as a row on the left and as a column on the right."""
     if isinstance(matrix, Expr) and columns(matrix):
         return number(matrix)
     return Nested(vector_of(column) for column in zip(*map(stored, _rows(matrix, "transpose")), strict=True))
 
 
-def trace(matrix: Any) -> Expr:
+def trace(matrix: Value) -> Expr:
     return checked(Add(*(row[i] for i, row in enumerate(_square(matrix, "trace")))))
 
 
-def det(matrix: Any) -> Expr:
+def det(matrix: Value) -> Expr:
     rows = _square(matrix, "det")
     return checked(keeping_hazards(linear.determinant(rows), [entry for row in rows for entry in row]))
 
 
-def inverse(matrix: Any) -> Nested:
+def inverse(matrix: Value) -> Nested:
     rows = _square(matrix, "inverse")
     value = linear.determinant(rows)
     if not symbols(known := with_numbers(value)) and settle(Equal(known, to_sympy(0))) is not FALSE:
@@ -117,7 +117,7 @@ def inverse(matrix: Any) -> Nested:
     return Nested(vector_of([checked(keeping_hazards(e, doubtful)) for e in row]) for row in linear.inverse(rows))
 
 
-ON_MATRICES: dict[str, tuple[Callable[..., Any], str]] = {
+ON_MATRICES: dict[str, tuple[Callable[..., Value], str]] = {
     "zeros": (zeros, "zeros(n), or zeros(n, m) for a matrix"),
     "identity": (identity, "identity(n)"),
     "outer": (outer, "outer(x, y)"),
@@ -129,7 +129,7 @@ ON_MATRICES: dict[str, tuple[Callable[..., Any], str]] = {
 }
 
 
-def apply(name: str, args: list[Any]) -> Any:
+def apply(name: str, args: list[Value]) -> Value:
     function, usage = ON_MATRICES[name]
     try:
         inspect.signature(function).bind(*args)

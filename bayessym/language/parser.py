@@ -7,14 +7,15 @@ import re
 from collections.abc import Container, Iterator
 from functools import cache
 from importlib import resources
-from typing import Any
 
-from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark.lark import PostLex
 
 from bayessym import limits
 from bayessym.distributions import FAMILIES
 from bayessym.errors import InputError, Place
 from bayessym.language.advice import CLOSES, RESERVED, STATEMENTS, explained, never_closed
+from bayessym.language.nodes import Node
 from bayessym.language.spelling import normalised, place_of, refuse_ambiguous, without_strings
 
 TAKES_KEYWORDS = {*FAMILIES, "censored", "repeat", "summary", "sample", "log_joint", "column"}
@@ -31,7 +32,7 @@ class _Fault(Exception):
     """A message and the token that it is about."""
 
 
-class _Context:
+class _Context(PostLex):
     """Joins lines inside brackets, and gives words their meaning by where they stand."""
 
     always_accept = ("_NEWLINE",)
@@ -95,8 +96,7 @@ class _Context:
 @cache
 def _parser() -> Lark:
     grammar = resources.files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8")
-    context: Any = _Context()
-    return Lark(grammar, parser="lalr", lexer="basic", postlex=context, propagate_positions=True)
+    return Lark(grammar, parser="lalr", lexer="basic", postlex=_Context(), propagate_positions=True, tree_class=Node)
 
 
 def _check_length(code: str, file: str) -> None:
@@ -111,7 +111,7 @@ def _check_length(code: str, file: str) -> None:
             )
 
 
-def parse(text: str, file: str, known: Container[str] = ()) -> tuple[list[Tree], str]:
+def parse(text: str, file: str, known: Container[str] = ()) -> tuple[list[Node], str]:
     """Return the statements, and the text that their positions refer to. `known` holds names defined elsewhere."""
     text = normalised(text, known) + "\n"
     code = without_strings(text)

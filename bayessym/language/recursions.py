@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sympy import Expr
 
@@ -16,6 +15,7 @@ from bayessym.algebra.symbols import Column, Label, Letter, Unknown, columns, co
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError
 from bayessym.language.sizes import height
+from bayessym.language.values import Value
 
 # These choose between two forms of one value. What is written out stays within reach of exact rules and of proofs, so
 # a recursion in continuous unknowns, or in none, becomes a loop once it is slow to read, and others near the limits.
@@ -24,11 +24,15 @@ LAST_HEIGHT, LAST_SIZE = 2 * limits.NESTING, limits.EXPRESSION_PARTS // 16
 MOST_SYMBOLS = 16  # a recursion that takes in a new unknown at each step is no loop
 
 
-def components(element: Any) -> list[Expr] | None:
+def components(element: Value) -> list[Expr] | None:
     """Return the numbers of an element that is one number or a list of them."""
     if not isinstance(element, Expr):
         return None
     return elements(element) if columns(element) else [element]
+
+
+def _is_list(element: Value) -> bool:
+    return isinstance(element, Expr) and bool(columns(element))
 
 
 def _can_loop(values: Sequence[Expr]) -> bool:
@@ -37,7 +41,7 @@ def _can_loop(values: Sequence[Expr]) -> bool:
     return is_numeric and len(held) <= MOST_SYMBOLS and not any(contains(value, Label | Area) for value in values)
 
 
-def has_outgrown(element: Any) -> bool:
+def has_outgrown(element: Value) -> bool:
     """Whether the recursion that has reached this element is better run as a loop."""
     if not (values := components(element)) or not _can_loop(values):
         return False
@@ -52,25 +56,25 @@ def has_outgrown(element: Any) -> bool:
 class Recursion:
     """Each element as a state of one loop, and as the formula of its step in the earlier states."""
 
-    states: list[Any]
-    steps: list[Any]
+    states: list[Expr]
+    steps: list[Expr]
 
 
-def looped(name: str, chain: list[Any], start: int, later: Iterable[Any]) -> Recursion | None:
+def looped(name: str, chain: list[Value], start: int, later: Iterable[Value]) -> Recursion | None:
     """Return all the elements as those of a loop, or None if they cannot be.
 
     `later` evaluates the elements from `start` on, one at a time, by reading `chain`. So that each comes out as a short
     formula, `chain` meanwhile holds a stand-in for each element. It is left as it was found.
     """
     written, formulas = chain[:], list[Expr]()
-    is_list, width = bool(columns(written[-1])), len(components(written[-1]) or ())
+    is_list, width = _is_list(written[-1]), len(components(written[-1]) or ())
 
     def gathered(values: Sequence[Expr]) -> Expr | Column:
         return vector_of(values) if is_list else values[0]
 
-    def note(element: Any) -> bool:
+    def note(element: Value) -> bool:
         values = components(element)
-        if values is None or len(values) != width or bool(columns(element)) != is_list or not _can_loop(values):
+        if values is None or len(values) != width or _is_list(element) != is_list or not _can_loop(values):
             return False
         chain.append(gathered([Earlier.at(len(formulas) + j) for j in range(width)]))
         formulas.extend(values)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import cast
 
 from sympy import Expr
 
@@ -17,9 +18,15 @@ from bayessym.distributions.base import Range
 from bayessym.errors import InputError, suggestion
 from bayessym.language.functions import branches, is_censored, is_labelled, number
 from bayessym.language.sizes import checked, within
+from bayessym.language.values import Value
 from bayessym.model.variables import Vector, is_discrete
 
-ORDERS = {"<": Less, "<=": AtMost, ">": lambda a, b: Less(b, a), ">=": lambda a, b: AtMost(b, a)}
+ORDERS: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "<": Less,
+    "<=": AtMost,
+    ">": lambda a, b: Less(b, a),
+    ">=": lambda a, b: AtMost(b, a),
+}
 
 
 def is_random(value: Expr) -> bool:
@@ -38,7 +45,7 @@ def possible_labels(value: Expr) -> list[str]:
     if not is_labelled(value):
         return []
     if isinstance(value, Column):
-        inner = value.stored if hasattr(value, "stored") else value.dist.values or ()
+        inner = value.stored if hasattr(value, "stored") else cast(Vector, value).dist.values or ()
     else:
         inner = getattr(value, "values", None) or branches(value)
     distinct = dict.fromkeys(item for item in inner if isinstance(item, Expr))
@@ -64,13 +71,17 @@ def _check_labels(x: Expr, other: Expr) -> None:
                 )
 
 
-def relation(sign: str, a: Any, b: Any) -> Expr:
+def _comparable(value: Value) -> Expr:
+    """Return what = can compare: a number, a label or a list of those."""
+    return value if isinstance(value, Expr) and not is_censored(value) else number(value)
+
+
+def relation(sign: str, left: Value, right: Value) -> Expr:
     if sign in ORDERS:
-        event = ORDERS[sign](number(a), number(b))
+        a, b = number(left), number(right)
+        event = ORDERS[sign](a, b)
     else:
-        for side in (a, b):
-            if not isinstance(side, Expr) or is_censored(side):
-                number(side)
+        a, b = _comparable(left), _comparable(right)
         for one, other in ((a, b), (b, a)):
             if is_labelled(one):
                 _check_labels(one, other)
@@ -79,7 +90,7 @@ def relation(sign: str, a: Any, b: Any) -> Expr:
     return checked(event) if symbols(event) else settle(event)
 
 
-def membership(x: Any, options: Any) -> Expr:
+def membership(x: Value, options: Value) -> Expr:
     """The event that x lies in an interval, or is one of a list's values."""
     if isinstance(options, Range):
         return options.holds(number(x))

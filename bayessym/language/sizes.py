@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import Any
 
 from flint import fmpq
-from sympy import Expr
+from sympy import Expr, Rational
 
 from bayessym import limits
 from bayessym.algebra import balls, special
@@ -29,7 +28,7 @@ TOO_LONG = f"this number has more than the limit of {limits.NUMBER_DIGITS:,} dig
 NOT_DEFINED = "this is undefined: it divides by zero, or takes the log or root of what has none"
 
 
-def within(count: float, most: int, what: str) -> None:
+def within(count: float | Expr, most: int, what: str) -> None:
     if count > most:
         raise InputError(f"{what} is past the limit of {most:,}")
 
@@ -59,7 +58,7 @@ def height(expr: Expr) -> int:
 @lru_cache(maxsize=1 << 14)
 def _growth(expr: Expr) -> float:
     """Estimate the bits of one exact value of an expression, where each variable takes one."""
-    if expr.is_Rational:
+    if isinstance(expr, Rational):
         return bits(expr)
     if isinstance(expr, Column) and expr.numeric:
         return max(map(fmpq.height_bits, expr.stored), default=1)
@@ -75,7 +74,7 @@ def _growth(expr: Expr) -> float:
 def checked(value: Expr) -> Expr:
     """Refuse a value that is undefined, or too large to work with."""
     if not value.args:
-        if value.is_Rational and bits(value) > NUMBER_BITS:
+        if isinstance(value, Rational) and bits(value) > NUMBER_BITS:
             raise InputError(TOO_LONG)
         if isinstance(value, UNDEFINED):
             raise InputError(NOT_DEFINED)
@@ -85,7 +84,7 @@ def checked(value: Expr) -> Expr:
     if contains(value, UNDEFINED):  # type: ignore[arg-type]
         raise InputError(NOT_DEFINED)
     if not symbols(value):
-        if any(arg.is_Rational and bits(arg) > NUMBER_BITS for arg in value.args):
+        if any(isinstance(arg, Rational) and bits(arg) > NUMBER_BITS for arg in value.args):
             raise InputError(TOO_LONG)
         if not contains(value, Label) and not value.is_infinite and abs(log2_of(value)) > MAGNITUDE_BITS + 1:
             raise InputError(TOO_LARGE)
@@ -105,7 +104,7 @@ class Budget:
 
     def __init__(self) -> None:
         self.entries, self.variables = 0.0, 0
-        self._measured: dict[int, tuple[Any, int, int]] = {}  # by id, with the value, so that the id stays its own
+        self._measured: dict[int, tuple[object, int, int]] = {}  # by id, with the value, so that the id stays its own
 
     def spend(self, entries: float) -> None:
         self.entries += entries
@@ -115,17 +114,17 @@ class Budget:
         self.variables += count
         within(self.variables, limits.VARIABLES, "the number of variables and elements in this model")
 
-    def admit(self, value: Any) -> None:
+    def admit(self, value: object) -> None:
         """Count a value that has just been made."""
         if isinstance(value, Expr):
-            if value.is_Rational:
+            if isinstance(value, Rational):
                 self.spend(bits(value) / BITS_A_DIGIT // ENTRY_DIGITS)
         elif isinstance(value, list | dict | Distribution) and id(value) not in self._measured:
             parts = self.measure(value)[0]
             within(parts, limits.PARTS, "the number of rows, cells and distributions here")
             self.spend(parts)
 
-    def measure(self, value: Any) -> tuple[int, int]:
+    def measure(self, value: object) -> tuple[int, int]:
         """Return the parts of a value, counting a list of numbers first as one and then by its entries."""
         if not isinstance(value, list | dict | Distribution):
             return 1, (length(value) if isinstance(value, Expr) else None) or 1

@@ -1,0 +1,23 @@
+"""What an expression of a model file can stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias, TypeGuard, TypeVar
+
+from flint import fmpq
+from sympy import Expr
+
+from bayessym.distributions.base import Distribution, Range
+from bayessym.model.draws import Draws
+from bayessym.posterior.queries import Law
+
+# A number, label, event or plain list is an `Expr`. A Python list holds rows, tables or distributions.
+Value: TypeAlias = Expr | Range | Distribution | Draws | Law | list["Value"] | dict[Expr, "Value"]
+Table: TypeAlias = dict[Expr, Value]
+Entry: TypeAlias = fmpq | Expr | Range  # one cell of a plain list, as it is stored
+T = TypeVar("T")
+
+
+def all_are(values: Sequence[object], kind: type[T]) -> TypeGuard[Sequence[T]]:
+    return all(isinstance(value, kind) for value in values)
