@@ -11,13 +11,14 @@ from random_integrals import judge_double
 from scipy import special
 
 import bayessym as bs
+from bayessym.algebra import normal_tails
 from bayessym.algebra.balls import precision
 from bayessym.algebra.symbols import Unknown
 from bayessym.numeric.ceilings import Ceilings
 from bayessym.numeric.cover import STRETCHES
 from bayessym.numeric.intervals import exactly
 from bayessym.numeric.log_terms import formula
-from bayessym.numeric.plane import normal_tails, tiles
+from bayessym.numeric.plane import tiles
 
 MODEL = "x ~ Logistic(0.3, 0.2); z ~ Logistic(-0.5, 0.3); y ~ Logistic(x + z, 3); data y = 1"
 
@@ -116,9 +117,9 @@ def test_the_discs_of_a_box_cover_its_ellipses():
 
 @pytest.mark.parametrize("bits", [48, 128])
 def test_tabled_normal_tails_hold_the_true_ones(bits):
-    zs = np.array([arb(z) for z in (0, 1 / 64, *np.random.default_rng(0).normal(0, 12, 40))])
+    zs = np.array([arb(z) for z in (0, 1 / 128, *np.random.default_rng(0).normal(0, 12, normal_tails.MANY))])
     with precision(bits):
-        found = normal_tails.tails(zs)
+        found = normal_tails.tail(zs)
     with precision(400):
         for z, ball in zip(zs, found, strict=True):
             assert ball.contains((abs(z) / arb(2).sqrt()).erfc() / 2) and ball.rel_accuracy_bits() > bits - 14

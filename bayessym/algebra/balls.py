@@ -15,6 +15,7 @@ import numpy as np
 from flint import acb, arb, ctx, fmpq, fmpz
 
 from bayessym import limits
+from bayessym.algebra import normal_tails
 from bayessym.algebra.loops import operations_of
 from bayessym.errors import OutOfReach
 
@@ -122,19 +123,6 @@ def _each(function: Callable[..., Any], arity: int = 1) -> Callable[..., Any]:
     if arity == 1:
         return lambda a: function(a) if type(a) is arb else mapped(a)
     return mapped
-
-
-def _tail(z: arb) -> arb:
-    """Φ(-|z|)."""
-    size = abs(z)
-    if not size > 4096:
-        return (size * HALF.sqrt()).erfc() * HALF
-    square, term, series = size * size, ONE, ZERO  # Arb may give a mere bound here, but the asymptotic series is quick
-    for j in range(min(ctx.prec // 8 + 1, 4096)):
-        series, term = series + term, -term * (2 * j + 1) / square
-        if abs(term) < HALF**ctx.prec:
-            break
-    return (-square / 2).exp() / (size * (2 * arb.pi()).sqrt()) * widened(series, term)
 
 
 def _probit(p: arb) -> arb:
@@ -299,8 +287,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     },
     **{name: _each(getattr(arb, name)) for name in ("gamma", "rgamma", "floor", "zeta")},
     "polygamma": _each(lambda n, a: acb(a).polygamma(acb(n)).real, 2),
-    "tail": _each(_tail),
-    "phi": _each(lambda z, tail: tail if z < 0 else 1 - tail if z > 0 else tail.union(1 - tail), 2),
+    "tail": normal_tails.tail,
+    "phi": normal_tails.cdf,
     "probit": _each(_probit),
     "gamma_p": _each(_gamma_share(False), 2),
     "gamma_q": _each(_gamma_share(True), 2),

@@ -21,7 +21,7 @@ from bayessym.algebra.events import Event
 from bayessym.algebra.rewrite import merged, product
 from bayessym.algebra.symbols import size
 from bayessym.errors import OutOfReach
-from bayessym.numeric import germs, smoothness, tail_jets, taylor_models
+from bayessym.numeric import discs, germs, smoothness, tail_jets, taylor_models
 from bayessym.numeric import intervals as iv
 from bayessym.numeric.enclosure import Enclosure, Program, enclosure, on_log_scale
 from bayessym.numeric.floats import logarithm
@@ -170,6 +170,21 @@ class Ceilings:
             inputs = _variables(centres[some], radii[:, some])
             found.append(self._of_models(self._run(inputs, taylor_models.constant, taylor_models.OPERATIONS), inputs))
         return np.concatenate(found, axis=2)
+
+    @np.errstate(all="ignore")
+    def on_complex_discs(self, centres: Sequence[discs.Complexes], radii: Sequence[Doubles]) -> Doubles:
+        """Return a ceiling on each product of discs, one for each variable. It does not show that f is analytic.
+
+        The arrays broadcast together, and the last two axes of each are the row, of length 1, and the box.
+        """
+        found, shape = [], np.broadcast_shapes(*(centre.shape for centre in centres))
+        for some in self._blocks(shape[-1], math.prod(shape[:-1])):
+            inputs = [discs.disc(c[..., some], r[..., some]) for c, r in zip(centres, radii, strict=True)]
+            outputs = self._run(inputs, lambda jet: jet.value, discs.OPERATIONS)
+            tops = _stacked([discs.real_part(one).hi for one in outputs], (*shape[:-1], inputs[0].size.shape[-1]))
+            pairs = zip(self.formula.terms, self.offsets, strict=True)
+            found.append([(exactly(_upper_total(tops[which])) + exactly(offset)).hi for which, offset in pairs])
+        return np.fmin(np.concatenate(found, axis=-1), np.inf)[..., 0, :]
 
     @np.errstate(all="ignore")
     def for_audit(self, boxes: Interval, stretches: Doubles, depth: float) -> tuple[Doubles, NDArray[np.intp]]:

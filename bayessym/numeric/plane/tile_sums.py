@@ -29,7 +29,6 @@ from bayessym.numeric.log_terms import factors_of
 from bayessym.numeric.panels import LN2
 from bayessym.numeric.pieces import Balls, Unproved
 from bayessym.numeric.plan import sharing
-from bayessym.numeric.plane.normal_tails import tails
 from bayessym.numeric.plane.patches import Integrands, patches
 from bayessym.numeric.plane.tiles import Tile, Tiling, TooFine, tilings
 from bayessym.numeric.proof import total_of
@@ -62,8 +61,7 @@ def _operation(name: str, shape: tuple[int, int], *args: Any) -> _OnNodes:
     for arg in args:
         variables |= arg.variables if isinstance(arg, _OnNodes) else 0
     plain = (_on_all_nodes(arg, shape) if variables == BOTH else getattr(arg, "values", arg) for arg in args)
-    function = tails if name == "tail" and variables == BOTH else balls.OPERATIONS[name]
-    return _OnNodes(variables, function(*plain))
+    return _OnNodes(variables, balls.OPERATIONS[name](*plain))
 
 
 @lru_cache(maxsize=128)

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayessym.numeric import discs
 from bayessym.numeric import intervals as iv
 from bayessym.numeric.ceilings import Ceilings, centres_of
 from bayessym.numeric.cover import (
@@ -46,6 +47,7 @@ ROUNDS, MOST_BOXES, MOST_WORK = 60, 12_000, 30_000_000
 UNASKED_SHARE = 0.15  # of those boxes and that work, where an estimate would do
 ALONE = 1.5  # the radius of a disc in one variable alone, in slabs, which shows whether that side is the one to cut
 SLABS = 4  # into which each side is parted, for a tighter ceiling
+ARCS, RIMS = 20, 3  # into which half a rim is parted, and how many of a side's ellipses have their rims bounded
 
 
 class TooFine(Unproved):
@@ -90,6 +92,11 @@ class _Boxes:
 
     def __len__(self) -> int:
         return len(self.cells)
+
+
+def _joined(some: Sequence[_Boxes]) -> _Boxes:
+    cells, lows, highs = map(np.concatenate, zip(*((one.cells, one.sides.lo, one.sides.hi) for one in some), strict=True))
+    return _Boxes(cells, Interval(lows, highs))
 
 
 def _products(grids: Sequence[tuple[int, Sequence[float], Sequence[float]]]) -> _Boxes:
@@ -194,6 +201,31 @@ def _on_ellipses(ceilings: Ceilings, sides: Interval) -> Doubles:
     return found.reshape(*found.shape[:2], len(middles), -1).max(axis=3)  # type: ignore[no-any-return]
 
 
+def _on_rims(ceilings: Ceilings, sides: Interval, axis: int, stretches: Doubles) -> Doubles:
+    """Return a ceiling on the rims of ellipses along one side of each box, with the other variable on its side.
+
+    `stretches` has their major half-axes, by ellipse and box. As f is real, the upper half of a rim is enough. No
+    point of an arc is farther from its middle than half its angle times the major half-axis.
+    """
+    (middles, halves), major = centres_of(sides), stretches[:, None, None, None]
+    angles = (np.arange(ARCS)[:, None, None, None] + 0.5) * np.pi / ARCS
+    along = major * np.cos(angles) + 1j * np.sqrt(major**2 - 1) * np.sin(angles), major * np.pi / (2 * ARCS)
+    across = (2 * np.arange(SLABS)[:, None, None] + 1) / SLABS - 1 + 0j, np.full((1, 1), 1 / SLABS)
+    places, reaches = zip(*(along, across)[:: 1 - 2 * axis], strict=True)
+    centres = [middles[:, j] + halves[:, j] * place for j, place in enumerate(places)]
+    radii = [halves[:, j] * reach * (1 + discs.ROUNDING * ARCS) for j, reach in enumerate(reaches)]
+    return ceilings.on_complex_discs(centres, radii).max(axis=(2, 3))  # type: ignore[no-any-return]
+
+
+def _scales(ellipses: Doubles, sides: Interval) -> Doubles:
+    """With half-widths h and k, the error along x is (64/15) h M …, times the width 2k. That is half of the area."""
+    return upper_sum(ellipses, _log_areas(sides), LOG_FACTOR[:, None], upper_log(np.array(0.5)))
+
+
+def _log_areas(sides: Interval) -> Doubles:
+    return upper_sum(*upper_log(2 * centres_of(sides)[1]).T)
+
+
 def _split(boxes: _Boxes, parts: Counts, logged: Sequence[bool]) -> _Boxes:
     def points(low: float, high: float, count: int, is_log: bool) -> Sequence[float]:
         if count == 1:
@@ -224,7 +256,7 @@ def _parts(excess: Doubles, rises: Doubles) -> Counts:
 
 
 class _Search:
-    """The boxes of one patch. Those that are `kept` can be summed, each with its mass and the scales of its errors."""
+    """The boxes of one patch. Those that are `kept` can be summed, each with ceilings on its mass and ellipses."""
 
     def __init__(self, patch: Patch, frame: Frame, goal: Goal) -> None:
         self.tiling, self.goal = Tiling(patch), goal
@@ -242,32 +274,45 @@ class _Search:
     def refine(self) -> None:
         goal, sides = self.goal, self.boxes.sides
         tops, floors = self.ceilings.on_boxes(sides)
-        areas = upper_sum(*upper_log(2 * centres_of(sides)[1]).T)
+        areas = _log_areas(sides)
         goal.sizes = np.fmax(goal.sizes, np.fmax(2 * floors - tops + areas, -np.inf).max(axis=1))
         matters = self._weighty(masses := upper_sum(tops, areas))
-        self.boxes, masses, floors, areas = self.boxes[matters], masses[:, matters], floors[:, matters], areas[matters]
+        self.boxes, masses, floors = self.boxes[matters], masses[:, matters], floors[:, matters]
         if not len(boxes := self.boxes):
             return
-        discs, count = _on_ellipses(self.ceilings, boxes.sides), len(STRETCHES)
-        # With half-widths h and k, the error along x is (64/15) h M …, times the width 2k. That is half of the area.
-        ellipses = np.stack([discs[:, :count], discs[:, count : 2 * count]])
-        scales = upper_sum(ellipses, areas, LOG_FACTOR[:, None], upper_log(np.array(0.5)))
+        tops, count = _on_ellipses(self.ceilings, boxes.sides), len(STRETCHES)
+        ellipses = np.stack([tops[:, :count], tops[:, count : 2 * count]])
+        scales = _scales(ellipses, boxes.sides)
         excess = np.stack([nodes_needed(own, goal) for own in scales], axis=1) / goal.most_nodes
         sides = boxes.sides
         excess[sides.hi - sides.lo < NARROWEST * abs(sides).hi] = np.inf
         done = np.asarray((excess <= 1).all(axis=1))
-        self.kept.append((boxes[done], masses[:, done], scales[..., done]))
+        self.kept.append((boxes[done], masses[:, done], ellipses[..., done]))
         heaviest = np.nan_to_num(masses - goal.allowance, nan=-np.inf).argmax(axis=0)
-        rises = (discs[:, -2:] - floors[:, None])[heaviest, :, np.arange(len(boxes))]
+        rises = (tops[:, -2:] - floors[:, None])[heaviest, :, np.arange(len(boxes))]
         logged = [side.axis.logged for side in self.tiling.patch.cells[0]]
         self.boxes = _split(boxes[~done], _parts(excess, rises)[~done], logged)
 
+    def _sharpened(self, sides: Interval, ellipses: Doubles) -> Doubles:
+        """Where f has been shown analytic in an ellipse, its size is greatest on the rim, which has a closer bound."""
+        for axis, own in enumerate(ellipses):
+            needed = (_scales(own, sides) - self.goal.allowance[:, None]).max(axis=0) / LOG_RHO[:, None]
+            which = np.minimum(needed.argmin(axis=0), len(STRETCHES) - RIMS) + np.arange(RIMS)[:, None]
+            chosen = np.take_along_axis(own, which[None], axis=1)
+            rims = _on_rims(self.ceilings, sides, axis, STRETCHES[which])
+            np.put_along_axis(own, which[None], np.where(chosen < np.inf, np.fmin(chosen, rims), chosen), axis=1)
+        return ellipses
+
     def tiles(self) -> Iterator[Tile]:
         """The sizes are now final, so some boxes may have become negligible."""
-        for boxes, masses, scales in self.kept:
-            matters = self._weighty(masses)
-            for j in np.flatnonzero(matters):
-                yield Tile(self.cells[boxes.cells[j]], boxes.sides[j], masses[:, j], scales[..., j : j + 1])
+        if not self.kept:
+            return
+        found, masses, ellipses = zip(*self.kept, strict=True)
+        matters = self._weighty(mass := np.concatenate(masses, axis=-1))
+        if len(boxes := _joined(found)[matters]):
+            scales = _scales(self._sharpened(boxes.sides, np.concatenate(ellipses, axis=-1)[..., matters]), boxes.sides)
+            for j, own in enumerate(mass[:, matters].T):
+                yield Tile(self.cells[boxes.cells[j]], boxes.sides[j], own, scales[..., j : j + 1])
 
 
 @np.errstate(all="ignore")
