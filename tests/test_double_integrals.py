@@ -18,7 +18,7 @@ from bayessym.numeric.ceilings import Ceilings
 from bayessym.numeric.cover import STRETCHES
 from bayessym.numeric.intervals import exactly
 from bayessym.numeric.log_terms import formula
-from bayessym.numeric.plane import tiles
+from bayessym.numeric.plane import ellipses
 
 MODEL = "x ~ Logistic(0.3, 0.2); z ~ Logistic(-0.5, 0.3); y ~ Logistic(x + z, 3); data y = 1"
 
@@ -105,7 +105,7 @@ def test_that_check_finds_a_fault_in_a_bound(monkeypatch, bound, fault):
 
 
 def test_the_discs_of_a_box_cover_its_ellipses():
-    centres, radii = tiles._polydiscs()
+    centres, radii = ellipses._polydiscs()
     turns, across = np.linspace(0, 2 * np.pi, 97)[:, None, None], np.linspace(-1, 1, 33)[:, None]
     for j, (axis, major) in enumerate(itertools.product((0, 1), STRETCHES)):
         for share in (0.5, 1):

@@ -1,7 +1,7 @@
 """The tape's operations on complex discs, in doubles: circular arithmetic (Gargantini and Henrici 1972).
 
-Only single-valued functions give discs. Of a log, only the real part is kept, so no branch is ever chosen. A constant is
-a real interval. Any other operation gives a value of which nothing is known. Rows are the last axis but one.
+Only single-valued functions give discs. Of a log, only the real part is kept, so no branch is ever chosen. A constant
+is a real interval. Any other operation gives a value of which nothing is known. Rows are the last axis but one.
 """
 
 from __future__ import annotations

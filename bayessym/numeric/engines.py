@@ -15,10 +15,13 @@ from bayessym.numeric import proof, reference
 from bayessym.numeric.audit import audit, is_auditable
 from bayessym.numeric.pieces import Unproved
 from bayessym.numeric.plane import tile_sums
+from bayessym.numeric.plane.memory import Memory
 from bayessym.numeric.plane.patches import is_plane
+from bayessym.numeric.plane.tile_sums import TiledIntegral
 from bayessym.numeric.slices import Slice
 
 PILOT = 5  # digits of a first pass, which only measures cancellation
+CANCELLING = 3  # digits that a pilot's tiles allow for that; speed only
 LN10 = math.log(10)
 # A double integral is proved unasked if that is expected to take no more work than this.
 UNASKED_WORK, NODES_PER_SQUARE_NAT = 5e7, 18
@@ -41,15 +44,26 @@ class Result:
     proved: bool
 
 
+@dataclass
+class Tiler:
+    """The last search for the tiles of one pass, and what its model keeps from all of them."""
+
+    memory: Memory
+    depth: float = 0.0
+    tiled: TiledIntegral | None = None
+
+
 @dataclass(frozen=True)
 class Task:
     whole: Slice  # the integrals, located at the midpoints of the parameters
     parameters: Sequence[arb]
     digits: float
+    tiler: Tiler
     is_nested: bool  # it is one node of another integral, or a probe of a search
     wants_audit: bool  # if it is only estimated
     needs_proof: bool = False  # an estimate will not do
     is_step: bool = False  # it is one of a search's, all of which must find the same mass
+    aim: float = 0.0  # if it is a pilot, the digits that will be wanted next
 
     @property
     def depth(self) -> float:
@@ -69,15 +83,27 @@ def _by_two_rules(task: Task) -> list[Result]:
     return _estimates(task, task.whole.integrate([task.depth] * task.whole.count))
 
 
-def tiles_of(task: Task, uses: float = 1.0) -> tile_sums.TiledIntegral:
+def _planned(task: Task, depth: float) -> TiledIntegral:
+    """Return the tiles that a pilot has found if they go deep enough, and else seek them. An unasked failure stands."""
+    tiler = task.tiler
+    if tiler.depth < depth or task.parameters or (tiler.tiled is None and task.needs_proof):
+        tiler.depth, tiler.tiled = depth + CANCELLING * LN10 * bool(task.aim), None
+        tiler.tiled = tile_sums.planned(task.whole, task.parameters, tiler.depth, task.needs_proof, tiler.memory)
+    if tiler.tiled is None:
+        raise Unproved("its tiles were not found")
+    return tiler.tiled
+
+
+def tiles_of(task: Task, uses: float = 1.0) -> TiledIntegral:
     """Tile a double integral. Unasked, that may cost about as much as the estimates that it saves, so many `uses`."""
     (inner,), most = task.whole.level.children, limits.WORK / 4 if task.needs_proof else 2 * uses * UNASKED_WORK
-    typical = inner.tape.costs[-1] * NODES_PER_SQUARE_NAT * task.depth**2
+    depth = max(task.depth, task.aim * LN10 + 1)
+    typical = inner.tape.costs[-1] * NODES_PER_SQUARE_NAT * depth**2
     is_costly = 2 * typical > most or len(inner.tape.stages[-1]) > LONGEST_UNASKED or inner.interpolated
-    if not task.needs_proof and (not task.wants_audit or task.is_step or is_costly):
+    if not task.needs_proof and (not (task.wants_audit or task.aim) or task.is_step or is_costly):
         raise Unproved("an estimate will do")
-    tiled = tile_sums.planned(task.whole, task.parameters, task.depth, task.needs_proof)
-    if tiled.work > most:
+    tiled = _planned(task, depth)
+    if tiled.work(depth) > most:
         raise Unproved("the nodes are too many")
     return tiled
 
@@ -87,7 +113,7 @@ def by_arb(task: Task) -> list[Result]:
     whole = task.whole
     try:
         if not task.is_nested and is_plane(whole.level):
-            return [Result(ball, True) for ball in tiles_of(task).integrate()]
+            return [Result(ball, True) for ball in tiles_of(task).integrate(task.depth)]
         if task.is_nested or whole.level.children:
             raise Unproved("proofs reach one sum or integral, or a double integral, and this is more")
         return [Result(ball, True) for ball in proof.integrate(whole, task.parameters, task.depth)]

@@ -28,6 +28,7 @@ from bayessym.numeric.cubature.deviations import Correlated, through
 from bayessym.numeric.divergence import blocks_of, diverges
 from bayessym.numeric.engines import ENGINES, PILOT, NoProof, Result
 from bayessym.numeric.frames import UNSHOWN, Exhausted
+from bayessym.numeric.marginals import Marginals
 from bayessym.numeric.pending import (
     Implicit,
     Pending,
@@ -66,7 +67,7 @@ class Numerics:
         self.engine, self.executor, self.prove = engine, executor, prove
         self._proving: bool | None = None
         self.progress = Progress()
-        self.quadrature = Quadrature(self)
+        self.quadrature, self.marginals = Quadrature(self), Marginals(self)
         self._known: dict[Any, tuple[float, Result | Refusal]] = {}
         self._glanced: dict[Area, bool] = {}  # whether a first look at the formula showed divergence
 

@@ -32,7 +32,7 @@ from bayessym.numeric.budget import (
     work,
 )
 from bayessym.numeric.cubature.passes import Passes
-from bayessym.numeric.engines import ENGINES, LN10, PILOT, Result, Task, tiles_of
+from bayessym.numeric.engines import ENGINES, LN10, PILOT, Result, Task, Tiler, tiles_of
 from bayessym.numeric.frames import UNFOUND, Frame, Run
 from bayessym.numeric.loop_screen import require_tame_loops
 from bayessym.numeric.many_rows import Surrogates
@@ -45,8 +45,9 @@ from bayessym.numeric.pending import (
 )
 from bayessym.numeric.pieces import Unproved
 from bayessym.numeric.plan import Level, Planner, gate_of, ties
-from bayessym.numeric.plane.cumulative import Cumulative, Threshold, runs_along, threshold_of
+from bayessym.numeric.plane.memory import Memory
 from bayessym.numeric.plane.patches import is_plane
+from bayessym.numeric.plane.tile_sums import TiledIntegral
 from bayessym.numeric.slices import Slice
 from bayessym.numeric.spread import Spread
 from bayessym.numeric.witness import has_witness, require_shown_zeros
@@ -55,7 +56,7 @@ if TYPE_CHECKING:
     from bayessym.numeric.evaluate import Numerics
 
 AUDIT_DIGITS = 12  # how many more digits call for another audit within a search
-TILE_DIGITS, TILE_USES = 6.0, 4.0  # the spare digits of tiles that are kept, and how many estimates they save
+TILE_USES = 4.0  # how many estimates the tiles of a search are taken to save
 DOUBLE_DIGITS = 15  # the most that integrals in doubles are tried for
 BALL_WORK = 1e7  # for 8 digits of three nested integrals, from which doubles are tried first; speed, not truth
 
@@ -73,11 +74,10 @@ class Job:
     root: Level
     inputs: list[Expr]  # the parameters, and the constants that need digits of their own
     run: Run
+    tiler: Tiler
     frame: Frame = field(default_factory=Frame)
     located: tuple[Any, Slice] | None = None
     audited: float = 0.0  # the digits of the last audit
-    tiled: float = 0.0  # the most digits for which its tiles have been sought
-    cumulative: Cumulative | None = None  # those tiles, if they were found
 
 
 class Quadrature:
@@ -90,6 +90,7 @@ class Quadrature:
         self._jobs: dict[tuple[Expr, ...], Job] = {}
         self._doubles = Passes(with_inputs, self.executor, self.progress)
         self._surrogates = Surrogates()
+        self._memory, self._aim = Memory(), 0.0
 
     @contextmanager
     def roughly(self) -> Iterator[None]:
@@ -99,6 +100,15 @@ class Quadrature:
             yield
         finally:
             self.hook_digits = saved
+
+    @contextmanager
+    def aiming(self, digits: float) -> Iterator[None]:
+        """Tell a pilot how many digits will be wanted next, so that one search for tiles serves both passes."""
+        saved, self._aim = self._aim, digits
+        try:
+            yield
+        finally:
+            self._aim = saved
 
     def _hook(self, node: Expr) -> tuple[Callable[..., arb], Sequence[Expr]] | None:
         """An integral inside an integrand is computed anew at each node."""
@@ -127,7 +137,7 @@ class Quadrature:
         run.spread = Spread(self.executor)
         if planner.reading.partial:
             run.doubt = UNFOUND
-        return Job(planner.root, inputs, run)
+        return Job(planner.root, inputs, run, Tiler(self._memory))
 
     @np.errstate(all="ignore")
     def located(self, areas: Sequence[Area], digits: float, values: Values) -> Slice:
@@ -201,6 +211,8 @@ class Quadrature:
         def value_of(x: Expr) -> arb:
             return values[x].mid() if x.is_Symbol else self.numerics.ball(x, digits + 0.5, values)
 
+        if values and digits and len(areas) == 1 and (read := self.numerics.marginals.read(areas[0], digits, values)):
+            return [read]
         for area in areas:
             _screen(area)
         deep, names = nesting(areas[0]), [x.name for x in areas[0].over]
@@ -223,8 +235,6 @@ class Quadrature:
     def _in_balls(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
         self._make_affordable(areas, digits)
         is_nested = self.hook_digits is not None and bool(values)
-        if values and digits and (part := self._from_tiles(areas, digits, values)):
-            return [part]
         with self.roughly(), precision(whole_limbs(4 * digits + 64)):
             whole = self.located(areas, digits, values)
             if not values:
@@ -235,7 +245,8 @@ class Quadrature:
             # The steps of a search differ only in a parameter, so one audit serves those of about as many digits.
             wants_audit = digits > job.audited + AUDIT_DIGITS if values else digits != PILOT
             inputs, needs_proof = self._inputs(job, digits, values), self.numerics.needs_proof(digits, values)
-            task = Task(whole, inputs, digits, is_nested, wants_audit, needs_proof, bool(values))
+            aim = self._aim if digits == PILOT and not inputs else 0.0
+            task = Task(whole, inputs, digits, job.tiler, is_nested, wants_audit, needs_proof, bool(values), aim)
             self.hook_digits, whole.run.work = digits + 2, 0.0
             expected = work(whole.level, digits)
             self.progress.gauge = lambda: whole.run.work / expected
@@ -246,42 +257,17 @@ class Quadrature:
             inherited = self._inherited(areas, digits, values)
             return [Result(widened(one.ball, more), False) for one, more in zip(results, inherited, strict=True)]
 
-    def keep_tiles(self, cdf: Expr, digits: float) -> bool:
-        """Before a search along a cdf, tile the double integrals that it has parts of. Say if that serves all."""
-        cuts = [threshold_of(area) for area in outermost(cdf, Area) if symbols(area)]
-        try:
-            is_served = (cut is not None and self._keeps_tiles(cut, digits + TILE_DIGITS) for cut in cuts)
-            return self.engine == "arb" and bool(cuts) and all(is_served)
-        except (Unproved, Refusal):
-            return False
-
     @np.errstate(all="ignore")
-    def _keeps_tiles(self, cut: Threshold, digits: float) -> bool:
-        job = self.job([cut.whole])
-        if job.tiled < digits and is_plane(job.root) and not job.inputs:
-            self._make_affordable([cut.whole], PILOT)
-            if any(level.interpolated for level in job.root.levels):  # tiles would take all the rows at every node
-                return False
-            before, job.tiled = job.tiled, digits
-            with self.roughly(), precision(whole_limbs(4 * digits + 64)):
-                whole = self.located([cut.whole], digits, {})
-                tiled = tiles_of(Task(whole, [], digits, False, True, self.prove), TILE_USES)
-            if not runs_along(tiled, cut.axis(job.root)):
-                job.tiled = before  # they may yet serve the other variable
-                return False
-            job.cumulative = Cumulative(tiled)
-            self.numerics.remember(cut.whole, digits, Result(job.cumulative.total, True))
-        return job.cumulative is not None and runs_along(job.cumulative.tiled, cut.axis(job.root))
-
-    def _from_tiles(self, areas: Sequence[Area], digits: float, values: Values) -> Result | None:
-        """Return a part of an integral whose tiles have been kept, unless it is too small for their digits."""
-        cut = threshold_of(areas[0]) if len(areas) == 1 else None
-        if cut is None or (job := self._jobs.get((cut.whole,))) is None or job.cumulative is None:
-            return None
-        depth = (digits + TILE_DIGITS / 2) * LN10
-        ball = job.cumulative.part(cut.axis(job.root), values[cut.at].mid(), cut.is_below, depth)
-        is_enough = ball is not None and ball.rel_accuracy_bits() > digits * math.log2(10)
-        return Result(ball, True) if ball is not None and is_enough else None
+    def tiles(self, area: Area, digits: float) -> TiledIntegral:
+        """Tile a double integral for a search, which saves many estimates."""
+        if self.engine != "arb" or not is_plane((job := self.job([area])).root) or job.inputs:
+            raise Unproved("it is no double integral of numbers")
+        self._make_affordable([area], PILOT)
+        if any(level.interpolated for level in job.root.levels):
+            raise Unproved("tiles would take all the rows at every node")
+        with self.roughly(), precision(whole_limbs(4 * digits + 64)):
+            whole = self.located([area], digits, {})
+            return tiles_of(Task(whole, [], digits, job.tiler, False, True, self.prove), TILE_USES)
 
     def _inherited(self, areas: Sequence[Area], digits: float, values: Values) -> list[arb]:
         """Estimate the error that each integral inherits from the integrals that stand in it as constants.

@@ -205,7 +205,8 @@ def _pilot(numerics: Numerics, cells: Sequence[tuple[Outcome, Cell]]) -> None:
                 _attempt(found, numerics.quadrature.afford, [area], cell.digits)
     cells = [(found, cell) for found, cell in cells if not found.refusal and not contains(cell.expr, Implicit)]
     cells = [(found, cell) for found, cell in cells if cell.digits > 2 * PILOT]
-    numerics.prepare({area: PILOT for _, cell in cells for area in outermost(cell.expr)})
+    with numerics.quadrature.aiming(max((cell.digits for _, cell in cells), default=0.0)):
+        numerics.prepare({area: PILOT for _, cell in cells for area in outermost(cell.expr)})
     for found, cell in cells:
         if (ball := _attempt(found, numerics.ball, cell.expr, PILOT)) is not None:
             cell.digits += min(max(PILOT - _earned(ball) + 0.3, 0.0), PILOT + 2)

@@ -225,22 +225,27 @@ def _support_end(below: Expr, q: Unknown, p: Expr) -> Expr:
     return end
 
 
-def _start(inference: Inference, x: Expr, chart: Chart) -> tuple[Chart, tuple[arb, arb]]:
-    """Begin the search at the mean and step by the sd, where those exist."""
+def _mean_and_sd(inference: Inference, x: Expr) -> tuple[arb, arb] | None:
     try:
         with inference.working():
             mean, square = inference.average(x), inference.average(x**2)
         for digits in (4, 16, 40):
-            with precision(256):
+            with precision(256), inference.numerics.proving(False):
                 centre, second = inference.numerics.balls([mean, square], digits)
                 spread = (second - centre**2).sqrt()
                 if spread.rel_accuracy_bits() > 2 and spread.is_finite():
-                    if chart.is_line:
-                        return Chart(None, None, centre.mid(), (4 * spread).mid()), (arb(0), arb(0.25))
-                    if (u := chart.inverse(centre.mid())) is not None:
-                        return chart, (u.mid(), (spread / chart.points(u)[1]).min(arb(1)).mid())
+                    return centre.mid(), spread.mid()
     except Refusal:
         pass
+    return None
+
+
+def _start(chart: Chart, bulk: tuple[arb, arb] | None) -> tuple[Chart, tuple[arb, arb]]:
+    """Begin the search at the centre of the mass and step by its spread, where those are known."""
+    if bulk and chart.is_line:
+        return Chart(None, None, bulk[0], (4 * bulk[1]).mid()), (arb(0), arb(0.25))
+    if bulk and (u := chart.inverse(bulk[0])) is not None:
+        return chart, (u.mid(), (bulk[1] / chart.points(u)[1]).min(arb(1)).mid())
     return chart, (arb(OFF_CENTRE), arb(1))
 
 
@@ -251,9 +256,10 @@ def _search(
     in_doubles = [area for area in fixed if numerics.quadrature.suits_doubles([area], digits)]
     numerics.balls(in_doubles, digits + 0.5)  # or refuse now
     inference.check()
-    with precision(128), numerics.proving(False):
-        chart, start = _start(inference, x, Chart(constant_end(q.lower), constant_end(q.upper)))
-    is_tiled = numerics.quadrature.keep_tiles(tails[0], digits)
+    tiled = numerics.marginals.keep(tails[0], digits)
+    bulk = numerics.marginals.bulk(tiled[0]) if len(tiled) == 1 else _mean_and_sd(inference, x)
+    with precision(256):
+        chart, start = _start(Chart(constant_end(q.lower), constant_end(q.upper)), bulk)
     numerics.prepare(dict.fromkeys(fixed, digits + 0.5))
     targets: list[Callable[[], Result]] = [
         partial(lambda level: numerics.result(level, ctx.prec / 3.4), level) for level in levels
@@ -269,5 +275,5 @@ def _search(
 
     confirming = partial(numerics.proving, True)
     return search.quantile(
-        tail, targets, chart, start, digits, digits if numerics.prove or is_tiled else checked, confirming
+        tail, targets, chart, start, digits, digits if numerics.prove or tiled else checked, confirming
     )

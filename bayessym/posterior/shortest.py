@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 
 from flint import arb
-from sympy import Expr, S
+from sympy import Expr, Mul, S
 
 from bayessym.algebra.balls import ZERO, precision
 from bayessym.algebra.events import Not, is_numeric
@@ -34,6 +34,7 @@ from bayessym.posterior.quantiles import quantile_of, standardised
 TIE_DIGITS = 40  # widths or masses that agree to so many digits are equal
 TABLE_DIGITS = (3, 10, TIE_DIGITS)
 SKETCH_DIGITS = 4  # of the atoms in the rough table
+SURVEY_DIGITS = 7  # of the tiles from which the density of a double integral is surveyed; speed only
 SLOPE_DIGITS = 20  # to which the densities at the two ends are compared, and how near to each end they are taken
 LEVEL_PROBE = 5  # a level stretch is looked for 10^-n of the scale from an end; a shorter one is missed
 
@@ -107,7 +108,8 @@ def _with_density(law: Marginal, mass: Expr) -> Interval:
     inference.check()
     numerics = inference.numerics
     table = atom_table(law, SKETCH_DIGITS)
-    runs = survey(numerics, density, q)
+    with numerics.marginals.estimating(law.cdf(law.threshold()), SURVEY_DIGITS):
+        runs = survey(numerics, Mul(*(f for f in Mul.make_args(density) if not is_numeric(f))), q)
     edges = dict.fromkeys(edge for run in runs for edge in (run.lower, run.upper) if edge is not None)
     anchors = list(dict.fromkeys([*table.values, *map(edge_place, edges)]))
     places = [numerics.ball(anchor, BITS / 4) for anchor in anchors]
@@ -236,8 +238,8 @@ class _Slider:
 
         @cache
         def solved(digits: float) -> list[arb]:
-            numerics.quadrature.keep_tiles(tails[0], digits)
-            return search.polish(system, start, scales, digits + 1, 1.5)
+            with numerics.marginals.estimating(tails[0], digits):
+                return search.polish(system, start, scales, digits + 1, 1.5)
 
         def end(j: int, _: Numerics, digits: float) -> arb:
             with precision(search.working_bits(near, [scale, scale], digits)):

@@ -1,108 +1,177 @@
-"""The part of a double integral that lies to one side of a threshold, read from the tiles of the whole.
+"""The marginal of one variable of a double integral, as a piecewise polynomial with a bound on its error.
 
-Only the tiles that the threshold cuts are summed again. The ellipses of a part of a tile lie inside those of the tile,
-so its ceilings still hold. Each step of the search for a quantile costs a small share of one integral, and is proved.
+Tiles that have the same side along that variable make a *strip*. On each tile, the other variable is summed at the n
+Chebyshev points of that side. Where f is analytic and below M inside the ellipse ρ, the interpolant errs by at most
+4 M ρ^(1 - n)/(ρ - 1) (Trefethen 2013, theorem 8.2). So the tiles' own ceilings bound the integral up to any threshold,
+and each step of the search for a quantile is proved, and costs next to nothing.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
-from flint import arb
-from sympy import Mul, Symbol
+from flint import arb, arb_mat
 
-from bayessym.algebra.balls import ZERO, precision, whole_limbs, widened
-from bayessym.algebra.events import AtMost, Less
-from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Unknown, symbols
-from bayessym.numeric.charts import End
-from bayessym.numeric.cover import Goal
-from bayessym.numeric.plan import Level
-from bayessym.numeric.plane.tile_sums import TiledIntegral
-from bayessym.numeric.plane.tiles import Tile, Tiling
+from bayessym.algebra import balls
+from bayessym.algebra.balls import ONE, ZERO, precision, whole_limbs, widened
+from bayessym.numeric import intervals as iv
+from bayessym.numeric.cover import LOG_RHO, Goal, upper_sum
+from bayessym.numeric.intervals import Doubles
+from bayessym.numeric.pieces import Balls
+from bayessym.numeric.plane.patches import Side
+from bayessym.numeric.plane.tile_sums import TiledIntegral, TiledPatch
+from bayessym.numeric.proof import total_of
 
-
-@dataclass(frozen=True)
-class Threshold:
-    """An integral is the part of `whole` in which x is below `at`, or else above it."""
-
-    whole: Area
-    x: Unknown
-    at: Symbol
-    is_below: bool
-
-    def axis(self, root: Level) -> int:
-        """0 if x is the outer variable of a plan, and else 1."""
-        return int(root.source.inputs[-1] != self.x)
+# A tile's scale is its area times (32/15) M/(ρ² - 1). Times this, it is its area times 4 M/(ρ - 1).
+LOG_FACTOR = np.log(15 / 8 * (np.exp(LOG_RHO) + 1)) + iv.TAILS
+GUARD_BITS = 32  # speed only: a ball that is too wide is not used
+ROUGH = 26.0  # nats: the depth of the interpolants that serve a survey, and the first steps of a search
 
 
-@lru_cache(maxsize=256)
-def threshold_of(area: Area) -> Threshold | None:
-    """Read an integral over two variables whose one parameter stands only as a limit of one of them."""
-    if len(area.over) != 2 or len(free := symbols(area)) != 1:
-        return None
-    (at,), factors = free, Mul.make_args(area.integrand)
-    held = [factor for factor in factors if at in symbols(factor)]
-    if len(held) != 1 or not isinstance(held[0], Less | AtMost) or at not in held[0].args:
-        return None
-    is_below = held[0].args[1] == at
-    x, whole = held[0].args[not is_below], Area(Mul(*(f for f in factors if f is not held[0])), *area.over)
-    return (
-        Threshold(whole, x, at, is_below) if x in area.over and isinstance(whole, Area) and not symbols(whole) else None
-    )
+@lru_cache(maxsize=128)
+def _chebyshev(n: int, bits: int) -> tuple[Balls, arb_mat]:
+    """Return the zeros of Tₙ, and the matrix that takes values there to the interpolant's coefficients."""
+    with precision(bits):
+        cosines = np.array([(arb(j) / (2 * n)).cos_pi() for j in range(4 * n)], dtype=object)
+        odd, doubled = 2 * np.arange(n) + 1, cosines * 2 / n
+        table = doubled[np.outer(np.arange(n), odd) % (4 * n)]
+        table[0] = ONE / n
+        return cosines[odd], arb_mat(table.tolist())
+
+
+@lru_cache(maxsize=128)
+def _whole_numbers(n: int) -> Balls:
+    return np.array([arb(k) for k in range(n)], dtype=object)
+
+
+@dataclass
+class _Strip:
+    """`coefficients` are those of Chebyshev's polynomials, and `error` bounds the integral of what they miss."""
+
+    part: TiledPatch
+    side: Side
+    start: arb
+    stop: arb
+    tiles: list[int] = field(default_factory=list)
+    total: arb = ZERO
+    depth: float = 0.0
+    coefficients: Balls = field(default_factory=lambda: np.array([], dtype=object))
+    error: arb = ZERO
+
+    def _cosines(self, u: arb, count: int) -> Balls:
+        """Tₖ at a point, for each k below a count."""
+        angle = ((2 * u - self.start - self.stop) / (self.stop - self.start)).acos()
+        return balls.OPERATIONS["cos"](_whole_numbers(count) * angle)  # type: ignore[no-any-return]
+
+    def height(self, u: arb) -> arb:
+        value = self.coefficients.dot(self._cosines(u, len(self.coefficients)))
+        return widened(value, self.error / (self.stop - self.start))
+
+    def beyond(self, u: arb, end: int) -> arb:
+        """The integral between a point and the lower (-1) or upper (1) end, by 2 ∫ Tₖ = Tₖ₊₁/(k + 1) - Tₖ₋₁/(k - 1)."""
+        padded = np.concatenate([[2 * self.coefficients[0]], self.coefficients[1:], [ZERO, ZERO]])
+        count = len(padded) - 1
+        primitive = (padded[:-2] - padded[2:]) / (2 * _whole_numbers(count)[1:])
+        rises = (end ** np.arange(1, count)).astype(object) - self._cosines(u, count)[1:]
+        return widened(end * primitive.dot(rises) * (self.stop - self.start) / 2, self.error)
+
+
+class Cumulative:
+    """The tiles of one integral, each with its sum. An axis is 0 for the outer variable, and 1 for the inner."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, tiled: TiledIntegral) -> None:
+        self.tiled, self._bits = tiled, whole_limbs(2 * tiled.goal.depth + 64)
+        strips: list[dict[tuple[int, int, float, float], _Strip]] = [{}, {}]
+        with precision(self._bits):
+            self.rest = sum((total_of(part.tiling.rest[0]) for part in tiled.parts), ZERO)
+            for j, part in enumerate(tiled.parts):
+                sums, (errors,) = tiled.on_tiles(part, tiled.goal.depth)
+                for tile, ((value,), logs) in enumerate(zip(sums, errors.T, strict=True)):
+                    value = widened(value, arb(float(logs[0])).exp() + arb(float(logs[1])).exp())
+                    for axis, found in enumerate(strips):
+                        piece, low, high = part.tiling.panel(tile, axis)
+                        new = _Strip(part, part.patch.cells[0][axis], *piece.ends(low, high))
+                        strip = found.setdefault((j, id(piece), low, high), new)
+                        strip.tiles.append(tile)
+                        strip.total += value
+            self._strips = [list(found.values()) for found in strips]
+            self.total = widened(sum((strip.total for strip in self._strips[0]), ZERO), self.rest)
+
+    def _on_tile(self, strip: _Strip, axis: int, tile: int, goal: Goal) -> tuple[Balls, Doubles]:
+        """Return the coefficients of one tile's marginal, and logs that add up to a bound on the error's integral."""
+        tiling, frame = strip.part.tiling, self.tiled.frame
+        scales = upper_sum(tiling.scales[axis, 0, :, tile], LOG_FACTOR)
+        needed = np.fmin((scales - goal.allowance[0, 0]) / LOG_RHO + 1, np.inf).min()
+        count, nodes = 4 * math.ceil(max(needed, 1) / 4), tiling.nodes(goal)
+        logs = (
+            upper_sum(scales, (1 - count) * LOG_RHO * (1 - iv.ELEMENTARY)).min(),
+            tiling.errors(nodes)[1 - axis, 0, tile],
+        )
+        points, transform = _chebyshev(count, whole_limbs(goal.depth * 1.5 + 2 * GUARD_BITS))
+        with precision(strip.part.bits(tile, goal) + GUARD_BITS):
+            half, (piece, low, high) = (strip.stop - strip.start) / 2, tiling.panel(tile, 1 - axis)
+            along = (strip.start + half) + half * points, np.full(count, ONE)
+            rules = (along, piece.gauss_rule(low, high, int(nodes[1 - axis, tile])))[:: 1 - 2 * axis]
+            values = strip.part.tapes.marginal(frame, rules, axis)
+            return np.array((transform * arb_mat(count, 1, values.tolist())).entries(), dtype=object), np.array(logs)
+
+    @np.errstate(all="ignore")
+    def _interpolate(self, strip: _Strip, axis: int, depth: float) -> None:
+        goal = self.tiled.to(ROUGH if depth <= ROUGH else math.inf)
+        if strip.depth < goal.depth:
+            found, logs = zip(*(self._on_tile(strip, axis, tile, goal) for tile in strip.tiles), strict=True)
+            strip.coefficients = np.full(max(map(len, found)), ZERO)
+            for own in found:
+                strip.coefficients[: len(own)] += own
+            strip.depth, strip.error = goal.depth, total_of(np.concatenate(logs))
+
+    def _placed(self, axis: int, at: arb) -> Iterator[tuple[_Strip, arb]]:
+        """Yield each strip, with a point's place in its chart."""
+        places = {id(part): part.patch.cells[0][axis].chart_of(at) for part in self.tiled.parts}
+        return ((strip, places[id(strip.part)]) for strip in self._strips[axis])
+
+    def part(self, axis: int, at: arb, is_below: bool, depth: float) -> arb:
+        """Return the part to one side of an exact point, to about exp(-depth) of the whole."""
+        total = ZERO
+        with precision(self._bits):
+            for strip, u in self._placed(axis, at):
+                keeps_low = is_below == (strip.side.axis.side > 0)
+                if strip.start < u < strip.stop:
+                    self._interpolate(strip, axis, depth)
+                    total += strip.beyond(u, -1 if keeps_low else 1)
+                elif not (u <= strip.start or u >= strip.stop):
+                    total += arb("nan")
+                elif (u >= strip.stop) == keeps_low:
+                    total += strip.total
+            return widened(total, self.rest)
+
+    def height(self, axis: int, at: arb, depth: float) -> arb:
+        """Estimate the integral over the other variable at an exact point. What is outside the tiles has no ceiling."""
+        total = ZERO
+        with precision(self._bits):
+            for strip, u in self._placed(axis, at):
+                if strip.start < u < strip.stop:
+                    self._interpolate(strip, axis, depth)
+                    share = widened(strip.height(u), self.rest / (strip.stop - strip.start))
+                    total += share / strip.side.place_of(u)[1]
+                elif not (u < strip.start or u > strip.stop):
+                    total += arb("nan")
+            return total
+
+    def bulk(self, axis: int) -> tuple[arb, arb]:
+        """Return a place where much of the mass is, and a length on which it changes."""
+        with precision(self._bits):
+            strip = max(self._strips[axis], key=lambda one: one.total.mid())
+            place, slope = strip.side.place_of((strip.start + strip.stop) / 2)
+            return place.mid(), (slope * (strip.stop - strip.start) / 4).mid()
 
 
 def runs_along(tiled: TiledIntegral, axis: int) -> bool:
     """Whether a threshold on the outer (0) or the inner (1) variable is parallel to a side of every tile."""
-    patches = [tiling.patch for tiling in tiled.tilings]
+    patches = [part.patch for part in tiled.parts]
     return axis == 0 or all(patch.cells[0][1].axis.is_straight and not patch.shear for patch in patches)
-
-
-class Cumulative:
-    """The tiles of one integral, each with its sum."""
-
-    def __init__(self, tiled: TiledIntegral) -> None:
-        self.tiled, (self.rest,) = tiled, tiled.rest
-        self.sums = [
-            (one, tile, tiled.on_tile(one, tile, tiled.goal)[0]) for one in tiled.tilings for tile in one.tiles
-        ]
-
-    @property
-    def total(self) -> arb:
-        with precision(self._bits):
-            return widened(sum((value for _, _, value in self.sums), ZERO), self.rest)
-
-    @property
-    def _bits(self) -> int:
-        return whole_limbs(2 * self.tiled.goal.depth + 128)
-
-    @np.errstate(all="ignore")
-    def part(self, axis: int, at: arb, is_below: bool, depth: float) -> arb | None:
-        """Return the part to one side of an exact point, to about exp(-depth) of the whole.
-
-        None if the point cannot be told from an end of a tile, or the tiles do not run along it.
-        """
-        if not runs_along(self.tiled, axis):
-            return None
-        goal, total = Goal(self.tiled.goal.sizes, min(depth, self.tiled.goal.depth)), ZERO
-        with precision(self._bits):
-            for tiling, tile, value in self.sums:
-                side = tiling.patch.cells[0][axis]
-                u, keeps_low = side.chart_of(at), is_below == (side.axis.side > 0)
-                start, stop = tile.pieces[axis].ends(tile.box.lo[axis], tile.box.hi[axis])
-                if start < u < stop:
-                    total += self._on_part(tiling, tile, axis, u, keeps_low, goal)
-                elif not (u <= start or u >= stop):
-                    return None
-                elif (u >= stop) == keeps_low:
-                    total += value
-            return widened(total, self.rest)
-
-    def _on_part(self, tiling: Tiling, tile: Tile, axis: int, u: arb, keeps_low: bool, goal: Goal) -> arb:
-        """The tile's double then stands for the threshold, as it does for any exact end."""
-        pieces, piece, end = list(tile.pieces), tile.pieces[axis], End(lambda: u, False)
-        low, high = float(tile.box.lo[axis]), float(tile.box.hi[axis])
-        pieces[axis] = replace(piece, upper=end, high=high) if keeps_low else replace(piece, lower=end, low=low)
-        return self.tiled.on_tile(tiling, replace(tile, pieces=(pieces[0], pieces[1])), goal)[0]

@@ -93,6 +93,11 @@ class Side:
         y = self.axis.side * (x - self.shift)
         return y if not self.axis.logged else arb.neg_inf() if y <= 0 else y.log()
 
+    def place_of(self, u: arb) -> tuple[arb, arb]:
+        """Take a point of the chart back to a straight axis. Return it, and the size of the slope there."""
+        y = u.exp() if self.axis.logged else u
+        return self.shift + self.axis.side * y, y if self.axis.logged else ONE
+
     def placed(self, peaks: Sequence[Peak]) -> list[tuple[float, float]]:
         """Take places and widths to the chart."""
         moved = [(self.axis.side * (x - self.shift), width) for x, width in peaks]
@@ -129,6 +134,7 @@ def _gathered(node: Expr, y: Symbol) -> Expr | None:
     return about_zero(node, y) if node.is_Add and degree(node, {y}) == 1 else None
 
 
+@lru_cache(maxsize=256)  # so that the integrals of one model have the same coordinates
 def _coordinate(x: Unknown, axis: Axis) -> Unknown:
     """The range of a coordinate is stated, where it is known, since signs that are known make for tighter forms."""
     lower, upper = S.NegativeInfinity, S.Infinity
@@ -155,11 +161,16 @@ def _moved(level: Level, axes: tuple[Axis, Axis]) -> Integrands:
     return Integrands(tuple(exprs), tuple(parameters), (variables[0], variables[1]))
 
 
+@lru_cache(maxsize=256)
+def _chart(x: Unknown) -> Unknown:
+    return Unknown.on(x.name, S.NegativeInfinity, S.Infinity)  # type: ignore[no-any-return]
+
+
 @lru_cache(maxsize=128)
 def _charted(plain: Integrands, logged: tuple[bool, bool], shear: Fraction) -> Integrands:
     x, y = plain.variables
-    u = Unknown.on(x.name, S.NegativeInfinity, S.Infinity) if logged[0] else x
-    v = Unknown.on(y.name, S.NegativeInfinity, S.Infinity) if logged[1] or shear else y
+    u = _chart(x) if logged[0] else x
+    v = _chart(y) if logged[1] or shear else y
     charts = u, v + S(shear) * u
     places = {old: exp(chart) if is_log else chart for old, chart, is_log in zip((x, y), charts, logged, strict=True)}
     slope = exp(sum(chart for chart, is_log in zip(charts, logged, strict=True) if is_log))

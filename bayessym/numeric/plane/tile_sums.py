@@ -1,151 +1,136 @@
-"""A double integral, as a ball that is proved to hold it. docs/proofs.md has the argument.
-
-On a tile, an integrand a(x) g(x, y) b(y) is summed as aᵀ G b. The integrands of one pass seldom differ in g, so a
-further mean costs only a product of a matrix and a vector.
-"""
+"""A double integral, as a ball that is proved to hold it. docs/proofs.md has the argument."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
-from flint import arb, arb_mat
+from flint import arb
 
-from bayessym.algebra import balls
-from bayessym.algebra.balls import ZERO, log2, precision, widened
-from bayessym.algebra.rewrite import product
-from bayessym.algebra.symbols import symbols
-from bayessym.algebra.tape import Tape
+from bayessym.algebra.balls import ZERO, log2, pack, precision, widened
 from bayessym.errors import Refusal
 from bayessym.numeric.ceilings import log_sizes
-from bayessym.numeric.cover import Goal
+from bayessym.numeric.cover import SHARE, Counts, Goal
 from bayessym.numeric.frames import Frame
+from bayessym.numeric.intervals import Doubles
 from bayessym.numeric.jets import NoEnclosure
-from bayessym.numeric.log_terms import factors_of
 from bayessym.numeric.panels import LN2
-from bayessym.numeric.pieces import Balls, Unproved
-from bayessym.numeric.plan import sharing
-from bayessym.numeric.plane.patches import Integrands, patches
-from bayessym.numeric.plane.tiles import Tile, Tiling, TooFine, tilings
+from bayessym.numeric.pieces import Unproved
+from bayessym.numeric.plane.boxes import TooFine
+from bayessym.numeric.plane.grids import Separated
+from bayessym.numeric.plane.memory import Grid, Memory, Sheet
+from bayessym.numeric.plane.patches import Patch, patches
+from bayessym.numeric.plane.tiles import Tiling, tilings
 from bayessym.numeric.proof import total_of
-from bayessym.numeric.slices import BLOCK, Slice, added
+from bayessym.numeric.slices import Slice, added
 
-GUARD_BITS, FEWEST_BITS = 14, 48
-MORE_BITS = (0, 64, 256, 1024)  # speed and reach only: a tile whose ball is too wide goes again
-OUTER, INNER, BOTH = 1, 2, 3  # the variables that a value depends on, as bits
-
-
-@dataclass(frozen=True, slots=True)
-class _OnNodes:
-    """A value at the nodes of one side of a tile, or at all of its nodes. They are the last axis."""
-
-    variables: int
-    values: Balls
+ENDS_BITS = 4096  # two ends that agree to so many bits are one
+# Only speed and reach depend on the rest.
+GUARD_BITS = 10
+MORE_BITS = (0, 64, 256, 1024)  # a tile whose ball is too wide goes again
+SPARE = 3.0  # nats by which new nodes go deeper than is needed, so that they may serve the next question too
+OVERSIZED = 2.5  # kept nodes are passed over if they are so many times as many as are needed
 
 
-def _on_all_nodes(value: Any, shape: tuple[int, int]) -> Any:
-    if not isinstance(value, _OnNodes):
-        return value
-    if value.variables == BOTH:
-        return value.values
-    return np.repeat(value.values, shape[1], axis=-1) if value.variables == OUTER else np.tile(value.values, shape[0])
+@dataclass(frozen=True)
+class TiledPatch:
+    patch: Patch
+    tiling: Tiling
+    tapes: Separated
+    sheet: Sheet
+
+    def bits(self, tile: int, goal: Goal) -> int:
+        """A light tile needs few bits. Special functions cost by the bit, and not by the limb."""
+        depth = np.fmax(self.tiling.masses[:, tile] - goal.allowance[:, 0], 0).max()
+        return 32 * max(math.ceil((min(depth, goal.depth + 1) / LN2 + GUARD_BITS) / 32), 2)
 
 
-def _operation(name: str, shape: tuple[int, int], *args: Any) -> _OnNodes:
-    """What depends on one variable alone is computed only along its side."""
-    variables = 0
-    for arg in args:
-        variables |= arg.variables if isinstance(arg, _OnNodes) else 0
-    plain = (_on_all_nodes(arg, shape) if variables == BOTH else getattr(arg, "values", arg) for arg in args)
-    return _OnNodes(variables, balls.OPERATIONS[name](*plain))
-
-
-@lru_cache(maxsize=128)
-def _separated(of: Integrands) -> Tape:
-    """A tape for the factors of all the integrands in x alone, then for those in y alone, and then for the rest."""
-    x, y = of.variables
-    groups: list[list[list[Any]]] = [[], [], []]
-    for expr in of.exprs:
-        for group in groups:
-            group.append([])
-        for base, exponent in factors_of(expr):
-            held = symbols(base) | symbols(exponent)
-            groups[(y in held) * (1 + (x in held))][-1].append((base, exponent))
-    sides = [product(pairs) for group in groups[:2] for pairs in group]
-    return Tape([*sides, *sharing(groups[2])], [*of.parameters, x, y])
-
-
-def _block_sums(tape: Tape, frame: Frame, outer: tuple[Balls, Balls], inner: tuple[Balls, Balls]) -> list[arb]:
-    """Apply the product of two rules, each given by its nodes and its weights."""
-    shape, values, count = (len(outer[0]), len(inner[0])), frame.registers(tape)[:], len(tape.outputs) // 3
-    operations = {name: partial(_operation, name, shape) for name in tape.names}
-    values[frame.depth : frame.depth + 2] = _OnNodes(OUTER, outer[0]), _OnNodes(INNER, inner[0])
-    for stage in (1, 2):
-        tape.run(frame.depth + stage, values, operations)
-    rows, columns, grids = (tape.outputs[j * count : (j + 1) * count] for j in range(3))
-
-    def matrix(height: int, width: int, entries: Any) -> arb_mat:
-        return arb_mat(height, width, np.broadcast_to(entries, height * width).tolist())
-
-    left = {j: matrix(1, shape[0], outer[1] * getattr(values[j], "values", values[j])) for j in set(rows)}
-    right = {j: matrix(shape[1], 1, inner[1] * getattr(values[j], "values", values[j])) for j in set(columns)}
-    middle = {j: matrix(*shape, _on_all_nodes(values[j], shape)) for j in set(grids)}
-    return [(left[a] * (middle[g] * right[b]))[0, 0] for a, b, g in zip(rows, columns, grids, strict=True)]
-
-
-def _tile_sums(tape: Tape, frame: Frame, tile: Tile, nodes: Sequence[int]) -> list[arb]:
-    sides = zip(tile.pieces, tile.box.lo, tile.box.hi, nodes, strict=True)
-    (xs, weights), inner = (piece.gauss_rule(float(low), float(high), n) for piece, low, high, n in sides)
-    block = 2 * max(1, BLOCK // (2 * tape.height * nodes[1]))  # the tape takes one node alone for a constant
-    parts = (slice(start, start + block) for start in range(0, len(xs), block))
-    return added(*(_block_sums(tape, frame, (xs[some], weights[some]), inner) for some in parts))
+def _are_tight(sums: Sequence[arb], goal: Goal) -> bool:
+    """Whether the rounding of each sum is within a box's allowance, or is a small enough share of the sum."""
+    most = np.fmax(goal.allowance[:, 0], [log2(x.mid()) * LN2 - goal.depth - 1 for x in sums])
+    return all(log2(x.rad()) * LN2 <= own for x, own in zip(sums, most, strict=True))
 
 
 @dataclass(frozen=True)
 class TiledIntegral:
-    """The tiles of a double integral, which are yet to be summed."""
+    """The tiles of a double integral, which can be summed to the depth of their `goal`, or to any less."""
 
-    tilings: Sequence[Tiling]
+    parts: Sequence[TiledPatch]
     frame: Frame
     goal: Goal
+    memory: Memory
 
-    @property
+    def to(self, depth: float) -> Goal:
+        return Goal(self.goal.sizes, min(depth, self.goal.depth))
+
     @np.errstate(all="ignore")
-    def work(self) -> float:
-        nodes = (sum(math.prod(tile.nodes(self.goal)) for tile in tiling.tiles) for tiling in self.tilings)
-        pairs = zip(nodes, self.tilings, strict=True)
-        return sum(n * _separated(tiling.patch.charted).costs[-1] for n, tiling in pairs if n)
+    def work(self, depth: float) -> float:
+        return sum(float(one.tiling.nodes(self.to(depth)).prod(axis=0).sum()) * one.tapes.cost for one in self.parts)
 
-    @property
-    def rest(self) -> list[arb]:
-        """A bound on each integral outside the tiles."""
-        errors = [np.empty((len(self.goal.sizes), 0)), *(logs for one in self.tilings for logs in one.errors)]
-        return [total_of(logs) for logs in np.concatenate(errors, axis=1)]
-
-    def on_tile(self, tiling: Tiling, tile: Tile, goal: Goal) -> list[arb]:
-        """Return each integral over one tile. A light tile needs few bits."""
-        allowance, nodes = goal.allowance[:, 0], tile.nodes(goal)
-        bits = max(min(np.fmax(tile.masses - allowance, 0).max(), goal.depth + 20) / LN2 + GUARD_BITS, FEWEST_BITS)
+    def _grids(self, part: TiledPatch, tile: int, least: Counts, nodes: Counts, bits: int) -> Iterator[Grid]:
+        """Yield the kept grid of a tile if it has the `least` nodes, and then new ones at rising precision."""
+        panels = [part.tiling.panel(tile, axis) for axis in (0, 1)]
+        with precision(ENDS_BITS):
+            ends = tuple(pack(end) for piece, low, high in panels for end in piece.ends(low, high))
+        kept = part.sheet.grids.get(ends)
+        if kept and (least <= kept.values.shape).all() and kept.values.size <= OVERSIZED * nodes.prod():
+            yield kept
         for more in MORE_BITS:
-            with precision(16 * math.ceil((bits + more) / 16)):  # special functions cost by the bit
-                sums = _tile_sums(_separated(tiling.patch.charted), self.frame, tile, nodes)
-                if all(log2(x.rad()) * LN2 <= most for x, most in zip(sums, allowance, strict=True)):
-                    return [widened(x, total_of(logs)) for x, logs in zip(sums, tile.errors(nodes), strict=True)]
+            with precision(bits + more):
+                x, y = (piece.gauss_rule(a, b, int(n)) for (piece, a, b), n in zip(panels, nodes, strict=True))
+                grid = Grid((x, y), part.tapes.coupling_at(self.frame, x[0], y[0]), bits + more)
+            self.memory.keep(part.sheet, ends, grid)
+            yield grid
+
+    def _on_tile(self, part: TiledPatch, tile: int, goal: Goal, least: Counts, nodes: Counts) -> tuple[list[arb], Grid]:
+        for grid in self._grids(part, tile, least, nodes, part.bits(tile, goal)):
+            with precision(grid.bits):
+                if _are_tight(sums := part.tapes.sums(self.frame, grid.rules, grid.values), goal):
+                    return sums, grid
         raise Unproved("the sum's rounding stays too large")
 
     @np.errstate(all="ignore")
-    def integrate(self) -> list[arb]:
+    def on_tiles(self, part: TiledPatch, depth: float) -> tuple[list[list[arb]], Doubles]:
+        """Return the sums on each tile of a patch, and their errors by integrand, side and tile."""
+        tiling, goal, count = part.tiling, self.to(depth), sum(len(one.tiling.boxes) for one in self.parts)
+        leeway = max(SHARE - math.log(2 * count + 1), 0)  # with few tiles, each may have a greater share of the error
+        least, nodes = (tiling.nodes(Goal(goal.sizes, goal.depth + more)) for more in (-leeway, SPARE))
+        found, matters = [[ZERO] * len(goal.sizes)] * len(tiling.boxes), goal.is_exceeded(tiling.masses)
+        for tile in np.flatnonzero(matters).tolist():
+            found[tile], grid = self._on_tile(part, tile, goal, least[:, tile], nodes[:, tile])
+            nodes[:, tile] = grid.values.shape
+        return found, np.where(matters, tiling.errors(nodes), tiling.masses).swapaxes(0, 1)
+
+    @np.errstate(all="ignore")
+    def integrate(self, depth: float) -> list[arb]:
         """Return each integral, to about exp(-depth) of the integral of its size."""
-        sums = (self.on_tile(tiling, tile, self.goal) for tiling in self.tilings for tile in tiling.tiles)
-        return added([widened(ZERO, rest) for rest in self.rest], *sums)
+        totals = [ZERO] * len(self.goal.sizes)
+        for part in self.parts:
+            sums, errors = self.on_tiles(part, depth)
+            logs = np.hstack([part.tiling.rest, *errors.swapaxes(0, 1)])
+            totals = added(totals, [widened(ZERO, total_of(own)) for own in logs], *sums)
+        return totals
+
+
+def _tiled(found: Sequence[Patch], frame: Frame, goal: Goal, is_asked: bool, memory: Memory) -> TiledIntegral:
+    """Begin from the boxes that were kept. They suited other integrands, so a failure from them is not final."""
+    recalled = [(patch, *memory.recall(patch)) for patch in found]
+    try:
+        tiled = tilings([(patch, sheet.boxes) for patch, _, sheet in recalled], frame, goal, is_asked)
+    except Unproved:
+        if all(sheet.boxes is None for _, _, sheet in recalled):
+            raise
+        tiled = tilings([(patch, None) for patch in found], frame, goal, is_asked)
+    parts = [TiledPatch(patch, one, tapes, sheet) for (patch, tapes, sheet), one in zip(recalled, tiled, strict=True)]
+    for part in parts:
+        part.sheet.boxes = part.tiling.leaves
+    return TiledIntegral(parts, frame, goal, memory)
 
 
 @np.errstate(all="ignore")
-def planned(whole: Slice, parameters: Sequence[arb], depth: float, is_asked: bool) -> TiledIntegral:
+def planned(whole: Slice, parameters: Sequence[arb], depth: float, is_asked: bool, memory: Memory) -> TiledIntegral:
     """Tile a double integral, for all values of the parameters in their balls. `whole` only says where to cut first."""
     frame = Frame()
     for value in parameters:
@@ -153,8 +138,8 @@ def planned(whole: Slice, parameters: Sequence[arb], depth: float, is_asked: boo
     try:
         goal = Goal(log_sizes(whole.sizes), depth)
         try:
-            return TiledIntegral(tilings(patches(whole, frame, necked=False), frame, goal, is_asked), frame, goal)
+            return _tiled(patches(whole, frame, necked=False), frame, goal, is_asked, memory)
         except TooFine:
-            return TiledIntegral(tilings(patches(whole, frame, necked=True), frame, goal, is_asked), frame, goal)
+            return _tiled(patches(whole, frame, necked=True), frame, goal, is_asked, memory)
     except (NoEnclosure, Refusal) as error:
         raise Unproved(str(error)) from None
