@@ -7,9 +7,11 @@ axis, and the box as its last.
 from __future__ import annotations
 
 import math
+import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -118,13 +120,19 @@ class Ceilings:
             own = [term.slopes.get(j, ZERO) for term in terms]
             both = Interval(_stacked([one.lo for one in own], shape), _stacked([one.hi for one in own], shape))
             slopes[j] = iv.where(is_linear, both, ZERO)
-        found = []
-        for which, offset in zip(self.formula.terms, self.offsets, strict=True):
-            steps = [rounded_up(magnitude(iv.total(slopes[j][which])) * radius) for j, radius in radii.items()]
-            sloped = _upper_total(np.concatenate([rest[which], _stacked(steps, shape)]))
-            least = np.minimum(_upper_total(plain[which]), sloped)
+        steps = [[rounded_up(magnitude(own) * radii[j]) for own in self._totals(slopes[j])] for j in radii]
+        found, totals = [], (self._totals(exactly(bounds)) for bounds in (plain, rest))
+        for offset, whole, level, *own in zip(self.offsets, *totals, *steps, strict=True):
+            least = np.fmin(whole.hi, _upper_total(_stacked([level.hi, *own], shape)))
             found.append(np.where(offset == -np.inf, offset, (exactly(least) + exactly(offset)).hi))
         return np.array(found)
+
+    def _totals(self, terms: Interval) -> list[Interval]:
+        """Add up each integrand's terms. Those that all of them have are added once."""
+        counts = list(map(Counter, self.formula.terms))
+        common = reduce(operator.and_, counts)
+        shared = iv.total(terms[list(common.elements())])
+        return [sum((terms[j] for j in (own - common).elements()), shared) for own in counts]
 
     @np.errstate(all="ignore")
     def on_boxes(self, boxes: Interval) -> tuple[Doubles, Doubles]:
@@ -182,8 +190,8 @@ class Ceilings:
             inputs = [discs.disc(c[..., some], r[..., some]) for c, r in zip(centres, radii, strict=True)]
             outputs = self._run(inputs, lambda jet: jet.value, discs.OPERATIONS)
             tops = _stacked([discs.real_part(one).hi for one in outputs], (*shape[:-1], inputs[0].size.shape[-1]))
-            pairs = zip(self.formula.terms, self.offsets, strict=True)
-            found.append([(exactly(_upper_total(tops[which])) + exactly(offset)).hi for which, offset in pairs])
+            pairs = zip(self._totals(exactly(tops)), self.offsets, strict=True)
+            found.append([(total + exactly(offset)).hi for total, offset in pairs])
         return np.fmin(np.concatenate(found, axis=-1), np.inf)[..., 0, :]
 
     @np.errstate(all="ignore")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from flint import arb
 from sympy import Expr, Mul, Symbol
 
-from bayessym.algebra.balls import precision, whole_limbs
+from bayessym.algebra.balls import log2, precision, whole_limbs
 from bayessym.algebra.events import AtMost, Event, Less
 from bayessym.algebra.rewrite import separate
 from bayessym.algebra.special import Area
@@ -26,7 +26,8 @@ from bayessym.numeric.plane.cumulative import Cumulative, runs_along
 if TYPE_CHECKING:
     from bayessym.numeric.evaluate import Numerics
 
-SPARE_DIGITS = 4.0  # of the tiles, since a tail is a small part of the whole; speed only
+SPARE_DIGITS = 0.5  # speed only
+MOST_LOST = 8.0  # digits. A smaller tail is summed by itself
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,18 @@ class Marginals:
         self._kept: dict[Area, _Kept] = {}
         self._estimating: list[Threshold] = []
 
-    def keep(self, cdf: Expr, digits: float) -> list[Threshold]:
-        """Before a search along a cdf, tile the double integrals that it has parts of. Return those, if all are."""
+    def keep(self, cdf: Expr, digits: float, level: Expr) -> list[Threshold]:
+        """Before a search along a cdf, tile the double integrals that it has parts of. Return those, if all are.
+
+        The tails at the `level` that is sought get the digits, so the whole needs more.
+        """
         cuts = [threshold_of(area) for area in outermost(cdf, Area) if symbols(area)]
+        if not cuts or None in cuts:
+            return []
         try:
-            is_served = all(cut is not None and self._keeps(cut, digits + SPARE_DIGITS) for cut in cuts)
+            lost = -log2(self.numerics.ball(level * (1 - level), 2)) * math.log10(2)
+            more = SPARE_DIGITS + min(lost, MOST_LOST)
+            is_served = all(self._keeps(cut, digits + more) for cut in filter(None, cuts))
         except (Unproved, Refusal):
             return []
         return list(filter(None, cuts)) if is_served else []
@@ -112,9 +120,9 @@ class Marginals:
         return kept.cumulative.bulk(int(cut.x != kept.outer))
 
     @contextmanager
-    def estimating(self, cdf: Expr, digits: float) -> Iterator[None]:
+    def estimating(self, cdf: Expr, digits: float, level: Expr) -> Iterator[None]:
         """For a search whose result is only an estimate, let the density of a cdf be read from its tiles too."""
-        saved, self._estimating = self._estimating, self.keep(cdf, digits)
+        saved, self._estimating = self._estimating, self.keep(cdf, digits, level)
         try:
             yield
         finally:
@@ -122,7 +130,7 @@ class Marginals:
 
     def read(self, area: Area, digits: float, values: Values) -> Result | None:
         """Return a part or a section of a kept integral, unless it is too small for the digits of the tiles."""
-        for depth in ((digits + SPARE_DIGITS) * LN10, math.inf):
+        for depth in ((digits + 2) * LN10, math.inf):
             found = self._read(area, depth, values)
             if found is None or found.ball.rel_accuracy_bits() > digits * math.log2(10):
                 return found

@@ -256,7 +256,7 @@ def _search(
     in_doubles = [area for area in fixed if numerics.quadrature.suits_doubles([area], digits)]
     numerics.balls(in_doubles, digits + 0.5)  # or refuse now
     inference.check()
-    tiled = numerics.marginals.keep(tails[0], digits)
+    tiled = numerics.marginals.keep(tails[0], digits, levels[0])
     bulk = numerics.marginals.bulk(tiled[0]) if len(tiled) == 1 else _mean_and_sd(inference, x)
     with precision(256):
         chart, start = _start(Chart(constant_end(q.lower), constant_end(q.upper)), bulk)

@@ -34,7 +34,7 @@ from bayessym.posterior.quantiles import quantile_of, standardised
 TIE_DIGITS = 40  # widths or masses that agree to so many digits are equal
 TABLE_DIGITS = (3, 10, TIE_DIGITS)
 SKETCH_DIGITS = 4  # of the atoms in the rough table
-SURVEY_DIGITS = 7  # of the tiles from which the density of a double integral is surveyed; speed only
+SURVEY_DIGITS = 9  # of the tiles from which the density of a double integral is surveyed; speed only
 SLOPE_DIGITS = 20  # to which the densities at the two ends are compared, and how near to each end they are taken
 LEVEL_PROBE = 5  # a level stretch is looked for 10^-n of the scale from an end; a shorter one is missed
 
@@ -108,7 +108,7 @@ def _with_density(law: Marginal, mass: Expr) -> Interval:
     inference.check()
     numerics = inference.numerics
     table = atom_table(law, SKETCH_DIGITS)
-    with numerics.marginals.estimating(law.cdf(law.threshold()), SURVEY_DIGITS):
+    with numerics.marginals.estimating(law.cdf(law.threshold()), SURVEY_DIGITS, mass):
         runs = survey(numerics, Mul(*(f for f in Mul.make_args(density) if not is_numeric(f))), q)
     edges = dict.fromkeys(edge for run in runs for edge in (run.lower, run.upper) if edge is not None)
     anchors = list(dict.fromkeys([*table.values, *map(edge_place, edges)]))
@@ -174,6 +174,8 @@ class _Slider:
                 far = quantile_of(law, outside + self.mass if side > 0 else 1 - outside - self.mass)
             else:
                 far = -quantile_of(Marginal(law.inference, -law.plain), outside + self.mass)
+        if self._is_plainly_lower(anchor, far, side):
+            return None
         far_is_atom = "jumps" in ledger.notes
         is_atom = law.has_atoms and not law.inference.vanishes(law.mass_at(anchor))
         gains_inward = not is_atom and (far_is_atom or self._is_higher(far, anchor, side))
@@ -183,6 +185,17 @@ class _Slider:
         if not is_atom and not far_is_atom and any(self._is_level(anchor, far, way) for way in (1, -1)):
             self.sliding.append((anchor, far)[::side])
         return (anchor, far)[::side]
+
+    def _is_plainly_lower(self, anchor: Expr, far: Expr, side: int) -> bool:
+        """Whether a few digits show that the density is lower at an anchor. They can only if it has no jump inside."""
+        if self.law.has_atoms or len(self.runs) > 1:
+            return False
+        numerics, run = self.law.inference.numerics, self.runs[0]
+        at = numerics.ball(far, SKETCH_DIGITS + 2)
+        if not (run.xs[0] < at < run.xs[-1] and at.rad() * 10**SKETCH_DIGITS < self.scale):
+            return False
+        beside = self._beside(anchor, side)
+        return beside is not None and bool(2 * beside < numerics.ball(self.density, SKETCH_DIGITS, {self.q: at.mid()}))
 
     def _is_level(self, place: Expr, other: Expr, side: int) -> bool:
         """Whether the density is positive and the same, a short way to one side of two places."""
@@ -238,7 +251,7 @@ class _Slider:
 
         @cache
         def solved(digits: float) -> list[arb]:
-            with numerics.marginals.estimating(tails[0], digits):
+            with numerics.marginals.estimating(tails[0], digits + 1, mass):
                 return search.polish(system, start, scales, digits + 1, 1.5)
 
         def end(j: int, _: Numerics, digits: float) -> arb:
