@@ -180,10 +180,10 @@ class Ceilings:
         return np.concatenate(found, axis=2)
 
     @np.errstate(all="ignore")
-    def on_complex_discs(self, centres: Sequence[discs.Complexes], radii: Sequence[Doubles]) -> Doubles:
-        """Return a ceiling on each product of discs, one for each variable. It does not show that f is analytic.
+    def on_curves(self, centres: Sequence[discs.Complexes], radii: Sequence[Doubles]) -> Doubles:
+        """Return a ceiling on each arc of some closed curves. If it is finite on all of them, f is analytic inside.
 
-        The arrays broadcast together, and the last two axes of each are the row, of length 1, and the box.
+        Each variable has its discs, with the axes of `discs.py`. They broadcast together.
         """
         found, shape = [], np.broadcast_shapes(*(centre.shape for centre in centres))
         for some in self._blocks(shape[-1], math.prod(shape[:-1])):

@@ -1,7 +1,8 @@
 """Ceilings on the Bernstein ellipses of boxes: an ellipse in one variable, with the other anywhere on its side.
 
-Taylor models on polydiscs show that f is analytic there, and give a first ceiling. Its size is then greatest on the
-rim, where circular arithmetic often gives a far lower one. An array of them has the axes (integrand, ellipse, box).
+There are two ways to one, and each also shows that f is analytic there. Circular arithmetic on the rim sees the sign of
+each term's real part. Taylor models on polydiscs see what cancels among many rows, and know more functions.
+An array of ceilings has the axes (side, integrand, ellipse, box).
 """
 
 from __future__ import annotations
@@ -11,11 +12,12 @@ import numpy as np
 from bayessym.numeric import discs
 from bayessym.numeric import intervals as iv
 from bayessym.numeric.ceilings import Ceilings, centres_of
-from bayessym.numeric.cover import STRETCHES, Counts
+from bayessym.numeric.cover import STRETCHES
 from bayessym.numeric.intervals import Doubles, Interval
 
 # Only speed and reach depend on these.
 SLABS, ARCS = 4, 20  # into which a side is parted, and half a rim
+RIMS = slice(1, 5)  # the ellipses whose rims are bounded
 ALONE = 1.5  # the radius of a disc in one variable alone, in slabs, which shows whether that side is the one to cut
 
 
@@ -38,8 +40,8 @@ def _polydiscs() -> tuple[Doubles, Doubles]:
     return np.stack([middles[i], middles[j]], axis=1), np.stack([np.vstack(xs), np.vstack(ys)], axis=2)
 
 
-def on_ellipses(ceilings: Ceilings, sides: Interval) -> tuple[Doubles, Doubles]:
-    """Return the ceilings along each axis, and those on a disc in each variable alone. The radii allow for rounding."""
+def on_polydiscs(ceilings: Ceilings, sides: Interval) -> tuple[Doubles, Doubles]:
+    """Return the ceilings by Taylor models, and those on a disc in each variable alone. The radii allow for rounding."""
     (middles, halves), (places, stretches) = centres_of(sides), _polydiscs()
     centres = middles[:, None] + halves[:, None] * places
     radii = halves[:, None] * stretches[:, None] + 4 * iv.ARITHMETIC * abs(sides).hi[:, None]
@@ -48,25 +50,24 @@ def on_ellipses(ceilings: Ceilings, sides: Interval) -> tuple[Doubles, Doubles]:
     return np.stack(np.split(tops[:, :-2], 2, axis=1)), tops[:, -2:]
 
 
-def _on_rims(ceilings: Ceilings, sides: Interval, axis: int, stretches: Doubles) -> Doubles:
-    """Return a ceiling on the rims of ellipses along one side of each box, with the other variable on its side.
+def _rims() -> tuple[tuple[discs.Complexes, Doubles], tuple[discs.Complexes, Doubles]]:
+    """Return discs that cover the upper half of each rim with foci ±1, and discs that cover [-1, 1].
 
-    `stretches` has their major half-axes, by ellipse and box. As f is real, the upper half of a rim is enough. No
-    point of an arc is farther from its middle than half its angle times the major half-axis.
+    As f is real, the lower half is the mirror image. No point of an arc is farther from its middle than half its
+    angle times the major half-axis.
     """
-    (middles, halves), major = centres_of(sides), stretches[:, None, None, None]
-    angles = (np.arange(ARCS)[:, None, None, None] + 0.5) * np.pi / ARCS
+    major, angles = STRETCHES[RIMS, None, None, None, None], (np.arange(ARCS)[:, None, None, None] + 0.5) * np.pi / ARCS
     along = major * np.cos(angles) + 1j * np.sqrt(major**2 - 1) * np.sin(angles), major * np.pi / (2 * ARCS)
-    across = (2 * np.arange(SLABS)[:, None, None] + 1) / SLABS - 1 + 0j, np.full((1, 1), 1 / SLABS)
-    places, reaches = zip(*(along, across)[:: 1 - 2 * axis], strict=True)
-    centres = [middles[:, j] + halves[:, j] * place for j, place in enumerate(places)]
-    radii = [halves[:, j] * reach * (1 + discs.ROUNDING * ARCS) for j, reach in enumerate(reaches)]
-    return ceilings.on_complex_discs(centres, radii).max(axis=(2, 3))  # type: ignore[no-any-return]
+    return along, ((2 * np.arange(SLABS)[:, None, None] + 1) / SLABS - 1 + 0j, np.full((1, 1), 1 / SLABS))
 
 
-def sharpened(ceilings: Ceilings, sides: Interval, axis: int, first: Doubles, which: Counts) -> Doubles:
-    """Lower the `first` ceilings of some of each box's ellipses along one axis, where they are finite."""
-    chosen, found = np.take_along_axis(first, which[None], axis=1), first.copy()
-    rims = _on_rims(ceilings, sides, axis, STRETCHES[which])
-    np.put_along_axis(found, which[None], np.where(chosen < np.inf, np.fmin(chosen, rims), chosen), axis=1)
+def on_rims(ceilings: Ceilings, sides: Interval) -> Doubles:
+    """Return the ceilings by circular arithmetic. The radii allow for the rounding of the centres."""
+    middles, halves = centres_of(sides)
+    found = np.full((2, len(ceilings.offsets), len(STRETCHES), len(middles)), np.inf)
+    for axis, own in enumerate(found):
+        places, reaches = zip(*_rims()[:: 1 - 2 * axis], strict=True)
+        centres = [middles[:, j] + halves[:, j] * place for j, place in enumerate(places)]
+        radii = [halves[:, j] * reach * (1 + discs.ROUNDING * ARCS) for j, reach in enumerate(reaches)]
+        own[:, RIMS] = ceilings.on_curves(centres, radii).max(axis=(2, 3))
     return found

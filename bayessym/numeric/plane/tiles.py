@@ -35,7 +35,7 @@ from bayessym.numeric.intervals import Doubles, Interval, Truths
 from bayessym.numeric.log_terms import formula
 from bayessym.numeric.pieces import Piece, Unproved
 from bayessym.numeric.plane.boxes import Boxes, TooFine, extended, joined, products, split
-from bayessym.numeric.plane.ellipses import on_ellipses, sharpened
+from bayessym.numeric.plane.ellipses import on_polydiscs, on_rims
 from bayessym.numeric.plane.outskirts import Extent, Tail, bound_outskirts
 from bayessym.numeric.plane.patches import Integrands, Patch, Side
 
@@ -44,9 +44,8 @@ FLANKS = (3.0, 8.0, 16.0)  # where the first cuts are, in widths from a peak
 FAR_RATIO = 4.0  # of the distances from the peak of the cuts beyond those
 ROUNDS, MOST_BOXES, MOST_WORK = 60, 12_000, 30_000_000
 UNASKED_SHARE = 0.15  # of those boxes and that work, where an estimate would do
-ROOM = 1.4  # a tile may need so many times a panel's nodes by its first ceilings, since its rims then lower that
-RECALLED_ROOM = 1.8  # the same for a box of an earlier search, whose nodes may have been kept
-RIMS = 3  # how many of a side's ellipses have their rims bounded
+RECALLED_ROOM = 1.3  # a box of an earlier search may need so many times the most nodes, since its own may be kept
+CLOSE = 0.7  # a box that needs no more than this share of those by its rims is not tried by Taylor models too
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,7 @@ def _parts(excess: Doubles, rises: Doubles) -> Counts:
 
 
 class _Search:
-    """The boxes of one patch. Those that are `kept` can be summed, each with ceilings on its mass and its ellipses."""
+    """The boxes of one patch. Those that are `kept` can be summed, each with its mass and the scales of its errors."""
 
     def __init__(self, patch: Patch, frame: Frame, goal: Goal, earlier: Boxes | None) -> None:
         self.goal, self.logged = goal, [side.axis.logged for side in patch.cells[0]]
@@ -171,7 +170,7 @@ class _Search:
         self.ceilings = _ceilings(patch.charted, frame)
         rectangle, self.errors = _rectangle(patch, frame, goal)
         first = _first_boxes(patch, self.cells, rectangle)
-        self.boxes, self.room = (first, ROOM) if earlier is None else (extended(earlier, first), RECALLED_ROOM)
+        self.boxes, self.room = (first, 1.0) if earlier is None else (extended(earlier, first), RECALLED_ROOM)
         self.negligible: list[Boxes] = []
         no_masses = np.empty((len(goal.sizes), 0))
         self.kept = [(first[first.cells < 0], no_masses, np.empty((2, len(goal.sizes), len(STRETCHES), 0)))]
@@ -183,6 +182,10 @@ class _Search:
         self.negligible.append(boxes[~matters])
         return matters
 
+    def _excess(self, scales: Doubles) -> Doubles:
+        """The nodes that each side of each box needs, as a share of the most that it may have."""
+        return np.stack([nodes_needed(own, self.goal) for own in scales], axis=1) / (self.room * self.goal.most_nodes)
+
     def refine(self) -> None:
         goal, areas = self.goal, self.boxes.log_areas
         tops, floors = self.ceilings.on_boxes(self.boxes.sides)
@@ -191,30 +194,25 @@ class _Search:
         self.boxes, masses, floors = self.boxes[matters], masses[:, matters], floors[:, matters]
         if not len(boxes := self.boxes):
             return
-        ellipses, alone = on_ellipses(self.ceilings, sides := boxes.sides)
-        needed = np.stack([nodes_needed(own, goal) for own in _scales(ellipses, boxes)], axis=1)
-        excess, self.room = needed / (self.room * goal.most_nodes), ROOM
+        ellipses, alone = on_rims(self.ceilings, sides := boxes.sides), np.zeros((len(masses), 2, len(boxes)))
+        if (is_loose := self._excess(_scales(ellipses, boxes)).max(axis=1) > CLOSE).any():
+            second, alone[..., is_loose] = on_polydiscs(self.ceilings, sides[is_loose])
+            ellipses[..., is_loose] = np.fmin(ellipses[..., is_loose], second)
+        excess, self.room = self._excess(scales := _scales(ellipses, boxes)), 1.0
         excess[sides.hi - sides.lo < NARROWEST * abs(sides).hi] = np.inf
         done = np.asarray((excess <= 1).all(axis=1))
-        self.kept.append((boxes[done], masses[:, done], ellipses[..., done]))
+        self.kept.append((boxes[done], masses[:, done], scales[..., done]))
         heaviest = np.nan_to_num(masses - goal.allowance, nan=-np.inf).argmax(axis=0)
         rises = (alone - floors[:, None])[heaviest, :, np.arange(len(boxes))]
         self.boxes = split(boxes[~done], _parts(excess, rises)[~done], self.logged)
 
-    def _sharpened(self, boxes: Boxes, axis: int, first: Doubles) -> Doubles:
-        """Take the ellipse that needs the fewest nodes so far, and the next larger ones."""
-        needed = (_scales(first, boxes) - self.goal.allowance[:, None]).max(axis=0) / LOG_RHO[:, None]
-        which = np.minimum(needed.argmin(axis=0), len(STRETCHES) - RIMS) + np.arange(RIMS)[:, None]
-        return sharpened(self.ceilings, boxes.sides, axis, first, which) if len(boxes) else first
-
     def tiling(self) -> Tiling:
         """The sizes are now final, so some boxes may have become negligible."""
         found, *arrays = zip(*self.kept, strict=True)
-        boxes, (masses, ellipses) = joined(found), (np.concatenate(own, axis=-1) for own in arrays)
+        boxes, (masses, scales) = joined(found), (np.concatenate(own, axis=-1) for own in arrays)
         boxes = boxes[matters := self._weighty(boxes, masses)]
-        ellipses = np.stack([self._sharpened(boxes, axis, own[..., matters]) for axis, own in enumerate(ellipses)])
         rest, leaves = np.concatenate(self.errors, axis=1), joined([boxes, *self.negligible])
-        return Tiling(self.cells, boxes, masses[:, matters], _scales(ellipses, boxes), rest, leaves)
+        return Tiling(self.cells, boxes, masses[:, matters], scales[..., matters], rest, leaves)
 
 
 @np.errstate(all="ignore")
