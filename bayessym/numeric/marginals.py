@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from flint import arb
 from sympy import Expr, Mul, Symbol
 
+from bayessym import limits
 from bayessym.algebra.balls import log2, precision, whole_limbs
 from bayessym.algebra.events import AtMost, Event, Less
 from bayessym.algebra.rewrite import separate
@@ -26,7 +27,6 @@ from bayessym.numeric.plane.cumulative import Cumulative, runs_along
 if TYPE_CHECKING:
     from bayessym.numeric.evaluate import Numerics
 
-SPARE_DIGITS = 0.5  # speed only
 MOST_LOST = 8.0  # digits. A smaller tail is summed by itself
 
 
@@ -65,6 +65,10 @@ def _outside(section: Area, whole: Area) -> Expr | None:
     return outside if inside == section.integrand and not contains(outside, Event) else None
 
 
+def _digits(ball: arb) -> float:
+    return min(ball.rel_accuracy_bits(), limits.PRECISION_BITS) * math.log10(2)  # type: ignore[no-any-return]
+
+
 @dataclass
 class _Kept:
     digits: float  # the most for which tiles have been sought
@@ -95,7 +99,7 @@ class Marginals:
             return []
         try:
             lost = -log2(self.numerics.ball(level * (1 - level), 2)) * math.log10(2)
-            more = SPARE_DIGITS + min(lost, MOST_LOST)
+            more = min(lost, MOST_LOST)
             is_served = all(self._keeps(cut, digits + more) for cut in filter(None, cuts))
         except (Unproved, Refusal):
             return []
@@ -110,7 +114,8 @@ class Marginals:
                 kept.digits = before  # they may yet serve the other variable
                 return False
             kept.cumulative = Cumulative(tiled)
-            self.numerics.remember(cut.whole, digits, Result(kept.cumulative.total, True))
+            total = kept.cumulative.total
+            self.numerics.remember(cut.whole, max(digits, _digits(total)), Result(total, True))
         return kept.axis(cut.x) is not None
 
     def bulk(self, cut: Threshold) -> tuple[arb, arb]:
@@ -132,7 +137,7 @@ class Marginals:
         """Return a part or a section of a kept integral, unless it is too small for the digits of the tiles."""
         for depth in ((digits + 2) * LN10, math.inf):
             found = self._read(area, depth, values)
-            if found is None or found.ball.rel_accuracy_bits() > digits * math.log2(10):
+            if found is None or _digits(found.ball) > digits:
                 return found
         return None
 

@@ -142,7 +142,7 @@ def quantile(
 
     def changes_sign(ends: Sequence[arb], known: float) -> bool | None:
         """None unless the tail crosses its target between two points. Otherwise, whether that is proved."""
-        for more in (max(known, 0) + 2, 2 * max(known, 0) + 10):
+        for more in (max(known, 0) + 1, max(known, 0) + 3, 2 * max(known, 0) + 10):
             with confirming():
                 low, high, target = (*(tail(side, end, more) for end in ends), targets[side]())
             if (low.ball - target.ball) * (high.ball - target.ball) < 0:

@@ -37,6 +37,7 @@ from bayessym.posterior.tables import masses, total
 
 MOST_CANDIDATES = 8  # formulas in a quantile that depends on symbols
 CHECKED_DIGITS = 6  # of a quantile, that a change of sign confirms where each value of the cdf is a nested integral
+CONFIRMING_DIGITS = 2.0  # that the change of sign takes, beyond those of the quantile; speed only
 TABLE_DIGITS = (3, 12, 40)  # of the tables in which an atom is looked for, where the atoms lie on no lattice
 OFF_CENTRE = 0.0137  # where a search starts with no hint. A formula in q may have no value at a round number
 NO_FORMULA = "this quantile has no closed form while symbols remain; give them numbers"
@@ -256,7 +257,7 @@ def _search(
     in_doubles = [area for area in fixed if numerics.quadrature.suits_doubles([area], digits)]
     numerics.balls(in_doubles, digits + 0.5)  # or refuse now
     inference.check()
-    tiled = numerics.marginals.keep(tails[0], digits, levels[0])
+    tiled = numerics.marginals.keep(tails[0], digits + CONFIRMING_DIGITS, levels[0])
     bulk = numerics.marginals.bulk(tiled[0]) if len(tiled) == 1 else _mean_and_sd(inference, x)
     with precision(256):
         chart, start = _start(Chart(constant_end(q.lower), constant_end(q.upper)), bulk)
@@ -271,6 +272,8 @@ def _search(
     checked = min(CHECKED_DIGITS, digits / 2) if is_deep else CHECKED_DIGITS if is_costly else digits
 
     def tail(side: int, at: arb, more: float) -> Result:
+        if tiled:  # a quantile near zero needs more digits of the cdf than it has of its own
+            numerics.marginals.keep(tails[0], more, levels[0])
         return numerics.result(tails[side], more, {q: at})
 
     confirming = partial(numerics.proving, True)

@@ -251,7 +251,7 @@ class _Slider:
 
         @cache
         def solved(digits: float) -> list[arb]:
-            with numerics.marginals.estimating(tails[0], digits + 1, mass):
+            with numerics.marginals.estimating(tails[0], digits + 2, mass):
                 return search.polish(system, start, scales, digits + 1, 1.5)
 
         def end(j: int, _: Numerics, digits: float) -> arb:

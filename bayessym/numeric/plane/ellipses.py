@@ -41,7 +41,7 @@ def _polydiscs() -> tuple[Doubles, Doubles]:
 
 
 def on_polydiscs(ceilings: Ceilings, sides: Interval) -> tuple[Doubles, Doubles]:
-    """Return the ceilings by Taylor models, and those on a disc in each variable alone. The radii allow for rounding."""
+    """Return the ceilings by Taylor models, and those on a disc in each variable alone. Radii allow for rounding."""
     (middles, halves), (places, stretches) = centres_of(sides), _polydiscs()
     centres = middles[:, None] + halves[:, None] * places
     radii = halves[:, None] * stretches[:, None] + 4 * iv.ARITHMETIC * abs(sides).hi[:, None]
@@ -50,7 +50,7 @@ def on_polydiscs(ceilings: Ceilings, sides: Interval) -> tuple[Doubles, Doubles]
     return np.stack(np.split(tops[:, :-2], 2, axis=1)), tops[:, -2:]
 
 
-def _rims() -> tuple[tuple[discs.Complexes, Doubles], tuple[discs.Complexes, Doubles]]:
+def _rims() -> list[tuple[discs.Complexes, Doubles]]:
     """Return discs that cover the upper half of each rim with foci ±1, and discs that cover [-1, 1].
 
     As f is real, the lower half is the mirror image. No point of an arc is farther from its middle than half its
@@ -58,7 +58,8 @@ def _rims() -> tuple[tuple[discs.Complexes, Doubles], tuple[discs.Complexes, Dou
     """
     major, angles = STRETCHES[RIMS, None, None, None, None], (np.arange(ARCS)[:, None, None, None] + 0.5) * np.pi / ARCS
     along = major * np.cos(angles) + 1j * np.sqrt(major**2 - 1) * np.sin(angles), major * np.pi / (2 * ARCS)
-    return along, ((2 * np.arange(SLABS)[:, None, None] + 1) / SLABS - 1 + 0j, np.full((1, 1), 1 / SLABS))
+    middles = (2 * np.arange(SLABS)[:, None, None] + 1) / SLABS - 1
+    return [along, (middles.astype(complex), np.full((1, 1), 1 / SLABS))]
 
 
 def on_rims(ceilings: Ceilings, sides: Interval) -> Doubles:
