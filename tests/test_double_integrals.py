@@ -7,18 +7,21 @@ import numpy as np
 import pytest
 import sympy
 from flint import arb
+from quadrature_checks import OVERLAY
 from random_integrals import judge_double
 from scipy import special
 
 import bayessym as bs
 from bayessym.algebra import normal_tails
 from bayessym.algebra.balls import precision
+from bayessym.algebra.special import Phi
 from bayessym.algebra.symbols import Unknown
 from bayessym.numeric.ceilings import Ceilings
 from bayessym.numeric.cover import STRETCHES
-from bayessym.numeric.intervals import exactly
+from bayessym.numeric.intervals import between, exactly
 from bayessym.numeric.log_terms import formula
 from bayessym.numeric.plane import ellipses
+from bayessym.numeric.plane.grids import Separated
 
 MODEL = "x ~ Logistic(0.3, 0.2); z ~ Logistic(-0.5, 0.3); y ~ Logistic(x + z, 3); data y = 1"
 
@@ -97,7 +100,7 @@ def test_a_bound_holds_the_estimate_at_twice_the_digits():
     assert verdict.kind == "bound" and not verdict.outside
 
 
-@pytest.mark.parametrize(("bound", "fault"), [("on_polydiscs", 12), ("on_rays", 30), ("on_boxes", 12)])
+@pytest.mark.parametrize(("bound", "fault"), [("on_curves", 30), ("on_rays", 30), ("on_boxes", 12)])
 def test_that_check_finds_a_fault_in_a_bound(monkeypatch, bound, fault):
     true = getattr(Ceilings, bound)
     monkeypatch.setattr(Ceilings, bound, lambda *args: np.subtract(true(*args), fault))
@@ -146,6 +149,53 @@ def test_ceilings_hold_in_corners(expr):
             at = (start * t**a * s**b for start, (a, b) in zip(starts, powers, strict=True))
             assert function(*at) + p * mp.log(t) + q * mp.log(s) <= top
     assert finite >= 4
+
+
+RIMS = [
+    sympy.exp(-((x - 3) ** 2) / z**2) * Phi((x - 2) / z) ** 2,
+    z**3 / (z**2 + (x - 4) ** 2) ** 2,
+    (x - 2) ** 2 * sympy.exp(x * z) / (1 + sympy.exp(3 * x - z)) ** 5,
+    x ** sympy.Rational(3, 2) * (1 - sympy.exp(-x * z)),
+]
+
+
+@pytest.mark.parametrize("expr", RIMS, ids=["censored", "Cauchy", "logistic", "root"])
+def test_a_ceiling_from_a_rim_holds_inside_it(expr):
+    """Some of these ellipses hold a pole, beside which f passes any ceiling that its rim alone would give."""
+    function = sympy.lambdify((x, z), expr.replace(Phi, lambda t: sympy.erfc(-t / sympy.sqrt(2)) / 2), "scipy")
+    random = np.random.default_rng(1)
+    lows = random.uniform(0.3, 5, (30, 2))
+    sides = between(lows, lows + random.uniform(0.1, 2, (30, 2)))
+    tops = ellipses.on_rims(Ceilings(formula((expr,), (), (x, z)), []), sides)[:, 0]
+    turns, shares = np.linspace(0, 2 * np.pi, 61)[:, None, None, None], np.linspace(0, 1, 21)[:, None, None]
+    for axis, (j, major) in itertools.product((0, 1), enumerate(STRETCHES)):
+        along = shares * (major * np.cos(turns) + 1j * np.sqrt(major**2 - 1) * np.sin(turns))
+        places = (along, np.linspace(-1, 1, 3)[:, None])[:: 1 - 2 * axis]
+        with np.errstate(all="ignore"):
+            points = (sides.middle[:, k] + (sides.hi - sides.lo)[:, k] / 2 * places[k] for k in (0, 1))
+            assert not (np.log(abs(function(*points))).max(axis=(0, 1, 2)) > tops[axis, j]).any()
+    assert np.isfinite(tops).mean() > 0.25
+
+
+@pytest.mark.parametrize("expr", [1 / (z + (x - 4) ** 2), (z + (x - 4) ** 2) ** 0.5, 1 / (z + sympy.exp(9 * x - 36))])
+def test_a_rim_gives_no_ceiling_round_a_singular_point(expr):
+    sides = between(np.array([[3.0, 0.25]]), np.array([[5.0, 0.26]]))
+    assert (ellipses.on_rims(Ceilings(formula((sympy.nsimplify(expr),), (), (x, z)), []), sides)[0] == np.inf).all()
+
+
+def test_kept_nodes_change_no_digit(monkeypatch):
+    """The last two questions have ends that are the same double."""
+    made, true = [], Separated.coupling_at
+    monkeypatch.setattr(Separated, "coupling_at", lambda *args: made.append(grid := true(*args)) or grid)
+    model = OVERLAY.replace("; ", "\n")
+    questions = ["mean(mu)", "mean(sigma)", "P(t > 10)", "P(mu > 8.1)", "P(mu > 8.1 + 1e-18)"]
+    post, found, nodes = bs.loads(model, digits=20), [], []
+    for question in questions:
+        made.clear()
+        found.append(mp.nstr(post.ask(question).value, 20))
+        nodes.append(sum(grid.size for grid in made))
+    assert found[::-1] == [mp.nstr(answer.value, 20) for answer in bs.loads(model, digits=20).solve(questions[::-1])]
+    assert found[-1] != found[-2] and nodes[1] < nodes[0] / 3
 
 
 @pytest.mark.parametrize(

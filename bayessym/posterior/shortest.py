@@ -14,7 +14,7 @@ from bayessym.algebra.balls import ZERO, precision
 from bayessym.algebra.events import Not, is_numeric
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Unknown
+from bayessym.algebra.symbols import Unknown, contains
 from bayessym.distributions.continuous import Symmetric
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.naming import name_of
@@ -109,7 +109,8 @@ def _with_density(law: Marginal, mass: Expr) -> Interval:
     numerics = inference.numerics
     table = atom_table(law, SKETCH_DIGITS)
     with numerics.marginals.estimating(law.cdf(law.threshold()), SURVEY_DIGITS, mass):
-        runs = survey(numerics, Mul(*(f for f in Mul.make_args(density) if not is_numeric(f))), q)
+        density = _in_proportion(numerics, density)
+        runs = survey(numerics, density, q)
     edges = dict.fromkeys(edge for run in runs for edge in (run.lower, run.upper) if edge is not None)
     anchors = list(dict.fromkeys([*table.values, *map(edge_place, edges)]))
     places = [numerics.ball(anchor, BITS / 4) for anchor in anchors]
@@ -127,6 +128,13 @@ def _with_density(law: Marginal, mass: Expr) -> Interval:
     if best in slider.sliding:
         raise OutOfReach("the shortest interval cannot be told from those beside it, so there may be a tie")
     return best
+
+
+def _in_proportion(numerics: Numerics, density: Expr) -> Expr:
+    """Only the ratios of a density matter here, so the integrals that normalise it give way to their sign."""
+    scale = Mul(*(factor for factor in Mul.make_args(density) if is_numeric(factor) and contains(factor, Area)))
+    rough = numerics.ball(scale, SKETCH_DIGITS)
+    return density / scale if rough > 0 else -density / scale if rough < 0 else density
 
 
 def _shortest(law: Marginal, found: Sequence[Interval]) -> Interval:
