@@ -100,11 +100,13 @@ def test_a_bound_holds_the_estimate_at_twice_the_digits():
     assert verdict.kind == "bound" and not verdict.outside
 
 
-@pytest.mark.parametrize(("bound", "fault"), [("on_curves", 30), ("on_rays", 30), ("on_boxes", 12)])
-def test_that_check_finds_a_fault_in_a_bound(monkeypatch, bound, fault):
+@pytest.mark.parametrize(
+    ("bound", "fault", "seed"), [("on_polydiscs", 12, 0), ("on_rays", 30, 0), ("on_boxes", 12, 0), ("on_curves", 12, 4)]
+)
+def test_that_check_finds_a_fault_in_a_bound(monkeypatch, bound, fault, seed):
     true = getattr(Ceilings, bound)
     monkeypatch.setattr(Ceilings, bound, lambda *args: np.subtract(true(*args), fault))
-    assert judge_double(0, digits=4).outside
+    assert judge_double(seed, digits=4).outside
 
 
 def test_the_discs_of_a_box_cover_its_ellipses():

@@ -8,7 +8,7 @@ from mpmath import mpf, pi, sqrt
 from quadrature_checks import OVERLAY, check
 
 import bayessym as bs
-from bayessym.numeric import spread
+from bayessym.numeric import engines, spread
 
 
 def by_quadrature(model, queries, digits):
@@ -111,6 +111,7 @@ def test_a_smooth_joint_maximum():
 @pytest.mark.parametrize("pool", [lambda: ThreadPoolExecutor(2), lambda: spread.processes(2)], ids=["threads", "jobs"])
 def test_an_executor_gives_the_same_digits(pool, monkeypatch):
     monkeypatch.setattr(spread, "WORTHWHILE", 0)
+    monkeypatch.setattr(engines, "UNASKED_WORK", 0)  # a proof stays in this process
     alone = bs.loads(OVERLAY, digits=10).ask("mean(mu)")
     with pool() as executor:
         submitted, submit = [], executor.submit
