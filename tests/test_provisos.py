@@ -16,6 +16,24 @@ SHARES = "symbol a, b: count; p ~ Dirichlet([1, 1, 1]); y ~ Multinomial(a + b + 
 
 # The model, the question, its value, points where that must be claimed, and points where it must not be.
 CLAIMS = [
+    ("symbol a: count; l ~ Exponential(1); y ~ Poisson(l); data y = a", "mle(log(l))", "log(a)", ["2"], ["0"]),
+    (
+        "symbol a: count; s ~ Improper(1/s, 0, inf); m ~ Flat(); y ~ Normal(m, s); data y = summary(n=a, mean=1, sd=2)",
+        "mle(s)",
+        "2*sqrt((a - 1)/a)",
+        ["2"],
+        ["1"],
+    ),
+    (NORMAL.rstrip("; "), "pdf(a*x, 0)", "1/sqrt(2*pi*a^2)", ["-2", "1"], ["0"]),
+    (NORMAL.rstrip("; "), "pdf(a*x, 1)*a^2", "exp(-1/(2*a^2))*abs(a)/sqrt(2*pi)", ["-2"], []),
+    (NORMAL + "e ~ Normal(0, 1)", "entropy(x + a*e | x)", "log(2*pi*a^2)/2 + 1/2", ["-2", "3"], ["0"]),
+    (
+        "symbol a, b: real; x ~ Uniform(a, b)",
+        "mean(log(abs(x)))",
+        "(b*log(abs(b)) - a*log(abs(a)))/(b - a) - 1",
+        ["-2, -1", "-2, 3", "2, 3"],
+        [],
+    ),
     (
         "symbol a: positive; x ~ Mixture([1/2, 1/2], [Uniform(0, a), Uniform(a, 2*a)])",
         "pdf(x, a)",
@@ -181,6 +199,11 @@ def test_what_always_holds_needs_no_proviso(model, question):
 
 def test_a_bounded_likelihood_under_proper_priors_needs_no_proviso(root):
     assert [answer.conditions for answer in bs.load(root / "derivations/censored-normal.bayes").answers()] == [[], []]
+
+
+@pytest.mark.parametrize("question", ["mean(1/(p + a))", "mean(exp(p)/(p - a^2))"])
+def test_a_pole_that_a_symbol_moves_into_the_range_needs_a_proviso(question):
+    assert ask(UNIT.rstrip("; "), question).conditions
 
 
 def test_convergence_that_is_not_shown_is_stated():

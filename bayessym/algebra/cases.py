@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from flint import arb, arb_mat
-from sympy import Add, Expr, Mul, S, Symbol, floor
+from sympy import Add, Expr, Mul, Pow, S, Symbol, atan, floor
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import (
@@ -57,6 +57,7 @@ from bayessym.errors import OutOfReach
 
 MOST_CASES = 512
 FEW_CASES = 8  # a comparison with more is left whole for quadrature. It bears on speed only
+NUDGE = 2.0**-20  # the relative step across which an expression is tried for being level
 Continuous = frozenset[Unknown]
 
 
@@ -228,6 +229,8 @@ def _flatness_of_functions(expr: Expr, held: Continuous, terms: dict[Expr, Expr]
     """Functions of one unknown may cancel: x^k - x at k = 1, x/(x + k y) at k = 0, and sin² x + cos² x everywhere."""
     if not _overlap([factor for monomial in terms for factor in Mul.make_args(monomial)], held):
         return All(*map(zero_event, terms.values())), level
+    if _is_level_somewhere(put(expr, _generic(expr, held)), held):
+        raise Undecided("this expression may be constant with positive probability, and that could not be decided")
     if symbols(expr) <= held and _are_independent([expr], held):
         return FALSE, expr
     try:
@@ -280,6 +283,22 @@ def _trial_points(held: Continuous, count: int) -> Iterator[list[arb]]:
     for scale in (1, 7, -3, 150):
         for k in range(count):
             yield [scale * arb(37 + 53 * k + 29 * j * (k + 2)).sqrt().sin() ** 2 for j in range(len(held))]
+
+
+def _is_level_somewhere(expr: Expr, held: Continuous) -> bool:
+    """Whether an expression is constant around some trial point, although it may vary elsewhere.
+
+    Only a branch of a root or of an arc tangent can do that, as in sqrt(x² - 2xy + y²) - x + y.
+    """
+    roots = (node for node in free_parts(expr, Pow) if node.base.is_Add and not node.exp.is_integer)
+    if not (next(roots, None) is not None or contains(expr, atan)) or contains(expr, Area | Fold | State):
+        return False
+    tape = Tape([expr], in_order(held))
+    with precision(256):
+        points = [[(-1) ** (k >> j) * x for j, x in enumerate(one)] for k, one in enumerate(_trial_points(held, 8))]
+        moved = [[x * (1 + NUDGE * arb(j + 2).sqrt()) for j, x in enumerate(point)] for point in points]
+        changes = (tape(*here)[0] - tape(*there)[0] for here, there in zip(points, moved, strict=True))
+        return any(change.is_finite() and change.contains(0) for change in changes)
 
 
 def _are_independent(functions: list[Expr], held: Continuous) -> bool:

@@ -13,6 +13,7 @@ from sympy.printing.str import StrPrinter
 
 from bayessym import limits
 from bayessym.algebra import events, special
+from bayessym.algebra.hazards import hazards
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Fold, Over
@@ -138,6 +139,9 @@ def to_plain(expr: Expr, as_relation: bool = False) -> Expr:
             return FUNCTIONS[type(node)](*map(plain, node.args))
         if isinstance(node, Node):
             return plain(node.definition())
+        switches = [arg for arg in node.args if isinstance(arg, events.Event)] if node.is_Mul else []
+        if switches and hazards(rest := put(node, dict.fromkeys(switches, S.One))):  # SymPy's 0 × nan is nan
+            return plain(events.If(events.All(*switches), rest, S.Zero))
         args = list(map(plain, node.args))
         if all(new is old for new, old in zip(args, node.args, strict=True)):
             return node

@@ -216,6 +216,7 @@ def _zeros_of(posed: Posed, event: Expr, x: Symbol) -> tuple[list[Expr], bool]:
         except Unsolved:
             if symbols(event) != {x}:
                 raise needs_numbers() from None
+        switches_in(event.gap, [x])  # which refuses a jump at each whole number
         if (isolated := isolated_zeros(posed.numerics, event.gap, x)) is not None:
             return isolated, True
     if len(posed.symbols) > 1 or is_deferred(event) and event not in posed.events:

@@ -33,7 +33,8 @@ def entropy(inference: Inference, *args: Expr, held: Sequence[Each] = (), has_de
         return Add(*(_given(inference, [x], [*held, *map(Each, xs[:j])]) for j, x in enumerate(xs)))
     if held:
         return _at_each(inference, xs[0], held)
-    if has_density and Marginal(inference, xs[0]).has_atoms:
+    if has_density and (law := Marginal(inference, xs[0])).has_atoms and not law.has_atoms_only_by_symbols:
+        law.require_shown(law.chance(law.at_an_atom))
         raise _Determined(f"the entropy is minus infinity: the other variables can fix {as_text(xs[0])}", "undefined")
     return single.entropy(inference, xs[0])
 

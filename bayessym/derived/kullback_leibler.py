@@ -10,10 +10,10 @@ from typing import Any
 from sympy import Add, Expr, Mul, S, log
 
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import All, Dirac, Equal, If, Less, Not, Pick, Some, is_numeric
+from bayessym.algebra.events import FALSE, All, Dirac, Equal, Less, Pick, Some, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import assuming, logs_by_primes, positive, settle
+from bayessym.algebra.signs import logs_by_primes, settle
 from bayessym.algebra.special import Choose
 from bayessym.algebra.symbols import Column, contains, size, unknowns
 from bayessym.distributions.base import Distribution, leaves
@@ -21,6 +21,7 @@ from bayessym.distributions.multivariate import Multivariate
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model import variables
 from bayessym.model.joint import Model
+from bayessym.posterior.conditions import where_zero
 from bayessym.posterior.constants import as_constant
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
@@ -53,9 +54,12 @@ def kl(inference: Inference, first: Any, second: Any) -> Expr:
     own, other = p.density(p.xs), q.density(p.xs) if p.kinds == q.kinds else S.Zero
     outside = S.One if other is S.Zero else ask(p.inference, "P", [_no_weight(other)]).value
     if not p.inference.vanishes(outside):
-        if is_numeric(outside) and inference.numerics.ball(outside, 2) > 0:
+        proviso = where_zero(outside)
+        if inference.numerics.ball(outside, 2) > 0 if is_numeric(outside) else proviso is FALSE:
             raise Refusal("the divergence is infinite: q gives no weight to some of what p can give", "undefined")
-        inference.note([_where_zero(outside)])
+        if proviso == Equal(outside, S.Zero):
+            raise OutOfReach("q may give no weight to some of what p can give, and then the divergence is infinite")
+        inference.note([proviso])
     inference.ledger.notes["moment"] = "the divergence is infinite, so it"
     try:
         return ask(p.inference, "mean", [min(ratio := _log(own) - _log(other), logs_by_primes(ratio), key=size)])
@@ -71,16 +75,6 @@ def _no_weight(density: Expr) -> Expr:
     if density.is_Pow and density.exp.is_negative:
         return S.Zero
     return Some(*map(_no_weight, Mul.make_args(density))) if density.is_Mul else zero_event(density)
-
-
-def _where_zero(chance: Expr) -> Expr:
-    """The event on symbols that a probability is zero."""
-    if isinstance(chance, If) and S.Zero in chance.args[1:]:
-        event, then, otherwise = chance.args
-        with assuming([live := event if otherwise is S.Zero else Not(event)]):
-            if positive(then + otherwise):
-                return Not(live)
-    return Equal(chance, S.Zero)
 
 
 def _log(density: Expr) -> Expr:

@@ -84,7 +84,8 @@ class Series:
         if len(self.ups) == 1 and not self.downs:
             if self.last is oo:
                 return families.NegativeBinomial(self.ups[0], reduced(1 - self.z))
-            return families.Binomial(self.last, reduced(self.z / (self.z - 1)))
+            chance = reduced(self.z / (self.z - 1))
+            return None if contains(chance, UNDEFINED) else families.Binomial(self.last, chance)
         if len(self.ups) == 2 and len(self.downs) == 1 and self.z == 1 and self.falling and self.last is not oo:
             return families.BetaBinomial(self.last, sum(self.ups) + self.last, 1 - self.downs[0] - self.last)
         return None

@@ -50,7 +50,9 @@ def by_dirichlet(over: Set[Unknown], factors: Sequence[Factor]) -> DirichletBloc
         if len(gammas) == 2:
             dists, events = _as_one_share(gammas, events)
         densities = [Factor(dist.pdf(g), "prior", g, dist) for g, dist in dists.items()]
-        outputs = [Factor(outside), *densities, *(Factor(event, "query") for event in events)]
+        observed = {base for factor in inputs if factor.role != "query" for base, _ in powers(factor.expr)}
+        restated = (Factor(new, "event" if old in observed else "query") for old, new in zip(held, events, strict=True))
+        outputs = [Factor(outside), *densities, *restated]
         return DirichletBlock(tuple(block), inputs, outputs, list(dists))
     if not any(base in held for f in inputs if f.role == "likelihood" for base, _ in powers(f.expr)):
         raise Declined  # a plain moment is as easy a share at a time

@@ -10,7 +10,7 @@ from typing import Any
 from sympy import Add, Expr, Mul, S, exp, log, oo
 
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Event, Needs, keeping_needs
+from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Event, If, Needs, Some, keeping_needs
 from bayessym.algebra.field import Field, coefficients
 from bayessym.algebra.rewrite import (
     TooLarge,
@@ -294,7 +294,15 @@ def _with_logs(term: Expr, piece: Piece, x: Unknown) -> Summand:
         raise Declined from None
     if contains(value, UNDEFINED):
         raise Declined
+    value = transform(value, _log_or_zero)
     return Summand(piece, term, None, value, settle(put(inner.converges, dict.fromkeys(orders, S.Zero))))
+
+
+def _log_or_zero(node: Expr) -> Expr | None:
+    """Where symbols put an end of the range at a zero of b, its term b^a log b has the limit 0."""
+    if not isinstance(node, log) or not symbols(node) or unknowns(node):
+        return None
+    return If(Some(*(zero_event(base) for base, _ in powers(node.args[0]))), S.Zero, node)
 
 
 def _integral(kernel: Kernel, term: Shape, start: Expr, stop: Expr) -> tuple[Expr, Expr]:

@@ -13,6 +13,8 @@ from bayessym.algebra.events import (
     TRUE,
     Absolute,
     All,
+    AtMost,
+    Bend,
     Comparison,
     Equal,
     Event,
@@ -27,7 +29,7 @@ from bayessym.algebra.field import reduced
 from bayessym.algebra.guards import by_cases, plain_condition
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.rewrite import collect, degree, powers, put
-from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.signs import assuming, nonnegative, positive, settle
 from bayessym.algebra.special import Area, multiply, power
 from bayessym.algebra.symbols import UNDEFINED, columns, contains, in_order, parts, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
@@ -98,6 +100,22 @@ def real_provisos(formula: Expr) -> list[Expr]:
             guard = TRUE if contains(guard, UNDEFINED) else guard  # the guard itself divides by that zero
             found += [] if guard is FALSE else [Some(proviso, plain_condition(Not(guard)))]
     return found
+
+
+def where_zero(mass: Expr) -> Expr:
+    """An event on the symbols under which a mass is zero: a plain comparison, if one will do."""
+    is_equation = isinstance(mass, Equal) or (isinstance(mass, AtMost) and nonnegative(mass.gap))
+    if is_equation and not unknowns(mass):
+        return All(*nonzero_provisos(mass.gap))
+    comparisons = [event for event in parts(mass, Comparison) if not unknowns(event)]
+    branches = [put(one, {bend: side}) for one in comparisons for bend in parts(one, Bend) for side in bend.args[1:]]
+    for event in (side for one in sorted([*comparisons, *branches], key=size) for side in (Not(one), one)):
+        if not isinstance(event, Event) or settle(event) is FALSE:
+            continue
+        with assuming([event]):
+            if settle(put(mass, {event: TRUE, Not(event): FALSE})) is FALSE:
+                return event
+    return FALSE if positive(mass) else Equal(mass, S.Zero)
 
 
 def guards_of(value: Expr) -> list[Expr]:

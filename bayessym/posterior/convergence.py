@@ -11,7 +11,21 @@ from sympy import Expr, Mul, Pow, S, cos, log, pi, sin, tan
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.bounded import is_bounded
-from bayessym.algebra.events import DIVERGES, FALSE, TRUE, Absolute, All, Dirac, Less, Needs, conjuncts, is_numeric
+from bayessym.algebra.events import (
+    DIVERGES,
+    FALSE,
+    TRUE,
+    Absolute,
+    All,
+    AtMost,
+    Dirac,
+    Less,
+    Needs,
+    Not,
+    Some,
+    conjuncts,
+    is_numeric,
+)
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.rewrite import powers, product, put
 from bayessym.algebra.rows import Fold
@@ -22,6 +36,7 @@ from bayessym.algebra.symbols import Letter, Unknown, contains, free_parts, part
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.exact.eliminate import Eliminator, require_finite
 from bayessym.model.factors import Factor
+from bayessym.model.variables import within
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import outermost, replaced
 
@@ -95,10 +110,16 @@ def _local_tests(integrand: Expr, x: Unknown) -> Iterator[Expr | None]:
         if crossings is None or not _only_crosses(base, x):
             yield None
         for root in crossings or ():
-            inside = settle(All(root.guard, Less(x.lower, root.at), Less(root.at, x.upper)))
-            for side in (1, -1) if inside is not FALSE else ():
+            if root.at in (x.lower, x.upper):
+                continue
+            reached = settle(All(root.guard, AtMost(x.lower, root.at), AtMost(root.at, x.upper)))
+            for side in (1, -1) if reached is not FALSE else ():
                 event = _near(integrand, x, root.at, side)
-                yield None if event is FALSE and inside is not TRUE else event
+                if event is not FALSE or settle(All(root.guard, within(x, root.at, closed=False))) is TRUE:
+                    yield event
+                else:  # the symbols decide whether the pole lies in the range
+                    clear = settle(Some(Not(root.guard), Less(root.at, x.lower), Less(x.upper, root.at)))
+                    yield None if clear is FALSE else clear
 
 
 def _only_crosses(base: Expr, x: Unknown) -> bool:
@@ -161,4 +182,5 @@ def is_dominated(eliminator: Eliminator, factors: Sequence[Factor]) -> bool:
         value = eliminator.integrate([*priors, Factor(rest, "query")]).value
     except Refusal:
         return False
-    return not contains(value, Area | Needs) and DIVERGES not in symbols(value)
+    has_pole = any(hazard.divisor is not None for hazard in hazards(value))
+    return not contains(value, Area | Needs) and DIVERGES not in symbols(value) and not has_pole

@@ -12,12 +12,11 @@ from weakref import WeakKeyDictionary
 from sympy import Expr, S, atan, erf, erfc, exp
 
 from bayessym.algebra.cases import cases, is_atomless
-from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, Not, Whole, conjuncts, is_numeric
+from bayessym.algebra.events import FALSE, TRUE, All, Equal, Whole, conjuncts, is_numeric
 from bayessym.algebra.hazards import Hazard, hazards
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area, Incomplete, Sigmoid, StudentCdf
-from bayessym.algebra.symbols import columns, contains, parts, size, symbols, unknowns
+from bayessym.algebra.symbols import columns, contains, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
@@ -28,7 +27,7 @@ from bayessym.model.joint import Given
 from bayessym.model.variables import Variable, is_discrete
 from bayessym.numeric.pending import outermost
 from bayessym.numeric.witness import has_witness
-from bayessym.posterior.conditions import without_conditions
+from bayessym.posterior.conditions import where_zero, without_conditions
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.ranges import range_provisos
 from bayessym.posterior.validity import is_shown_positive, support_mass
@@ -137,23 +136,10 @@ def _decide(inference: Inference, mass: Expr, hazard: Hazard, what: str) -> list
             raise OutOfReach(f"{what} is not shown to be a real number: {hazard.words}, or too small to tell")
         often = ", with positive probability" if unknowns(hazard.event) else ""
         raise Refusal(f"{what} is not a real number{often}: {hazard.words}", "undefined")
-    return [] if is_numeric(mass) else [_proviso(mass)]
+    return [] if is_numeric(mass) else [where_zero(mass)]
 
 
 def _may_be_rounding(event: Expr, mass: Expr) -> bool:
     """Far in a tail, a search cannot tell a difference of cdfs from zero, so a point where it is zero is needed."""
     equations = [node for node in parts(event, Equal) if contains(node, CDFS)]
     return bool(equations) and contains(mass, Area) and not any(map(has_witness, outermost(mass, Area)))
-
-
-def _proviso(mass: Expr) -> Expr:
-    """An event on the symbols under which a mass is zero: a plain comparison, if one will do."""
-    comparisons = [event for event in parts(mass, Comparison) if not unknowns(event)]
-    branches = [put(one, {bend: side}) for one in comparisons for bend in parts(one, Bend) for side in bend.args[1:]]
-    for event in (side for one in sorted([*comparisons, *branches], key=size) for side in (Not(one), one)):
-        if not isinstance(event, Event) or settle(event) is FALSE:
-            continue
-        with assuming([event]):
-            if settle(put(mass, {event: TRUE, Not(event): FALSE})) is FALSE:
-                return event
-    return Equal(mass, S.Zero)

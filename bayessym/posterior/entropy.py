@@ -43,7 +43,7 @@ def log_of(expr: Expr) -> Expr:
     """Return the log of a positive product as a sum, so that the product itself is never formed."""
     terms, doubtful = [], []
     for base, exponent in merged(powers(expr)).items():
-        if base is S.Exp1 or isinstance(base, Event):
+        if base is S.Exp1 or base is S.Zero or isinstance(base, Event):  # where 0^n is positive, it is 1
             terms.append(exponent if base is S.Exp1 else S.Zero)
         elif isinstance(base, Over) and base.body.is_positive and base.rows.entries is not None:
             terms.append(exponent * total(log_of(base.body), base.rows))
@@ -63,10 +63,13 @@ def entropy(inference: Inference, x: Expr) -> Expr:
     if not law.has_atoms:
         return _of_formula(inference, *law.density(), what)
     held = unknowns(law.x)
-    if not law.is_discrete and not unknowns(law.at_an_atom) and len(held) == degree(law.x, held) == 1:
+    if law.has_atoms_only_by_symbols and len(held) == degree(law.x, held) == 1:
         (y,) = held  # H(c y + d) = H(y) + log |c|, and the one atom is where a symbol makes c zero
         inference.note_conditions(Needs(Not(law.at_an_atom)))
         return entropy(inference, y) + log(absolute(law.x.diff(y)))
+    if law.has_atoms_only_by_symbols:
+        inference.note_conditions(Needs(Not(law.at_an_atom)))
+        return _of_formula(inference, *law.density(), what)
     if not law.is_discrete:
         law.require_shown(law.chance(law.at_an_atom), law.chance(Not(law.at_an_atom)))
         raise Refusal(f"{what} is undefined: its distribution is partly discrete and partly continuous", "undefined")

@@ -20,11 +20,13 @@ from bayessym.errors import Divergent, Refusal
 from bayessym.exact.dirac import CriticalValue, NoDensity, borders_in
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import Implicit
+from bayessym.posterior.conditions import where_zero
 from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.ordering import compare
 from bayessym.posterior.poles import ends_of
 
 MOST_CORNERS = 256  # combinations of poles that are looked at
+HAS_MASS = "there is no density at this point, since the point itself has positive probability"
 
 
 def density_at(law: Marginal, at: Expr) -> Expr:
@@ -32,9 +34,11 @@ def density_at(law: Marginal, at: Expr) -> Expr:
     inference = law.inference
     if law.is_discrete:
         return inference.chance(Equal(law.x, at))
-    if law.has_atoms and is_numeric(mass := law.mass_at(at)) and not inference.vanishes(mass):
-        law.require_shown(mass)
-        raise Refusal("there is no density at this point, since the point itself has positive probability", "undefined")
+    if law.has_atoms and not inference.vanishes(mass := law.mass_at(at)):
+        if not symbols(mass) or settle(proviso := where_zero(mass)) is FALSE:
+            law.require_shown(mass)
+            raise Refusal(HAS_MASS, "undefined")
+        inference.note([proviso])
     try:
         value = _by_roots(law, at)
     except Divergent:

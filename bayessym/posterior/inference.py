@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -346,10 +346,13 @@ class Inference:
         with assuming(self.model.facts, afresh=True):
             return guards_of(self.evidence.value)
 
-    def note_possible(self) -> None:
-        """Record the guards of the evidence among the facts, for a query that needs no posterior."""
-        with suppress(Refusal):
-            self.note(self._guards if self.facts is not self.model.facts else [])
+    @contextmanager
+    def without_posterior(self) -> Iterator[None]:
+        """For a query that needs no posterior: take the observations to be possible, but not the evidence to be finite."""
+        guards = self._guards if self.facts is not self.model.facts else []
+        self.note(guards)
+        with assuming([*self.model.facts, *guards], afresh=True):
+            yield
 
     @cached_property
     def _possible_if(self) -> list[Expr]:
@@ -424,9 +427,8 @@ class Inference:
                 kept.append(named(x))
             else:
                 if is_discrete(x) and not x.is_integer:
-                    raise OutOfReach(
-                        f"{name} takes infinitely many values that are not whole numbers; ask for P(…) instead"
-                    )
+                    values = "values in symbols" if symbols(x) != unknowns(x) else "infinitely many values"
+                    raise OutOfReach(f"{as_text(x)} takes {values} that are not whole numbers; ask for P(…) instead")
                 kept.append(self.stand_in(x, self._unused(name, x), *ends(x), is_discrete(x)))
                 ties.append(Equal(x, kept[-1]) if kept[-1].discrete else Dirac(x - kept[-1]))
         return kept, self.average(Mul(*ties), frozenset(kept))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from flint import fmpq
-from sympy import Expr, Mul, Pow, S, oo
+from sympy import Expr, Mul, Pow, S, log, oo
 
 from bayessym.algebra import graph
 from bayessym.algebra.cases import zero_event
@@ -27,12 +27,13 @@ from bayessym.algebra.events import (
     needing,
 )
 from bayessym.algebra.field import reduced
+from bayessym.algebra.hazards import hazards
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.signs import assuming, nonnegative, settle
 from bayessym.algebra.solve import signs
-from bayessym.algebra.special import Area, log_slope
+from bayessym.algebra.special import Area, Probit, log_slope
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.tidy import align_gammas, tidy
@@ -116,10 +117,11 @@ def _provisos(point: Point, factors: list[Factor], x: Expr) -> Expr:
     needs = {need for at in point.values() for need in parts(at, Needs)}
     plain = {y: at.xreplace(dict.fromkeys(needs, S.One)) for y, at in point.items()}
     formulas = [*(factor.expr for factor in factors), *plain.values(), *parts(x, Pow)]
-    divisors = (put(base, plain) for one in formulas for base, exponent in powers(one) if exponent.is_negative)
-    finite = (Not(zero_event(divisor)) for divisor in divisors if symbols(divisor) and not unknowns(divisor))
+    raised = ((put(base, plain), put(exponent, plain)) for one in formulas for base, exponent in powers(one))
     with assuming(need.args[0] for need in needs):
-        return Mul(*needs, Needs(settle(All(*finite))))
+        poles = [All(zero_event(base), Less(n, S.Zero)) for base, n in raised if symbols(base) and not nonnegative(n)]
+        failures = [*poles, *(hazard.event for hazard in hazards(put(x, plain)) if contains(x, log | Probit))]
+        return Mul(*needs, Needs(settle(All(*(Not(settle(event)) for event in failures if not unknowns(event))))))
 
 
 def _combined(first: list[Point], second: list[Point]) -> list[Point]:

@@ -73,6 +73,11 @@ class Marginal:
         return TRUE if is_discrete(self.x) else Some(*(case.event for case in self.atom_cases))
 
     @property
+    def has_atoms_only_by_symbols(self) -> bool:
+        """Whether the symbols alone decide that there is an atom, as a = 0 does for a x."""
+        return bool(symbols(self.at_an_atom)) and not unknowns(self.at_an_atom) and not self.is_discrete
+
+    @property
     def is_tabled(self) -> bool:
         """Whether it is best handled through the table of all its values."""
         x = self.x

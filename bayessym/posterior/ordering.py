@@ -24,10 +24,11 @@ from bayessym.numeric.survey import edge_ball
 Place = TypeVar("Place")
 
 MOST_SHOWN = 8  # of the values in a tie
+NARROW = 1e-20  # a difference counts as zero if its ball is so small, or has shrunk so much as digits were added
 
 
 def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
-    """Return the sign of a - b, and 0 if they cannot be told apart."""
+    """Return the sign of a - b, and 0 if they agree to about so many digits."""
     if a.is_Rational and b.is_Rational:  # SymPy would reduce the difference, which is slow for long ones
         left, right = fmpz(a.p) * b.q, fmpz(b.p) * a.q
         return (left > right) - (left < right)
@@ -39,10 +40,14 @@ def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
             if settle(event) is TRUE:
                 return sign
         raise OutOfReach("the answer depends on the values of the symbols, and has no closed form; give them numbers")
+    widths = []
     for more in (8, 40, digits):
         value = numerics.ball(gap, more)
         if value > 0 or value < 0:
             return 1 if value > 0 else -1
+        widths.append(value.rad())
+    if not (widths[-1] < NARROW or widths[-1] < NARROW * widths[0]):
+        raise OutOfReach("two values cannot be compared, since one lies on a jump or has too few digits")
     return 0
 
 

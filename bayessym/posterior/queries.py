@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
@@ -489,7 +490,8 @@ def _held_by(work: Work) -> frozenset[Held]:
 
 def _run(work: Work, own: Query, values: Sequence[Expr]) -> None:
     inference = work.inference
-    with inference.working(work.ledger):
+    is_likelihood = own.as_declared and not own.needs_posterior
+    with inference.working(work.ledger), inference.without_posterior() if is_likelihood else nullcontext():
         if own.needs_posterior or own.reads is Reads.VALUES:
             require_real(inference, values)
         work.result = own.function(inference, *work.args, **work.options)
@@ -498,8 +500,6 @@ def _run(work: Work, own: Query, values: Sequence[Expr]) -> None:
             work.result = shortest(resolved(work.definition))
         if own.needs_posterior and work.name != "evidence":
             inference.note_posterior()
-        elif own.as_declared:
-            inference.note_possible()
         inference.note(conjuncts(inference.at_its_limit))
         if isinstance(work.result, Expr):
             inference.note_conditions(work.result)

@@ -45,6 +45,8 @@ def surveyed(numerics: Numerics, expr: Expr, x: Unknown) -> tuple[list[Expr], bo
         place = edge_place(summit.edge) if summit.edge else Implicit(functools.partial(_place, summit))
         height = Implicit(functools.partial(_height, expr, x, summit))
         heights.append(((summit.edge or place, place, summit.flat), height))
+    if not heights:
+        raise OutOfReach("the survey of the function found no highest point")
     tops = {edge: (place, flat) for edge, place, flat in highest(numerics, heights)}
     best = list(tops.values())
     if len(best) > 1 and all(flat for _, flat in best):

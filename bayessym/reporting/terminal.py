@@ -132,6 +132,12 @@ def _rounded(law: Law) -> str | None:
     return text if text != repr(law.name) else None
 
 
+def _ranges(law: Law) -> str:
+    """The formula of a density holds only on the ranges of its variables."""
+    bounded = [x for x in law.variables if x.is_real and not (x.lower.is_infinite and x.upper.is_infinite)]
+    return "".join(f", for {x.name} from {as_text(x.lower)} to {as_text(x.upper)}" for x in bounded)
+
+
 def _leaf(answer: Answer, leaf: Any) -> list[str]:
     """Return a result's columns: the exact form, and then its decimal."""
     exact, value = printed_form(leaf), answer.decimal(leaf)
@@ -139,7 +145,7 @@ def _leaf(answer: Answer, leaf: Any) -> list[str]:
     if isinstance(leaf, Law):
         formula = exact or "a density that is too long to print"
         if leaf.name is None:
-            return [f"density of {', '.join(x.name for x in leaf.variables)}: {formula}"]
+            return [f"density of {', '.join(x.name for x in leaf.variables)}: {formula}{_ranges(leaf)}"]
         rough = _rounded(leaf)
         return [repr(leaf.name), *([f"\n≈ {rough}"] if rough else [])]
     if value is None:
