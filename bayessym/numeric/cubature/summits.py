@@ -29,10 +29,11 @@ MATTERS = 60.0  # nats below the heaviest mode, within which a new one calls for
 MOST_MODES = 64
 SPREADS = (0.3, 1.0, 3.0, 10.0, 100.0, 1e4)  # of the starts about zero; a variable with an end has the first four
 JUMPS = (3.0, 10.0, 30.0, 100.0)  # of the starts about a mode, in its standard deviations
-STEPS = 100
+STEPS, IDLE = 100, 25  # of a climb: in all, and in a row with no rise
 DIFFERENCE = 0.05  # the step of the differences, in the frame
 RESCALING = 10.0  # the most by which a frame grows or shrinks in a step
 STRIDES = np.array([64, 8, 2, 1, 0.5, 0.2, 0.03, 0.003])  # the multiples of Newton's step that are tried
+PACES = np.array([1, 4, 16])  # and of the best step of the stencil
 SETTLED = 1e-3  # the length of Newton's step at a mode, in the frame
 SAME = 0.3  # the distance in the frame within which two climbers are one
 
@@ -83,11 +84,20 @@ def _derivatives(values: Array, d: int) -> tuple[Array, Array]:
     return (forth - back)[:, :d] / (2 * DIFFERENCE), hessians
 
 
+def _moves(newton: Array, uphill: Array) -> Array:
+    """Return the moves that each climber tries: along Newton's step, and towards the highest point of its stencil.
+
+    On a straight slope that ends at a wall, as the log of a probability has, all of Newton's strides overshoot.
+    """
+    return np.concatenate([STRIDES[:, None] * newton[:, None, :], PACES[:, None] * uphill[:, None, :]], axis=1)
+
+
 def climb(height: Height, starts: Array, first_frames: Array | None = None, steps: int = STEPS) -> list[Summit]:
     """Climb from each row of `starts`. A climber that comes upon a higher one's mode is dropped."""
     count, d = starts.shape
     at, frames = starts.copy(), np.tile(0.1 * np.eye(d), (count, 1, 1)) if first_frames is None else first_frames.copy()
     found: list[Summit] = []
+    last_rise = np.zeros(count, dtype=int)
 
     def heights(offsets: Array) -> Array:
         points = at[:, None, :] + offsets @ frames.transpose(0, 2, 1)
@@ -100,22 +110,24 @@ def climb(height: Height, starts: Array, first_frames: Array | None = None, step
         bends, axes = np.linalg.eigh(hessians)
         sizes = np.where(is_smooth[:, None], np.abs(bends), np.inf).clip(RESCALING**-2, None)
         newton = np.einsum("nij,nj->ni", axes, np.einsum("nji,nj->ni", axes, slopes) / sizes)
-        trials = heights(STRIDES[:, None] * newton[:, None, :])
+        moves = _moves(newton, _stencil(d)[values.argmax(axis=1)])
+        trials = heights(moves)
         rises = trials.max(axis=1) > values[:, 0]
-        at += np.einsum("nij,nj->ni", frames, newton * (STRIDES[trials.argmax(axis=1)] * rises)[:, None])
+        at += np.einsum("nij,nj->ni", frames, moves[np.arange(len(at)), trials.argmax(axis=1)] * rises[:, None])
         frames = frames @ (axes / np.sqrt(sizes.clip(None, RESCALING**2))[:, None, :])
         length, tops = np.linalg.norm(newton, axis=1), np.maximum(trials.max(axis=1), values[:, 0])
         is_level = is_smooth & ((sizes > 0.7) & (sizes < 1.4)).all(axis=1)
         is_settled = is_level & (bends > 0).all(axis=1) & ((length < SETTLED) | ~rises & (length < SAME))
         is_done = is_settled | is_level & ~rises | ~np.isfinite(tops) | (step == steps - 1)
-        is_done |= ~(np.abs(np.linalg.slogdet(frames)[1]) < 600)
+        last_rise[tops > values[:, 0] + SETTLED**2] = step
+        is_done |= ~(np.abs(np.linalg.slogdet(frames)[1]) < 600) | (step - last_rise > IDLE)
         for summit in (summit for summit in found if summit.is_settled):
             is_done, tops = _dropping(summit, at, is_done, tops)
         for i in np.flatnonzero(is_done):
             if np.isfinite(tops[i]) and np.isfinite(frames[i]).all() and np.linalg.slogdet(frames[i])[0]:
                 found.append(Summit(at[i].copy(), frames[i].copy(), float(tops[i]), bool(is_settled[i])))
                 is_done, tops = _dropping(found[-1], at, is_done, tops) if is_settled[i] else (is_done, tops)
-        at, frames = at[~is_done], frames[~is_done]
+        at, frames, last_rise = at[~is_done], frames[~is_done], last_rise[~is_done]
         if not len(at):
             break
     return found
