@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 import threading
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 ANSWERED, UNANSWERED, FAULTY, INTERRUPTED = 0, 1, 2, 130
 QUIET_SECONDS = 2.0
+YOUNG_OBJECTS = 50_000  # between collections of cycles. Formulas make few, and the default costs a sixth of a short run
 
 
 def _between(low: int, high: int) -> Callable[[str], int]:
@@ -215,6 +218,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         _print("")  # what --help and --version have left in the buffer
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only spin here
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # the last collection would only free what the system is about to take back
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:

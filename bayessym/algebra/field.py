@@ -118,8 +118,8 @@ class Field:
         self.generators: list[Expr] = []
         for expr in exprs:
             self._visit(expr)
-        if len(self.generators) > MOST_GENERATORS:
-            raise TooLarge(MOST_GENERATORS, "indeterminates")
+            if len(self.generators) > MOST_GENERATORS:
+                raise TooLarge(MOST_GENERATORS, "indeterminates")
         self.ring = fmpq_mpoly_ctx.get(("x", max(len(self.generators), 1)))
         one = self.ring.constant(1)
         self._known = {g: Ratio(poly, one, most) for g, poly in zip(self.generators, self.ring.gens(), strict=False)}

@@ -36,6 +36,7 @@ LogAbs, LogPhi, LogGamma, LogAddExp, Scaled = map(operation, ("log_abs", "log_ph
 
 MatrixProduct = operation("matrix_product")  # Σ columnᵢ weightᵢ, from all the columns and then all the weights
 CACHED_ENTRIES, LOOP_ENTRIES = 40_000, 800_000  # rows times nodes in one run of a tape, without a loop and with one
+FEW_ENTRIES = 256  # in an array, below which the number of calls matters more than their speed
 
 
 class LogNumber(Node):
@@ -143,8 +144,8 @@ def _whole_power(x: Any, n: int) -> Any:
 
 
 def _log_add(a: Any, b: Any) -> Any:
-    """log(eᵃ + eᵇ). Over many rows, plain steps in place are twice as quick, and lose only 1e-16 of each term."""
-    if np.ndim(a) < 2 and np.ndim(b) < 2:
+    """log(eᵃ + eᵇ). Over many entries, plain steps in place are quicker, and lose only 1e-16 of each term."""
+    if all(np.ndim(x) < 2 and np.size(x) < FEW_ENTRIES for x in (a, b)):
         return np.logaddexp(a, b)
     larger, rest = np.maximum(a, b), np.minimum(a, b)
     rest -= larger

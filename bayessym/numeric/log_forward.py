@@ -6,10 +6,12 @@ Where each log weight is Σ dataᵢ coefficientᵢ, as in an exponential family,
 
 from __future__ import annotations
 
+import itertools
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from numpy.typing import NDArray
 from sympy import Dummy, Expr
 
 from bayessym.algebra.events import Event
-from bayessym.algebra.forward import ChainSum, Forward, Moves, Weight
+from bayessym.algebra.forward import ChainSum, Forward, Moves, Transition, Weight
 from bayessym.algebra.loops import Body, Loop, Looped, Operations, count_nodes
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, put
@@ -32,7 +34,8 @@ Doubles = NDArray[np.float64]
 # in the range of doubles for RESCALED steps.
 MIXING, NEGLIGIBLE, RESCALED = 45.0, 135.0, 5
 # Only speed depends on these.
-NODES, STEPS = 4000, 8  # that are taken together
+NODES = 4000  # that are taken together
+KEPT_TABLES = 8  # of moves
 MOST_COEFFICIENTS = 64
 
 
@@ -54,90 +57,107 @@ class _LogForward:
         return all(len(into) == n for n, step in zip(counts, self.plain.steps, strict=False) for into in step.moves)
 
     @cached_property
-    def _emission_design(self) -> tuple[Doubles, list[tuple[Doubles, list[int]]]]:
-        """The sum of the first states' rows; and for each run of steps, the other rows less those, and their ends."""
-        assert self.design is not None
-        rows = [np.array([self.design[list(w)].sum(axis=0) for w in step.emissions]) for step in self.plain.steps]
-        runs = ([own[1:] - own[0] for own in rows[start : start + STEPS]] for start in range(0, len(rows), STEPS))
-        units = np.sum([own[0] for own in rows], axis=0)
-        return units, [(np.vstack(run), [0, *np.cumsum(list(map(len, run)))]) for run in runs]
+    def _runs(self) -> list[Sequence[Transition]]:
+        """The steps between one rescaling and the next."""
+        return [self.plain.steps[start : start + RESCALED] for start in range(0, len(self.plain.steps), RESCALED)]
+
+    @cached_property
+    def _emission_design(self) -> tuple[Doubles, list[Doubles]]:
+        """The sum of the first states' rows; and for each run of steps, the other states' rows less those."""
+        design = self.design
+        assert design is not None
+        runs = [[np.array([design[list(w)].sum(axis=0) for w in step.emissions]) for step in run] for run in self._runs]
+        firsts = np.sum([rows[0] for run in runs for rows in run], axis=0)
+        return firsts, [np.vstack([rows[1:] - rows[0] for rows in run]) for run in runs]
+
+    @cached_property
+    def _moves(self) -> tuple[Counter[Moves], list[list[int]]]:
+        """How many steps have each table of moves; and for each run of steps, the index of each one's table."""
+        counts = Counter(step.moves for step in self.plain.steps)
+        index = {moves: j for j, moves in enumerate(counts)}
+        return counts, [[index[step.moves] for step in run] for run in self._runs]
 
     def run(self, operations: Operations, inputs: Sequence[Any]) -> Any:
-        nodes = count_nodes(inputs)
+        nodes, plus = count_nodes(inputs), operations["log_add"]
         if self.design is None:
-            return self._by_factors(self.plain.factors(inputs), nodes)
-        # The log of zero must vanish from the rows that do not hold it.
-        coefficients = np.array([np.broadcast_to(np.maximum(value, -1e300), nodes) for value in inputs])
-        return np.concatenate([self._by_design(coefficients[:, j : j + NODES]) for j in range(0, nodes, NODES)])
+            factors = self.plain.factors(inputs)
+            result = self._by_factors(factors, nodes)
+        else:  # the log of zero must vanish from the rows that do not hold it
+            coefficients = np.array([np.broadcast_to(np.maximum(value, -1e300), nodes) for value in inputs])
+            result = np.concatenate([self._by_design(coefficients[:, j : j + NODES]) for j in range(0, nodes, NODES)])
+        for left in _batches(np.flatnonzero(~np.isfinite(result))):  # the nodes that scaled weights did not serve
+            if self.design is None:
+                some = [value[left] if np.size(value) > 1 else value for value in factors]
+            else:
+                some = list(self.design @ coefficients[:, left])
+            result[left] = self.plain.summed(some, 0.0, plus, operator.add)
+        return result
 
     def _by_factors(self, factors: Sequence[Any], nodes: int) -> Doubles:
         def log(weight: Weight) -> Any:
             return reduce(operator.add, [factors[j] for j in weight] or [0.0])
 
-        def emissions() -> Iterator[tuple[Any, Any]]:
-            for step in self.plain.steps:
-                unit, *others = map(log, step.emissions)
-                ratios = np.empty((len(others), nodes))
-                for row, other in zip(ratios, others, strict=True):
-                    np.subtract(other, unit, out=row)
-                yield unit, ratios
+        def ratios() -> Iterator[Doubles]:
+            for run in self._runs:
+                logs = [list(map(log, step.emissions)) for step in run]
+                firsts[:] += sum(first for first, *_ in logs)
+                rows = [np.broadcast_to(other - first, nodes) for first, *others in logs for other in others]
+                yield np.array(rows).reshape(-1, nodes)
 
-        def some(which: Any) -> list[Any]:
-            return [value[which] if np.size(value) > 1 else value for value in factors]
-
-        return self._completed(self._scaled(log, emissions(), nodes), some)
+        firsts = np.zeros(nodes)
+        return self._scaled(log, ratios(), nodes) + firsts
 
     def _by_design(self, coefficients: Doubles) -> Doubles:
-        design, (units, runs) = self.design, self._emission_design
+        design = self.design
         assert design is not None
+        (firsts, runs), nodes = self._emission_design, coefficients.shape[1]
+        ratios = (rows @ coefficients for rows in runs)
+        return self._scaled(lambda w: design[list(w)].sum(axis=0) @ coefficients, ratios, nodes) + firsts @ coefficients
 
-        def emissions() -> Iterator[tuple[Any, Any]]:
-            for rows, ends in runs:
-                ratios = rows @ coefficients
-                yield from ((None, ratios[start:stop]) for start, stop in zip(ends, ends[1:], strict=False))
+    def _scaled(self, log: Callable[[Weight], Any], emissions: Iterator[Doubles], nodes: int) -> Doubles:
+        """Return the log of the sum, less the first state's emissions. It is NaN where a slight state may matter later.
 
-        scaled = self._scaled(lambda w: design[list(w)].sum(axis=0) @ coefficients, emissions(), coefficients.shape[1])
-        return self._completed(scaled + units @ coefficients, lambda which: list(design @ coefficients[:, which]))
-
-    def _completed(self, result: Doubles, factors: Callable[[Any], Sequence[Any]]) -> Doubles:
-        """Work on the log scale at the nodes that scaled weights did not serve."""
-        if (left := ~np.isfinite(result)).any():
-            result[left] = self.plain.summed(factors(left), 0.0, np.logaddexp, operator.add)
-        return result
-
-    def _scaled(self, log: Callable[[Weight], Any], emissions: Iterator[tuple[Any, Any]], nodes: int) -> Doubles:
-        """Return NaN at the nodes where a state of negligible weight might matter later.
-
-        For each step, `emissions` has the log of the first state's, if that is to be added here, and of the ratio of
-        each other state's to it.
+        For each run of steps, `emissions` has rows for the log of the ratio of each other state's to the first's.
         """
         if not self._is_dense:
             return np.full(nodes, np.nan)
+        counts, runs = self._moves
+        tables, total = list(counts), np.zeros(nodes)
 
-        def scaled(moves: Moves) -> tuple[Any, Any]:
-            weights = np.array([np.broadcast_to(log(weight), nodes) for into in moves for _, weight in into])
-            top = weights.max(axis=0)
-            scale = np.where(weights.min(axis=0) > top - MIXING, top, np.nan)
-            return np.exp(weights - top).reshape(len(moves), -1, nodes), scale
+        @lru_cache(maxsize=KEPT_TABLES)
+        def scaled(table: int) -> tuple[Doubles, Doubles]:
+            logs = np.array([np.broadcast_to(log(weight), nodes) for into in tables[table] for _, weight in into])
+            top = logs.max(axis=0)
+            scale = np.where(logs.min(axis=0) > top - MIXING, top, np.nan)
+            return np.exp(logs - top).reshape(len(tables[table]), -1, nodes), scale
 
-        alpha, last = np.ones((1, nodes)), None
-        total, run = np.zeros(nodes), np.zeros(nodes)  # short runs are summed apart, which rounds less
-        for t, (step, (unit, ratios)) in enumerate(zip(self.plain.steps, emissions, strict=True)):
-            if step.moves != last:
-                last, (matrix, scale) = step.moves, scaled(step.moves)
-            alpha = np.einsum("jin,in->jn", matrix, alpha)
-            run += scale if unit is None else scale + unit
-            if not ratios.max(initial=0.0) <= NEGLIGIBLE:
-                excess = np.maximum(ratios.max(axis=0) - NEGLIGIBLE, 0.0)
-                ratios -= excess
-                run += excess
-            alpha[1:] *= np.exp(np.maximum(ratios, -NEGLIGIBLE, out=ratios), out=ratios)
-            if t % RESCALED == 0:
-                mass = alpha.sum(axis=0)
-                alpha /= mass
-                total += run + np.log(mass)
-                run[:] = 0
-        return total + run + np.log(alpha.sum(axis=0))  # type: ignore[no-any-return]
+        alpha, uncounted = np.ones((1, nodes)), dict(enumerate(counts.values()))
+        for run, ratios in zip(runs, emissions, strict=True):
+            ends = list(itertools.accumulate((len(tables[table]) - 1 for table in run), initial=0))
+            steps = [ratios[start:stop] for start, stop in itertools.pairwise(ends)]
+            excess = 0.0 if ratios.max(initial=0.0) <= NEGLIGIBLE else sum(map(_lowered, steps))
+            np.exp(np.maximum(ratios, -NEGLIGIBLE, out=ratios), out=ratios)
+            for table, emitted in zip(run, steps, strict=True):
+                matrix, scale = scaled(table)
+                if table in uncounted:
+                    total += uncounted.pop(table) * scale
+                alpha = np.einsum("jin,in->jn", matrix, alpha)
+                alpha[1:] *= emitted
+            mass = alpha.sum(axis=0)
+            alpha /= mass
+            total += np.log(mass) + excess
+        return total
+
+
+def _batches(nodes: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+    return (nodes[start : start + NODES] for start in range(0, len(nodes), NODES))
+
+
+def _lowered(ratios: Doubles) -> Doubles:
+    """Lower the logs of one step's ratios in place, so that none is above `NEGLIGIBLE`. Return by how much."""
+    excess = ratios.max(axis=0, initial=NEGLIGIBLE) - NEGLIGIBLE
+    ratios -= excess
+    return excess  # type: ignore[no-any-return]
 
 
 def _separated(log: Expr, rows: Rows | None, operations: Operations) -> dict[Expr, Doubles] | None:
