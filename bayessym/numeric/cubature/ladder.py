@@ -26,6 +26,7 @@ from flint import arb
 from bayessym import limits
 from bayessym.errors import OutOfReach
 from bayessym.numeric.budget import Progress, TooManyDigits
+from bayessym.numeric.cubature.aspect import aspect_of, probes
 from bayessym.numeric.cubature.integrands import EPSILON, Array
 from bayessym.numeric.cubature.lattice import COARSEST, Flood, Lattice, Sums, depth_for, nodes_of, step_for
 from bayessym.numeric.cubature.parts import Layout, Part
@@ -44,6 +45,8 @@ GROWTH = (1.3, 6.0)  # the least and the most by which the nodes of one rule exc
 GLANCE, PROBING = 1.2e9, 30.0  # the work after which a forecast is believed, and what each rule aims to gain till then
 MOST_NODES = 30_000_000  # in one rule, which bounds the memory
 SHARED = 3e8  # the work of a rule from which its cosets are jobs of their own
+WORTH_PROBING, UNEVEN = 6, 1.8  # the nodes ahead for each probe of the axes, and the gain for which a ladder starts anew
+FINEST_PROBED = 1e-9  # the least error at which axes are compared
 CAUTION = 8.0  # the share of the limit of work, inverted, for which digits are promised
 
 
@@ -81,6 +84,7 @@ class Ladder:
     random: np.random.Generator
     rungs: list[Rung] = field(default_factory=list)
     deeper: float = 0.0  # the nats by which its tail needs more depth than a normal one
+    aspect: Array | None = None  # how much finer its lattices are along each axis, once that has been probed
 
     @property
     def dimension(self) -> int:
@@ -127,7 +131,7 @@ class Ladder:
     def nodes(self, fineness: float, depth: float) -> float:
         """Return the nodes that a rule is expected to have."""
         if not self.rungs:
-            return 2 * nodes_of(self.dimension, 1 / fineness, depth)
+            return 2 * nodes_of(self.dimension, 1 / fineness, depth) * (1 if self.aspect is None else self.aspect.prod())
         last, below = self.rungs[-1], min(-math.log(max(self.rungs[-1].sums.sizes.max(), 1e-300)), 0.8 * FIRST_DEPTH)
         widening = math.sqrt((depth - below) / (last.depth - below))
         return last.sums.nodes * (widening * fineness / last.fineness) ** self.dimension
@@ -210,11 +214,29 @@ class Cubature:
     def _climb(self, ladder: Ladder, error: float) -> None:
         fineness, depth = ladder.next_rule(error)
         lattice = Lattice.random(ladder.dimension, 1 / fineness, ladder.random, ladder.part.space.upright)
+        lattice = lattice if ladder.aspect is None else lattice.finer_by(ladder.aspect)
         floods, results = self._floods(ladder, lattice, depth, ladder.nodes(fineness, depth)), []
         for sums in mapped(self.executor, floods) if self.executor and len(floods) > 1 else (job() for job in floods):
             results.append(sums)
             self.work += sums.nodes * ladder.part.space.integrands.cost
         ladder.add(lattice, depth, reduce(add, results))
+
+    def _reshaped(self, ladder: Ladder, error: float) -> bool:
+        """Before long rules, probe the axes. If some are much rougher than others, start anew with finer steps there."""
+        d, sums = ladder.dimension, ladder.rungs[-1].sums
+        z, heights, stretches = sums.sample
+        is_long = ladder.work_for(error) > WORTH_PROBING * probes(d) * ladder.part.space.integrands.cost
+        if ladder.aspect is not None or not is_long or not len(heights):
+            return False
+        relative = max(error / sums.sizes.max(), FINEST_PROBED)
+        aspect = aspect_of(ladder.part, z, heights + stretches, self.log_sizes, relative)
+        is_uneven = aspect.max() ** d > UNEVEN * aspect.prod()
+        ladder.aspect = aspect if is_uneven else np.ones(d)
+        if is_uneven:
+            ladder.rungs.clear()
+            self._climb(ladder, 1.0)
+            self._climb(ladder, 1.0)
+        return is_uneven
 
     def _rounding(self, log_mass: float) -> tuple[float, Array]:
         """Measure the relative error of the weight and of each multiplier, at nodes that are drawn by their weights."""
@@ -264,14 +286,16 @@ class Cubature:
         """Go on until every integral is good to `digits` of its size. Refuse as soon as that is seen to be too far."""
         error, start = 10.0 ** -min(digits, 20), self.work
         while self.digits < digits:
+            worst = max(self.ladders, key=lambda ladder: ladder.error)
+            aim = min(self._share(max(error - self.floor, self.floor)), worst.error / 1.5)
+            if self._reshaped(worst, aim):
+                continue
             left = self.work_for(error)
             is_stuck = self.estimate.errors.max() < 4 * self.floor and error < 2 * self.floor
             is_too_far = self.work + left > limits.FEW_DIGIT_WORK
             if is_stuck or is_too_far and self.work > GLANCE:
                 raise TooManyDigits(self._cause(error), min(self._reach(), digits - 0.5), self._culprit())
             self.progress.gauge = lambda end=self.work + left: (self.work - start) / (end - start)
-            worst = max(self.ladders, key=lambda ladder: ladder.error)
-            aim = min(self._share(max(error - self.floor, self.floor)), worst.error / 1.5)
             self._climb(worst, max(aim, worst.error / PROBING) if is_too_far else aim)
 
     def _reach(self) -> float:

@@ -14,7 +14,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,10 +36,10 @@ BATCH = 16_384
 
 @dataclass(frozen=True)
 class Lattice:
-    """The nodes are rotation @ (k + shift + c/2) × step, for whole k and each word c of the code."""
+    """The nodes are basis @ (k + shift + c/2) × step, for whole k and each word c of the code."""
 
     step: float
-    rotation: Array
+    basis: Array  # a rotation, whose rows may then have been shrunk
     offsets: Array  # shift + c/2, a column for each coset
     upright: int | None  # an axis that is neither turned nor stretched
 
@@ -51,43 +52,47 @@ class Lattice:
         words = {tuple((a + (b & j).bit_count()) % 2 for j in range(d)) for a in range(2) for b in range(8)}
         return cls(step, rotation, np.array(sorted(words)).T / 2 + random.random((d, 1)), upright)
 
+    def finer_by(self, aspect: Array) -> Lattice:
+        """Return this lattice with its nodes closer along each axis of z by a factor."""
+        return replace(self, basis=self.basis / aspect[:, None])
+
     @property
     def dimension(self) -> int:
-        return len(self.rotation)
+        return len(self.basis)
 
     @property
     def cosets(self) -> int:
         return int(self.offsets.shape[1])
 
-    @property
+    @cached_property
     def log_volume(self) -> float:
         """The log of the volume that each node stands for."""
-        return self.dimension * math.log(self.step) - math.log(self.cosets)
+        return self.dimension * math.log(self.step) + math.log(abs(np.linalg.det(self.basis)) / self.cosets)
 
     @property
     def _bits(self) -> int:
         return KEY_BITS // self.dimension
 
-    @property
+    @cached_property
     def units(self) -> Keys:
         """What a step along each axis adds to a key."""
         return np.int64(1) << self._bits * np.arange(self.dimension, dtype=np.int64)
 
-    @property
+    @cached_property
     def reach(self) -> float:
         """The |z| within which the keys of a node and its neighbours do not overflow."""
-        return min(FARTHEST, (2 ** (self._bits - 1) - 4) * self.step)
+        return min(FARTHEST, (2 ** (self._bits - 1) - 4) * self.step * float(np.linalg.norm(self.basis, axis=1).min()))
 
     def nearest(self, z: Array, cosets: Sequence[int]) -> Keys:
         """Return the keys of the nodes of some cosets that are nearest to some points."""
-        places = self.rotation.T @ z[:, np.square(z).sum(axis=0) < self.reach**2] / self.step
+        places = np.linalg.solve(self.basis, z[:, np.square(z).sum(axis=0) < self.reach**2]) / self.step
         whole = (np.rint(places - self.offsets[:, [c]]).astype(np.int64) + 2 ** (self._bits - 1) for c in cosets)
         return np.unique(np.concatenate([self.units @ k + (c << KEY_BITS) for c, k in zip(cosets, whole, strict=True)]))
 
     def places(self, keys: Keys) -> Array:
-        """Return the nodes along the lattice's own axes."""
+        """Return the nodes, before any stretch."""
         whole = (keys >> self._bits * np.arange(self.dimension)[:, None]) & (2**self._bits - 1)
-        return (whole - 2 ** (self._bits - 1) + self.offsets[:, keys >> KEY_BITS]) * self.step
+        return self.step * self.basis @ (whole - 2 ** (self._bits - 1) + self.offsets[:, keys >> KEY_BITS])
 
 
 def nodes_of(d: int, step: float, depth: float) -> float:
@@ -195,7 +200,7 @@ class Flood:
         places = lattice.places(keys)
         squares = np.square(places).sum(axis=0)
         factors, log_jacobian = self._stretched(places)
-        z = lattice.rotation @ places * factors
+        z = places * factors
         values = self.function(z)
         logs = (values.log_weight - self.log_sizes[:, None] + log_jacobian) + values.logs
         is_lost = ~np.isfinite(values.log_weight) | ~(logs < np.inf).all(axis=0) | (squares > lattice.reach**2)
@@ -213,9 +218,10 @@ class Flood:
         sums.kept = [(z[:, kept], values.log_weight[kept], log_jacobian[kept])]
         # The greatest |z|² at which a neighbour may still be within the depth.
         allowed = (squares[live] + 4) * (self.depth / depths[live].clip(0.1, None)) ** (1 / FALL) - 4
-        room = (allowed - squares[live] - lattice.step**2) / (2 * lattice.step)
+        strides = lattice.step * lattice.basis
+        outward, room = 2 * strides.T @ places[:, live], allowed - squares[live] - np.square(strides).sum(axis=0)[:, None]
         reached, origins = [], []
         for j, side in itertools.product(range(lattice.dimension), (1, -1)):
-            origins.append(live[side * places[j, live] < room])
+            origins.append(live[side * outward[j] < room[j]])
             reached.append(keys[origins[-1]] + side * lattice.units[j])
         return sums, np.concatenate(reached), masses.max(axis=0)[np.concatenate(origins)]
