@@ -110,13 +110,19 @@ class _Polynomials:
     products: list[arb_poly]
     is_indefinite: bool
 
+    def rounded(self) -> _Polynomials:
+        """Drop the guard bits, which would slow every use."""
+        determinant, *products = (arb_poly([+c for c in one.coeffs()]) for one in (self.determinant, *self.products))
+        return _Polynomials(determinant, products, self.is_indefinite)
+
 
 class Spectrum(_OnMatrix):
     """What `Shifted` needs of A: in balls some polynomials, and in doubles its eigenvalues and eigenvectors."""
 
     def on_balls(self, *inputs: Any) -> Any:
         with balls.precision(balls.whole_limbs(ctx.prec + SPECTRAL_GUARD_BITS * self.size)):
-            return self.in_blocks(self._polynomials, balls.OPERATIONS, inputs, object)[0]
+            found = self.in_blocks(self._polynomials, balls.OPERATIONS, inputs, object)[0]
+        return np.frompyfunc(_Polynomials.rounded, 1, 1)(found)
 
     def _polynomials(self, table: Any) -> Any:
         """adj(A + sI) h = Σ yₖ sⁿ⁻¹⁻ᵏ, where y₀ = h and yₖ = cₙ₋ₖ h - A yₖ₋₁, for the determinant Σ cₖ sᵏ."""
@@ -137,7 +143,14 @@ class Spectrum(_OnMatrix):
         return found
 
     def on_doubles(self, operations: Operations, *inputs: Any) -> Any:
-        return self.in_blocks(self._eigenvalues, operations, inputs, float)
+        """Nodes that lie in lines share their matrices."""
+        if not any(map(np.ndim, inputs)):
+            return self.in_blocks(self._eigenvalues, operations, inputs, float)
+        arrays = np.array(np.broadcast_arrays(*inputs))
+        points = np.ascontiguousarray(arrays.reshape(len(inputs), -1).T, dtype=float)
+        _, first, places = np.unique(points.view(f"V{points[0].nbytes}"), return_index=True, return_inverse=True)
+        found = self.in_blocks(self._eigenvalues, operations, points[first].T, float)
+        return found[:, places.reshape(arrays.shape[1:])]
 
     def _eigenvalues(self, table: Any) -> Any:
         """The eigenvalues, and below them the coordinates of each vector."""
@@ -156,19 +169,24 @@ class Shifted(Routine):
         self.cost = 20 + (size // 3 + 4) * (1 + len(_pairs(count)))
 
     def on_balls(self, *inputs: Any) -> Any:
-        if not any(isinstance(value, np.ndarray) for value in inputs):
-            return self._at(*inputs)
+        spectrum, a, b = inputs
+        if isinstance(spectrum, _Polynomials):
+            return self._for_one_matrix(spectrum, a, b)
         nodes = np.broadcast(*inputs)
-        return np.array([self._at(*node) for node in nodes], dtype=object).T.reshape(-1, *nodes.shape)
+        return np.array([self._for_one_matrix(*node) for node in nodes], dtype=object).T.reshape(-1, *nodes.shape)
 
-    def _at(self, spectrum: _Polynomials, a: arb, b: arb) -> tuple[arb, ...]:
+    def _for_one_matrix(self, spectrum: _Polynomials, a: Any, b: Any) -> tuple[Any, ...]:
         """The roots are real, so A + sI is definite just if |A + (s + z)I| has positive coefficients in z."""
-        s = b / a
-        determinant = spectrum.determinant(s)
-        if spectrum.is_indefinite and not all(c > 0 for c in spectrum.determinant(arb_poly([s, 1])).coeffs()):
-            determinant = balls.NAN
-        below = a * determinant
-        return (a**self.size * determinant).log(), balls.NAN, *[product(s) / below for product in spectrum.products]
+
+        def if_definite(s: arb) -> arb:
+            is_definite = all(c > 0 for c in spectrum.determinant(arb_poly([s, 1])).coeffs())
+            return spectrum.determinant(s) if is_definite else balls.NAN
+
+        s, log = b / a, balls.OPERATIONS["log"]
+        determinant = np.frompyfunc(if_definite if spectrum.is_indefinite else spectrum.determinant, 1, 1)(s)
+        below = determinant * a
+        products = (np.frompyfunc(product, 1, 1)(s) / below for product in spectrum.products)
+        return log(determinant * a**self.size), balls.NAN, *products
 
     def on_doubles(self, operations: Operations, *inputs: Any) -> Any:
         spectrum, a, b = inputs

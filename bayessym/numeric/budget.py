@@ -43,6 +43,10 @@ class Progress:
         finally:
             self.task, self.gauge, self._start = saved
 
+    def restart(self) -> None:
+        """Leave the time so far out of the forecast, since it was spent on getting ready."""
+        self.gauge, self._start = None, time.monotonic()
+
     def __str__(self) -> str:
         gauge = self.gauge
         if gauge is None or not FIRST_SHOWN < (share := gauge()) < 1:

@@ -58,6 +58,7 @@ if TYPE_CHECKING:
 AUDIT_DIGITS = 12  # how many more digits call for another audit within a search
 TILE_USES = 4.0  # how many estimates the tiles of a search are taken to save
 DOUBLE_DIGITS = 15  # the most that integrals in doubles are tried for
+LATTICE_DIGITS = (11, 42)  # between which lattices in balls are tried before nested rules
 BALL_WORK = 1e7  # for 8 digits of three nested integrals, from which doubles are tried first; speed, not truth
 
 
@@ -235,6 +236,8 @@ class Quadrature:
     def _in_balls(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
         self._make_affordable(areas, digits)
         is_nested = self.hook_digits is not None and bool(values)
+        if not is_nested and (found := self._by_lattices(areas, digits, values)):
+            return found
         with self.roughly(), precision(whole_limbs(4 * digits + 64)):
             whole = self.located(areas, digits, values)
             if not values:
@@ -256,6 +259,21 @@ class Quadrature:
                 return [Result(one.ball, self.numerics.is_proved(Tuple(*job.inputs), values)) for one in results]
             inherited = self._inherited(areas, digits, values)
             return [Result(widened(one.ball, more), False) for one, more in zip(results, inherited, strict=True)]
+
+    def _by_lattices(self, areas: list[Area], digits: float, values: Values) -> list[Result] | None:
+        """Where three or more levels hold a plain integrand, lattices need far fewer nodes and no search of each slice."""
+        root = self.job(areas).root
+        is_chain = 3 <= root.depth == len(root.levels) == len(areas[0].over)
+        is_odd = (one.discrete or one.calls_back or one.interpolated for one in root.levels)
+        if not is_chain or any(is_odd) or _may_hide_peaks(root.levels) or self.engine != "arb":
+            return None
+        if not (digits == PILOT or LATTICE_DIGITS[0] < digits < LATTICE_DIGITS[1]) or self.numerics.needs_proof(digits, values):
+            return None
+
+        def value_of(x: Expr) -> arb:
+            return values[x].mid() if x.is_Symbol else self.numerics.ball(x, 1.5 * digits + 15, values)
+
+        return self._doubles.in_balls(areas, [level.source.inputs[-1] for level in root.levels], digits, value_of)
 
     @np.errstate(all="ignore")
     def tiles(self, area: Area, digits: float) -> TiledIntegral:
@@ -297,11 +315,14 @@ class Quadrature:
         return [values[x].mid() if x.is_Symbol else self.numerics.ball(x, more, values) for x in job.inputs]
 
 
+def _may_hide_peaks(levels: Sequence[Level]) -> bool:
+    return any(level.mixed or level.wavy for level in levels) or sum(level.lumpy for level in levels) > 1
+
+
 def _summits(root: Level, inputs: Sequence[arb]) -> list[arb]:
     """Where peaks may hide from a search along one variable, search the whole space in doubles."""
     levels = root.levels
-    hidden = any(level.mixed or level.wavy for level in levels) or sum(level.lumpy for level in levels) > 1
-    if not hidden or len(levels) > 6 or any(level.discrete for level in levels):
+    if not _may_hide_peaks(levels) or len(levels) > 6 or any(level.discrete for level in levels):
         return []
     over = [level.source.inputs[-1] for level in levels]
     if any(symbols(end) for x in over for end in (x.lower, x.upper)) or contains(root.source.whole, Pending):

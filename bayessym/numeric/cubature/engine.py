@@ -19,14 +19,14 @@ from bayessym.numeric.budget import Progress, TooManyDigits
 from bayessym.numeric.cubature.deviations import Correlated
 from bayessym.numeric.cubature.humps import unmet
 from bayessym.numeric.cubature.integrands import Array, integrands_of
-from bayessym.numeric.cubature.ladder import Cubature
+from bayessym.numeric.cubature.ladder import BITS, Cubature
 from bayessym.numeric.cubature.parts import Layout, Part, layout
+from bayessym.numeric.cubature.precise import PreciseCubature
 from bayessym.numeric.cubature.regions import Cell, cells
 from bayessym.numeric.engines import Result
 from bayessym.numeric.frames import Suspected
 
 MOST_PARTS = 256
-BITS = 128
 NEAR, FAR = 2.0**15, 2.0**30  # the distances, in the mode's own widths, at which the tails must be falling
 POLES = (1.0, 3.0, 10.0, 100.0, 1e3, 1e4)  # the distances at which the signs of divisors are compared
 NARROWEST = 0.01  # a term of a mixture, in the widths of a mode, that nodes are sure to meet. It bears on truth
@@ -52,7 +52,10 @@ class LatticeRules:
         parameters: Sequence[Symbol],
         executor: Executor | None,
         progress: Progress,
+        in_balls: bool = False,
     ) -> None:
+        """`in_balls` sums the heaviest nodes in balls, with the variables nested in the order of `over`."""
+        self.in_balls = in_balls
         self.cells, self.parameters = cells(integrands, over), parameters
         self.count, self.executor, self.progress = len(integrands), executor, progress
         self._inside: list[Cell] = []
@@ -82,7 +85,10 @@ class LatticeRules:
                 centre = widened(unit * estimate.values[j], unit * own[j])
                 moves = [(unit * move).mid() for move in estimate.deviations[:, j]]
                 ball = widened(centre, unit * np.linalg.norm(estimate.deviations[:, j]))
-                results[k] = Correlated(ball, False, source, centre, moves, cubature.digits)
+                if self.in_balls:  # it stands in for nested rules, which report no less error than was aimed at
+                    results[k] = Result(widened(ball, unit * 10.0**-digits / 8), False)
+                else:
+                    results[k] = Correlated(ball, False, source, centre, moves, cubature.digits)
         return results
 
     def _started(self, values: Sequence[arb]) -> tuple[list[int], Cubature | None]:
@@ -94,6 +100,7 @@ class LatticeRules:
         live = [k for k in range(self.count) if any(cell.integrands[k] is not S.Zero for cell in inside)]
         numbers, layouts = [float(value) for value in values], list[Layout]()
         terms = [(cell, term) for cell in inside for term in integrands_of(cell, live, self.parameters, numbers)]
+        terms = [(cell, replace(term, in_balls=self.in_balls)) for cell, term in terms]
         earlier = self._layouts if inside == self._inside else {}
         self._inside, self._layouts = inside, earlier
         for j, (cell, term) in enumerate(terms):
@@ -108,7 +115,8 @@ class LatticeRules:
                 self._set_apart(cell, None if probe.owner is None else live[probe.owner])
                 return self._started(values)
         middles = [value.mid() for value in values]
-        return live, Cubature(layouts, middles, self.executor, self.progress) if layouts else None
+        method = PreciseCubature if self.in_balls else Cubature
+        return live, method(layouts, middles, self.executor, self.progress) if layouts else None
 
     def _set_apart(self, cell: Cell, k: int | None) -> None:
         """Give an integrand with a hump of its own a cell to itself. There it is the weight, whose terms are split."""

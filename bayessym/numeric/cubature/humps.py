@@ -34,7 +34,7 @@ def unmet(found: Layout) -> Probe | None:
         for hump in climb(partial(integrands.height, tape=probe.tape), start):
             around = integrands(hump.at[:, None] + np.hstack([np.zeros((d, 1)), hump.frame, -hump.frame]))
             log_masses = np.fmax.reduce(around.log_weight + around.logs, axis=1) + hump.log_mass - hump.height
-            matters = log_masses > log_sizes - SLIGHT
+            matters = log_masses > log_sizes - SLIGHT - integrands.deeper
             matters &= probe.owner is None or np.arange(integrands.count) == probe.owner
             if (matters & ~np.any([_is_met(part, hump) for part in found.parts], axis=0)).any():
                 return probe

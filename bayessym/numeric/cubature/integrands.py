@@ -29,11 +29,12 @@ from bayessym.numeric import floats
 from bayessym.numeric.cubature.regions import MOST_CELLS, Cell, Range
 from bayessym.numeric.landmarks import SINGULAR, Reading
 
-Array = NDArray[np.float64]
+Array, Balls = NDArray[np.float64], NDArray[np.object_]
 EPSILON = 2.0**-53
 SMALL_FACTOR = 200  # nodes of a formula; a signed factor up to this size is kept out of the weight. Speed, not truth
 NODE_COST = 1500  # of making one node and adding it in, in the units of a tape's costs
 HIGH_POWER = 6  # from which a term of a sum may have a hump of its own
+DEEPER_IN_BALLS = 70.0  # nats, which serve 30 digits more. It bears on truth
 CHECK_BITS = 192
 BITS_A_STEP = 2  # by which a recursion may widen its balls, although it is stable
 
@@ -70,6 +71,12 @@ class Integrands:
     is_log_concave: bool
     hub: int | None  # the variable that sets the scale of the most others, and so may make a funnel
     is_hierarchical: bool  # whether it does so outside the rows of the data
+    in_balls: bool = False  # whether the heaviest nodes may be summed in balls, for more digits than doubles have
+
+    @property
+    def deeper(self) -> float:
+        """The nats by which a mode or a hump must be slighter than in doubles, to be left out."""
+        return DEEPER_IN_BALLS * self.in_balls
 
     @property
     def dimension(self) -> int:

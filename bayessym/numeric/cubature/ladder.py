@@ -24,10 +24,11 @@ import numpy as np
 from flint import arb
 
 from bayessym import limits
+from bayessym.algebra.balls import ZERO, precision
 from bayessym.errors import OutOfReach
 from bayessym.numeric.budget import Progress, TooManyDigits
 from bayessym.numeric.cubature.aspect import aspect_of, probes
-from bayessym.numeric.cubature.integrands import EPSILON, Array
+from bayessym.numeric.cubature.integrands import EPSILON, Array, Balls
 from bayessym.numeric.cubature.lattice import COARSEST, Flood, Lattice, Sums, depth_for, nodes_of, step_for
 from bayessym.numeric.cubature.parts import Layout, Part
 from bayessym.numeric.spread import mapped
@@ -38,6 +39,7 @@ CHECKED_NODES = 6  # of each part, at which doubles are held against balls
 ROUNDING_MARGIN = 3.0  # times the largest error that those show
 LENT = 600  # nodes of each part, among which the others look for seeds
 SUMMING = 16 * EPSILON  # the relative error of a term's exponential and of adding the terms, beside that
+BITS = 256  # of the arithmetic on sums
 
 # These bear on speed, and on what is refused.
 FIRST_NODES, FIRST_DEPTH, FINEST = 300, 14.0, 1.3  # the nodes are for each dimension
@@ -55,7 +57,7 @@ class Estimate:
     """Integrals in units of exp(`log_sizes`), with their shared deviations in rows, and errors of their own."""
 
     log_sizes: Array
-    values: Array
+    values: Balls
     deviations: Array
     own: Array
 
@@ -69,11 +71,20 @@ class Rung:
     lattice: Lattice
     depth: float
     sums: Sums
+    heart: float  # the depth within which it was summed in balls
+    balls: Balls  # that part of the sums, times 1 and each zⱼ
     error: float = math.nan  # known once a later rule has been held against it
 
     @property
     def fineness(self) -> float:
         return 1 / self.lattice.step
+
+    def differences_from(self, other: Rung) -> Array:
+        """Return a row for the integrals, and one for their siblings along each axis."""
+        d = self.lattice.dimension
+        with precision(BITS):
+            change = (other.sums.moments - self.sums.moments)[:, : 1 + d] + (other.balls - self.balls).astype(float)
+        return (change * [1.0, *[SIBLING] * d]).T
 
 
 @dataclass
@@ -92,20 +103,19 @@ class Ladder:
 
     @property
     def differences(self) -> Array:
-        change = (self.rungs[-2].sums.moments - self.rungs[-1].sums.moments)[:, : 1 + self.dimension]
-        return (change * [1.0, *[SIBLING] * self.dimension]).T
+        return self.rungs[-1].differences_from(self.rungs[-2])
 
     @property
     def error(self) -> float:
         last = self.rungs[-1].sums
         return float(np.linalg.norm([*self.differences, last.tail], axis=0).max()) + last.lost
 
-    def add(self, lattice: Lattice, depth: float, sums: Sums) -> None:
-        self.rungs.append(Rung(lattice, depth, sums))
-        if tail := float(np.abs(sums.tail).max()):
-            self.deeper = min(max(depth - depth_for(self.dimension, tail), -3.0), self.deeper + 6)
+    def add(self, rung: Rung) -> None:
+        self.rungs.append(rung)
+        if tail := float(np.abs(rung.sums.tail).max()):
+            self.deeper = min(max(rung.depth - depth_for(self.dimension, tail), -3.0), self.deeper + 6)
         if len(self.rungs) > 1:
-            self.rungs[-2] = replace(self.rungs[-2], error=max(self.error, EPSILON))
+            self.rungs[-2] = replace(self.rungs[-2], error=max(self.error, EPSILON * math.exp(-max(rung.heart, 0.0))))
 
     @property
     def rate(self) -> float:
@@ -130,11 +140,13 @@ class Ladder:
 
     def nodes(self, fineness: float, depth: float) -> float:
         """Return the nodes that a rule is expected to have."""
+        finer = 1.0 if self.aspect is None else float(self.aspect.prod())
         if not self.rungs:
-            return 2 * nodes_of(self.dimension, 1 / fineness, depth) * (1 if self.aspect is None else self.aspect.prod())
+            return 2 * finer * nodes_of(self.dimension, 1 / fineness, depth)
         last, below = self.rungs[-1], min(-math.log(max(self.rungs[-1].sums.sizes.max(), 1e-300)), 0.8 * FIRST_DEPTH)
         widening = math.sqrt((depth - below) / (last.depth - below))
-        return last.sums.nodes * (widening * fineness / last.fineness) ** self.dimension
+        finer *= abs(np.linalg.det(last.lattice.basis))
+        return last.sums.nodes * finer * (widening * fineness / last.fineness) ** self.dimension
 
     def work_for(self, error: float) -> float:
         """Return the work that is expected to bring the last two rules within an error."""
@@ -163,6 +175,8 @@ class Ladder:
 class Cubature:
     """The integrals over some cells, and all that has been summed of them so far."""
 
+    flooding = 1.0  # the share of the work of a rule that its floods do
+
     def __init__(
         self, layouts: Sequence[Layout], parameters: Sequence[arb], executor: Executor | None, progress: Progress
     ) -> None:
@@ -170,11 +184,12 @@ class Cubature:
         self.ladders = [Ladder(part, np.random.default_rng(j)) for j, part in enumerate(parts)]
         self.parameters, self.executor, self.progress = parameters, executor, progress
         self.work = 0.0
+        self.rounding, self.own_rounding = 0.0, np.zeros(1)
         self.log_sizes: Array = np.logaddexp.reduce([part.log_sizes for part in parts])
-        log_mass = float(np.logaddexp.reduce([part.log_mass for part in parts]))
-        self.doubt = sum(math.exp(min(layout.log_doubt - log_mass, 0.0)) for layout in layouts)
+        self.log_mass = float(np.logaddexp.reduce([part.log_mass for part in parts]))
+        self.doubt = sum(math.exp(min(layout.log_doubt - self.log_mass, 0.0)) for layout in layouts)
         self._start()
-        self.rounding, self.own_rounding = self._rounding(log_mass)
+        self.rounding, self.own_rounding = self._rounding()
 
     def _start(self) -> None:
         """Sum each part twice, after finding the size of each integral, against which the nodes are weighed."""
@@ -192,15 +207,10 @@ class Cubature:
             self.log_sizes = self.log_sizes + sizes.clip(-700, 700)
         raise OutOfReach("the mass of an integrand lies too far out in its tails")
 
-    def _floods(self, ladder: Ladder, lattice: Lattice, depth: float, nodes: float) -> list[Flood]:
-        """The jobs are the same with an executor and without, so the digits are too."""
-        part, all_cosets = ladder.part, range(lattice.cosets)
-        seeds = [part.starts, *(rung.sums.sample[0] for rung in ladder.rungs[-1:])]
-        groups = [[c] for c in all_cosets] if nodes * part.space.integrands.cost > SHARED else [list(all_cosets)]
-        starts, most = np.hstack(seeds), int(min(6 * nodes + 20_000, 1.5 * MOST_NODES) / len(groups))
+    def _seeds(self, ladder: Ladder, nodes: float) -> Array:
+        starts = np.hstack([ladder.part.starts, *(rung.sums.sample[0] for rung in ladder.rungs[-1:])])
         thinned = starts[:, :: 1 + int(starts.shape[1] * 200 / max(nodes, 4000))]
-        starts = np.hstack([part.starts, thinned, self._borrowed(part)])
-        return [Flood(part, lattice, cosets, starts, self.log_sizes, depth, most) for cosets in groups]
+        return np.hstack([ladder.part.starts, thinned, self._borrowed(ladder.part)])
 
     def _borrowed(self, part: Part) -> Array:
         """Return the nodes of a cell's other parts at which this one weighs most. Its share may lie in pieces."""
@@ -211,15 +221,32 @@ class Cubature:
         z = np.nan_to_num(part.transport.inverse(np.hstack([some[:, :: 1 + some.shape[1] // LENT] for some in points])))
         return z[:, np.argsort(-np.nan_to_num(part.weight(z).log_weight, nan=-np.inf))[: LENT // 4]]
 
-    def _climb(self, ladder: Ladder, error: float) -> None:
-        fineness, depth = ladder.next_rule(error)
-        lattice = Lattice.random(ladder.dimension, 1 / fineness, ladder.random, ladder.part.space.upright)
-        lattice = lattice if ladder.aspect is None else lattice.finer_by(ladder.aspect)
-        floods, results = self._floods(ladder, lattice, depth, ladder.nodes(fineness, depth)), []
+    def _lattice(self, ladder: Ladder, fineness: float) -> Lattice:
+        return Lattice.random(ladder.dimension, 1 / fineness, ladder.random, ladder.part.space.upright)
+
+    def _heart(self, depth: float) -> float:
+        """Return the depth within which the nodes of a rule are left for balls."""
+        return -math.inf
+
+    def _summed(self, ladder: Ladder, lattice: Lattice, depth: float, nodes: float, cosets: Sequence[int]) -> Rung:
+        """Sum one rule, which is expected to have so many nodes. The jobs are the same with an executor and without."""
+        part, cost, heart = ladder.part, ladder.part.space.integrands.cost, self._heart(depth)
+        shares = [[c] for c in cosets] if nodes * cost > SHARED else [cosets]
+        seeds, most = self._seeds(ladder, nodes), int(min(6 * nodes + 20_000, 1.5 * MOST_NODES) / len(shares))
+        floods = [Flood(part, lattice, some, seeds, self.log_sizes, depth, most, heart=heart) for some in shares]
+        results = []
         for sums in mapped(self.executor, floods) if self.executor and len(floods) > 1 else (job() for job in floods):
             results.append(sums)
-            self.work += sums.nodes * ladder.part.space.integrands.cost
-        ladder.add(lattice, depth, reduce(add, results))
+            self.work += self.flooding * sums.nodes * cost
+        no_balls = np.full((len(self.log_sizes), 1 + ladder.dimension), ZERO)
+        return Rung(lattice, depth, reduce(add, results), heart, no_balls)
+
+    def _climb(self, ladder: Ladder, error: float, rule: tuple[float, float] | None = None) -> None:
+        """Add the next rule on the way to an error, or else the one with a given fineness and depth."""
+        fineness, depth = rule or ladder.next_rule(error)
+        lattice = self._lattice(ladder, fineness)
+        lattice = lattice if ladder.aspect is None else lattice.finer_by(ladder.aspect)
+        ladder.add(self._summed(ladder, lattice, depth, ladder.nodes(fineness, depth), range(lattice.cosets)))
 
     def _reshaped(self, ladder: Ladder, error: float) -> bool:
         """Before long rules, probe the axes. If some are much rougher than others, start anew with finer steps there."""
@@ -238,18 +265,25 @@ class Cubature:
             self._climb(ladder, 1.0)
         return is_uneven
 
-    def _rounding(self, log_mass: float) -> tuple[float, Array]:
+    def _rounding(self) -> tuple[float, Array]:
         """Measure the relative error of the weight and of each multiplier, at nodes that are drawn by their weights."""
-        weight, own = 0.0, np.zeros(len(self.log_sizes))
+        weight, own, log_mass = 0.0, np.zeros(len(self.log_sizes)), self.log_mass
         for ladder in self.ladders:
             sums, part = ladder.rungs[-1].sums, ladder.part
-            z, heights, _ = sums.sample
-            if (share := min(float(sums.sizes.max()), 1.0)) > 1e-9 and len(heights):
+            z, heights, stretches = sums.sample
+            is_outer = log_mass - heights - stretches - len(z) / 2 * math.log(2 * math.pi) > ladder.rungs[-1].heart
+            z, heights = z[:, is_outer], heights[is_outer]
+            if (share := self._share_of_rounding(ladder)) > 1e-9 and len(heights):
                 chosen = np.argsort(-heights / 2 - ladder.random.gumbel(size=len(heights)))[:CHECKED_NODES]
                 u = part.variables(z[:, chosen])
                 errors = part.space.integrands.rounding(u, self.parameters, self.log_sizes - log_mass)
                 weight, own = weight + share * errors[0], own + share * errors[1]
         return ROUNDING_MARGIN * weight + EPSILON * abs(log_mass), ROUNDING_MARGIN * own + SUMMING
+
+    def _share_of_rounding(self, ladder: Ladder) -> float:
+        """Return the greatest share that a part has in what is summed in doubles of any integral."""
+        whole = sum(one.rungs[-1].sums.outer_sizes for one in self.ladders)
+        return float(np.nan_to_num(ladder.rungs[-1].sums.outer_sizes / whole).max())
 
     @property
     def estimate(self) -> Estimate:
@@ -258,17 +292,24 @@ class Cubature:
         tail = sum(ladder.rungs[-1].sums.tail for ladder in self.ladders)
         d = self.ladders[0].dimension
         rounding = self.rounding * (total.moments * [1.0, *[d**-0.5] * d, *[1 / d] * d]).T
-        own = self.own_rounding * total.sizes + total.lost + self.doubt
-        return Estimate(self.log_sizes, total.moments[:, 0], np.vstack([differences, tail, rounding]), own)
+        own = self.own_rounding * total.outer_sizes + total.lost + self.doubt
+        with precision(BITS):
+            values = sum((ladder.rungs[-1].balls[:, 0] for ladder in self.ladders), total.moments[:, 0])
+        return Estimate(self.log_sizes, values, np.vstack([differences, tail, rounding]), own)
 
     @property
     def digits(self) -> float:
         return -math.log10(self.estimate.errors.max())
 
     @property
+    def noise(self) -> float:
+        """The relative error of a sum in doubles."""
+        return 2 * self.rounding + float(self.own_rounding.max())
+
+    @property
     def floor(self) -> float:
         """The error that no finer rule would remove."""
-        return 2 * self.rounding + float(self.own_rounding.max()) + self.doubt
+        return self.doubt + self.noise
 
     def _share(self, error: float) -> float:
         """Return the error that is allowed to each part that does not already have less."""
@@ -284,7 +325,8 @@ class Cubature:
 
     def refine(self, digits: float) -> None:
         """Go on until every integral is good to `digits` of its size. Refuse as soon as that is seen to be too far."""
-        error, start = 10.0 ** -min(digits, 20), self.work
+        error, start = 10.0 ** -min(digits, 100), self.work
+        self.progress.restart()
         while self.digits < digits:
             worst = max(self.ladders, key=lambda ladder: ladder.error)
             aim = min(self._share(max(error - self.floor, self.floor)), worst.error / 1.5)
@@ -292,11 +334,19 @@ class Cubature:
                 continue
             left = self.work_for(error)
             is_stuck = self.estimate.errors.max() < 4 * self.floor and error < 2 * self.floor
-            is_too_far = self.work + left > limits.FEW_DIGIT_WORK
+            is_too_far = self.work + left > self._most_work(digits)
             if is_stuck or is_too_far and self.work > GLANCE:
                 raise TooManyDigits(self._cause(error), min(self._reach(), digits - 0.5), self._culprit())
-            self.progress.gauge = lambda end=self.work + left: (self.work - start) / (end - start)
+            self._expect(start, left)
             self._climb(worst, max(aim, worst.error / PROBING) if is_too_far else aim)
+
+    def _expect(self, start: float, left: float) -> None:
+        """Tell the display how much work is left of a task that began when the work stood at `start`."""
+        end = self.work + left
+        self.progress.gauge = lambda: (self.work - start) / (end - start)
+
+    def _most_work(self, digits: float) -> float:
+        return limits.FEW_DIGIT_WORK
 
     def _reach(self) -> float:
         """Return the digits that a small part of the limit of work is expected to give."""

@@ -42,6 +42,7 @@ class Lattice:
     basis: Array  # a rotation, whose rows may then have been shrunk
     offsets: Array  # shift + c/2, a column for each coset
     upright: int | None  # an axis that is neither turned nor stretched
+    is_aligned: bool = False  # no axis is turned, and each is stretched by itself
 
     @classmethod
     def random(cls, d: int, step: float, random: np.random.Generator, upright: int | None = None) -> Lattice:
@@ -51,6 +52,14 @@ class Lattice:
         rotation[np.ix_(turned, turned)] = np.linalg.qr(random.normal(size=(len(turned), len(turned))))[0]
         words = {tuple((a + (b & j).bit_count()) % 2 for j in range(d)) for a in range(2) for b in range(8)}
         return cls(step, rotation, np.array(sorted(words)).T / 2 + random.random((d, 1)), upright)
+
+    def aligned(self) -> Lattice:
+        """Return the cubic lattice along the axes that has this shift and half this step, in at most four dimensions.
+
+        Each vector of its dual is at least 2/h long along some axis, so the error is bounded axis by axis.
+        """
+        words = np.array(list(itertools.product(range(2), repeat=self.dimension))).T
+        return replace(self, basis=np.eye(self.dimension), offsets=self.offsets[:, :1] + words / 2, is_aligned=True)
 
     def finer_by(self, aspect: Array) -> Lattice:
         """Return this lattice with its nodes closer along each axis of z by a factor."""
@@ -91,8 +100,19 @@ class Lattice:
 
     def places(self, keys: Keys) -> Array:
         """Return the nodes, before any stretch."""
-        whole = (keys >> self._bits * np.arange(self.dimension)[:, None]) & (2**self._bits - 1)
-        return self.step * self.basis @ (whole - 2 ** (self._bits - 1) + self.offsets[:, keys >> KEY_BITS])
+        return self.step * self.basis @ (self._whole(keys) + self.offsets[:, keys >> KEY_BITS])
+
+    def half_steps(self, keys: Keys) -> Keys:
+        """Return 2k + c for some nodes."""
+        words = np.rint(2 * (self.offsets - self.offsets[:, :1])).astype(np.int64)
+        return 2 * self._whole(keys) + words[:, keys >> KEY_BITS]
+
+    def _whole(self, keys: Keys) -> Keys:
+        return ((keys >> self._bits * np.arange(self.dimension)[:, None]) & (2**self._bits - 1)) - 2 ** (self._bits - 1)
+
+
+def stretch_at(depth: float) -> float:
+    return STRETCH / depth
 
 
 def nodes_of(d: int, step: float, depth: float) -> float:
@@ -121,6 +141,8 @@ class Sums:
     nodes: int = 0
     is_whole: bool = True  # or else it stopped at its limit of nodes
     kept: list[tuple[Array, Array, Array]] = field(default_factory=list)
+    heart: list[Keys] = field(default_factory=list)  # the nodes that are left for balls
+    outer_sizes: Array | float = 0.0  # `sizes` without those nodes, which are not in `moments` either
 
     def __add__(self, other: Sums) -> Sums:
         return Sums(
@@ -131,6 +153,8 @@ class Sums:
             self.nodes + other.nodes,
             self.is_whole and other.is_whole,
             self.kept + other.kept,
+            self.heart + other.heart,
+            self.outer_sizes + other.outer_sizes,
         )
 
     @property
@@ -161,6 +185,7 @@ class Flood:
     depth: float
     most: int  # nodes
     keeps_all: bool = False
+    heart: float = -math.inf  # the depth within which nodes are only listed
 
     @np.errstate(all="ignore")
     def __call__(self) -> Sums:
@@ -188,8 +213,10 @@ class Flood:
 
     def _stretched(self, y: Array) -> tuple[Array, Array]:
         """Return the factor of each coordinate, and the log of the Jacobian."""
+        squares = stretch_at(self.depth) * np.square(y)
+        if self.lattice.is_aligned:
+            return 1 + squares, np.log((1 + 3 * squares).prod(axis=0))
         is_free = np.arange(len(y)) != self.lattice.upright
-        squares = STRETCH / self.depth * np.square(y)
         stretch = 1 + squares.sum(axis=0)
         jacobian = stretch ** (is_free.sum() - 1) * (stretch + 2 * squares[is_free].sum(axis=0))
         return np.where(is_free[:, None], stretch, 1.0), np.log(jacobian)
@@ -208,7 +235,8 @@ class Flood:
         importance = logs.max(axis=0)
         depths = -importance - lattice.dimension / 2 * math.log(2 * math.pi)
         masses = np.exp(logs + lattice.log_volume)
-        terms = masses * values.signs
+        is_outer = ~(depths < self.heart)
+        terms = masses * (values.signs * is_outer)
         inner, outer = (depths > self.depth - 2 * BAND) & (depths <= self.depth - BAND), depths > self.depth - BAND
         moments = np.hstack([terms.sum(axis=1)[:, None], terms @ z.T, terms @ np.square(z).T])
         bands = np.array([masses @ inner, masses @ outer, terms @ outer])
@@ -216,6 +244,7 @@ class Flood:
         kept = live if self.keeps_all else live[:: max(1, self.most // 2000)]
         sums = Sums(moments, masses.sum(axis=1), bands, float(parents[is_lost].sum()), len(keys))
         sums.kept = [(z[:, kept], values.log_weight[kept], log_jacobian[kept])]
+        sums.heart, sums.outer_sizes = [keys[~is_outer]], masses @ is_outer
         # The greatest |z|² at which a neighbour may still be within the depth.
         allowed = (squares[live] + 4) * (self.depth / depths[live].clip(0.1, None)) ** (1 / FALL) - 4
         strides = lattice.step * lattice.basis

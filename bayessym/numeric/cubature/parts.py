@@ -18,7 +18,7 @@ from bayessym.numeric.cubature.funnels import Funnel, straightened
 from bayessym.numeric.cubature.integrands import Array, Integrands, Values
 from bayessym.numeric.cubature.lattice import COARSEST, Flood, Lattice, nodes_of, step_for
 from bayessym.numeric.cubature.summits import STEPS, Summit, climb, summits
-from bayessym.numeric.cubature.transport import Transport, fitted
+from bayessym.numeric.cubature.transport import Transport, fitted, fitted_in_order
 
 NEGLIGIBLE = 60.0  # the nats below the heaviest at which a mode is left out, in every integrand. It bears on truth
 DOUBT = 100.0  # a climb that ends where no node may go counts as an error of this many times its mass
@@ -54,6 +54,11 @@ class Space:
     @property
     def hub(self) -> int | None:
         return 0 if self.funnel else self.integrands.hub
+
+    def fitted(self, points: Array, weights: Array) -> Transport:
+        if self.integrands.in_balls:
+            return fitted_in_order(points, weights, self.kinds)
+        return fitted(points, weights, self.kinds, self.hub)
 
     def variables(self, points: Array) -> tuple[Array, Array | float]:
         return self.funnel(points) if self.funnel else (points, 0.0)
@@ -149,7 +154,7 @@ def _log_bump(mode: Summit, points: Array) -> Array:
 
 def layout(integrands: Integrands) -> Layout:
     """Lay out a cell as it stands, and as a funnel if it may be one. A misfit does not show a neck of small mass."""
-    hub, origin = integrands.hub, np.zeros(integrands.dimension)
+    hub, origin = None if integrands.in_balls else integrands.hub, np.zeros(integrands.dimension)
     try:
         plain = _laid_out(Space(integrands))
     except OutOfReach:
@@ -177,10 +182,11 @@ def _has_all(funnel: Layout, plain: Layout) -> bool:
 
 def _laid_out(space: Space) -> Layout:
     is_unimodal = space.integrands.is_log_concave and not space.funnel
+    negligible = NEGLIGIBLE + space.integrands.deeper
     found = summits(space.height, space.kinds, space.integrands.cost, is_unimodal)
     if not found:
         raise OutOfReach("no point was found at which the integrand has a value in doubles")
-    if slow := [one for one in found[:8] if not one.is_settled and one.log_mass > found[0].log_mass - NEGLIGIBLE]:
+    if slow := [one for one in found[:8] if not one.is_settled and one.log_mass > found[0].log_mass - negligible]:
         found = [one for one in found if not any(one is other for other in slow)]
         ends = climb(space.height, np.array([one.at for one in slow]), np.array([one.frame for one in slow]), 3 * STEPS)
         found += [end for end in ends if not any(old.is_settled and old.holds(end.at) for old in found)]
@@ -188,8 +194,10 @@ def _laid_out(space: Space) -> Layout:
         raise OutOfReach("the integrand has no smooth peak: it may be flat, kinked or unbounded")
     sizes = np.array([one.log_mass + np.append(space.log_multipliers(one), 0.0) for one in found])
     tops = sizes[[one.is_settled for one in found]].max(axis=0)
-    found = [one for one, size in zip(found, sizes, strict=True) if (size > tops - NEGLIGIBLE).any()]
+    found = [one for one, size in zip(found, sizes, strict=True) if (size > tops - negligible).any()]
     modes, seeds = [one for one in found if one.is_settled], np.array([one.at for one in found]).T
+    if space.integrands.in_balls and len(modes) > 1:
+        raise OutOfReach("the shares of several modes are known only in doubles")
     parts = [Part(space, modes, mode, Transport.normal(mode.at, mode.lower), seeds, mode.log_mass) for mode in modes]
     parts = [_fitted(part) if part.log_mass > tops[-1] - WORTH_FITTING else part for part in parts]
     strays = [one.log_mass for one in found if not one.is_settled and not any(_covers(part, one) for part in parts)]
@@ -223,10 +231,11 @@ def _fitted(part: Part) -> Part:
         gain, best = best.misfit / part.misfit, min(best, part, key=lambda one: one.misfit)
         if best.misfit < CLOSE or turn and gain < 1.5 and sums.is_whole or turn == FITS - 1:
             break
+        logs = heights + stretches - log_total
         while weights.sum() ** 2 < 10 * d * (weights @ weights):  # too few nodes count, so temper them
-            weights = weights**0.8
+            weights = np.exp(logs := 0.8 * logs)
         try:
-            part = replace(part, transport=fitted(points, weights, part.space.kinds, part.space.hub))
+            part = replace(part, transport=part.space.fitted(points, weights))
         except (np.linalg.LinAlgError, ValueError):  # the points are degenerate
             break
     return replace(best, misfit=min(best.misfit, 10.0))

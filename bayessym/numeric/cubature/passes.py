@@ -9,6 +9,7 @@ from flint import arb
 from sympy import Expr, Symbol
 
 from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import Unknown
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.numeric.budget import Progress, TooManyDigits
 from bayessym.numeric.cubature.engine import LatticeRules, Singular
@@ -26,6 +27,24 @@ class Passes:
         self.parametrised, self.executor, self.progress = parametrised, executor, progress
         self.failed: set[Area] = set()  # whose mass could not be laid out
         self._passes: dict[tuple[Area, ...], tuple[LatticeRules, list[Expr]]] = {}
+        self._in_balls: dict[tuple[Area, ...], tuple[LatticeRules, list[Expr]] | None] = {}
+
+    def in_balls(
+        self, areas: list[Area], order: Sequence[Unknown], digits: float, value_of: Callable[[Expr], arb]
+    ) -> list[Result] | None:
+        """Sum by lattices whose heaviest nodes are balls. Return None if that fails, or is no quicker than nested rules."""
+        key = tuple(areas)
+        try:
+            if key not in self._in_balls:
+                integrands, parameters, inputs = self.parametrised(areas)
+                self._in_balls[key] = None
+                rules = LatticeRules(integrands, order, parameters, self.executor, self.progress, in_balls=True)
+                self._in_balls[key] = rules, inputs
+            if found := self._in_balls[key]:
+                return found[0].integrate([value_of(x) for x in found[1]], digits)
+        except Refusal:
+            self._in_balls[key] = None
+        return None
 
     def integrate(self, areas: list[Area], digits: float, value_of: Callable[[Expr], arb], left: str) -> list[Result]:
         """`left` begins the message of a refusal, whose `culprit`, if it has one, is an index in `areas`."""

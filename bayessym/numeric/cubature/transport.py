@@ -120,18 +120,23 @@ class Transport:
         return z
 
 
+def fitted_in_order(u: Array, weights: Array, kinds: list[int]) -> Transport:
+    """Fit a map in which each variable depends only on those before it. It has no T, whose poles slow deep rules."""
+    return _triangular(u, weights / weights.sum(), kinds, None, list(range(len(u))), has_tails=False)
+
+
 def fitted(u: Array, weights: Array, kinds: list[int], first: int | None = None) -> Transport:
     """Fit the map to weighted points: along the variables' own axes, or their independent components if that is better.
 
     The variable `first`, which sets the scale of others, comes first, and then those that have ends.
     """
     weights = weights / weights.sum()
-    options = [_triangular(u, weights, kinds, first)]
+    order = sorted(range(len(u)), key=lambda k: (k != first, not kinds[k]))
+    options = [_triangular(u, weights, kinds, first, order)]
     if sum(not kind for j, kind in enumerate(kinds) if j != first) > 1:
         unmixing = _independent_components(u, weights, kinds, first)
-        options.append(
-            replace(_triangular(unmixing @ u, weights, kinds, first), mixing=np.linalg.inv(unmixing).astype(np.float64))
-        )
+        turned = _triangular(unmixing @ u, weights, kinds, first, order)
+        options.append(replace(turned, mixing=np.linalg.inv(unmixing).astype(np.float64)))
 
     def loss(transport: Transport) -> float:
         z = transport.inverse(u)
@@ -166,11 +171,10 @@ def _independent_components(u: Array, weights: Array, kinds: list[int], first: i
     return unmixing
 
 
-def _triangular(u: Array, weights: Array, kinds: list[int], first: int | None) -> Transport:
+def _triangular(u: Array, weights: Array, kinds: list[int], first: int | None, order: list[int], has_tails: bool = True) -> Transport:
     """Fit by maximum likelihood, one variable after another."""
     gain = GAIN + NOISE * float(weights @ weights)
     z, conditionals = np.empty_like(u), []
-    order = sorted(range(len(u)), key=lambda k: (k != first, not kinds[k]))
     for place, k in enumerate(order):
 
         def features(*names: str, before: list[int] = order[:place]) -> list[Feature]:
@@ -189,7 +193,7 @@ def _triangular(u: Array, weights: Array, kinds: list[int], first: int | None) -
             if not log_scale.terms:
                 break
         t = residuals * np.exp(-log_scale(u, z))
-        tails = _tails(t, weights, gain)
+        tails = _tails(t, weights, gain) if has_tails else None
         z[k] = tails.inverse(t) if tails else t
         conditionals.append(Conditional(k, mean, log_scale, tails))
     return Transport(conditionals)
