@@ -261,13 +261,15 @@ class Quadrature:
             return [Result(widened(one.ball, more), False) for one, more in zip(results, inherited, strict=True)]
 
     def _by_lattices(self, areas: list[Area], digits: float, values: Values) -> list[Result] | None:
-        """Where three or more levels hold a plain integrand, lattices need far fewer nodes and no search of each slice."""
+        """On three or more levels of a plain integrand, lattices need fewer nodes, and no search of each slice."""
         root = self.job(areas).root
         is_chain = 3 <= root.depth == len(root.levels) == len(areas[0].over)
         is_odd = (one.discrete or one.calls_back or one.interpolated for one in root.levels)
         if not is_chain or any(is_odd) or _may_hide_peaks(root.levels) or self.engine != "arb":
             return None
-        if not (digits == PILOT or LATTICE_DIGITS[0] < digits < LATTICE_DIGITS[1]) or self.numerics.needs_proof(digits, values):
+        if not (digits == PILOT or LATTICE_DIGITS[0] < digits < LATTICE_DIGITS[1]) or self.numerics.needs_proof(
+            digits, values
+        ):
             return None
 
         def value_of(x: Expr) -> arb:

@@ -1,6 +1,6 @@
 """How much finer a lattice should be along some axes than along others.
 
-A rule errs by the integrand's Fourier transform on the dual lattice. At any frequency whose j-th component is ω, that is
+A rule errs by the integrand's Fourier transform on the dual lattice. At a frequency whose j-th component is ω, that is
 at most the integral, over all the lines along axis j, of the size of each line's own transform at ω. So a sample of
 lines gives the bandwidth of each axis. One rough axis then doubles the nodes, and does not multiply them by 2ᵈ.
 

@@ -31,6 +31,7 @@ NEAR, FAR = 2.0**15, 2.0**30  # the distances, in the mode's own widths, at whic
 POLES = (1.0, 3.0, 10.0, 100.0, 1e3, 1e4)  # the distances at which the signs of divisors are compared
 NARROWEST = 0.01  # a term of a mixture, in the widths of a mode, that nodes are sure to meet. It bears on truth
 RAYS = 40  # in random directions, beside those along the axes
+SPARE_IN_BALLS = 0.5  # digits, which nested rules too give beyond those that are asked
 VISIBLE = 3.0  # a constant is moved by enough for the error that is allowed to show as this many digits
 
 
@@ -73,7 +74,7 @@ class LatticeRules:
         if cubature is None:
             return results
         try:
-            cubature.refine(digits)
+            cubature.refine(digits + SPARE_IN_BALLS * self.in_balls)
         except TooManyDigits as refusal:
             refusal.culprit = None if refusal.culprit is None else live[refusal.culprit]
             raise

@@ -19,7 +19,7 @@ from bayessym.numeric.cubature.summits import Summit, climb
 SLIGHT = 45.0  # the nats below an integral at which a hump is left out
 VALLEY = 2.0  # the nats by which the way to a hump may dip, and still be flooded wherever the hump matters
 NARROW = 0.2  # the least width of a hump that nodes are sure to meet, in z
-WAYPOINTS = 64
+WAYPOINTS, STRIDE = 64, 0.5  # the most on the way to a hump, and the least z between them, which every flood steps over
 
 
 def unmet(found: Layout) -> Probe | None:
@@ -47,7 +47,8 @@ def _is_met(part: Part, hump: Summit) -> Array:
     z = np.nan_to_num(part.transport.inverse(part.space.funnel.inverse(points) if part.space.funnel else points))
     widths = np.linalg.svd((z[:, 1:] - z[:, :1]).clip(-1e9, 1e9) * 100, compute_uv=False)
     is_narrow = widths.min() < NARROW and (hump.is_settled or np.linalg.norm(z[:, 0]) < COVERED)
-    way = part(z[:, :1] * np.linspace(0, 1, WAYPOINTS))
+    waypoints = int(np.clip(np.linalg.norm(z[:, 0]) / STRIDE + 1, 2, WAYPOINTS))
+    way = part(z[:, :1] * np.linspace(0, 1, waypoints))
     heights = np.nan_to_num(way.log_weight + way.logs, nan=-math.inf, neginf=-math.inf)
     heights = np.maximum(heights[:, 1:], heights[:, :-1])  # a flood steps over a change of sign
     rims = np.minimum(np.maximum.accumulate(heights, axis=1), np.maximum.accumulate(heights[:, ::-1], axis=1)[:, ::-1])

@@ -29,7 +29,8 @@ from bayessym.numeric import floats
 from bayessym.numeric.cubature.regions import MOST_CELLS, Cell, Range
 from bayessym.numeric.landmarks import SINGULAR, Reading
 
-Array, Balls = NDArray[np.float64], NDArray[np.object_]
+Array = NDArray[np.float64]
+Balls = NDArray[np.object_]
 EPSILON = 2.0**-53
 SMALL_FACTOR = 200  # nodes of a formula; a signed factor up to this size is kept out of the weight. Speed, not truth
 NODE_COST = 1500  # of making one node and adding it in, in the units of a tape's costs
@@ -117,6 +118,13 @@ class Integrands:
         x, log_jacobian, _ = self.points(u)
         heights = floats.run(tape or self.weight, self.parameters, x)[0] + log_jacobian
         return np.where(np.isfinite(heights), heights, -np.inf)
+
+    def greatest_height(self, u: Array) -> float:
+        """Return a bound on log w at one point, from balls. Far out, doubles may have lost it all to cancellation."""
+        x, log_jacobian, _ = self.points(u[:, None])
+        with precision(CHECK_BITS + int(np.log2(1 + np.nan_to_num(np.abs(x)).max()))):
+            weight = self.exact(*map(arb, (*self.parameters, *x[:, 0])))[0]
+            return float(weight.abs_upper().log().upper()) + log_jacobian[0] if weight.is_finite() else math.inf
 
     def __call__(self, u: Array) -> Values:
         x, log_jacobian, _ = self.points(u)

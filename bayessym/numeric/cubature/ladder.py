@@ -47,7 +47,10 @@ GROWTH = (1.3, 6.0)  # the least and the most by which the nodes of one rule exc
 GLANCE, PROBING = 1.2e9, 30.0  # the work after which a forecast is believed, and what each rule aims to gain till then
 MOST_NODES = 30_000_000  # in one rule, which bounds the memory
 SHARED = 3e8  # the work of a rule from which its cosets are jobs of their own
-WORTH_PROBING, UNEVEN = 6, 1.8  # the nodes ahead for each probe of the axes, and the gain for which a ladder starts anew
+WORTH_PROBING, UNEVEN = (
+    6,
+    1.8,
+)  # the nodes ahead for each probe of the axes, and the gain for which a ladder starts anew
 FINEST_PROBED = 1e-9  # the least error at which axes are compared
 CAUTION = 8.0  # the share of the limit of work, inverted, for which digits are promised
 
@@ -249,7 +252,7 @@ class Cubature:
         ladder.add(self._summed(ladder, lattice, depth, ladder.nodes(fineness, depth), range(lattice.cosets)))
 
     def _reshaped(self, ladder: Ladder, error: float) -> bool:
-        """Before long rules, probe the axes. If some are much rougher than others, start anew with finer steps there."""
+        """Before long rules, probe the axes. If some are much the rougher, start anew with finer steps there."""
         d, sums = ladder.dimension, ladder.rungs[-1].sums
         z, heights, stretches = sums.sample
         is_long = ladder.work_for(error) > WORTH_PROBING * probes(d) * ladder.part.space.integrands.cost

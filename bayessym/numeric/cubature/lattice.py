@@ -248,7 +248,10 @@ class Flood:
         # The greatest |z|² at which a neighbour may still be within the depth.
         allowed = (squares[live] + 4) * (self.depth / depths[live].clip(0.1, None)) ** (1 / FALL) - 4
         strides = lattice.step * lattice.basis
-        outward, room = 2 * strides.T @ places[:, live], allowed - squares[live] - np.square(strides).sum(axis=0)[:, None]
+        outward, room = (
+            2 * strides.T @ places[:, live],
+            allowed - squares[live] - np.square(strides).sum(axis=0)[:, None],
+        )
         reached, origins = [], []
         for j, side in itertools.product(range(lattice.dimension), (1, -1)):
             origins.append(live[side * outward[j] < room[j]])

@@ -68,6 +68,12 @@ class Space:
         heights = self.integrands.height(u) + log_jacobian
         return np.where(np.isnan(heights), -np.inf, heights)
 
+    def confirmed(self, end: Summit) -> Summit:
+        """Lower the end of a climb to what balls allow, in case it has only followed rounding errors."""
+        u, log_jacobian = self.variables(end.at[:, None])
+        most = self.integrands.greatest_height(u[:, 0]) + float(np.sum(log_jacobian))
+        return replace(end, height=most) if most < end.height else end
+
     def log_multipliers(self, summit: Summit) -> Array:
         """Return the log of a typical |gₖ| near a summit."""
         around = summit.at[:, None] + np.hstack([summit.frame, -summit.frame]) + summit.frame.sum(axis=1)[:, None] / 7
@@ -192,6 +198,8 @@ def _laid_out(space: Space) -> Layout:
         found += [end for end in ends if not any(old.is_settled and old.holds(end.at) for old in found)]
     if not any(one.is_settled for one in found):
         raise OutOfReach("the integrand has no smooth peak: it may be flat, kinked or unbounded")
+    least = max(one.log_mass for one in found if one.is_settled) - negligible
+    found = [one if one.is_settled or one.log_mass < least else space.confirmed(one) for one in found]
     sizes = np.array([one.log_mass + np.append(space.log_multipliers(one), 0.0) for one in found])
     tops = sizes[[one.is_settled for one in found]].max(axis=0)
     found = [one for one, size in zip(found, sizes, strict=True) if (size > tops - negligible).any()]

@@ -32,7 +32,7 @@ class Passes:
     def in_balls(
         self, areas: list[Area], order: Sequence[Unknown], digits: float, value_of: Callable[[Expr], arb]
     ) -> list[Result] | None:
-        """Sum by lattices whose heaviest nodes are balls. Return None if that fails, or is no quicker than nested rules."""
+        """Sum by lattices whose heaviest nodes are balls. Return None if nested rules are to take over."""
         key = tuple(areas)
         try:
             if key not in self._in_balls:

@@ -50,7 +50,9 @@ class PreciseCubature(Cubature):
     def _summed(self, ladder: Ladder, lattice: Lattice, depth: float, nodes: float, cosets: Sequence[int]) -> Rung:
         rung = super()._summed(ladder, lattice, depth, nodes, cosets)
         keys, balls = np.concatenate(rung.sums.heart), rung.balls
-        jobs = [Heart(ladder.part, lattice, depth, self.parameters, self.log_sizes, some) for some in groups(lattice, keys)]
+        jobs = [
+            Heart(ladder.part, lattice, depth, self.parameters, self.log_sizes, some) for some in groups(lattice, keys)
+        ]
         work = (1 - self.flooding) * rung.sums.nodes * ladder.part.space.integrands.cost
         for more in mapped(self.executor, jobs):
             self.work += work / len(jobs)

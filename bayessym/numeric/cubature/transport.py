@@ -171,7 +171,9 @@ def _independent_components(u: Array, weights: Array, kinds: list[int], first: i
     return unmixing
 
 
-def _triangular(u: Array, weights: Array, kinds: list[int], first: int | None, order: list[int], has_tails: bool = True) -> Transport:
+def _triangular(
+    u: Array, weights: Array, kinds: list[int], first: int | None, order: list[int], has_tails: bool = True
+) -> Transport:
     """Fit by maximum likelihood, one variable after another."""
     gain = GAIN + NOISE * float(weights @ weights)
     z, conditionals = np.empty_like(u), []
