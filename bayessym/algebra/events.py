@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 from sympy import Add, Dummy, Expr, Mul, S, Symbol, floor, oo
 
-from bayessym.algebra.symbols import Label, Node, parts, symbols
+from bayessym.algebra.symbols import ExprT, Label, Node, parts, symbols
 
 TRUE, FALSE = S.One, S.Zero
 DIVERGES = Dummy("diverges", positive=True)  # the value of an integral that is infinite
@@ -169,7 +168,7 @@ def absolute(value: Expr) -> Expr:
     return value if value.is_nonnegative else Absolute(Less(value, S.Zero), -value, value)
 
 
-def largest(values: Sequence[Expr], kind: Any = Larger) -> Expr:
+def largest(values: Sequence[Expr], kind: type[Bend] = Larger) -> Expr:
     """The maximum, or with `Smaller` the minimum, as a balanced tree of choices."""
     if len(values) == 1:
         return values[0]
@@ -177,7 +176,7 @@ def largest(values: Sequence[Expr], kind: Any = Larger) -> Expr:
     return kind(Less(b, a) if kind is Larger else Less(a, b), a, b)
 
 
-def contenders(node: Expr, kind: Any) -> list[Expr]:
+def contenders(node: Expr, kind: type[Bend]) -> list[Expr]:
     """Return the values of which a node is the maximum (`Larger`) or the minimum (`Smaller`)."""
     return [value for arg in node.args[1:] for value in contenders(arg, kind)] if isinstance(node, kind) else [node]
 
@@ -186,7 +185,7 @@ class Pick(Node):
     """Pick(index, key, value, key, value, …) is the value whose key equals the index, or 0."""
 
     @classmethod
-    def of(cls, index: Expr, table: dict[Expr, Expr]) -> Expr:
+    def of(cls, index: Expr, table: Mapping[ExprT, Expr]) -> Expr:
         return cls(index, *(part for pair in table.items() for part in pair))
 
     @classmethod

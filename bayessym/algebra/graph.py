@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
-from typing import Any
 
-from bayessym.algebra.symbols import in_order
+from sympy import Symbol
+
+from bayessym.algebra.symbols import SymbolT, in_order
 
 
-def components(variables: Set[Any], ties: Iterable[Set[Any]]) -> list[frozenset[Any]]:
+def components(variables: Set[SymbolT], ties: Iterable[Set[Symbol]]) -> list[frozenset[SymbolT]]:
     """Group the variables that the ties connect, in the order of their first members."""
     group = {x: {x} for x in variables}
     for tie in ties:
@@ -25,7 +26,7 @@ def components(variables: Set[Any], ties: Iterable[Set[Any]]) -> list[frozenset[
     return [frozenset(members) for members in distinct.values()]
 
 
-def hubs(variables: frozenset[Any], ties: Sequence[Set[Any]]) -> list[Any]:
+def hubs(variables: frozenset[SymbolT], ties: Sequence[Set[Symbol]]) -> list[SymbolT]:
     """Return the few variables that are worth trying as the outermost."""
     if len(variables) <= 5:
         return in_order(variables)
@@ -33,7 +34,7 @@ def hubs(variables: frozenset[Any], ties: Sequence[Set[Any]]) -> list[Any]:
     return [max(in_order(variables), key=links.__getitem__)]
 
 
-def depth(variables: Set[Any], ties: Sequence[Set[Any]], enough: int = 12) -> int:
+def depth(variables: Set[Symbol], ties: Sequence[Set[Symbol]], enough: int = 12) -> int:
     """Return how many integrals must stand inside one another. Parts that an outer one separates go side by side."""
     deepest = 0
     for part in components(variables, ties):

@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 import numbers
 import re
+from collections.abc import Hashable
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import SupportsInt, TypeVar, cast, overload
 
 from flint import fmpq, fmpz
-from sympy import Integer, Rational
+from sympy import Expr, Float, Integer, Rational
 
 from bayessym import limits
 from bayessym.errors import InputError
+
+Entry = fmpq | Expr  # of a list or a table: a rational is kept as FLINT's, which is much the faster
+Other = TypeVar("Other")
 
 DECIMAL = re.compile(r"([-+]?)(?=\.?[0-9])([0-9]*)\.?([0-9]*)(?:[eE]([-+]?[0-9]+))?(%?)")
 
@@ -49,10 +53,10 @@ def from_float(value: float) -> fmpq:
             if rest - whole < 1e-9:
                 break
             rest = 1 / (rest - whole)
-    return from_decimal(text)
+    return cast(fmpq, from_decimal(text))  # a finite float prints as a decimal
 
 
-def from_python(value: Any) -> fmpq | None:
+def from_python(value: object) -> fmpq | None:
     """Return the exact value of a Python, NumPy or SymPy rational number, or None for anything else."""
     if isinstance(value, fmpq):
         return value
@@ -66,45 +70,58 @@ def from_python(value: Any) -> fmpq | None:
         return fmpq(value.numerator, value.denominator)
     if isinstance(value, Decimal):
         return from_decimal(str(value)) if value.is_finite() else from_float(math.nan)
-    if getattr(value, "is_Float", False):
+    if isinstance(value, Float):
         return from_float(float(value)) if value._prec <= 53 else from_decimal(str(value))
     if isinstance(value, numbers.Integral) or type(value).__name__ in ("bool", "bool_"):
-        return fmpq(int(value))
+        return fmpq(int(cast(SupportsInt, value)))
     if isinstance(value, numbers.Real) and not hasattr(value, "free_symbols"):
         return from_decimal(str(value)) if math.isfinite(value) else from_float(math.nan)
     return None
 
 
-def to_sympy(value: Any) -> Any:
+@overload
+def to_sympy(value: Entry | fmpz | int) -> Expr: ...
+@overload
+def to_sympy(value: Entry | Other) -> Expr | Other: ...
+def to_sympy(value: object) -> object:
     """Return a FLINT number as a SymPy one, without reducing it again. Anything else passes through."""
     if isinstance(value, fmpq):
         return Integer(int(value.p)) if value.q == 1 else Rational.from_coprime_ints(int(value.p), int(value.q))
     return Integer(int(value)) if isinstance(value, fmpz | int) else value
 
 
-def to_flint(value: Any) -> Any:
+@overload
+def to_flint(value: Entry) -> Entry: ...
+@overload
+def to_flint(value: Entry | Other) -> Entry | Other: ...
+def to_flint(value: object) -> object:
     """Return a SymPy rational as a FLINT one. Anything else passes through."""
     return fmpq(value.p, value.q) if isinstance(value, Rational) else value
 
 
-def key(value: Any) -> Any:
+def to_fmpq(value: Expr) -> fmpq:
+    """Return as FLINT's a value that is known to be rational."""
+    return fmpq(value.p, value.q)
+
+
+def key(value: Hashable) -> Hashable:
     """Return something that hashes quickly and equals another's key just when the values are equal."""
     return (int(value.p), int(value.q)) if isinstance(value, fmpq) else value
 
 
-def bits(value: Rational) -> int:
-    """Return the size of a rational's larger half."""
+def bits(value: Expr) -> int:
+    """Return the bit length of a rational's numerator or denominator, whichever is the longer."""
     return max(value.p.bit_length(), value.q.bit_length())
 
 
-def decimal_places(value: Rational) -> int | None:
+def decimal_places(value: Expr) -> int | None:
     """Return how many places a rational's decimal has, or None if it does not end within 60."""
     if value.q.bit_length() > 200 or 10**60 % value.q:
         return None
     return next(places for places in range(61) if 10**places % value.q == 0)
 
 
-def plain(value: Rational, most: int = 20) -> str:
+def plain(value: Expr, most: int = 20) -> str:
     """Write a rational as its decimal where that has at most `most` places, and else as a fraction."""
     places = decimal_places(value)
     if places is None or places > most:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Set
-from typing import Any
 
 from sympy import Add, Expr, Mul, S, Symbol, exp, log
 
 from bayessym.algebra.events import FALSE, All, Event, If, Pick
 from bayessym.algebra.special import Area, Power, exponential, multiply, power
 from bayessym.algebra.squares import SumOfSquares
-from bayessym.algebra.symbols import Node, Unknown, end_symbols, symbols
+from bayessym.algebra.symbols import ExprT, Kinds, Node, Unknown, end_symbols, symbols
 
 
 class TooLarge(Exception):
@@ -38,18 +37,18 @@ def rebuild(expr: Expr, walk: Callable[[Expr], Expr]) -> Expr:
     if all(new is old for new, old in zip(args, expr.args, strict=True)):
         return expr
     if expr.is_Pow or isinstance(expr, Power):
-        return power(*args)
+        return power(args[0], args[1])
     if isinstance(expr, exp):
         return exponential(*args)
     return expr.rebuild(*args) if isinstance(expr, Node) else expr.func(*args)
 
 
-def put(expr: Expr, values: Mapping[Any, Expr]) -> Expr:
+def put(expr: Expr, values: Mapping[ExprT, Expr]) -> Expr:
     """Replace symbols, or whole subexpressions that hold a symbol, all at once."""
     if not values:
         return expr
     # A long table of symbols is its own set of keys, and is not copied for each call.
-    wanted: Set[Any] = values.keys()
+    wanted: Set[Expr] = values.keys()
     if len(values) < 64 or not next(iter(values)).is_Symbol:
         wanted = frozenset().union(*map(symbols, values))
     done: dict[Expr, Expr] = {}
@@ -87,9 +86,11 @@ def transform(expr: Expr, change: Callable[[Expr], Expr | None]) -> Expr:
     return walk(expr)
 
 
-def spell_out(expr: Expr, kinds: Any) -> Expr:
+def spell_out(expr: Expr, kinds: Kinds) -> Expr:
     """Replace the nodes of some kinds by their definitions."""
-    return transform(expr, lambda node: node.definition() if isinstance(node, kinds) else None)
+    return transform(
+        expr, lambda node: node.definition() if isinstance(node, kinds) and isinstance(node, Node) else None
+    )
 
 
 def powers(expr: Expr, exponent: Expr = S.One) -> Iterable[tuple[Expr, Expr]]:
@@ -156,17 +157,22 @@ def collect(expr: Expr, wanted: Set[Symbol], most: int = 400) -> dict[Expr, Expr
         elif isinstance(base, SumOfSquares):
             return collect(put(expr, {base: base.definition()}), wanted, most)
         elif base is not expr and (base.is_Add or isinstance(base, log)) and exponent.is_Integer and exponent.p > 0:
-            terms = collect(base, wanted, most)
-            if exponent.p > most:
-                raise TooLarge(most)
-            for _ in range(exponent.p):
-                result = merged((m * n, a * b) for m, a in result.items() for n, b in terms.items())
-                if len(result) > most:
-                    raise TooLarge(most)
+            result = _times_power(result, collect(base, wanted, most), exponent.p, most)
         else:
             monomial.append((base, exponent))
     outside, inside = product(coefficient), product(monomial)
     return merged((m * inside, a * outside) for m, a in result.items())
+
+
+def _times_power(result: dict[Expr, Expr], terms: dict[Expr, Expr], n: int, most: int) -> dict[Expr, Expr]:
+    """Return result × terms^n, for polynomials written as {monomial: coefficient}."""
+    if n > most:
+        raise TooLarge(most)
+    for _ in range(n):
+        result = merged((left * right, a * b) for left, a in result.items() for right, b in terms.items())
+        if len(result) > most:
+            raise TooLarge(most)
+    return result
 
 
 def degree(expr: Expr, wanted: Set[Symbol]) -> int | None:

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from types import UnionType
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, SupportsIndex, TypeVar, cast, overload
 
 from flint import fmpq
 from sympy import AtomicExpr, Dummy, Expr, S, Symbol, oo
 
-from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.numbers import Entry, to_sympy
 from bayessym.errors import InputError
+
+if TYPE_CHECKING:
+    from bayessym.algebra.rows import Rows
+
+Kinds = type | UnionType | tuple[type, ...]  # what `isinstance` takes
+ExprT = TypeVar("ExprT", bound=Expr)
+OtherT = TypeVar("OtherT", bound=Expr)
+SymbolT = TypeVar("SymbolT", bound=Symbol)
 
 
 class Quantity(Dummy):
@@ -20,7 +29,7 @@ class Quantity(Dummy):
     lower: Expr = -oo
     upper: Expr = oo
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: object) -> str:
         return str(self.name)
 
 
@@ -43,7 +52,7 @@ class Unknown(Quantity):
         discrete: bool = False,
         values: Sequence[Expr] | None = None,
         mixed: bool = False,
-    ) -> Any:
+    ) -> Self:
         labelled = values is not None and any(isinstance(value, Label) for value in values)
         facts = {} if labelled else {"real": True}
         if discrete and (values is None or all(value.is_Integer for value in values)):
@@ -84,6 +93,8 @@ class Letter(Quantity):
 class Chosen(Letter):
     """A symbol that a `choose` or a `for` has given its value."""
 
+    values: tuple[Expr, ...]  # set only if the symbol was an `Option`
+
 
 class Option(Quantity):
     """A declared symbol that is one of some listed labels or numbers."""
@@ -106,33 +117,41 @@ class Deferred(Quantity):
 
 
 class Statistic(Quantity):
-    """A summary of draws that are not known one by one. `which` is mean, scatter, max or min."""
+    """A summary of draws that are not known one by one."""
 
-    which: str
+    which: Literal["mean", "scatter", "max", "min"]
     of: Expr  # what is summarised, in terms of one draw
-    rows: Any
+    rows: Rows
+
+
+class Censored(Protocol):
+    """What a column of draws may hold in place of a value: the `Range` in which that lies."""
+
+    @property
+    def open_lower(self) -> bool: ...
 
 
 class Column(Quantity):
     """A list that stands in an expression for its i-th entry, so that arithmetic on it is never unrolled.
 
-    An entry is a FLINT rational or an expression.
+    An entry is a FLINT rational or an expression. Only a column of draws may hold `Censored` ones as well.
     """
 
     length: int
-    stored: Sequence[Any]
+    stored: Sequence[Entry]
 
     @classmethod
-    def of(cls, entries: Sequence[Any], name: str = "", whole: bool = False) -> Any:
+    def of(cls, entries: Sequence[Entry | Censored], name: str = "", whole: bool = False) -> Self:
         numeric = all(type(entry) is fmpq for entry in entries)
+        rationals = cast("Sequence[fmpq]", entries if numeric else ())
         facts = {"integer" if whole else "real": True} if numeric else {}
-        if numeric and entries:
-            least = min(entries)
+        if rationals:
+            least = min(rationals)
             facts.update({"positive": True} if least > 0 else {"nonnegative": True} if least == 0 else {})
         self = cls(name, **facts)
-        self.length, self.stored, self.numeric = len(entries), entries, numeric
-        if numeric and entries:
-            self.lower, self.upper = to_sympy(least), to_sympy(max(entries))
+        self.length, self.stored, self.numeric = len(entries), cast("Sequence[Entry]", entries), numeric
+        if rationals:
+            self.lower, self.upper = to_sympy(least), to_sympy(max(rationals))
         return self
 
     numeric = False
@@ -150,8 +169,13 @@ class Column(Quantity):
         return to_sympy(self.stored[index])
 
     @cached_property
-    def entries(self) -> Sequence[Any]:
+    def entries(self) -> Sequence[Entry]:
         return self.stored
+
+    @property
+    def rationals(self) -> Sequence[fmpq]:
+        """The entries of a column that is `numeric`."""
+        return cast("Sequence[fmpq]", self.stored)
 
 
 class Label(AtomicExpr):
@@ -162,7 +186,7 @@ class Label(AtomicExpr):
     __slots__ = ("text",)
     text: str
 
-    def __new__(cls, text: str) -> Any:
+    def __new__(cls, text: str) -> Self:
         self = AtomicExpr.__new__(cls)
         self.text = text
         return self
@@ -173,7 +197,7 @@ class Label(AtomicExpr):
     def _hashable_content(self) -> tuple[str]:
         return (self.text,)
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: object) -> str:
         return f'"{self.text}"'
 
 
@@ -184,9 +208,9 @@ class Node(Expr):
     is_number = False
     bound: frozenset[Symbol] = frozenset()
 
-    def __new__(cls, *args: Expr) -> Any:
+    def __new__(cls, *args: Expr) -> Self:
         value = cls.reduce(*args)
-        return Expr.__new__(cls, *args) if value is None else value
+        return Expr.__new__(cls, *args) if value is None else value  # type: ignore[return-value]
 
     @classmethod
     def reduce(cls, *args: Any) -> Expr | None:
@@ -215,7 +239,7 @@ class Node(Expr):
 def symbols(expr: Expr) -> frozenset[Symbol]:
     """Return the free symbols. Unlike SymPy's, this visits a shared subexpression once."""
     if expr.is_Symbol:
-        return frozenset((expr,))
+        return frozenset((expr,))  # type: ignore[arg-type]
     found: frozenset[Symbol] = frozenset().union(*map(symbols, expr.args))
     if not isinstance(expr, Node) or not expr.bound:
         return found
@@ -235,20 +259,30 @@ def columns(expr: Expr) -> list[Column]:
     return in_order(symbol for symbol in symbols(expr) if isinstance(symbol, Column))
 
 
-def in_order(found: Iterable[Any]) -> list[Any]:
+def in_order(found: Iterable[SymbolT]) -> list[SymbolT]:
     """Sort symbols by when they were made, so that no result depends on hashing."""
     return sorted(found, key=lambda symbol: (getattr(symbol, "dummy_index", 0), symbol.name))
 
 
-def free_parts(expr: Expr, kind: Any = Expr) -> list[Any]:
+@overload
+def free_parts(expr: Expr, kind: type[ExprT]) -> list[ExprT]: ...
+@overload
+def free_parts(expr: Expr, kind: Kinds = ...) -> list[Expr]: ...
+def free_parts(expr: Expr, kind: Kinds = Expr) -> Sequence[Expr]:
     """Return the subexpressions of a kind that stand inside no integral, whose own variables mean something else."""
     return parts(
         expr, kind, lambda node: not (isinstance(node, Node) and any(isinstance(x, Unknown) for x in node.bound))
     )
 
 
-def parts(expr: Expr, kind: Any = Expr, enters: Callable[[Expr], bool] | None = None) -> list[Any]:
-    """Return the distinct subexpressions of a kind, inner ones first."""
+@overload
+def parts(expr: Expr, kind: type[ExprT], enters: Callable[[Expr], bool] | None = None) -> list[ExprT]: ...
+@overload
+def parts(expr: Expr, kind: tuple[type[ExprT], type[OtherT]]) -> list[ExprT | OtherT]: ...
+@overload
+def parts(expr: Expr, kind: Kinds = ..., enters: Callable[[Expr], bool] | None = None) -> list[Expr]: ...
+def parts(expr: Expr, kind: Kinds = Expr, enters: Callable[[Expr], bool] | None = None) -> Sequence[Expr]:
+    """Return the distinct subexpressions of a kind, inner ones first. Only nodes that `enters` accepts are opened."""
     seen: dict[Expr, None] = {}
 
     def visit(node: Expr) -> None:
@@ -268,11 +302,11 @@ def size(expr: Expr) -> int:
 
 
 @lru_cache(maxsize=1 << 17)
-def contains(expr: Expr, kind: Any) -> bool:
+def contains(expr: Expr, kind: Kinds) -> bool:
     return isinstance(expr, kind) or any(contains(arg, kind) for arg in expr.args)
 
 
-UNDEFINED: Any = (type(S.NaN), type(S.ComplexInfinity), type(S.ImaginaryUnit))
+UNDEFINED: tuple[type, ...] = (type(S.NaN), type(S.ComplexInfinity), type(S.ImaginaryUnit))
 
 
 class Enclosed(Node):
@@ -315,20 +349,20 @@ class Kept(Node):
     letters: tuple[Expr, ...]
     serial: int
 
-    def __new__(cls, formula: Expr, args: Sequence[Expr] | None = None, like: Kept | None = None) -> Any:
+    def __new__(cls, formula: Expr, args: Sequence[Expr] | None = None, like: Kept | None = None) -> Self:
         letters = like.letters if like else tuple(in_order(symbols(formula)))
         self = Expr.__new__(cls, *(letters if args is None else args))
         self.formula, self.letters, self.serial = formula, letters, like.serial if like else next(_serials)
         return self
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[type[Self], tuple[Expr]]:
         return type(self), (self.definition(),)
 
-    def _hashable_content(self) -> tuple[Any, ...]:
+    def _hashable_content(self) -> tuple[Hashable, ...]:
         return (self.serial, *self.args)
 
     @property
-    def func(self) -> Any:
+    def func(self) -> Callable[..., Expr]:
         return lambda *args: type(self)(self.formula, args, self)
 
     def definition(self) -> Expr:

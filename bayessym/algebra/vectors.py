@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import overload
 
 from flint import fmpq
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.numbers import Entry, to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Rows, total
-from bayessym.algebra.symbols import Column, columns, symbols
+from bayessym.algebra.symbols import Censored, Column, columns, symbols
 from bayessym.errors import InputError
 
 
@@ -36,7 +36,7 @@ def element(vector: Expr, index: int) -> Expr:
     return put(vector, {column: column.entry(index) for column in columns(vector)})
 
 
-def stored(vector: Expr) -> Sequence[Any]:
+def stored(vector: Expr) -> Sequence[Entry]:
     """Return every element: a FLINT rational where it is one, else an expression."""
     if isinstance(vector, Column):
         return vector.entries
@@ -48,7 +48,7 @@ def elements(vector: Expr) -> list[Expr]:
     return [to_sympy(entry) for entry in stored(vector)]
 
 
-def vector_of(entries: Sequence[Any], name: str = "") -> Column:
+def vector_of(entries: Sequence[Entry | Censored], name: str = "") -> Column:
     return Column.of([to_flint(entry) for entry in entries], name)
 
 
@@ -59,20 +59,24 @@ def summed(vector: Expr) -> Expr:
     return Add(*elements(vector))
 
 
-def matrix_product(left: Any, right: Any) -> Any:
+@overload
+def matrix_product(left: Expr | Sequence[Expr], right: Expr) -> Expr: ...
+@overload
+def matrix_product(left: Expr | Sequence[Expr], right: Expr | Sequence[Expr]) -> Expr | list[Expr]: ...
+def matrix_product(left: Expr | Sequence[Expr], right: Expr | Sequence[Expr]) -> Expr | list[Expr]:
     """Multiply matrices (lists of vectors) and vectors. A matrix times a vector is not unrolled over its rows."""
-    if isinstance(right, list):
+    if isinstance(right, Sequence):
         transposed = [vector_of(entries) for entries in zip(*map(stored, right), strict=True)]
-        if isinstance(left, list):
+        if isinstance(left, Sequence):
             return [matrix_product(transposed, row) for row in left]
         return matrix_product(transposed, left)
-    rows = [stored(row) for row in left] if isinstance(left, list) else [stored(left)]
+    rows = [stored(row) for row in left] if isinstance(left, Sequence) else [stored(left)]
     weights = elements(right)
     if wrong := [len(row) for row in rows if len(row) != len(weights)]:
         raise InputError(
             f"@ needs rows as long as the vector, but a row has {wrong[0]} entries and it has {len(weights)}"
         )
-    if not isinstance(left, list):
+    if not isinstance(left, Sequence):
         return Add(*map(Mul, map(to_sympy, rows[0]), weights))
     name = getattr(left, "name", "")
     terms = []

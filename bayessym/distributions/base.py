@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -15,7 +15,7 @@ from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Either
-from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, columns, contains, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, ExprT, Label, Unknown, columns, contains, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
 from bayessym.errors import InputError, suggestion
@@ -170,7 +170,7 @@ class Distribution:
         other._set(mapped(self.given, change))
         return other
 
-    def put(self, values: dict[Any, Expr]) -> Self:
+    def put(self, values: Mapping[ExprT, Expr]) -> Self:
         return self.map(lambda expr: put(expr, values)) if not values.keys().isdisjoint(self.symbols) else self
 
     @property

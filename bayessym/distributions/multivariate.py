@@ -35,7 +35,7 @@ class Multivariate(Distribution):
         """The next element's distribution given the earlier ones, or its value if they fix it."""
         raise NotImplementedError
 
-    def build(self, draw: Draw) -> list[Any]:
+    def build(self, draw: Draw) -> list[Expr]:
         made: list[Expr] = []
         for j in range(self.length):
             part = self.conditional(made)
@@ -212,6 +212,12 @@ class Bartlett(Multivariate):
         yield Less(S(self.length - 1), self.df), f"{type(self).__name__}'s df must exceed {self.length - 1}"
         yield from self.scatter.requirements(f"{type(self).__name__}'s scale")
 
+    def build_matrix(self, draw: Draw) -> linear.Matrix:
+        raise NotImplementedError
+
+    def build(self, draw: Draw) -> list[Expr]:
+        return [entry for row in self.build_matrix(draw) for entry in row]
+
     def regressions(self, draw: Draw) -> Iterator[tuple[Expr, list[Expr]]]:
         """Yield each element's variance and slopes."""
         size, centres, scatters = self.length, self.scatter.chain.slopes, self.scatter.chain.variances
@@ -233,7 +239,7 @@ class Bartlett(Multivariate):
 class InverseWishart(Bartlett):
     """A covariance matrix."""
 
-    def build(self, draw: Draw) -> list[Any]:
+    def build_matrix(self, draw: Draw) -> linear.Matrix:
         matrix: linear.Matrix = [[S.Zero] * self.length for _ in range(self.length)]
         for j, (variance, slopes) in enumerate(self.regressions(draw)):
             for i in range(j):
@@ -245,7 +251,7 @@ class InverseWishart(Bartlett):
 class Wishart(Bartlett):
     """A precision matrix, with the mean df × scale. It is Σ tt'/variance over the regressions, for t = (-slopes, 1)."""
 
-    def build(self, draw: Draw) -> list[Any]:
+    def build_matrix(self, draw: Draw) -> linear.Matrix:
         matrix: linear.Matrix = [[S.Zero] * self.length for _ in range(self.length)]
         for variance, slopes in self.regressions(draw):
             t = [*(-slope for slope in slopes), S.One]

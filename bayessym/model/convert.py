@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import sympy
 from sympy import Basic, Expr, S
@@ -16,8 +16,10 @@ from bayessym.algebra.symbols import Column, Label, Node, columns, contains
 from bayessym.distributions.base import Distribution, Range
 from bayessym.errors import InputError
 
+Item = TypeVar("Item")
 
-class Nested(list[Any]):
+
+class Nested(list[Item]):
     """A list of lists, tables or distributions, which remembers the name that it was given."""
 
     name = ""

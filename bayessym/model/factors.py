@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Literal, cast
 
 from sympy import Expr
 
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import Facts, facts_in_force, settle
-from bayessym.algebra.symbols import Unknown, symbols, unknowns
+from bayessym.algebra.symbols import ExprT, Unknown, symbols, unknowns
 from bayessym.distributions.base import Distribution
 
-ASKED = ("query", "event")  # the roles of factors that are no part of the model's own density
+Role = Literal["prior", "likelihood", "event", "query", "derived"]
+ASKED: tuple[Role, ...] = ("query", "event")  # the roles of factors that are no part of the model's own density
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +27,7 @@ class Factor:
     """
 
     expr: Expr
-    role: str = "derived"
+    role: Role = "derived"
     owner: Unknown | None = None
     dist: Distribution | None = field(default=None, compare=False)
 
@@ -33,14 +35,14 @@ class Factor:
     def unknowns(self) -> frozenset[Unknown]:
         return unknowns(self.expr) if self.owner is None else unknowns(self.expr) | {self.owner}
 
-    def put(self, values: dict[Any, Expr]) -> Factor:
+    def put(self, values: Mapping[ExprT, Expr]) -> Factor:
         if values.keys().isdisjoint(symbols(self.expr)) and self.owner not in values:
             return self
-        if self.dist is None:
+        if self.dist is None or self.owner is None:
             return Factor(settle(put(self.expr, values)), self.role)
         dist = self.dist.put(values)
         if self.owner in values:
-            return Factor(dist.density(values[self.owner]), self.role)
+            return Factor(dist.density(values[cast(ExprT, self.owner)]), self.role)
         return Factor(dist.density(self.owner), self.role, self.owner, dist)
 
     def at(self, x: Unknown, value: Expr) -> Factor:

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, lru_cache
-from typing import Any
+from typing import TypeAlias, cast
 
 from flint import fmpq
 from sympy import Expr, Symbol, floor, oo
@@ -28,7 +28,7 @@ from bayessym.algebra.events import (
     Whole,
 )
 from bayessym.algebra.hazards import without_marks
-from bayessym.algebra.numbers import key, to_flint, to_sympy
+from bayessym.algebra.numbers import Entry, key, to_flint, to_sympy
 from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.signs import assuming_nothing, settle
@@ -41,6 +41,7 @@ from bayessym.algebra.symbols import (
     Node,
     Option,
     Probability,
+    Quantity,
     Unknown,
     columns,
     contains,
@@ -50,9 +51,9 @@ from bayessym.algebra.symbols import (
 )
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import length, vector_of
-from bayessym.distributions.base import Distribution, leaves
+from bayessym.distributions.base import Distribution, Range, leaves
 from bayessym.distributions.built import ITSELF, Determined, Improper, WholePart
-from bayessym.distributions.multivariate import Multivariate
+from bayessym.distributions.multivariate import Bartlett, Multivariate
 from bayessym.errors import InputError, Place, suggestion
 from bayessym.model.convert import Nested
 
@@ -112,14 +113,14 @@ def within(x: Symbol, value: Expr, closed: bool = True) -> Expr:
         return Some(*(Equal(value, one) for one in values))
     if not value.is_real and contains(value, Label):
         return FALSE
-    lower, upper = (x.lower, x.upper) if hasattr(x, "lower") else ends(x)
+    lower, upper = (x.lower, x.upper) if isinstance(x, Quantity | Probability) else ends(x)
     order = AtMost if closed or x.is_integer else Less
     return All(Whole(value) if x.is_integer else TRUE, order(lower, value), order(value, upper))
 
 
 def with_numbers(expr: Expr) -> Expr:
     """Put each lettered symbol's number in."""
-    values = {}
+    values: dict[Symbol, Expr] = {}
     for found in symbols(expr):
         if isinstance(found, Letter):
             values[found] = found.value
@@ -130,11 +131,11 @@ def with_numbers(expr: Expr) -> Expr:
 
 @lru_cache(maxsize=256)
 def _numbered(column: Column) -> Column:
-    entries = [entry if type(entry) is fmpq else _entry_with_numbers(entry) for entry in column.entries]
+    entries = [entry if isinstance(entry, fmpq) else _entry_with_numbers(entry) for entry in column.entries]
     return column if all(map(lambda a, b: a is b, entries, column.entries)) else vector_of(entries, column.name)
 
 
-def _entry_with_numbers(entry: Any) -> Any:
+def _entry_with_numbers(entry: Expr | Range) -> Expr | Range:
     if isinstance(entry, Expr):
         return with_numbers(entry)
     return entry.map(with_numbers) if any(symbols(end) for end in (entry.lower, entry.upper)) else entry
@@ -145,7 +146,7 @@ class Variable(Unknown):
 
     dist: Distribution
     written: Distribution
-    part_of: Any = None  # the vector or matrix that it is an element of
+    part_of: Vector | Matrix | None = None  # the vector or matrix that it is an element of
     position: int = 0
     hidden = False  # made by the toolkit
     sources: Sequence[Variable] = ()  # the declared variables that a hidden one stands in for
@@ -184,15 +185,19 @@ class Plate(Vector):
         return [self.entry(index) for index in range(self.length)]
 
 
-class Matrix(Nested):
+class Matrix(Nested[Column]):
     """A random matrix."""
 
     dist: Distribution
     written: Distribution
     variables: list[Variable]
+    place: Place | None = None
 
 
-def variables_in(found: Iterable[Any]) -> list[Variable]:
+Declared: TypeAlias = Variable | Vector | Matrix  # what has a distribution of its own
+
+
+def variables_in(found: Iterable[Expr]) -> list[Variable]:
     """Return the random variables among some symbols, those inside lists included."""
     result: set[Variable] = set()
     for item in found:
@@ -231,7 +236,9 @@ def hidden_variable(name: str, written: Distribution, sources: Sequence[Variable
     return variable
 
 
-def declare(name: str, dist: Distribution, size: int | None = None, place: Place | None = None) -> Any:
+def declare(
+    name: str, dist: Distribution, size: int | None = None, place: Place | None = None
+) -> Declared | Nested[Vector | Matrix]:
     """Make a random variable. A size, or a list among the parameters, makes a vector of them."""
     if isinstance(dist, Improper):  # the formula is in the variable's own name
         dist = dist.put({x: ITSELF for x in dist.symbols if type(x) is Symbol and x.name == name})
@@ -249,7 +256,7 @@ def declare(name: str, dist: Distribution, size: int | None = None, place: Place
     if isinstance(dist, Multivariate):
         held = [c for c in dist.symbols if isinstance(c, Column)]
         made = [declare(f"{name}[{i + 1}]", dist.put({c: c.entry(i) for c in held}), place=place) for i in range(size)]
-        return Nested(made)
+        return Nested(cast("list[Vector | Matrix]", made))
     numbered = dist.map(with_numbers)
     like = numbered.unknown(name)
     plate = Plate(name, **like.assumptions0)
@@ -258,26 +265,26 @@ def declare(name: str, dist: Distribution, size: int | None = None, place: Place
     return plate
 
 
-def _joint(name: str, dist: Multivariate, place: Place | None) -> Any:
+def _joint(name: str, dist: Multivariate, place: Place | None) -> Vector | Matrix:
     made: list[Variable] = []
 
     def draw(suffix: str, part: Distribution) -> Variable:
         made.append(_variable(name + suffix, part, place))
         return made[-1]
 
-    entries = dist.build(draw)
-    if isinstance(entries[0], list):
-        whole: Any = Matrix(vector_of(row) for row in entries)
+    whole: Vector | Matrix
+    if isinstance(dist, Bartlett):
+        whole = Matrix(vector_of(row) for row in dist.build_matrix(draw))
         whole.name, whole.variables = name, made
     else:
-        whole = Vector.of([with_numbers(entry) for entry in entries], name)
+        whole = Vector.of([with_numbers(entry) for entry in dist.build(draw)], name)
     whole.dist, whole.written, whole.place = dist.map(with_numbers), dist, place
     for position, variable in enumerate(made):
         variable.part_of, variable.position, variable.hidden = whole, position, isinstance(whole, Matrix)
     return whole
 
 
-def domain(x: Unknown) -> Sequence[Any]:
+def domain(x: Unknown) -> Sequence[Entry]:
     """Return a finite variable's values, as FLINT rationals and labels."""
     if x.values is not None:
         return [to_flint(value) for value in x.values]
@@ -292,7 +299,7 @@ def combinations(expr: Expr) -> float:
 def is_discrete(expr: Expr) -> bool:
     """Whether an expression takes separate values."""
     if isinstance(expr, Unknown):
-        return expr.dist.discrete if expr.mixed else expr.discrete
+        return expr.dist.discrete if expr.mixed and isinstance(expr, Variable) else expr.discrete
     if expr.is_integer or not unknowns(expr):
         return True
     return all(map(is_discrete, expr.args[1:] if isinstance(expr, If) else expr.args))
@@ -336,6 +343,40 @@ def _own_step(term: Expr) -> Expr:
     return Equal(named(term), to_sympy(1)) if isinstance(term, Event) and len(unknowns(term)) > 1 else term
 
 
+def _is_listable(node: Expr) -> bool:
+    return symbols(node) == unknowns(node) and combinations(node) < math.inf
+
+
+def _accumulated(node: Expr) -> Expr | None:
+    """Write a sum, product, `All` or `Some` as a chain, in which each partial result is a variable."""
+    wide = sorted(
+        (arg for arg in node.args if unknowns(arg) and _is_listable(arg)),
+        key=lambda arg: in_order(unknowns(arg))[-1].dummy_index,
+    )
+    if len(wide) < 3:
+        return None
+    result, *others = map(_own_step, wide)
+    for arg in others:
+        result = named(node.func(result, arg))
+        result = Equal(result, to_sympy(1)) if isinstance(node, All | Some) else result
+    return node.func(result, *(arg for arg in node.args if arg not in wide))
+
+
+def _lifted(node: Expr, is_root: bool) -> Expr | None:
+    """Return one node in terms of new variables, or None if it needs none."""
+    if isinstance(node, floor) and not is_discrete(node.args[0]):
+        return _whole_part(node.args[0])
+    if combinations(node) <= WIDE or len(unknowns(node)) < 3 or isinstance(node, All) and is_root:
+        return None
+    if node.is_Add or node.is_Mul or isinstance(node, All | Some):
+        return _accumulated(node)
+    if isinstance(node, Comparison) and _is_listable(node):
+        return node.func(*(named(arg) if unknowns(arg) else arg for arg in node.args))
+    if isinstance(node, Bend) and _is_listable(node):
+        return node.func(node.args[0], *(named(arg) if len(unknowns(arg)) > 1 else arg for arg in node.args[1:]))
+    return None
+
+
 def lift(expr: Expr) -> Expr:
     """Give variables of their own to the floors of continuous values, and to the steps of wide discrete operations.
 
@@ -350,45 +391,19 @@ def lift(expr: Expr) -> Expr:
     ):
         return expr
 
-    def listable(node: Expr) -> bool:
-        return symbols(node) == unknowns(node) and combinations(node) < math.inf
-
-    def step(node: Expr) -> Expr | None:
-        if isinstance(node, floor) and not is_discrete(node.args[0]):
-            return _whole_part(node.args[0])
-        if combinations(node) <= WIDE or len(unknowns(node)) < 3:
-            return None
-        if node.is_Add or node.is_Mul or isinstance(node, All | Some):
-            wide = sorted(
-                filter(lambda a: unknowns(a) and listable(a), node.args),
-                key=lambda a: in_order(unknowns(a))[-1].dummy_index,
-            )
-            if len(wide) < 3 or isinstance(node, All) and node is expr:
-                return None
-            result, *others = map(_own_step, wide)
-            for arg in others:
-                result = named(node.func(result, arg))
-                result = Equal(result, to_sympy(1)) if isinstance(node, All | Some) else result
-            return node.func(result, *(arg for arg in node.args if arg not in wide))
-        if isinstance(node, Comparison) and listable(node):
-            return node.func(*(named(arg) if unknowns(arg) else arg for arg in node.args))
-        if isinstance(node, Bend) and listable(node):
-            return node.func(node.args[0], *(named(arg) if len(unknowns(arg)) > 1 else arg for arg in node.args[1:]))
-        return None
-
     @cache
     def walk(node: Expr, bound: frozenset[Symbol]) -> Expr:
         inner = bound.union(node.bound) if isinstance(node, Node) else bound
         built = rebuild(node, lambda arg: walk(arg, inner)) if node.args else node
-        changed = step(built) if bound.isdisjoint(symbols(built)) else None
+        changed = _lifted(built, is_root=built is expr) if bound.isdisjoint(symbols(built)) else None
         return built if changed is None else changed
 
     return walk(expr, frozenset({ITSELF}))
 
 
-def lineage(roots: Iterable[Any]) -> list[Any]:
+def lineage(roots: Iterable[object]) -> list[Declared]:
     """Return the declared variables, vectors and matrices that some things depend on, in the order they were made."""
-    found: dict[int, Any] = {}
+    found: dict[int, Declared] = {}
     waiting = list(roots)
     while waiting:
         item = waiting.pop()
@@ -400,7 +415,9 @@ def lineage(roots: Iterable[Any]) -> list[Any]:
                 waiting += item.written.symbols
         elif isinstance(item, Column):
             waiting += [] if item.numeric else [entry for entry in item.stored if isinstance(entry, Expr)]
-        elif isinstance(item, list) or item.args:
-            waiting += item if isinstance(item, list) else symbols(item)
+        elif isinstance(item, list):
+            waiting += item
+        elif isinstance(item, Expr) and item.args:
+            waiting += symbols(item)
     shown = [x for x in found.values() if not getattr(x, "hidden", False)]
     return sorted(shown, key=lambda x: (x.variables[0] if isinstance(x, Matrix) else x).dummy_index)
