@@ -8,10 +8,11 @@ import string
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from numbers import Number
-from typing import Any
+from typing import Any, Literal, TypeAlias, cast
 
 import mpmath
-from sympy import Expr, SympifyError
+from flint import arb
+from sympy import Basic, Expr, SympifyError
 
 from bayessym.algebra import balls
 from bayessym.algebra.events import absolute
@@ -23,20 +24,25 @@ from bayessym.distributions.base import Distribution
 from bayessym.equality import equal
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.language.functions import broadcast, raised
+from bayessym.language.values import Operand, Value
 from bayessym.model.convert import value_of
 from bayessym.numeric.engines import Result
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import Implicit, outermost
-from bayessym.pickling import packed
-from bayessym.posterior.answers import Cell, Outcome, leaves, method, shaped
+from bayessym.pickling import Call, packed
+from bayessym.posterior.answers import Cell, Outcome, Results, leaves, method, shaped
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.ordering import compare
 from bayessym.posterior.problem import Problem, Question, deep, solve
 from bayessym.posterior.queries import Law, takes_labels
+from bayessym.reference.files import AnswerJson
+from bayessym.reporting.closed_forms import closed_form, key_text, printed_form
 from bayessym.reporting.results import answer_latex
 from bayessym.reporting.rounding import agreed, formatted
-from bayessym.reporting.spelling import closed_form, key_text, printed_form
 from bayessym.reporting.terminal import answer_text
+
+Method: TypeAlias = Literal["exact", "quadrature", "root"]
+Key: TypeAlias = str | int | Expr  # of a table, as Python sees it
 
 COMPARABLE = Number | Expr | str | list | tuple | Mapping | Distribution
 
@@ -47,8 +53,16 @@ class _NoNumber(TypeError, SympifyError):
     __str__ = TypeError.__str__
 
 
-def _radius(cell: Cell) -> Any:
+def _radius(cell: Cell) -> arb:
     return balls.ZERO if cell.expr.is_Rational or cell.ball is None else cell.ball.rad()
+
+
+def _error_text(leaf: Cell | Law) -> str | None:
+    return None if isinstance(leaf, Law) or leaf.ball is None else balls.error_text(_radius(leaf))
+
+
+def _operator(sign: str, flipped: bool = False) -> Callable[[Answer, Operand], Answer]:
+    return lambda self, other: self._combined(other, sign, flipped)
 
 
 class Answer:
@@ -75,14 +89,15 @@ class Answer:
         """Why there is no answer. Only `Posterior.answers` returns such an object; single queries raise."""
         return self.outcome.refusal
 
-    def _each(self, change: Callable[[Any], Any], key: Callable[[Expr], Any] | None = None) -> Any:
+    def _each(self, change: Callable[[Cell | Law], object], key: Callable[[Expr], Key] | None = None) -> Any:
+        """Change each leaf of the result. Only the caller knows its shape, and so the type of what comes back."""
         if self.refusal:
             raise self.refusal
         return shaped(self.outcome.result, change, key or _python_key)
 
     @cached_property
     def exact(self) -> Any:
-        def convert(leaf: Any) -> Any:
+        def convert(leaf: Cell | Law) -> object:
             form = closed_form(leaf)
             return None if form is None else form.text if isinstance(form, Label) else to_plain(form)
 
@@ -91,25 +106,27 @@ class Answer:
 
     @cached_property
     def value(self) -> Any:
-        return self._each(lambda leaf: None if getattr(leaf, "ball", None) is None else balls.to_mpf(leaf.ball))
+        return self._each(lambda leaf: None if isinstance(leaf, Law) or leaf.ball is None else balls.to_mpf(leaf.ball))
 
     @cached_property
     def error(self) -> Any:
-        return self._each(lambda leaf: None if getattr(leaf, "ball", None) is None else balls.to_mpf(_radius(leaf)))
+        return self._each(
+            lambda leaf: None if isinstance(leaf, Law) or leaf.ball is None else balls.to_mpf(_radius(leaf))
+        )
 
     @cached_property
-    def method(self) -> str:
+    def method(self) -> Method:
         """One of exact, quadrature, and root (a closed form that had to be solved numerically)."""
         methods = {method(cell) for cell in self.outcome.cells}
-        return next((name for name in ("quadrature", "root") if name in methods), "exact")
+        return "quadrature" if "quadrature" in methods else "root" if "root" in methods else "exact"
 
     @property
-    def error_kind(self) -> str:
+    def error_kind(self) -> Literal["bound", "estimate"]:
         """Whether `error` is a proved bound, or an estimate."""
         return "bound" if all(cell.proved for cell in self.outcome.cells) else "estimate"
 
     @property
-    def conditions(self) -> list[Any]:
+    def conditions(self) -> list[Basic]:
         """What must hold of the symbols, as SymPy relations."""
         return [to_plain(event, as_relation=True) for event in self.outcome.conditions]
 
@@ -120,17 +137,13 @@ class Answer:
             return self.outcome.result.name
         return self.outcome.works[0].ledger.notes.get("name") if len(self.outcome.works) == 1 else None
 
-    def decimal(self, leaf: Any) -> str | None:
-        return (
-            None
-            if getattr(leaf, "ball", None) is None
-            else "0"
-            if leaf.is_zero
-            else balls.decimal(leaf.ball, self.digits)
-        )
+    def decimal(self, leaf: Cell | Law) -> str | None:
+        if isinstance(leaf, Law) or leaf.ball is None:
+            return None
+        return "0" if leaf.is_zero else balls.decimal(leaf.ball, self.digits)
 
-    def as_json(self) -> dict[str, Any]:
-        entry: dict[str, Any] = {"label": self.label, "query": self.query}
+    def as_json(self) -> AnswerJson:
+        entry: AnswerJson = {"label": self.label, "query": self.query}
         if self.refusal:
             return entry | {"refused": self.refusal.message, "cause": self.refusal.cause}
         entry |= {
@@ -139,7 +152,7 @@ class Answer:
             "latex": answer_latex(self.outcome, self.digits),
         }
         entry["value"] = self._each(self.decimal, key_text)
-        entry["error"] = self._each(lambda leaf: self.decimal(leaf) and balls.error_text(_radius(leaf)), key_text)
+        entry["error"] = self._each(_error_text, key_text)
         entry["error_kind"] = self.error_kind
         if self.distribution:
             entry["distribution"] = repr(self.distribution)
@@ -160,7 +173,7 @@ class Answer:
             raise AttributeError("_sympy_")
         return lambda: result.expr
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         """Whether the values are equal. Where neither that nor its opposite can be shown, this raises."""
         if other is self:
             return True
@@ -187,12 +200,16 @@ class Answer:
     def _repr_latex_(self) -> str | None:
         return None if self.refusal else f"$\\displaystyle {answer_latex(self.outcome, self.digits, named=True)}$"
 
-    def __getitem__(self, key: Any) -> Answer:
+    def __getitem__(self, key: Key) -> Answer:
         """An entry of a table by its value, or of a list by its position from 0."""
         result = self.outcome.result
         if not isinstance(result, dict | list):
             raise TypeError(f"{self.query} is not a list or a table")
-        part = result[key] if isinstance(result, list) else {_python_key(k): item for k, item in result.items()}[key]
+        part = (
+            result[cast(int, key)]
+            if isinstance(result, list)
+            else {_python_key(k): item for k, item in result.items()}[key]
+        )
         outcome = Outcome(part, None, self.outcome.works, self.outcome.conditions)
         return Answer(
             Question(None, f"{self.query}[{key!r}]", lambda _: _formulas(part)), outcome, self.digits, self._again
@@ -203,17 +220,17 @@ class Answer:
             raise TypeError(f"{self.query} is not a list")
         return (self[j] for j in range(len(self.outcome.result)))
 
-    def formulas(self) -> Any:
+    def formulas(self) -> Value:
         """The result in terms of queries, from which further questions are built."""
         return self._each(lambda leaf: leaf if isinstance(leaf, Law) else leaf.formula, lambda key: key)
 
-    def as_random(self) -> Any:
+    def as_random(self) -> Value:
         """The same, to stand inside another query. What is a function of a variable is then random."""
         if self.question.as_random is None or self.inference is None:
             return self.formulas()
         return self.question.as_random(self.inference)
 
-    def _combined(self, other: Any, sign: str, flipped: bool = False) -> Answer:
+    def _combined(self, other: Operand, sign: str, flipped: bool = False) -> Answer:
         """Arithmetic on answers is one new question, so that its result is right as a whole."""
         if any(
             isinstance(leaf, Law)
@@ -249,7 +266,7 @@ class Answer:
         formulas = _formulas(self.outcome.result)
         return self._again(Question(None, f"abs({self.query})", lambda _: broadcast(absolute, formulas)))
 
-    def _order(self, other: Any) -> int:
+    def _order(self, other: Operand) -> int:
         """The sign of this less another value. Where that cannot be shown, this raises."""
         sides = [_results(one) if isinstance(one, Answer) else value_of(one) for one in (self, other)]
         left, right = (side.expr if isinstance(side, Cell) else side for side in sides)
@@ -263,19 +280,19 @@ class Answer:
             raise OutOfReach(f"{self.query} differs from this value by too little for their order to be found")
         return order
 
-    def __lt__(self, other: Any) -> bool:
+    def __lt__(self, other: Operand) -> bool:
         return self._order(other) < 0
 
-    def __le__(self, other: Any) -> bool:
+    def __le__(self, other: Operand) -> bool:
         return self._order(other) <= 0
 
-    def __gt__(self, other: Any) -> bool:
+    def __gt__(self, other: Operand) -> bool:
         return self._order(other) > 0
 
-    def __ge__(self, other: Any) -> bool:
+    def __ge__(self, other: Operand) -> bool:
         return self._order(other) >= 0
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> Call:
         """An answer is pickled without its model. What has only digits keeps those that it has."""
         result = shaped(self.outcome.result, _detached)
         outcome = Outcome(result, self.refusal, conditions=self.outcome.conditions)
@@ -286,14 +303,11 @@ class Answer:
     def __neg__(self) -> Answer:
         return self._combined(-1, "*", True)
 
-
-def _operator(sign: str, flipped: bool) -> Callable[[Answer, Any], Answer]:
-    return lambda self, other: self._combined(other, sign, flipped)
-
-
-for _name, _sign in (("add", "+"), ("sub", "-"), ("mul", "*"), ("truediv", "/"), ("pow", "^")):
-    setattr(Answer, f"__{_name}__", _operator(_sign, False))
-    setattr(Answer, f"__r{_name}__", _operator(_sign, True))
+    __add__, __radd__ = _operator("+"), _operator("+", flipped=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", flipped=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", flipped=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", flipped=True)
+    __pow__, __rpow__ = _operator("^"), _operator("^", flipped=True)
 
 
 class Answers(list[Answer]):
@@ -316,7 +330,7 @@ def _in_a_cell(tex: str | None, answer: Answer) -> str:
     return tex + (f" provided that {_escaped(provisos)}" if provisos else "")
 
 
-def _facts(things: Iterable[Any]) -> list[Expr]:
+def _facts(things: Iterable[object]) -> list[Expr]:
     """What some answers assume of the symbols."""
     facts = []
     for one in (one for one in things if isinstance(one, Answer)):
@@ -327,7 +341,10 @@ def _facts(things: Iterable[Any]) -> list[Expr]:
     return facts
 
 
-def _detached(leaf: Cell | Law) -> Any:
+_Detached: TypeAlias = tuple[Expr | None, "balls.Packed | None", bool]
+
+
+def _detached(leaf: Cell | Law) -> Law | _Detached:
     """Return a result with no model behind it: a law, or a cell's exact form, its ball, and whether that is proved."""
     if isinstance(leaf, Law):
         if contains(leaf.density, Implicit):
@@ -337,13 +354,15 @@ def _detached(leaf: Cell | Law) -> Any:
     return None if ball and outermost(leaf.expr) else leaf.expr, ball, leaf.proved
 
 
-def _restored(question: Question, outcome: Outcome, digits: int, kept: dict[str, Any]) -> Answer:
-    def attached(leaf: Any) -> Any:
+def _restored(question: Question, outcome: Outcome, digits: int, kept: dict[str, object]) -> Answer:
+    def attached(leaf: Law | _Detached) -> Cell | Law:
         if isinstance(leaf, Law):
             return leaf
         expr, packed_ball, proved = leaf
         ball = None if packed_ball is None else balls.unpack(packed_ball)
-        expr = Implicit(lambda *_: Result(ball, proved)) if expr is None else expr
+        if expr is None:
+            assert ball is not None
+            expr = Implicit(lambda *_: Result(ball, proved))
         return Cell(expr, expr, ball, proved=proved)
 
     def again(other: Question) -> Answer:
@@ -358,7 +377,7 @@ def _restored(question: Question, outcome: Outcome, digits: int, kept: dict[str,
     return answer
 
 
-def _results(thing: Any) -> Any:
+def _results(thing: object) -> object:
     """Put each answer's result in its place, within lists and tables too."""
     if isinstance(thing, Answer):
         if thing.refusal:
@@ -369,9 +388,9 @@ def _results(thing: Any) -> Any:
     return list(map(_results, thing)) if isinstance(thing, list | tuple) else thing
 
 
-def _formulas(result: Any) -> Any:
+def _formulas(result: Results) -> Value:
     return shaped(result, lambda leaf: leaf.formula)
 
 
-def _python_key(key: Expr) -> Any:
+def _python_key(key: Expr) -> Key:
     return key.text if isinstance(key, Label) else int(key) if key.is_Integer else key

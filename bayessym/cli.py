@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bayessym import __version__, limits
 from bayessym.errors import BayessymError, InputError, Refusal
@@ -117,7 +117,7 @@ def _loaded(file: str, options: argparse.Namespace) -> Iterator[Posterior]:
 
     with ExitStack() as stack:
         executor = None
-        posts: list[Any] = []
+        posts: list[Posterior] = []
         if options.jobs > 1:
             from bayessym.numeric.spread import processes
 

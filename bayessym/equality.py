@@ -6,7 +6,7 @@ import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from flint import arb
 from sympy import Expr, Rational, S
@@ -16,7 +16,7 @@ from bayessym.algebra.export import to_plain
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.spans import span
-from bayessym.algebra.symbols import Label, in_order, symbols
+from bayessym.algebra.symbols import Label, Unknown, in_order, symbols
 from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
 from bayessym.errors import BayessymError, InputError
@@ -24,22 +24,27 @@ from bayessym.model.convert import value_of
 from bayessym.model.variables import with_numbers
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import outermost
-from bayessym.posterior.answers import Cell
+from bayessym.posterior.answers import Cell, Results
 from bayessym.posterior.queries import Law
+
+if TYPE_CHECKING:
+    from mpmath import mpf
 
 DIGITS = 200  # to which two closed forms are compared
 POINTS = 40  # at which two formulas are compared
 REACH = 12  # how far those points go along a range that has no end
 
 
-def equal(result: Any, other: Any, facts: Sequence[Expr]) -> bool | None:
+def equal(result: Results, other: object, facts: Sequence[Expr]) -> bool | None:
     """Compare cells and laws, or lists and tables of them, with others or with Python's and SymPy's values.
 
     `facts` are what holds of the symbols.
     """
     other = other.tolist() if hasattr(other, "tolist") else other
     if isinstance(result, dict):
-        table = {_value(key): item for key, item in other.items()} if isinstance(other, Mapping) else {}
+        if not isinstance(other, Mapping):
+            return False
+        table = {_value(key): item for key, item in other.items()}
         if table.keys() != result.keys() or len(table) != len(other):
             return False
         return _all([equal(item, table[key], facts) for key, item in result.items()])
@@ -47,6 +52,10 @@ def equal(result: Any, other: Any, facts: Sequence[Expr]) -> bool | None:
         if not isinstance(other, list | tuple) or len(other) != len(result):
             return False
         return _all([equal(item, theirs, facts) for item, theirs in zip(result, other, strict=True)])
+    return _leaf_equal(result, other, facts)
+
+
+def _leaf_equal(result: Cell | Law, other: object, facts: Sequence[Expr]) -> bool | None:
     if isinstance(other, Cell | Law):
         return _leaves_equal(result, other, facts)
     if isinstance(other, Distribution):
@@ -62,9 +71,9 @@ def _all(verdicts: Sequence[bool | None]) -> bool | None:
     return False if False in verdicts else None if None in verdicts else True
 
 
-def _value(thing: Any) -> Any:
-    if type(thing).__name__ == "mpf" and thing.man:  # all its digits, however few mpmath would print
-        return Rational(abs(int(thing.man))) * Rational(2) ** thing.exp * (1 if thing > 0 else -1)
+def _value(thing: object) -> object:
+    if type(thing).__name__ == "mpf" and (real := cast("mpf", thing)).man:  # all its digits, however few it prints
+        return Rational(abs(int(real.man))) * Rational(2) ** real.exp * (1 if real > 0 else -1)
     try:
         return value_of(thing) if not isinstance(thing, Mapping | list | tuple) else None
     except InputError:
@@ -98,7 +107,7 @@ def _leaves_equal(one: Cell | Law, other: Cell | Law, facts: Sequence[Expr]) -> 
         return None
 
 
-def _density_on(law: Law, variables: Sequence[Any]) -> Expr:
+def _density_on(law: Law, variables: Sequence[Unknown]) -> Expr:
     """Write a density in another's variables. Each has mass 1, so two that agree on one's range agree everywhere."""
     density = law.density
     for own, x in zip(law.variables, variables, strict=True):
@@ -131,7 +140,7 @@ def _points(letters: Sequence[Expr]) -> Iterator[dict[Expr, Expr]]:
     """Yield values of some symbols, each within its range. They are the same in every run."""
     draw = random.Random(0)
     for _ in range(POINTS if letters else 1):
-        point = {}
+        point: dict[Expr, Expr] = {}
         for x in letters:
             low, high = span(x)
             low = Fraction(low) if math.isfinite(low) else Fraction(min(high, REACH)) - 2 * REACH

@@ -12,7 +12,7 @@ comes back with those factors put in, ready for `doit` or `evalf`:
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from sympy import (
     Eq,
@@ -33,7 +33,11 @@ from sympy import (
     symbols,
 )
 
+if TYPE_CHECKING:
+    from sympy.printing.latex import LatexPrinter
+
 Density = Callable[..., Expr]
+Term: TypeAlias = Expr | int | float
 
 
 class Notation(Function):
@@ -41,7 +45,7 @@ class Notation(Function):
 
     sign, subjects, joiner = "p", 1, ", "
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
+    def _latex(self, printer: LatexPrinter, exp: str | None = None) -> str:
         args = [printer._print(arg) for arg in self.args]
         given = " \\mid " + ", ".join(args[self.subjects :]) if args[self.subjects :] else ""
         return f"{self.sign}({self.joiner.join(args[: self.subjects])}{given})" + (f"^{{{exp}}}" if exp else "")
@@ -69,11 +73,11 @@ i, j, k, n, r, N = symbols("i j k n r N", integer=True, nonnegative=True)
 B, draws = IndexedBase("B"), IndexedBase("x")
 
 
-def _equation(left: Expr, right: Expr) -> Eq:
+def _equation(left: Expr, right: Term) -> Eq:
     return Eq(left, right, evaluate=False)
 
 
-def _times(*factors: Any) -> Expr:
+def _times(*factors: Term) -> Expr:
     """Abstract factors keep their order, likelihood before prior."""
     return Mul(*factors, evaluate=not any(isinstance(factor, Notation) for factor in factors))
 
@@ -84,7 +88,7 @@ def product_rule() -> list[Eq]:
 
 
 def total_probability(
-    likelihood: Density = P, prior: Density = P, event: Any = A, cases: Sequence[Any] | None = None
+    likelihood: Density = P, prior: Density = P, event: Term = A, cases: Sequence[Term] | None = None
 ) -> Eq:
     """The probability of an event over a partition: B_1 … B_k, or the listed `cases`."""
     if cases is None:
@@ -93,7 +97,7 @@ def total_probability(
 
 
 def bayes_theorem(
-    likelihood: Density = P, prior: Density = P, event: Any = A, case: Any = B[i], cases: Sequence[Any] | None = None
+    likelihood: Density = P, prior: Density = P, event: Term = A, case: Term = B[i], cases: Sequence[Term] | None = None
 ) -> Eq:
     """The posterior of one case of a partition: likelihood times prior, over the total probability."""
     total = total_probability(likelihood, prior, event, cases).rhs
@@ -101,7 +105,7 @@ def bayes_theorem(
 
 
 def mixture_predictive(
-    model: Density = P, weight: Density | None = None, at: Any = x, cases: Sequence[Any] | None = None
+    model: Density = P, weight: Density | None = None, at: Term = x, cases: Sequence[Term] | None = None
 ) -> Eq:
     """The distribution of a new draw: each case's own, weighted by that case's posterior."""
     weights = weight or (lambda case: P(case, A))
@@ -109,7 +113,7 @@ def mixture_predictive(
 
 
 def likelihood(
-    model: Density = p, data: Sequence[Any] | None = None, parameters: Sequence[Expr] = (theta,), count: Expr = N
+    model: Density = p, data: Sequence[Term] | None = None, parameters: Sequence[Expr] = (theta,), count: Expr = N
 ) -> Eq:
     """Independent draws multiply: x_1 … x_N, or the listed `data`."""
     if data is None:
@@ -118,21 +122,21 @@ def likelihood(
 
 
 def evidence(
-    model: Density = p, prior: Density = p, data: Sequence[Any] | None = None, limits: tuple[Any, Any] = (-oo, oo)
+    model: Density = p, prior: Density = p, data: Sequence[Term] | None = None, limits: tuple[Term, Term] = (-oo, oo)
 ) -> Eq:
     """The density of the data: likelihood times prior, integrated over the prior's support."""
     return _equation(p(X), Integral(_times(likelihood(model, data).rhs, prior(theta)), (theta, *limits)))
 
 
 def posterior(
-    model: Density = p, prior: Density = p, data: Sequence[Any] | None = None, limits: tuple[Any, Any] = (-oo, oo)
+    model: Density = p, prior: Density = p, data: Sequence[Term] | None = None, limits: tuple[Term, Term] = (-oo, oo)
 ) -> Eq:
     total = evidence(model, prior, data, limits).rhs
     return _equation(p(theta, X), _times(likelihood(model, data).rhs, prior(theta), 1 / total))
 
 
 def posterior_predictive(
-    model: Density = p, weight: Density | None = None, at: Any = x, limits: tuple[Any, Any] = (-oo, oo)
+    model: Density = p, weight: Density | None = None, at: Term = x, limits: tuple[Term, Term] = (-oo, oo)
 ) -> Eq:
     """Given θ a new draw does not depend on the data, so its density is an average over the posterior, `weight`."""
     return _equation(
@@ -142,9 +146,9 @@ def posterior_predictive(
 
 def censored_likelihood(
     model: Density = p,
-    data: Sequence[Any] | None = None,
-    units: Any = n,
-    limit: Any = w,
+    data: Sequence[Term] | None = None,
+    units: Term = n,
+    limit: Term = w,
     parameters: Sequence[Expr] = (theta,),
 ) -> Eq:
     """r of n units were measured, and the others are at least w. Which ones is not recorded, hence C(n, r)."""
@@ -154,11 +158,11 @@ def censored_likelihood(
     return _equation(p(X, *parameters), binomial(units, measured) * survival ** (units - measured) * seen)
 
 
-def normal(value: Any, mean: Expr = mu, sd: Expr = sigma) -> Expr:
+def normal(value: Term, mean: Expr = mu, sd: Expr = sigma) -> Expr:
     return exp(-((value - mean) ** 2) / (2 * sd**2)) / (sqrt(2 * pi) * sd)
 
 
-def censored_normal_likelihood(data: Sequence[Any] | None = None, units: Any = n, limit: Any = w) -> list[Eq]:
+def censored_normal_likelihood(data: Sequence[Term] | None = None, units: Term = n, limit: Term = w) -> list[Eq]:
     """The censored likelihood of a normal: with the survival term as an integral, and then in closed form."""
     first = censored_likelihood(normal, data, units, limit, (mu, sigma))
     closed = erfc((limit - mu) / (sqrt(2) * sigma), evaluate=False) / 2

@@ -5,7 +5,10 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sympy import Expr
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Divergent(Refusal):
     """
 
     def __init__(
-        self, message: str = "the integral diverges", culprit: object = None, unless: Sequence[Any] = ()
+        self, message: str = "the integral diverges", culprit: object = None, unless: Sequence[Expr] = ()
     ) -> None:
         super().__init__(message, "improper")
         self.args, self.culprit, self.unless = (message, culprit, unless), culprit, unless

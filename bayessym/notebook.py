@@ -4,11 +4,24 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from bayessym.api import loads
 from bayessym.errors import InputError
 from bayessym.language.reader import setting
+
+if TYPE_CHECKING:
+    from bayessym.answer import Answer
+    from bayessym.derivation import Derivation
+
+
+class _Shell(Protocol):
+    """What is used of IPython's `InteractiveShell`."""
+
+    user_ns: dict[str, object]
+
+    def register_magic_function(self, func: Callable[[str, str], object], magic_kind: str) -> None: ...
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,7 +41,7 @@ def _options(line: str) -> argparse.Namespace:
     return parser.parse_args(shlex.split(line))
 
 
-def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Any:
+def run_cell(line: str, cell: str, namespace: dict[str, object]) -> Derivation | list[Answer]:
     """Return the cell's answers, or its derivation."""
     options = _options(line)
     derives = options.derives or options.exercise or options.command == "derive"
@@ -43,10 +56,10 @@ def run_cell(line: str, cell: str, namespace: dict[str, Any]) -> Any:
     )
 
 
-def load_ipython_extension(shell: Any) -> None:
+def load_ipython_extension(shell: _Shell) -> None:
     from IPython.core.error import UsageError  # which a notebook shows with no traceback
 
-    def bayes(line: str, cell: str) -> Any:
+    def bayes(line: str, cell: str) -> Derivation | list[Answer]:
         """%%bayes [solve | derive] [--exercise] [--digits N] [--lang ja] [--set NAME=VALUE] [--name post]"""
         try:
             return run_cell(line, cell, shell.user_ns)

@@ -23,6 +23,13 @@ from bayessym.model import variables
 from bayessym.model.convert import event_of, is_event, value_of
 from bayessym.posterior.held import Each
 
+if TYPE_CHECKING:
+    from sympy.logic.boolalg import Boolean
+
+
+Parameter: TypeAlias = Operand | Callable[[Expr], Operand]  # a formula may be a function of the variable
+Conditions: TypeAlias = Operand | Each | None  # an event or a variable, a list of those, or a dict of values
+
 
 class Family:
     """`Normal("x", 0, 1)` makes a random variable, and `Normal.dist(0, 1)` the distribution without one."""
@@ -31,17 +38,17 @@ class Family:
         self.kind, self.__name__ = kind, kind.__name__
         self.__doc__ = f"{kind.signature()}, after the variable's name. `size=` makes a vector of them."
 
-    def dist(self, *args: Any, **named: Any) -> Distribution:
+    def dist(self, *args: Parameter, **named: Parameter) -> Distribution:
         dist = self._unchecked(*args, **named)
         variables.check(dist)
         return dist
 
-    def _unchecked(self, *args: Any, **named: Any) -> Distribution:
-        if self.__name__ == "Normal" and len(args) == 2 and getattr(args[1], "is_Pow", False) and args[1].exp == 2:
+    def _unchecked(self, *args: Parameter, **named: Parameter) -> Distribution:
+        if self.__name__ == "Normal" and len(args) == 2 and isinstance(args[1], sympy.Pow) and args[1].exp == 2:
             raise InputError("a square as Normal's second argument has two readings; write var= or sd=")
         return self.kind(*map(_argument, args), **{name: _argument(value) for name, value in named.items()})
 
-    def __call__(self, name: str, *args: Any, size: int | None = None, **named: Any) -> Any:
+    def __call__(self, name: str, *args: Parameter, size: int | None = None, **named: Parameter) -> Any:
         if not isinstance(name, str):
             family = self.__name__
             raise InputError(f'the variable\'s name comes first, as in {family}("x", …); or else use {family}.dist(…)')
@@ -51,9 +58,12 @@ class Family:
         return f"<family {self.kind.signature()}>"
 
 
-def _argument(value: Any) -> Any:
+def _argument(given: Parameter) -> Value:
     """A formula may be given as a function of the variable, and rows picked by a vector stand for one variable each."""
-    value = value_of(value(ITSELF) if callable(value) and not isinstance(value, Expr) else value)
+    value = value_of(given(ITSELF) if callable(given) and not isinstance(given, Expr) else given)
+    if isinstance(value, functions.Picked) and not all(isinstance(row, Distribution) for row in value):
+        return by_position(value)
+    return value)
     picked = isinstance(value, functions.Picked) and not all(isinstance(row, Distribution) for row in value)
     return by_position(value) if picked else value
 
@@ -73,7 +83,7 @@ def variable(name: str, dist: Distribution, size: int | None = None) -> Any:
     return variables.declare(name, dist, size)
 
 
-def symbol(name: str, kind: Any = "real", value: Any = None) -> Symbol:
+def symbol(name: str, kind: str | Iterable[Operand] = "real", value: Operand | None = None) -> Symbol:
     """A symbol that is real, positive, a probability, a count, or one of a list of values.
 
     With a value, only derivations keep the letter.
@@ -84,13 +94,13 @@ def symbol(name: str, kind: Any = "real", value: Any = None) -> Symbol:
     return listed if value is None else variables.given_value(listed, value_of(value))
 
 
-def vector(values: Any, name: str = "") -> Any:
+def vector(values: Operand, name: str = "") -> Any:
     """A list on which arithmetic with variables goes element by element, without being unrolled."""
     value = value_of(values)
     return Column.of(value.stored, name) if type(value) is Column and name else value
 
 
-def at(container: Any, *indices: Any) -> Any:
+def at(container: Operand, *indices: Operand) -> Any:
     """Index a vector expression, list or table: from 1, by a label, by a list, or by a random variable."""
     value = value_of(container)
     for index in indices:
@@ -98,7 +108,7 @@ def at(container: Any, *indices: Any) -> Any:
     return value
 
 
-def Eq(a: Any, b: Any) -> Any:
+def Eq(a: Operand, b: Operand) -> Boolean:
     """The event a = b, where either side may be a label or a list. It combines with others by &, | and ~."""
     event = relation("=", value_of(a), value_of(b))
     if isinstance(event, Equal):
@@ -106,21 +116,23 @@ def Eq(a: Any, b: Any) -> Any:
     return sympy.true if event is TRUE else sympy.false
 
 
-def Ne(a: Any, b: Any) -> Any:
+def Ne(a: Operand, b: Operand) -> Boolean:
     event = Eq(a, b)
     return sympy.Ne(*event.args, evaluate=False) if event.args else ~event
 
 
-def among(x: Any, values: Any) -> Any:
+def among(x: Operand, values: Iterable[Operand]) -> Boolean:
     """The event that a discrete x takes one of some values."""
-    if not variables.is_discrete(value_of(x)):
+    if not isinstance(value := value_of(x), Expr):
+        raise InputError("among takes a variable and then its values, as in among(x, [1, 2])")
+    if not variables.is_discrete(value):
         raise InputError(
             "a continuous variable takes a list of values with probability zero; write (a <= x) & (x <= b)"
         )
-    return sympy.Or(*(Eq(x, value) for value in values))
+    return sympy.Or(*(Eq(x, one) for one in values))
 
 
-def where(event: Any, then: Any, otherwise: Any) -> Any:
+def where(event: Operand, then: Operand, otherwise: Operand) -> Any:
     """`then if event else otherwise`, for values and for distributions."""
     condition, options = event_of(event), [value_of(then), value_of(otherwise)]
     if all(isinstance(option, Expr) for option in options):
@@ -128,12 +140,14 @@ def where(event: Any, then: Any, otherwise: Any) -> Any:
     return chosen([condition, Not(condition)], options, lambda values: If(condition, *values))
 
 
-def matmul(left: Any, right: Any) -> Any:
-    return matrix_product(value_of(left), value_of(right))
+def matmul(left: Operand, right: Operand) -> Any:
+    sides = value_of(left), value_of(right)
+    functions.require_matrices(*sides)
+    return matrix_product(*sides)
 
 
-def _function(name: str) -> Callable[..., Any]:
-    def function(*args: Any) -> Any:
+def _function(name: str) -> Callable[..., Value]:
+    def function(*args: Operand) -> Value:
         return (matrices if name in matrices.ON_MATRICES else functions).apply(name, [value_of(arg) for arg in args])
 
     function.__name__, function.__doc__ = name, f"The model language's `{name}`."
@@ -143,7 +157,7 @@ def _function(name: str) -> Callable[..., Any]:
 FUNCTIONS = {name: _function(name) for name in (*functions.ELEMENTWISE, *functions.ON_LISTS, *matrices.ON_MATRICES)}
 
 
-def conditions_of(given: Any) -> list[Expr]:
+def conditions_of(given: Conditions) -> list[Expr]:
     """Read an event, a list of events, or a dict of variables and their values."""
     if given is None:
         return []
@@ -152,12 +166,12 @@ def conditions_of(given: Any) -> list[Expr]:
     return [event_of(event) for event in (given if isinstance(given, list | tuple) else [given])]
 
 
-def each(x: Any) -> Each:
+def each(x: Operand) -> Each:
     """A variable to condition on, where it could be read as an event: `post.P(rain, given=each(wet))`."""
-    return Each(x if isinstance(x, str) else value_of(x))
+    return Each(cast(Expr, x if isinstance(x, str) else value_of(x)))  # a name is looked up when it is used
 
 
-def conditions_and_variables(given: Any, value: Callable[[Any], Any]) -> tuple[list[Expr], list[Each]]:
+def conditions_and_variables(given: Conditions, value: Callable[[object], Value]) -> tuple[list[Expr], list[Each]]:
     """Part what stands after the bar into events and variables. `value` looks up a name."""
     if given is None or isinstance(given, dict):
         return conditions_of(given), []
@@ -173,7 +187,7 @@ def conditions_and_variables(given: Any, value: Callable[[Any], Any]) -> tuple[l
     return events, held
 
 
-def bare_switch(given: Any) -> str | None:
+def bare_switch(given: Conditions) -> str | None:
     """Return the name of a variable that is 0 or 1 and stands by itself among some conditions."""
     items = given if isinstance(given, list | tuple) else [given]
     return next((x.name for x in items if isinstance(x, variables.Variable) and is_event(x)), None)

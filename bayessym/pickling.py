@@ -9,48 +9,53 @@ from __future__ import annotations
 import io
 import pickle
 import uuid
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 from weakref import WeakValueDictionary
 
 from bayessym.algebra.symbols import Quantity
 from bayessym.errors import InputError
 from bayessym.language import reader
+from bayessym.language.values import Value
 from bayessym.model.substitution import element_of
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, declare
 from bayessym.posterior.problem import deep
 
-_alive: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+Call: TypeAlias = tuple[Callable[..., object], tuple[object, ...]]  # what `__reduce__` returns
+
+_alive: WeakValueDictionary[Hashable, object] = WeakValueDictionary()
 
 
-def _key(thing: Any) -> Hashable:
-    key = vars(thing).setdefault("pickled_as", uuid.uuid4())
+def _key(thing: object) -> Hashable:
+    key: Hashable = vars(thing).setdefault("pickled_as", uuid.uuid4())
     _alive[key] = thing
-    return key  # type: ignore[no-any-return]
+    return key
 
 
-def _revived(key: Hashable, make: Callable[..., Any], *args: Any) -> Any:
+def _revived(key: Hashable, make: Callable[..., object], *args: object) -> object:
     if (thing := _alive.get(key)) is None:
         thing = _alive[key] = make(*args)
         vars(thing)["pickled_as"] = key
     return thing
 
 
-def _quantity(kind: type[Quantity], name: str, facts: dict[str, bool], fields: dict[str, Any]) -> Quantity:
+def _quantity(kind: type[Quantity], name: str, facts: dict[str, bool], fields: dict[str, object]) -> Quantity:
     made = kind(name, **facts)
     for field, value in fields.items():
         setattr(made, field, value)
     return made
 
 
-def _named(source: reader.Source) -> Iterator[Any]:
+def _named(source: reader.Source) -> Iterator[object]:
     """Yield what a file declares, in an order that reading it again repeats."""
     symbols = (d.value for d in source.problem.declarations if d.kind == "symbol" and isinstance(d.value, Quantity))
     yield from (*source.problem.variables, *symbols)
 
 
-def _read_again(text: str, name: str, folder: Path, settings: Any, hashes: Any, keys: list[Hashable]) -> reader.Source:
+def _read_again(
+    text: str, name: str, folder: Path, settings: Mapping[str, Value], hashes: Mapping[str, str], keys: list[Hashable]
+) -> reader.Source:
     source = reader.read(text, name, folder, settings)
     if not source.evaluator.files.hashes.items() <= hashes.items():
         raise InputError("the model's data files have changed since it was pickled")
@@ -60,7 +65,7 @@ def _read_again(text: str, name: str, folder: Path, settings: Any, hashes: Any, 
 
 
 class _Pickler(pickle.Pickler):
-    def reducer_override(self, thing: Any) -> Any:
+    def reducer_override(self, thing: object) -> Call:
         if isinstance(thing, Variable) and thing.part_of is not None:
             return element_of, (thing.part_of, thing.position)
         if isinstance(thing, Variable | Vector | Matrix):
@@ -75,14 +80,14 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def packed(function: Callable[..., Any], *args: Any) -> tuple[Callable[[bytes], Any], tuple[bytes]]:
+def packed(function: Callable[..., object], *args: object) -> Call:
     """Return what `__reduce__` does, for the result of a call."""
     with deep():
         _Pickler(buffer := io.BytesIO()).dump((function, args))
     return _unpacked, (buffer.getvalue(),)
 
 
-def _unpacked(blob: bytes) -> Any:
+def _unpacked(blob: bytes) -> object:
     with deep():
         function, args = pickle.loads(blob)
     return function(*args)

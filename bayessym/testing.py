@@ -9,7 +9,7 @@ import numbers
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, SupportsFloat, cast
 
 import mpmath
 
@@ -18,8 +18,11 @@ from bayessym.errors import InputError
 from bayessym.reference.files import Reference, load_reference
 
 if TYPE_CHECKING:
+    from mpmath import mpf
+
     from bayessym.api import Posterior
     from bayessym.reference.checking import Report
+    from bayessym.reference.files import Stored
 
 __all__ = ["agreeing_digits", "assert_digits", "assert_draws", "load_reference"]
 
@@ -28,7 +31,7 @@ _context = mpmath.MPContext()  # private, so that the caller's precision neither
 _context.dps = limits.DIGITS + 20
 
 
-def _number(value: Any) -> Any:
+def _number(value: object) -> mpf:
     if isinstance(value, numbers.Rational):
         return _context.mpf(int(value.numerator)) / int(value.denominator)
     if hasattr(value, "evalf"):
@@ -36,18 +39,18 @@ def _number(value: Any) -> Any:
     try:
         if isinstance(value, str | Decimal):
             return _context.mpf(str(value))
-        return _context.mpf(value if hasattr(value, "_mpf_") else float(value))
+        return _context.mpf(value if hasattr(value, "_mpf_") else float(cast(SupportsFloat, value)))
     except (TypeError, ValueError):
         raise InputError(f"{value!r:.60} is not a real number") from None
 
 
-def _value(thing: Any) -> Any:
-    if hasattr(thing, "query"):
-        return thing.value
+def _value(thing: object) -> object:
+    if hasattr(thing, "query"):  # an answer, live or stored
+        return cast("Stored", thing).value
     return thing.tolist() if hasattr(thing, "tolist") else thing
 
 
-def _pairs(actual: Any, expected: Any, where: str) -> Iterator[tuple[str, Any, Any]]:
+def _pairs(actual: object, expected: object, where: str) -> Iterator[tuple[str, mpf, mpf]]:
     """Walk two lists or tables together."""
     __tracebackhide__ = True
     actual, expected = _value(actual), _value(expected)
@@ -68,7 +71,7 @@ def _pairs(actual: Any, expected: Any, where: str) -> Iterator[tuple[str, Any, A
         yield where, _number(actual), _number(expected)
 
 
-def _agreeing(actual: Any, expected: Any, most: int) -> int:
+def _agreeing(actual: mpf, expected: mpf, most: int) -> int:
     gap = abs(actual - expected)
     if not _context.isfinite(gap):
         return 0
@@ -79,13 +82,13 @@ def _agreeing(actual: Any, expected: Any, most: int) -> int:
     return max(0, min(most, int(_context.floor(leading - _context.log10(gap / HALF_UNIT)))))
 
 
-def _worst(actual: Any, expected: Any) -> tuple[int, str, Any, Any]:
+def _worst(actual: object, expected: object) -> tuple[int, str, mpf, mpf]:
     most = getattr(expected, "digits", limits.DIGITS)
     pairs = _pairs(actual, expected, getattr(expected, "query", "the value"))
     return min(((_agreeing(a, b, most), where, a, b) for where, a, b in pairs), key=lambda found: found[0])
 
 
-def agreeing_digits(actual: Any, expected: Any) -> int:
+def agreeing_digits(actual: object, expected: object) -> int:
     """Return the most significant digits n for which `actual` is within half a unit of `expected`'s n-th digit.
 
     For a list or a table it is the least over the entries. Where the true value is 0, it counts decimal places.
@@ -93,7 +96,7 @@ def agreeing_digits(actual: Any, expected: Any) -> int:
     return _worst(actual, expected)[0]
 
 
-def assert_digits(actual: Any, expected: Any, digits: int) -> None:
+def assert_digits(actual: object, expected: object, digits: int) -> None:
     """Fail unless `actual` agrees with `expected` to `digits` significant digits.
 
     `expected` is an answer, an entry of a reference file, a number or a decimal string.
@@ -112,7 +115,7 @@ def assert_digits(actual: Any, expected: Any, digits: int) -> None:
         )
 
 
-def assert_draws(draws: Any, posterior: Posterior | Reference | str | PathLike[str]) -> Report:
+def assert_draws(draws: object, posterior: Posterior | Reference | str | PathLike[str]) -> Report:
     """Fail unless draws agree with a posterior, a reference, or the reference file at a path. Return the report.
 
     Too few effective draws to tell are a failure as well, so that a test cannot pass by showing nothing.

@@ -10,11 +10,16 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from bayessym import limits
 from bayessym.errors import InputError, Place
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 Row = Sequence[str]
 UNSAVED = "\0"  # starts the text of a formula's cell that has no value, and is followed by the cell's name
@@ -39,7 +44,7 @@ def width(row: Row) -> int:
     return count
 
 
-def _reader(text: str, separator: str) -> Any:
+def _reader(text: str, separator: str) -> Reader:
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
 
 
@@ -74,7 +79,7 @@ def _check_rows(count: int, name: str) -> None:
         raise InputError(f"{name} has more than the limit of {limits.LIST_LENGTH:,} rows")
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, float):
         text = f"{value:.15g}"  # what a spreadsheet shows; beyond it lies the noise of its own arithmetic
         return text + "0" if text[-4:-3] == "." else text  # 1.2340 cannot be taken for thousands
@@ -102,7 +107,7 @@ def _unsaved(source: bytes, calculated: bool) -> Iterator[tuple[int, int]]:
             row.clear()
 
 
-def _mark_unsaved(sheet: Any, rows: list[Row], calculated: bool) -> None:
+def _mark_unsaved(sheet: ReadOnlyWorksheet, rows: list[Row], calculated: bool) -> None:
     from openpyxl.utils import get_column_letter
 
     with sheet._get_source() as source:

@@ -95,13 +95,17 @@ def broadcast(operation: Callable[..., Expr], *values: Value) -> Value:
     return (Picked if any(isinstance(value, Picked) for value in nested) else Nested)(rows)
 
 
-def matrix_product(left: Value, right: Value) -> Value:
+def require_matrices(left: Value, right: Value) -> None:
     for side in (left, right):
         rows = side if isinstance(side, list) else [side]
         if not all(isinstance(row, Expr) and columns(number(row)) for row in rows):
             raise InputError("@ multiplies matrices and lists; between numbers write *")
         if len({vectors.length(number(row)) for row in rows}) > 1:
             raise InputError("the rows of a matrix must all have one length")
+
+
+def matrix_product(left: Value, right: Value) -> Value:
+    require_matrices(left, right)
     product = vectors.matrix_product(left, right)
     return Nested(map(checked, product)) if isinstance(product, list) else checked(product)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from flint import arb
 from sympy import Expr, Mul, oo
@@ -57,6 +57,9 @@ class Cell:
     @property
     def is_zero(self) -> bool:
         return self.ball is not None and self.ball.contains(0)
+
+
+Results: TypeAlias = Cell | Law | list["Results"] | dict[Expr, "Results"]
 
 
 @dataclass(eq=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +16,7 @@ Array = NDArray[np.float64]
 
 STEP = 1e-4  # relative, of the differences that stand in for a derivative with no formula
 FLAT = {"floor", "negative", "zero", "whole"}  # constant wherever they are continuous
+UNSET: Array = np.empty(0)  # a slot that the tape has not yet filled
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -32,12 +32,12 @@ def _power(y: Array, base: Array, exponent: Array) -> tuple[Array, Array]:
     return np.where(exponent == 0, 0.0, exponent * np.float_power(base, exponent - 1)), special.xlogy(y, base)
 
 
-def _choice(y: Array, event: Array, then: Array, otherwise: Array) -> tuple[Any, ...]:
+def _choice(y: Array, event: Array, then: Array, otherwise: Array) -> tuple[Array | float, ...]:
     return 0.0, 1.0 * (event != 0), 1.0 * (event == 0)
 
 
 # Each takes the result and the arguments, and gives the partial derivatives. None stands for one with no formula.
-PARTIALS: dict[str, Callable[..., Sequence[Any]]] = {
+PARTIALS: dict[str, Callable[..., Sequence[Array | float | None]]] = {
     "add": lambda y, a, b: (1.0, 1.0),
     "subtract": lambda y, a, b: (1.0, -1.0),
     **dict.fromkeys(("multiply", "both", "scaled"), lambda y, a, b: (b, a)),
@@ -85,18 +85,19 @@ def is_differentiable(tape: Tape) -> bool:
 
 
 @np.errstate(all="ignore")
-def pull_back(tape: Tape, inputs: Sequence[Array], seeds: Sequence[Any]) -> list[Array]:
+def pull_back(tape: Tape, inputs: Sequence[Array], seeds: Sequence[Array | float]) -> list[Array]:
     """Return the derivative of Σ seed × output in each input. The inputs are flat arrays of one length."""
-    values: list[Any] = [*inputs, *[None] * (tape.length - len(inputs))]
+    values: list[Array] = [*inputs, *[UNSET] * (tape.length - len(inputs))]
     for stage in range(len(tape.stages)):
         tape.run(stage, values, OPERATIONS)
     constants = {target for target, _, _, _ in tape.stages[0]}
-    adjoints: list[Any] = [None] * tape.length
+    adjoints: list[Array | None] = [None] * tape.length
 
     def add(slot: int, amount: Array) -> None:
         if np.ndim(amount) > np.ndim(values[slot]):  # it was used in every row of the data
             amount = amount.sum(axis=0)
-        adjoints[slot] = amount if adjoints[slot] is None else adjoints[slot] + amount
+        so_far = adjoints[slot]
+        adjoints[slot] = amount if so_far is None else so_far + amount
 
     for output, seed in zip(tape.outputs, seeds, strict=True):
         add(output, seed + np.zeros_like(inputs[0]))
@@ -112,7 +113,8 @@ def pull_back(tape: Tape, inputs: Sequence[Array], seeds: Sequence[Any]) -> list
     return [np.zeros_like(inputs[0]) if adjoint is None else adjoint for adjoint in adjoints[: len(inputs)]]
 
 
-def _by_differences(operation: Callable[..., Array], args: Sequence[Any], j: int) -> Array:
+def _by_differences(operation: Callable[..., Array], args: Sequence[Array], j: int) -> Array:
+    """The five-point central difference in the j-th argument: (8 (f₁ - f₋₁) - (f₂ - f₋₂)) / 12h."""
     step = STEP * np.minimum(np.abs(args[j]), np.sqrt(np.abs(args[j])))
     at = {n: operation(*args[:j], args[j] + n * step, *args[j + 1 :]) for n in (-2, -1, 1, 2)}
     return (8 * (at[1] - at[-1]) - (at[2] - at[-2])) / (12 * step)

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bayessym.errors import InputError, Refusal
 from bayessym.posterior.problem import deep
-from bayessym.reference.chains import read_draws
 from bayessym.reference.dependence import Dependence, compare_jointly
 from bayessym.reference.files import Reference
 from bayessym.reference.headers import Element, element_name
 from bayessym.reference.marginals import ENOUGH, Comparison, Sample, compare, disagreement
 from bayessym.reference.recalled import Recalled
+from bayessym.reference.sampler_output import read_draws
 from bayessym.reference.truths import Solved
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ def _shown(value: float | None, error: float | None) -> str:
     return f"{value:.{min(max(digits, 2), 5 if places > 7 and abs(value) <= 1 else 15)}g}"
 
 
-def check(post: Posterior | Reference, draws: Any, reread: Callable[[Reference], Posterior]) -> Report:
+def check(post: Posterior | Reference, draws: object, reread: Callable[[Reference], Posterior] | None = None) -> Report:
     """Compare draws with a posterior, or with the values stored in a reference file.
 
     `reread` gives the model of a reference file, which is needed only if the file stores too little of the dependence.
@@ -132,7 +132,7 @@ def check(post: Posterior | Reference, draws: Any, reread: Callable[[Reference],
         truths = source.truths(samples)
         compared = {key: samples[key] for key in truths}
         joint = source.dependence(compared, compared)
-        if isinstance(post, Reference) and _is_lacking(post, joint, compared):
+        if reread and isinstance(post, Reference) and _is_lacking(post, joint, compared):
             joint = _from_model_text(post, joint, compared, reread)
     comparisons = []
     for key, truth in truths.items():

@@ -8,17 +8,20 @@ import warnings
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from bayessym.errors import InputError
 from bayessym.files import decode, read_bytes
+
+if TYPE_CHECKING:
+    from xarray import Dataset
 
 FILE_BYTES = 1_000_000_000
 NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf", ".cdf", ".h5", ".hdf5")
 ZARR_MARKS = ("zarr.json", ".zgroup")  # one of these is at the top of a Zarr store
 
 
-def read_container(path: Path) -> Any:
+def read_container(path: Path) -> Dataset | dict[str, object] | None:
     """Return an xarray dataset or a dict of chains, or None if the file is to be read as a table."""
     name = path.name.lower()
     if any((path / mark).is_file() for mark in ZARR_MARKS):
@@ -30,7 +33,7 @@ def read_container(path: Path) -> Any:
     return _chains(read_bytes(path, FILE_BYTES), path) if name.endswith(".json") else None
 
 
-def _dataset(path: Path, engine: str | None) -> Any:
+def _dataset(path: Path, engine: str | None) -> Dataset:
     """The group `posterior` of an InferenceData, or else the file's one dataset."""
     advice = f"to read {path}, install the extra for NetCDF and Zarr: pip install 'bayessym[xarray]'"
     try:
@@ -67,7 +70,7 @@ def _unzipped(path: Path) -> bytes:
         raise InputError(f"cannot read {path} as a zip file: {error}") from None
 
 
-def _chains(content: bytes, path: Path) -> dict[str, Any]:
+def _chains(content: bytes, path: Path) -> dict[str, object]:
     """posteriordb has a list of chains, each of which maps a name such as theta[1] to its draws."""
     try:
         found = json.loads(decode(content, str(path)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,14 +13,13 @@ from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Logistic
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
-from bayessym.algebra.vectors import elements
 from bayessym.errors import InputError, Refusal
 from bayessym.model.variables import Matrix, Variable, Vector
 from bayessym.numeric.floats import OPERATIONS, logarithm
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import deep
 from bayessym.reference.adjoints import Array, pull_back
-from bayessym.reference.log_density import Compiled
+from bayessym.reference.log_density import Compiled, entries_of
 from bayessym.reference.sampling.batch import Batch
 
 
@@ -31,6 +29,8 @@ class Transform:
     def __init__(self, x: Unknown, lower: Expr, upper: Expr) -> None:
         self.parents = in_order(unknowns(lower) | unknowns(upper))
         u = Dummy(real=True)
+        value: Expr
+        inverse: Expr
         if lower is -oo and upper is oo:
             value, slope, inverse = u, S.One, x
         elif upper is oo:
@@ -51,18 +51,21 @@ class LogDensity:
     unconstrained coordinates the log of the Jacobian is included.
     """
 
-    def __init__(self, inference: Inference, declared: Sequence[Any], unconstrained: bool) -> None:
+    def __init__(
+        self, inference: Inference, declared: Sequence[Variable | Vector | Matrix], unconstrained: bool
+    ) -> None:
         model = inference.model
         observed = {id(batch.target) for batch in model.likelihoods}
-        latent = [x for x in declared if id(x) not in observed and not x.dist.discrete]
-        if any(isinstance(x, Matrix) for x in latent):
+        continuous = [x for x in declared if id(x) not in observed and not x.dist.discrete]
+        latent = [x for x in continuous if not isinstance(x, Matrix)]
+        if len(latent) < len(continuous):
             raise InputError("a log density does not take a covariance matrix as an unknown")
-        latent = [x for x in latent if any(unknowns(model.reduce(y)) for y in _entries(x))]
+        latent = [x for x in latent if any(unknowns(model.reduce(y)) for y in entries_of(x))]
         self._numerics = inference.numerics
         with deep(), inference.working():
-            self._entries = {x.name: list(map(model.reduce, _entries(x))) for x in latent}
+            self._entries = {x.name: list(map(model.reduce, entries_of(x))) for x in latent}
             self._xs = in_order(
-                y for x in latent for y in _entries(x) if isinstance(y, Variable) and y not in model.known
+                y for x in latent for y in entries_of(x) if isinstance(y, Variable) and y not in model.known
             )
             self._function = _compiled(inference, self._xs)
             limits = {x: _limits(inference, x, self._xs) if unconstrained else (-oo, oo) for x in self._xs}
@@ -132,10 +135,6 @@ class LogDensity:
             values[x], more = transform.forwards(u, *(values[y] for y in transform.parents), operations=OPERATIONS)
             jacobian = jacobian + more
         return values, jacobian
-
-
-def _entries(x: Any) -> list[Expr]:
-    return elements(x) if isinstance(x, Vector) else [x]
 
 
 def _limits(inference: Inference, x: Variable, xs: Sequence[Variable]) -> tuple[Expr, Expr]:

@@ -28,6 +28,7 @@ from bayessym.reference.marginals import (
     standard_error,
     student,
 )
+from bayessym.reference.sampling.batch import Array
 
 HEAVY = 12.0  # a kurtosis past which the fourth moment may be infinite
 
@@ -49,7 +50,7 @@ class Feature:
             return f'({self.variable} = "{self.label}")'
         return f"clipped {self.variable}" if self.limits else self.variable
 
-    def of(self, values: NDArray[Any]) -> NDArray[np.float64]:
+    def of(self, values: Array) -> NDArray[np.float64]:
         if self.label is not None:
             return (values == self.label).astype(float)
         return np.clip(values, *self.limits) if self.limits else values.astype(float)
@@ -90,7 +91,7 @@ class Dependence:
     directions: list[Direction] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         content = asdict(self)
         for pair in content["pairs"]:
             del pair["chosen_from"]
@@ -125,7 +126,7 @@ class Dependence:
         return cls(features, pairs, directions, list(map(str, content["notes"])))
 
 
-def _limits(stored: Any) -> tuple[float, float] | None:
+def _limits(stored: Sequence[float] | None) -> tuple[float, float] | None:
     return None if stored is None else (float(stored[0]), float(stored[1]))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import mpmath
 
@@ -21,6 +21,25 @@ if TYPE_CHECKING:
 FORMAT = 1  # goes up only when a key is removed or changes its meaning
 SCHEMA = Path(__file__).with_name("schema.json")
 
+Texts: TypeAlias = str | None | list["Texts"] | dict[str, "Texts"]  # a text for each number of a list or table
+
+
+class AnswerJson(TypedDict, total=False):
+    """One answer as `schema.json` has it. A refused one has only the first four keys."""
+
+    label: str | None
+    query: str
+    refused: str
+    cause: str
+    method: str
+    exact: Texts
+    latex: str
+    value: Texts
+    error: Texts
+    error_kind: Literal["bound", "estimate"]
+    distribution: str
+    conditions: list[str]
+
 
 def reference_json(post: Posterior, questions: Sequence[str] = (), joint: bool = False) -> str:
     """Return a reference file. It holds no path, date or host, so the same input gives the same bytes.
@@ -28,7 +47,7 @@ def reference_json(post: Posterior, questions: Sequence[str] = (), joint: bool =
     With `joint`, or if nothing was asked, it also stores what `check` needs of the dependence between the variables.
     """
     answers = post.solve(questions) if questions else post.answers()
-    content = {
+    content: dict[str, object] = {
         "format": FORMAT,
         "version": __version__,
         "engine": post.engine,
@@ -42,7 +61,7 @@ def reference_json(post: Posterior, questions: Sequence[str] = (), joint: bool =
     return json.dumps(content, ensure_ascii=False, indent=1) + "\n"
 
 
-def _joint(post: Posterior, text: str) -> dict[str, Any] | None:
+def _joint(post: Posterior, text: str) -> dict[str, object] | None:
     """The dependence between those variables of which the answers hold something to compare."""
     from bayessym.posterior.problem import deep
     from bayessym.reference.recalled import Recalled
@@ -57,13 +76,13 @@ def _joint(post: Posterior, text: str) -> dict[str, Any] | None:
         return None
 
 
-def _model(post: Posterior) -> dict[str, Any] | None:
+def _model(post: Posterior) -> dict[str, object] | None:
     if post.source is None or post.stated is not post.source.problem:  # after `update` or `set`, it is another model
         return None
     return {"text": post.source.text, "sha256": dict(sorted(post.source.evaluator.files.hashes.items()))}
 
 
-def _each(shape: Any, change: Callable[[Any], Any]) -> Any:
+def _each(shape: Texts, change: Callable[[str | None], object]) -> object:
     if isinstance(shape, dict):
         return {key: _each(item, change) for key, item in shape.items()}
     return [_each(item, change) for item in shape] if isinstance(shape, list) else change(shape)
@@ -73,7 +92,7 @@ def _each(shape: Any, change: Callable[[Any], Any]) -> Any:
 class Stored:
     """One answer of a reference file. `entry` is its JSON object."""
 
-    entry: dict[str, Any]
+    entry: AnswerJson
     digits: int
 
     @property
@@ -96,13 +115,14 @@ class Stored:
             raise TypeError(f"{self.query} is not a single number")
         return float(self.value)
 
-    def __getitem__(self, key: Any) -> Stored:
+    def __getitem__(self, key: object) -> Stored:
         """An entry of a table by its value, or of a list by its position from 0."""
         if not isinstance(self.value, dict | list):
             raise TypeError(f"{self.query} is not a list or a table")
         at = str(key) if isinstance(self.value, dict) else key
-        parts = {name: self.entry[name][at] for name in ("exact", "value", "error")}
-        return Stored({"query": f"{self.query}[{key!r}]", **parts}, self.digits)
+        wholes = self.entry["exact"], self.entry["value"], self.entry["error"]
+        exact, value, error = (whole[at] for whole in wholes)  # type: ignore[index,call-overload]  # all of one shape
+        return Stored({"query": f"{self.query}[{key!r}]", "exact": exact, "value": value, "error": error}, self.digits)
 
 
 class Reference:
@@ -141,7 +161,7 @@ class Reference:
         return f"<Reference {self.name}: {len(self.answers)} answers to {self.digits} digits>"
 
 
-def _verify(content: Any, name: str) -> None:
+def _verify(content: object, name: str) -> None:
     foreign = InputError(f"{name} is not a reference file; write one with bayessym solve MODEL.bayes -o OUT.json")
     if not isinstance(content, dict) or type(content.get("format")) is not int:
         raise foreign

@@ -10,7 +10,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +18,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from bayessym.reference.dependence import HEAVY, Dependence, Direction, Feature, Pair, columns_of, influence
 from bayessym.reference.headers import Element, element_name
 from bayessym.reference.marginals import Sample, kurtosis
+from bayessym.reference.sampling.batch import Array
 
 Solver = Callable[[Sequence[tuple[Feature, Feature]]], list[float | None]]  # correlations, where they can be had
 
@@ -33,7 +33,7 @@ CHOOSING = 4  # one in so many of the draws
 
 
 def from_draws(
-    own: Mapping[Element, NDArray[Any]], solve: Solver | None, tested: Mapping[Element, Sample] | None = None
+    own: Mapping[Element, Array], solve: Solver | None, tested: Mapping[Element, Sample] | None = None
 ) -> Dependence:
     """With `solve`, the chosen correlations are solved. With `tested`, the pair that looks worst in those is added."""
     found = [(feature, feature.of(own[key])) for key in own for feature in _features(element_name(key), own[key])]
@@ -77,7 +77,7 @@ def _solve(truth: Dependence, solve: Solver) -> None:
     truth.pairs = [pair if value is None else replace(pair, correlation=value, mc_error=0.0) for pair, value in solved]
 
 
-def _features(name: str, values: NDArray[Any]) -> list[Feature]:
+def _features(name: str, values: Array) -> list[Feature]:
     """A heavy tail is clipped, since a correlation has no Monte Carlo error without fourth moments."""
     if values.dtype.kind == "U":
         labels, counts = np.unique(values, return_counts=True)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 from flint import arb
-from sympy import Dummy, Expr, Rational, S, floor
+from numpy.typing import ArrayLike
+from sympy import Dummy, Expr, Rational, S, Symbol, floor
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import All, AtMost, Equal, Event, Less, Pick, absolute, is_numeric
@@ -26,7 +27,9 @@ from bayessym.numeric.pending import Implicit, derivative, outermost, replaced
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Question, deep
 from bayessym.posterior.queries import ask, joint_density, log_of
-from bayessym.reference.adjoints import is_differentiable, pull_back
+from bayessym.reference.adjoints import Array, is_differentiable, pull_back
+
+Arrays = Mapping[Any, ArrayLike]  # by variable or by name; no narrower key takes a dict of either
 
 SLACK = Rational(1, 10**9)  # how far from 1 a Dirichlet's shares may add up in doubles
 KEPT_VALUES = 20_000_000  # of a tape's steps, for its derivative
@@ -34,15 +37,15 @@ DOUBLE_STEP, LEAST_SCALE, SLOPE_ERROR = 1e-4, 0.1, 1e-7  # of a central differen
 STEP_BITS, SLOPE_DIGITS = 30, 25  # of a central difference in Arb
 
 
-def gradient(point: dict[Any, Any]) -> Question:
+def gradient(point: dict[Variable | Vector, Expr]) -> Question:
     """The question whose answer is the table of the log joint's derivatives, by the continuous variables' names."""
 
-    def build(inference: Inference) -> dict[Expr, Any]:
+    def build(inference: Inference) -> dict[Expr, Expr | list[Expr]]:
         ask(inference, "log_joint", [point])  # refuses a point outside the support
         with inference.working():
             joint, values = joint_density(inference, point)
             slope = partial(_slope, inference, log_of(joint), values)
-            table: dict[Expr, Any] = {}
+            table: dict[Expr, Expr | list[Expr]] = {}
             for x in point:
                 if x.dist.discrete:
                     continue
@@ -101,28 +104,32 @@ class LogJoint:
     A vector's elements run along its array's last axis. Outside the support the result is minus infinity.
     """
 
-    def __init__(self, inference: Inference, find: Callable[[Any], Any]) -> None:
+    def __init__(self, inference: Inference, find: Callable[[str | Expr], object]) -> None:
         self._inference, self._find = inference, find
-        self._compiled: dict[tuple[Any, ...], tuple[list[Any], Compiled]] = {}
+        self._compiled: dict[tuple[str | Expr, ...], tuple[list[Variable | Vector], Compiled]] = {}
 
-    def __call__(self, point: Mapping[Any, Any] | None = None, /, **named: Any) -> Any:
+    def __call__(self, point: Arrays | None = None, /, **named: ArrayLike) -> Array:
         _, function, arrays = self._prepared({**(point or {}), **named})
         return function(*arrays)[()]
 
-    def gradient(self, point: Mapping[Any, Any] | None = None, /, **named: Any) -> dict[str, Any]:
+    def gradient(self, point: Arrays | None = None, /, **named: ArrayLike) -> dict[str, Array]:
         """The derivatives in each continuous variable, by its name. They are NaN outside the support."""
         variables, function, arrays = self._prepared({**(point or {}), **named})
         slopes, table = iter(function.gradient(*arrays)), {}
         for x in variables:
-            own = [slope for entry, slope in zip(_entries(x), slopes, strict=False) if isinstance(entry, Variable)]
+            own = [slope for entry, slope in zip(entries_of(x), slopes, strict=False) if isinstance(entry, Variable)]
             if not x.dist.discrete:
                 table[x.name] = np.stack(own, axis=-1) if isinstance(x, Vector) else own[0][()]
         return table
 
-    def _prepared(self, given: Mapping[Any, Any]) -> tuple[list[Any], Compiled, list[Any]]:
+    def _prepared(self, given: Arrays) -> tuple[list[Variable | Vector], Compiled, list[Array]]:
         names = tuple(given)
         if names not in self._compiled:
-            variables = [self._find(name) for name in names]
+            variables = [x for x in map(self._find, names) if isinstance(x, Variable | Vector)]
+            if len(variables) < len(names):
+                raise InputError(
+                    "log_joint takes the values of variables that are defined with ~, such as log_joint(mu=8)"
+                )
             with deep(), self._inference.working():
                 self._compiled[names] = variables, _compile(self._inference, variables)
         variables, function = self._compiled[names]
@@ -130,17 +137,17 @@ class LogJoint:
         return variables, function, arrays
 
 
-def _entries(x: Any) -> list[Any]:
+def entries_of(x: Expr) -> list[Expr]:
     return elements(x) if isinstance(x, Vector) else [x]
 
 
-def _labels(x: Any) -> list[Expr]:
+def _labels(x: Expr) -> list[Expr]:
     """The values of a variable that takes labels. It enters the function as its value's position among them."""
     return list(x.values) if isinstance(x, Variable) and not x.is_real and x.values else []
 
 
-def _arrays(x: Any, value: Any) -> list[Any]:
-    array, entries = np.asarray(value), _entries(x)
+def _arrays(x: Variable | Vector, value: ArrayLike) -> list[Array]:
+    array, entries = np.asarray(value), entries_of(x)
     if isinstance(x, Vector) and array.shape[-1:] != (x.length,):
         raise InputError(f"the last axis of {x.name} must have length {x.length}, but its shape is {array.shape}")
     arrays = list(np.moveaxis(array, -1, 0)) if isinstance(x, Vector) else [array]
@@ -151,13 +158,14 @@ def _arrays(x: Any, value: Any) -> list[Any]:
     return arrays
 
 
-def _compile(inference: Inference, variables: list[Any]) -> Compiled:
-    inputs: list[Expr] = []
+def _compile(inference: Inference, variables: list[Variable | Vector]) -> Compiled:
+    inputs: list[Symbol] = []
     point, inside, tied = {}, [], []
     for x in variables:
         stand_ins = []
-        for entry in _entries(x):
-            inputs.append(at := Dummy(real=True))
+        for entry in entries_of(x):
+            inputs.append(Dummy(real=True))
+            at: Expr = inputs[-1]
             if labels := _labels(entry):
                 inside.append(AtMost(S.Zero, at))
                 at = Pick.of(at, {S(j): label for j, label in enumerate(labels)})
@@ -173,9 +181,12 @@ def _compile(inference: Inference, variables: list[Any]) -> Compiled:
 
 
 class Compiled:
-    """Doubles where they suffice. Where they underflow, or an integral depends on the point, Arb takes each point."""
+    """The log of a joint density, and its gradient, as functions of arrays.
 
-    def __init__(self, numerics: Numerics, joint: Expr, inputs: tuple[Expr, ...]) -> None:
+    They are evaluated in doubles. Where those underflow, or an integral depends on the point, Arb takes each point.
+    """
+
+    def __init__(self, numerics: Numerics, joint: Expr, inputs: tuple[Symbol, ...]) -> None:
         if left := in_order(symbols(joint).difference(inputs)):
             raise InputError(f"a NumPy function needs a number for every symbol; give {left[0].name} one")
         self.numerics, self.joint, self.inputs = numerics, joint, inputs
@@ -186,7 +197,7 @@ class Compiled:
             self.constants = [float(numerics.ball(node, 17)) for node in constants]
             self.fast = log_function(replaced(joint, constants), (*inputs, *constants.values()))
 
-    def __call__(self, *arrays: Any) -> Any:
+    def __call__(self, *arrays: ArrayLike) -> Array:
         points = np.broadcast_arrays(*(np.asarray(array, dtype=float) for array in arrays))
         result = self.fast(*points, *self.constants) if self.fast else np.full(np.broadcast(*points).shape, -np.inf)
         if not np.isfinite(result).all():
@@ -195,7 +206,7 @@ class Compiled:
                 result[at] = self._slow([float(point[at]) for point in points])
         return np.where(np.isnan(points).any(axis=0), np.nan, result)
 
-    def gradient(self, *arrays: Any) -> list[Any]:
+    def gradient(self, *arrays: ArrayLike) -> list[Array]:
         """By reverse-mode differentiation or differences in doubles, or where those fail by differences in Arb."""
         points = np.broadcast_arrays(*(np.asarray(array, dtype=float) for array in arrays))
         flat = np.array([point.ravel() for point in points])
@@ -213,7 +224,7 @@ class Compiled:
         return [np.where(inside, slope, np.nan).reshape(points[0].shape) for slope in slopes]
 
     @np.errstate(all="ignore")
-    def _by_differences(self, points: Any, j: int) -> Any:
+    def _by_differences(self, points: Array, j: int) -> Array:
         """For a tape with a loop. Two differences of the fourth order must agree, or the result is NaN."""
         assert self.fast
         step = np.exp2(np.floor(np.log2(np.maximum(np.abs(points[j]), LEAST_SCALE) * DOUBLE_STEP)))
@@ -224,7 +235,7 @@ class Compiled:
         width = step / np.sqrt(np.abs(heights[5] + heights[6] - 2 * heights[0]) / 16)  # the sd that the curvature gives
         return np.where(np.abs(slope - coarse) < SLOPE_ERROR * (np.abs(slope) + 1 / width), slope, np.nan)
 
-    def _slow_slope(self, point: list[float], x: Expr) -> float:
+    def _slow_slope(self, point: list[float], x: Symbol) -> float:
         values = dict(zip(self.inputs, map(arb, point), strict=True))
         with precision(256):
             step = (arb(1) if values[x].is_zero() else abs(values[x])) * arb(2) ** -STEP_BITS

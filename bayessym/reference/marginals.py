@@ -10,11 +10,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
+from numpy.typing import NDArray
 from scipy import special
+
+from bayessym.reference.sampling.batch import Array
+
+Indicator = Callable[[Array], NDArray[np.bool_]]  # which of some draws lie in an event
 
 ENOUGH = 100  # effective draws, below which agreement shows nothing
 DRAWS_PER_FREEDOM = 5  # an autocorrelation time is as uncertain as a variance from this fraction of the effective draws
@@ -32,7 +36,7 @@ class Share:
     """The true probability of an event, or the reason why there is none. `holds` says which draws are in it."""
 
     name: str
-    holds: Callable[[Any], Any]
+    holds: Indicator
     probability: float | str
     own_draws: float = math.inf  # how many independent draws the probability comes from, if it was not solved
 
@@ -45,7 +49,7 @@ class Truth:
     sd: float | str | None = None
     kurtosis: float | str | None = None  # an upper bound will do
     shares: list[Share] = field(default_factory=list)
-    possible: Callable[[Any], Any] | None = None  # which draws lie in the support
+    possible: Indicator | None = None  # which draws lie in the support
     discrete: bool = False
     own_draws: float = math.inf  # how many independent draws the moments come from, if they were not solved
 
@@ -72,20 +76,21 @@ class Comparison:
 class Sample:
     """The chains of one variable."""
 
-    def __init__(self, name: str, chains: Sequence[Any]) -> None:
+    def __init__(self, name: str, chains: Sequence[Array]) -> None:
         self.name, self.chains, self.values = name, chains, np.concatenate(chains)
 
     @property
     def is_labelled(self) -> bool:
         return bool(self.values.dtype.kind == "U")
 
-    def effective(self, series: Any) -> float:
+    def effective(self, series: Array) -> float:
         """Return the effective sample size of a function of the draws. Unequal chains are joined, and cut evenly."""
         count = len(self.chains)
         return _effective(series[: len(series) // count * count].reshape(count, -1))
 
 
-def _effective(chains: Any) -> float:
+def _effective(chains: Array) -> float:
+    """The effective sample size of the mean, from split chains (Vehtari et al. 2021), as ArviZ computes it."""
     if chains.shape[1] < 4 or chains.min() == chains.max():
         return 1.0
     chains = chains / np.abs(chains).max()
@@ -108,16 +113,20 @@ def _support(sample: Sample, truth: Truth) -> Iterator[Comparison]:
 
 
 def student(z: float, effective: float) -> float:
+    """The two-sided p-value of z under Student's t, with degrees of freedom in proportion to the effective draws."""
     return float(2 * special.stdtr(effective / DRAWS_PER_FREEDOM, -abs(z)))
 
 
-def doubt(series: Any) -> float:
-    """A chain that has seldom moved cannot show how long it stays. Return how much longer that may be than it seems."""
+def doubt(series: Array) -> float:
+    """Return a factor by which to inflate the variance of a chain's average: 1 + STICKY / (1 + excursions)².
+
+    A chain that has seldom changed its value has too few excursions for its autocorrelation time to be estimated.
+    """
     visits = np.count_nonzero(series[1:] != series[:-1]) / 2
     return float(1 + STICKY / (1 + visits) ** 2)
 
 
-def standard_error(series: Any, spread: float, effective: float, own_draws: float = math.inf) -> float:
+def standard_error(series: Array, spread: float, effective: float, own_draws: float = math.inf) -> float:
     """Return the Monte Carlo error of a series' average, given the true sd of one term.
 
     A dependent chain on a few values that spreads less than it should has missed its longest stays at the rare ones,
@@ -130,14 +139,14 @@ def standard_error(series: Any, spread: float, effective: float, own_draws: floa
     return error
 
 
-def kurtosis(values: Any) -> float:
+def kurtosis(values: Array) -> float:
     with np.errstate(all="ignore"):
         centred = values - values.mean()
         centred = centred / np.abs(centred).max()
         return float(np.nan_to_num(np.mean(np.square(np.square(centred / centred.std()))), nan=1.0))
 
 
-def _average(series: Any, true: float, spread: float, effective: float, own_draws: float) -> tuple[float, float]:
+def _average(series: Array, true: float, spread: float, effective: float, own_draws: float) -> tuple[float, float]:
     """Return the Monte Carlo error of a series' average, and the chance of its distance from the true one."""
     error = standard_error(series, spread, effective, own_draws)
     gap = abs(series.mean() - true)
@@ -208,6 +217,7 @@ def _shares(sample: Sample, shares: Sequence[Share]) -> Iterator[Comparison]:
 
 
 def _binomial(estimate: float, p: float, trials: float, effective: float) -> float:
+    """A p-value from the binomial tail, P(X ≥ k) = I_p(k, n - k + 1), read as a z and passed to `student`."""
     if estimate < p:
         estimate, p = 1 - estimate, 1 - p + ROUNDING
     count = estimate * trials
@@ -216,7 +226,7 @@ def _binomial(estimate: float, p: float, trials: float, effective: float) -> flo
 
 
 def _markov(estimate: float, p: float) -> float:
-    """Whatever the autocorrelation, a share is k times its probability at most once in k runs."""
+    """A p-value by Markov's inequality, P(share ≥ k p) ≤ 1/k, which holds whatever the autocorrelation."""
     return min(p / estimate if estimate > p else 1.0, (1 - p + ROUNDING) / (1 - estimate) if estimate < p else 1.0)
 
 

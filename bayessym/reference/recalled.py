@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import zip_longest
-from typing import Any
+from typing import NamedTuple, SupportsFloat
 
 from bayessym.errors import InputError
 from bayessym.reference.dependence import Dependence, Feature, Pair
@@ -35,12 +35,21 @@ def _key(text: str) -> str | float:
     return _literal(text) if re.fullmatch(NUMBER, text) else text
 
 
-def _entries(value: Any) -> Iterator[tuple[tuple[int, ...], float]]:
+def _entries(value: object) -> Iterator[tuple[tuple[int, ...], float]]:
     """Yield each number of a nested list, with its indices from 1."""
     if isinstance(value, list):
         yield from (((i, *at), number) for i, item in enumerate(value, 1) for at, number in _entries(item))
-    elif value is not None and not isinstance(value, dict):
+    elif isinstance(value, SupportsFloat):
         yield (), float(value)
+
+
+class Fact(NamedTuple):
+    """One stored statistic of one element. `query` is its name, or the sign of a comparison with `at`."""
+
+    query: str
+    at: str | float | None = None  # a point, a label, or a quantile's level
+    value: float | str = math.nan  # or why a moment has none
+    table: Mapping[str | float, float] | None = None  # of a pmf
 
 
 class Recalled:
@@ -49,7 +58,7 @@ class Recalled:
     def __init__(self, reference: Reference) -> None:
         self.reference = reference
         self.paired: dict[tuple[Element, Element], tuple[str, float]] = {}
-        self.found: dict[Element, list[tuple[str, Any, Any]]] = defaultdict(list)
+        self.found: dict[Element, list[Fact]] = defaultdict(list)
         paired = []
         for answer in reference:
             query = re.sub(r'("[^"]*")|\s+', lambda match: match[1] or "", answer.query)
@@ -69,7 +78,7 @@ class Recalled:
             )
         self.kinds: dict[str, Kind] = {}
         for (name, indices), facts in self.found.items():
-            words = [at for _, at, _ in facts] + [key for query, _, table in facts if query == "pmf" for key in table]
+            words = [fact.at for fact in facts] + [key for fact in facts for key in fact.table or ()]
             before = self.kinds[name].shape if name in self.kinds else ()
             shape = tuple(map(max, zip_longest(before, indices, fillvalue=0)))
             self.kinds[name] = Kind(shape, any(isinstance(word, str) for word in words), complete=False)
@@ -95,14 +104,16 @@ class Recalled:
         else:
             self._note(wanted, query, None, answer)
 
-    def _note(self, wanted: Element, query: str, at: Any, answer: Stored) -> None:
+    def _note(self, wanted: Element, query: str, at: str | float | None, answer: Stored) -> None:
         if answer.refusal:
             if query in ("mean", "E", "sd", "var"):
-                self.found[wanted].append((query, at, answer.refusal.message))
+                self.found[wanted].append(Fact(query, at, answer.refusal.message))
         elif isinstance(answer.value, dict):
-            self.found[wanted].append((query, at, {_key(key): as_float(p) for key, p in answer.value.items()}))
+            if query == "pmf":
+                table = {_key(key): as_float(p) for key, p in answer.value.items()}
+                self.found[wanted].append(Fact(query, at, table=table))
         elif answer.value is not None:
-            self.found[wanted].append((query, at, float(answer.value)))
+            self.found[wanted].append(Fact(query, at, float(answer.value)))
 
     def _pair(self, query: str, first: Element, second: Element, at: tuple[int, ...], value: float) -> None:
         """The indices of a list of results belong to whichever of the two is a vector."""
@@ -128,33 +139,33 @@ class Recalled:
 
     def _is_fine_enough(self, key: Element) -> bool:
         digits = self.reference.digits
-        places = (value for query, _, value in self.found[key] if query in ("mean", "E", "quantile"))
+        places = (fact.value for fact in self.found[key] if fact.query in ("mean", "E", "quantile"))
         sizes = [abs(value) for value in places if isinstance(value, float) and value]
         rounding = 10.0 ** (math.floor(math.log10(max(sizes))) + 1 - digits) / 2 if sizes else 0.0
         return digits >= LEAST_DIGITS and rounding <= MOST_ROUNDING * self._sd(key)
 
     def _sd(self, key: Element) -> float:
         """Return 0 if none is stored."""
-        stored = {query: value for query, _, value in self.found.get(key, ()) if isinstance(value, float)}
+        stored = {query: value for query, _, value, _ in self.found.get(key, ()) if isinstance(value, float)}
         return stored.get("sd", math.sqrt(stored.get("var", 0.0)))
 
     def truths(self, samples: Mapping[Element, Sample]) -> dict[Element, Truth]:
         return {key: self._truth(sample, self.found[key]) for key, sample in samples.items() if key in self.found}
 
-    def _truth(self, sample: Sample, facts: Sequence[tuple[str, Any, Any]]) -> Truth:
+    def _truth(self, sample: Sample, facts: Sequence[Fact]) -> Truth:
         truth = Truth()
-        for query, at, value in facts:
-            if query in ("mean", "E"):
+        for query, at, value, table in facts:
+            if table is not None:
+                add_table(sample, table, truth)
+            elif query in ("mean", "E"):
                 truth.mean = value
             elif query in ("sd", "var"):
                 truth.sd = math.sqrt(value) if query == "var" and not isinstance(value, str) else value
-            elif query == "pmf":
-                add_table(sample, value, truth)
-            elif query == "quantile":
-                truth.shares.append(_stored_quantile(sample, at, value))
-            else:
+            elif query == "quantile" and isinstance(at, float):
+                truth.shares.append(_stored_quantile(sample, at, float(value)))
+            elif at is not None:
                 shown = f'"{at}"' if isinstance(at, str) else f"{at:.12g}"
-                holds = beyond(query, at) if query in ORDERS else equal_to(at)
+                holds = beyond(query, float(at)) if query in ORDERS else equal_to(at)
                 truth.shares.append(Share(f"P({sample.name} {query} {shown})", holds, value))
         return truth
 

@@ -7,9 +7,10 @@ import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, SupportsFloat
 
 import numpy as np
+from numpy.typing import NDArray
 from sympy import Expr, Rational
 
 from bayessym.algebra.events import FALSE, TRUE, AtMost, Equal, Event, Less, Not
@@ -21,17 +22,20 @@ from bayessym.errors import InputError, Refusal
 from bayessym.files import folded
 from bayessym.model.variables import Plate, combinations, is_discrete
 from bayessym.numeric.pending import outermost
+from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Question
 from bayessym.posterior.queries import ask
 from bayessym.reference.dependence import HEAVY, Dependence, Feature
 from bayessym.reference.headers import Element, Kind, element_name
 from bayessym.reference.joint_truths import from_draws, without_draws
-from bayessym.reference.marginals import ROUNDING, TABLED, Sample, Share, Truth, kurtosis
+from bayessym.reference.marginals import ROUNDING, TABLED, Indicator, Sample, Share, Truth, kurtosis
+from bayessym.reference.sampling.batch import Array
 from bayessym.reference.sampling.simulation import draw_expressions, label_text, labels_of, shape_of
 
 if TYPE_CHECKING:
     from bayessym.answer import Answer
     from bayessym.api import Posterior
+    from bayessym.language.values import Value
 
 DIGITS = 6
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -49,7 +53,7 @@ def _short(value: float, within: float) -> Rational:
     return Rational(round(Fraction(value), places))
 
 
-def thresholds(values: Any, whole: bool = False) -> Iterator[tuple[float, Rational]]:
+def thresholds(values: Array, whole: bool = False) -> Iterator[tuple[float, Rational]]:
     """Yield levels, each with a point that splits the draws there.
 
     The true cdf at a sample quantile tests that quantile for the price of one integral. The point lies halfway
@@ -65,12 +69,12 @@ def thresholds(values: Any, whole: bool = False) -> Iterator[tuple[float, Ration
         last = below
 
 
-def beyond(order: str, point: float) -> Callable[[Any], Any]:
+def beyond(order: str, point: float) -> Indicator:
     return lambda values: ORDERS[order](values, point)
 
 
-def equal_to(key: str | float) -> Callable[[Any], Any]:
-    def holds(values: Any) -> Any:
+def equal_to(key: str | float) -> Indicator:
+    def holds(values: Array) -> NDArray[np.bool_]:
         if values.dtype.kind != "U":
             return np.abs(values - key) <= min(10 * ROUNDING * abs(float(key)), 0.25)
         return values == (key if isinstance(key, str) else f"{key:g}")
@@ -102,12 +106,13 @@ def _respell(sample: Sample, labels: Sequence[str]) -> None:
     sample.values = np.array(respelt)[codes]
 
 
-def _kind(value: Any) -> Kind | None:
+def _kind(value: Value) -> Kind | None:
     """Say what a model's name stands for, if that is random."""
     if (shape := shape_of(value)) is None:
         return None
     while isinstance(value, list):
         value = next(item for item in value if shape_of(item) is not None)
+    assert isinstance(value, Expr)
     if isinstance(value, Plate):  # its elements are made only when they are needed
         return Kind(shape, not value.is_real)
     return Kind(shape, bool(labels_of(element(value, 0) if columns(value) else value)))
@@ -119,7 +124,7 @@ class Solved:
     def __init__(self, post: Posterior) -> None:
         self.post, self.values = post.with_digits(DIGITS), post.named
         self.kinds = {name: kind for name, value in self.values.items() if (kind := _kind(value))}
-        self._own: dict[Element, Any] | Refusal | InputError | None = None
+        self._own: dict[Element, Array] | Refusal | InputError | None = None
 
     def _expression(self, wanted: Element) -> Expr:
         value = self.values[wanted[0]]
@@ -138,7 +143,7 @@ class Solved:
     def _is_predictive(self, key: Element) -> bool:
         return any(batch.target is self.values[key[0]] for batch in self.post.inference.model.likelihoods)
 
-    def _own_draws(self, keys: Collection[Element], tested: int) -> dict[Element, Any] | None:
+    def _own_draws(self, keys: Collection[Element], tested: int) -> dict[Element, Array] | None:
         """Return independent draws of the posterior, to set against so many, unless those are out of reach."""
         if self._own is None:
             width = max(len(keys), len(self.post.inference.model.informed))
@@ -158,7 +163,7 @@ class Solved:
             key: _drawn(x, samples[key], own[key]) for key, x in expressions.items() if own and self._is_predictive(key)
         }
         plans = {
-            key: _Plan(self.post, x, samples[key], own and own[key])
+            key: _Plan(self.post, x, samples[key], own[key] if own else None)
             for key, x in expressions.items()
             if not drawn.get(key)
         }
@@ -217,12 +222,12 @@ def _sides(x: Expr, sample: Sample) -> Iterator[tuple[str, str, Rational]]:
         yield f"{level:.0%} quantile: P({sample.name} {order} {shown})", order, point
 
 
-def _drawn_shares(x: Expr, sample: Sample, own: Any) -> list[Share]:
+def _drawn_shares(x: Expr, sample: Sample, own: Array) -> list[Share]:
     events = ((name, beyond(order, float(at))) for name, order, at in _sides(x, sample))
     return [Share(name, holds, float(holds(own).sum() + 1) / (len(own) + 2), len(own)) for name, holds in events]
 
 
-def _drawn(x: Expr, sample: Sample, own: Any) -> Truth | None:
+def _drawn(x: Expr, sample: Sample, own: Array) -> Truth | None:
     """Take every true value from the posterior's own draws, unless they are labels or may lack a moment."""
     if labels_of(x) or not np.ptp(own) or (peaked := kurtosis(own)) > HEAVY:
         return None
@@ -230,7 +235,7 @@ def _drawn(x: Expr, sample: Sample, own: Any) -> Truth | None:
     return Truth(float(own.mean()), float(own.std()), peaked, shares, possible, bool(x.is_integer), len(own))
 
 
-def _possible(x: Expr, values: Any) -> Any:
+def _possible(x: Expr, values: Array) -> NDArray[np.bool_]:
     low, high = map(float, span(x))
     slack = 10 * ROUNDING * np.abs(values)
     inside = (values + slack >= low) & (values - slack <= high)
@@ -243,7 +248,7 @@ class _Plan:
     With the posterior's `own` draws of it, those give the probabilities at the quantiles and a moderate kurtosis.
     """
 
-    def __init__(self, post: Posterior, x: Expr, sample: Sample, own: Any = None) -> None:
+    def __init__(self, post: Posterior, x: Expr, sample: Sample, own: Array | None = None) -> None:
         self.x, self.sample, self.own, self.questions = x, sample, own, list[Question]()
         self.sides: list[tuple[str, str, Rational]] = []
         reduced = post.inference.model.reduce(x)
@@ -257,7 +262,7 @@ class _Plan:
         if not labels_of(x):
             self._ask_moments()
 
-    def _ask(self, label: str, build: Callable[[Any], Any]) -> None:
+    def _ask(self, label: str, build: Callable[[Inference], Value]) -> None:
         self.questions.append(Question(label, f"the true values of {self.sample.name}", build))
 
     def _ask_quantiles(self) -> None:
@@ -291,10 +296,10 @@ class _Plan:
             truth.possible = partial(_possible, self.x)
         return truth
 
-    def _read_moments(self, found: Mapping[Any, Answer], truth: Truth) -> None:
+    def _read_moments(self, found: Mapping[str | None, Answer], truth: Truth) -> None:
         mean, sd = _number(found["mean"]), _number(found["sd"])
         truth.mean, truth.sd = mean if isinstance(mean, str) else mean + float(self.origin), sd
-        if "fourth" not in found:
+        if self.own is not None and "fourth" not in found:
             truth.kurtosis = kurtosis(self.own)
             return
         fourth = _number(found["fourth"])
@@ -305,7 +310,7 @@ class _Plan:
             truth.kurtosis = min((fourth**0.25 + abs(truth.mean - float(self.centre))) / sd, 1e70) ** 4
 
 
-def as_float(value: Any) -> float:
+def as_float(value: SupportsFloat | None) -> float:
     if value is None:
         raise InputError("draws can be checked only against numbers; give each symbol one, as in symbol a: real = 2")
     return float(value)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from sympy import Expr
+from sympy import Expr, Integer, Rational
 
 from bayessym.algebra import balls
 from bayessym.algebra.export import is_printable
@@ -12,7 +10,7 @@ from bayessym.algebra.numbers import bits, decimal_places, plain
 from bayessym.algebra.symbols import Label, contains, parts, size
 from bayessym.distributions.base import Distribution
 from bayessym.numeric.pending import Implicit, outermost
-from bayessym.posterior.answers import Cell, Outcome
+from bayessym.posterior.answers import Cell, Outcome, Results
 from bayessym.posterior.queries import Law
 from bayessym.tree.forms import Form
 from bayessym.writing.brackets import Raw
@@ -26,7 +24,7 @@ MOST_DIGITS = 60  # an exact form with more digits than this gives way to its de
 
 
 def is_short(expr: Expr) -> bool:
-    if expr.is_Rational and bits(expr) > 100 and as_power(abs(expr)):
+    if isinstance(expr, Rational) and bits(expr) > 100 and as_power(abs(expr)):
         return True
     digits = (
         sum(0.302 * (n.p.bit_length() + n.q.bit_length()) for n in parts(expr) if n.is_Rational)
@@ -41,7 +39,7 @@ def exact_form(t: Typesetter, cell: Cell) -> Form | None:
     expr = cell.expr
     if contains(expr, Implicit) or cell.ball is not None and (outermost(expr) or not is_short(expr)):
         return None
-    if expr.is_Rational and expr.q > 1:
+    if isinstance(expr, Rational) and expr.q > 1:
         saved, t.longest = t.longest, 20 if as_power(abs(expr)) else 2 * MOST_DIGITS
         tex, t.longest = t.number(expr, as_fraction=True)[0], saved
         return Raw(tex)
@@ -51,16 +49,20 @@ def exact_form(t: Typesetter, cell: Cell) -> Form | None:
 def decimal_form(cell: Cell, digits: int) -> tuple[str, Form] | None:
     """The decimal, with = if it ends and ≈ if it is rounded."""
     expr = cell.expr
-    if cell.ball is None or expr.is_Integer and bits(expr) < 3.3 * MOST_DIGITS:
+    if cell.ball is None or isinstance(expr, Integer) and bits(expr) < 3.3 * MOST_DIGITS:
         return None
-    if expr.is_Rational and decimal_places(expr) is not None and len(plain(expr, 60).lstrip("-0.")) <= min(digits, 40):
+    if (
+        isinstance(expr, Rational)
+        and decimal_places(expr) is not None
+        and len(plain(expr, 60).lstrip("-0.")) <= min(digits, 40)
+    ):
         return EQUALS, Raw(decimal_tex(plain(expr, 60)))
     if cell.is_zero and not cell.ball.is_zero():
         return APPROX, Raw(f"0 \\pm {decimal_tex(balls.error_text(cell.ball.rad()))}")
     return APPROX, Raw(decimal_tex(balls.decimal(cell.ball, digits)))
 
 
-def _tex(t: Typesetter, result: Any, digits: int, named: bool) -> str:
+def _tex(t: Typesetter, result: Results, digits: int, named: bool) -> str:
     if isinstance(result, dict):
         rows = [f"{t.solid(key)} & {_tex(t, item, digits, named)}" for key, item in result.items()]
         return "\\begin{array}{c|l} " + " \\\\ ".join(rows) + " \\end{array}"

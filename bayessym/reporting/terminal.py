@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sympy import Expr
+from sympy import Rational
 
 from bayessym.algebra.balls import decimal, error_text, log2
 from bayessym.algebra.events import is_numeric
@@ -20,10 +20,10 @@ from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Plate
 from bayessym.numeric.evaluate import Numerics
-from bayessym.posterior.answers import method
+from bayessym.posterior.answers import Cell, Results, method
 from bayessym.posterior.problem import Declaration, Problem
 from bayessym.posterior.queries import Law
-from bayessym.reporting.spelling import key_text, printed_form
+from bayessym.reporting.closed_forms import key_text, printed_form
 
 if TYPE_CHECKING:
     from bayessym.answer import Answer
@@ -48,11 +48,11 @@ def aligned(rows: Sequence[Sequence[str]], gap: str = "  ") -> list[str]:
 
 
 def printable(text: str) -> str:
-    """Keep a file's text from steering the terminal."""
+    """Replace control characters by spaces, so that a file's text cannot send escape sequences to the terminal."""
     return "".join(c if c == "\n" or unicodedata.category(c) != "Cc" else " " for c in text)
 
 
-def _value(value: Any) -> str:
+def _value(value: object) -> str:
     if isinstance(value, Column) and hasattr(value, "stored"):
         return as_text(Column.of(value.stored) if value.name else value, 200) + (
             f"  ({value.length:,} values)" if value.length > 8 else ""
@@ -96,7 +96,7 @@ def _draws(draws: Draws) -> str:
         text += "" if draws.counts is None else f", seen {as_text(list(draws.counts))} times"
     return text + (
         f", and {as_text(draws.units - draws.measured)} more of {as_text(draws.units)} units {draws.beyond}"
-        if draws.beyond
+        if draws.beyond and draws.units is not None
         else ""
     )
 
@@ -138,7 +138,7 @@ def _ranges(law: Law) -> str:
     return "".join(f", for {x.name} from {as_text(x.lower)} to {as_text(x.upper)}" for x in bounded)
 
 
-def _leaf(answer: Answer, leaf: Any) -> list[str]:
+def _leaf(answer: Answer, leaf: Cell | Law) -> list[str]:
     """Return a result's columns: the exact form, and then its decimal."""
     exact, value = printed_form(leaf), answer.decimal(leaf)
     exact = exact and exact.replace("**", "^")
@@ -148,13 +148,15 @@ def _leaf(answer: Answer, leaf: Any) -> list[str]:
             return [f"density of {', '.join(x.name for x in leaf.variables)}: {formula}{_ranges(leaf)}"]
         rough = _rounded(leaf)
         return [repr(leaf.name), *([f"\n≈ {rough}"] if rough else [])]
-    if value is None:
+    if value is None or leaf.ball is None:
         return [exact or "a formula that is too long to print"]
-    expr: Expr = leaf.expr
+    expr = leaf.expr
     if expr.is_Integer and exact and len(exact) <= BESIDE:
         return [exact]
-    ends = expr.is_Rational and decimal_places(expr) is not None and len(plain(expr, 60).lstrip("-0.")) <= answer.digits
-    shown = f"= {plain(expr, 60)}" if ends else f"≈ {value}"
+    shown = f"≈ {value}"
+    if isinstance(expr, Rational) and decimal_places(expr) is not None:
+        whole = plain(expr, 60)
+        shown = f"= {whole}" if len(whole.lstrip("-0.")) <= answer.digits else shown
     if not expr.is_Rational and leaf.is_zero and not leaf.ball.is_zero():
         shown = f"= 0 to within {error_text(leaf.ball.rad())}"
     elif not expr.is_Rational and (leaf.is_zero or method(leaf) != "exact"):
@@ -164,7 +166,7 @@ def _leaf(answer: Answer, leaf: Any) -> list[str]:
     )
 
 
-def _rows(answer: Answer, result: Any, path: tuple[str, ...] = ()) -> Iterator[list[str]]:
+def _rows(answer: Answer, result: Results, path: tuple[str, ...] = ()) -> Iterator[list[str]]:
     if isinstance(result, dict | list):
         for key, item in result.items() if isinstance(result, dict) else enumerate(result, 1):
             varied = answer.question.varied[len(path) :]

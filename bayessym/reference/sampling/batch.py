@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from flint import arb, fmpq
 from numpy.typing import NDArray
-from sympy import Dummy, Expr, S
+from sympy import Dummy, Expr, S, Symbol
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import Event, Pick
@@ -25,7 +25,7 @@ from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.floats import OPERATIONS, logarithm
 from bayessym.numeric.pending import outermost, replaced
 
-Array = NDArray[Any]
+Array = NDArray[Any]  # of doubles, whole numbers or labels
 
 DOUBLE_DIGITS = 17
 WEIGHT_DIGITS = 10  # of an integral that only weighs one case against others
@@ -115,12 +115,12 @@ class Batch:
         table[seen] = [self.constant(settle(to_sympy(value)), log) for value in tabulate(expr, inputs, rows)]
         return table[cells]
 
-    def _inputs(self, expr: Expr) -> dict[Unknown, tuple[Expr, Expr, Array]]:
+    def _inputs(self, expr: Expr) -> dict[Unknown, tuple[Expr, Symbol, Array]]:
         """Return what each unknown is written as, the symbol in that, and the symbol's values.
 
         A listed fraction enters as a whole numerator, so that an equation between such values is decided exactly.
         """
-        inputs: dict[Unknown, tuple[Expr, Expr, Array]] = {}
+        inputs: dict[Unknown, tuple[Expr, Symbol, Array]] = {}
         for x in in_order(unknowns(expr)):
             at = Dummy(real=True)
             if not x.is_real:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+from flint import arb
 from numpy.random import Generator
 from sympy import Expr, S, oo
 
@@ -33,13 +34,16 @@ class _Entry(np.ndarray):
         return True
 
 
-class Conditional(NamedTuple):
+Number = TypeVar("Number", Array, arb)  # a double for each row, or one ball
+
+
+class Conditional(NamedTuple, Generic[Number]):
     """x is normal with this precision, about centre + Σ slope × y over the unknowns y that are drawn before it."""
 
     x: Unknown
-    precision: Any  # an array or a ball, as are the centre and the slopes
-    centre: Any
-    slopes: dict[Unknown, Any]
+    precision: Number
+    centre: Number | float
+    slopes: Mapping[Unknown, Number | float]
 
 
 def draw_normal(factors: Sequence[Factor], over: Unknowns, batch: Batch, random: Generator) -> None:
@@ -81,8 +85,9 @@ def _form(factors: Sequence[Factor], over: Unknowns) -> Form:
     return form
 
 
-def _conditionals(form: Form, value: Callable[[Expr], Any]) -> list[Conditional]:
-    rows: dict[Unknown, dict[Unknown, Any]] = {x: {} for x in form.block}
+def _conditionals(form: Form, value: Callable[[Expr], Number]) -> list[Conditional[Number]]:
+    """Factorise the precision as LDLᵀ, which writes the joint normal as a chain of univariate conditionals."""
+    rows: dict[Unknown, dict[Unknown, Number]] = {x: {} for x in form.block}
     for (x, y), entry in form.precision.items():
         rows[x][y] = rows[y][x] = value(entry)
     linear = {x: value(form.linear[x]) if x in form.linear else 0 for x in form.block}
@@ -94,14 +99,17 @@ def _conditionals(form: Form, value: Callable[[Expr], Any]) -> list[Conditional]
     return chain
 
 
-def _substituted(chain: Sequence[Conditional], noise: dict[Unknown, Any]) -> dict[Unknown, Any]:
-    values: dict[Unknown, Any] = {}
+def _substituted(
+    chain: Sequence[Conditional[Number]], noise: Mapping[Unknown, Number | float]
+) -> dict[Unknown, Number | float]:
+    """Back-substitute: each unknown is its conditional mean, given those after it in the chain, plus its noise."""
+    values: dict[Unknown, Number | float] = {}
     for one in reversed(chain):
         values[one.x] = one.centre + sum(slope * values[y] for y, slope in one.slopes.items()) + noise[one.x]
     return values
 
 
-def _error(form: Form, chain: Sequence[Conditional], values: Mapping[Expr, Array]) -> Array:
+def _error(form: Form, chain: Sequence[Conditional[Array]], values: Mapping[Expr, Array]) -> Array:
     """Estimate the rounding error, from what the pivots have lost and how far the mean lies from zero."""
     diagonal = {x: values[form.precision[x, x]] for x in form.block}
     means = _substituted(chain, dict.fromkeys(form.block, 0.0))
@@ -121,6 +129,6 @@ def _redo(form: Form, entries: Sequence[Expr], batch: Batch, rows: Array, noise:
             raise OutOfReach("the normal variables are too nearly collinear to be drawn")
         means = _substituted(chain, dict.fromkeys(form.block, 0))
         scaled = {one.x: noise[one.x][rows] * float(one.precision.rsqrt()) for one in chain}
-    rounded = [Conditional(one.x, None, 0.0, {y: float(slope) for y, slope in one.slopes.items()}) for one in chain]
+    rounded = [Conditional(one.x, np.ones(1), 0.0, {y: float(s) for y, s in one.slopes.items()}) for one in chain]
     for x, deviation in _substituted(rounded, scaled).items():
         batch.values[x][rows] = float(means[x]) + deviation

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 from sympy import Expr, S
@@ -18,7 +18,7 @@ from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, length
 from bayessym.errors import Divergent, InputError, OutOfReach
 from bayessym.model.comparisons import unfolded
-from bayessym.model.variables import Plate, Vector, variables_in
+from bayessym.model.variables import Plate, Variable, Vector, variables_in
 from bayessym.posterior.domains import require_real
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Problem, deep
@@ -67,7 +67,7 @@ class Draws(dict[str, Array]):
         return text.getvalue()
 
 
-def shape_of(value: Any) -> tuple[int, ...] | None:
+def shape_of(value: object) -> tuple[int, ...] | None:
     """Return how far each index of a model's name runs, or None if it is not random."""
     if isinstance(value, list):
         inner = next((shape for shape in map(shape_of, value) if shape is not None), None)
@@ -88,7 +88,7 @@ def labels_of(x: Expr) -> list[Expr]:
             for arg in node.args[1:] if isinstance(node, If) else node.args[2::2]:
                 yield from options(arg)
         elif isinstance(node, Unknown | Plate) and not node.is_real:
-            yield from node.dist.values or ()
+            yield from cast(Variable | Plate, node).dist.values or ()
         else:
             yield node
 
@@ -100,14 +100,15 @@ def label_text(value: Expr) -> str:
     return value.text if isinstance(value, Label) else as_text(value)
 
 
-def _flat(value: Any) -> list[Expr]:
+def _flat(value: object) -> list[Expr]:
     if isinstance(value, list):
         return [x for item in value for x in _flat(item)]
+    assert isinstance(value, Expr)
     return elements(value) if columns(value) else [value]
 
 
 def draw_names(
-    problem: Problem, inference: Inference, values: Mapping[str, Any], size: int, seed: int | None, chosen: bool
+    problem: Problem, inference: Inference, values: Mapping[str, object], size: int, seed: int | None, chosen: bool
 ) -> Draws:
     """Draw the random ones among some named values. Unless they were `chosen`, long vectors of data are left out."""
     if isinstance(size, bool) or not isinstance(size, int | np.integer) or not 1 <= size <= limits.DRAWN_VALUES:

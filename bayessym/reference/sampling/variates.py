@@ -29,17 +29,17 @@ WHOLE_DOUBLES = 2.0**53
 class Standard(NamedTuple):
     """loc + scale × a variate of a SciPy family."""
 
-    family: Any
+    family: stats.rv_continuous | stats.rv_discrete
     shapes: tuple[Expr, ...] = ()
     loc: Expr = S.Zero
     scale: Expr = S.One
 
 
-def _gamma(dist: Any) -> Standard:
+def _gamma(dist: Distribution) -> Standard:
     return Standard(stats.gamma, (dist.shape,), scale=1 / dist.rate)
 
 
-def _binomial(dist: Any) -> Standard:
+def _binomial(dist: Distribution) -> Standard:
     return Standard(stats.binom, (dist.n, dist.p))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import Expr
+from sympy import Expr, Rational
 
 from bayessym import limits
 from bayessym.algebra.export import as_source, is_printable, to_plain
@@ -16,7 +16,7 @@ from bayessym.posterior.queries import Law
 
 
 def key_text(key: Expr) -> str:
-    return key.text if isinstance(key, Label) else plain(key) if key.is_Rational else as_text(key, 200)
+    return key.text if isinstance(key, Label) else plain(key) if isinstance(key, Rational) else as_text(key, 200)
 
 
 def closed_form(leaf: Cell | Law) -> Expr | None:
@@ -28,8 +28,10 @@ def closed_form(leaf: Cell | Law) -> Expr | None:
 
 def printed_form(leaf: Cell | Law) -> str | None:
     form = closed_form(leaf)
-    if form is None or isinstance(form, Label):
-        return form and form.text
+    if form is None:
+        return None
+    if isinstance(form, Label):
+        return form.text
     with deep():
         text = as_source(to_plain(form)) if is_printable(form) else None
     return text if text and len(text) <= limits.EXACT_CHARACTERS else None

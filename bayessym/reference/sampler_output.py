@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from bayessym.errors import InputError, Place
 from bayessym.files import Sheet, folded, read_bytes, read_sheet
 from bayessym.reference.containers import FILE_BYTES, read_container
 from bayessym.reference.headers import Element, Kind, Placer, element_name, heading, matches
+from bayessym.reference.sampling.batch import Array
+
+if TYPE_CHECKING:
+    from xarray import DataArray
 
 CHAIN = ("chain", ".chain", "chain__", "chain_id")
 DRAW = ("draw", ".iteration", ".draw", "draw__", "iter__")
@@ -25,7 +30,8 @@ WARM_UP_ENDS = b"\n# Adaptation terminated"  # CmdStan's; rows above it are ther
 NUMPY_HEADER = re.compile(rb"\A# (?=.*\n[-+.\d][-+.\deE,;\t ]*\r?\n)")  # savetxt writes its header as a comment
 TRUTHS = {"true": "1", "false": "0"}
 
-Chains = dict[Element, list[Any]]
+Chains = dict[Element, list[Array]]
+Rows = NDArray[np.intp]
 
 
 @dataclass
@@ -37,7 +43,7 @@ class Draws:
     notes: list[str] = field(default_factory=list)
 
 
-def read_draws(source: Any, kinds: Mapping[str, Kind]) -> Draws:
+def read_draws(source: object, kinds: Mapping[str, Kind]) -> Draws:
     """Read a file, a file for each chain, a mapping or data frame of arrays, or an ArviZ object."""
     draws = Draws()
     paths = [source] if isinstance(source, str | PathLike) else source
@@ -83,7 +89,7 @@ def _counter(header: Sequence[str], taken: Mapping[int, Element], names: Sequenc
     return next((j for j, text in enumerate(header) if folded(heading(text).name) in names and j not in taken), None)
 
 
-def _rows_by_chain(chain: Any, draw: Any) -> list[Any]:
+def _rows_by_chain(chain: object, draw: object) -> list[Rows]:
     """Return each chain's rows, in the order of their numbers: shuffled rows would hide the autocorrelation."""
     if chain is None:
         return []
@@ -156,7 +162,7 @@ def _read_table(path: Path, content: bytes, placer: Placer, draws: Draws) -> Cha
             example = element_name((element[0], (1,) * kind.rank))
             raise InputError(f"{element[0]} has elements, so each needs its own column, such as {example}", place)
         values = np.array(sheet.cells(j)) if kind.labelled else _numbers(sheet, j)
-        chains[element] = [values[rows] for rows in groups or [slice(None)]]
+        chains[element] = [values[rows] for rows in groups] or [values]
     return chains
 
 
@@ -171,7 +177,7 @@ def _drop_warm_up(sheet: Sheet, content: bytes, draws: Draws) -> None:
         draws.notes.append('The warm-up draws, above "Adaptation terminated", were left out.')
 
 
-def _numbers(sheet: Sheet, j: int) -> Any:
+def _numbers(sheet: Sheet, j: int) -> Array:
     cells = sheet.numerals(j)
     try:
         values = np.fromiter(map(float, cells), float, len(cells))
@@ -193,7 +199,8 @@ def _number(text: str) -> float:
 # Arrays.
 
 
-def _as_mapping(source: Any) -> Mapping[Any, Any]:
+def _as_mapping(source: Any) -> Mapping[Hashable, object]:
+    """pandas, xarray and ArviZ need not be installed, so their objects are told by their attributes."""
     source = getattr(source, "posterior", source) if not hasattr(source, "columns") else source
     if hasattr(source, "dims") and not hasattr(source, "columns"):
         return _from_xarray(source.data_vars if hasattr(source, "data_vars") else {source.name: source})
@@ -207,14 +214,14 @@ def _as_mapping(source: Any) -> Mapping[Any, Any]:
     return source
 
 
-def _from_xarray(variables: Mapping[Any, Any]) -> dict[Any, Any]:
+def _from_xarray(variables: Mapping[Hashable, DataArray]) -> dict[Hashable, object]:
     """Put the draws' axes first. ArviZ's `extract` stacks the chains along one, and may shuffle it."""
-    arrays = {}
+    arrays: dict[Hashable, object] = {}
     for name, array in variables.items():
         if "sample" in array.dims and "draw" not in array.dims:
-            arrays[name] = array.transpose("sample", ...).to_numpy()
+            arrays[name] = stacked = array.transpose("sample", ...).to_numpy()
             if "chain" in array.coords and "draw" in array.coords:
-                arrays[name] = [arrays[name][rows] for rows in _rows_by_chain(array["chain"], array["draw"])]
+                arrays[name] = [stacked[rows] for rows in _rows_by_chain(array["chain"], array["draw"])]
         elif "draw" in array.dims:
             arrays[name] = array.transpose("chain", "draw", ..., missing_dims="ignore").to_numpy()
         else:
@@ -222,7 +229,7 @@ def _from_xarray(variables: Mapping[Any, Any]) -> dict[Any, Any]:
     return arrays
 
 
-def _read_arrays(source: Mapping[Any, Any], placer: Placer, draws: Draws) -> Chains:
+def _read_arrays(source: Mapping[Hashable, object], placer: Placer, draws: Draws) -> Chains:
     kinds, read = placer.kinds, {}
     header, arrays = [str(getattr(key, "name", key)) for key in source], list(source.values())
     found = _columns(header, placer, draws, None)
@@ -237,17 +244,17 @@ def _read_arrays(source: Mapping[Any, Any], placer: Placer, draws: Draws) -> Cha
     return read
 
 
-def _is_flat(values: Any) -> bool:
-    return all(map(np.isscalar, values)) if isinstance(values, list) else np.ndim(values) == 1
+def _is_flat(values: object) -> bool:
+    return all(map(np.isscalar, values)) if isinstance(values, list) else np.ndim(cast(ArrayLike, values)) == 1
 
 
-def _chains(name: str, values: Any, rank: int, labelled: bool) -> list[Any]:
+def _chains(name: str, values: object, rank: int, labelled: bool) -> list[Array]:
     """Split an array into its chains. In a list, they may differ in length."""
     if values is None:
         raise InputError(f'{name} holds no draws; in an ArviZ object it needs a dimension "draw" or "sample"')
     try:
-        nested = isinstance(values, list | tuple) and len(values) > 0 and np.ndim(values[0]) == rank + 1
-        arrays = [np.asarray(one, dtype=str if labelled else float) for one in (values if nested else [values])]
+        listed = values if isinstance(values, list | tuple) and values and np.ndim(values[0]) == rank + 1 else [values]
+        arrays = [np.asarray(one, dtype=str if labelled else float) for one in listed]
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"the draws of {name} must be an array of numbers") from None
     shape = arrays[0].shape
