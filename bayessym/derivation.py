@@ -17,11 +17,13 @@ from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Curve, Figure, Problem, Question, deep
 from bayessym.tree.forms import Form
+from bayessym.working.legibility import Style
 from bayessym.working.sheet import Sheet
 from bayessym.working.solution import ROUTES, Worked, solve
 from bayessym.working.statements import statement_of
 from bayessym.writing.compose import compose
 from bayessym.writing.document import Document
+from bayessym.writing.habit import habit_of
 from bayessym.writing.page import Page, Picture
 from bayessym.writing.words import Words
 
@@ -50,7 +52,8 @@ class Derivation(Document):
     @cached_property
     def worked(self) -> Worked:
         with deep():
-            return solve(self.problem, self.inference, self.solved, self.digits, self.solutions)
+            style = Style(self.digits, habit_of(self.problem, self.source).in_decimals)
+            return solve(self.problem, self.inference, self.solved, style, self.solutions)
 
     @cached_property
     def _page(self) -> Page:
@@ -73,7 +76,7 @@ class Derivation(Document):
 
     def _statement(self, page: Page, question: Question) -> Form:
         """What a plotted question asks for, in the page's notation."""
-        sheet = Sheet(self.worked.valuer, self.worked.tree.seen, self.digits, ROUTES)
+        sheet = Sheet(self.worked.valuer, self.worked.tree.seen, Style(self.digits), ROUTES)
         found = outcome(self.inference, question.build)
         forms = [question.text] if found.refusal else statement_of(sheet, found)
         page.t.same_as = {**page.t.same_as, **sheet.same_as}

@@ -354,6 +354,7 @@ class Query:
     args: tuple[Any, ...]
     given: Given
     part: tuple[Any, ...] = ()
+    over: tuple[Expr, ...] = ()  # the unknowns that a likelihood is maximised over, where the question names them
 
 
 @dataclass(frozen=True, eq=False)
@@ -436,3 +437,10 @@ def forms_in(thing: Any) -> Iterator[Any]:
         inner = []
     for item in inner:
         yield from forms_in(item)
+
+
+def roundings_in(form: Form) -> list[Rounded]:
+    """The rounded numbers that a formula shows, also where they are the looks of its symbols."""
+    inner = list(forms_in(form))
+    looks = (x.look for one in inner if isinstance(one, Expr) for x in symbols(one) if isinstance(x, Defined))
+    return [one for one in (*inner, *looks) if isinstance(one, Rounded)]

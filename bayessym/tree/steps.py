@@ -46,6 +46,15 @@ class Asked:
 
 
 @dataclass(frozen=True)
+class Payoff:
+    """A gain or a loss in terms of the option that is chosen, and for each option."""
+
+    general: Form
+    each: Mapping[Form, Form]
+    has_parts = False
+
+
+@dataclass(frozen=True)
 class Aim:
     """A `choose` line in notation, or else as it was typed. `sense` is 1 to minimise and -1 to maximise."""
 
@@ -54,6 +63,7 @@ class Aim:
     objective: Form | None
     conditions: Forms
     text: str
+    payoff: Payoff | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +100,16 @@ class PosteriorHeading(Heading): ...
 
 
 class QuestionHeading(Heading):
+    number: int
+    label: str | None
+
+
+class QuestionsHeading(Heading):
+    first: int
+    last: int
+
+
+class PosteriorAsAnswer(Heading):
     number: int
     label: str | None
 
@@ -228,6 +248,11 @@ class Evidence(Step):
     chain: Chain
 
 
+class EvidenceBySum(Step):
+    xs: Forms
+    chain: Chain
+
+
 class CompletedSquare(Step):
     x: Form
     square: Chain
@@ -314,6 +339,11 @@ class MixturePrior(Step):
 class Component(Step):
     prior: Form
     posterior: Form
+    chain: Chain
+
+
+class PointComponent(Step):
+    at: Form
     chain: Chain
 
 
@@ -551,12 +581,7 @@ class FromLaw(Step):
     chain: Chain
 
 
-class MeanAsAverage(Step):
-    family: Form
-    formula: Form
-    prior: Form
-    data: Form
-    chain: Chain
+class MeanAsAverage(Displayed): ...
 
 
 class MeanFormula(Step):
@@ -566,9 +591,10 @@ class MeanFormula(Step):
 
 
 class SecondMoment(Step):
-    family: Form
+    x: Form
     mean: Form
     variance: Form
+    checked: Checked
     chain: Chain
 
 
@@ -1092,6 +1118,10 @@ class Definition(Step):
     chain: Chain
 
 
+class Meaning(Step):
+    meaning: str
+
+
 class AsRandom(Displayed): ...
 
 
@@ -1114,7 +1144,7 @@ class LogJointNamed(Step):
 
 
 class ModeWhere(Step):
-    equations: Solved
+    checked: Checked
     places: tuple[Chain, ...]
 
 
@@ -1129,6 +1159,9 @@ class LaplacesMethod(Displayed): ...
 
 
 class WithValue(Displayed): ...
+
+
+class AtTheChoice(Displayed): ...
 
 
 class EachValue(Step):
@@ -1152,7 +1185,8 @@ class Aimed(Step):
     aim: Aim
 
 
-class Objective(Displayed): ...
+class Objective(Step):
+    aim: Aim
 
 
 class Differentiated(Step):
@@ -1165,23 +1199,35 @@ class UnderTheMean(Displayed): ...
 class QuantileByCdf(Step): ...
 
 
+class AtAQuantile(Step):
+    chance: Form
+    level: Form
+
+
 class Choice(Step):
     """Ends on a box for each chosen symbol."""
 
     chains: Sequence[Chain]
 
 
+class _AtAZeroSlope(Choice):
+    checked: Checked
+
+
 class _AtASolution(Choice):
     equations: Solved
 
 
-class ConvexLeast(_AtASolution): ...
+class ConvexLeast(_AtAZeroSlope): ...
 
 
-class LeastThere(_AtASolution): ...
+class LeastThere(_AtAZeroSlope): ...
 
 
-class GreatestThere(_AtASolution): ...
+class GreatestThere(_AtAZeroSlope): ...
+
+
+class ConvexSolved(_AtASolution): ...
 
 
 class SolvedExactly(_AtASolution): ...
@@ -1196,7 +1242,16 @@ class LeastInRange(Choice): ...
 class GreatestInRange(Choice): ...
 
 
-class BestOption(Choice): ...
+class LeastOption(Choice): ...
+
+
+class GreatestOption(Choice): ...
+
+
+class SoChosen(Choice): ...
+
+
+class FirstCount(Choice): ...
 
 
 class BestCount(Choice): ...

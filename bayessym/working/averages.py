@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sympy import Add, Expr, Mul, S, exp, floor, oo, pi, sqrt
@@ -14,9 +15,12 @@ from bayessym.algebra.events import (
     Comparison,
     Dirac,
     Event,
+    If,
+    Larger,
     Needs,
     Not,
     Pick,
+    Smaller,
     Some,
     absolute,
     is_numeric,
@@ -48,6 +52,7 @@ from bayessym.tree.forms import (
     Mean,
     Minus,
     Plus,
+    Query,
     Raised,
     StandIn,
     Times,
@@ -59,6 +64,7 @@ from bayessym.tree.forms import (
     plain,
     plus,
     raised,
+    slot,
     times,
 )
 from bayessym.working.finite import table_of
@@ -77,11 +83,12 @@ from bayessym.working.formulas import (
     split_support,
     unconditional,
 )
-from bayessym.working.integrals import integral_form, integrate, signed
-from bayessym.working.legibility import MOST_TERMS, digits_in, fits, fitting, is_short, is_simple
+from bayessym.working.integrals import integral_form, integrate, shortest, signed
+from bayessym.working.legibility import MOST_BULK, MOST_TERMS, digits_in, fits, fitting, is_short, is_simple
 from bayessym.working.normalising import SHORT_KERNEL, normalised
 from bayessym.working.sheet import Law, Sheet, at_key, cited
 
+FEW_WRITTEN = 4  # terms of a mean in which the values are put into the formula
 PLAIN_DIGITS = 4  # that a density may gain by having its constants multiplied out
 
 
@@ -105,7 +112,7 @@ def own_formula(dist: Distribution, x: Unknown, g: Expr) -> Form | None:
         return _probability(dist, x, g)
     if dist.values is not None or degree(g, {x}) not in (1, 2):
         return None
-    mean, variance = (filled(dist, formula) for formula in (lambda d: d.expectation(), lambda d: d.variance()))
+    mean, variance = _moments(dist)
     weights = coefficients(g, x)
     if mean is None or 2 in weights and variance is None:
         return None
@@ -117,8 +124,43 @@ def own_formula(dist: Distribution, x: Unknown, g: Expr) -> Form | None:
         mean, variance = (tidy(unconditional(moment)) for moment in (dist.expectation(), dist.variance()))
         if not mean.is_Rational:  # its integral is simpler than its variance
             return None
+    if any(x in symbols(node) for term in Add.make_args(g) for node in parts(term, Add)):
+        each = [
+            _mean_of_a_term(term, x, dist, mean, variance)
+            for term in sorted(Add.make_args(g), key=lambda t: x not in symbols(t))
+        ]
+        if None not in each:
+            return signed([term for term in each if term is not None])
     moments = {0: S.One, 1: mean, 2: variance if dist.expectation() == 0 else Plus([variance, raised(mean, S(2))])}
-    return signed([(weight, moments[n]) for n, weight in sorted(weights.items(), reverse=True)])
+    return signed([(_factored(weight), moments[n]) for n, weight in sorted(weights.items(), reverse=True)])
+
+
+def _moments(dist: Distribution) -> tuple[Form, Form]:
+    """The formulas of a family's mean and variance, or None for one that it lacks."""
+    return filled(dist, lambda general: general.expectation()), filled(dist, lambda general: general.variance())
+
+
+def _factored(weight: Expr) -> Expr:
+    return min(weight, weight.factor(), key=size) if size(weight) < MOST_BULK else weight
+
+
+def _mean_of_a_term(term: Expr, x: Unknown, dist: Distribution, mean: Form, variance: Form) -> tuple[Expr, Form] | None:
+    """A weight, and the mean of what it multiplies: a m + b for a x + b, and a² v + (a m + b)² for its square."""
+    weight, inner = term.as_independent(x, as_Add=False)
+    base, n = inner.as_base_exp()
+    if x not in symbols(term):
+        return term, S.One
+    if degree(inner, {x}) == 1:
+        return (
+            (-S.One, Filled(-term, {x: mean}))
+            if weight.could_extract_minus_sign()
+            else (S.One, Filled(term, {x: mean}))
+        )
+    if n != 2 or degree(base, {x}) != 1:
+        return None
+    spread = times(_factored(base.diff(x) ** 2), variance)
+    is_centred = plain(put(base, {x: unconditional(dist.expectation())})).expand() == 0
+    return weight, spread if is_centred else Plus([spread, Raised(Filled(base, {x: mean}), S(2))])
 
 
 def _density_at(dist: Distribution, at: Expr) -> Form:
@@ -179,6 +221,8 @@ def _vector_formula(law: Law, g: Expr) -> Form | None:
 def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
     """Append the lines that average g over a law. Return the mean, and the step that would introduce the chain."""
     x, dist = law.xs[0], law.dist
+    if dist is not None and degree(plain(g), {x}) in (1, 2):  # a named function of x is spelled out
+        g = put(g, {s: s.value for s in symbols(g) if isinstance(s, Defined) and x in s.arguments})
     if isinstance(dist, Multivariate):
         if (form := _vector_formula(law, g)) is not None:
             chain.eq(form, *cited(law.source))
@@ -200,6 +244,7 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
             form, Why.MEAN_SQUARE if is_square and any(isinstance(one, Raised) for one in forms_in(form)) else None
         )
         value = sheet.valuer.keeping_names(form) if symbols(sheet.valuer(form)) else sheet.worked_out(form)
+        value = value if isinstance(g, Event | Dirac) or value != plain(value) else shortest(value)
         return value, _introduced(sheet, chain, g, law)
     if law.table is not None or all((one.count or 99) <= MOST_TERMS for one in law.xs) and len(law.xs) == 1:
         return _over_table(sheet, chain, g, law)
@@ -251,16 +296,10 @@ def _introduced(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> st.Step:
     if isinstance(g, Event | Dirac) or general is None or isinstance(general, Normal) and degree(g, {x}) == 1:
         return st.FromModel(subject, chain) if law.source is None else st.FromLaw(Cite(law.source), chain)
     if degree(g, {x}) == 2:
-        return st.SecondMoment(
-            Family(general, [x]), moment_formula(general.expectation()), moment_formula(general.variance()), chain
-        )
-    family, formula = Family(general, [x]), moment_formula(general.expectation())
-    if law.tallies is None or g != x or law.subjects:
-        return st.MeanFormula(family, formula, chain)
-    prior, data = (divided(one.total, one.weight) for one in law.tallies)
-    whole = Add(*(one.weight for one in law.tallies))
-    terms = [Times([Frac(one.weight, whole), mean], True) for one, mean in zip(law.tallies, (prior, data), strict=True)]
-    return st.MeanAsAverage(family, formula, prior, data, chain.eq(Plus(terms)))
+        mean, variance = _moments(law.family)
+        claims = [Chain(Mean(subject, law.given)).eq(mean), Chain(Query("var", (subject,), law.given)).eq(variance)]
+        return st.SecondMoment(subject, mean, variance, claims, chain)
+    return st.MeanFormula(Family(general, [x]), moment_formula(general.expectation()), chain)
 
 
 def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
@@ -269,16 +308,10 @@ def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st
     live = [(value, p, key) for value, p, key in rows if value is not S.Zero]
     is_event = isinstance(g, Event) and all(value is TRUE for value, _, _ in live)
     is_lettered = all(not isinstance(x, StandIn) or x.is_named for x in law.xs)
-    if not is_event and not chain.lines and fits(g) and is_lettered:
+    if not is_event and not chain.lines and fits(g) and is_lettered and not contains(g, Pick | If):
         chain.eq(Integral(times(g, law.notation), law.xs))
     if len(live) <= MOST_TERMS:
-        is_written = size(g) > 1 and not contains(g, Event) and fits(g) and len(live) <= 4 and not parts(g, Area)
-        shown = [
-            Filled(g, dict(zip(law.xs, key, strict=True)))
-            if is_written and all(k.is_real for k in key) and not contains(g, Pick)
-            else sheet.shown(v)
-            for v, _, key in live
-        ]
+        shown = [_in_a_row(sheet, g, law.xs, key) if len(live) <= FEW_WRITTEN else sheet.shown(v) for v, _, key in live]
         terms = plus(
             [
                 sheet.shown(p) if is_event else Times([form, sheet.shown(p)])
@@ -298,6 +331,16 @@ def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st
     if law.table is None:
         return value, st.FromModel(law.xs[0], chain)
     return value, (st.AddRows if len(live) != 1 else st.ReadTable if law.is_tabulated else st.AsFound)(chain)
+
+
+def _in_a_row(sheet: Sheet, g: Expr, xs: Sequence[Unknown], key: Sequence[Expr]) -> Form:
+    """A formula with one row's values standing in it, or else its value there."""
+    picks = {node: slot() for node in parts(g, Pick)}
+    if picks and isinstance(g, Larger | Smaller):
+        return Filled(g.xreplace(picks), {at: sheet.shown(at_key(node, xs, key)) for node, at in picks.items()})
+    if size(g) > 1 and fits(g) and all(at.is_real for at in key) and not contains(g, Event | Pick | Area):
+        return Filled(g, dict(zip(xs, key, strict=True)))
+    return sheet.shown(sheet.eliminator.resolve(settle(at_key(g, xs, key))))
 
 
 def formula_of(sheet: Sheet, law: Law) -> Law:

@@ -30,6 +30,8 @@ from bayessym.working.order import TABLE_ROWS, is_finite, rows_of
 from bayessym.working.scene import Part, Scene, is_in_unit, rejoined, weight_of
 from bayessym.working.sheet import Law, Sheet
 
+ASIDES = st.Let | st.LetOnRange | st.Restated | st.MapIsMode | st.Objective | st.UnderTheMean | st.Meaning
+
 
 def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:
     xs = tuple(xs)
@@ -39,7 +41,7 @@ def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:
         parts = [part for component in scene.touched(xs) for part in component.parts]
         asides = sheet.steps[sheet.start :]  # what the question has said so far can wait until after the posterior
         is_opening = bool(parts) and not sheet.depth and given == Given(sheet.seen)
-        is_opening = is_opening and all(isinstance(step, st.Let | st.LetOnRange | st.Restated) for step in asides)
+        is_opening = is_opening and all(isinstance(step, ASIDES) for step in asides)
         if is_opening:
             del sheet.steps[sheet.start :]
         sheet.depth += 1
@@ -49,7 +51,7 @@ def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:
         found = _posterior(sheet, scene, xs, parts, has_headings) if parts else _prior(sheet, scene, xs)
         sheet.depth -= 1
         sheet.known.laws[xs, given] = found
-        is_last = not any(isinstance(step, st.QuestionHeading) for step in sheet.steps)
+        is_last = not any(isinstance(step, st.QuestionHeading | st.PosteriorAsAnswer) for step in sheet.steps)
         if has_headings or is_opening and is_last:  # later questions share it, so it stands before them all
             sheet.start = len(sheet.steps)
         sheet.steps += asides if is_opening else []

@@ -1,47 +1,57 @@
-"""The working of a `choose` line, and of a Jeffreys prior."""
+"""The working of a `choose` line."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
-from sympy import Add, Expr, S, Symbol, sqrt
+from sympy import Add, Dummy, Expr, S, Symbol, exp, oo
 
-from bayessym.algebra.events import Comparison, Equal, Pick, is_numeric
-from bayessym.algebra.symbols import Chosen, Label, Option, contains, symbols, unknowns
+from bayessym.algebra.events import AtMost, Comparison, Equal, Event, If, Pick, is_numeric
+from bayessym.algebra.rewrite import TooLarge, collect, degree, put
+from bayessym.algebra.symbols import Chosen, Label, Option, contains, parts, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.decisions.posed import Invalid, Posed, Stated, is_deferred, value_of
+from bayessym.errors import BayessymError
 from bayessym.exact.side_conditions import Declined
 from bayessym.model import joint
 from bayessym.model.variables import lineage, with_numbers
 from bayessym.numeric.pending import Pending
-from bayessym.posterior.answers import Outcome
+from bayessym.posterior.answers import Cell, Outcome
 from bayessym.posterior.problem import Decided, FoundPrior
+from bayessym.posterior.queries import Asked, Work
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Line, Relation, Solved, Table, Tabulated
 from bayessym.tree.forms import (
+    Defined,
     Derivative,
-    Family,
+    Equated,
     Filled,
     Form,
     Given,
+    Mean,
     Named,
+    Query,
     Rounded,
-    Subject,
-    applied,
     defined,
-    density,
-    plus,
-    times,
+    divided,
+    plain,
 )
+from bayessym.working.boxes import final_forms
+from bayessym.working.conclusions import leads_to
 from bayessym.working.definitions import put_in
-from bayessym.working.legibility import fits
+from bayessym.working.formulas import range_of, simplest
+from bayessym.working.integrals import shortest, signed
+from bayessym.working.legibility import fits, fitting, is_rounded
+from bayessym.working.quantiles import quantile
 from bayessym.working.queries import work_query
-from bayessym.working.sheet import MOST_SHOWN_DIGITS, Sheet
-from bayessym.working.statements import asked_in, seen_in, written_as
+from bayessym.working.sheet import MOST_SHOWN_DIGITS, Found, Sheet
+from bayessym.working.statements import asked_in, seen_in, wording_of, written_as
 
-MOST_WORKED, MOST_TABLED = 3, 12  # options whose objective is worked, and listed
+MOST_WORKED, MOST_TABLED = 4, 12  # options whose objective is worked, and listed
 Route = Callable[[], object]
 
 
@@ -53,11 +63,28 @@ def aim_of(sheet: Sheet, decided: Decided) -> st.Aim:
     with sheet.observing(stated.inference):
         objective = written_as(sheet, stated.objective) if stated.sense else None
         conditions = tuple(written_as(sheet, event) for event in stated.conditions)
-    return st.Aim(tuple(posed.symbols), stated.sense, objective, conditions, decided.decision.text)
+    return st.Aim(
+        tuple(posed.symbols), stated.sense, objective, conditions, decided.decision.text, _payoff(posed, stated)
+    )
+
+
+def _payoff(posed: Posed, stated: Stated) -> st.Payoff | None:
+    """What is averaged, if each option has a formula of its own for it."""
+    (x, *others), works = posed.symbols, stated.works
+    if others or not isinstance(x, Option) or len(works) != 1 or works[0].name != "mean" or works[0].inner:
+        return None
+    g = works[0].args[0]
+    is_listed = any(x in symbols(node.args[0]) and not unknowns(node.args[0]) for node in parts(g, Pick | If))
+    if not is_listed or not unknowns(g) or len(x.values) > MOST_TABLED:
+        return None
+    return st.Payoff(g, {value: put(g, {x: value}) for value in x.values})
 
 
 def _example(decided: Decided) -> Stated | None:
     """The queries as they were asked, in letters or else at some point. A chosen symbol prints as its letter."""
+    if any(isinstance(x, Option) for x in decided.posed.symbols):
+        with suppress(BayessymError, TooLarge):
+            return decided.posed.general
     return vars(decided.posed).get("general") or next(iter(decided.posed.tried.values()), None)
 
 
@@ -77,24 +104,39 @@ def is_needed(settled: Decided | FoundPrior, found: Outcome) -> bool:
 def is_boxed_in_this_part(sheet: Sheet, found: Outcome) -> bool:
     """Whether a question only asks for a value that the working of its part has just chosen."""
     own = itertools.takewhile(lambda step: not isinstance(step, st.PartHeading), reversed(sheet.steps))
-    boxed = (chain.left for step in own if isinstance(step, st.Choice) for chain in step.chains)
-    asked = getattr(found.result, "formula", None)
-    return isinstance(asked, Chosen) and any(left.look.name == asked.name for left in boxed)
+    return boxes_all(own, found)
 
 
-def routes(sheet: Sheet, decided: Decided) -> Iterator[Route]:
+def boxes_all(steps: Iterable[st.Step], found: Outcome) -> bool:
+    """Whether a question only asks for values that some steps have chosen."""
+    boxed = {chain.left.look.name for step in steps if isinstance(step, st.Choice) for chain in step.chains}
+    asked = [] if found.refusal or isinstance(found.result, dict) else [cell.formula for cell in found.cells]
+    return bool(asked) and all(isinstance(x, Chosen) and x.name in boxed for x in asked)
+
+
+@dataclass(frozen=True)
+class Choosing:
+    """A `choose` line, with the values that meet its aim."""
+
+    posed: Posed
+    point: Mapping[Symbol, Expr]
+    aim: st.Aim
+
+
+def routes(sheet: Sheet, decided: Decided, aim: st.Aim) -> Iterator[Route]:
     """Yield ways to show a choice, the fullest first."""
     posed, point = decided.posed, decided.values
     assert point is not None
+    choice = Choosing(posed, point, aim)
     if any(isinstance(x, Option) for x in posed.symbols):
-        yield from [partial(_by_options, sheet, posed, point)] * (len(posed.symbols) == 1)
+        yield from [partial(_by_options, sheet, choice)] * (len(posed.symbols) == 1)
     elif len(posed.symbols) == 1 and posed.symbols[0].is_integer:
-        yield from (partial(_by_neighbours, sheet, posed, point, worked) for worked in (True, False))
+        yield from (partial(_by_neighbours, sheet, choice, worked) for worked in (True, False))
     elif not posed.general.sense:
-        yield from (partial(_by_equations, sheet, posed, point, worked) for worked in (True, False))
+        yield from (partial(_by_equations, sheet, choice, worked) for worked in (True, False))
     else:
-        yield from (partial(route, sheet, posed, point) for route in (_by_slope_of_the_loss, _by_derivative))
-        yield partial(_by_comparison, sheet, posed, point)
+        ways = _by_moments, _by_a_quantile, _by_slope_of_the_loss, _by_derivative, _by_comparison
+        yield from (partial(way, sheet, choice) for way in ways)
     yield partial(_by_computer, sheet, point)
 
 
@@ -103,75 +145,170 @@ def _by_computer(sheet: Sheet, point: Mapping[Symbol, Expr]) -> bool:
     return True
 
 
-def _boxes(sheet: Sheet, point: Mapping[Symbol, Expr]) -> list[Chain]:
+def _boxes(sheet: Sheet, point: Mapping[Symbol, Expr], *working: Form) -> list[Chain]:
+    """Each chosen value in its box, after any lines that lead to it."""
     chains = []
     for x, value in point.items():
-        chain = Chain(Named(x, value))
-        chain = chain.eq(value) if isinstance(value, Label) or not is_numeric(value) else sheet.end(chain, value)
-        chain.lines = [Line(Relation.EQUALS, line.form, boxed=True) for line in chain.lines]
-        chains.append(chain)
+        is_number = is_numeric(value) and not isinstance(value, Label)
+        cell = Cell(value, value, sheet.numerics.ball(value, sheet.style.digits + 3) if is_number else None)
+        finals = final_forms(cell, sheet.style.digits) or [value]
+        lines = [Line(Relation.EQUALS, form) for form in working if fits(form)]
+        finals = finals[-1:] if is_rounded(lines[-1:]) else finals
+        chains.append(Chain(Named(x, value), lines=lines + [Line(Relation.EQUALS, one, boxed=True) for one in finals]))
     return chains
 
 
-def _formula(sheet: Sheet, stated: Stated, written: Expr, left: Form | None = None) -> Chain:
-    """Work the queries in an objective, or in a side of a condition, as far as a formula in the symbols."""
-    value = tidy(value_of(written))
-    if is_deferred(value):
-        raise Declined
-    chain = Chain(written_as(sheet, written) if left is None else left)
-    with sheet.observing(stated.inference):
-        if asked_in(written):
-            put_in(sheet, chain, with_numbers(written), value, work_query)
-    return sheet.end(chain, value)
+def _in_letters(sheet: Sheet, choice: Choosing, asked: Asked) -> Found:
+    """Work a query as a formula in the symbols, and keep that for a question that asks for it after the choice."""
+    found = sheet.show(work_query(sheet, asked))
+    formula = found.value if found.value == plain(found.value) else tidy(asked.value)
+    if (
+        not is_deferred(asked.value)
+        and not contains(asked.value, Pending)
+        and not symbols(formula).isdisjoint(choice.point)
+    ):
+        point = {x: at for x, at in choice.point.items() if x in symbols(formula)}
+        sheet.known.in_letters[wording_of(sheet, asked)] = formula, point
+    return found
 
 
-def _objective(sheet: Sheet, posed: Posed) -> Expr:
-    """Name the objective as a function of the symbols, and work it out."""
-    general = posed.general
-    name = defined(tidy(value_of(general.objective)), "R" if general.sense > 0 else "U", "F", arguments=posed.symbols)
-    sheet.add(st.Objective(Chain(name, inline=True).eq(written_as(sheet, general.objective))))
-    if (chain := _formula(sheet, general, general.objective, name)).lines and fits(name.value):
-        sheet.add(st.Hence(chain))
+def _named(sheet: Sheet, choice: Choosing) -> Defined:
+    """Name the objective as a function of the symbols."""
+    general, aim = choice.posed.general, choice.aim
+    wishes = ("R", "F", "G", "H") if general.sense > 0 else ("U", "F", "G", "H")
+    name = defined(value_of(general.objective), *wishes, arguments=choice.posed.symbols)
+    sheet.add(st.Objective(replace(aim, objective=Equated(name, aim.objective))))
     return name
 
 
-def _conclusion(posed: Posed) -> Callable[..., st.Step]:
-    return st.LeastThere if posed.general.sense > 0 else st.GreatestThere
+def _objective(sheet: Sheet, choice: Choosing) -> tuple[Defined, Expr]:
+    """Name the objective, and work it out as far as a formula in the symbols."""
+    general, name = choice.posed.general, _named(sheet, choice)
+    if is_deferred(value := shortest(name.value)):
+        raise Declined
+    mark, chain = len(sheet.steps), Chain(name)
+    with sheet.observing(general.inference):
+        if isinstance(general.objective, Asked):
+            found = _in_letters(sheet, choice, general.objective)
+            if leads_to(sheet, min(mark, sheet.start), name, found):
+                return name, found.value if found.value == plain(found.value) else value
+        elif asked_in(general.objective):
+            put_in(sheet, chain, with_numbers(general.objective), value, lambda _, x: _in_letters(sheet, choice, x))
+    if sheet.end(chain, value).lines and fits(value):
+        sheet.add(st.Hence(chain))
+    return name, value
 
 
-def _by_derivative(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Expr]) -> bool:
+def _by_derivative(sheet: Sheet, choice: Choosing) -> bool:
+    posed, point = choice.posed, choice.point
     if contains(posed.general.loss, Pending) or not fits(tidy(posed.general.loss)):
         raise Declined
-    name, is_partial = _objective(sheet, posed), len(point) > 1
-    slopes = {x: tidy(name.value.diff(x)) for x in point}
-    chains = [Chain(Derivative(name, x, is_partial)).eq(slope) for x, slope in slopes.items() if fits(slope)]
-    if len(chains) == len(point):
-        sheet.add(st.Differentiated(chains))
-    zero = Solved([(Derivative(name, x, is_partial), S.Zero) for x in point], dict(point))
-    sheet.add(
-        (st.ConvexLeast if posed.is_convex and posed.general.sense > 0 else _conclusion(posed))(
-            _boxes(sheet, point), zero
-        )
-    )
+    (name, formula), is_partial = _objective(sheet, choice), len(point) > 1
+    chains = [Chain(Derivative(name, x, is_partial)).eq(fitting(shortest(formula.diff(x)))) for x in point]
+    sheet.add(st.Differentiated(chains))
+    zero = Solved([(chain.left, S.Zero) for chain in chains], dict(point))
+    step = st.GreatestThere if posed.general.sense < 0 else st.ConvexLeast if posed.is_convex else st.LeastThere
+    sheet.add(step(_boxes(sheet, point), [zero]))
     return True
 
 
-def _by_slope_of_the_loss(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Expr]) -> bool:
-    """Where the expected loss has no short formula, or kinks, differentiate under the mean."""
-    general = posed.general
-    is_plain = not contains(general.loss, Pending | Comparison) and fits(tidy(general.loss))
-    if is_plain or len(point) > 1 or not posed.is_convex or general.sense < 0:
+def _expected_loss(choice: Choosing) -> tuple[Symbol, Work]:
+    """The one symbol, and the mean of a convex loss that it is to make least."""
+    general, (x, *others) = choice.posed.general, choice.point
+    if others or not isinstance(general.objective, Asked) or general.sense < 0 or not choice.posed.is_convex:
         raise Declined
-    (x,) = point
-    name = defined(value_of(general.objective), "R", "F", arguments=[x])
-    sheet.add(st.Objective(Chain(name, inline=True).eq(written_as(sheet, general.objective))))
-    slope = posed.slope(x)
+    return x, general.objective.work
+
+
+def _separated(slope: Expr, x: Symbol) -> dict[Expr, Expr]:
+    """Write a slope as Σ f(x) h(θ), and return the f of each h."""
+    if degree(slope, {x}) is not None:
+        products = [
+            power * one for power, weight in collect(slope, {x}).items() for one in Add.make_args(weight.factor())
+        ]
+    else:
+        products = [term.xreplace({e: e.expand() for e in parts(term, exp)}) for term in Add.make_args(slope)]
+    terms: dict[Expr, Expr] = {}
+    for product in products:
+        weight, inner = product.as_independent(*unknowns(slope), as_Add=False)
+        if x in symbols(inner):
+            raise Declined
+        terms[inner] = terms.get(inner, S.Zero) + weight
+    return dict(sorted(terms.items(), key=lambda term: x not in symbols(term[1])))
+
+
+def _by_moments(sheet: Sheet, choice: Choosing) -> bool:
+    """Differentiate a smooth loss under the mean, which leaves a few means that are free of the symbol."""
+    x, work = _expected_loss(choice)
+    if contains(loss := with_numbers(work.args[0]), Event) or work.inner:
+        raise Declined
+    name, terms = _named(sheet, choice), _separated(loss.diff(x), x)
+    with sheet.observing(work.inference):
+        given = Given(seen_in(sheet, work.inference))
+        means = [S.One if h is S.One else Mean(h, given) for h in terms]
+        slope = signed(list(zip(terms.values(), means, strict=True)))
+        sheet.add(st.UnderTheMean(Chain(Derivative(name, x)).eq(Mean(loss.diff(x), given)).eq(fitting(slope))))
+        values = [sheet.show(sheet.mean(h, given)).form for h in terms]
+    working = []
+    if all(degree(weight, {x}) in (0, 1) for weight in terms.values()):  # A x - B vanishes at B/A
+        slopes, levels = zip(*((w.diff(x), -put(w, {x: S.Zero})) for w in terms.values()), strict=True)
+        unit = next(filter(None, slopes))
+        for forms in (means, values):
+            sides = (signed([(w / unit, m) for w, m in zip(ws, forms, strict=True) if w]) for ws in (levels, slopes))
+            working.append(divided(*sides))
+    zero = Solved([(signed(list(zip(terms.values(), values, strict=True))), S.Zero)], dict(choice.point))
+    boxes = _boxes(sheet, choice.point, *working)
+    sheet.add(st.ConvexLeast(boxes, [zero]) if working else st.ConvexSolved(boxes, zero))
+    return True
+
+
+def _slope_under_the_mean(sheet: Sheet, choice: Choosing, x: Symbol) -> tuple[Expr, Form]:
+    """Return the objective's slope in terms of queries, and as it is shown."""
+    name, slope = _named(sheet, choice), choice.posed.slope(x)
+    looks = {one: written_as(sheet, one) for one in asked_in(slope)}
+    for one in (one for one in looks if one.work.name == "P"):
+        looks[one] = Named(Mean(simplest(one.work.args[0]), Given(seen_in(sheet, one.work.inference))), one.value)
+    sheet.add(st.UnderTheMean(Chain(Named(Derivative(name, x), value_of(slope))).eq(shown := Filled(slope, looks))))
+    return slope, shown
+
+
+def _by_a_quantile(sheet: Sheet, choice: Choosing) -> bool:
+    """The slope of a loss that is linear on each side is linear in the distribution function."""
+    x, work = _expected_loss(choice)
+    (theta, *others) = unknowns(work.args[0])
+    if others or theta.discrete or theta.mixed:
+        raise Declined
+    (slope, _), below = _slope_under_the_mean(sheet, choice, x), Dummy()
+    ranges = {one: range_of(one.work.args[0], theta) for one in asked_in(slope) if one.work.name == "P"}
+    sides = {(-oo, x): below, (x, oo): 1 - below}
+    if any(one is None or (one.lower, one.upper) not in sides for one in ranges.values()):
+        raise Declined
+    linear = put(with_numbers(slope), {one: sides[own.lower, own.upper] for one, own in ranges.items() if own})
+    if asked_in(linear) or x in symbols(linear) or degree(linear, {below}) != 1:
+        raise Declined
+    level = tidy(-put(linear, {below: S.Zero}) / linear.diff(below))
+    with sheet.observing(work.inference):
+        given = Given(seen_in(sheet, work.inference))
+        sheet.attempt(lambda: sheet.distribution(theta, given))
+        sheet.add(st.AtAQuantile(Mean(AtMost(theta, x), given), level))
+        query = Query("median", (theta,), given) if level == S.Half else Query("quantile", (theta, level), given)
+        if query not in sheet.known.queries:
+            sheet.known.queries[query] = quantile(sheet, query)
+    sheet.add(st.SoChosen(_boxes(sheet, choice.point, query)))
+    return True
+
+
+def _by_slope_of_the_loss(sheet: Sheet, choice: Choosing) -> bool:
+    """Where the expected loss has no short formula, or kinks, differentiate under the mean."""
+    general, (x, *others) = choice.posed.general, choice.point
+    is_plain = not contains(general.loss, Pending | Comparison) and fits(tidy(general.loss))
+    if is_plain or others or not choice.posed.is_convex or general.sense < 0:
+        raise Declined
+    slope, shown = _slope_under_the_mean(sheet, choice, x)
     with sheet.observing(general.inference):
         for asked in asked_in(slope):
             sheet.attempt(partial(_distribution_for, sheet, asked))
-    left = Named(Derivative(name, x), value_of(slope))
-    sheet.add(st.UnderTheMean(Chain(left).eq(written_as(sheet, slope))))
-    sheet.add(st.ConvexLeast(_boxes(sheet, point), Solved([(written_as(sheet, slope), S.Zero)], dict(point))))
+    sheet.add(st.ConvexLeast(_boxes(sheet, choice.point), [Solved([(shown, S.Zero)], dict(choice.point))]))
     return True
 
 
@@ -180,34 +317,35 @@ def _distribution_for(sheet: Sheet, asked: Expr) -> object:
     return len(held) == 1 and sheet.distribution(next(iter(held)), Given(seen_in(sheet, asked.work.inference))) or None
 
 
-def _by_comparison(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Expr]) -> bool:
-    _objective(sheet, posed)
-    _conditions(sheet, posed)
-    sheet.add((st.LeastInRange if posed.general.sense > 0 else st.GreatestInRange)(_boxes(sheet, point)))
+def _by_comparison(sheet: Sheet, choice: Choosing) -> bool:
+    _objective(sheet, choice)
+    _conditions(sheet, choice)
+    sheet.add((st.LeastInRange if choice.aim.sense > 0 else st.GreatestInRange)(_boxes(sheet, choice.point)))
     return True
 
 
-def _conditions(sheet: Sheet, posed: Posed) -> None:
+def _conditions(sheet: Sheet, choice: Choosing) -> None:
     """Work the queries in the conditions. One on a quantile is stated through the cdf."""
+    posed = choice.posed
     for written, used in zip(posed.general.conditions, posed.conditions, strict=True):
         if written != used and sheet.is_new("by the cdf"):
             sheet.add(st.QuantileByCdf())
         with sheet.observing(posed.general.inference):
             for asked in (one for one in asked_in(used) if not is_deferred(one.value)):
-                sheet.show(work_query(sheet, asked))
+                _in_letters(sheet, choice, asked)
 
 
-def _by_equations(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Expr], is_worked: bool) -> bool:
+def _by_equations(sheet: Sheet, choice: Choosing, is_worked: bool) -> bool:
+    posed, point = choice.posed, choice.point
     equations = [event for event in posed.conditions if isinstance(event, Equal)]
     if not equations or is_deferred(value_of(Add(*(event.gap for event in equations)))):
         raise Declined
     if is_worked:
-        _conditions(sheet, posed)
+        _conditions(sheet, choice)
 
     def shown(side: Expr) -> Form:
-        return (
-            value if fits(value := tidy(value_of(side))) and not contains(value, Pending) else written_as(sheet, side)
-        )
+        value = shortest(value_of(side))
+        return value if fits(value) and not contains(value, Pending) else written_as(sheet, side)
 
     with sheet.observing(posed.general.inference):
         sides = [(shown(event.args[0]), shown(event.args[1])) for event in equations]
@@ -216,7 +354,7 @@ def _by_equations(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Expr], is_w
     return True
 
 
-def _table(sheet: Sheet, x: Symbol, rows: Mapping[Expr, Stated]) -> Table:
+def _table(sheet: Sheet, x: Symbol, rows: Mapping[Expr, Stated], objective: Form | None = None) -> Table:
     """The objective, and each side of a condition that holds a query, at some values of one symbol."""
 
     def formulas(stated: Stated) -> list[Expr]:
@@ -227,7 +365,8 @@ def _table(sheet: Sheet, x: Symbol, rows: Mapping[Expr, Stated]) -> Table:
     for j, written in enumerate(formulas(first)):
         values = [tidy(value_of(formulas(stated)[j])) for stated in rows.values()]
         with sheet.observing(first.inference):
-            head = Named(written_as(sheet, written), Pick.of(x, dict(zip(rows, values, strict=True))))
+            look = objective if objective is not None and written == first.objective else written_as(sheet, written)
+            head = Named(look, Pick.of(x, dict(zip(rows, values, strict=True))))
         columns.append(Tabulated(head, _told_apart(sheet, values)))
     if not columns:
         raise Declined
@@ -254,18 +393,24 @@ def _rows(posed: Posed, values: Sequence[Expr]) -> dict[Expr, Stated]:
     return found
 
 
-def _by_options(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Expr]) -> bool:
-    ((x, best),) = point.items()
-    rows = _rows(posed, x.values if len(x.values) <= MOST_TABLED else _around(x.values, best))
-    for value in list(rows)[: MOST_WORKED if len(rows) <= MOST_WORKED else 1]:
-        sheet.add(st.WithValue(Chain(Named(x, value), inline=True).eq(value)))
+def _by_options(sheet: Sheet, choice: Choosing) -> bool:
+    ((x, best),), aim = choice.point.items(), choice.aim
+    rows = _rows(choice.posed, x.values if len(x.values) <= MOST_TABLED else _around(x.values, best))
+    worked = list(rows)[: MOST_WORKED if len(rows) <= MOST_WORKED else 1]
+    for value in worked:
+        if aim.payoff is None:
+            sheet.add(st.WithValue(Chain(Named(x, value), inline=True).eq(value)))
         with sheet.observing(rows[value].inference):
-            for asked in (
-                one for formula in (rows[value].objective, *rows[value].conditions) for one in asked_in(formula)
-            ):
+            for asked in (one for side in (rows[value].objective, *rows[value].conditions) for one in asked_in(side)):
                 sheet.show(work_query(sheet, asked))
-    sheet.add(st.EachOption(_table(sheet, x, rows)))
-    sheet.add(st.BestOption(_boxes(sheet, point)))
+    is_plain = aim.payoff is not None and all(map(unknowns, aim.payoff.each.values())) and not aim.conditions
+    if not (is_plain and len(worked) == len(rows) and isinstance(rows[best].objective, Asked)):
+        sheet.add(st.EachOption(_table(sheet, x, rows, aim.objective)))
+    sheet.add(
+        (st.LeastOption if aim.sense > 0 else st.GreatestOption if aim.sense else st.SoChosen)(
+            _boxes(sheet, choice.point)
+        )
+    )
     return True
 
 
@@ -274,31 +419,15 @@ def _around(values: Sequence[Expr], best: Expr) -> Sequence[Expr]:
     return values[max(place - 2, 0) : place + 3]
 
 
-def _by_neighbours(sheet: Sheet, posed: Posed, point: Mapping[Symbol, Expr], is_worked: bool) -> bool:
-    ((x, best),) = point.items()
+def _by_neighbours(sheet: Sheet, choice: Choosing, is_worked: bool) -> bool:
+    ((x, best),), posed, name = choice.point.items(), choice.posed, None
     if is_worked:
         if asked_in(posed.general.objective):
-            _objective(sheet, posed)
-        _conditions(sheet, posed)
+            name, _ = _objective(sheet, choice)
+        _conditions(sheet, choice)
     if best.is_Integer:
-        sheet.add(st.NearTheBest(_table(sheet, x, _rows(posed, [n for n in (best - 1, best, best + 1) if n >= 0]))))
-    sheet.add(st.BestCount(_boxes(sheet, point)))
-    return True
-
-
-def jeffreys(sheet: Sheet, found: FoundPrior) -> bool:
-    """The information in one draw of each observed variable, and the prior that its root gives."""
-    theta, forms = found.variable, [sheet.show(work_query(sheet, asked)).form for _, asked in found.terms]
-    total = plus([times(count, form) for (count, _), form in zip(found.terms, forms, strict=True)])
-    held = {
-        s: theta if s.name == theta.name else s.of
-        for s in symbols(Add(*(a.value for _, a in found.terms)))
-        if hasattr(s, "of")
-    }
-    root = applied(sqrt, Filled(total, held))
-    given = Given(held=tuple(theta.parents))
-    chain = Chain(density([theta], given), [theta]).prop(root)
-    sheet.add(st.JeffreysPrior(chain.prop(theta.dist.formula(theta)) if hasattr(theta.dist, "expr") else chain))
-    if not hasattr(theta.dist, "expr"):
-        sheet.add(st.Hence(Chain(Subject(density([theta], given))).sim(Family(theta.dist, [theta]))))
+        rows = _rows(posed, [n for n in (best - 1, best, best + 1) if n >= 0])
+        sheet.add(st.NearTheBest(_table(sheet, x, rows, name)))
+    is_first = choice.aim.conditions and choice.aim.sense > 0 and getattr(choice.aim.objective, "form", None) == x
+    sheet.add((st.FirstCount if is_first else st.BestCount)(_boxes(sheet, choice.point)))
     return True

@@ -15,7 +15,7 @@ from bayessym.algebra.events import (
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains
 from bayessym.tree import steps as st
-from bayessym.tree.displays import Chain
+from bayessym.tree.displays import Chain, Line, Relation
 from bayessym.tree.forms import (
     Cases,
     Form,
@@ -79,3 +79,12 @@ def _repeats_a_letter(form: Form) -> bool:
     """Whether a product would read as x x."""
     letters = [one for one in forms_in(form) if isinstance(one, Unknown)] if isinstance(form, Times) else []
     return len(set(letters)) < len(letters)
+
+
+def leads_to(sheet: Sheet, mark: int, left: Form, found: Found) -> bool:
+    """If the steps since a mark end on the chain of a result, let that chain start from something equal to it."""
+    if (chain := found.chain) is None or sheet.last_chains(mark) != [chain]:
+        return False
+    chain.lines.insert(0, Line(Relation.EQUALS, chain.left))
+    chain.left, chain.working = left, None if chain.working is None else chain.working + 1
+    return True

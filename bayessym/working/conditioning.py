@@ -34,15 +34,16 @@ from bayessym.tree.forms import (
     Mean,
     Minus,
     as_equation,
+    density,
     plain,
     times,
 )
 from bayessym.working import general
-from bayessym.working.averages import over_law
+from bayessym.working.averages import formula_of, over_law, own_formula
 from bayessym.working.conclusions import combined, concluded, finished
 from bayessym.working.finite import table_of
 from bayessym.working.formulas import is_point, range_of
-from bayessym.working.legibility import bulk, fits
+from bayessym.working.legibility import bulk, fits, fitting
 from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite
 from bayessym.working.scene import Scene, is_in_unit, weight_of
 from bayessym.working.sheet import Found, Law, Sheet
@@ -109,6 +110,26 @@ def by_multiplication(sheet: Sheet, scene: Scene, notation: Mean) -> Found | Non
             each = [sheet.mean(first, given), sheet.mean(rest, given.seeing(first))]
             return combined(sheet, st.Multiplication, notation, each, times)
     return None
+
+
+def by_margins(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """An event on two independent variables that have unknown parameters: find each one's own distribution first."""
+    g, xs = notation.of, in_order(scene.free(notation.of))
+    if not isinstance(g, Event) or len(xs) != 2 or sheet.is_direct or any(map(is_finite, xs)):
+        return None
+    closures = [scene.closure([x]) for x in xs]
+    if not closures[0].isdisjoint(closures[1]) or all(len(closure) == 1 for closure in closures):
+        return None
+    (x, y), (outer, inner) = xs, (sheet.distribution(one, notation.given) for one in xs)
+    if outer.dist is None or inner.dist is None or (form := own_formula(inner.dist, y, g)) is None:
+        return None
+    chance = Chain(Mean(g, notation.given.holding(x))).eq(fitting(form))
+    chain = Chain(notation).eq(Integral(times(chance.left, density([x], outer.given)), [x]))
+    kernel = formula_of(sheet, replace(outer, xs=(x,)))
+    chain.eq(fitting(Integral(times(form, kernel.kernel * kernel.support), [x])), Why.INSERT)
+    sheet.add(st.FromModel(y, chance))
+    lead = st.AveragePosterior if scene.touched([x]) else st.AveragePrior
+    return concluded(sheet, lead((x,), chain), chain, sheet.valuer(notation))
 
 
 def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:

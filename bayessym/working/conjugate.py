@@ -34,6 +34,7 @@ from bayessym.tree.forms import (
     Frac,
     Given,
     JointNormal,
+    Mean,
     Minus,
     Plus,
     Raised,
@@ -137,6 +138,18 @@ def _tallies(prior: dict[str, Expr], gains: dict[str, Expr]) -> tuple[Tally, Tal
     is_plain = all(size(part) <= LONGEST_GAIN for one in (before, added) for part in (one.total, one.weight))
     weighs = all(positive(plain(one.weight)) for one in (before, added))
     return (before, added) if is_plain and weighs and all(nonnegative(plain(gain)) for gain in gains.values()) else None
+
+
+def as_weighted_average(sheet: Sheet, notation: Form) -> None:
+    """Say of a conjugate mean that has just been found how it weighs the prior and the data."""
+    if not isinstance(notation, Mean) or not notation.of.is_Symbol or notation.given != Given(sheet.seen):
+        return
+    law = sheet.known.laws.get(((notation.of,), sheet.relevant([notation.of], notation.given)))
+    if law is None or law.tallies is None or law.tallies[1].total == 0 or not sheet.is_new(st.MeanAsAverage):
+        return
+    whole = Add(*(one.weight for one in law.tallies))
+    terms = [Times([Frac(one.weight, whole), divided(one.total, one.weight)], True) for one in law.tallies]
+    sheet.add(st.MeanAsAverage(Chain(notation).eq(Plus(terms))))
 
 
 def _read_off(kernel: Expr, x: Variable) -> dict[str, Form]:
@@ -324,7 +337,13 @@ def mixture(sheet: Sheet, scene: Scene, x: Variable, seen: Sequence[Seen], conte
         if updated is None or not is_numeric(plain(value)) and unknowns(plain(value)):
             raise Declined
         chain.left = mass = defined(sheet.worked_out(value), f"c_{j}", f"I_{j}", positive=True)
-        sheet.add(st.Component(Family(part, [x]), Family(updated, [x]), sheet.end(chain, mass.value)))
+        updated, chain = sheet.readable(updated), sheet.end(chain, mass.value)
+        is_point = isinstance(part, Point)
+        sheet.add(
+            st.PointComponent(part.at, chain)
+            if is_point
+            else st.Component(Family(part, [x]), Family(updated, [x]), chain)
+        )
         masses.append(mass)
         components.append(updated)
     weights = [weight / prior.total for weight in prior.p]
@@ -338,7 +357,10 @@ def mixture(sheet: Sheet, scene: Scene, x: Variable, seen: Sequence[Seen], conte
             divided(times(weight, mass), plus([times(*pair) for pair in zip(weights, masses, strict=True)]))
         )
         chains.append(sheet.end(chain, share.value))
-    dist = Mixture([w.value if is_short(w.value) and w.value.is_Rational else w for w in shares], components)
+    if all(is_numeric(w.value) for w in shares):
+        cells = zip(shares, sheet.column([w.value for w in shares]), strict=True)
+        shares = [cell if isinstance(cell, Expr) else defined(w.value, look=cell) for w, cell in cells]
+    dist = Mixture(shares, components)
     dist.total = S.One
     named = statement([x], scene.given, Family(dist, [x]))
     sheet.add(st.MixtureWeights(chains, named))

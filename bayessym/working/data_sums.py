@@ -31,7 +31,6 @@ from bayessym.tree.forms import (
     raised,
     times,
 )
-from bayessym.working.legibility import is_simple
 from bayessym.working.sheet import Sheet
 
 FEW_FACTORS = 8  # of a product over the data that is worked out
@@ -221,7 +220,7 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
             added = (
                 helper._added(put(look.body, {x: kept(at) for x, at in means.items()}))
                 if not means
-                else _deviations(look, means)
+                else _deviations(look, {x: sheet.shown(at) for x, at in means.items()})
             )
             if added is not None:
                 chain.eq(added)
@@ -229,7 +228,9 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
     if chains:
         sheet.add(st.Sums(chains))
     is_typed = any(isinstance(x, Defined) and isinstance(x.look, Expr) for x in symbols(expr))
-    numbers = {x: x.value if is_simple(x.value) else defined(x.value, look=sheet.shown(x.value)) for x in sums_in(expr)}
+    numbers = {
+        x: x.value if sheet.style.keeps(x.value) else defined(x.value, look=sheet.shown(x.value)) for x in sums_in(expr)
+    }
     return put(expr, {x: kept(number) if is_typed else number for x, number in numbers.items()})
 
 
@@ -245,14 +246,9 @@ def _is_binary(expr: Expr) -> bool:
     return isinstance(expr, Column) and set(expr.entries) <= {0, 1}
 
 
-def _deviations(look: Repeated, means: dict[Expr, Expr]) -> Form | None:
+def _deviations(look: Repeated, means: dict[Expr, Form]) -> Form | None:
     (column, *others) = in_order(lists_in(look.body))
-    if (
-        others
-        or column.length != look.rows.size
-        or column.length > MOST_ADDED
-        or not all(m.is_Rational for m in means.values())
-    ):
+    if others or column.length != look.rows.size or column.length > MOST_ADDED:
         return None
     return plus([Filled(look.body, {column: to_sympy(entry), **means}) for entry in column.entries])
 

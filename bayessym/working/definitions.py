@@ -4,42 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
-from sympy import Expr, S, pi
+from sympy import Expr, S
 
-from bayessym.algebra.events import Pick, is_numeric
-from bayessym.algebra.special import power
-from bayessym.algebra.symbols import Label
+from bayessym.algebra.events import Equal, Not, Pick, is_numeric
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.special import Incomplete, Phi
+from bayessym.algebra.symbols import Label, contains, size, unknowns
 from bayessym.algebra.tidy import tidy
-from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import with_numbers
 from bayessym.posterior import queries as solver
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.queries import Asked, Work
 from bayessym.tree import steps as st
-from bayessym.tree.displays import Chain, Solved
+from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
-    Array,
-    Block,
     Derivative,
-    Determinant,
-    Estimate,
-    Family,
     Filled,
     Form,
     Frac,
     Given,
+    Mean,
     Named,
+    Observed,
     Query,
-    Raised,
-    Subject,
+    Times,
+    as_equation,
     defined,
-    density,
-    times,
+    plus,
 )
-from bayessym.working.legibility import fits
+from bayessym.working import general
+from bayessym.working.approximation import approximate, laplace
+from bayessym.working.conclusions import leads_to
+from bayessym.working.finite import keys_of, likelihoods_of, table_of
+from bayessym.working.legibility import fits, fitting
+from bayessym.working.order import is_finite
 from bayessym.working.sheet import Found, Sheet
+from bayessym.working.spread import arithmetic
 from bayessym.working.statements import asked_in, notation_of, plain_notation, seen_in, subjects_of, written_as
 
 Worker = Callable[[Sheet, Asked], Found]
@@ -65,32 +67,99 @@ def by_definition(sheet: Sheet, asked: Asked, work: Worker) -> Found:
     if own.name == "limit":
         return _limit(sheet, asked, work)
     if own.name == "evidence":
-        return _laplace(sheet, asked)
+        return laplace(sheet, asked)
     formula, at = own.ledger.notes.get("formula", (own.definition, None))
     if own.name == "for" or isinstance(formula, Pick):  # only its parts need working
         found = [sheet.show(work(sheet, x)) for x in asked_in(formula)]
         if isinstance(formula, Pick) and own.name != "entropy":
-            sheet.looks[asked.value] = left
+            sheet.looks.setdefault(asked.value, left)
         return found[0] if formula.is_Symbol and found else Found(left, asked.value, left)
     if own.name == "fisher":
         return _information(sheet, asked, formula, at, work)
+    if own.name == "bayes_factor":
+        return sheet.attempt(lambda: _by_likelihoods(sheet, asked)) or _by_odds(sheet, asked, work)
     for law in (arg for arg in own.args if isinstance(arg, solver.Law)):
         _derive(sheet, law)
-    meaning = f"{'joint_' * (len(own.args) > 1) or 'conditional_'}entropy" if own.name == "entropy" else own.name
-    if meaning == "conditional_entropy":  # the entropies to be averaged come first, since they have no name as one
-        for inner in asked_in(formula.work.written[0]):
-            sheet.show(work(sheet, inner))
-        sheet.is_new(("random", formula.work))
-    meant = plain_notation(sheet, formula.work) if meaning == "conditional_entropy" else written_as(sheet, formula)
-    if not fits(meant):
-        raise Declined
-    sheet.add(st.Definition(meaning, Chain(left).eq(meant)))
+    if own.name == "entropy" and len(own.args) == 1:
+        return _conditional_entropy(sheet, asked, formula, work)
     if formula.is_Symbol:
-        sheet.show(work(sheet, formula))
-        chain = Chain(left)
-    else:
-        chain = put_in(sheet, Chain(left), formula, with_numbers(asked.value), work)
-    sheet.add(st.Hence(chain))
+        return _as_one_query(sheet, own.name, left, formula, work)
+    chain = put_in(sheet, Chain(left).eq(fitting(written_as(sheet, formula))), formula, with_numbers(asked.value), work)
+    sheet.add(st.Definition("joint_entropy" if own.name == "entropy" else own.name, chain))
+    return sheet.found(chain, asked.value)
+
+
+def _as_one_query(sheet: Sheet, meaning: str, left: Form, query: Asked, work: Worker) -> Found:
+    """Say what a quantity means, and let the working of that query start from it."""
+    meant, mark = fitting(written_as(sheet, query)), len(sheet.steps)
+    sheet.add(st.Meaning(meaning))
+    found = sheet.show(work(sheet, query))
+    if leads_to(sheet, mark, left, found) and found.chain is not None:
+        return Found(left, query.value, sheet.shown(query.value), found.chain)
+    sheet.add(st.Hence(chain := Chain(left).eq(meant)))
+    return sheet.found(chain, query.value)
+
+
+def _conditional_entropy(sheet: Sheet, asked: Asked, mean: Asked, work: Worker) -> Found:
+    """H[y | x] = Σ P(x) H[y | x = a], or the mean of a formula in x."""
+    left, (inner,) = notation_of(sheet, asked.work), asked_in(mean.work.written[0])
+    cases = inner.work.definition
+    if not isinstance(cases, Pick) or not all(isinstance(one, Asked) for one in cases.table.values()):
+        sheet.show(work(sheet, inner))
+        meant = plain_notation(sheet, mean.work)
+        sheet.show(sheet.mean(meant.of, meant.given))
+        sheet.add(st.Definition("conditional_entropy", chain := Chain(left).eq(fitting(meant))))
+        return sheet.found(chain, asked.value)
+    given = Given(seen_in(sheet, mean.work.inference))
+    entropies = [sheet.show(work(sheet, one)) for one in cases.table.values()]
+    masses = table_of(sheet.distribution(cases.args[0], given))
+    chances = [Mean(Equal(cases.args[0], value), given) for value in cases.table]
+    chain = Chain(left).eq(fitting(general.mixture_predictive([one.notation for one in entropies], chances)))
+    chain.eq(
+        plus([Times([one.form, sheet.shown(masses[at,])]) for one, at in zip(entropies, cases.table, strict=True)])
+    )
+    sheet.add(st.Definition("conditional_entropy", chain))
+    return sheet.found(chain, asked.value)
+
+
+def _hypotheses(work: Work) -> list[Expr]:
+    first, *second = work.args
+    return [as_equation(event) for event in (first, *(second or [Not(first)]))]
+
+
+def _by_likelihoods(sheet: Sheet, asked: Asked) -> Found | None:
+    """p(D | H₁)/p(D | H₀), where each hypothesis is one value of a finite variable."""
+    seen, hypotheses = seen_in(sheet, asked.work.inference), _hypotheses(asked.work)
+    (h, *others) = unknowns(hypotheses[0]) | unknowns(hypotheses[1])
+    if others or not is_finite(h) or h.parents:
+        return None
+    values = [[at for (at,) in keys_of([h]) if settle(put(event, {h: at})) is S.One] for event in hypotheses]
+    if any(len(own) != 1 for own in values):
+        return None
+    chain = Chain(notation_of(sheet, asked.work))
+    each = likelihoods_of(sheet, h, Observed(seen, Given()), [at for (at,) in values])
+    arithmetic(sheet, chain, each, Frac)
+    sheet.add(st.Definition("likelihood_ratio", chain))
+    return sheet.found(chain, asked.value)
+
+
+def _by_odds(sheet: Sheet, asked: Asked, work: Worker) -> Found:
+    """The posterior odds over the prior odds."""
+    definition, chain = asked.work.definition, Chain(notation_of(sheet, asked.work))
+    assert definition is not None
+    chances = asked_in(definition)
+    each = [work(sheet, one) for one in chances]
+    each = [sheet.show(found) if contains(found.value, Incomplete | Phi) else found for found in each]
+
+    def odds(first: Form, second: Form, first_after: Form, second_after: Form) -> Form:
+        return Times([Frac(first_after, second_after), Frac(second, first)], True)
+
+    chain.eq(fitting(odds(*(notation_of(sheet, one.work) for one in chances))))
+    if is_numeric(result := with_numbers(asked.value)):
+        chain.eq(odds(*sheet.enough_digits([with_numbers(one.value) for one in chances], odds, result)))
+    elif fits(values := odds(*(found.form for found in each))):
+        chain.eq(values)
+    sheet.add(st.Definition("bayes_factor", chain))
     return sheet.found(chain, asked.value)
 
 
@@ -109,10 +178,7 @@ def _information(sheet: Sheet, asked: Asked, mean: Asked, at: dict[Expr, Expr] |
     if (key := Query("fisher", tuple(x.name for x in args), Given())) not in sheet.known.queries:
         general = Named(Query("fisher", args, Given()), mean.value)
         _differentiated(sheet, own)
-        sheet.add(st.Definition("fisher", Chain(general).eq(written_as(sheet, mean))))
-        sheet.show(work(sheet, mean))
-        sheet.add(st.Hence(chain := Chain(general)))
-        sheet.known.queries[key] = sheet.found(chain, mean.value)
+        sheet.known.queries[key] = _as_one_query(sheet, "fisher", general, mean, work)
     if at is None:
         return replace(sheet.known.queries[key], value=mean.value, form=sheet.shown(mean.value))
     sheet.add(st.Substituted(chain := Chain(notation_of(sheet, own)).eq(Filled(mean.value, at))))
@@ -124,12 +190,18 @@ def _differentiated(sheet: Sheet, work: Work) -> None:
     formula, first, second, is_smooth = work.ledger.notes["score"]
     height = log_of(formula)
     name = defined(height, "ell", "L", arguments=list(dict.fromkeys([first, second])))
-    slope = Derivative(name, first, True)
-    chains = [Chain(name).eq(height), Chain(slope).eq(tidy(height.diff(first)))]
+    is_partial, once = first != second, height.diff(first)
+    slope = Derivative(name, first, is_partial)
+    chains = [Chain(name).eq(height), Chain(slope).eq(_as_derived(once))]
     if is_smooth:
-        chains.append(Chain(Derivative(slope, second, True)).eq(tidy(height.diff(first).diff(second))))
+        chains.append(Chain(Derivative(slope, second, is_partial)).eq(_as_derived(once.diff(second))))
     if all(fits(chain.lines[0].form) for chain in chains):
         sheet.add(st.LogDensityOfOneDraw(work.args[0], chains))
+
+
+def _as_derived(slope: Expr) -> Expr:
+    """A derivative term by term, as it comes, unless it is much shorter in one piece."""
+    return tidied if 2 * size(tidied := tidy(slope)) < size(slope) else slope
 
 
 def _limit(sheet: Sheet, asked: Asked, work: Worker) -> Found:
@@ -140,61 +212,4 @@ def _limit(sheet: Sheet, asked: Asked, work: Worker) -> Found:
     if fits(value):
         chain.eq(Named(Query("limit", (value, x, at), Given()), asked.value))
     sheet.add(st.InTheLimit(chain))
-    return sheet.found(chain, asked.value)
-
-
-def approximate(sheet: Sheet, work: Work) -> None:
-    """If a query was put to a normal approximation, show where that comes from, once."""
-    root = work.inference.root
-    if (peak := root.setting.peak) is None or not sheet.is_new(("normal", *peak.mode)):
-        return
-    _mode_and_curvature(sheet, peak)
-    made = root.stated.declared
-    sheet.add(st.NormalApproximation([_law_of(sheet, y) for y in made]))
-
-
-def _law_of(sheet: Sheet, y: Any) -> Chain:
-    return Chain(Subject(density([y], Given(held=tuple(y.parents))))).sim(Family(sheet.readable(y.dist), [y]))
-
-
-def _mode_and_curvature(sheet: Sheet, peak: Any) -> tuple[Expr, Form]:
-    """Return the name of the log joint density, and the curvature at its mode."""
-    over, key = list(peak.mode), ("curvature", *peak.mode)
-    if key in sheet.known.regressions:
-        return sheet.known.regressions[key]  # type: ignore[no-any-return]
-    height = log_of(peak.smooth)
-    name = defined(height, "ell", "L", arguments=over)
-    sheet.add(st.LogJointIs(Chain(name).eq(height)) if fits(height) else st.LogJointNamed(name))
-    slopes = [Derivative(name, y, len(over) > 1) for y in over]
-    hats = {y: defined(at, look=Estimate(y)) for y, at in peak.mode.items()}
-    places = [sheet.end(Chain(hats[y], inline=True), at) for y, at in peak.mode.items()]
-    sides = [
-        (formula if fits(formula := tidy(height.diff(y))) else slope, S.Zero)
-        for y, slope in zip(over, slopes, strict=True)
-    ]
-    sheet.add(st.ModeWhere(Solved(sides, dict(peak.mode)), tuple(places)))
-    curvature: Expr
-    if len(over) == 1:
-        ((bend,),), (y,) = peak.curvature, over
-        curvature = defined(bend, "A", "J", positive=True)
-        chain = Chain(curvature)
-        second = tidy(-height.diff(y).diff(y))
-        chain = sheet.end(chain.eq(Filled(second, hats)) if fits(second) else chain, bend)
-    else:
-        entries = Array([[sheet.shown(bend) for bend in row] for row in peak.curvature])
-        curvature = Block(("A", "J"), entries)
-        chain = Chain(curvature).eq(entries)
-    sheet.add(st.CurvatureThere(chain))
-    sheet.known.regressions[key] = name, curvature
-    return name, curvature
-
-
-def _laplace(sheet: Sheet, asked: Asked) -> Found:
-    peak = asked.work.ledger.notes["peak"]
-    _, curvature = _mode_and_curvature(sheet, peak)
-    count, height = S(len(peak.mode)), sheet.shown(tidy(peak.height))
-    size = curvature if count == 1 else Determinant(curvature)
-    chain = Chain(notation_of(sheet, asked.work))
-    formula = times(height, Raised(Frac(power(2 * pi, count), size), S.Half))
-    sheet.add(st.LaplacesMethod(chain.eq(formula) if fits(formula) else chain))
     return sheet.found(chain, asked.value)

@@ -176,7 +176,8 @@ def _integrated(
         value = gaussian_integral(sheet, chain, body, group[0], proportional=about is not None)
     if value is None:
         value = integrate(sheet, chain, body, group, Why.INSERT, proportional=about is not None)
-    sheet.add((st.Marginalised if notation.given.held or notation.given.seen else st.Evidence)(tuple(group), chain))
+    whole = st.EvidenceBySum if all(x.discrete for x in group) else st.Evidence
+    sheet.add((st.Marginalised if notation.given.held or notation.given.seen else whole)(tuple(group), chain))
     if about is None:
         return sheet.found(chain, value)
     value = apart(value, about)[1]

@@ -65,7 +65,7 @@ def table_of(law: Law) -> dict[Key, Expr]:
     return {key: tidy(settle(at_key(formula, law.xs, key))) for key in keys_of(law.xs)}
 
 
-def _likelihoods(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[Expr]) -> list[Found]:
+def likelihoods_of(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[Expr]) -> list[Found]:
     """P(D | h) for each value: from one formula if h only stands in it as a number, and else case by case."""
     scene = sheet.scene(notation.given, notation.seen)
     near = [*(x for component in scene.components for x in component.variables), *(p.target for p in scene.parts)]
@@ -107,7 +107,7 @@ def by_hypotheses(sheet: Sheet, h: Variable, notation: Observed) -> tuple[Found,
     """The law of total probability. Also return each value's prior and likelihood."""
     priors = table_of(sheet.law([h], notation.given))
     live = [value for (value,), p in priors.items() if p is not S.Zero]
-    likelihoods = _likelihoods(sheet, h, notation, live)
+    likelihoods = likelihoods_of(sheet, h, notation, live)
     context = sheet.relevant([h], notation.given)
     chain = Chain(notation)
     if len(live) <= FEW_CASES:
@@ -212,7 +212,7 @@ def _nodes(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[P
             nodes.append(Node(notation, scene.bears_on(part), value))
             if part.draws.measured != 1 and len(held := notation.given.held) == 1 and rows_of(held) <= FEW_CASES:
                 each = Observed(notation.seen, Given(notation.given.seen))
-                sheet.attempt(partial(_likelihoods, sheet, held[0], each, [at for (at,) in keys_of(held)]))
+                sheet.attempt(partial(likelihoods_of, sheet, held[0], each, [at for (at,) in keys_of(held)]))
     return nodes
 
 

@@ -340,7 +340,12 @@ def stated_range(support: Expr, xs: Iterable[Unknown]) -> Expr:
     )
     for x in xs:
         own = [event for event in rest if unknowns(event) == {x}]
-        if x.values is not None or (region := range_of(All(*own), x) if own else Range()) is None:
+        if (
+            x.values is not None
+            or x.count == 2
+            and not own
+            or (region := range_of(All(*own), x) if own else Range()) is None
+        ):
             continue
         lower, upper = x.lower if region.lower is -oo else region.lower, x.upper if region.upper is oo else region.upper
         lower = x.lower if settle(AtMost(lower, x.lower)) is TRUE else lower

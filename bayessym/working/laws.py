@@ -33,6 +33,7 @@ from bayessym.tree.forms import (
     Integral,
     Mean,
     Minus,
+    Observed,
     Raised,
     Times,
     plain,
@@ -129,6 +130,15 @@ def table_of_law(sheet: Sheet, law: Law, *before: Tabulated) -> Table:
     if any(cell is S.NaN for cell in own.cells):
         raise Declined
     return Table(law.xs, list(rows), [*before, own])
+
+
+def _from_evidence(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
+    """The probability of each value may have been the denominator of Bayes' theorem."""
+    if not isinstance(e, Variable) or not is_finite(e):
+        return None
+    known = {key: sheet.known.likelihoods.get(Observed((Equal(e, *key),), scene.given)) for key in keys_of([e])}
+    table = {key: plain(found.value) for key, found in known.items() if found is not None and found.is_exact}
+    return Law((e,), scene.given, table=table) if len(table) == len(known) else None
 
 
 def _finite_mixture(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
@@ -325,6 +335,7 @@ def density_by_cdf(sheet: Sheet, e: Expr, q: Unknown, given: Given) -> Found | N
 
 ROUTES: tuple[Callable[[Sheet, Scene, Expr], Law | None], ...] = (
     _own,
+    _from_evidence,
     _standard_fact,
     _extreme,
     _margin,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 from sympy import Expr, Pow, S, exp, log
 
@@ -19,7 +20,7 @@ from bayessym.algebra.symbols import (
 from bayessym.exact.side_conditions import Declined
 from bayessym.numeric.pending import Implicit, outermost
 from bayessym.tree import forms
-from bayessym.tree.forms import Defined, Filled, Form, Given, Rounded, forms_in
+from bayessym.tree.forms import Filled, Form, Given, Rounded, forms_in
 
 MOST_BULK = 190  # of one line, in symbols and digits
 MOST_TERMS = 12  # of a sum that is written out, or worked term by term
@@ -29,6 +30,24 @@ GREATEST_RADICAND = 200  # of a root in an exact number that is shown
 FLOAT_DIGITS = 15
 SHORT_PLACES = 6  # a decimal that ends within so many is not rounded
 SIMPLE_DENOMINATOR = 400  # a fraction with no larger one needs no decimal beside it
+SMALL_TERM = 12  # a fraction with no larger term is kept even among decimals
+CARRIED_DIGITS = 6.5  # of a fraction that is carried on exactly, on a page of fractions
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a page shows numbers: the digits of an answer, and whether it works in decimals or in fractions."""
+
+    digits: int
+    in_decimals: bool = False
+
+    def keeps(self, value: Expr) -> bool:
+        """Whether a number is carried on exactly."""
+        if not value.is_Rational:
+            return False
+        if self.in_decimals:
+            return is_simple(value) and (decimal_places(value) is not None or max(abs(value.p), value.q) <= SMALL_TERM)
+        return is_simple(value) or digits_in(value) <= CARRIED_DIGITS
 
 
 def bulk(form: Form) -> float:
@@ -78,9 +97,7 @@ def is_arithmetic(form: Form) -> bool:
 
 
 def is_rounded(form: Form) -> bool:
-    inner = list(forms_in(form))
-    looks = (x.look for one in inner if isinstance(one, Expr) for x in symbols(one) if isinstance(x, Defined))
-    return any(isinstance(one, Rounded) for one in (*inner, *looks))
+    return bool(forms.roundings_in(form))
 
 
 def is_simple(value: Expr) -> bool:
@@ -105,7 +122,7 @@ def is_unwieldy(expr: Expr) -> bool:
     broken = {node for node in parts(expr, exp) if not node.args[0].is_Integer}
     return (
         digits_in(expr) > (MOST_DIGITS if expr.is_Rational else SHORT_DIGITS)
-        or len(set(parts(expr, log))) > 2
+        or len(set(parts(expr, log))) > 1
         or size(expr) > MOST_SIZE
         or len(broken) > 1
         or any(n > GREATEST_RADICAND for n in roots)

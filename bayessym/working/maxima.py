@@ -50,7 +50,7 @@ from bayessym.working.finite import keys_of
 from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
 from bayessym.working.legibility import bulk, fits, fitting
 from bayessym.working.order import TABLE_ROWS, first_group, is_finite, rows_of
-from bayessym.working.scene import is_in_unit, unit_of
+from bayessym.working.scene import is_in_unit, rejoined, unit_of
 from bayessym.working.sheet import Found, Sheet, at_key
 
 MOST_PIECES = 8  # of a function whose slope is given piece by piece
@@ -237,11 +237,7 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
         raise Declined
     context = scene.context(scene.closure(xs), parts)
     is_tabled = all(map(is_finite, xs)) and rows_of(xs) <= TABLE_ROWS
-    like = (
-        sheet.evidence([part.seen for part in parts], context.holding(*xs), None if is_tabled else xs)
-        if parts
-        else None
-    )
+    like = sheet.evidence(rejoined(parts), context.holding(*xs), None if is_tabled else xs) if parts else None
     notation, value = (like.notation, like.value) if like else (S.One, S.One)
     if query.name == "map":
         priors, prior = prior_of(sheet, scene, xs, exact=is_tabled)
@@ -269,7 +265,7 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
         return sheet.found(chain, answer)
     solution = {y: answer if y == x else _coordinate(sheet, query, y, xs) for y in xs}
     if len(xs) == 1:
-        own = Chain(Query(query.name, (xs[0],), query.given))
+        own = Chain(replace(query, args=(xs[0],)))
         _highest(sheet, own, notation, kernel, support, xs[0], solution[xs[0]])
         sheet.end(own, solution[xs[0]])
     else:
@@ -294,7 +290,7 @@ def _dirichlet_mode(sheet: Sheet, chain: Chain, x: Expr, xs: Sequence[Variable])
 
 def _coordinate(sheet: Sheet, query: Query, y: Variable, xs: Sequence[Variable]) -> Expr:
     options = {"over": xs} if query.name == "mle" else {"together": xs}
-    return sheet.valuer.asked(Query(query.name, (y,), query.given), **options)
+    return sheet.valuer.asked(replace(query, args=(y,)), **options)
 
 
 def _stationary(sheet: Sheet, notation: Form, kernel: Expr, solution: dict[Variable, Expr]) -> None:

@@ -19,6 +19,7 @@ from bayessym.algebra.events import (
     Larger,
     Less,
     Not,
+    Pick,
     Smaller,
     Some,
     conjuncts,
@@ -40,6 +41,7 @@ from bayessym.tree.forms import (
     Listed,
     Mean,
     Minus,
+    Observed,
     StandIn,
     Times,
     as_equation,
@@ -51,7 +53,7 @@ from bayessym.tree.forms import (
 from bayessym.working.averages import over_law, own_formula
 from bayessym.working.closure import named_law, scaled_share
 from bayessym.working.conclusions import combined, concluded
-from bayessym.working.conditioning import by_conditioning, by_multiplication, by_ratio
+from bayessym.working.conditioning import by_conditioning, by_margins, by_multiplication, by_ratio
 from bayessym.working.finite import keys_of, table_of
 from bayessym.working.formulas import is_point, simplest
 from bayessym.working.integrals import signed
@@ -75,6 +77,16 @@ def mean(sheet: Sheet, g: Expr, given: Given) -> Found:
             raise Declined
         sheet.known.means[notation] = found
     return sheet.known.means[notation]
+
+
+def _as_evidence(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
+    """The probability of an event may have been the denominator of Bayes' theorem."""
+    known = sheet.known.likelihoods.get(Observed((notation.of,), notation.given))
+    return known if known is not None and known.is_exact and _has_mass(notation.of) else None
+
+
+def _has_mass(g: Expr) -> bool:
+    return isinstance(g, Equal) and all(map(is_discrete, g.args))
 
 
 def _by_continuity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
@@ -175,8 +187,12 @@ def _by_independence(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None
         All(*(f for f in group if isinstance(f, Event))) * Mul(*(f for f in group if not isinstance(f, Event)))
         for group in groups
     ]
-    each = [sheet.mean(piece, notation.given) for piece in pieces]
+    each = [sheet.mean(pieces[0], notation.given)]
+    mark = len(sheet.steps)
+    each += [sheet.mean(piece, notation.given) for piece in pieces[1:]]
     if len(each) > 2 and len({plain(found.value) for found in each}) == 1:
+        for step in sheet.steps[max(mark, sheet.start) :]:
+            sheet.withdraw(step)
         return combined(sheet, st.IndependentAlike, notation, each[:1], lambda p: raised(p, S(len(each))))
     return combined(sheet, st.Independence, notation, each, times)
 
@@ -342,11 +358,17 @@ def _by_distribution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None
     if contains(g, Dirac):
         return None
     for e, function in _subjects(scene, g):
-        known = sheet.known.laws.get(((e,), notation.given)) if not e.is_Symbol else None
+        known = sheet.known.laws.get(((e,), notation.given))
+        known = known if not e.is_Symbol or known and known.is_tabulated and known.subjects else None
         is_at_hand = known is not None and (known.table is not None or isinstance(g, Event) and len(free) > 1)
         if symbols(g) != free and not is_at_hand:
             continue
-        if is_at_hand or isinstance(e, Larger | Smaller) and len(free) > 1 and not isinstance(g, Event):
+        is_looked_up = isinstance(e, Variable) and is_finite(e) and contains(g, Pick) and bool(scene.parents(e))
+        if (
+            is_at_hand
+            or not isinstance(g, Event)
+            and (is_looked_up or isinstance(e, Larger | Smaller) and len(free) > 1)
+        ):
             law, chain = sheet.distribution(e, notation.given), Chain(notation)
             value, step = over_law(sheet, chain, function(law.xs[0]), law)
             return concluded(sheet, step, chain, value)
@@ -385,6 +407,7 @@ def _is_hard_to_average(sheet: Sheet, scene: Scene, g: Expr, x: Variable) -> boo
 
 Route = Callable[[Sheet, Scene, Mean], Found | None]
 ROUTES: tuple[Route, ...] = (
+    _as_evidence,
     _by_continuity,
     by_ratio,
     _by_named_law,
@@ -397,6 +420,7 @@ ROUTES: tuple[Route, ...] = (
     _by_substitution,
     by_multiplication,
     _by_outcomes,
+    by_margins,
     _by_distribution,
     by_conditioning,
 )

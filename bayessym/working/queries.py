@@ -8,38 +8,67 @@ from dataclasses import replace
 from sympy import Expr, log
 
 from bayessym.algebra.events import Dirac, Equal
-from bayessym.algebra.symbols import columns
+from bayessym.algebra.symbols import columns, symbols
 from bayessym.algebra.vectors import elements
-from bayessym.model.variables import Variable, is_discrete
+from bayessym.model.variables import Variable, is_discrete, with_numbers
 from bayessym.posterior.queries import Asked, Work, stand_in
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
     Ends,
+    Filled,
+    Form,
     Given,
     Mean,
     Observed,
     Query,
     applied,
+    plain,
     plus,
 )
 from bayessym.working import maxima, quantiles, spread
-from bayessym.working.definitions import approximate, by_definition
+from bayessym.working.approximation import approximate
+from bayessym.working.conclusions import leads_to
+from bayessym.working.definitions import by_definition
 from bayessym.working.formulas import density_form
-from bayessym.working.legibility import fits
+from bayessym.working.legibility import fits, fitting
 from bayessym.working.sheet import Found, Sheet
-from bayessym.working.statements import asked_in, has_random_part, is_defined, notation_of, plain_notation, seen_in
+from bayessym.working.statements import (
+    asked_in,
+    has_random_part,
+    is_defined,
+    notation_of,
+    plain_notation,
+    seen_in,
+    wording_of,
+)
 
 
 def work_query(sheet: Sheet, asked: Asked) -> Found:
     """Work one query as far as its value."""
     with sheet.observing(asked.work.inference):
         approximate(sheet, asked.work)
+        if (found := sheet.attempt(lambda: _at_the_choice(sheet, asked))) is not None:
+            return found
         if not is_defined(asked.work):
             return _by_its_route(sheet, asked)
         if (key := _key(sheet, asked.work)) not in sheet.known.queries:
             sheet.known.queries[key] = by_definition(sheet, asked, work_query)
         return sheet.known.queries[key]
+
+
+def _at_the_choice(sheet: Sheet, asked: Asked) -> Found | None:
+    """A query that was worked in letters, on the way to a choice, only needs the chosen values put in."""
+    if not sheet.known.in_letters or (known := sheet.known.in_letters.get(wording_of(sheet, asked))) is None:
+        return None
+    formula, point = known
+    if not symbols(plain(formula)) - point.keys() <= symbols(asked.value) or not point.keys().isdisjoint(
+        symbols(asked.value)
+    ):
+        return None
+    chain = Chain(notation_of(sheet, asked.work, asked.part))
+    sheet.add(st.AtTheChoice(chain.eq(fitting(Filled(formula, {x: sheet.shown(at) for x, at in point.items()})))))
+    return sheet.found(chain, with_numbers(asked.value))
 
 
 def _key(sheet: Sheet, work: Work) -> Query:
@@ -55,8 +84,15 @@ def _by_its_route(sheet: Sheet, asked: Asked) -> Found:
         if isinstance(inner.result, Expr) and sheet.is_new(inner):
             sheet.show(work_query(sheet, stand_in(inner, inner.result)))
     is_spelled = any(x.value not in sheet.looks for arg in work.written if isinstance(arg, Expr) for x in asked_in(arg))
-    if has_random_part(work) and is_spelled and fits(notation) and sheet.is_new(("random", work)):
-        sheet.add(st.AsRandom(Chain(notation_of(sheet, work, asked.part)).eq(notation)))
+    mark, found = len(sheet.steps), _routed(sheet, notation, work)
+    if has_random_part(work) and is_spelled and fits(notation) and sheet.is_new(("random", notation)):
+        if not leads_to(sheet, mark, left := notation_of(sheet, work, asked.part), sheet.show(found)):
+            sheet.add(st.AsRandom(chain := Chain(left).eq(notation)))
+            return sheet.found(chain, found.value)
+    return found
+
+
+def _routed(sheet: Sheet, notation: Form, work: Work) -> Found:
     if isinstance(notation, Mean):
         return sheet.mean(notation.of, notation.given)
     if isinstance(notation, Observed):

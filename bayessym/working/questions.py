@@ -13,13 +13,15 @@ from sympy import Expr, S
 
 from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Chosen, Letter, contains, in_order, size, symbols
-from bayessym.distributions.built import Truncated
+from bayessym.algebra.symbols import Chosen, Held, Letter, contains, in_order, size, symbols
+from bayessym.distributions.built import Mixture, Truncated
+from bayessym.errors import InputError
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable
+from bayessym.numeric.evaluate import outermost
 from bayessym.posterior import queries as solver
 from bayessym.posterior.answers import Cell, Outcome
+from bayessym.posterior.answers import outcome as outcome_of
 from bayessym.posterior.problem import Question
 from bayessym.posterior.queries import Asked, Work
 from bayessym.tree import steps as st
@@ -33,26 +35,32 @@ from bayessym.tree.forms import (
     Frac,
     Given,
     Mean,
+    Named,
     Observed,
     Query,
     Subject,
+    by,
     forms_in,
     plain,
     times,
 )
 from bayessym.working import quantiles, variations
+from bayessym.working.approximation import approximate
 from bayessym.working.boxes import final_forms, table_cells
-from bayessym.working.definitions import approximate, put_in
+from bayessym.working.conjugate import as_weighted_average
+from bayessym.working.definitions import put_in
 from bayessym.working.formulas import split_support, stated_range
-from bayessym.working.integrals import integral_form, piecewise
+from bayessym.working.integrals import piecewise
 from bayessym.working.laws import density_by_cdf
-from bayessym.working.legibility import SHORT_SIZE, bulk, fits, is_arithmetic, is_rounded
+from bayessym.working.legibility import SHORT_SIZE, bulk, fits, is_arithmetic, is_rounded, printed
 from bayessym.working.order import first_group
 from bayessym.working.queries import work_query
+from bayessym.working.scene import is_in_unit
 from bayessym.working.sheet import Law, Sheet
 from bayessym.working.statements import asked_in, notation_of, plain_notation, seen_in, subjects_of
 
 LONGEST_AFTER_ROUNDING = 5  # symbols and digits of an exact answer that is given although the working was in decimals
+LONGEST_CONSTANT = 30  # symbols and digits of a normalising constant that stands in the box of its density
 MOST_WORKED = 3  # queries of one kind within a question that are each worked
 
 
@@ -63,13 +71,16 @@ class Answering:
         self.question = question
         self.sheet, self.shown, self.outcome, self.digits = sheet, shown, outcome, digits
         self.is_bare = False  # only the answer is given
-        self.is_alone = False  # it is the only question, so a posterior that answers it can take the box
+        self.is_alone = False  # it is the only question
+        self.begin: int | None = None  # where its working starts, if a posterior that answers it may take the box
         for cell in shown.cells:
             for asked in asked_in(cell.formula):
                 if isinstance(notation := notation_of(sheet, asked.work, asked.part), Query):
                     sheet.valuer.remember(notation, asked.value)
 
     def work(self) -> bool:
+        is_one = len(self.outcome.works) == 1 and not isinstance(self.outcome.result, list)
+        self.begin = len(self.sheet.steps) if is_one else None
         if self.is_bare:
             self.sheet.add(st.NoWorking())
         if self.question.varied:
@@ -81,7 +92,7 @@ class Answering:
     def _part(self, shown: Any, result: Any) -> Answering:
         """The same question, as far as some of its results go."""
         other = copy(self)
-        other.shown, other.outcome, other.is_alone = Outcome.of(shown), Outcome.of(result), False
+        other.shown, other.outcome, other.begin = Outcome.of(shown), Outcome.of(result), None
         return other
 
     def _varied(self) -> None:
@@ -89,7 +100,8 @@ class Answering:
         sheet, depth = self.sheet, len(self.question.varied)
         cases = list(zip(*(variations.entries(one.result, depth) for one in (self.shown, self.outcome)), strict=True))
         table = sheet.attempt(lambda: variations.table(sheet, self.question, self.outcome, self.digits))
-        for j, ((key, shown), (_, result)) in enumerate(cases[: int(not self.is_bare) if table else None]):
+        is_worked = self.is_bare or table and sheet.attempt(self._in_general)
+        for j, ((key, shown), (_, result)) in enumerate(cases[: int(not is_worked) if table else None]):
             variations.suppose(sheet, self.question, key)
             part = self._part(shown, result)
             part.is_bare, sheet.depth = self.is_bare or j > 0, sheet.depth + 1  # one case opens no section
@@ -101,6 +113,25 @@ class Answering:
             sheet.depth -= 1
         if table:
             sheet.add(st.EachValue(table))
+
+    def _in_general(self) -> bool | None:
+        """Work a varied question once in letters, if it has a formula in all that are varied."""
+        if self.question.general is None or self.sheet.is_direct:
+            return None
+        try:
+            general = outcome_of(self.sheet.valuer.root, self.question.general.build)
+        except InputError:
+            return None
+        letters = {x.name for cell in general.cells for x in symbols(cell.expr) if not isinstance(x, Letter)}
+        if general.refusal or not letters >= set(self.question.varied):
+            return None
+        if any(not fits(cell.expr) or outermost(cell.expr) for cell in general.cells):
+            return None
+        mark = len(self.sheet.steps)
+        Answering(self.sheet, general, general, self.digits, self.question.general)._results()
+        for chain in (one for one in forms_in(self.sheet.steps[mark:]) if isinstance(one, Chain)):
+            chain.lines = [replace(line, boxed=False) for line in chain.lines]
+        return True
 
     def _results(self) -> None:
         shown, result, works = self.shown.result, self.outcome.result, self.shown.works
@@ -141,7 +172,8 @@ class Answering:
         finals = final_forms(cell, self.digits)
         is_cited = not working and not self.is_bare
         if len(finals) == 2 and (is_rounded(working[-1:]) or is_cited):  # the exact form does not follow from the line
-            if bulk(cell.expr) > LONGEST_AFTER_ROUNDING and not is_cited or size(cell.expr) > SHORT_SIZE:
+            is_long = bulk(cell.expr) > LONGEST_AFTER_ROUNDING and not is_cited or size(cell.expr) > SHORT_SIZE
+            if is_long or sheet.style.in_decimals and is_rounded(finals) and not sheet.style.keeps(cell.expr):
                 finals = finals[1:]
             elif working and is_rounded(finals) and self._is_last(chain):
                 sheet.add(st.Exactly(Chain(chain.left, inline=True).eq(finals.pop(0))))
@@ -160,11 +192,12 @@ class Answering:
 
     def _is_last(self, chain: Chain | None) -> bool:
         """Whether a chain ends the question's last step and has no box yet, so that it can be carried on."""
-        steps = self.sheet.steps[0 if self.is_alone else self.sheet.start :]
-        if chain is None or not steps or any(line.boxed for line in chain.lines):
-            return False
-        last = [None, *vars(steps[-1]).values()][-1]
-        return last is chain or isinstance(steps[-1], st.BayesEach) and chain in steps[-1].chains
+        chains = self.sheet.last_chains(self._since)
+        return chain is not None and chain in chains and not any(line.boxed for line in chain.lines)
+
+    @property
+    def _since(self) -> int:
+        return self.sheet.start if self.begin is None else self.begin
 
     def _single(self, shown: Cell, cell: Cell) -> None:
         sheet, asked = self.sheet, asked_in(shown.formula)
@@ -175,6 +208,7 @@ class Answering:
                 sheet.add((st.AsFound if isinstance(shown.formula, Chosen) and not self.is_bare else st.Stated)(chain))
         elif shown.formula in asked:
             self._close(self._one_query(left, shown.formula), shown, cell)
+            as_weighted_average(sheet, left)
         else:
             self._close(self._arithmetic(left, shown, cell), shown, cell)
         if len(sheet.steps) == sheet.start + 1 and type(last := sheet.steps[-1]) is st.Hence:
@@ -190,7 +224,8 @@ class Answering:
             if isinstance(left, Mean) and isinstance(chain.left, Mean) and chain.left.of != left.of:
                 chain.lines.insert(0, Line(Relation.EQUALS, chain.left))
                 chain.working = None if chain.working is None else chain.working + 1
-            if isinstance(sheet.steps[-1], st.BayesEach) and len(self.shown.cells) == 1:  # the others are not asked for
+            is_own = self.is_alone or len(sheet.steps) > sheet.start
+            if isinstance(sheet.steps[-1], st.BayesEach) and len(self.shown.cells) == 1 and is_own:  # no other is asked
                 sheet.withdraw(sheet.steps[-1])
                 sheet.add(st.BayesEach([chain]))
             chain.left = left
@@ -255,7 +290,7 @@ class Answering:
             law = self._law_of(work)
             notation = law.notation if law is not None and law.notation.subjects == notation.subjects else notation
             notation = replace(notation, given=Given(seen_in(sheet, work.inference)))
-            last = sheet.steps[max(mark, sheet.start) :][-1:]
+            last = sheet.steps[max(mark, self._since) :][-1:]
             if is_plain and any(self._box(one, notation, dict(rows)) for one in forms_in(last)):
                 return
             step = _table_step(law, notation, example.formula)
@@ -266,13 +301,24 @@ class Answering:
             return
         sheet.add(step(Table(notation.at, [key for key, _ in rows], [Tabulated(head, cells)], boxed=True)))
 
-    def _box(self, table: object, notation: Form, answer: dict[tuple[Expr, ...], Cell]) -> bool:
-        """Let a table of the working stand as the answer, if it lists just that."""
-        possible = sum(cell.expr != 0 for cell in answer.values())
-        if not isinstance(table, Table) or len(table.columns) != 1 or len(table.keys) != possible:
+    def _box(self, shown: object, notation: Density, answer: dict[tuple[Expr, ...], Cell]) -> bool:
+        """Let a table of the working, or its lines of Bayes' theorem, stand as the answer if they end on just that."""
+        possible = {key for key, cell in answer.items() if cell.expr != 0}
+        if isinstance(shown, st.BayesEach) and len(notation.at) == 1:
+            chains = {
+                (v,): chain for (v,) in answer for chain in shown.chains if chain.left.of == Equal(*notation.at, v)
+            }
+            lettered = dict(_rows(self.shown.result, ()))
+            for key, chain in chains.items() if possible <= chains.keys() else ():
+                self._close(chain, lettered[key], answer[key])
+            return possible <= chains.keys()
+        if not isinstance(shown, Table) or not possible <= set(shown.keys) <= answer.keys():
             return False
-        table.columns = [Tabulated(notation, table_cells([answer[key] for key in table.keys], self.digits))]
-        table.boxed = True
+        *others, last = shown.columns
+        cells = table_cells([answer[key] for key in shown.keys], self.digits)
+        if getattr(last.head, "subjects", None) != notation.subjects or None in cells:
+            return False
+        shown.columns, shown.boxed = [*others, replace(last, head=notation, cells=cells)], True
         return True
 
     def _law_of(self, work: Work) -> Law | None:
@@ -306,22 +352,29 @@ class Answering:
             left, now = left - set(group), now.holding(*group)
         chain = Chain(Density(tuple(xs), tuple(xs), given)).eq(times(*(law.notation for law in laws[::-1])))
         sheet.add(st.ProductRule(chain))
-        return None
+        if any(law.dist is None for law in laws):
+            return None
+        return Law(tuple(xs), given, source=chain.eq(by(*(Family(law.family, law.xs) for law in laws[::-1]))))
 
     def _law(self, shown: solver.Law, answer: solver.Law) -> None:
         sheet, work = self.sheet, shown.work
         xs, given = subjects_of(work), Given(seen_in(sheet, work.inference))
+        given, answer = _with_parents_held(sheet, given, answer)
         has_atoms = contains(answer.density, Dirac)
         law = None if self.is_bare else self._atoms(xs[0], given, answer) if has_atoms else self._law_of(work)
         source = law.source if law is not None else None
+        if len(xs) > 1 and self._is_last(source) and isinstance(sheet.steps[-1], st.ProductRule):
+            sheet.steps[-1].chain.lines[-1] = replace(sheet.steps[-1].chain.lines[-1], boxed=True)
+            return
         if (
             law is not None
             and law.dist is not None
             and source is not None
-            and isinstance(source.left, Subject)
+            and isinstance(source.left, Subject | Named)
             and not any(isinstance(s, Letter) for s in law.dist.map(plain).symbols)
         ):
-            subject = Subject(replace(source.left.density, given=given))
+            is_own = isinstance(source.left, Subject)
+            subject = Subject(replace(source.left.density, given=given)) if is_own else source.left
             if self._is_last(source):
                 source.left, source.lines[-1] = subject, replace(source.lines[-1], boxed=True)
                 return
@@ -334,7 +387,8 @@ class Answering:
             else [x if isinstance(x, Variable) and not x.mixed else sheet.stand_in(x, answer.name is None) for x in xs]
         )
         notation = Density(xs, tuple(at), given)
-        is_unrecognised = law is not None and law.dist is None and isinstance(answer.name, Truncated)
+        is_unrecognised = law is not None and law.dist is None and isinstance(answer.name, Truncated | Mixture)
+        is_unrecognised &= not isinstance(answer.name, Mixture) or law is not None and law.function is not None
         if (
             answer.name is not None
             and fits(Family(answer.name, at))
@@ -347,8 +401,8 @@ class Answering:
             formula = put(formula, dict.fromkeys(formula.atoms(Dirac), S.Zero))
             kernel, support = split_support(formula)
             form = piecewise(formula) if support is S.One else kernel
-            if law is not None and law.function is not None and (contains(formula, Area) or not fits(form)):
-                whole = Frac(law.kernel, integral_form(law.function * law.support, law.xs))
+            if law is not None and law.function is not None and not _is_plainer(form, law.kernel):
+                whole = times(Frac(S.One, law.normaliser), law.kernel)
                 form, support = whole if fits(whole) else law.function / law.normaliser, law.support
             if not fits(form):
                 if law is None or source is None:
@@ -387,6 +441,25 @@ class Answering:
         if not sheet.attempt(lambda: sheet.show(sheet.mean(Dirac(x - at), given))):
             sheet.attempt(lambda: density_by_cdf(sheet, x, at, given))
         return Law((at,), given)
+
+
+def _is_plainer(density: Form, kernel: Expr) -> bool:
+    """Whether a density with its constant written out reads better than its kernel over Z."""
+    is_closed = not any(outermost(one) for one in printed(density))
+    return is_closed and fits(density) and bulk(density) <= bulk(kernel) + LONGEST_CONSTANT
+
+
+def _with_parents_held(sheet: Sheet, given: Given, answer: solver.Law) -> tuple[Given, solver.Law]:
+    """A variable after the bar that has no unknown above it is no observation, but a parameter at any value."""
+    values = {seen: seen.args[1] for seen in given.seen if isinstance(seen, Equal) and isinstance(seen.args[1], Held)}
+    held = {value: value.of for value in values.values()}
+    if not held or not all(isinstance(x, Variable) and not is_in_unit(x) and not x.mixed for x in held.values()):
+        return given, answer
+    if not sheet.scene(Given()).ancestors(held.values()) <= set(held.values()):
+        return given, answer
+    name = answer.name and answer.name.map(lambda leaf: put(leaf, held))
+    rest = Given(tuple(seen for seen in given.seen if seen not in values))
+    return rest.holding(*held.values()), replace(answer, density=put(answer.density, held), name=name)
 
 
 def _table_step(law: Law | None, notation: Form, formula: Expr) -> Callable[..., st.Step]:

@@ -42,6 +42,7 @@ from bayessym.tree.forms import Defined, Filled, Form, Given, Rounded, Seen, Sta
 from bayessym.tree.steps import Step
 from bayessym.working.formulas import unconditional
 from bayessym.working.legibility import (
+    Style,
     bulk,
     fits,
     fitting,
@@ -49,7 +50,6 @@ from bayessym.working.legibility import (
     is_rounded,
     is_rounded_end,
     is_short,
-    is_simple,
     is_unwieldy,
     printed,
 )
@@ -128,6 +128,7 @@ class Established:
     integrals: dict[tuple[object, ...], tuple[Chain, Expr, Expr]] = field(default_factory=dict)
     squares: dict[tuple[Expr, ...], Any] = field(default_factory=dict)
     regressions: dict[tuple[object, ...], Any] = field(default_factory=dict)
+    in_letters: dict[str, tuple[Expr, dict[Expr, Expr]]] = field(default_factory=dict)  # with the values then chosen
     facts: dict[object, bool] = field(default_factory=dict)  # general formulas that have been stated
 
     def copy(self) -> Established:
@@ -145,9 +146,9 @@ class Routes:
 
 
 class Sheet:
-    def __init__(self, valuer: Valuer, seen: Sequence[Seen], digits: int, routes: Routes) -> None:
+    def __init__(self, valuer: Valuer, seen: Sequence[Seen], style: Style, routes: Routes) -> None:
         self.valuer, self.seen, self.routes = valuer, tuple(seen), routes
-        self.digits = min(digits, MOST_SHOWN_DIGITS)
+        self.style, self.digits = style, min(style.digits, MOST_SHOWN_DIGITS)
         self.eliminator, self.numerics = valuer.root.eliminator, valuer.root.numerics
         self.convert = valuer.root.stated.convert
         self.samples = {valuer.root.stated.observations: self.seen}  # how each model's observations are named
@@ -246,6 +247,12 @@ class Sheet:
             cut = {key: replace(one, chain=None, pending=None) for key, one in results.items() if one.chain in gone}
             results.update(cut)  # type: ignore[arg-type]
 
+    def last_chains(self, since: int) -> list[Chain]:
+        """The chains that end the steps since a mark. A remark on them may follow."""
+        steps = [step for step in self.steps[since:] if not isinstance(step, st.Where | st.WeightedAverage)]
+        last = [None, *vars(steps[-1]).values()][-1] if steps else None
+        return [one for one in (last if isinstance(last, list) else [last]) if isinstance(one, Chain)]
+
     def is_new(self, fact: object) -> bool:
         return fact not in self.known.facts and self.known.facts.setdefault(fact, True)
 
@@ -287,15 +294,16 @@ class Sheet:
         if is_ready or isinstance(value, Label) or not is_numeric(plain(value)):
             return fitting(value)
         value = tidy(unconditional(plain(value)))
-        is_exact = is_simple(value) or not value.is_Rational and size(value) <= 3 and is_short(value)
+        is_exact = self.style.keeps(value) or not value.is_Rational and size(value) <= 3 and is_short(value)
         return value if is_exact else self.rounded(value, digits)
 
     def readable(self, dist: Distribution) -> Distribution:
         """Let the parameters of a distribution be shown as values on the way are."""
 
         def change(value: Expr) -> Expr:
-            shown = self.shown(value) if is_numeric(value) and value.is_finite is not False else value
-            return value if isinstance(shown, Expr) else forms.defined(value, look=shown)
+            is_number = is_numeric(plain(value)) and value.is_finite is not False
+            shown = self.shown(value) if is_number else value
+            return shown if isinstance(shown, Expr) else forms.defined(plain(value), look=shown)
 
         return dist.map(change)
 
@@ -303,7 +311,7 @@ class Sheet:
         """Show values side by side: all exact, or else all rounded. A formula that is too long is NaN."""
         cells = [self.shown(value) if is_numeric(plain(value)) or fits(value) else S.NaN for value in values]
         numbers = [cell for cell, value in zip(cells, values, strict=True) if is_numeric(plain(value))]
-        if all(isinstance(cell, Expr) and is_simple(cell) for cell in numbers):
+        if all(isinstance(cell, Expr) and self.style.keeps(cell) for cell in numbers):
             return cells
         is_kept = [not is_numeric(plain(value)) or cell in (0, 1) for cell, value in zip(cells, values, strict=True)]
         return [cell if keep else self.rounded(value) for cell, value, keep in zip(cells, values, is_kept, strict=True)]
@@ -348,13 +356,14 @@ class Sheet:
             return chain.eq(value, why) if fits(value) and is_news and not contains(value, Area) else chain
         value, last = tidy(unconditional(plain(value))), chain.lines[-1].form if chain.lines else S.One
         numbers = self.numbers_in(last) if is_arithmetic(last) and not isinstance(last, Defined) else None
-        if numbers is not None and not (is_short(value) and is_rounded(numbers)):
+        if numbers is not None and not (self.style.keeps(value) and is_rounded(numbers)):
             chain.working = len(chain.eq(numbers).lines)
         why = why or _reason_to_leave_an_integral(value, last)
-        if is_simple(value) and (decimal_places(value) is not None or not is_rounded(chain.lines[-1:])):
+        if self.style.keeps(value) and (decimal_places(value) is not None or not is_rounded(chain.lines[-1:])):
             return chain.eq(value, why)
         is_rewritten = is_arithmetic(last) and contains(value, exp) and contains(value, Pow)  # and no plainer for it
-        if is_short(value) and not is_rounded(chain.lines[-1:]) and not is_rewritten and not is_unwieldy(value):
+        is_idle = is_rewritten or is_unwieldy(value) or self.style.in_decimals and value.is_Rational
+        if is_short(value) and not is_rounded(chain.lines[-1:]) and not is_idle:
             chain.eq(value, why)
             why = None
         return chain.eq(self.rounded(value, digits), why)

@@ -24,7 +24,9 @@ from bayessym.working import choices, variations
 from bayessym.working.bayes import law
 from bayessym.working.check import Checker, FalseLine
 from bayessym.working.evidence import evidence
+from bayessym.working.jeffreys import jeffreys
 from bayessym.working.laws import distribution
+from bayessym.working.legibility import Style
 from bayessym.working.means import mean
 from bayessym.working.questions import Answering
 from bayessym.working.scene import joined
@@ -72,12 +74,16 @@ def _with_letters(
 
 
 def solve(
-    problem: Problem, inference: Inference, solved: Sequence[tuple[Question, Outcome]], digits: int, worked: bool = True
+    problem: Problem,
+    inference: Inference,
+    solved: Sequence[tuple[Question, Outcome]],
+    style: Style,
+    worked: bool = True,
 ) -> Worked:
     """Unless `worked`, the tree only states the questions."""
     inference, shown = _with_letters(problem, inference, solved) if worked else (inference, [one for _, one in solved])
     seen = joined(problem.observations)
-    sheet = Sheet(Valuer(inference, seen), seen, digits, ROUTES)
+    sheet = Sheet(Valuer(inference, seen), seen, style, ROUTES)
     sheet.keeps_constants = any(work.name == "evidence" for found in shown for work in found.works)
     asked = [_asked(sheet, question, own) for (question, _), own in zip(solved, shown, strict=True)]
     is_own = [question for question, _ in solved] == problem.questions  # the texts stand among the file's questions
@@ -91,7 +97,7 @@ def solve(
         headings = _headings([question for question, _ in solved], texts)
         for (question, found), own, heading in zip(solved, shown, headings, strict=False):
             facts = [*inference.facts, *own.conditions] if not found.refusal else []
-            answering = Answering(sheet, own, found, digits, question)
+            answering = Answering(sheet, own, found, style.digits, question)
             answering.is_alone = len(solved) == 1 and not (question.label or found.conditions or texts or aims)
             needed = max((j + 1 for j, (one, _) in enumerate(waiting) if choices.is_needed(one, found)), default=0)
             _question(problem, answering, heading, facts, result, waiting[:needed])
@@ -144,19 +150,46 @@ def _question(
     for settled, aim in first:
         _settle(sheet, settled, aim, result)
     sheet.start = begin = len(sheet.steps)
+    if not is_worded and _heads_the_choice(sheet.steps, found, heading[0]):
+        sheet.steps += [st.Provided(tuple(found.conditions))] if found.conditions else []
+        return
     with assuming(facts, afresh=True):
         if found.refusal:
             sheet.add(st.Refused(found.refusal.cause, found.refusal.message))
         elif not (is_worded and choices.is_boxed_in_this_part(sheet, found)):
             confirm = partial(_confirm, problem, answering.question, found, Checker(sheet.valuer, facts))
             _answer(answering, facts, result, confirm)
+    posterior = [j for j, step in enumerate(sheet.steps) if j >= begin and isinstance(step, st.PosteriorHeading)]
+    if sheet.start < len(sheet.steps):
+        sheet.steps[sheet.start : sheet.start] = heading
+    elif heading and not answering.is_alone:  # the posterior has taken the box
+        if posterior:
+            sheet.steps[posterior[0]] = st.PosteriorAsAnswer(**vars(heading[0]))
+        else:
+            sheet.steps[begin:begin] = heading
     if found.conditions:
         sheet.steps.append(st.Provided(tuple(found.conditions)))
-    if not answering.is_alone or sheet.start < len(sheet.steps):
-        sheet.steps[sheet.start : sheet.start] = heading
     result.sections.append((facts, sheet.steps[begin:]))
     if is_worded:
         sheet.steps[opening:] = [step for step in sheet.steps[opening:] if not isinstance(step, st.Heading | st.Aimed)]
+
+
+def _heads_the_choice(steps: list[st.Step], found: Outcome, heading: st.Step) -> bool:
+    """A question that only asks for what has just been chosen lends that working its heading, and needs none itself."""
+    at = max((j for j, step in enumerate(steps) if isinstance(step, st.Heading)), default=None)
+    if at is None or not isinstance(heading, st.QuestionHeading):
+        return False
+    before, last = steps[at], steps[-1]
+    is_refused = found.refusal and isinstance(last, st.Refused) and last.message == found.refusal.message
+    if not (is_refused or choices.boxes_all([last], found)):
+        return False
+    if isinstance(before, st.ChoiceHeading):
+        steps[at] = heading
+    elif isinstance(before, st.QuestionHeading) and not (before.label or heading.label):
+        steps[at] = st.QuestionsHeading(before.number, heading.number)
+    elif isinstance(before, st.QuestionsHeading) and not heading.label:
+        steps[at] = st.QuestionsHeading(before.first, heading.number)
+    return steps[at] is not before
 
 
 def _settle(sheet: Sheet, settled: Decided | FoundPrior, aim: st.Aim | None, result: Worked) -> None:
@@ -166,11 +199,11 @@ def _settle(sheet: Sheet, settled: Decided | FoundPrior, aim: st.Aim | None, res
     if isinstance(settled, FoundPrior):
         opening: list[st.Step] = [st.PriorHeading()]
         facts = [event for _, asked in settled.terms for event in asked.work.conditions]
-        routes: list[Callable[[], object]] = [partial(choices.jeffreys, sheet, settled)]
+        routes: list[Callable[[], object]] = [partial(jeffreys, sheet, settled)]
     else:
         assert aim is not None
         opening = [st.ChoiceHeading(aim.symbols), st.Aimed(aim)]
-        routes = [] if settled.refusal else list(choices.routes(sheet, settled))
+        routes = [] if settled.refusal else list(choices.routes(sheet, settled, aim))
         sheet.steps += [st.Refused(settled.refusal.cause, settled.refusal.message)] if settled.refusal else []
         facts = [*settled.posed.facts, *settled.posed.provisos] if "general" in vars(settled.posed) else []
 
@@ -191,7 +224,8 @@ def _settle(sheet: Sheet, settled: Decided | FoundPrior, aim: st.Aim | None, res
             if sheet.attempt(partial(checked, route)):
                 break
     if sheet.start < len(sheet.steps):
-        sheet.steps[sheet.start : sheet.start] = opening
+        is_aimed = any(isinstance(step, st.Objective) for step in sheet.steps[begin:])
+        sheet.steps[sheet.start : sheet.start] = opening[:1] if is_aimed else opening
     result.sections.append((facts, sheet.steps[begin:]))
 
 

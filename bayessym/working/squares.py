@@ -51,6 +51,7 @@ def quadratic_in(x: Unknown, *factors: Expr) -> Quadratic | None:
         exponents = merged(powers(factor))
         if exponents.keys() - {S.Exp1}:
             return None
+        first, first_pull = len(precisions), len(pulls)
         for term in Add.make_args(exponents.get(S.Exp1, S.Zero)):
             found = collect(term, {x})
             if found.keys() - {x**2, x, S.One}:
@@ -58,6 +59,9 @@ def quadratic_in(x: Unknown, *factors: Expr) -> Quadratic | None:
             terms.append(term)
             precisions += [-2 * one for one in Add.make_args(found[x**2])] if x**2 in found else []
             pulls += [found[x]] if x in found else []
+        if len(own := precisions[first:]) > 1 and len(set(own)) == 1:  # 3/τ², and not 1/τ² three times
+            pulls[first_pull:] = [Add(*(pull / own[0] for pull in pulls[first_pull:])) * own[0]]
+            precisions[first:] = [len(own) * own[0]]
     if _is_square(Mul(*factors), x) or not precisions:
         return None
     shared = {precision.as_independent(*unknowns(precision), as_Add=False)[1] for precision in precisions}

@@ -123,7 +123,7 @@ def _notation(sheet: Sheet, work: Work, args: tuple[Any, ...], given: Given, par
         case "pmf" | "posterior":
             xs = subjects_of(work)
             return Density(xs, tuple(x if isinstance(x, Variable) else sheet.stand_in(x, False) for x in xs), given)
-    return Query(work.name, args, given, part)
+    return Query(work.name, args, given, part, tuple(work.options.get("over") or ()))
 
 
 def subjects_of(work: Work) -> tuple[Expr, ...]:
@@ -137,6 +137,20 @@ def subjects_of(work: Work) -> tuple[Expr, ...]:
 
 def asked_in(formula: Expr) -> list[Asked]:
     return in_order(x for x in symbols(formula) if isinstance(x, Asked))
+
+
+def wording_of(sheet: Sheet, asked: Asked) -> str:
+    """A query by the names in it, which are the same in a model before and after its symbols are chosen."""
+    work = asked.work
+
+    def text(arg: object) -> str:
+        if not isinstance(arg, Expr):
+            return str(arg)
+        return str(arg) + str([wording_of(sheet, inner) for inner in asked_in(arg)])
+
+    seen = [sheet.same_as.get(one, one) for one in seen_in(sheet, work.inference)]
+    given = [text(one) if isinstance(one, Expr) else id(one) for one in seen]
+    return str([work.name, *map(text, work.written or work.args), asked.part, work.held, given])
 
 
 def statement_of(sheet: Sheet, outcome: Outcome) -> list[Form]:

@@ -220,7 +220,9 @@ class Valuer:
             return ImmutableMatrix([self(replace(query, part=(j,))) for j in range(2)])
         if query.name == "log_joint":
             return ask(self.view(query.given.seen), query.name, [dict(query.args)]).value
-        result = ask(self.view(query.given.seen), query.name, query.args)
+        result = ask(
+            self.view(query.given.seen), query.name, query.args, **({"over": query.over} if query.over else {})
+        )
         for key in query.part:
             result = elements(result)[key] if isinstance(result, Column) else result[key]
         assert isinstance(result, Asked)

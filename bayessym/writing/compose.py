@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
 from sympy import Expr
 
-from bayessym.algebra.numbers import from_decimal, to_sympy
-from bayessym.distributions.continuous import Normal
-from bayessym.distributions.multivariate import MvNormal
 from bayessym.tree.steps import Solution
 from bayessym.writing import notation
 from bayessym.writing.data_section import data_section, question_list, single_draws
 from bayessym.writing.explain import Explainer
+from bayessym.writing.habit import habit_of
 from bayessym.writing.model_section import give_letters, model_section, name_definitions, name_lists
 from bayessym.writing.names import Names, clean
 from bayessym.writing.page import Page, Paragraph
+from bayessym.writing.payoffs import name_payoff, show_payoff
 from bayessym.writing.sheet_texts import runs_of
 from bayessym.writing.typeset import Typesetter
 
@@ -26,24 +24,12 @@ if TYPE_CHECKING:
 MOST_SPELLED = 2  # observed events that are written out behind each bar; more go by the name D
 
 
-def _typed(text: str) -> tuple[set[Expr], set[Expr]]:
-    """Return the numbers that a model's text has as decimals, and those that it has as fractions."""
-    code = re.sub(r'"[^"\n]*"|#.*', "", text[:200_000])
-    decimals = {
-        to_sympy(from_decimal(n))
-        for n in re.findall(
-            r"(?<![\w.])(?:\d{1,9}(?:\.\d{1,9})?e-\d{1,2}\b|\d{0,30}\.\d{1,30}%?|\d{1,30}%)(?!\.\d)", code
-        )
-    }
-    pairs = re.findall(r"(?<![\w.^])(\d{1,9}) ?/ ?([1-9]\d{0,8})(?![\w.^])", code)
-    return decimals, {to_sympy(int(p)) / int(q) for p, q in pairs} - decimals
-
-
 def compose(settled: Problem, solution: Solution, source: str, lang: str) -> Page:
     """`source` is the model's text, which shows how the user writes numbers."""
     problem = settled.unsettled or settled  # the model is stated as it was before any value was found
     declared = [declaration.name for declaration in problem.declarations]
-    t = Typesetter(Names(declared), *_typed(source), lang)
+    habit = habit_of(problem, source)
+    t = Typesetter(Names(declared), habit.decimals, habit.fractions, lang)
     t.index = next((letter for letter in "ijklmn" if letter not in declared), "r")
     t.names.fresh(t.index)
     t.chance = "P" if "P" not in declared else "\\Pr"
@@ -55,14 +41,15 @@ def compose(settled: Problem, solution: Solution, source: str, lang: str) -> Pag
     events = [t.as_events.get(one, one) for one in t.seen]
     is_spelled = all(isinstance(one, Expr) and notation.is_listed(one) for one in events)
     t.has_data_symbol = len(t.seen) > (1 if t.as_events else MOST_SPELLED) or not is_spelled
-    is_measured = any(isinstance(x.dist, Normal | MvNormal) for x in problem.variables)  # a mean of 7.48 is no fraction
-    t.prefers_fractions |= not t.decimals and not is_measured
+    t.prefers_fractions = not habit.in_decimals
     letters = give_letters(t, problem)
     name_definitions(t, problem)
     name_lists(t, problem)
     if settled is not problem:
         name_definitions(t, settled)
         name_lists(t, settled)
+    for aim in solution.aims:
+        name_payoff(t, aim)
     body, page = Page(t), Page(t, problem.title and clean(problem.title))
     told = [text for _, text in solution.texts if text.kind == "problem"]
     page.blocks += [Paragraph(runs_of(page, text)) for text in told]
@@ -72,7 +59,9 @@ def compose(settled: Problem, solution: Solution, source: str, lang: str) -> Pag
         _define_notation(page, set())
         page.blocks += body.blocks
         return page
-    model_section(page, problem, letters)
+    model_section(page, problem, letters, [aim.payoff.general for aim in solution.aims if aim.payoff])
+    for aim in solution.aims:
+        show_payoff(page, aim)
     explained = _define_notation(page, set())
     Explainer(body, solution.steps or ()).write()  # first, since it decides which labels and notation are needed
     data_section(page, solution.seen, solution.asked)

@@ -24,7 +24,7 @@ from bayessym.writing.densities import value_tex
 from bayessym.writing.model_section import MOST_CELLS, list_row, parents_of, unnamed_lists
 from bayessym.writing.names import clean, verbatim
 from bayessym.writing.page import Displays, Grid, Items, Math, Page, Paragraph, Run, Statements
-from bayessym.writing.sheet_texts import aim_runs, letter, runs_of
+from bayessym.writing.sheet_texts import aim_runs, label_of, letter, runs_of
 
 if TYPE_CHECKING:
     from bayessym.posterior.problem import Problem
@@ -161,7 +161,11 @@ def question_list(page: Page, solution: Solution) -> None:
         for aim in solution.aims:
             page.put(aim_runs(page, aim))
         page.say("find")
-        page.show(Items([[*([f"{clean(one.label)}: "] if one.label else []), *_statement(page, one)] for one in asked]))
+        page.show(
+            Items(
+                [[*([f"{clean(label_of(one.label))}: "] if one.label else []), *_statement(page, one)] for one in asked]
+            )
+        )
     parts = itertools.count()
     for text in (text for _, text in solution.texts if text.kind != "problem"):
         heading = page.runs("part_letter", letter=letter(next(parts))) if text.kind == "part" else ()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +16,7 @@ from bayessym.distributions.built import Shifted, Truncated
 from bayessym.tree import displays
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Relation, Sign, Solved, Table, Tabulated
-from bayessym.tree.forms import Family, Spelled, forms_in
+from bayessym.tree.forms import Defined, Family, Spelled, forms_in
 from bayessym.writing import notation, operators, sheet_texts
 from bayessym.writing.page import (
     APPROX,
@@ -46,6 +47,9 @@ class Explainer:
         self.page, self.t, self.steps = page, page.t, steps
         cited = {one.chain for one in forms_in(steps) if isinstance(one, Cite)}
         in_order = dict.fromkeys(one for one in forms_in(steps) if isinstance(one, Chain) and one in cited)
+        defined = {one.left for one in forms_in(steps) if isinstance(one, Chain) and isinstance(one.left, Defined)}
+        names = Counter(name for name, _ in {(x.name, x.value) for x in defined})
+        self.t.group_means = [name for name, count in names.items() if count > 1]
         self.numbers = {chain: number for number, chain in enumerate(in_order, 1)}
 
     def write(self) -> None:
@@ -77,14 +81,16 @@ class Explainer:
     def _worded(self, step: st.Step) -> dict[str, Any]:
         page = self.page
         if isinstance(step, st.QuestionHeading):
-            return {"label": tuple(page.runs("label", label=step.label)) if step.label else ""}
+            return {"label": tuple(page.runs("label", label=sheet_texts.label_of(step.label))) if step.label else ""}
+        if isinstance(step, st.PosteriorAsAnswer):
+            return {"label": self.t.words["comma"] + sheet_texts.label_of(step.label) if step.label else ""}
         if isinstance(step, st.PartHeading):
             return {"number": sheet_texts.letter(step.number)}
         if isinstance(step, st.Worded):
             return {"text": tuple(sheet_texts.runs_of(page, step.text))}
-        if isinstance(step, st.Aimed):
+        if isinstance(step, st.Aimed | st.Objective):
             return {"aim": tuple(sheet_texts.aim_runs(page, step.aim))}
-        if isinstance(step, st.Definition):
+        if isinstance(step, st.Definition | st.Meaning):
             return {"meaning": tuple(page.runs(f"meaning_{step.meaning}"))}
         if isinstance(step, st.Refused):
             return {

@@ -89,7 +89,8 @@ def _wishes(name: str, x: Any) -> list[str]:
     return [*custom, *initials, *(letter.upper() for letter in initials if letter != "z"), *"xywstrk"]
 
 
-def model_section(page: Page, problem: Problem, letters: Sequence[tuple[str, str]]) -> None:
+def model_section(page: Page, problem: Problem, letters: Sequence[tuple[str, str]], apart: Sequence[Expr]) -> None:
+    """The definitions that are set `apart` are left to the caller."""
     t = page.t
     for note in problem.notes:
         page.show(Paragraph([clean(note)]))
@@ -102,7 +103,7 @@ def model_section(page: Page, problem: Problem, letters: Sequence[tuple[str, str
     _symbols(page, problem)
     rows: list[Row] = []
     tables: list[Variable] = []
-    every = problem.declarations
+    every = [d for d in problem.declarations if not (isinstance(d.value, Expr) and d.value in apart)]
     for declaration in every if len(every) <= MOST_ROWS else [*every[:20], None, every[-1]]:
         rows += [("", "", "\\vdots")] if declaration is None else _rows(t, problem, declaration, tables)
     if rows:
@@ -114,8 +115,8 @@ def model_section(page: Page, problem: Problem, letters: Sequence[tuple[str, str
         page.say("independent", names=[Math(t.solid(x)) for x in roots])
     if simplices := [x for x in problem.variables if isinstance(x, Vector) and isinstance(x.dist, Dirichlet)]:
         page.say("sum_to_one", x=[Math(t.names.tex(x.name)) for x in simplices[:4]])
-    if improper := [x for x in problem.variables if isinstance(x, Vector | Variable) and not x.dist.proper]:
-        page.say("improper_prior", x=[Math(t.names.tex(x.name)) for x in improper[:4]])
+    if any(isinstance(x.written, Jeffreys) for x in problem.variables):
+        page.say("jeffreys_prior")
 
 
 def name_definitions(t: Typesetter, problem: Problem) -> None:
@@ -209,7 +210,7 @@ def unnamed_lists(t: Typesetter, held: Sequence[Any], wishes: dict[Any, str]) ->
     """Give letters to the lists that were written in place."""
     rows = []
     for column in held:
-        if isinstance(column, Column) and not column.name:
+        if isinstance(column, Column) and not column.name and column not in t.aliases:
             rows.append(list_row(t, t.letter_of(column, *filter(None, [wishes.get(column)])), column))
     return rows
 
@@ -217,8 +218,20 @@ def unnamed_lists(t: Typesetter, held: Sequence[Any], wishes: dict[Any, str]) ->
 def name_lists(t: Typesetter, problem: Problem) -> None:
     for x in problem.variables:
         for name, value in x.written.given.items():
-            if isinstance(value, Column) and not value.name:
+            if isinstance(value, Column) and not value.name and not _name_by_index(t, problem, value):
                 t.letter_of(value, x.written.letter(name))
+
+
+def _name_by_index(t: Typesetter, problem: Problem, column: Column) -> bool:
+    """Set the elements of θ that a list g picks as θ with gᵢ below."""
+    picked = [] if column.numeric else elements(column)
+    plate = getattr(picked[0], "part_of", None) if picked else None
+    if not isinstance(plate, Plate) or any(getattr(x, "part_of", None) is not plate for x in picked):
+        return False
+    for d in problem.declarations:
+        if isinstance(d.value, Column) and d.value.numeric and elements(d.value) == [x.position + 1 for x in picked]:
+            t.aliases[column] = t.names.tex(plate.name, t.names.tex(d.name, t.index))
+    return column in t.aliases
 
 
 def parents_of(dist: Distribution) -> list[Any]:

@@ -14,6 +14,8 @@ for _name in list(GREEK):
     _case = "CAPITAL" if _name[0].isupper() else "SMALL"
     GREEK[unicodedata.lookup(f"GREEK {_case} LETTER {_name.upper().replace('LAMBDA', 'LAMDA')}")] = GREEK[_name]
 
+GREEK["ell"] = "\\ell"
+
 OTHER_LETTERS = {
     "a": "alpha",
     "b": "beta",
@@ -23,6 +25,7 @@ OTHER_LETTERS = {
     "sigma": "s",
     "lambda": "r",
     "p": "theta",
+    "n": "m",
 }
 OPEN, CLOSE = "\x01", "\x02"  # a user's text inside a formula; each format escapes it in its own way
 TEXT = re.compile(f"{OPEN}(.*?){CLOSE}", re.DOTALL)

@@ -125,12 +125,17 @@ def _query(t: Typesetter, form: forms.Query) -> str:
         level = t.level(args[1] if len(args) > 1 else USUAL_MASS)
         end = f"_{{{t.word(('lower', 'upper')[form.part[0]])}}}" if form.part else ""
         return f"{LEVELLED[name]}_{{{level}}}" + bracketed(t(args[0]) + given, "[", "]") + end
+    if name == "normal_approx":  # the mark goes on the operator
+        t.used[name] = None
+        return re.sub(r"^[^([]*?(?=\\[Bb]ig|[([])", lambda sign: sign[0] + "^{\\mathcal{N}}", t(args[0]), count=1)
     if f"sign_{name}" in t.words:
         return _from_the_catalogue(t, name, args, given)
     subject = ", ".join(_subject(t, x) for x in args)
     if name == "mle":
         is_own = set(form.given.seen) == set(t.seen)
-        return "\\mathrm{MLE}" + bracketed(subject + ("" if is_own else given), "[", "]")
+        t.used.update({"mle_over": None} if form.over else {})
+        below = f"_{{{variables(t, form.over)}}}" if form.over else ""
+        return "\\mathrm{MLE}" + below + bracketed(subject + ("" if is_own else given), "[", "]")
     return f"\\mathrm{{{OPERATORS[name]}}}" + bracketed(subject + given, "[", "]")
 
 

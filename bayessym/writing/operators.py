@@ -52,7 +52,7 @@ def symbol(t: Any, x: Expr) -> Tex:
         if x.name.endswith("_bar") and len(x.wishes) == 1:
             means = t.means.setdefault(x.name, {})  # those of different groups are told apart
             number, bar = means.setdefault(x.value, len(means) + 1), barred(t.names.tex(x.name.removesuffix("_bar")))
-            return bar if number == 1 else f"{bar}_{{({number})}}", ATOM
+            return bar if x.name not in t.group_means else f"{bar}_{{({number})}}", ATOM
         letter = t.letter_of(x, *x.wishes)
         return applied(t, letter, *x.arguments) if x.arguments else (letter, ATOM)
     if isinstance(x, StandIn):
@@ -78,8 +78,10 @@ def compound(t: Any, form: Any) -> Tex:
             return cases(t, list(branches)), ATOM
         case forms.Between(antiderivative, _, lower, upper):
             return f"\\Bigl[{t.solid(antiderivative)}\\Bigr]_{{{t.small(lower)}}}^{{{t.small(upper)}}}", POWER
-        case forms.Derivative(Defined(arguments=[_]) as function, x, False) if x.name == "d":  # which would print as dd
+        case forms.Derivative(Defined(arguments=[_]) as function, x, False):
             return applied(t, t.letter_of(function, *function.wishes) + "'", x)
+        case forms.Derivative(forms.Derivative(Defined(arguments=[_]) as function, _, False), x, False):
+            return applied(t, t.letter_of(function, *function.wishes) + "''", x)
         case forms.Derivative(body, x, is_partial):
             d = "\\partial " if is_partial else "\\mathrm{d}"
             return f"\\frac{{{d}}}{{{d}{t.solid(x)}}} {t(body, PRODUCT)}", PRODUCT

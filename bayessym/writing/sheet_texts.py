@@ -23,6 +23,11 @@ def letter(number: int) -> str:
     return string.ascii_lowercase[number % 26] * (number // 26 + 1)
 
 
+def label_of(label: str) -> str:
+    """A label that is a name is set as words."""
+    return label.replace("_", " ") if label.isidentifier() else label
+
+
 def runs_of(page: Page, text: st.Text) -> list[Run]:
     runs = [_run(page, piece) for piece in text.pieces]
     if text.marks is not None:

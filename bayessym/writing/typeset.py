@@ -40,7 +40,8 @@ from bayessym.writing.width import BREAK, TIMES, unbroken, width
 from bayessym.writing.words import Words
 
 LONGEST_NUMBER = 32  # characters; a longer one is rounded
-GREATEST_DENOMINATOR = 1000  # of a decimal that is turned into a fraction, to match those beside it
+SMALL_TERM = 12  # a fraction with no larger term stays beside rounded numbers
+GREATEST_DENOMINATOR = 10_000  # of a decimal that is turned into a fraction, to match those beside it
 WIDEST_FRACTION = 280.0
 MOST_PRINTED = 30  # of a sum or product that are all printed
 NUMBERS_ALONE = r"(?:\\t?frac|\\Gamma|[-+\d.^{}() ]|\\[Bb]igg?[lr])*"  # with no product among them
@@ -75,12 +76,14 @@ class Typesetter:
         self.prefers_greater = False  # the user compares two variables with > rather than <
         self.labelled: dict[Seen, str] = {}  # the observations that have been referred to by a label
         self.means: dict[str, dict[Expr, int]] = {}  # of each list, numbered as they are met
+        self.group_means: Collection[str] = ()  # the lists that have several
         self._letters: dict[Any, str] = {}  # of what the working has introduced
         self._spelled_out: Collection[Expr] = ()
         self._is_inline = self._is_tall = False
         self.prefers_fractions = bool(self.fractions) and not self.decimals
         self._values: Mapping[Any, Any] = {}
         self._script = 0
+        self._figures = 0  # to which fractions are rounded, in a formula that has rounded numbers
 
     def __call__(self, form: Any, at_least: int = LOOSE) -> str:
         tex, level = self.formula(form)
@@ -194,8 +197,13 @@ class Typesetter:
 
     def with_rounding(self, form: Any) -> tuple[str, bool]:
         """Return a formula's LaTeX, and whether a number in it is rounded."""
+        texts = [one.text for one in forms.roundings_in(form)]
         self.rounded = False
-        return self(form), self.rounded
+        self._figures = max((len(text.partition("e")[0].lstrip("-0.").replace(".", "")) for text in texts), default=0)
+        try:
+            return self(form), self.rounded
+        finally:
+            self._figures = 0
 
     def letter_of(self, thing: Any, *wishes: str) -> str:
         """The letter of something that has no name in the model. It is chosen when first needed."""
@@ -293,13 +301,7 @@ class Typesetter:
         if expr.is_Pow or isinstance(expr, special.Power):
             return self._raise(*expr.args)
         if isinstance(expr, exp):
-            short = self.small(expr.args[0])
-            if (
-                width(short) < 60
-                and "/" not in short
-                and "^" not in short
-                or width(short) < (25 if symbols(expr) else 60)
-            ):
+            if (short := self._superscript(expr)) is not None:
                 return f"{self.euler}^{{{short}}}", POWER
             return "\\exp" + bracketed(self(expr.args[0]), "[", "]"), POWER
         if isinstance(expr, events.Event):
@@ -318,6 +320,12 @@ class Typesetter:
         return constants.get(expr) or sympy.latex(expr), SUM if expr is S.NegativeInfinity else ATOM
 
     euler = "\\mathrm{e}"
+
+    def _superscript(self, power: Expr) -> str | None:
+        """The exponent of e, if it is short enough to be raised."""
+        short = self.small(power.args[0])
+        is_flat = "/" not in short and "^" not in short
+        return short if width(short) < (60 if is_flat or not symbols(power) else 25) else None
 
     def is_decimal(self, value: Expr, coefficient: bool = False) -> bool:
         """A number that the user typed keeps its form, and one that was worked out follows the user's habit."""
@@ -349,6 +357,10 @@ class Typesetter:
         if bits(value) * 0.302 > self.longest:
             self.rounded = True
             return sign + decimal_tex(_rounded(size_, 8)), SUM if sign else PRODUCT
+        if self._figures and not self._script and max(size_.p, size_.q) > SMALL_TERM and size_ not in self.fractions:
+            if (decimal_places(size_) or 99) <= self._figures:
+                return self.formula(forms.Spelled(value, True))
+            return self.formula(forms.Rounded(sign + _rounded(size_, self._figures), value))
         if self._script or self._is_inline:
             return f"{sign}{size_.p}/{size_.q}", SUM if sign else QUOTIENT
         return (
@@ -386,6 +398,8 @@ class Typesetter:
         return f"\\frac{{{unbroken(top[0])}}}{{{unbroken(bottom[0])}}}", FRACTION
 
     def _raise(self, base: Any, exponent: Any) -> Tex:
+        if exponent == -S.Half and isinstance(base, Mul) and base.as_numer_denom()[1] != 1:
+            return self._raise(1 / base, S.Half)
         if exponent is S.Half and width(inner := self.solid(base)) < WIDEST_FRACTION:
             return f"\\sqrt{{{inner}}}", POWER
         if isinstance(base, sympy.Add) and is_below(base) and getattr(exponent, "is_even", False):
@@ -420,6 +434,10 @@ class Typesetter:
                 )
                 trails = trails or isinstance(factor, log | special.Log)  # log 64 a would read as log(64 a)
                 (after if trails else above).append(factor)
+        has_decay_below = any(isinstance(one, Expr) and one.has(exp) for one in forms.forms_in(below))
+        for factor in [one for one in after if isinstance(one, exp) and below]:  # as in λˣ e^(-λ)/x!
+            if has_decay_below or self._superscript(factor) is not None:
+                above.append(after.pop(after.index(factor)))
         for part in (after, below):
             part.sort(key=lambda factor: isinstance(factor, log | special.Log))
         if number.q == 1 or self.is_decimal(number, True) or bits(number) * 0.302 > self.longest:

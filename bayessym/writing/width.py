@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from collections.abc import Iterator
 from bayessym.writing.names import CLOSE, OPEN
 
 BREAK, TIMES = "\x03", "\x04"  # a line may end here; after the second, the next line starts with ×
+INDENT = 25.0  # points, of a line that goes on from the one above
+LINE_COST, DEPTH_COST = 4.0, 4.0  # of one more line, and of a break inside one more bracket or integral
 TOKEN = re.compile(rf"{OPEN}.*?{CLOSE}|\\(?:begin|end)\{{\w+\}}|\\[A-Za-z]+|\\.|.", re.DOTALL)
 FUNCTIONS = {
     f"\\{name}": 5.0 * len(name) + 2 for name in ("exp", "log", "sin", "cos", "tan", "arctan", "max", "min", "det")
@@ -88,25 +91,35 @@ def unbroken(tex: str) -> str:
 
 
 def wrap(tex: str, room: float) -> list[str]:
-    """Break a formula into lines of about equal length that fit."""
-    total = width(tex)
-    if total <= room:
+    """Break a formula into few lines that fit, at the places that cost least (as Knuth and Plass 1981 do for prose)."""
+    if width(tex) <= room:
         return [unbroken(tex)]
     pieces = re.split(f"(?=[{BREAK}{TIMES}])", tex)
-    depths, depth = [], 0
+    ends, costs = [0.0, *itertools.accumulate(map(width, pieces))], [*_break_costs(pieces), 0.0]
+    best: list[tuple[float, list[int]]] = [(0.0, [0])]  # for each place, the cheapest breaks that lead there
+    for stop in range(1, len(pieces) + 1):
+        ways = []
+        for start in range(stop - 1, -1, -1):
+            slack = 1 - (ends[stop] - ends[start] + INDENT * bool(start)) / room
+            if slack < 0 and ways:
+                break
+            cost = LINE_COST + costs[stop] + (slack**2 if stop < len(pieces) else 0)
+            ways.append((best[start][0] + cost, [*best[start][1], stop]))
+        best.append(min(ways))
+    lines = ("".join(pieces[start:stop]) for start, stop in itertools.pairwise(best[-1][1]))
+    return ["\\times " * (line.startswith(TIMES) and "\\times" not in line[:9]) + unbroken(line) for line in lines]
+
+
+def _break_costs(pieces: list[str]) -> Iterator[float]:
+    """The cost of a break before each piece: the more tightly its two sides are bound, the higher."""
+    depth, before = 0, ""
     for piece in pieces:
-        depths.append(depth)
-        depth += len(re.findall(r"[([]", piece)) - len(re.findall(r"[)\]]", piece))
-    sizes, start = [width(piece) for piece in pieces], 0
-    lines: list[str] = []
-    while start < len(pieces):
-        stop, used = start + 1, sizes[start] + (25 if lines else 0)
-        while stop < len(pieces) and used + sizes[stop] <= room:
-            stop, used = stop + 1, used + sizes[stop]
-        if stop < len(pieces):  # rather between outer terms than inside a bracket, if the line is then not too short
-            fair = [j for j in range(start + 1, stop + 1) if sum(sizes[start:j]) >= 0.3 * used]
-            stop = min(fair[::-1], key=depths.__getitem__)
-        line = "".join(pieces[start:stop])
-        lines.append(("\\times " if line.startswith(TIMES) and "\\times" not in line[:9] else "") + unbroken(line))
-        start = stop
-    return lines
+        sign = piece[1:].lstrip()
+        if piece.startswith(TIMES):
+            cost = 3.0 if sign.startswith("\\times") else 5.0
+            cost += 4.0 * bool(re.fullmatch(r".[-+] [\d.]+ ?", before))  # a coefficient stays with its term
+        else:
+            cost = 8.0 if sign.startswith(("=", "<", ">", "\\le", "\\ge", "\\ne")) else 0.0
+        yield cost + DEPTH_COST * max(depth, 0)
+        depth += len(re.findall(r"[([]|\\int", piece)) - len(re.findall(r"[)\]]|\\,\\mathrm\{d\}", piece))
+        before = piece
