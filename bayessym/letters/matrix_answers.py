@@ -166,7 +166,8 @@ class _Asking(MatrixEvaluator):
         if value not in self.evidences:
             return super().logarithm(value)
         pairs = (factor.as_base_exp() for factor in sympy.Mul.make_args(value))  # every base is positive
-        return sympy.Add(*(exponent * sympy.log(base) for base, exponent in pairs))
+        powers = ((base.as_base_exp(), exponent) for base, exponent in pairs)
+        return sympy.Add(*(exponent * inner * sympy.log(base) for (base, inner), exponent in powers))
 
     def _call(self, name: str, arguments: Tree | None, condition: Tree | None) -> Affine:
         nodes = arguments.children if arguments else []

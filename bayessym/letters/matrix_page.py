@@ -17,7 +17,7 @@ from sympy import Add, Expr, ImmutableMatrix, MatrixSymbol, Rational, S, Symbol,
 from bayessym.letters import named_laws as laws
 from bayessym.letters.matrix_algebra import is_matrix, worked_out
 from bayessym.letters.matrix_answers import Solver
-from bayessym.letters.matrix_model import Sample
+from bayessym.letters.matrix_model import Random, Sample
 from bayessym.letters.matrix_text import MatrixLatex
 from bayessym.letters.updates import Step, Update
 from bayessym.working.check import FalseLine, UncheckedLine
@@ -25,6 +25,7 @@ from bayessym.writing.document import Document
 from bayessym.writing.formats.tex import math_tex
 from bayessym.writing.names import Names, clean, verbatim
 from bayessym.writing.page import EQUALS, PROPTO, SIM, Displays, Equation, Line, Math, Page, Statements
+from bayessym.writing.sheet_texts import label_of
 from bayessym.writing.typeset import Typesetter
 from bayessym.writing.width import BREAK, unbroken
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 POINTS, TRIES = 2, 12  # at which each line is compared, and that are drawn to find them
 LARGEST_CHECKED = 30  # rows
+EVIDENCES = {"evidence()": "p(\\mathcal{D})", "log(evidence())": "\\log p(\\mathcal{D})"}
 SIGNS = {"MvNormal": "\\mathcal{N}", "Normal": "\\mathcal{N}", "MvStudentT": "t", "StudentT": "t"}
 
 
@@ -48,7 +50,12 @@ def _tex(printer: MatrixLatex, value: Any) -> str:
         return SIGNS.get(name, f"\\mathrm{{{name}}}") + f"\\bigl({parameters}\\bigr)"
     if not isinstance(value, Add) or is_matrix(value):
         return str(printer.doprint(value))
-    first, *rest = (printer.doprint(term).strip() for term in value.args)
+    terms = (
+        sorted(value.args, key=lambda term: term.could_extract_minus_sign())
+        if value.args[0].could_extract_minus_sign()
+        else value.args
+    )
+    first, *rest = (printer.doprint(term).strip() for term in terms)
     return f" {BREAK}".join([first, *(term if term.startswith("-") else f"+ {term}" for term in rest)])
 
 
@@ -123,8 +130,8 @@ class MatrixDerivation(Document):
         writer.problem(self.answers)
         if self.solutions:
             self.verify(0)
-            for answer in self.answers:
-                writer.solution(answer)
+            for number, answer in enumerate(self.answers, 1):
+                writer.solution(number, answer)
         return writer.page
 
     def pages(self) -> list[Page]:
@@ -139,6 +146,7 @@ class _Writer:
         self.square = Symbol(next(name for name in ("Q", "Q_1", "Q_sum") if name not in self.model.names))
         self.told: set[Update] = set()
         self.shown: set[tuple[str, Expr | None, Update]] = set()
+        self.provisos: set[Expr] = set()
         self.last_law: Equation | None = None
 
     def tex(self, value: Any) -> str:
@@ -158,10 +166,9 @@ class _Writer:
         for note in self.source.notes:
             page.write([clean(note)])
         page.heading(page.runs("model"))
-        for x, kind in self.source.kinds.items():
-            self.say(kind, x=x, **dict(zip(("rows", "columns"), map(S, getattr(x, "shape", ())), strict=False)))
+        self._known()
         if proper := [x for x in variables if x.law]:
-            self.say("model", rows=self._rows((self.tex(x.symbol), SIM, x.law) for x in proper))
+            self.say("model", rows=self._rows((self._given_its_parents(x), SIM, x.law) for x in proper))
         for x in (x for x in variables if x.law is None):
             self.say("flat", x=x.symbol)
         if any(x.precision is not None for x in variables):
@@ -172,9 +179,30 @@ class _Writer:
             self.say("given", x=x.symbol, value=at)
         for sample in self.model.samples:
             self._sample(sample)
+        if self.model.samples or self.model.given:
+            page.say("data_symbol")
         if answers:
             page.heading(page.runs("questions"))
             self.say("find", asked=[Math(self._asked(answer)) for answer in answers])
+
+    def _known(self) -> None:
+        """One sentence for all the symbols, with those of one kind and size together."""
+        groups: dict[tuple[str, tuple[Expr, ...]], list[Math]] = {}
+        for x, kind in self.source.kinds.items():
+            groups.setdefault((kind, tuple(map(S, getattr(x, "shape", ())))), []).append(Math(self.tex(x)))
+        phrases = []
+        for (kind, shape), names in groups.items():
+            sizes = {side: Math(self.tex(n)) for side, n in zip(("rows", "columns"), shape, strict=False)}
+            phrases.append(
+                tuple(self.page.pieces(self.words[kind + "_one" * (len(names) == 1)], {"x": names, **sizes}))
+            )
+        if phrases:
+            self.say("known", phrases=phrases)
+
+    def _given_its_parents(self, x: Random) -> str:
+        assert x.law is not None
+        parents = [self.tex(y) for y in self.model.variables if any(S(v).has(y) for v in x.law.given.values())]
+        return self.tex(x.symbol) + (f" \\mid {', '.join(parents)}" if parents else "")
 
     def _sample(self, sample: Sample) -> None:
         x = sample.of.symbol
@@ -191,8 +219,8 @@ class _Writer:
         found = answer.found
         if found.law and all(x in self.model.variables for x in found.about):
             return f"p({', '.join(map(self.tex, found.about))}{self._behind(found.updates[0])})"
-        if answer.query == "evidence()" and not answer.refusal and found.updates[0].observed:
-            return "p(\\mathcal{D})"
+        if answer.query in EVIDENCES and not answer.refusal and found.updates[0].observed:
+            return EVIDENCES[answer.query]
         if (query := re.fullmatch(r"(mean|E|var|cov)\((\w+)(?:, \2)?\)", answer.query)) and not answer.refusal:
             sign = {"var": "\\operatorname{var}", "cov": "\\operatorname{cov}"}.get(query[1], "\\mathrm{E}")
             if query[2] in (x.name for x in self.model.variables):
@@ -220,6 +248,12 @@ class _Writer:
         if step.key == "evidence":
             product = f" {BREAK}\\times ".join(map(self.tex, step.parts)) or "1"
             values["parts"] = Displays([Equation("p(\\mathcal{D})", [Line(EQUALS, product)])])
+        if step.key in ("number", "matrix"):
+            values["prior"] = step.parts[0]
+        if step.key.startswith("student_by"):
+            first, *rest = map(self.tex, step.parts)
+            kernels = [Line(PROPTO, tex) for tex in (f"\\int {first}\\,\\mathrm{{d}}{self.tex(step.scale)}", *rest)]
+            values["parts"] = Displays([Equation(f"p({self.tex(step.about)}{self._behind(update)})", kernels)])
         if step.equal:
             lines = [Line(EQUALS, self.tex(line)) for line in step.equal]
             left = f"p({self.tex(step.about)}{self._behind(update)})" if step.key == "shares" else self.tex(self.square)
@@ -230,9 +264,11 @@ class _Writer:
             values["kernel"] = exp(-exponent * step.scale / 2)
         self.say("matrix_scale" if step.key == "matrix" else step.key, **values)
 
-    def solution(self, answer: MatrixAnswer) -> None:
+    def solution(self, number: int, answer: MatrixAnswer) -> None:
         found, asked = answer.found, self._asked(answer)
-        self.page.heading([Math(asked), self.page.t.words["stop"]])
+        label = tuple(self.page.runs("label", label=label_of(answer.label))) if answer.label else ""
+        heading = self.page.t.words.step("QuestionHeading")
+        self.page.heading(self.page.pieces(heading, {"number": str(number), "label": label}))
         if answer.refusal:
             self.say("refused", asked=Math(asked), why=f"{answer.refusal.message}.")
             return
@@ -258,5 +294,6 @@ class _Writer:
             self.last_law.lines[0].boxed = True
         else:
             self.say("result", result=Displays([Equation(asked, [line])]))
-        if answer.conditions:
-            self.say("provided", conditions=[Math(self.printer.doprint(one)) for one in answer.conditions])
+        if new := [one for one in answer.conditions if one not in self.provisos]:
+            self.provisos.update(new)
+            self.say("provided", conditions=[Math(self.printer.doprint(one)) for one in new])

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from sympy import Expr, Identity, MatrixExpr, S, ZeroMatrix, sqrt
+from sympy import Determinant, Expr, Identity, MatrixExpr, Pow, S, ZeroMatrix, sqrt
 
 from bayessym.errors import OutOfReach
 from bayessym.letters import named_laws as laws
-from bayessym.letters.matrix_algebra import entry, inverse, is_matrix, is_zero, plus, times, trace, transposed
+from bayessym.letters.matrix_algebra import entry, inverse, is_matrix, is_zero, minus, plus, times, trace, transposed
 from bayessym.letters.matrix_model import SCALAR, Affine, Random
 from bayessym.letters.named_laws import Named
-from bayessym.letters.updates import IN_NUMBERS, Step, Update, per_unit
+from bayessym.letters.updates import IN_NUMBERS, Step, Update, kernel_of, per_unit
 
 Errors = dict[Random, MatrixExpr]  # the load of each variable's own error; those are independent given the scales
 
@@ -72,6 +72,19 @@ def _mixed(update: Update, law: laws.MvNormal, scale: Random) -> laws.MvStudentT
     return laws.MvStudentT(df, law.mean, times(1 / (own * df), scatter))
 
 
+def _mixing(update: Update, law: laws.MvNormal, scale: Random, x: Random) -> list[Expr]:
+    """The kernel of the normal times the scale's, and what its integral is proportional to."""
+    (first, second), own = update.law(scale).given.values(), _per_unit(law, scale)
+    gap, symmetric = minus(x.column, law.mean), update.model.symmetric
+    if not is_matrix(scale.symbol):
+        shape, rate = first + S.Half * gap.rows, second + laws.square(gap, own, symmetric) / 2
+        return [kernel_of(scale, shape, rate), Pow(rate, -shape, evaluate=False)]
+    before = inverse(second) if isinstance(scale.law, laws.Wishart) else second
+    after, power = plus(before, times(own, gap, transposed(gap, symmetric))), -(first + 1) / 2
+    ratio = 1 + own * laws.square(gap, inverse(before), symmetric)
+    return [kernel_of(scale, first + 1, after), Determinant(after) ** power, ratio**power]
+
+
 def _as_asked(law: laws.MvNormal | laws.MvStudentT, value: Affine) -> Named:
     """Return the law of a scalar as that of a number."""
     if value.rank != SCALAR and value.index is None:
@@ -97,14 +110,10 @@ def law_of(update: Update, value: Affine, steps: list[Step]) -> Named:
         normal, scale = _given_scale(update, value, steps)
         if scale is None:
             return _as_asked(normal, value)
-        steps.append(
-            Step(
-                "student",
-                value.meant,
-                law=(law := _as_asked(_mixed(update, normal, scale), value)),
-                scale=scale.symbol,
-            )
-        )
+        law = _as_asked(_mixed(update, normal, scale), value)
+        lines = _mixing(update, normal, scale, x) if x is not None and value.index is None else []
+        key = "student" if not lines else "student_by_matrix" if is_matrix(scale.symbol) else "student_by_number"
+        steps.append(Step(key, value.meant, law=law, scale=scale.symbol, parts=lines))
         return law
     if x in update.held or x.parent in update.held or isinstance(x.law, laws.Multinomial):
         raise OutOfReach(f"the law of {x.name} cannot be written in letters here{IN_NUMBERS}")

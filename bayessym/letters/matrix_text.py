@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from sympy import Add, Expr, MatAdd, MatMul, Mul, OneMatrix, S, Trace
+from sympy import Add, Determinant, Expr, MatAdd, MatMul, MatrixSymbol, Mul, OneMatrix, Product, S, Trace
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
@@ -160,6 +160,8 @@ class MatrixLatex(LatexPrinter):
         return f"\\operatorname{{diag}}\\left({self._print(expr.arg)}\\right)"
 
     def _print_Trace(self, expr: Any) -> str:
+        if isinstance(vector := _summed(expr), MatrixSymbol):
+            return f"\\sum_{{k}} {{{self._print(vector)}}}_{{k}}"
         inner = self._print(expr.arg)
         return str(inner) if expr.arg.shape == (1, 1) else f"\\operatorname{{tr}}\\left({inner}\\right)"
 
@@ -176,11 +178,30 @@ class MatrixLatex(LatexPrinter):
     def _print_Product(self, expr: Any) -> str:
         return f"\\left[{super()._print_Product(expr)}\\right]"
 
+    def _needs_mul_brackets(self, expr: Any, first: bool = False, last: bool = False) -> bool:
+        return not isinstance(expr, Product) and bool(super()._needs_mul_brackets(expr, first, last))
+
+    def _as_ordered_terms(self, expr: Any, order: Any = None) -> list[Expr]:
+        """Plus before minus, and a number last."""
+        terms = super()._as_ordered_terms(expr, order)
+        return (
+            sorted(terms, key=lambda term: (term.is_number, term.could_extract_minus_sign()))
+            if any(not term.is_number and not term.could_extract_minus_sign() for term in terms)
+            else list(terms)
+        )
+
+    def _print_log(self, expr: Any, exp: str | None = None) -> str:
+        inner = self._print(expr.args[0])
+        text = "\\log " + (inner if expr.args[0].is_Symbol or isinstance(expr.args[0], Determinant) else f"({inner})")
+        return f"({text})^{{{exp}}}" if exp else text
+
     def _print_MatAdd(self, expr: Any) -> str:
         return _joined(expr.args, self._print)
 
     def _print_MatMul(self, expr: Any) -> str:
         scale, matrices = factors(expr)
+        if (1 / scale).is_Add:
+            return f"\\frac{{{self._print(times(*matrices))}}}{{{self._print(1 / scale)}}}"
         front = (
             "" if scale == 1 else "-" if scale == -1 else self._grouped(scale) if scale.is_Add else self._print(scale)
         )

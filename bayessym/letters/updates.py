@@ -86,6 +86,15 @@ def unit_of(scale: Random) -> Expr:
     return 1 / scale.symbol if isinstance(scale.law, laws.InverseGamma) else scale.symbol
 
 
+def kernel_of(scale: Random, shape: Expr, rate: Expr) -> Expr:
+    """The kernel of a scale's family, with a shape and a rate, or degrees of freedom and a scatter matrix."""
+    x, unit = scale.symbol, unit_of(scale)
+    if not is_matrix(x):
+        return x ** ((shape if unit == x else -shape) - 1) * exp(-rate * unit)
+    power = ((shape if unit == x else -shape) - x.rows - 1) / 2
+    return determinant(x) ** power * exp(-trace(times(rate, unit)) / 2)
+
+
 def per_unit(precision: MatrixExpr, scale: Random) -> Expr | None:
     """Return the matrix that a random number multiplies, or the number that multiplies a random matrix."""
     if is_matrix(scale.symbol):
@@ -296,6 +305,7 @@ class Update:
                 defined=[shape, rate],
                 law=self.laws[scale],
                 scale=unit ** (count / 2) * exp(-unit * rest / 2),
+                parts=[kernel_of(scale, a, b)],
             )
         )
 
@@ -346,7 +356,16 @@ class Update:
         volumes = determinant(before) ** (scale.law.df / 2) / determinant(after) ** (df / 2)
         self.factors.append(2 ** (count * size / 2) * ratio * volumes)
         left = determinant(unit) ** (count / 2) * exp(-trace(times(unit, rest)) / 2)
-        self.steps.append(Step("matrix", scale.symbol, defined=[df, after], law=self.laws[scale], scale=left))
+        self.steps.append(
+            Step(
+                "matrix",
+                scale.symbol,
+                defined=[df, after],
+                law=self.laws[scale],
+                scale=left,
+                parts=[kernel_of(scale, scale.law.df, before)],
+            )
+        )
 
     def evidence(self) -> Expr:
         informed = [x for x in (*self.laws, *self.held) if x.law is None]

@@ -180,6 +180,10 @@ class Provided(Step):
     conditions: Forms
 
 
+class ProvidedThroughout(Step):
+    conditions: Forms
+
+
 class Refused(Step):
     cause: str
     message: str
@@ -599,6 +603,14 @@ class SecondMoment(Step):
 
 
 class TruncatedNormalMean(Step):
+    density: Form
+    chain: Chain
+
+
+class NormalExtreme(Step):
+    gap: Form
+    mean: Form
+    sd: Form
     density: Form
     chain: Chain
 
@@ -1120,9 +1132,6 @@ class Definition(Step):
 
 class Meaning(Step):
     meaning: str
-
-
-class AsRandom(Displayed): ...
 
 
 class NoUncertainty(Displayed): ...

@@ -234,8 +234,14 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
             return sheet.worked_out(form), kind(chain)
     elif isinstance(dist, Truncated) and isinstance(dist.dist, Normal) and g == x:
         return _truncated_normal_mean(sheet, chain, dist)
-    elif isinstance(dist, Beta) and degree(g, {x}) == 2 and not g.is_Add and not dist.symbols:
-        pass  # it is one beta integral
+    elif (
+        isinstance(dist, Normal)
+        and isinstance(g, Larger | Smaller)
+        and all(degree(e, {x}) in (0, 1) for e in g.args[1:])
+    ):
+        return _normal_extreme(sheet, chain, g, law)
+    elif isinstance(dist, Beta) and degree(g, {x}) == 2 and not g.is_Add and not dist.symbols or sheet.is_from_scratch:
+        pass  # it is one standard integral
     elif dist is not None and (form := own_formula(dist, x, g)) is not None and fits(form):
         if isinstance(g, Event) and not law.subjects and (solved := _solved(g, x)) is not None:
             chain.eq(Mean(solved, chain.left.given))
@@ -263,10 +269,30 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
     return _over_density(sheet, chain, g, law)
 
 
+def _bell() -> tuple[StandIn, Defined]:
+    """The standard normal density, as a named function."""
+    u = StandIn.on("u", -oo, oo)
+    return u, defined(exp(-(u**2) / 2) / sqrt(2 * pi), "phi", "psi", arguments=[u])
+
+
+def _normal_extreme(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
+    """max(a, b) = b + max(a - b, 0), and E[max(w, 0)] = m Φ(m/s) + s φ(m/s) for w ~ N(m, s²)."""
+    (x,), dist, (u, bell) = law.xs, law.family.map(plain), _bell()
+    a, b = sorted(g.args[1:], key=lambda side: x not in symbols(side))
+    gap = a - b if isinstance(g, Larger) else b - a
+    mean, variance = tidy(put(gap, {x: dist.mean})), tidy(gap.diff(x) ** 2 * dist.sd**2)
+    m, s, base = sheet.shown(mean), sheet.shown(tidy(sqrt(variance))), tidy(put(b, {x: dist.mean}))
+    part = Plus([times(m, applied(Phi, Frac(m, s))), times(s, Filled(bell, {u: Frac(m, s)}))])
+    if isinstance(g, Larger):
+        chain.eq(form := fitting(part if base == 0 else Plus([sheet.shown(base), part])))
+    else:
+        chain.eq(form := fitting(Minus(None if base == 0 else sheet.shown(base), part)))
+    return sheet.worked_out(form), st.NormalExtreme(gap, m, s, bell, chain)
+
+
 def _truncated_normal_mean(sheet: Sheet, chain: Chain, dist: Truncated) -> tuple[Expr, st.Step]:
     """μ + σ (φ(a) - φ(b))/(Φ(b) - Φ(a)), for the standardised ends a and b (Johnson, Kotz and Balakrishnan, 13.134)."""
-    u, inner = StandIn.on("u", -oo, oo), dist.dist
-    bell = defined(exp(-(u**2) / 2) / sqrt(2 * pi), "phi", "psi", arguments=[u])
+    (u, bell), inner = _bell(), dist.dist
     mean, sd = sheet.shown(inner.mean), sheet.shown(inner.sd)
 
     def score(end: Expr) -> Form:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sympy import Add, Dummy, Expr, S, Symbol, exp, oo
+from sympy import Add, Dummy, Expr, S, Symbol, exp
 
 from bayessym.algebra.events import AtMost, Comparison, Equal, Event, If, Pick, is_numeric
 from bayessym.algebra.rewrite import TooLarge, collect, degree, put
@@ -43,7 +43,6 @@ from bayessym.tree.forms import (
 from bayessym.working.boxes import final_forms
 from bayessym.working.conclusions import leads_to
 from bayessym.working.definitions import put_in
-from bayessym.working.formulas import range_of, simplest
 from bayessym.working.integrals import shortest, signed
 from bayessym.working.legibility import fits, fitting, is_rounded
 from bayessym.working.quantiles import quantile
@@ -262,12 +261,24 @@ def _by_moments(sheet: Sheet, choice: Choosing) -> bool:
     return True
 
 
+def _side_of(asked: Asked, x: Symbol) -> Expr | None:
+    """The event of a probability as θ < x, θ ≥ x and so on, if it is one of those."""
+    event = asked.work.args[0]
+    if asked.work.name != "P" or not isinstance(event, Less | AtMost) or len(held := unknowns(event)) != 1:
+        return None
+    (theta,) = held
+    if symbols(ratio := (event.gap / (theta - x)).cancel()) & {theta, x}:
+        return None
+    return event.func(theta, x) if ratio.is_positive else event.func(x, theta) if ratio.is_negative else None
+
+
 def _slope_under_the_mean(sheet: Sheet, choice: Choosing, x: Symbol) -> tuple[Expr, Form]:
     """Return the objective's slope in terms of queries, and as it is shown."""
     name, slope = _named(sheet, choice), choice.posed.slope(x)
     looks = {one: written_as(sheet, one) for one in asked_in(slope)}
-    for one in (one for one in looks if one.work.name == "P"):
-        looks[one] = Named(Mean(simplest(one.work.args[0]), Given(seen_in(sheet, one.work.inference))), one.value)
+    for one in looks:
+        if (event := _side_of(one, x)) is not None:
+            looks[one] = Named(Mean(event, Given(seen_in(sheet, one.work.inference))), one.value)
     sheet.add(st.UnderTheMean(Chain(Named(Derivative(name, x), value_of(slope))).eq(shown := Filled(slope, looks))))
     return slope, shown
 
@@ -279,11 +290,10 @@ def _by_a_quantile(sheet: Sheet, choice: Choosing) -> bool:
     if others or theta.discrete or theta.mixed:
         raise Declined
     (slope, _), below = _slope_under_the_mean(sheet, choice, x), Dummy()
-    ranges = {one: range_of(one.work.args[0], theta) for one in asked_in(slope) if one.work.name == "P"}
-    sides = {(-oo, x): below, (x, oo): 1 - below}
-    if any(one is None or (one.lower, one.upper) not in sides for one in ranges.values()):
-        raise Declined
-    linear = put(with_numbers(slope), {one: sides[own.lower, own.upper] for one, own in ranges.items() if own})
+    events = {one: event for one in asked_in(slope) if (event := _side_of(one, x)) is not None}
+    linear = with_numbers(
+        put(slope, {one: below if event.args[0] == theta else 1 - below for one, event in events.items()})
+    )
     if asked_in(linear) or x in symbols(linear) or degree(linear, {below}) != 1:
         raise Declined
     level = tidy(-put(linear, {below: S.Zero}) / linear.diff(below))

@@ -42,7 +42,8 @@ from bayessym.working import general
 from bayessym.working.averages import formula_of, over_law, own_formula
 from bayessym.working.conclusions import combined, concluded, finished
 from bayessym.working.finite import table_of
-from bayessym.working.formulas import is_point, range_of
+from bayessym.working.formulas import is_point, range_of, simplest
+from bayessym.working.integrals import integral_form
 from bayessym.working.legibility import bulk, fits, fitting
 from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite
 from bayessym.working.scene import Scene, is_in_unit, weight_of
@@ -123,10 +124,15 @@ def by_margins(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     (x, y), (outer, inner) = xs, (sheet.distribution(one, notation.given) for one in xs)
     if outer.dist is None or inner.dist is None or (form := own_formula(inner.dist, y, g)) is None:
         return None
-    chance = Chain(Mean(g, notation.given.holding(x))).eq(fitting(form))
+    where = S.One
+    if type(form) is If and form.args[1] is S.Zero:
+        form, where = form.args[2], simplest(Not(form.args[0]))
+    chance = Chain(Mean(g, notation.given.holding(x)), where=where).eq(fitting(form))
     chain = Chain(notation).eq(Integral(times(chance.left, density([x], outer.given)), [x]))
-    kernel = formula_of(sheet, replace(outer, xs=(x,)))
-    chain.eq(fitting(Integral(times(form, kernel.kernel * kernel.support), [x])), Why.INSERT)
+    mass = formula_of(sheet, replace(outer, xs=(x,)))
+    whole = integral_form(mass.kernel * mass.support * where, [x])
+    if isinstance(whole, Integral):
+        chain.eq(fitting(replace(whole, body=times(form, whole.body))), Why.INSERT)
     sheet.add(st.FromModel(y, chance))
     lead = st.AveragePosterior if scene.touched([x]) else st.AveragePrior
     return concluded(sheet, lead((x,), chain), chain, sheet.valuer(notation))

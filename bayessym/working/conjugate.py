@@ -54,6 +54,7 @@ from bayessym.tree.forms import (
 )
 from bayessym.working import general
 from bayessym.working.formulas import apart, collected, density_of, split_support, with_parameters
+from bayessym.working.gaussian import shown_array
 from bayessym.working.integrals import integrate
 from bayessym.working.legibility import fitting, is_short, is_simple
 from bayessym.working.scene import Part, Scene, is_in_unit
@@ -266,7 +267,7 @@ def normal_mean(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Se
         Block(["m_0", "mu_0"], Array([[m] for m in prior.mean])),
         Block(["V_0", "C_0"], Array(prior.cov)),
         Block(["Sigma", "C"], Array(model.cov)),
-        Block(["y_bar", "z_bar"], Array([[Add(*column) / n] for column in zip(*draws, strict=True)])),
+        Block([f"{observed[0].target.name}_bar"], Array([[Add(*column) / n] for column in zip(*draws, strict=True)])),
     ]
     start, spread, noise, average = given
     first = inverse(Plus([inverse(spread), times(n, inverse(noise))]))
@@ -276,13 +277,21 @@ def normal_mean(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Se
     if symbols(Add(*sheet.valuer(second))):
         raise Declined
     updated = [
-        Chain(block).eq(formula).eq(Array([sheet.column(row) for row in block.value.rows]))
+        Chain(block).eq(formula).eq(shown_array(sheet, block.value))
         for block, formula in ((covariance, first), (mean, second))
     ]
-    named = statement(xs, scene.given, JointNormal(mean, covariance, xs))
+    numbers = JointNormal(updated[1].lines[-1].form, updated[0].lines[-1].form, xs)
+    named = statement(xs, scene.given, JointNormal(mean, covariance, xs), *[numbers] * (len(xs) == 2))
     sheet.add(
         st.NormalMeanUpdate(
-            n, start, spread, noise, average, [Chain(one).eq(one.value) for one in given], updated, named
+            n,
+            start,
+            spread,
+            noise,
+            average,
+            [Chain(one).eq(one.value if one is not average else shown_array(sheet, one.value)) for one in given],
+            updated,
+            named,
         )
     )
     dist = MvNormal([m for (m,) in mean.value.rows], [list(row) for row in covariance.value.rows])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from sympy import Add, Expr, Mul, S
 
@@ -28,7 +29,7 @@ from bayessym.working.likelihood import chain_of, product_of
 from bayessym.working.normalising import normalised
 from bayessym.working.order import FEW_CASES, is_finite, outer_group, rows_of
 from bayessym.working.scene import Component, Part, Scene, is_in_unit, rejoined, weight_of
-from bayessym.working.sheet import Found, Sheet
+from bayessym.working.sheet import Found, Law, Sheet
 from bayessym.working.squares import gaussian_integral
 
 About = Sequence[Unknown] | None
@@ -77,6 +78,9 @@ def direct(sheet: Sheet, scene: Scene, notation: Observed, about: About, shown: 
     """Every parameter is given, so the densities multiply. Unless `shown`, the caller displays the chain."""
     if contains(weight_of(scene, [part for part in scene.parts if part.target is None]), Dirac):
         raise Declined
+    for x in (part.target for part in scene.parts if isinstance(part.target, Variable)):
+        if shown and isinstance(scene.dist(x), Density | Truncated) and unknowns(Add(*scene.dist(x).symbols)):
+            sheet.attempt(partial(_constant_of_a_draw, sheet, scene, x))
     factors = [product_of(sheet, scene, part) for part in scene.parts]
     chain, value = chain_of(sheet, notation, factors, about)
     if sums_in(value):
@@ -91,6 +95,11 @@ def direct(sheet: Sheet, scene: Scene, notation: Observed, about: About, shown: 
         found = sheet.found(chain, value)
         return Found(notation, value, found.form, chain, step)
     return Found(notation, value * chain.where, value, chain, step, is_exact=about is None)
+
+
+def _constant_of_a_draw(sheet: Sheet, scene: Scene, x: Variable) -> Law | None:
+    """The constant of a truncated density, or of one given by a formula, belongs to the likelihood."""
+    return None if x in scene.known else normalised(sheet, x, scene.context([x]), scene.dist(x))
 
 
 def _lead(parts: Sequence[Part]) -> type[st.Displayed]:

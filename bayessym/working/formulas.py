@@ -11,7 +11,7 @@ from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event, If, Less, Needs, Not, Whole, conjuncts
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put, separate, transform
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Area, Either, Factorial, Gamma
+from bayessym.algebra.special import Area, Choose, Either, Factorial, Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.distributions import FAMILIES, built, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
@@ -33,6 +33,7 @@ from bayessym.tree.forms import (
     kept,
     plain,
     plus,
+    raised,
     times,
 )
 from bayessym.working.legibility import MOST_TERMS
@@ -176,6 +177,8 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
         and (truth := settle(plain(put(node.args[0], {x: values[x] for x in symbols(node.args[0])})))).is_Integer
     }
     general = put(unconditional(general), decided)
+    if type(dist) is continuous.Beta and not at and dist.symbols > symbols(both := Add(*dist.given.values())):
+        general = general.subs(Add(*lettered.given.values()), letter(both))  # k and n - k add up to n
     if at and isinstance(chance := dist.given.get("p"), Rational) and not is_worked["p"]:
         general = general.xreplace({1 - lettered.given["p"]: letter(1 - chance)})
     return Filled(general if at else moment_formula(general), values)
@@ -195,7 +198,7 @@ def _is_worked_in(name: str, value: Expr, at_a_point: bool) -> bool:
         return True
     if at_a_point:
         return name in SHAPES or value in (0, 1) or bool(value.is_Rational and value < 0)
-    return value == 0 and name != "mean" or value == 1 and name in SCALES
+    return value == 0 and name not in ("mean", "lower") or value == 1 and name in SCALES
 
 
 def density_form(dist: Distribution, at: Expr) -> Form:
@@ -213,6 +216,11 @@ def density_form(dist: Distribution, at: Expr) -> Form:
         return divided(dist.pdf(at) * dist.total if symbols(at) else dist.table.get(at, S.Zero), dist.total)
     if isinstance(dist, discrete.Bernoulli) and at in (0, 1):
         return dist.pdf(at) if at == 1 or symbols(dist.p) or dist.p.is_Integer else Minus(S.One, dist.p)
+    if type(dist) is discrete.Binomial and at.is_Integer and dist.n.is_Integer and 0 < at < dist.n:
+        if dist.p == S.Half:
+            return times(Choose(dist.n, at), Raised(dist.p, dist.n))
+        if dist.p.is_Mul:
+            return times(Choose(dist.n, at), raised(dist.p, at), raised(1 - dist.p, dist.n - at))
     if isinstance(dist, discrete.Poisson) and dist.rate.is_Mul and at.is_Integer and at > 1:
         return times(Frac(Raised(dist.rate, at), Factorial(at)), exp(-dist.rate))
     if unknowns(Add(*(plain(value) for value in dist.given.values() if isinstance(value, Expr)))):

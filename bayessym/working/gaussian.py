@@ -104,6 +104,10 @@ def _observed(scene: Scene, parts: Sequence[Part], block: Sequence[Variable]) ->
     rows = []
     for part in parts:
         dist, draws = scene.dist(part.target), part.draws
+        if isinstance(dist, MvNormal) and isinstance(draws.values, Expr) and ImmutableMatrix(dist.cov).is_diagonal():
+            for j, value in enumerate(elements(draws.values)):
+                rows.append(_row(Normal(dist.mean[j], var=dist.cov[j][j]), scene.convert(value), block))
+            continue
         if not isinstance(dist, Normal) or not isinstance(draws.values, Expr) or draws.counts is not None:
             raise Declined
         if draws.measured > MOST_DRAWS:
@@ -181,9 +185,9 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
     products = [Chain(form).eq(_array(ImmutableMatrix([sheet.valuer(form)]))) for form in (gram, moment)]
     formula = plus([divided(gram, scale), *([prior_precision] if priors else [])])
     precision = Block(["Lambda"], _array(sheet.valuer(formula)))
-    covariance = Block(["Sigma", "V"], _shown(sheet, _array(sheet.valuer(Raised(precision, S.NegativeOne)))))
+    covariance = Block(["Sigma", "V"], shown_array(sheet, _array(sheet.valuer(Raised(precision, S.NegativeOne)))))
     pull = plus([divided(moment, scale), *([times(prior_precision, prior_mean)] if prior_mean else [])])
-    mean = Block(["m", "mu_n"], _shown(sheet, _array(sheet.valuer(times(covariance, pull)))))
+    mean = Block(["m", "mu_n"], shown_array(sheet, _array(sheet.valuer(times(covariance, pull)))))
     chains = [
         Chain(precision).eq(formula).eq(fitting(precision.value)),
         Chain(covariance).eq(Raised(precision, S.NegativeOne)).eq(covariance.value),
@@ -218,14 +222,15 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
     return found
 
 
-def _shown(sheet: Sheet, array: Array) -> Array:
+def shown_array(sheet: Sheet, array: Array) -> Array:
     """The same matrix, exact throughout if its entries are simple, and else rounded."""
     numbers = [entry for row in array.rows for entry in row if is_numeric(entry)]
     if any(size(entry) > LARGEST_ROUNDED for entry in numbers):
         raise Declined
     if all(entry.is_Rational and (entry.q <= 20 or 10**4 % entry.q == 0) for entry in numbers):
         return fitting(array)
-    rounded = {entry: defined(entry, look=sheet.rounded(entry)) for entry in numbers if not entry.is_Integer}
+    long = (entry for entry in numbers if not (entry.is_Rational and 10**4 % entry.q == 0))
+    rounded = {entry: defined(entry, look=sheet.rounded(entry)) for entry in long}
     return fitting(Array([[rounded.get(entry, entry) for entry in row] for row in array.rows]))
 
 
@@ -255,9 +260,10 @@ def evidence(
     residual = Minus(plus([found.squares, *prior]), times(Transposed(found.mean), found.precision, found.mean))
     symbol, definition = sheet.define(residual, "Q", "R", positive=True)
     normal = {row.variance: sum(other.variance == row.variance for other in found.rows) for row in found.rows}
-    front = [Raised(times(2 * pi, variance), -S(count) / 2) for variance, count in normal.items()]
     if flat:
-        front += [Raised(times(2 * pi, found.unit), S(flat) / 2)]
+        normal[found.unit] = normal.get(found.unit, 0) - flat
+    front = [Raised(times(2 * pi, variance), -S(count) / 2) for variance, count in normal.items() if count]
+    if flat:
         front += [Raised(row.variance / found.unit, -S.Half) for row in found.priors if row.variance != found.unit]
     ratio = Frac(S.One if flat else Determinant(found.prior_precision), Determinant(found.precision))
     formula = times(*front, Raised(ratio, S.Half), applied(exp, -symbol / (2 * found.unit)))

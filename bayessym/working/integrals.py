@@ -15,6 +15,7 @@ from bayessym.algebra.rewrite import TooLarge, put, separate
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import (
     Area,
+    BetaFunction,
     Choose,
     Factorial,
     Gamma,
@@ -46,7 +47,7 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working.formulas import apart, collected, is_point, split_support, unconditional
-from bayessym.working.legibility import MOST_TERMS, fits, fitting, is_arithmetic
+from bayessym.working.legibility import MOST_DIGITS, MOST_TERMS, digits_in, fits, fitting, is_arithmetic
 from bayessym.working.sheet import Sheet
 from bayessym.working.standard_integrals import Move, complete_terms, moves_of
 
@@ -238,6 +239,8 @@ def _one_variable(
             if prepared is not None:
                 line(signed([(constant * move.constant, move.integral) for move in each]), prepared)
             line(signed([(constant * move.constant, move.formula) for move in each]), each[0].why)
+            if not rest and len(each) == 1:
+                _as_gammas(chain, front * outer * constant * each[0].constant, each[0].formula, front * outer * value)
             if (
                 symbols(value)
                 and len(each) == 1
@@ -254,6 +257,18 @@ def _one_variable(
             Why.INCOMPLETE if contains(value, Incomplete) else Why.SUM if x.discrete else Why.INTEGRATE,
         )
     return value
+
+
+def _as_gammas(chain: Chain, front: Expr, formula: Form, value: Expr) -> None:
+    """Where beta functions of symbols cancel, show them as the gamma functions that do."""
+    if not isinstance(formula, BetaFunction) or not symbols(formula) or unknowns(formula):
+        return
+
+    def spelled(expr: Expr) -> Expr:
+        return expr.replace(BetaFunction, lambda a, b: Gamma(a) * Gamma(b) / Gamma(a + b))
+
+    if not contains(tidy(plain(value)), Gamma | BetaFunction) and fits(form := by(spelled(front), spelled(formula))):
+        chain.eq(form)
 
 
 def _listed(term: Expr, x: Unknown) -> list[Expr] | None:
@@ -273,7 +288,8 @@ def shortest(expr: Expr) -> Expr:
     """Tidy a formula, unless that makes it longer, spells its factorials as gamma functions, or turns e⁻ˣ into eˣ."""
     tidied = tidy(expr)
     is_respelled = contains(tidied, Gamma) and contains(expr, Factorial | Choose)
-    return expr if size(tidied) > size(expr) or is_respelled or _grows(tidied) and not _grows(expr) else tidied
+    is_longer = size(tidied) > size(expr) or digits_in(tidied) > digits_in(expr) + MOST_DIGITS
+    return expr if is_longer or is_respelled or _grows(tidied) and not _grows(expr) else tidied
 
 
 def _grows(expr: Expr) -> bool:

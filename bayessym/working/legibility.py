@@ -124,6 +124,7 @@ def is_unwieldy(expr: Expr) -> bool:
         digits_in(expr) > (MOST_DIGITS if expr.is_Rational else SHORT_DIGITS)
         or len(set(parts(expr, log))) > 1
         or size(expr) > MOST_SIZE
+        or contains(expr, Kept | Shared)
         or len(broken) > 1
         or any(n > GREATEST_RADICAND for n in roots)
     )

@@ -31,7 +31,6 @@ from bayessym.tree.forms import (
     Cases,
     Defined,
     Derivative,
-    Estimate,
     Filled,
     Form,
     Frac,
@@ -53,6 +52,7 @@ from bayessym.working.order import TABLE_ROWS, first_group, is_finite, rows_of
 from bayessym.working.scene import is_in_unit, rejoined, unit_of
 from bayessym.working.sheet import Found, Sheet, at_key
 
+LONGEST_SLOPE = 60  # symbols and digits of a derivative that is shown although it is only solved numerically
 MOST_PIECES = 8  # of a function whose slope is given piece by piece
 
 
@@ -81,7 +81,8 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
         lambda: _at_a_corner(sheet, chain, notation, kernel * support, x, answer)
     ):
         return None
-    if contains(plain(kernel), Area) or (slope := _slope(kernel, x)) is None or not fits(slope):
+    slope = None if contains(plain(kernel), Area) else _slope(kernel, x)
+    if slope is None or not fits(slope) or contains(answer, Implicit) and bulk(slope) > LONGEST_SLOPE:
         return sheet.add(
             st.HighestNumerically(x, notation, chain) if contains(answer, Implicit) else st.HighestOfPieces(chain)
         )
@@ -258,7 +259,7 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
             .prop(fitting(kernel), Why.INSERT)
         )
         notation = whole.left
-        if sheet.is_new(notation):
+        if (tuple(xs), sheet.relevant(xs, query.given)) not in sheet.known.laws and sheet.is_new(notation):
             sheet.add(st.JointPosterior(tuple(xs), whole))
     if xs == [x]:
         _highest(sheet, chain, notation, kernel, support, x, answer)
@@ -269,7 +270,9 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
         _highest(sheet, own, notation, kernel, support, xs[0], solution[xs[0]])
         sheet.end(own, solution[xs[0]])
     else:
-        _stationary(sheet, notation, kernel, solution)
+        _stationary(sheet, query, notation, kernel, solution)
+        if query in sheet.known.queries:
+            return sheet.known.queries[query]
     if x not in xs:
         chain.eq(Filled(x, {y: sheet.shown(at) for y, at in solution.items()}))
     sheet.add((st.Hence if x in xs else st.Invariance)(chain))
@@ -293,14 +296,16 @@ def _coordinate(sheet: Sheet, query: Query, y: Variable, xs: Sequence[Variable])
     return sheet.valuer.asked(replace(query, args=(y,)), **options)
 
 
-def _stationary(sheet: Sheet, notation: Form, kernel: Expr, solution: dict[Variable, Expr]) -> None:
+def _stationary(sheet: Sheet, query: Query, notation: Form, kernel: Expr, solution: dict[Variable, Expr]) -> None:
     """Set each partial derivative of the log to zero, but for a coordinate that rests on an edge."""
     key = ("stationary", str(notation), tuple(solution))
     if not sheet.is_new(key):
         return
     inner = [y for y, at in solution.items() if not y.discrete and at not in (y.lower, y.upper)]
     slopes = [_slope(kernel, y) for y in inner]
-    point = [sheet.end(Chain(defined(at, look=Estimate(y))), at) for y, at in solution.items()]
+    point = [Chain(replace(query, args=(y,))) for y in solution]
+    for chain, at in zip(point, solution.values(), strict=True):
+        sheet.known.queries[chain.left] = sheet.found(chain, at)
     if len(inner) < len(solution) or any(slope is None or not fits(slope) for slope in slopes) or len(inner) > 4:
         sheet.add(st.Searched(notation, point))
         return

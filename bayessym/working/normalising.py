@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sympy import Expr, S, exp
 
 from bayessym.algebra.special import Area
-from bayessym.algebra.symbols import Unknown, contains, size
+from bayessym.algebra.symbols import Unknown, contains, in_order, size, unknowns
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.built import Truncated
 from bayessym.tree import steps as st
@@ -38,7 +38,8 @@ def normalised(sheet: Sheet, x: Unknown, given: Given, dist: Distribution) -> La
             chain.left = chain.lines.pop(0).form
             sheet.add(st.AlreadyNormalised(x, sheet.end(chain, S.One)))
             return sheet.known.laws.setdefault(key, Law((x,), given, kernel=kernel, support=support))
-        chain.left = constant = defined(sheet.worked_out(value), "C", "K", positive=True)
+        value = sheet.worked_out(value)
+        chain.left = constant = defined(value, "C", "K", arguments=in_order(unknowns(value)), positive=True)
         formula = Chain(density([x], given), where=stated_range(support, [x])).eq(
             fitting(times(1 / constant, kernel) if contains(kernel, exp) else Frac(kernel, constant))
         )

@@ -314,7 +314,7 @@ def hdi(sheet: Sheet, query: Query) -> Found:
         return done
     a, b = (StandIn.on(name, law.xs[0].lower, law.xs[0].upper) for name in "ab")
     heights = [_height(law, end) for end in (a, b)]
-    if any(contains(one, Event) for one in printed(heights)):  # an end may lie at a jump
+    if any(contains(plain(one), Event) for one in printed(heights)):  # an end may lie at a jump
         raise Declined
     support = law.dist.map(plain).support if law.dist else _support(law)
     if lower == support[0] or upper == support[1]:

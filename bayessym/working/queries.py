@@ -85,11 +85,12 @@ def _by_its_route(sheet: Sheet, asked: Asked) -> Found:
             sheet.show(work_query(sheet, stand_in(inner, inner.result)))
     is_spelled = any(x.value not in sheet.looks for arg in work.written if isinstance(arg, Expr) for x in asked_in(arg))
     mark, found = len(sheet.steps), _routed(sheet, notation, work)
-    if has_random_part(work) and is_spelled and fits(notation) and sheet.is_new(("random", notation)):
-        if not leads_to(sheet, mark, left := notation_of(sheet, work, asked.part), sheet.show(found)):
-            sheet.add(st.AsRandom(chain := Chain(left).eq(notation)))
-            return sheet.found(chain, found.value)
-    return found
+    if not (has_random_part(work) and is_spelled and fits(notation) and sheet.is_new(("random", notation))):
+        return found
+    if leads_to(sheet, mark, left := notation_of(sheet, work, asked.part), sheet.show(found)):
+        return found
+    sheet.add(st.Hence(chain := Chain(left).eq(notation)))
+    return sheet.found(chain, found.value)
 
 
 def _routed(sheet: Sheet, notation: Form, work: Work) -> Found:

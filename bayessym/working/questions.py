@@ -81,6 +81,7 @@ class Answering:
     def work(self) -> bool:
         is_one = len(self.outcome.works) == 1 and not isinstance(self.outcome.result, list)
         self.begin = len(self.sheet.steps) if is_one else None
+        self.sheet.is_from_scratch = is_one and not self.sheet.is_direct and _is_a_tabled_moment(self.outcome.works[0])
         if self.is_bare:
             self.sheet.add(st.NoWorking())
         if self.question.varied:
@@ -287,7 +288,7 @@ class Answering:
         step: Callable[..., st.Step] = st.StatedTable
         if not self.is_bare:
             mark = len(sheet.steps)
-            law = self._law_of(work)
+            law = self._law_of(work, Given(seen_in(sheet, work.inference)))
             notation = law.notation if law is not None and law.notation.subjects == notation.subjects else notation
             notation = replace(notation, given=Given(seen_in(sheet, work.inference)))
             last = sheet.steps[max(mark, self._since) :][-1:]
@@ -321,9 +322,9 @@ class Answering:
         shown.columns, shown.boxed = [*others, replace(last, head=notation, cells=cells)], True
         return True
 
-    def _law_of(self, work: Work) -> Law | None:
+    def _law_of(self, work: Work, given: Given) -> Law | None:
         """Derive the distribution that a query asks for. Of several variables, only a group that has one is known."""
-        sheet, xs, given = self.sheet, subjects_of(work), Given(seen_in(self.sheet, work.inference))
+        sheet, xs = self.sheet, subjects_of(work)
         if len(xs) == 1:
             return sheet.distribution(xs[0], given)
         scene = sheet.scene(given)
@@ -361,7 +362,7 @@ class Answering:
         xs, given = subjects_of(work), Given(seen_in(sheet, work.inference))
         given, answer = _with_parents_held(sheet, given, answer)
         has_atoms = contains(answer.density, Dirac)
-        law = None if self.is_bare else self._atoms(xs[0], given, answer) if has_atoms else self._law_of(work)
+        law = None if self.is_bare else self._atoms(xs[0], given, answer) if has_atoms else self._law_of(work, given)
         source = law.source if law is not None else None
         if len(xs) > 1 and self._is_last(source) and isinstance(sheet.steps[-1], st.ProductRule):
             sheet.steps[-1].chain.lines[-1] = replace(sheet.steps[-1].chain.lines[-1], boxed=True)
@@ -441,6 +442,16 @@ class Answering:
         if not sheet.attempt(lambda: sheet.show(sheet.mean(Dirac(x - at), given))):
             sheet.attempt(lambda: density_by_cdf(sheet, x, at, given))
         return Law((at,), given)
+
+
+def _is_a_tabled_moment(work: Work) -> bool:
+    """Whether a query asks for the very mean or variance that a table of distributions would give."""
+    x = work.args[0] if work.name in ("mean", "var") else None
+    if not isinstance(x, Variable) or x.discrete or work.inference.stated.observations or work.inference.parent:
+        return False
+    return not x.parents and all(
+        getattr(value, "is_Symbol", False) and not isinstance(value, Letter) for value in x.written.given.values()
+    )
 
 
 def _is_plainer(density: Form, kernel: Expr) -> bool:

@@ -60,6 +60,7 @@ Result = TypeVar("Result")
 
 # These bear on how a page reads, and never on its truth.
 MOST_SHOWN_DIGITS = 10  # of a rounded number on the way
+WHOLE_DIGITS = 6  # a number with so many before its point takes no power of ten on the way
 MOST_STEPS, MOST_ATTEMPTS = 40, 600  # for one question
 
 
@@ -160,6 +161,7 @@ class Sheet:
         self.attempts = 0  # routes that have been tried for the present question
         self.known = Established()
         self.is_direct = False  # the route of last resort, which writes down the whole joint density
+        self.is_from_scratch = False  # to quote the moments of a family would beg the question
         self.keeps_constants = False  # the evidence is asked for
         self._scenes: dict[tuple[Given, tuple[Seen, ...] | None], Scene] = {}
 
@@ -285,7 +287,8 @@ class Sheet:
         for more in (3, 20, 60):
             ball = self.numerics.ball(value, digits + more)
             if ball.rel_accuracy_bits() > math.log2(10) * (digits + 2):
-                return Rounded(balls.decimal(ball, digits), value)
+                whole = len(str(int(abs(float(ball))))) if abs(ball) < 10**WHOLE_DIGITS else 0
+                return Rounded(balls.decimal(ball, digits), value) if whole <= digits else self.rounded(value, whole)
         raise Declined
 
     def shown(self, value: Expr, digits: int | None = None) -> Form:
@@ -372,7 +375,10 @@ class Sheet:
         """End a chain, and return the result that it establishes."""
         self.end(chain, value, why)
         is_shown = is_numeric(plain(value)) or fits(value) and not contains(value, Area)
-        return Found(chain.left, value, self.shown(value) if is_shown else chain.left, chain)
+        form = self.shown(value) if is_shown else chain.left
+        last = [line.form for line in chain.lines[chain.working :]]
+        is_unseen = len(last) == 1 and isinstance(last[0], Rounded)  # only its decimal is on the page
+        return Found(chain.left, value, last[0] if is_unseen else form, chain)
 
     def define(self, value: Form, *wishes: str, positive: bool = False) -> tuple[Defined, Chain]:
         """Name the value of a formula, and return the chain that defines it."""

@@ -151,8 +151,7 @@ def _question(
         _settle(sheet, settled, aim, result)
     sheet.start = begin = len(sheet.steps)
     if not is_worded and _heads_the_choice(sheet.steps, found, heading[0]):
-        sheet.steps += [st.Provided(tuple(found.conditions))] if found.conditions else []
-        return
+        return _provide(sheet.steps, found)
     with assuming(facts, afresh=True):
         if found.refusal:
             sheet.add(st.Refused(found.refusal.cause, found.refusal.message))
@@ -161,17 +160,27 @@ def _question(
             _answer(answering, facts, result, confirm)
     posterior = [j for j, step in enumerate(sheet.steps) if j >= begin and isinstance(step, st.PosteriorHeading)]
     if sheet.start < len(sheet.steps):
-        sheet.steps[sheet.start : sheet.start] = heading
+        is_led = isinstance(sheet.steps[sheet.start], st.NextUnknown)  # the heading says as much
+        sheet.steps[sheet.start : sheet.start + is_led] = heading
     elif heading and not answering.is_alone:  # the posterior has taken the box
         if posterior:
             sheet.steps[posterior[0]] = st.PosteriorAsAnswer(**vars(heading[0]))
         else:
             sheet.steps[begin:begin] = heading
-    if found.conditions:
-        sheet.steps.append(st.Provided(tuple(found.conditions)))
+    _provide(sheet.steps, found)
     result.sections.append((facts, sheet.steps[begin:]))
     if is_worded:
         sheet.steps[opening:] = [step for step in sheet.steps[opening:] if not isinstance(step, st.Heading | st.Aimed)]
+
+
+def _provide(steps: list[st.Step], found: Outcome) -> None:
+    """State an answer's provisos. Those that an earlier answer has too are stated there, for both."""
+    conditions = tuple(found.conditions)
+    for j, step in enumerate(steps):
+        if isinstance(step, st.Provided | st.ProvidedThroughout) and set(step.conditions) <= set(conditions):
+            steps[j] = st.ProvidedThroughout(step.conditions)
+            conditions = tuple(one for one in conditions if one not in step.conditions)
+    steps += [st.Provided(conditions)] if conditions else []
 
 
 def _heads_the_choice(steps: list[st.Step], found: Outcome, heading: st.Step) -> bool:
@@ -273,4 +282,4 @@ def _answer(answering: Answering, facts: Sequence[Expr], result: Worked, confirm
             break
     else:
         sheet.add(st.TooLong())
-    sheet.is_direct = False
+    sheet.is_direct = sheet.is_from_scratch = False

@@ -57,7 +57,11 @@ def arithmetic(sheet: Sheet, chain: Chain, each: Sequence[Found], formula: Calla
     value = tidy(sheet.valuer.keeping_names(formula(*(found.value for found in each))))
     forms = [found.form for found in each]
     if any(isinstance(form, Rounded) for form in forms) and is_numeric(plain(value)):
-        forms = sheet.enough_digits([found.value for found in each], formula, value)
+        enough = sheet.enough_digits([found.value for found in each], formula, value)
+        forms = [
+            new if isinstance(new, Rounded) or not isinstance(old, Rounded) else old
+            for old, new in zip(forms, enough, strict=True)
+        ]
     if fits(numbers := formula(*forms)):
         chain.eq(numbers)
     return value
@@ -80,6 +84,8 @@ def variance(sheet: Sheet, x: Expr, given: Given) -> Found:
 
 
 def _by_formula(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | None:
+    if sheet.is_from_scratch:
+        return None
     group = first_group(sheet, scene, scene.free(x))
     if x in group and len(group) > 1 and isinstance((joint := sheet.law(group, scene.given)).dist, MvNormal):
         sheet.add(st.ReadOff(chain))

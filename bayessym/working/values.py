@@ -155,7 +155,9 @@ class Valuer:
                 logged = body.values.values() if isinstance(body, forms.Filled) else ()  # log p needs p > 0
                 return self(body).diff(x) * All(*(split_support(self(p))[1] for p in logged))
             case forms.Repeated(body, rows, is_sum, _):
-                return (Total if is_sum else Over)(self(body), rows)
+                if symbols(each := self(body)).isdisjoint(rows.columns):
+                    return each * rows.size if is_sum else power(each, rows.size)
+                return (Total if is_sum else Over)(each, rows)
         body = self(form.body)
         for x, (lower, upper) in (form.limits or {}).items():
             body *= All(AtMost(plain(lower), x), AtMost(x, plain(upper)))

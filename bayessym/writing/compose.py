@@ -41,7 +41,7 @@ def compose(settled: Problem, solution: Solution, source: str, lang: str) -> Pag
     events = [t.as_events.get(one, one) for one in t.seen]
     is_spelled = all(isinstance(one, Expr) and notation.is_listed(one) for one in events)
     t.has_data_symbol = len(t.seen) > (1 if t.as_events else MOST_SPELLED) or not is_spelled
-    t.prefers_fractions = not habit.in_decimals
+    t.prefers_fractions, t.levels = not habit.in_decimals, habit.levels
     letters = give_letters(t, problem)
     name_definitions(t, problem)
     name_lists(t, problem)

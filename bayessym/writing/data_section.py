@@ -74,7 +74,7 @@ def data_section(page: Page, seen: Sequence[Seen], asked: Sequence[Asked]) -> No
     if again := [
         one.target for one in seen if isinstance(one, Data) and isinstance(one.target, Variable) and one.target in used
     ]:
-        page.say("new_draw", x=list(dict.fromkeys(again)))
+        page.say("new_draw" + "_one" * (len(set(again)) == 1), x=list(dict.fromkeys(again)))
 
 
 def _draws(page: Page, x: Any, draws: Draws) -> None:
@@ -155,7 +155,10 @@ def question_list(page: Page, solution: Solution) -> None:
         page.heading(page.runs("questions"))
     if solution.steps is not None:
         if asked:
-            page.say("find_these", items=[tuple(_statement(page, one)) if one else "…" for one in elided(asked, 12)])
+            items = [tuple(_statement(page, one)) if one else ("…",) for one in elided(asked, 12)]
+            if len(items) > 1 and any(one.varied or len(one.forms) > 1 for one in asked):  # they hold commas themselves
+                items = [tuple(run for item in items for run in (page.t.words["semicolon"], *item))[1:]]
+            page.say("find_these", items=items)
         return
     if asked:
         for aim in solution.aims:

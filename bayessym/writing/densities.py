@@ -102,6 +102,13 @@ def law_tex(t: Typesetter, dist: Distribution) -> str:
     choices = [value for value in dist.given.values() if type(value) is If and unknowns(value.args[0])]
     if choices:  # a choice between parameters is one between distributions
         return operators.cases(t, [(Raw(unbroken(law_tex(t, one))), event) for one, event in _branches(dist)])
+    if isinstance(dist, built.Improper):
+        ends = f"\\ {t.word('on')}\\ [{t.solid(dist.lower)}, {t.solid(dist.upper)}]" * (dist.support != (-oo, oo))
+        return (
+            "\\bigl\\{"
+            + f"{t.word('mass' if dist.discrete else 'density')} \\propto {t(dist.expr)}{ends}"
+            + "\\bigr\\}"
+        )
     if isinstance(dist, built.Shifted):
         return f"{t(dist.by)} + {law_tex(t, dist.dist)}"
     if isinstance(dist, built.Point):
@@ -111,6 +118,7 @@ def law_tex(t: Typesetter, dist: Distribution) -> str:
         return "\\mathrm{Categorical}" + value_tex(t, [Frac(w, dist.total) if dist.total != 1 else w for w in dist.p])
     if isinstance(dist, continuous.Normal) or name == "MvNormal":
         t.used["normal"] = None
+        t.used.update({"covariance": None} if name == "MvNormal" else {})
         spread = t(variance_form(dist)) if isinstance(dist, continuous.Normal) else value_tex(t, dist.cov)
         mean = t(dist.mean) if isinstance(dist.mean, Expr) else operators.matrix(t, [[one] for one in dist.mean])
         return "\\mathcal{N}" + bracketed(f"{mean},{BREAK}\\ {spread}")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MOST_READ = 200_000  # characters
 DECIMAL = r"(?<![\w.])(?:\d{1,9}(?:\.\d{1,9})?e-\d{1,2}\b|\d{0,30}\.\d{1,30}%?|\d{1,30}%)(?!\.\d)"
 FRACTION = r"(?<![\w.^])(\d{1,9}) ?/ ?([1-9]\d{0,8})(?![\w.^])"
-LEVEL = r"(\b(?:interval|hdi|quantile)\(.*?), *[\d.]+%?\)"
+LEVEL = r"(\b(?:interval|hdi|quantile)\(.*?), *(\d{0,9}\.?\d{1,9}%?)(?= *[|)])"
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,22 @@ class Habit:
 
     decimals: set[Expr]
     fractions: set[Expr]
+    levels: set[Expr]  # of intervals and quantiles, and of their tails
     in_decimals: bool
 
 
 def habit_of(problem: Problem, source: str) -> Habit:
     """A level such as 0.95 says nothing of the habit. Measurements call for decimals: a mean of 7.48 is no fraction."""
-    code = re.sub(LEVEL, r"\1)", re.sub(r'"[^"\n]*"|#.*', "", source[:MOST_READ]))
+    text = re.sub(r'"[^"\n]*"|#.*', "", source[:MOST_READ])
+    code, masses = re.sub(LEVEL, r"\1", text), [level for _, level in re.findall(LEVEL, text)]
+    masses += ["0.95"] * bool(re.search(r"\b(interval|hdi)\(", text))
+    tails = ((p, (1 - p) / 2, (1 + p) / 2) for p in map(to_sympy, map(from_decimal, masses)))
     decimals = {to_sympy(from_decimal(n)) for n in re.findall(DECIMAL, code)}
     fractions = {to_sympy(int(p)) / int(q) for p, q in re.findall(FRACTION, code)} - decimals
     is_measured = any(isinstance(x.dist, Normal | MvNormal) for x in problem.variables)
-    return Habit(decimals, fractions, bool(decimals) or is_measured and not fractions)
+    return Habit(
+        decimals,
+        fractions,
+        {p for own in tails for p in own if p.q > 4},
+        bool(decimals) or is_measured and not fractions,
+    )

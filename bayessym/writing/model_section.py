@@ -15,13 +15,14 @@ from bayessym.algebra.rewrite import put
 from bayessym.algebra.symbols import Column, Letter, Option, Probability, columns, contains, in_order, size, symbols
 from bayessym.algebra.vectors import element, elements, length
 from bayessym.distributions.base import Distribution, leaves
-from bayessym.distributions.built import Improper, Jeffreys
+from bayessym.distributions.built import ITSELF, Improper, Jeffreys
 from bayessym.distributions.continuous import Normal
 from bayessym.distributions.discrete import Bernoulli, Binomial, Categorical
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.model.draws import Draws
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, domain, lineage
 from bayessym.writing import notation, operators
+from bayessym.writing.brackets import Raw
 from bayessym.writing.densities import law_tex, value_tex
 from bayessym.writing.names import clean, is_word
 from bayessym.writing.page import PROPTO, SIM, Displays, Grid, Math, Page, Paragraph, Statements
@@ -300,7 +301,8 @@ def _random(t: Typesetter, x: Any, tables: list[Variable]) -> list[Row]:
             *rows,
             (chances[0][0], "=", f",{BREAK}\\quad ".join([chances[0][1], *(" = ".join(pair) for pair in chances[1:])])),
         ]
-    return [*rows, (left, SIM, law_tex(t, dist) + each)]
+    with t.filling({ITSELF: Raw(name)}):
+        return [*rows, (left, SIM, law_tex(t, dist) + each)]
 
 
 def _table(page: Page, x: Variable) -> None:

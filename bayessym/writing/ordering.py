@@ -37,6 +37,15 @@ def over_scales(factors: list[Expr]) -> list[Expr]:
     return factors
 
 
+def common_denominator(total: Expr) -> Expr | None:
+    """The q of a short sum such as n/2 - 1/2, which is better set as (n - 1)/2."""
+    terms = [term.as_coeff_Mul() for term in total.args]
+    is_plain = all(number.is_Rational and abs(number.p) == 1 and not rest.args for number, rest in terms)
+    if not is_plain or len(terms) > 3 or is_below(total) or len({number.q for number, _ in terms}) > 1:
+        return None
+    return S(terms[0][0].q) if terms[0][0].q > 1 else None
+
+
 def is_below(exponent: Expr) -> bool:
     return all(term.as_coeff_Mul()[0] < 0 for term in sympy.Add.make_args(exponent))
 

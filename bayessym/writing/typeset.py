@@ -35,7 +35,16 @@ from bayessym.writing.brackets import (
     elided,
 )
 from bayessym.writing.names import Names, verbatim
-from bayessym.writing.ordering import is_below, is_fold, one_root, ordered, over_scales, rank, sign_inside
+from bayessym.writing.ordering import (
+    common_denominator,
+    is_below,
+    is_fold,
+    one_root,
+    ordered,
+    over_scales,
+    rank,
+    sign_inside,
+)
 from bayessym.writing.width import BREAK, TIMES, unbroken, width
 from bayessym.writing.words import Words
 
@@ -81,6 +90,7 @@ class Typesetter:
         self._spelled_out: Collection[Expr] = ()
         self._is_inline = self._is_tall = False
         self.prefers_fractions = bool(self.fractions) and not self.decimals
+        self.levels: Collection[Expr] = ()  # these are decimals, whatever the habit
         self._values: Mapping[Any, Any] = {}
         self._script = 0
         self._figures = 0  # to which fractions are rounded, in a formula that has rounded numbers
@@ -209,6 +219,8 @@ class Typesetter:
         """The letter of something that has no name in the model. It is chosen when first needed."""
         is_list = isinstance(thing, Column) and thing.numeric  # a tally of a list keeps the list's letter
         key = frozenset(map(str, thing.entries)) if is_list else thing
+        if len(wishes) == 1 and wishes[0].endswith("_bar"):
+            return operators.barred(self.names.tex(wishes[0].removesuffix("_bar")))
         if key not in self._letters and wishes and wishes[0].endswith("_bar"):
             self._letters[key] = operators.barred(self.names.fresh(*(wish.removesuffix("_bar") for wish in wishes)))
         if key not in self._letters:
@@ -230,7 +242,7 @@ class Typesetter:
             case Raw(tex):
                 return tex, ATOM
             case forms.Rounded(text, _):
-                self.rounded = True
+                self.rounded, text = True, _with_a_power_if_tiny(text)
                 return decimal_tex(text), SUM if text[0] == "-" else PRODUCT if "e" in text else ATOM
             case forms.Spelled(value, as_decimal):
                 return (plain(value, 60), SUM if value < 0 else ATOM) if as_decimal else self.number(value, True)
@@ -292,6 +304,8 @@ class Typesetter:
             return verbatim(expr.text), ATOM
         if expr.is_Add and operators.is_whole_plate(terms := ordered(expr.args)):
             return self._plate_sum(terms[0], terms[-1])
+        if expr.is_Add and (q := common_denominator(expr)) and not self.is_decimal(1 / q, True):
+            return self.formula(forms.Frac(sympy.Add(*(q * term for term in expr.args)), q))
         if expr.is_Add:
             return self._sum(
                 [None if term is None else self.formula(term) for term in elided(ordered(expr.args), MOST_PRINTED)]
@@ -332,6 +346,8 @@ class Typesetter:
         places = decimal_places(value)
         if places is None or abs(value) in self.fractions:
             return False
+        if value in self.levels and not coefficient:
+            return True
         if abs(value) in self.decimals:
             return not (coefficient and abs(value.p) == 1 and value.q <= 4)
         if self.prefers_fractions and value.q <= GREATEST_DENOMINATOR:
@@ -357,7 +373,8 @@ class Typesetter:
         if bits(value) * 0.302 > self.longest:
             self.rounded = True
             return sign + decimal_tex(_rounded(size_, 8)), SUM if sign else PRODUCT
-        if self._figures and not self._script and max(size_.p, size_.q) > SMALL_TERM and size_ not in self.fractions:
+        is_small = max(size_.p, size_.q) <= SMALL_TERM and (self.prefers_fractions or size_.p == 1 or size_.q <= 4)
+        if self._figures and not self._script and not is_small and size_ not in self.fractions:
             if (decimal_places(size_) or 99) <= self._figures:
                 return self.formula(forms.Spelled(value, True))
             return self.formula(forms.Rounded(sign + _rounded(size_, self._figures), value))
@@ -400,6 +417,8 @@ class Typesetter:
     def _raise(self, base: Any, exponent: Any) -> Tex:
         if exponent == -S.Half and isinstance(base, Mul) and base.as_numer_denom()[1] != 1:
             return self._raise(1 / base, S.Half)
+        if exponent is S.Half and getattr(base, "name", None) in self.names.squared and base not in self._values:
+            return self.solid(base).removesuffix("^{2}"), ATOM
         if exponent is S.Half and width(inner := self.solid(base)) < WIDEST_FRACTION:
             return f"\\sqrt{{{inner}}}", POWER
         if isinstance(base, sympy.Add) and is_below(base) and getattr(exponent, "is_even", False):
@@ -415,6 +434,9 @@ class Typesetter:
     def _multiplied(self, expr: Expr) -> Tex:
         number, rest = expr.as_coeff_Mul()
         factors = [factor for factor in Mul.make_args(rest) if factor is not S.One]
+        roots = {one.exp: one.base for one in factors if one.is_Pow and symbols(one)}
+        if number == 1 and len(factors) == 2 and roots.keys() == {S.Half, -S.Half}:
+            return self._raise(forms.Frac(roots[S.Half], roots[-S.Half]), S.Half)
         factors = over_scales(factors) if abs(number) == 1 else factors
         number, factors = one_root(*sign_inside(number, factors))
         sign, number = "-" if number < 0 else "", abs(number)
@@ -477,6 +499,11 @@ def _rounded(value: Expr, digits: int, scientific: bool = False) -> str:
         exponent = len(text.partition(".")[0]) - 1 if value >= 1 else len(figures) - len(text) + 1
         return f"{figures[0]}.{figures[1:digits]}".rstrip(".") + f"e{exponent}"
     return text
+
+
+def _with_a_power_if_tiny(text: str) -> str:
+    found = re.fullmatch(r"(-?)0\.(0{4,})([1-9])(\d*)", text)
+    return f"{found[1]}{found[3]}.{found[4]}".rstrip(".") + f"e-{len(found[2]) + 1}" if found else text
 
 
 def _closed(texs: Sequence[str]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 from bayessym.writing.formats.layout import Row, array, grid_parts, right_side, runs_of
 from bayessym.writing.names import GREEK, TEXT
 from bayessym.writing.page import Grid, Items, Math, Page, Paragraph, Picture
-from bayessym.writing.width import BREAK, TIMES, unbroken
+from bayessym.writing.width import BREAK, TIMES, unbroken, width
 
 DOCUMENT_WIDTH, FRAGMENT_WIDTH = 440.0, 345.0  # points; the second is that of a plain article
 SPECIAL = {
@@ -24,6 +24,7 @@ SPECIAL = {
         "\\propto", "\\sim", "\\surd", "^2", "^3", "\\cdot"
     ), strict=True)},
 }  # fmt: skip
+WIDEST_UNBROKEN = 90.0  # points, of a formula in a sentence that stays on one line
 LATIN = re.compile("[ -~¡-ÿĀ-ĥĨ-ķĹ-ľŁ-ňŊ-ťŨ-ž€]")
 
 
@@ -52,7 +53,9 @@ def needs_lualatex(source: str) -> bool:
 def _prose(runs: Sequence[Any]) -> str:
     pieces = []
     for run in runs:
-        if isinstance(run, Math):
+        if isinstance(run, Math) and BREAK in run.tex and width(run.tex) < WIDEST_UNBROKEN:
+            pieces.append(f"${{{math_tex(unbroken(run.tex))}}}$")
+        elif isinstance(run, Math):
             pieces.append(f"${math_tex(run.tex).replace(BREAK, chr(92) + 'allowbreak ').replace(TIMES, '')}$")
         else:  # a very long word may be broken anywhere
             words = re.split(r"([!-~]{30,})", run)
