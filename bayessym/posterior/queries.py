@@ -477,6 +477,9 @@ def _ask(inference: Inference, name: str, args: Sequence[Any], written: Expr | N
         _require_almost_surely(inference, in_args)
     values = [x for arg in work.args if _is_value(arg) for x in flat(arg)]
     work.inference = inference if own.as_declared else inference.about([*values, *work.held])
+    if inference.setting.only_states:
+        work.result = Law((), S.One, None) if name in ("pmf", "posterior") else _unworked(work)
+        return _stand_ins(work, work.result, ())
     try:
         _run(work, own, [] if own.reads is Reads.QUESTION else values)
     except OutOfReach as refusal:
@@ -519,6 +522,10 @@ def _instead(work: Work, values: Sequence[Expr], refusal: OutOfReach) -> Any:
         setting.require_chosen(frozenset().union(*map(symbols, (*values, *factors))))
     if not setting.defers or work.name in ("pmf", "posterior"):
         raise refusal
+    return _unworked(work)
+
+
+def _unworked(work: Work) -> Any:
     is_interval = work.name in ("interval", "hdi")
     return [_deferred(*range_of(work)) for _ in range(2)] if is_interval else _deferred(*range_of(work))
 

@@ -28,6 +28,7 @@ class Setting:
     provisos: tuple[Expr, ...] = ()  # on other symbols, under which the chosen values are right
     unchosen: Mapping[Symbol, Refusal] = field(default_factory=dict)  # why a symbol has been given no value
     defers: bool = False  # a query that needs numbers gives a `Deferred` symbol, and not a refusal
+    only_states: bool = False  # no query is worked out, since only its notation is wanted
     approximation: Approximation | None = None  # that queries are to be answered under
     origin: Problem | None = None  # that the model was made from
     peak: Any = None  # of the model that this one approximates

@@ -475,8 +475,28 @@ class MatrixSquare(Step):
 
 class BlockIntegral(Step):
     xs: Forms
-    chain: Chain
     residual: Chain
+    chain: Chain
+
+
+class NormalObservations(Step):
+    data: Form
+    mean: Form
+    covariance: Form
+    chains: Sequence[Chain]
+
+
+class NormalConditioning(Step):
+    xs: Forms
+    mean: Form
+    covariance: Form
+    shared: Form
+    chains: Sequence[Chain]
+    updates: Sequence[Chain]
+    chain: Chain
+
+
+class NormalEvidence(Displayed): ...
 
 
 class ReadOff(Displayed): ...

@@ -21,7 +21,7 @@ from bayessym.model.variables import Matrix, Variable
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import Form, Given, Seen, by, density, plain, times
-from bayessym.working import conjugate, finite, gaussian
+from bayessym.working import conjugate, finite, gaussian, joint_normal
 from bayessym.working.evidence import prior_of
 from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
 from bayessym.working.legibility import fitting
@@ -92,7 +92,8 @@ def _posterior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], parts: Sequ
     def by_matrices() -> Law:
         _head(sheet, is_opening, st.PosteriorHeading)
         found = sheet.attempt(lambda: conjugate.normal_mean(sheet, scene, xs, parts))
-        return found or gaussian.law(sheet, scene, xs, parts)
+        found = found or sheet.attempt(lambda: gaussian.law(sheet, scene, xs, parts))
+        return found or joint_normal.law(sheet, scene, xs, parts)
 
     is_hypothesis = len(xs) == 1 and is_finite(xs[0])
     is_cause = is_hypothesis and not scene.parents(xs[0]) and any(part.target is None for part in parts)

@@ -10,7 +10,7 @@ from functools import partial
 
 from sympy import Add, Dummy, Expr, S, Symbol, exp
 
-from bayessym.algebra.events import AtMost, Comparison, Equal, Event, If, Pick, is_numeric
+from bayessym.algebra.events import AtMost, Comparison, Equal, Event, If, Less, Pick, is_numeric
 from bayessym.algebra.rewrite import TooLarge, collect, degree, put
 from bayessym.algebra.symbols import Chosen, Label, Option, contains, parts, symbols, unknowns
 from bayessym.algebra.tidy import tidy

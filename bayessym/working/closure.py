@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 from sympy import Add, Expr, S
 
-from bayessym.algebra.events import Smaller, contenders
+from bayessym.algebra.events import Smaller, contenders, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import collect, degree
-from bayessym.algebra.symbols import in_order, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.continuous import Beta, Exponential, Gamma, Normal
@@ -21,7 +21,7 @@ from bayessym.tree.forms import Family, Form, Frac, Given, Minus, Plus, Times, p
 from bayessym.working.conjugate import statement, with_formulas
 from bayessym.working.gaussian import is_linear_gaussian
 from bayessym.working.integrals import signed
-from bayessym.working.legibility import MOST_TERMS, fits
+from bayessym.working.legibility import MOST_TERMS, bulk, fits
 from bayessym.working.order import first_group
 from bayessym.working.scene import Scene, is_in_unit, unit_of
 from bayessym.working.sheet import Law, Sheet
@@ -48,7 +48,8 @@ def stated(
     shown = (
         [first, last] if formulas and fits(first) and fits(last) else [first] if formulas and fits(first) else [last]
     )
-    shown = shown[:1] if dist.map(plain).symbols and formulas and fits(first) else shown
+    is_lettered = any(not isinstance(x, Unknown) for x in dist.map(plain).symbols) or bulk(last) + 4 > bulk(first)
+    shown = shown[:1] if dist.map(plain).symbols and is_lettered and formulas and fits(first) else shown
     chain = statement([q], given, *shown, subjects=[e])
     sheet.add(step(e, chain))
     return Law((q,), given, dist, source=chain, subjects=(e,))
@@ -95,7 +96,8 @@ def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
                 continue
             for j in (j for j in range(i, len(own)) if own[j] is not S.Zero):
                 factor = weight * own[j] * (1 + (i != j))
-                variances += [(factor, sheet.shown(law.family.cov[i][j]))] if law.family.cov[i][j] != 0 else []
+                number, unit = (entry := law.family.cov[i][j]).as_independent(*unknowns(entry), as_Add=False)
+                variances += [(factor, times(sheet.shown(number), unit))] if entry != 0 else []
         means = own_means + means
     means = [(weight, mean) for weight, mean in _gathered(sheet, means) if mean != 0]
     mean_form = signed([*means, *([(constant, S.One)] if constant != 0 else [])] or [(S.Zero, S.One)])
@@ -132,7 +134,10 @@ def _value(sheet: Sheet, form: Form) -> Expr:
         term.as_independent(*unknowns(value), as_Add=False) for term in Add.make_args(sheet.valuer.keeping_names(form))
     ]
     is_multiple = len({unit for _, unit in terms}) == 1  # of one unknown variance
-    return Add(*(weight for weight, _ in terms)) * terms[0][1] if is_multiple else sheet.valuer.keeping_names(form)
+    if not is_multiple:
+        return sheet.valuer.keeping_names(form)
+    weight = Add(*(weight for weight, _ in terms))
+    return (sheet.as_shown(weight) if is_numeric(plain(weight)) else weight) * terms[0][1]
 
 
 def _independent(sheet: Sheet, scene: Scene, xs: Sequence[Expr]) -> list[Distribution] | None:

@@ -59,7 +59,7 @@ from bayessym.working.integrals import integrate
 from bayessym.working.legibility import fitting, is_short, is_simple
 from bayessym.working.scene import Part, Scene, is_in_unit
 from bayessym.working.sheet import Law, Sheet, Tally, cited
-from bayessym.working.squares import completed, quadratic_in
+from bayessym.working.squares import completed, letters_for, quadratic_in
 
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
 
@@ -120,8 +120,8 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
         shown = [with_formulas(dist, [x], sums), *([Family(dist, [x])] if is_known else [])]
         sheet.add(st.Kernel(dist, named := statement([x], scene.given, *shown)))
         return Law((x,), scene.given, dist, source=named, tallies=tallies)
-    letters = ("alpha_n", "beta_n") if family is families.Beta else ("a_n", "b_n")
-    defined_ = [sheet.define(form, letter, positive=True) for form, letter in zip(sums.values(), letters, strict=True)]
+    letters = map(letters_for, ("alpha", "beta") if family is families.Beta else "ab")
+    defined_ = [sheet.define(form, *own, positive=True) for form, own in zip(sums.values(), letters, strict=True)]
     dist = family(**{name: symbol for name, (symbol, _) in zip(sums, defined_, strict=True)})
     sheet.add(st.Kernel(dist, named := statement([x], scene.given, Family(dist, [x]))))
     sheet.add(st.Where([definition for _, definition in defined_]))

@@ -20,7 +20,7 @@ from bayessym.model.variables import Variable, Vector
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import Defined, Frac, Given, Integral, Observed, Seen, density, plain, times
-from bayessym.working import finite, gaussian, plates
+from bayessym.working import finite, gaussian, joint_normal, plates
 from bayessym.working.data_sums import sums_in, with_sums
 from bayessym.working.formulas import apart, collected, density_of, split_support
 from bayessym.working.integrals import integral_form, integrate
@@ -70,6 +70,8 @@ def _new(sheet: Sheet, scene: Scene, notation: Observed, about: About) -> Found:
     if len(group) == 1 and is_finite(group[0]) and rows_of(group) <= 2 * FEW_CASES:
         return finite.by_hypotheses(sheet, group[0], notation)[0]
     if len(group) > 1 and (found := sheet.attempt(lambda: gaussian.evidence(sheet, scene, group, notation, about))):
+        return found
+    if len(group) > 1 and (found := sheet.attempt(lambda: joint_normal.evidence(sheet, scene, group, notation))):
         return found
     return _integrated(sheet, scene, component, group, notation, about)
 

@@ -268,7 +268,7 @@ def evidence(
     ratio = Frac(S.One if flat else Determinant(found.prior_precision), Determinant(found.precision))
     formula = times(*front, Raised(ratio, S.Half), applied(exp, -symbol / (2 * found.unit)))
     chain = Chain(notation, about or ()).eq(formula, Why.GAUSSIAN_INTEGRAL)
-    sheet.add(st.BlockIntegral(tuple(block), chain, definition))
+    sheet.add(st.BlockIntegral(tuple(block), definition, chain))
     value = tidy(sheet.valuer(formula))
     if about is None:
         return sheet.found(chain, value)

@@ -25,7 +25,7 @@ from bayessym.algebra.special import (
 )
 from bayessym.algebra.squares import has_many_unknowns
 from bayessym.algebra.symbols import Unknown, contains, parts, size, symbols, unknowns
-from bayessym.algebra.tidy import tidy
+from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.distributions.base import Range
 from bayessym.exact.pieces import Piece, pieces
 from bayessym.exact.side_conditions import Declined
@@ -239,8 +239,8 @@ def _one_variable(
             if prepared is not None:
                 line(signed([(constant * move.constant, move.integral) for move in each]), prepared)
             line(signed([(constant * move.constant, move.formula) for move in each]), each[0].why)
-            if not rest and len(each) == 1:
-                _as_gammas(chain, front * outer * constant * each[0].constant, each[0].formula, front * outer * value)
+            if not rest and len(each) == 1 and (ratio := _as_gammas(chain, front * outer * constant, each[0])):
+                return ratio / (front * outer)
             if (
                 symbols(value)
                 and len(each) == 1
@@ -259,16 +259,18 @@ def _one_variable(
     return value
 
 
-def _as_gammas(chain: Chain, front: Expr, formula: Form, value: Expr) -> None:
-    """Where beta functions of symbols cancel, show them as the gamma functions that do."""
-    if not isinstance(formula, BetaFunction) or not symbols(formula) or unknowns(formula):
-        return
-
-    def spelled(expr: Expr) -> Expr:
-        return expr.replace(BetaFunction, lambda a, b: Gamma(a) * Gamma(b) / Gamma(a + b))
-
-    if not contains(tidy(plain(value)), Gamma | BetaFunction) and fits(form := by(spelled(front), spelled(formula))):
-        chain.eq(form)
+def _as_gammas(chain: Chain, front: Expr, move: Move) -> Expr | None:
+    """Where beta functions of symbols cancel, show them as the gamma functions that do, and return what is left."""
+    if not isinstance(move.formula, BetaFunction) or not symbols(move.formula) or unknowns(front * move.formula):
+        return None
+    sides = [
+        side.replace(BetaFunction, lambda a, b: Gamma(a) * Gamma(b) / Gamma(a + b))
+        for side in (front * move.constant, move.formula)
+    ]
+    if contains(value := tidy(align_gammas(plain(Mul(*sides)))), Gamma | BetaFunction) or not fits(by(*sides)):
+        return None
+    chain.eq(by(*sides))
+    return value
 
 
 def _listed(term: Expr, x: Unknown) -> list[Expr] | None:

@@ -113,7 +113,8 @@ def is_simple(value: Expr) -> bool:
 
 
 def is_short(value: Expr) -> bool:
-    return size(value) <= SHORT_SIZE and digits_in(value) <= SHORT_DIGITS and not outermost(value)
+    is_whole = not contains(value, Kept | Shared)  # these stand for long formulas
+    return is_whole and size(value) <= SHORT_SIZE and digits_in(value) <= SHORT_DIGITS and not outermost(value)
 
 
 def is_unwieldy(expr: Expr) -> bool:

@@ -13,7 +13,7 @@ from sympy import Expr, S
 
 from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.rewrite import put
-from bayessym.algebra.symbols import Chosen, Held, Letter, contains, in_order, size, symbols
+from bayessym.algebra.symbols import Chosen, Held, Label, Letter, contains, in_order, size, symbols
 from bayessym.distributions.built import Mixture, Truncated
 from bayessym.errors import InputError
 from bayessym.exact.side_conditions import Declined
@@ -131,7 +131,9 @@ class Answering:
         mark = len(self.sheet.steps)
         Answering(self.sheet, general, general, self.digits, self.question.general)._results()
         for chain in (one for one in forms_in(self.sheet.steps[mark:]) if isinstance(one, Chain)):
-            chain.lines = [replace(line, boxed=False) for line in chain.lines]
+            working = [line for line in chain.lines if not line.boxed]
+            is_enough = working and (is_rounded(working) or isinstance(working[-1].form, Family))
+            chain.lines = working if is_enough else [replace(line, boxed=False) for line in chain.lines]
         return True
 
     def _results(self) -> None:
@@ -204,6 +206,8 @@ class Answering:
         sheet, asked = self.sheet, asked_in(shown.formula)
         left = Filled(shown.formula, {x: notation_of(sheet, x.work, x.part) for x in asked})
         left = left.values[shown.formula] if shown.formula in asked else left
+        if shown.formula.is_number and len(self.shown.cells) == 1:
+            left = Named(Label(self.question.text), shown.formula)  # only its text says what the number is
         if self.is_bare or not asked:
             if self._close(chain := Chain(left), shown, cell).lines:
                 sheet.add((st.AsFound if isinstance(shown.formula, Chosen) and not self.is_bare else st.Stated)(chain))
@@ -464,7 +468,7 @@ def _with_parents_held(sheet: Sheet, given: Given, answer: solver.Law) -> tuple[
     """A variable after the bar that has no unknown above it is no observation, but a parameter at any value."""
     values = {seen: seen.args[1] for seen in given.seen if isinstance(seen, Equal) and isinstance(seen.args[1], Held)}
     held = {value: value.of for value in values.values()}
-    if not held or not all(isinstance(x, Variable) and not is_in_unit(x) and not x.mixed for x in held.values()):
+    if len(held) != 1 or not all(isinstance(x, Variable) and not is_in_unit(x) and not x.mixed for x in held.values()):
         return given, answer
     if not sheet.scene(Given()).ancestors(held.values()) <= set(held.values()):
         return given, answer

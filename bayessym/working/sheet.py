@@ -300,15 +300,15 @@ class Sheet:
         is_exact = self.style.keeps(value) or not value.is_Rational and size(value) <= 3 and is_short(value)
         return value if is_exact else self.rounded(value, digits)
 
+    def as_shown(self, value: Expr) -> Expr:
+        """A number as `shown` has it, in a form that can stand in an expression."""
+        if not is_numeric(plain(value)) or value.is_finite is False:
+            return value
+        return shown if isinstance(shown := self.shown(value), Expr) else forms.defined(plain(value), look=shown)
+
     def readable(self, dist: Distribution) -> Distribution:
         """Let the parameters of a distribution be shown as values on the way are."""
-
-        def change(value: Expr) -> Expr:
-            is_number = is_numeric(plain(value)) and value.is_finite is not False
-            shown = self.shown(value) if is_number else value
-            return shown if isinstance(shown, Expr) else forms.defined(plain(value), look=shown)
-
-        return dist.map(change)
+        return dist.map(self.as_shown)
 
     def column(self, values: Sequence[Expr]) -> list[Form]:
         """Show values side by side: all exact, or else all rounded. A formula that is too long is NaN."""

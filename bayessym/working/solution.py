@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from sympy import Expr, Symbol
@@ -14,12 +14,13 @@ from bayessym.algebra.symbols import Chosen, Letter, contains, symbols
 from bayessym.errors import BayessymError, Refusal
 from bayessym.exact.side_conditions import Declined
 from bayessym.numeric.pending import Pending
-from bayessym.posterior.answers import Outcome, outcome
+from bayessym.posterior.answers import Cell, Outcome, outcome, shaped
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Decided, FoundPrior, Problem, Question
 from bayessym.posterior.queries import Law
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
+from bayessym.tree.forms import Form
 from bayessym.working import choices, variations
 from bayessym.working.bayes import law
 from bayessym.working.check import Checker, FalseLine
@@ -111,11 +112,26 @@ def solve(
 
 
 def _asked(sheet: Sheet, question: Question, found: Outcome) -> st.Asked:
-    if not question.varied or found.refusal:
-        return st.Asked(question.label, question.text, statement_of(sheet, found))
+    if found.refusal:
+        return st.Asked(question.label, question.text, [] if question.varied else _as_stated(sheet, question))
+    if not question.varied:
+        is_number = all(cell.formula.is_number for cell in found.cells) and bool(found.cells)
+        return st.Asked(question.label, question.text, [] if is_number else statement_of(sheet, found))
     keys, results = zip(*variations.entries(found.result, len(question.varied)), strict=True)
     varied = [(Symbol(name), tuple(dict.fromkeys(key[j] for key in keys))) for j, name in enumerate(question.varied)]
     return st.Asked(question.label, question.text, statement_of(sheet, Outcome(results[0])), varied)
+
+
+def _as_stated(sheet: Sheet, question: Question) -> list[Form]:
+    """The notation of a question that has no answer, if it can be read without working anything out."""
+    root = sheet.valuer.root
+    try:
+        result = question.build(root.under(replace(root.setting, only_states=True)))
+        return statement_of(
+            sheet, Outcome.of(shaped(result, lambda value: value if isinstance(value, Law) else Cell(value, value)))
+        )
+    except (BayessymError, TooLarge):
+        return []
 
 
 def _headings(questions: Sequence[Question], texts: Sequence[tuple[int, st.Text]]) -> list[list[st.Step]]:

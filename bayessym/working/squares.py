@@ -80,15 +80,15 @@ def completed(sheet: Sheet, quadratic: Quadratic) -> Square:
     """Precisions add, and the mean is the precision-weighted average of the centres."""
     precision, pull = plus(quadratic.precisions), plus(quadratic.pulls)
     if quadratic.unit is S.One:
-        variance, first = sheet.define(Raised(precision, S.NegativeOne), *_letters("v"), positive=True)
-        centre, second = sheet.define(times(variance, pull), *_letters("m"))
+        variance, first = sheet.define(Raised(precision, S.NegativeOne), *letters_for("v"), positive=True)
+        centre, second = sheet.define(times(variance, pull), *letters_for("m"))
         return Square(centre, variance, [first, second])
-    weight, first = sheet.define(precision, *_letters("kappa"), positive=True)
-    centre, second = sheet.define(Frac(pull, weight), *_letters("m"))
+    weight, first = sheet.define(precision, *letters_for("kappa"), positive=True)
+    centre, second = sheet.define(Frac(pull, weight), *letters_for("m"))
     return Square(centre, 1 / (quadratic.unit * weight), [first, second])
 
 
-def _letters(letter: str) -> list[str]:
+def letters_for(letter: str) -> list[str]:
     return [f"{letter}_{j}" for j in ("n", *range(2, 10))]
 
 

@@ -49,6 +49,7 @@ from bayessym.writing.width import BREAK, TIMES, unbroken, width
 from bayessym.writing.words import Words
 
 LONGEST_NUMBER = 32  # characters; a longer one is rounded
+FEWEST_ZEROS = 4  # after the point, of a rounded number that takes a power of ten
 SMALL_TERM = 12  # a fraction with no larger term stays beside rounded numbers
 GREATEST_DENOMINATOR = 10_000  # of a decimal that is turned into a fraction, to match those beside it
 WIDEST_FRACTION = 280.0
@@ -93,6 +94,7 @@ class Typesetter:
         self.levels: Collection[Expr] = ()  # these are decimals, whatever the habit
         self._values: Mapping[Any, Any] = {}
         self._script = 0
+        self._zeros = FEWEST_ZEROS  # it is less beside a number that has a power of ten
         self._figures = 0  # to which fractions are rounded, in a formula that has rounded numbers
 
     def __call__(self, form: Any, at_least: int = LOOSE) -> str:
@@ -209,11 +211,12 @@ class Typesetter:
         """Return a formula's LaTeX, and whether a number in it is rounded."""
         texts = [one.text for one in forms.roundings_in(form)]
         self.rounded = False
+        self._zeros = FEWEST_ZEROS - 2 * any("e-" in _with_a_power_if_tiny(text, FEWEST_ZEROS) for text in texts)
         self._figures = max((len(text.partition("e")[0].lstrip("-0.").replace(".", "")) for text in texts), default=0)
         try:
             return self(form), self.rounded
         finally:
-            self._figures = 0
+            self._figures, self._zeros = 0, FEWEST_ZEROS
 
     def letter_of(self, thing: Any, *wishes: str) -> str:
         """The letter of something that has no name in the model. It is chosen when first needed."""
@@ -242,7 +245,7 @@ class Typesetter:
             case Raw(tex):
                 return tex, ATOM
             case forms.Rounded(text, _):
-                self.rounded, text = True, _with_a_power_if_tiny(text)
+                self.rounded, text = True, _with_a_power_if_tiny(text, self._zeros)
                 return decimal_tex(text), SUM if text[0] == "-" else PRODUCT if "e" in text else ATOM
             case forms.Spelled(value, as_decimal):
                 return (plain(value, 60), SUM if value < 0 else ATOM) if as_decimal else self.number(value, True)
@@ -501,8 +504,8 @@ def _rounded(value: Expr, digits: int, scientific: bool = False) -> str:
     return text
 
 
-def _with_a_power_if_tiny(text: str) -> str:
-    found = re.fullmatch(r"(-?)0\.(0{4,})([1-9])(\d*)", text)
+def _with_a_power_if_tiny(text: str, zeros: int) -> str:
+    found = re.fullmatch(rf"(-?)0\.(0{{{zeros},}})([1-9])(\d*)", text)
     return f"{found[1]}{found[3]}.{found[4]}".rstrip(".") + f"e-{len(found[2]) + 1}" if found else text
 
 
