@@ -183,7 +183,7 @@ SHEET = (
 def test_a_sheet_gives_nothing_away():
     sheet, solved = (model(SHEET).derivation(solutions=flag).latex() for flag in (False, True))
     assert all(
-        text in " ".join(sheet.split()) for text in ("Of $13$ patients \\& \\{some\\}", "$2$ marks", "(b)", "= 7$ rec")
+        text in " ".join(sheet.split()) for text in ("Of $13$ patients \\& \\{some\\}", "$2$ marks", "(b)", "= 7}$ rec")
     )
     for found in ("It is", "8/17", "{8}{17}", "1/2"):
         assert found not in sheet

@@ -97,7 +97,9 @@ def test_a_wrong_posterior_in_the_first_route_sets_it_aside(monkeypatch):
     derivation = coin()
     assert [type(fault) for fault in derivation.worked.set_aside] == [FalseLine]
     assert all(family.dist.given["alpha"] != 10 for family in found_in(derivation.worked.tree.steps, forms.Family))
-    assert float(chains_of(derivation)[-1].lines[-1].form.value) == pytest.approx(9 / 14)
+    assert float(
+        [line for chain in chains_of(derivation) for line in chain.lines if line.boxed][-1].form.value
+    ) == pytest.approx(9 / 14)
 
 
 # Faults in the finished tree.

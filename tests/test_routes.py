@@ -30,6 +30,9 @@ def reasons(derivation):
         (["x ~ Exponential(1)", "ask posterior(min(x, 2))"], st.Differentiate),
         (["x ~ Normal(0, 2)", "z ~ Normal(x, 1)", "y ~ Normal(z, 1)", "given y = 2", "ask mean(x)"], st.MatrixSquare),
         (["x ~ Normal(1, 2)", "ask interval(exp(x), 0.9)"], st.MonotoneInterval),
+        (["x ~ Normal(1, 2)", "ask mean(max(x, 2))"], st.NormalExtreme),
+        (["symbol d: real", "t ~ Exponential(1)", "choose d to minimise mean(abs(t - d))", "ask d"], st.AtAQuantile),
+        (["symbol a, b: positive", "p ~ Beta(a, b)", "ask mean(p)"], st.MeanByIntegral),
     ],
 )
 def test_the_short_argument_is_taken(lines, step):
@@ -62,3 +65,54 @@ def test_a_page_has_four_digits_unless_others_are_asked_for():
     assert "0.3333}" in post.derivation().latex() and "0.333333}" in post.derivation(digits=6).latex()
     with pytest.raises(bs.InputError):
         post.derivation(digits=31)
+
+
+def text_of(*lines):
+    return " ".join(derived(*lines).latex().split())
+
+
+def count_of(kind, *lines):
+    return sum(isinstance(step, kind) for step in derived(*lines).worked.tree.steps)
+
+
+def test_a_posterior_or_a_choice_that_is_asked_for_is_boxed_once():
+    model = [
+        "symbol d: real",
+        "p ~ Beta(2, 3)",
+        "y ~ Binomial(9, p)",
+        "data y = 4",
+        "choose d to minimise mean((p - d)^2)",
+    ]
+    text = text_of(*model, "ask posterior(p)", "ask d")
+    assert text.count(r"\boxed") == 2 and text.count(r"\mathrm{Beta}(6,") == 1 and "Posterior (question 1)" in text
+
+
+def test_each_option_has_its_own_payoff():
+    model = ['symbol a: ["go", "stay"]', "s ~ Bernoulli(1/4)", 'u = {"go": 8 if s else 0, "stay": 1 if s else 3}']
+    text = text_of(*model, "choose a to maximise mean(u[a])", "ask a")
+    assert "cases" not in text and all(f"U({option}, s)" in text for option in ("a", r"\text{go}", r"\text{stay}"))
+
+
+def test_estimates_over_different_unknowns_are_told_apart():
+    model = ["m ~ Flat()", "s ~ Flat(0, inf)", "y ~ Normal(m, s)", "data y = [1, 3]"]
+    text = text_of(*model, "ask mle(s^2, over=[m, s])", "ask mle(s^2, over=[s])")
+    assert r"\mathrm{MLE}_{m, s}" in text and r"\mathrm{MLE}_{s}" in text and "By (" not in text
+
+
+def test_a_formula_in_a_chosen_symbol_is_not_derived_again():
+    model = [
+        "symbol n: count",
+        "t ~ Gamma(shape=3, rate=2)",
+        "s ~ Poisson(n*t)",
+        "choose n to minimise n/100 + mean(var(t | s))",
+    ]
+    assert count_of(st.Bayes, *model, "ask mean(var(t | s))") == 1
+
+
+def test_a_question_with_no_answer_is_stated_in_notation():
+    assert r"We want $\mathrm{E}[t]$" in text_of("t ~ Cauchy(0, 1)", "ask mean(t)")
+
+
+def test_a_page_of_decimals_has_no_long_fractions_on_the_way():
+    text = text_of("m ~ Normal(5, 1)", "y ~ Normal(m, 1)", "data y = [2.1, 9.7, 13.8]", "ask P(m > 8)")
+    assert "8.533" in text and "{128}{15}" not in text

@@ -125,12 +125,12 @@ def own_formula(dist: Distribution, x: Unknown, g: Expr) -> Form | None:
         if not mean.is_Rational:  # its integral is simpler than its variance
             return None
     if any(x in symbols(node) for term in Add.make_args(g) for node in parts(term, Add)):
-        each = [
+        terms_means = [
             _mean_of_a_term(term, x, dist, mean, variance)
             for term in sorted(Add.make_args(g), key=lambda t: x not in symbols(t))
         ]
-        if None not in each:
-            return signed([term for term in each if term is not None])
+        if None not in terms_means:
+            return signed(list(filter(None, terms_means)))
     moments = {0: S.One, 1: mean, 2: variance if dist.expectation() == 0 else Plus([variance, raised(mean, S(2))])}
     return signed([(_factored(weight), moments[n]) for n, weight in sorted(weights.items(), reverse=True)])
 

@@ -204,7 +204,7 @@ class Answering:
 
     def _single(self, shown: Cell, cell: Cell) -> None:
         sheet, asked = self.sheet, asked_in(shown.formula)
-        left = Filled(shown.formula, {x: notation_of(sheet, x.work, x.part) for x in asked})
+        left: Form = Filled(shown.formula, {x: notation_of(sheet, x.work, x.part) for x in asked})
         left = left.values[shown.formula] if shown.formula in asked else left
         if shown.formula.is_number and len(self.shown.cells) == 1:
             left = Named(Label(self.question.text), shown.formula)  # only its text says what the number is
@@ -378,8 +378,8 @@ class Answering:
             and isinstance(source.left, Subject | Named)
             and not any(isinstance(s, Letter) for s in law.dist.map(plain).symbols)
         ):
-            is_own = isinstance(source.left, Subject)
-            subject = Subject(replace(source.left.density, given=given)) if is_own else source.left
+            subject = source.left
+            subject = Subject(replace(subject.density, given=given)) if isinstance(subject, Subject) else subject
             if self._is_last(source):
                 source.left, source.lines[-1] = subject, replace(source.lines[-1], boxed=True)
                 return

@@ -46,7 +46,9 @@ class Square:
 
 def quadratic_in(x: Unknown, *factors: Expr) -> Quadratic | None:
     """Read the exponent of a product of normal kernels. Return None if it is none, or is one square already."""
-    terms, precisions, pulls = [], [], []
+    terms: list[Expr] = []
+    precisions: list[Expr] = []
+    pulls: list[Expr] = []
     for factor in factors:
         exponents = merged(powers(factor))
         if exponents.keys() - {S.Exp1}:

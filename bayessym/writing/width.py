@@ -98,7 +98,7 @@ def wrap(tex: str, room: float) -> list[str]:
     ends, costs = [0.0, *itertools.accumulate(map(width, pieces))], [*_break_costs(pieces), 0.0]
     best: list[tuple[float, list[int]]] = [(0.0, [0])]  # for each place, the cheapest breaks that lead there
     for stop in range(1, len(pieces) + 1):
-        ways = []
+        ways: list[tuple[float, list[int]]] = []
         for start in range(stop - 1, -1, -1):
             slack = 1 - (ends[stop] - ends[start] + INDENT * bool(start)) / room
             if slack < 0 and ways:
