@@ -60,6 +60,7 @@ def kl(inference: Inference, first: Any, second: Any) -> Expr:
         if proviso == Equal(outside, S.Zero):
             raise OutOfReach("q may give no weight to some of what p can give, and then the divergence is infinite")
         inference.note([proviso])
+    inference.ledger.notes["densities"] = own, other
     inference.ledger.notes["moment"] = "the divergence is infinite, so it"
     try:
         return ask(p.inference, "mean", [min(ratio := _log(own) - _log(other), logs_by_primes(ratio), key=size)])

@@ -856,6 +856,9 @@ class Entropy(Displayed): ...
 class EntropyByMeans(Displayed): ...
 
 
+class NormalEntropy(Displayed): ...
+
+
 class LogJoint(Displayed): ...
 
 
@@ -1154,6 +1157,9 @@ class Meaning(Step):
     meaning: str
 
 
+class LogRatio(Displayed): ...
+
+
 class NoUncertainty(Displayed): ...
 
 
@@ -1220,6 +1226,9 @@ class Objective(Step):
 
 class Differentiated(Step):
     chains: Sequence[Chain]
+
+
+class LogDifferentiated(Differentiated): ...
 
 
 class UnderTheMean(Displayed): ...

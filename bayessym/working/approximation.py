@@ -68,7 +68,7 @@ def _curvature(sheet: Sheet, peak: Peak) -> Form:
     slopes = {y: Derivative(name, y, len(over) > 1) for y in over}
     shown = [Chain(slope).eq(height.diff(y)) for y, slope in slopes.items()]
     if len(over) == 1:
-        shown.append(Chain(Derivative(slopes[over[0]], over[0])).eq(height.diff(over[0], 2)))
+        shown.append(Chain(Derivative(slopes[over[0]], over[0])).eq(height.diff(over[0]).diff(over[0])))
     if is_shown := all(fits(chain.lines[0].form) for chain in shown):
         sheet.add(st.Differentiated(shown))
     hats = {y: defined(at, look=Estimate(y)) for y, at in peak.mode.items()}
@@ -79,7 +79,7 @@ def _curvature(sheet: Sheet, peak: Peak) -> Form:
         ((bend,),) = peak.curvature
         chain = Chain(curvature := defined(bend, "A", "J", positive=True)).eq(Minus(None, Filled(shown[1].left, hats)))
         at_mode: dict[Expr, Form] = {y: sheet.shown(at) for y, at in peak.mode.items()}
-        sheet.end(chain.eq(Filled(-height.diff(over[0], 2), at_mode)) if is_shown else chain, bend)
+        sheet.end(chain.eq(Filled(-height.diff(over[0]).diff(over[0]), at_mode)) if is_shown else chain, bend)
     else:
         entries = Array([[sheet.shown(bend) for bend in row] for row in peak.curvature])
         chain = Chain(curvature := Block(("A", "J"), entries)).eq(entries)

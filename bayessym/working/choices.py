@@ -8,8 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sympy import Add, Dummy, Expr, S, Symbol, exp
+from sympy import Add, Dummy, Expr, Function, S, Symbol, exp, log, solve
 
+from bayessym.algebra.symbols import size
+from bayessym.tree.forms import applied
+from bayessym.algebra.special import log_slope
 from bayessym.algebra.events import AtMost, Comparison, Equal, Event, If, Less, Pick, is_numeric
 from bayessym.algebra.rewrite import TooLarge, collect, degree, put
 from bayessym.algebra.symbols import Chosen, Label, Option, contains, parts, symbols, unknowns
@@ -51,6 +54,7 @@ from bayessym.working.sheet import MOST_SHOWN_DIGITS, Found, Sheet
 from bayessym.working.statements import asked_in, seen_in, wording_of, written_as
 
 MOST_WORKED, MOST_TABLED = 4, 12  # options whose objective is worked, and listed
+SHORT_GAP = 30  # the size of an equation that is solved by hand
 Route = Callable[[], object]
 
 
@@ -203,12 +207,21 @@ def _by_derivative(sheet: Sheet, choice: Choosing) -> bool:
     if contains(posed.general.loss, Pending) or not fits(tidy(posed.general.loss)):
         raise Declined
     (name, formula), is_partial = _objective(sheet, choice), len(point) > 1
-    chains = [Chain(Derivative(name, x, is_partial)).eq(fitting(shortest(formula.diff(x)))) for x in point]
-    sheet.add(st.Differentiated(chains))
+    if _is_a_likelihood(posed.general) and (product := plain(formula).factor()).is_Mul:
+        slopes = {x: Add(*(log_slope(factor, x) for factor in product.args)) for x in point}
+        chains = [Chain(Derivative(applied(log, name), x, is_partial)).eq(fitting(slopes[x])) for x in point]
+        sheet.add(st.LogDifferentiated(chains))
+    else:
+        chains = [Chain(Derivative(name, x, is_partial)).eq(fitting(shortest(formula.diff(x)))) for x in point]
+        sheet.add(st.Differentiated(chains))
     zero = Solved([(chain.left, S.Zero) for chain in chains], dict(point))
     step = st.GreatestThere if posed.general.sense < 0 else st.ConvexLeast if posed.is_convex else st.LeastThere
     sheet.add(step(_boxes(sheet, point), [zero]))
     return True
+
+
+def _is_a_likelihood(stated: Stated) -> bool:
+    return stated.sense < 0 and isinstance(stated.objective, Asked) and stated.objective.work.name == "evidence"
 
 
 def _expected_loss(choice: Choosing) -> tuple[Symbol, Work]:
@@ -429,12 +442,30 @@ def _around(values: Sequence[Expr], best: Expr) -> Sequence[Expr]:
     return values[max(place - 2, 0) : place + 3]
 
 
+def _boundary(sheet: Sheet, choice: Choosing) -> bool | None:
+    """Solve for the one point at which an algebraic condition on a count is only just met."""
+    ((x, best),), real = choice.point.items(), Dummy(positive=True)
+    (event, *others) = [one for one in choice.posed.conditions if asked_in(one)] or [None]
+    if others or not isinstance(event, Less | AtMost) or not best.is_Integer or is_deferred(value_of(event.gap)):
+        return None
+    sides = [shortest(value_of(side)) for side in event.args]
+    gap = (sides[0] - sides[1]).xreplace({x: real})
+    if gap.free_symbols != {real} or gap.atoms(Function) or not gap.is_algebraic_expr(real) or size(gap) > SHORT_GAP:
+        return None
+    if len(roots := solve(gap, real)) != 1 or not all(map(fits, sides)):
+        return None
+    solved = Solved([tuple(sorted(sides, key=is_numeric))], {x: roots[0]})
+    sheet.add(st.JustMet([sheet.end(Chain(Named(x, roots[0]), inline=True), roots[0])], solved))
+    return True
+
+
 def _by_neighbours(sheet: Sheet, choice: Choosing, is_worked: bool) -> bool:
     ((x, best),), posed, name = choice.point.items(), choice.posed, None
     if is_worked:
         if asked_in(posed.general.objective):
             name, _ = _objective(sheet, choice)
         _conditions(sheet, choice)
+        sheet.attempt(lambda: _boundary(sheet, choice))
     if best.is_Integer:
         rows = _rows(posed, [n for n in (best - 1, best, best + 1) if n >= 0])
         sheet.add(st.NearTheBest(_table(sheet, x, rows, name)))

@@ -8,6 +8,7 @@ from typing import Any
 
 from sympy import Add, Expr, S, exp
 
+from dataclasses import replace
 from bayessym.algebra.events import All, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import collect, merged, powers, put
@@ -209,6 +210,7 @@ def _normal(
         square = completed(sheet, quadratic)
         chain.prop(exp(-((x - square.centre) ** 2) / (2 * square.variance)), Why.SQUARE)
         sheet.add(st.Where(square.definitions))
+        sheet.known.squares[quadratic.key] = replace(square, definitions=())
     centre, spread = square.centre, square.variance
     lettered = families.Normal(centre, var=spread)
     numbered = lettered.map(lambda value: tidy(with_numbers(plain(value))))
@@ -221,7 +223,7 @@ def _normal(
     prior = scene.dist(x)
     if isinstance(prior, families.Normal) and len(precisions) == 2 and dist.support == prior.support and not scene.held:
         data = reduced(pulls[0] / precisions[0]) if pulls and like is not S.One else None
-        if data is not None and (symbols(data) or is_simple(data)):
+        if data is not None and (symbols(data) or is_simple(data) and sheet.style.keeps(data)):
             average = Frac(Plus([Times([precisions[0], data]), Times([precisions[1], prior.mean])]), Plus(precisions))
             sheet.add(
                 st.WeightedAverage(centre, data, prior.mean, precisions[0], precisions[1], [Chain(centre).eq(average)])

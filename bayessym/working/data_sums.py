@@ -109,9 +109,10 @@ class _Statistics:
         return Add(*terms)
 
     def _sum_of(self, expr: Expr) -> Expr:
-        if expr.is_Pow and expr.exp == 2 and expr.base.is_Add:
+        is_summary = self.rows.entries is None and not symbols(self.rows.size)  # it gives the mean and the spread
+        if expr.is_Pow and expr.exp == 2 and (expr.base.is_Add or is_summary and expr.base in self.columns):
             centre, draw = expr.base.as_independent(*self.columns, as_Add=True)
-            if symbols(draw) <= self.columns and symbols(centre):
+            if symbols(draw) <= self.columns and (symbols(centre) or is_summary):
                 return self._centred(*((-draw, centre) if draw.could_extract_minus_sign() else (draw, -centre)))
         if symbols(expr) <= self.columns and not expr.is_Add:
             return self._statistic(expr)

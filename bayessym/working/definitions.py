@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from sympy import Expr, S
+from sympy import Add, Expr, S, exp, factor_terms, log
 
+from bayessym.working.legibility import MOST_TERMS
+from bayessym.working.formulas import split_support
+from bayessym.tree.forms import applied, plain, times
+from bayessym.algebra.events import Event
 from bayessym.algebra.events import Equal, Not, Pick, is_numeric
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
@@ -82,7 +86,10 @@ def by_definition(sheet: Sheet, asked: Asked, work: Worker) -> Found:
         _derive(sheet, law)
     if own.name == "entropy" and len(own.args) == 1:
         return _conditional_entropy(sheet, asked, formula, work)
+    if own.name == "kl" and (found := sheet.attempt(lambda: _divergence_by_values(sheet, left, formula))):
+        return found
     if formula.is_Symbol:
+        _log_ratio(sheet, own, formula)
         return _as_one_query(sheet, own.name, left, formula, work)
     chain = put_in(sheet, Chain(left).eq(fitting(written_as(sheet, formula))), formula, with_numbers(asked.value), work)
     sheet.add(st.Definition("joint_entropy" if own.name == "entropy" else own.name, chain))
@@ -92,7 +99,8 @@ def by_definition(sheet: Sheet, asked: Asked, work: Worker) -> Found:
 def _as_one_query(sheet: Sheet, meaning: str, left: Form, query: Asked, work: Worker) -> Found:
     """Say what a quantity means, and let the working of that query start from it."""
     meant, mark = fitting(written_as(sheet, query)), len(sheet.steps)
-    sheet.add(st.Meaning(meaning))
+    if sheet.is_new(("meaning", meaning)):
+        sheet.add(st.Meaning(meaning))
     found = sheet.show(work(sheet, query))
     if leads_to(sheet, mark, left, found) and found.chain is not None:
         return Found(left, query.value, sheet.shown(query.value), found.chain)
@@ -100,12 +108,37 @@ def _as_one_query(sheet: Sheet, meaning: str, left: Form, query: Asked, work: Wo
     return sheet.found(chain, query.value)
 
 
+def _divergence_by_values(sheet: Sheet, left: Form, mean: Asked) -> Found | None:
+    """Σ p log(p/q), over the few values of a variable."""
+    (x, *others) = unknowns(g := with_numbers(mean.work.args[0])) or [None]
+    if x is None or others or not is_finite(x) or x.count > MOST_TERMS:
+        return None
+    with sheet.observing(mean.work.inference):
+        masses = table_of(sheet.distribution(x, Given(seen_in(sheet, mean.work.inference))))
+    pairs = [(p, tidy(p * exp(-settle(put(g, {x: at}))).expand())) for (at,), p in masses.items() if p is not S.Zero]
+    shown = [[sheet.shown(chance) for chance in pair] for pair in pairs]
+    chain = Chain(left).eq(fitting(plus([times(p, applied(log, Frac(p, q))) for p, q in shown])))
+    sheet.add(st.Definition("kl_sum", chain))
+    return sheet.found(chain, mean.value)
+
+
+def _log_ratio(sheet: Sheet, work: Work, mean: Asked) -> None:
+    """Show where the log of the ratio of two densities comes from."""
+    densities = [split_support(with_numbers(one))[0] for one in work.ledger.notes.get("densities", ())]
+    g = with_numbers(mean.work.args[0])
+    if densities and unknowns(g) and not contains(g, Event | Pick) and fits(ratio := applied(log, Frac(*densities))):
+        sheet.add(st.LogRatio(Chain(ratio).eq(fitting(g))))
+        sheet.is_new(("meaning", "kl"))
+
+
 def _conditional_entropy(sheet: Sheet, asked: Asked, mean: Asked, work: Worker) -> Found:
     """H[y | x] = Σ P(x) H[y | x = a], or the mean of a formula in x."""
     left, (inner,) = notation_of(sheet, asked.work), asked_in(mean.work.written[0])
     cases = inner.work.definition
     if not isinstance(cases, Pick) or not all(isinstance(one, Asked) for one in cases.table.values()):
-        sheet.show(work(sheet, inner))
+        found = sheet.show(work(sheet, inner))
+        if not unknowns(plain(found.value)) and found.chain is not None:  # the same whatever the condition is
+            return Found(left, asked.value, sheet.shown(asked.value), found.chain)
         meant = plain_notation(sheet, mean.work)
         sheet.show(sheet.mean(meant.of, meant.given))
         sheet.add(st.Definition("conditional_entropy", chain := Chain(left).eq(fitting(meant))))
@@ -149,7 +182,8 @@ def _by_odds(sheet: Sheet, asked: Asked, work: Worker) -> Found:
     assert definition is not None
     chances = asked_in(definition)
     each = [work(sheet, one) for one in chances]
-    each = [sheet.show(found) if contains(found.value, Incomplete | Phi) else found for found in each]
+    if not all(is_finite(x) for event in _hypotheses(asked.work) for x in unknowns(event)):
+        each = [sheet.show(found) for found in each]
 
     def odds(first: Form, second: Form, first_after: Form, second_after: Form) -> Form:
         return Times([Frac(first_after, second_after), Frac(second, first)], True)
@@ -189,7 +223,7 @@ def _differentiated(sheet: Sheet, work: Work) -> None:
     """The log of the density of one draw, and its derivatives in the parameters."""
     formula, first, second, is_smooth = work.ledger.notes["score"]
     height = log_of(formula)
-    name = defined(height, "ell", "L", arguments=list(dict.fromkeys([first, second])))
+    name = defined(height, "ell", "ell_2", "L", arguments=list(dict.fromkeys([first, second])))
     is_partial, once = first != second, height.diff(first)
     slope = Derivative(name, first, is_partial)
     chains = [Chain(name).eq(height), Chain(slope).eq(_as_derived(once))]
@@ -201,7 +235,7 @@ def _differentiated(sheet: Sheet, work: Work) -> None:
 
 def _as_derived(slope: Expr) -> Expr:
     """A derivative term by term, as it comes, unless it is much shorter in one piece."""
-    return tidied if 2 * size(tidied := tidy(slope)) < size(slope) else slope
+    return tidied if 2 * size(tidied := tidy(slope)) < size(slope) else Add(*map(factor_terms, Add.make_args(slope)))
 
 
 def _limit(sheet: Sheet, asked: Asked, work: Worker) -> Found:

@@ -72,7 +72,7 @@ def kernel_in(expr: Expr, xs: Sequence[Any]) -> Expr:
         terms = []
         for term in Add.make_args(exponential.args[0]):
             weight, inner = term.as_independent(*xs, as_Add=False)
-            terms.append(weight * apart_from_constant(inner, xs))
+            terms.append(term if (left := apart_from_constant(inner, xs)) == inner else weight * left)
         kernel = kernel.xreplace({exponential: exp(Add(*terms))})
     return kernel
 
@@ -134,6 +134,10 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
     formula = as_typed(dist, rates).pdf(at)
     if isinstance(chance := dist.given.get("p"), Rational):
         formula = formula.xreplace({1 - kept(chance): kept(1 - chance)})
+    elif isinstance(chance, Expr) and chance.as_numer_denom()[1].is_Add:
+        formula = formula.xreplace({1 - chance: (1 - chance).factor()})
+    if isinstance(dist, continuous.Beta) and set(dist.map(plain).given.values()) == {1}:
+        return allowed
     if isinstance(dist, built.Density) and any(map(unknowns, parts(formula, Area))):  # its constant varies
         formula = unconditional(Eliminator().resolve(formula))
     if isinstance(dist, continuous.Normal) and (dist.sd**2).is_Add:  # SymPy would multiply the 2 into the sum

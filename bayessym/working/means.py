@@ -119,7 +119,10 @@ def _by_linearity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     g, free = notation.of, scene.free(notation.of)
     if contains(g, Dirac) or isinstance(g, Event):
         return None
-    is_root = set(first_group(sheet, scene, free)) >= free
+    group = first_group(sheet, scene, free)
+    if Mean(g, notation.given.holding(*group)) in sheet.known.means:  # a risk, which only has to be averaged
+        return None
+    is_root = set(group) >= free
     is_entry = any(is_in_unit(x) and isinstance(x.part_of, Vector) and g in x.part_of.entries for x in free)
     if (
         is_root

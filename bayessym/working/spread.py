@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from sympy import Add, Expr, S, floor, log
+from sympy import Add, Expr, S, floor, log, pi
 
 from bayessym.algebra.events import Event, is_numeric
 from bayessym.algebra.rewrite import collect, degree, merged, powers
@@ -234,6 +234,8 @@ def entropy(sheet: Sheet, notation: Query) -> Found:
             chain.eq(terms)
         sheet.add(st.Entropy(chain))
         return sheet.found(chain, value)
+    if isinstance(law.dist, Normal):
+        return _normal_entropy(sheet, notation, law.dist)
     if law.dist is not None and not x.discrete and sheet.attempt(lambda: _log_density(sheet, law, chain)):
         sheet.add(st.EntropyByMeans(chain))
         return sheet.found(chain, value)
@@ -243,6 +245,13 @@ def entropy(sheet: Sheet, notation: Query) -> Found:
         chain.eq(integral, Why.INSERT)
     sheet.add(st.Entropy(chain))
     return sheet.found(chain, value)
+
+
+def _normal_entropy(sheet: Sheet, notation: Query, dist: Normal) -> Found:
+    spread = sheet.shown(tidy(dist.sd**2))
+    chain = Chain(notation).eq(times(S.Half, applied(log, times(2 * pi, S.Exp1, spread))))
+    sheet.add(st.NormalEntropy(chain) if sheet.is_new(st.NormalEntropy) else st.Hence(chain))
+    return sheet.found(chain, sheet.valuer(notation))
 
 
 def _is_positive(law: Law) -> bool:

@@ -102,12 +102,12 @@ def gaussian_integral(sheet: Sheet, chain: Chain, body: Expr, x: Unknown, propor
     unit = quadratic.unit
     if unknowns(plain(quadratic.form)) != {x} or not fits(quadratic.form):
         return None
-    square = completed(sheet, quadratic)
+    square = sheet.known.squares.get(quadratic.key) or completed(sheet, quadratic)
     rest, definition = sheet.define(Filled(quadratic.form, {x: square.centre}), "Q", "R")
     whole = Plus([(x - square.centre) ** 2 / (unit * square.variance), rest])
     source = Chain(quadratic.form).eq(whole)
     sheet.add(st.CompletedSquare(x, source, [*square.definitions, definition]))
-    sheet.known.squares[quadratic.key] = replace(square, source=source)
+    sheet.known.squares[quadratic.key] = replace(square, definitions=(), source=source)
     integral = times(front, Integral(applied(lambda q: exp(-unit * q / 2), whole), [x]))
     (chain.prop if proportional else chain.eq)(fitting(integral), *cited(source))
     remainder = exp(-unit * rest / 2)

@@ -218,9 +218,8 @@ def _series(summand: Summand, series: Series, written: Form, constant: Expr) -> 
 def antiderivative(expr: Expr, x: Unknown) -> Expr | None:
     """Integrate a sum of terms (a x + c)^n, x^n exp(b x) and x^(c-1) exp(b x^c), as a first course does."""
     try:
-        terms = (
-            collect(expr, {x}, 2 * MOST_TERMS) if degree(expr, {x}) is not None or not expr.is_Pow else {expr: S.One}
-        )
+        is_whole = expr.is_Pow and (degree(expr, {x}) is None or degree(expr.base, {x}) == 1 and expr.exp > 2)
+        terms = {expr: S.One} if is_whole else collect(expr, {x}, 2 * MOST_TERMS)
     except TooLarge:
         return None
     found = [_antiderivative(monomial, x) for monomial in terms]

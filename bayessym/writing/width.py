@@ -11,7 +11,7 @@ from bayessym.writing.names import CLOSE, OPEN
 
 BREAK, TIMES = "\x03", "\x04"  # a line may end here; after the second, the next line starts with ×
 INDENT = 25.0  # points, of a line that goes on from the one above
-LINE_COST, DEPTH_COST = 4.0, 4.0  # of one more line, and of a break inside one more bracket or integral
+LINE_COST, DEPTH_COST = 4.0, 6.0  # of one more line, and of a break inside one more bracket or integral
 TOKEN = re.compile(rf"{OPEN}.*?{CLOSE}|\\(?:begin|end)\{{\w+\}}|\\[A-Za-z]+|\\.|.", re.DOTALL)
 FUNCTIONS = {
     f"\\{name}": 5.0 * len(name) + 2 for name in ("exp", "log", "sin", "cos", "tan", "arctan", "max", "min", "det")
@@ -119,7 +119,7 @@ def _break_costs(pieces: list[str]) -> Iterator[float]:
             cost = 3.0 if sign.startswith("\\times") else 5.0
             cost += 4.0 * bool(re.fullmatch(r".[-+] [\d.]+ ?", before))  # a coefficient stays with its term
         else:
-            cost = 8.0 if sign.startswith(("=", "<", ">", "\\le", "\\ge", "\\ne")) else 0.0
+            cost = 0.0 if sign.startswith(("+", "-")) else 8.0
         yield cost + DEPTH_COST * max(depth, 0)
         depth += len(re.findall(r"[([]|\\int", piece)) - len(re.findall(r"[)\]]|\\,\\mathrm\{d\}", piece))
         before = piece
