@@ -341,7 +341,7 @@ def _facts(things: Iterable[object]) -> list[Expr]:
     return facts
 
 
-_Detached: TypeAlias = tuple[Expr | None, "balls.Packed | None", bool]
+_Detached: TypeAlias = tuple[Expr | None, balls.Packed | None, bool]
 
 
 def _detached(leaf: Cell | Law) -> Law | _Detached:

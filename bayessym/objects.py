@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias, cast
 
 import sympy
 from sympy import Expr, Symbol
+from sympy.logic.boolalg import Boolean
 
 from bayessym.algebra.events import TRUE, All, Equal, If, Not
 from bayessym.algebra.symbols import Column, columns
@@ -19,13 +20,10 @@ from bayessym.language import functions, matrices
 from bayessym.language.expressions import relation
 from bayessym.language.lookup import by_position, chosen, indexed
 from bayessym.language.relations import is_random
+from bayessym.language.values import Operand, Value
 from bayessym.model import variables
 from bayessym.model.convert import event_of, is_event, value_of
 from bayessym.posterior.held import Each
-
-if TYPE_CHECKING:
-    from sympy.logic.boolalg import Boolean
-
 
 Parameter: TypeAlias = Operand | Callable[[Expr], Operand]  # a formula may be a function of the variable
 Conditions: TypeAlias = Operand | Each | None  # an event or a variable, a list of those, or a dict of values
@@ -63,9 +61,7 @@ def _argument(given: Parameter) -> Value:
     value = value_of(given(ITSELF) if callable(given) and not isinstance(given, Expr) else given)
     if isinstance(value, functions.Picked) and not all(isinstance(row, Distribution) for row in value):
         return by_position(value)
-    return value)
-    picked = isinstance(value, functions.Picked) and not all(isinstance(row, Distribution) for row in value)
-    return by_position(value) if picked else value
+    return value
 
 
 def _latex(dist: Distribution) -> str:

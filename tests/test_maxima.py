@@ -101,9 +101,9 @@ def test_two_readings_are_spelled_out():
     assert "mle(mu, over=[mu, th])" in message
 
 
-def test_the_derivation_says_what_is_averaged_over():
+def test_the_derivation_shows_the_latent_variable_averaged_out():
     derivation = bs.loads((LATENT + "; ask mle(mu)").replace("; ", "\n")).derivation()
-    assert "Averaging over" in derivation.markdown()
+    assert "the variances add" in derivation.markdown()
     derivation.verify()
 
 

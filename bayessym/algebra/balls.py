@@ -62,14 +62,18 @@ def log2(value: arb) -> float:
     return math.log2(int(mantissa)) + float(arb(exponent))
 
 
-def pack(value: arb) -> tuple[int, int, int, int] | None:
+Packed = tuple[int, int, int, int]  # the mantissas and exponents of a midpoint and a radius
+
+
+def pack(value: arb) -> Packed | None:
     """Return a ball as plain integers, since Arb's own objects do not pickle."""
     if not value.is_finite():
         return None
-    return tuple(int(part) for half in (value.mid(), value.rad()) for part in half.man_exp())  # type: ignore[return-value]
+    (mid, mid_exponent), (rad, rad_exponent) = value.mid().man_exp(), value.rad().man_exp()
+    return int(mid), int(mid_exponent), int(rad), int(rad_exponent)
 
 
-def unpack(packed: tuple[int, int, int, int] | None) -> arb:
+def unpack(packed: Packed | None) -> arb:
     return NAN if packed is None else arb(packed[:2], packed[2:]) if packed[2] else arb(packed[:2])
 
 

@@ -8,6 +8,8 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lark import Tree
+
 from bayessym.answer import Answer
 from bayessym.api.posteriors import Posterior
 from bayessym.errors import InputError, OutOfReach
@@ -15,15 +17,13 @@ from bayessym.language import reader
 from bayessym.language.values import Operand, Value
 from bayessym.objects import Conditions
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.problem import Problem, Question
+from bayessym.posterior.problem import Problem
 
 if TYPE_CHECKING:
     from bayessym.letters.matrix_answers import Solver
-    from bayessym.letters.matrix_reader import Asked
 
-MAY_BE_IN_LETTERS = re.compile(
-    r"(?i)vector|matrix|covariance|zeros|identity|sample"
-)  # spares most files a second parse
+# Spares most files a second parse.
+MAY_BE_IN_LETTERS = re.compile(r"(?i)vector|matrix|covariance|zeros|identity|sample")
 
 
 class MatrixPosterior(Posterior):
@@ -52,7 +52,7 @@ class MatrixPosterior(Posterior):
         value = self.solver.source.value.scope.get(name)
         return super().__getitem__(name) if value is None else value.formula
 
-    def solve(self, questions: Sequence[Question | str | Asked]) -> list[Answer]:
+    def solve(self, questions: Sequence[str | Tree]) -> list[Answer]:  # type: ignore[override]
         from bayessym.letters.matrix_results import answer_to
 
         return [answer_to(self.solver, question, self.digits, self.is_prior) for question in questions]
@@ -68,7 +68,7 @@ class MatrixPosterior(Posterior):
 
     def _query(self, name: str, args: Sequence[Operand], given: Conditions, over: Operand | None = None) -> Answer:
         listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
-        sides = [[getattr(x, "name", x) for x in side] for side in (args, listed) if side]
+        sides: list[list[Any]] = [[getattr(x, "name", x) for x in side] for side in (args, listed) if side]
         if over is not None or not all(isinstance(x, str) for side in sides for x in side):
             raise InputError('in letters a method takes variables or their names; for more, use ask("…")')
         return self.ask(f"{name}({' | ' * (not args and bool(listed))}{' | '.join(map(', '.join, sides))})")

@@ -30,7 +30,7 @@ from bayessym.language.values import ByVariable, Operand, Value
 from bayessym.model.convert import event_of, is_event, value_of
 from bayessym.model.draws import draws_of
 from bayessym.model.joint import Data, Given
-from bayessym.model.variables import lineage
+from bayessym.model.variables import Variable, Vector, lineage
 from bayessym.numeric.evaluate import Numerics
 from bayessym.objects import Conditions, all_of, bare_switch, conditions_and_variables, conditions_of
 from bayessym.pickling import Call, packed
@@ -297,7 +297,7 @@ class Posterior(QueryMethods):
         """The derivatives of `log_joint` at a point: a table with an entry for each continuous variable."""
         from bayessym.reference.log_density import gradient
 
-        return self._one(gradient(self._value({**(point or {}), **named})))
+        return self._one(gradient(cast(dict[Variable | Vector, Expr], self._value({**(point or {}), **named}))))
 
     def draws(self, n: int = 10_000, seed: int | None = None, *, names: Sequence[str] = ()) -> Draws:
         """Independent draws from the joint posterior: an array for each random name, or for each of `names`.
@@ -418,7 +418,7 @@ def _text_of(thing: Operand, value: Argument) -> str:
     if isinstance(thing, Answer) or callable(value) and not isinstance(value, Expr):
         return thing.query if isinstance(thing, Answer) else str(thing)
     if isinstance(value, dict) and isinstance(thing, dict) and all(hasattr(x, "name") for x in value):
-        return ", ".join(f"{x.name}={as_text(at)}" for x, at in value.items())
+        return ", ".join(f"{cast(Variable, x).name}={as_text(at)}" for x, at in value.items())
     return as_text(value)
 
 

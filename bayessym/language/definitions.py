@@ -14,7 +14,7 @@ from bayessym.algebra.symbols import Column, columns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, length
 from bayessym.distributions import FAMILIES
-from bayessym.distributions.base import Distribution, leaves
+from bayessym.distributions.base import Distribution, Range, leaves
 from bayessym.distributions.multivariate import Multivariate
 from bayessym.errors import InputError, Place
 from bayessym.language.expressions import Evaluator, Growing
@@ -113,7 +113,7 @@ class Definitions:
     def _ranges(self, name: str, node: Node) -> Value:
         """[1..2, 2..3] is two intervals where it is used among draws, and elsewhere two lists if it can be."""
         self.value.intervals[name] = intervals = cast(Column, self.value(node, among_draws=True))
-        ends = [(one.lower, one.upper) for one in intervals.stored]
+        ends = [(one.lower, one.upper) for one in cast(list[Range], intervals.stored)]
         short = all(a.is_Integer and b.is_Integer and b - a < limits.PARTS for a, b in ends)
         return self.value(node) if short else intervals
 
@@ -152,7 +152,7 @@ class Definitions:
             if loop is None or isinstance(dist, Multivariate):
                 self._count(dist, size)
             with self.value.at(node):
-                return declare(name, dist, size, self.place)
+                return cast(Value, declare(name, dist, size, self.place))
 
         size = None if index is None or loop is not None else self.value.whole_number(index, "the number in brackets")
         starts_chain = size == 1 and token not in self.scope and self.mentions[token] > 1

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 from flint import fmpq
 from lark import Token
@@ -62,7 +62,9 @@ class Growing(list[Value]):
         if self._last is not self[-1] or self._length != len(self):
             entries = [*self.states, *self[len(self.states) :]]
             gathered = listed(entries)
-            self._whole: Value = vector_of(entries, name) if isinstance(gathered, Column) else gathered
+            self._whole: Value = (
+                vector_of(cast(list[Expr], entries), name) if isinstance(gathered, Column) else gathered
+            )
             self._length, self._last = len(self), self[-1]
         return self._whole
 
@@ -145,7 +147,7 @@ class Evaluator:
     # Leaves.
 
     def _number(self, token: Token) -> Expr:
-        return checked(to_sympy(cells.entry(token)))
+        return checked(cast(Expr, to_sympy(cells.entry(token))))
 
     def _numbers(self, token: Token) -> Column:
         within(token.count(","), limits.LIST_LENGTH, "the length of this list")

@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Collection
 from functools import lru_cache
+from typing import cast
 
 import sympy
 from sympy import Expr, S
@@ -106,7 +107,7 @@ def require_matrices(left: Value, right: Value) -> None:
 
 def matrix_product(left: Value, right: Value) -> Value:
     require_matrices(left, right)
-    product = vectors.matrix_product(left, right)
+    product = vectors.matrix_product(cast(Expr | list[Expr], left), cast(Expr | list[Expr], right))
     return Nested(map(checked, product)) if isinstance(product, list) else checked(product)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from sympy import Expr
 
@@ -78,7 +78,7 @@ class JsonData:
             raise InputError(f'"{key}" in {self.name} is a list; read it with column(…)')
         if not isinstance(field, _Numeral | bool):
             raise InputError(f'"{key}" in {self.name} is not a finite number')
-        return to_sympy(self._values(key, [field])[0])
+        return cast(Expr, to_sympy(self._values(key, [field])[0]))
 
     def array(self, key: str) -> Column | Nested:
         field = self._field(key)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from typing import cast
 
 from flint import fmpq
 from sympy import Expr, Rational
@@ -61,7 +62,7 @@ def _growth(expr: Expr) -> float:
     if isinstance(expr, Rational):
         return bits(expr)
     if isinstance(expr, Column) and expr.numeric:
-        return max(map(fmpq.height_bits, expr.stored), default=1)
+        return max(map(fmpq.height_bits, cast(list[fmpq], expr.stored)), default=1)
     if not expr.args or not symbols(expr):
         return 1
     if expr.is_Pow or isinstance(expr, special.Power):

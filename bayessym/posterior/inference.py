@@ -348,7 +348,7 @@ class Inference:
 
     @contextmanager
     def without_posterior(self) -> Iterator[None]:
-        """For a query that needs no posterior: take the observations to be possible, but not the evidence to be finite."""
+        """For a query that needs no posterior: the observations are possible, but the evidence need not be finite."""
         guards = self._guards if self.facts is not self.model.facts else []
         self.note(guards)
         with assuming([*self.model.facts, *guards], afresh=True):

@@ -1224,11 +1224,14 @@ class Objective(Step):
     aim: Aim
 
 
-class Differentiated(Step):
+class _Derivatives(Step):
     chains: Sequence[Chain]
 
 
-class LogDifferentiated(Differentiated): ...
+class Differentiated(_Derivatives): ...
+
+
+class LogDifferentiated(_Derivatives): ...
 
 
 class UnderTheMean(Displayed): ...
@@ -1266,6 +1269,9 @@ class GreatestThere(_AtAZeroSlope): ...
 
 
 class ConvexSolved(_AtASolution): ...
+
+
+class JustMet(_AtASolution): ...
 
 
 class SolvedExactly(_AtASolution): ...

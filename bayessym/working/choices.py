@@ -10,12 +10,10 @@ from functools import partial
 
 from sympy import Add, Dummy, Expr, Function, S, Symbol, exp, log, solve
 
-from bayessym.algebra.symbols import size
-from bayessym.tree.forms import applied
-from bayessym.algebra.special import log_slope
 from bayessym.algebra.events import AtMost, Comparison, Equal, Event, If, Less, Pick, is_numeric
 from bayessym.algebra.rewrite import TooLarge, collect, degree, put
-from bayessym.algebra.symbols import Chosen, Label, Option, contains, parts, symbols, unknowns
+from bayessym.algebra.special import log_slope
+from bayessym.algebra.symbols import Chosen, Label, Option, contains, parts, size, symbols, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.decisions.posed import Invalid, Posed, Stated, is_deferred, value_of
 from bayessym.errors import BayessymError
@@ -39,6 +37,7 @@ from bayessym.tree.forms import (
     Named,
     Query,
     Rounded,
+    applied,
     defined,
     divided,
     plain,

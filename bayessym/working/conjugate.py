@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from sympy import Add, Expr, S, exp
 
-from dataclasses import replace
 from bayessym.algebra.events import All, is_numeric
 from bayessym.algebra.field import reduced
 from bayessym.algebra.rewrite import collect, merged, powers, put

@@ -7,14 +7,9 @@ from dataclasses import replace
 
 from sympy import Add, Expr, S, exp, factor_terms, log
 
-from bayessym.working.legibility import MOST_TERMS
-from bayessym.working.formulas import split_support
-from bayessym.tree.forms import applied, plain, times
-from bayessym.algebra.events import Event
-from bayessym.algebra.events import Equal, Not, Pick, is_numeric
+from bayessym.algebra.events import Equal, Event, Not, Pick, is_numeric
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Incomplete, Phi
 from bayessym.algebra.symbols import Label, contains, size, unknowns
 from bayessym.algebra.tidy import tidy
 from bayessym.model.variables import with_numbers
@@ -34,15 +29,19 @@ from bayessym.tree.forms import (
     Observed,
     Query,
     Times,
+    applied,
     as_equation,
     defined,
+    plain,
     plus,
+    times,
 )
 from bayessym.working import general
 from bayessym.working.approximation import approximate, laplace
 from bayessym.working.conclusions import leads_to
 from bayessym.working.finite import keys_of, likelihoods_of, table_of
-from bayessym.working.legibility import fits, fitting
+from bayessym.working.formulas import split_support
+from bayessym.working.legibility import MOST_TERMS, fits, fitting
 from bayessym.working.order import is_finite
 from bayessym.working.sheet import Found, Sheet
 from bayessym.working.spread import arithmetic
