@@ -454,7 +454,7 @@ def _boundary(sheet: Sheet, choice: Choosing) -> bool | None:
     if len(roots := solve(gap, real)) != 1 or not all(map(fits, sides)):
         return None
     solved = Solved([tuple(sorted(sides, key=is_numeric))], {x: roots[0]})
-    sheet.add(st.JustMet([sheet.end(Chain(Named(x, roots[0]), inline=True), roots[0])], solved))
+    sheet.add(st.JustMet([sheet.end(Chain(Named(x, roots[0])), roots[0])], solved))
     return True
 
 
