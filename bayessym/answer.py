@@ -30,11 +30,11 @@ from bayessym.numeric.engines import Result
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import Implicit, outermost
 from bayessym.pickling import Call, packed
-from bayessym.posterior.answers import Cell, Outcome, Results, leaves, method, shaped
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.ordering import compare
+from bayessym.posterior.precision import Cell, Outcome, Results, leaves, method, shaped
 from bayessym.posterior.problem import Problem, Question, deep, solve
 from bayessym.posterior.queries import Law, takes_labels
+from bayessym.posterior.result_order import compare
 from bayessym.reference.files import AnswerJson
 from bayessym.reporting.closed_forms import closed_form, key_text, printed_form
 from bayessym.reporting.results import answer_latex

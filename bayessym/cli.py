@@ -119,7 +119,7 @@ def _loaded(file: str, options: argparse.Namespace) -> Iterator[Posterior]:
         executor = None
         posts: list[Posterior] = []
         if options.jobs > 1:
-            from bayessym.numeric.spread import processes
+            from bayessym.numeric.parallel import processes
 
             executor = stack.enter_context(processes(options.jobs))
         stack.enter_context(progress(lambda: printable(posts[0].numerics.status) if posts else "reading the model"))

@@ -13,17 +13,17 @@ from sympy import Symbol
 
 from bayessym.errors import InputError, Refusal
 from bayessym.plots.sweeps import grid
-from bayessym.posterior.answers import Outcome, outcome
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.precision import Outcome, outcome
 from bayessym.posterior.problem import Curve, Figure, Problem, Question, deep
 from bayessym.tree.forms import Form
 from bayessym.working.legibility import Style
+from bayessym.working.query_notation import statement_of
 from bayessym.working.sheet import Sheet
 from bayessym.working.solution import ROUTES, Worked, solve
-from bayessym.working.statements import statement_of
 from bayessym.writing.compose import compose
 from bayessym.writing.document import Document
-from bayessym.writing.habit import habit_of
+from bayessym.writing.number_style import habit_of
 from bayessym.writing.page import Page, Picture
 from bayessym.writing.words import Words
 

@@ -13,18 +13,18 @@ from sympy import Expr, Rational, S
 
 from bayessym.algebra.events import TRUE, AtMost, If
 from bayessym.algebra.export import to_plain
+from bayessym.algebra.interval_bounds import span
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
-from bayessym.algebra.spans import span
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.symbols import Label, Unknown, in_order, symbols
-from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
 from bayessym.errors import BayessymError, InputError
 from bayessym.model.convert import value_of
 from bayessym.model.variables import with_numbers
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import outermost
-from bayessym.posterior.answers import Cell, Results
+from bayessym.posterior.precision import Cell, Results
 from bayessym.posterior.queries import Law
 
 if TYPE_CHECKING:

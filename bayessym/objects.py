@@ -14,7 +14,7 @@ from bayessym.algebra.symbols import Column, columns
 from bayessym.algebra.vectors import elements, matrix_product
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution
-from bayessym.distributions.built import ITSELF
+from bayessym.distributions.composed import ITSELF
 from bayessym.errors import InputError
 from bayessym.language import functions, matrices
 from bayessym.language.expressions import relation
@@ -23,7 +23,7 @@ from bayessym.language.relations import is_random
 from bayessym.language.values import Operand, Value
 from bayessym.model import variables
 from bayessym.model.convert import event_of, is_event, value_of
-from bayessym.posterior.held import Each
+from bayessym.posterior.conditionals import Each
 
 Parameter: TypeAlias = Operand | Callable[[Expr], Operand]  # a formula may be a function of the variable
 Conditions: TypeAlias = Operand | Each | None  # an event or a variable, a list of those, or a dict of values

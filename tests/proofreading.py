@@ -16,14 +16,14 @@ from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, symbols
 from bayessym.distributions.base import leaves
-from bayessym.distributions.built import Shifted
+from bayessym.distributions.composed import Shifted
 from bayessym.errors import Refusal
 from bayessym.numeric.pending import Pending
 from bayessym.tree import forms
 from bayessym.tree.displays import Chain, Sign, Solved, Table
 from bayessym.tree.forms import Filled, forms_in, plain
-from bayessym.working.points import Sample, Sampler
-from bayessym.working.values import Written
+from bayessym.working.form_values import Written
+from bayessym.working.sample_points import Sample, Sampler
 from bayessym.writing.page import Equation, Grid, Paragraph
 
 TOLERANCE = 1e-5  # a page may round to six digits

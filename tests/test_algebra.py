@@ -12,14 +12,14 @@ from sympy import Rational, S, Symbol, exp, log, sqrt
 import bayessym as bs
 from bayessym.algebra import balls, signs, solve
 from bayessym.algebra.events import AtMost, Equal, Less, Pick, largest
+from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.export import as_source, to_plain
 from bayessym.algebra.guards import by_cases, plain_condition
-from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import collect, put
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import Area, BetaI, Gamma, GammaQ, Log, Polygamma, exponential
 from bayessym.algebra.staged import Stages
 from bayessym.algebra.symbols import Probability, Unknown, contains, symbols
-from bayessym.algebra.tidy import tidy
 
 a, b = sympy.symbols("a b", positive=True)
 x, y = sympy.symbols("x y", real=True)

@@ -7,9 +7,9 @@ from sympy import Rational, S, atan, cos, exp, log, oo, pi, sin, sqrt
 
 from bayessym.algebra.special import BetaI, Either, Gamma, GammaP, GammaQ, Logistic, Phi, StudentCdf
 from bayessym.algebra.symbols import Unknown
-from bayessym.numeric.ceilings import Ceilings
-from bayessym.numeric.intervals import Interval
-from bayessym.numeric.log_terms import formula
+from bayessym.numeric.arithmetic.intervals import Interval
+from bayessym.numeric.proofs.log_terms import formula
+from bayessym.numeric.proofs.upper_bounds import Ceilings
 
 x = Unknown.on("x", S.Zero, oo)
 R = Rational

@@ -14,14 +14,15 @@ from bayessym.algebra.events import Less, Some, absolute
 from bayessym.algebra.rows import Over, Rows
 from bayessym.algebra.symbols import Column, Unknown
 from bayessym.algebra.tape import Tape
-from bayessym.numeric import evaluate, floats, quadrature
+from bayessym.numeric import evaluate, quadrature
+from bayessym.numeric.arithmetic import doubles
 from bayessym.numeric.budget import Progress
-from bayessym.numeric.cubature import ladder
-from bayessym.numeric.cubature.engine import LatticeRules
+from bayessym.numeric.cubature import refinement
+from bayessym.numeric.cubature.driver import LatticeRules
 from bayessym.numeric.cubature.integrands import Values
 from bayessym.numeric.cubature.lattice import Flood, Lattice
 from bayessym.numeric.cubature.regions import cells
-from bayessym.numeric.landmarks import Reading, place
+from bayessym.numeric.nested.landmarks import Reading, place
 
 # a, b and c are (u + v)/2, (u + w)/2 and (v + w)/2.
 FLAT = "a ~ Flat(); b ~ Flat(); c ~ Flat(); u = a + b - c; v = a - b + c; w = b + c - a; "
@@ -58,8 +59,8 @@ def test_every_point_of_an_event_lies_in_just_one_cell():
     points[2] = abs(points[2])
     for cell in cells([whole], over):
         inside = Mul(cell.guard, *(Less(r.lower, r.x) * Less(r.x, r.upper) for r in cell.ranges))
-        total += floats.run(Tape([inside * cell.integrands[0]], over), (), points)[0]
-    assert np.allclose(total, floats.run(Tape([whole], over), (), points)[0])
+        total += doubles.run(Tape([inside * cell.integrands[0]], over), (), points)[0]
+    assert np.allclose(total, doubles.run(Tape([whole], over), (), points)[0])
 
 
 def test_two_modes_and_an_edge():
@@ -100,8 +101,8 @@ def test_ridges_that_no_node_would_meet_are_refused():
 def test_a_refusal_names_digits_that_are_answered_and_an_executor_gives_the_same(monkeypatch):
     monkeypatch.setattr(evaluate.limits, "DIMENSIONS", 2)
     monkeypatch.setattr(evaluate.limits, "FEW_DIGIT_WORK", 4e8)
-    monkeypatch.setattr(ladder, "GLANCE", 2e7)
-    monkeypatch.setattr(ladder, "SHARED", 5e6)
+    monkeypatch.setattr(refinement, "GLANCE", 2e7)
+    monkeypatch.setattr(refinement, "SHARED", 5e6)
     model = FLAT + "p ~ Logistic(u, 1); data p = [0, 2]" + REST
     digits = int(re.search(r"--digits (\d+)", str(solved(model, ["mean(a)"], 30)[0].refusal))[1])
     with ThreadPoolExecutor(2) as pool:

@@ -4,13 +4,13 @@ import pytest
 from quadrature_checks import OVERLAY
 
 import bayessym as bs
-from bayessym.numeric import engines, spread
+from bayessym.numeric import engines, parallel
 
 
 @pytest.mark.clients
 def test_a_local_dask_cluster_gives_the_same_digits(monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(spread, "WORTHWHILE", 0)
+    monkeypatch.setattr(parallel, "WORTHWHILE", 0)
     monkeypatch.setattr(engines, "UNASKED_WORK", 0)  # a proof stays in this process
     alone = bs.loads(OVERLAY, digits=15).ask("mean(mu)")
     options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 2, "threads_per_worker": 1}

@@ -16,7 +16,7 @@ from bayessym.algebra.export import to_plain
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, symbols
 from bayessym.distributions import FAMILIES
-from bayessym.exact.eliminate import Eliminator
+from bayessym.exact.integrator import Eliminator
 
 PAGE = (Path(__file__).parents[1] / "docs" / "distributions.md").read_text(encoding="utf-8")
 ROWS = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in PAGE.splitlines() if line.startswith("| `")]

@@ -16,12 +16,12 @@ from bayessym.algebra import normal_tails
 from bayessym.algebra.balls import precision
 from bayessym.algebra.special import Phi
 from bayessym.algebra.symbols import Unknown
-from bayessym.numeric.ceilings import Ceilings
-from bayessym.numeric.cover import STRETCHES
-from bayessym.numeric.intervals import between, exactly
-from bayessym.numeric.log_terms import formula
+from bayessym.numeric.arithmetic.intervals import between, exactly
 from bayessym.numeric.plane import ellipses
-from bayessym.numeric.plane.grids import Separated
+from bayessym.numeric.plane.product_rules import Separated
+from bayessym.numeric.proofs.cover import STRETCHES
+from bayessym.numeric.proofs.log_terms import formula
+from bayessym.numeric.proofs.upper_bounds import Ceilings
 
 MODEL = "x ~ Logistic(0.3, 0.2); z ~ Logistic(-0.5, 0.3); y ~ Logistic(x + z, 3); data y = 1"
 

@@ -9,7 +9,7 @@ from flint import arb
 from scipy import stats
 
 import bayessym as bs
-from bayessym.algebra.dense import mahalanobis
+from bayessym.algebra.dense_covariance import mahalanobis
 from bayessym.algebra.symbols import Unknown
 from bayessym.algebra.tape import Tape
 

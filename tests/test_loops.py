@@ -12,7 +12,7 @@ from bayessym.algebra.forward import Transition, chain_sum
 from bayessym.algebra.symbols import Unknown
 from bayessym.algebra.tape import Tape
 from bayessym.algebra.templates import templates
-from bayessym.numeric.floats import LogFunction
+from bayessym.numeric.arithmetic.doubles import LogFunction
 
 STEPS = 70
 Y = np.round(

@@ -9,7 +9,7 @@ from bayessym.algebra.balls import OPERATIONS, precision
 from bayessym.algebra.events import absolute
 from bayessym.algebra.rows import Over, Rows
 from bayessym.algebra.symbols import Column
-from bayessym.numeric.surrogate import Fit, Likelihood, Surrogate
+from bayessym.numeric.surrogates.polynomial import Fit, Likelihood, Surrogate
 
 COUNT = 400  # draws of each distinct value, which narrow the posterior as more rows would
 VALUES = [fmpq(int(value), 1000) for value in np.random.default_rng(0).standard_t(4, 30) * 1000]

@@ -12,8 +12,8 @@ from bayessym.algebra.curvature import is_log_concave
 from bayessym.algebra.events import If, Less, absolute
 from bayessym.algebra.special import BetaI, Either, Gamma, GammaP, GammaQ, Logistic, Phi
 from bayessym.algebra.symbols import Unknown
-from bayessym.numeric.enclosure import Enclosure
-from bayessym.numeric.intervals import Interval
+from bayessym.numeric.arithmetic.intervals import Interval
+from bayessym.numeric.search.enclosure import Enclosure
 
 random = np.random.default_rng(7)
 WEAR = np.round(100 * random.weibull(2.5, 12), 1)
@@ -345,7 +345,7 @@ def test_a_tie_is_shown_and_only_matters_where_the_value_differs():
 
 def test_what_is_not_shown_is_out_of_reach(monkeypatch):
     assert refusal("symbol k: positive; m ~ Flat(); y ~ Cauchy(m, k); data y = [1, 2, 5]", "mle(m)").cause == "reach"
-    monkeypatch.setattr("bayessym.numeric.branching.MOST_WORK", 10_000)
+    monkeypatch.setattr("bayessym.numeric.search.branch_and_bound.MOST_WORK", 10_000)
     found = refusal(TWINS, "mle(a)")
     assert found.cause == "reach"
     assert "10,000 operations" in str(found)

@@ -6,7 +6,8 @@ from quadrature_checks import OVERLAY, average, check
 from random_integrals import judge
 
 import bayessym as bs
-from bayessym.numeric import ceilings, cover, engines
+from bayessym.numeric import engines
+from bayessym.numeric.proofs import cover, upper_bounds
 
 SEEDS = range(4)  # benchmarks/bounds.py runs many more
 SPIKE = "exp(-1e14*(x*exp(x) - 1)^2)"  # at x = W(1), which no formula shows
@@ -33,8 +34,8 @@ def test_that_check_finds_a_fault_in_the_rule(monkeypatch):
 
 
 def test_that_check_finds_a_fault_in_a_tail(monkeypatch):
-    true = ceilings.Ceilings.on_tails
-    monkeypatch.setattr(ceilings.Ceilings, "on_tails", lambda *args: true(*args) - 30)
+    true = upper_bounds.Ceilings.on_tails
+    monkeypatch.setattr(upper_bounds.Ceilings, "on_tails", lambda *args: true(*args) - 30)
     assert any(judge(seed, ("arb",)).outside for seed in SEEDS)
 
 

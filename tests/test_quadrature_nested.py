@@ -8,7 +8,7 @@ from mpmath import mpf, pi, sqrt
 from quadrature_checks import OVERLAY, check
 
 import bayessym as bs
-from bayessym.numeric import engines, spread
+from bayessym.numeric import engines, parallel
 
 
 def by_quadrature(model, queries, digits):
@@ -108,9 +108,11 @@ def test_a_smooth_joint_maximum():
         assert all(abs(mpmath.diff(log_likelihood, (mu, sigma), order)) < 1e-29 for order in ((1, 0), (0, 1)))
 
 
-@pytest.mark.parametrize("pool", [lambda: ThreadPoolExecutor(2), lambda: spread.processes(2)], ids=["threads", "jobs"])
+@pytest.mark.parametrize(
+    "pool", [lambda: ThreadPoolExecutor(2), lambda: parallel.processes(2)], ids=["threads", "jobs"]
+)
 def test_an_executor_gives_the_same_digits(pool, monkeypatch):
-    monkeypatch.setattr(spread, "WORTHWHILE", 0)
+    monkeypatch.setattr(parallel, "WORTHWHILE", 0)
     monkeypatch.setattr(engines, "UNASKED_WORK", 0)  # a proof stays in this process
     alone = bs.loads(OVERLAY, digits=10).ask("mean(mu)")
     with pool() as executor:

@@ -12,8 +12,8 @@ import bayessym as bs
 from bayessym.algebra.events import AtMost
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown
-from bayessym.exact import steps
-from bayessym.exact.eliminate import Eliminator
+from bayessym.exact import rule_steps
+from bayessym.exact.integrator import Eliminator
 from bayessym.exact.strategy import RULES
 
 
@@ -38,16 +38,16 @@ def test_the_manual_lists_every_rule_in_its_order(root):
 @pytest.mark.parametrize(
     ("model", "question", "kind"),
     [
-        ("x ~ Normal(0, 1)", "P(x > 1)", steps.OwnLaw),
-        ("p ~ Beta(1, 1); k ~ Binomial(3, p); data k = 1", "mean(p)", steps.KernelIntegral),
-        ("k ~ Poisson(2)", "mean(2^k)", steps.SeriesSum),
-        ("a ~ Normal(0, 1); b ~ Normal(a, 1); y ~ Normal(a + b, 1); data y = 1", "mean(a)", steps.GaussianBlock),
-        ("d ~ DiscreteUniform(1, 6)", "mean(d)", steps.TableSum),
-        ("x ~ Normal(0, 1)", "pdf(exp(x), 2)", steps.Substitution),
-        ("p ~ Dirichlet([1, 2, 3])", "P(p[1] > p[2])", steps.DirichletBlock),
-        ("k ~ Geometric(1/2)", "P(floor(k/3) = k/3)", steps.CaseSplit),
-        ("k ~ Poisson(2)", "P(sin(k) > 0)", steps.DominatedSum),
-        ("x ~ Normal(0, 1); y ~ Cauchy(x, 1); data y = 1", "mean(x)", steps.Quadrature),
+        ("x ~ Normal(0, 1)", "P(x > 1)", rule_steps.OwnLaw),
+        ("p ~ Beta(1, 1); k ~ Binomial(3, p); data k = 1", "mean(p)", rule_steps.KernelIntegral),
+        ("k ~ Poisson(2)", "mean(2^k)", rule_steps.SeriesSum),
+        ("a ~ Normal(0, 1); b ~ Normal(a, 1); y ~ Normal(a + b, 1); data y = 1", "mean(a)", rule_steps.GaussianBlock),
+        ("d ~ DiscreteUniform(1, 6)", "mean(d)", rule_steps.TableSum),
+        ("x ~ Normal(0, 1)", "pdf(exp(x), 2)", rule_steps.Substitution),
+        ("p ~ Dirichlet([1, 2, 3])", "P(p[1] > p[2])", rule_steps.DirichletBlock),
+        ("k ~ Geometric(1/2)", "P(floor(k/3) = k/3)", rule_steps.CaseSplit),
+        ("k ~ Poisson(2)", "P(sin(k) > 0)", rule_steps.DominatedSum),
+        ("x ~ Normal(0, 1); y ~ Cauchy(x, 1); data y = 1", "mean(x)", rule_steps.Quadrature),
     ],
 )
 def test_a_solution_is_made_of_typed_steps(model, question, kind):

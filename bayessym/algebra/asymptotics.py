@@ -15,7 +15,7 @@ import sympy
 from sympy import Dummy, Expr, Mul, S, Symbol, atan, cos, exp, factorial, log, oo, pi, sin, sqrt
 
 from bayessym.algebra import transseries as series
-from bayessym.algebra.dense import DensePart
+from bayessym.algebra.dense_covariance import DensePart
 from bayessym.algebra.events import All, AtMost, Comparison, Equal, Event, If, Less, Not, Some, absolute
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import put

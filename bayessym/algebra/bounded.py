@@ -5,9 +5,9 @@ from __future__ import annotations
 from sympy import Expr, exp, log
 
 from bayessym.algebra.events import If, Pick
+from bayessym.algebra.interval_bounds import INF, span
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import nonnegative, nonpositive, positive
-from bayessym.algebra.spans import INF, span
 from bayessym.algebra.special import Power
 from bayessym.algebra.symbols import Unknown, unknowns
 

@@ -35,8 +35,8 @@ from bayessym.algebra.events import (
     Some,
     conjuncts,
 )
-from bayessym.algebra.field import Field, reduced
 from bayessym.algebra.loops import Looped, State
+from bayessym.algebra.rational_functions import Field, reduced
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, rebuild, spell_out, transform
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import ZERO, settle, sign

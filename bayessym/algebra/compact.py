@@ -8,7 +8,7 @@ from typing import Any
 from flint import fmpq
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.field import Field, Ratio
+from bayessym.algebra.rational_functions import Field, Ratio
 from bayessym.algebra.symbols import Probability, size
 
 MOST_TERMS = 40

@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 
 from sympy import Add, Expr, Mul, S, floor
 
-from bayessym.algebra.dense import dense_regressions, divided, least_pivot, mahalanobis, shared_scale
+from bayessym.algebra.dense_covariance import dense_regressions, divided, least_pivot, mahalanobis, shared_scale
 from bayessym.algebra.events import FALSE, TRUE, All, Equal, Event, Less
-from bayessym.algebra.field import Field
-from bayessym.algebra.linear import MOST_ROWS, MOST_TERMS, Frozen, Regressions, field_of, frozen, regressions
+from bayessym.algebra.linear_algebra import MOST_ROWS, MOST_TERMS, Frozen, Regressions, field_of, frozen, regressions
+from bayessym.algebra.rational_functions import Field
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import exponential, power

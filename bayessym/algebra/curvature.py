@@ -16,9 +16,9 @@ from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
 from bayessym.algebra.rows import Over, Total
 from bayessym.algebra.signs import nonnegative, nonpositive
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import BetaFunction, Gamma, Logistic, Phi
 from bayessym.algebra.symbols import contains, in_order, symbols
-from bayessym.algebra.tidy import tidy
 
 
 class Curvature(Flag):

@@ -14,11 +14,11 @@ from sympy.printing.str import StrPrinter
 from bayessym import limits
 from bayessym.algebra import events, special
 from bayessym.algebra.hazards import hazards
+from bayessym.algebra.interval_bounds import span
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Fold, Over
 from bayessym.algebra.signs import settle
-from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import (
     UNDEFINED,
     Column,

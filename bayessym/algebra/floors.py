@@ -8,9 +8,9 @@ from functools import lru_cache
 from sympy import Expr, S, Symbol, floor
 
 from bayessym.algebra.events import All, AtMost, If, Less
+from bayessym.algebra.interval_bounds import ends, span
 from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import settle
-from bayessym.algebra.spans import ends, span
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, columns, contains, free_parts, symbols, unknowns
 

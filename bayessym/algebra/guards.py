@@ -7,8 +7,8 @@ from sympy import Add, Expr, S
 from bayessym.algebra.events import DIVERGES, FALSE, TRUE, AtMost, Bend, Comparison, If, Less, Not
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.symbols import UNDEFINED, contains, in_order, parts, size, symbols, unknowns
-from bayessym.algebra.tidy import tidy
 
 MOST_GUARDS = 10
 MOST_EXCEPTIONS = 5

@@ -18,8 +18,8 @@ from flint import arb, arb_poly, ctx, fmpq, fmpq_poly
 from sympy import Add, Expr, Mul, S, log
 
 from bayessym.algebra.balls import OPERATIONS, number
-from bayessym.algebra.field import Field, Ratio
 from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.rational_functions import Field, Ratio
 from bayessym.algebra.routines import Call, Computed, Operations, Routine
 from bayessym.algebra.special import exponential
 from bayessym.algebra.symbols import KeptPositive

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from sympy import Add, Expr, Mul, S, Symbol, exp, log
 
 from bayessym.algebra.events import FALSE, All, Event, If, Pick
+from bayessym.algebra.gram import SumOfSquares
 from bayessym.algebra.special import Area, Power, exponential, multiply, power
-from bayessym.algebra.squares import SumOfSquares
 from bayessym.algebra.symbols import ExprT, Kinds, Node, Unknown, end_symbols, symbols
 
 

@@ -11,11 +11,11 @@ from flint import fmpq, fmpq_mat
 from sympy import Add, AtomicExpr, Expr, Mul, S
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, Less, Pick, Smaller, largest
+from bayessym.algebra.exact_evaluation import NotRational, compiled, tabulate
+from bayessym.algebra.gram import SumOfSquares, has_many_unknowns
 from bayessym.algebra.numbers import key, to_sympy
-from bayessym.algebra.rational import NotRational, compiled, tabulate
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put
 from bayessym.algebra.special import Area, Logistic, exponential, multiply, power
-from bayessym.algebra.squares import SumOfSquares, has_many_unknowns
 from bayessym.algebra.symbols import Column, Kept, Node, Statistic, contains, in_order, parts, symbols, unknowns
 
 MOST_STATISTICS = 20_000  # sums that a term may be expanded into: a regression on p columns has (p + 1)(p + 2)/2

@@ -27,10 +27,10 @@ from bayessym.algebra.events import (
     absolute,
     conjuncts,
 )
-from bayessym.algebra.field import Field, coefficients, reduced
+from bayessym.algebra.interval_bounds import INF, span
+from bayessym.algebra.rational_functions import Field, coefficients, reduced
 from bayessym.algebra.rewrite import TooLarge, degree, put, transform
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.spans import INF, span
 from bayessym.algebra.special import Gamma, Power, Sigmoid
 from bayessym.algebra.symbols import (
     Label,

@@ -8,7 +8,7 @@ from sympy import Add, Expr, Mul, S, Symbol, atan, erf, erfc, exp, log, oo, pi, 
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, If, Less, Not, Some, differ
-from bayessym.algebra.field import Field, reduced
+from bayessym.algebra.rational_functions import Field, reduced
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product
 from bayessym.algebra.signs import nonnegative, nonpositive, positive, settle
 from bayessym.algebra.special import Phi, Power, Sigmoid, StudentCdf, exponential, power

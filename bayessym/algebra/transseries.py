@@ -20,11 +20,11 @@ from flint import arb, fmpz
 from sympy import Add, Expr, S, factorial, log
 
 from bayessym.algebra.balls import NAN, number, precision
-from bayessym.algebra.field import reduced
+from bayessym.algebra.interval_bounds import ends, span
 from bayessym.algebra.numbers import bits
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.rewrite import transform
 from bayessym.algebra.signs import NEGATIVE, POSITIVE, ZERO, sign
-from bayessym.algebra.spans import ends, span
 from bayessym.algebra.special import Log, exponential, power
 from bayessym.algebra.symbols import in_order, symbols
 from bayessym.algebra.tape import Tape

@@ -8,8 +8,8 @@ from typing import overload
 from flint import fmpq
 from sympy import Add, Expr, Mul, S
 
+from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.numbers import Entry, to_flint, to_sympy
-from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.rows import Rows, total
 from bayessym.algebra.symbols import Censored, Column, columns, symbols

@@ -35,7 +35,7 @@ from bayessym.numeric.evaluate import Numerics
 from bayessym.objects import Conditions, all_of, bare_switch, conditions_and_variables, conditions_of
 from bayessym.pickling import Call, packed
 from bayessym.posterior import queries
-from bayessym.posterior.held import ask_for_each
+from bayessym.posterior.conditionals import ask_for_each
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Declaration, Figure, Problem, Question, deep, solve
 from bayessym.posterior.queries import Reads

@@ -16,18 +16,34 @@ from sympy import Expr, S, Symbol, floor
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, Not, conjuncts, is_numeric
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import TooLarge, collect, put
 from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.spans import ends
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.symbols import UNDEFINED, Option, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.algebra.tidy import tidy
 from bayessym.decisions import systems
+from bayessym.decisions.cancelled_poles import doubt_divergence
+from bayessym.decisions.choice_problem import (
+    Invalid,
+    NoValue,
+    Point,
+    Posed,
+    is_deferred,
+    no_optimum,
+    truth_of,
+    value_of,
+)
+from bayessym.decisions.closed_solutions import Branch, Unsolved, solutions, zeros
 from bayessym.decisions.counting import best_counts
-from bayessym.decisions.divergence import doubt_divergence
-from bayessym.decisions.elimination import Branch, Unsolved, solutions, zeros
-from bayessym.decisions.line import NO_FORMULA, described, height_for, lowest_points, stationary_in_letters, switches_in
-from bayessym.decisions.posed import Invalid, NoValue, Point, Posed, is_deferred, no_optimum, truth_of, value_of
+from bayessym.decisions.line_search import (
+    NO_FORMULA,
+    described,
+    height_for,
+    lowest_points,
+    stationary_in_letters,
+    switches_in,
+)
 from bayessym.decisions.refining import moving_parts, surveyed_zeros
 from bayessym.decisions.sign_changes import isolated_zeros
 from bayessym.errors import InputError, OutOfReach, Refusal
@@ -38,9 +54,9 @@ from bayessym.numeric.pending import Pending
 from bayessym.posterior.conditions import conditions_in, without_conditions
 from bayessym.posterior.constants import as_constant, rational
 from bayessym.posterior.joint_modes import highest_points
-from bayessym.posterior.maxima import needs_numbers
-from bayessym.posterior.ordering import highest, inner_point
+from bayessym.posterior.line_maxima import needs_numbers
 from bayessym.posterior.poles import NoMaximum
+from bayessym.posterior.result_order import highest, inner_point
 
 MOST_OPTIONS = 2000  # combinations of listed values
 NOT_FOUND = "no value that meets the conditions was found, though it is not shown that there is none"

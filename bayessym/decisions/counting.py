@@ -26,23 +26,23 @@ from bayessym.algebra.events import (
     is_numeric,
     largest,
 )
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import TooLarge, degree, put
 from bayessym.algebra.signs import assuming, nonnegative, nonpositive, positive, settle
-from bayessym.algebra.spans import ends
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.symbols import UNDEFINED, Held, Quantity, Unknown, contains, symbols, unknowns
-from bayessym.algebra.tidy import tidy
-from bayessym.decisions.line import height_for
-from bayessym.decisions.posed import Invalid, NoValue, Posed, is_deferred, truth_of
+from bayessym.decisions.choice_problem import Invalid, NoValue, Posed, is_deferred, truth_of
+from bayessym.decisions.line_search import height_for
 from bayessym.errors import OutOfReach, Refusal
-from bayessym.exact.pieces import Declined, pieces
+from bayessym.exact.range_splitting import Declined, pieces
 from bayessym.model.variables import with_numbers
-from bayessym.numeric.jets import NoEnclosure
+from bayessym.numeric.arithmetic.jets import NoEnclosure
 from bayessym.numeric.pending import Pending
 from bayessym.posterior.constants import as_constant
-from bayessym.posterior.maxima import needs_numbers
-from bayessym.posterior.ordering import compare
+from bayessym.posterior.global_maxima import searched
+from bayessym.posterior.line_maxima import needs_numbers
 from bayessym.posterior.queries import Asked, Work, ask, range_of
-from bayessym.posterior.search import searched
+from bayessym.posterior.result_order import compare
 
 MOST_BY_FORMULA = 50_000  # values that are tried one by one
 MOST_ASKED = 1500  # and of those, the ones at which the queries have to be asked anew

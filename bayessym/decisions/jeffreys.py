@@ -8,19 +8,19 @@ from typing import Any
 from sympy import Add, Expr, S
 
 from bayessym.algebra.events import Equal, conjuncts, is_numeric
-from bayessym.algebra.field import reduced
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.rewrite import merged, powers, product, put, separate
 from bayessym.algebra.signs import nonnegative, nonpositive
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Held, Unknown, columns, symbols
 from bayessym.distributions.base import Distribution
-from bayessym.distributions.built import ITSELF, Density, Flat, Improper, Jeffreys
+from bayessym.distributions.composed import ITSELF, Density, Flat, Improper, Jeffreys
 from bayessym.errors import Divergent, OutOfReach, Refusal
-from bayessym.exact.naming import name_of
+from bayessym.exact.family_recognition import name_of
 from bayessym.model.joint import Data, Model
 from bayessym.model.variables import Plate, Variable, Vector, variables_in
+from bayessym.posterior.conditionals import held_at
 from bayessym.posterior.conditions import conditions_in
-from bayessym.posterior.held import held_at
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Problem
 from bayessym.posterior.queries import Asked, ask

@@ -18,7 +18,7 @@ from bayessym.algebra.events import Event, If
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.symbols import contains, parts, symbols
 from bayessym.decisions import sign_changes
-from bayessym.decisions.posed import Invalid
+from bayessym.decisions.choice_problem import Invalid
 from bayessym.decisions.sign_changes import place_of, point_at, signed_value, zero_in
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric.evaluate import Numerics

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from bayessym.algebra.symbols import symbols
 from bayessym.decisions import jeffreys
+from bayessym.decisions.choice_problem import Posed
 from bayessym.decisions.choosing import chosen
-from bayessym.decisions.posed import Posed
-from bayessym.distributions.built import Jeffreys
+from bayessym.distributions.composed import Jeffreys
 from bayessym.errors import InputError, Refusal
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import Variable, declare

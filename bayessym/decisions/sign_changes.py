@@ -12,16 +12,16 @@ from sympy import Expr, Symbol
 
 from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.events import Bend, Comparison
-from bayessym.algebra.spans import span
+from bayessym.algebra.interval_bounds import span
 from bayessym.algebra.symbols import contains, parts, symbols
-from bayessym.decisions.posed import Invalid
+from bayessym.decisions.choice_problem import Invalid
 from bayessym.errors import OutOfReach, Refusal
-from bayessym.numeric.enclosure import Program
+from bayessym.numeric.arithmetic.intervals import Interval, exactly
+from bayessym.numeric.arithmetic.jets import NoEnclosure
 from bayessym.numeric.engines import Result
 from bayessym.numeric.evaluate import Numerics
-from bayessym.numeric.intervals import Interval, exactly
-from bayessym.numeric.jets import NoEnclosure
 from bayessym.numeric.pending import Implicit, Pending
+from bayessym.numeric.search.enclosure import Program
 from bayessym.posterior.constants import as_constant
 
 Function = Callable[[arb, float], Result]  # its value at an exact point, to about so many digits

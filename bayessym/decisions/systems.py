@@ -12,13 +12,13 @@ from flint import arb
 from numpy.typing import NDArray
 from sympy import Symbol
 
-from bayessym.algebra.spans import span
-from bayessym.decisions.posed import Invalid, Point
+from bayessym.algebra.interval_bounds import span
+from bayessym.decisions.choice_problem import Invalid, Point
 from bayessym.decisions.sign_changes import place_of, point_at
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import Implicit
-from bayessym.numeric.roots import System, polish
+from bayessym.numeric.search.roots import System, polish
 from bayessym.posterior.constants import as_constant
 
 Doubles = NDArray[np.float64]

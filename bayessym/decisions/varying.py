@@ -11,8 +11,8 @@ from bayessym.algebra.vectors import elements, vector_of
 from bayessym.decisions.settling import settled
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import given_value
-from bayessym.posterior.answers import shaped
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.precision import shaped
 from bayessym.posterior.problem import Decided, Problem
 from bayessym.posterior.queries import QUERIES, Query, Reads, ask, complemented, resolved
 

@@ -9,24 +9,24 @@ from sympy import Abs, Add, Expr, Mul, Pow, S, Symbol, floor
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import FALSE, Bend, Comparison, Equal, If, Not, Whole, conjuncts, is_numeric
-from bayessym.algebra.field import reduced
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.rewrite import degree, put
 from bayessym.algebra.signs import settle
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import log_slope
 from bayessym.algebra.symbols import UNDEFINED, Letter, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import vector_of
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.convert import Nested
 from bayessym.model.joint import Model
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import Variable, Vector, variables_in, within
+from bayessym.posterior.conditionals import held_at
 from bayessym.posterior.conditions import nonzero_provisos
-from bayessym.posterior.held import held_at
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.ordering import compare
 from bayessym.posterior.queries import Reads, ask, flat, query
+from bayessym.posterior.result_order import compare
 
 TRIED = (S.One, S.Zero, S.One / 3, S(2))  # distances from the start of its range at which y is tried for a kink
 USAGE = "write fisher(y, theta), for a variable y that is defined with ~ and a continuous parameter theta of it"

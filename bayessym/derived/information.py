@@ -12,7 +12,7 @@ from bayessym.algebra.text import as_text
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.model.variables import is_discrete
 from bayessym.posterior import entropy as single
-from bayessym.posterior.held import Each, ask_for_each
+from bayessym.posterior.conditionals import Each, ask_for_each
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.queries import Reads, ask, flat, query, resolved

@@ -10,17 +10,17 @@ from sympy import Expr, S, Symbol, exp, oo
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Less
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming, positive, settle
-from bayessym.algebra.spans import ends
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.symbols import Column, Letter, Unknown, columns, in_order, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError, OutOfReach, Refusal
-from bayessym.posterior.answers import shaped
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.precision import shaped
 from bayessym.posterior.queries import Reads, ask, query, resolved, works_in
 
 USAGE = "write limit(query, symbol, value), such as limit(mean(mu), n, inf), for a symbol that has no number"

@@ -15,13 +15,13 @@ from sympy import Add, Expr, Mul, S, Symbol, oo, pi
 
 from bayessym.algebra import graph
 from bayessym.algebra.events import FALSE, TRUE, All, Comparison, Event, Less, is_numeric
-from bayessym.algebra.field import reduced
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.rewrite import powers, product, put
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import settle
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import UNDEFINED, Column, Unknown, contains, in_order, parts, unknowns
-from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import vector_of
 from bayessym.distributions.continuous import Normal
 from bayessym.errors import InputError, OutOfReach, Refusal
@@ -34,8 +34,8 @@ from bayessym.posterior.constants import as_constant
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.joint_modes import posterior_mode
-from bayessym.posterior.ordering import compare
 from bayessym.posterior.queries import Reads, query, require_proper
+from bayessym.posterior.result_order import compare
 from bayessym.posterior.setting import Approximation, Setting
 
 MOST_UNKNOWNS = 30  # of one approximation, whose Hessian is written out

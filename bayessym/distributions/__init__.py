@@ -1,6 +1,6 @@
 """The distributions, each defined once."""
 
-from bayessym.distributions import built, continuous, discrete, multivariate
+from bayessym.distributions import composed, continuous, discrete, multivariate
 from bayessym.distributions.base import Distribution
 
 FAMILIES: dict[str, type[Distribution]] = {

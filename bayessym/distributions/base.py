@@ -11,9 +11,9 @@ from sympy.functions.combinatorial.numbers import stirling
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, If, Less, Whole
 from bayessym.algebra.floors import area_by_steps
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
-from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Either
 from bayessym.algebra.symbols import UNDEFINED, ExprT, Label, Unknown, columns, contains, symbols, unknowns
 from bayessym.algebra.text import as_text

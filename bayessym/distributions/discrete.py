@@ -9,7 +9,7 @@ from typing import Any
 from sympy import Add, Expr, Mul, S, oo
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, If, Less, Pick, Smaller, Some, Whole, largest
-from bayessym.algebra.field import reduced
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import (
     BetaFunction,

@@ -8,10 +8,10 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, S, pi, sqrt
 
-from bayessym.algebra import linear
+from bayessym.algebra import linear_algebra
 from bayessym.algebra.covariances import Covariance, covariance
 from bayessym.algebra.events import FALSE, All, AtMost, Equal, If, Less, Whole
-from bayessym.algebra.field import reduced
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.signs import positive, settle
 from bayessym.algebra.special import BetaFunction, Factorial, Gamma, exponential, power
 from bayessym.distributions.base import Distribution, Requirement
@@ -126,8 +126,8 @@ class Multinomial(Multivariate):
         )
 
 
-def _inverse(matrix: Sequence[Sequence[Expr]]) -> linear.Matrix:
-    return list(map(list, linear.inverse(linear.frozen(matrix))))
+def _inverse(matrix: Sequence[Sequence[Expr]]) -> linear_algebra.Matrix:
+    return list(map(list, linear_algebra.inverse(linear_algebra.frozen(matrix))))
 
 
 class Elliptical(Multivariate):
@@ -144,7 +144,7 @@ class Elliptical(Multivariate):
             raise InputError(
                 f"{type(self).__name__}'s {centre} has {self.length} entries, but its {matrix} has {len(rows)} rows"
             )
-        self.spread = covariance(linear.frozen(rows), matrix == "precision")
+        self.spread = covariance(linear_algebra.frozen(rows), matrix == "precision")
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
@@ -160,7 +160,7 @@ class MvNormal(Elliptical):
     kinds = {"mean": "list", "cov": "matrix", "precision": "matrix"}
 
     @property
-    def cov(self) -> linear.Matrix:
+    def cov(self) -> linear_algebra.Matrix:
         return self.given.get("cov") or _inverse(self.given["precision"])
 
     def conditional(self, earlier: Sequence[Expr]) -> Distribution:
@@ -206,13 +206,13 @@ class Bartlett(Multivariate):
 
     @property
     def scatter(self) -> Covariance:
-        return covariance(linear.frozen(self.scale), isinstance(self, Wishart))
+        return covariance(linear_algebra.frozen(self.scale), isinstance(self, Wishart))
 
     def requirements(self) -> Iterator[Requirement]:
         yield Less(S(self.length - 1), self.df), f"{type(self).__name__}'s df must exceed {self.length - 1}"
         yield from self.scatter.requirements(f"{type(self).__name__}'s scale")
 
-    def build_matrix(self, draw: Draw) -> linear.Matrix:
+    def build_matrix(self, draw: Draw) -> linear_algebra.Matrix:
         raise NotImplementedError
 
     def build(self, draw: Draw) -> list[Expr]:
@@ -239,8 +239,8 @@ class Bartlett(Multivariate):
 class InverseWishart(Bartlett):
     """A covariance matrix."""
 
-    def build_matrix(self, draw: Draw) -> linear.Matrix:
-        matrix: linear.Matrix = [[S.Zero] * self.length for _ in range(self.length)]
+    def build_matrix(self, draw: Draw) -> linear_algebra.Matrix:
+        matrix: linear_algebra.Matrix = [[S.Zero] * self.length for _ in range(self.length)]
         for j, (variance, slopes) in enumerate(self.regressions(draw)):
             for i in range(j):
                 matrix[i][j] = matrix[j][i] = Add(*(slopes[k] * matrix[k][i] for k in range(j)))
@@ -251,8 +251,8 @@ class InverseWishart(Bartlett):
 class Wishart(Bartlett):
     """A precision matrix, with the mean df × scale. It is Σ tt'/variance over the regressions, for t = (-slopes, 1)."""
 
-    def build_matrix(self, draw: Draw) -> linear.Matrix:
-        matrix: linear.Matrix = [[S.Zero] * self.length for _ in range(self.length)]
+    def build_matrix(self, draw: Draw) -> linear_algebra.Matrix:
+        matrix: linear_algebra.Matrix = [[S.Zero] * self.length for _ in range(self.length)]
         for variance, slopes in self.regressions(draw):
             t = [*(-slope for slope in slopes), S.One]
             for i, j in itertools.product(range(len(t)), repeat=2):

@@ -8,7 +8,7 @@ from typing import Self
 from sympy import Expr, S, log, oo
 
 from bayessym.algebra.events import FALSE, TRUE, All
-from bayessym.algebra.field import coefficients, reduced
+from bayessym.algebra.rational_functions import coefficients, reduced
 from bayessym.algebra.rewrite import degree
 from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.special import (
@@ -29,8 +29,8 @@ from bayessym.exact.kernel_base import (
     single_root,
     sorted_ends,
 )
-from bayessym.exact.shapes import Shape, is_natural, scaled_power
 from bayessym.exact.side_conditions import Declined, above_zero, converges_if
+from bayessym.exact.term_shapes import Shape, is_natural, scaled_power
 
 
 def _beta_share(a: Expr, b: Expr, w: list[Expr], rest: list[Expr]) -> Part:

@@ -20,7 +20,7 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 
 if TYPE_CHECKING:
-    from bayessym.exact.tables import Table
+    from bayessym.exact.variable_elimination import Table
 
 # These choose between routes to one value.
 LONG_CHAIN = 16  # variables; the sum over fewer is written out, and so stays within reach of proofs

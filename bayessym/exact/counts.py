@@ -17,19 +17,19 @@ from sympy import Add, Expr, Mul, S, floor, oo
 
 from bayessym.algebra.cases import continuous_in
 from bayessym.algebra.events import FALSE, All, AtMost, Comparison, Equal, Event, If, Pick, Whole, conjuncts
-from bayessym.algebra.gaps import gapped, has_gaps
+from bayessym.algebra.intermittent_terms import gapped, has_gaps
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import collect, degree, put, transform
 from bayessym.algebra.signs import nonnegative, nonpositive, settle
-from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area, Dominated, power
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, size, symbols, unknowns
 from bayessym.errors import Divergent
+from bayessym.exact.rule_steps import CaseSplit, Confinement, DominatedSum, Solution, Substitution, Task
 from bayessym.exact.side_conditions import Declined
-from bayessym.exact.steps import CaseSplit, Confinement, DominatedSum, Solution, Substitution, Task
 from bayessym.model.factors import Factor
 
 if TYPE_CHECKING:
-    from bayessym.exact.eliminate import Eliminator
+    from bayessym.exact.integrator import Eliminator
 
 # These bear on speed and on the form of an answer, and never on its truth.
 SHORT_RANGE = 10**4  # a count with no more values is listed in a table

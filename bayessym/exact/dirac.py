@@ -22,19 +22,19 @@ from bayessym.algebra.events import (
     Needs,
     Whole,
 )
-from bayessym.algebra.field import reduced
 from bayessym.algebra.floors import floors_of
+from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.rewrite import degree, powers, put
 from bayessym.algebra.signs import magnitude, settle
 from bayessym.algebra.solve import Crossing, roots
-from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, free_parts, in_order, symbols, unknowns
 from bayessym.errors import OutOfReach
-from bayessym.exact.steps import CaseSplit, Solution, Substitution, Task
+from bayessym.exact.rule_steps import CaseSplit, Solution, Substitution, Task
 from bayessym.model.factors import Factor
 
 if TYPE_CHECKING:
-    from bayessym.exact.eliminate import Eliminator
+    from bayessym.exact.integrator import Eliminator
 
 MOST_DERIVATIVES = 6  # that are taken to see which way an expression leaves a point
 

@@ -12,20 +12,20 @@ from typing import TypeVar
 from sympy import Add, Expr, Mul, S, oo, pi
 
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.elimination import Entry, ldl, sparse
 from bayessym.algebra.events import DIVERGES, All, Comparison, Event, Needs, Not
-from bayessym.algebra.field import Arithmetic, Field, Rationals
+from bayessym.algebra.gram import SumOfSquares
+from bayessym.algebra.ldl import Entry, ldl, sparse
 from bayessym.algebra.long_ratios import LongRatios
+from bayessym.algebra.rational_functions import Arithmetic, Field, Rationals
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, product, put, rebuild
 from bayessym.algebra.signs import nonpositive, positive
 from bayessym.algebra.special import Area, exponential, power
-from bayessym.algebra.squares import SumOfSquares
 from bayessym.algebra.staged import Staged, Stages
 from bayessym.algebra.symbols import Unknown, in_order, parts, symbols, unknowns
 from bayessym.distributions.continuous import Normal
 from bayessym.exact.pencil import DiagonalPencil, Pencil, terms_of
+from bayessym.exact.rule_steps import GaussianBlock
 from bayessym.exact.side_conditions import Declined
-from bayessym.exact.steps import GaussianBlock
 from bayessym.model.factors import ASKED, Factor
 
 Result = TypeVar("Result")

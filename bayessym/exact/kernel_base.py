@@ -16,8 +16,8 @@ from bayessym.algebra.special import (
     Either,
 )
 from bayessym.distributions.base import Distribution
-from bayessym.exact.shapes import Shape, is_natural
 from bayessym.exact.side_conditions import Declined
+from bayessym.exact.term_shapes import Shape, is_natural
 
 Part = tuple[Expr, Expr]  # an integral, and the event that it converges
 

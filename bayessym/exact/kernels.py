@@ -9,7 +9,7 @@ from typing import Self
 from sympy import Add, Expr, S, factorial2, log, oo, pi, sqrt
 
 from bayessym.algebra.events import FALSE, TRUE, All
-from bayessym.algebra.field import coefficients, reduced
+from bayessym.algebra.rational_functions import coefficients, reduced
 from bayessym.algebra.rewrite import collect, degree
 from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.special import (
@@ -35,8 +35,8 @@ from bayessym.exact.kernel_base import (
     single_root,
     sorted_ends,
 )
-from bayessym.exact.shapes import Shape, scaled_power
 from bayessym.exact.side_conditions import Declined, above_zero, converges_if, unless_zero
+from bayessym.exact.term_shapes import Shape, scaled_power
 
 
 @dataclass(frozen=True, kw_only=True)

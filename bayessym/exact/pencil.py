@@ -19,9 +19,9 @@ from typing import Any
 from flint import fmpq, fmpq_mat, fmpq_poly, fmpz_mat
 from sympy import Add, Expr, S
 
-from bayessym.algebra.field import Ratio
 from bayessym.algebra.long_ratios import LongRatios
 from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.rational_functions import Ratio
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.symbols import Unknown
 

@@ -10,12 +10,12 @@ from sympy import Add, Expr, Mul, S, bernoulli, exp, log, oo, rf, zeta
 from sympy.functions.combinatorial.numbers import stirling
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, If, Less
-from bayessym.algebra.field import coefficients, reduced
+from bayessym.algebra.rational_functions import coefficients, reduced
 from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
 from bayessym.algebra.signs import nonnegative, positive, settle
+from bayessym.algebra.simplification import align_gammas
 from bayessym.algebra.special import BetaI, Gamma, GammaQ, Polygamma, power
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols, unknowns
-from bayessym.algebra.tidy import align_gammas
 from bayessym.distributions import discrete as families
 from bayessym.distributions.base import Distribution
 from bayessym.exact.side_conditions import Declined

@@ -10,18 +10,18 @@ from flint import fmpq
 from sympy import Add, Expr, Mul, S, oo
 
 from bayessym.algebra.events import Comparison, Dirac, Event
-from bayessym.algebra.field import Field, reduced
 from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.rational_functions import Field, reduced
 from bayessym.algebra.rewrite import degree, merged, powers, product, put, transform
 from bayessym.algebra.signs import positive
+from bayessym.algebra.simplification import rising
 from bayessym.algebra.special import Gamma
 from bayessym.algebra.symbols import Unknown, in_order, parts, symbols
-from bayessym.algebra.tidy import rising
 from bayessym.distributions import continuous
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.multivariate import Share
+from bayessym.exact.rule_steps import DirichletBlock
 from bayessym.exact.side_conditions import Declined
-from bayessym.exact.steps import DirichletBlock
 from bayessym.model.factors import Factor
 
 MOST_MONOMIALS = 50_000

@@ -19,24 +19,24 @@ from bayessym.algebra.cases import with_choices_outside
 from bayessym.algebra.events import Comparison, Dirac, If, Pick
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import degree, powers, separate
+from bayessym.algebra.simplification import align_gammas
 from bayessym.algebra.special import Area, BetaFunction, Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
-from bayessym.algebra.tidy import align_gammas
 from bayessym.errors import OutOfReach, Refusal
-from bayessym.exact.changes import partial_sum, through_one_value, winners, wishart_variance
 from bayessym.exact.counts import confined, pinned
 from bayessym.exact.dirac import by_equation, by_observed_cases
 from bayessym.exact.gaussian import by_gaussian_block
-from bayessym.exact.pieces import regrouped
+from bayessym.exact.one_variable import by_kernels, by_own_distribution
+from bayessym.exact.range_splitting import regrouped
+from bayessym.exact.restatements import partial_sum, through_one_value, winners, wishart_variance
+from bayessym.exact.rule_steps import Branch, CaseSplit, OwnLaw, Quadrature, Solution, Task, Unknowns
 from bayessym.exact.simplex import by_dirichlet
-from bayessym.exact.single import by_kernels, by_own_distribution
-from bayessym.exact.steps import Branch, CaseSplit, OwnLaw, Quadrature, Solution, Task, Unknowns
-from bayessym.exact.tables import by_tables
+from bayessym.exact.variable_elimination import by_tables
 from bayessym.model.factors import ASKED, Factor
 from bayessym.model.variables import Matrix, domain
 
 if TYPE_CHECKING:
-    from bayessym.exact.eliminate import Eliminator
+    from bayessym.exact.integrator import Eliminator
 
 Rule = Callable[["Eliminator", Task], Solution | None]
 

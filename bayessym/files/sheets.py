@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bayessym.errors import InputError, Place, suggestion
-from bayessym.files.grids import UNSAVED, Row
+from bayessym.files.cell_text import UNSAVED, Row
 
 MISSING = {"", "na", "n/a", "nan", "null", "<na>", "#n/a", ".", "-", "–", "—", "?"}
 INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bayessym.errors import InputError, Place
+from bayessym.files.cell_text import Grid, Row, opening, split, width, workbook
 from bayessym.files.disk import SPREADSHEET_ENCODINGS, decode
-from bayessym.files.grids import Grid, Row, opening, split, width, workbook
 from bayessym.files.sheets import Sheet
 
 SEPARATORS = ("\t", ";", ",", "|")

@@ -21,7 +21,7 @@ from bayessym.language.relations import is_random, relation
 from bayessym.language.sizes import within
 from bayessym.language.values import Table, Value
 from bayessym.model.convert import is_event
-from bayessym.posterior.held import Each, ask_for_each
+from bayessym.posterior.conditionals import Each, ask_for_each
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.queries import Reads, ask, resolved, variables_of
 

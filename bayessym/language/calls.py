@@ -15,7 +15,7 @@ from bayessym.algebra.vectors import length, vector_of
 from bayessym.derived import QUERIES
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution, Range
-from bayessym.distributions.built import Improper
+from bayessym.distributions.composed import Improper
 from bayessym.errors import InputError
 from bayessym.language import asking, functions, matrices
 from bayessym.language.arguments import arguments, refuse_keywords

@@ -22,7 +22,7 @@ from bayessym.algebra.vectors import length, vector_of
 from bayessym.derived import QUERIES
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution, Range
-from bayessym.distributions.built import ITSELF
+from bayessym.distributions.composed import ITSELF
 from bayessym.errors import InputError, OutOfReach, Place
 from bayessym.language import calls, cells, functions
 from bayessym.language.datafiles import DataFiles

@@ -14,11 +14,11 @@ from sympy import Expr, S
 from bayessym import limits
 from bayessym.algebra import special, vectors
 from bayessym.algebra.events import If, Larger, Pick, Smaller, absolute, largest
+from bayessym.algebra.exact_evaluation import as_rational
 from bayessym.algebra.hazards import keeping_hazards
+from bayessym.algebra.interval_bounds import span
 from bayessym.algebra.numbers import bits, to_sympy
-from bayessym.algebra.rational import as_rational
 from bayessym.algebra.signs import positive, settle
-from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import Column, Label, Quantity, columns, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution, Range

@@ -14,7 +14,7 @@ from bayessym.algebra.symbols import Column, Label, Option, Unknown, columns, sy
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import element, elements, length, stored, vector_of
 from bayessym.distributions.base import Distribution, Range
-from bayessym.distributions.built import Choice
+from bayessym.distributions.composed import Choice
 from bayessym.errors import InputError, suggestion
 from bayessym.language.functions import Picked, is_censored
 from bayessym.language.values import Table, Value, all_are

@@ -9,7 +9,7 @@ from flint import fmpq
 from sympy import Add, Expr
 
 from bayessym import limits
-from bayessym.algebra import linear
+from bayessym.algebra import linear_algebra
 from bayessym.algebra.events import FALSE, Equal
 from bayessym.algebra.hazards import keeping_hazards
 from bayessym.algebra.numbers import to_sympy
@@ -52,12 +52,12 @@ def _rows(value: Value, name: str) -> Sequence[Expr]:
     return value
 
 
-def _square(value: Value, name: str) -> linear.Frozen:
+def _square(value: Value, name: str) -> linear_algebra.Frozen:
     rows = _rows(value, name)
     if length(rows[0]) != len(rows):
         raise InputError(f"{name} takes a square matrix, and this has {len(rows)} rows of {length(rows[0])} entries")
     within(len(rows), MOST_SOLVED, f"the number of rows that {name} takes")
-    return linear.frozen([elements(row) for row in rows])
+    return linear_algebra.frozen([elements(row) for row in rows])
 
 
 def zeros(rows: Value, width: Value | None = None) -> Value:
@@ -105,16 +105,18 @@ def trace(matrix: Value) -> Expr:
 
 def det(matrix: Value) -> Expr:
     rows = _square(matrix, "det")
-    return checked(keeping_hazards(linear.determinant(rows), [entry for row in rows for entry in row]))
+    return checked(keeping_hazards(linear_algebra.determinant(rows), [entry for row in rows for entry in row]))
 
 
 def inverse(matrix: Value) -> Nested:
     rows = _square(matrix, "inverse")
-    value = linear.determinant(rows)
+    value = linear_algebra.determinant(rows)
     if not symbols(known := with_numbers(value)) and settle(Equal(known, to_sympy(0))) is not FALSE:
         raise InputError("this matrix is singular, or cannot be told from one that is, so it has no inverse")
     doubtful = [1 / value, *(entry for row in rows for entry in row)] if unknowns(value) else []
-    return Nested(vector_of([checked(keeping_hazards(e, doubtful)) for e in row]) for row in linear.inverse(rows))
+    return Nested(
+        vector_of([checked(keeping_hazards(e, doubtful)) for e in row]) for row in linear_algebra.inverse(rows)
+    )
 
 
 ON_MATRICES: dict[str, tuple[Callable[..., Value], str]] = {

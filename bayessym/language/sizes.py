@@ -11,8 +11,8 @@ from sympy import Expr, Rational
 
 from bayessym import limits
 from bayessym.algebra import balls, special
+from bayessym.algebra.interval_bounds import span
 from bayessym.algebra.numbers import bits
-from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import UNDEFINED, Column, Label, columns, contains, size, symbols
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.algebra.vectors import length

@@ -10,7 +10,7 @@ from sympy.core.relational import Relational
 from bayessym.algebra.covariances import covariance
 from bayessym.algebra.events import FALSE, TRUE
 from bayessym.algebra.export import to_plain
-from bayessym.algebra.linear import frozen
+from bayessym.algebra.linear_algebra import frozen
 from bayessym.algebra.signs import settle
 from bayessym.errors import InputError, OutOfReach
 from bayessym.letters.matrix_algebra import determinant, factors, transposed

@@ -27,7 +27,7 @@ from sympy import (
 )
 from sympy.matrices.expressions.matexpr import MatrixElement
 
-from bayessym.algebra import linear
+from bayessym.algebra import linear_algebra
 
 
 class Diagonal(DiagonalOf):
@@ -200,8 +200,8 @@ def replaced(expr: Expr, values: Mapping[Expr, Expr], symmetric: Set[MatrixSymbo
 def worked_out(expr: Expr, values: Mapping[Expr, Expr]) -> Expr:
     """Return the value where every matrix and size has one. Raises `ZeroDivisionError` for a singular matrix."""
 
-    def rows(matrix: ImmutableMatrix) -> linear.Frozen:
-        return linear.frozen(matrix.tolist())
+    def rows(matrix: ImmutableMatrix) -> linear_algebra.Frozen:
+        return linear_algebra.frozen(matrix.tolist())
 
     @cache
     def walk(node: Expr) -> Expr:
@@ -218,7 +218,11 @@ def worked_out(expr: Expr, values: Mapping[Expr, Expr]) -> Expr:
         if isinstance(node, MatMul | MatAdd):
             return reduce((lambda a, b: a * b) if isinstance(node, MatMul) else (lambda a, b: a + b), args)
         if isinstance(node, Inverse | Determinant):
-            return ImmutableMatrix(linear.inverse(rows(first))) if is_matrix(node) else linear.determinant(rows(first))
+            return (
+                ImmutableMatrix(linear_algebra.inverse(rows(first)))
+                if is_matrix(node)
+                else linear_algebra.determinant(rows(first))
+            )
         if isinstance(node, Transpose | Trace | DiagonalOf):
             return (
                 first.trace()

@@ -16,7 +16,7 @@ from bayessym.algebra.signs import assuming_nothing
 from bayessym.algebra.symbols import Column, contains, in_order, parts, symbols, unknowns
 from bayessym.distributions import continuous, discrete
 from bayessym.distributions.base import Distribution, leaves
-from bayessym.distributions.built import Choice, Mixture, Point
+from bayessym.distributions.composed import Choice, Mixture, Point
 from bayessym.distributions.extremes import Greatest, Least
 from bayessym.model.mixed import chosen, may_be_invalid, opened
 from bayessym.model.variables import WIDE, Plate, Variable, combinations, hidden_variable

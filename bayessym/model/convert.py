@@ -10,8 +10,8 @@ from sympy import Basic, Expr, S
 
 from bayessym import limits
 from bayessym.algebra import events, special
+from bayessym.algebra.interval_bounds import span
 from bayessym.algebra.numbers import from_python, to_flint, to_sympy
-from bayessym.algebra.spans import span
 from bayessym.algebra.symbols import Column, Label, Node, columns, contains
 from bayessym.distributions.base import Distribution, Range
 from bayessym.errors import InputError

@@ -17,7 +17,7 @@ from bayessym.algebra.signs import assuming_nothing, settle
 from bayessym.algebra.symbols import Column, Label, Unknown, columns, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
-from bayessym.distributions.built import copies_a_continuous_value
+from bayessym.distributions.composed import copies_a_continuous_value
 from bayessym.distributions.multivariate import Elliptical
 from bayessym.errors import InputError, Place
 from bayessym.model.aggregates import Pool, Uses

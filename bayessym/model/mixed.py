@@ -10,7 +10,7 @@ from bayessym.algebra.events import TRUE, All, Equal, If, Less, Not
 from bayessym.algebra.signs import assuming_nothing, settle
 from bayessym.algebra.symbols import unknowns
 from bayessym.distributions.base import Distribution
-from bayessym.distributions.built import Choice, Mixture, Point, Truncated
+from bayessym.distributions.composed import Choice, Mixture, Point, Truncated
 from bayessym.distributions.continuous import Uniform
 from bayessym.distributions.discrete import Categorical
 from bayessym.model.variables import Variable, hidden_variable

@@ -27,12 +27,12 @@ from bayessym.algebra.events import (
     Some,
     Whole,
 )
+from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.hazards import without_marks
+from bayessym.algebra.interval_bounds import ends, span
 from bayessym.algebra.numbers import Entry, key, to_flint, to_sympy
-from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put, rebuild
 from bayessym.algebra.signs import assuming_nothing, settle
-from bayessym.algebra.spans import ends, span
 from bayessym.algebra.symbols import (
     Chosen,
     Column,
@@ -52,7 +52,7 @@ from bayessym.algebra.symbols import (
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import length, vector_of
 from bayessym.distributions.base import Distribution, Range, leaves
-from bayessym.distributions.built import ITSELF, Determined, Improper, WholePart
+from bayessym.distributions.composed import ITSELF, Determined, Improper, WholePart
 from bayessym.distributions.multivariate import Bartlett, Multivariate
 from bayessym.errors import InputError, Place, suggestion
 from bayessym.model.convert import Nested

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from bayessym import limits
-from bayessym.numeric.frames import Exhausted
-from bayessym.numeric.plan import Level
-from bayessym.numeric.slices import NODE_WORK
+from bayessym.numeric.nested.frames import Exhausted
+from bayessym.numeric.nested.plan import Level
+from bayessym.numeric.nested.slices import NODE_WORK
 
 SPARE_DIGITS = 5  # what an answer's integrals usually need beyond the digits that are printed
 FIRST_SHOWN = 0.02  # the share of the work from which the rest is forecast

@@ -11,14 +11,15 @@ from flint import arb
 from bayessym import limits
 from bayessym.algebra.balls import widened
 from bayessym.errors import OutOfReach
-from bayessym.numeric import proof, reference
-from bayessym.numeric.audit import audit, is_auditable
-from bayessym.numeric.pieces import Unproved
+from bayessym.numeric import mpmath_engine
+from bayessym.numeric.auditing.audit import audit, is_auditable
+from bayessym.numeric.nested.slices import Slice
 from bayessym.numeric.plane import tile_sums
 from bayessym.numeric.plane.memory import Memory
 from bayessym.numeric.plane.patches import is_plane
 from bayessym.numeric.plane.tile_sums import TiledIntegral
-from bayessym.numeric.slices import Slice
+from bayessym.numeric.proofs import single_integral
+from bayessym.numeric.proofs.pieces import Unproved
 
 PILOT = 5  # digits of a first pass, which only measures cancellation
 CANCELLING = 3  # digits that a pilot's tiles allow for that; speed only
@@ -116,7 +117,7 @@ def by_arb(task: Task) -> list[Result]:
             return [Result(ball, True) for ball in tiles_of(task).integrate(task.depth)]
         if task.is_nested or whole.level.children:
             raise Unproved("proofs reach one sum or integral, or a double integral, and this is more")
-        return [Result(ball, True) for ball in proof.integrate(whole, task.parameters, task.depth)]
+        return [Result(ball, True) for ball in single_integral.integrate(whole, task.parameters, task.depth)]
     except Unproved as reason:
         if task.needs_proof:
             raise NoProof(str(reason)) from None
@@ -133,8 +134,8 @@ def by_mpmath(task: Task) -> list[Result]:
     """The independent check. It is told where the mass lies, and its error is mpmath's own estimate."""
     if task.digits <= PILOT:
         return _by_two_rules(task)
-    task = task if task.is_nested else replace(task, whole=proof.relocated(task.whole, task.depth))
-    return _estimates(task, reference.integrate(task.whole, [(task.digits + 1) * LN10] * task.whole.count))
+    task = task if task.is_nested else replace(task, whole=single_integral.relocated(task.whole, task.depth))
+    return _estimates(task, mpmath_engine.integrate(task.whole, [(task.digits + 1) * LN10] * task.whole.count))
 
 
 ENGINES: dict[str, Callable[[Task], list[Result]]] = {"arb": by_arb, "mpmath": by_mpmath}

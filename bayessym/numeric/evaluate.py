@@ -13,22 +13,23 @@ from sympy import Dummy, Expr, S, Symbol, floor
 
 from bayessym import limits
 from bayessym.algebra.balls import log2, precision, whole_limbs, widened
-from bayessym.algebra.conditioning import without_cancellation
 from bayessym.algebra.events import DIVERGES, Comparison, Event
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.special import Area
+from bayessym.algebra.stable_tails import without_cancellation
 from bayessym.algebra.symbols import contains, in_order, symbols
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
+from bayessym.numeric.auditing.divergence import blocks_of, diverges
+from bayessym.numeric.auditing.point_poles import doubtful_divisor, may_have_point_pole
+from bayessym.numeric.auditing.witness import has_pole
 from bayessym.numeric.budget import (
     Progress,
 )
 from bayessym.numeric.cubature.deviations import Correlated, through
-from bayessym.numeric.divergence import blocks_of, diverges
 from bayessym.numeric.engines import ENGINES, PILOT, NoProof, Result
-from bayessym.numeric.frames import UNSHOWN, Exhausted
-from bayessym.numeric.marginals import Marginals
+from bayessym.numeric.nested.frames import UNSHOWN, Exhausted
 from bayessym.numeric.pending import (
     Implicit,
     Pending,
@@ -40,9 +41,8 @@ from bayessym.numeric.pending import (
     replaced,
     with_inputs,
 )
-from bayessym.numeric.point_poles import doubtful_divisor, may_have_point_pole
 from bayessym.numeric.quadrature import Quadrature
-from bayessym.numeric.witness import has_pole
+from bayessym.numeric.search.marginal_steps import Marginals
 
 PATIENCE = 100.0  # how much farther a tail is followed once its formula has shown no divergence; speed, not truth
 

@@ -17,7 +17,7 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
 from bayessym.numeric.cubature.passes import Parametrised
 from bayessym.numeric.engines import Result
-from bayessym.numeric.plan import gate_of, ties
+from bayessym.numeric.nested.plan import gate_of, ties
 
 if TYPE_CHECKING:
     from bayessym.numeric.evaluate import Numerics

@@ -16,14 +16,16 @@ from sympy import Expr, Tuple
 from bayessym import limits
 from bayessym.algebra import graph
 from bayessym.algebra.balls import ZERO, precision, whole_limbs, widened
-from bayessym.algebra.boxes import never
+from bayessym.algebra.bisection import never
 from bayessym.algebra.events import DIVERGES, All
 from bayessym.algebra.loops import State
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, OutOfReach, Refusal
-from bayessym.numeric import floats
+from bayessym.numeric.arithmetic import doubles
+from bayessym.numeric.auditing.loop_screen import require_tame_loops
+from bayessym.numeric.auditing.witness import has_witness, require_shown_zeros
 from bayessym.numeric.budget import (
     TooManyDigits,
     require_within_dimensions,
@@ -33,9 +35,10 @@ from bayessym.numeric.budget import (
 )
 from bayessym.numeric.cubature.passes import Passes
 from bayessym.numeric.engines import ENGINES, LN10, PILOT, Result, Task, Tiler, tiles_of
-from bayessym.numeric.frames import UNFOUND, Frame, Run
-from bayessym.numeric.loop_screen import require_tame_loops
-from bayessym.numeric.many_rows import Surrogates
+from bayessym.numeric.nested.frames import UNFOUND, Frame, Run
+from bayessym.numeric.nested.plan import Level, Planner, gate_of, ties
+from bayessym.numeric.nested.slices import Slice
+from bayessym.numeric.parallel import Spread
 from bayessym.numeric.pending import (
     Pending,
     Values,
@@ -43,14 +46,11 @@ from bayessym.numeric.pending import (
     outermost,
     with_inputs,
 )
-from bayessym.numeric.pieces import Unproved
-from bayessym.numeric.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.plane.memory import Memory
 from bayessym.numeric.plane.patches import is_plane
 from bayessym.numeric.plane.tile_sums import TiledIntegral
-from bayessym.numeric.slices import Slice
-from bayessym.numeric.spread import Spread
-from bayessym.numeric.witness import has_witness, require_shown_zeros
+from bayessym.numeric.proofs.pieces import Unproved
+from bayessym.numeric.surrogates.placement import Surrogates
 
 if TYPE_CHECKING:
     from bayessym.numeric.evaluate import Numerics
@@ -329,9 +329,9 @@ def _summits(root: Level, inputs: Sequence[arb]) -> list[arb]:
     over = [level.source.inputs[-1] for level in levels]
     if any(symbols(end) for x in over for end in (x.lower, x.upper)) or contains(root.source.whole, Pending):
         return []
-    function = floats.log_function(root.source.whole, (*root.source.inputs[:-1], *over))
+    function = doubles.log_function(root.source.whole, (*root.source.inputs[:-1], *over))
     ranges = [
         tuple(float(end if end.is_infinite else evaluate(Tape([end]), 53)) for end in (x.lower, x.upper)) for x in over
     ]
-    summits = floats.swarm(lambda *xs: function(*map(float, inputs), *xs), ranges)  # type: ignore[arg-type]
+    summits = doubles.swarm(lambda *xs: function(*map(float, inputs), *xs), ranges)  # type: ignore[arg-type]
     return [arb(float(at[0])) for height, at in summits if height > summits[0][0] - 300 and math.isfinite(at[0])]

@@ -18,10 +18,10 @@ from sympy import Expr, Symbol
 from bayessym.algebra.symbols import Label, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import InputError, Refusal
-from bayessym.plots import curves, sweeps, tables
+from bayessym.plots import bar_charts, density_curves, sweeps
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.joint_tables import masses
 from bayessym.posterior.problem import Curve, Figure, deep
-from bayessym.posterior.tables import masses
 from bayessym.writing.names import OPEN, Names, clean
 from bayessym.writing.words import Words
 
@@ -61,7 +61,7 @@ def _axis_label(set_label: Any, value: Expr | None, name: str) -> None:
 
 def _series(inference: Inference, figure: Figure, words: Words) -> list[Series]:
     if figure.learning:
-        stages = curves.stages(inference)
+        stages = density_curves.stages(inference)
         colours = matplotlib.colormaps["Blues"](np.linspace(0.35, 1, len(stages)))
         return [
             (words["legend_draws"].format(count=n), stage, {"color": c})
@@ -97,9 +97,11 @@ def _along_the_axis(values: Iterable[Expr]) -> list[Expr]:
 
 
 def _bars(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
-    found = _available(series, lambda inference: curves.bulk(inference, x))
+    found = _available(series, lambda inference: density_curves.bulk(inference, x))
     values = _along_the_axis(value for _, own, _ in found for value in own)
-    _side_by_side(ax, values, _available(series, lambda one: curves.bars(one, x, values, cumulative)), cumulative)
+    _side_by_side(
+        ax, values, _available(series, lambda one: density_curves.bars(one, x, values, cumulative)), cumulative
+    )
 
 
 def _side_by_side(
@@ -120,19 +122,21 @@ def _side_by_side(
         ax.set_xticks(places, texts, **_text("".join(texts)))
 
 
-def _tables(ax: Any, found: Sequence[tables.Bars], words: Words) -> None:
+def _tables(ax: Any, found: Sequence[bar_charts.Bars], words: Words) -> None:
     values = _along_the_axis(value for table in found for value in table.heights)
     colours = [AFTER] if len(found) == 1 else [BEFORE, AFTER, *FURTHER]
-    labels = tables.legend(found, words)
+    labels = bar_charts.legend(found, words)
     rows = [
         (label, [table.heights.get(value, 0.0) for value in values], {"color": colour})
         for label, table, colour in zip(labels, found, itertools.cycle(colours))
     ]
     start = len(ax.containers), len(ax.lines)
     _side_by_side(ax, values, rows)
-    _finish(ax, tables.axis_label(found, words), [*ax.containers[start[0] :], *ax.lines[start[1] :]], labels)
+    _finish(ax, bar_charts.axis_label(found, words), [*ax.containers[start[0] :], *ax.lines[start[1] :]], labels)
     subjects = list(dict.fromkeys(table.work.args[0] for table in found))
-    _axis_label(ax.set_xlabel, subjects[0] if len(subjects) == 1 else None, ", ".join(map(tables.wording, subjects)))
+    _axis_label(
+        ax.set_xlabel, subjects[0] if len(subjects) == 1 else None, ", ".join(map(bar_charts.wording, subjects))
+    )
 
 
 def _finish(ax: Any, label: str, handles: Sequence[Any], entries: Sequence[str]) -> None:
@@ -148,7 +152,7 @@ def _finish(ax: Any, label: str, handles: Sequence[Any], entries: Sequence[str])
 
 
 def _lines(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
-    found = _available(series, lambda inference: curves.Curve(inference, x))
+    found = _available(series, lambda inference: density_curves.Curve(inference, x))
     low, high = found[-1][1].range
     widest = max(curve.range[1] - curve.range[0] for _, curve, _ in found)
     vague = widest > (2 if any(curve.is_heavy for _, curve, _ in found) else 6) * (high - low)
@@ -187,7 +191,7 @@ def _spikes(ax: Any, series: Sequence[tuple[Sequence[tuple[float, float]], Any]]
 
 def _joint(ax: Any, inference: Inference, figure: Figure) -> None:
     x, y = figure.values
-    counted = [curves.is_counted(inference, value) for value in figure.values]
+    counted = [density_curves.is_counted(inference, value) for value in figure.values]
     if all(counted):
         table = (
             masses(inference, [x, y], ["x", "y"]) if all(v.count for value in (x, y) for v in unknowns(value)) else None
@@ -195,7 +199,9 @@ def _joint(ax: Any, inference: Inference, figure: Figure) -> None:
         if table is None:
             raise Refusal("a joint table needs finitely many values")
         across, up = (list(dict.fromkeys(key[j] for key in table)) for j in (0, 1))
-        cells = [[curves.number(inference, table[a, b]) if (a, b) in table else 0.0 for a in across] for b in up]
+        cells = [
+            [density_curves.number(inference, table[a, b]) if (a, b) in table else 0.0 for a in across] for b in up
+        ]
         ax.figure.colorbar(ax.imshow(cells, origin="lower", cmap="Blues", vmin=0, aspect="auto"), ax=ax)
         for set_ticks, values in ((ax.set_xticks, across), (ax.set_yticks, up)):
             step = 1 + len(values) // 14
@@ -204,7 +210,7 @@ def _joint(ax: Any, inference: Inference, figure: Figure) -> None:
     elif any(counted):
         raise Refusal("one of the two is discrete and the other continuous; plot each by itself")
     else:
-        xs, ys, heights = curves.surface(inference, x, y)
+        xs, ys, heights = density_curves.surface(inference, x, y)
         levels = [0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9, 1.0]
         ax.contourf(xs, ys, heights, levels, cmap="Blues")
         ax.contour(xs, ys, heights, levels[:-1], colors=AFTER, linewidths=0.5)
@@ -251,14 +257,14 @@ def draw(inference: Inference, figure: Figure, lang: str = "en", ax: Any = None)
         _curves(ax, inference, figure.curve)
         return ax
     if figure.tables:
-        _tables(ax, tables.bars_of(inference, figure.tables), words)
+        _tables(ax, bar_charts.bars_of(inference, figure.tables), words)
         return ax
     x = figure.values[0]
     with deep(), inference.working():
         if len(figure.values) == 2:
             _joint(ax, inference, figure)
         else:
-            counted = curves.is_counted(inference, x)
+            counted = density_curves.is_counted(inference, x)
             (_bars if counted else _lines)(ax, _series(inference, figure, words), x, figure.cdf)
             label = words["axis_cdf" if figure.cdf else "axis_probability" if counted else "axis_density"]
             _finish(ax, label, *ax.get_legend_handles_labels())

@@ -14,9 +14,9 @@ from sympy import Expr, S
 
 from bayessym.algebra.symbols import Label
 from bayessym.errors import InputError, Refusal
-from bayessym.plots.curves import DIGITS
-from bayessym.posterior.answers import Cell, leaves
+from bayessym.plots.density_curves import DIGITS
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.precision import Cell, leaves
 from bayessym.posterior.problem import Axis, Curve, Question, solve
 
 POINTS = {1: 61, 2: 15}  # along each axis, by the number of axes

@@ -19,8 +19,8 @@ from bayessym.algebra.balls import ZERO, precision, whole_limbs
 from bayessym.algebra.cases import Case
 from bayessym.algebra.equal_values import ranked
 from bayessym.algebra.events import is_numeric
+from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.numbers import key, to_sympy
-from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import powers, product, put
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, in_order, symbols, unknowns

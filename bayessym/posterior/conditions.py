@@ -25,14 +25,14 @@ from bayessym.algebra.events import (
     Some,
     conjuncts,
 )
-from bayessym.algebra.field import reduced
 from bayessym.algebra.guards import by_cases, plain_condition
 from bayessym.algebra.hazards import hazards
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.rewrite import collect, degree, powers, put
 from bayessym.algebra.signs import assuming, nonnegative, positive, settle
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import Area, multiply, power
 from bayessym.algebra.symbols import UNDEFINED, columns, contains, in_order, parts, size, symbols, unknowns
-from bayessym.algebra.tidy import tidy
 
 LONG_FORMULA = 2000  # nodes, past which a formula is not searched for the points at which it has no value
 MOST_SPLITS = 6  # cases within cases that are tried, to spare a proviso that always holds

@@ -34,7 +34,7 @@ from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area, Factorial, Gamma, Polygamma, Power, Probit
 from bayessym.algebra.symbols import Letter, Unknown, contains, free_parts, parts, symbols, unknowns
 from bayessym.errors import Divergent, OutOfReach, Refusal
-from bayessym.exact.eliminate import Eliminator, require_finite
+from bayessym.exact.integrator import Eliminator, require_finite
 from bayessym.model.factors import Factor
 from bayessym.model.variables import within
 from bayessym.numeric.evaluate import Numerics

@@ -20,13 +20,13 @@ from bayessym.algebra.symbols import columns, contains, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
-from bayessym.distributions.built import Choice, Improper
+from bayessym.distributions.composed import Choice, Improper
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Given
 from bayessym.model.variables import Variable, is_discrete
+from bayessym.numeric.auditing.witness import has_witness
 from bayessym.numeric.pending import outermost
-from bayessym.numeric.witness import has_witness
 from bayessym.posterior.conditions import where_zero, without_conditions
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.ranges import range_provisos

@@ -13,26 +13,26 @@ from sympy import Add, Expr, S, log
 from bayessym.algebra.balls import ZERO, precision, widened
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, All, AtMost, Equal, Event, If, Needs, Not, absolute
-from bayessym.algebra.gaps import has_gaps
+from bayessym.algebra.intermittent_terms import has_gaps
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, separate
 from bayessym.algebra.rows import Over, total
 from bayessym.algebra.signs import magnitude, nonnegative, positive, settle
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.algebra.tidy import tidy
 from bayessym.errors import Divergent, OutOfReach, Refusal
-from bayessym.exact.naming import name_of
-from bayessym.exact.pieces import pieces
+from bayessym.exact.family_recognition import name_of
+from bayessym.exact.range_splitting import pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import Implicit
 from bayessym.posterior.atoms import atom_table, working_bits
 from bayessym.posterior.convergence import convergence_provisos
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.joint_tables import masses
 from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.moments import no_moment
-from bayessym.posterior.tables import masses
 
 FEW_ATOMS = 12  # so many values get a probability each. It bears on speed and on the form of the answer
 FIRST_DIGITS = 6  # of a table that shows whether the values are few

@@ -16,7 +16,7 @@ from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import Implicit, outermost
 
 if TYPE_CHECKING:
-    from bayessym.posterior.answers import Cell, Outcome
+    from bayessym.posterior.precision import Cell, Outcome
 
 FIRST_DIGITS = 2.5
 MARGIN = 0.1  # digits, beyond what is missing

@@ -29,16 +29,16 @@ from bayessym.algebra.events import (
 )
 from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.hazards import hazards
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import powers, put
 from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, free_parts, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.exact.dirac import borders_in
-from bayessym.exact.eliminate import Eliminator
-from bayessym.exact.steps import Solution
+from bayessym.exact.integrator import Eliminator
+from bayessym.exact.rule_steps import Solution
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Data, Given, Model
 from bayessym.model.variables import combinations, is_discrete, named

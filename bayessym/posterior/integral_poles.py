@@ -21,9 +21,9 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols
 from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric.evaluate import Numerics
-from bayessym.numeric.survey import POLE_PROBES, grows_without_bound
-from bayessym.posterior.ordering import compare
+from bayessym.numeric.search.survey import POLE_PROBES, grows_without_bound
 from bayessym.posterior.poles import singular_bases
+from bayessym.posterior.result_order import compare
 
 MOST_PLACES = 32  # that are tested. Past it the question is refused
 

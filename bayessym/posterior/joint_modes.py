@@ -26,37 +26,37 @@ from bayessym.algebra.events import (
     is_numeric,
     needing,
 )
-from bayessym.algebra.field import reduced
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import assuming, nonnegative, settle
+from bayessym.algebra.simplification import align_gammas, tidy
 from bayessym.algebra.solve import signs
 from bayessym.algebra.special import Area, Probit, log_slope
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.distributions.multivariate import Share
 from bayessym.errors import OutOfReach, Refusal
-from bayessym.exact.eliminate import split
+from bayessym.exact.family_recognition import peak_of
 from bayessym.exact.gaussian import factored, form_of
-from bayessym.exact.naming import peak_of
-from bayessym.exact.pieces import Declined
-from bayessym.exact.tables import Table, eliminate, table_of
+from bayessym.exact.integrator import split
+from bayessym.exact.range_splitting import Declined
+from bayessym.exact.variable_elimination import Table, eliminate, table_of
 from bayessym.model.factors import Factor
 from bayessym.model.variables import domain, within
-from bayessym.numeric.jets import NoEnclosure
+from bayessym.numeric.arithmetic.jets import NoEnclosure
 from bayessym.numeric.pending import Pending
-from bayessym.posterior import isolated, objectives
+from bayessym.posterior import isolated_points, objectives
+from bayessym.posterior.global_maxima import searched
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.maxima import NotAttained, maximisers, needs_numbers, not_level
+from bayessym.posterior.line_maxima import NotAttained, maximisers, needs_numbers, not_level
+from bayessym.posterior.local_maxima import Point
 from bayessym.posterior.objectives import Objective, Unknowns
-from bayessym.posterior.ordering import compare, highest, inner_point, single
-from bayessym.posterior.peaks import Point
 from bayessym.posterior.poles import Approach, unbounded
-from bayessym.posterior.profiles import Scale, scale_of, through
-from bayessym.posterior.search import searched
+from bayessym.posterior.profile_likelihood import Scale, scale_of, through
+from bayessym.posterior.result_order import compare, highest, inner_point, single
 
 MOST_VALUES = 10**5  # a finite unknown with more values is searched as a count is
 MOST_CASES = 5000  # combinations of finite unknowns, where each needs a maximum of its own
@@ -81,7 +81,7 @@ def maximum_likelihood(inference: Inference, x: Expr, over: Sequence[Expr] | Non
         return x
     chosen = None if over is None else frozenset().union(*(unknowns(inference.model.reduce(y)) for y in over))
     objective = objectives.likelihood(inference, x, chosen)
-    if (found := isolated.best_places(inference, objective)) is not None:
+    if (found := isolated_points.best_places(inference, objective)) is not None:
         return single(inference.numerics, [tidy(settle(put(x, {found[0]: at}))) for at in found[1]])
     return _at_the_top(inference, x, objective)
 

@@ -14,18 +14,18 @@ from sympy import Expr, Mul, Rational, S, oo
 
 from bayessym.algebra.cases import Case, cases, continuous_in, is_atomless
 from bayessym.algebra.events import TRUE, All, AtMost, Dirac, Equal, Event, If, Less, Not, Pick, Some, is_numeric
-from bayessym.algebra.field import reduced
+from bayessym.algebra.exact_evaluation import tabulate
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rational import tabulate
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.rewrite import degree, put
 from bayessym.algebra.signs import positive, settle
 from bayessym.algebra.solve import roots
-from bayessym.algebra.spans import ends
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.model.variables import combinations, domain, is_discrete
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.ordering import compare
+from bayessym.posterior.result_order import compare
 
 # These choose between routes to one value, so they bear on speed alone.
 MOST_TABLED = 5000  # values of one count, past which its cdf is searched instead

@@ -10,17 +10,17 @@ from sympy import Add, Expr, S
 from bayessym.algebra import graph
 from bayessym.algebra.events import TRUE, All, Not, absolute, is_numeric
 from bayessym.algebra.guards import plain_condition
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import TooLarge, collect, degree
 from bayessym.algebra.signs import assuming, nonnegative, nonpositive
-from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import contains, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, OutOfReach, Refusal
-from bayessym.exact.steps import GaussianBlock, Quadrature
+from bayessym.exact.rule_steps import GaussianBlock, Quadrature
 from bayessym.model.variables import combinations
+from bayessym.numeric.auditing.point_poles import may_have_point_pole
 from bayessym.numeric.pending import nesting, outermost
-from bayessym.numeric.point_poles import may_have_point_pole
 from bayessym.posterior.conditions import strongest
 from bayessym.posterior.inference import Inference
 

@@ -16,7 +16,7 @@ from bayessym.algebra.rewrite import powers, put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.distributions.built import Determined, Improper, WholePart
+from bayessym.distributions.composed import Determined, Improper, WholePart
 from bayessym.errors import Divergent, InputError, Refusal
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Model

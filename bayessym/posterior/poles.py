@@ -18,7 +18,7 @@ from bayessym.algebra.special import Power
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Refusal
-from bayessym.numeric.intervals import Interval
+from bayessym.numeric.arithmetic.intervals import Interval
 
 MOST_PLACES = 64  # the places inside a range that are looked at for a pole; any others are left to the search
 MOST_POWER = 10**5  # a line with a higher power of a number is not written out, so a pole on it goes unnamed

@@ -15,14 +15,14 @@ from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Unknown
 from bayessym.algebra.text import as_text
 from bayessym.errors import InputError, OutOfReach, Place, Refusal
-from bayessym.exact.eliminate import Eliminator
+from bayessym.exact.integrator import Eliminator
 from bayessym.model.convert import Nested
 from bayessym.model.joint import Data, Given, Model
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import Matrix, Variable, Vector, is_discrete, with_numbers
 from bayessym.numeric.evaluate import Numerics
-from bayessym.posterior.answers import Outcome, earn, outcome
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.precision import Outcome, earn, outcome
 from bayessym.posterior.queries import Asked, ask
 from bayessym.posterior.setting import Setting
 

@@ -11,29 +11,29 @@ from sympy import Expr, S, oo
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Comparison, Equal, If, Less, conjuncts, is_numeric
-from bayessym.algebra.field import reduced
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.signs import positive, settle
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Label, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.algebra.text import as_text
-from bayessym.algebra.tidy import tidy
 from bayessym.errors import InputError, OutOfReach, Refusal
-from bayessym.exact.pieces import Piece, pieces
+from bayessym.exact.range_splitting import Piece, pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import is_discrete
-from bayessym.numeric import roots as search
-from bayessym.numeric.charts import Chart, End
 from bayessym.numeric.engines import Result
 from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.nested.charts import Chart, End
 from bayessym.numeric.pending import Implicit, Pending, nesting, outermost
+from bayessym.numeric.search import roots as search
 from bayessym.posterior.atoms import atom_table
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.joint_tables import masses, total
 from bayessym.posterior.marginal import Marginal
-from bayessym.posterior.ordering import compare
-from bayessym.posterior.tables import masses, total
+from bayessym.posterior.result_order import compare
 
 MOST_CANDIDATES = 8  # formulas in a quantile that depends on symbols
 CHECKED_DIGITS = 6  # of a quantile, that a change of sign confirms where each value of the cdf is a nested integral

@@ -13,9 +13,10 @@ from sympy import Add, Expr, Mul, S, log, oo
 
 from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, If, Less, Not, Pick, conjuncts
 from bayessym.algebra.guards import by_cases, without_idle_guards
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import put, transform
 from bayessym.algebra.signs import assuming, logs_by_primes, settle
-from bayessym.algebra.spans import ends
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import Area, power
 from bayessym.algebra.symbols import (
     Column,
@@ -32,14 +33,13 @@ from bayessym.algebra.symbols import (
     unknowns,
 )
 from bayessym.algebra.text import as_text
-from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution
-from bayessym.distributions.built import Improper, Mixture, Point
+from bayessym.distributions.composed import Improper, Mixture, Point
 from bayessym.errors import InputError, OutOfReach, Refusal
-from bayessym.exact.naming import joint_name, name_of
-from bayessym.exact.pieces import regrouped
+from bayessym.exact.family_recognition import joint_name, name_of
+from bayessym.exact.range_splitting import regrouped
 from bayessym.model.convert import Nested, event_of
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, combinations, is_discrete
 from bayessym.posterior import joint_modes, quantiles
@@ -47,14 +47,14 @@ from bayessym.posterior.conditions import guards_of, nonzero_provisos, possible_
 from bayessym.posterior.constants import NumericConstant, as_constant
 from bayessym.posterior.domains import require_real
 from bayessym.posterior.entropy import log_of
-from bayessym.posterior.height import density_at
 from bayessym.posterior.inference import Inference, Ledger
+from bayessym.posterior.joint_tables import masses
 from bayessym.posterior.marginal import Marginal, whole_density
-from bayessym.posterior.mode import mode
+from bayessym.posterior.marginal_mode import mode
 from bayessym.posterior.moments import expectation
+from bayessym.posterior.point_density import density_at
 from bayessym.posterior.ranges import range_provisos
-from bayessym.posterior.shortest import hdi
-from bayessym.posterior.tables import masses
+from bayessym.posterior.shortest_intervals import hdi
 
 USUAL_MASS = S(19) / 20
 

@@ -13,12 +13,12 @@ from sympy import Expr, S
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, Less, Not, conjuncts, is_numeric
 from bayessym.algebra.guards import plain_condition
+from bayessym.algebra.quantifiers import Ranges, throughout
 from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Column, Letter, Unknown, columns, in_order, parts, symbols, unknowns
-from bayessym.algebra.throughout import Ranges, throughout
 from bayessym.algebra.vectors import elements
-from bayessym.distributions.built import Density
+from bayessym.distributions.composed import Density
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.model.joint import Given, Model
 from bayessym.model.variables import with_numbers

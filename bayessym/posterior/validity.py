@@ -23,15 +23,15 @@ from bayessym.algebra.events import (
     Not,
     is_numeric,
 )
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.numbers import to_flint, to_sympy
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import assuming, nonnegative, positive, settle
-from bayessym.algebra.spans import ends
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Column, Kept, Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
 from bayessym.algebra.vectors import elements
-from bayessym.distributions.built import Improper, formulas_in
+from bayessym.distributions.composed import Improper, formulas_in
 from bayessym.errors import Divergent, InputError, OutOfReach
 from bayessym.model.factors import Factor
 from bayessym.model.variables import domain, lift, variables_in

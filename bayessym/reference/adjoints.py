@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from bayessym.algebra.tape import Tape
-from bayessym.numeric.floats import OPERATIONS
+from bayessym.numeric.arithmetic.doubles import OPERATIONS
 
 Array = NDArray[np.float64]
 

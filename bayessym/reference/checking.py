@@ -12,10 +12,10 @@ from bayessym.posterior.problem import deep
 from bayessym.reference.dependence import Dependence, compare_jointly
 from bayessym.reference.files import Reference
 from bayessym.reference.headers import Element, element_name
-from bayessym.reference.marginals import ENOUGH, Comparison, Sample, compare, disagreement
-from bayessym.reference.recalled import Recalled
+from bayessym.reference.marginal_tests import ENOUGH, Comparison, Sample, compare, disagreement
 from bayessym.reference.sampler_output import read_draws
-from bayessym.reference.truths import Solved
+from bayessym.reference.solved_truths import Solved
+from bayessym.reference.stored_truths import Recalled
 
 if TYPE_CHECKING:
     from bayessym.api import Posterior

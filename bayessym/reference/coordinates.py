@@ -15,7 +15,7 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unkno
 from bayessym.algebra.tape import Tape
 from bayessym.errors import InputError, Refusal
 from bayessym.model.variables import Matrix, Variable, Vector
-from bayessym.numeric.floats import OPERATIONS, logarithm
+from bayessym.numeric.arithmetic.doubles import OPERATIONS, logarithm
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import deep
 from bayessym.reference.adjoints import Array, pull_back

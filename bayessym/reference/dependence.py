@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayessym.reference.headers import Element, element_name, element_of
-from bayessym.reference.marginals import (
+from bayessym.reference.marginal_tests import (
     CORRELATION,
     DIRECTION,
     ROUNDING,

@@ -64,8 +64,8 @@ def reference_json(post: Posterior, questions: Sequence[str] = (), joint: bool =
 def _joint(post: Posterior, text: str) -> dict[str, object] | None:
     """The dependence between those variables of which the answers hold something to compare."""
     from bayessym.posterior.problem import deep
-    from bayessym.reference.recalled import Recalled
-    from bayessym.reference.truths import Solved
+    from bayessym.reference.solved_truths import Solved
+    from bayessym.reference.stored_truths import Recalled
 
     try:
         with deep():

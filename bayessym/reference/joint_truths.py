@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from bayessym.reference.dependence import HEAVY, Dependence, Direction, Feature, Pair, columns_of, influence
 from bayessym.reference.headers import Element, element_name
-from bayessym.reference.marginals import Sample, kurtosis
+from bayessym.reference.marginal_tests import Sample, kurtosis
 from bayessym.reference.sampling.batch import Array
 
 Solver = Callable[[Sequence[tuple[Feature, Feature]]], list[float | None]]  # correlations, where they can be had

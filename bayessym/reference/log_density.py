@@ -21,8 +21,8 @@ from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError, Refusal
 from bayessym.model.variables import Variable, Vector
+from bayessym.numeric.arithmetic.doubles import log_function
 from bayessym.numeric.evaluate import Numerics
-from bayessym.numeric.floats import log_function
 from bayessym.numeric.pending import Implicit, derivative, outermost, replaced
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Question, deep

@@ -10,7 +10,7 @@ from bayessym.algebra.numbers import plain
 from bayessym.algebra.symbols import Label, contains
 from bayessym.algebra.text import as_text
 from bayessym.numeric.pending import Implicit, outermost
-from bayessym.posterior.answers import Cell
+from bayessym.posterior.precision import Cell
 from bayessym.posterior.problem import deep
 from bayessym.posterior.queries import Law
 

@@ -10,7 +10,7 @@ from bayessym.algebra.numbers import bits, decimal_places, plain
 from bayessym.algebra.symbols import Label, contains, parts, size
 from bayessym.distributions.base import Distribution
 from bayessym.numeric.pending import Implicit, outermost
-from bayessym.posterior.answers import Cell, Outcome, Results
+from bayessym.posterior.precision import Cell, Outcome, Results
 from bayessym.posterior.queries import Law
 from bayessym.tree.forms import Form
 from bayessym.writing.brackets import Raw

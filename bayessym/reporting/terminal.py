@@ -20,7 +20,7 @@ from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Plate
 from bayessym.numeric.evaluate import Numerics
-from bayessym.posterior.answers import Cell, Results, method
+from bayessym.posterior.precision import Cell, Results, method
 from bayessym.posterior.problem import Declaration, Problem
 from bayessym.posterior.queries import Law
 from bayessym.reporting.closed_forms import key_text, printed_form

@@ -1,6 +1,6 @@
 """Formulas as they are shown: in the order written, and with nothing worked out.
 
-A form holds no text. Its print (`writing/typeset.py`) and its value (`working/values.py`) are both read from its
+A form holds no text. Its print (`writing/typeset.py`) and its value (`working/form_values.py`) are both read from its
 fields, so the two cannot drift apart.
 """
 

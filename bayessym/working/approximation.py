@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from sympy import Add, Expr, S, pi
 
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import unknowns
-from bayessym.algebra.tidy import tidy
 from bayessym.derived.normal_approx import Peak
 from bayessym.model.variables import Variable
 from bayessym.posterior.entropy import log_of
@@ -33,8 +33,8 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working.legibility import fits
+from bayessym.working.query_notation import notation_of, seen_in
 from bayessym.working.sheet import Found, Law, Sheet
-from bayessym.working.statements import notation_of, seen_in
 
 
 def approximate(sheet: Sheet, work: Work) -> None:

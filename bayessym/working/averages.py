@@ -25,16 +25,16 @@ from bayessym.algebra.events import (
     absolute,
     is_numeric,
 )
-from bayessym.algebra.field import coefficients, reduced
+from bayessym.algebra.rational_functions import coefficients, reduced
 from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import settle
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Area, Phi
 from bayessym.algebra.symbols import Unknown, contains, parts, size, symbols, unknowns
-from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, Range
-from bayessym.distributions.built import Density, Mixture, Point, Shifted, Truncated
+from bayessym.distributions.composed import Density, Mixture, Point, Shifted, Truncated
 from bayessym.distributions.continuous import Beta, Normal
 from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
 from bayessym.exact.side_conditions import Declined

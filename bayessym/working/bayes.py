@@ -12,23 +12,23 @@ from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Unknown, contains, size, symbols
 from bayessym.distributions.base import Distribution, Range
-from bayessym.distributions.built import Choice, Density, Mixture, Shifted, Truncated
+from bayessym.distributions.composed import Choice, Density, Mixture, Shifted, Truncated
 from bayessym.distributions.continuous import Normal, Weibull
 from bayessym.distributions.discrete import NegativeBinomial, Poisson
-from bayessym.exact.naming import name_of
+from bayessym.exact.family_recognition import name_of
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import Form, Given, Seen, by, density, plain, times
-from bayessym.working import conjugate, finite, gaussian, joint_normal
+from bayessym.working import conjugate, finite, joint_normal, regression
 from bayessym.working.evidence import prior_of
 from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
 from bayessym.working.legibility import fitting
 from bayessym.working.normalising import by_normalising, normalised
-from bayessym.working.order import TABLE_ROWS, is_finite, rows_of
 from bayessym.working.scene import Part, Scene, is_in_unit, rejoined, weight_of
 from bayessym.working.sheet import Law, Sheet
+from bayessym.working.variable_order import TABLE_ROWS, is_finite, rows_of
 
 ASIDES = st.Let | st.LetOnRange | st.Restated | st.MapIsMode | st.Objective | st.UnderTheMean | st.Meaning
 
@@ -92,7 +92,7 @@ def _posterior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], parts: Sequ
     def by_matrices() -> Law:
         _head(sheet, is_opening, st.PosteriorHeading)
         found = sheet.attempt(lambda: conjugate.normal_mean(sheet, scene, xs, parts))
-        found = found or sheet.attempt(lambda: gaussian.law(sheet, scene, xs, parts))
+        found = found or sheet.attempt(lambda: regression.law(sheet, scene, xs, parts))
         return found or joint_normal.law(sheet, scene, xs, parts)
 
     is_hypothesis = len(xs) == 1 and is_finite(xs[0])
@@ -105,7 +105,7 @@ def _posterior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], parts: Sequ
     if isinstance(xs[0].part_of, Matrix):
         _head(sheet, is_opening, st.PosteriorHeading)
         return conjugate.wishart(sheet, scene, xs, parts)
-    is_gaussian = len(xs) > 1 and gaussian.is_linear_gaussian(scene, frozenset(xs), parts)
+    is_gaussian = len(xs) > 1 and regression.is_linear_gaussian(scene, frozenset(xs), parts)
     if is_gaussian and (found := sheet.attempt(by_matrices)):
         return found
     if is_hypothesis and (rows_of(xs) <= TABLE_ROWS or xs[0].values is not None):

@@ -17,13 +17,13 @@ from bayessym.algebra.signs import assuming, settle
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, in_order, symbols
 from bayessym.errors import BayessymError, Refusal
-from bayessym.exact.eliminate import Eliminator
+from bayessym.exact.integrator import Eliminator
 from bayessym.numeric.pending import nesting, outermost
 from bayessym.tree import forms
 from bayessym.tree.displays import Chain, Claim, Relation, Sign, Solved, Table
 from bayessym.tree.forms import Defined, Form, forms_in, plain
-from bayessym.working.points import Sample, Sampler
-from bayessym.working.values import Valuer, Written
+from bayessym.working.form_values import Valuer, Written
+from bayessym.working.sample_points import Sample, Sampler
 
 DIGITS = 10  # to which two sides must agree
 DEEP_DIGITS = {2: 6, 3: 4}  # the same, where a side holds integrals nested so deep, or deeper

@@ -12,16 +12,16 @@ from sympy import Add, Dummy, Expr, Function, S, Symbol, exp, log, solve
 
 from bayessym.algebra.events import AtMost, Comparison, Equal, Event, If, Less, Pick, is_numeric
 from bayessym.algebra.rewrite import TooLarge, collect, degree, put
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import log_slope
 from bayessym.algebra.symbols import Chosen, Label, Option, contains, parts, size, symbols, unknowns
-from bayessym.algebra.tidy import tidy
-from bayessym.decisions.posed import Invalid, Posed, Stated, is_deferred, value_of
+from bayessym.decisions.choice_problem import Invalid, Posed, Stated, is_deferred, value_of
 from bayessym.errors import BayessymError
 from bayessym.exact.side_conditions import Declined
 from bayessym.model import joint
 from bayessym.model.variables import lineage, with_numbers
 from bayessym.numeric.pending import Pending
-from bayessym.posterior.answers import Cell, Outcome
+from bayessym.posterior.precision import Cell, Outcome
 from bayessym.posterior.problem import Decided, FoundPrior
 from bayessym.posterior.queries import Asked, Work
 from bayessym.tree import steps as st
@@ -42,15 +42,15 @@ from bayessym.tree.forms import (
     divided,
     plain,
 )
-from bayessym.working.boxes import final_forms
 from bayessym.working.conclusions import leads_to
-from bayessym.working.definitions import put_in
+from bayessym.working.defined_queries import put_in
+from bayessym.working.final_forms import final_forms
 from bayessym.working.integrals import shortest, signed
+from bayessym.working.inverse_cdf import quantile
 from bayessym.working.legibility import fits, fitting, is_rounded
-from bayessym.working.quantiles import quantile
-from bayessym.working.queries import work_query
+from bayessym.working.query_notation import asked_in, seen_in, wording_of, written_as
+from bayessym.working.query_routes import work_query
 from bayessym.working.sheet import MOST_SHOWN_DIGITS, Found, Sheet
-from bayessym.working.statements import asked_in, seen_in, wording_of, written_as
 
 MOST_WORKED, MOST_TABLED = 4, 12  # options whose objective is worked, and listed
 SHORT_GAP = 30  # the size of an equation that is solved by hand

@@ -15,11 +15,11 @@ from bayessym.algebra.events import (
     Not,
     conjuncts,
 )
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import degree
 from bayessym.algebra.signs import settle
-from bayessym.algebra.spans import ends
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
-from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Range
 from bayessym.distributions.continuous import Beta, Gamma, InverseGamma, Normal
 from bayessym.exact.side_conditions import Declined
@@ -45,9 +45,9 @@ from bayessym.working.finite import table_of
 from bayessym.working.formulas import is_point, range_of, simplest
 from bayessym.working.integrals import integral_form
 from bayessym.working.legibility import bulk, fits, fitting
-from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite
 from bayessym.working.scene import Scene, is_in_unit, weight_of
 from bayessym.working.sheet import Found, Law, Sheet
+from bayessym.working.variable_order import FEW_CASES, TABLE_ROWS, first_group, is_finite
 
 CONJUGATE = Normal | Beta | Gamma | InverseGamma
 

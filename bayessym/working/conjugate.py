@@ -10,17 +10,17 @@ from typing import Any
 from sympy import Add, Expr, S, exp
 
 from bayessym.algebra.events import All, is_numeric
-from bayessym.algebra.field import reduced
+from bayessym.algebra.rational_functions import reduced
 from bayessym.algebra.rewrite import collect, merged, powers, put
 from bayessym.algebra.signs import nonnegative, positive
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.symbols import Letter, size, symbols, unknowns
-from bayessym.algebra.tidy import tidy
 from bayessym.algebra.vectors import elements
 from bayessym.distributions import continuous as families
 from bayessym.distributions.base import Distribution
-from bayessym.distributions.built import Mixture, Point, Truncated
+from bayessym.distributions.composed import Mixture, Point, Truncated
 from bayessym.distributions.multivariate import Dirichlet, InverseWishart, MvNormal
-from bayessym.exact.naming import name_of
+from bayessym.exact.family_recognition import name_of
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable, with_numbers
 from bayessym.tree import steps as st
@@ -54,13 +54,13 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working import general
+from bayessym.working.completing_squares import completed, letters_for, quadratic_in
 from bayessym.working.formulas import apart, collected, density_of, split_support, with_parameters
-from bayessym.working.gaussian import shown_array
 from bayessym.working.integrals import integrate
 from bayessym.working.legibility import fitting, is_short, is_simple
+from bayessym.working.regression import shown_array
 from bayessym.working.scene import Part, Scene, is_in_unit
 from bayessym.working.sheet import Law, Sheet, Tally, cited
-from bayessym.working.squares import completed, letters_for, quadratic_in
 
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
 

@@ -8,9 +8,9 @@ from bayessym.algebra.events import Event, If
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
 from bayessym.algebra.rows import Over, Rows, Total, total
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import exponential, power
 from bayessym.algebra.symbols import Column, Statistic, contains, in_order, symbols, unknowns
-from bayessym.algebra.tidy import tidy
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Table, Tabulated
 from bayessym.tree.forms import (

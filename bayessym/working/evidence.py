@@ -12,7 +12,7 @@ from bayessym.algebra.rewrite import merged, powers
 from bayessym.algebra.special import Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
-from bayessym.distributions.built import Density, Truncated
+from bayessym.distributions.composed import Density, Truncated
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.exact.chains import LONG_CHAIN
 from bayessym.exact.side_conditions import Declined
@@ -20,17 +20,17 @@ from bayessym.model.variables import Variable, Vector
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import Defined, Frac, Given, Integral, Observed, Seen, density, plain, times
-from bayessym.working import finite, gaussian, joint_normal, plates
+from bayessym.working import finite, joint_normal, plates, regression
+from bayessym.working.completing_squares import gaussian_integral
 from bayessym.working.data_sums import sums_in, with_sums
 from bayessym.working.formulas import apart, collected, density_of, split_support
+from bayessym.working.iid_likelihood import chain_of, product_of
 from bayessym.working.integrals import integral_form, integrate
 from bayessym.working.legibility import fits, fitting
-from bayessym.working.likelihood import chain_of, product_of
 from bayessym.working.normalising import normalised
-from bayessym.working.order import FEW_CASES, is_finite, outer_group, rows_of
 from bayessym.working.scene import Component, Part, Scene, is_in_unit, rejoined, weight_of
 from bayessym.working.sheet import Found, Law, Sheet
-from bayessym.working.squares import gaussian_integral
+from bayessym.working.variable_order import FEW_CASES, is_finite, outer_group, rows_of
 
 About = Sequence[Unknown] | None
 
@@ -69,7 +69,7 @@ def _new(sheet: Sheet, scene: Scene, notation: Observed, about: About) -> Found:
     group = outer_group(sheet, scene, component)
     if len(group) == 1 and is_finite(group[0]) and rows_of(group) <= 2 * FEW_CASES:
         return finite.by_hypotheses(sheet, group[0], notation)[0]
-    if len(group) > 1 and (found := sheet.attempt(lambda: gaussian.evidence(sheet, scene, group, notation, about))):
+    if len(group) > 1 and (found := sheet.attempt(lambda: regression.evidence(sheet, scene, group, notation, about))):
         return found
     if len(group) > 1 and (found := sheet.attempt(lambda: joint_normal.evidence(sheet, scene, group, notation))):
         return found

@@ -12,10 +12,10 @@ from sympy import Add, Expr, Mul, Rational, S
 from bayessym.algebra.events import All, Equal, Event, If, Pick, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.signs import settle
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.symbols import columns, contains, in_order, unknowns
-from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import leaves
-from bayessym.distributions.built import Choice
+from bayessym.distributions.composed import Choice
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.likelihood import likelihood
 from bayessym.model.variables import Variable, domain
@@ -41,9 +41,9 @@ from bayessym.tree.forms import (
 )
 from bayessym.working import general
 from bayessym.working.legibility import fits, fitting
-from bayessym.working.order import FEW_CASES, TABLE_ROWS, rows_of
 from bayessym.working.scene import Part, Scene, rejoined, weight_of
 from bayessym.working.sheet import Found, Law, Sheet, at_key
+from bayessym.working.variable_order import FEW_CASES, TABLE_ROWS, rows_of
 
 Key = tuple[Expr, ...]
 MOST_ROWS = 40  # of a table, once the rows of probability zero are left out

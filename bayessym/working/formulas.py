@@ -13,11 +13,11 @@ from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product,
 from bayessym.algebra.signs import settle
 from bayessym.algebra.special import Area, Choose, Either, Factorial, Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
-from bayessym.distributions import FAMILIES, built, continuous, discrete
+from bayessym.distributions import FAMILIES, composed, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.multivariate import Dirichlet, Multivariate
-from bayessym.exact.eliminate import Eliminator
-from bayessym.exact.pieces import pieces
+from bayessym.exact.integrator import Eliminator
+from bayessym.exact.range_splitting import pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.tree.forms import (
     Defined,
@@ -124,7 +124,7 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
         mass, density = dist.mass_and_density(at)
         is_atom = settle(Not(zero_event(mass)))
         return If(is_atom, put(mass, {is_atom: S.One}) if is_atom.args else mass, density)
-    if isinstance(dist, built.Mixture):
+    if isinstance(dist, composed.Mixture):
         return Add(*(w * density_of(one, at, rates) for w, one in zip(dist.p, dist.dists, strict=True))) / dist.total
     if type(dist) is discrete.Bernoulli and symbols(at) and not contains(dist.p, If):
         return dist.allows(at) * discrete.Binomial.pdf(dist, at)
@@ -138,7 +138,7 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
         formula = formula.xreplace({1 - chance: (1 - chance).factor()})
     if isinstance(dist, continuous.Beta) and set(dist.map(plain).given.values()) == {1}:
         return allowed
-    if isinstance(dist, built.Density) and any(map(unknowns, parts(formula, Area))):  # its constant varies
+    if isinstance(dist, composed.Density) and any(map(unknowns, parts(formula, Area))):  # its constant varies
         formula = unconditional(Eliminator().resolve(formula))
     if isinstance(dist, continuous.Normal) and (dist.sd**2).is_Add:  # SymPy would multiply the 2 into the sum
         formula = exp(Mul(-S.Half, (at - dist.mean) ** 2, 1 / dist.sd**2)) / (sqrt(2 * pi) * dist.sd)
@@ -156,7 +156,7 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
 
     At a point, the counts and shapes are worked into the formula, so that it has θ² and not θ^(3-1).
     """
-    if not all(isinstance(value, Expr) for value in dist.given.values()) or isinstance(dist, built.Improper):
+    if not all(isinstance(value, Expr) for value in dist.given.values()) or isinstance(dist, composed.Improper):
         return None
     values: dict[Any, Form] = {}
 
@@ -209,12 +209,12 @@ def density_form(dist: Distribution, at: Expr) -> Form:
     """The density or mass at a known point."""
     if dist.mixed or symbols(plain(at)) and unknowns(plain(at)):
         return split_support(density_of(dist, at))[0] if not dist.mixed else density_of(dist, at)
-    if isinstance(dist, built.Mixture):
+    if isinstance(dist, composed.Mixture):
         live = [(w, one) for w, one in zip(dist.p, dist.dists, strict=True) if w * one.map(plain).density(at) != 0]
         return divided(plus([times(w, _with_support(one, at)) for w, one in live]), dist.total)
     if dist.map(plain).allows(at) is FALSE or (dist.open_ends and at in dist.support):
         return dist.density(at)
-    if isinstance(dist, built.Truncated):
+    if isinstance(dist, composed.Truncated):
         return divided(density_form(dist.dist, at), probability_form(dist.dist, Range(dist.lower, dist.upper)))
     if isinstance(dist, discrete.Categorical):
         return divided(dist.pdf(at) * dist.total if symbols(at) else dist.table.get(at, S.Zero), dist.total)
@@ -229,7 +229,7 @@ def density_form(dist: Distribution, at: Expr) -> Form:
         return times(Frac(Raised(dist.rate, at), Factorial(at)), exp(-dist.rate))
     if unknowns(Add(*(plain(value) for value in dist.given.values() if isinstance(value, Expr)))):
         return split_support(density_of(dist, at))[0]
-    is_plain = isinstance(dist, built.Point | discrete.DiscreteUniform)
+    is_plain = isinstance(dist, composed.Point | discrete.DiscreteUniform)
     return (None if is_plain else filled(dist, lambda general, x: general.pdf(x), at)) or dist.pdf(at)
 
 
@@ -239,13 +239,13 @@ def _with_support(dist: Distribution, at: Expr) -> Form:
 
 def probability_form(dist: Distribution, region: Range) -> Form:
     """The probability of a range: a few masses added, or else by the distribution function."""
-    if isinstance(dist, built.Mixture):
+    if isinstance(dist, composed.Mixture):
         terms = [(w, one) for w, one in zip(dist.p, dist.dists, strict=True) if w * one.probability(region) != 0]
         return divided(plus([times(w, probability_form(one, region)) for w, one in terms]), dist.total)
     closed, (low, high) = unconditional(dist.map(plain).probability(region.map(plain))), dist.support
     if closed in (0, 1):
         return closed
-    if dist.values is not None and not isinstance(dist, built.Truncated):
+    if dist.values is not None and not isinstance(dist, composed.Truncated):
         held = [(settle(region.holds(value)), value) for value in dist.values]
         return plus([times(truth, density_form(dist, value)) for truth, value in held if truth is not FALSE])
     lower, upper = region.whole() if dist.discrete else (region.lower, region.upper)
@@ -260,7 +260,7 @@ def probability_form(dist: Distribution, region: Range) -> Form:
             return _masses(dist, inside)
         if rest is not None and len(rest) <= MOST_TERMS:
             return Minus(S.One, _masses(dist, rest))
-    if isinstance(dist, built.Truncated):
+    if isinstance(dist, composed.Truncated):
         inner = probability_form(dist.dist, Range(lower, upper))
         if settle(All(AtMost(low, lower), AtMost(lower, upper), AtMost(upper, high))) is TRUE:
             return divided(inner, probability_form(dist.dist, Range(dist.lower, dist.upper)))
@@ -305,7 +305,7 @@ def in_letters(dist: Distribution) -> Distribution | None:
     """The family of a distribution, with a letter for each parameter."""
     if type(dist) not in FAMILIES.values() or not all(isinstance(value, Expr) for value in dist.given.values()):
         return None
-    if isinstance(dist, built.Improper | built.Point | built.Shifted):
+    if isinstance(dist, composed.Improper | composed.Point | composed.Shifted):
         return None
     return with_parameters(dist, {name: Parameter(dist.letter(name), positive=True) for name in dist.given})
 

@@ -10,9 +10,11 @@ from dataclasses import replace
 from sympy import Add, Dummy, Expr, Mul, S, exp, expand_multinomial
 
 from bayessym.algebra.events import TRUE, Bend, Equal, Event, conjuncts, is_numeric
+from bayessym.algebra.gram import has_many_unknowns
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import TooLarge, put, separate
 from bayessym.algebra.signs import settle
+from bayessym.algebra.simplification import align_gammas, tidy
 from bayessym.algebra.special import (
     Area,
     BetaFunction,
@@ -23,13 +25,11 @@ from bayessym.algebra.special import (
     Phi,
     StudentCdf,
 )
-from bayessym.algebra.squares import has_many_unknowns
 from bayessym.algebra.symbols import Unknown, contains, parts, size, symbols, unknowns
-from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.distributions.base import Range
-from bayessym.exact.pieces import Piece, pieces
+from bayessym.exact.one_variable import by_kernels
+from bayessym.exact.range_splitting import Piece, pieces
 from bayessym.exact.side_conditions import Declined
-from bayessym.exact.single import by_kernels
 from bayessym.model.factors import Factor
 from bayessym.model.variables import domain
 from bayessym.tree.displays import Chain, Cite, Why

@@ -35,7 +35,7 @@ from bayessym.tree.forms import (
     density,
     times,
 )
-from bayessym.working.gaussian import MOST_UNKNOWNS, is_linear_gaussian
+from bayessym.working.regression import MOST_UNKNOWNS, is_linear_gaussian
 from bayessym.working.scene import Part, Scene
 from bayessym.working.sheet import Found, Law, Sheet
 

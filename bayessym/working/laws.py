@@ -10,14 +10,14 @@ from sympy import Add, Expr, S, exp
 from bayessym.algebra.events import All, AtMost, Bend, Dirac, Equal, Event, Larger, Smaller, contenders
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
-from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution
-from bayessym.distributions.built import Mixture, Truncated
+from bayessym.distributions.composed import Mixture, Truncated
 from bayessym.distributions.continuous import Gamma, InverseGamma, Normal, StudentT
 from bayessym.distributions.discrete import Binomial
-from bayessym.exact.naming import name_of
+from bayessym.exact.family_recognition import name_of
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable, is_discrete
 from bayessym.tree import steps as st
@@ -41,16 +41,16 @@ from bayessym.tree.forms import (
 )
 from bayessym.working import general
 from bayessym.working.averages import formula_of
-from bayessym.working.closure import named_law, stated
+from bayessym.working.closed_families import named_law, stated
 from bayessym.working.conjugate import statement
 from bayessym.working.finite import MOST_ROWS, keys_of, table_of
 from bayessym.working.formulas import apart, collected, is_open, split_support, stated_range
 from bayessym.working.integrals import integral_form, integrate, piecewise, shortest
 from bayessym.working.legibility import fits, fitting
 from bayessym.working.normalising import SHORT_KERNEL
-from bayessym.working.order import FEW_CASES, TABLE_ROWS, first_group, is_finite
 from bayessym.working.scene import Scene
 from bayessym.working.sheet import Found, Law, Sheet, at_key
+from bayessym.working.variable_order import FEW_CASES, TABLE_ROWS, first_group, is_finite
 
 
 def distribution(sheet: Sheet, e: Expr, given: Given) -> Law:

@@ -27,9 +27,9 @@ from bayessym.algebra.events import (
 )
 from bayessym.algebra.rewrite import collect, degree, put
 from bayessym.algebra.signs import settle
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import Incomplete, Phi
 from bayessym.algebra.symbols import contains, in_order, parts, size, symbols
-from bayessym.algebra.tidy import tidy
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.comparisons import unfolded
 from bayessym.model.variables import Variable, Vector, is_discrete
@@ -51,16 +51,16 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working.averages import over_law, own_formula
-from bayessym.working.closure import named_law, scaled_share
+from bayessym.working.closed_families import named_law, scaled_share
 from bayessym.working.conclusions import combined, concluded
 from bayessym.working.conditioning import by_conditioning, by_margins, by_multiplication, by_ratio
 from bayessym.working.finite import keys_of, table_of
 from bayessym.working.formulas import is_point, simplest
 from bayessym.working.integrals import signed
 from bayessym.working.legibility import MOST_TERMS, fitting
-from bayessym.working.order import FEW_CASES, first_group, is_finite, rows_of
 from bayessym.working.scene import Scene, is_in_unit
 from bayessym.working.sheet import Found, Sheet, at_key
+from bayessym.working.variable_order import FEW_CASES, first_group, is_finite, rows_of
 
 
 def mean(sheet: Sheet, g: Expr, given: Given) -> Found:

@@ -9,7 +9,7 @@ from sympy import Expr, S, exp
 from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, unknowns
 from bayessym.distributions.base import Distribution, Range
-from bayessym.distributions.built import Truncated
+from bayessym.distributions.composed import Truncated
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import Frac, Given, defined, density, plain, times

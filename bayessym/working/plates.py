@@ -19,7 +19,7 @@ from bayessym.tree.displays import Why
 from bayessym.tree.forms import Entry, Observed, Repeated, plain
 from bayessym.working.data_sums import product_over, sums_in, with_sums
 from bayessym.working.formulas import collected, density_of, split_support
-from bayessym.working.likelihood import Product, chain_of
+from bayessym.working.iid_likelihood import Product, chain_of
 from bayessym.working.scene import Scene
 from bayessym.working.sheet import Found
 

@@ -14,14 +14,14 @@ from sympy import Expr, S
 from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.symbols import Chosen, Held, Label, Letter, contains, in_order, size, symbols
-from bayessym.distributions.built import Mixture, Truncated
+from bayessym.distributions.composed import Mixture, Truncated
 from bayessym.errors import InputError
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior import queries as solver
-from bayessym.posterior.answers import Cell, Outcome
-from bayessym.posterior.answers import outcome as outcome_of
+from bayessym.posterior.precision import Cell, Outcome
+from bayessym.posterior.precision import outcome as outcome_of
 from bayessym.posterior.problem import Question
 from bayessym.posterior.queries import Asked, Work
 from bayessym.tree import steps as st
@@ -44,20 +44,20 @@ from bayessym.tree.forms import (
     plain,
     times,
 )
-from bayessym.working import quantiles, variations
+from bayessym.working import inverse_cdf, variations
 from bayessym.working.approximation import approximate
-from bayessym.working.boxes import final_forms, table_cells
 from bayessym.working.conjugate import as_weighted_average
-from bayessym.working.definitions import put_in
+from bayessym.working.defined_queries import put_in
+from bayessym.working.final_forms import final_forms, table_cells
 from bayessym.working.formulas import split_support, stated_range
 from bayessym.working.integrals import piecewise
 from bayessym.working.laws import density_by_cdf
 from bayessym.working.legibility import SHORT_SIZE, bulk, fits, is_arithmetic, is_rounded, printed
-from bayessym.working.order import first_group
-from bayessym.working.queries import work_query
+from bayessym.working.query_notation import asked_in, notation_of, plain_notation, seen_in, subjects_of
+from bayessym.working.query_routes import work_query
 from bayessym.working.scene import is_in_unit
 from bayessym.working.sheet import Law, Sheet
-from bayessym.working.statements import asked_in, notation_of, plain_notation, seen_in, subjects_of
+from bayessym.working.variable_order import first_group
 
 LONGEST_AFTER_ROUNDING = 5  # symbols and digits of an exact answer that is given although the working was in decimals
 LONGEST_CONSTANT = 30  # symbols and digits of a normalising constant that stands in the box of its density
@@ -253,7 +253,9 @@ class Answering:
 
     def _interval(self) -> None:
         sheet, query = self.sheet, plain_notation(self.sheet, self.shown.works[0])
-        found = None if self.is_bare else (quantiles.hdi if query.name == "hdi" else quantiles.interval)(sheet, query)
+        found = (
+            None if self.is_bare else (inverse_cdf.hdi if query.name == "hdi" else inverse_cdf.interval)(sheet, query)
+        )
         ends = [final_forms(cell, self.digits) for cell in self.outcome.cells]
         if not all(ends):
             raise Declined

@@ -15,7 +15,7 @@ from bayessym.algebra.rewrite import put
 from bayessym.algebra.symbols import Column, columns, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements, length, stored, vector_of
 from bayessym.distributions.base import Distribution, leaves
-from bayessym.distributions.built import Choice, copies_a_continuous_value
+from bayessym.distributions.composed import Choice, copies_a_continuous_value
 from bayessym.model import joint
 from bayessym.model.draws import Draws
 from bayessym.model.joint import Data

@@ -14,9 +14,10 @@ from sympy import Expr, Pow, Rational, S, ceiling, exp, floor, oo
 from bayessym import limits
 from bayessym.algebra import balls
 from bayessym.algebra.events import TRUE, is_numeric
+from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.numbers import decimal_places
 from bayessym.algebra.rewrite import TooLarge, put
-from bayessym.algebra.spans import ends
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.special import Area, Phi
 from bayessym.algebra.symbols import (
     Label,
@@ -28,7 +29,6 @@ from bayessym.algebra.symbols import (
     symbols,
     unknowns,
 )
-from bayessym.algebra.tidy import tidy
 from bayessym.distributions.base import Distribution, Range
 from bayessym.errors import Refusal
 from bayessym.exact.side_conditions import Declined
@@ -40,6 +40,7 @@ from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Why
 from bayessym.tree.forms import Defined, Filled, Form, Given, Rounded, Seen, StandIn, forms_in, plain
 from bayessym.tree.steps import Step
+from bayessym.working.form_values import Valuer
 from bayessym.working.formulas import unconditional
 from bayessym.working.legibility import (
     Style,
@@ -54,7 +55,6 @@ from bayessym.working.legibility import (
     printed,
 )
 from bayessym.working.scene import Scene, joined
-from bayessym.working.values import Valuer
 
 Result = TypeVar("Result")
 

@@ -14,8 +14,8 @@ from bayessym.algebra.symbols import Chosen, Letter, contains, symbols
 from bayessym.errors import BayessymError, Refusal
 from bayessym.exact.side_conditions import Declined
 from bayessym.numeric.pending import Pending
-from bayessym.posterior.answers import Cell, Outcome, outcome, shaped
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.precision import Cell, Outcome, outcome, shaped
 from bayessym.posterior.problem import Decided, FoundPrior, Problem, Question
 from bayessym.posterior.queries import Law
 from bayessym.tree import steps as st
@@ -25,16 +25,16 @@ from bayessym.working import choices, variations
 from bayessym.working.bayes import law
 from bayessym.working.check import Checker, FalseLine
 from bayessym.working.evidence import evidence
-from bayessym.working.jeffreys import jeffreys
+from bayessym.working.form_values import Valuer
+from bayessym.working.jeffreys_route import jeffreys
 from bayessym.working.laws import distribution
 from bayessym.working.legibility import Style
 from bayessym.working.means import mean
+from bayessym.working.query_notation import statement_of
 from bayessym.working.questions import Answering
 from bayessym.working.scene import joined
 from bayessym.working.sheet import Routes, Sheet
-from bayessym.working.statements import statement_of
 from bayessym.working.texts import text_of
-from bayessym.working.values import Valuer
 
 ROUTES = Routes(mean, evidence, law, distribution)
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from sympy import Add, Dummy, Expr, Mul, S, exp, log, oo, pi, sqrt
 
-from bayessym.algebra.field import coefficients, reduced
+from bayessym.algebra.rational_functions import coefficients, reduced
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, put, separate
+from bayessym.algebra.simplification import align_gammas, tidy
 from bayessym.algebra.special import (
     BetaFunction,
     BetaI,
@@ -22,13 +23,12 @@ from bayessym.algebra.special import (
     log_slope,
 )
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols
-from bayessym.algebra.tidy import align_gammas, tidy
 from bayessym.exact.beta_kernels import BetaKernel
 from bayessym.exact.kernel_base import Kernel
 from bayessym.exact.kernels import GammaKernel, NormalKernel
-from bayessym.exact.pieces import Piece
+from bayessym.exact.one_variable import Summand
+from bayessym.exact.range_splitting import Piece
 from bayessym.exact.series import Series
-from bayessym.exact.single import Summand
 from bayessym.tree.displays import Why
 from bayessym.tree.forms import (
     Between,

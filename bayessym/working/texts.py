@@ -16,8 +16,8 @@ from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Question, Wording
 from bayessym.posterior.queries import Law, resolved
 from bayessym.tree import steps as st
+from bayessym.working.query_notation import notation_of, written_as
 from bayessym.working.sheet import Sheet
-from bayessym.working.statements import notation_of, written_as
 
 
 def text_of(sheet: Sheet, inference: Inference, wording: Wording) -> st.Text:

@@ -9,14 +9,14 @@ from sympy import Expr, Symbol
 
 from bayessym.algebra.events import Pick
 from bayessym.exact.side_conditions import Declined
-from bayessym.posterior.answers import Cell, Outcome, leaves
+from bayessym.posterior.precision import Cell, Outcome, leaves
 from bayessym.posterior.problem import Question
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Table, Tabulated
 from bayessym.tree.forms import Named
-from bayessym.working.boxes import table_cells
+from bayessym.working.final_forms import table_cells
+from bayessym.working.query_notation import written_as
 from bayessym.working.sheet import Sheet
-from bayessym.working.statements import written_as
 
 Key = tuple[Expr, ...]
 

@@ -10,9 +10,9 @@ from bayessym.tree.steps import Solution
 from bayessym.writing import notation
 from bayessym.writing.data_section import data_section, question_list, single_draws
 from bayessym.writing.explain import Explainer
-from bayessym.writing.habit import habit_of
 from bayessym.writing.model_section import give_letters, model_section, name_definitions, name_lists
 from bayessym.writing.names import Names, clean
+from bayessym.writing.number_style import habit_of
 from bayessym.writing.page import Page, Paragraph
 from bayessym.writing.payoffs import name_payoff, show_payoff
 from bayessym.writing.sheet_texts import runs_of

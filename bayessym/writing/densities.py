@@ -9,9 +9,9 @@ from sympy import Expr, S, oo
 
 from bayessym.algebra.events import If
 from bayessym.algebra.rewrite import put
+from bayessym.algebra.simplification import tidy
 from bayessym.algebra.symbols import Column, Label, unknowns
-from bayessym.algebra.tidy import tidy
-from bayessym.distributions import built, continuous, discrete
+from bayessym.distributions import composed, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
 from bayessym.tree.forms import Defined, Form, Frac, plain, plus, raised, times
 from bayessym.writing import operators
@@ -102,16 +102,16 @@ def law_tex(t: Typesetter, dist: Distribution) -> str:
     choices = [value for value in dist.given.values() if type(value) is If and unknowns(value.args[0])]
     if choices:  # a choice between parameters is one between distributions
         return operators.cases(t, [(Raw(unbroken(law_tex(t, one))), event) for one, event in _branches(dist)])
-    if isinstance(dist, built.Improper):
+    if isinstance(dist, composed.Improper):
         ends = f"\\ {t.word('on')}\\ [{t.solid(dist.lower)}, {t.solid(dist.upper)}]" * (dist.support != (-oo, oo))
         return (
             "\\bigl\\{"
             + f"{t.word('mass' if dist.discrete else 'density')} \\propto {t(dist.expr)}{ends}"
             + "\\bigr\\}"
         )
-    if isinstance(dist, built.Shifted):
+    if isinstance(dist, composed.Shifted):
         return f"{t(dist.by)} + {law_tex(t, dist.dist)}"
-    if isinstance(dist, built.Point):
+    if isinstance(dist, composed.Point):
         t.used["point"] = None
         return f"\\delta_{{{t.small(dist.at)}}}"
     if isinstance(dist, discrete.Categorical) and not isinstance(dist.p, dict):
@@ -122,14 +122,14 @@ def law_tex(t: Typesetter, dist: Distribution) -> str:
         spread = t(variance_form(dist)) if isinstance(dist, continuous.Normal) else value_tex(t, dist.cov)
         mean = t(dist.mean) if isinstance(dist.mean, Expr) else operators.matrix(t, [[one] for one in dist.mean])
         return "\\mathcal{N}" + bracketed(f"{mean},{BREAK}\\ {spread}")
-    if isinstance(dist, built.Choice):
+    if isinstance(dist, composed.Choice):
         events = [*dist.p[:-1], None]
         return operators.cases(t, [(Raw(unbroken(law_tex(t, d))), e) for e, d in zip(events, dist.dists, strict=True)])
-    if isinstance(dist, built.Mixture):
+    if isinstance(dist, composed.Mixture):
         is_whole = dist.total is S.One or tidy(plain(dist.total)) == 1 or any(isinstance(w, Defined) for w in dist.p)
         weights = [w if is_whole else Frac(w, dist.total) for w in dist.p]
         return t(plus([times(w, Raw(law_tex(t, one))) for w, one in zip(weights, dist.dists, strict=True)]))
-    if isinstance(dist, built.Truncated):
+    if isinstance(dist, composed.Truncated):
         opening, closing = "(" if dist.lower is -oo else "[", ")" if dist.upper is oo else "]"
         ends = f"{opening}{t.solid(dist.lower)}, {t.solid(dist.upper)}{closing}"
         return f"{law_tex(t, dist.dist)}\\ {BREAK}{t.word('truncated_before')}{ends}{t.word('truncated_after')}"

@@ -12,7 +12,7 @@ from sympy import Rational, S
 
 from bayessym.algebra.events import Event
 from bayessym.distributions.base import Distribution
-from bayessym.distributions.built import Shifted, Truncated
+from bayessym.distributions.composed import Shifted, Truncated
 from bayessym.tree import displays
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Relation, Sign, Solved, Table, Tabulated

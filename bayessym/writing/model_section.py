@@ -15,7 +15,7 @@ from bayessym.algebra.rewrite import put
 from bayessym.algebra.symbols import Column, Letter, Option, Probability, columns, contains, in_order, size, symbols
 from bayessym.algebra.vectors import element, elements, length
 from bayessym.distributions.base import Distribution, leaves
-from bayessym.distributions.built import ITSELF, Improper, Jeffreys
+from bayessym.distributions.composed import ITSELF, Improper, Jeffreys
 from bayessym.distributions.continuous import Normal
 from bayessym.distributions.discrete import Bernoulli, Binomial, Categorical
 from bayessym.distributions.multivariate import Dirichlet

@@ -35,7 +35,7 @@ from bayessym.writing.brackets import (
     elided,
 )
 from bayessym.writing.names import Names, verbatim
-from bayessym.writing.ordering import (
+from bayessym.writing.term_order import (
     common_denominator,
     is_below,
     is_fold,

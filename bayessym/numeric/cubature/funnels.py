@@ -14,7 +14,7 @@ import numpy as np
 
 from bayessym.errors import OutOfReach
 from bayessym.numeric.cubature.integrands import Array, Integrands
-from bayessym.numeric.cubature.summits import Summit, climb
+from bayessym.numeric.cubature.mode_search import Summit, climb
 
 STEP = 0.25  # of the table, in v
 MOST_STEPS = 400  # to each side

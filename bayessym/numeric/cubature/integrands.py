@@ -25,9 +25,9 @@ from bayessym.algebra.special import Sigmoid
 from bayessym.algebra.symbols import Kept, Unknown, contains, parts, size, symbols
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
-from bayessym.numeric import floats
+from bayessym.numeric.arithmetic import doubles
 from bayessym.numeric.cubature.regions import MOST_CELLS, Cell, Range
-from bayessym.numeric.landmarks import SINGULAR, Reading
+from bayessym.numeric.nested.landmarks import SINGULAR, Reading
 
 Array = NDArray[np.float64]
 Balls = NDArray[np.object_]
@@ -100,7 +100,7 @@ class Integrands:
         """Return the variables, the log of the Jacobian, and the size of the numbers that each was made from."""
         x, sizes, log_jacobian = u.copy(), np.abs(u), np.zeros(u.shape[1])
         for j, pair in enumerate(self.ends):
-            lower, upper = (floats.run(end, self.parameters, x[:j])[0] if end else None for end in pair)
+            lower, upper = (doubles.run(end, self.parameters, x[:j])[0] if end else None for end in pair)
             if lower is None or upper is None:
                 if (end := lower if upper is None else upper) is None:
                     continue
@@ -116,7 +116,7 @@ class Integrands:
     def height(self, u: Array, tape: Tape | None = None) -> Array:
         """Return log w, or the log of a probe, with minus infinity where it has no finite value."""
         x, log_jacobian, _ = self.points(u)
-        heights = floats.run(tape or self.weight, self.parameters, x)[0] + log_jacobian
+        heights = doubles.run(tape or self.weight, self.parameters, x)[0] + log_jacobian
         return np.where(np.isfinite(heights), heights, -np.inf)
 
     def greatest_height(self, u: Array) -> float:
@@ -128,21 +128,21 @@ class Integrands:
 
     def __call__(self, u: Array) -> Values:
         x, log_jacobian, _ = self.points(u)
-        rows = floats.run(self.whole, self.parameters, x)
+        rows = doubles.run(self.whole, self.parameters, x)
         return Values(rows[0] + log_jacobian, rows[1 : 1 + self.count], np.copysign(1.0, rows[1 + self.count :]))
 
     def with_pole(self, u: Array) -> int | None:
         """Return an integrand with a divisor that takes both signs among some points. Its mass there may be slight."""
         x = self.points(u)[0]
         for k, tape in enumerate(self.singular):
-            forms = floats.run(tape, self.parameters, x)
+            forms = doubles.run(tape, self.parameters, x)
             if ((forms > 0).any(axis=1) & (forms < 0).any(axis=1)).any():
                 return k
         return None
 
     def sharpness(self, u: Array) -> float:
         """Return the largest second difference of a bump, from a centre and then points in opposite pairs about it."""
-        logs = floats.run(self.bumps, self.parameters, self.points(u)[0])
+        logs = doubles.run(self.bumps, self.parameters, self.points(u)[0])
         forth, back = np.split(logs[:, 1:] - logs[:, :1], 2, axis=1)
         return float(np.nan_to_num(np.abs(forth + back)).max(initial=0.0))
 
@@ -152,7 +152,7 @@ class Integrands:
         Doubles are held against balls, at points that are moved by as much as rounding may have moved them.
         """
         x, _, sizes = self.points(u)
-        rows = floats.run(self.whole, self.parameters, x)
+        rows = doubles.run(self.whole, self.parameters, x)
         moves = EPSILON * sizes * np.random.default_rng(0).choice([-1.0, 1.0], size=x.shape)
         errors = np.zeros((1 + self.count, u.shape[1]))
         with precision(CHECK_BITS + BITS_A_STEP * self.exact.height * ("take" in self.exact.names)):
@@ -180,7 +180,7 @@ def integrands_of(
         raise OutOfReach("the integrand oscillates, so that its peaks cannot all be found")
     multipliers = [_quotient(cell.integrands[k], factors) for k in chosen]
     signed = [product(pair for pair in powers(g) if _may_be_negative(*pair)) for g in multipliers]
-    logs = [floats.logarithm(g) for g in multipliers]
+    logs = [doubles.logarithm(g) for g in multipliers]
     ends = tuple(
         (_end(each.lower, inputs[: len(parameters) + j]), _end(each.upper, inputs[: len(parameters) + j]))
         for j, each in enumerate(cell.ranges)
@@ -189,7 +189,7 @@ def integrands_of(
     poles = [_singular(cell.integrands[k], g, frozenset(over)) for k, g in zip(chosen, multipliers, strict=True)]
     forms = [Tape(some, inputs) for some in poles]
     for weight in _terms(factors):
-        log_weight = floats.with_matrix_products(floats.logarithm(weight))
+        log_weight = doubles.with_matrix_products(doubles.logarithm(weight))
         tapes = Tape([log_weight], inputs), Tape([log_weight, *logs, *signed], inputs)
         is_concave = is_flat and is_log_concave(weight, frozenset(over))
         exact, bumps = Tape([weight, *multipliers], inputs), Tape(_bumps(weight, frozenset(over)), inputs)
@@ -198,7 +198,7 @@ def integrands_of(
             *((k, log_weight, g) for k, g in enumerate(multipliers)),
         ]
         probes = [
-            Probe(owner, Tape([log_rest + floats.with_matrix_products(floats.logarithm(probe))], inputs))
+            Probe(owner, Tape([log_rest + doubles.with_matrix_products(doubles.logarithm(probe))], inputs))
             for owner, log_rest, expr in owned
             for probe in dict.fromkeys(_probes(expr, frozenset(over)))
         ]

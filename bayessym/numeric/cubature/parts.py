@@ -17,7 +17,7 @@ from bayessym.errors import OutOfReach
 from bayessym.numeric.cubature.funnels import Funnel, straightened
 from bayessym.numeric.cubature.integrands import Array, Integrands, Values
 from bayessym.numeric.cubature.lattice import COARSEST, Flood, Lattice, nodes_of, step_for
-from bayessym.numeric.cubature.summits import STEPS, Summit, climb, summits
+from bayessym.numeric.cubature.mode_search import STEPS, Summit, climb, summits
 from bayessym.numeric.cubature.transport import Transport, fitted, fitted_in_order
 
 NEGLIGIBLE = 60.0  # the nats below the heaviest at which a mode is left out, in every integrand. It bears on truth

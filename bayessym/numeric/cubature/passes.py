@@ -12,9 +12,9 @@ from bayessym.algebra.special import Area
 from bayessym.algebra.symbols import Unknown
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.numeric.budget import Progress, TooManyDigits
-from bayessym.numeric.cubature.engine import LatticeRules, Singular
+from bayessym.numeric.cubature.driver import LatticeRules, Singular
 from bayessym.numeric.engines import Result
-from bayessym.numeric.frames import Suspected
+from bayessym.numeric.nested.frames import Suspected
 
 # The integrands in terms of some parameters, those parameters, and what each of them stands for.
 Parametrised = tuple[list[Expr], list[Symbol], list[Expr]]

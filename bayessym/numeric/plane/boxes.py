@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayessym.numeric import intervals as iv
-from bayessym.numeric.ceilings import centres_of
-from bayessym.numeric.cover import NARROWEST, Counts, inner_cuts, upper_log, upper_sum
-from bayessym.numeric.intervals import Doubles, Interval, Truths
-from bayessym.numeric.pieces import Unproved
+from bayessym.numeric.arithmetic import intervals as iv
+from bayessym.numeric.arithmetic.intervals import Doubles, Interval, Truths
+from bayessym.numeric.proofs.cover import NARROWEST, Counts, inner_cuts, upper_log, upper_sum
+from bayessym.numeric.proofs.pieces import Unproved
+from bayessym.numeric.proofs.upper_bounds import centres_of
 
 
 class TooFine(Unproved):

@@ -18,13 +18,13 @@ from flint import arb, arb_mat
 
 from bayessym.algebra import balls
 from bayessym.algebra.balls import ONE, ZERO, precision, whole_limbs, widened
-from bayessym.numeric import intervals as iv
-from bayessym.numeric.cover import LOG_RHO, Goal, upper_sum
-from bayessym.numeric.intervals import Doubles
-from bayessym.numeric.pieces import Balls
+from bayessym.numeric.arithmetic import intervals as iv
+from bayessym.numeric.arithmetic.intervals import Doubles
 from bayessym.numeric.plane.patches import Side
 from bayessym.numeric.plane.tile_sums import TiledIntegral, TiledPatch
-from bayessym.numeric.proof import total_of
+from bayessym.numeric.proofs.cover import LOG_RHO, Goal, upper_sum
+from bayessym.numeric.proofs.pieces import Balls
+from bayessym.numeric.proofs.single_integral import total_of
 
 # A tile's scale is its area times (32/15) M/(ρ² - 1). Times this, it is its area times 4 M/(ρ - 1).
 LOG_FACTOR = np.log(15 / 8 * (np.exp(LOG_RHO) + 1)) + iv.TAILS

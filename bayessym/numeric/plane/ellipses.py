@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayessym.numeric import discs
-from bayessym.numeric import intervals as iv
-from bayessym.numeric.ceilings import Ceilings, centres_of
-from bayessym.numeric.cover import STRETCHES
-from bayessym.numeric.intervals import Doubles, Interval
+from bayessym.numeric.arithmetic import discs
+from bayessym.numeric.arithmetic import intervals as iv
+from bayessym.numeric.arithmetic.intervals import Doubles, Interval
+from bayessym.numeric.proofs.cover import STRETCHES
+from bayessym.numeric.proofs.upper_bounds import Ceilings, centres_of
 
 # Only speed and reach depend on these.
 SLABS, ARCS = 4, 20  # into which a side is parted, and half a rim

@@ -24,11 +24,13 @@ from bayessym.algebra.rows import Each
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
 from bayessym.algebra.tape import Times
 from bayessym.errors import Refusal
-from bayessym.numeric.breaks import order
-from bayessym.numeric.charts import Chart, End
-from bayessym.numeric.frames import Frame
-from bayessym.numeric.landmarks import SINGULAR
-from bayessym.numeric.pieces import (
+from bayessym.numeric.nested.breakpoints import order
+from bayessym.numeric.nested.charts import Chart, End
+from bayessym.numeric.nested.frames import Frame
+from bayessym.numeric.nested.landmarks import SINGULAR
+from bayessym.numeric.nested.plan import Level
+from bayessym.numeric.nested.slices import Slice
+from bayessym.numeric.proofs.pieces import (
     BITS,
     BLURRED,
     Piece,
@@ -42,8 +44,6 @@ from bayessym.numeric.pieces import (
     require_known_edges,
     round_origin,
 )
-from bayessym.numeric.plan import Level
-from bayessym.numeric.slices import Slice
 
 # Only speed and reach depend on these.
 RIDGE = 1.2  # a ridge is sheared away if it moves so many inner widths in one outer width

@@ -11,20 +11,20 @@ from flint import arb
 
 from bayessym.algebra.balls import ZERO, log2, pack, precision, widened
 from bayessym.errors import Refusal
-from bayessym.numeric.ceilings import log_sizes
-from bayessym.numeric.cover import SHARE, Counts, Goal
-from bayessym.numeric.frames import Frame
-from bayessym.numeric.intervals import Doubles
-from bayessym.numeric.jets import NoEnclosure
-from bayessym.numeric.panels import LN2
-from bayessym.numeric.pieces import Unproved
+from bayessym.numeric.arithmetic.intervals import Doubles
+from bayessym.numeric.arithmetic.jets import NoEnclosure
+from bayessym.numeric.nested.frames import Frame
+from bayessym.numeric.nested.panel_rules import LN2
+from bayessym.numeric.nested.slices import Slice, added
 from bayessym.numeric.plane.boxes import TooFine
-from bayessym.numeric.plane.grids import Separated
 from bayessym.numeric.plane.memory import Grid, Memory, Sheet
 from bayessym.numeric.plane.patches import Patch, patches
+from bayessym.numeric.plane.product_rules import Separated
 from bayessym.numeric.plane.tiles import Tiling, tilings
-from bayessym.numeric.proof import total_of
-from bayessym.numeric.slices import Slice, added
+from bayessym.numeric.proofs.cover import SHARE, Counts, Goal
+from bayessym.numeric.proofs.pieces import Unproved
+from bayessym.numeric.proofs.single_integral import total_of
+from bayessym.numeric.proofs.upper_bounds import log_sizes
 
 ENDS_BITS = 4096  # two ends that agree to so many bits are one
 # Only speed and reach depend on the rest.

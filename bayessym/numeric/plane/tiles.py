@@ -15,9 +15,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayessym.numeric import intervals as iv
-from bayessym.numeric.ceilings import Ceilings
-from bayessym.numeric.cover import (
+from bayessym.numeric.arithmetic import intervals as iv
+from bayessym.numeric.arithmetic.intervals import Doubles, Interval, Truths
+from bayessym.numeric.nested.frames import Frame
+from bayessym.numeric.plane.boxes import Boxes, TooFine, extended, joined, products, split
+from bayessym.numeric.plane.ellipses import on_polydiscs, on_rims
+from bayessym.numeric.plane.patches import Integrands, Patch, Side
+from bayessym.numeric.plane.tail_cutoffs import Extent, Tail, bound_outskirts
+from bayessym.numeric.proofs.cover import (
     LOG_FACTOR,
     LOG_RHO,
     MARGIN,
@@ -30,14 +35,9 @@ from bayessym.numeric.cover import (
     upper_log,
     upper_sum,
 )
-from bayessym.numeric.frames import Frame
-from bayessym.numeric.intervals import Doubles, Interval, Truths
-from bayessym.numeric.log_terms import formula
-from bayessym.numeric.pieces import Piece, Unproved
-from bayessym.numeric.plane.boxes import Boxes, TooFine, extended, joined, products, split
-from bayessym.numeric.plane.ellipses import on_polydiscs, on_rims
-from bayessym.numeric.plane.outskirts import Extent, Tail, bound_outskirts
-from bayessym.numeric.plane.patches import Integrands, Patch, Side
+from bayessym.numeric.proofs.log_terms import formula
+from bayessym.numeric.proofs.pieces import Piece, Unproved
+from bayessym.numeric.proofs.upper_bounds import Ceilings
 
 # Only speed and reach depend on these.
 FLANKS = (3.0, 8.0, 16.0)  # where the first cuts are, in widths from a peak

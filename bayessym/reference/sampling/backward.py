@@ -24,11 +24,11 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.errors import Divergent, OutOfReach
 from bayessym.exact.counts import pinned
 from bayessym.exact.dirac import at_roots
-from bayessym.exact.eliminate import Eliminator, split
-from bayessym.exact.naming import name_of
+from bayessym.exact.family_recognition import name_of
+from bayessym.exact.integrator import Eliminator, split
+from bayessym.exact.one_variable import by_kernels
+from bayessym.exact.rule_steps import Solution, Substitution, Task, Unknowns
 from bayessym.exact.side_conditions import Declined
-from bayessym.exact.single import by_kernels
-from bayessym.exact.steps import Solution, Substitution, Task, Unknowns
 from bayessym.model.factors import Factor
 from bayessym.reference.sampling.batch import Batch, choose, rows_by
 from bayessym.reference.sampling.finite_draws import draw_finite

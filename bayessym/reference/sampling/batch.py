@@ -13,16 +13,16 @@ from sympy import Dummy, Expr, S, Symbol
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import Event, Pick
+from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rational import tabulate
 from bayessym.algebra.rewrite import put
 from bayessym.algebra.signs import settle
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 from bayessym.model.variables import combinations, domain
+from bayessym.numeric.arithmetic.doubles import OPERATIONS, logarithm
 from bayessym.numeric.evaluate import Numerics
-from bayessym.numeric.floats import OPERATIONS, logarithm
 from bayessym.numeric.pending import outermost, replaced
 
 Array = NDArray[Any]  # of doubles, whole numbers or labels

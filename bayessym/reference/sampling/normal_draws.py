@@ -11,13 +11,13 @@ from numpy.random import Generator
 from sympy import Expr, S, oo
 
 from bayessym.algebra.balls import precision
-from bayessym.algebra.elimination import ldl
+from bayessym.algebra.ldl import ldl
 from bayessym.algebra.rewrite import degree, powers
 from bayessym.algebra.symbols import Unknown, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.exact.gaussian import Form, form_of
+from bayessym.exact.rule_steps import Unknowns
 from bayessym.exact.side_conditions import Declined
-from bayessym.exact.steps import Unknowns
 from bayessym.model.factors import Factor
 from bayessym.reference.sampling.batch import Array, Batch
 

@@ -22,7 +22,7 @@ from bayessym.algebra.balls import precision
 from bayessym.algebra.symbols import Unknown, symbols
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
-from bayessym.numeric.floats import OPERATIONS, logarithm
+from bayessym.numeric.arithmetic.doubles import OPERATIONS, logarithm
 from bayessym.numeric.pending import outermost
 from bayessym.reference.sampling.batch import BLOCK_CELLS, Array, Batch
 from bayessym.reference.sampling.proposals import Proposal, fit

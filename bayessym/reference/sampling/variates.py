@@ -12,13 +12,13 @@ from sympy import Expr, S, exp, oo, sqrt
 
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.symbols import Unknown, symbols
-from bayessym.distributions import built
+from bayessym.distributions import composed
 from bayessym.distributions.base import Distribution, Range
 from bayessym.exact.beta_kernels import BetaKernel, RatioKernel, StudentKernel
 from bayessym.exact.kernel_base import Kernel
 from bayessym.exact.kernels import ExponentialKernel, GammaKernel, NormalKernel, PowerKernel
+from bayessym.exact.one_variable import Summand
 from bayessym.exact.side_conditions import Declined
-from bayessym.exact.single import Summand
 from bayessym.reference.sampling.batch import Array, Batch, choose, rows_by
 
 LEAST_SHARE = 1e-8  # of a tail, that a range must hold for the difference of two cdfs to resolve it
@@ -75,16 +75,16 @@ COUNTED = {"binom": 1, "betabinom": 1, "randint": 2, "hypergeom": 3}  # how many
 
 def from_family(dist: Distribution, batch: Batch, random: Generator, within: Sequence[Range] = ()) -> Array:
     """Draw from a distribution of real numbers, kept to some ranges. Raise `Declined` if it has no generator."""
-    if isinstance(dist, built.Truncated):
+    if isinstance(dist, composed.Truncated):
         return from_family(dist.dist, batch, random, [*within, Range(dist.lower, dist.upper)])
-    if isinstance(dist, built.Mixture):
+    if isinstance(dist, composed.Mixture):
         return _from_mixture(dist, batch, random, within)
-    if isinstance(dist, built.Shifted):
+    if isinstance(dist, composed.Shifted):
         moved = [region.map(lambda end: end - dist.by) for region in within]
         return from_family(dist.dist, batch, random, moved) + batch(dist.by)
-    if isinstance(dist, built.Point | built.Determined | built.WholePart) and not within:
-        values = batch(dist.at if isinstance(dist, built.Point) else dist.expr) + np.zeros(batch.size)
-        return np.floor(values) if isinstance(dist, built.WholePart) else values
+    if isinstance(dist, composed.Point | composed.Determined | composed.WholePart) and not within:
+        values = batch(dist.at if isinstance(dist, composed.Point) else dist.expr) + np.zeros(batch.size)
+        return np.floor(values) if isinstance(dist, composed.WholePart) else values
     if dist.values is not None and not within:
         listed = np.array([batch.constant(value) for value in dist.values])
         return listed[choose([batch(dist.density(value), log=True) for value in dist.values], batch.size, random)]
@@ -94,10 +94,10 @@ def from_family(dist: Distribution, batch: Batch, random: Generator, within: Seq
     return _standard(STANDARDS[type(dist).__name__](dist), ends, batch, random)
 
 
-def _from_mixture(mixture: built.Mixture, batch: Batch, random: Generator, within: Sequence[Range]) -> Array:
+def _from_mixture(mixture: composed.Mixture, batch: Batch, random: Generator, within: Sequence[Range]) -> Array:
     def weight(own: Expr, dist: Distribution) -> Array:
         for region in within[1:]:
-            dist = built.Truncated(dist, region.lower, region.upper)
+            dist = composed.Truncated(dist, region.lower, region.upper)
             own *= dist.mass
         return batch(own * dist.probability(within[0]) if within and own != 0 else own, log=True)
 

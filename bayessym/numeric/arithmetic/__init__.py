@@ -1,0 +1,1 @@
+"""The number systems that a tape runs on, besides Arb's balls."""

@@ -1,0 +1,1 @@
+"""Showing that an integral has no hidden mass or pole, or that it diverges."""

@@ -1,0 +1,1 @@
+"""Single integrals and sums with proved errors. docs/proofs.md has the argument."""

@@ -1,0 +1,1 @@
+"""Roots, maxima and shortest intervals in numbers."""

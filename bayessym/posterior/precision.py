@@ -1,0 +1,319 @@
+"""Turning the results of queries into answers whose every digit has been earned."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from flint import arb
+from sympy import Expr, Mul, oo
+
+from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
+from bayessym.algebra.events import TRUE, AtMost, Equal, Less, Not, conjuncts, is_numeric
+from bayessym.algebra.guards import plain_condition
+from bayessym.algebra.hazards import hazards
+from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.signs import assuming, nonnegative, settle
+from bayessym.algebra.simplification import tidy
+from bayessym.algebra.special import Area
+from bayessym.algebra.symbols import UNDEFINED, Label, columns, contains, in_order, symbols, unknowns
+from bayessym.algebra.vectors import elements
+from bayessym.distributions.base import Distribution
+from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
+from bayessym.exact.rule_steps import Quadrature
+from bayessym.model.likelihood import missing_from_summary
+from bayessym.model.variables import is_discrete, with_numbers
+from bayessym.numeric.engines import PILOT
+from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.nested.frames import Exhausted
+from bayessym.numeric.pending import Implicit, nesting, outermost
+from bayessym.posterior import few_digits
+from bayessym.posterior.conditions import nonzero_provisos, real_provisos, strongest
+from bayessym.posterior.convergence import require_numeric_integrals
+from bayessym.posterior.inference import Inference
+from bayessym.posterior.jumps import require_clear_inside, require_clear_outside
+from bayessym.posterior.moments import no_moment
+from bayessym.posterior.queries import QUERIES, Asked, Law, Work, complemented, resolved, works_in
+
+GUARD = 2.0  # the error is at most a hundredth of the last digit
+POSITIVE_DIGITS = 400  # how far single integrals are taken for a result that may not be called zero; speed, not truth
+NOT_REAL = "the result is undefined: it divides by zero, or takes the log or root of what has none"
+NO_VALUE = "the formula that was found for this result cannot be evaluated"
+
+
+@dataclass(eq=False)
+class Cell:
+    """One number, formula or label. `formula` is in terms of queries, and `expr` has their results put in."""
+
+    formula: Expr
+    expr: Expr
+    ball: arb | None = None
+    digits: float = 0.0  # what its integrals need
+    in_doubles: bool = False
+    proved: bool = True  # whether the radius of `ball` is a bound, and not an estimate
+
+    @property
+    def is_zero(self) -> bool:
+        return self.ball is not None and self.ball.contains(0)
+
+
+Results: TypeAlias = Cell | Law | list["Results"] | dict[Expr, "Results"]
+
+
+@dataclass(eq=False)
+class Outcome:
+    """What became of one question: a cell, a law, or lists and tables of those; or else a refusal."""
+
+    result: Any = None
+    refusal: Refusal | None = None
+    works: list[Work] = field(default_factory=list)
+    conditions: list[Expr] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, result: Any) -> Outcome:
+        works = ([leaf.work] if isinstance(leaf, Law) else works_in(leaf.formula) for leaf in leaves(result))
+        return cls(result, works=list(dict.fromkeys(work for some in works for work in some)))
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [leaf for leaf in leaves(self.result) if isinstance(leaf, Cell)]
+
+
+def leaves(result: Any) -> Iterator[Any]:
+    if isinstance(result, dict | list):
+        for item in result.values() if isinstance(result, dict) else result:
+            yield from leaves(item)
+    elif result is not None:
+        yield result
+
+
+def shaped(result: Any, change: Callable[[Any], Any], key: Callable[[Any], Any] = lambda k: k) -> Any:
+    """Apply a change to each leaf of nested lists and tables."""
+    if isinstance(result, dict):
+        return {key(k): shaped(item, change, key) for k, item in result.items()}
+    return [shaped(item, change, key) for item in result] if isinstance(result, list) else change(result)
+
+
+def _cell(inference: Inference, value: Any) -> Any:
+    if isinstance(value, Law):
+        return value
+    if isinstance(value, Distribution) or not isinstance(value, Expr):
+        raise InputError("a question asks for numbers, such as mean(x) or P(x > 2)")
+    if columns(value):
+        return [_cell(inference, item) for item in elements(value)]
+    if held := in_order(unknowns(value)):
+        raise InputError(
+            f"{held[0].name} is random, so ask something about it, "
+            f"such as mean({held[0].name}) or posterior({held[0].name})"
+        )
+    formula = complemented(value)
+    return Cell(formula, resolved(inference.stated.convert(formula)))
+
+
+def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outcome:
+    """Do the exact part of a question. A result is simplified under its own stated conditions, and no others."""
+    try:
+        result = shaped(question(inference), lambda value: _cell(inference, value))
+    except Refusal as refusal:
+        return Outcome(refusal=refusal)
+    found = Outcome.of(result)
+    assumed = (event for event in inference.stated.assumptions if event not in inference.setting.provisos)
+    stated = [part for event in assumed for part in conjuncts(inference.stated.convert(event))]
+    chosen_if = () if any(work.name == "for" for work in found.works) else inference.setting.provisos
+    events = [*chosen_if, *(event for work in found.works for event in work.conditions)]
+    needed = list(dict.fromkeys(event for event in events if event not in stated))
+    with assuming([*stated, *needed], afresh=True):
+        for cell in (cell for cell in found.cells if not isinstance(cell.expr, Label)):
+            cell.expr = tidy(settle(cell.expr) if symbols(cell.expr) else cell.expr)
+            needed += [event for event in dict.fromkeys(_provisos_of(cell)) if event not in needed]
+    with assuming(stated, afresh=True):
+        found.conditions = strongest([event for event in needed if settle(event) is not TRUE])
+    for leaf in leaves(result):
+        expr = leaf.density if isinstance(leaf, Law) else leaf.expr
+        if missing := missing_from_summary(expr):
+            found.refusal = OutOfReach(f"a summary is not sufficient for this question: {missing}")
+        elif contains(expr, Implicit) and isinstance(leaf, Cell) and not is_numeric(expr):
+            found.refusal = OutOfReach("this has no closed form while symbols remain; give them numbers")
+        elif contains(expr, UNDEFINED) or not {oo, -oo}.isdisjoint(Mul.make_args(expr)):
+            found.refusal = OutOfReach(NO_VALUE) if _has_failed(leaf) else Refusal(NOT_REAL, "undefined")
+    formulas = (leaf.density if isinstance(leaf, Law) else leaf.expr for leaf in leaves(result))
+    try:
+        inference.setting.require_chosen(frozenset().union(*map(symbols, (*formulas, *found.conditions))))
+    except Refusal as refusal:
+        found.refusal = refusal
+    return found
+
+
+def _provisos_of(cell: Cell) -> Iterator[Expr]:
+    """What the arithmetic on a question's results needs of the symbols, and then what its final formula does."""
+    for hazard in hazards(cell.formula) if symbols(cell.expr) else ():
+        event = settle(resolved(hazard.event))
+        if isinstance(event, Equal):
+            yield from nonzero_provisos(event.gap)
+        elif isinstance(event, Less | AtMost) and symbols(event) and not contains(event, Area):
+            yield plain_condition(Not(event))
+    yield from real_provisos(cell.expr)
+
+
+def _has_failed(leaf: Cell | Law) -> bool:
+    """Whether a query's own formula has no value. What was asked is real, so that is a failure of the method."""
+    if isinstance(leaf, Law):
+        return True
+    return any(contains(x.value, UNDEFINED) for x in symbols(leaf.formula) if isinstance(x, Asked))
+
+
+def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
+    """Give every numeric cell a ball that is good to `digits`, raising the precision where results cancel."""
+    goal = digits + GUARD
+    live = [
+        (found, cell)
+        for found in outcomes
+        if not found.refusal
+        for cell in found.cells
+        if is_numeric(cell.expr) and not isinstance(cell.expr, Label)
+    ]
+    for _, cell in live:
+        cell.digits = goal + 0.5
+    for found in outcomes:
+        for cell in (cell for cell in found.cells if not is_numeric(cell.expr)):
+            _attempt(found, require_numeric_integrals, numerics, cell.expr)
+    for _, cell in live:
+        cell.in_doubles = few_digits.begins_roughly(numerics, cell)
+    _pilot(numerics, [(found, cell) for found, cell in live if _nesting(cell) > 1 and not cell.in_doubles])
+    while live := [(found, cell) for found, cell in live if not found.refusal and cell.ball is None]:
+        wanted: dict[Expr, float] = {}
+        for _, cell in live:
+            wanted.update({node: max(cell.digits, wanted.get(node, 0.0)) for node in outermost(cell.expr)})
+        numerics.prepare(wanted)
+        for found, cell in live:
+            _attempt(found, _advance, numerics, cell, goal)
+    few_digits.advise(outcomes, digits)
+    for found in outcomes:
+        _confirm(found)
+        if found.refusal and found.refusal.cause == "reach":
+            found.refusal = _with_budgets(found.refusal, found.works)
+
+
+def _nesting(cell: Cell) -> int:
+    return max(map(nesting, outermost(cell.expr, Area)), default=0)
+
+
+def _pilot(numerics: Numerics, cells: Sequence[tuple[Outcome, Cell]]) -> None:
+    """Before long integrals, refuse what is past the limit of work, and see in a cheap pass how many digits cancel."""
+    for found, cell in cells:
+        for area in outermost(cell.expr, Area):
+            if nesting(area) > 2:
+                _attempt(found, numerics.quadrature.afford, [area], cell.digits)
+    cells = [(found, cell) for found, cell in cells if not found.refusal and not contains(cell.expr, Implicit)]
+    cells = [(found, cell) for found, cell in cells if cell.digits > 2 * PILOT]
+    with numerics.quadrature.aiming(max((cell.digits for _, cell in cells), default=0.0)):
+        numerics.prepare({area: PILOT for _, cell in cells for area in outermost(cell.expr)})
+    for found, cell in cells:
+        if (ball := _attempt(found, numerics.ball, cell.expr, PILOT)) is not None:
+            cell.digits += min(max(PILOT - _earned(ball) + 0.3, 0.0), PILOT + 2)
+
+
+def _earned(ball: arb) -> float:
+    if not ball.is_finite() or ball.contains(0):
+        return math.inf if ball.is_zero() else 0.0
+    bits = log2(ball) - log2(ball.rad()) if abs(log2(ball)) < 1e12 else ball.rel_accuracy_bits()
+    return bits * math.log10(2)
+
+
+def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
+    if cell.expr.is_Rational:
+        with precision(whole_limbs(4 * goal + 64)):
+            cell.ball = arb(to_flint(cell.expr))
+        return
+    result = numerics.result(cell.expr, cell.digits)
+    ball, cell.proved = result.ball, result.proved
+    # A result is called zero only after a look at several times the digits, or at twice where that is far more work.
+    earned, most = _earned(ball), 3 * goal + 5 if _nesting(cell) < 2 else 2 * goal + 10
+    if (is_positive := _is_positive(cell.formula)) and _nesting(cell) == 1 and not contains(cell.expr, Implicit):
+        most = max(most, POSITIVE_DIGITS)
+    if earned >= goal:
+        cell.ball = ball
+    elif (reached := numerics.reached(cell.expr)) and (more := few_digits.next_digits(reached, earned, goal)):
+        cell.digits = more
+    elif earned > 0 and cell.digits < 2 * most:
+        cell.digits += goal - earned + 1
+    elif cell.digits < most and outermost(cell.expr) and not reached:
+        cell.digits = min(max(cell.digits + goal + 8, 1.5 * cell.digits), most)
+    elif not ball.is_finite():
+        events = (resolved(with_numbers(hazard.event)) for hazard in hazards(cell.formula))
+        if any(numerics.ball(event, cell.digits) == 1 for event in events):
+            raise Refusal(NOT_REAL, "undefined")
+        raise OutOfReach(NO_VALUE)
+    elif earned > 0 or is_positive:
+        raise OutOfReach("too many digits cancel in this result for the rest to be found")
+    else:
+        require_clear_outside(numerics, cell.expr, cell.digits)
+        cell.ball = ZERO + arb(0, ball.abs_upper())
+    if cell.ball is not None:
+        require_clear_inside(numerics, cell.expr, cell.digits)
+
+
+def _is_positive(formula: Expr) -> bool:
+    """Whether a result is of a kind that is positive unless it is exactly zero, so that "about 0" would mislead."""
+    if isinstance(formula, Asked):
+        work = formula.work
+        if work.name in ("for", "entropy") and work.definition is not None:
+            return _is_positive(work.definition) or work.name == "entropy" and all(map(is_discrete, work.args))
+        if work.name in ("entropy", "mean"):
+            return is_discrete(work.args[0]) if work.name == "entropy" else nonnegative(work.args[0])
+        return work.name in ("P", "cdf", "pdf", "pmf", "posterior", "evidence", "var", "sd", "kl", "information")
+    if formula.is_Add or formula.is_Mul:
+        return all(arg.is_positive or _is_positive(arg) for arg in formula.args)
+    return formula.is_Pow and _is_positive(formula.args[0])
+
+
+def _attempt(found: Outcome, action: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return None if found.refusal else action(*args)
+    except Refusal as refusal:
+        found.refusal = refusal
+        return None
+
+
+def _confirm(found: Outcome) -> None:
+    """An answer stands only if the posterior exists, and a refusal names the posterior's own fault first."""
+    refusal, works = found.refusal, [one for work in found.works for one in work.with_inner]
+    shown = refusal if isinstance(refusal, Divergent) and refusal.cause != "reach" else None  # not merely suspected
+    try:
+        for inference in dict.fromkeys(work.inference for work in works if QUERIES[work.name].needs_posterior):
+            if shown and all(work.name in ("P", "cdf") for work in works):
+                raise inference.improper(shown.culprit)  # the integral over an event is part of the evidence
+            if isinstance(refusal, Divergent):
+                inference.check_finite()
+            elif not isinstance(refusal, Exhausted):
+                inference.check()
+    except Refusal as fault:
+        found.refusal = refusal if refusal and refusal.cause == fault.cause == "reach" else fault
+        return
+    what = next((work.ledger.notes["moment"] for work in works if "moment" in work.ledger.notes), None)
+    if not shown:
+        return
+    if what is None and any(work.name == "pdf" for work in found.works):
+        found.refusal = Refusal("the density is infinite at this point", "undefined")
+    else:
+        found.refusal = no_moment(what or "this value", shown.unless)
+
+
+def _with_budgets(refusal: Refusal, works: Sequence[Work]) -> Refusal:
+    """Where an exact rule stopped at a limit before quadrature failed, the refusal names that limit too."""
+    steps = (step for work in works for average in work.ledger.averages for step in average.solution.all_steps())
+    budgets = dict.fromkeys(budget for step in steps if isinstance(step, Quadrature) for budget in step.budgets)
+    if not budgets:
+        return refusal
+    return OutOfReach(f"{refusal.message}. An exact rule had stopped at its limit of {', or of '.join(budgets)}")
+
+
+def method(cell: Cell) -> str:
+    pending = outermost(cell.expr)
+    if not pending or not is_numeric(cell.expr):
+        return "exact"
+    works = (one for work in works_in(cell.formula) for one in work.with_inner)
+    used = (average.solution.value for work in works for average in work.ledger.averages)
+    return "quadrature" if any(contains(value, Area) for value in (cell.expr, *used)) else "root"

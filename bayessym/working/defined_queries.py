@@ -1,0 +1,248 @@
+"""Queries that are defined through others: the definition, the working of its parts, and their values put in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from sympy import Add, Expr, S, exp, factor_terms, log
+
+from bayessym.algebra.events import Equal, Event, Not, Pick, is_numeric
+from bayessym.algebra.rewrite import put
+from bayessym.algebra.signs import settle
+from bayessym.algebra.simplification import tidy
+from bayessym.algebra.symbols import Label, contains, size, unknowns
+from bayessym.model.variables import with_numbers
+from bayessym.posterior import queries as solver
+from bayessym.posterior.entropy import log_of
+from bayessym.posterior.queries import Asked, Work
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain
+from bayessym.tree.forms import (
+    Derivative,
+    Filled,
+    Form,
+    Frac,
+    Given,
+    Mean,
+    Named,
+    Observed,
+    Query,
+    Times,
+    applied,
+    as_equation,
+    defined,
+    plain,
+    plus,
+    times,
+)
+from bayessym.working import general
+from bayessym.working.approximation import approximate, laplace
+from bayessym.working.conclusions import leads_to
+from bayessym.working.finite import keys_of, likelihoods_of, table_of
+from bayessym.working.formulas import split_support
+from bayessym.working.legibility import MOST_TERMS, fits, fitting
+from bayessym.working.query_notation import asked_in, notation_of, plain_notation, seen_in, subjects_of, written_as
+from bayessym.working.sheet import Found, Sheet
+from bayessym.working.variable_order import is_finite
+from bayessym.working.variances import arithmetic
+
+Worker = Callable[[Sheet, Asked], Found]
+
+
+def put_in(sheet: Sheet, chain: Chain, formula: Expr, result: Expr, work: Worker) -> Chain:
+    """Work each query in a formula, and add the line in which their values stand."""
+    asked = asked_in(formula)
+    formula = with_numbers(formula) if is_numeric(result) else formula
+
+    def filled(*values: Form) -> Form:
+        return Filled(formula, dict(zip(asked, values, strict=True)))
+
+    values = [sheet.show(work(sheet, x)).form for x in asked]
+    numbers = [with_numbers(x.value) for x in asked]
+    if is_numeric(result) and all(is_numeric(n) and not isinstance(n, Label) for n in numbers):
+        values = sheet.enough_digits(numbers, filled, result)
+    return chain.eq(filled(*values)) if fits(filled(*values)) else chain
+
+
+def by_definition(sheet: Sheet, asked: Asked, work: Worker) -> Found:
+    own, left = asked.work, notation_of(sheet, asked.work, asked.part)
+    if own.name == "limit":
+        return _limit(sheet, asked, work)
+    if own.name == "evidence":
+        return laplace(sheet, asked)
+    formula, at = own.ledger.notes.get("formula", (own.definition, None))
+    if own.name == "for" or isinstance(formula, Pick):  # only its parts need working
+        found = [sheet.show(work(sheet, x)) for x in asked_in(formula)]
+        if isinstance(formula, Pick) and own.name != "entropy":
+            sheet.looks.setdefault(asked.value, left)
+        return found[0] if formula.is_Symbol and found else Found(left, asked.value, left)
+    if own.name == "fisher":
+        return _information(sheet, asked, formula, at, work)
+    if own.name == "bayes_factor":
+        return sheet.attempt(lambda: _by_likelihoods(sheet, asked)) or _by_odds(sheet, asked, work)
+    for law in (arg for arg in own.args if isinstance(arg, solver.Law)):
+        _derive(sheet, law)
+    if own.name == "entropy" and len(own.args) == 1:
+        return _conditional_entropy(sheet, asked, formula, work)
+    if own.name == "kl" and (found := sheet.attempt(lambda: _divergence_by_values(sheet, left, formula))):
+        return found
+    if formula.is_Symbol:
+        _log_ratio(sheet, own, formula)
+        return _as_one_query(sheet, own.name, left, formula, work)
+    chain = put_in(sheet, Chain(left).eq(fitting(written_as(sheet, formula))), formula, with_numbers(asked.value), work)
+    sheet.add(st.Definition("joint_entropy" if own.name == "entropy" else own.name, chain))
+    return sheet.found(chain, asked.value)
+
+
+def _as_one_query(sheet: Sheet, meaning: str, left: Form, query: Asked, work: Worker) -> Found:
+    """Say what a quantity means, and let the working of that query start from it."""
+    meant, mark = fitting(written_as(sheet, query)), len(sheet.steps)
+    if sheet.is_new(("meaning", meaning)):
+        sheet.add(st.Meaning(meaning))
+    found = sheet.show(work(sheet, query))
+    if leads_to(sheet, mark, left, found) and found.chain is not None:
+        return Found(left, query.value, sheet.shown(query.value), found.chain)
+    sheet.add(st.Hence(chain := Chain(left).eq(meant)))
+    return sheet.found(chain, query.value)
+
+
+def _divergence_by_values(sheet: Sheet, left: Form, mean: Asked) -> Found | None:
+    """Σ p log(p/q), over the few values of a variable."""
+    (x, *others) = unknowns(g := with_numbers(mean.work.args[0])) or [None]
+    if x is None or others or not is_finite(x) or x.count > MOST_TERMS:
+        return None
+    with sheet.observing(mean.work.inference):
+        masses = table_of(sheet.distribution(x, Given(seen_in(sheet, mean.work.inference))))
+    pairs = [(p, tidy(p * exp(-settle(put(g, {x: at}))).expand())) for (at,), p in masses.items() if p is not S.Zero]
+    shown = [[sheet.shown(chance) for chance in pair] for pair in pairs]
+    chain = Chain(left).eq(fitting(plus([times(p, applied(log, Frac(p, q))) for p, q in shown])))
+    sheet.add(st.Definition("kl_sum", chain))
+    return sheet.found(chain, mean.value)
+
+
+def _log_ratio(sheet: Sheet, work: Work, mean: Asked) -> None:
+    """Show where the log of the ratio of two densities comes from."""
+    densities = [split_support(with_numbers(one))[0] for one in work.ledger.notes.get("densities", ())]
+    g = with_numbers(mean.work.args[0])
+    if densities and unknowns(g) and not contains(g, Event | Pick) and fits(ratio := applied(log, Frac(*densities))):
+        sheet.add(st.LogRatio(Chain(ratio).eq(fitting(g))))
+        sheet.is_new(("meaning", "kl"))
+
+
+def _conditional_entropy(sheet: Sheet, asked: Asked, mean: Asked, work: Worker) -> Found:
+    """H[y | x] = Σ P(x) H[y | x = a], or the mean of a formula in x."""
+    left, (inner,) = notation_of(sheet, asked.work), asked_in(mean.work.written[0])
+    cases = inner.work.definition
+    if not isinstance(cases, Pick) or not all(isinstance(one, Asked) for one in cases.table.values()):
+        found = sheet.show(work(sheet, inner))
+        if not unknowns(plain(found.value)) and found.chain is not None:  # the same whatever the condition is
+            return Found(left, asked.value, sheet.shown(asked.value), found.chain)
+        meant = plain_notation(sheet, mean.work)
+        sheet.show(sheet.mean(meant.of, meant.given))
+        sheet.add(st.Definition("conditional_entropy", chain := Chain(left).eq(fitting(meant))))
+        return sheet.found(chain, asked.value)
+    given = Given(seen_in(sheet, mean.work.inference))
+    entropies = [sheet.show(work(sheet, one)) for one in cases.table.values()]
+    masses = table_of(sheet.distribution(cases.args[0], given))
+    chances = [Mean(Equal(cases.args[0], value), given) for value in cases.table]
+    chain = Chain(left).eq(fitting(general.mixture_predictive([one.notation for one in entropies], chances)))
+    chain.eq(
+        plus([Times([one.form, sheet.shown(masses[at,])]) for one, at in zip(entropies, cases.table, strict=True)])
+    )
+    sheet.add(st.Definition("conditional_entropy", chain))
+    return sheet.found(chain, asked.value)
+
+
+def _hypotheses(work: Work) -> list[Expr]:
+    first, *second = work.args
+    return [as_equation(event) for event in (first, *(second or [Not(first)]))]
+
+
+def _by_likelihoods(sheet: Sheet, asked: Asked) -> Found | None:
+    """p(D | H₁)/p(D | H₀), where each hypothesis is one value of a finite variable."""
+    seen, hypotheses = seen_in(sheet, asked.work.inference), _hypotheses(asked.work)
+    (h, *others) = unknowns(hypotheses[0]) | unknowns(hypotheses[1])
+    if others or not is_finite(h) or h.parents:
+        return None
+    values = [[at for (at,) in keys_of([h]) if settle(put(event, {h: at})) is S.One] for event in hypotheses]
+    if any(len(own) != 1 for own in values):
+        return None
+    chain = Chain(notation_of(sheet, asked.work))
+    each = likelihoods_of(sheet, h, Observed(seen, Given()), [at for (at,) in values])
+    arithmetic(sheet, chain, each, Frac)
+    sheet.add(st.Definition("likelihood_ratio", chain))
+    return sheet.found(chain, asked.value)
+
+
+def _by_odds(sheet: Sheet, asked: Asked, work: Worker) -> Found:
+    """The posterior odds over the prior odds."""
+    definition, chain = asked.work.definition, Chain(notation_of(sheet, asked.work))
+    assert definition is not None
+    chances = asked_in(definition)
+    each = [work(sheet, one) for one in chances]
+    if not all(is_finite(x) for event in _hypotheses(asked.work) for x in unknowns(event)):
+        each = [sheet.show(found) for found in each]
+
+    def odds(first: Form, second: Form, first_after: Form, second_after: Form) -> Form:
+        return Times([Frac(first_after, second_after), Frac(second, first)], True)
+
+    chain.eq(fitting(odds(*(notation_of(sheet, one.work) for one in chances))))
+    if is_numeric(result := with_numbers(asked.value)):
+        chain.eq(odds(*sheet.enough_digits([with_numbers(one.value) for one in chances], odds, result)))
+    elif fits(values := odds(*(found.form for found in each))):
+        chain.eq(values)
+    sheet.add(st.Definition("bayes_factor", chain))
+    return sheet.found(chain, asked.value)
+
+
+def _derive(sheet: Sheet, law: solver.Law) -> None:
+    """Show where a distribution that is compared comes from, if a route does."""
+    approximate(sheet, law.work)
+    if len(xs := subjects_of(law.work)) == 1:
+        with sheet.observing(law.work.inference):
+            sheet.attempt(lambda: sheet.distribution(xs[0], Given(seen_in(sheet, law.work.inference))))
+
+
+def _information(sheet: Sheet, asked: Asked, mean: Asked, at: dict[Expr, Expr] | None, work: Worker) -> Found:
+    """Fisher's information as a formula, once, and then at any given values."""
+    own = asked.work
+    args = (*own.args, *filter(None, [own.options.get("other")]))
+    if (key := Query("fisher", tuple(x.name for x in args), Given())) not in sheet.known.queries:
+        general = Named(Query("fisher", args, Given()), mean.value)
+        _differentiated(sheet, own)
+        sheet.known.queries[key] = _as_one_query(sheet, "fisher", general, mean, work)
+    if at is None:
+        return replace(sheet.known.queries[key], value=mean.value, form=sheet.shown(mean.value))
+    sheet.add(st.Substituted(chain := Chain(notation_of(sheet, own)).eq(Filled(mean.value, at))))
+    return sheet.found(chain, asked.value)
+
+
+def _differentiated(sheet: Sheet, work: Work) -> None:
+    """The log of the density of one draw, and its derivatives in the parameters."""
+    formula, first, second, is_smooth = work.ledger.notes["score"]
+    height = log_of(formula)
+    name = defined(height, "ell", "ell_2", "L", arguments=list(dict.fromkeys([first, second])))
+    is_partial, once = first != second, height.diff(first)
+    slope = Derivative(name, first, is_partial)
+    chains = [Chain(name).eq(height), Chain(slope).eq(_as_derived(once))]
+    if is_smooth:
+        chains.append(Chain(Derivative(slope, second, is_partial)).eq(_as_derived(once.diff(second))))
+    if all(fits(chain.lines[0].form) for chain in chains):
+        sheet.add(st.LogDensityOfOneDraw(work.args[0], chains))
+
+
+def _as_derived(slope: Expr) -> Expr:
+    """A derivative term by term, as it comes, unless it is much shorter in one piece."""
+    return tidied if 2 * size(tidied := tidy(slope)) < size(slope) else Add(*map(factor_terms, Add.make_args(slope)))
+
+
+def _limit(sheet: Sheet, asked: Asked, work: Worker) -> Found:
+    formula, x, at = asked.work.args
+    for inner in asked_in(formula):
+        sheet.show(work(sheet, inner))
+    chain, value = Chain(notation_of(sheet, asked.work)), tidy(solver.resolved(sheet.convert(formula)))
+    if fits(value):
+        chain.eq(Named(Query("limit", (value, x, at), Given()), asked.value))
+    sheet.add(st.InTheLimit(chain))
+    return sheet.found(chain, asked.value)

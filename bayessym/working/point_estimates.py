@@ -1,0 +1,317 @@
+"""Modes and estimates: why the maximum is where the solver has shown it to be."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sympy import Add, Expr, Mul, S, factor_terms, log, oo
+
+from bayessym.algebra.events import TRUE, All, AtMost, Bend, Equal, Event, Less, is_numeric
+from bayessym.algebra.rational_functions import reduced
+from bayessym.algebra.rewrite import degree, put
+from bayessym.algebra.rows import Fold, Total
+from bayessym.algebra.signs import settle
+from bayessym.algebra.simplification import align_gammas, tidy
+from bayessym.algebra.solve import roots
+from bayessym.algebra.special import Area, log_slope
+from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
+from bayessym.algebra.vectors import elements
+from bayessym.distributions.base import Range
+from bayessym.distributions.continuous import Symmetric
+from bayessym.distributions.multivariate import Dirichlet
+from bayessym.exact.range_splitting import pieces, unroll
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.variables import Variable
+from bayessym.numeric.pending import Implicit
+from bayessym.posterior.objectives import Objective
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Sign, Solved, Table, Tabulated, Why
+from bayessym.tree.forms import (
+    Cases,
+    Defined,
+    Derivative,
+    Filled,
+    Form,
+    Frac,
+    Minus,
+    Query,
+    Repeated,
+    applied,
+    defined,
+    density,
+    plain,
+    times,
+)
+from bayessym.working.averages import kernel_of
+from bayessym.working.evidence import prior_of
+from bayessym.working.finite import keys_of
+from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
+from bayessym.working.legibility import bulk, fits, fitting
+from bayessym.working.scene import is_in_unit, rejoined, unit_of
+from bayessym.working.sheet import Found, Sheet, at_key
+from bayessym.working.variable_order import TABLE_ROWS, first_group, is_finite, rows_of
+
+LONGEST_SLOPE = 60  # symbols and digits of a derivative that is shown although it is only solved numerically
+MOST_PIECES = 8  # of a function whose slope is given piece by piece
+
+
+def mode(sheet: Sheet, query: Query) -> Found:
+    x, answer, chain = query.args[0], sheet.valuer(query), Chain(query)
+    law = sheet.attempt(lambda: sheet.distribution(x, query.given))
+    if law is None or not law.xs[0].discrete and sheet.valuer.has_atoms(x, query.given):
+        if contains(answer, Implicit) or sheet.show(sheet.mean(Equal(x, answer), query.given)).value is S.Zero:
+            raise Declined
+        sheet.add(st.HeaviestAtom(chain))
+    elif law.table is not None:
+        sheet.add((st.LargestEntry if law.is_tabulated else st.HeaviestAtom)(chain))
+    elif isinstance(law.dist, Symmetric):
+        sheet.add(st.SymmetricMode(chain.eq(law.dist.loc)))
+    else:
+        kernel, support = kernel_of(law)
+        _highest(sheet, chain, law.notation, apart(kernel, law.xs)[1], support, law.xs[0], answer)
+    return sheet.found(chain, answer)
+
+
+def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: Expr, x: Unknown, answer: Expr) -> None:
+    """Say why a function of one variable is highest at the answer."""
+    if x.discrete:
+        return _by_ratios(sheet, chain, notation, kernel, x, answer)
+    if not contains(answer, Implicit) and sheet.attempt(
+        lambda: _at_a_corner(sheet, chain, notation, kernel * support, x, answer)
+    ):
+        return None
+    slope = None if contains(plain(kernel), Area) else _slope(kernel, x)
+    if slope is None or not fits(slope) or contains(answer, Implicit) and bulk(slope) > LONGEST_SLOPE:
+        return sheet.add(
+            st.HighestNumerically(x, notation, chain) if contains(answer, Implicit) else st.HighestOfPieces(chain)
+        )
+    region = range_of(support, x) or Range()
+    lower, upper = x.lower if region.lower is -oo else region.lower, x.upper if region.upper is oo else region.upper
+    inside = Range(lower, upper, True, True).holds(x)
+    derivative = Chain(Derivative(applied(log, notation), x), where=inside if support is not TRUE else TRUE).eq(slope)
+    sheet.add(st.Slope(derivative))
+    simple = reduced(plain(slope))
+    found = [root.at for root in roots(simple, x) or () if root.guard is TRUE] if not contains(simple, Fold) else []
+    is_linear = degree(simple.as_numer_denom()[0], {x}) in (0, 1) and not contains(simple, Event)
+    if answer in (lower, upper):
+        sign = Sign(slope, answer == upper, inside)
+        if not is_linear:
+            return sheet.add(st.HighestOfCandidates(chain))
+        if (
+            found
+            and not any(settle(All(Less(lower, at), Less(at, upper))) is not S.Zero for at in found)
+            and found[0] != answer
+        ):
+            return sheet.add(
+                (st.RootAbove if answer == upper else st.RootBelow)(
+                    sheet.shown(found[0]), sign, [Solved([(slope, S.Zero)], {x: found[0]})], chain
+                )
+            )
+        return sheet.add((st.Rising if answer == upper else st.Falling)(sign, chain))
+    equation = Solved([(slope, S.Zero)], {x: answer})
+    if is_linear and len(found) == 1:
+        before, after = Range(lower, answer, True, True).holds(x), Range(answer, upper, True, True).holds(x)
+        signs = [Sign(slope, True, before), Sign(slope, False, after)] if not symbols(answer) else []
+        return sheet.add(st.OnlyRoot([equation, *signs], chain))
+    named = reduced(slope)  # with its sums over the data kept whole
+    if is_open(slope, x) and degree(named.as_numer_denom()[0], {x}) == 1 and len(only := roots(named, x) or []) == 1:
+        return sheet.add(st.OnlyRoot([equation], chain.eq(only[0].at)))
+    return sheet.add((st.HighestRootNumerically if contains(answer, Implicit) else st.HighestRoot)([equation], chain))
+
+
+def _at_a_corner(sheet: Sheet, chain: Chain, notation: Form, function: Expr, x: Unknown, answer: Expr) -> bool | None:
+    """A function that changes its formula: give the slope on each piece, and its signs if it has just one peak."""
+    function = unroll(plain(function), x)
+    is_cut = contains(function, Bend) and not contains(function, Fold | Area) and is_numeric(answer)
+    found = pieces(function, x) if is_cut else []
+    if not 1 < len(found) <= MOST_PIECES or any(piece.guard is not TRUE for piece in found):
+        return None
+    slopes = [tidy(log_slope(piece.value, x)) for piece in found]
+    ranges = [Range(piece.lower, piece.upper, True, True).holds(x) for piece in found]
+    left = Derivative(applied(log, notation), x)
+    whole = Chain(left, where=Range(found[0].lower, found[-1].upper, True, True).holds(x))
+    sheet.add(st.PieceByPiece([whole.eq(fitting(Cases(list(zip(slopes, ranges, strict=True)))))]))
+    sides = [Less(x, answer), Less(answer, x)]
+    with_signs = [
+        (sign * slope, All(where, side))
+        for slope, where in zip(slopes, ranges, strict=True)
+        for sign, side in zip((1, -1), sides, strict=True)
+    ]
+    is_peak = found[0].lower < answer < found[-1].upper and all(
+        _is_positive(slope, where, x) for slope, where in with_signs
+    )
+    signs = [Sign(left, j == 0, All(whole.where, side)) for j, side in enumerate(sides)]
+    sheet.add(st.SignChange(signs, sheet.shown(answer), chain) if is_peak else st.HighestOfPieces(chain))
+    return True
+
+
+def _is_positive(expr: Expr, where: Expr, x: Unknown) -> bool:
+    """Whether an expression is positive on a range, but for single points."""
+    failing = pieces(where * AtMost(expr, S.Zero), x)
+    return all(piece.value is S.Zero or piece.lower == piece.upper for piece in failing)
+
+
+def _slope(kernel: Expr, x: Unknown) -> Form | None:
+    """The derivative of the log of a product, a factor at a time. A product over draws becomes a sum."""
+    folds = [s for s in symbols(kernel) if isinstance(s, Defined) and isinstance(s.look, Repeated) and x in s.arguments]
+    opened = [s for s in symbols(kernel) if isinstance(s, Defined) and (x in s.arguments or isinstance(s.look, Expr))]
+    kernel = collected(put(kernel, {s: s.value for s in opened if s not in folds}))
+    if contains(kernel, Event) or any(contains(s.look.body, Event) for s in folds):
+        return None
+    try:
+        slope = log_slope(kernel, x)
+        for fold in folds:  # the chain rule, with the derivative of a sum, or of the log of a product, inside its sign
+            body = plain(fold.look.body, named=False)
+            inner = _factored(body.diff(x) if fold.look.is_sum else log_slope(body, x))
+            total = defined(Total(plain(inner), fold.look.rows), look=replace(fold.look, body=inner, is_sum=True))
+            slope += log_slope(kernel, fold) * (1 if fold.look.is_sum else fold) * total
+    except NotImplementedError:
+        return None
+    return Add(*map(_factored, Add.make_args(slope)))
+
+
+def _factored(expr: Expr) -> Expr:
+    return min(factor_terms(expr), expr, key=bulk)
+
+
+def _ratio_of_neighbours(mass: Expr, x: Unknown) -> Expr | None:
+    """p(x) / p(x - 1), if that is a short rational function."""
+    if x.values is not None or contains(mass, Event | Fold):
+        return None
+    ratio = reduced(collected(tidy(align_gammas(mass / put(mass, {x: x - 1})))))
+    return ratio if all(degree(side, {x}) is not None for side in ratio.as_numer_denom()) and fits(ratio) else None
+
+
+def _by_ratios(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, x: Unknown, answer: Expr) -> None:
+    """A mass function rises for as long as the ratio of each value to the one before exceeds 1."""
+    ratio = _ratio_of_neighbours(plain(kernel), x)
+    if ratio is not None and is_numeric(answer):
+        above = sheet.valuer(Filled(notation, {x: x - 1}))
+        where = All(
+            *(e for e in Mul.make_args(above) + Mul.make_args(sheet.valuer(notation)) if isinstance(e, Event)),
+            Less(x.lower, x),
+        )
+        ratios = Chain(Frac(notation, Filled(notation, {x: x - 1})), where=stated_range(where, [x])).eq(ratio)
+        signs = [
+            Sign(ratio - 1, True, All(where, AtMost(x, answer))),
+            Sign(ratio - 1, False, All(where, Less(answer, x))),
+        ]
+        signs = [
+            sign
+            for sign in signs
+            if range_of(All(sign.where, AtMost(x, x.upper + 1), AtMost(x.lower - 1, x)), x) is not None
+        ]
+        if len(signs) == 2 and degree((ratio - 1).together().as_numer_denom()[0].expand(), {x}) in (1, 2):
+            return sheet.add(st.Ratios(ratios, AtMost(x, answer), signs, chain))
+        if len(signs) == 1:
+            return sheet.add((st.RatiosAbove if signs[0].is_positive else st.RatiosBelow)(ratios, signs, chain))
+    near = [answer + j for j in range(-2, 3)] if x.values is None else x.values
+    keys = [(at,) for at in near if x.values is not None or settle(Range(x.lower, x.upper).holds(at)) is TRUE]
+    whole = sheet.valuer(notation)
+    heights = [sheet.worked_out(settle(at_key(whole, [x], key))) for key in keys]
+    return sheet.add(st.Neighbours(Table([x], keys, [Tabulated(notation, sheet.column(heights))]), chain))
+
+
+def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
+    """The maximum of the likelihood, or of likelihood times prior."""
+    if objective is None:
+        raise Declined
+    scene, chain, answer = sheet.scene(query.given), Chain(query), sheet.valuer(query)
+    x = scene.put(query.args[0])
+    parts = [part for component in scene.touched(scene.free(x)) for part in component.parts]
+    xs = [
+        y
+        for y in in_order(objective.over)
+        if isinstance(y, Variable) and not y.hidden and y in scene.closure(scene.free(x))
+    ]
+    if query.name == "map" and xs == [x] and first_group(sheet, scene, frozenset(xs)) == (x,):
+        sheet.add(st.MapIsMode(x))
+        sheet.valuer.remember(same := Query("mode", (x,), query.given), answer)
+        found = mode(sheet, same)
+        if found.chain is not None:
+            found.chain.left = query
+        return found
+    if query.name == "map" and (found_mode := sheet.attempt(lambda: _dirichlet_mode(sheet, chain, x, xs))):
+        return found_mode
+    if not xs or not parts and query.name == "mle":
+        raise Declined
+    context = scene.context(scene.closure(xs), parts)
+    is_tabled = all(map(is_finite, xs)) and rows_of(xs) <= TABLE_ROWS
+    like = sheet.evidence(rejoined(parts), context.holding(*xs), None if is_tabled else xs) if parts else None
+    notation, value = (like.notation, like.value) if like else (S.One, S.One)
+    if query.name == "map":
+        priors, prior = prior_of(sheet, scene, xs, exact=is_tabled)
+        notation, value = times(notation, *priors), value * sheet.eliminator.resolve(prior)
+    if is_tabled:
+        keys = keys_of(xs)
+        heights = sheet.column([sheet.worked_out(settle(at_key(value, xs, key))) for key in keys])
+        sheet.add(st.LargestOf(Table(xs, keys, [Tabulated(notation, heights)]), chain))
+        return sheet.found(chain, answer)
+    kernel, support = split_support(value)
+    if query.name == "mle" and len(xs) == 1:  # the estimate is sought among the values that the prior allows
+        support = All(support, scene.dist(xs[0]).allows(xs[0]) if not scene.parents(xs[0]) else TRUE)
+    kernel = apart(collected(kernel), xs)[1]
+    if query.name == "map":
+        whole = (
+            Chain(density(xs, query.given), xs, stated_range(support, xs))
+            .prop(notation)
+            .prop(fitting(kernel), Why.INSERT)
+        )
+        notation = whole.left
+        if (tuple(xs), sheet.relevant(xs, query.given)) not in sheet.known.laws and sheet.is_new(notation):
+            sheet.add(st.JointPosterior(tuple(xs), whole))
+    if xs == [x]:
+        _highest(sheet, chain, notation, kernel, support, x, answer)
+        return sheet.found(chain, answer)
+    solution = {y: answer if y == x else _coordinate(sheet, query, y, xs) for y in xs}
+    if len(xs) == 1:
+        own = Chain(replace(query, args=(xs[0],)))
+        _highest(sheet, own, notation, kernel, support, xs[0], solution[xs[0]])
+        sheet.end(own, solution[xs[0]])
+    else:
+        _stationary(sheet, query, notation, kernel, solution)
+        if query in sheet.known.queries:
+            return sheet.known.queries[query]
+    if x not in xs:
+        chain.eq(Filled(x, {y: sheet.shown(at) for y, at in solution.items()}))
+    sheet.add((st.Hence if x in xs else st.Invariance)(chain))
+    return sheet.found(chain, answer)
+
+
+def _dirichlet_mode(sheet: Sheet, chain: Chain, x: Expr, xs: Sequence[Variable]) -> Found | None:
+    """(α_j - 1)/(Σ α - K), where every parameter exceeds 1."""
+    if not xs or not is_in_unit(xs[0]) or tuple(xs) != unit_of(xs[0]) or x not in (shares := elements(xs[0].part_of)):
+        return None
+    dist = sheet.law(xs, chain.left.given).dist
+    if not isinstance(dist, Dirichlet) or not all((alpha - 1).is_positive for alpha in dist.alphas):
+        return None
+    chain.eq(Frac(Minus(dist.alphas[shares.index(x)], S.One), Minus(Add(*dist.alphas), S(dist.length))))
+    sheet.add(st.DirichletMode(chain))
+    return sheet.found(chain, sheet.valuer(chain.left))
+
+
+def _coordinate(sheet: Sheet, query: Query, y: Variable, xs: Sequence[Variable]) -> Expr:
+    options = {"over": xs} if query.name == "mle" else {"together": xs}
+    return sheet.valuer.asked(replace(query, args=(y,)), **options)
+
+
+def _stationary(sheet: Sheet, query: Query, notation: Form, kernel: Expr, solution: dict[Variable, Expr]) -> None:
+    """Set each partial derivative of the log to zero, but for a coordinate that rests on an edge."""
+    key = ("stationary", str(notation), tuple(solution))
+    if not sheet.is_new(key):
+        return
+    inner = [y for y, at in solution.items() if not y.discrete and at not in (y.lower, y.upper)]
+    slopes = [_slope(kernel, y) for y in inner]
+    point = [Chain(replace(query, args=(y,))) for y in solution]
+    for chain, at in zip(point, solution.values(), strict=True):
+        sheet.known.queries[chain.left] = sheet.found(chain, at)
+    if len(inner) < len(solution) or any(slope is None or not fits(slope) for slope in slopes) or len(inner) > 4:
+        sheet.add(st.Searched(notation, point))
+        return
+    chains = [
+        Chain(Derivative(applied(log, notation), y, True)).eq(slope) for y, slope in zip(inner, slopes, strict=True)
+    ]
+    equations = Solved([(chain.left, S.Zero) for chain in chains], dict(solution))
+    is_numerical = any(contains(at, Implicit) for at in solution.values())
+    sheet.add((st.StationaryNumerically if is_numerical else st.Stationary)(chains, [equations], point))

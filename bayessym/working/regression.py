@@ -1,0 +1,280 @@
+"""Several normal unknowns at once: Bayesian linear regression in matrices (Bishop 2006, sections 3.3 and 3.5)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sympy import Expr, ImmutableMatrix, S, exp, oo, pi
+
+from bayessym.algebra.events import is_numeric
+from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.rational_functions import reduced
+from bayessym.algebra.rewrite import collect, degree, put
+from bayessym.algebra.simplification import tidy
+from bayessym.algebra.symbols import Unknown, columns, size, unknowns
+from bayessym.algebra.vectors import element, elements, stored
+from bayessym.distributions.base import Distribution, Range
+from bayessym.distributions.composed import Flat
+from bayessym.distributions.continuous import Normal
+from bayessym.distributions.multivariate import MvNormal
+from bayessym.exact.side_conditions import Declined
+from bayessym.model.variables import Plate, Variable
+from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain, Why
+from bayessym.tree.forms import (
+    Array,
+    Block,
+    Determinant,
+    Form,
+    Frac,
+    JointNormal,
+    Minus,
+    Observed,
+    Raised,
+    Spelled,
+    Subject,
+    Transposed,
+    applied,
+    defined,
+    density,
+    divided,
+    kept,
+    plain,
+    plus,
+    times,
+)
+from bayessym.working.formulas import apart
+from bayessym.working.legibility import fitting
+from bayessym.working.scene import Part, Scene, Variables, rejoined
+from bayessym.working.sheet import Found, Law
+
+if TYPE_CHECKING:
+    from bayessym.working.sheet import Sheet
+
+MOST_UNKNOWNS = 6  # of a block whose matrices are printed
+LARGEST_ROUNDED = 1000  # nodes of the exact form of one entry of a matrix that is written out
+MOST_ROWS = 12  # of a design matrix that is printed
+MOST_DRAWS = 5000
+
+
+def is_linear_gaussian(scene: Scene, block: Variables, parts: Sequence[Part], fixed: Variables = frozenset()) -> bool:
+    """Whether the block's priors and observations are all normal, with means linear in it and variances free of it."""
+
+    def is_linear(dist: Distribution) -> bool:
+        if isinstance(dist, Flat):
+            return dist.support == (-oo, oo)
+        if not isinstance(dist, Normal | MvNormal):
+            return False
+        means, spreads = (
+            (dist.mean, [e for row in dist.cov for e in row])
+            if isinstance(dist, MvNormal)
+            else ([dist.mean], [dist.sd])
+        )
+        each = [e for mean in means for e in (elements(mean) if any(not c.numeric for c in columns(mean)) else [mean])]
+        return block.isdisjoint(scene.free(*spreads)) and all(degree(mean, block) in (0, 1) for mean in each)
+
+    own = [part for part in parts if not block.isdisjoint(scene.bears_on(part))]
+    if any(part.target is None or part.draws.beyond or _has_ranges(part) for part in own):
+        return False
+    return all(is_linear(scene.dist(x)) for x in [*block, *(part.target for part in own)])
+
+
+def _has_ranges(part: Part) -> bool:
+    return any(isinstance(entry, Range) for entry in getattr(part.draws.values, "stored", ()))
+
+
+@dataclass(frozen=True)
+class Row:
+    """A normal factor: `value` has the mean `slopes · β` and the given variance."""
+
+    slopes: list[Expr]
+    value: Expr
+    variance: Expr
+
+
+def _row(dist: Distribution, value: Expr, block: Sequence[Variable]) -> Row:
+    terms = collect(dist.mean - value, set(block))
+    return Row([terms.get(x, S.Zero) for x in block], -terms.get(S.One, S.Zero), dist.sd**2)
+
+
+def _observed(scene: Scene, parts: Sequence[Part], block: Sequence[Variable]) -> list[Row]:
+    rows = []
+    for part in parts:
+        dist, draws = scene.dist(part.target), part.draws
+        if isinstance(dist, MvNormal) and isinstance(draws.values, Expr) and ImmutableMatrix(dist.cov).is_diagonal():
+            for j, value in enumerate(elements(draws.values)):
+                rows.append(_row(Normal(dist.mean[j], var=dist.cov[j][j]), scene.convert(value), block))
+            continue
+        if not isinstance(dist, Normal) or not isinstance(draws.values, Expr) or draws.counts is not None:
+            raise Declined
+        if draws.measured > MOST_DRAWS:
+            raise Declined
+        for j, value in enumerate(stored(draws.values)):
+            own = dist.map(partial(element, index=j)).map(scene.put) if isinstance(part.target, Plate) else dist
+            rows.append(_row(own, scene.convert(to_sympy(value)), block))
+    return rows
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The named matrices of a block. `unit` is a variance, such as σ², that every factor has a multiple of."""
+
+    block: Sequence[Variable]
+    rows: Sequence[Row]
+    priors: Sequence[Row]
+    unit: Expr
+    precision: Block
+    mean: Block
+    covariance: Block
+    prior_precision: Block
+    prior_mean: Block | None
+    squares: Form  # yᵀy over the variance
+    source: Chain
+
+
+def _array(matrix: ImmutableMatrix) -> Array:
+    return Array([[reduced(entry) for entry in row] for row in matrix.tolist()])
+
+
+def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Sequence[Part]) -> Regression:
+    """Λ = XᵀX/σ² + Λ₀ and m = Λ⁻¹(Xᵀy/σ² + Λ₀m₀), shown once."""
+    key = ("regression", tuple(block), rejoined(parts), scene.context(block, parts))
+    if key in sheet.known.regressions:
+        return sheet.known.regressions[key]
+    if len(block) > MOST_UNKNOWNS:
+        raise Declined
+    rows = _observed(scene, parts, block)
+    priors = [_row(scene.dist(x), x, block) for x in block if scene.dist(x).proper]
+    units = {row.variance.as_independent(*unknowns(row.variance), as_Add=False)[1] for row in (*rows, *priors)}
+    unit = units.pop() if len(units) == 1 else S.One
+    variances = [row.variance / unit for row in rows]
+    beta = Block(["beta", "b", "u"], Array([[x] for x in block]))
+    design, data = (
+        Block(["X", "A"], Array([r.slopes for r in rows])),
+        Block(["Y", "z"], Array([[r.value] for r in rows])),
+    )
+    given_ = [Chain(beta).eq(beta.value)]
+    listed = [Chain(one).eq(one.value) for one in (design, data)] if len(rows) <= MOST_ROWS else []
+    if len(set(variances)) == 1:
+        scale, weights = kept(variances[0]), []
+    else:
+        diagonal = [[1 / v if i == j else S.Zero for j in range(len(rows))] for i, v in enumerate(variances)]
+        scale, weights = S.One, [Block(["W"], Array(diagonal))]
+        if len(rows) > MOST_ROWS:
+            raise Declined
+        listed.append(Chain(weights[0]).eq(weights[0].value))
+    gram, moment, squares = (
+        times(Transposed(a), *weights, b) for a, b in ((design, design), (design, data), (data, data))
+    )
+    spread = weights[0] if weights else rows[0].variance
+    sheet.add((st.WeightedDesign if weights else st.Design)(beta, design, data, spread, given_ + listed))
+    slopes = ImmutableMatrix([row.slopes for row in priors] or [[0] * len(block)])
+    inverse = ImmutableMatrix.diag(*([unit / row.variance for row in priors] or [0]))
+    prior_precision = Block(["Lambda_0"], _array(slopes.T * inverse * slopes))
+    prior_mean = _prior_mean(scene, block)
+    if priors:
+        shown = [Chain(one).eq(one.value) for one in (prior_precision, prior_mean) if one is not None]
+        scaled = divided(prior_precision, unit)
+        if len(priors) < len(block):
+            sheet.add(st.PartlyFlatPrior(scaled, shown))
+        else:
+            sheet.add(st.PriorMatrices(scaled, prior_mean, shown) if prior_mean else st.PriorPrecision(scaled, shown))
+    products = [Chain(form).eq(_array(ImmutableMatrix([sheet.valuer(form)]))) for form in (gram, moment)]
+    formula = plus([divided(gram, scale), *([prior_precision] if priors else [])])
+    precision = Block(["Lambda"], _array(sheet.valuer(formula)))
+    covariance = Block(["Sigma", "V"], shown_array(sheet, _array(sheet.valuer(Raised(precision, S.NegativeOne)))))
+    pull = plus([divided(moment, scale), *([times(prior_precision, prior_mean)] if prior_mean else [])])
+    mean = Block(["m", "mu_n"], shown_array(sheet, _array(sheet.valuer(times(covariance, pull)))))
+    chains = [
+        Chain(precision).eq(formula).eq(fitting(precision.value)),
+        Chain(covariance).eq(Raised(precision, S.NegativeOne)).eq(covariance.value),
+        Chain(mean).eq(times(covariance, pull)).eq(mean.value),
+    ]
+    given = scene.context(block, parts).seeing(*(s for s in sheet.seen if s in scene.given.seen), *rejoined(parts))
+    source = Chain(Subject(density(block, given))).sim(JointNormal(mean, times(unit, covariance), block))
+    misfit, offset = Minus(data, times(design, beta)), Minus(beta, prior_mean) if prior_mean else beta
+    terms = [divided(times(Transposed(misfit), *weights, misfit), scale)]
+    terms += [times(Transposed(offset), prior_precision, offset)] if priors else []
+    centred = times(Transposed(Minus(beta, mean)), precision, Minus(beta, mean))
+    square = Chain(density(block, given), block)
+    for form, why in ((plus(terms), None), (centred, Why.SQUARE)):
+        square.prop(
+            applied(exp, Minus(None, times(Spelled(S.Half, False) if unit is S.One else 1 / (2 * unit), form))), why
+        )
+    sheet.add(st.MatrixSquare(square, products + chains, source))
+    found = Regression(
+        block,
+        rows,
+        priors,
+        unit,
+        precision,
+        mean,
+        covariance,
+        prior_precision,
+        prior_mean,
+        divided(squares, scale),
+        source,
+    )
+    sheet.known.regressions[key] = found
+    return found
+
+
+def shown_array(sheet: Sheet, array: Array) -> Array:
+    """The same matrix, exact throughout if its entries are simple, and else rounded."""
+    numbers = [entry for row in array.rows for entry in row if is_numeric(entry)]
+    if any(size(entry) > LARGEST_ROUNDED for entry in numbers):
+        raise Declined
+    if all(entry.is_Rational and (entry.q <= 20 or 10**4 % entry.q == 0) for entry in numbers):
+        return fitting(array)
+    long = (entry for entry in numbers if not (entry.is_Rational and 10**4 % entry.q == 0))
+    rounded = {entry: defined(entry, look=sheet.rounded(entry)) for entry in long}
+    return fitting(Array([[rounded.get(entry, entry) for entry in row] for row in array.rows]))
+
+
+def _prior_mean(scene: Scene, block: Sequence[Variable]) -> Block | None:
+    means: dict[Variable, Expr] = {}
+    for x in block:
+        means[x] = put(scene.dist(x).mean, means) if scene.dist(x).proper else S.Zero
+    return Block(["m_0", "mu_0"], Array([[mean] for mean in means.values()])) if any(means.values()) else None
+
+
+def law(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Sequence[Part]) -> Law:
+    found = _regression(sheet, scene, block, parts)
+    covariance = [[entry * found.unit for entry in row] for row in found.covariance.value.rows]
+    dist = MvNormal([entry for (entry,) in found.mean.value.rows], covariance)
+    return Law(tuple(block), scene.given, dist, source=found.source)
+
+
+def evidence(
+    sheet: Sheet, scene: Scene, block: Sequence[Variable], notation: Observed, about: Sequence[Unknown] | None
+) -> Found | None:
+    """p(D) = Π (2πσᵢ²)^(-1/2) |Λ₀|^(1/2) |Λ|^(-1/2) exp(-(yᵀy/σ² + m₀ᵀΛ₀m₀ - mᵀΛm)/2)."""
+    if not is_linear_gaussian(scene, frozenset(block), scene.parts) or set(block) != scene.components[0].variables:
+        return None
+    found = _regression(sheet, scene, block, scene.parts)
+    flat = len(block) - len(found.priors)
+    prior = [times(Transposed(found.prior_mean), found.prior_precision, found.prior_mean)] if found.prior_mean else []
+    residual = Minus(plus([found.squares, *prior]), times(Transposed(found.mean), found.precision, found.mean))
+    symbol, definition = sheet.define(residual, "Q", "R", positive=True)
+    normal = {row.variance: sum(other.variance == row.variance for other in found.rows) for row in found.rows}
+    if flat:
+        normal[found.unit] = normal.get(found.unit, 0) - flat
+    front = [Raised(times(2 * pi, variance), -S(count) / 2) for variance, count in normal.items() if count]
+    if flat:
+        front += [Raised(row.variance / found.unit, -S.Half) for row in found.priors if row.variance != found.unit]
+    ratio = Frac(S.One if flat else Determinant(found.prior_precision), Determinant(found.precision))
+    formula = times(*front, Raised(ratio, S.Half), applied(exp, -symbol / (2 * found.unit)))
+    chain = Chain(notation, about or ()).eq(formula, Why.GAUSSIAN_INTEGRAL)
+    sheet.add(st.BlockIntegral(tuple(block), definition, chain))
+    value = tidy(sheet.valuer(formula))
+    if about is None:
+        return sheet.found(chain, value)
+    decay = exp(-symbol / (2 * found.unit))
+    value = apart(tidy(sheet.valuer(times(*front, Raised(ratio, S.Half)))), about)[1] * (
+        decay if not unknowns(symbol.value) else plain(decay)
+    )
+    chain.prop(fitting(value))
+    return Found(notation, value, value, chain, is_exact=False)
