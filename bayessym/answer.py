@@ -135,7 +135,7 @@ class Answer:
         """The named distribution, where `posterior` or `pmf` found one."""
         if isinstance(self.outcome.result, Law):
             return self.outcome.result.name
-        return self.outcome.works[0].ledger.notes.get("name") if len(self.outcome.works) == 1 else None
+        return self.outcome.works[0].provenance.notes.get("name") if len(self.outcome.works) == 1 else None
 
     def decimal(self, leaf: Cell | Law) -> str | None:
         if isinstance(leaf, Law) or leaf.ball is None:

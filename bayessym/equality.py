@@ -13,10 +13,10 @@ from sympy import Expr, Rational, S
 
 from bayessym.algebra.events import TRUE, AtMost, If
 from bayessym.algebra.export import to_plain
-from bayessym.algebra.interval_bounds import span
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.interval_bounds import interval_bounds
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import Label, Unknown, in_order, symbols
 from bayessym.distributions.base import Distribution
 from bayessym.errors import BayessymError, InputError
@@ -101,7 +101,7 @@ def _leaves_equal(one: Cell | Law, other: Cell | Law, facts: Sequence[Expr]) -> 
             mine, theirs = _ball(one), _ball(other)
             return None if mine is None or theirs is None or mine.overlaps(theirs) else False
         named = {x.name: x for x in in_order(symbols(a))}
-        b, *facts = (put(part, {x: named.get(x.name, x) for x in symbols(part)}) for part in (b, *facts))
+        b, *facts = (substitute(part, {x: named.get(x.name, x) for x in symbols(part)}) for part in (b, *facts))
         return _formulas_equal(a, b, facts)
     except BayessymError:
         return None
@@ -114,7 +114,7 @@ def _density_on(law: Law, variables: Sequence[Unknown]) -> Expr:
         for end, theirs, ordered in ((own.lower, x.lower, (own.lower, own)), (own.upper, x.upper, (own, own.upper))):
             if end != theirs and not end.is_infinite:
                 density = If(AtMost(*ordered), density, S.Zero)
-    return put(density, dict(zip(law.variables, variables, strict=True)))
+    return substitute(density, dict(zip(law.variables, variables, strict=True)))
 
 
 def _ball(leaf: Cell | Law) -> arb | None:
@@ -125,12 +125,12 @@ def _ball(leaf: Cell | Law) -> arb | None:
 
 def _formulas_equal(a: Expr, b: Expr, facts: Sequence[Expr]) -> bool | None:
     """Algebra shows that two formulas are equal, and one point at which they are apart shows that they are not."""
-    difference = tidy(a - b)
+    difference = simplified(a - b)
     if difference.is_Rational:
         return bool(difference == 0)
     for point in _points(in_order(symbols(difference).union(*map(symbols, facts)))):
-        if all(settle(put(fact, point)) is TRUE for fact in facts):
-            ball = Numerics().ball(settle(put(difference, point)), DIGITS)
+        if all(decided(substitute(fact, point)) is TRUE for fact in facts):
+            ball = Numerics().ball(decided(substitute(difference, point)), DIGITS)
             if ball.is_finite() and not ball.contains(0):
                 return False
     return None
@@ -142,7 +142,7 @@ def _points(letters: Sequence[Expr]) -> Iterator[dict[Expr, Expr]]:
     for _ in range(POINTS if letters else 1):
         point: dict[Expr, Expr] = {}
         for x in letters:
-            low, high = span(x)
+            low, high = interval_bounds(x)
             low = Fraction(low) if math.isfinite(low) else Fraction(min(high, REACH)) - 2 * REACH
             high = Fraction(high) if math.isfinite(high) else max(low, Fraction(0)) + REACH
             if x.is_integer:

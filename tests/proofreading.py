@@ -10,10 +10,10 @@ from sympy import Expr, MatrixBase, Rational, S
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import put, transform
-from bayessym.algebra.rows import Fold, Total
-from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import substitute, transform
+from bayessym.algebra.rows import Fold, RowSum
+from bayessym.algebra.signs import assuming, decided
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, symbols
 from bayessym.distributions.base import leaves
 from bayessym.distributions.composed import Shifted
@@ -131,7 +131,7 @@ class Proof:
                 self._over(form.rows, fillings)
             if isinstance(form, forms.Between):
                 self.bracketed.add(tokens(self.t(form.x)))
-            if isinstance(form, forms.Integral):
+            if isinstance(form, forms.IntegralForm):
                 self._gather([form.ends(x) for x in form.over], fillings)
             self._gather([getattr(form, one.name) for one in fields(form)], fillings)
 
@@ -166,7 +166,7 @@ class Proof:
             raise Unreadable("only the context says what this means")
         value = self.valuer(self.form) if not self._has_matrices() else None
         free = [*(one for one in (value, *self.atoms.values()) if isinstance(one, Expr)), *self.letters]
-        free += [Total(rows.columns[0], rows) for rows in self.rows]
+        free += [RowSum(rows.columns[0], rows) for rows in self.rows]
         compared = telling = 0
         for (sample,) in Sampler(facts, random.Random(5)).groups(free, plain(where), None, MOST_POINTS):
             self._join_namesakes(sample)
@@ -227,7 +227,7 @@ class Proof:
 
         @cache
         def fixed(exact):
-            return self._number(put(value, dict(exact)) if exact else value, sample)
+            return self._number(substitute(value, dict(exact)) if exact else value, sample)
 
         def meaning(scope):
             bound = {x: scope[self.letters[x]] for x in own if self.letters[x] in scope}
@@ -237,7 +237,7 @@ class Proof:
             if not moving:
                 return fixed(tuple(exact.items()))
             expr = formula(tuple(exact.items()), frozenset(moving))
-            if any(symbols(node) for node in expr.atoms(Area)):
+            if any(symbols(node) for node in expr.atoms(DefiniteIntegral)):
                 raise Unreadable("nested integrals take too long")
             with precision(140):
                 balls = {x: arb(mp.nstr(at, 40)).mid() for x, at in moving.items()}
@@ -246,8 +246,8 @@ class Proof:
         return meaning
 
     def _resolved(self, expr, sample):
-        resolve = self.valuer.root.eliminator.resolve
-        return transform(settle(sample.put(expr)), lambda node: resolve(node) if isinstance(node, Written) else None)
+        resolve = self.valuer.root.integrator.resolve
+        return transform(decided(sample.put(expr)), lambda node: resolve(node) if isinstance(node, Written) else None)
 
     def _number(self, value, sample):
         if isinstance(value, MatrixBase):

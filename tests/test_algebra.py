@@ -15,9 +15,9 @@ from bayessym.algebra.events import AtMost, Equal, Less, Pick, largest
 from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.export import as_source, to_plain
 from bayessym.algebra.guards import by_cases, plain_condition
-from bayessym.algebra.rewrite import collect, put
-from bayessym.algebra.simplification import tidy
-from bayessym.algebra.special import Area, BetaI, Gamma, GammaQ, Log, Polygamma, exponential
+from bayessym.algebra.rewrite import collect, substitute
+from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import BetaI, DefiniteIntegral, Gamma, GammaQ, Log, Polygamma, exponential
 from bayessym.algebra.staged import Stages
 from bayessym.algebra.symbols import Probability, Unknown, contains, symbols
 
@@ -54,7 +54,7 @@ def test_the_prover_never_rules_out_a_sign_that_occurs(seed):
 def test_tidying_keeps_the_value(seed):
     source = random.Random(seed)
     for expr in (random_expression(source, 3) for _ in range(10)):
-        tidied = tidy(expr)
+        tidied = simplified(expr)
         assert all(tidied.xreplace(point) == expr.xreplace(point) for point in at_points(expr))
 
 
@@ -78,7 +78,7 @@ def test_facts_hold_only_while_they_are_assumed():
 def test_the_solver_finds_where_an_expression_is_negative(expr):
     negative = solve.signs(expr, x).negative(x)
     for at in (Rational(j, 7) + Rational(1, 100) for j in range(-30, 30, 3)):
-        assert signs.settle(put(negative, {x: at})) == int(bool(expr.subs(x, at) < 0))
+        assert signs.decided(substitute(negative, {x: at})) == int(bool(expr.subs(x, at) < 0))
 
 
 def test_the_solver_declines_what_has_no_closed_form():
@@ -99,12 +99,12 @@ def test_the_solver_declines_what_has_no_closed_form():
     ],
 )
 def test_textbook_forms(expr, expected):
-    assert tidy(expr) == expected
+    assert simplified(expr) == expected
 
 
 def test_a_guard_is_dropped_only_where_it_makes_no_difference():
     assert by_cases(Less(S.Zero, n) * n / (n + 1)) == n / (n + 1)
-    assert [put(by_cases(Less(S.Zero, n) / (n + 1)), {n: S(j)}) for j in (0, 1)] == [0, S.Half]
+    assert [substitute(by_cases(Less(S.Zero, n) / (n + 1)), {n: S(j)}) for j in (0, 1)] == [0, S.Half]
 
 
 def test_conditions_read_plainly():
@@ -120,8 +120,8 @@ def test_collect_multiplies_out_only_what_holds_the_symbol():
 
 
 def test_a_branch_that_is_ruled_out_may_be_undefined():
-    assert put(Less(S.Zero, x) / x, {x: S.Zero}) == 0
-    assert put(Pick(n, S.Zero, S.One, S.One, 1 / n), {n: S.Zero}) == 1
+    assert substitute(Less(S.Zero, x) / x, {x: S.Zero}) == 0
+    assert substitute(Pick(n, S.Zero, S.One, S.One, 1 / n), {n: S.Zero}) == 1
 
 
 def test_rows_of_expressions_are_not_taken_for_numbers():
@@ -131,14 +131,14 @@ def test_rows_of_expressions_are_not_taken_for_numbers():
 def test_a_long_multiple_of_a_log_is_not_raised_to_a_power():
     value = exponential(x * (10**12 * log(100_000) + 1))
     assert contains(value, Log)
-    assert symbols(put(value, {x: a})) == {a}
+    assert symbols(substitute(value, {x: a})) == {a}
 
 
 def test_an_integral_holds_the_symbols_in_its_ends():
     t = Unknown.on("t", S.Zero, b)
-    area = Area(AtMost(t, a) * t**2, t)
-    assert symbols(area) == {a, b}
-    assert to_plain(put(area, {a: S(9), b: S(3)})).doit() == 9
+    integral = DefiniteIntegral(AtMost(t, a) * t**2, t)
+    assert symbols(integral) == {a, b}
+    assert to_plain(substitute(integral, {a: S(9), b: S(3)})).doit() == 9
 
 
 def test_staged_arithmetic_keeps_values_and_sees_exact_zeros():
@@ -147,7 +147,7 @@ def test_staged_arithmetic_keeps_values_and_sees_exact_zeros():
     for _ in range(7):
         value, expected = step - value * value / (step + value), 10 - expected**2 / (10 + expected)
     written = pickle.loads(pickle.dumps(stages.expression(value)))
-    assert to_plain(put(written, {a: S(3), b: S(2)})).doit() == expected
+    assert to_plain(substitute(written, {a: S(3), b: S(2)})).doit() == expected
     assert not (value + step) * step - value * step - step * step
 
 

@@ -7,7 +7,7 @@ from sympy import Rational, S, Symbol, atan, cos, erfc, exp, floor, log, oo, pi,
 
 from bayessym.algebra.asymptotics import T, along, leading
 from bayessym.algebra.events import If, Less, absolute
-from bayessym.algebra.rows import Over, Rows, Total
+from bayessym.algebra.rows import RowProduct, Rows, RowSum
 from bayessym.algebra.special import BetaI, Choose, Gamma, GammaP, GammaQ, Logistic, Phi, Polygamma, StudentCdf
 from bayessym.algebra.symbols import Column, Unknown
 from bayessym.algebra.tape import Tape, evaluate
@@ -49,8 +49,8 @@ ROWS = Rows.tally([y], [[entry] for entry in y.entries])
         (StudentCdf(S(2), x), -oo, HALF, -2, 0),
         (If(Less(x, S(5)), exp(x), floor(x)), oo, 1, 1, 0),
         (absolute(3 - x), oo, 1, 1, 0),
-        (1 / Over((y - x) ** 2, ROWS), S.One, 1, 4, 0),
-        (Total(log(1 + y / x), ROWS), oo, 4, -1, 0),
+        (1 / RowProduct((y - x) ** 2, ROWS), S.One, 1, 4, 0),
+        (RowSum(log(1 + y / x), ROWS), oo, 4, -1, 0),
     ],
 )
 def test_a_leading_term(expr, at, coefficient, power, log_power):

@@ -10,8 +10,8 @@ from sympy import Rational, exp
 
 import bayessym as bs
 from bayessym.algebra.cases import cases
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
 
 
 def load(model, **options):
@@ -55,8 +55,8 @@ def test_one_case_holds_at_each_point_and_is_an_atom_just_where_the_value_stays_
             "y": Fraction(pick.randint(-3000, 3000), 997),
         }
         point = {post[name]: Rational(value) for name, value in at.items()}
-        (case,) = (case for case in found if settle(put(case.event, point)) == 1)
-        assert put(case.value, point) == Rational(function(at))
+        (case,) = (case for case in found if decided(substitute(case.event, point)) == 1)
+        assert substitute(case.value, point) == Rational(function(at))
         nudged = ({**at, name: at[name] + Fraction(1, 10**12)} for name in "xy")
         assert case.is_atom == all(function(near) == function(at) for near in nudged), (text, at)
 

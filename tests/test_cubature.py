@@ -11,7 +11,7 @@ from sympy import Mul, S, exp, oo
 
 import bayessym as bs
 from bayessym.algebra.events import Less, Some, absolute
-from bayessym.algebra.rows import Over, Rows
+from bayessym.algebra.rows import RowProduct, Rows
 from bayessym.algebra.symbols import Column, Unknown
 from bayessym.algebra.tape import Tape
 from bayessym.numeric import evaluate, quadrature
@@ -93,7 +93,7 @@ def test_a_pole_where_there_is_next_to_no_mass_is_refused(monkeypatch):
 def test_ridges_that_no_node_would_meet_are_refused():
     over, y = [Unknown.on(name, -oo, oo) for name in "abc"], Column.of([S(1), S(2)])
     gap, rows = sum(over) - y, Rows.tally([y], [[fmpq(1)], [fmpq(2)]])
-    spiked = Over(exp(-(gap**2)) + 10**9 * exp(-((10**9 * gap) ** 2)), rows) * exp(-sum(x**2 for x in over))
+    spiked = RowProduct(exp(-(gap**2)) + 10**9 * exp(-((10**9 * gap) ** 2)), rows) * exp(-sum(x**2 for x in over))
     with pytest.raises(bs.Refusal, match="narrow"):
         LatticeRules([spiked], over, [], None, Progress()).integrate([], 4)
 

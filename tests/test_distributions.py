@@ -13,10 +13,10 @@ from scipy import integrate, stats
 import bayessym as bs
 from bayessym.algebra.events import DIVERGES
 from bayessym.algebra.export import to_plain
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import contains, symbols
 from bayessym.distributions import FAMILIES
-from bayessym.exact.integrator import Eliminator
+from bayessym.exact.integrator import Integrator
 
 PAGE = (Path(__file__).parents[1] / "docs" / "distributions.md").read_text(encoding="utf-8")
 ROWS = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in PAGE.splitlines() if line.startswith("| `")]
@@ -104,8 +104,8 @@ def test_density_integrates_to_one(name):
 @pytest.mark.parametrize("name", SCALARS)
 def test_the_kernel_rules_find_the_same_constant(name):
     x, _ = pair(name)
-    total = Eliminator().resolve(Area(x.dist.density(x), x))
-    assert not contains(total, Area)
+    total = Integrator().resolve(DefiniteIntegral(x.dist.density(x), x))
+    assert not contains(total, DefiniteIntegral)
     assert float(to_plain(total).doit()) == pytest.approx(1, rel=1e-12)
 
 

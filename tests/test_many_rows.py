@@ -7,7 +7,7 @@ from sympy import Rational, Symbol, exp
 
 from bayessym.algebra.balls import OPERATIONS, precision
 from bayessym.algebra.events import absolute
-from bayessym.algebra.rows import Over, Rows
+from bayessym.algebra.rows import RowProduct, Rows
 from bayessym.algebra.symbols import Column
 from bayessym.numeric.surrogates.polynomial import Fit, Likelihood, Surrogate
 
@@ -21,7 +21,7 @@ DEPTH = 30.0
 
 
 def fitted(body):
-    likelihood = Over(body, ROWS)
+    likelihood = RowProduct(body, ROWS)
     return Fit(likelihood, [S, M], Likelihood(likelihood, [S, M]), CENTRE, FRAME)
 
 

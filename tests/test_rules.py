@@ -10,10 +10,10 @@ from sympy import Rational
 
 import bayessym as bs
 from bayessym.algebra.events import AtMost
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown
 from bayessym.exact import rule_steps
-from bayessym.exact.integrator import Eliminator
+from bayessym.exact.integrator import Integrator
 from bayessym.exact.strategy import RULES
 
 
@@ -51,7 +51,7 @@ def test_the_manual_lists_every_rule_in_its_order(root):
     ],
 )
 def test_a_solution_is_made_of_typed_steps(model, question, kind):
-    (average, *_) = load(model, digits=5).ask(question).outcome.works[0].ledger.averages
+    (average, *_) = load(model, digits=5).ask(question).outcome.works[0].provenance.averages
     assert any(type(step) is kind for step in average.solution.all_steps())
 
 
@@ -126,4 +126,4 @@ def test_a_proviso_does_not_divide_by_the_zero_that_it_rules_out():
 def test_a_confined_count_is_summed_even_if_its_term_is_constant():
     k = Unknown.on("k", sympy.S.One, sympy.oo, discrete=True)
     term = sympy.exp(k) * sympy.exp(1 - k) * AtMost(k, sympy.S(19))
-    assert Eliminator().resolve(Area(term, k)) == 19 * sympy.E
+    assert Integrator().resolve(DefiniteIntegral(term, k)) == 19 * sympy.E

@@ -18,9 +18,9 @@ from bayessym.algebra import transseries as series
 from bayessym.algebra.dense_covariance import DensePart
 from bayessym.algebra.events import All, AtMost, Comparison, Equal, Event, If, Less, Not, Some, absolute
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.rows import Over, Total
-from bayessym.algebra.signs import nonnegative, settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.rows import RowProduct, RowSum
+from bayessym.algebra.signs import decided, nonnegative
 from bayessym.algebra.special import (
     BetaFunction,
     BetaI,
@@ -177,7 +177,7 @@ class _Expander:
         if isinstance(event, Comparison) and not contains(event, Label):
             gap = self.leading(event.gap).sign
             return gap in {Less: (-1,), AtMost: (-1, 0), Equal: (0,)}[type(event)]
-        if not (truth := settle(event)).is_Integer:
+        if not (truth := decided(event)).is_Integer:
             raise Unclear
         return truth is S.One
 
@@ -191,7 +191,7 @@ class _Expander:
         if self.values.keys().isdisjoint(symbols(node)) and not contains(node, BigO):
             if contains(node, UNDEFINED) or node.is_infinite:
                 raise Unclear
-            return Expansion.of(settle(node))
+            return Expansion.of(decided(node))
         if node.is_Add:
             return series.add((self.expand(term, order) for term in node.args), order)
         if node.is_Mul:
@@ -206,7 +206,7 @@ class _Expander:
             return series.log_of(self.leading(node.args[0], order), order)
         if isinstance(node, If):
             return self.expand(node.args[1 if self._holds(node.args[0]) else 2], order)
-        if isinstance(node, Over | Total):
+        if isinstance(node, RowProduct | RowSum):
             return self._fold(node, order)
         if isinstance(node, Either):
             first = self.leading(node.args[0], order)
@@ -247,7 +247,7 @@ class _Expander:
             return size.scaled(S.One if exponent.is_even else S.NegativeOne)
         return Expansion((), size.bound)
 
-    def _fold(self, node: Over | Total, order: int) -> Expansion:
+    def _fold(self, node: RowProduct | RowSum, order: int) -> Expansion:
         """A sum or product over the data is taken row by row, since the sign of a term may depend on its datum."""
         rows, parts = node.rows, []
         if rows.entries is None:
@@ -257,8 +257,10 @@ class _Expander:
                 column: self.expand(to_sympy(entry), order) for column, entry in zip(rows.columns, row, strict=True)
             }
             one = _Expander({**self.values, **data}, self.budget).leading(node.body, order)
-            parts.append(series.to_power(one, S(count), order) if isinstance(node, Over) else one.scaled(S(count)))
-        return _product(iter(parts), order) if isinstance(node, Over) else series.add(parts, order)
+            parts.append(
+                series.to_power(one, S(count), order) if isinstance(node, RowProduct) else one.scaled(S(count))
+            )
+        return _product(iter(parts), order) if isinstance(node, RowProduct) else series.add(parts, order)
 
     def _at_limit(self, node: DensePart) -> Expansion:
         """Where a matrix tends to one that is positive definite, its factors are analytic in its entries."""
@@ -347,11 +349,13 @@ class _Expander:
             below = centre.is_Integer and self.leading(node.args[0] - centre).sign < 0
             return Expansion.of(sympy.floor(centre) - int(below))
         lower, upper = ANALYTIC.get(type(node), (oo, -oo))
-        if growing or settle(All(Less(lower, centre), Less(centre, upper))) is not S.One:
+        if growing or decided(All(Less(lower, centre), Less(centre, upper))) is not S.One:
             raise Unclear
         z = Dummy(real=True)
         function = node.func(*(constant for _, constant, _ in shapes), z)
-        return series.taylor(lambda k: put(_derivative(function, z, k), {z: centre}) / factorial(k), small, order)
+        return series.taylor(
+            lambda k: substitute(_derivative(function, z, k), {z: centre}) / factorial(k), small, order
+        )
 
 
 # The open interval on which each function is analytic in its last argument.

@@ -20,7 +20,7 @@ from flint import arb, arb_mat, arb_poly, ctx
 from sympy import Expr
 
 from bayessym.algebra.balls import precision
-from bayessym.algebra.rewrite import degree, put
+from bayessym.algebra.rewrite import degree, substitute
 from bayessym.algebra.symbols import Unknown, in_order, symbols
 from bayessym.algebra.tape import Tape
 
@@ -132,7 +132,7 @@ def as_polynomial(steps: Sequence[Transition], factors: Sequence[Expr]) -> tuple
     if not all(own in (0, 1) for pair in degrees for own in pair):
         return None
     corners = [
-        put(factor, dict(zip(held, corner, strict=True)))
+        substitute(factor, dict(zip(held, corner, strict=True)))
         for factor, (a, b) in zip(factors, degrees, strict=True)
         for corner in itertools.product(ends[: a + 1], ends[2 : b + 3])
     ]

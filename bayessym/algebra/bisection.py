@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from sympy import Expr, S
 
 from bayessym.algebra.events import FALSE, TRUE, AtMost, Less
-from bayessym.algebra.interval_bounds import ends, span
-from bayessym.algebra.rewrite import put, transform
+from bayessym.algebra.interval_bounds import ends, interval_bounds
+from bayessym.algebra.rewrite import substitute, transform
 from bayessym.algebra.symbols import Quantity, Unknown, size, symbols
 
 # These limit what is shown, and have no bearing on whether it is true.
@@ -24,7 +24,7 @@ def never(event: Expr, over: Sequence[Unknown]) -> bool:
     waiting: list[tuple[Box, int]] = [([ends(x) for x in xs], 0)]
     for _ in range(MOST_WORK // size(event) if xs else 0):
         box, depth = waiting.pop()
-        truth = transform(put(event, {x: _between(*pair) for x, pair in zip(xs, box, strict=True)}), _by_span)
+        truth = transform(substitute(event, {x: _between(*pair) for x, pair in zip(xs, box, strict=True)}), _by_span)
         if truth is TRUE or depth > MOST_HALVINGS * len(xs):
             return False
         if truth is not FALSE:
@@ -41,7 +41,7 @@ def never(event: Expr, over: Sequence[Unknown]) -> bool:
 def _by_span(node: Expr) -> Expr | None:
     if not isinstance(node, Less | AtMost):
         return None
-    low, high = span(node.gap)
+    low, high = interval_bounds(node.gap)
     return TRUE if high < 0 else FALSE if low > 0 or low == 0 and isinstance(node, Less) else None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sympy import Expr, exp, log
 
 from bayessym.algebra.events import If, Pick
-from bayessym.algebra.interval_bounds import INF, span
+from bayessym.algebra.interval_bounds import INF, interval_bounds
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import nonnegative, nonpositive, positive
 from bayessym.algebra.special import Power
@@ -15,7 +15,7 @@ from bayessym.algebra.symbols import Unknown, unknowns
 def is_bounded(expr: Expr) -> bool:
     if not unknowns(expr) or all(x.count is not None for x in unknowns(expr)):
         return True
-    low, high = span(expr)
+    low, high = interval_bounds(expr)
     if low > -INF and high < INF:
         return True
     if isinstance(expr, Unknown):
@@ -44,7 +44,7 @@ def _is_bounded_above(expr: Expr) -> bool:
 
 def _is_clear_of_zero(expr: Expr) -> bool:
     """Whether its reciprocal is bounded."""
-    low, high = span(expr)
+    low, high = interval_bounds(expr)
     if not unknowns(expr) or low > 0 or high < 0:
         return True
     if isinstance(expr, Unknown):

@@ -36,11 +36,11 @@ from bayessym.algebra.events import (
     conjuncts,
 )
 from bayessym.algebra.loops import Looped, State
-from bayessym.algebra.rational_functions import Field, reduced
-from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, rebuild, spell_out, transform
+from bayessym.algebra.rational_functions import Field, in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, rebuild, spell_out, substitute, transform
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.signs import ZERO, settle, sign
-from bayessym.algebra.special import Area, Power, log_slope
+from bayessym.algebra.signs import ZERO, decided, sign
+from bayessym.algebra.special import DefiniteIntegral, Power, log_slope
 from bayessym.algebra.symbols import (
     UNDEFINED,
     Unknown,
@@ -119,7 +119,7 @@ def with_choices_outside(expr: Expr) -> Expr:
         found = list(itertools.islice(_smooth_cases(TRUE, node.gap), FEW_CASES + 1))
         if not 1 < len(found) <= FEW_CASES:
             return None
-        return Some(*(All(case.event, settle(node.func(case.value, S.Zero))) for case in found))
+        return Some(*(All(case.event, decided(node.func(case.value, S.Zero))) for case in found))
 
     @cache
     def walk(node: Expr) -> Expr:
@@ -141,7 +141,9 @@ def _smooth_cases(event: Expr, expr: Expr) -> Iterator[Case]:
         return
     expr = spell_out(expr, Pick)
     for side, truth in ((switch, TRUE), (Not(switch), FALSE)):
-        yield from _smooth_cases(All(event, side), settle(put(expr, {switch: truth, Not(switch): TRUE - truth})))
+        yield from _smooth_cases(
+            All(event, side), decided(substitute(expr, {switch: truth, Not(switch): TRUE - truth}))
+        )
 
 
 def _switch(expr: Expr) -> Expr | None:
@@ -191,13 +193,13 @@ def _degeneracies(expr: Expr, held: Continuous) -> Iterator[tuple[Expr, Expr]]:
         if node.is_Pow or isinstance(node, Power):
             base, exponent = node.args
             if held.isdisjoint(symbols(exponent)):
-                yield zero_event(exponent), put(expr, {node: S.One})
+                yield zero_event(exponent), substitute(expr, {node: S.One})
             elif held.isdisjoint(symbols(base)):
-                yield from ((zero_event(base - value), put(expr, {node: value})) for value in (S.One, S.Zero))
+                yield from ((zero_event(base - value), substitute(expr, {node: value})) for value in (S.One, S.Zero))
         for argument in node.args:
             if argument.args and not held.isdisjoint(symbols(argument)):
                 flat, level = _flatness(argument, held)
-                yield flat, (expr if flat is FALSE else put(expr, {argument: level}))
+                yield flat, (expr if flat is FALSE else substitute(expr, {argument: level}))
     yield _flatness(expr, held)
 
 
@@ -229,7 +231,7 @@ def _flatness_of_functions(expr: Expr, held: Continuous, terms: dict[Expr, Expr]
     """Functions of one unknown may cancel: x^k - x at k = 1, x/(x + k y) at k = 0, and sin² x + cos² x everywhere."""
     if not _overlap([factor for monomial in terms for factor in Mul.make_args(monomial)], held):
         return All(*map(zero_event, terms.values())), level
-    if _is_level_somewhere(put(expr, _generic(expr, held)), held):
+    if _is_level_somewhere(substitute(expr, _generic(expr, held)), held):
         raise Undecided("this expression may be constant with positive probability, and that could not be decided")
     if symbols(expr) <= held and _are_independent([expr], held):
         return FALSE, expr
@@ -244,7 +246,7 @@ def _flatness_of_functions(expr: Expr, held: Continuous, terms: dict[Expr, Expr]
         return All(*map(zero_event, terms.values())), level
     if len(terms) == 1 and (found := _flatness_of_product(*next(iter(terms.items())), held)):
         return found[0], level + found[1]
-    if unknowns(expr) <= held and _are_independent([put(term, _generic(term, held)) for term in terms], held):
+    if unknowns(expr) <= held and _are_independent([substitute(term, _generic(term, held)) for term in terms], held):
         return All(*map(zero_event, terms.values())), level
     raise Undecided("this expression may be constant with positive probability, and that could not be decided")
 
@@ -252,10 +254,10 @@ def _flatness_of_functions(expr: Expr, held: Continuous, terms: dict[Expr, Expr]
 def _flatness_of_product(monomial: Expr, weight: Expr, held: Continuous) -> tuple[Expr, Expr] | None:
     """A product of powers and exponentials has rational logarithmic derivatives, and is constant where they vanish."""
     try:
-        tops = [reduced(log_slope(monomial, x)).as_numer_denom()[0] for x in in_order(held)]
+        tops = [in_lowest_terms(log_slope(monomial, x)).as_numer_denom()[0] for x in in_order(held)]
     except NotImplementedError:
         return None
-    value = put(monomial, dict.fromkeys(held, S.One))
+    value = substitute(monomial, dict.fromkeys(held, S.One))
     if any(degree(top, held) is None for top in tops) or contains(value, UNDEFINED):
         return None
     level = All(*(zero_event(c) for top in tops for c in collect(top, held).values()))
@@ -291,7 +293,7 @@ def _is_level_somewhere(expr: Expr, held: Continuous) -> bool:
     Only a branch of a root or of an arc tangent can do that, as in sqrt(x² - 2xy + y²) - x + y.
     """
     roots = (node for node in free_parts(expr, Pow) if node.base.is_Add and not node.exp.is_integer)
-    if not (next(roots, None) is not None or contains(expr, atan)) or contains(expr, Area | Fold | State):
+    if not (next(roots, None) is not None or contains(expr, atan)) or contains(expr, DefiniteIntegral | Fold | State):
         return False
     tape = Tape([expr], in_order(held))
     with precision(256):
@@ -303,7 +305,7 @@ def _is_level_somewhere(expr: Expr, held: Continuous) -> bool:
 
 def _are_independent(functions: list[Expr], held: Continuous) -> bool:
     """Whether no combination of some functions is constant: their matrix of values, with a row of ones, is regular."""
-    if any(not symbols(function) <= held or contains(function, Area | Fold) for function in functions):
+    if any(not symbols(function) <= held or contains(function, DefiniteIntegral | Fold) for function in functions):
         return False
     tape, size = Tape([S.One, *functions], in_order(held)), len(functions) + 1
     with precision(256):
@@ -326,13 +328,13 @@ def zero_event(expr: Expr) -> Expr:
     if expr.is_Pow and expr.exp.is_positive:
         return zero_event(expr.base)
     if not continuous_in(expr):
-        return settle(Equal(expr, S.Zero))
+        return decided(Equal(expr, S.Zero))
     if expr.is_Mul or expr.is_Pow:
         factors = [(base, exponent) for base, exponent in powers(expr) if base is not S.Exp1]
         if all(exponent.is_positive or exponent.is_negative for _, exponent in factors) and factors != [(expr, 1)]:
             return Some(*(zero_event(base) for base, exponent in factors if exponent.is_positive))
     try:
-        return settle(Some(*(All(c.event, Equal(c.value, S.Zero)) for c in cases(expr) if c.is_atom)))
+        return decided(Some(*(All(c.event, Equal(c.value, S.Zero)) for c in cases(expr) if c.is_atom)))
     except OutOfReach:
         return Equal(expr, S.Zero)
 

@@ -10,10 +10,18 @@ from sympy import Add, Expr, Mul, S, floor
 
 from bayessym.algebra.dense_covariance import dense_regressions, divided, least_pivot, mahalanobis, shared_scale
 from bayessym.algebra.events import FALSE, TRUE, All, Equal, Event, Less
-from bayessym.algebra.linear_algebra import MOST_ROWS, MOST_TERMS, Frozen, Regressions, field_of, frozen, regressions
+from bayessym.algebra.linear_algebra import (
+    MOST_ROWS,
+    MOST_TERMS,
+    Frozen,
+    Regressions,
+    field_of,
+    frozen,
+    ldl_regressions,
+)
 from bayessym.algebra.rational_functions import Field
 from bayessym.algebra.rewrite import TooLarge
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.special import exponential, power
 from bayessym.algebra.staged import Stages
 from bayessym.algebra.symbols import Letter, parts, symbols, unknowns
@@ -49,11 +57,11 @@ class Covariance:
                 is_plain = all(x.is_Symbol or not unknowns(x) for x in getattr(field, "generators", ()))
                 is_worth_it = is_plain or size <= FEW_ROWS or is_symbolic or switching or self._is_diagonal
                 if not isinstance(field, Field) or is_sparse and is_worth_it:
-                    return regressions(self.matrix, field, self.is_precision)
+                    return ldl_regressions(self.matrix, field, self.is_precision)
             if any(not x.discrete for x in switching):  # steps would hide a kink, and quadrature must see every one
                 raise OutOfReach("this matrix holds a choice between formulas, and its factors are too long to write")
             if self.is_precision or switching or self._is_diagonal:
-                return regressions(self.matrix, Stages(), self.is_precision)
+                return ldl_regressions(self.matrix, Stages(), self.is_precision)
         except ZeroDivisionError:
             raise InputError("the matrix is singular, so it is not positive definite") from None
         return None
@@ -102,7 +110,7 @@ class Covariance:
 
     def requirements(self, name: str) -> Iterator[tuple[Expr, str]]:
         yield self._is_symmetric, f"{name} must be symmetric"
-        if self.is_dense and not symbols(self._is_definite) and settle(self._is_definite) not in (TRUE, FALSE):
+        if self.is_dense and not symbols(self._is_definite) and decided(self._is_definite) not in (TRUE, FALSE):
             yield FALSE, f"{name} cannot be told from a singular matrix; add a little to its diagonal"
         yield self._is_definite, f"{name} must be positive definite"
 

@@ -13,10 +13,10 @@ from sympy import Add, Expr, Mul, S, Symbol, log
 
 from bayessym.algebra.events import FALSE, TRUE, Absolute, All, AtMost, Event, If, Larger, Less, Smaller
 from bayessym.algebra.numbers import to_flint
-from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
-from bayessym.algebra.rows import Over, Total
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, substitute
+from bayessym.algebra.rows import RowProduct, RowSum
 from bayessym.algebra.signs import nonnegative, nonpositive
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import BetaFunction, Gamma, Logistic, Phi
 from bayessym.algebra.symbols import contains, in_order, symbols
 
@@ -58,7 +58,7 @@ def _of_log(expr: Expr, over: Set[Symbol]) -> Curvature:
 def _of_log_of_base(base: Expr, over: Set[Symbol]) -> Curvature:
     if isinstance(base, Event):
         return Curvature.CONCAVE if _is_convex_set(base, over) else Curvature.UNKNOWN
-    if isinstance(base, Over):
+    if isinstance(base, RowProduct):
         return _of_log(base.body, over)
     if isinstance(base, Logistic | Phi | Gamma | BetaFunction):
         if any(_of(arg, over) is not Curvature.AFFINE for arg in base.args):
@@ -66,7 +66,7 @@ def _of_log_of_base(base: Expr, over: Set[Symbol]) -> Curvature:
         if isinstance(base, Logistic | Phi):
             return Curvature.CONCAVE
         return Curvature.CONVEX if all(map(nonnegative, base.args)) else Curvature.UNKNOWN
-    terms = Add.make_args(base.body if isinstance(base, Total) else base)
+    terms = Add.make_args(base.body if isinstance(base, RowSum) else base)
     if terms != (base,) and all(nonnegative(term) and Curvature.CONVEX in _of_log(term, over) for term in terms):
         return Curvature.CONVEX  # a sum of log-convex functions is log-convex
     if (base.is_Symbol or base.is_Add) and nonnegative(base):
@@ -97,7 +97,7 @@ def _of(expr: Expr, over: Set[Symbol]) -> Curvature:
     factor = Mul(*(part for part in Mul.make_args(expr) if over.isdisjoint(symbols(part))))
     if factor is not S.One:
         return _scaled(_of(Mul(*(part for part in Mul.make_args(expr) if symbols(part) & over)), over), factor)
-    if isinstance(expr, Total):
+    if isinstance(expr, RowSum):
         return _of(expr.body, over)
     if isinstance(expr, log):
         return _of_log(expr.args[0], over) if nonnegative(expr.args[0]) else Curvature.UNKNOWN
@@ -125,11 +125,14 @@ def _across_a_seam(expr: Expr, switch: Expr, over: Set[Symbol]) -> Curvature:
     rate = switch.gap.diff(x)
     if not rate.is_nonzero:
         return Curvature.UNKNOWN
-    below, above = (put(expr, {switch: truth}) for truth in (TRUE, FALSE))
-    seam = {x: -put(switch.gap, {x: S.Zero}) / rate}
-    if any(contains(piece, Event) for piece in (below, above)) or tidy(put(above - below, seam)) is not S.Zero:
+    below, above = (substitute(expr, {switch: truth}) for truth in (TRUE, FALSE))
+    seam = {x: -substitute(switch.gap, {x: S.Zero}) / rate}
+    if (
+        any(contains(piece, Event) for piece in (below, above))
+        or simplified(substitute(above - below, seam)) is not S.Zero
+    ):
         return Curvature.UNKNOWN
-    rise = tidy(put((above - below).diff(x), seam) / rate)
+    rise = simplified(substitute((above - below).diff(x), seam) / rate)
     bend = Curvature.AFFINE if rise is S.Zero else _scaled(Curvature.CONVEX, rise)
     return bend & _of(below, over) & _of(above, over)
 

@@ -21,8 +21,8 @@ from sympy import Add, Expr, Mul, S, Tuple, log
 from bayessym.algebra import balls
 from bayessym.algebra.events import Smaller, largest
 from bayessym.algebra.ldl import ldl, sparse
-from bayessym.algebra.linear_algebra import Frozen, Regressions, frozen, regressions
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.linear_algebra import Frozen, Regressions, frozen, ldl_regressions
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.routines import Call, Computed, Operations, Routine
 from bayessym.algebra.staged import Stages
 from bayessym.algebra.symbols import in_order, symbols, unknowns
@@ -249,7 +249,7 @@ class Dense:
         """The same results, step by step."""
         stages, size = Stages(), len(self.matrix)
         if self.vectors is None:
-            chain = regressions(self.matrix, stages)
+            chain = ldl_regressions(self.matrix, stages)
             return [*chain.variances, *(chain.slopes[j].get(i, S.Zero) for j in range(size) for i in range(j))]
         table = [*self.matrix, *([*vector, *[S.Zero] * len(self.vectors)] for vector in self.vectors)]
         rows, zero = sparse([list(map(stages.fraction, row)) for row in table]), stages.fraction(S.Zero)
@@ -283,7 +283,7 @@ class DensePart(Computed):
         return lambda *args: type(self)(self.dense, self.item, args)
 
     def at_args(self, expr: Expr) -> Expr:
-        return put(expr, {old: new for old, new in zip(self.letters, self.args, strict=True) if old != new})
+        return substitute(expr, {old: new for old, new in zip(self.letters, self.args, strict=True) if old != new})
 
     @property
     def call(self) -> Call:

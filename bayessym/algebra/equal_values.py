@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from flint import arb
 from sympy import Expr
 
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Label, contains, size, symbols
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Refusal
@@ -54,7 +54,7 @@ def one_form_each(values: Iterable[Expr]) -> dict[Expr, Expr]:
 
 
 def _is_plain_number(value: Expr) -> bool:
-    if symbols(value) or contains(value, Label | Area):
+    if symbols(value) or contains(value, Label | DefiniteIntegral):
         return False
     try:
         return _ball(value).is_finite()

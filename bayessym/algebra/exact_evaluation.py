@@ -13,7 +13,7 @@ from sympy import Expr, Symbol, floor
 
 from bayessym.algebra.events import All, AtMost, Equal, Event, If, Less, Not, Pick, Some, Weight, Whole
 from bayessym.algebra.numbers import key, to_flint, to_sympy
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.special import Choose, Gamma, Power
 from bayessym.algebra.symbols import Label, Node, symbols
 
@@ -120,7 +120,7 @@ def tabulate(expr: Expr, inputs: Sequence[Symbol], rows: Sequence[Sequence[Any]]
                 continue
             except (ArithmeticError, TypeError, AttributeError):
                 pass
-        values.append(to_flint(put(expr, {x: to_sympy(value) for x, value in zip(inputs, row, strict=True)})))
+        values.append(to_flint(substitute(expr, {x: to_sympy(value) for x, value in zip(inputs, row, strict=True)})))
     return values
 
 

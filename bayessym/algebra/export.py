@@ -14,11 +14,11 @@ from sympy.printing.str import StrPrinter
 from bayessym import limits
 from bayessym.algebra import events, special
 from bayessym.algebra.hazards import hazards
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.numbers import bits
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.rows import Fold, Over
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.rows import Fold, RowProduct
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import (
     UNDEFINED,
     Column,
@@ -85,7 +85,9 @@ def to_plain(expr: Expr, as_relation: bool = False) -> Expr:
             return condition(events.Some(events.All(switch, then), events.All(events.Not(switch), otherwise)))
         if isinstance(event, events.Comparison) and (switch := _inner_switch(event)) is not None:
             sides = ((switch, events.TRUE), (events.Not(switch), events.FALSE))
-            return sp.Or(*(sp.And(condition(side), condition(put(event, {switch: truth}))) for side, truth in sides))
+            return sp.Or(
+                *(sp.And(condition(side), condition(substitute(event, {switch: truth}))) for side, truth in sides)
+            )
         if type(event) in RELATIONS:
             return _held(RELATIONS[type(event)], *map(plain, event.args))
         if isinstance(event, events.Whole):
@@ -109,9 +111,9 @@ def to_plain(expr: Expr, as_relation: bool = False) -> Expr:
             return S.Infinity if node == events.DIVERGES else node
         if isinstance(node, Fold):
             if node.rows.entries is None:
-                return draws(node.body, node.rows, sp.Product if isinstance(node, Over) else sp.Sum)
+                return draws(node.body, node.rows, sp.Product if isinstance(node, RowProduct) else sp.Sum)
             return plain(node.unrolled())
-        if isinstance(node, special.Area):
+        if isinstance(node, special.DefiniteIntegral):
             result = plain(node.integrand)
             for x in node.over:
                 result = (sp.Sum if x.discrete else sp.Integral)(result, (x, plain(x.lower), plain(x.upper)))
@@ -125,7 +127,7 @@ def to_plain(expr: Expr, as_relation: bool = False) -> Expr:
         if isinstance(node, events.If):
             return _held(sp.Piecewise, (plain(node.args[1]), condition(node.args[0])), (plain(node.args[2]), True))
         if isinstance(node, special.StudentCdf):
-            return plain(settle(node.definition()))
+            return plain(decided(node.definition()))
         if isinstance(node, special.GammaP | special.BetaI) and (shapes := _zero_shapes(node)):
             limits = [
                 (
@@ -140,7 +142,7 @@ def to_plain(expr: Expr, as_relation: bool = False) -> Expr:
         if isinstance(node, Node):
             return plain(node.definition())
         switches = [arg for arg in node.args if isinstance(arg, events.Event)] if node.is_Mul else []
-        if switches and hazards(rest := put(node, dict.fromkeys(switches, S.One))):  # SymPy's 0 × nan is nan
+        if switches and hazards(rest := substitute(node, dict.fromkeys(switches, S.One))):  # SymPy's 0 × nan is nan
             return plain(events.If(events.All(*switches), rest, S.Zero))
         args = list(map(plain, node.args))
         if all(new is old for new, old in zip(args, node.args, strict=True)):
@@ -168,7 +170,7 @@ def is_printable(expr: Expr) -> bool:
         elif isinstance(node, special.Incomplete | special.Gamma | special.StudentCdf):
             length += math.inf if sum(numbers[: max(len(node.args) - 1, 1)]) > 1500 else 0
         elif isinstance(node, special.Probit) and not symbols(node):  # erfinv near 1 loses its digits
-            low, high = span(node.args[0])
+            low, high = interval_bounds(node.args[0])
             length += 0 if low > 1e-7 and high < 1 - 1e-7 else math.inf
     return length <= limits.EXACT_CHARACTERS
 

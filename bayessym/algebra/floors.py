@@ -8,10 +8,10 @@ from functools import lru_cache
 from sympy import Expr, S, Symbol, floor
 
 from bayessym.algebra.events import All, AtMost, If, Less
-from bayessym.algebra.interval_bounds import ends, span
-from bayessym.algebra.rewrite import put, transform
-from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Area
+from bayessym.algebra.interval_bounds import ends, interval_bounds
+from bayessym.algebra.rewrite import substitute, transform
+from bayessym.algebra.signs import decided
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, columns, contains, free_parts, symbols, unknowns
 
 MOST_STEPS = 24  # of a floor that is written out
@@ -29,12 +29,12 @@ def stepwise(expr: Expr, x: Symbol) -> Expr:
     def written_out(node: Expr) -> Expr | None:
         if not isinstance(node, floor) or x not in symbols(node) or columns(node):
             return None
-        low, high = span(node.args[0])
+        low, high = interval_bounds(node.args[0])
         if not high - low <= MOST_STEPS:
             return None
         result = S(math.floor(high))
         for step in range(math.floor(high), math.floor(low), -1):
-            result = If(settle(Less(node.args[0], S(step))), S(step - 1), result)
+            result = If(decided(Less(node.args[0], S(step))), S(step - 1), result)
         return result
 
     return transform(expr, written_out) if contains(expr, floor) else expr
@@ -47,8 +47,8 @@ def area_by_steps(integrand: Expr, x: Unknown) -> Expr:
     while is_nested and (floors := floors_of(integrand, x)):
         inner = floors[0].args[0]
         counts.append(k := _count_for(inner))
-        integrand = put(integrand, {floors[0]: k}) * All(AtMost(k, inner), Less(inner, k + 1))
-    return Area(integrand, x, *counts)
+        integrand = substitute(integrand, {floors[0]: k}) * All(AtMost(k, inner), Less(inner, k + 1))
+    return DefiniteIntegral(integrand, x, *counts)
 
 
 @lru_cache(maxsize=4096)

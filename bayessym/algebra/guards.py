@@ -5,9 +5,9 @@ from __future__ import annotations
 from sympy import Add, Expr, S
 
 from bayessym.algebra.events import DIVERGES, FALSE, TRUE, AtMost, Bend, Comparison, If, Less, Not
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import assuming, decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import UNDEFINED, contains, in_order, parts, size, symbols, unknowns
 
 MOST_GUARDS = 10
@@ -26,7 +26,9 @@ def _exceptions(event: Expr) -> list[dict[Expr, Expr]]:
     """Return the few values of a count at which an event fails, if it holds at every other."""
     gap = event.gap - int(isinstance(event, AtMost))
     most = (
-        next((j for j in range(MOST_EXCEPTIONS) if settle(AtMost(gap, S(j))) is TRUE), None) if gap.is_integer else None
+        next((j for j in range(MOST_EXCEPTIONS) if decided(AtMost(gap, S(j))) is TRUE), None)
+        if gap.is_integer
+        else None
     )
     if most is None:
         return []
@@ -38,15 +40,15 @@ def _exceptions(event: Expr) -> list[dict[Expr, Expr]]:
 
 
 def _agree(a: Expr, b: Expr, point: dict[Expr, Expr]) -> bool:
-    a, b = (settle(put(side, point)) for side in (a, b))
-    return not contains(a + b, UNDEFINED) and tidy(a - b) is S.Zero
+    a, b = (decided(substitute(side, point)) for side in (a, b))
+    return not contains(a + b, UNDEFINED) and simplified(a - b) is S.Zero
 
 
 def without_idle_guards(expr: Expr) -> Expr:
     """Drop an event such as n > 0 where the formula that it guards is right at n = 0 as well."""
     for guard in _guards(expr):
         for event, truth in ((guard, TRUE), (Not(guard), FALSE)):
-            usual = put(expr, {guard: truth})
+            usual = substitute(expr, {guard: truth})
             if (points := _exceptions(event)) and all(_agree(usual, expr, point) for point in points):
                 expr = usual
                 break
@@ -58,12 +60,12 @@ def by_cases(expr: Expr) -> Expr:
     expr = without_idle_guards(expr)
     guards = [guard for guard in _guards(expr) if not unknowns(guard)]
     if not 0 < len(guards) <= 3:
-        return tidy(expr)
+        return simplified(expr)
     sides = []
     for event, truth in ((guards[0], TRUE), (Not(guards[0]), FALSE)):
         with assuming([event]):
-            sides.append(by_cases(settle(put(expr, {guards[0]: truth}))))
-    return tidy(expr) if any(contains(side, UNDEFINED) for side in sides) else If(guards[0], *sides)
+            sides.append(by_cases(decided(substitute(expr, {guards[0]: truth}))))
+    return simplified(expr) if any(contains(side, UNDEFINED) for side in sides) else If(guards[0], *sides)
 
 
 def plain_condition(event: Expr) -> Expr:

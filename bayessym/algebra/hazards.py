@@ -14,8 +14,8 @@ from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, If, 
 from bayessym.algebra.loops import Looped, State
 from bayessym.algebra.rewrite import spell_out
 from bayessym.algebra.rows import Each, Fold
-from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.special import Area, Factorial, Gamma, Power, Probit
+from bayessym.algebra.signs import assuming, decided
+from bayessym.algebra.special import DefiniteIntegral, Factorial, Gamma, Power, Probit
 from bayessym.algebra.symbols import UNDEFINED, Kept, Node, contains, unknowns
 from bayessym.algebra.text import as_text
 
@@ -52,7 +52,7 @@ def keeping_hazards(result: Expr, operands: Sequence[Expr]) -> Expr:
 
     def is_lost(hazard: Hazard) -> bool:
         is_null = isinstance(hazard.failure, Equal) and is_atomless(hazard.failure.gap)
-        return hazard.failure not in kept and not is_null and settle(hazard.event) is not FALSE
+        return hazard.failure not in kept and not is_null and decided(hazard.event) is not FALSE
 
     return Add(result, *(Cancelled(operand) for operand in doubtful if any(map(is_lost, _hazards(operand)))))
 
@@ -69,8 +69,8 @@ def hazards(expr: Expr, guard: Expr = TRUE) -> list[Hazard]:
     found = []
     for hazard in _under(guard, _hazards(expr)):
         with assuming([hazard.guard]):
-            failure = settle(hazard.failure)
-        if failure is not FALSE and (rest := settle(hazard.guard)) is not FALSE:
+            failure = decided(hazard.failure)
+        if failure is not FALSE and (rest := decided(hazard.guard)) is not FALSE:
             found.append(replace(hazard, failure=failure, guard=rest))
     return found
 
@@ -82,7 +82,7 @@ def _under(guard: Expr, inner: Sequence[Hazard]) -> list[Hazard]:
 @lru_cache(maxsize=1 << 14)
 def _hazards(node: Expr) -> tuple[Hazard, ...]:
     """This uses no facts about the symbols, so it may be remembered."""
-    if not contains(node, PARTIAL) or isinstance(node, Area):
+    if not contains(node, PARTIAL) or isinstance(node, DefiniteIntegral):
         return ()
     found: list[Hazard] = []
     if isinstance(node, If):

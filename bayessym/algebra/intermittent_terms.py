@@ -9,7 +9,7 @@ from sympy import Expr, cos, floor, sin, tan
 from bayessym.algebra.events import Comparison, Equal, If, Pick, Whole
 from bayessym.algebra.rewrite import collect, degree
 from bayessym.algebra.signs import assuming_nothing, nonnegative
-from bayessym.algebra.special import Area, Dominated, Power
+from bayessym.algebra.special import DefiniteIntegral, Dominated, Power
 from bayessym.algebra.symbols import Unknown, contains, symbols, unknowns
 
 LISTED = 64  # a sum of fewer terms is added one by one in any case
@@ -44,9 +44,9 @@ def _is_edge(comparison: Comparison, x: Unknown) -> bool:
     return degree(gap, counts) == 1 and all(collect(gap, counts).get(y) in (1, -1) for y in counts)
 
 
-def gapped(area: Area) -> list[Unknown]:
+def gapped(integral: DefiniteIntegral) -> list[Unknown]:
     """Return the long counts in which an integral has gaps, and no majorant."""
-    if isinstance(area.integrand, Dominated):
+    if isinstance(integral.integrand, Dominated):
         return []
-    long = (x for x in area.over if x.discrete and (x.count is None or x.count >= LISTED))
-    return [x for x in long if has_gaps(area.integrand, x)]
+    long = (x for x in integral.over if x.discrete and (x.count is None or x.count >= LISTED))
+    return [x for x in long if has_gaps(integral.integrand, x)]

@@ -20,7 +20,7 @@ from bayessym.algebra.events import (
     Smaller,
 )
 from bayessym.algebra.loops import ProbabilityState
-from bayessym.algebra.special import Area, Either, Incomplete, Power, Sigmoid, StudentCdf
+from bayessym.algebra.special import DefiniteIntegral, Either, Incomplete, Power, Sigmoid, StudentCdf
 from bayessym.algebra.symbols import (
     Column,
     Enclosed,
@@ -52,48 +52,48 @@ def _product(a: tuple[Bound, Bound], b: tuple[Bound, Bound]) -> tuple[Bound, Bou
 def _image(function: Any, bound: Bound, side: int) -> Bound:
     """A bound on an increasing function at a bound, a little outside where it is not exact."""
     value = function(Rational(bound) if isinstance(bound, Fraction) else oo if bound > 0 else -oo)
-    return span(value)[side] if value is not S.ComplexInfinity else (-INF, INF)[side]
+    return interval_bounds(value)[side] if value is not S.ComplexInfinity else (-INF, INF)[side]
 
 
 @lru_cache(maxsize=1 << 15)
-def span(expr: Expr) -> tuple[Bound, Bound]:
+def interval_bounds(expr: Expr) -> tuple[Bound, Bound]:
     """Return numbers between which the expression lies."""
     if expr.is_Rational:
         return (Fraction(expr.p, expr.q),) * 2
     if expr is oo or expr is -oo:
         return (float(expr),) * 2
     if isinstance(expr, Enclosed):
-        return span(expr.lower)[0], span(expr.upper)[1]
+        return interval_bounds(expr.lower)[0], interval_bounds(expr.upper)[1]
     if not symbols(expr) and not contains(expr, Enclosed):
         return _constant_span(expr)
     if isinstance(expr, Column) and not expr.numeric and hasattr(expr, "stored"):
         return _hull(map(expr.entry, range(expr.length)))
     if expr.is_Symbol:
         if hasattr(expr, "lower"):
-            return span(expr.lower)[0], span(expr.upper)[1]
+            return interval_bounds(expr.lower)[0], interval_bounds(expr.upper)[1]
         least = Fraction(1 if expr.is_integer and expr.is_positive else 0)
         return least if expr.is_nonnegative else -INF, Fraction(0) if expr.is_nonpositive else INF
     if expr.is_Add:
-        spans = [span(arg) for arg in expr.args]
+        spans = [interval_bounds(arg) for arg in expr.args]
         return _sum(low for low, _ in spans), _sum(high for _, high in spans)
     if expr.is_Mul:
-        result = span(expr.args[0])
+        result = interval_bounds(expr.args[0])
         for arg in expr.args[1:]:
-            result = _product(result, span(arg))
+            result = _product(result, interval_bounds(arg))
         return result
     if expr.is_Pow or isinstance(expr, Power):
         return _power_span(*expr.args)
     if isinstance(expr, Event | Sigmoid | Incomplete | Either | StudentCdf | ProbabilityState):
         return Fraction(0), Fraction(1)
     if isinstance(expr, Larger | Smaller):
-        a, b = span(expr.args[1]), span(expr.args[2])
+        a, b = interval_bounds(expr.args[1]), interval_bounds(expr.args[2])
         pick = max if isinstance(expr, Larger) else min
         return pick(a[0], b[0]), pick(a[1], b[1])
     if isinstance(expr, If | Pick):
         low, high = _hull(expr.args[1:] if isinstance(expr, If) else expr.args[2::2])
         return (max(low, Fraction(0)) if isinstance(expr, Absolute) else low), high
     if isinstance(expr, exp | log | sympy.floor | sympy.atan | sympy.erf):
-        low, high = span(expr.args[0])
+        low, high = interval_bounds(expr.args[0])
         low = max(low, Fraction(0)) if isinstance(expr, log) else low
         return _image(expr.func, low, 0), _image(expr.func, high, 1)
     if isinstance(expr, sympy.sin | sympy.cos):
@@ -102,13 +102,13 @@ def span(expr: Expr) -> tuple[Bound, Bound]:
 
 
 def _hull(values: Iterable[Expr]) -> tuple[Bound, Bound]:
-    spans = [span(value) for value in values]
+    spans = [interval_bounds(value) for value in values]
     return min((low for low, _ in spans), default=-INF), max((high for _, high in spans), default=INF)
 
 
 def _constant_span(expr: Expr) -> tuple[Bound, Bound]:
     try:
-        tape = None if isinstance(expr, Label) or contains(expr, Area) else Tape([expr])
+        tape = None if isinstance(expr, Label) or contains(expr, DefiniteIntegral) else Tape([expr])
         value = evaluate(tape, 40, most=2048) if tape and tape.runs_on_balls else None
     except Refusal:
         value = None
@@ -127,7 +127,7 @@ def _constant_span(expr: Expr) -> tuple[Bound, Bound]:
 
 
 def _power_span(base: Expr, exponent: Expr) -> tuple[Bound, Bound]:
-    low, high = span(base)
+    low, high = interval_bounds(base)
     if exponent.is_Integer and exponent.p < 0:
         low, high = _power_span(base, -exponent)
         if low < 0 < high:
@@ -140,11 +140,13 @@ def _power_span(base: Expr, exponent: Expr) -> tuple[Bound, Bound]:
     if low < 0 and exponent.is_integer:
         return Fraction(0) if exponent.is_even else -INF, INF
     logs = _image(log, max(low, Fraction(0)), 0), _image(log, high, 1)
-    low, high = _product(logs, span(exponent))
+    low, high = _product(logs, interval_bounds(exponent))
     return max(_image(exp, low, 0), Fraction(0)), _image(exp, high, 1)
 
 
 def ends(expr: Expr) -> tuple[Expr, Expr]:
-    """Return `span` as SymPy numbers."""
-    low, high = (Rational(end) if isinstance(end, Fraction) else oo if end > 0 else -oo for end in span(expr))
+    """Return `interval_bounds` as SymPy numbers."""
+    low, high = (
+        Rational(end) if isinstance(end, Fraction) else oo if end > 0 else -oo for end in interval_bounds(expr)
+    )
     return low, high

@@ -59,7 +59,7 @@ def in_formulas(matrix: Frozen, work: Callable[[Arithmetic], Result]) -> Result:
         return work(Stages())
 
 
-def regressions(matrix: Frozen, field: Arithmetic, is_precision: bool = False) -> Regressions:
+def ldl_regressions(matrix: Frozen, field: Arithmetic, is_precision: bool = False) -> Regressions:
     """Factor a covariance matrix from its first row on, or a precision matrix from its last."""
     zero, one, order = field.fraction(S.Zero), field.fraction(S.One), range(len(matrix))
     pivots = list(ldl(sparse(_entries(matrix, field)), zero, order[::-1] if is_precision else order))

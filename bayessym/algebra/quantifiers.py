@@ -16,11 +16,11 @@ from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event
 from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import TooLarge, collect, degree, put
-from bayessym.algebra.signs import assuming, nonnegative, nonpositive, positive, settle
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, collect, degree, substitute
+from bayessym.algebra.signs import assuming, decided, nonnegative, nonpositive, positive
 from bayessym.algebra.solve import roots
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
 
 Ranges = Mapping[Unknown, tuple[Expr, Expr]]  # the ends of each unknown, which may hold earlier unknowns
@@ -43,7 +43,7 @@ class _Search:
     def sufficient(self, event: Expr) -> Expr:
         if contains(event, UNDEFINED) or next(self.steps, None) is None:
             return FALSE
-        if not unknowns(event := settle(event)):
+        if not unknowns(event := decided(event)):
             return event
         if isinstance(event, All):
             return All(*map(self.sufficient, event.args))
@@ -56,12 +56,12 @@ class _Search:
         if finite and math.prod(x.count for x in finite) <= MOST_CASES:
             x = finite[-1]
             values = x.values or [x.lower + j for j in range(x.count)]
-            yield All(*(self.sufficient(put(event, {x: value})) for value in values))
+            yield All(*(self.sufficient(substitute(event, {x: value})) for value in values))
         elif isinstance(event, Some):
             yield from map(self.sufficient, event.args)
         elif isinstance(event, AtMost) and isinstance(event.args[0], Event):  # one event implies another
             with assuming([event.args[0]]):
-                implied = settle(event.args[1])
+                implied = decided(event.args[1])
             yield self.sufficient(AtMost(S.One, implied) if not isinstance(implied, Event) else implied)
             yield self.sufficient(Not(event.args[0]))
         elif choices := [node for node in parts(event, If | Pick) if unknowns(node.args[0])]:
@@ -78,17 +78,17 @@ class _Search:
         elif isinstance(event, Equal | Whole):
             terms = _terms(event.gap if isinstance(event, Equal) else event.args[0])
             if isinstance(event, Equal):
-                yield settle(All(*(Equal(weight, S.Zero) for weight in terms.values())))
+                yield decided(All(*(Equal(weight, S.Zero) for weight in terms.values())))
             elif all(monomial.is_integer for monomial in terms):
                 yield All(*map(Whole, terms.values()))
 
     def _in_each_branch(self, event: Expr, choice: Expr) -> Expr:
         if isinstance(choice, Pick):
-            return All(*(self.sufficient(put(event, {choice: value})) for value in choice.table.values()))
+            return All(*(self.sufficient(substitute(event, {choice: value})) for value in choice.table.values()))
         found = []
         for case, value in ((choice.args[0], choice.args[1]), (Not(choice.args[0]), choice.args[2])):
             with assuming([case]):
-                there = settle(put(event, {choice: value}))
+                there = decided(substitute(event, {choice: value}))
             found.append(self.sufficient(there))
         if FALSE in found:
             return self._term_by_term(event) if isinstance(event, Less | AtMost) else FALSE
@@ -97,7 +97,7 @@ class _Search:
     def _at_extremes(self, event: Expr, x: Unknown) -> Expr:
         """A smooth function is greatest at an end of its range or where its slope changes sign."""
         gap, (lower, upper) = event.gap, self.ranges.get(x, (x.lower, x.upper))
-        if any(x in symbols(node) for node in parts(gap, Event | Area | floor | tan)):
+        if any(x in symbols(node) for node in parts(gap, Event | DefiniteIntegral | floor | tan)):
             return FALSE
         if any(x in symbols(hazard.event) for hazard in hazards(gap)):
             return FALSE
@@ -109,22 +109,26 @@ class _Search:
             if not nonnegative(side * slope):
                 needed.append(self._at_end(relation, gap, x, end, side))
         if nonnegative(slope) and nonpositive(slope):
-            needed.append(event.func(put(gap, {x: _inside(lower, upper)}), S.Zero))
+            needed.append(event.func(substitute(gap, {x: _inside(lower, upper)}), S.Zero))
         if degree(gap, {x}) != 1 and not nonnegative(slope) and not nonpositive(slope):
             if (turns := _turns(slope, x)) is None:
                 return FALSE
             for at in turns:
-                there = self.sufficient(relation(reduced(put(gap, {x: at})), S.Zero))
+                there = self.sufficient(relation(in_lowest_terms(substitute(gap, {x: at})), S.Zero))
                 outside = map(self.sufficient, (AtMost(at, lower), AtMost(upper, at)))
                 needed.append(Some(*map(plain_condition, (there, *outside))))
         return self.sufficient(All(*needed))
 
     def _at_end(self, relation: type[Expr], gap: Expr, x: Unknown, end: Expr, side: int) -> Expr:
-        if not end.is_infinite and not contains(there := put(gap, {x: end}), UNDEFINED) and not there.has(S.Infinity):
+        if (
+            not end.is_infinite
+            and not contains(there := substitute(gap, {x: end}), UNDEFINED)
+            and not there.has(S.Infinity)
+        ):
             return relation(there, S.Zero)
         if end.is_infinite and degree(gap, {x}) == 1:
             finite_end = self.ranges.get(x, (x.lower, x.upper))[side > 0]
-            start = put(gap, {x: S.Zero if finite_end.is_infinite else finite_end})
+            start = substitute(gap, {x: S.Zero if finite_end.is_infinite else finite_end})
             return All(AtMost(S.Zero, side * gap.diff(x)), relation(start, S.Zero))
         if (limit := _limit(gap, x, end, side)) is not None:
             return relation(limit, S.Zero)
@@ -142,7 +146,7 @@ class _Search:
     def _not_level_at_zero(self, gap: Expr, slope: Expr, lower: Expr, upper: Expr, x: Unknown) -> Expr:
         if positive(slope) or positive(-slope):
             return TRUE
-        return Less(put(gap, {x: _inside(lower, upper)}), S.Zero)
+        return Less(substitute(gap, {x: _inside(lower, upper)}), S.Zero)
 
     def _term_by_term(self, event: Expr) -> Expr:
         """Let each term range over its span, whatever the others do."""
@@ -171,7 +175,7 @@ def _terms(expr: Expr, held: frozenset[Unknown] | set[Unknown] | None = None) ->
 def _turns(slope: Expr, x: Unknown) -> list[Expr] | None:
     """Return where a slope changes sign, between whole numbers too. Each must be real for all values of the symbols."""
     real = Dummy(real=True) if x.discrete else x
-    found = roots(put(slope, {x: real}), real)
+    found = roots(substitute(slope, {x: real}), real)
     if found is None or any(hazard.divisor is None for root in found for hazard in hazards(root.at)):
         return None
     return [root.at for root in found]

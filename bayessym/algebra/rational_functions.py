@@ -214,7 +214,7 @@ def _reads_backwards(factor: Expr) -> bool:
     return bool(value.is_Rational and value < 0)
 
 
-def reduced(expr: Expr, most: int = 500) -> Expr:
+def in_lowest_terms(expr: Expr, most: int = 500) -> Expr:
     """Return a rational function in lowest terms and factored, or as it is if that would be too long."""
     if not expr.args:
         return expr

@@ -26,7 +26,7 @@ from bayessym.algebra.loops import (
     by_row,
     count_nodes,
 )
-from bayessym.algebra.rewrite import put, rebuild
+from bayessym.algebra.rewrite import rebuild, substitute
 from bayessym.algebra.rows import Rows
 from bayessym.algebra.signs import assuming_nothing, nonnegative, positive
 from bayessym.algebra.symbols import Node, Unknown, parts, symbols
@@ -96,7 +96,7 @@ class Recurrence(Loop):
             states = {x: kind(index, whole) for x, (kind, index) in shape.earlier.items()}
             if entries := [entry for row, entry in enumerate(shape.rows.entries) if (j, row) in wanted]:
                 rows = shape.rows if only is None else Rows(shape.rows.columns, entries, [1] * len(entries))
-                yield put(shape.formula, own | states), rows
+                yield substitute(shape.formula, own | states), rows
 
     def needed_by(self, index: int) -> set[int]:
         """Return the indices of a state and of those that it is computed from."""
@@ -159,7 +159,9 @@ def _kinds(shapes: Sequence[Template], width: int) -> list[type[State]]:
     while True:
         failed = set()
         for shape in shapes:
-            value = put(shape.expr, {x: _stand_in(_kind_of(x, shape, kinds)) for x in parts(shape.expr, Earlier)})
+            value = substitute(
+                shape.expr, {x: _stand_in(_kind_of(x, shape, kinds)) for x in parts(shape.expr, Earlier)}
+            )
             failed |= {j for j in {index % width for index in shape.positions} if not _holds(kinds[j], value)}
         if not failed:
             return kinds
@@ -176,7 +178,7 @@ def states(formulas: Sequence[Expr], names: Sequence[str], width: int) -> list[E
     for j, shape in enumerate(shapes):
         own: dict[Expr, Dummy] = {}
         earlier = {x: Dummy(real=True) for x in parts(shape.expr, Earlier)}
-        formula = put(_hoisted(shape.expr, own), earlier)
+        formula = substitute(_hoisted(shape.expr, own), earlier)
         lags = [_indices(x, shape) for x in earlier]
         by_step = [[lag[row] for lag in lags] for row in range(len(shape.positions))]
         tape = Tape([formula], [*own.values(), *earlier.values()])

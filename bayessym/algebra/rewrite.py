@@ -8,7 +8,7 @@ from sympy import Add, Expr, Mul, S, Symbol, exp, log
 
 from bayessym.algebra.events import FALSE, All, Event, If, Pick
 from bayessym.algebra.gram import SumOfSquares
-from bayessym.algebra.special import Area, Power, exponential, multiply, power
+from bayessym.algebra.special import DefiniteIntegral, Power, exponential, multiply, power
 from bayessym.algebra.symbols import ExprT, Kinds, Node, Unknown, end_symbols, symbols
 
 
@@ -43,7 +43,7 @@ def rebuild(expr: Expr, walk: Callable[[Expr], Expr]) -> Expr:
     return expr.rebuild(*args) if isinstance(expr, Node) else expr.func(*args)
 
 
-def put(expr: Expr, values: Mapping[ExprT, Expr]) -> Expr:
+def substitute(expr: Expr, values: Mapping[ExprT, Expr]) -> Expr:
     """Replace symbols, or whole subexpressions that hold a symbol, all at once."""
     if not values:
         return expr
@@ -59,12 +59,12 @@ def put(expr: Expr, values: Mapping[ExprT, Expr]) -> Expr:
                 return node
             if node in values:
                 return values[node]
-            if isinstance(node, Area) and any(not wanted.isdisjoint(end_symbols(x)) for x in node.over):
+            if isinstance(node, DefiniteIntegral) and any(not wanted.isdisjoint(end_symbols(x)) for x in node.over):
                 moved = {x: Unknown.on(x.name, walk(x.lower), walk(x.upper), x.discrete, x.values) for x in node.over}
-                done[node] = Area(put(node.integrand, {**values, **moved}), *moved.values())
+                done[node] = DefiniteIntegral(substitute(node.integrand, {**values, **moved}), *moved.values())
             elif isinstance(node, Node) and not node.bound.isdisjoint(wanted):
                 inner = {old: new for old, new in values.items() if symbols(old).isdisjoint(node.bound)}
-                done[node] = node.rebuild(put(node.args[0], inner), *node.args[1:])
+                done[node] = node.rebuild(substitute(node.args[0], inner), *node.args[1:])
             else:
                 done[node] = rebuild(node, walk)
         return done[node]
@@ -155,7 +155,7 @@ def collect(expr: Expr, wanted: Set[Symbol], most: int = 400) -> dict[Expr, Expr
         if wanted.isdisjoint(symbols(base)) and wanted.isdisjoint(symbols(exponent)):
             coefficient.append((base, exponent))
         elif isinstance(base, SumOfSquares):
-            return collect(put(expr, {base: base.definition()}), wanted, most)
+            return collect(substitute(expr, {base: base.definition()}), wanted, most)
         elif base is not expr and (base.is_Add or isinstance(base, log)) and exponent.is_Integer and exponent.p > 0:
             result = _times_power(result, collect(base, wanted, most), exponent.p, most)
         else:

@@ -14,8 +14,8 @@ from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, Less
 from bayessym.algebra.exact_evaluation import NotRational, compiled, tabulate
 from bayessym.algebra.gram import SumOfSquares, has_many_unknowns
 from bayessym.algebra.numbers import key, to_sympy
-from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put
-from bayessym.algebra.special import Area, Logistic, exponential, multiply, power
+from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, substitute
+from bayessym.algebra.special import DefiniteIntegral, Logistic, exponential, multiply, power
 from bayessym.algebra.symbols import Column, Kept, Node, Statistic, contains, in_order, parts, symbols, unknowns
 
 MOST_STATISTICS = 20_000  # sums that a term may be expanded into: a regression on p columns has (p + 1)(p + 2)/2
@@ -123,7 +123,7 @@ class Fold(Node):
         return self.body.is_nonnegative or None
 
 
-class Total(Fold):
+class RowSum(Fold):
     is_real = True
 
     def rebuild(self, *args: Any) -> Expr:
@@ -136,7 +136,7 @@ class Total(Fold):
         return total(self.body.diff(x), self.rows)
 
 
-class Over(Fold):
+class RowProduct(Fold):
     """The product over rows."""
 
     def rebuild(self, *args: Any) -> Expr:
@@ -165,7 +165,7 @@ def _cases(body: Expr, rows: Rows) -> list[tuple[Expr, Rows]] | None:
             if symbols(switch) and _only_columns(switch, rows):
                 groups = rows.split(switch)
                 if all(not value.args for value, _ in groups):
-                    return [(put(body, {switch: value}), group) for value, group in groups]
+                    return [(substitute(body, {switch: value}), group) for value, group in groups]
     return None
 
 
@@ -181,7 +181,7 @@ def _statistic(expr: Expr, rows: Rows) -> Expr:
             function = compiled(expr, rows.columns)
             value = to_sympy(sum((function(row) * n for row, n in zip(rows.entries, rows.counts, strict=True)), fmpq()))
         except (NotRational, ZeroDivisionError, TypeError, AttributeError):
-            held = Total(expr, rows.used_by(expr))
+            held = RowSum(expr, rows.used_by(expr))
             value = held.unrolled() if len(held.rows.entries) <= FEW else held
         rows.known["total", expr] = value
     return rows.known["total", expr]
@@ -213,7 +213,7 @@ def total(body: Expr, rows: Rows) -> Expr:
     if wanted.isdisjoint(symbols(body)):
         return rows.size * body
     if rows.entries is not None and len(rows.entries) == 1:
-        return Total(body, rows).unrolled()
+        return RowSum(body, rows).unrolled()
     if cases := _cases(body, rows):
         return Add(*(total(*case) for case in cases))
     if body.is_Add:
@@ -240,7 +240,7 @@ def total(body: Expr, rows: Rows) -> Expr:
         elif _only_columns(monomial, rows):
             value = _statistic(monomial, rows)
         else:
-            value = Total(monomial, rows.used_by(monomial))
+            value = RowSum(monomial, rows.used_by(monomial))
         sums.append(coefficient * value)
     return outside * Add(*sums)
 
@@ -258,7 +258,7 @@ def _always(event: Expr, rows: Rows) -> Expr:
         if _only_columns(right, rows) and symbols(left).isdisjoint(rows.columns):
             return event.func(left, _extreme(right, rows, "min"))
     if rows.entries is None:
-        return Over(event, rows)
+        return RowProduct(event, rows)
     return All(*map(to_sympy, rows.used_by(event).values(event)))
 
 
@@ -279,7 +279,7 @@ def _zero_rows(body: Expr, factors: dict[Expr, Expr], rows: Rows) -> list[tuple[
     for column in in_order(suspects) if rows.entries is not None else ():
         groups = dict(rows.split(Equal(column, S.Zero)))
         if TRUE in groups:
-            zeros = (put(body, {column: S.Zero}), groups[TRUE])
+            zeros = (substitute(body, {column: S.Zero}), groups[TRUE])
             return [zeros, (body, groups[FALSE])] if FALSE in groups else [zeros]
     return None
 
@@ -291,8 +291,8 @@ def over(body: Expr, rows: Rows) -> Expr:
         return S.One
     if wanted.isdisjoint(symbols(body)):
         return power(body, rows.size)
-    if rows.entries is not None and (len(rows.entries) == 1 or contains(body, Area)):
-        return Over(body, rows).unrolled()
+    if rows.entries is not None and (len(rows.entries) == 1 or contains(body, DefiniteIntegral)):
+        return RowProduct(body, rows).unrolled()
     if cases := _cases(body, rows):
         return multiply(*(over(*case) for case in cases))
     factors = merged(powers(body))
@@ -314,7 +314,7 @@ def over(body: Expr, rows: Rows) -> Expr:
         elif wanted.isdisjoint(symbols(base)):
             done.append(power(base, total(exponent, rows)))
         elif _only_columns(base, rows) and wanted.isdisjoint(symbols(exponent)):
-            held = Over(base, rows.used_by(base))
+            held = RowProduct(base, rows.used_by(base))
             few = rows.entries is not None and len(held.rows.entries) <= FEW
             done.append(power(held.unrolled() if few else held, exponent))
         else:
@@ -324,6 +324,6 @@ def over(body: Expr, rows: Rows) -> Expr:
         outer = shared.pop() if len(shared) == 1 and pairs[0][0].is_nonnegative and len(pairs) == 1 else S.One
         outer = outer if wanted.isdisjoint(symbols(outer)) else S.One
         rest = pairs[0][0] if outer is not S.One else product(pairs)
-        done.append(power(Over(rest, rows.used_by(rest)), outer))
+        done.append(power(RowProduct(rest, rows.used_by(rest)), outer))
     event = All(*events)
     return FALSE if event is FALSE else Mul(event, multiply(*done))

@@ -27,9 +27,9 @@ from bayessym.algebra.events import (
     absolute,
     conjuncts,
 )
-from bayessym.algebra.interval_bounds import INF, span
-from bayessym.algebra.rational_functions import Field, coefficients, reduced
-from bayessym.algebra.rewrite import TooLarge, degree, put, transform
+from bayessym.algebra.interval_bounds import INF, interval_bounds
+from bayessym.algebra.rational_functions import Field, coefficients, in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, degree, substitute, transform
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.special import Gamma, Power, Sigmoid
 from bayessym.algebra.symbols import (
@@ -133,7 +133,7 @@ def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
         possible = _sign(expr.args[1], facts) | _sign(expr.args[2], facts)
     if possible in (POSITIVE, NEGATIVE):
         return possible
-    low, high = span(expr)
+    low, high = interval_bounds(expr)
     possible &= (NEGATIVE if low < 0 else 0) | (ZERO if low <= 0 <= high else 0) | (POSITIVE if high > 0 else 0)
     if possible not in (POSITIVE, NEGATIVE, ZERO) and not symbols(expr) and _cancels_by_primes(expr):
         return ZERO
@@ -154,7 +154,7 @@ def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
 
 
 def _cancels_by_primes(expr: Expr) -> bool:
-    return contains(expr, log) and _is_small(expr) and reduced(logs_by_primes(expr)) is S.Zero
+    return contains(expr, log) and _is_small(expr) and in_lowest_terms(logs_by_primes(expr)) is S.Zero
 
 
 def logs_by_primes(expr: Expr) -> Expr:
@@ -173,7 +173,7 @@ def _by_ends(expr: Expr, facts: tuple[Expr, ...]) -> int:
     closed = [x for x in in_order(symbols(expr)) if isinstance(x, Statistic) or getattr(x, "discrete", False)]
     for x in closed if len(closed) <= 2 else ():
         if x.lower.is_finite and x.upper.is_finite and degree(expr, {x}) == 1:
-            at_ends = _sign(put(expr, {x: x.lower}), facts) | _sign(put(expr, {x: x.upper}), facts)
+            at_ends = _sign(substitute(expr, {x: x.lower}), facts) | _sign(substitute(expr, {x: x.upper}), facts)
             return at_ends if at_ends in (POSITIVE, NEGATIVE) else ANY
     return ANY
 
@@ -184,7 +184,9 @@ def _by_winner(expr: Expr, facts: tuple[Expr, ...]) -> int:
     if others or not isinstance(node.args[0], Comparison) or not symbols(node) <= symbols(expr):
         return ANY
     event, first, second = node.args
-    return _sign(put(expr, {node: first}), (*facts, event)) | _sign(put(expr, {node: second}), (*facts, Not(event)))
+    return _sign(substitute(expr, {node: first}), (*facts, event)) | _sign(
+        substitute(expr, {node: second}), (*facts, Not(event))
+    )
 
 
 def _by_square(expr: Expr, facts: tuple[Expr, ...]) -> int:
@@ -197,8 +199,8 @@ def _by_square(expr: Expr, facts: tuple[Expr, ...]) -> int:
                 break
             if 2 not in found:
                 break
-            vertex = reduced(found.get(0, S.Zero) - found.get(1, S.Zero) ** 2 / (4 * found[2]))
-            square = reduced(expr - vertex)
+            vertex = in_lowest_terms(found.get(0, S.Zero) - found.get(1, S.Zero) ** 2 / (4 * found[2]))
+            square = in_lowest_terms(expr - vertex)
             if not square.is_Add:
                 return _add_signs([_sign(square, facts), _sign(vertex, facts)])
     return ANY
@@ -228,10 +230,10 @@ def _by_fact(expr: Expr, fact: Expr, more: tuple[Expr, ...] = ()) -> int:
         rest = fact.gap - slope * x
         if slope.is_Rational and slope != 0 and x not in symbols(rest):
             change = {x: (-slack - rest) / slope}
-            moved = put(expr, change)
+            moved = substitute(expr, change)
             possible &= _by_expansion(moved, ())
             for other in more[:8] if possible not in (POSITIVE, NEGATIVE) else ():
-                if other != fact and isinstance(other := put(other, change), Comparison):
+                if other != fact and isinstance(other := substitute(other, change), Comparison):
                     possible &= _by_fact(moved, other)
     return possible
 
@@ -242,7 +244,7 @@ def _by_expansion(expr: Expr, facts: tuple[Expr, ...]) -> int:
         field = Field([expr], most=300)
         moved = {}
         for generator in field.generators:
-            low, high = span(generator)
+            low, high = interval_bounds(generator)
             own = _sign(generator, facts) if generator != expr else ANY
             inner = isinstance(generator, Probability | Sigmoid) or getattr(generator, "has_density", False)
             strict = inner or (low == 0 and (own == POSITIVE or generator.is_positive))
@@ -308,15 +310,17 @@ def _may_take(x: Expr, value: Expr) -> bool:
     """Whether a finite variable has this among several values, and no fact speaks of it. Nets are full of these."""
     if not (isinstance(x, Unknown) and value.is_Integer and (x.count or 0) > 1 and x.is_integer):
         return False
-    return span(x)[0] <= value.p <= span(x)[1] and not any(x in symbols(fact) for fact in _facts.get())
+    return interval_bounds(x)[0] <= value.p <= interval_bounds(x)[1] and not any(
+        x in symbols(fact) for fact in _facts.get()
+    )
 
 
-def settle(expr: Expr) -> Expr:
+def decided(expr: Expr) -> Expr:
     """Replace every comparison that can be proved or disproved by 1 or 0."""
 
     def decide(node: Expr) -> Expr | None:
         if isinstance(node, Whole) and not symbols(node):
-            low, high = span(node.args[0])
+            low, high = interval_bounds(node.args[0])
             return FALSE if low > -INF and high < INF and math.ceil(low) > high else None
         if not isinstance(node, Comparison) or contains(node, Label):
             return None
@@ -327,7 +331,7 @@ def settle(expr: Expr) -> Expr:
         if isinstance(node, Equal) and _may_take(*node.args):
             return None
         if not isinstance(node, Equal) and any(side.is_Rational for side in node.args):  # the quick way first
-            highest, lowest = span(node.args[0])[1], span(node.args[1])[0]
+            highest, lowest = interval_bounds(node.args[0])[1], interval_bounds(node.args[1])[0]
             if highest < lowest or (highest == lowest and isinstance(node, AtMost)):
                 return TRUE
         holds = ZERO if isinstance(node, Equal) else NEGATIVE if isinstance(node, Less) else NEGATIVE | ZERO

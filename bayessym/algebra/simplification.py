@@ -9,15 +9,15 @@ from flint import fmpq, fmpz
 from sympy import Add, Dummy, Expr, Mul, Rational, S, log, pi, sift, sqrt
 
 from bayessym.algebra.compact import Compactor
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.numbers import bits, to_flint, to_sympy
 from bayessym.algebra.rational_functions import Field
 from bayessym.algebra.rewrite import TooLarge, merged, powers, product, spell_out, transform
 from bayessym.algebra.special import (
-    Area,
     BetaFunction,
     BetaI,
     Choose,
+    DefiniteIntegral,
     Either,
     Factorial,
     Gamma,
@@ -92,7 +92,7 @@ def finite_form(node: Expr, most: int = 300) -> Expr | None:
 
 def _largest_term(expr: Expr) -> Any:
     """Of two sums that are equal, the one with the smaller terms cancels less."""
-    return max(abs(bound) for term in Add.make_args(expr) for bound in span(term))
+    return max(abs(bound) for term in Add.make_args(expr) for bound in interval_bounds(term))
 
 
 def _write_out(node: Expr) -> Expr | None:
@@ -183,12 +183,12 @@ def _factor_inside(node: Expr) -> Expr | None:
     return None
 
 
-def tidy(expr: Expr) -> Expr:
+def simplified(expr: Expr) -> Expr:
     """Return an equal expression that is short, with its numbers worked out."""
     if not expr.args or size(expr) > 200_000:
         return expr
-    if areas := parts(expr, Area):  # integrals that are left stay just as they are
-        stand_ins = {area: Dummy(real=True) for area in areas}
+    if integrals := parts(expr, DefiniteIntegral):  # integrals that are left stay just as they are
+        stand_ins = {integral: Dummy(real=True) for integral in integrals}
         back = {new: old for old, new in stand_ins.items()}
         return _plain(expr.xreplace(stand_ins)).xreplace(back)
     plain = _plain(expr)

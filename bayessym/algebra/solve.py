@@ -8,9 +8,9 @@ from sympy import Add, Expr, Mul, S, Symbol, atan, erf, erfc, exp, log, oo, pi, 
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, If, Less, Not, Some, differ
-from bayessym.algebra.rational_functions import Field, reduced
+from bayessym.algebra.rational_functions import Field, in_lowest_terms
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product
-from bayessym.algebra.signs import nonnegative, nonpositive, positive, settle
+from bayessym.algebra.signs import decided, nonnegative, nonpositive, positive
 from bayessym.algebra.special import Phi, Power, Sigmoid, StudentCdf, exponential, power
 from bayessym.algebra.symbols import size, symbols
 
@@ -68,7 +68,7 @@ def roots(expr: Expr, x: Symbol) -> list[Crossing] | None:
 
 
 def _below(a: Expr, b: Expr) -> Expr:
-    return settle(Less(a, b))
+    return decided(Less(a, b))
 
 
 def _signs(expr: Expr, x: Symbol, may_factor: bool) -> Signs:
@@ -92,14 +92,14 @@ def _signs(expr: Expr, x: Symbol, may_factor: bool) -> Signs:
         if flat is TRUE:
             return _signs(constant, x, False)
         level = -constant / slope
-        result = _above(inner, reduced(level) if size(level) < 200 else level, x) * _signs(slope, x, False)
+        result = _above(inner, in_lowest_terms(level) if size(level) < 200 else level, x) * _signs(slope, x, False)
         return result.only_if(Not(flat), _below(constant, S.Zero))
     if len(terms) == 2:
         for (inner, b), (square, a) in (terms.items(), reversed(terms.items())):
             known = _below(a, S.Zero) is TRUE or _below(S.Zero, a) is TRUE
             if inner**2 == square and (known or not may_factor):
-                centre, flat = reduced(-b / (2 * a)), zero_event(a)
-                curved = _pair(inner, centre, reduced(centre**2 - constant / a), 2, x) * _signs(a, x, False)
+                centre, flat = in_lowest_terms(-b / (2 * a)), zero_event(a)
+                curved = _pair(inner, centre, in_lowest_terms(centre**2 - constant / a), 2, x) * _signs(a, x, False)
                 if flat is FALSE:
                     return curved
                 straight = _signs(b * inner + constant, x, False)
@@ -125,7 +125,7 @@ def _ratio(f: Expr, g: Expr, x: Symbol) -> Expr:
     """Return f/g with its exponent multiplied out, so that the squares of two normal densities can cancel."""
     factors = merged(powers(f / g))
     if degree(factors.get(S.Exp1, S.Zero), {x}) == 2:
-        factors[S.Exp1] = Add(*(reduced(c) * monomial for monomial, c in collect(factors[S.Exp1], {x}).items()))
+        factors[S.Exp1] = Add(*(in_lowest_terms(c) * monomial for monomial, c in collect(factors[S.Exp1], {x}).items()))
     return product(factors.items())
 
 
@@ -136,7 +136,10 @@ def _plain_term(monomial: Expr, weight: Expr, x: Symbol) -> tuple[Expr, Expr]:
     factors = merged(powers(monomial))
     if degree(factors.get(S.Exp1, S.Zero), {x}) == 1:
         line = collect(factors[S.Exp1], {x})
-        factors[S.Exp1], weight = reduced(line.get(x, S.Zero)) * x, weight * exponential(line.get(S.One, S.Zero))
+        factors[S.Exp1], weight = (
+            in_lowest_terms(line.get(x, S.Zero)) * x,
+            weight * exponential(line.get(S.One, S.Zero)),
+        )
     return product(factors.items()), weight
 
 
@@ -145,7 +148,7 @@ def _root(level: Expr, n: Expr) -> Expr:
     factors = merged(powers(level)).items()
     if not symbols(n) or not all(nonnegative(base) for base, _ in factors):
         return power(level, 1 / n)
-    return product((base, reduced(exponent / n)) for base, exponent in factors)
+    return product((base, in_lowest_terms(exponent / n)) for base, exponent in factors)
 
 
 def _pair(inner: Expr, centre: Expr, level: Expr, n: int, x: Symbol) -> Signs:

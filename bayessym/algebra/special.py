@@ -304,8 +304,8 @@ class Dominated(Node):
         raise NotImplementedError("a bound on a term is none on its derivative")
 
 
-class Area(Node):
-    """Area(f, x, y, …): the integral, or sum, of f over the whole range of each unknown."""
+class DefiniteIntegral(Node):
+    """DefiniteIntegral(f, x, y, …): the integral, or sum, of f over the whole range of each unknown."""
 
     is_real = True
 
@@ -328,7 +328,7 @@ class Area(Node):
     def _eval_derivative(self, x: Symbol) -> Expr:
         if any(x in symbols(node) for node in parts(self.integrand, Event)):
             raise NotImplementedError("the derivative of an integral whose edges move")
-        return Area(self.integrand * log_slope(self.integrand, x), *self.over)
+        return DefiniteIntegral(self.integrand * log_slope(self.integrand, x), *self.over)
 
 
 def log_slope(expr: Expr, x: Symbol) -> Expr:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from sympy import Add, Expr, Mul, S, log
 
-from bayessym.algebra.rational_functions import reduced
+from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import merged, powers, product, transform
-from bayessym.algebra.rows import Over
+from bayessym.algebra.rows import RowProduct
 from bayessym.algebra.signs import positive
 from bayessym.algebra.special import Gamma, exponential
 from bayessym.algebra.symbols import parts, size, symbols
@@ -25,7 +25,7 @@ def without_cancellation(expr: Expr) -> Expr:
 def _one_fraction(node: Expr) -> Expr | None:
     """x - x²/(x + 1) is x/(x + 1)."""
     divides = node.is_Add and any(symbols(b) and e.is_negative for term in node.args for b, e in powers(term))
-    return reduced(node) if divides and size(node) < LONGEST_SUM else None
+    return in_lowest_terms(node) if divides and size(node) < LONGEST_SUM else None
 
 
 def _rising_factorials(expr: Expr) -> Expr:
@@ -33,7 +33,9 @@ def _rising_factorials(expr: Expr) -> Expr:
     shapes = {node.args[0] for node in parts(expr, Gamma)}
 
     def unrolled(node: Expr) -> Expr | None:
-        short = isinstance(node, Over) and isinstance(node.body, Gamma) and len(node.rows.entries or ()) <= MOST_ROWS
+        short = (
+            isinstance(node, RowProduct) and isinstance(node.body, Gamma) and len(node.rows.entries or ()) <= MOST_ROWS
+        )
         return node.unrolled() if short and node.rows.entries else None
 
     def shifted(node: Expr) -> Expr | None:

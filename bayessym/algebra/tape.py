@@ -18,7 +18,7 @@ from bayessym import limits
 from bayessym.algebra import balls, events, loops, special
 from bayessym.algebra.numbers import key
 from bayessym.algebra.routines import Call, Computed
-from bayessym.algebra.rows import Each, Fold, Over, Rows, Total
+from bayessym.algebra.rows import Each, Fold, RowProduct, Rows, RowSum
 from bayessym.algebra.symbols import Label, Node, contains, symbols
 from bayessym.errors import OutOfReach
 
@@ -296,7 +296,7 @@ class _Builder:
         opposite = events.All(*map(events.Not, event.args)) if isinstance(event, events.Some) else events.Not(event)
         return self.emit("subtract", self.slot(S.One), self.slot(opposite))
 
-    def distances(self, expr: Total) -> int | None:
+    def distances(self, expr: RowSum) -> int | None:
         """The sum of |x - datum| is linear between the data, so a look-up replaces a pass over all the rows."""
         x, datum = expr.body.args[2].as_independent(*expr.rows.columns, as_Add=True)
         if not symbols(x) or not symbols(datum) <= expr.bound:
@@ -335,7 +335,7 @@ class _Builder:
         return self.emit("take", self.slot(states), fixed=(rows,), height=max(len(rows), 2))
 
     def fold(self, expr: Fold) -> int:
-        if isinstance(expr, Total) and isinstance(expr.body, events.Absolute) and (slot := self.distances(expr)):
+        if isinstance(expr, RowSum) and isinstance(expr.body, events.Absolute) and (slot := self.distances(expr)):
             return slot
         saved, self.rows = self.rows, expr.rows
         try:
@@ -346,8 +346,8 @@ class _Builder:
             return body
         if any(count != 1 for count in expr.rows.counts):
             counts = self.column([fmpq(count) for count in expr.rows.counts])
-            body = self.emit("counted_power" if isinstance(expr, Over) else "multiply", body, counts)
-        return self.emit("over" if isinstance(expr, Over) else "total", body, height=1)
+            body = self.emit("counted_power" if isinstance(expr, RowProduct) else "multiply", body, counts)
+        return self.emit("over" if isinstance(expr, RowProduct) else "total", body, height=1)
 
 
 def evaluate(tape: Tape, bits: int, inputs: Sequence[arb] = (), most: int = limits.PRECISION_BITS) -> arb:

@@ -10,7 +10,7 @@ from sympy import Expr, Rational
 from bayessym.algebra.events import Pick
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rows import Each, Fold, Rows
-from bayessym.algebra.special import Area, Power
+from bayessym.algebra.special import DefiniteIntegral, Power
 from bayessym.algebra.symbols import Column, Kept, Node, Shared, symbols
 
 
@@ -60,7 +60,7 @@ def templates(exprs: Sequence[Expr]) -> list[Template]:
     def shape(expr: Expr, is_structural: bool = False) -> _Shape:
         if expr.is_Rational and not is_structural:
             return _Shape(serial(Rational), expr, (expr,))
-        if not expr.args or isinstance(expr, Kept | Shared | Fold | Area):
+        if not expr.args or isinstance(expr, Kept | Shared | Fold | DefiniteIntegral):
             return _Shape(serial(expr), expr)
         args = [shape(arg, _is_structural(expr, j)) for j, arg in enumerate(expr.args)]
         if expr.is_Add or expr.is_Mul:  # SymPy's order depends on the numbers

@@ -23,9 +23,9 @@ NAMES = {
     "Factorial": "factorial",
     "Choose": "binomial",
     "SignedChoose": "binomial",
-    "Total": "sum",
+    "RowSum": "sum",
 }
-NAMES |= {"Log": "log", "Over": "product"}
+NAMES |= {"Log": "log", "RowProduct": "product"}
 
 
 def elided(items: Sequence[Any], most: int = 8, gap: Any = "…") -> list[Any]:

@@ -20,9 +20,9 @@ from flint import arb, fmpz
 from sympy import Add, Expr, S, factorial, log
 
 from bayessym.algebra.balls import NAN, number, precision
-from bayessym.algebra.interval_bounds import ends, span
+from bayessym.algebra.interval_bounds import ends, interval_bounds
 from bayessym.algebra.numbers import bits
-from bayessym.algebra.rational_functions import reduced
+from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import transform
 from bayessym.algebra.signs import NEGATIVE, POSITIVE, ZERO, sign
 from bayessym.algebra.special import Log, exponential, power
@@ -55,7 +55,7 @@ def sign_of(coefficient: Expr) -> int:
 
 
 def _enclosure(coefficient: Expr) -> arb:
-    """Over narrow ranges, balls bound the functions of which `span` knows only the whole range, such as sin and Φ."""
+    """Over narrow ranges, balls bound functions such as sin and Φ, of which intervals know only the whole range."""
     held = in_order(symbols(coefficient))
     ranges = [ends(x) for x in held]
     if not all(end.is_Rational for pair in ranges for end in pair):
@@ -103,8 +103,8 @@ def _collected(terms: Iterable[tuple[Scale | int, Expr]]) -> Scale:
 def _cancelled(coefficient: Expr) -> Expr:
     if not coefficient.is_Add:
         return coefficient
-    low, high = span(coefficient)
-    return reduced(transform(coefficient, _over_primes)) if low <= 0 <= high else coefficient
+    low, high = interval_bounds(coefficient)
+    return in_lowest_terms(transform(coefficient, _over_primes)) if low <= 0 <= high else coefficient
 
 
 def _over_primes(node: Expr) -> Expr | None:

@@ -10,7 +10,7 @@ from sympy import Add, Expr, Mul, S
 
 from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.numbers import Entry, to_flint, to_sympy
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.rows import Rows, total
 from bayessym.algebra.symbols import Censored, Column, columns, symbols
 from bayessym.errors import InputError
@@ -33,7 +33,7 @@ def still_of(count: int | None, result: Expr) -> Expr:
 
 def element(vector: Expr, index: int) -> Expr:
     """Return one element, counted from 0."""
-    return put(vector, {column: column.entry(index) for column in columns(vector)})
+    return substitute(vector, {column: column.entry(index) for column in columns(vector)})
 
 
 def stored(vector: Expr) -> Sequence[Entry]:

@@ -11,9 +11,9 @@ from sympy import Add, Expr, Rational, S, Symbol
 from bayessym.algebra.curvature import is_convex
 from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Equal, Event, If, Less, Not, conjuncts, is_numeric
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import TooLarge, collect, degree, put, transform
-from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rewrite import TooLarge, collect, degree, substitute, transform
+from bayessym.algebra.signs import assuming, decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import UNDEFINED, Deferred, Label, columns, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.errors import InputError, Refusal
@@ -22,7 +22,7 @@ from bayessym.model.variables import given_value, with_numbers
 from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Decision, Problem
-from bayessym.posterior.queries import QUERIES, Asked, Work, ask, resolved, takes_labels, with_ranges, works_in
+from bayessym.posterior.queries import QUERIES, Asked, QueryRecord, ask, resolved, takes_labels, with_ranges, works_in
 from bayessym.posterior.result_order import compare
 
 Point = dict[Symbol, Expr]
@@ -52,15 +52,15 @@ def value_of(formula: Expr) -> Expr:
 def truth_of(numerics: Numerics, event: Expr) -> Expr:
     """Decide each comparison of numbers in an event. One that holds symbols stays unless it can be proved."""
 
-    def decided(node: Expr) -> Expr | None:
+    def verdict(node: Expr) -> Expr | None:
         if isinstance(node, Comparison) and is_numeric(node) and not contains(node, Label):
             left, right = node.args
             return node.func(S(compare(numerics, left, right, EQUAL_DIGITS)), S.Zero)
-        if isinstance(node, Equal) and not contains(node, Label) and tidy(node.gap) is S.Zero:
+        if isinstance(node, Equal) and not contains(node, Label) and simplified(node.gap) is S.Zero:
             return TRUE
         return None
 
-    return transform(settle(event), decided)
+    return transform(decided(event), verdict)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Stated:
         return cls(inference, decision.sense, objective, conditions)
 
     @property
-    def works(self) -> list[Work]:
+    def works(self) -> list[QueryRecord]:
         return list(dict.fromkeys(work for one in (self.objective, *self.conditions) for work in works_in(one)))
 
     @cached_property
@@ -134,7 +134,7 @@ class Posed:
     def provisos(self) -> list[Expr]:
         """What else the formulas need. Where this fails, the queries may have other values or none."""
         with assuming(self.facts, afresh=True):
-            return [event for event in self.general.needs if event not in self.facts and settle(event) is not TRUE]
+            return [event for event in self.general.needs if event not in self.facts and decided(event) is not TRUE]
 
     @cached_property
     def conditions(self) -> list[Expr]:
@@ -185,7 +185,7 @@ class Posed:
 
     # What the objective's own form shows, where the symbols stand only in what is averaged.
 
-    def is_outside_the_model(self, work: Work) -> bool:
+    def is_outside_the_model(self, work: QueryRecord) -> bool:
         factors = work.inference.stated.factors(*work.args)
         return not work.inner and all(symbols(factor.expr).isdisjoint(self.symbols) for factor in factors)
 
@@ -209,7 +209,9 @@ class Posed:
         """A mean of convex functions is convex."""
         if self._means is None:
             return False
-        return is_convex(self.general.sense * value_of(put(self.general.objective, self._means)), set(self.symbols))
+        return is_convex(
+            self.general.sense * value_of(substitute(self.general.objective, self._means)), set(self.symbols)
+        )
 
     def height(self, loss: Expr) -> Expr | None:
         """Return how far the loss is below its ceiling, if the ranges of its queries give it one."""

@@ -17,9 +17,9 @@ from sympy import Expr, S, Symbol, floor
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, Not, conjuncts, is_numeric
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import TooLarge, collect, put
-from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rewrite import TooLarge, collect, substitute
+from bayessym.algebra.signs import assuming, decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import UNDEFINED, Option, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.decisions import systems
@@ -158,7 +158,7 @@ def _not_level(posed: Posed, known: Sequence[Expr]) -> list[Expr]:
     cases = [(gap, xs) for gap in gaps] + ([(loss, xs)] if gaps else [(loss, [x]) for x in xs])
     in_letters = [(formula, own) for formula, own in cases if not is_deferred(formula) and symbols(formula) - set(xs)]
     with assuming(known):
-        levels = [settle(All(*(_is_level(formula, x, xs) for x in own))) for formula, own in in_letters]
+        levels = [decided(All(*(_is_level(formula, x, xs) for x in own))) for formula, own in in_letters]
     return [Not(level) for level in levels if symbols(level)]
 
 
@@ -199,9 +199,11 @@ def _solved_and_minimised(posed: Posed, facts: Sequence[Expr]) -> list[Branch]:
             continue
         ranges = (within(x, value, closed=False) for x, value in branch.point.items())
         bounds = [event for j, event in enumerate(posed.events) if j not in equations]
-        allowed = settle(put(All(*bounds, *facts, branch.guard, *ranges), branch.point))
-        for best in [] if allowed is FALSE else _minimised(posed, put(posed.general.loss, branch.point), allowed, free):
-            rest = {x: tidy(put(value, best.point)) for x, value in branch.point.items()}
+        allowed = decided(substitute(All(*bounds, *facts, branch.guard, *ranges), branch.point))
+        for best in (
+            [] if allowed is FALSE else _minimised(posed, substitute(posed.general.loss, branch.point), allowed, free)
+        ):
+            rest = {x: simplified(substitute(value, best.point)) for x, value in branch.point.items()}
             found.append(Branch(rest | best.point, best.guard))
     return found
 
@@ -266,7 +268,7 @@ def _minimised(posed: Posed, loss: Expr, allowed: Expr, xs: Sequence[Symbol]) ->
         return [Branch({xs[0]: at}) for at in _on_a_line(posed, loss, allowed, xs[0])]
     if len(posed.symbols) == 1 and not xs[0].is_integer and posed.is_convex:
         at = stationary_in_letters(posed, xs[0])
-        if at is not None and settle(put(allowed, {xs[0]: at})) is TRUE:
+        if at is not None and decided(substitute(allowed, {xs[0]: at})) is TRUE:
             return [Branch({xs[0]: at})]
     if is_deferred(loss * allowed) or any(not symbols(node).isdisjoint(xs) for node in parts(loss * allowed, Pending)):
         raise needs_numbers() if others else OutOfReach(NO_FORMULA)
@@ -277,7 +279,7 @@ def _minimised(posed: Posed, loss: Expr, allowed: Expr, xs: Sequence[Symbol]) ->
             "the objective jumps, so its optimum is found only for one symbol, with numbers for the others"
         )
     ys = {x: Unknown.on(x.name, *ends(x), bool(x.is_integer)) for x in xs}
-    over, height = frozenset(ys.values()), settle(put(height_for(loss) * allowed, ys))
+    over, height = frozenset(ys.values()), decided(substitute(height_for(loss) * allowed, ys))
     try:
         points = highest_points(posed.general.inference, [Factor(height)], over, over)
     except NoMaximum as refusal:
@@ -287,7 +289,7 @@ def _minimised(posed: Posed, loss: Expr, allowed: Expr, xs: Sequence[Symbol]) ->
         if level := [y for at in point.values() for y in unknowns(at)]:
             raise Refusal(f"there is a tie: a whole range of {level[0].name} is as good", "tie")
         needs = All(*(event for at in point.values() for event in conditions_in(at)))
-        found.append(Branch({x: tidy(without_conditions(point[y])) for x, y in ys.items()}, needs))
+        found.append(Branch({x: simplified(without_conditions(point[y])) for x, y in ys.items()}, needs))
     attained = [one for one in found if truth_of(posed.numerics, _inside(one.point, allowed)) is not FALSE]
     if not attained:
         edge = ", ".join(f"{x.name} = {described(posed, at)}" for x, at in found[0].point.items())
@@ -296,7 +298,7 @@ def _minimised(posed: Posed, loss: Expr, allowed: Expr, xs: Sequence[Symbol]) ->
 
 
 def _inside(point: Point, allowed: Expr) -> Expr:
-    return All(*(within(x, at, closed=False) for x, at in point.items()), put(allowed, point))
+    return All(*(within(x, at, closed=False) for x, at in point.items()), substitute(allowed, point))
 
 
 def _is_seamless(loss: Expr, jump: Expr) -> bool:
@@ -306,8 +308,10 @@ def _is_seamless(loss: Expr, jump: Expr) -> bool:
         seams = zeros(jump.gap, x)
     except Unsolved:
         return False
-    sides = put(loss, {jump: TRUE}) - put(loss, {jump: FALSE})
-    return not isinstance(jump, Equal) and all(tidy(settle(put(sides, seam.point))) is S.Zero for seam in seams)
+    sides = substitute(loss, {jump: TRUE}) - substitute(loss, {jump: FALSE})
+    return not isinstance(jump, Equal) and all(
+        simplified(decided(substitute(sides, seam.point))) is S.Zero for seam in seams
+    )
 
 
 def _on_a_line(posed: Posed, loss: Expr, allowed: Expr, x: Symbol) -> list[Expr]:
@@ -318,7 +322,7 @@ def _on_a_line(posed: Posed, loss: Expr, allowed: Expr, x: Symbol) -> list[Expr]
     def is_allowed(at: Expr) -> bool:
         if is_deferred(allowed):
             return bool(_tried(posed, {x: at}))
-        holds = put(allowed, {x: at})
+        holds = substitute(allowed, {x: at})
         return not contains(holds, UNDEFINED) and truth_of(posed.numerics, holds) is TRUE
 
     places = lowest_points(posed, loss, x, borders, is_allowed, lambda event: _zeros_of(posed, event, x)[0])
@@ -354,7 +358,7 @@ def _witnesses(posed: Posed, event: Expr) -> list[Point]:
     for x, border in itertools.product(posed.symbols, _comparisons(event)):
         others = {y: at for y, at in base.items() if y != x}
         try:
-            places = [branch.point[x] for branch in zeros(put(border.gap, others), x)]
+            places = [branch.point[x] for branch in zeros(substitute(border.gap, others), x)]
         except Unsolved:
             continue
         steps = [(0, 0), (0, -1), (0, 1), (S.One / 16, 0), (-S.One / 16, 0)]
@@ -376,11 +380,11 @@ def _confirmed(posed: Posed, branches: Sequence[Branch], facts: Sequence[Expr]) 
             found += _tried(posed, point)
             continue
         bounds = (event for event in posed.events if not isinstance(event, Equal) and not branch.is_allowed)
-        holds = truth_of(posed.numerics, All(holds, put(All(*bounds, *posed.provisos), point)))
+        holds = truth_of(posed.numerics, All(holds, substitute(All(*bounds, *posed.provisos), point)))
         if is_deferred(holds):
             raise needs_numbers()
         if holds is not FALSE:
-            choice = Choice(point, conjuncts(holds), put(posed.general.loss, point))
+            choice = Choice(point, conjuncts(holds), substitute(posed.general.loss, point))
             (found if holds is TRUE else doubtful).append(choice)
     if len(doubtful) + len(found) > 1 and doubtful:
         if len(found) != 1:

@@ -27,9 +27,9 @@ from bayessym.algebra.events import (
     largest,
 )
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import TooLarge, degree, put
-from bayessym.algebra.signs import assuming, nonnegative, nonpositive, positive, settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rewrite import TooLarge, degree, substitute
+from bayessym.algebra.signs import assuming, decided, nonnegative, nonpositive, positive
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import UNDEFINED, Held, Quantity, Unknown, contains, symbols, unknowns
 from bayessym.decisions.choice_problem import Invalid, NoValue, Posed, is_deferred, truth_of
 from bayessym.decisions.line_search import height_for
@@ -41,7 +41,7 @@ from bayessym.numeric.pending import Pending
 from bayessym.posterior.constants import as_constant
 from bayessym.posterior.global_maxima import searched
 from bayessym.posterior.line_maxima import needs_numbers
-from bayessym.posterior.queries import Asked, Work, ask, range_of
+from bayessym.posterior.queries import Asked, QueryRecord, ask, range_of
 from bayessym.posterior.result_order import compare
 
 MOST_BY_FORMULA = 50_000  # values that are tried one by one
@@ -58,11 +58,11 @@ def best_counts(posed: Posed, allowed: Expr, x: Symbol) -> list[Expr]:
     if scan.run(FIRST_FEW):
         return scan.found()
     tail = _from(x, FIRST_FEW)
-    if scan.has_formula and posed.general.sense and settle(put(needs, {x: tail})) is TRUE:
-        if settle(put(allowed, {x: tail})) is FALSE:
+    if scan.has_formula and posed.general.sense and decided(substitute(needs, {x: tail})) is TRUE:
+        if decided(substitute(allowed, {x: tail})) is FALSE:
             return scan.found()
         with suppress(NoEnclosure, OutOfReach):
-            height = settle(put(height_for(loss) * allowed, {x: tail}))
+            height = decided(substitute(height_for(loss) * allowed, {x: tail}))
             for point in searched(posed.numerics, height, (tail,)):
                 scan.offer(int(point[tail]))
             return scan.found()
@@ -84,16 +84,18 @@ def _in_letters(posed: Posed, loss: Expr, allowed: Expr, x: Symbol) -> Expr:
     """With other symbols, a loss that rises is least at the first whole number from which a bound holds."""
     first = next(n for n in itertools.count() if n == FIRST_FEW or posed.has_a_model({x: S(n)}))
     n, y = _from(x, first), Unknown.on(x.name, S(max(first - 1, 0)), oo)
-    bound = put(settle(put(allowed, {x: n})), {n: y})
+    bound = substitute(decided(substitute(allowed, {x: n})), {n: y})
     is_rising = degree(loss, {x}) == 1 and positive(loss.diff(x))
     if is_rising and isinstance(bound, Less | AtMost) and not is_deferred(bound) and not contains(bound, Pending):
         with suppress(Declined, TooLarge):
             found = pieces(bound, y)
             if len(found) == 1 and found[0].guard is TRUE and found[0].upper is oo and y.lower == 0:
-                end = tidy(found[0].lower)
+                end = simplified(found[0].lower)
                 if isinstance(bound, AtMost):
-                    return settle(largest([S(first), -floor(-end)]))
-                return settle(largest([S(first), _first_beyond(end, FALSE if first else put(bound, {y: S.Zero}))]))
+                    return decided(largest([S(first), -floor(-end)]))
+                return decided(
+                    largest([S(first), _first_beyond(end, FALSE if first else substitute(bound, {y: S.Zero}))])
+                )
     raise needs_numbers()
 
 
@@ -103,7 +105,7 @@ def _first_beyond(end: Expr, holds_at_first: Expr) -> Expr:
         return floor(end) + 1
     uncut = largest([one for one in contenders(end, Larger) if one != 0] or [end])
     with assuming([holds_at_first]):
-        is_below = holds_at_first is FALSE or settle(Less(uncut, S.Zero)) is TRUE
+        is_below = holds_at_first is FALSE or decided(Less(uncut, S.Zero)) is TRUE
     return floor(uncut) + 1 if is_below else If(holds_at_first, S.Zero, floor(uncut) + 1)
 
 
@@ -144,13 +146,13 @@ class _Scan:
     def _loss(self, n: int) -> Expr | None:
         """Return the loss at one value, or None if that is not allowed."""
         point = {self.x: S(n)}
-        if self.has_formula and truth_of(self.numerics, put(All(*self.posed.provisos), point)) is TRUE:
+        if self.has_formula and truth_of(self.numerics, substitute(All(*self.posed.provisos), point)) is TRUE:
             if self.numerics.ball(self.allowed, 20, {self.x: arb(n)}).is_zero():
                 return None
-            loss, holds = settle(put(self.posed.general.loss, point)), put(self.allowed, point)
+            loss, holds = decided(substitute(self.posed.general.loss, point)), substitute(self.allowed, point)
             if not contains(loss * holds, UNDEFINED):
                 return loss if truth_of(self.numerics, holds) is TRUE else None
-        if settle(put(All(*self.posed.facts), point)) is FALSE:
+        if decided(substitute(All(*self.posed.facts), point)) is FALSE:
             return None
         try:
             there = self.posed.at(point)
@@ -162,22 +164,24 @@ class _Scan:
 
     def _is_done(self, n: int, loss: Expr | None) -> bool:
         tail = {self.x: _from(self.x, n + 1)}
-        if settle(put(All(*self.posed.facts) if is_deferred(self.allowed) else self.allowed, tail)) is FALSE:
-            return all(settle(put(event, tail)) is TRUE for event in self.posed.provisos if self.x in symbols(event))
+        if decided(substitute(All(*self.posed.facts) if is_deferred(self.allowed) else self.allowed, tail)) is FALSE:
+            return all(
+                decided(substitute(event, tail)) is TRUE for event in self.posed.provisos if self.x in symbols(event)
+            )
         if self.least is oo:
             return False
         if loss is not None and self.posed.is_convex and compare(self.numerics, loss, self.least) > 0:
             return True
-        floors = (ends(settle(put(formula, tail)))[0] for formula in self._bounds(n, tail))
+        floors = (ends(decided(substitute(formula, tail)))[0] for formula in self._bounds(n, tail))
         return any(floor is oo or floor.is_finite and compare(self.numerics, floor, self.least) > 0 for floor in floors)
 
     def _bounds(self, n: int, tail: dict[Symbol, Expr]) -> Iterator[Expr]:
         """Yield formulas whose ranges hold the loss at every later value."""
         general = self.posed.general
-        if self.has_formula and settle(put(All(*self.posed.provisos), tail)) is TRUE:
+        if self.has_formula and decided(substitute(All(*self.posed.provisos), tail)) is TRUE:
             yield general.loss
         asked = [one for one in symbols(general.objective) if isinstance(one, Asked)]
-        yield general.sense * put(with_numbers(general.objective), {one: self._range(one, n) for one in asked})
+        yield general.sense * substitute(with_numbers(general.objective), {one: self._range(one, n) for one in asked})
 
     def _range(self, asked: Asked, n: int) -> Expr:
         """A symbol for a query's value from n on. The probability of an event that only grows is at least today's."""
@@ -185,7 +189,7 @@ class _Scan:
         way = _direction(with_numbers(work.args[0]), self.x) if work.name == "P" else None
         is_constant = not symbols(asked.value)
         if is_constant or way is not None and self.posed.is_outside_the_model(work) and not is_deferred(asked.value):
-            now = settle(put(asked.value, {self.x: S(n)}))
+            now = decided(substitute(asked.value, {self.x: S(n)}))
             if is_numeric(now) and not contains(now, UNDEFINED):
                 low, high = ends(as_constant(self.numerics, now))
                 lower, upper = low if is_constant or way != -1 else lower, high if is_constant or way != 1 else upper
@@ -197,7 +201,7 @@ class _Scan:
 
 
 @lru_cache(maxsize=16)
-def _with_perfect_information(work: Work) -> Expr | None:
+def _with_perfect_information(work: QueryRecord) -> Expr | None:
     """Return E[φ(z)], which by Jensen's inequality is at least E[φ(E[z | x])] for a convex φ and any x."""
     written = with_numbers(work.written[0]) if work.name == "mean" else S.Zero
     inner = [one for one in symbols(written) if isinstance(one, Asked)]
@@ -211,7 +215,7 @@ def _with_perfect_information(work: Work) -> Expr | None:
         if own.name not in ("mean", "P") or not is_held or view is None or view.plain is not work.inference.plain:
             return None
     with suppress(Refusal):
-        bound = ask(work.inference, "mean", [put(written, {one: one.work.args[0] for one in inner})])
+        bound = ask(work.inference, "mean", [substitute(written, {one: one.work.args[0] for one in inner})])
         return bound.value
     return None
 

@@ -8,10 +8,10 @@ from typing import Any
 from sympy import Add, Expr, S
 
 from bayessym.algebra.events import Equal, conjuncts, is_numeric
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import merged, powers, product, put, separate
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import merged, powers, product, separate, substitute
 from bayessym.algebra.signs import nonnegative, nonpositive
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Held, Unknown, columns, symbols
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.composed import ITSELF, Density, Flat, Improper, Jeffreys
@@ -77,7 +77,7 @@ def prior_of(inference: Inference, theta: Variable, terms: list[tuple[Expr, Aske
     """Return the root of the information, without its constant factors, and normalised if it can be."""
     own = held_at(theta)
     y = Unknown.on(theta.name, theta.lower, theta.upper)
-    information = reduced(put(Add(*(count * asked.value for count, asked in terms)), {own: y}))
+    information = in_lowest_terms(substitute(Add(*(count * asked.value for count, asked in terms)), {own: y}))
     if information is S.Zero:
         raise Refusal(
             f"the observations hold no information about {theta.name}, so it has no Jeffreys prior", "undefined"
@@ -90,9 +90,9 @@ def prior_of(inference: Inference, theta: Variable, terms: list[tuple[Expr, Aske
             "with a prior of its own"
         )
     ends = theta.written.lower, theta.written.upper
-    formula = put(kernel, {y: ITSELF, **others})
+    formula = substitute(kernel, {y: ITSELF, **others})
     try:
-        mass = inference.eliminator.resolve(Area(kernel, y))
+        mass = inference.integrator.resolve(DefiniteIntegral(kernel, y))
         if is_numeric(mass):
             inference.numerics.ball(mass, 2)
     except Divergent:

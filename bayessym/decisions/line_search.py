@@ -16,13 +16,13 @@ from sympy import Add, Expr, S, Symbol, floor, oo
 
 from bayessym.algebra.events import FALSE, TRUE, All, Comparison, Less, Whole, is_numeric
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, transform
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, substitute, transform
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.signs import nonnegative, settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.signs import decided, nonnegative
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.solve import roots
-from bayessym.algebra.special import Area, exponential
+from bayessym.algebra.special import DefiniteIntegral, exponential
 from bayessym.algebra.symbols import UNDEFINED, Quantity, Unknown, contains, parts, symbols
 from bayessym.algebra.text import as_text
 from bayessym.decisions.choice_problem import Posed, is_deferred, no_optimum, truth_of, value_of
@@ -105,11 +105,11 @@ def _smooth_stretches(
     """Yield an unknown for each stretch on which the loss has one formula, and that formula."""
     if not (switches := switches_in(loss, [x])):
         y = Unknown.on(x.name, lower, upper)
-        yield y, put(loss, {x: y})
+        yield y, substitute(loss, {x: y})
         return
     for a, b in pairwise(_stops(posed, lower, upper, zeros(switches[0]))):
-        truth = truth_of(posed.numerics, put(switches[0], {x: _between(a, b)}))
-        yield from _smooth_stretches(posed, put(loss, {switches[0]: truth}), x, a, b, zeros)
+        truth = truth_of(posed.numerics, substitute(switches[0], {x: _between(a, b)}))
+        yield from _smooth_stretches(posed, substitute(loss, {switches[0]: truth}), x, a, b, zeros)
 
 
 def described(posed: Posed, value: Expr) -> str:
@@ -123,7 +123,7 @@ def _between(lower: Expr, upper: Expr) -> Expr:
 
 
 def _loss_at(posed: Posed, loss: Expr, x: Symbol, at: Expr) -> Expr:
-    return transform(put(loss, {x: at}), lambda node: _decided(posed, node))
+    return transform(substitute(loss, {x: at}), lambda node: _decided(posed, node))
 
 
 def _decided(posed: Posed, node: Expr) -> Expr | None:
@@ -135,7 +135,7 @@ def _in_stretch(posed: Posed, smooth: Expr, x: Symbol, y: Unknown) -> list[_Low]
     places = _lowest(posed, smooth, x, y)
     for at in places:
         if isinstance(at, Unknown):
-            lows.append(_Low(at, put(smooth, {y: _between(at.lower, at.upper)})))
+            lows.append(_Low(at, substitute(smooth, {y: _between(at.lower, at.upper)})))
         elif at not in (y.lower, y.upper):
             lows.append(_Low(at, _loss_at(posed, smooth, y, at)))
         else:
@@ -153,7 +153,7 @@ def _lowest(posed: Posed, loss: Expr, x: Symbol, y: Unknown) -> list[Expr]:
     if is_deferred(loss):
         raise OutOfReach(NO_FORMULA)
     if degree(loss, {y}) in (0, 1):
-        slope = compare(numerics, tidy(loss.diff(y)), S.Zero)
+        slope = compare(numerics, simplified(loss.diff(y)), S.Zero)
         return [y if not slope else y.lower if slope > 0 else y.upper]
     try:
         with suppress(Declined, TooLarge, NotImplementedError, OutOfReach):
@@ -173,7 +173,7 @@ def _lowest(posed: Posed, loss: Expr, x: Symbol, y: Unknown) -> list[Expr]:
 
 def _by_its_derivative(posed: Posed, loss: Expr, y: Unknown) -> list[Expr]:
     """Take the symbol out of each integral, and let a letter with a narrow range stand for each that is left."""
-    loss = transform(loss, lambda node: _separated(node, y) if isinstance(node, Area) else None)
+    loss = transform(loss, lambda node: _separated(node, y) if isinstance(node, DefiniteIntegral) else None)
     letters = {}
     for node in outermost(loss):
         if not is_numeric(node):
@@ -181,25 +181,25 @@ def _by_its_derivative(posed: Posed, loss: Expr, y: Unknown) -> list[Expr]:
         letters[node] = letter = Quantity("integral", real=True)
         letter.lower, letter.upper = ends(as_constant(posed.numerics, node))
     places = in_closed_form(posed.numerics, height_for(replaced(loss, letters)), y).places
-    return [put(at, {letter: node for node, letter in letters.items()}) for at in places]
+    return [substitute(at, {letter: node for node, letter in letters.items()}) for at in places]
 
 
 def _stationary_points(posed: Posed, loss: Expr, y: Unknown) -> list[Expr]:
     """FLINT isolates the zeros of a polynomial's slope, which cancels too much for interval bounds."""
     if (degree(loss, {y}) or MOST_DEGREE + 1) > MOST_DEGREE:
         raise Declined
-    slope = reduced(loss.diff(y), 4000)
+    slope = in_lowest_terms(loss.diff(y), 4000)
     places = [at for base, _ in powers(slope) if y in symbols(base) for at in real_roots(base, y)]
     return _stops(posed, y.lower, y.upper, [as_constant(posed.numerics, at) for at in places])
 
 
-def _separated(area: Area, y: Unknown) -> Expr | None:
-    if y not in symbols(area.integrand):
+def _separated(integral: DefiniteIntegral, y: Unknown) -> Expr | None:
+    if y not in symbols(integral.integrand):
         return None
-    terms = collect(transform(area.integrand, _with_exponent_multiplied_out), {y})
+    terms = collect(transform(integral.integrand, _with_exponent_multiplied_out), {y})
     if any(symbols(monomial) - {y} for monomial in terms):
         return None
-    return Add(*(monomial * Area(weight, *area.over) for monomial, weight in terms.items()))
+    return Add(*(monomial * DefiniteIntegral(weight, *integral.over) for monomial, weight in terms.items()))
 
 
 def _with_exponent_multiplied_out(node: Expr) -> Expr | None:
@@ -213,11 +213,11 @@ def stationary_in_letters(posed: Posed, x: Symbol) -> Expr | None:
     if is_deferred(slope) or contains(slope, Pending):
         return None
     with suppress(Declined, TooLarge):
-        for piece in pieces(settle(put(slope, {x: y})), y):
-            for root in roots(with_one_tail(tidy(piece.value)), y) or ():
+        for piece in pieces(decided(substitute(slope, {x: y})), y):
+            for root in roots(with_one_tail(simplified(piece.value)), y) or ():
                 inside = All(piece.guard, root.guard, Less(piece.lower, root.at), Less(root.at, piece.upper))
-                if settle(inside) is TRUE:
-                    return tidy(root.at)
+                if decided(inside) is TRUE:
+                    return simplified(root.at)
     return None
 
 

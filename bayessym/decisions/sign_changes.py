@@ -12,7 +12,7 @@ from sympy import Expr, Symbol
 
 from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.events import Bend, Comparison
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.symbols import contains, parts, symbols
 from bayessym.decisions.choice_problem import Invalid
 from bayessym.errors import OutOfReach, Refusal
@@ -37,7 +37,7 @@ FIRST_CUT = 1.0137  # no round number, at which a zero is likely to lie
 
 def point_at(x: Symbol, u: float) -> float:
     """Map the real line onto the range of a symbol."""
-    low, high = map(float, span(x))
+    low, high = map(float, interval_bounds(x))
     if math.isfinite(high):
         return low + (high - low) / (1 + math.exp(-u))
     return low + math.exp(u) if math.isfinite(low) else math.sinh(u)
@@ -45,7 +45,7 @@ def point_at(x: Symbol, u: float) -> float:
 
 def place_of(x: Symbol, at: float) -> float | None:
     """The inverse of `point_at`, or None outside the range."""
-    low, high = map(float, span(x))
+    low, high = map(float, interval_bounds(x))
     if not low < at < high:
         return None
     if math.isfinite(high):
@@ -61,7 +61,7 @@ def isolated_zeros(numerics: Numerics, formula: Expr, x: Symbol) -> list[Expr] |
     ):
         return None
     try:
-        brackets = _isolated(Program([formula], [x]), *map(float, span(x)))
+        brackets = _isolated(Program([formula], [x]), *map(float, interval_bounds(x)))
     except NoEnclosure:
         return None
     function = by_formula(numerics, formula, x)

@@ -12,7 +12,7 @@ from flint import arb
 from numpy.typing import NDArray
 from sympy import Symbol
 
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.decisions.choice_problem import Invalid, Point
 from bayessym.decisions.sign_changes import place_of, point_at
 from bayessym.errors import OutOfReach, Refusal
@@ -60,7 +60,7 @@ def solved(numerics: Numerics, gaps: System, xs: Sequence[Symbol], landmarks: Se
 
 
 def _starts(x: Symbol, landmarks: Sequence[float]) -> list[float]:
-    near = [place_of(x, at) for at in landmarks] if span(x)[1] == math.inf else []
+    near = [place_of(x, at) for at in landmarks] if interval_bounds(x)[1] == math.inf else []
     return list(dict.fromkeys(u for pair in itertools.zip_longest(LOGS, near) for u in pair if u is not None))
 
 

@@ -9,10 +9,10 @@ from sympy import Abs, Add, Expr, Mul, Pow, S, Symbol, floor
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import FALSE, Bend, Comparison, Equal, If, Not, Whole, conjuncts, is_numeric
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import degree, put
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import degree, substitute
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import log_slope
 from bayessym.algebra.symbols import UNDEFINED, Letter, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
@@ -57,23 +57,23 @@ def fisher(inference: Inference, y: Any, theta: Expr, other: Expr | None = None,
     density, is_smooth = _density(alone, flat(drawn), first, second)
     numbers = {x: x.value for x in fixed if isinstance(x, Letter)} | known
     at = {s: numbers[x] for x, s in fixed.items() if x in numbers}
-    off_the_seams = [settle(put(event, at)) for event in _off_the_seams(density, {first, second})]
+    off_the_seams = [decided(substitute(event, at)) for event in _off_the_seams(density, {first, second})]
     if FALSE in off_the_seams:
         raise _on_a_seam(inference, density, first, at)
     inference.note([event for event in off_the_seams if not event.is_Integer])
     steps = _steps(density, {first, second})
-    inference.ledger.notes["score"] = put(density, steps), first, second, is_smooth
-    curvature = _curvature(put(density, steps), is_smooth, first, second)
-    value = ask(alone, "mean", [put(curvature, {level: step for step, level in steps.items()})])
+    inference.provenance.notes["score"] = substitute(density, steps), first, second, is_smooth
+    curvature = _curvature(substitute(density, steps), is_smooth, first, second)
+    value = ask(alone, "mean", [substitute(curvature, {level: step for step, level in steps.items()})])
     if not at:
         return value
-    needed = [settle(put(event, at)) for event in (*value.work.conditions, *map(within, at, at.values()))]
-    found = settle(put(value.value, at))
+    needed = [decided(substitute(event, at)) for event in (*value.work.conditions, *map(within, at, at.values()))]
+    found = decided(substitute(value.value, at))
     if S.Zero in needed or contains(found, UNDEFINED):
         raise Refusal("the information is undefined at the edge of a parameter's range, or outside it", "undefined")
     inference.note([event for event in needed if symbols(event)])
-    inference.ledger.notes["formula"] = value, at
-    return tidy(found)
+    inference.provenance.notes["formula"] = value, at
+    return simplified(found)
 
 
 def _is_parameter(theta: Any) -> bool:
@@ -117,7 +117,7 @@ def _density(alone: Inference, ys: Sequence[Expr], first: Expr, second: Expr) ->
         if not any(jump in conjuncts(factor) for factor in Mul.make_args(density)):
             raise OutOfReach(f"the information is not found where the density changes its formula at {as_text(jump)}")
         linear = [y for y in unknowns(jump) if degree(jump.gap, {y}) == 1]
-        raise _support_moves(density, [(y, tidy(y - jump.gap / jump.gap.diff(y))) for y in linear], first)
+        raise _support_moves(density, [(y, simplified(y - jump.gap / jump.gap.diff(y))) for y in linear], first)
     return density, not moving
 
 
@@ -144,7 +144,7 @@ def _off_the_seams(density: Expr, thetas: Set[Expr]) -> list[Expr]:
     wholes = [node.args[0] for node in (*steps, *parts(density, Whole))]
 
     def moves(value: Expr) -> bool:
-        return not unknowns(value) and bool(symbols(put(value, steps)) & thetas)
+        return not unknowns(value) and bool(symbols(substitute(value, steps)) & thetas)
 
     apart = [event for gap in filter(moves, gaps) for event in nonzero_provisos(gap)]
     return list(dict.fromkeys([*apart, *(Not(Whole(value)) for value in filter(moves, wholes))]))
@@ -156,15 +156,15 @@ def _on_a_seam(inference: Inference, density: Expr, theta: Expr, at: dict[Expr, 
     for shift in TRIED if theta in at and len(ys) == 1 and ys[0].is_real else ():
         (y,) = ys
         point = (y.lower if y.lower.is_finite else y.upper - 3 if y.upper.is_finite else S.Zero) + shift
-        if settle(within(y, point, closed=False)) is not S.One:
+        if decided(within(y, point, closed=False)) is not S.One:
             continue
-        curve = settle(put(density, {s: value for s, value in at.items() if s != theta} | {y: point}))
-        quotient = (curve - settle(put(curve, {theta: at[theta]}))) / (theta - at[theta])
+        curve = decided(substitute(density, {s: value for s, value in at.items() if s != theta} | {y: point}))
+        quotient = (curve - decided(substitute(curve, {theta: at[theta]}))) / (theta - at[theta])
         sides = [leading(quotient, theta, at[theta], side) for side in (1, -1)]
         slopes = [side.limit for side in sides if side and side.limit is not None]
         is_steep = any(slope.is_infinite for slope in slopes)
         gap = slopes[0] - slopes[1] if len(slopes) == 2 and not is_steep else S.Zero
-        if is_steep or is_numeric(gap) and compare(inference.numerics, tidy(gap), S.Zero, 40):
+        if is_steep or is_numeric(gap) and compare(inference.numerics, simplified(gap), S.Zero, 40):
             words = f"the likelihood has no derivative at {theta.name} = {as_text(at[theta])}"
             return Refusal(f"there is no Fisher information: {words}", "undefined")
     return OutOfReach(f"the information is not found at a value of {theta.name} where the density changes its formula")
@@ -177,4 +177,4 @@ def _curvature(density: Expr, is_smooth: bool, first: Expr, second: Expr) -> Exp
         found = -score.diff(second) if is_smooth else score * log_slope(density, second)
     except NotImplementedError as error:
         raise OutOfReach(f"the information needs {error}, which has no formula") from None
-    return Add(*map(reduced, Add.make_args(found))) if not contains(found, If) else found
+    return Add(*map(in_lowest_terms, Add.make_args(found))) if not contains(found, If) else found

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sympy import Add, Expr
 
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import in_order, parts, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import OutOfReach, Refusal
@@ -83,4 +83,4 @@ def information(inference: Inference, x: Expr, y: Expr, held: Sequence[Each] = (
 
 def _inner_integrals(formula: Expr) -> int:
     """Count the integrals that would have to be done anew at each node of another."""
-    return sum(bool(unknowns(area)) for area in parts(resolved(formula), Area))
+    return sum(bool(unknowns(integral)) for integral in parts(resolved(formula), DefiniteIntegral))

@@ -12,8 +12,8 @@ from sympy import Add, Expr, Mul, S, log
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, All, Dirac, Equal, Less, Pick, Some, is_numeric
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import logs_by_primes, settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided, logs_by_primes
 from bayessym.algebra.special import Choose
 from bayessym.algebra.symbols import Column, contains, size, unknowns
 from bayessym.distributions.base import Distribution, leaves
@@ -60,19 +60,19 @@ def kl(inference: Inference, first: Any, second: Any) -> Expr:
         if proviso == Equal(outside, S.Zero):
             raise OutOfReach("q may give no weight to some of what p can give, and then the divergence is infinite")
         inference.note([proviso])
-    inference.ledger.notes["densities"] = own, other
-    inference.ledger.notes["moment"] = "the divergence is infinite, so it"
+    inference.provenance.notes["densities"] = own, other
+    inference.provenance.notes["moment"] = "the divergence is infinite, so it"
     try:
         return ask(p.inference, "mean", [min(ratio := _log(own) - _log(other), logs_by_primes(ratio), key=size)])
     except Refusal as refusal:  # the negative part of this mean is always finite
-        raise no_moment(inference.ledger.notes["moment"]) if refusal.cause == "moment" else refusal from None
+        raise no_moment(inference.provenance.notes["moment"]) if refusal.cause == "moment" else refusal from None
 
 
 def _no_weight(density: Expr) -> Expr:
     """The event that a density is zero, a factor at a time, so that it is one on the range where it can be."""
     if isinstance(density, Choose) and all(arg.is_integer for arg in density.args) and density.args[0].is_nonnegative:
         n, k = density.args
-        return settle(Some(Less(k, S.Zero), Less(n, k)))
+        return decided(Some(Less(k, S.Zero), Less(n, k)))
     if density.is_Pow and density.exp.is_negative:
         return S.Zero
     return Some(*map(_no_weight, Mul.make_args(density))) if density.is_Mul else zero_event(density)
@@ -89,7 +89,7 @@ def _side(inference: Inference, thing: Any) -> _Side:
     if isinstance(thing, dict):
         return _of_table(inference, thing)
     if isinstance(thing, Law):
-        inference.ledger.conditions.update(dict.fromkeys(thing.work.conditions))
+        inference.provenance.conditions.update(dict.fromkeys(thing.work.conditions))
         thing.work.inference.check()
         if thing.name is None:
             return _of_formula(thing)
@@ -118,7 +118,7 @@ def _side(inference: Inference, thing: Any) -> _Side:
     if not xs[0].is_real:
         raise InputError(USAGE)
     if dist.discrete and dist.variance() is S.Zero and (only := dist.expectation()) is not None:  # its formula has 0^x
-        return _Side(alone, [only], lambda at: settle(Equal(at[0], only)) if at[0].is_real else S.Zero)
+        return _Side(alone, [only], lambda at: decided(Equal(at[0], only)) if at[0].is_real else S.Zero)
     return _Side(alone, xs, lambda at: dist.density(at[0]) if at[0].is_real else S.Zero)
 
 
@@ -129,7 +129,7 @@ def _of_formula(law: Law) -> _Side:
 
     def density(at: Sequence[Expr]) -> Expr:
         pairs = list(zip(law.variables, at, strict=True))
-        return settle(All(*(variables.within(y, value) for y, value in pairs))) * put(law.density, dict(pairs))
+        return decided(All(*(variables.within(y, value) for y, value in pairs))) * substitute(law.density, dict(pairs))
 
     return _Side(law.work.inference, xs, density)
 
@@ -140,7 +140,7 @@ def _of_table(inference: Inference, table: dict[Expr, Any]) -> _Side:
         first = next(iter(first.values()))
     if not isinstance(first, Asked) or first.work.name not in ("pmf", "posterior") or not _is_whole(table, first):
         raise InputError(f"{USAGE}; for a table of weights write Categorical(table)")
-    inference.ledger.conditions.update(dict.fromkeys(first.work.conditions))
+    inference.provenance.conditions.update(dict.fromkeys(first.work.conditions))
     first.work.inference.check()
 
     def density(at: Sequence[Expr], rows: Any = table) -> Expr:

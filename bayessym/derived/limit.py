@@ -11,9 +11,9 @@ from sympy import Expr, S, Symbol, exp, oo
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Less
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import assuming, positive, settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import assuming, decided, positive
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import Column, Letter, Unknown, columns, in_order, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, vector_of
@@ -50,7 +50,7 @@ def limit(inference: Inference, formula: Expr, x: Expr, at: Expr) -> Expr:
     value, at = inference.stated.convert(resolved(formula)), inference.stated.convert(at)
     conditions = [*inference.stated.assumptions, *(event for work in works_in(formula) for event in work.conditions)]
     others = [event for event in conditions if x not in symbols(event)]
-    inference.ledger.bound.add(x)
+    inference.provenance.bound.add(x)
     with assuming(others, afresh=True):
         sides = _sides(x, at, [event for event in conditions if x in symbols(event)], inference)
         found = [_for_positive_counts(inference, value, x, at, side) for side in sides]
@@ -60,7 +60,7 @@ def limit(inference: Inference, formula: Expr, x: Expr, at: Expr) -> Expr:
         raise Refusal(
             f"the limit is infinite: this {sign} without bound as {x.name} goes to {as_text(at)}", "undefined"
         )
-    return tidy(reached)
+    return simplified(reached)
 
 
 def _sides(x: Symbol, at: Expr, conditions: list[Expr], inference: Inference) -> list[int]:
@@ -76,14 +76,14 @@ def _sides(x: Symbol, at: Expr, conditions: list[Expr], inference: Inference) ->
         -1: reach[-1] if at is not oo else S(int(upper is oo)),
     }
     sides = []
-    for side in (side for side in reach if settle(reach[side]) is not FALSE):
+    for side in (side for side in reach if decided(reach[side]) is not FALSE):
         truths = [_eventually(event, x, at, side) for event in conditions]
         stated = [truth for truth, event in zip(truths, conditions, strict=True) if event in inference.model.facts]
         if FALSE not in stated:
             if FALSE in truths:
                 failed = conditions[truths.index(FALSE)]
                 raise OutOfReach(f"the answer has a formula where {as_text(failed)}, which fails near this limit")
-            inference.note([truth for truth in (*truths, settle(reach[side])) if truth is not TRUE])
+            inference.note([truth for truth in (*truths, decided(reach[side])) if truth is not TRUE])
             sides.append(side)
     if not sides:
         raise InputError(f"{x.name} cannot come near {as_text(at)}, by its kind or by what is assumed")
@@ -95,7 +95,7 @@ def _eventually(event: Expr, x: Symbol, at: Expr, side: int) -> Expr:
     if (found := leading(event, x, at, side)) is not None:
         return TRUE if found.sign else FALSE
     if isinstance(event, Less | AtMost) and at.is_finite:
-        return settle(Less(put(event.gap, {x: at}), S.Zero))
+        return decided(Less(substitute(event.gap, {x: at}), S.Zero))
     raise OutOfReach(f"the answer has a formula where {as_text(event)}, which is not shown to hold near this limit")
 
 
@@ -119,7 +119,7 @@ def _by_parity(value: Expr, x: Symbol, at: Expr, side: int) -> Expr:
     except OutOfReach:
         if not x.is_integer:
             raise
-    even, odd = (_from_one_side(put(value, {x: 2 * x + rest}), x, at, side) for rest in (0, 1))
+    even, odd = (_from_one_side(substitute(value, {x: 2 * x + rest}), x, at, side) for rest in (0, 1))
     return _common(even, f"for even {x.name}", odd, f"for odd {x.name}")
 
 
@@ -127,7 +127,7 @@ def _common(first: Expr, where: str, second: Expr, elsewhere: str) -> Expr:
     """Return the limit on which two ways of nearing a value agree."""
     if first == second:
         return first
-    same = FALSE if first.is_infinite or second.is_infinite else settle(Equal(tidy(first - second), S.Zero))
+    same = FALSE if first.is_infinite or second.is_infinite else decided(Equal(simplified(first - second), S.Zero))
     if same is FALSE:
         ways = f"{as_text(first)} {where} and {as_text(second)} {elsewhere}"
         raise Refusal(f"there is no limit: it is {ways}", "undefined")

@@ -15,11 +15,11 @@ from sympy import Add, Expr, Mul, S, Symbol, oo, pi
 
 from bayessym.algebra import graph
 from bayessym.algebra.events import FALSE, TRUE, All, Comparison, Event, Less, is_numeric
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import powers, product, put
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import powers, product, substitute
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import UNDEFINED, Column, Unknown, contains, in_order, parts, unknowns
 from bayessym.algebra.vectors import vector_of
@@ -54,7 +54,7 @@ class Peak:
 
     @property
     def height(self) -> Expr:
-        return settle(put(self.smooth, self.mode))
+        return decided(substitute(self.smooth, self.mode))
 
 
 class _Unbounded(Variable):
@@ -111,15 +111,15 @@ def _evidence(inference: Inference) -> Expr:
     require_proper(inference)
     peak = _peak(inference, (), True)
     inference.note(peak.provisos)
-    inference.ledger.notes["peak"] = peak
+    inference.provenance.notes["peak"] = peak
     precisions = [precision for precision, _ in _conditionals(peak)]
-    return tidy(peak.height * power(2 * pi, S(len(precisions)) / 2) * power(Mul(*precisions), -S.Half))
+    return simplified(peak.height * power(2 * pi, S(len(precisions)) / 2) * power(Mul(*precisions), -S.Half))
 
 
 @lru_cache(maxsize=32)
 def _peak(inference: Inference, wanted: tuple[Unknown, ...], is_whole: bool) -> Peak:
     """Unless `is_whole`, the parts of the model that are independent of the wanted unknowns are left out."""
-    with inference.working() as ledger:
+    with inference.working() as provenance:
         objective = objectives.joint_density(inference, wanted)
         groups = graph.components(objective.over, (factor.unknowns for factor in objective.factors))
         over = in_order(y for group in groups if is_whole or not group.isdisjoint(wanted) for y in group)
@@ -128,7 +128,7 @@ def _peak(inference: Inference, wanted: tuple[Unknown, ...], is_whole: bool) -> 
         if len(over) > MOST_UNKNOWNS:
             raise OutOfReach(f"a normal approximation has at most {MOST_UNKNOWNS} unknowns, and this has {len(over)}")
         factors = (f.expr for f in objective.factors if is_whole or not f.unknowns.isdisjoint(over))
-        density = inference.eliminator.resolve(Mul(*factors))
+        density = inference.integrator.resolve(Mul(*factors))
         mode = {y: posterior_mode(inference, y, over) for y in over}
         for at in mode.values():
             inference.note_conditions(at)
@@ -140,21 +140,21 @@ def _peak(inference: Inference, wanted: tuple[Unknown, ...], is_whole: bool) -> 
         except NotImplementedError as error:
             raise OutOfReach(f"the normal approximation needs {error}, which has no formula") from None
         inference.note_posterior()
-    return Peak(inference, smooth, mode, bends, [*ledger.conditions, *inference.model.facts])
+    return Peak(inference, smooth, mode, bends, [*provenance.conditions, *inference.model.facts])
 
 
 def _value(inference: Inference, formula: Expr, mode: dict[Unknown, Expr]) -> Expr:
-    value = settle(put(formula, mode))
+    value = decided(substitute(formula, mode))
     if contains(value, UNDEFINED):
         raise OutOfReach("the second derivatives have no value at the mode, so no normal approximation is found")
-    return as_constant(inference.numerics, tidy(value))
+    return as_constant(inference.numerics, simplified(value))
 
 
 def _is_positive(inference: Inference, value: Expr) -> bool:
     """Whether a value is positive. With symbols, that becomes a proviso unless it is shown to be false."""
     if is_numeric(value):
         return compare(inference.numerics, value, S.Zero, 40) > 0
-    inference.note([] if (event := settle(Less(S.Zero, value))).is_Integer else [event])
+    inference.note([] if (event := decided(Less(S.Zero, value))).is_Integer else [event])
     return event is not FALSE
 
 
@@ -166,11 +166,11 @@ def _smooth_part(inference: Inference, density: Expr, mode: dict[Unknown, Expr])
     creased = [fold for fold in parts(density, Fold) if any(map(unknowns, parts(fold.body, Comparison)))]
     if any(fold.rows.entries is None for fold in creased):
         raise OutOfReach("the density has kinks, and it is not shown that the mode lies on none")
-    density = put(density, {fold: fold.unrolled() for fold in creased})
+    density = substitute(density, {fold: fold.unrolled() for fold in creased})
     edges = All(*(base for base, _ in powers(density) if isinstance(base, Event)))
     truths = {}
     for event in (node for node in parts(density, Comparison) if unknowns(node) and unknowns(node) <= mode.keys()):
-        gap = tidy(settle(put(event.gap, mode)))
+        gap = simplified(decided(substitute(event.gap, mode)))
         order = compare(inference.numerics, gap, S.Zero, 40)
         if not order:
             name = in_order(unknowns(event))[0].name
@@ -178,7 +178,7 @@ def _smooth_part(inference: Inference, density: Expr, mode: dict[Unknown, Expr])
             kink = f"there is no normal approximation: the density has a kink or a jump at the mode of {name}"
             raise Refusal(ON_AN_EDGE.format(name), "undefined") if is_edge else OutOfReach(kink)
         truths[event] = TRUE if event.func(S(order), S.Zero) is TRUE else FALSE
-    return product(pair for pair in powers(put(density, truths)) if not isinstance(pair[0], Event))
+    return product(pair for pair in powers(substitute(density, truths)) if not isinstance(pair[0], Event))
 
 
 def _conditionals(peak: Peak) -> list[tuple[Expr, list[Expr]]]:
@@ -189,11 +189,11 @@ def _conditionals(peak: Peak) -> list[tuple[Expr, list[Expr]]]:
         *row, pivot = rest.pop()
         if not _is_positive(inference, pivot):
             raise Refusal("there is no normal approximation: the density has no curvature at its mode", "undefined")
-        slopes = [as_constant(inference.numerics, reduced(-entry / pivot)) for entry in row]
+        slopes = [as_constant(inference.numerics, in_lowest_terms(-entry / pivot)) for entry in row]
         found.append((pivot, slopes))
         rest = [
             [
-                as_constant(inference.numerics, reduced(entry + slope * other))
+                as_constant(inference.numerics, in_lowest_terms(entry + slope * other))
                 for entry, other in zip(old, row, strict=False)
             ]
             for old, slope in zip(rest, slopes, strict=True)
@@ -204,12 +204,12 @@ def _conditionals(peak: Peak) -> list[tuple[Expr, list[Expr]]]:
 def _normal_model(peak: Peak) -> Inference:
     exact = peak.exact
     made: dict[Unknown, Variable] = {}
-    with exact.working() as ledger:
+    with exact.working() as provenance:
         for (y, at), (precision, slopes) in zip(peak.mode.items(), _conditionals(peak), strict=True):
             shifts = (slope * (new - peak.mode[old]) for slope, (old, new) in zip(slopes, made.items(), strict=True))
-            made[y] = declare(y.name, Normal(at + Add(*shifts), var=tidy(1 / precision)))
+            made[y] = declare(y.name, Normal(at + Add(*shifts), var=simplified(1 / precision)))
     known = {x: value for x, value in exact.model.known.items() if x not in made}
-    provisos = [event for event in (*peak.provisos, *ledger.conditions) if event not in exact.stated.assumptions]
+    provisos = [event for event in (*peak.provisos, *provenance.conditions) if event not in exact.stated.assumptions]
     model = Model((), [*exact.stated.assumptions, *provisos], list(made.values()))
     values = made | known
     values |= {_unbounded(x): value for x, value in values.items() if isinstance(x, Variable)}

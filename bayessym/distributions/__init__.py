@@ -12,7 +12,7 @@ FAMILIES: dict[str, type[Distribution]] = {
         (continuous, "Exponential Gamma InverseGamma ChiSquared LogNormal Weibull Rayleigh HalfNormal HalfCauchy"),
         (continuous, "Pareto Lomax"),
         (multivariate, "Dirichlet Multinomial MvNormal MvStudentT Wishart InverseWishart"),
-        (built, "Point Truncated Mixture Density Mass Flat Improper ImproperMass Jeffreys"),
+        (composed, "Point Truncated Mixture Density Mass Flat Improper ImproperMass Jeffreys"),
     )
     for name in names.split()
 }

@@ -12,8 +12,8 @@ from sympy.functions.combinatorial.numbers import stirling
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, If, Less, Whole
 from bayessym.algebra.floors import area_by_steps
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
 from bayessym.algebra.special import Either
 from bayessym.algebra.symbols import UNDEFINED, ExprT, Label, Unknown, columns, contains, symbols, unknowns
 from bayessym.algebra.text import as_text
@@ -171,7 +171,7 @@ class Distribution:
         return other
 
     def put(self, values: Mapping[ExprT, Expr]) -> Self:
-        return self.map(lambda expr: put(expr, values)) if not values.keys().isdisjoint(self.symbols) else self
+        return self.map(lambda expr: substitute(expr, values)) if not values.keys().isdisjoint(self.symbols) else self
 
     @property
     def symbols(self) -> frozenset[Any]:
@@ -256,14 +256,14 @@ class Distribution:
         if isinstance(x, Unknown) and x.is_integer and self.discrete and (x.lower, x.upper) == self.support:
             return TRUE
         inside = Range(*self.support, self.open_ends, self.open_ends).holds(x)
-        return settle(All(Whole(x), inside) if self.discrete else inside)
+        return decided(All(Whole(x), inside) if self.discrete else inside)
 
     def density(self, x: Expr) -> Expr:
         """The density or mass at any x."""
         allowed = self.allows(x)
         inside = S.Zero if allowed is FALSE else allowed * self.pdf(x)
         for end, value in self.ends() if self.open_ends and all(y.discrete for y in unknowns(x)) else ():
-            inside = If(settle(Equal(x, end)), value, inside) if not unknowns(end) else inside
+            inside = If(decided(Equal(x, end)), value, inside) if not unknowns(end) else inside
         return inside
 
     def mass_and_density(self, x: Expr) -> tuple[Expr, Expr]:
@@ -284,7 +284,7 @@ class Distribution:
         """The probability of a range, whether or not that lies inside the support."""
         if self.discrete:
             if self.values is not None:
-                return Add(*(settle(region.holds(value)) * self.pdf(value) for value in self.values))
+                return Add(*(decided(region.holds(value)) * self.pdf(value) for value in self.values))
             first, last = region.whole()
             low, high = (end if end.is_Integer or end.is_infinite else None for end in self.support)
             start = max(first, low) if low is not None and first.is_Number else first
@@ -296,17 +296,17 @@ class Distribution:
             lower, upper = region.lower, region.upper
         x = self.unknown("x")
         if self.cdf(x) is None:
-            return area_by_steps(settle(region.holds(x)) * self.density(x), x)
+            return area_by_steps(decided(region.holds(x)) * self.density(x), x)
         below, above = self._tails(lower), self._tails(upper)
         if below[0] is S.Zero or above[1] is S.Zero:
             return above[0] if below[0] is S.Zero else below[1]
-        ordered = settle(AtMost(lower, upper))
+        ordered = decided(AtMost(lower, upper))
         return S.Zero if ordered is FALSE else ordered * Either(above[0] - below[0], below[1] - above[1])
 
     def _tails(self, x: Expr) -> tuple[Expr, Expr]:
         """P(X ≤ x) and P(X > x), at any x."""
         low, high = self.support
-        before, after = settle((Less if self.discrete else AtMost)(x, low)), settle(AtMost(high, x))
+        before, after = decided((Less if self.discrete else AtMost)(x, low)), decided(AtMost(high, x))
         if x.is_infinite or before is TRUE or after is TRUE:
             return (S.Zero, S.One) if x is -oo or (before is TRUE and x is not oo) else (S.One, S.Zero)
         choice = If if self.discrete else Bend

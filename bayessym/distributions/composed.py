@@ -10,8 +10,8 @@ from sympy import Add, Expr, S, Symbol, oo
 from bayessym.algebra.cases import continuous_in
 from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, Smaller, Weight, largest
 from bayessym.algebra.floors import area_by_steps, stepwise
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Label, Unknown
 from bayessym.distributions.base import Distribution, Range, Requirement
 from bayessym.distributions.discrete import Weighted
@@ -35,20 +35,20 @@ class Truncated(Distribution):
         if self.values and any(isinstance(value, Label) for value in self.values):
             raise InputError("labels have no order, so they cannot be truncated")
         if self.values:
-            kept = (value for value in self.values if settle(Range(self.lower, self.upper).holds(value)) is not S.Zero)
+            kept = (value for value in self.values if decided(Range(self.lower, self.upper).holds(value)) is not S.Zero)
             self.values = tuple(kept) or self.values
 
     @property
     def support(self) -> tuple[Expr, Expr]:
         low, high = self.dist.support
-        return settle(largest([self.lower, low])), settle(largest([self.upper, high], Smaller))
+        return decided(largest([self.lower, low])), decided(largest([self.upper, high], Smaller))
 
     @property
     def open_ends(self) -> bool:
         return False
 
     def allows(self, x: Expr) -> Expr:
-        return All(settle(Range(self.lower, self.upper).holds(x)), self.dist.allows(x))
+        return All(decided(Range(self.lower, self.upper).holds(x)), self.dist.allows(x))
 
     @property
     def mass(self) -> Expr:
@@ -81,11 +81,11 @@ def _in_all(dist: Distribution, regions: list[Range]) -> Expr:
     if isinstance(dist, Mixture) and dist.mixed:
         return dist.average(lambda one: _in_all(one, regions))
     if isinstance(dist, Point):
-        return settle(All(*(region.holds(dist.at) for region in regions)))
+        return decided(All(*(region.holds(dist.at) for region in regions)))
     if dist.values is not None:
-        return Add(*(settle(All(*(r.holds(value) for r in regions))) * dist.density(value) for value in dist.values))
+        return Add(*(decided(All(*(r.holds(value) for r in regions))) * dist.density(value) for value in dist.values))
     lowers, uppers = zip(*(r.whole() if dist.discrete else (r.lower, r.upper) for r in regions), strict=True)
-    return dist.probability(Range(settle(largest(lowers)), settle(largest(uppers, Smaller))))
+    return dist.probability(Range(decided(largest(lowers)), decided(largest(uppers, Smaller))))
 
 
 class Shifted(Distribution):
@@ -136,10 +136,10 @@ class Point(Distribution):
     def pdf(self, x: Expr) -> Expr:
         if not self.discrete:
             raise InputError("a Point at a continuous random value has no draws of its own; observe it with given")
-        return settle(Equal(x, self.at))
+        return decided(Equal(x, self.at))
 
     def probability(self, region: Range) -> Expr:
-        return settle(region.holds(self.at))
+        return decided(region.holds(self.at))
 
     def expectation(self) -> Expr:
         return self.at
@@ -185,7 +185,7 @@ class Mixture(Weighted):
     @property
     def support(self) -> tuple[Expr, Expr]:
         lows, highs = zip(*(dist.support for dist in self.dists), strict=True)
-        return settle(largest(lows, Smaller)), settle(largest(highs))
+        return decided(largest(lows, Smaller)), decided(largest(highs))
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
@@ -255,7 +255,7 @@ class Improper(Distribution):
         )
 
     def formula(self, x: Expr) -> Expr:
-        return put(self.expr, {ITSELF: x})
+        return substitute(self.expr, {ITSELF: x})
 
     def pdf(self, x: Expr) -> Expr:
         return self._kernel(x)

@@ -9,7 +9,7 @@ from sympy import Expr, Mul, S, atan, log, oo, pi, sqrt
 
 from bayessym.algebra import special
 from bayessym.algebra.events import DIVERGES, Bend, If, Less, Needs, absolute, keeping_needs
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.special import (
     BetaFunction,
     BetaI,
@@ -26,12 +26,12 @@ from bayessym.distributions.base import Distribution, Requirement
 
 
 def _needs(small: Any, large: Expr) -> Expr:
-    return Needs(settle(Less(S(small), large)))
+    return Needs(decided(Less(S(small), large)))
 
 
 def _limit_at_end(shape: Expr, height: Expr) -> Expr:
     """The limit of a density that is u^(shape - 1) times something that tends to `height` when the shape is 1."""
-    return If(settle(Less(S.One, shape)), S.Zero, If(settle(Less(shape, S.One)), DIVERGES, height))
+    return If(decided(Less(S.One, shape)), S.Zero, If(decided(Less(shape, S.One)), DIVERGES, height))
 
 
 class Symmetric(Distribution):

@@ -9,8 +9,8 @@ from typing import Any
 from sympy import Add, Expr, Mul, S, oo
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, If, Less, Pick, Smaller, Some, Whole, largest
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.signs import decided
 from bayessym.algebra.special import (
     BetaFunction,
     BetaI,
@@ -89,7 +89,7 @@ def _total(weights: Sequence[Expr]) -> Expr:
         if is_whole and all(_total([row[key] for row in rows]) is S.One for key in rows[0]):
             return S.One
     total = Add(*weights)
-    return S.One if total.args and reduced(total) is S.One else total
+    return S.One if total.args and in_lowest_terms(total) is S.One else total
 
 
 class Weighted(Distribution):
@@ -206,7 +206,7 @@ class Hypergeometric(Counting):
     @property
     def support(self) -> tuple[Expr, Expr]:
         least = largest([S.Zero, self.draws + self.successes - self.total])
-        return settle(least), settle(largest([self.draws, self.successes], Smaller))
+        return decided(least), decided(largest([self.draws, self.successes], Smaller))
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
@@ -222,10 +222,10 @@ class Hypergeometric(Counting):
 
     def allows(self, x: Expr) -> Expr:
         failures = AtMost(self.draws - x, self.total - self.successes)
-        return settle(All(Whole(x), AtMost(S.Zero, x), AtMost(x, self.draws), AtMost(x, self.successes), failures))
+        return decided(All(Whole(x), AtMost(S.Zero, x), AtMost(x, self.draws), AtMost(x, self.successes), failures))
 
     def factorial_moment(self, r: int) -> Expr:
-        enough = settle(AtMost(S(r), self.total))
+        enough = decided(AtMost(S(r), self.total))
         ways = _falling(self.draws, r) * _falling(self.successes, r)
         return S.Zero if enough is FALSE else If(enough, ways / _falling(self.total, r), S.Zero)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from sympy import Add, Expr, Mul, S
 
 from bayessym.algebra.events import Larger, Smaller, largest
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.special import Either, power
 from bayessym.distributions.base import Distribution, Range, Requirement
 
@@ -33,7 +33,7 @@ class Extreme(Distribution):
     @property
     def support(self) -> tuple[Expr, Expr]:
         lows, highs = zip(*(dist.support for dist in self.dists), strict=True)
-        return settle(largest(lows, self.choice)), settle(largest(highs, self.choice))
+        return decided(largest(lows, self.choice)), decided(largest(highs, self.choice))
 
     def requirements(self) -> Iterator[Requirement]:
         for dist in self.dists:

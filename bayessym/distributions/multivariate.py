@@ -11,8 +11,8 @@ from sympy import Add, Expr, Mul, S, pi, sqrt
 from bayessym.algebra import linear_algebra
 from bayessym.algebra.covariances import Covariance, covariance
 from bayessym.algebra.events import FALSE, All, AtMost, Equal, If, Less, Whole
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.signs import positive, settle
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.signs import decided, positive
 from bayessym.algebra.special import BetaFunction, Factorial, Gamma, exponential, power
 from bayessym.distributions.base import Distribution, Requirement
 from bayessym.distributions.continuous import Beta, InverseGamma, Normal, StudentT
@@ -47,7 +47,7 @@ class Multivariate(Distribution):
         factors = []
         for j, x in enumerate(xs):
             part = self.conditional(xs[:j])
-            factors.append(part.density(x) if isinstance(part, Distribution) else settle(Equal(x, part)))
+            factors.append(part.density(x) if isinstance(part, Distribution) else decided(Equal(x, part)))
         return Mul(*factors)
 
 
@@ -105,20 +105,20 @@ class Multinomial(Multivariate):
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
         yield All(*(AtMost(S.Zero, p) for p in self.ps)), "Multinomial's probabilities cannot be negative"
-        yield Equal(reduced(Add(*self.ps)), S.One), "Multinomial's probabilities must sum to 1"
+        yield Equal(in_lowest_terms(Add(*self.ps)), S.One), "Multinomial's probabilities must sum to 1"
 
     def conditional(self, earlier: Sequence[Expr]) -> Distribution | Expr:
         j, left = len(earlier), self.n - Add(*earlier)
         if j + 1 == self.length:
             return left
-        rest = reduced(Add(*self.ps[j:]))
+        rest = in_lowest_terms(Add(*self.ps[j:]))
         if rest is S.Zero:
             return S.Zero
         sure = positive(rest) or any(getattr(x, "discrete", True) is False for x in rest.free_symbols)
         return Binomial(left, self.ps[j] / rest if sure else If(Equal(rest, S.Zero), S.Zero, self.ps[j] / rest))
 
     def joint(self, xs: Sequence[Expr]) -> Expr:
-        allowed = settle(All(Equal(Add(*xs), self.n), *(All(Whole(x), AtMost(S.Zero, x)) for x in xs)))
+        allowed = decided(All(Equal(Add(*xs), self.n), *(All(Whole(x), AtMost(S.Zero, x)) for x in xs)))
         if allowed is FALSE:
             return S.Zero
         return (

@@ -1,1 +1,1 @@
-"""Rules that remove unknowns exactly. Each returns the Step that explains it, and what no rule removes is an Area."""
+"""Rules that remove unknowns exactly. Each returns a Step, and the rest is left as an integral."""

@@ -8,7 +8,7 @@ from typing import Self
 from sympy import Expr, S, log, oo
 
 from bayessym.algebra.events import FALSE, TRUE, All
-from bayessym.algebra.rational_functions import coefficients, reduced
+from bayessym.algebra.rational_functions import coefficients, in_lowest_terms
 from bayessym.algebra.rewrite import degree
 from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.special import (
@@ -78,7 +78,7 @@ class BetaKernel(Kernel):
         return power(u, self.a - 1) * power(self.width - u, self.b - 1)
 
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
-        a, b, w = self.a + j, self.b, [reduced(end / self.width) for end in (start, stop)]
+        a, b, w = self.a + j, self.b, [in_lowest_terms(end / self.width) for end in (start, stop)]
         value, converges = _beta_share(a, b, w, [1 - end for end in w])
         if self.riding:
             if w != [0, 1] or converges is FALSE or unknowns(converges):  # the log vanishes at one end
@@ -135,10 +135,10 @@ class RatioKernel(Kernel):
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         s = (self.a + j) / self.c
         rest = [
-            S.Zero if u is oo else S.One if u is S.Zero else reduced(1 / (1 + self.k * power(u, self.c)))
+            S.Zero if u is oo else S.One if u is S.Zero else in_lowest_terms(1 / (1 + self.k * power(u, self.c)))
             for u in (start, stop)
         ]
-        value, converges = _beta_share(s, self.d - s, [reduced(1 - end) for end in rest], rest)
+        value, converges = _beta_share(s, self.d - s, [in_lowest_terms(1 - end) for end in rest], rest)
         return value * power(self.k, -s) / self.c, converges
 
 
@@ -155,11 +155,11 @@ class StudentKernel(Kernel):
             raise Declined
         base, exponent = shape.others[0]
         parts = coefficients(base, shape.x)
-        centre = reduced(-parts.get(1, S.Zero) / (2 * parts[2]))
-        level = reduced(parts.get(0, S.Zero) - parts[2] * centre**2)
+        centre = in_lowest_terms(-parts.get(1, S.Zero) / (2 * parts[2]))
+        level = in_lowest_terms(parts.get(0, S.Zero) - parts[2] * centre**2)
         if not positive(level) or not positive(parts[2]):
             raise Declined
-        k = reduced(parts[2] / level)
+        k = in_lowest_terms(parts[2] / level)
         return cls(origin=centre, constant=power(level, exponent), cofactor=shape.polynomial(), k=k, d=-exponent)
 
     def formula(self, u: Expr) -> Expr:
@@ -183,5 +183,5 @@ class StudentKernel(Kernel):
 
     def distribution(self, start: Expr, stop: Expr) -> Distribution:
         df = 2 * self.d - 1
-        scale = power(reduced(1 / (self.k * df)), S.Half)
+        scale = power(in_lowest_terms(1 / (self.k * df)), S.Half)
         return families.Cauchy(self.origin, scale) if df == 1 else families.StudentT(df, self.origin, scale)

@@ -16,7 +16,7 @@ from sympy import Expr, S
 from bayessym.algebra.events import DIVERGES, Dirac, Weight
 from bayessym.algebra.forward import Transition, chain_sum
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 
 if TYPE_CHECKING:
@@ -38,7 +38,10 @@ def along_chain(tables: Sequence[Table], over: Sequence[Unknown], left: Sequence
     entries = [to_sympy(v) for v in dict.fromkeys(v for table in tables for v in table.cells.values())]
     if len(over) < LONG_CHAIN or math.prod(x.count or 1 for x in left) > MOST_ENDS or not any(map(unknowns, entries)):
         return None
-    if any(symbols(e) != unknowns(e) or DIVERGES in symbols(e) or contains(e, Area | Dirac | Weight) for e in entries):
+    if any(
+        symbols(e) != unknowns(e) or DIVERGES in symbols(e) or contains(e, DefiniteIntegral | Dirac | Weight)
+        for e in entries
+    ):
         return None
     if any(x.discrete for entry in entries for x in unknowns(entry)):  # the gaps of an infinite sum must stay in view
         return None

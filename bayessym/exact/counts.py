@@ -19,9 +19,9 @@ from bayessym.algebra.cases import continuous_in
 from bayessym.algebra.events import FALSE, All, AtMost, Comparison, Equal, Event, If, Pick, Whole, conjuncts
 from bayessym.algebra.intermittent_terms import gapped, has_gaps
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import collect, degree, put, transform
-from bayessym.algebra.signs import nonnegative, nonpositive, settle
-from bayessym.algebra.special import Area, Dominated, power
+from bayessym.algebra.rewrite import collect, degree, substitute, transform
+from bayessym.algebra.signs import decided, nonnegative, nonpositive
+from bayessym.algebra.special import DefiniteIntegral, Dominated, power
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, size, symbols, unknowns
 from bayessym.errors import Divergent
 from bayessym.exact.rule_steps import CaseSplit, Confinement, DominatedSum, Solution, Substitution, Task
@@ -29,7 +29,7 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.model.factors import Factor
 
 if TYPE_CHECKING:
-    from bayessym.exact.integrator import Eliminator
+    from bayessym.exact.integrator import Integrator
 
 # These bear on speed and on the form of an answer, and never on its truth.
 SHORT_RANGE = 10**4  # a count with no more values is listed in a table
@@ -62,7 +62,7 @@ def pinned(order: Sequence[Unknown], factors: Sequence[Factor], few: int = SHORT
         return None
     x, at = min(options, key=lambda option: not option[1].is_integer)
     inputs = [factor for factor in factors if x in factor.unknowns]
-    fits = Factor(settle(All(Whole(at), AtMost(x.lower, at), AtMost(at, x.upper))), "event")
+    fits = Factor(decided(All(Whole(at), AtMost(x.lower, at), AtMost(at, x.upper))), "event")
     outputs = [factor.put({x: at}) for factor in inputs] if fits.expr is not S.Zero else []
     return Substitution((x,), inputs, [*outputs, fits], at)
 
@@ -75,7 +75,7 @@ def confined(order: Sequence[Unknown], factors: Sequence[Factor]) -> Confinement
         if lower.is_Integer and upper.is_Integer and upper - lower < SHORT_RANGE:
             narrow = Unknown.on(x.name, lower, max(lower, upper), True)
             inputs = [factor for factor in factors if x in factor.unknowns]
-            fits = Factor(settle(All(AtMost(x.lower, narrow), AtMost(narrow, x.upper))), "event")
+            fits = Factor(decided(All(AtMost(x.lower, narrow), AtMost(narrow, x.upper))), "event")
             return Confinement((x,), inputs, [*(factor.put({x: narrow}) for factor in inputs), fits], narrow)
     return None
 
@@ -95,21 +95,21 @@ def _range_left(x: Unknown, events: Sequence[Expr]) -> tuple[Expr, Expr]:
             lower = max(ends(lower)[0], -floor(-least))
 
     def is_ruled_out_from(offset: int) -> bool:
-        return settle(put(All(*others), {x: Unknown.on(x.name, lower + offset, oo, True)})) is FALSE
+        return decided(substitute(All(*others), {x: Unknown.on(x.name, lower + offset, oo, True)})) is FALSE
 
     if others and lower.is_Integer and upper is oo and is_ruled_out_from(SHORT_RANGE):
         upper = lower + bisect.bisect(range(SHORT_RANGE), False, key=is_ruled_out_from) - 1
     return lower, upper
 
 
-def regularised(solver: Eliminator, task: Task, solution: Solution) -> Solution:
+def regularised(solver: Integrator, task: Task, solution: Solution) -> Solution:
     """Return a solution that leaves quadrature no bare sum with gaps.
 
     If none is found here, the task that this one came from tries in its turn, with factors that are less mixed up.
     """
-    if not contains(solution.value, Area):
+    if not contains(solution.value, DefiniteIntegral):
         return solution
-    culprits = {x for area in parts(solution.value, Area) for x in gapped(area)}
+    culprits = {x for integral in parts(solution.value, DefiniteIntegral) for x in gapped(integral)}
     counts = sorted(_long_counts(in_order(task.over), 0), key=lambda x: (x not in culprits, x.count is not None))
     if not culprits or not counts:
         return solution
@@ -123,7 +123,7 @@ class _Quotient(Unknown):
     """The whole part of a count over a modulus. It is not split a second time."""
 
 
-def _by_residues(solver: Eliminator, task: Task, x: Unknown) -> Solution | None:
+def _by_residues(solver: Integrator, task: Task, x: Unknown) -> Solution | None:
     """Σ f(x) = Σ_r Σ_j f(m j + r). Needs: each floor of x is of a polynomial whose denominators divide m."""
     whole = Mul(*(factor.expr for factor in task.factors))
     inner = [node.args[0] for node in parts(whole, floor | Whole) if x in symbols(node)]
@@ -138,10 +138,10 @@ def _by_residues(solver: Eliminator, task: Task, x: Unknown) -> Solution | None:
         return None
     j, solved = _Quotient.on(x.name, S.Zero, oo, True), {}
     for first in range(x.lower, x.lower + modulus):
-        there = [Factor(_with_floors_done(put(f.expr, {x: modulus * j + first})), f.role) for f in task.factors]
+        there = [Factor(_with_floors_done(substitute(f.expr, {x: modulus * j + first})), f.role) for f in task.factors]
         solved[Whole((x - first) / modulus)] = solver.solve(task.of(there, frozenset({j})))
     total = Add(*(case.value for case in solved.values()))
-    if any(gapped(area) for area in parts(total, Area)):
+    if any(gapped(integral) for integral in parts(total, DefiniteIntegral)):
         return None
     return Solution(total, (CaseSplit((x,), task.factors, [Factor(total)], solved),))
 
@@ -154,10 +154,10 @@ def _with_floors_done(expr: Expr) -> Expr:
         whole, rest = (Add(*(term for term in terms if bool(term.is_integer) == wanted)) for wanted in (True, False))
         return Whole(rest) if isinstance(node, Whole) else whole + floor(rest)
 
-    return settle(transform(expr, change))
+    return decided(transform(expr, change))
 
 
-def _by_majorant(solver: Eliminator, task: Task, x: Unknown) -> Solution | None:
+def _by_majorant(solver: Integrator, task: Task, x: Unknown) -> Solution | None:
     """Keep x while the rest is integrated, once for the terms and once for a bound on them."""
     counts = frozenset(_long_counts(in_order(task.over), 0))
     bounds = [_majorant_factor(factor, counts) for factor in task.factors]
@@ -165,12 +165,12 @@ def _by_majorant(solver: Eliminator, task: Task, x: Unknown) -> Solution | None:
     majorant = solver.solve(inner.of(bounds, task.over - {x})).value
     if majorant is S.Zero:
         return Solution(S.Zero)
-    if has_gaps(majorant, x) or any(gapped(area) for area in parts(majorant, Area)):
+    if has_gaps(majorant, x) or any(gapped(integral) for integral in parts(majorant, DefiniteIntegral)):
         return None
     term = solver.solve(inner.of(task.factors, task.over - {x})).value
-    if any(gapped(area) for area in parts(term, Area)):
+    if any(gapped(integral) for integral in parts(term, DefiniteIntegral)):
         return None
-    value = Area(Dominated(term, majorant), x)
+    value = DefiniteIntegral(Dominated(term, majorant), x)
     return Solution(value, (DominatedSum(tuple(in_order(task.over)), task.factors, [Factor(value)], majorant),))
 
 

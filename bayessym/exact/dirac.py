@@ -23,10 +23,10 @@ from bayessym.algebra.events import (
     Whole,
 )
 from bayessym.algebra.floors import floors_of
-from bayessym.algebra.interval_bounds import span
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import degree, powers, put
-from bayessym.algebra.signs import magnitude, settle
+from bayessym.algebra.interval_bounds import interval_bounds
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import degree, powers, substitute
+from bayessym.algebra.signs import decided, magnitude
 from bayessym.algebra.solve import Crossing, roots
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, free_parts, in_order, symbols, unknowns
 from bayessym.errors import OutOfReach
@@ -34,7 +34,7 @@ from bayessym.exact.rule_steps import CaseSplit, Solution, Substitution, Task
 from bayessym.model.factors import Factor
 
 if TYPE_CHECKING:
-    from bayessym.exact.integrator import Eliminator
+    from bayessym.exact.integrator import Integrator
 
 MOST_DERIVATIVES = 6  # that are taken to see which way an expression leaves a point
 
@@ -55,7 +55,7 @@ def borders_in(solution: Solution) -> list[Substitution]:
     return [step for step in solution.all_steps() if isinstance(step, Substitution) and step.on_border]
 
 
-def by_observed_cases(solver: Eliminator, task: Task) -> Solution | None:
+def by_observed_cases(solver: Integrator, task: Task) -> Solution | None:
     """Observations that may be either masses or densities make a sum, each term of which has equations of its own."""
     whole = next((f for f in task.factors if f.expr.is_Add and contains(f.expr, Dirac)), None)
     if whole is None:
@@ -66,7 +66,7 @@ def by_observed_cases(solver: Eliminator, task: Task) -> Solution | None:
     return Solution(total, (CaseSplit(tuple(in_order(task.over)), task.factors, [Factor(total)], solved),))
 
 
-def by_equation(solver: Eliminator, task: Task) -> Solution | None:
+def by_equation(solver: Integrator, task: Task) -> Solution | None:
     """Solve an equation for one unknown, and divide by its slope there.
 
     Needs: in each case the expression is smooth and not constant in that unknown, its roots have a closed form, and
@@ -102,7 +102,7 @@ def _branches(case: Case, cofactor: Expr, task: Task) -> Iterator[_Branch]:
     if continuous_in(case.value).isdisjoint(task.over):
         return
     is_line = degree(case.value, continuous_in(case.value)) == 1
-    whole = case.value if is_line or not continuous_in(case.value) <= task.over else reduced(case.value)
+    whole = case.value if is_line or not continuous_in(case.value) <= task.over else in_lowest_terms(case.value)
     if not is_line:
         _check_ends(case.value, task)
     for base, exponent in powers(whole):
@@ -115,7 +115,7 @@ def _branches(case: Case, cofactor: Expr, task: Task) -> Iterator[_Branch]:
 
 def _never_vanishes(base: Expr) -> bool:
     """Whether a factor stays away from zero. An unknown may reach the very end of its range."""
-    low, high = span(base)
+    low, high = interval_bounds(base)
     return low > 0 or high < 0
 
 
@@ -142,10 +142,10 @@ def _check_ends(gap: Expr, task: Task) -> None:
     held = continuous_in(gap)
     if not held <= task.over:
         return
-    if 0 in span(gap) and all(degree(gap.as_numer_denom()[0], {x}) != 1 for x in held):
+    if 0 in interval_bounds(gap) and all(degree(gap.as_numer_denom()[0], {x}) != 1 for x in held):
         raise CriticalValue
     if len(held) == 1 and any(
-        put(gap, {x: end}) is S.Zero for x in held for end in (x.lower, x.upper) if end.is_infinite
+        substitute(gap, {x: end}) is S.Zero for x in held for end in (x.lower, x.upper) if end.is_infinite
     ):
         raise CriticalValue
 
@@ -159,23 +159,23 @@ def _check_slopes(gap: Expr, x: Unknown, crossings: Sequence[Crossing]) -> Expr:
         return TRUE
     slope = gap.diff(x)
     ends = [end for end in (x.lower, x.upper) if end.is_finite and all(end != root.at for root in crossings)]
-    level = [root.at for root in crossings if reduced(put(slope, {x: root.at})) is S.Zero]
+    level = [root.at for root in crossings if in_lowest_terms(substitute(slope, {x: root.at})) is S.Zero]
     stationary, provisos = [root.at for root in roots(slope, x) or ()], []
     for place in [*ends, *level, *stationary]:
-        if settle(All(AtMost(x.lower, place), AtMost(place, x.upper))) is FALSE:
+        if decided(All(AtMost(x.lower, place), AtMost(place, x.upper))) is FALSE:
             continue
-        if (miss := reduced(put(gap, {x: place}))) is S.Zero:
+        if (miss := in_lowest_terms(substitute(gap, {x: place}))) is S.Zero:
             raise CriticalValue
         if place in stationary and symbols(miss) and not unknowns(miss):
             provisos.append(off_zero(miss))
-    return settle(All(*provisos))
+    return decided(All(*provisos))
 
 
 def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing) -> Substitution:
     """Put a root into every factor. The event of its case is read just beside it, and for a limit every event is."""
     x, at = branch.x, root.at
     inputs = [dirac, *(factor for factor in task.factors if x in factor.unknowns and factor is not dirac)]
-    slope = reduced(put(branch.gap.diff(x) * branch.cofactor, {x: at}))
+    slope = in_lowest_terms(substitute(branch.gap.diff(x) * branch.cofactor, {x: at}))
     within = All(AtMost(x.lower, x), AtMost(x, x.upper))
     factors = [_without_points(f, x) for f in inputs[1:]] if dirac.role == "query" else inputs[1:]
     case = _beside(branch.event, x, at, slope)
@@ -183,10 +183,10 @@ def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing) -> Subs
     if on_border and isinstance(dirac.expr, DiracAbove):
         within = _beside(within, x, at, slope)
         factors = [Factor(_beside(f.expr, x, at, slope), f.role) for f in factors]
-    inside = settle(All(root.guard, put(All(within, case), {x: at})))
+    inside = decided(All(root.guard, substitute(All(within, case), {x: at})))
     if inside is FALSE:
         return Substitution((x,), inputs, [Factor(S.Zero, dirac.role)], at, on_border)
-    outputs = [*(factor.put({x: at}) for factor in factors), Factor(settle(inside / magnitude(slope)), dirac.role)]
+    outputs = [*(factor.put({x: at}) for factor in factors), Factor(decided(inside / magnitude(slope)), dirac.role)]
     outputs += [Factor(Needs(branch.proviso), dirac.role)] if branch.proviso is not TRUE else []
     return Substitution((x,), inputs, outputs, at, on_border)
 
@@ -195,7 +195,7 @@ def _without_points(factor: Factor, x: Unknown) -> Factor:
     """A density that is asked for is a limit, so a condition such as x ≠ 0 leaves no hole in it."""
     equations = [node for node in free_parts(factor.expr, Equal) if x in symbols(node)]
     return (
-        Factor(put(factor.expr, {node: zero_event(node.gap) for node in equations}), factor.role)
+        Factor(substitute(factor.expr, {node: zero_event(node.gap) for node in equations}), factor.role)
         if equations
         else factor
     )
@@ -207,18 +207,20 @@ def _inequalities(expr: Expr, x: Unknown) -> list[Expr]:
 
 
 def _may_be_border(expr: Expr, x: Unknown, at: Expr) -> bool:
-    if any(_may_be_whole(put(node.args[0], {x: at})) for node in floors_of(expr, x)):
+    if any(_may_be_whole(substitute(node.args[0], {x: at})) for node in floors_of(expr, x)):
         return True
-    return any(zero_event(reduced(put(node.gap, {x: at}))) is not FALSE for node in _inequalities(expr, x))
+    return any(
+        zero_event(in_lowest_terms(substitute(node.gap, {x: at}))) is not FALSE for node in _inequalities(expr, x)
+    )
 
 
 def _may_be_whole(value: Expr) -> bool:
-    return not is_atomless(value) and settle(Whole(value)) is not FALSE
+    return not is_atomless(value) and decided(Whole(value)) is not FALSE
 
 
 def _floor_beside(inner: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
     """Return the floor of an expression a small step away from a point."""
-    value = put(inner, {x: at})
+    value = substitute(inner, {x: at})
     if x not in symbols(inner) or not _may_be_whole(value):
         return floor(value)
     return If(_falls(inner, x, at, direction), -floor(-value) - 1, floor(value))
@@ -226,15 +228,15 @@ def _floor_beside(inner: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
 
 def _falls(expr: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
     """The event that an expression falls from a point in a direction, by its first derivative that is not zero."""
-    if contains(put(expr, {x: at}), UNDEFINED):  # it has no value to fall from
+    if contains(substitute(expr, {x: at}), UNDEFINED):  # it has no value to fall from
         return FALSE
     for order in range(1, MOST_DERIVATIVES + 1):
         expr = expr.diff(x)
-        slope = settle(put(expr, {x: at}))
+        slope = decided(substitute(expr, {x: at}))
         if contains(slope, UNDEFINED):
             break
         if slope is not S.Zero or expr is S.Zero:
-            return settle(Less(slope * direction if order % 2 else slope, S.Zero))
+            return decided(Less(slope * direction if order % 2 else slope, S.Zero))
     raise CriticalValue
 
 
@@ -242,9 +244,9 @@ def _beside(expr: Expr, x: Unknown, at: Expr, direction: Expr) -> Expr:
     """Make each inequality strict or not, so that at a point it says what holds a small step away in a direction."""
     while floors := floors_of(expr, x):
         inner = _beside(floors[0].args[0], x, at, direction)
-        expr = put(expr, {floors[0]: _floor_beside(inner, x, at, direction)})
+        expr = substitute(expr, {floors[0]: _floor_beside(inner, x, at, direction)})
     changed = {}
     for node in _inequalities(expr, x):
-        if zero_event(reduced(put(node.gap, {x: at}))) is not FALSE:
+        if zero_event(in_lowest_terms(substitute(node.gap, {x: at}))) is not FALSE:
             changed[node] = If(_falls(node.gap, x, at, direction), AtMost(*node.args), Less(*node.args))
-    return put(expr, changed)
+    return substitute(expr, changed)

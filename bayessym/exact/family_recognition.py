@@ -9,10 +9,10 @@ from sympy import Add, Expr, Mul, S, oo
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Event, Larger, Less, Needs, Smaller, largest, needing
 from bayessym.algebra.guards import without_idle_guards
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, put, separate
-from bayessym.algebra.signs import nonnegative, positive, settle
-from bayessym.algebra.simplification import align_gammas, tidy
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, separate, substitute
+from bayessym.algebra.signs import decided, nonnegative, positive
+from bayessym.algebra.simplification import align_gammas, simplified
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import Unknown, contains, size, symbols, unknowns
 from bayessym.distributions.base import Distribution
@@ -45,11 +45,11 @@ def _named(density: Expr, x: Unknown) -> Distribution | None:
         found = [(piece, term) for piece in pieces(unroll(inside, x), x) for term in terms(piece.value, x)]
         if not 0 < len(found) <= 8 or any(piece.guard is not TRUE for piece, _ in found):
             return None
-        named = [_name(term, piece, x).map(tidy) for piece, term in found]
+        named = [_name(term, piece, x).map(simplified) for piece, term in found]
         if len(set(named)) == 1:
             return named[0]
         masses = [one.value for one in by_kernels(x, [Factor(inside)]).summands]
-        weights = [tidy(mass / Add(*masses)) for mass in masses]
+        weights = [simplified(mass / Add(*masses)) for mass in masses]
         return Mixture(weights, named) if all(map(positive, weights)) else None
     except (Declined, TooLarge):
         return None
@@ -59,11 +59,11 @@ def _name(term: Expr, piece: Piece, x: Unknown) -> Distribution:
     candidates: list[Distribution | None] = []
     if not x.discrete and piece.lower.is_nonnegative:  # then its powers come apart, and no kernel stops at a cut
         plain = Unknown.on(x.name, S.Zero, oo if piece.upper is oo or not nonnegative(1 - piece.upper) else S.One)
-        term, x = put(term, {x: plain}), plain
+        term, x = substitute(term, {x: plain}), plain
     if x not in symbols(term) and x.discrete:
         candidates.append(DiscreteUniform(piece.lower, piece.upper) if piece.upper is not oo else None)
     elif x.discrete:
-        for written, align in ((term, 0), (term, 12), (tidy(term), 0)):
+        for written, align in ((term, 0), (term, 12), (simplified(term), 0)):
             with suppress(Declined):
                 found = series(written, x, piece.lower, align)
                 candidates += [found.distribution()] if x not in symbols(found.cofactor) else []
@@ -79,11 +79,13 @@ def _name(term: Expr, piece: Piece, x: Unknown) -> Distribution:
         cut = {
             side: end
             for (side, end), own in zip(ends.items(), dist.support, strict=True)
-            if reduced(end - own) != 0 and end != own
+            if in_lowest_terms(end - own) != 0 and end != own
         }
         if not cut:
             return dist
-        if all(settle(event) is TRUE for event, _ in dist.requirements()):  # a kernel that is cut need not be a density
+        if all(
+            decided(event) is TRUE for event, _ in dist.requirements()
+        ):  # a kernel that is cut need not be a density
             return Truncated(dist, **ends)
     raise Declined
 
@@ -118,7 +120,7 @@ def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None)
         guess.build(draw)
         wanted = merged(powers(separate(Mul(*rebuilt), set(xs))[1]))
         agree = all(
-            symbols(reduced(factors.get(base, S.Zero) - wanted.get(base, S.Zero))).isdisjoint(xs)
+            symbols(in_lowest_terms(factors.get(base, S.Zero) - wanted.get(base, S.Zero))).isdisjoint(xs)
             if base is S.Exp1
             else factors.get(base) == wanted.get(base) or base.is_integer
             for base in {*factors, *wanted}
@@ -127,7 +129,7 @@ def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None)
         extra = edges[0] - edges[1]
         if not agree or extra:
             return None
-        return (Wishart.of_inverse(guess.map(tidy)) if isinstance(prior, Wishart) else guess).map(tidy)
+        return (Wishart.of_inverse(guess.map(simplified)) if isinstance(prior, Wishart) else guess).map(simplified)
     except (TooLarge, ZeroDivisionError):
         return None
 
@@ -136,7 +138,7 @@ def _wishart(factors: dict[Expr, Expr], xs: Sequence[Unknown], size: int) -> Inv
     """The last row's variance v has the power -(df + size + 1)/2 and the exponent -t'St/(2v), for t = (-slopes, 1)."""
     variance, slopes = xs[-size], xs[len(xs) - size + 1 :][::-1]
     found = collect(
-        reduced(-2 * collect(factors.get(S.Exp1, S.Zero), {variance}).get(1 / variance, S.Zero)), set(slopes)
+        in_lowest_terms(-2 * collect(factors.get(S.Exp1, S.Zero), {variance}).get(1 / variance, S.Zero)), set(slopes)
     )
     t = [*(-slope for slope in slopes), S.One]
 
@@ -163,14 +165,14 @@ def peak_of(expr: Expr, x: Unknown) -> Expr | None:
     for kernel, start, stop in kernels:
         if x in symbols(kernel.cofactor) or kernel.rider is not None or not (peak := _peak(kernel, start)):
             continue
-        u, condition = peak[0], settle(peak[1])
+        u, condition = peak[0], decided(peak[1])
         if condition is FALSE:
             continue
         inside = (
             u if start in (0, -oo) and not isinstance(kernel, NormalKernel | StudentKernel) else largest([u, start])
         )
-        inside = inside if stop == getattr(kernel, "width", oo) else largest([settle(inside), stop], Smaller)
-        inside = settle(inside)
+        inside = inside if stop == getattr(kernel, "width", oo) else largest([decided(inside), stop], Smaller)
+        inside = decided(inside)
         if unknowns(inside) and contains(inside, Larger | Smaller):
             continue
         if condition is TRUE or (symbols(condition) and not unknowns(condition)):
@@ -181,7 +183,7 @@ def peak_of(expr: Expr, x: Unknown) -> Expr | None:
 def _peak(kernel: Kernel, start: Expr) -> tuple[Expr, Expr] | None:
     """Where the whole kernel is highest, and the event that it has its usual shape, with one peak."""
     if isinstance(kernel, NormalKernel):
-        return S.Zero, Less(S.Zero, reduced(1 / kernel.variance))
+        return S.Zero, Less(S.Zero, in_lowest_terms(1 / kernel.variance))
     if isinstance(kernel, StudentKernel):
         return S.Zero, Less(S.Zero, kernel.d)
     if isinstance(kernel, PowerKernel) and positive(start):
@@ -189,7 +191,7 @@ def _peak(kernel: Kernel, start: Expr) -> tuple[Expr, Expr] | None:
     if isinstance(kernel, GammaKernel):
         a, b, c = kernel.a, kernel.b, kernel.c
         rises = AtMost(S.One, a) if positive(c) else Less(a, S.One)
-        return power(reduced((a - 1) / (b * c)), 1 / c), All(Less(S.Zero, b), rises)
+        return power(in_lowest_terms((a - 1) / (b * c)), 1 / c), All(Less(S.Zero, b), rises)
     if isinstance(kernel, BetaKernel):
         a, b = kernel.a, kernel.b
         return kernel.width * (a - 1) / (a + b - 2), All(AtMost(S.One, a), AtMost(S.One, b), Less(S(2), a + b))

@@ -17,9 +17,9 @@ from bayessym.algebra.gram import SumOfSquares
 from bayessym.algebra.ldl import Entry, ldl, sparse
 from bayessym.algebra.long_ratios import LongRatios
 from bayessym.algebra.rational_functions import Arithmetic, Field, Rationals
-from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, product, put, rebuild
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, product, rebuild, substitute
 from bayessym.algebra.signs import nonpositive, positive
-from bayessym.algebra.special import Area, exponential, power
+from bayessym.algebra.special import DefiniteIntegral, exponential, power
 from bayessym.algebra.staged import Staged, Stages
 from bayessym.algebra.symbols import Unknown, in_order, parts, symbols, unknowns
 from bayessym.distributions.continuous import Normal
@@ -61,7 +61,7 @@ class Form:
         return [*self.precision.values(), *self.linear.values(), self.constant]
 
 
-class Factored:
+class LDLFactors:
     """The form as a chain of conditionals: each variable is normal given those that were removed after it.
 
     Raises `ZeroDivisionError` if the precision is singular.
@@ -126,7 +126,7 @@ class Factored:
         ]
 
 
-class ByPencil(Factored):
+class ByPencil(LDLFactors):
     """Most of the variables go at once, as a `Pencil`. The chain is of the others, under the Schur complement."""
 
     field: LongRatios
@@ -199,7 +199,7 @@ def _stand_in(expr: Expr, block: Set[Unknown], found: dict[Expr, Expr]) -> Expr:
     if block.isdisjoint(symbols(expr)):
         return expr
     if getattr(expr, "bound", None):  # a product over data holds as many combinations as it has rows
-        return put(expr, {x: _stand_in(x, block, found) for x in in_order(block & symbols(expr))})
+        return substitute(expr, {x: _stand_in(x, block, found) for x in in_order(block & symbols(expr))})
     if degree(expr, block) == 1:
         shift, rest = expr.as_independent(*(block & symbols(expr)), as_Add=True)
         scale, rest = rest.as_independent(*(block & symbols(expr)), as_Add=False)
@@ -256,23 +256,23 @@ def _require_affordable(form: Form) -> None:
         raise TooLarge(MOST_STEPS, "steps in the factorisation of a matrix")
 
 
-def _in_lowest_terms(form: Form, extra: tuple[Expr, ...]) -> Factored:
+def _in_lowest_terms(form: Form, extra: tuple[Expr, ...]) -> LDLFactors:
     """A formula in symbols may be long."""
     _require_affordable(form)
     entries = [*form.entries, *extra]
     if all(entry.is_Rational for entry in entries):
-        return Factored(form, Rationals())
-    return Factored(form, Field(entries, most=LONG if _is_symbolic(entries) else SHORT))
+        return LDLFactors(form, Rationals())
+    return LDLFactors(form, Field(entries, most=LONG if _is_symbolic(entries) else SHORT))
 
 
 def _require_smooth(form: Form, extra: tuple[Expr, ...]) -> None:
     """Steps would hide a kink, and quadrature must see every one. Nor can an answer in symbols be printed in them."""
-    kinks = (node for entry in form.entries for node in parts(entry, Event | Area))
+    kinks = (node for entry in form.entries for node in parts(entry, Event | DefiniteIntegral))
     if _is_symbolic([*form.entries, *extra]) or any(map(unknowns, kinks)):
         raise TooLarge(LONG if _is_symbolic(form.entries) else SHORT)
 
 
-def _as_pencil(form: Form, extra: tuple[Expr, ...], kind: type[Pencil] = Pencil) -> Factored:
+def _as_pencil(form: Form, extra: tuple[Expr, ...], kind: type[Pencil] = Pencil) -> LDLFactors:
     _require_smooth(form, extra)
     factors = terms_of(dict(enumerate((*form.entries, *extra))))
     field = LongRatios([*factors, *form.entries, *extra], most=LONG)
@@ -281,21 +281,21 @@ def _as_pencil(form: Form, extra: tuple[Expr, ...], kind: type[Pencil] = Pencil)
     return ByPencil(form, field, kind)
 
 
-def _as_diagonal(form: Form, extra: tuple[Expr, ...]) -> Factored:
+def _as_diagonal(form: Form, extra: tuple[Expr, ...]) -> LDLFactors:
     return _as_pencil(form, extra, DiagonalPencil)
 
 
-def _step_by_step(form: Form, extra: tuple[Expr, ...]) -> Factored:
+def _step_by_step(form: Form, extra: tuple[Expr, ...]) -> LDLFactors:
     _require_smooth(form, extra)
     _require_affordable(form)
-    return Factored(form, Stages())
+    return LDLFactors(form, Stages())
 
 
-Way = Callable[[Form, tuple[Expr, ...]], Factored]
+Way = Callable[[Form, tuple[Expr, ...]], LDLFactors]
 
 
 @lru_cache(maxsize=128)
-def _factored(way: Way, form: Form, extra: tuple[Expr, ...]) -> Factored | TooLarge:
+def _factored(way: Way, form: Form, extra: tuple[Expr, ...]) -> LDLFactors | TooLarge:
     try:
         return way(form, extra)
     except TooLarge as budget:
@@ -303,7 +303,7 @@ def _factored(way: Way, form: Form, extra: tuple[Expr, ...]) -> Factored | TooLa
 
 
 def _some_way(
-    form: Form, work: Callable[[Factored], Result], weights: Sequence[Expr] = (), whole: bool = False
+    form: Form, work: Callable[[LDLFactors], Result], weights: Sequence[Expr] = (), whole: bool = False
 ) -> Result:
     """Do some work on the first factorisation that stays within its budget. `whole` asks for every pivot."""
     ways: list[Way] = [_in_lowest_terms, _step_by_step]
@@ -314,10 +314,10 @@ def _some_way(
     budgets = []
     for way in ways:
         chain = _factored(way, form, ())
-        if isinstance(chain, Factored) and not all(map(chain.field.knows, weights)):
+        if isinstance(chain, LDLFactors) and not all(map(chain.field.knows, weights)):
             chain = _factored(way, form, tuple(weights))
         try:
-            if isinstance(chain, Factored):
+            if isinstance(chain, LDLFactors):
                 return work(chain)
             budgets.append(chain)
         except TooLarge as budget:
@@ -325,7 +325,7 @@ def _some_way(
     raise budgets[-1]
 
 
-def factored(form: Form) -> Factored:
+def factored(form: Form) -> LDLFactors:
     """Return a chain that holds every variable."""
     return _some_way(form, lambda chain: chain, whole=True)
 
@@ -335,7 +335,7 @@ def _integral(form: Form) -> Expr:
     return _some_way(form, lambda chain: chain.integral() * is_regular(chain))
 
 
-def is_regular(chain: Factored) -> Expr:
+def is_regular(chain: LDLFactors) -> Expr:
     """A `Needs` factor, for the values of the symbols at which nothing holds the block in some direction."""
     if isinstance(chain.field, Stages | LongRatios) or len(chain.chain) > FEW_PIVOTS:
         return S.One
@@ -393,7 +393,7 @@ def _stand_in_densities(form: Form, found: dict[Expr, Expr]) -> tuple[list[Facto
 
 
 def _as_chain(
-    chain: Factored, combinations: Sequence[dict[Expr, Expr]], stand_ins: Sequence[Expr]
+    chain: LDLFactors, combinations: Sequence[dict[Expr, Expr]], stand_ins: Sequence[Expr]
 ) -> tuple[list[Factor], dict[Expr, Expr]]:
     means, covariance = chain.moments(combinations)
     centres = [chain.field.expression(mean) for mean in means]

@@ -11,11 +11,11 @@ from sympy import Add, Expr, Mul, S
 from bayessym.algebra import graph
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import DIVERGES, FALSE, Absolute, All, Dirac, Event, conjuncts, is_numeric
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import TooLarge, merged, powers, product, put, transform
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, merged, powers, product, substitute, transform
 from bayessym.algebra.signs import as_facts, assuming, facts_in_force, nonnegative
 from bayessym.algebra.simplification import align_gammas
-from bayessym.algebra.special import Area, Dominated, multiply
+from bayessym.algebra.special import DefiniteIntegral, Dominated, multiply
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols, unknowns
 from bayessym.errors import Divergent
 from bayessym.exact.counts import regularised
@@ -44,7 +44,7 @@ def split(factor: Factor) -> tuple[Factor, ...]:
     return tuple(Factor(product(merged(pairs).items()), factor.role) for pairs in groups.values())
 
 
-class Eliminator:
+class Integrator:
     """Integrates products of factors, and remembers what it has done. `rules=False` leaves all to quadrature.
 
     Every result is kept under its whole `Task`, facts included, so none depends on what was asked before it.
@@ -68,12 +68,12 @@ class Eliminator:
         """Do exactly, where that is possible, the integrals that stand inside an expression."""
 
         def attempt(node: Expr) -> Expr | None:
-            if not isinstance(node, Area) or contains(node, Dominated):
+            if not isinstance(node, DefiniteIntegral) or contains(node, Dominated):
                 return None
             value = self.solve(Task((Factor(node.integrand),), frozenset(node.over), facts_in_force())).value
-            return reduced(align_gammas(value)) if unknowns(value) and size(value) < 200 else value
+            return in_lowest_terms(align_gammas(value)) if unknowns(value) and size(value) < 200 else value
 
-        return transform(expr, attempt) if contains(expr, Area) else expr
+        return transform(expr, attempt) if contains(expr, DefiniteIntegral) else expr
 
     def solve(self, task: Task) -> Solution:
         """Solve the independent parts one by one. One that is zero outweighs one that is infinite."""
@@ -99,7 +99,7 @@ class Eliminator:
         return Solution(value, tuple(steps))
 
     def _resolved(self, factor: Factor) -> Factor:
-        if not contains(factor.expr, Area):
+        if not contains(factor.expr, DefiniteIntegral):
             return factor
         return Factor(self.resolve(factor.expr), factor.role, factor.owner, factor.dist)
 
@@ -192,16 +192,16 @@ def _zeros(value: Expr) -> list[Expr]:
     if value.is_Add and DIVERGES in symbols(value):
         terms = [term for term in value.args if DIVERGES in symbols(term)]
         each = [_zeros(term) for term in terms if _surely_infinite(term)]
-        together = [] if all(map(nonnegative, terms)) else _zeros(put(Add(*terms), {DIVERGES: S.One}))
+        together = [] if all(map(nonnegative, terms)) else _zeros(substitute(Add(*terms), {DIVERGES: S.One}))
         return _merged(min(each, key=len, default=[]), together)
     if value.is_Mul:
         return _merged(*map(_zeros, value.args))
     if isinstance(value, Absolute):
         return _zeros(value.args[-1])
-    if isinstance(value, Area):
+    if isinstance(value, DefiniteIntegral):
         return []
     if unknowns(value):
-        value = reduced(value)
+        value = in_lowest_terms(value)
         return _merged(*(_zeros(factor) for factor in Mul.make_args(value) if not unknowns(factor)))
     return [] if (event := zero_event(value)) is FALSE else [event]
 

@@ -9,7 +9,7 @@ from typing import Self
 from sympy import Add, Expr, S, factorial2, log, oo, pi, sqrt
 
 from bayessym.algebra.events import FALSE, TRUE, All
-from bayessym.algebra.rational_functions import coefficients, reduced
+from bayessym.algebra.rational_functions import coefficients, in_lowest_terms
 from bayessym.algebra.rewrite import collect, degree
 from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.special import (
@@ -55,32 +55,38 @@ class NormalKernel(Kernel):
             if (degree(term, {x}) or 3) > 2:
                 raise Declined
             parts = collect(term, {x})
-            precision = reduced(-2 * parts.get(x**2, S.Zero))
+            precision = in_lowest_terms(-2 * parts.get(x**2, S.Zero))
             if precision is S.Zero:
                 linear, constant = linear + parts.get(x, S.Zero), constant + parts.get(S.One, S.Zero)
                 continue
-            sources.append((precision, reduced(parts.get(x, S.Zero) / precision)))
-            constant += reduced(parts.get(S.One, S.Zero) + precision * sources[-1][1] ** 2 / 2)
+            sources.append((precision, in_lowest_terms(parts.get(x, S.Zero) / precision)))
+            constant += in_lowest_terms(parts.get(S.One, S.Zero) + precision * sources[-1][1] ** 2 / 2)
         if not sources:
             raise Declined
         precision, centre = sources[0]
         for more, other in sources[1:]:  # merging squares two at a time leaves what is over as a square too
-            both = reduced(precision + more)
+            both = in_lowest_terms(precision + more)
             if both is S.Zero:
                 raise Declined
-            constant -= reduced(precision * more / (2 * both)) * reduced(centre - other) ** 2
-            precision, centre = both, reduced((precision * centre + more * other) / both)
-        constant += linear * centre + reduced(linear**2 / (2 * precision))
-        centre, rider, tilt = reduced(centre + linear / precision), rider_of(shape), None
+            constant -= in_lowest_terms(precision * more / (2 * both)) * in_lowest_terms(centre - other) ** 2
+            precision, centre = both, in_lowest_terms((precision * centre + more * other) / both)
+        constant += linear * centre + in_lowest_terms(linear**2 / (2 * precision))
+        centre, rider, tilt = in_lowest_terms(centre + linear / precision), rider_of(shape), None
         if rider is not None:
             if not isinstance(rider, Phi) or degree(rider.args[0], {x}) != 1:
                 raise Declined
             parts = coefficients(rider.args[0], x)
             tilt = parts[1], parts[1] * centre + parts.get(0, S.Zero)
         return cls(
-            origin=centre, variance=reduced(1 / precision), constant=exponential(constant), cofactor=shape.polynomial(),
-            sources=tuple(sources), linear=linear, rider=rider, tilt=tilt,
-        )  # fmt: skip
+            origin=centre,
+            variance=in_lowest_terms(1 / precision),
+            constant=exponential(constant),
+            cofactor=shape.polynomial(),
+            sources=tuple(sources),
+            linear=linear,
+            rider=rider,
+            tilt=tilt,
+        )
 
     def formula(self, u: Expr) -> Expr:
         return exponential(-(u**2) / (2 * self.variance))
@@ -90,15 +96,15 @@ class NormalKernel(Kernel):
         converges = converges_if(above_zero(v), start is -oo or stop is oo)
         if converges is not TRUE and not whole and converges is not FALSE:
             raise Declined
-        sd, area = power(v, S.Half), sqrt(2 * pi) * power(v, S.Half)
+        sd, integral = power(v, S.Half), sqrt(2 * pi) * power(v, S.Half)
         if self.tilt:
             if not whole:
                 raise Declined
-            return area * self._tilted(j, *self.tilt), converges
+            return integral * self._tilted(j, *self.tilt), converges
         if whole:
-            return (S.Zero if j % 2 else area * factorial2(j - 1) * v ** (j // 2)), converges
+            return (S.Zero if j % 2 else integral * factorial2(j - 1) * v ** (j // 2)), converges
         z = [end if end.is_infinite else end / sd for end in (start, stop)]
-        moments = [area * share_between([Phi(end) for end in z], [Phi(-end) for end in z])]
+        moments = [integral * share_between([Phi(end) for end in z], [Phi(-end) for end in z])]
         for n in range(1, j + 1):  # by parts
             edge = [S.Zero if end.is_infinite else end ** (n - 1) * self.formula(end) for end in (start, stop)]
             moments.append(v * (edge[0] - edge[1]) + ((n - 1) * v * moments[n - 2] if n > 1 else 0))
@@ -106,9 +112,9 @@ class NormalKernel(Kernel):
 
     def _tilted(self, j: int, slope: Expr, shift: Expr) -> Expr:
         """The mean of u^j Φ(slope u + shift), by parts. The derivative of Φ merges with the kernel into another."""
-        v, spread = self.variance, reduced(1 + slope**2 * self.variance)
-        z, centre = reduced(shift) / power(spread, S.Half), reduced(-slope * shift * v / spread)
-        height = slope * exponential(-reduced(shift**2 / (2 * spread))) / (sqrt(2 * pi) * power(spread, S.Half))
+        v, spread = self.variance, in_lowest_terms(1 + slope**2 * self.variance)
+        z, centre = in_lowest_terms(shift) / power(spread, S.Half), in_lowest_terms(-slope * shift * v / spread)
+        height = slope * exponential(-in_lowest_terms(shift**2 / (2 * spread))) / (sqrt(2 * pi) * power(spread, S.Half))
         tilted, plain = [S.Zero, Phi(z)], [S.Zero, S.One]  # each from the power -1 up
         for n in range(j):
             tilted.append(v * (n * tilted[-2] + height * plain[-1]))
@@ -181,9 +187,9 @@ class GammaKernel(Kernel):
             return whole * StudentCdf(2 * s, g * power(s / b, S.Half)), converges
         other = self.rider.args[0]  # the chance that one gamma variable exceeds another is an incomplete beta
         share = (
-            BetaI(s, other, reduced(b / (b + g)))
+            BetaI(s, other, in_lowest_terms(b / (b + g)))
             if isinstance(self.rider, GammaQ)
-            else BetaI(other, s, reduced(g / (b + g)))
+            else BetaI(other, s, in_lowest_terms(g / (b + g)))
         )
         return whole * share, converges
 

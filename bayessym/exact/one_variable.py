@@ -19,12 +19,12 @@ from bayessym.algebra.rewrite import (
     merged,
     powers,
     product,
-    put,
     separate,
     spell_out,
+    substitute,
     transform,
 )
-from bayessym.algebra.signs import assuming, magnitude, nonnegative, positive, settle
+from bayessym.algebra.signs import assuming, decided, magnitude, nonnegative, positive
 from bayessym.algebra.simplification import align_gammas
 from bayessym.algebra.special import BetaFunction, Either, Gamma, Logistic, Sigmoid, StudentCdf, complement
 from bayessym.algebra.symbols import (
@@ -116,8 +116,8 @@ def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> OwnLaw:
         if DIVERGES in symbols(mean) | symbols(variance):
             results.append(piece.guard * DIVERGES * _symbolic_size(powers.get(order, S.One)))
         else:
-            mean, variance = put(mean, needs), put(variance, needs)
-            value = Mul(*needs) * (put(piece.value, {x: mean}) + powers.get(2, 0) * variance)
+            mean, variance = substitute(mean, needs), substitute(variance, needs)
+            value = Mul(*needs) * (substitute(piece.value, {x: mean}) + powers.get(2, 0) * variance)
             results.append(piece.guard * keeping_needs(value, needs))
     return OwnLaw((x,), factors, [Factor(Add(*results), role_of(factors))], found)
 
@@ -200,7 +200,7 @@ def on_log_scale(term: Expr, piece: Piece, x: Unknown) -> tuple[Expr, Piece, Unk
     if log(x) not in parts(term, log) or not nonnegative(piece.lower) or isinstance(x, Rescaled):
         return None
     y = Rescaled.on(f"log {x.name}", -oo if piece.lower is S.Zero else log(piece.lower), log(piece.upper))
-    term = put(term, {x: exp(y)}) * exp(y)
+    term = substitute(term, {x: exp(y)}) * exp(y)
     return term, Piece(y.lower, y.upper, piece.guard, term), y
 
 
@@ -230,7 +230,7 @@ def on_natural_scale(term: Expr, piece: Piece, x: Unknown) -> tuple[Expr, Piece,
     y = Rescaled.on("y", *map(link, ends[::side]))
     inverse = log(y) if link is exp else link.inverse(y)
     rate = 1 / (y * (1 - y)) if link is Logistic else inverse.diff(y)
-    term = transform(put(term, {x: (inverse - shift) / slope}), _expanded_argument) * rate * side / slope
+    term = transform(substitute(term, {x: (inverse - shift) / slope}), _expanded_argument) * rate * side / slope
     return term, Piece(y.lower, y.upper, piece.guard, term), y
 
 
@@ -289,13 +289,13 @@ def _with_logs(term: Expr, piece: Piece, x: Unknown) -> Summand:
         for t, order in orders.items():
             for _ in range(order):
                 value = value.diff(t)
-            value = put(value, {t: S.Zero})
+            value = substitute(value, {t: S.Zero})
     except NotImplementedError:
         raise Declined from None
     if contains(value, UNDEFINED):
         raise Declined
     value = transform(value, _log_or_zero)
-    return Summand(piece, term, None, value, settle(put(inner.converges, dict.fromkeys(orders, S.Zero))))
+    return Summand(piece, term, None, value, decided(substitute(inner.converges, dict.fromkeys(orders, S.Zero))))
 
 
 def _log_or_zero(node: Expr) -> Expr | None:
@@ -309,11 +309,11 @@ def _integral(kernel: Kernel, term: Shape, start: Expr, stop: Expr) -> tuple[Exp
     x = term.x
     if (degree(kernel.cofactor, {x}) or 0) > MOST_DEGREE:
         raise TooLarge(MOST_DEGREE, "powers")
-    weights = coefficients(put(kernel.cofactor, {x: kernel.origin + kernel.side * x}), x, most=600)
+    weights = coefficients(substitute(kernel.cofactor, {x: kernel.origin + kernel.side * x}), x, most=600)
     found = {j: kernel.part(j, start, stop) for j in weights}
-    converges = settle(All(*(condition for _, condition in found.values())))
+    converges = decided(All(*(condition for _, condition in found.values())))
     if converges is FALSE:  # but for values of the symbols at which every power that diverges has weight zero
-        sizes = [_symbolic_size(weights[j]) for j, (_, condition) in found.items() if settle(condition) is FALSE]
+        sizes = [_symbolic_size(weights[j]) for j, (_, condition) in found.items() if decided(condition) is FALSE]
         return S.One if not sizes or S.One in sizes else Add(*sizes), FALSE
     return term.constant * kernel.constant * Add(*(weights[j] * value for j, (value, _) in found.items())), converges
 
@@ -334,7 +334,7 @@ def _polynomial(term: Expr, x: Unknown, lower: Expr, upper: Expr) -> Expr:
         if len(antiderivative) > 400:
             raise TooLarge(400)
         written = field.polynomial(antiderivative) / field.polynomial(ratio.bottom)
-        return outside * (put(written, {x: upper}) - put(written, {x: lower}))
+        return outside * (substitute(written, {x: upper}) - substitute(written, {x: lower}))
     rest = field.ring.gens()[1:]
     difference = antiderivative.compose(ends[1].top, *rest) - antiderivative.compose(ends[0].top, *rest)
     if len(difference) > field.most:

@@ -29,14 +29,14 @@ from bayessym.algebra.events import (
     conjuncts,
     largest,
 )
-from bayessym.algebra.interval_bounds import span
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import TooLarge, collect, degree, put, spell_out
+from bayessym.algebra.interval_bounds import interval_bounds
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, collect, degree, spell_out, substitute
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.signs import assuming, decided
 from bayessym.algebra.simplification import align_gammas
 from bayessym.algebra.solve import signs
-from bayessym.algebra.special import Area, Either
+from bayessym.algebra.special import DefiniteIntegral, Either
 from bayessym.algebra.symbols import Unknown, contains, free_parts, parts, symbols, unknowns
 from bayessym.exact.side_conditions import Declined
 
@@ -57,15 +57,21 @@ class Piece:
 
 def unroll(expr: Expr, x: Unknown) -> Expr:
     """Write out the sums and products over data that hold x, if they are short."""
-    folds = [fold for fold in parts(expr, Fold | Area) if x in symbols(fold)] if contains(expr, Fold | Area) else []
-    if any(isinstance(f, Area) or f.rows.entries is None or len(f.rows.entries) > MOST_ROWS for f in folds):
+    folds = (
+        [fold for fold in parts(expr, Fold | DefiniteIntegral) if x in symbols(fold)]
+        if contains(expr, Fold | DefiniteIntegral)
+        else []
+    )
+    if any(isinstance(f, DefiniteIntegral) or f.rows.entries is None or len(f.rows.entries) > MOST_ROWS for f in folds):
         raise Declined
-    return put(expr, {fold: fold.unrolled() for fold in folds})
+    return substitute(expr, {fold: fold.unrolled() for fold in folds})
 
 
 def pieces(expr: Expr, x: Unknown) -> list[Piece]:
     if contains(expr, Pick):
-        expr = put(expr, {pick: spell_out(pick, Pick) for pick in parts(expr, Pick) if x in symbols(pick.args[0])})
+        expr = substitute(
+            expr, {pick: spell_out(pick, Pick) for pick in parts(expr, Pick) if x in symbols(pick.args[0])}
+        )
     found = []
     for piece in _cut(expr, x, _Region(TRUE, (x.lower,), (x.upper + 1 if x.discrete else x.upper,))):
         found.append(piece)
@@ -77,7 +83,11 @@ def pieces(expr: Expr, x: Unknown) -> list[Piece]:
 def regrouped(expr: Expr, x: Unknown) -> Expr:
     """Write a sum of overlapping cases as one formula on each of some ranges, if those have known ends."""
     try:
-        found = pieces(expr, x) if contains(expr, Comparison) and not contains(expr, Area | Fold | Absolute) else []
+        found = (
+            pieces(expr, x)
+            if contains(expr, Comparison) and not contains(expr, DefiniteIntegral | Fold | Absolute)
+            else []
+        )
     except (Declined, TooLarge):
         return expr
     if not found or any(piece.guard is not TRUE for piece in found):
@@ -86,7 +96,7 @@ def regrouped(expr: Expr, x: Unknown) -> Expr:
     for piece in found:
         last = x.discrete or piece is found[-1]
         inside = All(AtMost(piece.lower, x), (AtMost if last else Less)(x, piece.upper))
-        ranges.append(settle(inside) * reduced(align_gammas(spell_out(piece.value, Either))))
+        ranges.append(decided(inside) * in_lowest_terms(align_gammas(spell_out(piece.value, Either))))
     return Add(*ranges)
 
 
@@ -99,16 +109,16 @@ class _Region:
     uppers: tuple[Expr, ...]
 
     def below(self, at: Expr) -> _Region:
-        return replace(self, uppers=(*(end for end in self.uppers if settle(AtMost(at, end)) is not TRUE), at))
+        return replace(self, uppers=(*(end for end in self.uppers if decided(AtMost(at, end)) is not TRUE), at))
 
     def above(self, at: Expr) -> _Region:
-        return replace(self, lowers=(*(end for end in self.lowers if settle(AtMost(end, at)) is not TRUE), at))
+        return replace(self, lowers=(*(end for end in self.lowers if decided(AtMost(end, at)) is not TRUE), at))
 
     def decides(self, at: Expr) -> Expr | None:
         """Return the truth of x < at, if it is the same all over the region."""
-        if any(settle(AtMost(upper, at)) is TRUE for upper in self.uppers):
+        if any(decided(AtMost(upper, at)) is TRUE for upper in self.uppers):
             return TRUE
-        return FALSE if any(settle(AtMost(at, lower)) is TRUE for lower in self.lowers) else None
+        return FALSE if any(decided(AtMost(at, lower)) is TRUE for lower in self.lowers) else None
 
 
 def _cut(expr: Expr, x: Unknown, region: _Region) -> Iterator[Piece]:
@@ -126,7 +136,7 @@ def _cut(expr: Expr, x: Unknown, region: _Region) -> Iterator[Piece]:
             return
         if not plain:
             innermost = [c for c in open_ if not any(x in symbols(e) for e in free_parts(c, Comparison | Whole)[:-1])]
-            expr = put(expr, {c: _as_cuts(c, x) for c in innermost})
+            expr = substitute(expr, {c: _as_cuts(c, x) for c in innermost})
         elif known := {cut: truth for cut in plain if (truth := region.decides(cut.args[1])) is not None}:
             expr = _decide(expr, known)
         else:
@@ -138,7 +148,7 @@ def _cut(expr: Expr, x: Unknown, region: _Region) -> Iterator[Piece]:
 def _cut_assuming(event: Expr, expr: Expr, x: Unknown, region: _Region) -> list[Piece]:
     """The pieces are listed, since a fact must not stay in force while the caller works on one."""
     with assuming([event]):
-        return list(itertools.islice(_cut(settle(expr), x, region), MOST_PIECES + 1))
+        return list(itertools.islice(_cut(decided(expr), x, region), MOST_PIECES + 1))
 
 
 def _switch(expr: Expr, x: Unknown, comparisons: list[Expr], cuts: list[Expr]) -> Expr | None:
@@ -163,7 +173,7 @@ def _switch(expr: Expr, x: Unknown, comparisons: list[Expr], cuts: list[Expr]) -
 
 
 def _decide(expr: Expr, known: dict[Expr, Expr]) -> Expr:
-    return put(expr, known | {Not(cut): TRUE - truth for cut, truth in known.items()})
+    return substitute(expr, known | {Not(cut): TRUE - truth for cut, truth in known.items()})
 
 
 def _is_cut(event: Expr, x: Unknown) -> bool:
@@ -199,7 +209,7 @@ def _real_cuts(event: Expr, x: Unknown) -> Expr:
     if (found := signs(event.gap, x)) is None:
         raise Declined
     negative = found.negative(x)
-    negative = put(negative, {c: _Beyond(Not(c)) for c in free_parts(negative, AtMost) if c.args[1] == x})
+    negative = substitute(negative, {c: _Beyond(Not(c)) for c in free_parts(negative, AtMost) if c.args[1] == x})
     return Some(tied, negative) if isinstance(event, AtMost) else All(Not(tied), negative)
 
 
@@ -224,13 +234,13 @@ def _listed_cuts(event: Expr, x: Unknown) -> Expr:
     if symbols(event) != {x} or not x.lower.is_Integer or x.upper is not oo:
         raise Declined
     stops = (x.lower + length for length in LISTED_HEADS)
-    tails = ((stop, settle(put(event, {x: Unknown.on(x.name, stop, oo, True)}))) for stop in stops)
+    tails = ((stop, decided(substitute(event, {x: Unknown.on(x.name, stop, oo, True)}))) for stop in stops)
     stop, result = next(((stop, tail) for stop, tail in tails if tail.is_Integer), (None, None))
     if stop is None or result is None:
         raise Declined
     later = result
     for n in map(S, reversed(range(x.lower, stop))):
-        if not (truth := settle(put(event, {x: n}))).is_Integer:
+        if not (truth := decided(substitute(event, {x: n}))).is_Integer:
             raise Declined
         if truth is not later:
             result = Some(Less(x, n + 1), result) if truth is TRUE else All(_Beyond(Less(x, n + 1)), result)
@@ -240,7 +250,7 @@ def _listed_cuts(event: Expr, x: Unknown) -> Expr:
 
 def _between_whole_numbers(at: Expr) -> Expr:
     """A continuous limit that stays between two neighbouring whole numbers acts on a count as their midpoint does."""
-    low, high = span(at)
+    low, high = interval_bounds(at)
     if high - low > 1 or math.floor(low) + 1 < high or degree(at, symbols(at)) != 1 or len(symbols(at)) > 1:
         raise Declined
     return math.floor(low) + S.Half
@@ -258,8 +268,8 @@ def _ends(expr: Expr, x: Unknown, region: _Region) -> Iterator[Piece]:
                 *((Less if k < j else AtMost)(upper, other) for k, other in enumerate(uppers) if k != j),
                 Less(lower, upper) if (lower, upper) != (x.lower, x.upper + int(x.discrete)) else TRUE,
             )
-            if (guard := All(region.case, settle(guard))) is not FALSE:
+            if (guard := All(region.case, decided(guard))) is not FALSE:
                 with assuming([guard]):
-                    value = settle(expr)
+                    value = decided(expr)
                 if value is not S.Zero:
                     yield Piece(lower, upper - 1 if x.discrete else upper, guard, value)

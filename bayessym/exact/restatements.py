@@ -21,8 +21,8 @@ from bayessym.algebra.events import (
     contenders,
 )
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import degree, put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import degree, substitute
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, unknowns
 from bayessym.distributions.continuous import InverseGamma
 from bayessym.distributions.multivariate import InverseWishart
@@ -55,7 +55,9 @@ def winners(over: Set[Unknown], factors: Sequence[Factor]) -> dict[Expr, list[Fa
             for i, winner in enumerate(values):
                 pairs = [(other, winner) if isinstance(node, Larger) else (winner, other) for other in values]
                 event = All(*((Less if j < i else AtMost)(*pair) for j, pair in enumerate(pairs) if j != i))
-                there = [Factor(settle(put(f.expr, {node: winner})), f.role) if f is factor else f for f in factors]
+                there = [
+                    Factor(decided(substitute(f.expr, {node: winner})), f.role) if f is factor else f for f in factors
+                ]
                 found[event] = [*there, Factor(event, "query")]
             return found
     return None

@@ -10,9 +10,9 @@ from sympy import Add, Expr, Mul, S, bernoulli, exp, log, oo, rf, zeta
 from sympy.functions.combinatorial.numbers import stirling
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, If, Less
-from bayessym.algebra.rational_functions import coefficients, reduced
-from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
-from bayessym.algebra.signs import nonnegative, positive, settle
+from bayessym.algebra.rational_functions import coefficients, in_lowest_terms
+from bayessym.algebra.rewrite import collect, degree, merged, powers, product, separate, substitute
+from bayessym.algebra.signs import decided, nonnegative, positive
 from bayessym.algebra.simplification import align_gammas
 from bayessym.algebra.special import BetaI, Gamma, GammaQ, Polygamma, power
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols, unknowns
@@ -25,7 +25,7 @@ HEAD = 200  # this many leading terms may be taken off one by one
 
 
 @dataclass(frozen=True)
-class Series:
+class HypergeometricTerm:
     """Terms whose ratio, from k = start + j to the next, is z ∏(j + up) / ((j + 1) ∏(j + down))."""
 
     start: Expr
@@ -45,15 +45,15 @@ class Series:
             return front * exp(self.z), TRUE
         if len(ups) == 1 and not downs:
             converges = TRUE if self.last is not oo else _binomial_series_converges(self.z, ups[0])
-            return (front * power(reduced(1 - self.z), -ups[0]) if converges is not FALSE else S.One), converges
+            return (front * power(in_lowest_terms(1 - self.z), -ups[0]) if converges is not FALSE else S.One), converges
         if (ups, downs) == ([1, 1], [2]) and self.z != 1:
-            converges = settle(All(Less(self.z, S.One), Less(-S.One, self.z)))
-            return (-front * log(reduced(1 - self.z)) / self.z if converges is not FALSE else S.One), converges
+            converges = decided(All(Less(self.z, S.One), Less(-S.One, self.z)))
+            return (-front * log(in_lowest_terms(1 - self.z)) / self.z if converges is not FALSE else S.One), converges
         if len(ups) == 2 and len(downs) == 1 and self.z == 1:
             (a, b), c = sorted(ups, key=lambda up: up != self.start - self.last + r), downs[0]
             if self.falling and self.last is not oo:  # Vandermonde, with a = -n
                 return front * Gamma(1 - c + b) * Gamma(1 - c + a) / (Gamma(1 - c + b + a) * Gamma(1 - c)), TRUE
-            converges = TRUE if self.last is not oo else settle(Less(a + b, c))
+            converges = TRUE if self.last is not oo else decided(Less(a + b, c))
             if not self.falling:
                 gauss = Gamma(c) * Gamma(c - a - b) / (Gamma(c - a) * Gamma(c - b)) if converges is not FALSE else S.One
                 return front * gauss, converges
@@ -71,20 +71,20 @@ class Series:
         if self.z == 1:
             return Gamma(a + count) * count / (a * Gamma(self.ups[0]) * Gamma(count + 1))
         if positive(self.z) and positive(1 - self.z):
-            return self.total(r)[0] * BetaI(a, count, reduced(1 - self.z))
+            return self.total(r)[0] * BetaI(a, count, in_lowest_terms(1 - self.z))
         raise Declined
 
     def distribution(self) -> Distribution | None:
         if self.start == 1 and self.ups == (1,) and not self.downs:
-            return families.Geometric(reduced(1 - self.z))
+            return families.Geometric(in_lowest_terms(1 - self.z))
         if self.start != 0:
             return None
         if not self.ups and not self.downs:
             return families.Poisson(self.z)
         if len(self.ups) == 1 and not self.downs:
             if self.last is oo:
-                return families.NegativeBinomial(self.ups[0], reduced(1 - self.z))
-            chance = reduced(self.z / (self.z - 1))
+                return families.NegativeBinomial(self.ups[0], in_lowest_terms(1 - self.z))
+            chance = in_lowest_terms(self.z / (self.z - 1))
             return None if contains(chance, UNDEFINED) else families.Binomial(self.last, chance)
         if len(self.ups) == 2 and len(self.downs) == 1 and self.z == 1 and self.falling and self.last is not oo:
             return families.BetaBinomial(self.last, sum(self.ups) + self.last, 1 - self.downs[0] - self.last)
@@ -94,7 +94,7 @@ class Series:
 def _binomial_series_converges(z: Expr, a: Expr) -> Expr:
     """Σ (a)_j z^j/j! converges absolutely for |z| < 1, and also for |z| = 1 if a < 0."""
     within = AtMost if positive(-a) else Less
-    converges = settle(All(within(z, S.One), within(-S.One, z)))
+    converges = decided(All(within(z, S.One), within(-S.One, z)))
     if not positive(a) and not positive(-a) and (converges is FALSE or unknowns(converges)):
         raise Declined
     return converges
@@ -109,7 +109,7 @@ def _through_gammas(term: Expr, k: Unknown, every: bool) -> Iterator[tuple[Expr,
             yield base, exponent
 
 
-def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> Series:
+def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> HypergeometricTerm:
     """Read the ratio off a term that is made of powers, factorials and a polynomial."""
     z, kernel, cofactor, last, falling = S.One, [], S.One, oo, False
     ups: list[Expr] = []
@@ -149,15 +149,17 @@ def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> Series:
     else:
         downs.remove(1 - start)
     shifted = [tuple(shift + start for shift in shifts) for shifts in (ups, downs)]
-    return Series(start, reduced(z), shifted[0], shifted[1], last, product(kernel), cofactor, falling)
+    return HypergeometricTerm(
+        start, in_lowest_terms(z), shifted[0], shifted[1], last, product(kernel), cofactor, falling
+    )
 
 
-def sum_term(term: Expr, k: Unknown, lower: Expr, upper: Expr) -> tuple[Series | None, Expr, Expr]:
+def sum_term(term: Expr, k: Unknown, lower: Expr, upper: Expr) -> tuple[HypergeometricTerm | None, Expr, Expr]:
     """Return the series, the sum from `lower` to `upper`, and the event that it converges."""
     if lower == upper:
-        return None, put(term, {k: lower}), TRUE
+        return None, substitute(term, {k: lower}), TRUE
     if (upper - lower).is_Integer and 0 < upper - lower < FEW_TERMS:
-        return None, Add(*(put(term, {k: lower + j}) for j in range(upper - lower + 1))), TRUE
+        return None, Add(*(substitute(term, {k: lower + j}) for j in range(upper - lower + 1))), TRUE
     if lower is -oo:
         raise Declined
     outside, inside = separate(term, {k})
@@ -172,11 +174,11 @@ def sum_term(term: Expr, k: Unknown, lower: Expr, upper: Expr) -> tuple[Series |
     if stops and found.ups == (1,) and not found.downs:
         # A geometric series that stops is the difference of two that do not, whether or not they converge.
         ends = [_formal(series(inside, k, end), k) for end in (lower, upper + 1)]
-        flat = put(found.kernel, {k: lower}) * _polynomial_sum(found.cofactor, k, lower, upper)
-        return found, outside * If(settle(Equal(found.z, S.One)), flat, ends[0] - ends[1]), TRUE
+        flat = substitute(found.kernel, {k: lower}) * _polynomial_sum(found.cofactor, k, lower, upper)
+        return found, outside * If(decided(Equal(found.z, S.One)), flat, ends[0] - ends[1]), TRUE
     value, converges = _sum(found, k, upper if stops else oo)
     if (skipped := lower - found.start).is_Integer:
-        value -= Add(*(put(found.kernel * found.cofactor, {k: found.start + j}) for j in range(skipped)))
+        value -= Add(*(substitute(found.kernel * found.cofactor, {k: found.start + j}) for j in range(skipped)))
     else:
         value -= _sum(found, k, lower - 1)[0]
     if contains(value, UNDEFINED):
@@ -186,7 +188,7 @@ def sum_term(term: Expr, k: Unknown, lower: Expr, upper: Expr) -> tuple[Series |
 
 def _power_sum(n: Expr, lower: Expr, upper: Expr) -> tuple[Expr, Expr]:
     """The sum of 1/k^n, and the event that it converges."""
-    converges = settle(Less(S.One, n)) if upper is oo else TRUE
+    converges = decided(Less(S.One, n)) if upper is oo else TRUE
     if converges is FALSE:
         return S.One, FALSE
     if n.is_Integer:
@@ -197,25 +199,25 @@ def _power_sum(n: Expr, lower: Expr, upper: Expr) -> tuple[Expr, Expr]:
     return zeta(n) - Add(*(power(S(j), -n) for j in range(1, lower))), converges
 
 
-def _falling_weights(found: Series, k: Unknown) -> dict[int, Expr]:
+def _falling_weights(found: HypergeometricTerm, k: Unknown) -> dict[int, Expr]:
     """The cofactor in falling factorials of k - start."""
-    plain = coefficients(put(found.cofactor, {k: k + found.start}), k, most=200)
+    plain = coefficients(substitute(found.cofactor, {k: k + found.start}), k, most=200)
     return merged((r, weight * stirling(n, r)) for n, weight in plain.items() for r in range(n + 1))
 
 
-def _sum(found: Series, k: Unknown, upper: Expr) -> tuple[Expr, Expr]:
+def _sum(found: HypergeometricTerm, k: Unknown, upper: Expr) -> tuple[Expr, Expr]:
     totals = [
         (weight, *(found.total(r) if upper is oo else (found.partial(r, upper - found.start), TRUE)))
         for r, weight in _falling_weights(found, k).items()
     ]
-    value = put(found.kernel, {k: found.start}) * Add(*(weight * total for weight, total, _ in totals))
+    value = substitute(found.kernel, {k: found.start}) * Add(*(weight * total for weight, total, _ in totals))
     return value, All(*(converges for _, _, converges in totals))
 
 
-def _formal(found: Series, k: Unknown) -> Expr:
+def _formal(found: HypergeometricTerm, k: Unknown) -> Expr:
     z = found.z
     terms = (w * math.factorial(r) * z**r / (1 - z) ** (r + 1) for r, w in _falling_weights(found, k).items())
-    return put(found.kernel, {k: found.start}) * Add(*terms)
+    return substitute(found.kernel, {k: found.start}) * Add(*terms)
 
 
 def _polynomial_sum(expr: Expr, k: Unknown, lower: Expr, upper: Expr) -> Expr:

@@ -13,7 +13,7 @@ from sympy import Expr, S
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, If, Less
-from bayessym.algebra.signs import nonnegative, nonpositive, settle
+from bayessym.algebra.signs import decided, nonnegative, nonpositive
 from bayessym.algebra.symbols import unknowns
 
 
@@ -23,12 +23,12 @@ class Declined(Exception):
 
 def proved(*events: Expr) -> None:
     """Decline unless each event can be proved."""
-    if any(settle(event) is not TRUE for event in events):
+    if any(decided(event) is not TRUE for event in events):
         raise Declined
 
 
 def above_zero(value: Expr) -> Expr:
-    return settle(Less(S.Zero, value))
+    return decided(Less(S.Zero, value))
 
 
 def converges_if(condition: Expr, end_is_reached: bool) -> Expr:

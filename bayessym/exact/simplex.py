@@ -11,8 +11,8 @@ from sympy import Add, Expr, Mul, S, oo
 
 from bayessym.algebra.events import Comparison, Dirac, Event
 from bayessym.algebra.numbers import to_flint, to_sympy
-from bayessym.algebra.rational_functions import Field, reduced
-from bayessym.algebra.rewrite import degree, merged, powers, product, put, transform
+from bayessym.algebra.rational_functions import Field, in_lowest_terms
+from bayessym.algebra.rewrite import degree, merged, powers, product, substitute, transform
 from bayessym.algebra.signs import positive
 from bayessym.algebra.simplification import rising
 from bayessym.algebra.special import Gamma
@@ -85,20 +85,22 @@ def _as_gammas(
     if any(len(parts(node, Comparison | Dirac)) > 1 for node in nodes):
         raise Declined
     gaps = [
-        _cleared(put(n.gap, ratios)) if isinstance(n, Comparison) else _cancelled(put(n.args[0], ratios), shapes)
+        _cleared(substitute(n.gap, ratios))
+        if isinstance(n, Comparison)
+        else _cancelled(substitute(n.args[0], ratios), shapes)
         for n in nodes
     ]
     for kept, other in itertools.combinations(list(shapes), 2):
         if kept in shapes and other in shapes:
             together = {kept: kept + other, other: S.Zero}
-            if all(reduced(put(gap, together) - gap) is S.Zero for gap in gaps):
-                gaps = [put(gap, {other: S.Zero}) for gap in gaps]
+            if all(in_lowest_terms(substitute(gap, together) - gap) is S.Zero for gap in gaps):
+                gaps = [substitute(gap, {other: S.Zero}) for gap in gaps]
                 shapes[kept] += shapes.pop(other)
     written = {
         node: node.func(gap, S.Zero) if isinstance(node, Comparison) else node.func(gap)
         for node, gap in zip(nodes, gaps, strict=True)
     }
-    events = [put(event, written) for event in events]
+    events = [substitute(event, written) for event in events]
     if not symbols(Mul(*events)).isdisjoint(ratios):
         raise Declined
     used = symbols(Mul(*events))
@@ -111,7 +113,7 @@ def _as_one_share(
     """Events on shares are the same at any scale, so two gamma variables count only through one beta variable."""
     (first, one), (second, other) = gammas.items()
     share = Unknown.on("u", S.Zero, S.One)
-    restated = [transform(put(event, {first: share, second: 1 - share}), _reduced_gap) for event in events]
+    restated = [transform(substitute(event, {first: share, second: 1 - share}), _reduced_gap) for event in events]
     return {share: continuous.Beta(one.shape, other.shape)}, restated
 
 
@@ -121,9 +123,9 @@ def _reduced_gap(node: Expr) -> Expr | None:
 
 def _cancelled(gap: Expr, gammas: Iterable[Unknown]) -> Expr:
     point, value = gap.as_independent(*gammas, as_Add=True)
-    return point + reduced(value)
+    return point + in_lowest_terms(value)
 
 
 def _cleared(gap: Expr) -> Expr:
     """Return an expression of the same sign, without its positive factors."""
-    return Mul(*(factor for factor in Mul.make_args(reduced(gap)) if not positive(factor)))
+    return Mul(*(factor for factor in Mul.make_args(in_lowest_terms(gap)) if not positive(factor)))

@@ -20,7 +20,7 @@ from bayessym.algebra.events import Comparison, Dirac, If, Pick
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import degree, powers, separate
 from bayessym.algebra.simplification import align_gammas
-from bayessym.algebra.special import Area, BetaFunction, Gamma
+from bayessym.algebra.special import BetaFunction, DefiniteIntegral, Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.counts import confined, pinned
@@ -36,9 +36,9 @@ from bayessym.model.factors import ASKED, Factor
 from bayessym.model.variables import Matrix, domain
 
 if TYPE_CHECKING:
-    from bayessym.exact.integrator import Eliminator
+    from bayessym.exact.integrator import Integrator
 
-Rule = Callable[["Eliminator", Task], Solution | None]
+Rule = Callable[["Integrator", Task], Solution | None]
 
 # These choose between routes to one value, so they bear on speed and on the form of an answer, and never on its truth.
 FEW_VALUES = 32  # a finite variable with no more values is taken case by case, before anything continuous
@@ -48,7 +48,7 @@ MOST_LISTED = 10**6  # a count with more values is treated as if it had no end
 FEW_UNKNOWNS = 3  # for so few, every order of integration is tried
 
 
-def by_winner(solver: Eliminator, task: Task) -> Solution | None:
+def by_winner(solver: Integrator, task: Task) -> Solution | None:
     """Split by which of several continuous values is the largest, or the least."""
     if not (cases := winners(task.over, task.factors)):
         return None
@@ -57,20 +57,20 @@ def by_winner(solver: Eliminator, task: Task) -> Solution | None:
     return Solution(total, (CaseSplit(tuple(in_order(task.over)), task.factors, [Factor(total)], solved),))
 
 
-def by_simplex(solver: Eliminator, task: Task) -> Solution | None:
+def by_simplex(solver: Integrator, task: Task) -> Solution | None:
     """A Dirichlet vector as a whole, unless that leaves more to quadrature than its shares would."""
     if not (step := solver.attempt(by_dirichlet, task.over, task.factors)):
         return None
     found = solver.after([step], task)
-    return found if len(step.gammas) <= len(step.over) or not contains(found.value, Area) else None
+    return found if len(step.gammas) <= len(step.over) or not contains(found.value, DefiniteIntegral) else None
 
 
-def by_wishart_entry(solver: Eliminator, task: Task) -> Solution | None:
+def by_wishart_entry(solver: Integrator, task: Task) -> Solution | None:
     step = solver.attempt(wishart_variance, task.over, task.factors)
     return solver.after([step], task) if step else None
 
 
-def by_convolution(solver: Eliminator, task: Task) -> Solution | None:
+def by_convolution(solver: Integrator, task: Task) -> Solution | None:
     """A long sum of independent terms, two terms at a time."""
     if not (step := solver.attempt(partial_sum, task.over, task.factors)):
         return None
@@ -79,7 +79,7 @@ def by_convolution(solver: Eliminator, task: Task) -> Solution | None:
     return solution and Solution(solution.value, (step, *solution.steps))
 
 
-def by_finite_tables(solver: Eliminator, task: Task) -> Solution | None:
+def by_finite_tables(solver: Integrator, task: Task) -> Solution | None:
     """Where every unknown is finite, use tables, unless one would be very long and a formula can spare it."""
     latest, factors = task.latest_first, task.factors
     if len(_finite(task)) < len(latest):
@@ -100,7 +100,7 @@ def by_finite_tables(solver: Eliminator, task: Task) -> Solution | None:
     return solver.after([by_tables(latest[::-1], factors, solver.tables)], task)
 
 
-def by_deciding_switch(solver: Eliminator, task: Task) -> Solution | None:
+def by_deciding_switch(solver: Integrator, task: Task) -> Solution | None:
     """Cases come before calculus: a finite variable on which the very form of a comparison turns goes first."""
     gaps = [
         node.gap if isinstance(node, Comparison) else node.args[0]
@@ -116,22 +116,22 @@ def by_deciding_switch(solver: Eliminator, task: Task) -> Solution | None:
     return _branch(solver, task, min(switches, key=lambda x: not _is_switch(x, task.factors)))
 
 
-def by_pinned_count(solver: Eliminator, task: Task) -> Solution | None:
+def by_pinned_count(solver: Integrator, task: Task) -> Solution | None:
     step = pinned(task.latest_first, task.factors)
     return solver.after([step], task) if step else None
 
 
-def by_own_laws(solver: Eliminator, task: Task) -> Solution | None:
+def by_own_laws(solver: Integrator, task: Task) -> Solution | None:
     steps = solver.sweep(by_own_distribution, _leaves_first(task.latest_first, task.factors), task.factors)
     return _or_detour(solver, task, solver.after(steps, task)) if steps else None
 
 
-def by_confined_count(solver: Eliminator, task: Task) -> Solution | None:
+def by_confined_count(solver: Integrator, task: Task) -> Solution | None:
     step = confined(task.latest_first, task.factors)
     return solver.after([step], task) if step else None
 
 
-def by_branches(solver: Eliminator, task: Task) -> Solution | None:
+def by_branches(solver: Integrator, task: Task) -> Solution | None:
     """Take small finite variables, and those that choose between formulas, one value at a time."""
     factors = task.factors
     kept = in_order({x for factor in factors for x in factor.unknowns if x.count is not None} - task.over)
@@ -141,7 +141,7 @@ def by_branches(solver: Eliminator, task: Task) -> Solution | None:
     listed = [x for x in kept if x.count <= FEW_VALUES and x not in switches]
     if listed and not switches and solver.closed_forms:  # one formula for all the values can be named
         solution = _closed_forms(solver, task)
-        if solution and not contains(solution.value, Area):
+        if solution and not contains(solution.value, DefiniteIntegral):
             return solution
     switches += listed
     if switches and math.prod(x.count or 1 for x in switches) <= task.branches:
@@ -149,26 +149,26 @@ def by_branches(solver: Eliminator, task: Task) -> Solution | None:
     return _sum_inside(solver, task) if any(x in task.over for x in switches) else None
 
 
-def by_closed_forms(solver: Eliminator, task: Task) -> Solution | None:
+def by_closed_forms(solver: Integrator, task: Task) -> Solution | None:
     """A Gaussian block, kernels and series."""
     solution = _closed_forms(solver, task)
     return solution and _or_detour(solver, task, solution)
 
 
-def by_inner_tables(solver: Eliminator, task: Task) -> Solution | None:
+def by_inner_tables(solver: Integrator, task: Task) -> Solution | None:
     finite = _finite(task)
     return _sum_inside(solver, task) if len(finite) > 1 or (finite and finite[0].values is not None) else None
 
 
-def by_quadrature(solver: Eliminator, task: Task) -> Solution:
-    """What no rule removes is left as an `Area`."""
+def by_quadrature(solver: Integrator, task: Task) -> Solution:
+    """What no rule removes is left as an `DefiniteIntegral`."""
     if any(x.values is not None for x in task.over):
         raise OutOfReach("a table of values is tied to too many continuous unknowns")
     integrand, over = Mul(*(with_choices_outside(factor.expr) for factor in task.factors)), in_order(task.over)
     if any(unknowns(node) for node in parts(integrand, Gamma | BetaFunction)):
         integrand = align_gammas(integrand, 200)
     outside, inside = separate(integrand, task.over)
-    value = outside * Area(inside, *over)
+    value = outside * DefiniteIntegral(inside, *over)
     budgets = solver.budgets_met(by_gaussian_block, task) + solver.budgets_met(by_kernels, task)
     left = Solution(value, (Quadrature(tuple(over), task.factors, [Factor(value)], budgets),))
     return _or_detour(solver, task, left) if solver.closed_forms else left
@@ -220,7 +220,10 @@ def _ties(factors: Sequence[Factor]) -> list[Unknowns]:
 
 def _depth(value: Expr) -> int:
     """How many integrals are left inside one another."""
-    return max((graph.depth(frozenset(a.over), _ties([Factor(a.integrand)])) for a in parts(value, Area)), default=0)
+    return max(
+        (graph.depth(frozenset(a.over), _ties([Factor(a.integrand)])) for a in parts(value, DefiniteIntegral)),
+        default=0,
+    )
 
 
 def _leaves_first(order: Sequence[Unknown], factors: Sequence[Factor]) -> list[Unknown]:
@@ -230,7 +233,7 @@ def _leaves_first(order: Sequence[Unknown], factors: Sequence[Factor]) -> list[U
     return sorted(order, key=lambda x: max(ties[x], 1))
 
 
-def _branch(solver: Eliminator, task: Task, x: Unknown) -> Solution:
+def _branch(solver: Integrator, task: Task, x: Unknown) -> Solution:
     """Take a finite variable's values one at a time."""
     inner, cases = replace(task, branches=task.branches // (x.count or 1)), {}
     for value in map(to_sympy, domain(x)):
@@ -240,7 +243,7 @@ def _branch(solver: Eliminator, task: Task, x: Unknown) -> Solution:
     return Solution(total, (Branch((x,), task.factors, [Factor(total)], cases),))
 
 
-def _sum_inside(solver: Eliminator, task: Task) -> Solution:
+def _sum_inside(solver: Integrator, task: Task) -> Solution:
     """Sum out finite variables with the continuous ones still inside the entries."""
     steps = [
         solver.summed(group, tuple(f for f in task.factors if not group.isdisjoint(f.unknowns)))
@@ -249,7 +252,7 @@ def _sum_inside(solver: Eliminator, task: Task) -> Solution:
     return solver.after(steps, task)
 
 
-def _closed_forms(solver: Eliminator, task: Task) -> Solution | None:
+def _closed_forms(solver: Integrator, task: Task) -> Solution | None:
     """Remove what has a formula, unless the integrals that are left would then lie deeper than before."""
     factors = task.factors
     block = solver.attempt(by_gaussian_block, task.over, factors)
@@ -258,33 +261,33 @@ def _closed_forms(solver: Eliminator, task: Task) -> Solution | None:
     if not steps:
         return None
     solution = solver.after(steps, task)
-    if contains(solution.value, Area) and len(task.over) <= FEW_UNKNOWNS:
+    if contains(solution.value, DefiniteIntegral) and len(task.over) <= FEW_UNKNOWNS:
         for x in (x for x in infinite if (x,) != steps[0].over):
             if step := solver.attempt(by_kernels, x, [factor for factor in factors if x in factor.unknowns]):
                 other = solver.after([step], task)
-                if not contains(other.value, Area):
+                if not contains(other.value, DefiniteIntegral):
                     return other
     deepest = _depth(solution.value)
     return None if deepest > 2 and deepest > graph.depth(task.over, _ties(factors)) else solution
 
 
-def _or_detour(solver: Eliminator, task: Task, solution: Solution) -> Solution:
+def _or_detour(solver: Integrator, task: Task, solution: Solution) -> Solution:
     """Where the usual order leaves an integral, try others: a covariance matrix first, or the question last."""
     over, first = task.over, solution.steps[0]
-    if len(over) < 2 or task.detouring or not contains(solution.value, Area):
+    if len(over) < 2 or task.detouring or not contains(solution.value, DefiniteIntegral):
         return solution
     matrix = frozenset(x for x in over if isinstance(getattr(x, "part_of", None), Matrix))
     if matrix and matrix != over and (other := _in_stages(solver, task, matrix)):
         return other
     if isinstance(first, OwnLaw) and len(over) == 2:
         other = _in_stages(solver, task, over.difference(first.over))
-        if other and not contains(other.value, Area):
+        if other and not contains(other.value, DefiniteIntegral):
             return other
     if not (step := solver.attempt(through_one_value, over, task.factors)):
         return solution
     model = replace(task, detouring=True).of([factor for factor in task.factors if factor not in step.inputs])
     try:
-        if not contains(solver.solve(model).value, Area):
+        if not contains(solver.solve(model).value, DefiniteIntegral):
             other = _in_stages(solver, model.of([*model.factors, *step.outputs], over | {step.unknown}), over)
             if other and _depth(other.value) < _depth(solution.value):
                 return Solution(other.value, (step, *other.steps))
@@ -293,10 +296,10 @@ def _or_detour(solver: Eliminator, task: Task, solution: Solution) -> Solution:
     return solution
 
 
-def _in_stages(solver: Eliminator, task: Task, first: Unknowns) -> Solution | None:
+def _in_stages(solver: Integrator, task: Task, first: Unknowns) -> Solution | None:
     """Integrate some unknowns first, if that leaves a formula."""
     inner = solver.solve(task.of([f for f in task.factors if not first.isdisjoint(f.unknowns)], first))
-    if contains(inner.value, Area):
+    if contains(inner.value, DefiniteIntegral):
         return None
     others = [factor for factor in task.factors if first.isdisjoint(factor.unknowns)]
     value = regrouped(inner.value, *held) if len(held := unknowns(inner.value)) == 1 else inner.value

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sympy import Add, Expr, Mul, S, log
 
-from bayessym.algebra.rational_functions import Field, coefficients, reduced
+from bayessym.algebra.rational_functions import Field, coefficients, in_lowest_terms
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, spell_out
 from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.simplification import finite_form
@@ -82,7 +82,7 @@ class Shape:
     def monomials(self) -> dict[Expr, Expr]:
         """The exponent as {function of x: coefficient}."""
         found = collect(Add(*self.exponent), {self.x})
-        found = {monomial: reduced(c) if c.is_Add and size(c) < 300 else c for monomial, c in found.items()}
+        found = {monomial: in_lowest_terms(c) if c.is_Add and size(c) < 300 else c for monomial, c in found.items()}
         return {monomial: c for monomial, c in found.items() if c is not S.Zero}
 
     def polynomial(self, left: Expr | None = None, right: Expr | None = None) -> Expr:
@@ -172,8 +172,8 @@ def _arch(base: Expr, x: Unknown) -> list[Expr] | None:
     found = coefficients(base, x)
     if not positive(-found.get(2, S.Zero)):
         return None
-    centre = reduced(-found.get(1, S.Zero) / (2 * found[2]))
-    level = reduced(centre**2 - found.get(0, S.Zero) / found[2])
+    centre = in_lowest_terms(-found.get(1, S.Zero) / (2 * found[2]))
+    level = in_lowest_terms(centre**2 - found.get(0, S.Zero) / found[2])
     if not nonnegative(level):
         return None
     return [-found[2], x - centre + power(level, S.Half), centre + power(level, S.Half) - x]
@@ -183,7 +183,7 @@ def _linear(found: Shape, base: Expr, exponent: Expr, constants: list[tuple[Expr
     parts = coefficients(base, found.x)
     slope = parts.get(1, S.Zero)
     rising, falling = positive(slope), positive(-slope)
-    root = reduced(-parts.get(0, S.Zero) / slope) if rising or falling else None
+    root = in_lowest_terms(-parts.get(0, S.Zero) / slope) if rising or falling else None
     root = root.expand() if root is not None and size(root) < 200 and degree(root, symbols(root)) == 1 else root
     if root is not None and not exponent.is_integer:
         side = 1 if rising else -1

@@ -22,8 +22,8 @@ from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.numbers import key, to_flint, to_sympy
 from bayessym.algebra.rational_functions import Field
 from bayessym.algebra.rewrite import TooLarge
-from bayessym.algebra.signs import nonnegative, settle
-from bayessym.algebra.special import Area, multiply, power
+from bayessym.algebra.signs import decided, nonnegative
+from bayessym.algebra.special import DefiniteIntegral, multiply, power
 from bayessym.algebra.symbols import Kept, Shared, Unknown, contains, in_order, size, symbols
 from bayessym.distributions.composed import Determined
 from bayessym.errors import OutOfReach
@@ -69,7 +69,9 @@ def table_of(factor: Factor, finite: Set[Unknown]) -> Table:
     )
     if heavy:
         scale, values_ = _with_high_powers(values_, heavy, inputs, rows)
-    values_ = [v if type(v) is fmpq or symbols(v) else to_flint(settle(v)) for v in values_]  # as log 6 = log 2 + log 3
+    values_ = [
+        v if type(v) is fmpq or symbols(v) else to_flint(decided(v)) for v in values_
+    ]  # as log 6 = log 2 + log 3
     return Table(inputs, {k: value for k, value in zip(keys, values_, strict=True) if value != 0}, scale)
 
 
@@ -232,7 +234,7 @@ def _long_sum(a: Expr, b: Expr, signed: bool) -> Expr:
         return a + b
     if not signed:
         return Shared(a + b)
-    return a + b if contains(a + b, Event | Area) else Kept(a + b)
+    return a + b if contains(a + b, Event | DefiniteIntegral) else Kept(a + b)
 
 
 def by_tables(over: Sequence[Unknown], factors: Sequence[Factor], cache: dict[Any, Table]) -> TableSum:

@@ -16,9 +16,9 @@ from bayessym.algebra import special, vectors
 from bayessym.algebra.events import If, Larger, Pick, Smaller, absolute, largest
 from bayessym.algebra.exact_evaluation import as_rational
 from bayessym.algebra.hazards import keeping_hazards
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.numbers import bits, to_sympy
-from bayessym.algebra.signs import positive, settle
+from bayessym.algebra.signs import decided, positive
 from bayessym.algebra.symbols import Column, Label, Quantity, columns, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution, Range
@@ -170,20 +170,20 @@ def _worked_out(kind: Callable[..., Expr]) -> Callable[..., Expr]:
 def _floor(value: Expr) -> Expr:
     if symbols(value) or value.is_Rational or value.is_infinite:
         return sympy.floor(value)
-    low, high = span(value)
+    low, high = interval_bounds(value)
     if math.inf in (-low, high) or low // 1 != high // 1:
         raise InputError("this value is too large, or too close to a whole number, for its floor to be told")
     return S(low // 1)
 
 
 def _log(value: Expr) -> Expr:
-    if span(value)[1] <= 0:
+    if interval_bounds(value)[1] <= 0:
         raise InputError(f"log needs a positive number, and {as_text(value)} is not")
     return sympy.log(value)
 
 
 def _logit(p: Expr) -> Expr:
-    if span(p)[1] <= 0 or span(p)[0] >= 1:
+    if interval_bounds(p)[1] <= 0 or interval_bounds(p)[0] >= 1:
         raise InputError(f"logit needs a number between 0 and 1, and {as_text(p)} is not")
     return sympy.log(p) - sympy.log(1 - p)
 
@@ -202,7 +202,7 @@ def _extreme(name: str, kind: type[Larger | Smaller]) -> Callable[..., Value]:
     def pick(*values: Expr) -> Expr:
         if all(value.is_Rational for value in values):
             return max(values) if kind is Larger else min(values)
-        return largest(values, kind) if any(map(symbols, values)) else settle(largest(values, kind))
+        return largest(values, kind) if any(map(symbols, values)) else decided(largest(values, kind))
 
     def extreme(*args: Value) -> Value:
         if len(args) > 1:
@@ -244,7 +244,7 @@ ELEMENTWISE: dict[str, Callable[..., Expr]] = {
     "exp": _exp,
     "log": _log,
     "sqrt": lambda x: raised(x, S.Half),
-    "abs": lambda x: absolute(x) if symbols(x) else settle(absolute(x)),
+    "abs": lambda x: absolute(x) if symbols(x) else decided(absolute(x)),
     "floor": _floor,
     "sin": _angle(sympy.sin),
     "cos": _angle(sympy.cos),

@@ -13,7 +13,7 @@ from bayessym.algebra import linear_algebra
 from bayessym.algebra.events import FALSE, Equal
 from bayessym.algebra.hazards import keeping_hazards
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Column, columns, symbols, unknowns
 from bayessym.algebra.vectors import elements, length, stored, vector_of
 from bayessym.errors import InputError
@@ -111,7 +111,7 @@ def det(matrix: Value) -> Expr:
 def inverse(matrix: Value) -> Nested:
     rows = _square(matrix, "inverse")
     value = linear_algebra.determinant(rows)
-    if not symbols(known := with_numbers(value)) and settle(Equal(known, to_sympy(0))) is not FALSE:
+    if not symbols(known := with_numbers(value)) and decided(Equal(known, to_sympy(0))) is not FALSE:
         raise InputError("this matrix is singular, or cannot be told from one that is, so it has no inverse")
     doubtful = [1 / value, *(entry for row in rows for entry in row)] if unknowns(value) else []
     return Nested(

@@ -9,8 +9,8 @@ from sympy import Expr
 
 from bayessym import limits
 from bayessym.algebra.recurrences import Earlier, states
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Column, Label, Letter, Unknown, columns, contains, parts, size, symbols
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError
@@ -38,7 +38,11 @@ def _is_list(element: Value) -> bool:
 def _can_loop(values: Sequence[Expr]) -> bool:
     held = frozenset().union(*map(symbols, values))
     is_numeric = all(isinstance(x, Letter) or isinstance(x, Unknown) and (x.count or not x.discrete) for x in held)
-    return is_numeric and len(held) <= MOST_SYMBOLS and not any(contains(value, Label | Area) for value in values)
+    return (
+        is_numeric
+        and len(held) <= MOST_SYMBOLS
+        and not any(contains(value, Label | DefiniteIntegral) for value in values)
+    )
 
 
 def has_outgrown(element: Value) -> bool:
@@ -94,5 +98,5 @@ def looped(name: str, chain: list[Value], start: int, later: Iterable[Value]) ->
     names = [f"{name}[{t + 1}]{suffix}" for t in range(len(formulas) // width) for suffix in suffixes]
     found = states(formulas, names, width)
     shown = [*(value for element in written[:start] for value in components(element) or ()), *found[start * width :]]
-    steps = [put(one, {x: shown[int(x.args[0])] for x in parts(one, Earlier)}) for one in formulas]
+    steps = [substitute(one, {x: shown[int(x.args[0])] for x in parts(one, Earlier)}) for one in formulas]
     return Recursion(*([gathered(own[j : j + width]) for j in range(0, len(own), width)] for own in (found, steps)))

@@ -10,7 +10,7 @@ from sympy import Expr
 from bayessym import limits
 from bayessym.algebra.events import All, AtMost, Equal, Less, Not, Some, conjuncts
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Column, Label, columns, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, length, stored
@@ -87,7 +87,7 @@ def relation(sign: str, left: Value, right: Value) -> Expr:
                 _check_labels(one, other)
         event = Not(Equal(a, b)) if sign == "!=" else Equal(a, b)
     length(a, b)
-    return checked(event) if symbols(event) else settle(event)
+    return checked(event) if symbols(event) else decided(event)
 
 
 def membership(x: Value, options: Value) -> Expr:

@@ -11,7 +11,7 @@ from sympy import Expr, Rational
 
 from bayessym import limits
 from bayessym.algebra import balls, special
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.symbols import UNDEFINED, Column, Label, columns, contains, size, symbols
 from bayessym.algebra.tape import Tape, evaluate
@@ -38,7 +38,7 @@ def reach(value: Expr) -> float:
     """Return how far from zero a constant, or a list of constants, goes. Anything else has a reach of 1."""
     if not all(isinstance(symbol, Column) and symbol.numeric for symbol in symbols(value)) or value.is_infinite:
         return 1.0
-    most = max(map(abs, span(value)))
+    most = max(map(abs, interval_bounds(value)))
     return 1.0 if most == math.inf and symbols(value) else float(min(most, 10**300))
 
 

@@ -8,7 +8,7 @@ from lark import Token
 from sympy import Expr
 
 from bayessym.algebra.events import FALSE
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import columns, symbols, unknowns
 from bayessym.derived import QUERIES
 from bayessym.errors import InputError, Place, suggestion
@@ -90,7 +90,7 @@ class Statements(Definitions):
         event = self.value.conditions(nodes)
         if is_random(event) or columns(event):
             raise InputError("assume states a fact about symbols; to condition a random variable, write given …")
-        if settle(with_numbers(event)) is FALSE:
+        if decided(with_numbers(event)) is FALSE:
             raise InputError("this assumption can never hold; check it against the kinds and values of its symbols")
         self.problem.assumptions.append(event)
 

@@ -11,7 +11,7 @@ from bayessym.algebra.covariances import covariance
 from bayessym.algebra.events import FALSE, TRUE
 from bayessym.algebra.export import to_plain
 from bayessym.algebra.linear_algebra import frozen
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.errors import InputError, OutOfReach
 from bayessym.letters.matrix_algebra import determinant, factors, transposed
 from bayessym.model.convert import value_of
@@ -24,7 +24,7 @@ def definite_if(matrix: MatrixExpr, covariances: Set[MatrixSymbol], name: str) -
     def explicit(part: ImmutableMatrix) -> bool:
         rows = frozen([list(map(value_of, row)) for row in part.tolist()])
         for event, words in covariance(rows).requirements(name):
-            if (event := settle(event)) is FALSE:
+            if (event := decided(event)) is FALSE:
                 raise InputError(words) if part == matrix else unshown()
             needs.extend([] if event is TRUE else [to_plain(event, as_relation=True)])
         return True

@@ -11,7 +11,7 @@ from typing import Any
 from sympy import Add, Dummy, Expr, S
 
 from bayessym.algebra.events import Equal, If, Larger, Smaller, contenders, largest
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.signs import assuming_nothing
 from bayessym.algebra.symbols import Column, contains, in_order, parts, symbols, unknowns
 from bayessym.distributions import continuous, discrete
@@ -40,7 +40,7 @@ def _replaced(expr: Expr, members: Sequence[Variable], whole: Expr, value: Expr)
     """SymPy merges a sum into those around it, so there one term is replaced, and the others cancel."""
     if symbols(expr).isdisjoint(members):
         return expr
-    return put(expr, {members[0]: value - Add(*members[1:])} if whole.is_Add else {whole: value})
+    return substitute(expr, {members[0]: value - Add(*members[1:])} if whole.is_Add else {whole: value})
 
 
 class Uses:

@@ -22,8 +22,8 @@ from bayessym.algebra.events import (
     Whole,
     contenders,
 )
-from bayessym.algebra.rewrite import put, transform
-from bayessym.algebra.signs import nonnegative, settle
+from bayessym.algebra.rewrite import substitute, transform
+from bayessym.algebra.signs import decided, nonnegative
 from bayessym.algebra.symbols import contains, free_parts, parts, unknowns
 from bayessym.model.variables import WIDE, combinations, is_discrete
 
@@ -46,7 +46,7 @@ def _without_denominator(node: Expr) -> Expr | None:
     top, bottom = node.gap.as_numer_denom()
     if not unknowns(bottom) or not nonnegative(bottom):
         return None
-    return All(settle(Less(S.Zero, bottom)), node.func(top, S.Zero))
+    return All(decided(Less(S.Zero, bottom)), node.func(top, S.Zero))
 
 
 def _without_floor(node: Expr) -> Expr | None:
@@ -68,7 +68,7 @@ def _without_floor(node: Expr) -> Expr | None:
     if not 0 < len(choices) <= FEW_CHOICES:
         return None
     event, *branches = choices[-1].args
-    inner = [transform(put(node, {choices[-1]: branch}), _without_floor) for branch in branches]
+    inner = [transform(substitute(node, {choices[-1]: branch}), _without_floor) for branch in branches]
     return Some(All(event, inner[0]), All(Not(event), inner[1]))
 
 

@@ -10,7 +10,7 @@ from sympy import Basic, Expr, S
 
 from bayessym import limits
 from bayessym.algebra import events, special
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.numbers import from_python, to_flint, to_sympy
 from bayessym.algebra.symbols import Column, Label, Node, columns, contains
 from bayessym.distributions.base import Distribution, Range
@@ -132,7 +132,12 @@ def event_of(thing: Any) -> Expr:
     value = value_of(thing)
     if isinstance(value, events.Event) or value is S.One or value is S.Zero:
         return value
-    if isinstance(value, Expr) and not contains(value, Label) and span(value)[0] >= 0 and span(value)[1] <= 1:
+    if (
+        isinstance(value, Expr)
+        and not contains(value, Label)
+        and interval_bounds(value)[0] >= 0
+        and interval_bounds(value)[1] <= 1
+    ):
         entries = (to_sympy(entry) for column in columns(value) for entry in column.entries)
         if value.is_integer or (columns(value) and all(entry.is_integer for entry in entries)):
             return events.Equal(value, S.One)

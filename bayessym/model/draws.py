@@ -11,7 +11,7 @@ from sympy import Expr, S
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Less, Whole
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.special import Choose
 from bayessym.algebra.symbols import Column, Label, columns, symbols
 from bayessym.algebra.text import as_text
@@ -87,7 +87,7 @@ def _number(thing: Any, what: str) -> Expr:
 
 
 def _require(event: Expr, words: str) -> Expr:
-    if settle(with_numbers(event)) is FALSE:
+    if decided(with_numbers(event)) is FALSE:
         raise InputError(words)
     return event
 

@@ -9,8 +9,8 @@ from typing import Literal, cast
 
 from sympy import Expr
 
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import Facts, facts_in_force, settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import Facts, decided, facts_in_force
 from bayessym.algebra.symbols import ExprT, Unknown, symbols, unknowns
 from bayessym.distributions.base import Distribution
 
@@ -39,7 +39,7 @@ class Factor:
         if values.keys().isdisjoint(symbols(self.expr)) and self.owner not in values:
             return self
         if self.dist is None or self.owner is None:
-            return Factor(settle(put(self.expr, values)), self.role)
+            return Factor(decided(substitute(self.expr, values)), self.role)
         dist = self.dist.put(values)
         if self.owner in values:
             return Factor(dist.density(values[cast(ExprT, self.owner)]), self.role)

@@ -12,8 +12,8 @@ from sympy import Expr, Mul, S
 from bayessym import limits
 from bayessym.algebra.events import TRUE, All, Dirac, DiracAbove, Equal, Event, If, Weight, conjuncts
 from bayessym.algebra.hazards import without_marks
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import assuming_nothing, settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import assuming_nothing, decided
 from bayessym.algebra.symbols import Column, Label, Unknown, columns, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, leaves
@@ -205,7 +205,7 @@ class Model:
             for x in unknowns(expr):
                 if getattr(x, "part_of", None) in self.plates and x not in self.known:
                     self.known[x] = elements(self.plates[x.part_of])[x.position]
-        return put(expr, self.known)
+        return substitute(expr, self.known)
 
     def reduce(self, expr: Expr) -> Expr:
         """Put in the values that are given, and leave only variables that are discrete or have a density."""
@@ -216,11 +216,11 @@ class Model:
                 return expr
             if not mixed and self._pool(expr) == expr:  # a member is used by itself, as when a parameter is checked
                 return expr
-            expr = put(expr, {x: lowered(x) for x in mixed})
+            expr = substitute(expr, {x: lowered(x) for x in mixed})
 
     def prepared(self, expr: Expr) -> Expr:
         """Return an expression as it stands in an integrand."""
-        return lift(settle(unfolded(self.reduce(expr))))
+        return lift(decided(unfolded(self.reduce(expr))))
 
     def _is_free(self, x: Variable) -> bool:
         return not isinstance(x.part_of, Plate) or x.part_of not in self.plates
@@ -254,7 +254,7 @@ class Model:
     def _weights(self) -> list[Factor]:
         """The factors that the observations bring, with both the mass and the density of each that may have either."""
         factors = [
-            Factor(settle(_lift_factors(self.reduce(row_by_row(batch.value)))), "likelihood")
+            Factor(decided(_lift_factors(self.reduce(row_by_row(batch.value)))), "likelihood")
             for batch in self.likelihoods
         ]
         factors += [
@@ -263,7 +263,7 @@ class Model:
             if x.mixed and self._is_free(x)
         ]
         events = [part for event in self._stated for part in observed_parts(self.reduce(event))]
-        return factors + [Factor(settle(lift(weight)), "event") for weight in weighed(events, self.side)]
+        return factors + [Factor(decided(lift(weight)), "event") for weight in weighed(events, self.side)]
 
     @property
     def has_readings(self) -> bool:
@@ -389,4 +389,4 @@ class Model:
             ]
         split = (part for event in found for part in conjuncts(self.convert(event)))
         symbolic = (part for part in split if symbols(part) and not unknowns(part) and not columns(part))
-        return list(dict.fromkeys(part for part in map(settle, symbolic) if parts(part, Event)))
+        return list(dict.fromkeys(part for part in map(decided, symbolic) if parts(part, Event)))

@@ -13,9 +13,9 @@ from sympy import Expr, Mul, S, sift
 from bayessym.algebra.events import FALSE, TRUE, All, Equal, Event, Less, Some, Whole
 from bayessym.algebra.loops import State
 from bayessym.algebra.numbers import to_flint, to_sympy
-from bayessym.algebra.rewrite import powers, put
+from bayessym.algebra.rewrite import powers, substitute
 from bayessym.algebra.rows import FEW, Fold, Rows, over
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.special import multiply, power
 from bayessym.algebra.symbols import (
     UNDEFINED,
@@ -148,7 +148,7 @@ def _terms(target: Any, dist: Distribution, values: list[Expr], counts: Any) -> 
             own = {c: Column.of([c.entries[j] for j in template.positions], c.name) for c in held}
             own[looped] = template.expr
             times = counts and [counts[j] for j in template.positions]
-            yield from _terms(target, dist.put(own), [put(value, own) for value in values], times)
+            yield from _terms(target, dist.put(own), [substitute(value, own) for value in values], times)
         return
     lists = [column.entries for column in held]
     # Equal values are mostly one object, so a first tally by identity spares a million comparisons.
@@ -210,7 +210,7 @@ def _at(target: Any, dist: Distribution, values: list[Expr], entries: dict[Colum
     ranged = entries.keys() - plain.keys()
     if ranged and (isinstance(dist, Multivariate) or values[0] not in ranged or not ranged.isdisjoint(dist.symbols)):
         raise InputError("a censored entry can only stand by itself, as a draw of a single number")
-    at = [entries[value] if value in ranged else put(value, plain) for value in values]
+    at = [entries[value] if value in ranged else substitute(value, plain) for value in values]
     for value in at:
         _check_value(target, dist, value)
     return dist.put(plain), at if isinstance(dist, Multivariate) else at[0]
@@ -245,7 +245,7 @@ def _unlisted(target: Variable, dist: Distribution, draws: Unlisted, convert: Ca
 
 def _has_mean(target: Variable, dist: Distribution, size: Expr, mean: Expr) -> Expr:
     """The event that so many draws can have a mean."""
-    return settle(All(Range(target.lower, target.upper).holds(mean), Whole(mean * size) if dist.discrete else TRUE))
+    return decided(All(Range(target.lower, target.upper).holds(mean), Whole(mean * size) if dist.discrete else TRUE))
 
 
 def _unlisted_rows(target: Variable, dist: Distribution, draws: Unlisted, convert: Callable[[Expr], Expr]) -> Rows:

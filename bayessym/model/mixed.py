@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sympy import Expr, S
 
 from bayessym.algebra.events import TRUE, All, Equal, If, Less, Not
-from bayessym.algebra.signs import assuming_nothing, settle
+from bayessym.algebra.signs import assuming_nothing, decided
 from bayessym.algebra.symbols import unknowns
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.composed import Choice, Mixture, Point, Truncated
@@ -36,7 +36,7 @@ def _lowered(name: str, dist: Distribution, when: Expr, source: Variable) -> Exp
     else:
         switch = hidden_variable(f"{name}_part", _always_valid(Categorical(weights=dist.p), when), [source])
         events = [Equal(switch, S(j + 1)) for j in range(len(dist.p))]
-        used = [settle(Less(S.Zero, weight)) for weight in dist.p]
+        used = [decided(Less(S.Zero, weight)) for weight in dist.p]
     options = zip(dist.dists, used, strict=True)
     return chosen(events, [_lowered(f"{name}_{j}", one, All(when, e), source) for j, (one, e) in enumerate(options, 1)])
 
@@ -65,7 +65,7 @@ def opened(dist: Distribution) -> Distribution:
 
 def may_be_invalid(dist: Distribution) -> bool:
     """Whether some values of its random parameters may leave a distribution undefined."""
-    return any(unknowns(event) and settle(event) is not TRUE for event, _ in dist.requirements())
+    return any(unknowns(event) and decided(event) is not TRUE for event, _ in dist.requirements())
 
 
 def _always_valid(dist: Distribution, when: Expr) -> Distribution:

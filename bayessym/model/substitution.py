@@ -8,7 +8,7 @@ from typing import Any
 
 from sympy import Expr, Symbol
 
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.signs import assuming_nothing
 from bayessym.algebra.symbols import Column, symbols, unknowns
 from bayessym.algebra.vectors import vector_of
@@ -36,7 +36,7 @@ class Substitution:
             case Symbol():
                 return self._symbol(thing)
             case Expr():
-                return put(thing, {x: new for x in symbols(thing) if (new := self._symbol(x)) is not x})
+                return substitute(thing, {x: new for x in symbols(thing) if (new := self._symbol(x)) is not x})
             case Matrix() if (whole := self._whole(thing)) is not thing:
                 return whole
             case Distribution() | Range():

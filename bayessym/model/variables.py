@@ -29,10 +29,10 @@ from bayessym.algebra.events import (
 )
 from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.hazards import without_marks
-from bayessym.algebra.interval_bounds import ends, span
+from bayessym.algebra.interval_bounds import ends, interval_bounds
 from bayessym.algebra.numbers import Entry, key, to_flint, to_sympy
-from bayessym.algebra.rewrite import put, rebuild
-from bayessym.algebra.signs import assuming_nothing, settle
+from bayessym.algebra.rewrite import rebuild, substitute
+from bayessym.algebra.signs import assuming_nothing, decided
 from bayessym.algebra.symbols import (
     Chosen,
     Column,
@@ -72,7 +72,7 @@ def symbol(name: str, kind: str = "real", value: Expr | None = None) -> Symbol:
         raise InputError(f"a symbol is real, positive, probability or count, not {kind}.{suggestion(kind, KINDS)}")
     if value is None:
         return (Probability if kind == "probability" else Symbol)(name, **KINDS[kind])
-    low, high = span(value) if isinstance(value, Expr) and not symbols(value) else (math.nan, math.nan)
+    low, high = interval_bounds(value) if isinstance(value, Expr) and not symbols(value) else (math.nan, math.nan)
     fits = {"real": low > -math.inf, "positive": low > 0, "probability": low >= 0 and high <= 1}
     if not fits.get(kind, low >= 0 and value.is_Integer) or not high < math.inf:
         raise InputError(f"{name} is declared {kind}, which {as_text(value)} is not")
@@ -98,7 +98,7 @@ def given_value(x: Symbol, value: Expr) -> Chosen:
     """Return a letter like x that has a value, after checking that this is of x's kind."""
     if not isinstance(value, Expr) or columns(value) or unknowns(value):
         raise InputError(f"{x.name} takes a single known value")
-    if settle(within(x, value, closed=False)) is FALSE:
+    if decided(within(x, value, closed=False)) is FALSE:
         raise InputError(f"{x.name} cannot be {as_text(value)}, by its kind")
     letter = Chosen(x.name, **x.assumptions0)
     (letter.lower, letter.upper), letter.value = ends(x), value
@@ -126,7 +126,7 @@ def with_numbers(expr: Expr) -> Expr:
             values[found] = found.value
         elif type(found) is Column and not found.numeric:
             values[found] = _numbered(found)
-    return put(without_marks(expr), {old: new for old, new in values.items() if new is not old})
+    return substitute(without_marks(expr), {old: new for old, new in values.items() if new is not old})
 
 
 @lru_cache(maxsize=256)
@@ -213,12 +213,12 @@ def variables_in(found: Iterable[Expr]) -> list[Variable]:
 def check(dist: Distribution) -> None:
     """Refuse parameters that are plainly outside their range."""
     for event, words in dist.requirements():
-        if event is FALSE or settle(with_numbers(event)) is FALSE:
+        if event is FALSE or decided(with_numbers(event)) is FALSE:
             raise InputError(words)
         held = columns(event)
         if held and all(c.numeric for c in held) and symbols(event) <= set(held):
             for index, value in enumerate(tabulate(event, held, list(zip(*(c.entries for c in held), strict=True)))):
-                if settle(to_sympy(value)) is FALSE:
+                if decided(to_sympy(value)) is FALSE:
                     raise InputError(f"{words}, which fails at entry {index + 1} of the list")
 
 

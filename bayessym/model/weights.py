@@ -17,8 +17,8 @@ from bayessym.algebra.cases import Case, cases, cases_along, continuous_in
 from bayessym.algebra.events import FALSE, All, Dirac, DiracAbove, Equal, Some, Weight, conjuncts
 from bayessym.algebra.numbers import to_flint
 from bayessym.algebra.rewrite import collect, degree, powers, product, spell_out, transform
-from bayessym.algebra.rows import Over
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rows import RowProduct
+from bayessym.algebra.signs import decided
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import Unknown, contains, in_order, unknowns
 from bayessym.errors import OutOfReach
@@ -64,7 +64,7 @@ def _mass(gap: Expr, earlier: Sequence[Expr]) -> Expr:
     try:
         found = cases(gap)
         if all(case.is_atom or _is_new(case.value, earlier) for case in found):
-            return settle(Some(*(All(case.event, _is_zero(case.value)) for case in found if case.is_atom)))
+            return decided(Some(*(All(case.event, _is_zero(case.value)) for case in found if case.is_atom)))
     except OutOfReach:
         pass
     return Equal(gap, S.Zero)
@@ -73,7 +73,7 @@ def _mass(gap: Expr, earlier: Sequence[Expr]) -> Expr:
 def _is_zero(value: Expr) -> Expr:
     """The event that a discrete value is zero, which a count less a fraction never is."""
     constant, rest = value.as_coeff_Add()
-    return FALSE if settle(Equal(rest, -constant)) is FALSE else Equal(value, S.Zero)
+    return FALSE if decided(Equal(rest, -constant)) is FALSE else Equal(value, S.Zero)
 
 
 def _is_new(value: Expr, earlier: Sequence[Expr]) -> bool:
@@ -96,7 +96,7 @@ def row_by_row(likelihood: Expr) -> Expr:
     if not contains(likelihood, Weight):
         return likelihood
     return transform(
-        likelihood, lambda node: node.unrolled() if isinstance(node, Over) and contains(node, Weight) else None
+        likelihood, lambda node: node.unrolled() if isinstance(node, RowProduct) and contains(node, Weight) else None
     )
 
 

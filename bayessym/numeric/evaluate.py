@@ -14,8 +14,8 @@ from sympy import Dummy, Expr, S, Symbol, floor
 from bayessym import limits
 from bayessym.algebra.balls import log2, precision, whole_limbs, widened
 from bayessym.algebra.events import DIVERGES, Comparison, Event
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.stable_tails import without_cancellation
 from bayessym.algebra.symbols import contains, in_order, symbols
 from bayessym.algebra.tape import Tape, evaluate
@@ -69,7 +69,7 @@ class Numerics:
         self.progress = Progress()
         self.quadrature, self.marginals = Quadrature(self), Marginals(self)
         self._known: dict[Any, tuple[float, Result | Refusal]] = {}
-        self._glanced: dict[Area, bool] = {}  # whether a first look at the formula showed divergence
+        self._glanced: dict[DefiniteIntegral, bool] = {}  # whether a first look at the formula showed divergence
 
     @property
     def status(self) -> str:
@@ -130,7 +130,7 @@ class Numerics:
             return expr
         for event in outermost(expr, Comparison):
             if not contains(event, Pending) and (truth := self.ball(event, 30, values)).is_finite():
-                expr = put(expr, {event: S.Zero if truth.is_zero() else S.One})
+                expr = substitute(expr, {event: S.Zero if truth.is_zero() else S.One})
         return expr
 
     def _key(self, node: Expr, values: Values) -> Any:
@@ -141,8 +141,8 @@ class Numerics:
         results = (self._known[self._key(node, values)][1] for node in pending)
         return all(isinstance(result, Result) and result.proved for result in results)
 
-    def remember(self, area: Area, digits: float, result: Result) -> None:
-        self._known[self._key(area, {})] = digits, result
+    def remember(self, integral: DefiniteIntegral, digits: float, result: Result) -> None:
+        self._known[self._key(integral, {})] = digits, result
 
     def _recall(self, node: Expr, values: Values) -> Result:
         result = self._known[self._key(node, values)][1]
@@ -162,15 +162,15 @@ class Numerics:
         """Compute whichever integrals and roots are not yet known to their digits. A refusal is kept for later."""
         values = values or {}
         wanted = [node for node, digits in pending.items() if not self._is_known(node, digits, values)]
-        for areas in grouped(wanted):
-            digits = max(pending[area] for area in areas)
+        for integrals in grouped(wanted):
+            digits = max(pending[integral] for integral in integrals)
             if self.quadrature.suits_doubles(
-                areas, digits, values
+                integrals, digits, values
             ):  # errors cancel only among the integrals of one pass
                 known = ((node, self._known.get(self._key(node, values), (0.0, None))[1]) for node in pending)
                 mates = [node for node, result in known if isinstance(result, Correlated)]
-                areas = grouped(dict.fromkeys([*areas, *mates]))[0]
-            self._group(areas, digits, values)
+                integrals = grouped(dict.fromkeys([*integrals, *mates]))[0]
+            self._group(integrals, digits, values)
         for node in wanted:
             if isinstance(node, Implicit):
                 try:
@@ -179,69 +179,82 @@ class Numerics:
                 except Refusal as refusal:
                     self._known[(node,)] = pending[node], refusal
 
-    def _group(self, areas: list[Area], digits: float, values: Values) -> None:
+    def _group(self, integrals: list[DefiniteIntegral], digits: float, values: Values) -> None:
         """Integrate in one pass. An integral that fails is set aside, and the rest go again."""
         doubtful = []
-        for area in areas:  # a pole or a far tail may be too slight for any probe to notice
-            if not values and area not in self._glanced:
-                self._glanced[area] = self._diverges(area, areas, values, thorough=may_have_point_pole(area))
-            if self._glanced.get(area):
-                self._known[self._key(area, values)] = digits, Divergent(culprit=area)
-            elif digits and not values and (divisor := doubtful_divisor(area)) is not None:
+        for integral in integrals:  # a pole or a far tail may be too slight for any probe to notice
+            if not values and integral not in self._glanced:
+                self._glanced[integral] = self._diverges(
+                    integral, integrals, values, thorough=may_have_point_pole(integral)
+                )
+            if self._glanced.get(integral):
+                self._known[self._key(integral, values)] = digits, Divergent(culprit=integral)
+            elif digits and not values and (divisor := doubtful_divisor(integral)) is not None:
                 why = f"the divisor {as_text(divisor)} may be zero, and the integral is not shown to converge there"
-                self._known[self._key(area, values)] = digits, OutOfReach(why)
-                doubtful.append(area)
-        if not (areas := [area for area in areas if not self._glanced.get(area) and area not in doubtful]):
+                self._known[self._key(integral, values)] = digits, OutOfReach(why)
+                doubtful.append(integral)
+        if not (
+            integrals := [
+                integral for integral in integrals if not self._glanced.get(integral) and integral not in doubtful
+            ]
+        ):
             return
         try:
-            results: Sequence[Result | Refusal] = self.quadrature.integrate(areas, digits, values)
+            results: Sequence[Result | Refusal] = self.quadrature.integrate(integrals, digits, values)
         except Refusal as refusal:
             culprit = getattr(refusal, "culprit", None)
-            if isinstance(culprit, int) and len(areas) > 1:
-                self._group(areas[:culprit] + areas[culprit + 1 :], digits, values)
-                areas = [areas[culprit]]
-            elif len(areas) > 1 and not isinstance(refusal, Exhausted):
-                for area in areas:
-                    self._group([area], digits, values)
+            if isinstance(culprit, int) and len(integrals) > 1:
+                self._group(integrals[:culprit] + integrals[culprit + 1 :], digits, values)
+                integrals = [integrals[culprit]]
+            elif len(integrals) > 1 and not isinstance(refusal, Exhausted):
+                for integral in integrals:
+                    self._group([integral], digits, values)
                 return
-            results = [self._reconsidered(area, refusal, digits, values) for area in areas]
-        for area, result in zip(areas, results, strict=True):
-            self._known[self._key(area, values)] = result.digits if isinstance(result, Correlated) else digits, result
+            results = [self._reconsidered(integral, refusal, digits, values) for integral in integrals]
+        for integral, result in zip(integrals, results, strict=True):
+            self._known[self._key(integral, values)] = (
+                result.digits if isinstance(result, Correlated) else digits,
+                result,
+            )
 
-    def _reconsidered(self, area: Area, refusal: Refusal, digits: float, values: Values) -> Result | Refusal:
+    def _reconsidered(
+        self, integral: DefiniteIntegral, refusal: Refusal, digits: float, values: Values
+    ) -> Result | Refusal:
         """Where quadrature has failed, show that the integral diverges, or else try once more and farther out."""
         suspected = isinstance(refusal, Divergent)
         is_nested = values and self.quadrature.hook_digits is not None  # it is one node of another integral
         if is_nested or isinstance(refusal, Exhausted):
             return OutOfReach(UNSHOWN) if suspected else refusal
-        if self._diverges(area, [area], values, thorough=True):
-            return Divergent(culprit=area)
+        if self._diverges(integral, [integral], values, thorough=True):
+            return Divergent(culprit=integral)
         if not suspected:
             return refusal
-        if nesting(area) > limits.DIMENSIONS:
+        if nesting(integral) > limits.DIMENSIONS:
             return OutOfReach(UNSHOWN)
-        again = [Area(without_cancellation(area.integrand), *area.over)]
+        again = [DefiniteIntegral(without_cancellation(integral.integrand), *integral.over)]
         try:
             self.quadrature.job(again).run.patience = PATIENCE
             return self.quadrature.integrate(again, digits, values)[0]
         except Refusal as second:
             return OutOfReach(UNSHOWN) if isinstance(second, Divergent) else second
 
-    def _diverges(self, area: Area, areas: Sequence[Area], values: Values, thorough: bool) -> bool:
+    def _diverges(
+        self, integral: DefiniteIntegral, integrals: Sequence[DefiniteIntegral], values: Values, thorough: bool
+    ) -> bool:
         """Whether the formula shows that one of some integrals, which share a plan, diverges."""
-        if nesting(area) > 2 and has_pole(area):
+        if nesting(integral) > 2 and has_pole(integral):
             return True
         try:
-            is_unplanned = limits.DIMENSIONS < nesting(area) <= len(area.over) <= limits.FEW_DIGIT_VARIABLES
-            blocks = [[x] for x in area.over] if is_unplanned else blocks_of(self.quadrature.job(areas).root)
-            stand_ins = {node: node if node.is_Symbol else Dummy(real=True) for node in with_inputs(areas)[2]}
-            digits = PILOT if nesting(area) > 3 else 15
+            is_unplanned = limits.DIMENSIONS < nesting(integral) <= len(integral.over) <= limits.FEW_DIGIT_VARIABLES
+            blocks = [[x] for x in integral.over] if is_unplanned else blocks_of(self.quadrature.job(integrals).root)
+            stand_ins = {node: node if node.is_Symbol else Dummy(real=True) for node in with_inputs(integrals)[2]}
+            digits = PILOT if nesting(integral) > 3 else 15
             constants = {
                 x: values[x] if x is node else self.ball(node, digits, values) for node, x in stand_ins.items()
             }
         except Refusal:
             return False
-        return diverges(replaced(area.integrand, stand_ins), blocks, constants, thorough)
+        return diverges(replaced(integral.integrand, stand_ins), blocks, constants, thorough)
 
     def slope(self, expr: Expr, x: Symbol, scale: arb, digits: float, values: Values) -> arb:
         """Return a derivative: from its formula if it has one, and else by central differences."""

@@ -21,7 +21,7 @@ from sympy.simplify.cse_main import tree_cse
 from bayessym.algebra import events, special
 from bayessym.algebra.balls import ZERO, from_mpf, precision, to_mpf, whole_limbs, widened
 from bayessym.algebra.loops import Looped, State
-from bayessym.algebra.rows import Fold, Over
+from bayessym.algebra.rows import Fold, RowProduct
 from bayessym.algebra.symbols import Node
 from bayessym.errors import OutOfReach
 from bayessym.numeric.nested.charts import UNIT, as_ball
@@ -67,12 +67,12 @@ def lambdified(level: Level) -> Callable[..., list[mpf]]:
             return S.Infinity if node == events.DIVERGES else node
         if isinstance(node, Fold):
             rows = [(plain(value), count) for value, count in node.rows.unrolled(node.body)]
-            if isinstance(node, Over):
+            if isinstance(node, RowProduct):
                 return Function("product")(*(sympy.Pow(value, count, evaluate=False) for value, count in rows))
             return Function("total")(*(Function("product")(value, count) for value, count in rows))
         if isinstance(node, State | Looped):
             raise OutOfReach("the mpmath engine does not run a long recursion or chain; use the default engine")
-        if isinstance(node, special.Area):
+        if isinstance(node, special.DefiniteIntegral):
             raise OutOfReach("the mpmath engine does not do an integral inside the integrand; use the default engine")
         if node.is_Mul and (guards := [arg for arg in node.args if isinstance(arg, events.Event)]):
             return plain(events.If(events.All(*guards), sympy.Mul(*(a for a in node.args if a not in guards)), S.Zero))

@@ -13,7 +13,7 @@ from sympy import Dummy, Expr, S, Symbol
 from bayessym.algebra import graph
 from bayessym.algebra.events import DIVERGES
 from bayessym.algebra.rewrite import rebuild
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
 from bayessym.numeric.cubature.passes import Parametrised
 from bayessym.numeric.engines import Result
@@ -48,7 +48,7 @@ class Implicit(Node):
         return (self.serial,)
 
 
-Pending = Area | Implicit
+Pending = DefiniteIntegral | Implicit
 
 
 @lru_cache(maxsize=4096)
@@ -68,28 +68,28 @@ def replaced(expr: Expr, stand_ins: Mapping[Expr, Expr]) -> Expr:
 
 
 @lru_cache(maxsize=4096)
-def nesting(area: Area) -> int:
-    over = frozenset(area.over)
-    return graph.depth(over, [tie & over for tie in ties(area.integrand)])
+def nesting(integral: DefiniteIntegral) -> int:
+    over = frozenset(integral.over)
+    return graph.depth(over, [tie & over for tie in ties(integral.integrand)])
 
 
-def with_inputs(areas: Sequence[Area]) -> Parametrised:
+def with_inputs(integrals: Sequence[DefiniteIntegral]) -> Parametrised:
     """Return the integrands in terms of some parameters, and what each stands for: a symbol or an integral."""
-    over = frozenset(areas[0].over)
-    constants = (node for area in areas for node in outermost(area.integrand) if not unknowns(node))
+    over = frozenset(integrals[0].over)
+    constants = (node for integral in integrals for node in outermost(integral.integrand) if not unknowns(node))
     stand_ins = {node: Dummy(real=True) for node in dict.fromkeys(constants)}
-    integrands = [replaced(area.integrand, stand_ins) for area in areas]
+    integrands = [replaced(integral.integrand, stand_ins) for integral in integrals]
     ends = [end for x in over for end in (x.lower, x.upper)]
     held = frozenset().union(*map(symbols, [*integrands, *ends]))
     free = in_order(held - over - {DIVERGES, *stand_ins.values()})
     return integrands, [*free, *stand_ins.values()], [*free, *stand_ins]
 
 
-def grouped(pending: Iterable[Expr]) -> list[list[Area]]:
+def grouped(pending: Iterable[Expr]) -> list[list[DefiniteIntegral]]:
     """Group the integrals that can share a pass."""
-    groups: dict[Any, list[Area]] = {}
+    groups: dict[Any, list[DefiniteIntegral]] = {}
     for node in pending:
-        if isinstance(node, Area):
+        if isinstance(node, DefiniteIntegral):
             groups.setdefault((node.over, gate_of(node.integrand), nesting(node)), []).append(node)
     return list(groups.values())
 

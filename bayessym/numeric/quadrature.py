@@ -19,7 +19,7 @@ from bayessym.algebra.balls import ZERO, precision, whole_limbs, widened
 from bayessym.algebra.bisection import never
 from bayessym.algebra.events import DIVERGES, All
 from bayessym.algebra.loops import State
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, OutOfReach, Refusal
@@ -63,9 +63,9 @@ BALL_WORK = 1e7  # for 8 digits of three nested integrals, from which doubles ar
 
 
 @lru_cache(maxsize=256)
-def _screen(area: Area) -> None:
-    if contains(area.integrand, State):
-        require_tame_loops(with_inputs([area])[0][0], area.over)
+def _screen(integral: DefiniteIntegral) -> None:
+    if contains(integral.integrand, State):
+        require_tame_loops(with_inputs([integral])[0][0], integral.over)
 
 
 @dataclass
@@ -123,16 +123,16 @@ class Quadrature:
 
         return value, inputs
 
-    def job(self, areas: Sequence[Area]) -> Job:
-        if (key := tuple(areas)) not in self._jobs:
-            self._jobs[key] = self._planned(areas)
+    def job(self, integrals: Sequence[DefiniteIntegral]) -> Job:
+        if (key := tuple(integrals)) not in self._jobs:
+            self._jobs[key] = self._planned(integrals)
         return self._jobs[key]
 
-    def _planned(self, areas: Sequence[Area]) -> Job:
-        over = frozenset(areas[0].over)
-        deep = graph.depth(over, [tie & over for area in areas for tie in ties(area.integrand)])
+    def _planned(self, integrals: Sequence[DefiniteIntegral]) -> Job:
+        over = frozenset(integrals[0].over)
+        deep = graph.depth(over, [tie & over for integral in integrals for tie in ties(integral.integrand)])
         require_within_dimensions(deep, [x.name for x in in_order(over)])
-        integrands, parameters, inputs = with_inputs(areas)
+        integrands, parameters, inputs = with_inputs(integrals)
         planner = Planner(integrands, over, parameters, self._hook)
         run = Run(planner.root.index)
         run.spread = Spread(self.executor)
@@ -141,9 +141,9 @@ class Quadrature:
         return Job(planner.root, inputs, run, Tiler(self._memory))
 
     @np.errstate(all="ignore")
-    def located(self, areas: Sequence[Area], digits: float, values: Values) -> Slice:
+    def located(self, integrals: Sequence[DefiniteIntegral], digits: float, values: Values) -> Slice:
         """Return the outermost slice, with its mass found."""
-        job = self.job(areas)
+        job = self.job(integrals)
         inputs = [ball.mid() for ball in self._inputs(job, digits, values)]
         key = [value.mid().man_exp() for value in inputs]
         deeper = digits * LN10 > job.run.depth + 50 and bool(job.root.unsolved)  # edges were sought only so far out
@@ -158,93 +158,98 @@ class Quadrature:
             job.located = key, Slice(job.root, frame, job.run)
         return job.located[1]
 
-    def finds_mass(self, area: Area) -> bool:
+    def finds_mass(self, integral: DefiniteIntegral) -> bool:
         """Whether an integrand is non-zero on some open set. Its integral need not be finite."""
-        if nesting(area) > 3 and has_witness(area):  # a search would be long
+        if nesting(integral) > 3 and has_witness(integral):  # a search would be long
             return True
         try:
             with self.roughly(), precision(128):
-                whole = self.located([area], 0, {})
-            require_shown_zeros([area], whole)
+                whole = self.located([integral], 0, {})
+            require_shown_zeros([integral], whole)
         except Divergent:  # probes are only made where the events hold
             return True
         except OutOfReach:
-            if (found := has_witness(area)) or never(All(*gate_of(area.integrand)), area.over):
+            if (found := has_witness(integral)) or never(All(*gate_of(integral.integrand)), integral.over):
                 return found
             raise
         return not whole.sizes[0].is_zero()
 
-    def afford(self, areas: Sequence[Area], digits: float) -> None:
+    def afford(self, integrals: Sequence[DefiniteIntegral], digits: float) -> None:
         """Refuse at once if a quadrature would pass the limit of work."""
-        if not self.suits_doubles(areas, digits):
-            self._make_affordable(areas, digits)
+        if not self.suits_doubles(integrals, digits):
+            self._make_affordable(integrals, digits)
 
-    def _make_affordable(self, areas: Sequence[Area], digits: float) -> None:
-        root = self.job(areas).root
+    def _make_affordable(self, integrals: Sequence[DefiniteIntegral], digits: float) -> None:
+        root = self.job(integrals).root
         if self.engine == "arb" and not self.prove:
             self._surrogates.prepare(root, digits * LN10 + 1)
         require_within_work(root, digits)
 
-    def suits_doubles(self, areas: Sequence[Area], digits: float, values: Values | None = None) -> bool:
+    def suits_doubles(self, integrals: Sequence[DefiniteIntegral], digits: float, values: Values | None = None) -> bool:
         """Whether lattice rules in doubles are tried first, if only to learn how many digits they would give."""
-        deep, count = nesting(areas[0]), sum(not x.discrete for x in areas[0].over)
+        deep, count = nesting(integrals[0]), sum(not x.discrete for x in integrals[0].over)
         if deep < 3 or not 3 <= count <= limits.FEW_DIGIT_VARIABLES or self.engine != "arb":
             return False
         is_inner = values and self.hook_digits is not None
-        has_inner = any(unknowns(node) for area in areas for node in outermost(area.integrand))
+        has_inner = any(unknowns(node) for integral in integrals for node in outermost(integral.integrand))
         if is_inner or has_inner or self.numerics.needs_proof(digits, values or {}):
             return False
         if deep > limits.DIMENSIONS:
             return True
-        if not self._doubles.failed.isdisjoint(areas):
+        if not self._doubles.failed.isdisjoint(integrals):
             return False
         try:
             if digits > DOUBLE_DIGITS:
-                return work(self.job(areas).root, digits) > limits.WORK
-            is_long = deep == count > 3 or work(self.job(areas).root, 8) > BALL_WORK * 4 ** (count - deep)
+                return work(self.job(integrals).root, digits) > limits.WORK
+            is_long = deep == count > 3 or work(self.job(integrals).root, 8) > BALL_WORK * 4 ** (count - deep)
         except Refusal:
             return True
         return is_long and (deep > 3 or digits not in (0, PILOT))
 
-    def integrate(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
+    def integrate(self, integrals: list[DefiniteIntegral], digits: float, values: Values) -> list[Result]:
         """Try doubles where they suit, and balls where those fail. Of two refusals, keep the one that offers more."""
 
         def value_of(x: Expr) -> arb:
             return values[x].mid() if x.is_Symbol else self.numerics.ball(x, digits + 0.5, values)
 
-        if values and digits and len(areas) == 1 and (read := self.numerics.marginals.read(areas[0], digits, values)):
+        if (
+            values
+            and digits
+            and len(integrals) == 1
+            and (read := self.numerics.marginals.read(integrals[0], digits, values))
+        ):
             return [read]
-        for area in areas:
-            _screen(area)
-        deep, names = nesting(areas[0]), [x.name for x in areas[0].over]
+        for integral in integrals:
+            _screen(integral)
+        deep, names = nesting(integrals[0]), [x.name for x in integrals[0].over]
         with self.progress.integrating(names):
-            if not self.suits_doubles(areas, digits, values):
-                return self._in_balls(areas, digits, values)
+            if not self.suits_doubles(integrals, digits, values):
+                return self._in_balls(integrals, digits, values)
             try:
-                return self._doubles.integrate(areas, digits, value_of, what_is_left(deep, names))
+                return self._doubles.integrate(integrals, digits, value_of, what_is_left(deep, names))
             except Refusal as refusal:
-                has_culprit = len(areas) > 1 and getattr(refusal, "culprit", None) is not None
+                has_culprit = len(integrals) > 1 and getattr(refusal, "culprit", None) is not None
                 if deep > limits.DIMENSIONS or has_culprit or isinstance(refusal, Divergent):
                     raise
                 first = refusal
             try:
-                return self._in_balls(areas, digits, values)
+                return self._in_balls(integrals, digits, values)
             except TooManyDigits as second:
                 raise first if isinstance(first, TooManyDigits) and first.reach > second.advised else second from None
 
     @np.errstate(all="ignore")  # NumPy reports the flags that Arb leaves set
-    def _in_balls(self, areas: list[Area], digits: float, values: Values) -> list[Result]:
-        self._make_affordable(areas, digits)
+    def _in_balls(self, integrals: list[DefiniteIntegral], digits: float, values: Values) -> list[Result]:
+        self._make_affordable(integrals, digits)
         is_nested = self.hook_digits is not None and bool(values)
-        if not is_nested and (found := self._by_lattices(areas, digits, values)):
+        if not is_nested and (found := self._by_lattices(integrals, digits, values)):
             return found
         with self.roughly(), precision(whole_limbs(4 * digits + 64)):
-            whole = self.located(areas, digits, values)
+            whole = self.located(integrals, digits, values)
             if not values:
-                require_shown_zeros(areas, whole)
+                require_shown_zeros(integrals, whole)
             if digits == 0:  # only whether it exists, and whether it is zero
                 return [Result(arb(0, (8 * size).upper()), False) for size in whole.sizes]
-            job = self.job(areas)
+            job = self.job(integrals)
             # The steps of a search differ only in a parameter, so one audit serves those of about as many digits.
             wants_audit = digits > job.audited + AUDIT_DIGITS if values else digits != PILOT
             inputs, needs_proof = self._inputs(job, digits, values), self.numerics.needs_proof(digits, values)
@@ -257,13 +262,13 @@ class Quadrature:
             self.hook_digits, job.audited = 4.0, digits if wants_audit and not is_nested else job.audited
             if all(result.proved for result in results):
                 return [Result(one.ball, self.numerics.is_proved(Tuple(*job.inputs), values)) for one in results]
-            inherited = self._inherited(areas, digits, values)
+            inherited = self._inherited(integrals, digits, values)
             return [Result(widened(one.ball, more), False) for one, more in zip(results, inherited, strict=True)]
 
-    def _by_lattices(self, areas: list[Area], digits: float, values: Values) -> list[Result] | None:
+    def _by_lattices(self, integrals: list[DefiniteIntegral], digits: float, values: Values) -> list[Result] | None:
         """On three or more levels of a plain integrand, lattices need fewer nodes, and no search of each slice."""
-        root = self.job(areas).root
-        is_chain = 3 <= root.depth == len(root.levels) == len(areas[0].over)
+        root = self.job(integrals).root
+        is_chain = 3 <= root.depth == len(root.levels) == len(integrals[0].over)
         is_odd = (one.discrete or one.calls_back or one.interpolated for one in root.levels)
         if not is_chain or any(is_odd) or _may_hide_peaks(root.levels) or self.engine != "arb":
             return None
@@ -275,30 +280,30 @@ class Quadrature:
         def value_of(x: Expr) -> arb:
             return values[x].mid() if x.is_Symbol else self.numerics.ball(x, 1.5 * digits + 15, values)
 
-        return self._doubles.in_balls(areas, [level.source.inputs[-1] for level in root.levels], digits, value_of)
+        return self._doubles.in_balls(integrals, [level.source.inputs[-1] for level in root.levels], digits, value_of)
 
     @np.errstate(all="ignore")
-    def tiles(self, area: Area, digits: float) -> TiledIntegral:
+    def tiles(self, integral: DefiniteIntegral, digits: float) -> TiledIntegral:
         """Tile a double integral for a search, which saves many estimates."""
-        if self.engine != "arb" or not is_plane((job := self.job([area])).root) or job.inputs:
+        if self.engine != "arb" or not is_plane((job := self.job([integral])).root) or job.inputs:
             raise Unproved("it is no double integral of numbers")
-        self._make_affordable([area], PILOT)
+        self._make_affordable([integral], PILOT)
         if any(level.interpolated for level in job.root.levels):
             raise Unproved("tiles would take all the rows at every node")
         with self.roughly(), precision(whole_limbs(4 * digits + 64)):
-            whole = self.located([area], digits, {})
+            whole = self.located([integral], digits, {})
             return tiles_of(Task(whole, [], digits, job.tiler, False, True, self.prove), TILE_USES)
 
-    def _inherited(self, areas: Sequence[Area], digits: float, values: Values) -> list[arb]:
+    def _inherited(self, integrals: Sequence[DefiniteIntegral], digits: float, values: Values) -> list[arb]:
         """Estimate the error that each integral inherits from the integrals that stand in it as constants.
 
         They are summed at their midpoints, and an integrand such as (1 - c)² may cancel all the digits of c. So the
         mass is sized again with each constant moved by 10^digits times its radius, and that size is scaled back.
         """
-        job, gain = self.job(areas), arb(10) ** (digits + 4)
+        job, gain = self.job(integrals), arb(10) ** (digits + 4)
         inputs = self._inputs(job, digits, values)
         if all(ball.is_exact() for ball in inputs):
-            return [ZERO] * len(areas)
+            return [ZERO] * len(integrals)
 
         def sizes(side: int) -> list[arb]:
             frame = job.frame

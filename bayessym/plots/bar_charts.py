@@ -16,7 +16,7 @@ from bayessym.plots.density_curves import DIGITS
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.precision import Cell
 from bayessym.posterior.problem import Question, solve
-from bayessym.posterior.queries import Asked, Work
+from bayessym.posterior.queries import Asked, QueryRecord
 from bayessym.writing.names import GREEK, clean
 from bayessym.writing.words import Words
 
@@ -29,7 +29,7 @@ class Bars:
 
     heights: Mapping[Expr, float]
     formula: Expr
-    work: Work
+    work: QueryRecord
 
 
 def bars_of(inference: Inference, questions: Sequence[Question]) -> list[Bars]:
@@ -87,7 +87,7 @@ def _scale(table: Bars, words: Words) -> str:
     return wording(table.formula, {queries[0]: words["axis_probability"]})
 
 
-def _views(work: Work) -> list[Inference]:
+def _views(work: QueryRecord) -> list[Inference]:
     """The solver's views that a query was put to, from the whole model to its innermost condition."""
     views = [work.inference]
     while views[0].parent is not None:
@@ -95,11 +95,11 @@ def _views(work: Work) -> list[Inference]:
     return views
 
 
-def _condition(work: Work) -> str:
+def _condition(work: QueryRecord) -> str:
     return ", ".join(wording(event) for view in _views(work)[1:] for event in conjuncts(view.condition))
 
 
-def _stage(work: Work, tables: Sequence[Bars], words: Words) -> str:
+def _stage(work: QueryRecord, tables: Sequence[Bars], words: Words) -> str:
     """Say whether a table is from before the observations or after them."""
     models = [_views(table.work)[0].model for table in tables]
     is_drawn = any(model.likelihoods and not unknowns(work.args[0]) <= model.informed_set for model in models)

@@ -14,8 +14,8 @@ from sympy import Expr, Rational, S
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import AtMost, is_numeric
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import put, separate
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import separate, substitute
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Column, Label, Unknown, contains, symbols
 from bayessym.errors import Refusal
 from bayessym.model.joint import Data
@@ -50,10 +50,10 @@ class Curve:
             raise Refusal("its distribution is discrete here, so it has no density", "undefined")
         self.inference, self.x = inference, x
         self.q, self.density = law.density()
-        if not is_numeric(Area(self.density, self.q)):
+        if not is_numeric(DefiniteIntegral(self.density, self.q)):
             raise Refusal("a figure needs numbers, and symbols remain")
         inference.check()
-        moving = [area for area in outermost(self.density, Area) if self.q in symbols(area)]
+        moving = [integral for integral in outermost(self.density, DefiniteIntegral) if self.q in symbols(integral)]
         self.depth = max(map(nesting, moving), default=0)
         self.landmarks: list[float] = []
         self.is_heavy = False  # its tails reach far beyond its bulk
@@ -116,7 +116,7 @@ class Curve:
         )
         live = [x for x in xs if least < x < most]
         if self.depth > 1:  # as outputs of one pass over the posterior
-            found = numerics.balls([put(expr, {self.q: Rational(x)}) for x in live], DIGITS - 2)
+            found = numerics.balls([substitute(expr, {self.q: Rational(x)}) for x in live], DIGITS - 2)
         else:
             found = [numerics.ball(expr, DIGITS, {self.q: arb(x)}) for x in live]
         known = dict(zip(live, map(float, found), strict=True))
@@ -136,9 +136,9 @@ class Curve:
         below = self.inference.chance(
             AtMost(self.x, threshold := Unknown.on("q", self.q.lower, self.q.upper)), frozenset({threshold})
         )
-        if self.atoms or not any(threshold in symbols(area) for area in outermost(below, Area)):
+        if self.atoms or not any(threshold in symbols(integral) for integral in outermost(below, DefiniteIntegral)):
             xs = self.grid(low, high, 200)
-            ys = self.values(put(below, {threshold: self.q}), xs)
+            ys = self.values(substitute(below, {threshold: self.q}), xs)
             return xs, np.where(np.isnan(ys), xs > np.mean(self.range), ys)
         xs, ys = self.heights(low, high)
         start = number(self.inference, self.inference.chance(AtMost(self.x, Rational(xs[0]))))
@@ -167,7 +167,7 @@ def bars(inference: Inference, x: Expr, values: Sequence[Expr], cumulative: bool
     if cumulative:
         return np.array([number(inference, inference.chance(AtMost(x, value))) for value in values])
     (q,), formula = whole_density(inference, [x], ["x"])
-    exprs = [put(formula, {q: value}) if q.lower <= value <= q.upper else S.Zero for value in values]
+    exprs = [substitute(formula, {q: value}) if q.lower <= value <= q.upper else S.Zero for value in values]
     return np.array(list(map(float, inference.numerics.balls(exprs, DIGITS))))
 
 
@@ -175,9 +175,9 @@ def surface(inference: Inference, x: Expr, y: Expr) -> tuple[Any, Any, Any]:
     """The joint density of two continuous expressions, as a share of its highest value."""
     (u, v), density = whole_density(inference, [x, y], ["x", "y"])
     kernel = separate(density, {u, v})[1]
-    points = 24 if contains(kernel, Area) else 160
+    points = 24 if contains(kernel, DefiniteIntegral) else 160
     xs, ys = (np.linspace(*Curve(inference, one).range, points + 2)[1:-1] for one in (x, y))
-    if contains(kernel, Area):
+    if contains(kernel, DefiniteIntegral):
         logs = np.array(
             [[float(inference.numerics.ball(kernel, 3, {u: arb(a), v: arb(b)}).log()) for a in xs] for b in ys]
         )
@@ -214,7 +214,7 @@ def stages(inference: Inference) -> list[tuple[int, Inference]]:
                 n,
                 inference
                 if n == count
-                else Inference(inference.model.changed(kept), inference.eliminator, inference.numerics),
+                else Inference(inference.model.changed(kept), inference.integrator, inference.numerics),
             )
         )
     return found

@@ -21,8 +21,8 @@ from bayessym.algebra.equal_values import ranked
 from bayessym.algebra.events import is_numeric
 from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.numbers import key, to_sympy
-from bayessym.algebra.rewrite import powers, product, put
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import powers, product, substitute
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, in_order, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.model.variables import domain
@@ -83,7 +83,9 @@ class _Box:
         self.law, self.value, self.digits = law, case.value, digits
         self.counts = in_order(unknowns(case.value))
         formula, total = law.chance(case.event, frozenset(self.counts)), law.chance(case.event)
-        if not is_numeric(Area(formula, *self.counts) * total) or symbols(case.value) != unknowns(case.value):
+        if not is_numeric(DefiniteIntegral(formula, *self.counts) * total) or symbols(case.value) != unknowns(
+            case.value
+        ):
             raise OutOfReach("this has no closed form while symbols remain; give them numbers")
         self.total = law.inference.numerics.ball(total, digits)
         groups: dict[tuple[int, ...], list[tuple[Expr, Expr]]] = {}
@@ -168,7 +170,7 @@ class _Box:
     def _factor_at(self, factor: Expr, at: dict[int, int]) -> arb:
         listed = {self.counts[j]: to_sympy(own[n]) for j, n in at.items() if (own := self.listed[j])}
         whole = {self.counts[j]: arb(n) for j, n in at.items() if self.listed[j] is None}
-        return self.law.inference.numerics.ball(put(factor, listed), self.digits, whole)
+        return self.law.inference.numerics.ball(substitute(factor, listed), self.digits, whole)
 
 
 def _new_cells(old: Sequence[range], box: Sequence[range]) -> Iterator[tuple[int, ...]]:

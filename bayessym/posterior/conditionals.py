@@ -18,15 +18,15 @@ from sympy import Expr, S
 from bayessym import limits
 from bayessym.algebra.events import TRUE, All, Equal, Pick
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Column, Held, Unknown, columns, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.variables import Variable, combinations, is_discrete, with_numbers
-from bayessym.posterior.inference import Inference, Ledger
+from bayessym.posterior.inference import Inference, Provenance
 from bayessym.posterior.joint_tables import masses
-from bayessym.posterior.queries import QUERIES, Asked, Work, ask, flat, resolved, stand_in, works_in
+from bayessym.posterior.queries import QUERIES, Asked, QueryRecord, ask, flat, resolved, stand_in, works_in
 
 FEW_VALUES = 24  # inside another query, a count with more values is first tried as a symbol; speed only
 MOST_VALUES = limits.PARTS // 50  # combinations of values, each of which is a question of its own
@@ -127,14 +127,14 @@ class _Conditioned:
         with view.working():
             view.check()
             table = masses(view, [x], ["x"])
-            return [value for (value,), mass in table.items() if not view.vanishes(settle(mass))]
+            return [value for (value,), mass in table.items() if not view.vanishes(decided(mass))]
 
     def as_one(self, result: Any, given: Expr | None, each: Sequence[Each]) -> Any:
         """Give one symbol to a choice between results, so that a page can name it as E[x | g]."""
         if not isinstance(result, Pick):
             return result
         view = self.inference if given is None else self.inference.given(resolved(given))
-        work = Work("mean" if self.name == "E" else self.name, self.args, view, Ledger(), works_in(result))
+        work = QueryRecord("mean" if self.name == "E" else self.name, self.args, view, Provenance(), works_in(result))
         work.written, work.written_condition = self.args, given if given is not None and works_in(given) else None
         work.held, work.definition, work.result = [one.value for one in each], result, resolved(result)
         return stand_in(work, work.result)

@@ -27,11 +27,11 @@ from bayessym.algebra.events import (
 )
 from bayessym.algebra.guards import by_cases, plain_condition
 from bayessym.algebra.hazards import hazards
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import collect, degree, powers, put
-from bayessym.algebra.signs import assuming, nonnegative, positive, settle
-from bayessym.algebra.simplification import tidy
-from bayessym.algebra.special import Area, multiply, power
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import collect, degree, powers, substitute
+from bayessym.algebra.signs import assuming, decided, nonnegative, positive
+from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import DefiniteIntegral, multiply, power
 from bayessym.algebra.symbols import UNDEFINED, columns, contains, in_order, parts, size, symbols, unknowns
 
 LONG_FORMULA = 2000  # nodes, past which a formula is not searched for the points at which it has no value
@@ -48,7 +48,7 @@ def conditions_in(value: Expr) -> list[Expr]:
 
 def _is_finite(value: Expr) -> Expr:
     """The event that every infinite part of a value is switched off."""
-    if DIVERGES not in symbols(value) or isinstance(value, Area):
+    if DIVERGES not in symbols(value) or isinstance(value, DefiniteIntegral):
         return TRUE
     if isinstance(value, If):
         event, then, otherwise = value.args
@@ -61,15 +61,15 @@ def possible_if(evidence: Expr) -> list[Expr]:
     """The provisos that keep each polynomial factor of the evidence off zero, where the data would be impossible."""
     pairs = powers(evidence) if symbols(evidence) else ()
     bases = (base for base, exponent in pairs if exponent.is_positive and degree(base, symbols(base)))
-    return [proviso for base in bases if size(base) < LONG_FORMULA for proviso in nonzero_provisos(tidy(base))]
+    return [proviso for base in bases if size(base) < LONG_FORMULA for proviso in nonzero_provisos(simplified(base))]
 
 
 def nonzero_provisos(value: Expr) -> list[Expr]:
     """The provisos that keep a value off zero: one for each of its factors that may vanish."""
     found = []
-    for base, exponent in powers(reduced(value)) if symbols(value) else ():
+    for base, exponent in powers(in_lowest_terms(value)) if symbols(value) else ():
         base = base.args[-1] if isinstance(base, Abs | Absolute) else base
-        if symbols(base) and not (exponent.is_negative or unknowns(base) or contains(base, Area | Needs)):
+        if symbols(base) and not (exponent.is_negative or unknowns(base) or contains(base, DefiniteIntegral | Needs)):
             found += [] if (zero := _zero_of(base)) is FALSE else [Not(zero)]
     return found
 
@@ -82,7 +82,7 @@ def _zero_of(value: Expr) -> Expr:
     x = in_order(symbols(value))[0]
     root = x - (value / terms[x]).expand()
     if len(symbols(value)) == 1:
-        return FALSE if x.is_integer and not root.is_integer else settle(Equal(x, root))
+        return FALSE if x.is_integer and not root.is_integer else decided(Equal(x, root))
     return event if root.could_extract_minus_sign() else Equal(x, root)
 
 
@@ -96,7 +96,7 @@ def real_provisos(formula: Expr) -> list[Expr]:
         for proviso in [FALSE] if hazard.divisor is S.Zero else nonzero_provisos(hazard.divisor):
             zero = Not(proviso)
             there = dict([zero.args]) if isinstance(zero, Equal) else {}
-            guard = settle(put(rest, there))
+            guard = decided(substitute(rest, there))
             guard = TRUE if contains(guard, UNDEFINED) else guard  # the guard itself divides by that zero
             found += [] if guard is FALSE else [Some(proviso, plain_condition(Not(guard)))]
     return found
@@ -108,12 +108,14 @@ def where_zero(mass: Expr) -> Expr:
     if is_equation and not unknowns(mass):
         return All(*nonzero_provisos(mass.gap))
     comparisons = [event for event in parts(mass, Comparison) if not unknowns(event)]
-    branches = [put(one, {bend: side}) for one in comparisons for bend in parts(one, Bend) for side in bend.args[1:]]
+    branches = [
+        substitute(one, {bend: side}) for one in comparisons for bend in parts(one, Bend) for side in bend.args[1:]
+    ]
     for event in (side for one in sorted([*comparisons, *branches], key=size) for side in (Not(one), one)):
-        if not isinstance(event, Event) or settle(event) is FALSE:
+        if not isinstance(event, Event) or decided(event) is FALSE:
             continue
         with assuming([event]):
-            if settle(put(mass, {event: TRUE, Not(event): FALSE})) is FALSE:
+            if decided(substitute(mass, {event: TRUE, Not(event): FALSE})) is FALSE:
                 return event
     return FALSE if positive(mass) else Equal(mass, S.Zero)
 
@@ -137,12 +139,12 @@ def guards_of(value: Expr) -> list[Expr]:
 
 def _always_holds(event: Expr, splits: int = MOST_SPLITS) -> bool:
     """Whether an event is shown to hold on both sides of each comparison in it."""
-    if (event := settle(event)).is_Integer or not splits or not contains(event, Comparison):
+    if (event := decided(event)).is_Integer or not splits or not contains(event, Comparison):
         return event is TRUE
     first = parts(event, Comparison)[0]
     for case, truth in ((first, TRUE), (Not(first), FALSE)):
         with assuming([case]):
-            if not _always_holds(put(event, {first: truth}), splits - 1):
+            if not _always_holds(substitute(event, {first: truth}), splits - 1):
                 return False
     return True
 
@@ -164,7 +166,7 @@ def strongest(conditions: Sequence[Expr]) -> list[Expr]:
 def without_conditions(value: Expr) -> Expr:
     if not symbols(value) or not contains(value, Needs):
         return value
-    return put(value, {node: S.One for node in parts(value, Needs) if not unknowns(node)})
+    return substitute(value, {node: S.One for node in parts(value, Needs) if not unknowns(node)})
 
 
 def quotient(top: Expr, bottom: Expr, tidied: bool = True) -> Expr:
@@ -172,7 +174,7 @@ def quotient(top: Expr, bottom: Expr, tidied: bool = True) -> Expr:
     top, bottom = without_conditions(top), without_conditions(bottom)
     if symbols(bottom) and contains(bottom, Event):
         known = dict.fromkeys(guards_of(bottom), TRUE)
-        top, bottom = (settle(put(value, known)) for value in (top, bottom))
+        top, bottom = (decided(substitute(value, known)) for value in (top, bottom))
     if top is S.Zero or top == bottom:
         return S.Zero if top is S.Zero else S.One
     value = multiply(*Mul.make_args(top), *(power(factor, S.NegativeOne, 10**9) for factor in Mul.make_args(bottom)))

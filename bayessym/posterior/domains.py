@@ -14,8 +14,8 @@ from sympy import Expr, S, atan, erf, erfc, exp
 from bayessym.algebra.cases import cases, is_atomless
 from bayessym.algebra.events import FALSE, TRUE, All, Equal, Whole, conjuncts, is_numeric
 from bayessym.algebra.hazards import Hazard, hazards
-from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Area, Incomplete, Sigmoid, StudentCdf
+from bayessym.algebra.signs import decided
+from bayessym.algebra.special import DefiniteIntegral, Incomplete, Sigmoid, StudentCdf
 from bayessym.algebra.symbols import columns, contains, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
@@ -57,7 +57,7 @@ def require_real(inference: Inference, asked: Sequence[Expr]) -> None:
             except Refusal:
                 inference.check()  # a fault of the posterior itself is named first
                 raise
-    inference.ledger.conditions.update(dict.fromkeys(event for event in provisos if event not in model.facts))
+    inference.provenance.conditions.update(dict.fromkeys(event for event in provisos if event not in model.facts))
 
 
 def _of_condition(inference: Inference, given: Given) -> list[Expr]:
@@ -67,7 +67,7 @@ def _of_condition(inference: Inference, given: Given) -> list[Expr]:
         return []
     later = model.observations[model.observations.index(given) :]
     others = [one for one in model.observations if not (one in later and _is_hazardous(one))]
-    before = Inference(model.changed(others), inference.eliminator, inference.numerics)
+    before = Inference(model.changed(others), inference.integrator, inference.numerics)
     what = f"the condition {as_text(given.event)}"
     return [p for hazard in _live(before, found) for p in _decide(before, _mass(before, hazard.event), hazard, what)]
 
@@ -104,7 +104,7 @@ def _live(inference: Inference, found: Sequence[Hazard]) -> Iterator[Hazard]:
         if any(_is_null(inference.model.reduce(part)) for part in conjuncts(hazard.failure)):
             continue
         for case in dict.fromkeys(elements(hazard.event) if columns(hazard.event) else [hazard.event]):
-            if (event := settle(inference.model.reduce(case))) is not FALSE:
+            if (event := decided(inference.model.reduce(case))) is not FALSE:
                 yield Hazard(event, hazard.words)
 
 
@@ -123,14 +123,14 @@ def _mass(inference: Inference, event: Expr) -> Expr:
         return event
     event = inference.prepared(event)
     try:
-        return inference.eliminator.integrate([*inference.model.factors(event), Factor(event, "query")]).value
+        return inference.integrator.integrate([*inference.model.factors(event), Factor(event, "query")]).value
     except Divergent:
         return S.One
 
 
 def _decide(inference: Inference, mass: Expr, hazard: Hazard, what: str) -> list[Expr]:
     """Refuse where a hazard's mass is shown to be positive. Where that depends on symbols, return the provisos."""
-    mass = settle(without_conditions(mass))
+    mass = decided(without_conditions(mass))
     if is_shown_positive(inference.numerics, mass):
         if _may_be_rounding(hazard.event, mass):
             raise OutOfReach(f"{what} is not shown to be a real number: {hazard.words}, or too small to tell")
@@ -142,4 +142,8 @@ def _decide(inference: Inference, mass: Expr, hazard: Hazard, what: str) -> list
 def _may_be_rounding(event: Expr, mass: Expr) -> bool:
     """Far in a tail, a search cannot tell a difference of cdfs from zero, so a point where it is zero is needed."""
     equations = [node for node in parts(event, Equal) if contains(node, CDFS)]
-    return bool(equations) and contains(mass, Area) and not any(map(has_witness, outermost(mass, Area)))
+    return (
+        bool(equations)
+        and contains(mass, DefiniteIntegral)
+        and not any(map(has_witness, outermost(mass, DefiniteIntegral)))
+    )

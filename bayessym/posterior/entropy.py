@@ -15,10 +15,10 @@ from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, All, AtMost, Equal, Event, If, Needs, Not, absolute
 from bayessym.algebra.intermittent_terms import has_gaps
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, product, separate
-from bayessym.algebra.rows import Over, total
-from bayessym.algebra.signs import magnitude, nonnegative, positive, settle
-from bayessym.algebra.simplification import tidy
-from bayessym.algebra.special import Area
+from bayessym.algebra.rows import RowProduct, total
+from bayessym.algebra.signs import decided, magnitude, nonnegative, positive
+from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, OutOfReach, Refusal
@@ -45,9 +45,9 @@ def log_of(expr: Expr) -> Expr:
     for base, exponent in merged(powers(expr)).items():
         if base is S.Exp1 or base is S.Zero or isinstance(base, Event):  # where 0^n is positive, it is 1
             terms.append(exponent if base is S.Exp1 else S.Zero)
-        elif isinstance(base, Over) and base.body.is_positive and base.rows.entries is not None:
+        elif isinstance(base, RowProduct) and base.body.is_positive and base.rows.entries is not None:
             terms.append(exponent * total(log_of(base.body), base.rows))
-        elif isinstance(base, Area) or nonnegative(base):
+        elif isinstance(base, DefiniteIntegral) or nonnegative(base):
             terms.append(exponent * log(base))
         else:
             doubtful.append((base, exponent))
@@ -56,7 +56,7 @@ def log_of(expr: Expr) -> Expr:
 
 def entropy(inference: Inference, x: Expr) -> Expr:
     what = f"the entropy of {as_text(x)}"
-    inference.ledger.notes["moment"] = what
+    inference.provenance.notes["moment"] = what
     law = Marginal(inference, x)
     if law.is_tabled:
         return _of_table(list(masses(inference, [law.x], ["x"]).values()))
@@ -77,7 +77,9 @@ def entropy(inference: Inference, x: Expr) -> Expr:
         return _of_table([law.mass_at(value) for value in law.in_order(law.listed)])
     if (count := _equivalent_count(law.x)) is not None:
         q, formula = Marginal(inference, count).density()
-        if not has_gaps(formula, q) and not any(q in symbols(area) for area in parts(formula, Area)):
+        if not has_gaps(formula, q) and not any(
+            q in symbols(integral) for integral in parts(formula, DefiniteIntegral)
+        ):
             return _of_formula(inference, q, formula, what)
     values = atom_table(law, FIRST_DIGITS).values
     if len(values) <= FEW_ATOMS and law.chance(All(*(Not(Equal(law.plain, value)) for value in values))) is S.Zero:
@@ -100,7 +102,7 @@ def _equivalent_count(x: Expr) -> Expr | None:
 def _of_table(chances: Sequence[Expr]) -> Expr:
     """-Σ p log p. Where p is a ratio of integrals, -log p is log(1 + others/p), which keeps its digits near 1."""
     chances = [p for p in chances if p is not S.Zero]
-    if len(chances) <= FEW_ATOMS and any(contains(p, Area) for p in chances):
+    if len(chances) <= FEW_ATOMS and any(contains(p, DefiniteIntegral) for p in chances):
         return Add(*(p * log(1 + Add(*chances[:j], *chances[j + 1 :]) / p) for j, p in enumerate(chances)))
     return -Add(*(If(zero_event(p), S.Zero, p * log(p)) if symbols(p) else p * log(p) for p in chances))
 
@@ -137,7 +139,7 @@ def _of_formula(inference: Inference, q: Unknown, density: Expr, what: str) -> E
         density = name.density(q)
     found = [(S.One, density)]
     with suppress(Declined, TooLarge):
-        if any(q in symbols(area) for area in parts(density, Area)):
+        if any(q in symbols(integral) for integral in parts(density, DefiniteIntegral)):
             raise Declined
         found = [(p.guard * AtMost(p.lower, q) * AtMost(q, p.upper), p.value) for p in pieces(density, q)]
     integrands, level = [], S.Zero
@@ -147,11 +149,13 @@ def _of_formula(inference: Inference, q: Unknown, density: Expr, what: str) -> E
             level = _log_of_constant(1 / constant)
         else:
             kernel = value
-        integrands += [settle(inside) * value * term for term in Add.make_args(log_of(kernel))]
+        integrands += [decided(inside) * value * term for term in Add.make_args(log_of(kernel))]
     if q.count is not None and q in symbols(Add(*integrands)):  # too many logs to write out, so sum them in numbers
-        return level - Area(Add(*integrands), q)
+        return level - DefiniteIntegral(Add(*integrands), q)
     try:
-        value = level - Add(*(tidy(inference.eliminator.resolve(Area(integrand, q))) for integrand in integrands))
+        value = level - Add(
+            *(simplified(inference.integrator.resolve(DefiniteIntegral(integrand, q))) for integrand in integrands)
+        )
         inference.note(convergence_provisos(value))
     except Divergent as error:
         inference.check_finite()
@@ -161,7 +165,7 @@ def _of_formula(inference: Inference, q: Unknown, density: Expr, what: str) -> E
 
 def _log_of_constant(value: Expr) -> Expr:
     """Write the log of a root as half a log, as in log(2 pi v)/2."""
-    value = tidy(value)
+    value = simplified(value)
     if any(exponent.is_Rational and exponent.q == 2 for _, exponent in powers(value)):
-        return log(tidy(value**2)) / 2
+        return log(simplified(value**2)) / 2
     return log_of(value) if any(base is S.Exp1 or symbols(n) for base, n in powers(value)) else log(value)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import contains
 from bayessym.numeric.budget import TooManyDigits
 from bayessym.numeric.evaluate import Numerics
@@ -25,7 +25,10 @@ SEARCH_DIGITS = 2.0  # that a search is expected to lose, since it sums many tim
 
 def begins_roughly(numerics: Numerics, cell: Cell) -> bool:
     """Whether a cell is summed in doubles. If so, it is set to begin with few digits."""
-    if not any(numerics.quadrature.suits_doubles([area], cell.digits) for area in outermost(cell.expr, Area)):
+    if not any(
+        numerics.quadrature.suits_doubles([integral], cell.digits)
+        for integral in outermost(cell.expr, DefiniteIntegral)
+    ):
         return False
     cell.digits = cell.digits if contains(cell.expr, Implicit) else min(FIRST_DIGITS, cell.digits)
     return True

@@ -14,10 +14,10 @@ from sympy import Expr, S, floor, oo
 from bayessym.algebra.curvature import is_log_concave
 from bayessym.algebra.events import Smaller, largest
 from bayessym.algebra.floors import stepwise
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import degree, put, transform
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import degree, substitute, transform
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Unknown, contains, parts, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.model.variables import Variable
@@ -55,9 +55,9 @@ def _round_holes(numerics: Numerics, expr: Expr, x: Unknown, places: list[Expr])
     for at, (lower, upper) in zip(places, pairwise(ends), strict=True):
         offset = Unknown.on(x.name, lower - at, upper - at)
         for point in _within_horizons(
-            numerics, _multiplied_out(put(expr, {x: at + offset})), (offset,), punctured=True
+            numerics, _multiplied_out(substitute(expr, {x: at + offset})), (offset,), punctured=True
         ):
-            peaks.append(Peak({x: at + point[offset]}, put(expr, {x: at + point[offset]})))
+            peaks.append(Peak({x: at + point[offset]}, substitute(expr, {x: at + point[offset]})))
     return tied(numerics, expr, [x], [peak.point for peak in _highest(numerics, peaks, [x])])
 
 
@@ -67,7 +67,9 @@ def _multiplied_out(expr: Expr) -> Expr:
     def factored(node: Expr) -> Expr | None:
         held = unknowns(node)
         is_polynomial = node.is_Add and held and symbols(node) == held and degree(node, held)
-        return reduced(node) if is_polynomial and put(node, dict.fromkeys(held, S.Zero)) is S.Zero else None
+        return (
+            in_lowest_terms(node) if is_polynomial and substitute(node, dict.fromkeys(held, S.Zero)) is S.Zero else None
+        )
 
     return transform(expr, factored)
 
@@ -126,19 +128,19 @@ def _peaks(numerics: Numerics, expr: Expr, box: Box, may_zoom: bool) -> list[Pea
         lo, hi = float(box.ends.lo[j]), float(box.ends.hi[j])
         origin = simplest(lo, hi, 17) if blurred[j] else S.Zero
         lower, upper = (
-            settle(largest([y.lower, S(Fraction(lo))])),
-            settle(largest([y.upper, S(Fraction(hi))], Smaller)),
+            decided(largest([y.lower, S(Fraction(lo))])),
+            decided(largest([y.upper, S(Fraction(hi))], Smaller)),
         )
         origin = floor(origin) if y.discrete else origin
         moved[y] = origin + Unknown.on(y.name, lower - origin, upper - origin, y.discrete)
     short = {fold: fold.unrolled() for fold in parts(expr, Fold) if len(fold.rows.entries) <= MOST_ROWS}
     offsets = tuple(y for at in moved.values() for y in unknowns(at))
-    near = put(put(expr, short), moved)
+    near = substitute(substitute(expr, short), moved)
     for offset in (y for y in offsets if not y.discrete):
         near = stepwise(near, offset)
     found = searched(numerics, near, offsets)
-    points = [{y: put(at, offset) for y, at in moved.items()} for offset in found]
-    return [Peak(point, put(expr, point)) for point in points]
+    points = [{y: substitute(at, offset) for y, at in moved.items()} for offset in found]
+    return [Peak(point, substitute(expr, point)) for point in points]
 
 
 def _highest(numerics: Numerics, peaks: Sequence[Peak], over: Sequence[Unknown]) -> list[Peak]:

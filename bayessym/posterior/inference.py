@@ -30,14 +30,14 @@ from bayessym.algebra.events import (
 from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import powers, put
-from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import powers, substitute
+from bayessym.algebra.signs import assuming, decided
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, free_parts, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.exact.dirac import borders_in
-from bayessym.exact.integrator import Eliminator
+from bayessym.exact.integrator import Integrator
 from bayessym.exact.rule_steps import Solution
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Data, Given, Model
@@ -75,7 +75,7 @@ class Average:
 
 
 @dataclass
-class Ledger:
+class Provenance:
     """What answering a question has used: the averages, and the conditions on symbols."""
 
     averages: list[Average] = field(default_factory=list)
@@ -88,15 +88,15 @@ class Inference:
     def __init__(
         self,
         model: Model,
-        eliminator: Eliminator,
+        integrator: Integrator,
         numerics: Numerics,
         parent: Inference | None = None,
         condition: Expr = TRUE,
         setting: Setting | None = None,
     ) -> None:
-        self.stated, self.eliminator, self.numerics = model, eliminator, numerics
+        self.stated, self.integrator, self.numerics = model, integrator, numerics
         self.parent, self.condition, self.setting = parent, condition, setting or Setting()
-        self.ledger: Ledger = Ledger()
+        self.provenance: Provenance = Provenance()
         self.plain = self  # the view in which no variables are pooled
         self.stand_ins: dict[Any, Unknown] = {}
         self.range_provisos: dict[Any, list[Expr]] = {}  # of each variable that has been looked at
@@ -112,7 +112,7 @@ class Inference:
         model = self.stated
         while model.has_readings:
             try:
-                solution = self.eliminator.integrate(model.factors(), facts=model.facts)
+                solution = self.integrator.integrate(model.factors(), facts=model.facts)
                 value = solution.value
                 coincidences = self._coincidences(value)
                 if not coincidences and not self.vanishes(value):
@@ -128,7 +128,7 @@ class Inference:
         """Return equations between symbols, one of which must hold for a value not to be zero."""
 
         def is_zero_without(equations: Sequence[Expr]) -> bool:
-            return self.vanishes(settle(put(value, dict.fromkeys(equations, FALSE))))
+            return self.vanishes(decided(substitute(value, dict.fromkeys(equations, FALSE))))
 
         found = [event for event in parts(value, Equal) if symbols(event) and not unknowns(event)]
         if not found or not is_zero_without(found):
@@ -143,12 +143,12 @@ class Inference:
         below = model.from_below()
         if below is None:
             return model
-        other = self.eliminator.integrate(below.factors(), facts=below.facts).value
+        other = self.integrator.integrate(below.factors(), facts=below.facts).value
         if other == value:
             return model
         if not is_numeric(value) or not is_numeric(other):  # which limit is the greater depends on the symbols
             with assuming(model.facts, afresh=True):
-                if settle(Less(value, other)) is TRUE:
+                if decided(Less(value, other)) is TRUE:
                     return below
                 self.at_its_limit = _is_greater_if(value, other)
             return model
@@ -159,7 +159,7 @@ class Inference:
     def given(self, event: Expr) -> Inference:
         if event not in self._children:
             model = self.stated.changed([*self.stated.observations, Given(event)])
-            self._children[event] = Inference(model, self.eliminator, self.numerics, self.plain, event, self.setting)
+            self._children[event] = Inference(model, self.integrator, self.numerics, self.plain, event, self.setting)
         return self._children[event]
 
     def observing(self, observations: Sequence[Data | Given]) -> Inference:
@@ -185,10 +185,10 @@ class Inference:
     def of_model(self, model: Model, setting: Setting | None = None) -> Inference:
         """Return the posterior of another model, which shares this one's integrals."""
         own = Setting(unchosen=self.setting.unchosen, defers=self.setting.defers)
-        return Inference(model, self.eliminator, self.numerics, setting=setting or own)
+        return Inference(model, self.integrator, self.numerics, setting=setting or own)
 
     def _beside(self, model: Model) -> Inference:
-        other = Inference(model, self.eliminator, self.numerics, self.parent, self.condition, self.setting)
+        other = Inference(model, self.integrator, self.numerics, self.parent, self.condition, self.setting)
         other._valid = self._valid
         return other
 
@@ -216,13 +216,13 @@ class Inference:
             return self.model.facts
 
     @contextmanager
-    def working(self, ledger: Ledger | None = None) -> Iterator[Ledger]:
-        saved, self.ledger = self.ledger, ledger or Ledger()
+    def working(self, provenance: Provenance | None = None) -> Iterator[Provenance]:
+        saved, self.provenance = self.provenance, provenance or Provenance()
         try:
             with assuming(self.facts, afresh=True):
-                yield self.ledger
+                yield self.provenance
         finally:
-            self.ledger = saved
+            self.provenance = saved
 
     # The denominator.
 
@@ -231,7 +231,7 @@ class Inference:
         """The integral of the joint density, with every constant."""
         self.validate([*self.model.informed, *(batch.target for batch in self.model.likelihoods)])
         try:
-            solution = self.eliminator.integrate(self.model.factors(), facts=self.model.facts)
+            solution = self.integrator.integrate(self.model.factors(), facts=self.model.facts)
             self.converges_if = self._convergence(solution.value, self.model.factors(), self.model.facts)
         except Divergent as error:
             raise self.improper(error.culprit) from None
@@ -247,10 +247,10 @@ class Inference:
         if not drawn and all(x.discrete for x in self.model.known):  # these likelihoods are probabilities
             factors = [factor for factor in factors if factor.role != "likelihood"]
         with assuming(facts, afresh=True):
-            return [] if is_dominated(self.eliminator, factors) else convergence_provisos(value)
+            return [] if is_dominated(self.integrator, factors) else convergence_provisos(value)
 
     def improper(self, culprit: Any) -> Refusal:
-        over = culprit.over if isinstance(culprit, Area) else culprit or ()
+        over = culprit.over if isinstance(culprit, DefiniteIntegral) else culprit or ()
         where = f" over {', '.join(x.name for x in over[:6])}" if over else ""
         what = "posterior" if self.model.observations else "prior"
         return Refusal(f"the {what} is improper: its integral{where} diverges, so it cannot be normalised", "improper")
@@ -293,7 +293,11 @@ class Inference:
 
     def vanishes(self, value: Expr) -> bool:
         """Whether a probability or an integral is zero."""
-        empty = [area for area in outermost(value, Area) if is_numeric(area) and self.numerics.ball(area, 0).is_zero()]
+        empty = [
+            one
+            for one in outermost(value, DefiniteIntegral)
+            if is_numeric(one) and self.numerics.ball(one, 0).is_zero()
+        ]
         return value.xreplace(dict.fromkeys(empty, S.Zero)) is S.Zero
 
     def validate(self, variables: Sequence[Any]) -> None:
@@ -317,17 +321,17 @@ class Inference:
             factors = self.model.factors(of, *keep)
             self._check_priors(factors)
             try:
-                solution = self.eliminator.integrate([*factors, Factor(_off_its_poles(of), "query")], keep, self.facts)
+                solution = self.integrator.integrate([*factors, Factor(_off_its_poles(of), "query")], keep, self.facts)
             except Divergent as error:
                 if isinstance(of, Event) and error.cause != "reach":  # its integral is a part of the evidence
                     raise self.improper(error.culprit) from None
                 if (live := _off_its_zeros(of)) == of:
                     raise
-                solution = self.eliminator.integrate([*factors, Factor(live, "query")], keep, self.facts)
+                solution = self.integrator.integrate([*factors, Factor(live, "query")], keep, self.facts)
             is_within_evidence = keep or not symbolic_integrals(solution.value) or is_bounded(of)
             needed = [] if is_within_evidence else self._convergence(solution.value, [*factors, Factor(of)], self.facts)
             self._averages[key] = Average(of, solution, below.value, self.facts, needed)
-        self.ledger.averages.append(self._averages[key])
+        self.provenance.averages.append(self._averages[key])
         self.note_conditions(self._averages[key].solution.value)
         self.note(self._averages[key].converges_if)
         self.note_posterior()
@@ -364,7 +368,7 @@ class Inference:
 
     def note(self, events: Sequence[Expr]) -> None:
         plain = map(plain_condition, events)
-        self.ledger.conditions.update(dict.fromkeys(event for event in plain if event not in self.model.facts))
+        self.provenance.conditions.update(dict.fromkeys(event for event in plain if event not in self.model.facts))
 
     def _check_priors(self, factors: Sequence[Factor]) -> None:
         """A variable that no observation bears on keeps its prior, which must then be proper."""
@@ -378,7 +382,7 @@ class Inference:
             return self.integral(of, keep)
         except _Unnormalised as error:  # bring the variable into the denominator as well
             wider = self._widened(error.args[0])
-            with wider.working(self.ledger):
+            with wider.working(self.provenance):
                 wider.check()
                 return wider.record(of, keep)
 
@@ -395,7 +399,7 @@ class Inference:
     def prepared(self, expr: Expr) -> Expr:
         for x, end in self._held_at_ends if contains(expr, Comparison) else ():
             gaps = (node.gap for node in free_parts(self.model.reduce(expr), Comparison) if x in symbols(node))
-            if any(put(gap, {x: end}) is S.Zero for gap in gaps):
+            if any(substitute(gap, {x: end}) is S.Zero for gap in gaps):
                 raise OutOfReach(f"a condition puts {x.name} at the very end of its range, where it cannot be compared")
         return self.model.prepared(expr)
 
@@ -471,6 +475,6 @@ class _Unnormalised(Exception):
 def _is_greater_if(value: Expr, other: Expr) -> Expr:
     """A condition under which one limit of a density is no less than the other."""
     if closed(value) != closed(other):
-        return settle(AtMost(other, value))
+        return decided(AtMost(other, value))
     borders = (node.gap for node in (*parts(value, Less), *parts(other, Less)) if not unknowns(node))
-    return settle(All(*map(off_zero, borders)))
+    return decided(All(*map(off_zero, borders)))

@@ -14,10 +14,10 @@ from sympy import Add, Dummy, Expr, S, log
 
 from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.events import TRUE, All, AtMost, Comparison
-from bayessym.algebra.rewrite import degree, put
-from bayessym.algebra.signs import nonnegative, settle
+from bayessym.algebra.rewrite import degree, substitute
+from bayessym.algebra.signs import decided, nonnegative
 from bayessym.algebra.solve import roots
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols
 from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric.evaluate import Numerics
@@ -31,10 +31,10 @@ MOST_PLACES = 32  # that are tested. Past it the question is refused
 def integral_poles(numerics: Numerics, expr: Expr, x: Unknown) -> list[Expr]:
     """Return the places, inside the range or on an end of it, at which an integral makes the function infinite."""
     places: dict[Expr, bool] = {}
-    for area in parts(expr, Area):
-        if x in symbols(area):
-            for at, meets in _suspects(area, x):
-                if settle(All(AtMost(x.lower, at), AtMost(at, x.upper))) is TRUE:
+    for integral in parts(expr, DefiniteIntegral):
+        if x in symbols(integral):
+            for at, meets in _suspects(integral, x):
+                if decided(All(AtMost(x.lower, at), AtMost(at, x.upper))) is TRUE:
                     places[at] = meets or places.get(at, False)
     if len(places) > MOST_PLACES:
         raise OutOfReach(f"the function may have a pole at more than the limit of {MOST_PLACES} places")
@@ -48,24 +48,24 @@ def integral_poles(numerics: Numerics, expr: Expr, x: Unknown) -> list[Expr]:
 def _zeros(expr: Expr, x: Unknown) -> list[Expr]:
     """Return where any part of a formula that holds x alone is zero."""
     own = (node for node in parts(expr, Add | log | Unknown) if symbols(node) == {x})
-    found = (root.at for node in own for root in roots(node, x) or () if settle(root.guard) is TRUE)
+    found = (root.at for node in own for root in roots(node, x) or () if decided(root.guard) is TRUE)
     return [at for at in dict.fromkeys(found) if not contains(at, UNDEFINED)]
 
 
-def _suspects(area: Area, x: Unknown) -> Iterator[tuple[Expr, bool]]:
+def _suspects(integral: DefiniteIntegral, x: Unknown) -> Iterator[tuple[Expr, bool]]:
     """Yield where an integral may have a pole, and whether that is because a moving singular point arrives there."""
-    singular = [base for base in singular_bases(area.integrand) if symbols(base) - {x} and _may_vanish(base)]
+    singular = [base for base in singular_bases(integral.integrand) if symbols(base) - {x} and _may_vanish(base)]
     moving = [base for base in singular if x in symbols(base)]
     if moving:
-        moving += [node.gap for node in parts(area.integrand, Comparison) if x in symbols(node)]
+        moving += [node.gap for node in parts(integral.integrand, Comparison) if x in symbols(node)]
     for base in dict.fromkeys(moving):
         inner = in_order(symbols(base) - {x})
-        for corner in itertools.product(*(_landmarks(area.integrand, y) for y in inner)):
-            there = put(base, dict(zip(inner, corner, strict=True)))
+        for corner in itertools.product(*(_landmarks(integral.integrand, y) for y in inner)):
+            there = substitute(base, dict(zip(inner, corner, strict=True)))
             if not contains(there, UNDEFINED) and symbols(there) == {x}:
                 yield from ((at, True) for at in _zeros(there, x))
     if singular:  # x - 1 over a vanishing s tames the integrand everywhere but at x = 1
-        yield from ((at, False) for at in _zeros(area.integrand, x))
+        yield from ((at, False) for at in _zeros(integral.integrand, x))
 
 
 def _may_vanish(base: Expr) -> bool:
@@ -85,11 +85,14 @@ def _landmarks(integrand: Expr, y: Unknown) -> list[Expr]:
 
 def _diverges_at(numerics: Numerics, expr: Expr, x: Unknown, at: Expr) -> bool:
     """By Fatou's lemma, a positive sum of integrals of positive functions has a pole where one of them diverges."""
-    stand_ins = {area: Dummy(positive=True) for area in parts(expr, Area, lambda node: not isinstance(node, Area))}
-    outline = expr.xreplace({area: t for area, t in stand_ins.items() if x in symbols(area)})
+    stand_ins = {
+        integral: Dummy(positive=True)
+        for integral in parts(expr, DefiniteIntegral, lambda node: not isinstance(node, DefiniteIntegral))
+    }
+    outline = expr.xreplace({integral: t for integral, t in stand_ins.items() if x in symbols(integral)})
     if degree(outline, set(stand_ins.values())) != 1 or not all(map(nonnegative, Add.make_args(outline))):
         return False
-    there = settle(put(expr, {x: at}))
+    there = decided(substitute(expr, {x: at}))
     try:
         if not contains(there, UNDEFINED):
             numerics.ball(there, 0)

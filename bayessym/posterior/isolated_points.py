@@ -12,8 +12,8 @@ from sympy import Expr, Mul, S, floor
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import FALSE, TRUE, Bend, Comparison, Equal, Less, is_numeric, largest
 from bayessym.algebra.floors import MOST_STEPS
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import assuming_nothing, settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import assuming_nothing, decided
 from bayessym.algebra.solve import roots
 from bayessym.algebra.symbols import UNDEFINED, Unknown, columns, contains, parts, symbols, unknowns
 from bayessym.algebra.vectors import elements
@@ -38,7 +38,7 @@ def best_places(inference: Inference, objective: Objective) -> tuple[Unknown, li
     found = [(y, at) for y in objective.over if not y.discrete for at in _isolated(switches, y)]
     if not found:
         return None
-    y, expr = found[0][0], Mul(*(inference.eliminator.resolve(factor.expr) for factor in objective.factors))
+    y, expr = found[0][0], Mul(*(inference.integrator.resolve(factor.expr) for factor in objective.factors))
     if len(objective.over) > 1 or symbols(expr) - {y} or any(at is None for _, at in found):
         raise OutOfReach(f"the likelihood has values of its own at single points of {y.name}, which are not searched")
     heights = [(at, _likelihood_at(inference, y, at)) for _, at in found]
@@ -77,7 +77,7 @@ def _isolated(switches: Sequence[Expr], y: Unknown) -> list[Expr | None]:
     for gap in (gap for node in own for gap in _gaps(node)):
         if (crossings := roots(gap, y)) is None:
             return [None] if any(isinstance(node, Equal) for node in own) else []
-        places += [root.at for root in crossings if settle(within(y, root.at)) is TRUE]
+        places += [root.at for root in crossings if decided(within(y, root.at)) is TRUE]
     return [at for at in dict.fromkeys(places) if _stands_alone(own, y, at)]
 
 
@@ -88,7 +88,7 @@ def _gaps(node: Expr) -> list[Expr]:
 
 
 def _stands_alone(switches: Sequence[Expr], y: Unknown, at: Expr) -> bool:
-    there = [settle(put(node, {y: at})) for node in switches]
+    there = [decided(substitute(node, {y: at})) for node in switches]
     if any(contains(value, UNDEFINED) for value in there):
         return False
     sides = [side for side, end in ((1, y.upper), (-1, y.lower)) if at != end]
@@ -97,7 +97,7 @@ def _stands_alone(switches: Sequence[Expr], y: Unknown, at: Expr) -> bool:
 
 def _beside(node: Expr, y: Unknown, at: Expr, side: int) -> Expr | None:
     if isinstance(node, floor):
-        step = floor(put(node.args[0], {y: at}))
+        step = floor(substitute(node.args[0], {y: at}))
         falls = _beside(Less(node.args[0], step), y, at, side)
         return None if falls is None else step - falls
     found = leading(node, y, at, side)
@@ -109,7 +109,7 @@ def _likelihood_at(inference: Inference, y: Unknown, at: Expr) -> Expr:
     stated = inference.stated
     try:
         model = Model(Substitution({y: at})(list(stated.observations)), stated.assumptions)
-        return inference.eliminator.integrate(inference.of_model(model).model.factors()).value
+        return inference.integrator.integrate(inference.of_model(model).model.factors()).value
     except InputError:
         return S.Zero
 
@@ -117,9 +117,9 @@ def _likelihood_at(inference: Inference, y: Unknown, at: Expr) -> Expr:
 def _height(expr: Expr, y: Unknown, at: Expr) -> Expr:
     """The greater limit of a formula at a place, or its value on a level stretch."""
     if isinstance(at, Unknown):
-        return settle(put(expr, {y: inner_point(at.lower, at.upper)}))
+        return decided(substitute(expr, {y: inner_point(at.lower, at.upper)}))
     if contains(at, Pending):
-        return put(expr, {y: at})
+        return substitute(expr, {y: at})
     limits = [Approach(y, at, side).limit(expr) for side, end in ((1, y.upper), (-1, y.lower)) if at != end]
     if None in limits:
         raise OutOfReach(f"the likelihood has values of its own at single points of {y.name}, which are not compared")

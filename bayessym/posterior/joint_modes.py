@@ -28,13 +28,13 @@ from bayessym.algebra.events import (
 )
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, put, separate
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, separate, substitute
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.signs import assuming, nonnegative, settle
-from bayessym.algebra.simplification import align_gammas, tidy
+from bayessym.algebra.signs import assuming, decided, nonnegative
+from bayessym.algebra.simplification import align_gammas, simplified
 from bayessym.algebra.solve import signs
-from bayessym.algebra.special import Area, Probit, log_slope
+from bayessym.algebra.special import DefiniteIntegral, Probit, log_slope
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.distributions.multivariate import Share
@@ -82,13 +82,13 @@ def maximum_likelihood(inference: Inference, x: Expr, over: Sequence[Expr] | Non
     chosen = None if over is None else frozenset().union(*(unknowns(inference.model.reduce(y)) for y in over))
     objective = objectives.likelihood(inference, x, chosen)
     if (found := isolated_points.best_places(inference, objective)) is not None:
-        return single(inference.numerics, [tidy(settle(put(x, {found[0]: at}))) for at in found[1]])
+        return single(inference.numerics, [simplified(decided(substitute(x, {found[0]: at}))) for at in found[1]])
     return _at_the_top(inference, x, objective)
 
 
 def _at_the_top(inference: Inference, x: Expr, objective: Objective) -> Expr:
-    inference.ledger.notes["objective"] = objective
-    factors = [Factor(inference.eliminator.resolve(f.expr), f.role, f.owner, f.dist) for f in objective.factors]
+    inference.provenance.notes["objective"] = objective
+    factors = [Factor(inference.integrator.resolve(f.expr), f.role, f.owner, f.dist) for f in objective.factors]
     name = as_text(x)
     x, factors, over = _on_a_cube(inference, x, factors, objective.over)
     atoms = [atom for factor in factors for atom in split(factor)]
@@ -104,7 +104,7 @@ def _at_the_top(inference: Inference, x: Expr, objective: Objective) -> Expr:
             own = [atom for atom in atoms if not group.isdisjoint(atom.unknowns)]
             point = _combined(point, highest_points(inference, own, group, unknowns(x)))
             used += own
-    values = [tidy(settle(needing(put(x, one), _provisos(one, used, x)))) for one in point]
+    values = [simplified(decided(needing(substitute(x, one), _provisos(one, used, x)))) for one in point]
     if any(contains(value, UNDEFINED) for value in values):
         raise Refusal("this expression is not a real number at the maximum", "undefined")
     return single(inference.numerics, values)
@@ -117,11 +117,13 @@ def _provisos(point: Point, factors: list[Factor], x: Expr) -> Expr:
     needs = {need for at in point.values() for need in parts(at, Needs)}
     plain = {y: at.xreplace(dict.fromkeys(needs, S.One)) for y, at in point.items()}
     formulas = [*(factor.expr for factor in factors), *plain.values(), *parts(x, Pow)]
-    raised = ((put(base, plain), put(exponent, plain)) for one in formulas for base, exponent in powers(one))
+    raised = (
+        (substitute(base, plain), substitute(exponent, plain)) for one in formulas for base, exponent in powers(one)
+    )
     with assuming(need.args[0] for need in needs):
         poles = [All(zero_event(base), Less(n, S.Zero)) for base, n in raised if symbols(base) and not nonnegative(n)]
-        failures = [*poles, *(hazard.event for hazard in hazards(put(x, plain)) if contains(x, log | Probit))]
-        return Mul(*needs, Needs(settle(All(*(Not(settle(event)) for event in failures if not unknowns(event))))))
+        failures = [*poles, *(hazard.event for hazard in hazards(substitute(x, plain)) if contains(x, log | Probit))]
+        return Mul(*needs, Needs(decided(All(*(Not(decided(event)) for event in failures if not unknowns(event))))))
 
 
 def _combined(first: list[Point], second: list[Point]) -> list[Point]:
@@ -140,14 +142,16 @@ def _on_a_cube(
         dist = inference.model.factor(y).dist
         if isinstance(dist, Share) and unknowns(dist.left):
             share = Unknown.on(y.name, S.Zero, S.One)
-            shares[y], over = reduced(put(dist.left, shares)) * share, over - {y} | {share}
+            shares[y], over = in_lowest_terms(substitute(dist.left, shares)) * share, over - {y} | {share}
             inside |= dict.fromkeys(conjuncts(dist.allows(y)), TRUE)
 
     def moved(factor: Factor) -> Factor:
-        pairs = powers(put(put(factor.expr, inside), shares))
-        return Factor(settle(product((reduced(base) if base.is_Add else base, power) for base, power in pairs)))
+        pairs = powers(substitute(substitute(factor.expr, inside), shares))
+        return Factor(
+            decided(product((in_lowest_terms(base) if base.is_Add else base, power) for base, power in pairs))
+        )
 
-    return put(x, shares), [moved(f) if f.unknowns & shares.keys() else f for f in factors], over
+    return substitute(x, shares), [moved(f) if f.unknowns & shares.keys() else f for f in factors], over
 
 
 def highest_points(inference: Inference, factors: list[Factor], over: Unknowns, wanted: Unknowns) -> list[Point]:
@@ -169,7 +173,7 @@ def highest_points(inference: Inference, factors: list[Factor], over: Unknowns, 
             ({**point, y: v}, h)
             for point, old in cases
             for v in map(to_sympy, domain(y))
-            if (h := settle(put(old, {y: v}))) is not S.Zero
+            if (h := decided(substitute(old, {y: v}))) is not S.Zero
         ]
     if not cases:
         raise inference.impossible()
@@ -188,11 +192,11 @@ def highest_points(inference: Inference, factors: list[Factor], over: Unknowns, 
 def _one_of(point: Point) -> Point:
     """One maximiser of a level stretch."""
     free = {y: inner_point(y.lower, y.upper) for at in point.values() for y in unknowns(at)}
-    return {y: put(at, free) for y, at in point.items()}
+    return {y: substitute(at, free) for y, at in point.items()}
 
 
 def _height(expr: Expr, point: Point) -> Expr:
-    height = settle(put(expr, _one_of(point)))
+    height = decided(substitute(expr, _one_of(point)))
     if contains(height, UNDEFINED) or height is S.Zero:
         raise OutOfReach(
             "one case has its maximum on an edge where the formula has no value, so cases cannot be compared"
@@ -232,7 +236,7 @@ def _gaussian_peak(inference: Inference, expr: Expr, over: frozenset[Unknown]) -
     for y, pivot in pivots.items():
         if is_numeric(pivot) and compare(inference.numerics, pivot, S.Zero) < 0:
             raise unbounded(Approach(y, oo, 1))
-    is_definite = Needs(settle(All(*(Less(S.Zero, pivot) for pivot in pivots.values() if not is_numeric(pivot)))))
+    is_definite = Needs(decided(All(*(Less(S.Zero, pivot) for pivot in pivots.values() if not is_numeric(pivot)))))
     return {y: needing(mean, is_definite) for y, mean in means.items()}
 
 
@@ -276,9 +280,9 @@ def _only_peak(expr: Expr, y: Unknown) -> Expr | None:
     if contains(expr, Event | If | Pending | Fold):
         return None
     with suppress(NotImplementedError):
-        found = signs(reduced(log_slope(expr, y), 4000), y)
+        found = signs(in_lowest_terms(log_slope(expr, y), 4000), y)
         inner = (
-            [one for one in found.crossings if settle(All(one.guard, _is_inside(y, one.at))) is not FALSE]
+            [one for one in found.crossings if decided(All(one.guard, _is_inside(y, one.at))) is not FALSE]
             if found
             else []
         )
@@ -286,10 +290,10 @@ def _only_peak(expr: Expr, y: Unknown) -> Expr | None:
             found
             and len(inner) == 1
             and not inner[0].pole
-            and settle(All(inner[0].guard, _is_inside(y, inner[0].at))) is TRUE
+            and decided(All(inner[0].guard, _is_inside(y, inner[0].at))) is TRUE
         ):
             above = Unknown.on(y.name, inner[0].at, y.upper)
-            return inner[0].at if settle(found.negative(above)) is TRUE else None
+            return inner[0].at if decided(found.negative(above)) is TRUE else None
     return None
 
 
@@ -299,7 +303,7 @@ def _is_inside(y: Unknown, at: Expr) -> Expr:
 
 def _best_fits(inference: Inference, scale: Scale, over: Unknowns) -> list[Point]:
     points = _maximised(inference, scale.fit(inference.numerics), over - {scale.y})
-    loss = reduced(settle(put(scale.loss, _one_of(points[0]))))
+    loss = in_lowest_terms(decided(substitute(scale.loss, _one_of(points[0]))))
     if contains(loss, UNDEFINED):
         raise OutOfReach(f"the fit is best at an edge where {scale.y.name} has no best value")
     if compare(inference.numerics, loss, S.Zero) > 0:
@@ -313,19 +317,23 @@ def _profiled(inference: Inference, expr: Expr, over: Unknowns, y: Unknown, peak
     """The maximum over all the unknowns is the maximum, over the others, of the height at y's own peak."""
     free, held = separate(expr, {y})
     held = product(pair for pair in powers(held) if not isinstance(pair[0], Event))  # the peak is in the closed range
-    pairs = merged(powers(put(held, {y: peak}))).items()
-    top = product((b, reduced(e)) if b is S.Exp1 else (reduced(b), e) for b, e in pairs)
+    pairs = merged(powers(substitute(held, {y: peak}))).items()
+    top = product((b, in_lowest_terms(e)) if b is S.Exp1 else (in_lowest_terms(b), e) for b, e in pairs)
     if contains(top, UNDEFINED):
         return _searched(inference, expr, in_order(over))
 
     def best(point: Point) -> Expr:
         """Where the others switch y off, as a = 0 does b in a b, every value of y is as good as its peak."""
-        there = settle(put(held, point))
+        there = decided(substitute(held, point))
         if contains(there, UNDEFINED) or there is S.Zero:
-            return put(peak, point)
-        return y if reduced(log_slope(there, y)) is S.Zero else needing(put(peak, point), not_level(there, y))
+            return substitute(peak, point)
+        return (
+            y
+            if in_lowest_terms(log_slope(there, y)) is S.Zero
+            else needing(substitute(peak, point), not_level(there, y))
+        )
 
-    points = [point | {y: best(point)} for point in _maximised(inference, settle(free * top), over - {y})]
+    points = [point | {y: best(point)} for point in _maximised(inference, decided(free * top), over - {y})]
     if any(contains(point[y], UNDEFINED) for point in points):
         raise OutOfReach(
             f"the function is highest at an edge where {y.name} has no best value, so it may have no maximum"
@@ -334,7 +342,7 @@ def _profiled(inference: Inference, expr: Expr, over: Unknowns, y: Unknown, peak
 
 
 def _searched(inference: Inference, expr: Expr, over: list[Unknown]) -> list[Point]:
-    if not is_numeric(Area(expr, *over)):
+    if not is_numeric(DefiniteIntegral(expr, *over)):
         raise needs_numbers()
     if len(over) > MOST_SEARCHED:
         raise OutOfReach(f"a maximum is searched for over at most {MOST_SEARCHED} unknowns, and {len(over)} are left")

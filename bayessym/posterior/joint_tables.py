@@ -12,8 +12,8 @@ from sympy import Add, Expr, S
 from bayessym import limits
 from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.simplification import tidy
-from bayessym.algebra.special import Area
+from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import contains
 from bayessym.errors import OutOfReach
 from bayessym.model.variables import domain
@@ -44,7 +44,7 @@ def masses(inference: Inference, xs: Sequence[Expr], names: Sequence[str]) -> di
     rows = list(itertools.product(*map(domain, kept)))
     table = {}
     for row, value in zip(rows, map(to_sympy, tabulate(formula, kept, rows)), strict=True):
-        value = tidy(inference.eliminator.resolve(value) if contains(value, Area) else value)
+        value = simplified(inference.integrator.resolve(value) if contains(value, DefiniteIntegral) else value)
         if value is not S.Zero or not any(getattr(x, "hidden", False) for x in kept):
             table[tuple(map(to_sympy, row))] = value
     return table

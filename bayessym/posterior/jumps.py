@@ -7,8 +7,8 @@ from contextlib import suppress
 from sympy import Expr, floor
 
 from bayessym.algebra.events import FALSE, TRUE, Bend, Comparison, Event, Whole, is_numeric
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import contains, free_parts, parts
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric.evaluate import Numerics
@@ -26,13 +26,15 @@ def require_clear_outside(numerics: Numerics, expr: Expr, digits: float) -> None
 
 def require_clear_inside(numerics: Numerics, expr: Expr, digits: float) -> None:
     """Inside an integrand quadrature takes one side of such a jump, which must be the true one or not matter."""
-    integrands = (area.integrand for area in outermost(expr, Area) if contains(area.integrand, Pending))
+    integrands = (
+        integral.integrand for integral in outermost(expr, DefiniteIntegral) if contains(integral.integrand, Pending)
+    )
     nodes = (node for one in integrands for node in parts(one, floor | Whole | Comparison))
     for node in dict.fromkeys(node for node in nodes if is_numeric(node) and contains(node, Pending)):
         is_clear = True
         with suppress(Refusal):  # it stands in a branch that has no value, and so is not taken
             if not (is_clear := numerics.ball(node, digits).is_exact()) and isinstance(node, Comparison):
-                one, other = (numerics.ball(put(expr, {node: truth}), digits) for truth in (TRUE, FALSE))
+                one, other = (numerics.ball(substitute(expr, {node: truth}), digits) for truth in (TRUE, FALSE))
                 is_clear = one.overlaps(other)
         if not is_clear:
             raise OutOfReach(ON_A_JUMP)

@@ -15,12 +15,12 @@ from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, Less, Needs, Not, is_numeric, needing
 from bayessym.algebra.floors import floors_of, stepwise
 from bayessym.algebra.numbers import to_flint
-from bayessym.algebra.rational_functions import coefficients, reduced
-from bayessym.algebra.rewrite import TooLarge, degree, powers, put
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rational_functions import coefficients, in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, degree, powers, substitute
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.solve import signs
-from bayessym.algebra.special import Area, BetaFunction, Gamma, log_slope
+from bayessym.algebra.special import BetaFunction, DefiniteIntegral, Gamma, log_slope
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
 from bayessym.errors import OutOfReach
 from bayessym.exact.family_recognition import peak_of
@@ -65,7 +65,7 @@ def argmax(inference: Inference, expr: Expr, x: Unknown) -> Expr:
 def maximisers(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     with suppress(Declined, TooLarge, NotImplementedError):
         return in_closed_form(numerics, expr, x)
-    if not is_numeric(Area(expr, x)):
+    if not is_numeric(DefiniteIntegral(expr, x)):
         raise needs_numbers()
     ways = list(poles(expr, x))
     if far := [way for way in ways if way.at.is_infinite]:
@@ -86,7 +86,7 @@ def in_closed_form(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     if contains(expr, Pending):
         raise Declined
     if not x.discrete and (peak := peak_of(expr, x)) is not None:
-        return Maximisers([tidy(needing(peak, not_level(expr, x)))])
+        return Maximisers([simplified(needing(peak, not_level(expr, x)))])
     whole = unroll(expr, x) if x.discrete else stepwise(unroll(expr, x), x)
     if floors_of(whole, x):
         raise Declined
@@ -103,14 +103,14 @@ def in_closed_form(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     if best[0][1] is not oo and not any(map(symbols, reached)):
         tied(numerics, expr, [x], [{x: place} for place in reached])
     proviso = Mul(*(not_level(piece.value, x) for piece in stretches))
-    return Maximisers([tidy(needing(place, proviso)) for place in reached], best[0][1] is oo)
+    return Maximisers([simplified(needing(place, proviso)) for place in reached], best[0][1] is oo)
 
 
 def not_level(expr: Expr, x: Unknown) -> Expr:
     """A `Needs` factor, for the values of the symbols at which a product is level in x, and has no one peak."""
     if symbols(expr) == unknowns(expr):
         return S.One
-    factors = (base for base, exponent in powers(reduced(log_slope(expr, x), 4000)) if exponent.is_positive)
+    factors = (base for base, exponent in powers(in_lowest_terms(log_slope(expr, x), 4000)) if exponent.is_positive)
     return Needs(All(*(Not(zero_event(base)) for base in factors if symbols(base) and not unknowns(base))))
 
 
@@ -118,9 +118,9 @@ def _tops(numerics: Numerics, piece: Piece, x: Unknown) -> list[tuple[Expr, Expr
     """Return the local maxima of one piece, its ends included, each with its height if that can be found."""
     if piece.guard is not TRUE or x.discrete and x in symbols(piece.value):
         raise Declined
-    slope = reduced(log_slope(piece.value, x), 4000)
+    slope = in_lowest_terms(log_slope(piece.value, x), 4000)
     if slope is S.Zero:
-        alone = reduced(piece.upper - piece.lower) is S.Zero
+        alone = in_lowest_terms(piece.upper - piece.lower) is S.Zero
         return [(piece.lower if alone else Unknown.on(x.name, piece.lower, piece.upper, x.discrete), piece.value)]
     stops, falling = _by_formula(numerics, slope, piece, x) or _by_isolation(numerics, piece, x)
     falling = [False, *falling, True]
@@ -137,13 +137,13 @@ def _by_formula(numerics: Numerics, slope: Expr, piece: Piece, x: Unknown) -> St
         return None
     inner = []
     for crossing in found.crossings:
-        inside = settle(All(crossing.guard, Less(piece.lower, crossing.at), Less(crossing.at, piece.upper)))
+        inside = decided(All(crossing.guard, Less(piece.lower, crossing.at), Less(crossing.at, piece.upper)))
         if inside is TRUE and not crossing.pole:
             inner.append(crossing.at)
         elif inside is not FALSE and (not crossing.pole or is_numeric(inside)):
             raise Declined
     stops, falls = _stops(numerics, piece, inner), found.negative(x)
-    falling = [settle(put(falls, {x: inner_point(*ends)})) for ends in itertools.pairwise(stops)]
+    falling = [decided(substitute(falls, {x: inner_point(*ends)})) for ends in itertools.pairwise(stops)]
     if not all(one.is_Integer for one in falling):
         raise Declined
     return stops, [one is TRUE for one in falling]
@@ -155,8 +155,8 @@ def _by_isolation(numerics: Numerics, piece: Piece, x: Unknown) -> Stretches:
         raise Declined
     if all((degree(base, {x}) or 0) <= 2 for base, _ in powers(piece.value)):  # the search is quicker
         raise Declined
-    constants = {node: tidy(node) for node in parts(piece.value, BetaFunction | Gamma) if not symbols(node)}
-    slope = reduced(log_slope(piece.value.xreplace(constants), x), 4000)
+    constants = {node: simplified(node) for node in parts(piece.value, BetaFunction | Gamma) if not symbols(node)}
+    slope = in_lowest_terms(log_slope(piece.value.xreplace(constants), x), 4000)
     inner = []
     for base, exponent in powers(slope):
         if x in symbols(exponent) or not exponent.is_Integer or (degree(base, {x}) or 0) > MOST_DEGREE:
@@ -168,7 +168,9 @@ def _by_isolation(numerics: Numerics, piece: Piece, x: Unknown) -> Stretches:
                     raise Declined
                 inner.append(root)
     stops = _stops(numerics, piece, inner)
-    orders = [compare(numerics, put(slope, {x: inner_point(*ends)}), S.Zero) for ends in itertools.pairwise(stops)]
+    orders = [
+        compare(numerics, substitute(slope, {x: inner_point(*ends)}), S.Zero) for ends in itertools.pairwise(stops)
+    ]
     if 0 in orders:
         raise Declined
     return stops, [order < 0 for order in orders]
@@ -195,7 +197,7 @@ def real_roots(polynomial: Expr, x: Unknown) -> list[Expr]:
 
 def _height(value: Expr, approach: Approach) -> Expr | None:
     if not approach.at.is_infinite:
-        height = put(value, {approach.x: approach.at})
+        height = substitute(value, {approach.x: approach.at})
         if not (contains(height, UNDEFINED) or height is S.Zero or height.has(oo, -oo) or symbols(height)):
             return height
     return approach.limit(value)

@@ -19,9 +19,9 @@ from sympy import Add, Expr, S, log
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Comparison, Equal
-from bayessym.algebra.rewrite import degree, powers, put
-from bayessym.algebra.rows import Each, Fold, Rows, Total
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import degree, powers, substitute
+from bayessym.algebra.rows import Each, Fold, Rows, RowSum
+from bayessym.algebra.signs import decided
 from bayessym.algebra.solve import roots
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
 from bayessym.numeric.arithmetic.intervals import Interval, Truths, exactly
@@ -70,7 +70,7 @@ def peaks_in(numerics: Numerics, expr: Expr, box: Box) -> list[Peak]:
     found, rest = [], box.without(*(y for y, _ in counts))
     for values in itertools.product(*(range(math.ceil(ends.lo), math.floor(ends.hi) + 1) for _, ends in counts)):
         whole = {y: S(value) for (y, _), value in zip(counts, values, strict=True)}
-        fixed = put(_with_edges(expr, box.over), whole)
+        fixed = substitute(_with_edges(expr, box.over), whole)
         found += [Peak(whole | peak.point, peak.height) for peak in _peaks(numerics, fixed, rest)]
     return found
 
@@ -86,24 +86,24 @@ def _with_edges(expr: Expr, over: Sequence[Unknown]) -> Expr:
 
 def _peaks(numerics: Numerics, expr: Expr, box: Box) -> Iterator[Peak]:
     if not box.over or expr is S.Zero:
-        if (height := settle(expr)) is not S.Zero:
+        if (height := decided(expr)) is not S.Zero:
             yield Peak({}, height)
         return
     expr, gap = _crease(expr, box)
     if gap is None:
         if (near := summit_in(enclosure(expr, box.over), box.ends)) is not None:
             point = _polished(expr, box.over, near)
-            yield Peak(point, put(expr, point))
+            yield Peak(point, substitute(expr, point))
         return
     sides = _sides(expr, gap)
     for side, branch in sides.items():
         found = _peaks(numerics, branch, box)
-        yield from (peak for peak in found if compare(numerics, put(gap, peak.point), S.Zero, 40) == side)
+        yield from (peak for peak in found if compare(numerics, substitute(gap, peak.point), S.Zero, 40) == side)
     y, places = _solved(gap, box)
     branches = list(sides.items())[: 1 if _is_kink(expr, gap) else 2] or [(1, expr)]  # two edges may touch
     for at, (side, branch) in itertools.product(places, branches):
         for peak in _peaks(numerics, _on(branch, y, at, side, gap), box.without(y)):
-            yield Peak({**peak.point, y: put(at, peak.point)}, peak.height)
+            yield Peak({**peak.point, y: substitute(at, peak.point)}, peak.height)
 
 
 def _held(expr: Expr, box: Box) -> Point:
@@ -146,7 +146,7 @@ def _crease(expr: Expr, box: Box) -> tuple[Expr, Expr | None]:
         if met.any():
             near, far = (type(fold)(fold.body, _rows(fold.rows, chosen)) for chosen in (met, ~met))
             pieces = [near.unrolled(), *([] if met.all() else [far])]
-            expr = put(expr, {fold: sum(pieces) if isinstance(fold, Total) else math.prod(pieces)})
+            expr = substitute(expr, {fold: sum(pieces) if isinstance(fold, RowSum) else math.prod(pieces)})
     plain = (c for c in parts(expr, Comparison) if unknowns(c) and symbols(c) <= set(box.over))
     gaps = [gap for gap in dict.fromkeys(_oriented(c)[0] for c in plain) if box.meets(gap).any()]
     if len(gaps) > most:
@@ -167,13 +167,17 @@ def _sides(expr: Expr, gap: Expr) -> dict[int, Expr]:
     across = _across(expr, gap)
     if any(isinstance(c, Equal) for c in across):
         raise Unsettled
-    found = {side: put(expr, {c: TRUE if side * _oriented(c)[1] < 0 else FALSE for c in across}) for side in (-1, 1)}
+    found = {
+        side: substitute(expr, {c: TRUE if side * _oriented(c)[1] < 0 else FALSE for c in across}) for side in (-1, 1)
+    }
     return {side: branch for side, branch in found.items() if branch is not S.Zero}
 
 
 def _is_kink(expr: Expr, gap: Expr) -> bool:
     across = _across(expr, gap)
-    return not _across(put(expr, {bend: bend.args[1] for bend in parts(expr, Bend) if bend.args[0] in across}), gap)
+    return not _across(
+        substitute(expr, {bend: bend.args[1] for bend in parts(expr, Bend) if bend.args[0] in across}), gap
+    )
 
 
 def _solved(gap: Expr, box: Box) -> tuple[Unknown, list[Expr]]:
@@ -188,7 +192,7 @@ def _solved(gap: Expr, box: Box) -> tuple[Unknown, list[Expr]]:
 
 def _on(branch: Expr, y: Unknown, at: Expr, side: int, gap: Expr) -> Expr:
     """One side's formula on the crease itself, where it may only have a limit."""
-    value = put(branch, {y: at})
+    value = substitute(branch, {y: at})
     if contains(value, UNDEFINED) or value.has(S.Infinity, S.NegativeInfinity):
         found = leading(branch, y, at, side if gap.diff(y) > 0 else -side) if gap.diff(y).is_Rational else None
         if found is None or found.limit is None or found.limit.is_infinite:

@@ -17,9 +17,9 @@ from bayessym.algebra.events import TRUE, All, AtMost, Dirac, Equal, Event, If, 
 from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import degree, put
-from bayessym.algebra.signs import positive, settle
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import degree, substitute
+from bayessym.algebra.signs import decided, positive
 from bayessym.algebra.solve import roots
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.errors import OutOfReach, Refusal
@@ -96,7 +96,7 @@ class Marginal:
                 return None
             held = in_order(unknowns(value))
             found += map(to_sympy, tabulate(value, held, list(itertools.product(*map(domain, held)))))
-        return [value for value in dict.fromkeys(map(settle, found)) if not contains(value, UNDEFINED)]
+        return [value for value in dict.fromkeys(map(decided, found)) if not contains(value, UNDEFINED)]
 
     @cached_property
     def spacing(self) -> Expr | None:
@@ -143,8 +143,8 @@ class Marginal:
         """Return an unknown that runs over the expression's range, or over a part of it, for the cdf's formula."""
         least, most = (self.x.lower, self.x.upper) if isinstance(self.x, Unknown) else ends(self.x)
         lower, upper = (
-            least if settle(AtMost(lower, least)) is TRUE else lower,
-            most if settle(AtMost(most, upper)) is TRUE else upper,
+            least if decided(AtMost(lower, least)) is TRUE else lower,
+            most if decided(AtMost(most, upper)) is TRUE else upper,
         )
         return self.inference.stand_in(self.x, "q", lower, upper)
 
@@ -156,7 +156,7 @@ class Marginal:
     def reaches(self, at: Expr, p: Expr, strictly_before: bool = False) -> bool:
         """Whether the cdf is positive and at least p, at a point or just before it. The smaller tail is compared."""
         within = (Less if strictly_before else AtMost)(self.plain, at)
-        numerics, is_upper = self.inference.numerics, settle(Less(S.Half, p)) is TRUE
+        numerics, is_upper = self.inference.numerics, decided(Less(S.Half, p)) is TRUE
         with self.inference.working():
             record = self.inference.record(self.inference.prepared(Not(within) if is_upper else within))
         if p in (0, 1):
@@ -209,8 +209,8 @@ def _fixed_values(value: Expr, equations: Sequence[Expr]) -> Iterator[Expr]:
         for y in sorted(in_order(continuous_in(piece)), key=lambda y: degree(piece, {y}) != 1):
             if (crossings := roots(piece, y)) is not None:
                 for root in crossings:
-                    rest = [put(gap, {y: root.at}) for gap in others]
-                    for case in cases(reduced(put(value, {y: root.at}))):
+                    rest = [substitute(gap, {y: root.at}) for gap in others]
+                    for case in cases(in_lowest_terms(substitute(value, {y: root.at}))):
                         yield from [case.value] if case.is_atom else _fixed_values(case.value, rest)
                 break
 

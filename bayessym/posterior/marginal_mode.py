@@ -5,7 +5,7 @@ from __future__ import annotations
 from sympy import Expr
 
 from bayessym.algebra.balls import precision
-from bayessym.algebra.rewrite import degree, put, separate
+from bayessym.algebra.rewrite import degree, separate, substitute
 from bayessym.algebra.symbols import unknowns
 from bayessym.errors import OutOfReach
 from bayessym.posterior.atoms import MOST_CELLS, atom_table, working_bits
@@ -40,7 +40,7 @@ def mode(inference: Inference, x: Expr) -> Expr:
         if not is_one_count:
             raise
     (count,) = held
-    return put(law.x, {count: _highest_point(Marginal(inference, count))})
+    return substitute(law.x, {count: _highest_point(Marginal(inference, count))})
 
 
 def _highest_point(law: Marginal) -> Expr:

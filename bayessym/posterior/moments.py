@@ -13,7 +13,7 @@ from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import TooLarge, collect, degree
 from bayessym.algebra.signs import assuming, nonnegative, nonpositive
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import contains, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, OutOfReach, Refusal
@@ -45,7 +45,7 @@ def no_moment(what: str, unless: Sequence[Expr] = (), averaged: Expr = S.Zero) -
 def expectation(inference: Inference, of: Expr, what: str) -> Expr:
     """Return the mean of an expression, or refuse if that of its absolute value is infinite."""
     of = inference.prepared(of)
-    inference.ledger.notes.setdefault("moment", what)
+    inference.provenance.notes.setdefault("moment", what)
     try:
         for terms in _ways(inference, of):
             try:
@@ -65,10 +65,10 @@ def expectation(inference: Inference, of: Expr, what: str) -> Expr:
 def _require_finite_term(inference: Inference, term: Expr, mean: Expr) -> None:
     """Terms may diverge where their sum does not, as those of (x - 1)² / ((x - 1)² + y²) do. Find that out in time."""
     if degree(term, unknowns(term)) is None:
-        for area in filter(is_numeric, outermost(mean, Area)):
-            if nesting(area) <= 2 or may_have_point_pole(area):
+        for integral in filter(is_numeric, outermost(mean, DefiniteIntegral)):
+            if nesting(integral) <= 2 or may_have_point_pole(integral):
                 with suppress(OutOfReach):
-                    inference.numerics.ball(area, 0)
+                    inference.numerics.ball(integral, 0)
 
 
 def _ways(inference: Inference, of: Expr) -> Iterator[dict[Expr, Expr]]:
@@ -82,9 +82,11 @@ def _ways(inference: Inference, of: Expr) -> Iterator[dict[Expr, Expr]]:
         factors = inference.model.factors(of)
         groups = graph.components(frozenset().union(*(f.unknowns for f in factors)), (f.unknowns for f in factors))
         apart = sum(not group.isdisjoint(held) for group in groups) > 1
-        areas = outermost(inference.evidence.value, Area)
+        integrals = outermost(inference.evidence.value, DefiniteIntegral)
         wide = (
-            any(1 < nesting(area) < len(area.over) for area in areas) or len(held) > 12 and not _is_gaussian(inference)
+            any(1 < nesting(integral) < len(integral.over) for integral in integrals)
+            or len(held) > 12
+            and not _is_gaussian(inference)
         )
         if len(terms) > 1 and (apart or wide):
             yield terms
@@ -97,7 +99,7 @@ def _is_gaussian(inference: Inference) -> bool:
 
 def _mean(inference: Inference, of: Expr) -> Expr:
     value = inference.average(of)
-    steps = inference.ledger.averages[-1].solution.steps
+    steps = inference.provenance.averages[-1].solution.steps
     inner = any(
         not isinstance(step, Quadrature)
         and any(factor.role == "query" for factor in step.inputs)
@@ -114,17 +116,19 @@ def _absolutely(inference: Inference, of: Expr) -> None:
     """An inner integral may cancel what an outer one could not bear: a normal with a Cauchy sd has no mean."""
     sufficient: dict[Expr, None] | None = None
     for bound in (of**2, absolute(of)):
-        with inference.working() as ledger:
+        with inference.working() as provenance:
             try:
                 value = inference.average(bound)
-                for area in filter(is_numeric, outermost(value, Area)):
-                    inference.numerics.ball(area, 0)
+                for integral in filter(is_numeric, outermost(value, DefiniteIntegral)):
+                    inference.numerics.ball(integral, 0)
             except (Divergent, OutOfReach):  # a finite mean square is enough, and is not needed
                 if bound != of**2:
                     raise
                 continue
-        new = {c: None for c in ledger.conditions if c not in inference.ledger.conditions}
+        new = {c: None for c in provenance.conditions if c not in inference.provenance.conditions}
         if not new or bound != of**2:
-            inference.ledger.conditions.update(sufficient if sufficient and contains(value, Area) else new)
+            inference.provenance.conditions.update(
+                sufficient if sufficient and contains(value, DefiniteIntegral) else new
+            )
             return
         sufficient = new

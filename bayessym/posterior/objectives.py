@@ -12,8 +12,8 @@ from sympy import Add, Expr, S
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import TRUE, All, Dirac, Event, If, Not, Pick, Some
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import powers, put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import powers, substitute
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.distributions.composed import Determined, Improper, WholePart
@@ -86,7 +86,7 @@ def likelihood(inference: Inference, x: Expr, chosen: Unknowns | None) -> Object
                 "there is no likelihood: an equation among the unknowns that are maximised has no density", "undefined"
             )
         try:
-            value = inference.eliminator.integrate(tied, over).value
+            value = inference.integrator.integrate(tied, over).value
         except Divergent:
             names = _names(integrated)
             raise Refusal(f"there is no likelihood: its integral over {names} diverges", "improper") from None
@@ -105,7 +105,7 @@ def _support(prior: Factor, over: Unknowns) -> Expr:
     if (may_have_gaps or isinstance(prior.dist, Improper)) and symbols(prior.expr) == unknowns(prior.expr):
         inside = All(inside, Not(zero_event(prior.expr)))
     rows = itertools.product(*([to_sympy(value) for value in domain(y)] for y in parents))
-    return Some(*(settle(put(inside, dict(zip(parents, row, strict=True)))) if row else inside for row in rows))
+    return Some(*(decided(substitute(inside, dict(zip(parents, row, strict=True)))) if row else inside for row in rows))
 
 
 def _held(factors: Iterable[Factor]) -> frozenset[Variable]:

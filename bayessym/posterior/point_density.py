@@ -12,8 +12,8 @@ from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.balls import precision, whole_limbs, widened
 from bayessym.algebra.cases import closed, continuous_in, zero_event
 from bayessym.algebra.events import FALSE, TRUE, AtMost, Dirac, DiracAbove, Equal, Event, If, Needs, is_numeric, largest
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, Refusal
@@ -35,7 +35,7 @@ def density_at(law: Marginal, at: Expr) -> Expr:
     if law.is_discrete:
         return inference.chance(Equal(law.x, at))
     if law.has_atoms and not inference.vanishes(mass := law.mass_at(at)):
-        if not symbols(mass) or settle(proviso := where_zero(mass)) is FALSE:
+        if not symbols(mass) or decided(proviso := where_zero(mass)) is FALSE:
             law.require_shown(mass)
             raise Refusal(HAS_MASS, "undefined")
         inference.note([proviso])
@@ -44,7 +44,7 @@ def density_at(law: Marginal, at: Expr) -> Expr:
     except Divergent:
         value = oo
     except CriticalValue:
-        inference.ledger.notes["limit"] = True
+        inference.provenance.notes["limit"] = True
         value = _by_limit(law, at)
     except NoDensity:
         return _by_slope(law, at)
@@ -61,7 +61,7 @@ def _by_roots(law: Marginal, at: Expr) -> Expr:
         raise CriticalValue
     plain = inference.record(Dirac(law.x - at))
     borders = borders_in(plain.solution)
-    there = (put(f.expr, {step.over[0]: step.at}) for step in borders for f in step.inputs if f.role != "query")
+    there = (substitute(f.expr, {step.over[0]: step.at}) for step in borders for f in step.inputs if f.role != "query")
     if any(map(_has_no_value, there)):
         raise CriticalValue  # a pole may meet a zero, as in the greater of two Beta(1/2, 1/2) draws at 0
     if not borders:
@@ -72,7 +72,7 @@ def _by_roots(law: Marginal, at: Expr) -> Expr:
         return plain.value
     value = _greater(law, *limits)
     if value != plain.value:
-        inference.ledger.notes["limit"] = True
+        inference.provenance.notes["limit"] = True
     return value
 
 
@@ -94,11 +94,11 @@ def _poles_meet(law: Marginal, at: Expr) -> bool:
     poles = {}
     for y in continuous_in(law.x):
         prior = law.inference.model.factor(y).expr
-        ways = (way for way in ends_of(y) if way.at.is_finite and _has_no_value(put(prior, {y: way.at})))
+        ways = (way for way in ends_of(y) if way.at.is_finite and _has_no_value(substitute(prior, {y: way.at})))
         if ends := [way.at for way in ways if way.limit(prior) is not S.Zero]:
             poles[y] = ends
     corners = (dict(zip(poles, corner, strict=True)) for corner in itertools.product(*poles.values()))
-    gaps = (put(law.x - at, corner) for corner in itertools.islice(corners, MOST_CORNERS) if len(poles) > 1)
+    gaps = (substitute(law.x - at, corner) for corner in itertools.islice(corners, MOST_CORNERS) if len(poles) > 1)
     numeric = (gap for gap in gaps if not _has_no_value(gap) and symbols(gap) == unknowns(gap))
     return any(zero_event(gap) is not FALSE for gap in numeric)
 
@@ -108,7 +108,7 @@ def _greater(law: Marginal, a: Expr, b: Expr) -> Expr:
         return oo
     if is_numeric(a) and is_numeric(b):
         return a if compare(law.inference.numerics, a, b) >= 0 else b
-    return settle(largest([a, b]))
+    return decided(largest([a, b]))
 
 
 def _by_limit(law: Marginal, at: Expr) -> Expr:
@@ -121,7 +121,7 @@ def _by_limit(law: Marginal, at: Expr) -> Expr:
 
 def limit_beside(density: Expr, q: Unknown, at: Expr, side: int) -> Expr | None:
     """Return a density's limit at a point from above (1) or below (-1), if its formula shows that."""
-    if settle(AtMost(q.upper, at) if side > 0 else AtMost(at, q.lower)) is TRUE:
+    if decided(AtMost(q.upper, at) if side > 0 else AtMost(at, q.lower)) is TRUE:
         return S.Zero
     found = leading(density, q, at, side)
     return found and found.limit

@@ -10,9 +10,9 @@ from sympy import Expr, Pow, S, exp, floor, log, oo
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Less
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.rows import Total
-from bayessym.algebra.signs import nonnegative, positive, settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.rows import RowSum
+from bayessym.algebra.signs import decided, nonnegative, positive
 from bayessym.algebra.solve import roots
 from bayessym.algebra.special import Power
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
@@ -68,7 +68,9 @@ def singular_places(expr: Expr, x: Unknown) -> list[Expr]:
     singular = [base for base in dict.fromkeys(bases) if symbols(base) == {x} and not x.discrete and not positive(base)]
     places = dict.fromkeys(root.at for base in singular[:MOST_PLACES] for root in roots(base, x) or ())
     return [
-        at for at in places if not contains(at, UNDEFINED) and settle(All(Less(x.lower, at), Less(at, x.upper))) is TRUE
+        at
+        for at in places
+        if not contains(at, UNDEFINED) and decided(All(Less(x.lower, at), Less(at, x.upper))) is TRUE
     ]
 
 
@@ -82,7 +84,7 @@ def holes(expr: Expr, x: Unknown) -> list[Expr]:
     """Return the places where a formula has no value, but falls to zero from each side that is in the range."""
     inner = [[Approach(x, at, side) for side in (1, -1)] for at in singular_places(expr, x)]
     outer = [[way] for way in ends_of(x) if way.at.is_finite]
-    gaps = [ways for ways in inner + outer if contains(put(expr, {x: ways[0].at}), UNDEFINED)]
+    gaps = [ways for ways in inner + outer if contains(substitute(expr, {x: ways[0].at}), UNDEFINED)]
     found = [ways[0].at for ways in gaps if all(way.limit(expr) is S.Zero for way in ways)]
     return [] if found == [x.lower] == [0] else found  # a positive unknown is searched on a log scale anyway
 
@@ -91,19 +93,19 @@ def lines_through(expr: Expr, over: Sequence[Unknown], near: Interval) -> Iterat
     """Yield the function along each axis through a simple point of a box. A datum in the box is hit exactly."""
     point = {y: simplest(float(near.lo[j]), float(near.hi[j])) for j, y in enumerate(over)}
     point = {y: floor(at) if y.discrete else at for y, at in point.items()}
-    outside = {y for y, at in point.items() if settle(All(AtMost(y.lower, at), AtMost(at, y.upper))) is not TRUE}
+    outside = {y for y, at in point.items() if decided(All(AtMost(y.lower, at), AtMost(at, y.upper))) is not TRUE}
     for y in over:
         others = {z: point[z] for z in over if z is not y}
-        if outside <= {y} and _is_short(expr, others) and not contains(line := put(expr, others), UNDEFINED):
+        if outside <= {y} and _is_short(expr, others) and not contains(line := substitute(expr, others), UNDEFINED):
             yield y, line
 
 
 def _is_short(expr: Expr, values: Mapping[Unknown, Expr]) -> bool:
     """SymPy works out a high power of a number, and finds the sign of a sum of exponentials by factoring."""
-    exponents = (put(node.args[1], values) for node in parts(expr, Pow | Power) if unknowns(node.args[1]))
+    exponents = (substitute(node.args[1], values) for node in parts(expr, Pow | Power) if unknowns(node.args[1]))
     if any(n.is_Rational and abs(n) > MOST_POWER for n in exponents):
         return False
-    return not any(contains(node, exp) and unknowns(node) <= values.keys() for node in parts(expr, Total))
+    return not any(contains(node, exp) and unknowns(node) <= values.keys() for node in parts(expr, RowSum))
 
 
 def simplest(lo: float, hi: float, most: int = 9) -> Expr:

@@ -15,9 +15,9 @@ from bayessym.algebra.events import TRUE, AtMost, Equal, Less, Not, conjuncts, i
 from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.numbers import to_flint
-from bayessym.algebra.signs import assuming, nonnegative, settle
-from bayessym.algebra.simplification import tidy
-from bayessym.algebra.special import Area
+from bayessym.algebra.signs import assuming, decided, nonnegative
+from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import UNDEFINED, Label, columns, contains, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
@@ -35,7 +35,7 @@ from bayessym.posterior.convergence import require_numeric_integrals
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.jumps import require_clear_inside, require_clear_outside
 from bayessym.posterior.moments import no_moment
-from bayessym.posterior.queries import QUERIES, Asked, Law, Work, complemented, resolved, works_in
+from bayessym.posterior.queries import QUERIES, Asked, Law, QueryRecord, complemented, resolved, works_in
 
 GUARD = 2.0  # the error is at most a hundredth of the last digit
 POSITIVE_DIGITS = 400  # how far single integrals are taken for a result that may not be called zero; speed, not truth
@@ -68,7 +68,7 @@ class Outcome:
 
     result: Any = None
     refusal: Refusal | None = None
-    works: list[Work] = field(default_factory=list)
+    works: list[QueryRecord] = field(default_factory=list)
     conditions: list[Expr] = field(default_factory=list)
 
     @classmethod
@@ -126,10 +126,10 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
     needed = list(dict.fromkeys(event for event in events if event not in stated))
     with assuming([*stated, *needed], afresh=True):
         for cell in (cell for cell in found.cells if not isinstance(cell.expr, Label)):
-            cell.expr = tidy(settle(cell.expr) if symbols(cell.expr) else cell.expr)
+            cell.expr = simplified(decided(cell.expr) if symbols(cell.expr) else cell.expr)
             needed += [event for event in dict.fromkeys(_provisos_of(cell)) if event not in needed]
     with assuming(stated, afresh=True):
-        found.conditions = strongest([event for event in needed if settle(event) is not TRUE])
+        found.conditions = strongest([event for event in needed if decided(event) is not TRUE])
     for leaf in leaves(result):
         expr = leaf.density if isinstance(leaf, Law) else leaf.expr
         if missing := missing_from_summary(expr):
@@ -149,10 +149,10 @@ def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outco
 def _provisos_of(cell: Cell) -> Iterator[Expr]:
     """What the arithmetic on a question's results needs of the symbols, and then what its final formula does."""
     for hazard in hazards(cell.formula) if symbols(cell.expr) else ():
-        event = settle(resolved(hazard.event))
+        event = decided(resolved(hazard.event))
         if isinstance(event, Equal):
             yield from nonzero_provisos(event.gap)
-        elif isinstance(event, Less | AtMost) and symbols(event) and not contains(event, Area):
+        elif isinstance(event, Less | AtMost) and symbols(event) and not contains(event, DefiniteIntegral):
             yield plain_condition(Not(event))
     yield from real_provisos(cell.expr)
 
@@ -164,7 +164,7 @@ def _has_failed(leaf: Cell | Law) -> bool:
     return any(contains(x.value, UNDEFINED) for x in symbols(leaf.formula) if isinstance(x, Asked))
 
 
-def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
+def evaluate_to_digits(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
     """Give every numeric cell a ball that is good to `digits`, raising the precision where results cancel."""
     goal = digits + GUARD
     live = [
@@ -197,19 +197,19 @@ def earn(numerics: Numerics, outcomes: Sequence[Outcome], digits: int) -> None:
 
 
 def _nesting(cell: Cell) -> int:
-    return max(map(nesting, outermost(cell.expr, Area)), default=0)
+    return max(map(nesting, outermost(cell.expr, DefiniteIntegral)), default=0)
 
 
 def _pilot(numerics: Numerics, cells: Sequence[tuple[Outcome, Cell]]) -> None:
     """Before long integrals, refuse what is past the limit of work, and see in a cheap pass how many digits cancel."""
     for found, cell in cells:
-        for area in outermost(cell.expr, Area):
-            if nesting(area) > 2:
-                _attempt(found, numerics.quadrature.afford, [area], cell.digits)
+        for integral in outermost(cell.expr, DefiniteIntegral):
+            if nesting(integral) > 2:
+                _attempt(found, numerics.quadrature.afford, [integral], cell.digits)
     cells = [(found, cell) for found, cell in cells if not found.refusal and not contains(cell.expr, Implicit)]
     cells = [(found, cell) for found, cell in cells if cell.digits > 2 * PILOT]
     with numerics.quadrature.aiming(max((cell.digits for _, cell in cells), default=0.0)):
-        numerics.prepare({area: PILOT for _, cell in cells for area in outermost(cell.expr)})
+        numerics.prepare({integral: PILOT for _, cell in cells for integral in outermost(cell.expr)})
     for found, cell in cells:
         if (ball := _attempt(found, numerics.ball, cell.expr, PILOT)) is not None:
             cell.digits += min(max(PILOT - _earned(ball) + 0.3, 0.0), PILOT + 2)
@@ -292,7 +292,7 @@ def _confirm(found: Outcome) -> None:
     except Refusal as fault:
         found.refusal = refusal if refusal and refusal.cause == fault.cause == "reach" else fault
         return
-    what = next((work.ledger.notes["moment"] for work in works if "moment" in work.ledger.notes), None)
+    what = next((work.provenance.notes["moment"] for work in works if "moment" in work.provenance.notes), None)
     if not shown:
         return
     if what is None and any(work.name == "pdf" for work in found.works):
@@ -301,9 +301,9 @@ def _confirm(found: Outcome) -> None:
         found.refusal = no_moment(what or "this value", shown.unless)
 
 
-def _with_budgets(refusal: Refusal, works: Sequence[Work]) -> Refusal:
+def _with_budgets(refusal: Refusal, works: Sequence[QueryRecord]) -> Refusal:
     """Where an exact rule stopped at a limit before quadrature failed, the refusal names that limit too."""
-    steps = (step for work in works for average in work.ledger.averages for step in average.solution.all_steps())
+    steps = (step for work in works for average in work.provenance.averages for step in average.solution.all_steps())
     budgets = dict.fromkeys(budget for step in steps if isinstance(step, Quadrature) for budget in step.budgets)
     if not budgets:
         return refusal
@@ -315,5 +315,5 @@ def method(cell: Cell) -> str:
     if not pending or not is_numeric(cell.expr):
         return "exact"
     works = (one for work in works_in(cell.formula) for one in work.with_inner)
-    used = (average.solution.value for work in works for average in work.ledger.averages)
-    return "quadrature" if any(contains(value, Area) for value in (cell.expr, *used)) else "root"
+    used = (average.solution.value for work in works for average in work.provenance.averages)
+    return "quadrature" if any(contains(value, DefiniteIntegral) for value in (cell.expr, *used)) else "root"

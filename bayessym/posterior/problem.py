@@ -11,18 +11,18 @@ from typing import Any
 from sympy import Expr, S, Symbol
 
 from bayessym.algebra.events import FALSE
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Unknown
 from bayessym.algebra.text import as_text
 from bayessym.errors import InputError, OutOfReach, Place, Refusal
-from bayessym.exact.integrator import Eliminator
+from bayessym.exact.integrator import Integrator
 from bayessym.model.convert import Nested
 from bayessym.model.joint import Data, Given, Model
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import Matrix, Variable, Vector, is_discrete, with_numbers
 from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.precision import Outcome, earn, outcome
+from bayessym.posterior.precision import Outcome, evaluate_to_digits, outcome
 from bayessym.posterior.queries import Asked, ask
 from bayessym.posterior.setting import Setting
 
@@ -140,7 +140,7 @@ class Problem:
         """Return the problem with values put in. Its questions keep their names, which the setting translates."""
         assumptions, observations = substitution(self.assumptions), substitution(self.observations)
         for event in (*assumptions, *(one.draws.facts for one in observations if isinstance(one, Data))):
-            if settle(with_numbers(event)) is FALSE:
+            if decided(with_numbers(event)) is FALSE:
                 raise InputError(f"with these values, {as_text(event)} does not hold")
         setting = self.setting.then(substitution)
         return replace(
@@ -169,7 +169,7 @@ class Problem:
             model = Model(self.observations, self.assumptions, self.variables, letters)
             for x in self.variables:
                 model.check_parents(x)
-            return Inference(model, Eliminator(rules), numerics, setting=replace(self.setting, origin=self))
+            return Inference(model, Integrator(rules), numerics, setting=replace(self.setting, origin=self))
 
     def summary(self, inference: Inference) -> list[Question]:
         """What to ask when nothing is asked: each unknown's table, or its mean, sd and 95% interval."""
@@ -212,5 +212,5 @@ def solve(inference: Inference, questions: Sequence[Question], digits: int) -> l
             except InputError as error:
                 error.place = error.place or question.place
                 raise
-        earn(inference.numerics, outcomes, digits)
+        evaluate_to_digits(inference.numerics, outcomes, digits)
     return outcomes

@@ -9,9 +9,9 @@ from sympy import Add, Expr, Mul, S, exp, oo, preorder_traversal
 from bayessym.algebra.balls import log2
 from bayessym.algebra.events import Event
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import degree, merged, powers, product, put, separate
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import degree, merged, powers, product, separate, substitute
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, symbols, unknowns
 from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.result_order import inner_point
@@ -35,7 +35,7 @@ class Scale:
 
     def fit(self, numerics: Numerics) -> Expr:
         """Return exp(-R), with R in a smaller unit if it is tiny, since the search takes that to be level."""
-        inside = settle(put(self.loss, {y: inner_point(y.lower, y.upper) for y in unknowns(self.loss)}))
+        inside = decided(substitute(self.loss, {y: inner_point(y.lower, y.upper) for y in unknowns(self.loss)}))
         size = numerics.ball(S.Zero if contains(inside, UNDEFINED) else inside, 3)
         bits = min(round(log2(size)) - LOSS_BITS, 0) if size > 0 else 0
         return self.allowed * exp(-self.loss / S(2) ** max(bits, -MOST_BITS))
@@ -67,13 +67,18 @@ def through(x: Expr, name: str, expr: Expr) -> tuple[Unknown, Expr] | None:
     The likelihood is then level along each ridge on which x is constant, and only x is identified.
     """
     held = unknowns(x)
-    if len(held) < 2 or symbols(expr) != held or any(y.discrete for y in held) or not _has_exact_span(x := reduced(x)):
+    if (
+        len(held) < 2
+        or symbols(expr) != held
+        or any(y.discrete for y in held)
+        or not _has_exact_span(x := in_lowest_terms(x))
+    ):
         return None
     t, y = Unknown.on(name, *ends(x)), in_order(held)[-1]
     if t.lower == t.upper or degree(x, {y}) != 1:
         return None
-    pairs = merged(powers(put(expr, {y: reduced((t - put(x, {y: S.Zero})) / x.diff(y))}))).items()
-    moved = settle(product((b, reduced(e)) if b is S.Exp1 else (reduced(b), e) for b, e in pairs))
+    pairs = merged(powers(substitute(expr, {y: in_lowest_terms((t - substitute(x, {y: S.Zero})) / x.diff(y))}))).items()
+    moved = decided(product((b, in_lowest_terms(e)) if b is S.Exp1 else (in_lowest_terms(b), e) for b, e in pairs))
     return (t, moved) if symbols(moved) == {t} and not contains(moved, UNDEFINED) else None
 
 

@@ -11,12 +11,12 @@ from sympy import Expr, S, oo
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Comparison, Equal, If, Less, conjuncts, is_numeric
-from bayessym.algebra.rational_functions import reduced
+from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import TooLarge
-from bayessym.algebra.signs import positive, settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.signs import decided, positive
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.solve import roots
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Label, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.algebra.text import as_text
@@ -62,7 +62,7 @@ def quantile(inference: Inference, x: Expr, p: Expr) -> Expr:
 
 def is_outside(inference: Inference, level: Expr, order: type[Comparison]) -> bool:
     """Whether a level is shown not to lie between 0 and 1. With `Less`, those ends are outside too."""
-    inside = settle(All(order(S.Zero, level), order(level, S.One)))
+    inside = decided(All(order(S.Zero, level), order(level, S.One)))
     if inside.is_Integer or not is_numeric(level):
         return inside is FALSE
     sides = compare(inference.numerics, level, S.Zero), compare(inference.numerics, S.One, level)
@@ -71,7 +71,7 @@ def is_outside(inference: Inference, level: Expr, order: type[Comparison]) -> bo
 
 def note_level(inference: Inference, level: Expr) -> None:
     """A formula in a level is claimed strictly between 0 and 1, since the ends have rules of their own."""
-    inside = settle(All(Less(S.Zero, level), Less(level, S.One)))
+    inside = decided(All(Less(S.Zero, level), Less(level, S.One)))
     if inside is FALSE:
         raise OutOfReach(NO_FORMULA)
     inference.note(conjuncts(inside))
@@ -94,12 +94,12 @@ def quantile_of(law: Marginal, p: Expr) -> Expr:
     try:
         before, atom = _around(law, p)
         if atom is not oo and (is_discrete(law.x) or not law.reaches(atom, p, strictly_before=True)):
-            law.inference.ledger.notes["jumps"] = True
+            law.inference.provenance.notes["jumps"] = True
             return atom
     except OutOfReach:
         if law.listed is None or len(law.listed) > MOST_CANDIDATES or p in (0, 1) or not _has_symbols(law, p):
             raise
-        law.inference.ledger.notes["jumps"] = True
+        law.inference.provenance.notes["jumps"] = True
         return _by_formula(law, p)
     return _between_atoms(law, p, before, atom)
 
@@ -136,12 +136,12 @@ def _in_table(law: Marginal, p: Expr) -> Expr:
     values, numerics = law.in_order(list(table)), law.inference.numerics
     if p in (0, 1):
         end = next(value for value in values[:: 1 - 2 * p] if not law.inference.vanishes(table[value]))
-        if settle(Less(S.Zero, table[end])) is not TRUE and not is_numeric(table[end]):
+        if decided(Less(S.Zero, table[end])) is not TRUE and not is_numeric(table[end]):
             raise OutOfReach(NO_FORMULA)
         return end
 
     def reaches(j: int) -> bool:
-        if settle(Less(S.Half, p)) is TRUE:
+        if decided(Less(S.Half, p)) is TRUE:
             return compare(numerics, 1 - p, total(table[value] for value in values[j + 1 :])) >= 0
         return compare(numerics, total(table[value] for value in values[: j + 1]), p) >= 0
 
@@ -154,17 +154,19 @@ def _between_atoms(law: Marginal, p: Expr, lower: Expr, upper: Expr) -> Expr:
     below = inference.chance(AtMost(law.plain, q), frozenset({q}))
     if p in (0, 1):
         return _support_end(below, q, p)
-    if not is_numeric(Area(below, q) * p):
+    if not is_numeric(DefiniteIntegral(below, q) * p):
         return _by_formula(law, p, q)
     if (exact := _inverted(below, q, p)) is not None:
-        return tidy(exact)
+        return simplified(exact)
     return Implicit(partial(_search, inference, law.x, q, [below, law.above(q)], [p, 1 - p]))
 
 
 def _pieces(below: Expr, q: Unknown) -> list[Piece] | None:
     """Return the cdf's formula on each range, if it has one."""
     try:
-        return None if any(q in symbols(area) for area in outermost(below, Area)) else pieces(below, q)
+        return (
+            None if any(q in symbols(integral) for integral in outermost(below, DefiniteIntegral)) else pieces(below, q)
+        )
     except (Declined, TooLarge):
         return None
 
@@ -172,12 +174,12 @@ def _pieces(below: Expr, q: Unknown) -> list[Piece] | None:
 def _crossings(piece: Piece, q: Unknown, p: Expr) -> list[tuple[Expr, Expr]] | None:
     """Return each place where one piece of the cdf may first equal p, with the event that it does."""
     if q not in symbols(piece.value):
-        level = All(piece.guard, settle(Equal(tidy(piece.value), p)))
+        level = All(piece.guard, decided(Equal(simplified(piece.value), p)))
         return [] if level is FALSE or piece.lower is -oo else [(piece.lower, level)]
-    if (found := roots(tidy(piece.value) - p, q)) is None:
+    if (found := roots(simplified(piece.value) - p, q)) is None:
         return None
     inside = (All(piece.guard, r.guard, AtMost(piece.lower, r.at), AtMost(r.at, piece.upper)) for r in found)
-    return [(root.at, fits) for root, fits in zip(found, map(settle, inside), strict=True) if fits is not FALSE]
+    return [(root.at, fits) for root, fits in zip(found, map(decided, inside), strict=True) if fits is not FALSE]
 
 
 def _inverted(below: Expr, q: Unknown, p: Expr) -> Expr | None:
@@ -195,7 +197,7 @@ def _by_formula(law: Marginal, p: Expr, q: Unknown | None = None) -> Expr:
     places: list[tuple[Expr, Expr]] = []
     if q is None:
         jumps = (All(Less(law.below(at), p), AtMost(p, law.cdf(at))) for at in law.listed or ())
-        places += [(at, fits) for at, fits in zip(law.listed or (), map(settle, jumps), strict=True)]
+        places += [(at, fits) for at, fits in zip(law.listed or (), map(decided, jumps), strict=True)]
         q = None if law.is_discrete else law.threshold()
     if q is not None:
         found = _pieces(law.cdf(q), q)
@@ -203,8 +205,10 @@ def _by_formula(law: Marginal, p: Expr, q: Unknown | None = None) -> Expr:
         places += [place for some in crossings for place in some or ()]
         if None in crossings:  # a piece that cannot be solved does no harm if the place is known to be elsewhere
             places = [place for place in places if place[1] is TRUE]
-    places = [(tidy(at), fits) for at, fits in places if fits is not FALSE]
-    if not 0 < len(places) <= MOST_CANDIDATES or any(contains(fits, Area) and symbols(fits) for _, fits in places[:-1]):
+    places = [(simplified(at), fits) for at, fits in places if fits is not FALSE]
+    if not 0 < len(places) <= MOST_CANDIDATES or any(
+        contains(fits, DefiniteIntegral) and symbols(fits) for _, fits in places[:-1]
+    ):
         raise OutOfReach(NO_FORMULA)
     result = places[-1][0]  # the quantile exists, so it is in the last place if it is in no other
     for at, fits in reversed(places[:-1]):
@@ -217,7 +221,7 @@ def _support_end(below: Expr, q: Unknown, p: Expr) -> Expr:
     found = _pieces(below, q)
     if found is None or any(piece.guard is not TRUE for piece in found):
         raise OutOfReach(f"the quantile at {p} is an end of the support that cannot be named; ask for one inside")
-    rising = [piece for piece in found if q in symbols(reduced(piece.value))]
+    rising = [piece for piece in found if q in symbols(in_lowest_terms(piece.value))]
     if not rising:
         raise OutOfReach(f"the quantile at {p} is an end of the support that cannot be named; ask for one inside")
     end = rising[0].lower if p == 0 else rising[-1].upper
@@ -253,8 +257,8 @@ def _start(chart: Chart, bulk: tuple[arb, arb] | None) -> tuple[Chart, tuple[arb
 def _search(
     inference: Inference, x: Expr, q: Unknown, tails: list[Expr], levels: list[Expr], numerics: Numerics, digits: float
 ) -> Result:
-    fixed = [area for area in outermost(tails[0], Area) if is_numeric(area)]
-    in_doubles = [area for area in fixed if numerics.quadrature.suits_doubles([area], digits)]
+    fixed = [integral for integral in outermost(tails[0], DefiniteIntegral) if is_numeric(integral)]
+    in_doubles = [integral for integral in fixed if numerics.quadrature.suits_doubles([integral], digits)]
     numerics.balls(in_doubles, digits + 0.5)  # or refuse now
     inference.check()
     tiled = numerics.marginals.keep(tails[0], digits + CONFIRMING_DIGITS, levels[0])
@@ -267,7 +271,9 @@ def _search(
     ]
     if any(contains(level, Pending) for level in levels):
         targets = [partial(numerics.result, level, digits + 5) for level in levels]
-    deepest = max((nesting(area) for area in parts(tails[0], Area) if q in symbols(area)), default=0)
+    deepest = max(
+        (nesting(integral) for integral in parts(tails[0], DefiniteIntegral) if q in symbols(integral)), default=0
+    )
     is_costly, is_deep = deepest > 1, deepest > 3
     checked = min(CHECKED_DIGITS, digits / 2) if is_deep else CHECKED_DIGITS if is_costly else digits
 

@@ -14,10 +14,10 @@ from sympy import Add, Expr, Mul, S, log, oo
 from bayessym.algebra.events import All, AtMost, Dirac, Equal, Event, If, Less, Not, Pick, conjuncts
 from bayessym.algebra.guards import by_cases, without_idle_guards
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import put, transform
-from bayessym.algebra.signs import assuming, logs_by_primes, settle
-from bayessym.algebra.simplification import tidy
-from bayessym.algebra.special import Area, power
+from bayessym.algebra.rewrite import substitute, transform
+from bayessym.algebra.signs import assuming, decided, logs_by_primes
+from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import DefiniteIntegral, power
 from bayessym.algebra.symbols import (
     Column,
     Deferred,
@@ -47,7 +47,7 @@ from bayessym.posterior.conditions import guards_of, nonzero_provisos, possible_
 from bayessym.posterior.constants import NumericConstant, as_constant
 from bayessym.posterior.domains import require_real
 from bayessym.posterior.entropy import log_of
-from bayessym.posterior.inference import Inference, Ledger
+from bayessym.posterior.inference import Inference, Provenance
 from bayessym.posterior.joint_tables import masses
 from bayessym.posterior.marginal import Marginal, whole_density
 from bayessym.posterior.marginal_mode import mode
@@ -60,14 +60,14 @@ USUAL_MASS = S(19) / 20
 
 
 @dataclass(eq=False)
-class Work:
+class QueryRecord:
     """One query on single values, and all that went into its result."""
 
     name: str
     args: Sequence[Any]
     inference: Inference
-    ledger: Ledger
-    inner: list[Work]
+    provenance: Provenance
+    inner: list[QueryRecord]
     result: Any = None
     written: Sequence[Any] = ()  # the arguments, with the symbols of other queries still in them
     written_condition: Expr | None = None  # the same of the condition, where it holds other queries
@@ -77,21 +77,23 @@ class Work:
     released: frozenset[Expr] = frozenset()  # the symbols of inner results whose variables have taken their place
 
     @property
-    def with_inner(self) -> list[Work]:
+    def with_inner(self) -> list[QueryRecord]:
         return list(dict.fromkeys([self, *(work for one in self.inner for work in one.with_inner)]))
 
     @property
     def conditions(self) -> list[Expr]:
         """What must hold of the symbols for the result to stand."""
-        own = [part for event in (*self.ledger.conditions, *self.inference.model.facts) for part in conjuncts(event)]
+        own = [
+            part for event in (*self.provenance.conditions, *self.inference.model.facts) for part in conjuncts(event)
+        ]
         inner = [event for work in self.inner for event in work.conditions if self.released.isdisjoint(symbols(event))]
-        return [event for event in (*own, *inner) if self.ledger.bound.isdisjoint(symbols(event))]
+        return [event for event in (*own, *inner) if self.provenance.bound.isdisjoint(symbols(event))]
 
 
 class Asked(Quantity):
     """Stands for the result of a query, or for one `part` of it."""
 
-    work: Work
+    work: QueryRecord
     value: Expr
     part: Any = None
 
@@ -106,17 +108,19 @@ class Law:
     work: Any = None
 
 
-def works_in(expr: Expr) -> list[Work]:
+def works_in(expr: Expr) -> list[QueryRecord]:
     return [x.work for x in in_order(symbols(expr)) if isinstance(x, Asked)]
 
 
 def resolved(expr: Expr) -> Expr:
-    return put(expr, {x: x.value for x in symbols(expr) if isinstance(x, Asked)})
+    return substitute(expr, {x: x.value for x in symbols(expr) if isinstance(x, Asked)})
 
 
 def _released(expr: Expr) -> Expr:
     """Put the results in. One that is a function of a held variable becomes random."""
-    return put(expr, {x: put(x.value, {s: s.of for s in _held_in(x)}) for x in symbols(expr) if isinstance(x, Asked)})
+    return substitute(
+        expr, {x: substitute(x.value, {s: s.of for s in _held_in(x)}) for x in symbols(expr) if isinstance(x, Asked)}
+    )
 
 
 def _held_in(expr: Expr) -> frozenset[Held]:
@@ -151,21 +155,23 @@ def _cov(inference: Inference, x: Expr, y: Expr, what: str = "") -> Expr:
     x, y = (inference.prepared(_number(one, "a moment")) for one in (x, y))
     x, y = (one.as_independent(*unknowns(one), as_Add=True)[1] if unknowns(one) else S.Zero for one in (x, y))
     both = expectation(inference, x * y, what)
-    if x == y and isinstance(x, Event) and contains(both, Area):  # P(A) - P(A)² would cancel where A is nearly certain
+    if (
+        x == y and isinstance(x, Event) and contains(both, DefiniteIntegral)
+    ):  # P(A) - P(A)² would cancel where A is nearly certain
         return both * expectation(inference, Not(x), what)
     return both - expectation(inference, x, what) * expectation(inference, y, what)
 
 
 def _var(inference: Inference, x: Expr, word: str = "variance") -> Expr:
-    return tidy(_cov(inference, x, x, f"the {word} of {as_text(x)}"))
+    return simplified(_cov(inference, x, x, f"the {word} of {as_text(x)}"))
 
 
 def _corr(inference: Inference, x: Expr, y: Expr) -> Expr:
     spread = _var(inference, x) * _var(inference, y)
     if spread is S.Zero:
         raise Refusal("the correlation is undefined, since one of the two has no variance", "undefined")
-    inference.ledger.conditions.update(dict.fromkeys(nonzero_provisos(spread)))
-    return tidy(_cov(inference, x, y)) / power(spread, S.Half)
+    inference.provenance.conditions.update(dict.fromkeys(nonzero_provisos(spread)))
+    return simplified(_cov(inference, x, y)) / power(spread, S.Half)
 
 
 def _pdf(inference: Inference, x: Expr, at: Expr) -> Expr:
@@ -225,7 +231,7 @@ def _evidence(inference: Inference) -> Expr:
     inference.note_conditions(value)
     inference.note(inference.converges_if)
     with assuming(inference.model.facts, afresh=True):  # where the observations are impossible, it is zero
-        return by_cases(settle(without_conditions(value))) if symbols(value) else value
+        return by_cases(decided(without_conditions(value))) if symbols(value) else value
 
 
 def joint_density(inference: Inference, point: dict[Any, Any]) -> tuple[Expr, dict[Unknown, Expr]]:
@@ -264,16 +270,16 @@ def joint_density(inference: Inference, point: dict[Any, Any]) -> tuple[Expr, di
     inference.validate(bearing)
     inference.note(range_provisos(inference, bearing))
     bounds = [All(AtMost(x.lower, at), AtMost(at, x.upper), x.dist.allows(at)) for x, at in values.items() if x.is_real]
-    if (inside := settle(put(All(*checks, *bounds), values))) is S.Zero:
+    if (inside := decided(substitute(All(*checks, *bounds), values))) is S.Zero:
         raise Refusal("this point is outside the support, so the log of its density is minus infinity", "impossible")
     inference.note([part for part in conjuncts(inside) if symbols(part) and not unknowns(part)])
     joint = Mul(*(factor.expr for factor in factors))
-    return inference.eliminator.resolve(Area(joint, *dict.fromkeys(hidden))), values
+    return inference.integrator.resolve(DefiniteIntegral(joint, *dict.fromkeys(hidden))), values
 
 
 def _log_joint(inference: Inference, point: dict[Any, Any]) -> Expr:
     joint, values = joint_density(inference, point)
-    value = settle(inference.eliminator.resolve(put(joint, values)))
+    value = decided(inference.integrator.resolve(substitute(joint, values)))
     if value is S.Zero:
         raise Refusal("this point is outside the support, so the log of its density is minus infinity", "impossible")
     inference.note([*guards_of(value), *possible_if(value)])
@@ -296,7 +302,7 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
     if not only_discrete and len(xs) == 1 and not (finite and getattr(prepared[0], "values", True)):
         with inference.working():
             (q,), density = inference.marginal(xs, names)
-            inference.ledger.notes["name"] = name = name_of(density, q)
+            inference.provenance.notes["name"] = name = name_of(density, q)
         finite = finite and name is None
     if finite:
         table: dict[Any, Any] = {}
@@ -321,7 +327,7 @@ def _law(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
         density = name.density(kept[0])
     elif len(kept) == 1:
         density = regrouped(without_idle_guards(density), kept[0])
-    return Law(kept, tidy(density), name)
+    return Law(kept, simplified(density), name)
 
 
 def _mixed_law(law: Marginal, name: str) -> Law:
@@ -329,11 +335,11 @@ def _mixed_law(law: Marginal, name: str) -> Law:
     if law.listed is None:
         raise OutOfReach("this distribution has too many point masses to write down; ask for cdf(…, at)")
     (q,), density = law.inference.marginal([law.x], [name])
-    atoms = {at: tidy(mass) for at in law.in_order(law.listed) if (mass := law.mass_at(at)) is not S.Zero}
+    atoms = {at: simplified(mass) for at in law.in_order(law.listed) if (mass := law.mass_at(at)) is not S.Zero}
     parts: list[Distribution | None] = [*map(Point, atoms), *([] if law.is_discrete else [name_of(density, q)])]
-    weights = [*atoms.values(), tidy(1 - Add(*atoms.values()))][: len(parts)]
+    weights = [*atoms.values(), simplified(1 - Add(*atoms.values()))][: len(parts)]
     named = None if None in parts else parts[0] if len(parts) == 1 else Mixture(weights, parts)
-    return Law([q], Add(tidy(density), *(mass * Dirac(q - at) for at, mass in atoms.items())), named)
+    return Law([q], Add(simplified(density), *(mass * Dirac(q - at) for at, mass in atoms.items())), named)
 
 
 def _keeps_prior(inference: Inference, x: Unknown) -> bool:
@@ -469,7 +475,9 @@ def _ask(inference: Inference, name: str, args: Sequence[Any], written: Expr | N
                 return Nested(results) if any(columns(result) for result in results) else vector_of(results)
     formulas = [arg for arg in args if isinstance(arg, Expr)]
     in_args = [work for arg in formulas for work in works_in(arg)]
-    work = Work("mean" if name == "E" else name, args, inference, Ledger(), [*inner, *in_args], None, args, written)
+    work = QueryRecord(
+        "mean" if name == "E" else name, args, inference, Provenance(), [*inner, *in_args], None, args, written
+    )
     work.held, work.options = [one.value for one in options.get("held", ())], options
     if own.reads is not Reads.QUESTION:
         work.args = [_released(arg) if isinstance(arg, Expr) else arg for arg in args]
@@ -487,14 +495,14 @@ def _ask(inference: Inference, name: str, args: Sequence[Any], written: Expr | N
     return _stand_ins(work, work.result, ())
 
 
-def _held_by(work: Work) -> frozenset[Held]:
+def _held_by(work: QueryRecord) -> frozenset[Held]:
     return frozenset(s for event in work.conditions for s in symbols(event) if isinstance(s, Held))
 
 
-def _run(work: Work, own: Query, values: Sequence[Expr]) -> None:
+def _run(work: QueryRecord, own: Query, values: Sequence[Expr]) -> None:
     inference = work.inference
     is_likelihood = own.as_declared and not own.needs_posterior
-    with inference.working(work.ledger), inference.without_posterior() if is_likelihood else nullcontext():
+    with inference.working(work.provenance), inference.without_posterior() if is_likelihood else nullcontext():
         if own.needs_posterior or own.reads is Reads.VALUES:
             require_real(inference, values)
         work.result = own.function(inference, *work.args, **work.options)
@@ -511,10 +519,14 @@ def _run(work: Work, own: Query, values: Sequence[Expr]) -> None:
 
 def shortest(value: Expr) -> Expr:
     """Sums of logs, as entropies are, often shrink once those of rationals are taken apart."""
-    return min(tidy(value), tidy(logs_by_primes(value)), key=size) if contains(value, log) else tidy(value)
+    return (
+        min(simplified(value), simplified(logs_by_primes(value)), key=size)
+        if contains(value, log)
+        else simplified(value)
+    )
 
 
-def _instead(work: Work, values: Sequence[Expr], refusal: OutOfReach) -> Any:
+def _instead(work: QueryRecord, values: Sequence[Expr], refusal: OutOfReach) -> Any:
     """Return what stands for a result while numbers are yet to come. If none are, raise the first cause."""
     setting = work.inference.setting
     if setting.unchosen:
@@ -525,12 +537,12 @@ def _instead(work: Work, values: Sequence[Expr], refusal: OutOfReach) -> Any:
     return _unworked(work)
 
 
-def _unworked(work: Work) -> Any:
+def _unworked(work: QueryRecord) -> Any:
     is_interval = work.name in ("interval", "hdi")
     return [_deferred(*range_of(work)) for _ in range(2)] if is_interval else _deferred(*range_of(work))
 
 
-def range_of(work: Work) -> tuple[Expr, Expr]:
+def range_of(work: QueryRecord) -> tuple[Expr, Expr]:
     """Return numbers between which a query's result lies, whatever the values of the symbols."""
     if work.name in ("P", "cdf", "corr"):
         return S.NegativeOne if work.name == "corr" else S.Zero, S.One
@@ -543,17 +555,17 @@ def range_of(work: Work) -> tuple[Expr, Expr]:
 
 def with_ranges(formula: Expr) -> Expr:
     """Put in each query's place a symbol that has only its range."""
-    return put(formula, {x: _deferred(*range_of(x.work)) for x in symbols(formula) if isinstance(x, Asked)})
+    return substitute(formula, {x: _deferred(*range_of(x.work)) for x in symbols(formula) if isinstance(x, Asked)})
 
 
-def _require_almost_surely(inference: Inference, inner: Sequence[Work]) -> None:
+def _require_almost_surely(inference: Inference, inner: Sequence[QueryRecord]) -> None:
     """A formula in a held variable may stand for a random value only if its provisos are sure to be met."""
     for event in dict.fromkeys(event for work in inner for event in work.conditions):
         if any(isinstance(s, Held) for s in symbols(event)):
-            random = put(event, {s: s.of for s in symbols(event) if isinstance(s, Held)})
+            random = substitute(event, {s: s.of for s in symbols(event) if isinstance(s, Held)})
             view = inference.about([random])
             with view.working():
-                if not view.vanishes(settle(view.chance(Not(random)))):
+                if not view.vanishes(decided(view.chance(Not(random)))):
                     raise OutOfReach(
                         f"an inner query has a formula only where {as_text(event, 200)}, which need not hold"
                     )
@@ -572,7 +584,7 @@ def variables_of(listed: Any) -> list[Expr]:
     return [listed]
 
 
-def _stand_ins(work: Work, result: Any, part: tuple[Any, ...]) -> Any:
+def _stand_ins(work: QueryRecord, result: Any, part: tuple[Any, ...]) -> Any:
     if isinstance(result, Law):
         result.work = work
         return result
@@ -583,7 +595,7 @@ def _stand_ins(work: Work, result: Any, part: tuple[Any, ...]) -> Any:
     return stand_in(work, result, part)
 
 
-def stand_in(work: Work, result: Expr, part: tuple[Any, ...] = ()) -> Asked:
+def stand_in(work: QueryRecord, result: Expr, part: tuple[Any, ...] = ()) -> Asked:
     asked = Asked(work.name) if takes_labels(result) else Asked(work.name, real=True)
     asked.work, asked.value, asked.part = work, result, part
     return asked

@@ -14,8 +14,8 @@ from sympy import Expr, S
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, Less, Not, conjuncts, is_numeric
 from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.quantifiers import Ranges, throughout
-from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.special import Area
+from bayessym.algebra.signs import assuming, decided
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Column, Letter, Unknown, columns, in_order, parts, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.composed import Density
@@ -66,14 +66,14 @@ def _needs(inference: Inference, x: Any) -> Iterator[tuple[Expr, str, Ranges]]:
         yield AtMost(S.Zero, formula), f"{what} cannot be negative", {} if own.discrete else {own: dist.support}
         if (vanishes := throughout(Equal(formula, S.Zero), {})) is not TRUE:
             yield Not(vanishes), f"{what} cannot be zero everywhere", {}
-        if isinstance(dist, Density) and _has_free(symbols(whole := Area(dist.allows(own) * formula, own))):
+        if isinstance(dist, Density) and _has_free(symbols(whole := DefiniteIntegral(dist.allows(own) * formula, own))):
             yield _has_integral(inference, whole, what), f"{what} must have a finite integral", {}
 
 
-def _has_integral(inference: Inference, whole: Area, what: str) -> Expr:
+def _has_integral(inference: Inference, whole: DefiniteIntegral, what: str) -> Expr:
     with suppress(Divergent):
-        value = inference.eliminator.resolve(whole)
-        verdicts = [converges_if(area) for area in parts(value, Area) if not is_numeric(area)]
+        value = inference.integrator.resolve(whole)
+        verdicts = [converges_if(integral) for integral in parts(value, DefiniteIntegral) if not is_numeric(integral)]
         if FALSE not in verdicts:
             return All(*conditions_in(value), *verdicts)
     raise Refusal(f"{what} is improper: its integral diverges, so it cannot be normalised", "improper")
@@ -81,11 +81,11 @@ def _has_integral(inference: Inference, whole: Area, what: str) -> Expr:
 
 def _provisos(inference: Inference, x: Any, event: Expr, words: str, own: Ranges) -> Iterator[Expr]:
     model = inference.model
-    if (event := settle(event)) is TRUE:
+    if (event := decided(event)) is TRUE:
         return
     for part in conjuncts(event):
         for case in dict.fromkeys(elements(part) if columns(part) else [part]):
-            if (case := settle(with_numbers(model.reduce(case)))) is TRUE:
+            if (case := decided(with_numbers(model.reduce(case)))) is TRUE:
                 continue
             if case is FALSE:
                 raise InputError(words, x.place)
@@ -98,7 +98,7 @@ def _sufficient(inference: Inference, x: Any, case: Expr, ranges: Ranges, words:
     given = [event for event in inference.model.events if isinstance(event, Event)]
     supports = [All(AtMost(lower, y), AtMost(y, upper)) for y, (lower, upper) in ranges.items() if not y.values]
     with assuming([*given, *supports]):
-        case = settle(case)
+        case = decided(case)
     if (found := throughout(case, ranges)) is not FALSE:
         return found
     if support_mass(inference, Not(case)) is S.Zero:

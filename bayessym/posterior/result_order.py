@@ -11,8 +11,8 @@ from sympy import Expr, S, floor, oo
 
 from bayessym.algebra.balls import decimal
 from bayessym.algebra.events import TRUE, All, AtMost, Less, is_numeric
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import OutOfReach, Refusal
@@ -37,7 +37,7 @@ def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
         return (gap.p > 0) - (gap.p < 0)
     if not is_numeric(gap):
         for sign, event in ((1, Less(b, a)), (-1, Less(a, b)), (0, All(AtMost(a, b), AtMost(b, a)))):
-            if settle(event) is TRUE:
+            if decided(event) is TRUE:
                 return sign
         raise OutOfReach("the answer depends on the values of the symbols, and has no closed form; give them numbers")
     widths = []
@@ -86,7 +86,7 @@ def _is_same(numerics: Numerics, a: Expr, b: Expr) -> bool:
     if contains(a, Label) or contains(b, Label):
         return False
     if symbols(a) or symbols(b):
-        return settle(All(AtMost(a, b), AtMost(b, a))) is TRUE
+        return decided(All(AtMost(a, b), AtMost(b, a))) is TRUE
     return not compare(numerics, a, b, 60)
 
 
@@ -104,7 +104,7 @@ def _flat(numerics: Numerics, place: Expr) -> Refusal:
         inside = {
             y: inner_point(y.lower, y.upper, s) for y, s in zip(in_order(unknowns(place)), itertools.cycle(shares))
         }
-        values.append(settle(put(place, {y: floor(at) if y.discrete else at for y, at in inside.items()})))
+        values.append(decided(substitute(place, {y: floor(at) if y.discrete else at for y, at in inside.items()})))
     values = [value for value in values if not contains(value, UNDEFINED)]
     if any(not is_numeric(value - values[0]) or compare(numerics, value, values[0]) for value in values):
         return Refusal("there is a tie: the function is equally high along a ridge", "tie")

@@ -13,7 +13,7 @@ from sympy import Expr, Mul, S
 from bayessym.algebra.balls import ZERO, precision
 from bayessym.algebra.events import Not, is_numeric
 from bayessym.algebra.numbers import to_flint
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains
 from bayessym.distributions.continuous import Symmetric
 from bayessym.errors import OutOfReach, Refusal
@@ -104,7 +104,7 @@ def _with_density(law: Marginal, mass: Expr) -> Interval:
         q, density = law.density()
     if not law.has_atoms and isinstance(name_of(density, q), Symmetric):
         return quantile_of(law, (1 - mass) / 2), quantile_of(law, (1 + mass) / 2)
-    _needs_numbers(Area(density, q), mass)
+    _needs_numbers(DefiniteIntegral(density, q), mass)
     inference.check()
     numerics = inference.numerics
     table = atom_table(law, SKETCH_DIGITS)
@@ -132,7 +132,9 @@ def _with_density(law: Marginal, mass: Expr) -> Interval:
 
 def _in_proportion(numerics: Numerics, density: Expr) -> Expr:
     """Only the ratios of a density matter here, so the integrals that normalise it give way to their sign."""
-    scale = Mul(*(factor for factor in Mul.make_args(density) if is_numeric(factor) and contains(factor, Area)))
+    scale = Mul(
+        *(factor for factor in Mul.make_args(density) if is_numeric(factor) and contains(factor, DefiniteIntegral))
+    )
     rough = numerics.ball(scale, SKETCH_DIGITS)
     return density / scale if rough > 0 else -density / scale if rough < 0 else density
 
@@ -177,14 +179,14 @@ class _Slider:
         outside = law.below(anchor) if side > 0 else law.above(anchor)
         if compare(numerics, outside + self.mass, S.One, TIE_DIGITS) > 0:
             return None
-        with law.inference.working() as ledger:
+        with law.inference.working() as provenance:
             if side > 0 or not law.has_atoms:
                 far = quantile_of(law, outside + self.mass if side > 0 else 1 - outside - self.mass)
             else:
                 far = -quantile_of(Marginal(law.inference, -law.plain), outside + self.mass)
         if self._is_plainly_lower(anchor, far, side):
             return None
-        far_is_atom = "jumps" in ledger.notes
+        far_is_atom = "jumps" in provenance.notes
         is_atom = law.has_atoms and not law.inference.vanishes(law.mass_at(anchor))
         gains_inward = not is_atom and (far_is_atom or self._is_higher(far, anchor, side))
         gains_outward = not far_is_atom and self._is_higher(anchor, far, -side)

@@ -9,9 +9,9 @@ from flint import arb
 from sympy import Expr, Mul, S
 
 from bayessym.algebra.balls import precision, whole_limbs
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.simplification import tidy
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown
 from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric.evaluate import Numerics
@@ -80,9 +80,9 @@ def _whole(numerics: Numerics, expr: Expr, x: Unknown) -> list[Expr]:
     starts: set[int] = set()
     with precision(256):
         try:
-            whole = numerics.quadrature.located([Area(expr, x)], 4, {})
+            whole = numerics.quadrature.located([DefiniteIntegral(expr, x)], 4, {})
         except Divergent:
-            whole = numerics.quadrature.located([Area(expr / (1 + x**2) ** 2, x)], 4, {})
+            whole = numerics.quadrature.located([DefiniteIntegral(expr / (1 + x**2) ** 2, x)], 4, {})
         for stretch in whole.parts:
             if stretch.segment is None:
                 starts.update(range(stretch.first, stretch.last + 1))
@@ -93,12 +93,12 @@ def _whole(numerics: Numerics, expr: Expr, x: Unknown) -> list[Expr]:
 
     @functools.cache
     def height(n: int) -> Expr:
-        return put(expr, {x: S(n)}) if x.lower <= n <= x.upper else S.Zero
+        return substitute(expr, {x: S(n)}) if x.lower <= n <= x.upper else S.Zero
 
     def higher(a: int, b: int) -> bool:
         if height(a) is S.Zero or height(b) is S.Zero:
             return height(a) is not S.Zero
-        return compare(numerics, tidy(height(a) / height(b)), S.One) > 0
+        return compare(numerics, simplified(height(a) / height(b)), S.One) > 0
 
     peaks = set()
     for n in sorted(n for n in starts if height(n) is not S.Zero):

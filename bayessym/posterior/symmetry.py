@@ -9,7 +9,7 @@ from itertools import islice, product
 from sympy import Dummy, Expr, S, Symbol, exp
 
 from bayessym.algebra.events import Absolute, All, AtMost, Comparison, Connective, Equal
-from bayessym.algebra.rewrite import degree, put, transform
+from bayessym.algebra.rewrite import degree, substitute, transform
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.symbols import Node, Unknown, parts, symbols
 
@@ -31,11 +31,11 @@ def is_symmetric(expr: Expr, over: Sequence[Unknown], one: Sequence[float], othe
         return False
     inside = All(*(event for y in over for event in (AtMost(y.lower, y), AtMost(y, y.upper))))
     free = {y: Dummy(real=True, integer=y.discrete or None) for y in over}
-    whole = put(inside * put(expr, {fold: fold.unrolled() for fold in folds}), free)
+    whole = substitute(inside * substitute(expr, {fold: fold.unrolled() for fold in folds}), free)
     xs, form = list(free.values()), _canonical(whole)
     for images in islice(product(*(list(_images(xs, one, at)) for at in other)), MOST_MAPS):
         is_one_to_one = len({symbols(image) for image in images}) == len(xs)
-        if is_one_to_one and _canonical(put(whole, dict(zip(xs, images, strict=True)))) == form:
+        if is_one_to_one and _canonical(substitute(whole, dict(zip(xs, images, strict=True)))) == form:
             return True
     return False
 

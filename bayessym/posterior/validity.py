@@ -25,9 +25,9 @@ from bayessym.algebra.events import (
 )
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.numbers import to_flint, to_sympy
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import assuming, nonnegative, positive, settle
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import assuming, decided, nonnegative, positive
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Column, Kept, Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
 from bayessym.algebra.vectors import elements
@@ -71,21 +71,21 @@ def check_parameters(inference: Inference, x: Any) -> None:
     """Refuse a variable whose random parameters can leave their range."""
     needed = list(x.dist.requirements()) if variables_in(x.dist.symbols) else []
     for dist, own in own_formulas(x):
-        doubt = settle(All(dist.allows(own), Less(dist.formula(own), S.Zero)))
+        doubt = decided(All(dist.allows(own), Less(dist.formula(own), S.Zero)))
         if doubt is not FALSE and symbols(doubt) == unknowns(doubt) and _is_shown(inference, doubt):
             raise InputError(
                 f"the formula for {x.name} is negative on part of its range; give limits within which it is not",
                 x.place,
             )
     for event, words in needed:
-        if (event := settle(event)) is TRUE:
+        if (event := decided(event)) is TRUE:
             continue
         with assuming(parent.dist.allows(parent) for parent in variables_in(unknowns(event))):
-            if (event := settle(event)) is TRUE:
+            if (event := decided(event)) is TRUE:
                 continue
         broken = _witness(event) if contains(event, Kept) else Not(event)
         cases = elements(broken) if any(isinstance(s, Column) for s in symbols(broken)) else [broken]
-        for case in dict.fromkeys(settle(inference.model.reduce(case)) for case in cases):
+        for case in dict.fromkeys(decided(inference.model.reduce(case)) for case in cases):
             if case is not FALSE and symbols(case) == unknowns(case) and _is_shown(inference, case):
                 names = ", ".join(v.name for v in in_order(unknowns(case))[:4])
                 raise InputError(
@@ -145,7 +145,7 @@ def _by_switches(event: Expr) -> list[tuple[Expr, frozenset[Unknown]]]:
     if not switches or math.prod(x.count for x in switches) > FEW_CASES:
         return []
     choices = itertools.product(*(map(to_sympy, domain(x)) for x in switches))
-    cases = (settle(put(event, dict(zip(switches, values, strict=True)))) for values in choices)
+    cases = (decided(substitute(event, dict(zip(switches, values, strict=True)))) for values in choices)
     return [(case, unknowns(event).difference(switches)) for case in cases]
 
 
@@ -162,10 +162,17 @@ def has_mass(numerics: Numerics, mass: Expr) -> bool:
 
     A closed form that cannot be told from zero at any precision counts as zero.
     """
-    mass = replaced(mass, {area: S.Zero for area in outermost(mass, Area) if not numerics.quadrature.finds_mass(area)})
-    if areas := outermost(mass, Area):
-        weights = {area: Dummy(positive=True) for area in areas if nonnegative(area.integrand)}
-        if isinstance(mass, Area) or positive(replaced(mass, weights)):
+    mass = replaced(
+        mass,
+        {
+            integral: S.Zero
+            for integral in outermost(mass, DefiniteIntegral)
+            if not numerics.quadrature.finds_mass(integral)
+        },
+    )
+    if integrals := outermost(mass, DefiniteIntegral):
+        weights = {integral: Dummy(positive=True) for integral in integrals if nonnegative(integral.integrand)}
+        if isinstance(mass, DefiniteIntegral) or positive(replaced(mass, weights)):
             return True
     return DIVERGES in symbols(mass) or bool(numerics.ball(mass, SIGN_DIGITS) > 0)
 
@@ -181,6 +188,6 @@ def support_mass(inference: Inference, event: Expr, beside: frozenset[Unknown] =
         flat = x.count is None and x not in model.known and own.dist is not None
         factors.append(Factor(own.dist.allows(x), "prior", x) if flat and own.dist else own)
     try:
-        return inference.eliminator.integrate(factors).value
+        return inference.integrator.integrate(factors).value
     except Divergent:
         return S.One

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sympy import Dummy, Expr, Mul, S, exp, log, oo
 
 from bayessym.algebra.events import All, AtMost, Dirac
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.special import Logistic
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
@@ -158,7 +158,7 @@ def _compiled(inference: Inference, xs: Sequence[Variable]) -> Compiled:
     inference.validate([*model.ancestors(xs), *(batch.target for batch in model.likelihoods)])
     kept, factors = frozenset(xs), model.factors(*xs)
     summed = [factor for factor in factors if not factor.unknowns <= kept]
-    joint = Mul(*(f.expr for f in factors if f.unknowns <= kept), inference.eliminator.integrate(summed, kept).value)
+    joint = Mul(*(f.expr for f in factors if f.unknowns <= kept), inference.integrator.integrate(summed, kept).value)
     inputs = {x: Dummy(real=True) for x in xs}
     inside = All(*(All(AtMost(x.lower, at), AtMost(at, x.upper)) for x, at in inputs.items()))
-    return Compiled(inference.numerics, inside * put(joint, inputs), tuple(inputs.values()))
+    return Compiled(inference.numerics, inside * substitute(joint, inputs), tuple(inputs.values()))

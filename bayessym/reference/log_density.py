@@ -13,9 +13,9 @@ from sympy import Dummy, Expr, Rational, S, Symbol, floor
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import All, AtMost, Equal, Event, Less, Pick, absolute, is_numeric
-from bayessym.algebra.rewrite import powers, put
+from bayessym.algebra.rewrite import powers, substitute
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Label, Unknown, columns, in_order, parts, symbols
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, vector_of
@@ -69,8 +69,8 @@ def _slope(inference: Inference, log_joint: Expr, values: dict[Unknown, Expr], x
     if not any(x in symbols(node) for node in outermost(log_joint)):
         formula = derivative(log_joint, x)
         if formula is not None:
-            return settle(inference.eliminator.resolve(put(formula, values)))
-    along = put(log_joint, {other: value for other, value in values.items() if other is not x})
+            return decided(inference.integrator.resolve(substitute(formula, values)))
+    along = substitute(log_joint, {other: value for other, value in values.items() if other is not x})
     if not symbols(along) <= {x} or not is_numeric(values[x]):
         raise Refusal("this derivative has no closed form while symbols remain; give them numbers")
     free = Dummy(x.name, **x.assumptions0)
@@ -79,7 +79,7 @@ def _slope(inference: Inference, log_joint: Expr, values: dict[Unknown, Expr], x
         at = numerics.ball(values[x], 3 * digits + 20).mid()
         with precision(64):
             scale = ((arb(1) if at.is_zero() else abs(at)) * 1e-6).mid()
-        return numerics.slope(put(along, {x: free}), free, scale, digits + 6, {free: at})
+        return numerics.slope(substitute(along, {x: free}), free, scale, digits + 6, {free: at})
 
     return Implicit(by_differences)
 
@@ -91,9 +91,9 @@ def _has_corner(expr: Expr, values: dict[Unknown, Expr], x: Unknown) -> bool:
             continue
         tie = Equal(node, node.args[0]) if isinstance(node, floor) else Equal(*node.args)
         rows = [fold.rows for fold in parts(expr, Fold) if node in parts(fold.body)] if columns(tie) else []
-        tie = put(tie, values)
+        tie = substitute(tie, values)
         ties = [value for one in rows for value, _ in one.unrolled(tie)] if rows else [tie]
-        if any(settle(one) is S.One for one in ties):
+        if any(decided(one) is S.One for one in ties):
             return True
     return False
 
@@ -176,7 +176,7 @@ def _compile(inference: Inference, variables: list[Variable | Vector]) -> Compil
             stand_ins.append(at)
         point[x] = vector_of(stand_ins) if isinstance(x, Vector) else stand_ins[0]
     joint, values = joint_density(inference, point)
-    joint = put(inference.model.reduce(All(*inside, *tied)), values) * put(joint, values)
+    joint = substitute(inference.model.reduce(All(*inside, *tied)), values) * substitute(joint, values)
     return Compiled(inference.numerics, joint, tuple(inputs))
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sympy import Expr, Rational
 
 from bayessym.algebra.events import FALSE, TRUE, AtMost, Equal, Event, Less, Not
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.numbers import plain
 from bayessym.algebra.symbols import columns, symbols, unknowns
 from bayessym.algebra.vectors import element, length
@@ -236,7 +236,7 @@ def _drawn(x: Expr, sample: Sample, own: Array) -> Truth | None:
 
 
 def _possible(x: Expr, values: Array) -> NDArray[np.bool_]:
-    low, high = map(float, span(x))
+    low, high = map(float, interval_bounds(x))
     slack = 10 * ROUNDING * np.abs(values)
     inside = (values + slack >= low) & (values - slack <= high)
     return inside & (values == np.round(values)) if x.is_integer else inside

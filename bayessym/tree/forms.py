@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeAlias
 from sympy import Expr, S
 
 from bayessym.algebra.events import Equal, Not, is_numeric
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.rows import Rows
 from bayessym.algebra.symbols import Column, Quantity, Unknown, in_order, symbols
 from bayessym.distributions.base import Distribution, leaves
@@ -67,7 +67,7 @@ def kept(number: Expr) -> Expr:
 def plain(expr: Expr, named: bool = True) -> Expr:
     """Replace each defined symbol by its value. Without `named`, those of formulas and long numbers stay."""
     while found := [x for x in symbols(expr) if isinstance(x, Defined) and (named or not _is_worth_a_name(x))]:
-        expr = put(expr, {x: x.value for x in found})
+        expr = substitute(expr, {x: x.value for x in found})
     return expr
 
 
@@ -203,7 +203,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class Integral:
+class IntegralForm:
     """An integral or a sum over unknowns, outermost first. `limits` are given where they are not the whole range."""
 
     body: Form

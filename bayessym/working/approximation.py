@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from sympy import Add, Expr, S, pi
 
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import unknowns
 from bayessym.derived.normal_approx import Peak
 from bayessym.model.variables import Variable
 from bayessym.posterior.entropy import log_of
-from bayessym.posterior.queries import Asked, Work
+from bayessym.posterior.queries import Asked, QueryRecord
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Solved
 from bayessym.tree.forms import (
@@ -37,7 +37,7 @@ from bayessym.working.query_notation import notation_of, seen_in
 from bayessym.working.sheet import Found, Law, Sheet
 
 
-def approximate(sheet: Sheet, work: Work) -> None:
+def approximate(sheet: Sheet, work: QueryRecord) -> None:
     """If a query was put to a normal approximation, show where that comes from, once."""
     root = work.inference.root
     if (peak := root.setting.peak) is None:
@@ -90,13 +90,13 @@ def _curvature(sheet: Sheet, peak: Peak) -> Form:
 
 def laplace(sheet: Sheet, asked: Asked) -> Found:
     """p(D) ≈ p(D, θ̂) √((2π)^k/|A|), for k unknowns and the curvature A."""
-    peak = asked.work.ledger.notes["peak"]
+    peak = asked.work.provenance.notes["peak"]
     curvature, count = _curvature(sheet, peak), S(len(peak.mode))
     root = Raised(Frac(power(2 * pi, count), curvature if count == 1 else Determinant(curvature)), S.Half)
     chain = Chain(notation_of(sheet, asked.work))
     for height in (
         Filled(peak.smooth, {y: defined(at, look=Estimate(y)) for y, at in peak.mode.items()}),
-        sheet.shown(tidy(peak.height)),
+        sheet.shown(simplified(peak.height)),
     ):
         if fits(formula := times(height, root)):
             chain.eq(formula)

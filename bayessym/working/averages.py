@@ -25,12 +25,12 @@ from bayessym.algebra.events import (
     absolute,
     is_numeric,
 )
-from bayessym.algebra.rational_functions import coefficients, reduced
-from bayessym.algebra.rewrite import collect, degree, put
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rational_functions import coefficients, in_lowest_terms
+from bayessym.algebra.rewrite import collect, degree, substitute
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.solve import roots
-from bayessym.algebra.special import Area, Phi
+from bayessym.algebra.special import DefiniteIntegral, Phi
 from bayessym.algebra.symbols import Unknown, contains, parts, size, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, Range
@@ -48,7 +48,7 @@ from bayessym.tree.forms import (
     Filled,
     Form,
     Frac,
-    Integral,
+    IntegralForm,
     Mean,
     Minus,
     Plus,
@@ -95,9 +95,9 @@ PLAIN_DIGITS = 4  # that a density may gain by having its constants multiplied o
 def own_formula(dist: Distribution, x: Unknown, g: Expr) -> Form | None:
     """E[g(x)] where the family has a formula for it: a probability, a density, or the first two moments."""
     if isinstance(dist, Point):
-        return S.Zero if contains(g, Dirac) else settle(put(g, {x: dist.at}))
+        return S.Zero if contains(g, Dirac) else decided(substitute(g, {x: dist.at}))
     if isinstance(dist, Shifted):
-        return own_formula(dist.dist, u := dist.dist.unknown(x.name), put(g, {x: u + dist.by}))
+        return own_formula(dist.dist, u := dist.dist.unknown(x.name), substitute(g, {x: u + dist.by}))
     if isinstance(dist, Mixture):
         each = [(w, own_formula(one, x, g)) for w, one in zip(dist.p, dist.dists, strict=True) if w is not S.Zero]
         if any(form is None for _, form in each):
@@ -121,7 +121,7 @@ def own_formula(dist: Distribution, x: Unknown, g: Expr) -> Form | None:
     if 2 in weights and (plain(g) - weights[2] * (x - dist.map(plain).expectation()) ** 2).expand() == 0:
         return times(weights[2], variance)
     if 2 in weights and not isinstance(dist, Normal) and not dist.symbols:  # formulas within a formula are hard to read
-        mean, variance = (tidy(unconditional(moment)) for moment in (dist.expectation(), dist.variance()))
+        mean, variance = (simplified(unconditional(moment)) for moment in (dist.expectation(), dist.variance()))
         if not mean.is_Rational:  # its integral is simpler than its variance
             return None
     if any(x in symbols(node) for term in Add.make_args(g) for node in parts(term, Add)):
@@ -159,7 +159,7 @@ def _mean_of_a_term(term: Expr, x: Unknown, dist: Distribution, mean: Form, vari
     if n != 2 or degree(base, {x}) != 1:
         return None
     spread = times(_factored(base.diff(x) ** 2), variance)
-    is_centred = plain(put(base, {x: unconditional(dist.expectation())})).expand() == 0
+    is_centred = plain(substitute(base, {x: unconditional(dist.expectation())})).expand() == 0
     return weight, spread if is_centred else Plus([spread, Raised(Filled(base, {x: mean}), S(2))])
 
 
@@ -176,13 +176,13 @@ def _probability(dist: Distribution, x: Unknown, event: Expr) -> Form | None:
     if (at := is_point(event, x)) is not None:
         return _density_at(dist, at) if dist.discrete else None if dist.mixed else S.Zero
     if dist.values is not None:
-        held = [(settle(put(event, {x: value})), value) for value in dist.values]
+        held = [(decided(substitute(event, {x: value})), value) for value in dist.values]
         return plus([times(truth, density_form(dist, value)) for truth, value in held if truth is not S.Zero])
     if (region := range_of(event, x)) is not None and (
         dist.discrete or dist.cdf(x) is not None or isinstance(dist, Truncated)
     ):
         form = probability_form(dist, region)
-        return None if isinstance(form, Expr) and contains(form, Area) else form
+        return None if isinstance(form, Expr) and contains(form, DefiniteIntegral) else form
     if not x.discrete and not x.mixed and dist.cdf(x) is not None and len(regions := ranges_of(event, x)) > 1:
         return plus([probability_form(dist, region) for region in regions])
     if isinstance(event, Some) and all(
@@ -222,7 +222,7 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
     """Append the lines that average g over a law. Return the mean, and the step that would introduce the chain."""
     x, dist = law.xs[0], law.dist
     if dist is not None and degree(plain(g), {x}) in (1, 2):  # a named function of x is spelled out
-        g = put(g, {s: s.value for s in symbols(g) if isinstance(s, Defined) and x in s.arguments})
+        g = substitute(g, {s: s.value for s in symbols(g) if isinstance(s, Defined) and x in s.arguments})
     if isinstance(dist, Multivariate):
         if (form := _vector_formula(law, g)) is not None:
             chain.eq(form, *cited(law.source))
@@ -258,11 +258,11 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
     if len(law.xs) == 1 and at is not None and x not in symbols(at):
         law = formula_of(sheet, law)
         formula = law.kernel * law.support
-        if law.function is not None and put(law.support, {x: at}) is TRUE:
+        if law.function is not None and substitute(law.support, {x: at}) is TRUE:
             chain.eq(divided(Filled(law.function, {x: at}), law.normaliser))
-        if put(law.support, {x: at}) is TRUE:
+        if substitute(law.support, {x: at}) is TRUE:
             chain.eq(fitting(divided(Filled(law.kernel, {x: at}), law.normaliser)))
-        value = settle(put(plain(formula), {x: at})) / law.normaliser
+        value = decided(substitute(plain(formula), {x: at})) / law.normaliser
         return sheet.worked_out(value), st.FromModel((law.subjects or law.xs)[0], chain)
     if contains(g, Dirac) and len(law.xs) == 1:
         return _at_roots(sheet, chain, g, law)
@@ -280,8 +280,8 @@ def _normal_extreme(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr
     (x,), dist, (u, bell) = law.xs, law.family.map(plain), _bell()
     a, b = sorted(g.args[1:], key=lambda side: x not in symbols(side))
     gap = a - b if isinstance(g, Larger) else b - a
-    mean, variance = tidy(put(gap, {x: dist.mean})), tidy(gap.diff(x) ** 2 * dist.sd**2)
-    m, s, base = sheet.shown(mean), sheet.shown(tidy(sqrt(variance))), tidy(put(b, {x: dist.mean}))
+    mean, variance = simplified(substitute(gap, {x: dist.mean})), simplified(gap.diff(x) ** 2 * dist.sd**2)
+    m, s, base = sheet.shown(mean), sheet.shown(simplified(sqrt(variance))), simplified(substitute(b, {x: dist.mean}))
     part = Plus([times(m, applied(Phi, Frac(m, s))), times(s, Filled(bell, {u: Frac(m, s)}))])
     if isinstance(g, Larger):
         chain.eq(form := fitting(part if base == 0 else Plus([sheet.shown(base), part])))
@@ -330,12 +330,12 @@ def _introduced(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> st.Step:
 
 def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
     rows = [(at_key(g, law.xs, key), p, key) for key, p in table_of(law).items() if p is not S.Zero]
-    rows = [(sheet.eliminator.resolve(settle(value)), p, key) for value, p, key in rows]
+    rows = [(sheet.integrator.resolve(decided(value)), p, key) for value, p, key in rows]
     live = [(value, p, key) for value, p, key in rows if value is not S.Zero]
     is_event = isinstance(g, Event) and all(value is TRUE for value, _, _ in live)
     is_lettered = all(not isinstance(x, StandIn) or x.is_named for x in law.xs)
     if not is_event and not chain.lines and fits(g) and is_lettered and not contains(g, Pick | If):
-        chain.eq(Integral(times(g, law.notation), law.xs))
+        chain.eq(IntegralForm(times(g, law.notation), law.xs))
     if len(live) <= MOST_TERMS:
         shown = [_in_a_row(sheet, g, law.xs, key) if len(live) <= FEW_WRITTEN else sheet.shown(v) for v, _, key in live]
         terms = plus(
@@ -351,7 +351,7 @@ def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st
             chain.eq(terms)
     elif is_event:
         chain.eq(integral_form(g * sheet.valuer.stand_in(law.notation), law.xs))
-    value = tidy(Add(*(value * p for value, p, _ in live)))
+    value = simplified(Add(*(value * p for value, p, _ in live)))
     if not is_event:
         return value, st.OverTable(chain)
     if law.table is None:
@@ -364,9 +364,9 @@ def _in_a_row(sheet: Sheet, g: Expr, xs: Sequence[Unknown], key: Sequence[Expr])
     picks = {node: slot() for node in parts(g, Pick)}
     if picks and isinstance(g, Larger | Smaller):
         return Filled(g.xreplace(picks), {at: sheet.shown(at_key(node, xs, key)) for node, at in picks.items()})
-    if size(g) > 1 and fits(g) and all(at.is_real for at in key) and not contains(g, Event | Pick | Area):
+    if size(g) > 1 and fits(g) and all(at.is_real for at in key) and not contains(g, Event | Pick | DefiniteIntegral):
         return Filled(g, dict(zip(xs, key, strict=True)))
-    return sheet.shown(sheet.eliminator.resolve(settle(at_key(g, xs, key))))
+    return sheet.shown(sheet.integrator.resolve(decided(at_key(g, xs, key))))
 
 
 def formula_of(sheet: Sheet, law: Law) -> Law:
@@ -404,11 +404,13 @@ def _over_density(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, 
         and not isinstance(first := integral_form(g * sheet.valuer.stand_in(law.notation), xs), Cases)
     ):
         chain.eq(first)
-    closed = sheet.eliminator.resolve(Area(plain(body), *xs))
-    by_name = law.function is not None and (contains(closed, Area) or size(law.kernel) > SHORT_KERNEL or xs[0].count)
+    closed = sheet.integrator.resolve(DefiniteIntegral(plain(body), *xs))
+    by_name = law.function is not None and (
+        contains(closed, DefiniteIntegral) or size(law.kernel) > SHORT_KERNEL or xs[0].count
+    )
     if by_name:
         chain.eq(times(1 / law.normaliser, fitting(integral_form(g * law.function * law.support, xs))))
-        value = tidy(closed)
+        value = simplified(closed)
         if not symbols(value) and is_numeric(plain(law.normaliser)):
             both = sheet.enough_digits([value, law.normaliser], Frac, value / law.normaliser)
             chain.eq(Frac(*both), _numerically(value, xs))
@@ -424,14 +426,20 @@ def _over_density(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, 
     if not unknowns(plain(value)):
         value = sheet.worked_out(value)
     elif isinstance(law.normaliser, Defined) and is_simple(law.normaliser.value):
-        value = tidy(put(value, {law.normaliser: law.normaliser.value}))
+        value = simplified(substitute(value, {law.normaliser: law.normaliser.value}))
     if all(x.discrete for x in xs):
         return value, st.BySum(chain)
     return value, st.ChanceByIntegral(chain) if isinstance(g, Event | Dirac) else st.MeanByIntegral(chain)
 
 
 def _numerically(value: Expr, xs: tuple[Unknown, ...]) -> Why | None:
-    return Why.SUM if all(x.discrete for x in xs) else Why.QUADRATURE if contains(value, Area) else Why.INTEGRATE
+    return (
+        Why.SUM
+        if all(x.discrete for x in xs)
+        else Why.QUADRATURE
+        if contains(value, DefiniteIntegral)
+        else Why.INTEGRATE
+    )
 
 
 def _over_components(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step]:
@@ -444,7 +452,9 @@ def _over_components(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Exp
         u = one.map(plain).unknown(x.name)
         form = own_formula(one, x, g)
         terms.append(
-            times(weight, integral_form(put(g, {x: u}) * density_of(one, u, True), [u]) if form is None else form)
+            times(
+                weight, integral_form(substitute(g, {x: u}) * density_of(one, u, True), [u]) if form is None else form
+            )
         )
     chain.eq(form := fitting(divided(plus(terms), dist.total)))
     return sheet.worked_out(form), st.OverComponents(chain)
@@ -457,12 +467,14 @@ def _at_roots(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.S
     if not found or x.discrete:
         raise Declined
     law = formula_of(sheet, law)
-    density, slope = law.kernel * law.support * put(g, {dirac: S.One}) / law.normaliser, dirac.args[0].diff(x)
+    density, slope = law.kernel * law.support * substitute(g, {dirac: S.One}) / law.normaliser, dirac.args[0].diff(x)
     terms, inverses = [], []
     for root in found:
-        guard = simplest(settle(All(root.guard, put(All(stated(law, x), split_support(density)[1]), {x: root.at}))))
+        guard = simplest(
+            decided(All(root.guard, substitute(All(stated(law, x), split_support(density)[1]), {x: root.at})))
+        )
         if guard is not S.Zero:
-            jacobian = settle(absolute(reduced(1 / settle(put(slope, {x: root.at})))))
+            jacobian = decided(absolute(in_lowest_terms(1 / decided(substitute(slope, {x: root.at})))))
             terms.append((jacobian, guard, root.at))
             inverses.append(root.at)
     if not terms:
@@ -477,10 +489,10 @@ def _at_roots(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.S
                 ]
             )
         )
-    each = [(collected(settle(put(formula, {x: at}))), jacobian, guard) for jacobian, guard, at in terms]
+    each = [(collected(decided(substitute(formula, {x: at}))), jacobian, guard) for jacobian, guard, at in terms]
     chain.eq(fitting(plus([times(by(height, jacobian), guard) for height, jacobian, guard in each])))
     value = Add(*(collected(height * jacobian) * guard for height, jacobian, guard in each))
-    value = tidied if digits_in(tidied := tidy(plain(value))) <= digits_in(value) + PLAIN_DIGITS else value
+    value = tidied if digits_in(tidied := simplified(plain(value))) <= digits_in(value) + PLAIN_DIGITS else value
     if len(terms) == 1:
         return value, st.ChangeOfVariable(x, inverses[0], terms[0][0], chain)
     return value, st.SeveralBranches(x, tuple(inverses), chain)

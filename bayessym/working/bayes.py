@@ -8,8 +8,8 @@ from dataclasses import replace
 from sympy import Expr, S, oo
 
 from bayessym.algebra.events import All, Equal, Event
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Unknown, contains, size, symbols
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.composed import Choice, Density, Mixture, Shifted, Truncated
@@ -144,7 +144,7 @@ def _by_kernel(
     priors, prior = prior_of(sheet, sheet.scene(context, seen), xs, exact=False)
     if len(priors) > 1 and is_opening:
         sheet.add(st.JointPrior(_joint_prior(sheet, xs, context, priors, prior)))
-    (like, first), (weight, second) = split_support(likelihood), split_support(sheet.eliminator.resolve(prior))
+    (like, first), (weight, second) = split_support(likelihood), split_support(sheet.integrator.resolve(prior))
     like, weight, support = apart(like, xs)[1], apart(weight, xs)[1], All(first, second)
     chain = Chain(density(xs, scene.given), xs, S.One if is_in_unit(xs[0]) else stated_range(support, xs))
     chain.prop(times(*priors) if is_cut else times(notation, *priors))
@@ -174,7 +174,7 @@ def _by_kernel(
 
 
 def _joint_prior(sheet: Sheet, xs: Sequence[Variable], context: Given, factors: Sequence[Form], prior: Expr) -> Chain:
-    formula, support = split_support(sheet.eliminator.resolve(prior))
+    formula, support = split_support(sheet.integrator.resolve(prior))
     chain = Chain(density(xs, context), xs, stated_range(support, xs)).eq(times(*factors))
     is_symbolic = bool(symbols(plain(formula)) - set(xs))
     return chain.eq(fitting(formula)) if is_symbolic else chain.prop(fitting(apart(formula, xs)[1]))
@@ -186,7 +186,7 @@ def _shifted_count(kernel: Expr, support: Expr, x: Variable) -> Distribution | N
     if least is -oo or least is S.Zero or x.upper is not oo or not is_open(kernel, x):
         return None
     u = Unknown.on(x.name, S.Zero, oo, discrete=True)
-    dist = name_of(settle(put(plain(kernel), {x: u + least})), u)
+    dist = name_of(decided(substitute(plain(kernel), {x: u + least})), u)
     return Shifted(dist, least) if isinstance(dist, Poisson | NegativeBinomial) else None
 
 

@@ -12,12 +12,12 @@ from sympy import Add, Expr, MatrixBase, S
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import DIVERGES, Dirac
-from bayessym.algebra.rewrite import TooLarge, put, transform
-from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import TooLarge, substitute, transform
+from bayessym.algebra.signs import assuming, decided
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import UNDEFINED, Label, Unknown, contains, in_order, symbols
 from bayessym.errors import BayessymError, Refusal
-from bayessym.exact.integrator import Eliminator
+from bayessym.exact.integrator import Integrator
 from bayessym.numeric.pending import nesting, outermost
 from bayessym.tree import forms
 from bayessym.tree.displays import Chain, Claim, Relation, Sign, Solved, Table
@@ -49,7 +49,7 @@ class Checker:
         self.valuer, self.numerics, self.facts = valuer, valuer.root.numerics, facts
         self.sampler = Sampler(facts, random.Random(seed))
         self._was_deep = False  # whether the present comparison has met nested integrals
-        self._by_quadrature = Eliminator(rules=False)
+        self._by_quadrature = Integrator(rules=False)
 
     def steps(self, steps: Sequence[Any]) -> int:
         """Check every claim in some steps, and return how many comparisons that took."""
@@ -92,7 +92,7 @@ class Checker:
         for column in table.columns:
             head = self._meaning(column.head)
             for key, cell in zip(table.keys, column.cells, strict=True):
-                self._compare(put(head, dict(zip(table.variables, key, strict=True))), cell, S.One, None)
+                self._compare(substitute(head, dict(zip(table.variables, key, strict=True))), cell, S.One, None)
             if column.total is not None:
                 self._compare(Add(*map(self._meaning, column.cells)), column.total, S.One, None)
         return len(table.keys) * len(table.columns)
@@ -149,10 +149,10 @@ class Checker:
             return None
 
     def _ball(self, expr: Expr, sample: Sample, digits: int = DIGITS) -> arb:
-        expr = transform(settle(sample.put(expr)), self._integrated)
+        expr = transform(decided(sample.put(expr)), self._integrated)
         if contains(expr, UNDEFINED) or symbols(expr) - {DIVERGES}:
             raise Refusal("undefined at this point")
-        depth = max(map(nesting, outermost(expr, Area)), default=0)
+        depth = max(map(nesting, outermost(expr, DefiniteIntegral)), default=0)
         is_deep = depth > 1
         self._was_deep |= is_deep
         digits = DEEP_DIGITS[min(depth, 3)] if is_deep and digits == DIGITS else digits
@@ -166,7 +166,7 @@ class Checker:
 
     def _integrated(self, node: Expr) -> Expr | None:
         """A single integral goes to quadrature, and so owes nothing to the rules. A deeper one goes through them."""
-        if not isinstance(node, Area) or not (isinstance(node, Written) or contains(node, Dirac)):
+        if not isinstance(node, DefiniteIntegral) or not (isinstance(node, Written) or contains(node, Dirac)):
             return None
         if any(isinstance(x, Unknown) for x in symbols(node)) and not contains(node, Dirac):
             return None
@@ -178,22 +178,22 @@ class Checker:
                 return value
             except Refusal:
                 pass
-        return self.valuer.root.eliminator.resolve(node)
+        return self.valuer.root.integrator.resolve(node)
 
     def _solves(self, left: Form, right: Form, solution: dict[Expr, Expr]) -> None:
         """Require that the two sides differ far less at the solution than at a point beside it."""
         gap = self._meaning(left) - self._meaning(right)
         answers = {x: plain(at) for x, at in solution.items()}
         for (sample,) in self.sampler.groups(
-            [put(gap, dict.fromkeys(answers, S.Half)), *answers.values()], S.One, None, MOST_TRIES
+            [substitute(gap, dict.fromkeys(answers, S.Half)), *answers.values()], S.One, None, MOST_TRIES
         ):
             try:
                 at = {x: self._rational(value, sample) for x, value in answers.items()}
-                if max(map(nesting, outermost(gap, Area)), default=0) > 1 and right is not S.Zero:
-                    sides = (put(self._meaning(side), at | sample.point) for side in (left, right))
+                if max(map(nesting, outermost(gap, DefiniteIntegral)), default=0) > 1 and right is not S.Zero:
+                    sides = (substitute(self._meaning(side), at | sample.point) for side in (left, right))
                     return self._compare(next(sides), next(sides), S.One, None)  # a gap near zero would take long
-                there = abs(self._ball(put(gap, at), sample, 2))
-                beside = [self._ball(put(gap, at | {x: at[x] * (1 + NUDGE) + NUDGE**3}), sample, 2) for x in at]
+                there = abs(self._ball(substitute(gap, at), sample, 2))
+                beside = [self._ball(substitute(gap, at | {x: at[x] * (1 + NUDGE) + NUDGE**3}), sample, 2) for x in at]
             except Refusal:
                 continue
             if not there.contains(0) and not any(there < 100 * float(NUDGE) * abs(ball) for ball in beside):

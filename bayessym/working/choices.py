@@ -11,8 +11,8 @@ from functools import partial
 from sympy import Add, Dummy, Expr, Function, S, Symbol, exp, log, solve
 
 from bayessym.algebra.events import AtMost, Comparison, Equal, Event, If, Less, Pick, is_numeric
-from bayessym.algebra.rewrite import TooLarge, collect, degree, put
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rewrite import TooLarge, collect, degree, substitute
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import log_slope
 from bayessym.algebra.symbols import Chosen, Label, Option, contains, parts, size, symbols, unknowns
 from bayessym.decisions.choice_problem import Invalid, Posed, Stated, is_deferred, value_of
@@ -23,7 +23,7 @@ from bayessym.model.variables import lineage, with_numbers
 from bayessym.numeric.pending import Pending
 from bayessym.posterior.precision import Cell, Outcome
 from bayessym.posterior.problem import Decided, FoundPrior
-from bayessym.posterior.queries import Asked, Work
+from bayessym.posterior.queries import Asked, QueryRecord
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Line, Relation, Solved, Table, Tabulated
 from bayessym.tree.forms import (
@@ -79,7 +79,7 @@ def _payoff(posed: Posed, stated: Stated) -> st.Payoff | None:
     is_listed = any(x in symbols(node.args[0]) and not unknowns(node.args[0]) for node in parts(g, Pick | If))
     if not is_listed or not unknowns(g) or len(x.values) > MOST_TABLED:
         return None
-    return st.Payoff(g, {value: put(g, {x: value}) for value in x.values})
+    return st.Payoff(g, {value: substitute(g, {x: value}) for value in x.values})
 
 
 def _example(decided: Decided) -> Stated | None:
@@ -163,7 +163,7 @@ def _boxes(sheet: Sheet, point: Mapping[Symbol, Expr], *working: Form) -> list[C
 def _in_letters(sheet: Sheet, choice: Choosing, asked: Asked) -> Found:
     """Work a query as a formula in the symbols, and keep that for a question that asks for it after the choice."""
     found = sheet.show(work_query(sheet, asked))
-    formula = found.value if found.value == plain(found.value) else tidy(asked.value)
+    formula = found.value if found.value == plain(found.value) else simplified(asked.value)
     if (
         not is_deferred(asked.value)
         and not contains(asked.value, Pending)
@@ -203,7 +203,7 @@ def _objective(sheet: Sheet, choice: Choosing) -> tuple[Defined, Expr]:
 
 def _by_derivative(sheet: Sheet, choice: Choosing) -> bool:
     posed, point = choice.posed, choice.point
-    if contains(posed.general.loss, Pending) or not fits(tidy(posed.general.loss)):
+    if contains(posed.general.loss, Pending) or not fits(simplified(posed.general.loss)):
         raise Declined
     (name, formula), is_partial = _objective(sheet, choice), len(point) > 1
     if _is_a_likelihood(posed.general) and (product := plain(formula).factor()).is_Mul:
@@ -223,7 +223,7 @@ def _is_a_likelihood(stated: Stated) -> bool:
     return stated.sense < 0 and isinstance(stated.objective, Asked) and stated.objective.work.name == "evidence"
 
 
-def _expected_loss(choice: Choosing) -> tuple[Symbol, Work]:
+def _expected_loss(choice: Choosing) -> tuple[Symbol, QueryRecord]:
     """The one symbol, and the mean of a convex loss that it is to make least."""
     general, (x, *others) = choice.posed.general, choice.point
     if others or not isinstance(general.objective, Asked) or general.sense < 0 or not choice.posed.is_convex:
@@ -262,7 +262,7 @@ def _by_moments(sheet: Sheet, choice: Choosing) -> bool:
         values = [sheet.show(sheet.mean(h, given)).form for h in terms]
     working = []
     if all(degree(weight, {x}) in (0, 1) for weight in terms.values()):  # A x - B vanishes at B/A
-        slopes, levels = zip(*((w.diff(x), -put(w, {x: S.Zero})) for w in terms.values()), strict=True)
+        slopes, levels = zip(*((w.diff(x), -substitute(w, {x: S.Zero})) for w in terms.values()), strict=True)
         unit = next(filter(None, slopes))
         for forms in (means, values):
             sides = (signed([(w / unit, m) for w, m in zip(ws, forms, strict=True) if w]) for ws in (levels, slopes))
@@ -304,11 +304,11 @@ def _by_a_quantile(sheet: Sheet, choice: Choosing) -> bool:
     (slope, _), below = _slope_under_the_mean(sheet, choice, x), Dummy()
     events = {one: event for one in asked_in(slope) if (event := _side_of(one, x)) is not None}
     linear = with_numbers(
-        put(slope, {one: below if event.args[0] == theta else 1 - below for one, event in events.items()})
+        substitute(slope, {one: below if event.args[0] == theta else 1 - below for one, event in events.items()})
     )
     if asked_in(linear) or x in symbols(linear) or degree(linear, {below}) != 1:
         raise Declined
-    level = tidy(-put(linear, {below: S.Zero}) / linear.diff(below))
+    level = simplified(-substitute(linear, {below: S.Zero}) / linear.diff(below))
     with sheet.observing(work.inference):
         given = Given(seen_in(sheet, work.inference))
         sheet.attempt(lambda: sheet.distribution(theta, given))
@@ -323,7 +323,7 @@ def _by_a_quantile(sheet: Sheet, choice: Choosing) -> bool:
 def _by_slope_of_the_loss(sheet: Sheet, choice: Choosing) -> bool:
     """Where the expected loss has no short formula, or kinks, differentiate under the mean."""
     general, (x, *others) = choice.posed.general, choice.point
-    is_plain = not contains(general.loss, Pending | Comparison) and fits(tidy(general.loss))
+    is_plain = not contains(general.loss, Pending | Comparison) and fits(simplified(general.loss))
     if is_plain or others or not choice.posed.is_convex or general.sense < 0:
         raise Declined
     slope, shown = _slope_under_the_mean(sheet, choice, x)
@@ -385,7 +385,7 @@ def _table(sheet: Sheet, x: Symbol, rows: Mapping[Expr, Stated], objective: Form
 
     first, columns = next(iter(rows.values())), []
     for j, written in enumerate(formulas(first)):
-        values = [tidy(value_of(formulas(stated)[j])) for stated in rows.values()]
+        values = [simplified(value_of(formulas(stated)[j])) for stated in rows.values()]
         with sheet.observing(first.inference):
             look = objective if objective is not None and written == first.objective else written_as(sheet, written)
             head = Named(look, Pick.of(x, dict(zip(rows, values, strict=True))))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from sympy import Add, Expr, S
 
 from bayessym.algebra.events import Smaller, contenders, is_numeric
-from bayessym.algebra.rational_functions import reduced
+from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import collect, degree
 from bayessym.algebra.symbols import Unknown, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
@@ -204,7 +204,7 @@ def _share(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         if dists is None or not all(isinstance(one, Gamma) for one in dists) or len({one.rate for one in dists}) > 1:
             return None
         shares, shapes, step = free, [one.shape for one in dists], st.GammaShare
-    top, bottom = (_members(side, shares) for side in reduced(e).as_numer_denom())
+    top, bottom = (_members(side, shares) for side in in_lowest_terms(e).as_numer_denom())
     if top is None or bottom is None or not top or not set(top) < set(bottom):
         return None
     if step is st.DirichletShare and len(bottom) < len(shares):

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from sympy import Add, Expr, Mul, Pow, S, exp, oo, pi, sqrt
 
-from bayessym.algebra.rational_functions import reduced
+from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import collect, merged, powers
 from bayessym.algebra.symbols import Unknown, parts, symbols, unknowns
 from bayessym.model.variables import Variable
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
-from bayessym.tree.forms import Filled, Frac, Integral, Plus, Raised, applied, plain, plus, slot, times
+from bayessym.tree.forms import Filled, Frac, IntegralForm, Plus, Raised, applied, plain, plus, slot, times
 from bayessym.working.formulas import apart
 from bayessym.working.legibility import fits, fitting
 from bayessym.working.sheet import Sheet, cited
@@ -31,7 +31,7 @@ class Quadratic:
 
     @property
     def key(self) -> tuple[Expr, ...]:
-        return self.x, *(reduced(plain(self.unit * Add(*terms))) for terms in (self.precisions, self.pulls))
+        return self.x, *(in_lowest_terms(plain(self.unit * Add(*terms))) for terms in (self.precisions, self.pulls))
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def gaussian_integral(sheet: Sheet, chain: Chain, body: Expr, x: Unknown, propor
     source = Chain(quadratic.form).eq(whole)
     sheet.add(st.CompletedSquare(x, source, [*square.definitions, definition]))
     sheet.known.squares[quadratic.key] = replace(square, definitions=(), source=source)
-    integral = times(front, Integral(applied(lambda q: exp(-unit * q / 2), whole), [x]))
+    integral = times(front, IntegralForm(applied(lambda q: exp(-unit * q / 2), whole), [x]))
     (chain.prop if proportional else chain.eq)(fitting(integral), *cited(source))
     remainder = exp(-unit * rest / 2)
     chain.eq(times(front, Raised(2 * pi * square.variance, S.Half), remainder), Why.GAUSSIAN_INTEGRAL)

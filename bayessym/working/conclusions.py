@@ -12,7 +12,7 @@ from bayessym.algebra.events import (
     If,
     is_numeric,
 )
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Line, Relation
@@ -41,7 +41,7 @@ def finished(sheet: Sheet, chain: Chain, value: Expr) -> Found:
     if (
         is_numeric(plain(value))
         or not contains(value, Event)
-        or contains(value, Area)
+        or contains(value, DefiniteIntegral)
         or not fits(form := piecewise(value))
     ):
         return sheet.found(chain, value)

@@ -17,8 +17,8 @@ from bayessym.algebra.events import (
 )
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import degree
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.distributions.base import Range
 from bayessym.distributions.continuous import Beta, Gamma, InverseGamma, Normal
@@ -30,7 +30,7 @@ from bayessym.tree.forms import (
     Form,
     Frac,
     Given,
-    Integral,
+    IntegralForm,
     Mean,
     Minus,
     as_equation,
@@ -83,7 +83,7 @@ def _both(first: Expr, second: Expr) -> Expr:
         u = Unknown.on("u", *ends(e), is_discrete(e))
         return _both(*(one.xreplace({e: u}) for one in (first, second))).xreplace({u: e})
     for one, other in ((first, second), (second, first)):
-        if settle(All(one, Not(other))) is S.Zero:
+        if decided(All(one, Not(other))) is S.Zero:
             return one
     if len(held := unknowns(both)) == 1 and (region := range_of(both, *held)) is not None and not symbols(both) - held:
         for one in (first, second):
@@ -128,10 +128,10 @@ def by_margins(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     if type(form) is If and form.args[1] is S.Zero:
         form, where = form.args[2], simplest(Not(form.args[0]))
     chance = Chain(Mean(g, notation.given.holding(x)), where=where).eq(fitting(form))
-    chain = Chain(notation).eq(Integral(times(chance.left, density([x], outer.given)), [x]))
+    chain = Chain(notation).eq(IntegralForm(times(chance.left, density([x], outer.given)), [x]))
     mass = formula_of(sheet, replace(outer, xs=(x,)))
     whole = integral_form(mass.kernel * mass.support * where, [x])
-    if isinstance(whole, Integral):
+    if isinstance(whole, IntegralForm):
         chain.eq(fitting(replace(whole, body=times(form, whole.body))), Why.INSERT)
     sheet.add(st.FromModel(y, chance))
     lead = st.AveragePosterior if scene.touched([x]) else st.AveragePrior
@@ -149,7 +149,7 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
     if free <= set(law.xs):
         mark = len(sheet.steps)
         value, step = over_law(sheet, chain, g, law)
-        if len(chain.lines) == 1 and len(sheet.steps) == mark and not isinstance(chain.lines[0].form, Integral):
+        if len(chain.lines) == 1 and len(sheet.steps) == mark and not isinstance(chain.lines[0].form, IntegralForm):
             return _in_one_line(sheet, step, chain, value, law)
         return concluded(sheet, step, chain, value)
     if all(map(is_finite, law.xs)) and (by_cases := sheet.attempt(lambda: _by_cases(sheet, notation, law))):
@@ -173,7 +173,7 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
     else:
         sheet.show(inner)
     lead = st.AveragePosterior if scene.touched(law.xs) else st.AveragePrior
-    chain.eq(Mean(h, notation.given) if is_polynomial else Integral(times(inner.notation, law.notation), law.xs))
+    chain.eq(Mean(h, notation.given) if is_polynomial else IntegralForm(times(inner.notation, law.notation), law.xs))
     if is_polynomial and len(law.xs) > 1:
         outer = sheet.mean(h, notation.given)
         return concluded(sheet, lead(law.xs, chain), chain.eq(outer.form), outer.value)
@@ -239,7 +239,7 @@ def _by_cases(sheet: Sheet, notation: Mean, law: Law) -> Found | None:
         chain.eq(general.mixture_predictive(inner, [Mean(All(*events), law.given) for events in cases]))
     else:
         held = sheet.relevant([notation.of], notation.given.holding(*law.xs))
-        chain.eq(Integral(times(Mean(notation.of, held), law.notation), law.xs))
+        chain.eq(IntegralForm(times(Mean(notation.of, held), law.notation), law.xs))
     forms = [found.form if len(table) <= FEW_CASES else sheet.shown(found.value) for found in each]
     live = [
         (form, p)
@@ -250,6 +250,6 @@ def _by_cases(sheet: Sheet, notation: Mean, law: Law) -> Found | None:
         numbers := general.mixture_predictive([form for form, _ in live], [sheet.shown(p) for _, p in live])
     ):
         chain.eq(numbers)
-    value = tidy(Add(*(plain(found.value) * p for found, p in zip(each, table.values(), strict=True))))
+    value = simplified(Add(*(plain(found.value) * p for found, p in zip(each, table.values(), strict=True))))
     lead = st.TotalProbabilityOver if isinstance(notation.of, Event | Dirac) else st.TotalExpectation
     return concluded(sheet, lead(law.xs, chain), chain, value)

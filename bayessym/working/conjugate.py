@@ -10,10 +10,10 @@ from typing import Any
 from sympy import Add, Expr, S, exp
 
 from bayessym.algebra.events import All, is_numeric
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import collect, merged, powers, put
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import collect, merged, powers, substitute
 from bayessym.algebra.signs import nonnegative, positive
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import Letter, size, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions import continuous as families
@@ -97,7 +97,9 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
         return found
     kernel = like * weight
     named_numbers = {s: slot() for s in symbols(like) if isinstance(s, Defined) and s.look is None and not s.arguments}
-    like = put(collected(plain(put(like, named_numbers), named=False)), {at: s for s, at in named_numbers.items()})
+    like = substitute(
+        collected(plain(substitute(like, named_numbers), named=False)), {at: s for s, at in named_numbers.items()}
+    )
     if like is not S.One and weight is not S.One:
         chain.eq(fitting(collected(like * plain(weight, named=False))), Why.COLLECT)
     if dist.discrete:  # the factorials cancel
@@ -117,7 +119,11 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
     is_known = not any(symbols(plain(value)) for value in values.values())
     is_short_update = all(size(gain) <= LONGEST_GAIN for gain in gains.values())
     if is_known or is_short_update and not any(isinstance(s, Defined) for s in symbols(like)):
-        dist = sheet.readable(family(**values).map(lambda value: tidy(plain(value)))) if is_known else family(**values)
+        dist = (
+            sheet.readable(family(**values).map(lambda value: simplified(plain(value))))
+            if is_known
+            else family(**values)
+        )
         shown = [with_formulas(dist, [x], sums), *([Family(dist, [x])] if is_known else [])]
         sheet.add(st.Kernel(dist, named := statement([x], scene.given, *shown)))
         return Law((x,), scene.given, dist, source=named, tallies=tallies)
@@ -213,7 +219,7 @@ def _normal(
         sheet.known.squares[quadratic.key] = replace(square, definitions=())
     centre, spread = square.centre, square.variance
     lettered = families.Normal(centre, var=spread)
-    numbered = lettered.map(lambda value: tidy(with_numbers(plain(value))))
+    numbered = lettered.map(lambda value: simplified(with_numbers(plain(value))))
     is_plain = all(is_numeric(v) or (is_short(v) and symbols(v) == unknowns(v)) for v in numbered.given.values())
     shown: list[Distribution] = [lettered, sheet.readable(numbered)] if is_plain else [lettered]
     if isinstance(dist, Truncated):
@@ -222,7 +228,7 @@ def _normal(
     sheet.add(st.Kernel(dist, named))
     prior = scene.dist(x)
     if isinstance(prior, families.Normal) and len(precisions) == 2 and dist.support == prior.support and not scene.held:
-        data = reduced(pulls[0] / precisions[0]) if pulls and like is not S.One else None
+        data = in_lowest_terms(pulls[0] / precisions[0]) if pulls and like is not S.One else None
         if data is not None and (symbols(data) or is_simple(data) and sheet.style.keeps(data)):
             average = Frac(Plus([Times([precisions[0], data]), Times([precisions[1], prior.mean])]), Plus(precisions))
             sheet.add(
@@ -359,7 +365,7 @@ def mixture(sheet: Sheet, scene: Scene, x: Variable, seen: Sequence[Seen], conte
         components.append(updated)
     weights = [weight / prior.total for weight in prior.p]
     shares = [
-        defined(tidy(v), f"w_{j}", f"u_{j}")
+        defined(simplified(v), f"w_{j}", f"u_{j}")
         for j, v in enumerate(general.posteriors([m.value for m in masses], weights), 1)
     ]
     chains = []

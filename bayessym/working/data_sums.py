@@ -6,9 +6,9 @@ from sympy import Add, Expr, Mul, Pow, S, factor_terms, log, sqrt
 
 from bayessym.algebra.events import Event, If
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put, separate
-from bayessym.algebra.rows import Over, Rows, Total, total
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rewrite import collect, degree, merged, powers, product, separate, substitute
+from bayessym.algebra.rows import RowProduct, Rows, RowSum, total
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import exponential, power
 from bayessym.algebra.symbols import Column, Statistic, contains, in_order, symbols, unknowns
 from bayessym.tree import steps as st
@@ -73,22 +73,22 @@ class _Statistics:
                 left.append((base, exponent))
         for is_constant in (True, False):
             if own := [pair for pair in left if (not unknowns(pair[0]) and not unknowns(pair[1])) == is_constant]:
-                done.append(self._folded(Over, product(own)))
+                done.append(self._folded(RowProduct, product(own)))
         self._define()
         return Mul(*done)
 
     def _folded(self, kind: type, body: Expr) -> Expr:
         """A sum or product that stays as it is."""
-        shown = Repeated(body, self.rows, kind is Total, self.among)
+        shown = Repeated(body, self.rows, kind is RowSum, self.among)
         value = kind(plain(body), self.rows)
         if (
-            isinstance(value, Over)
+            isinstance(value, RowProduct)
             and not symbols(value)
             and self.rows.entries is not None
             and self.rows.size <= FEW_FACTORS
         ):
-            value = tidy(value.unrolled())
-        symbol = defined(value, look=shown, positive=kind is Over)
+            value = simplified(value.unrolled())
+        symbol = defined(value, look=shown, positive=kind is RowProduct)
         symbol.arguments = tuple(in_order(unknowns(body)))
         return symbol
 
@@ -98,7 +98,7 @@ class _Statistics:
         xs = {x for symbol in self.functions for x in symbol.arguments}
         if len(xs) == 1 and ((k := xs.pop()).count or MOST_ADDED + 1) <= MOST_ADDED and k.values is None:
             keys = [(k.lower + j,) for j in range(k.count)]
-            cells = [Tabulated(f, [put(f.value, {k: at}) for (at,) in keys]) for f in self.functions]
+            cells = [Tabulated(f, [substitute(f.value, {k: at}) for (at,) in keys]) for f in self.functions]
             self.sheet.add(st.StatisticsByValue(k, Table([k], keys, cells)))
 
     def _sum(self, expr: Expr) -> Expr:
@@ -128,7 +128,7 @@ class _Statistics:
             return Add(
                 *(weight * (self.rows.size if m is S.One else self._statistic(m)) for m, weight in terms.items())
             )
-        return self._folded(Total, expr)
+        return self._folded(RowSum, expr)
 
     def _centred(self, draw: Expr, centre: Expr) -> Expr:
         """Σ (x - μ)² = S + n (x̄ - μ)², for the mean x̄ and the sum S of squared deviations from it."""
@@ -182,7 +182,7 @@ class _Statistics:
     def _statistic(self, expr: Expr) -> Expr:
         if self.rows.entries is None:
             value = total(expr, self.rows)
-            return value if expr.is_Symbol else self._folded(Total, expr)
+            return value if expr.is_Symbol else self._folded(RowSum, expr)
         key, value = ("sum", self._key(expr)), total(expr, self.rows)
         if key not in self.sheet.known.statistics:
             symbol = defined(value, look=Repeated(expr, self.rows, True, self.among))
@@ -193,7 +193,7 @@ class _Statistics:
         """A sum that depends on an unknown, such as the total up to a change point."""
         key = ("function", str(expr), self.rows.size, self.among.indices)
         if key not in self.sheet.known.statistics:
-            symbol = defined(Total(plain(expr), self.rows), *wishes, arguments=in_order(unknowns(expr)))
+            symbol = defined(RowSum(plain(expr), self.rows), *wishes, arguments=in_order(unknowns(expr)))
             self.sheet.known.statistics[key] = symbol
             self.chains.append(Chain(symbol).eq(Repeated(expr, self.rows, True, self.among)))
             self.functions.append(symbol)
@@ -203,7 +203,7 @@ class _Statistics:
 def sums_in(expr: Expr) -> list[Defined]:
     """The sums and products over the data in an expression that are plain numbers."""
     found = (x for x in in_order(symbols(expr)) if isinstance(x, Defined) and isinstance(x.look, Repeated))
-    return [x for x in found if not symbols(x.value) and not contains(x.value, Total | Over)]
+    return [x for x in found if not symbols(x.value) and not contains(x.value, RowSum | RowProduct)]
 
 
 def with_sums(sheet: Sheet, expr: Expr) -> Expr:
@@ -219,7 +219,7 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
             chain.eq(helper._added(look.body, is_sum=False))
         elif not _is_binary(look.body):
             added = (
-                helper._added(put(look.body, {x: kept(at) for x, at in means.items()}))
+                helper._added(substitute(look.body, {x: kept(at) for x, at in means.items()}))
                 if not means
                 else _deviations(look, {x: sheet.shown(at) for x, at in means.items()})
             )
@@ -232,7 +232,7 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
     numbers = {
         x: x.value if sheet.style.keeps(x.value) else defined(x.value, look=sheet.shown(x.value)) for x in sums_in(expr)
     }
-    return put(expr, {x: kept(number) if is_typed else number for x, number in numbers.items()})
+    return substitute(expr, {x: kept(number) if is_typed else number for x, number in numbers.items()})
 
 
 def is_scatter(x: Expr) -> bool:

@@ -8,14 +8,14 @@ from dataclasses import replace
 from sympy import Add, Expr, S, exp, factor_terms, log
 
 from bayessym.algebra.events import Equal, Event, Not, Pick, is_numeric
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import Label, contains, size, unknowns
 from bayessym.model.variables import with_numbers
 from bayessym.posterior import queries as solver
 from bayessym.posterior.entropy import log_of
-from bayessym.posterior.queries import Asked, Work
+from bayessym.posterior.queries import Asked, QueryRecord
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
@@ -71,7 +71,7 @@ def by_definition(sheet: Sheet, asked: Asked, work: Worker) -> Found:
         return _limit(sheet, asked, work)
     if own.name == "evidence":
         return laplace(sheet, asked)
-    formula, at = own.ledger.notes.get("formula", (own.definition, None))
+    formula, at = own.provenance.notes.get("formula", (own.definition, None))
     if own.name == "for" or isinstance(formula, Pick):  # only its parts need working
         found = [sheet.show(work(sheet, x)) for x in asked_in(formula)]
         if isinstance(formula, Pick) and own.name != "entropy":
@@ -114,16 +114,20 @@ def _divergence_by_values(sheet: Sheet, left: Form, mean: Asked) -> Found | None
         return None
     with sheet.observing(mean.work.inference):
         masses = table_of(sheet.distribution(x, Given(seen_in(sheet, mean.work.inference))))
-    pairs = [(p, tidy(p * exp(-settle(put(g, {x: at}))).expand())) for (at,), p in masses.items() if p is not S.Zero]
+    pairs = [
+        (p, simplified(p * exp(-decided(substitute(g, {x: at}))).expand()))
+        for (at,), p in masses.items()
+        if p is not S.Zero
+    ]
     shown = [[sheet.shown(chance) for chance in pair] for pair in pairs]
     chain = Chain(left).eq(fitting(plus([times(p, applied(log, Frac(p, q))) for p, q in shown])))
     sheet.add(st.Definition("kl_sum", chain))
     return sheet.found(chain, mean.value)
 
 
-def _log_ratio(sheet: Sheet, work: Work, mean: Asked) -> None:
+def _log_ratio(sheet: Sheet, work: QueryRecord, mean: Asked) -> None:
     """Show where the log of the ratio of two densities comes from."""
-    densities = [split_support(with_numbers(one))[0] for one in work.ledger.notes.get("densities", ())]
+    densities = [split_support(with_numbers(one))[0] for one in work.provenance.notes.get("densities", ())]
     g = with_numbers(mean.work.args[0])
     if densities and unknowns(g) and not contains(g, Event | Pick) and fits(ratio := applied(log, Frac(*densities))):
         sheet.add(st.LogRatio(Chain(ratio).eq(fitting(g))))
@@ -154,7 +158,7 @@ def _conditional_entropy(sheet: Sheet, asked: Asked, mean: Asked, work: Worker) 
     return sheet.found(chain, asked.value)
 
 
-def _hypotheses(work: Work) -> list[Expr]:
+def _hypotheses(work: QueryRecord) -> list[Expr]:
     first, *second = work.args
     return [as_equation(event) for event in (first, *(second or [Not(first)]))]
 
@@ -165,7 +169,7 @@ def _by_likelihoods(sheet: Sheet, asked: Asked) -> Found | None:
     (h, *others) = unknowns(hypotheses[0]) | unknowns(hypotheses[1])
     if others or not is_finite(h) or h.parents:
         return None
-    values = [[at for (at,) in keys_of([h]) if settle(put(event, {h: at})) is S.One] for event in hypotheses]
+    values = [[at for (at,) in keys_of([h]) if decided(substitute(event, {h: at})) is S.One] for event in hypotheses]
     if any(len(own) != 1 for own in values):
         return None
     chain = Chain(notation_of(sheet, asked.work))
@@ -218,9 +222,9 @@ def _information(sheet: Sheet, asked: Asked, mean: Asked, at: dict[Expr, Expr] |
     return sheet.found(chain, asked.value)
 
 
-def _differentiated(sheet: Sheet, work: Work) -> None:
+def _differentiated(sheet: Sheet, work: QueryRecord) -> None:
     """The log of the density of one draw, and its derivatives in the parameters."""
-    formula, first, second, is_smooth = work.ledger.notes["score"]
+    formula, first, second, is_smooth = work.provenance.notes["score"]
     height = log_of(formula)
     name = defined(height, "ell", "ell_2", "L", arguments=list(dict.fromkeys([first, second])))
     is_partial, once = first != second, height.diff(first)
@@ -234,14 +238,16 @@ def _differentiated(sheet: Sheet, work: Work) -> None:
 
 def _as_derived(slope: Expr) -> Expr:
     """A derivative term by term, as it comes, unless it is much shorter in one piece."""
-    return tidied if 2 * size(tidied := tidy(slope)) < size(slope) else Add(*map(factor_terms, Add.make_args(slope)))
+    return (
+        tidied if 2 * size(tidied := simplified(slope)) < size(slope) else Add(*map(factor_terms, Add.make_args(slope)))
+    )
 
 
 def _limit(sheet: Sheet, asked: Asked, work: Worker) -> Found:
     formula, x, at = asked.work.args
     for inner in asked_in(formula):
         sheet.show(work(sheet, inner))
-    chain, value = Chain(notation_of(sheet, asked.work)), tidy(solver.resolved(sheet.convert(formula)))
+    chain, value = Chain(notation_of(sheet, asked.work)), simplified(solver.resolved(sheet.convert(formula)))
     if fits(value):
         chain.eq(Named(Query("limit", (value, x, at), Given()), asked.value))
     sheet.add(st.InTheLimit(chain))

@@ -19,7 +19,7 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable, Vector
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
-from bayessym.tree.forms import Defined, Frac, Given, Integral, Observed, Seen, density, plain, times
+from bayessym.tree.forms import Defined, Frac, Given, IntegralForm, Observed, Seen, density, plain, times
 from bayessym.working import finite, joint_normal, plates, regression
 from bayessym.working.completing_squares import gaussian_integral
 from bayessym.working.data_sums import sums_in, with_sums
@@ -177,7 +177,7 @@ def _integrated(
     """p(D) = ∫ p(D | θ) p(θ) dθ."""
     inner = sheet.evidence(notation.seen, notation.given.holding(*group), None if about is None else [*group, *about])
     priors, prior = prior_of(sheet, scene, group, about is None)
-    chain = Chain(notation, about or ()).eq(Integral(times(inner.notation, *priors), group))
+    chain = Chain(notation, about or ()).eq(IntegralForm(times(inner.notation, *priors), group))
     (like, first), (weight, second) = split_support(inner.value), split_support(prior)
     if about is not None:
         like, weight = (apart(one, [*group, *about])[1] for one in (like, weight))

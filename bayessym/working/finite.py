@@ -11,8 +11,8 @@ from sympy import Add, Expr, Mul, Rational, S
 
 from bayessym.algebra.events import All, Equal, Event, If, Pick, is_numeric
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import columns, contains, in_order, unknowns
 from bayessym.distributions.base import leaves
 from bayessym.distributions.composed import Choice
@@ -27,7 +27,7 @@ from bayessym.tree.forms import (
     Form,
     Frac,
     Given,
-    Integral,
+    IntegralForm,
     Mean,
     Observed,
     Seen,
@@ -62,7 +62,7 @@ def table_of(law: Law) -> dict[Key, Expr]:
     if law.table is not None:
         return law.table
     formula = law.dist.map(plain).density(law.xs[0]) if law.dist else law.kernel * law.support / law.normaliser
-    return {key: tidy(settle(at_key(formula, law.xs, key))) for key in keys_of(law.xs)}
+    return {key: simplified(decided(at_key(formula, law.xs, key))) for key in keys_of(law.xs)}
 
 
 def likelihoods_of(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[Expr]) -> list[Found]:
@@ -98,7 +98,7 @@ def _by_formula(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[Ex
     found = sheet.evidence(notation.seen, notation.given.holding(h))
     if contains(found.value, Pick) or not fits(found.value):
         raise Declined
-    values = [sheet.worked_out(settle(at_key(found.value, [h], [value]))) for value in live]
+    values = [sheet.worked_out(decided(at_key(found.value, [h], [value]))) for value in live]
     names = [Observed(notation.seen, notation.given.seeing(Equal(h, value))) for value in live]
     return [Found(name, value, sheet.shown(value)) for name, value in zip(names, values, strict=True)]
 
@@ -115,13 +115,13 @@ def by_hypotheses(sheet: Sheet, h: Variable, notation: Observed) -> tuple[Found,
             general.total_probability([one.notation for one in likelihoods], [Mean(Equal(h, v), context) for v in live])
         )
     else:
-        chain.eq(Integral(times(Observed(notation.seen, notation.given.holding(h)), density([h], context)), [h]))
+        chain.eq(IntegralForm(times(Observed(notation.seen, notation.given.holding(h)), density([h], context)), [h]))
     numbers = general.total_probability(
         sheet.column([one.value for one in likelihoods]), [sheet.shown(priors[v,]) for v in live]
     )
     if len(live) <= FEW_CASES and fits(numbers):
         chain.eq(numbers)
-    value = tidy(Add(*(plain(one.value) * priors[v,] for one, v in zip(likelihoods, live, strict=True))))
+    value = simplified(Add(*(plain(one.value) * priors[v,] for one, v in zip(likelihoods, live, strict=True))))
     sheet.add(st.TotalProbability(chain))
     return sheet.found(chain, value), {v: (priors[v,], one) for v, one in zip(live, likelihoods, strict=True)}
 
@@ -136,7 +136,7 @@ def hypotheses_law(
     evidence, cases = by_hypotheses(sheet, h, notation)
     total = sheet.steps.pop()
     priors, likelihoods = [p for p, _ in cases.values()], [plain(one.value) for _, one in cases.values()]
-    posteriors = [tidy(value) for value in general.posteriors(likelihoods, priors)]
+    posteriors = [simplified(value) for value in general.posteriors(likelihoods, priors)]
     is_tabulated = len(cases) > 2 and all(map(is_numeric, posteriors))
     if is_tabulated and isinstance(last := sheet.steps[-1], st.EachHypothesis) and all(map(_is_read_off, last.chains)):
         sheet.withdraw(last)
@@ -166,7 +166,7 @@ def hypotheses_law(
     given_h = Observed(notation.seen, context.holding(h))
     formula = Chain(density([h], scene.given)).eq(Frac(times(given_h, prior), notation))
     overall, *products = sheet.column(
-        [evidence.value, *(tidy(p * one) for p, one in zip(priors, likelihoods, strict=True))]
+        [evidence.value, *(simplified(p * one) for p, one in zip(priors, likelihoods, strict=True))]
     )
     shown = [
         Tabulated(prior, sheet.column(priors), S.One, "title_prior"),
@@ -217,7 +217,7 @@ def _nodes(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[P
 
 
 def _values(sheet: Sheet, nodes: Sequence[Node], xs: Sequence[Variable], key: Key) -> list[Expr]:
-    return [sheet.worked_out(settle(at_key(node.value, xs, key))) for node in nodes]
+    return [sheet.worked_out(decided(at_key(node.value, xs, key))) for node in nodes]
 
 
 def _eliminated(sheet: Sheet, nodes: list[Node], order: Sequence[Variable]) -> list[Node]:
@@ -231,10 +231,10 @@ def _eliminated(sheet: Sheet, nodes: list[Node], order: Sequence[Variable]) -> l
         if rows_of(rest) > TABLE_ROWS or len(shown) > 10 * MOST_SUMS:
             raise Declined
         rows = {key: [_values(sheet, own, [*rest, x], (*key, at)) for (at,) in keys_of([x])] for key in keys_of(rest)}
-        table = {key: tidy(Add(*(Mul(*terms) for terms in row))) for key, row in rows.items()}
+        table = {key: simplified(Add(*(Mul(*terms) for terms in row))) for key, row in rows.items()}
         value = _as_expression(table, rest)
         symbol = defined(value, f"m_{len(shown) + 1}", f"g_{len(shown) + 1}", arguments=rest)
-        chain = Chain(symbol).eq(fitting(Integral(times(*(node.notation for node in own)), [x])))
+        chain = Chain(symbol).eq(fitting(IntegralForm(times(*(node.notation for node in own)), [x])))
         shown.append((chain, rest, rows, table))
         nodes = [node for node in nodes if node not in own]
         nodes.insert(0, Node(symbol, frozenset(rest), value))
@@ -283,13 +283,13 @@ def joint_law(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequenc
     rows = {key: _values(sheet, nodes, xs, key) for key in keys_of(xs)}
     is_factor = [not isinstance(node.notation, Event) for node in nodes]
     live = {key: list(itertools.compress(row, is_factor)) for key, row in rows.items() if S.Zero not in row}
-    weights = [tidy(Mul(*row)) for row in live.values()]
-    total = tidy(Add(*weights))
+    weights = [simplified(Mul(*row)) for row in live.values()]
+    total = simplified(Add(*weights))
     if len(live) > MOST_ROWS or not live:
         raise Declined
     formula = Chain(density(xs, scene.given), xs)
     (formula.prop if parts else formula.eq)(product)
-    shares = [tidy(weight / total) for weight in weights]
+    shares = [simplified(weight / total) for weight in weights]
     whole, *cells = sheet.column([total, *weights])
     if S.NaN in (whole, *cells):
         raise Declined
@@ -318,4 +318,4 @@ def evidence(sheet: Sheet, scene: Scene, notation: Observed) -> Found:
     nodes, product = _joint(sheet, scene, (), scene.parts)
     chain = Chain(notation).eq(product)
     sheet.add(st.Hence(chain))
-    return sheet.found(chain, tidy(Mul(*(node.value for node in nodes))))
+    return sheet.found(chain, simplified(Mul(*(node.value for node in nodes))))

@@ -13,9 +13,9 @@ from sympy import Add, Expr, ImmutableMatrix, MatrixBase, Mul, S, pi
 from bayessym.algebra import graph
 from bayessym.algebra.events import All, AtMost, Dirac, Equal, If
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.rows import Over, Total
-from bayessym.algebra.special import Area, exponential, power
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.rows import RowProduct, RowSum
+from bayessym.algebra.special import DefiniteIntegral, exponential, power
 from bayessym.algebra.symbols import Chosen, Column, Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
@@ -35,7 +35,7 @@ from bayessym.working.formulas import split_support
 Point = Mapping[Any, Expr]
 
 
-class Written(Area):
+class Written(DefiniteIntegral):
     """An integral that a page displays, and that is yet to be done."""
 
 
@@ -72,7 +72,7 @@ class Valuer:
             case forms.Raised(base, exponent):
                 return power(self.keeping_names(base), self.keeping_names(exponent))
             case forms.Filled(inner, values):
-                return put(self.keeping_names(inner), {x: self.keeping_names(at) for x, at in values.items()})
+                return substitute(self.keeping_names(inner), {x: self.keeping_names(at) for x, at in values.items()})
         return form if isinstance(form, Expr) else self(form)
 
     def asked(self, query: forms.Query, **options: Sequence[Expr]) -> Expr:
@@ -109,7 +109,7 @@ class Valuer:
             case forms.Filled(inner, values):
                 whole = self(inner)
                 values = {x: at for x, at in values.items() if not isinstance(x, forms.Defined)}
-                return put(whole, {x: self(value, point) for x, value in values.items() if x in symbols(whole)})
+                return substitute(whole, {x: self(value, point) for x, value in values.items() if x in symbols(whole)})
             case forms.Times(factors):
                 return reduce(operator.mul, (self(factor, point) for factor in factors))
             case forms.Plus(terms):
@@ -126,7 +126,7 @@ class Valuer:
                 return plain(value)
             case forms.Named(_, value):
                 return self._value(value, point)
-            case forms.Integral() | forms.Between() | forms.Derivative() | forms.Repeated():
+            case forms.IntegralForm() | forms.Between() | forms.Derivative() | forms.Repeated():
                 return self._calculus(form)
             case forms.Array() | forms.Block() | forms.Transposed() | forms.Determinant() | forms.JointNormal():
                 return self._matrix(form, point)
@@ -149,7 +149,9 @@ class Valuer:
     def _calculus(self, form: Form) -> Expr:
         match form:
             case forms.Between(antiderivative, x, lower, upper):
-                at = [S.Zero if end.is_infinite else put(plain(antiderivative), {x: end}) for end in (lower, upper)]
+                at = [
+                    S.Zero if end.is_infinite else substitute(plain(antiderivative), {x: end}) for end in (lower, upper)
+                ]
                 return plain(at[1] - at[0])
             case forms.Derivative(body, x, _):
                 logged = body.values.values() if isinstance(body, forms.Filled) else ()  # log p needs p > 0
@@ -157,18 +159,18 @@ class Valuer:
             case forms.Repeated(body, rows, is_sum, _):
                 if symbols(each := self(body)).isdisjoint(rows.columns):
                     return each * rows.size if is_sum else power(each, rows.size)
-                return (Total if is_sum else Over)(each, rows)
+                return (RowSum if is_sum else RowProduct)(each, rows)
         body = self(form.body)
         for x, (lower, upper) in (form.limits or {}).items():
             body *= All(AtMost(plain(lower), x), AtMost(x, plain(upper)))
         for x in (x for x in form.over if x.values is not None):
-            body = Add(*(put(body, {x: value}) for value in x.values))
+            body = Add(*(substitute(body, {x: value}) for value in x.values))
         return Written(body, *(x for x in form.over if x.values is None))
 
     def _matrix(self, form: Form, point: Point) -> Any:
         match form:
             case forms.Array(rows):
-                return ImmutableMatrix([[put(self(entry), point) for entry in row] for row in rows])
+                return ImmutableMatrix([[substitute(self(entry), point) for entry in row] for row in rows])
             case forms.Block(_, value):
                 return self._value(value, point)
             case forms.Transposed(matrix):
@@ -176,7 +178,7 @@ class Valuer:
             case forms.Determinant(matrix):
                 return self._value(matrix, point).det(method="berkowitz")
         covariance = self._value(form.covariance, point)
-        gap = ImmutableMatrix([put(x, point) for x in form.at]) - self._value(form.mean, point)
+        gap = ImmutableMatrix([substitute(x, point) for x in form.at]) - self._value(form.mean, point)
         square = (gap.T * _raised(covariance, S.NegativeOne) * gap)[0, 0]
         return exponential(-square / 2) * power((2 * pi) ** len(form.at) * covariance.det(method="berkowitz"), -S.Half)
 
@@ -212,7 +214,7 @@ class Valuer:
             if own[q] != x:
                 ties.append(Equal(x, own[q]) if is_discrete(x) or q.discrete else Dirac(x - own[q]))
         value = self._conditional(Mul(*ties), tuple(own.values()), (), given)
-        return put(value, {new: q for q, new in own.items() if new != q})
+        return substitute(value, {new: q for q, new in own.items() if new != q})
 
     def _query(self, query: forms.Query) -> Expr:
         if query.given.held:  # only a variance is asked with variables held
@@ -244,7 +246,7 @@ class Valuer:
         top = [*above.model.factors(of, *own, *held), Factor(of, "query")]
         bottom = below.model.factors(*held)
         top, bottom = _without_shared(top, bottom, held, frozenset(at))
-        integrate, facts = self.root.eliminator.integrate, self.root.facts
+        integrate, facts = self.root.integrator.integrate, self.root.facts
         joint_value = integrate(top, held | frozenset(at), facts).value
         return quotient(joint_value, integrate(bottom, held, facts).value, tidied=False)
 

@@ -9,14 +9,14 @@ from sympy import Add, Dummy, Expr, Mul, Rational, S, exp, factor_terms, oo, pi,
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event, If, Less, Needs, Not, Whole, conjuncts
-from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, put, separate, transform
-from bayessym.algebra.signs import settle
-from bayessym.algebra.special import Area, Choose, Either, Factorial, Gamma
+from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, separate, substitute, transform
+from bayessym.algebra.signs import decided
+from bayessym.algebra.special import Choose, DefiniteIntegral, Either, Factorial, Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.distributions import FAMILIES, composed, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.multivariate import Dirichlet, Multivariate
-from bayessym.exact.integrator import Eliminator
+from bayessym.exact.integrator import Integrator
 from bayessym.exact.range_splitting import pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.tree.forms import (
@@ -24,7 +24,7 @@ from bayessym.tree.forms import (
     Filled,
     Form,
     Frac,
-    Integral,
+    IntegralForm,
     Minus,
     Parameter,
     Raised,
@@ -122,8 +122,8 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
         return dist.joint(at)
     if dist.mixed:
         mass, density = dist.mass_and_density(at)
-        is_atom = settle(Not(zero_event(mass)))
-        return If(is_atom, put(mass, {is_atom: S.One}) if is_atom.args else mass, density)
+        is_atom = decided(Not(zero_event(mass)))
+        return If(is_atom, substitute(mass, {is_atom: S.One}) if is_atom.args else mass, density)
     if isinstance(dist, composed.Mixture):
         return Add(*(w * density_of(one, at, rates) for w, one in zip(dist.p, dist.dists, strict=True))) / dist.total
     if type(dist) is discrete.Bernoulli and symbols(at) and not contains(dist.p, If):
@@ -138,8 +138,10 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
         formula = formula.xreplace({1 - chance: (1 - chance).factor()})
     if isinstance(dist, continuous.Beta) and set(dist.map(plain).given.values()) == {1}:
         return allowed
-    if isinstance(dist, composed.Density) and any(map(unknowns, parts(formula, Area))):  # its constant varies
-        formula = unconditional(Eliminator().resolve(formula))
+    if isinstance(dist, composed.Density) and any(
+        map(unknowns, parts(formula, DefiniteIntegral))
+    ):  # its constant varies
+        formula = unconditional(Integrator().resolve(formula))
     if isinstance(dist, continuous.Normal) and (dist.sd**2).is_Add:  # SymPy would multiply the 2 into the sum
         formula = exp(Mul(-S.Half, (at - dist.mean) ** 2, 1 / dist.sd**2)) / (sqrt(2 * pi) * dist.sd)
     if (
@@ -174,13 +176,15 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
     general = formula(lettered, *(value if is_direct or value == 0 else letter(value, Unknown) for value in at))
     if general is None:
         return None
-    decided = {
+    truths = {
         node.args[0]: truth
         for node in general.atoms(Bend)
         if all(isinstance(values.get(x), Expr) for x in symbols(node.args[0]))
-        and (truth := settle(plain(put(node.args[0], {x: values[x] for x in symbols(node.args[0])})))).is_Integer
+        and (
+            truth := decided(plain(substitute(node.args[0], {x: values[x] for x in symbols(node.args[0])})))
+        ).is_Integer
     }
-    general = put(unconditional(general), decided)
+    general = substitute(unconditional(general), truths)
     if type(dist) is continuous.Beta and not at and dist.symbols > symbols(both := Add(*dist.given.values())):
         general = general.subs(Add(*lettered.given.values()), letter(both))  # k and n - k add up to n
     if at and isinstance(chance := dist.given.get("p"), Rational) and not is_worked["p"]:
@@ -246,11 +250,11 @@ def probability_form(dist: Distribution, region: Range) -> Form:
     if closed in (0, 1):
         return closed
     if dist.values is not None and not isinstance(dist, composed.Truncated):
-        held = [(settle(region.holds(value)), value) for value in dist.values]
+        held = [(decided(region.holds(value)), value) for value in dist.values]
         return plus([times(truth, density_form(dist, value)) for truth, value in held if truth is not FALSE])
     lower, upper = region.whole() if dist.discrete else (region.lower, region.upper)
     lower, upper = (
-        end if settle(AtMost(*map(plain, pair))) is TRUE else own
+        end if decided(AtMost(*map(plain, pair))) is TRUE else own
         for end, own, pair in ((low, lower, (lower, low)), (high, upper, (high, upper)))
     )
     if dist.discrete and not isinstance(dist, discrete.Geometric | discrete.DiscreteUniform):
@@ -262,10 +266,10 @@ def probability_form(dist: Distribution, region: Range) -> Form:
             return Minus(S.One, _masses(dist, rest))
     if isinstance(dist, composed.Truncated):
         inner = probability_form(dist.dist, Range(lower, upper))
-        if settle(All(AtMost(low, lower), AtMost(lower, upper), AtMost(upper, high))) is TRUE:
+        if decided(All(AtMost(low, lower), AtMost(lower, upper), AtMost(upper, high))) is TRUE:
             return divided(inner, probability_form(dist.dist, Range(dist.lower, dist.upper)))
     ends = [end for end, own in ((lower - int(dist.discrete), low - int(dist.discrete)), (upper, high)) if end != own]
-    is_inside = settle(All(AtMost(*map(plain, (lower, upper))), *(dist.map(plain).allows(plain(end)) for end in ends)))
+    is_inside = decided(All(AtMost(*map(plain, (lower, upper))), *(dist.map(plain).allows(plain(end)) for end in ends)))
     if is_inside is not TRUE or not ends or dist.cdf(Dummy(positive=True)) is None:
         return closed
     if isinstance(dist, discrete.DiscreteUniform):
@@ -287,7 +291,7 @@ def _masses(dist: Distribution, values: Sequence[Expr]) -> Form:
     if len(values) <= FEW_MASSES or dist.symbols or values[-1] - values[0] != len(values) - 1:
         return plus([_with_support(dist, value) for value in values])
     j = StandIn.on("j", values[0], values[-1], True)
-    return Integral(split_support(density_of(dist, j))[0], [j])
+    return IntegralForm(split_support(density_of(dist, j))[0], [j])
 
 
 def _upper_tail(dist: Distribution, x: Expr) -> Expr | None:
@@ -341,7 +345,7 @@ def simplest(event: Expr) -> Expr:
     """Solve an event for its one variable, where it is a range."""
     if len(held := unknowns(event)) != 1 or (region := range_of(All(*conjuncts(event), TRUE), *held)) is None:
         return event
-    return settle(region.holds(*held))
+    return decided(region.holds(*held))
 
 
 def stated_range(support: Expr, xs: Iterable[Unknown]) -> Expr:
@@ -360,8 +364,8 @@ def stated_range(support: Expr, xs: Iterable[Unknown]) -> Expr:
         ):
             continue
         lower, upper = x.lower if region.lower is -oo else region.lower, x.upper if region.upper is oo else region.upper
-        lower = x.lower if settle(AtMost(lower, x.lower)) is TRUE else lower
-        upper = x.upper if settle(AtMost(x.upper, upper)) is TRUE else upper
+        lower = x.lower if decided(AtMost(lower, x.lower)) is TRUE else lower
+        upper = x.upper if decided(AtMost(x.upper, upper)) is TRUE else upper
         strict = [region.open_lower, region.open_upper] if x.discrete else [True, True]
         stated.append(Range(lower, upper, *strict).holds(x))
         rest = [event for event in rest if event not in own]

@@ -10,7 +10,7 @@ from sympy import Expr, Mul, S
 
 from bayessym.algebra.events import TRUE, All, If, Not, conjuncts
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import merged, powers, product, put
+from bayessym.algebra.rewrite import merged, powers, product, substitute
 from bayessym.algebra.rows import Rows, over
 from bayessym.algebra.special import Choose, Factorial, power
 from bayessym.algebra.symbols import Unknown, parts, symbols, unknowns
@@ -149,7 +149,7 @@ def _in_row(term: Term, rows: Rows, row: Sequence[object], count: int) -> Term:
     values = dict(zip(rows.columns, map(to_sympy, row), strict=True))
 
     def change(expr: Expr) -> Expr:
-        return put(expr, values)
+        return substitute(expr, values)
 
     at = (
         term.at.map(change)
@@ -166,7 +166,9 @@ def _by_side(term: Term) -> Expr | None:
     events = {node.args[0] for leaf in leaves(term.dist) for node in parts(leaf, If) if type(node) is If}
     if len(events) != 1 or not lists_in(event := events.pop()) or not unknowns(event):
         return None
-    sides = (_single(term.dist.put({}).map(partial(put, values={event: t})), term.at).value for t in (S.One, S.Zero))
+    sides = (
+        _single(term.dist.put({}).map(partial(substitute, values={event: t})), term.at).value for t in (S.One, S.Zero)
+    )
     first, second = (merged(powers(side)) for side in sides)
     same = {base: n for base, n in first.items() if second.get(base) == n}
     pairs = [(b, n * e) for side, e in ((first, event), (second, Not(event))) for b, n in side.items() if b not in same]

@@ -12,13 +12,13 @@ from sympy import Add, Dummy, Expr, Mul, S, exp, expand_multinomial
 from bayessym.algebra.events import TRUE, Bend, Equal, Event, conjuncts, is_numeric
 from bayessym.algebra.gram import has_many_unknowns
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import TooLarge, put, separate
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import align_gammas, tidy
+from bayessym.algebra.rewrite import TooLarge, separate, substitute
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import align_gammas, simplified
 from bayessym.algebra.special import (
-    Area,
     BetaFunction,
     Choose,
+    DefiniteIntegral,
     Factorial,
     Gamma,
     Incomplete,
@@ -37,7 +37,7 @@ from bayessym.tree.forms import (
     Cases,
     Defined,
     Form,
-    Integral,
+    IntegralForm,
     Minus,
     Observed,
     by,
@@ -71,7 +71,7 @@ def integrate(
         source, factor, value = sheet.known.integrals[key]
         is_constant = all(isinstance(one.left, Defined | Observed | None) for one in (chain, source))
         if is_constant and source.left is not None and any(one is source for one in forms_in(sheet.steps)):
-            chain.eq(times(tidy(plain(front / factor)), source.left), Why.FROM, Cite(source))
+            chain.eq(times(simplified(plain(front / factor)), source.left), Why.FROM, Cite(source))
             return front / factor * value
     value = _worked(sheet, chain, front, inner, over)
     if not symbols(plain(value)):
@@ -82,7 +82,7 @@ def integrate(
 def _worked(sheet: Sheet, chain: Chain, front: Expr, inner: Expr, over: Sequence[Unknown]) -> Expr:
     """One variable at a time, from the inside out."""
     if has_many_unknowns(plain(inner)):  # too many to be taken one at a time, so the solver takes them at once
-        return front * sheet.eliminator.resolve(Area(plain(inner), *over))
+        return front * sheet.integrator.resolve(DefiniteIntegral(plain(inner), *over))
     if len(over) > 1 and (value := _side_by_side(sheet, chain, front, inner, over)) is not None:
         return value
     left = list(over)
@@ -95,7 +95,7 @@ def _worked(sheet: Sheet, chain: Chain, front: Expr, inner: Expr, over: Sequence
                 front *= constant
                 break
         else:
-            return front * sheet.eliminator.resolve(Area(plain(inner), *left))
+            return front * sheet.integrator.resolve(DefiniteIntegral(plain(inner), *left))
         if left and fits(form := signed([(front, integral_form(inner, left))])):
             chain.eq(form)
     return unconditional(front * inner)
@@ -135,7 +135,7 @@ def _apart_in(sheet: Sheet, term: Expr, over: Sequence[Unknown]) -> tuple[Expr, 
         if unknowns(plain(own)) & set(over) != {x} or any(x in symbols(plain(s)) for s in symbols(own) - {x}):
             return None
         own = plain(own, named=False)
-        step = sheet.eliminator.attempt(by_kernels, x, [Factor(own)])
+        step = sheet.integrator.attempt(by_kernels, x, [Factor(own)])
         if step is None or len(step.summands) != 1 or step.summands[0].piece.guard is not TRUE:
             return None
         if not (found := moves_of(step.summands[0], x)) or len(found) > 1:
@@ -156,10 +156,10 @@ def integral_form(body: Expr, over: Sequence[Unknown]) -> Form:
     is_bent = contains(formula, Bend)
     cuts = (_pieces(body, over[0]) or []) if len(over) == 1 and (is_bent or not limits) else []
     if (0 if is_bent else 1) < len(cuts) <= MOST_TERMS and all(piece.guard is TRUE for piece in cuts):
-        return plus([Integral(piece.value, over, {over[0]: (piece.lower, piece.upper)}) for piece in cuts])
+        return plus([IntegralForm(piece.value, over, {over[0]: (piece.lower, piece.upper)}) for piece in cuts])
     if not limits and (branches := _by_guard(cuts, over)):
         return Cases(branches)
-    return Integral(formula * support, over, limits or None)
+    return IntegralForm(formula * support, over, limits or None)
 
 
 def _by_guard(found: Sequence[Piece], over: Sequence[Unknown]) -> list[tuple[Form, Expr]]:
@@ -177,7 +177,7 @@ def _by_guard(found: Sequence[Piece], over: Sequence[Unknown]) -> list[tuple[For
         for piece in (piece for mark, piece in zip(marks, found, strict=True) if one.value.has(mark)):
             is_next = joined and (joined[-1].upper, joined[-1].value) == (piece.lower, piece.value)
             joined.append(replace(joined.pop(), upper=piece.upper) if is_next else piece)
-        integrals = [Integral(piece.value, over, {over[0]: (piece.lower, piece.upper)}) for piece in joined]
+        integrals = [IntegralForm(piece.value, over, {over[0]: (piece.lower, piece.upper)}) for piece in joined]
         branches.append((plus(integrals), range_event(z, one.lower, one.upper)))
     return branches
 
@@ -207,22 +207,22 @@ def _one_variable(
     """Do the integral over x, inside those over the `rest`. Return None if it has no closed form."""
 
     def line(form: Form, why: Why | None) -> None:
-        whole = times(front, Integral(times(outer, form), rest)) if rest else times(front * outer, form)
+        whole = times(front, IntegralForm(times(outer, form), rest)) if rest else times(front * outer, form)
         if fits(whole):
             chain.eq(whole, why)
 
     is_open = any(x in symbols(plain(s)) for s in symbols(own) - {x})
     own = plain(own, named=is_open)
     if (listed := _listed(own, x)) is not None:
-        terms = [(at, value) for at in listed if (value := settle(put(own, {x: at}))) is not S.Zero]
+        terms = [(at, value) for at in listed if (value := decided(substitute(own, {x: at}))) is not S.Zero]
         if len(terms) <= MOST_TERMS and not is_open:
             line(plus(sheet.column([value for _, value in terms])), None)
-        return tidy(sheet.eliminator.resolve(Add(*(value for _, value in terms))))
+        return simplified(sheet.integrator.resolve(Add(*(value for _, value in terms))))
     points = (is_point(event, x) for event in conjuncts(split_support(own)[1])) if x.discrete and not is_open else ()
     if (at := next((at for at in points if at is not None and at.is_integer), None)) is not None:
-        line(value := settle(put(own, {x: at}) * Range(x.lower, x.upper).holds(at)), Why.ONE_TERM)
+        line(value := decided(substitute(own, {x: at}) * Range(x.lower, x.upper).holds(at)), Why.ONE_TERM)
         return value
-    step = sheet.eliminator.attempt(by_kernels, x, [Factor(own)])
+    step = sheet.integrator.attempt(by_kernels, x, [Factor(own)])
     if step is None:
         return None
     constant, summands = separate(own, {x})[0], step.summands
@@ -230,7 +230,7 @@ def _one_variable(
     if each := complete_terms(own, x):
         line(signed([(move.constant, move.integral) for move in each]), Why.MULTIPLY_OUT)
         line(signed([(move.constant, move.formula) for move in each]), each[0].why)
-        return tidy(value)
+        return simplified(value)
     moves = [moves_of(one, x) for one in summands] if len(summands) <= MOST_TERMS else [None]
     if None not in moves and moves and all(one.piece.guard is TRUE for one in summands):
         each = [move for group in moves for move in group or ()]
@@ -248,8 +248,8 @@ def _one_variable(
                 and is_arithmetic(each[0].formula)
             ):
                 return constant * each[0].constant * sheet.valuer.keeping_names(each[0].formula)
-            return shortest(value) if symbols(value) and each[0].why is not Why.ANTIDERIVATIVE else tidy(value)
-    value = value if contains(value, Incomplete | Phi | StudentCdf) and fits(value) else tidy(value)
+            return shortest(value) if symbols(value) and each[0].why is not Why.ANTIDERIVATIVE else simplified(value)
+    value = value if contains(value, Incomplete | Phi | StudentCdf) and fits(value) else simplified(value)
     is_to_be_scaled = not rest and front * outer != 1 and isinstance(piecewise(value), Cases)  # the caller shows that
     if not is_to_be_scaled and (not is_numeric(value) or contains(value, Incomplete | Phi | StudentCdf)):
         line(
@@ -267,7 +267,7 @@ def _as_gammas(chain: Chain, front: Expr, move: Move) -> Expr | None:
         side.replace(BetaFunction, lambda a, b: Gamma(a) * Gamma(b) / Gamma(a + b))
         for side in (front * move.constant, move.formula)
     ]
-    if contains(value := tidy(align_gammas(plain(Mul(*sides)))), Gamma | BetaFunction) or not fits(by(*sides)):
+    if contains(value := simplified(align_gammas(plain(Mul(*sides)))), Gamma | BetaFunction) or not fits(by(*sides)):
         return None
     chain.eq(by(*sides))
     return value
@@ -288,7 +288,7 @@ def _listed(term: Expr, x: Unknown) -> list[Expr] | None:
 
 def shortest(expr: Expr) -> Expr:
     """Tidy a formula, unless that makes it longer, spells its factorials as gamma functions, or turns e⁻ˣ into eˣ."""
-    tidied = tidy(expr)
+    tidied = simplified(expr)
     is_respelled = contains(tidied, Gamma) and contains(expr, Factorial | Choose)
     is_longer = size(tidied) > size(expr) or digits_in(tidied) > digits_in(expr) + MOST_DIGITS
     return expr if is_longer or is_respelled or _grows(tidied) and not _grows(expr) else tidied

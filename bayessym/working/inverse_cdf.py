@@ -8,10 +8,10 @@ from sympy import Add, Expr, S, exp, floor, oo, tan
 
 from bayessym.algebra.events import TRUE, All, AtMost, Equal, Event, Less, conjuncts, is_numeric
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import TooLarge, put
-from bayessym.algebra.signs import assuming, settle
-from bayessym.algebra.special import Area, Phi, Probit, StudentCdf
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, substitute
+from bayessym.algebra.signs import assuming, decided
+from bayessym.algebra.special import DefiniteIntegral, Phi, Probit, StudentCdf
 from bayessym.algebra.symbols import contains, in_order, symbols
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.composed import Truncated
@@ -84,10 +84,10 @@ def _direction(sheet: Sheet, x: Expr, given: Given) -> tuple[Variable, Sign] | N
     is_known = law is not None and law.dist is not None
     if others or x.is_Symbol or is_known or u.discrete or u.mixed or contains(x, Event | floor) or symbols(x) != {u}:
         return None
-    inside, slope = Range(u.lower, u.upper, True, True).holds(u), reduced(x.diff(u))
+    inside, slope = Range(u.lower, u.upper, True, True).holds(u), in_lowest_terms(x.diff(u))
     with assuming(conjuncts(inside)):
-        signs = [settle(Less(S.Zero, side * slope)) is TRUE for side in (1, -1)]
-        has_pole = settle(Less(S.Zero, abs(slope.as_numer_denom()[1]))) is not TRUE
+        signs = [decided(Less(S.Zero, side * slope)) is TRUE for side in (1, -1)]
+        has_pole = decided(Less(S.Zero, abs(slope.as_numer_denom()[1]))) is not TRUE
     return (u, Sign(slope, signs[0], inside)) if any(signs) and not has_pole and not contains(x, tan) else None
 
 
@@ -114,7 +114,7 @@ def _for_a_reader(sheet: Sheet, x: Expr, u: Variable, *values: Expr) -> list[For
         return Filled(x, {u: value})
 
     return [
-        formula(*sheet.enough_digits([at], formula, put(x, {u: at}))) if is_numeric(at) else formula(fitting(at))
+        formula(*sheet.enough_digits([at], formula, substitute(x, {u: at}))) if is_numeric(at) else formula(fitting(at))
         for at in values
     ]
 
@@ -145,7 +145,7 @@ def _side(cdf: Found) -> Form:
     last = cdf.chain.lines[-1].form if cdf.chain and cdf.chain.lines else cdf.form
     return (
         last
-        if bulk(last) <= LONGEST_SIDE and is_arithmetic(last) and not contains(plain(cdf.value), Area)
+        if bulk(last) <= LONGEST_SIDE and is_arithmetic(last) and not contains(plain(cdf.value), DefiniteIntegral)
         else cdf.notation
     )
 
@@ -189,7 +189,9 @@ def _threshold(sheet: Sheet, x: Expr, given: Given, near: Expr) -> StandIn:
     q = StandIn.on("q", lower, upper)
     try:
         below = sheet.valuer(Mean(AtMost(x, q), given))
-        found = pieces(below, q) if not any(q in symbols(area) for area in below.atoms(Area)) else []
+        found = (
+            pieces(below, q) if not any(q in symbols(integral) for integral in below.atoms(DefiniteIntegral)) else []
+        )
     except (Declined, TooLarge):
         found = []
     for piece in (piece for piece in found if piece.guard is TRUE):
@@ -203,7 +205,7 @@ def _threshold(sheet: Sheet, x: Expr, given: Given, near: Expr) -> StandIn:
 
 def _lies_in(sheet: Sheet, at: Expr, lower: Expr, upper: Expr) -> bool:
     event = with_numbers(Range(lower, upper).holds(at))
-    return settle(event) is TRUE or is_numeric(event) and sheet.numerics.ball(event, 10) == 1
+    return decided(event) is TRUE or is_numeric(event) and sheet.numerics.ball(event, 10) == 1
 
 
 def _cdf(sheet: Sheet, x: Expr, given: Given, near: Expr) -> tuple[Found, StandIn]:

@@ -8,10 +8,10 @@ from dataclasses import replace
 from sympy import Add, Expr, S, exp
 
 from bayessym.algebra.events import All, AtMost, Bend, Dirac, Equal, Event, Larger, Smaller, contenders
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import tidy
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.composed import Mixture, Truncated
@@ -30,7 +30,7 @@ from bayessym.tree.forms import (
     Form,
     Frac,
     Given,
-    Integral,
+    IntegralForm,
     Mean,
     Minus,
     Observed,
@@ -84,9 +84,9 @@ def _margin(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     if e not in group or (law := sheet.law(group, scene.given)).table is not None:
         return None
     law, others = formula_of(sheet, law), [x for x in group if x != e]
-    chain = Chain(Density((e,), (e,), scene.given)).eq(Integral(law.notation, others))
-    closed = sheet.eliminator.resolve(Area(plain(law.kernel) * law.support, *others))
-    if contains(closed, Area) and law.function is not None:
+    chain = Chain(Density((e,), (e,), scene.given)).eq(IntegralForm(law.notation, others))
+    closed = sheet.integrator.resolve(DefiniteIntegral(plain(law.kernel) * law.support, *others))
+    if contains(closed, DefiniteIntegral) and law.function is not None:
         chain.eq(times(1 / law.normaliser, integral_form(law.function * law.support, others)))
         value = closed / law.normaliser
     else:
@@ -99,7 +99,9 @@ def _margin(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
 def _recognised(sheet: Sheet, e: Expr, q: Expr, given: Given, density: Expr, source: Chain | None) -> Law:
     """Name a density that has been found, if it has a name."""
     dist = (
-        None if contains(plain(density), Area) or not is_open(density, q) else name_of(plain(density, named=False), q)
+        None
+        if contains(plain(density), DefiniteIntegral) or not is_open(density, q)
+        else name_of(plain(density, named=False), q)
     )
     kernel, support = split_support(density)
     if dist is not None and not isinstance(dist, Mixture) and fits(Family(dist, [q])):
@@ -117,7 +119,7 @@ def _values(sheet: Sheet, e: Expr, given: Given) -> tuple[Density, dict[tuple[Ex
         return None
     notation = Density((e,), (q,), given)
     formula = sheet.valuer(notation)
-    return notation, {key: sheet.worked_out(settle(at_key(formula, [q], key))) for key in keys_of([q])}
+    return notation, {key: sheet.worked_out(decided(at_key(formula, [q], key))) for key in keys_of([q])}
 
 
 def _tabled(sheet: Sheet, notation: Density, table: dict[tuple[Expr, ...], Expr], source: Chain | None) -> Law:
@@ -182,7 +184,7 @@ def _finite_sum(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     z = sheet.stand_in(e, is_named=True)
     notation = Density((e,), (z,), scene.given)
     earlier = Mean(Equal(e - last, z - last), sheet.relevant([e - last], scene.given).holding(last))
-    chain = Chain(notation).eq(Integral(times(earlier, sheet.law([last], scene.given).notation), [last]))
+    chain = Chain(notation).eq(IntegralForm(times(earlier, sheet.law([last], scene.given).notation), [last]))
     law = _tabled(sheet, notation, found[1], chain)
     sheet.add((st.Convolution if len(terms) <= 3 else st.RepeatedConvolution)(chain, table_of_law(sheet, law)))
     return law
@@ -205,7 +207,7 @@ def _extreme(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     chain = Chain(notation).eq(Minus(Mean(whole, scene.given), Mean(further, scene.given)))
     chain.eq(fitting(Minus(found.value, Filled(found.value, {z: beyond}))))
     if (tabled := _values(sheet, e, scene.given)) is None:
-        value = tidy(found.value - put(found.value, {z: beyond}))
+        value = simplified(found.value - substitute(found.value, {z: beyond}))
         sheet.add(st.Differences(chain.eq(fitting(value))))
         return _recognised(sheet, e, z, scene.given, value, chain)
     law = _tabled(sheet, notation, tabled[1], chain)
@@ -226,7 +228,7 @@ def _finite_function(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     own = sheet.law(group, scene.given)
     rows = {key: p for key, p in table_of(own).items() if p is not S.Zero}
     if not e.is_Symbol and len(rows) <= TABLE_ROWS:
-        values = Tabulated(e, [settle(at_key(e, group, key)) for key in rows])
+        values = Tabulated(e, [decided(at_key(e, group, key)) for key in rows])
         chances = Tabulated(own.notation, sheet.column(list(rows.values())))
         sheet.add(st.ValuesByCase(e, Table(group, list(rows), [values, chances])))
     law = _tabled(sheet, *found, None)
@@ -267,10 +269,12 @@ def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         * first.support
         * second.support
     )
-    chain = Chain(Density((e,), (q,), scene.given), [q]).eq(Integral(times(first.notation, second.notation), [theta]))
+    chain = Chain(Density((e,), (q,), scene.given), [q]).eq(
+        IntegralForm(times(first.notation, second.notation), [theta])
+    )
     value = apart(integrate(sheet, chain, body, [theta], Why.INSERT, proportional=True), [q])[1]
     if (
-        contains(plain(value), Area)
+        contains(plain(value), DefiniteIntegral)
         or (dist := name_of(plain(value, named=False), q)) is None
         or isinstance(dist, Mixture)
     ):
@@ -321,9 +325,9 @@ def _by_cdf(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
 
 def density_by_cdf(sheet: Sheet, e: Expr, q: Unknown, given: Given) -> Found | None:
     found = sheet.show(sheet.mean(AtMost(e, q), given))
-    if contains(plain(found.value), Area):
+    if contains(plain(found.value), DefiniteIntegral):
         return None
-    value = settle(plain(found.value).diff(q))
+    value = decided(plain(found.value).diff(q))
     is_sum_of_decays = (
         value.is_Add and contains(value, exp) and size(value) < SHORT_KERNEL and not contains(value, Event)
     )

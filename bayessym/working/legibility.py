@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sympy import Expr, Pow, S, exp, log
 
 from bayessym.algebra.numbers import decimal_places
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import (
     Kept,
     Shared,
@@ -78,7 +78,7 @@ def is_rounded_end(end: Expr) -> bool:
 
 def fits(form: Form) -> bool:
     return bulk(form) <= MOST_BULK and not any(
-        contains(one, Implicit | Kept | Shared) or contains(one, Area) and symbols(one) == set()
+        contains(one, Implicit | Kept | Shared) or contains(one, DefiniteIntegral) and symbols(one) == set()
         for one in printed(form)
     )
 
@@ -92,7 +92,7 @@ def fitting(form: Form) -> Form:
 
 def is_arithmetic(form: Form) -> bool:
     """Whether a formula has no notation or integral left in it."""
-    open_ = forms.Mean | forms.Query | forms.Density | forms.Observed | forms.Integral | forms.Between
+    open_ = forms.Mean | forms.Query | forms.Density | forms.Observed | forms.IntegralForm | forms.Between
     return not any(isinstance(one, open_) for one in forms_in(form))
 
 

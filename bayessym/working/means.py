@@ -25,9 +25,9 @@ from bayessym.algebra.events import (
     conjuncts,
     is_numeric,
 )
-from bayessym.algebra.rewrite import collect, degree, put
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rewrite import collect, degree, substitute
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import Incomplete, Phi
 from bayessym.algebra.symbols import contains, in_order, parts, size, symbols
 from bayessym.exact.side_conditions import Declined
@@ -66,7 +66,7 @@ from bayessym.working.variable_order import FEW_CASES, first_group, is_finite, r
 def mean(sheet: Sheet, g: Expr, given: Given) -> Found:
     scene = sheet.scene(given)
     now = scene.put(g)
-    now = settle(now) if now != g else now
+    now = decided(now) if now != g else now
     if not scene.free(now):
         value = S.Zero if contains(now, Dirac) else now
         return Found(Mean(g, given), value, sheet.shown(value))
@@ -206,7 +206,7 @@ def _by_rewriting(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     if (
         not isinstance(g, Event)
         or not contains(g, If | floor)
-        or contains(same := settle(unfolded(g)), If | floor)
+        or contains(same := decided(unfolded(g)), If | floor)
         or size(same) > 400
     ):
         return None
@@ -235,7 +235,7 @@ def _by_substitution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None
         rest = All(*(one for one in conjuncts(g) if one != event))
         if x is None or others or x not in scene.free(rest) or (at := is_point(as_equation(event), x)) is None:
             continue
-        if scene.free(rest := settle(put(rest, {x: at}))) or rest is S.One:
+        if scene.free(rest := decided(substitute(rest, {x: at}))) or rest is S.One:
             sheet.add(
                 st.Restated(g, fitting(same := All(event, _with_numbers_apart(simplest(rest)))), [Chain(g).eq(same)])
             )
@@ -255,7 +255,7 @@ def _subjects(scene: Scene, g: Expr) -> list[tuple[Expr, Callable[[Expr], Expr]]
     inner = [node for node in parts(g) if scene.free(node) == free and not isinstance(node, Event | Dirac)]
     inner = [node for node in inner if not any(isinstance(x, StandIn) for x in symbols(node))]
     found: list[tuple[Expr, Callable[..., Expr]]] = [
-        (e, partial(_with_value, g, e)) for e in inner if not scene.free(put(g, {e: S.Pi}))
+        (e, partial(_with_value, g, e)) for e in inner if not scene.free(substitute(g, {e: S.Pi}))
     ]
     for node in parts(g, Comparison | Dirac):
         gap = node.gap if isinstance(node, Comparison) else node.args[0]
@@ -269,9 +269,12 @@ def _subjects(scene: Scene, g: Expr) -> list[tuple[Expr, Callable[[Expr], Expr]]
             and not isinstance(node, Equal)
             else sign
         )
-        if scene.free(e) == free and not scene.free(put(g, {node: S.One})) and len(free) > 1:
+        if scene.free(e) == free and not scene.free(substitute(g, {node: S.One})) and len(free) > 1:
             found.append(
-                (sign * e, lambda q, node=node, rest=rest, sign=sign: put(g, {node: _with_gap(node, q, rest, sign)}))
+                (
+                    sign * e,
+                    lambda q, node=node, rest=rest, sign=sign: substitute(g, {node: _with_gap(node, q, rest, sign)}),
+                )
             )
         if (
             isinstance(node, Comparison)
@@ -279,12 +282,14 @@ def _subjects(scene: Scene, g: Expr) -> list[tuple[Expr, Callable[[Expr], Expr]]
             and all(map(scene.free, node.args))
             and all(a.is_nonnegative or is_in_unit(in_order(free)[0]) for a in node.args)
         ):
-            found.append((node.args[1] / Add(*node.args), lambda q, node=node: put(g, {node: node.func(S.Half, q)})))
+            found.append(
+                (node.args[1] / Add(*node.args), lambda q, node=node: substitute(g, {node: node.func(S.Half, q)}))
+            )
     return [(e, function) for e, function in found if not scene.free(function(S.Pi))]
 
 
 def _with_value(g: Expr, e: Expr, q: Expr) -> Expr:
-    return put(g, {e: q})
+    return substitute(g, {e: q})
 
 
 def _with_gap(node: Expr, q: Expr, rest: Expr, sign: int) -> Expr:
@@ -305,7 +310,7 @@ def _by_named_law(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
             continue
         if (law := named_law(sheet, e, notation.given)) is not None and law.dist is not None:
             chain, (q,) = Chain(notation), law.xs
-            restated = put(function(q), {q: e})
+            restated = substitute(function(q), {q: e})
             if restated != g and isinstance(g, Event):
                 chain.eq(Mean(restated, notation.given))
             if own_formula(law.dist, q, function(q)) is None:
@@ -325,7 +330,7 @@ def _by_gamma_share(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     if not (a / b).is_positive or (law := scaled_share(sheet, scene, y, x)) is None:
         return None
     (q,), (share,) = law.xs, law.subjects
-    level = tidy(put(share, {x: b, y: a}))
+    level = simplified(substitute(share, {x: b, y: a}))
     chain = Chain(notation).eq(Mean(g.func(level, share), notation.given))
     value, step = over_law(sheet, chain, g.func(level, q), law)
     return concluded(sheet, step, chain, value)
@@ -339,11 +344,11 @@ def _by_outcomes(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     if any(scene.closure([x]) != {x} for x in xs) or rows_of(xs) > 1300:
         return None
     tables = [table_of(sheet.law([x], notation.given)) for x in xs]
-    held = (key for key in keys_of(xs) if settle(at_key(g, xs, key)) is S.One)
+    held = (key for key in keys_of(xs) if decided(at_key(g, xs, key)) is S.One)
     chances = {key: [table[value,] for table, value in zip(tables, key, strict=True)] for key in held}
     keys = [key for key, row in chances.items() if S.Zero not in row]
     rows = [chances[key] for key in keys]
-    chain, value = Chain(notation), tidy(Add(*(Mul(*row) for row in rows)))
+    chain, value = Chain(notation), simplified(Add(*(Mul(*row) for row in rows)))
     if len(keys) > MOST_TERMS or not keys:
         return None
     if all(len(set(table.values())) == 1 for table in tables):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sympy import Expr, S, exp
 
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, unknowns
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.composed import Truncated
@@ -56,8 +56,8 @@ def by_normalising(
     function = defined(kernel, "f", "g", "h", arguments=[*xs, *held], positive=True)
     source.eq(function)
     chain = Chain(None)
-    value = sheet.eliminator.resolve(Area(plain(kernel) * support, *xs))
-    if contains(value, Area) or size(kernel) > SHORT_KERNEL and len(xs) > 1 or any(x.count for x in xs):
+    value = sheet.integrator.resolve(DefiniteIntegral(plain(kernel) * support, *xs))
+    if contains(value, DefiniteIntegral) or size(kernel) > SHORT_KERNEL and len(xs) > 1 or any(x.count for x in xs):
         chain.eq(integral_form(function * support, xs))
     else:
         value = integrate(sheet, chain, kernel * support, xs, None)

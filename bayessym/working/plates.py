@@ -9,7 +9,7 @@ from sympy import Expr, S
 
 from bayessym.algebra.events import Equal
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.rows import Rows
 from bayessym.algebra.symbols import Column, Unknown, columns, in_order
 from bayessym.distributions.discrete import Bernoulli
@@ -62,7 +62,7 @@ def evidence(sheet: Sheet, scene: Scene, notation: Observed, about: Sequence[Unk
             return None
     draws = Column.of(data.entries, plate.name, whole=plate.is_integer)
     back = {entry: column for column, entry in typical.items() if isinstance(entry, Entry)} | {at: draws}
-    body = put(plain(split_support(formula)[0]), back)
+    body = substitute(plain(split_support(formula)[0]), back)
     held = columns(body)
     rows = Rows.tally(held, zip(*(column.entries for column in held), strict=True))
     factor = Product(Repeated(body, rows), product_over(sheet, body, rows), is_repeated=True)

@@ -8,13 +8,13 @@ from dataclasses import replace
 from sympy import Add, Expr, Mul, S, factor_terms, log, oo
 
 from bayessym.algebra.events import TRUE, All, AtMost, Bend, Equal, Event, Less, is_numeric
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import degree, put
-from bayessym.algebra.rows import Fold, Total
-from bayessym.algebra.signs import settle
-from bayessym.algebra.simplification import align_gammas, tidy
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import degree, substitute
+from bayessym.algebra.rows import Fold, RowSum
+from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import align_gammas, simplified
 from bayessym.algebra.solve import roots
-from bayessym.algebra.special import Area, log_slope
+from bayessym.algebra.special import DefiniteIntegral, log_slope
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Range
@@ -81,7 +81,7 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
         lambda: _at_a_corner(sheet, chain, notation, kernel * support, x, answer)
     ):
         return None
-    slope = None if contains(plain(kernel), Area) else _slope(kernel, x)
+    slope = None if contains(plain(kernel), DefiniteIntegral) else _slope(kernel, x)
     if slope is None or not fits(slope) or contains(answer, Implicit) and bulk(slope) > LONGEST_SLOPE:
         return sheet.add(
             st.HighestNumerically(x, notation, chain) if contains(answer, Implicit) else st.HighestOfPieces(chain)
@@ -91,7 +91,7 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
     inside = Range(lower, upper, True, True).holds(x)
     derivative = Chain(Derivative(applied(log, notation), x), where=inside if support is not TRUE else TRUE).eq(slope)
     sheet.add(st.Slope(derivative))
-    simple = reduced(plain(slope))
+    simple = in_lowest_terms(plain(slope))
     found = [root.at for root in roots(simple, x) or () if root.guard is TRUE] if not contains(simple, Fold) else []
     is_linear = degree(simple.as_numer_denom()[0], {x}) in (0, 1) and not contains(simple, Event)
     if answer in (lower, upper):
@@ -100,7 +100,7 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
             return sheet.add(st.HighestOfCandidates(chain))
         if (
             found
-            and not any(settle(All(Less(lower, at), Less(at, upper))) is not S.Zero for at in found)
+            and not any(decided(All(Less(lower, at), Less(at, upper))) is not S.Zero for at in found)
             and found[0] != answer
         ):
             return sheet.add(
@@ -114,7 +114,7 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
         before, after = Range(lower, answer, True, True).holds(x), Range(answer, upper, True, True).holds(x)
         signs = [Sign(slope, True, before), Sign(slope, False, after)] if not symbols(answer) else []
         return sheet.add(st.OnlyRoot([equation, *signs], chain))
-    named = reduced(slope)  # with its sums over the data kept whole
+    named = in_lowest_terms(slope)  # with its sums over the data kept whole
     if is_open(slope, x) and degree(named.as_numer_denom()[0], {x}) == 1 and len(only := roots(named, x) or []) == 1:
         return sheet.add(st.OnlyRoot([equation], chain.eq(only[0].at)))
     return sheet.add((st.HighestRootNumerically if contains(answer, Implicit) else st.HighestRoot)([equation], chain))
@@ -123,11 +123,11 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
 def _at_a_corner(sheet: Sheet, chain: Chain, notation: Form, function: Expr, x: Unknown, answer: Expr) -> bool | None:
     """A function that changes its formula: give the slope on each piece, and its signs if it has just one peak."""
     function = unroll(plain(function), x)
-    is_cut = contains(function, Bend) and not contains(function, Fold | Area) and is_numeric(answer)
+    is_cut = contains(function, Bend) and not contains(function, Fold | DefiniteIntegral) and is_numeric(answer)
     found = pieces(function, x) if is_cut else []
     if not 1 < len(found) <= MOST_PIECES or any(piece.guard is not TRUE for piece in found):
         return None
-    slopes = [tidy(log_slope(piece.value, x)) for piece in found]
+    slopes = [simplified(log_slope(piece.value, x)) for piece in found]
     ranges = [Range(piece.lower, piece.upper, True, True).holds(x) for piece in found]
     left = Derivative(applied(log, notation), x)
     whole = Chain(left, where=Range(found[0].lower, found[-1].upper, True, True).holds(x))
@@ -156,7 +156,7 @@ def _slope(kernel: Expr, x: Unknown) -> Form | None:
     """The derivative of the log of a product, a factor at a time. A product over draws becomes a sum."""
     folds = [s for s in symbols(kernel) if isinstance(s, Defined) and isinstance(s.look, Repeated) and x in s.arguments]
     opened = [s for s in symbols(kernel) if isinstance(s, Defined) and (x in s.arguments or isinstance(s.look, Expr))]
-    kernel = collected(put(kernel, {s: s.value for s in opened if s not in folds}))
+    kernel = collected(substitute(kernel, {s: s.value for s in opened if s not in folds}))
     if contains(kernel, Event) or any(contains(s.look.body, Event) for s in folds):
         return None
     try:
@@ -164,7 +164,7 @@ def _slope(kernel: Expr, x: Unknown) -> Form | None:
         for fold in folds:  # the chain rule, with the derivative of a sum, or of the log of a product, inside its sign
             body = plain(fold.look.body, named=False)
             inner = _factored(body.diff(x) if fold.look.is_sum else log_slope(body, x))
-            total = defined(Total(plain(inner), fold.look.rows), look=replace(fold.look, body=inner, is_sum=True))
+            total = defined(RowSum(plain(inner), fold.look.rows), look=replace(fold.look, body=inner, is_sum=True))
             slope += log_slope(kernel, fold) * (1 if fold.look.is_sum else fold) * total
     except NotImplementedError:
         return None
@@ -179,7 +179,7 @@ def _ratio_of_neighbours(mass: Expr, x: Unknown) -> Expr | None:
     """p(x) / p(x - 1), if that is a short rational function."""
     if x.values is not None or contains(mass, Event | Fold):
         return None
-    ratio = reduced(collected(tidy(align_gammas(mass / put(mass, {x: x - 1})))))
+    ratio = in_lowest_terms(collected(simplified(align_gammas(mass / substitute(mass, {x: x - 1})))))
     return ratio if all(degree(side, {x}) is not None for side in ratio.as_numer_denom()) and fits(ratio) else None
 
 
@@ -207,9 +207,9 @@ def _by_ratios(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, x: Unkn
         if len(signs) == 1:
             return sheet.add((st.RatiosAbove if signs[0].is_positive else st.RatiosBelow)(ratios, signs, chain))
     near = [answer + j for j in range(-2, 3)] if x.values is None else x.values
-    keys = [(at,) for at in near if x.values is not None or settle(Range(x.lower, x.upper).holds(at)) is TRUE]
+    keys = [(at,) for at in near if x.values is not None or decided(Range(x.lower, x.upper).holds(at)) is TRUE]
     whole = sheet.valuer(notation)
-    heights = [sheet.worked_out(settle(at_key(whole, [x], key))) for key in keys]
+    heights = [sheet.worked_out(decided(at_key(whole, [x], key))) for key in keys]
     return sheet.add(st.Neighbours(Table([x], keys, [Tabulated(notation, sheet.column(heights))]), chain))
 
 
@@ -242,10 +242,10 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
     notation, value = (like.notation, like.value) if like else (S.One, S.One)
     if query.name == "map":
         priors, prior = prior_of(sheet, scene, xs, exact=is_tabled)
-        notation, value = times(notation, *priors), value * sheet.eliminator.resolve(prior)
+        notation, value = times(notation, *priors), value * sheet.integrator.resolve(prior)
     if is_tabled:
         keys = keys_of(xs)
-        heights = sheet.column([sheet.worked_out(settle(at_key(value, xs, key))) for key in keys])
+        heights = sheet.column([sheet.worked_out(decided(at_key(value, xs, key))) for key in keys])
         sheet.add(st.LargestOf(Table(xs, keys, [Tabulated(notation, heights)]), chain))
         return sheet.found(chain, answer)
     kernel, support = split_support(value)

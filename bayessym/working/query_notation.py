@@ -15,7 +15,7 @@ from bayessym.posterior import queries as solver
 from bayessym.posterior.conditionals import held_at
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.precision import Outcome, leaves
-from bayessym.posterior.queries import Asked, Work
+from bayessym.posterior.queries import Asked, QueryRecord
 from bayessym.tree.forms import (
     Density,
     Ends,
@@ -40,19 +40,19 @@ def seen_in(sheet: Sheet, inference: Inference) -> tuple[Seen, ...]:
     return tuple(dict.fromkeys((*seen_in(sheet, inference.parent), *events_of(inference.condition))))
 
 
-def is_defined(work: Work) -> bool:
+def is_defined(work: QueryRecord) -> bool:
     """Whether a query has no route of its own, and is worked through others."""
-    is_laplace = work.name == "evidence" and "peak" in work.ledger.notes
+    is_laplace = work.name == "evidence" and "peak" in work.provenance.notes
     return work.definition is not None or is_laplace or work.name in ("limit", "fisher", "for")
 
 
-def has_random_part(work: Work) -> bool:
+def has_random_part(work: QueryRecord) -> bool:
     """Whether the result of an inner query stands in this one as a function of a variable."""
     results = (x.value for arg in work.written if isinstance(arg, Expr) for x in asked_in(arg))
     return any(unknowns(value) or contains(value, Held) for value in results)
 
 
-def notation_of(sheet: Sheet, work: Work, part: tuple[Any, ...] = ()) -> Form:
+def notation_of(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...] = ()) -> Form:
     """A query as mathematics."""
     is_plain = not (is_defined(work) or has_random_part(work) or work.inference.root.setting.peak)
     return plain_notation(sheet, work, part) if is_plain else _named(sheet, work, part)
@@ -65,7 +65,7 @@ def written_as(sheet: Sheet, formula: Expr, whole: bool = False) -> Form:
     return Filled(formula, looks)
 
 
-def _named(sheet: Sheet, work: Work, part: tuple[Any, ...]) -> Form:
+def _named(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...]) -> Form:
     value = work.result
     for key in part:
         value = value[key]
@@ -75,7 +75,7 @@ def _named(sheet: Sheet, work: Work, part: tuple[Any, ...]) -> Form:
     )
 
 
-def _look(sheet: Sheet, work: Work, part: tuple[Any, ...]) -> Form:
+def _look(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...]) -> Form:
     if work.name == "for":
         return written_as(sheet, work.args[0])
     view, peak = work.inference, work.inference.root.setting.peak
@@ -90,7 +90,7 @@ def _look(sheet: Sheet, work: Work, part: tuple[Any, ...]) -> Form:
     look = _notation(sheet, work, args, given, part)
     inner = (x for one in (*args, *given.seen) if isinstance(one, Expr) for x in asked_in(one))
     look = Filled(look, {x: written_as(sheet, x) for x in inner})
-    return Query("normal_approx", (look,), Given()) if peak or "peak" in work.ledger.notes else look
+    return Query("normal_approx", (look,), Given()) if peak or "peak" in work.provenance.notes else look
 
 
 def _argument(sheet: Sheet, arg: Any) -> Form:
@@ -103,12 +103,12 @@ def _argument(sheet: Sheet, arg: Any) -> Form:
     return Family(arg, ()) if isinstance(arg, Distribution) else arg
 
 
-def plain_notation(sheet: Sheet, work: Work, part: tuple[Any, ...] = ()) -> Form:
+def plain_notation(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...] = ()) -> Form:
     """The same, with the results of inner queries put in, as a route works it."""
     return _notation(sheet, work, tuple(work.args), Given(seen_in(sheet, work.inference)), part)
 
 
-def _notation(sheet: Sheet, work: Work, args: tuple[Any, ...], given: Given, part: tuple[Any, ...]) -> Form:
+def _notation(sheet: Sheet, work: QueryRecord, args: tuple[Any, ...], given: Given, part: tuple[Any, ...]) -> Form:
     match work.name:
         case "P" | "mean":
             return Mean(args[0], given)
@@ -126,7 +126,7 @@ def _notation(sheet: Sheet, work: Work, args: tuple[Any, ...], given: Given, par
     return Query(work.name, args, given, part, tuple(work.options.get("over") or ()))
 
 
-def subjects_of(work: Work) -> tuple[Expr, ...]:
+def subjects_of(work: QueryRecord) -> tuple[Expr, ...]:
     (whole, *others) = work.args
     if not others and isinstance(whole, Matrix):
         return tuple(whole.variables)

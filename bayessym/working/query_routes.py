@@ -11,7 +11,7 @@ from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.symbols import columns, symbols
 from bayessym.algebra.vectors import elements
 from bayessym.model.variables import Variable, is_discrete, with_numbers
-from bayessym.posterior.queries import Asked, Work, stand_in
+from bayessym.posterior.queries import Asked, QueryRecord, stand_in
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
@@ -71,7 +71,7 @@ def _at_the_choice(sheet: Sheet, asked: Asked) -> Found | None:
     return sheet.found(chain, with_numbers(asked.value))
 
 
-def _key(sheet: Sheet, work: Work) -> Query:
+def _key(sheet: Sheet, work: QueryRecord) -> Query:
     """What tells one defined query from another. Two that are asked alike are worked once."""
     is_alike = work.name in ("bayes_factor", "information", "entropy", "evidence")
     args = (*work.args, None, *work.held, work.result) if is_alike else (work,)
@@ -93,7 +93,7 @@ def _by_its_route(sheet: Sheet, asked: Asked) -> Found:
     return sheet.found(chain, found.value)
 
 
-def _routed(sheet: Sheet, notation: Form, work: Work) -> Found:
+def _routed(sheet: Sheet, notation: Form, work: QueryRecord) -> Found:
     if isinstance(notation, Mean):
         return sheet.mean(notation.of, notation.given)
     if isinstance(notation, Observed):
@@ -103,12 +103,12 @@ def _routed(sheet: Sheet, notation: Form, work: Work) -> Found:
     return sheet.known.queries[notation]
 
 
-def _height(sheet: Sheet, query: Query, work: Work) -> Found:
+def _height(sheet: Sheet, query: Query, work: QueryRecord) -> Found:
     x, at = query.args[0], sheet.convert(query.args[1])
     return sheet.mean(Equal(x, at) if is_discrete(x) else Dirac(x - at), query.given)
 
 
-def _log_joint(sheet: Sheet, query: Query, work: Work) -> Found:
+def _log_joint(sheet: Sheet, query: Query, work: QueryRecord) -> Found:
     """log p(θ, D) = Σ log p(θ_j | parents) + log p(D | θ)."""
     point = {one: at for x, value in query.args for one, at in zip(_entries(x), _entries(value), strict=True)}
     point = {x: at for x, at in point.items() if isinstance(x, Variable)}
@@ -123,7 +123,7 @@ def _log_joint(sheet: Sheet, query: Query, work: Work) -> Found:
     return sheet.found(chain, sheet.valuer(query))
 
 
-def _entropy(sheet: Sheet, query: Query, work: Work) -> Found:
+def _entropy(sheet: Sheet, query: Query, work: QueryRecord) -> Found:
     if work.result != 0 or not is_discrete(query.args[0]):
         return variances.entropy(sheet, query)
     sheet.add(st.NoUncertainty(chain := Chain(query)))
@@ -134,7 +134,7 @@ def _entries(value: Expr) -> list[Expr]:
     return elements(value) if columns(value) else [value]
 
 
-QUERIES: dict[str, Callable[[Sheet, Query, Work], Found]] = {
+QUERIES: dict[str, Callable[[Sheet, Query, QueryRecord], Found]] = {
     "pdf": _height,
     "log_joint": _log_joint,
     "var": lambda sheet, query, _: variances.variance(sheet, query.args[0], query.given),
@@ -144,7 +144,8 @@ QUERIES: dict[str, Callable[[Sheet, Query, Work], Found]] = {
     "entropy": _entropy,
     "mode": lambda sheet, query, _: point_estimates.mode(sheet, query),
     **dict.fromkeys(
-        ("map", "mle"), lambda s, query, work: point_estimates.estimate(s, query, work.ledger.notes.get("objective"))
+        ("map", "mle"),
+        lambda s, query, work: point_estimates.estimate(s, query, work.provenance.notes.get("objective")),
     ),
     **dict.fromkeys(("quantile", "median", "interval"), lambda sheet, query, _: inverse_cdf.quantile(sheet, query)),
     "hdi": lambda sheet, query, _: _end_of_hdi(sheet, query),

@@ -12,7 +12,7 @@ from typing import Any
 from sympy import Expr, S
 
 from bayessym.algebra.events import Dirac, Equal
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.symbols import Chosen, Held, Label, Letter, contains, in_order, size, symbols
 from bayessym.distributions.composed import Mixture, Truncated
 from bayessym.errors import InputError
@@ -23,7 +23,7 @@ from bayessym.posterior import queries as solver
 from bayessym.posterior.precision import Cell, Outcome
 from bayessym.posterior.precision import outcome as outcome_of
 from bayessym.posterior.problem import Question
-from bayessym.posterior.queries import Asked, Work
+from bayessym.posterior.queries import Asked, QueryRecord
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Line, Relation, Table, Tabulated, Why
 from bayessym.tree.forms import (
@@ -328,7 +328,7 @@ class Answering:
         shown.columns, shown.boxed = [*others, replace(last, head=notation, cells=cells)], True
         return True
 
-    def _law_of(self, work: Work, given: Given) -> Law | None:
+    def _law_of(self, work: QueryRecord, given: Given) -> Law | None:
         """Derive the distribution that a query asks for. Of several variables, only a group that has one is known."""
         sheet, xs = self.sheet, subjects_of(work)
         if len(xs) == 1:
@@ -404,8 +404,8 @@ class Answering:
         ):
             chain = Chain(Subject(notation), lines=[Line(Relation.DISTRIBUTED, Family(answer.name, at), boxed=True)])
         else:
-            formula = put(answer.density, dict(zip(answer.variables, at, strict=True)))
-            formula = put(formula, dict.fromkeys(formula.atoms(Dirac), S.Zero))
+            formula = substitute(answer.density, dict(zip(answer.variables, at, strict=True)))
+            formula = substitute(formula, dict.fromkeys(formula.atoms(Dirac), S.Zero))
             kernel, support = split_support(formula)
             form = piecewise(formula) if support is S.One else kernel
             if law is not None and law.function is not None and not _is_plainer(form, law.kernel):
@@ -450,7 +450,7 @@ class Answering:
         return Law((at,), given)
 
 
-def _is_a_tabled_moment(work: Work) -> bool:
+def _is_a_tabled_moment(work: QueryRecord) -> bool:
     """Whether a query asks for the very mean or variance that a table of distributions would give."""
     x = work.args[0] if work.name in ("mean", "var") else None
     if not isinstance(x, Variable) or x.discrete or work.inference.stated.observations or work.inference.parent:
@@ -474,9 +474,9 @@ def _with_parents_held(sheet: Sheet, given: Given, answer: solver.Law) -> tuple[
         return given, answer
     if not sheet.scene(Given()).ancestors(held.values()) <= set(held.values()):
         return given, answer
-    name = answer.name and answer.name.map(lambda leaf: put(leaf, held))
+    name = answer.name and answer.name.map(lambda leaf: substitute(leaf, held))
     rest = Given(tuple(seen for seen in given.seen if seen not in values))
-    return rest.holding(*held.values()), replace(answer, density=put(answer.density, held), name=name)
+    return rest.holding(*held.values()), replace(answer, density=substitute(answer.density, held), name=name)
 
 
 def _table_step(law: Law | None, notation: Form, formula: Expr) -> Callable[..., st.Step]:

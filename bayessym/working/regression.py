@@ -11,9 +11,9 @@ from sympy import Expr, ImmutableMatrix, S, exp, oo, pi
 
 from bayessym.algebra.events import is_numeric
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import collect, degree, put
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import collect, degree, substitute
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import Unknown, columns, size, unknowns
 from bayessym.algebra.vectors import element, elements, stored
 from bayessym.distributions.base import Distribution, Range
@@ -136,7 +136,7 @@ class Regression:
 
 
 def _array(matrix: ImmutableMatrix) -> Array:
-    return Array([[reduced(entry) for entry in row] for row in matrix.tolist()])
+    return Array([[in_lowest_terms(entry) for entry in row] for row in matrix.tolist()])
 
 
 def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Sequence[Part]) -> Regression:
@@ -237,7 +237,7 @@ def shown_array(sheet: Sheet, array: Array) -> Array:
 def _prior_mean(scene: Scene, block: Sequence[Variable]) -> Block | None:
     means: dict[Variable, Expr] = {}
     for x in block:
-        means[x] = put(scene.dist(x).mean, means) if scene.dist(x).proper else S.Zero
+        means[x] = substitute(scene.dist(x).mean, means) if scene.dist(x).proper else S.Zero
     return Block(["m_0", "mu_0"], Array([[mean] for mean in means.values()])) if any(means.values()) else None
 
 
@@ -269,11 +269,11 @@ def evidence(
     formula = times(*front, Raised(ratio, S.Half), applied(exp, -symbol / (2 * found.unit)))
     chain = Chain(notation, about or ()).eq(formula, Why.GAUSSIAN_INTEGRAL)
     sheet.add(st.BlockIntegral(tuple(block), definition, chain))
-    value = tidy(sheet.valuer(formula))
+    value = simplified(sheet.valuer(formula))
     if about is None:
         return sheet.found(chain, value)
     decay = exp(-symbol / (2 * found.unit))
-    value = apart(tidy(sheet.valuer(times(*front, Raised(ratio, S.Half)))), about)[1] * (
+    value = apart(simplified(sheet.valuer(times(*front, Raised(ratio, S.Half)))), about)[1] * (
         decay if not unknowns(symbol.value) else plain(decay)
     )
     chain.prop(fitting(value))

@@ -10,11 +10,11 @@ from typing import Any
 from sympy import Add, Expr, Mul, Rational, S, oo, sqrt
 
 from bayessym.algebra.events import DIVERGES, TRUE, All, Comparison, Less
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.rows import Fold, Over, Rows
-from bayessym.algebra.signs import assuming, settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.rows import Fold, RowProduct, Rows
+from bayessym.algebra.signs import assuming, decided
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import Chosen, Column, Letter, Statistic, Unknown, contains, in_order, parts, symbols
 from bayessym.model.variables import Variable, domain, with_numbers
@@ -34,15 +34,15 @@ class Sample:
 
     def put(self, expr: Expr) -> Expr:
         expr = _with_choices(expr)
-        return put(_bottom_up(expr, self._concrete) if self.draws else expr, self.point)
+        return substitute(_bottom_up(expr, self._concrete) if self.draws else expr, self.point)
 
     def _concrete(self, node: Expr) -> Expr | None:
         if not isinstance(node, Statistic | Fold) or node.rows.entries is not None:
             return None
         (column,) = node.rows.columns
         body = node.of if isinstance(node, Statistic) else node.body
-        values = [(put(body, {column: value}), count) for value, count in self.draws[column]]
-        if isinstance(node, Over):
+        values = [(substitute(body, {column: value}), count) for value, count in self.draws[column]]
+        if isinstance(node, RowProduct):
             return Mul(*(power(value, count) for value, count in values))
         total = Add(*(value * count for value, count in values))
         if isinstance(node, Fold):
@@ -64,7 +64,7 @@ class Sampler:
         if len(xs := [x for x in _symbols(exprs) if isinstance(x, Unknown)]) != 1 or xs[0].values is not None:
             return 1
         inside = All(where, Less(xs[0].lower, xs[0]), Less(xs[0], xs[0].upper))
-        return 1 + sum(settle(put(inside, {xs[0]: at})) is TRUE for at in _landmarks(exprs))
+        return 1 + sum(decided(substitute(inside, {xs[0]: at})) is TRUE for at in _landmarks(exprs))
 
     def groups(
         self, exprs: Sequence[Expr], where: Expr, moving: Sequence[Unknown] | None, most: int
@@ -107,7 +107,7 @@ class Sampler:
                     sample.draws[one.columns[0]] = self._draws(one, sample)
             fractions = [at for at in sample.point.values() if at.is_Rational and at.q % GRID == 0]
             with assuming((), afresh=True):  # two equal values would lie on a border, where a density is arbitrary
-                if len(set(fractions)) == len(fractions) and settle(sample.put(conditions)) is TRUE:
+                if len(set(fractions)) == len(fractions) and decided(sample.put(conditions)) is TRUE:
                     return sample
         return None
 
@@ -117,7 +117,7 @@ class Sampler:
         if getattr(x, "values", None):
             return to_sympy(self.random.choice(domain(x)))
         own = (x.lower, x.upper) if hasattr(x, "lower") else (S.Zero if x.is_nonnegative else -oo, oo)
-        lower, upper = (_rational(put(end, sample.point), side) for side, end in enumerate(own))
+        lower, upper = (_rational(substitute(end, sample.point), side) for side, end in enumerate(own))
         inner = [at for at in landmarks if lower < at < upper] if isinstance(x, Unknown) else []
         cuts = [lower, *(inner or [S.Zero] * bool(lower is -oo and upper is oo)), upper]
         self._turns[x] = self._turns.get(x, self.random.randrange(GRID)) + 1
@@ -132,18 +132,18 @@ class Sampler:
 
     def _draws(self, rows: Rows, sample: Sample) -> list[tuple[Expr, Expr]]:
         """Make up draws, and how often each was seen, that agree with whatever is known of them."""
-        (column,), size = rows.columns, put(rows.size, sample.point)
+        (column,), size = rows.columns, substitute(rows.size, sample.point)
         if not getattr(rows, "summarised", False):
             return [(self._draw(column, sample), S.One) for _ in range(size)]
         mean, scatter = (rows.known.get((kind, column)) for kind in ("mean", "scatter"))
         is_known = scatter is not None and not isinstance(scatter, Statistic)
-        step, mean = sqrt(put(scatter, sample.point) / 2) if is_known else S.Zero, put(mean, sample.point)
+        step, mean = sqrt(substitute(scatter, sample.point) / 2) if is_known else S.Zero, substitute(mean, sample.point)
         return [(mean - step, S.One), (mean + step, S.One), (mean, size - 2)] if size > 1 else [(mean, S.One)]
 
 
 def _with_choices(expr: Expr) -> Expr:
     """A chosen value may hold other symbols, so it goes in before they are drawn."""
-    return put(expr, {x: with_numbers(x) for x in symbols(expr) if isinstance(x, Chosen)})
+    return substitute(expr, {x: with_numbers(x) for x in symbols(expr) if isinstance(x, Chosen)})
 
 
 def _symbols(exprs: Sequence[Expr]) -> frozenset[Any]:
@@ -160,7 +160,7 @@ def _rational(end: Expr, side: int) -> Expr:
     """An end of a range, moved inward to a rational number."""
     if end.is_Rational or end.is_infinite:
         return end
-    inner = float(span(end)[1 - side])
+    inner = float(interval_bounds(end)[1 - side])
     return Rational(inner) if abs(inner) < float("inf") else (-oo, oo)[side]
 
 

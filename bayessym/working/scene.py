@@ -11,7 +11,7 @@ from sympy import Expr, Mul, S
 
 from bayessym.algebra import graph
 from bayessym.algebra.events import All, Dirac, Equal, conjuncts
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.symbols import Column, columns, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements, length, stored, vector_of
 from bayessym.distributions.base import Distribution, leaves
@@ -149,7 +149,7 @@ class Scene:
         return Part(part.seen) if is_second and self.fixed_by.get(part.target) != part.seen else part
 
     def put(self, expr: Expr) -> Expr:
-        return put(self.convert(expr), self.known)
+        return substitute(self.convert(expr), self.known)
 
     def dist(self, x: Any) -> Distribution:
         return chosen(x.written.map(self.put))

@@ -16,9 +16,9 @@ from bayessym.algebra import balls
 from bayessym.algebra.events import TRUE, is_numeric
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.numbers import decimal_places
-from bayessym.algebra.rewrite import TooLarge, put
-from bayessym.algebra.simplification import tidy
-from bayessym.algebra.special import Area, Phi
+from bayessym.algebra.rewrite import TooLarge, substitute
+from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import DefiniteIntegral, Phi
 from bayessym.algebra.symbols import (
     Label,
     Letter,
@@ -150,7 +150,7 @@ class Sheet:
     def __init__(self, valuer: Valuer, seen: Sequence[Seen], style: Style, routes: Routes) -> None:
         self.valuer, self.seen, self.routes = valuer, tuple(seen), routes
         self.style, self.digits = style, min(style.digits, MOST_SHOWN_DIGITS)
-        self.eliminator, self.numerics = valuer.root.eliminator, valuer.root.numerics
+        self.integrator, self.numerics = valuer.root.integrator, valuer.root.numerics
         self.convert = valuer.root.stated.convert
         self.samples = {valuer.root.stated.observations: self.seen}  # how each model's observations are named
         self.same_as: dict[Seen, Seen] = {}  # the page's own name for each observation of another model
@@ -280,7 +280,7 @@ class Sheet:
 
     def worked_out(self, form: Form) -> Expr:
         """The value of a form, with its integrals done where they can be."""
-        return tidy(unconditional(self.eliminator.resolve(self.valuer(form))))
+        return simplified(unconditional(self.integrator.resolve(self.valuer(form))))
 
     def rounded(self, value: Expr, digits: int | None = None) -> Rounded:
         digits, value = digits or self.digits, with_numbers(plain(value))
@@ -296,7 +296,7 @@ class Sheet:
         is_ready = isinstance(value, Defined) and isinstance(value.look, Rounded) and digits is None
         if is_ready or isinstance(value, Label) or not is_numeric(plain(value)):
             return fitting(value)
-        value = tidy(unconditional(plain(value)))
+        value = simplified(unconditional(plain(value)))
         is_exact = self.style.keeps(value) or not value.is_Rational and size(value) <= 3 and is_short(value)
         return value if is_exact else self.rounded(value, digits)
 
@@ -356,8 +356,8 @@ class Sheet:
             last = chain.lines[-1].form if chain.lines else None
             is_news = last is None or not is_arithmetic(last)
             is_news = is_news or (bulk(value) < bulk(last) - 2 and not contains(value, Phi))  # Φ keeps its (x - μ)/σ
-            return chain.eq(value, why) if fits(value) and is_news and not contains(value, Area) else chain
-        value, last = tidy(unconditional(plain(value))), chain.lines[-1].form if chain.lines else S.One
+            return chain.eq(value, why) if fits(value) and is_news and not contains(value, DefiniteIntegral) else chain
+        value, last = simplified(unconditional(plain(value))), chain.lines[-1].form if chain.lines else S.One
         numbers = self.numbers_in(last) if is_arithmetic(last) and not isinstance(last, Defined) else None
         if numbers is not None and not (self.style.keeps(value) and is_rounded(numbers)):
             chain.working = len(chain.eq(numbers).lines)
@@ -374,7 +374,7 @@ class Sheet:
     def found(self, chain: Chain, value: Expr, why: Why | None = None) -> Found:
         """End a chain, and return the result that it establishes."""
         self.end(chain, value, why)
-        is_shown = is_numeric(plain(value)) or fits(value) and not contains(value, Area)
+        is_shown = is_numeric(plain(value)) or fits(value) and not contains(value, DefiniteIntegral)
         form = self.shown(value) if is_shown else chain.left
         last = [line.form for line in chain.lines[chain.working :]]
         is_unseen = len(last) == 1 and isinstance(last[0], Rounded)  # only its decimal is on the page
@@ -391,12 +391,12 @@ class Sheet:
 
 
 def _reason_to_leave_an_integral(value: Expr, last: Form) -> Why | None:
-    integrals = [one for one in forms_in(last) if isinstance(one, forms.Integral)]
+    integrals = [one for one in forms_in(last) if isinstance(one, forms.IntegralForm)]
     if not integrals:
         return None
     if all(x.discrete for one in integrals for x in one.over):
-        return Why.NUMERICAL_SUM if outermost(value, Area) else Why.SUM
-    return Why.QUADRATURE if outermost(value, Area) else Why.INTEGRATE
+        return Why.NUMERICAL_SUM if outermost(value, DefiniteIntegral) else Why.SUM
+    return Why.QUADRATURE if outermost(value, DefiniteIntegral) else Why.INTEGRATE
 
 
 def cited(chain: Chain | None) -> tuple[Why | None, Cite | None]:
@@ -405,4 +405,4 @@ def cited(chain: Chain | None) -> tuple[Why | None, Cite | None]:
 
 
 def at_key(expr: Expr, xs: Sequence[Expr], key: Sequence[Expr]) -> Expr:
-    return put(plain(expr), dict(zip(xs, key, strict=True)))
+    return substitute(plain(expr), dict(zip(xs, key, strict=True)))

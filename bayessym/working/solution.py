@@ -8,7 +8,7 @@ from functools import partial
 
 from sympy import Expr, Symbol
 
-from bayessym.algebra.rewrite import TooLarge, put
+from bayessym.algebra.rewrite import TooLarge, substitute
 from bayessym.algebra.signs import assuming
 from bayessym.algebra.symbols import Chosen, Letter, contains, symbols
 from bayessym.errors import BayessymError, Refusal
@@ -265,7 +265,10 @@ def _confirm(problem: Problem, question: Question, found: Outcome, checker: Chec
     pairs = [(first.expr, second.expr) for first, second in zip(found.cells, again.cells, strict=True)]
     if isinstance(named := found.result, Law):
         pairs = [
-            (named.density, put(again.result.density, dict(zip(again.result.variables, named.variables, strict=True))))
+            (
+                named.density,
+                substitute(again.result.density, dict(zip(again.result.variables, named.variables, strict=True))),
+            )
         ]
     checker.steps([st.Stated(Chain(first).eq(second)) for first, second in pairs])
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from sympy import Add, Dummy, Expr, Mul, S, exp, log, oo, pi, sqrt
 
-from bayessym.algebra.rational_functions import coefficients, reduced
-from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, put, separate
-from bayessym.algebra.simplification import align_gammas, tidy
+from bayessym.algebra.rational_functions import coefficients, in_lowest_terms
+from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, separate, substitute
+from bayessym.algebra.simplification import align_gammas, simplified
 from bayessym.algebra.special import (
     BetaFunction,
     BetaI,
@@ -28,13 +28,13 @@ from bayessym.exact.kernel_base import Kernel
 from bayessym.exact.kernels import GammaKernel, NormalKernel
 from bayessym.exact.one_variable import Summand
 from bayessym.exact.range_splitting import Piece
-from bayessym.exact.series import Series
+from bayessym.exact.series import HypergeometricTerm
 from bayessym.tree.displays import Why
 from bayessym.tree.forms import (
     Between,
     Form,
     Frac,
-    Integral,
+    IntegralForm,
     Minus,
     Raised,
     StandIn,
@@ -65,12 +65,14 @@ def moves_of(summand: Summand, x: Unknown) -> list[Move] | None:
     kernel, piece = summand.kernel, summand.piece
     limits = {x: (piece.lower, piece.upper)}
     constant, inside = separate(summand.term, {x})
-    if isinstance(kernel, Series):
-        return _series(summand, kernel, Integral(inside, [x], limits), constant)
+    if isinstance(kernel, HypergeometricTerm):
+        return _series(summand, kernel, IntegralForm(inside, [x], limits), constant)
     if x.discrete:
         return None
     found = antiderivative(inside, x)
-    if found is not None and any(contains(put(found, {x: end}), UNDEFINED) for end in limits[x] if end.is_finite):
+    if found is not None and any(
+        contains(substitute(found, {x: end}), UNDEFINED) for end in limits[x] if end.is_finite
+    ):
         found = None
     if getattr(kernel, "c", S.One).is_negative and piece.upper is oo:  # exp(-b/x) does not vanish there
         found = None
@@ -89,10 +91,10 @@ def moves_of(summand: Summand, x: Unknown) -> list[Move] | None:
     if (shifted := _in_powers_of_one_base(inside, x)) is not None:
         between = Between(Add(*(_antiderivative(rest, x) * weight for weight, rest in shifted)), x, *limits[x])
         spread = Add(*(Mul(weight, rest, evaluate=weight == 1) for weight, rest in shifted))
-        return [Move(constant, Integral(spread, [x], limits), between, Why.ANTIDERIVATIVE, Why.SHIFT)]
+        return [Move(constant, IntegralForm(spread, [x], limits), between, Why.ANTIDERIVATIVE, Why.SHIFT)]
     if degree(inside, {x}) is not None and found.is_Add and (spread := inside.expand()) != inside:
-        return [Move(constant, Integral(spread, [x], limits), between, Why.ANTIDERIVATIVE, Why.MULTIPLY_OUT)]
-    return [Move(constant, Integral(inside, [x], limits), between, Why.ANTIDERIVATIVE)]
+        return [Move(constant, IntegralForm(spread, [x], limits), between, Why.ANTIDERIVATIVE, Why.MULTIPLY_OUT)]
+    return [Move(constant, IntegralForm(inside, [x], limits), between, Why.ANTIDERIVATIVE)]
 
 
 def _in_powers_of_one_base(term: Expr, x: Unknown) -> list[tuple[Expr, Expr]] | None:
@@ -101,7 +103,7 @@ def _in_powers_of_one_base(term: Expr, x: Unknown) -> list[tuple[Expr, Expr]] | 
     if not base.is_Add or degree(base, {x}) != 1 or not (n.is_Integer and n > 2):
         return None
     slope = base.diff(x)
-    return [(1 / slope, base ** (n + 1)), (-put(base, {x: S.Zero}) / slope, base**n)]
+    return [(1 / slope, base ** (n + 1)), (-substitute(base, {x: S.Zero}) / slope, base**n)]
 
 
 def _is_standard(kernel: Kernel | None) -> bool:
@@ -120,12 +122,12 @@ def _is_complete(kernel: Kernel | None, piece: Piece) -> bool:
 def _by_kernel(summand: Summand, x: Unknown, inside: Expr) -> list[Move] | None:
     """A polynomial times a standard kernel, one power at a time."""
     kernel, piece = summand.kernel, summand.piece
-    weights = coefficients(put(kernel.cofactor, {x: kernel.origin + x}), x)
+    weights = coefficients(substitute(kernel.cofactor, {x: kernel.origin + x}), x)
     start, stop = (end if end.is_infinite else end - kernel.origin for end in (piece.lower, piece.upper))
     whole = Add(*(weight * unconditional(kernel.part(j, start, stop)[0]) for j, weight in weights.items()))
     if whole is S.Zero or len(weights) > MOST_TERMS:
         return None
-    scale, moves = tidy(unconditional(summand.value) / whole), []
+    scale, moves = simplified(unconditional(summand.value) / whole), []
     for j, weight in sorted(weights.items()):
         if (found := STANDARD[type(kernel)](kernel, j, x, piece, inside)) is None:
             return None
@@ -133,7 +135,7 @@ def _by_kernel(summand: Summand, x: Unknown, inside: Expr) -> list[Move] | None:
         is_square = isinstance(kernel, NormalKernel) and (len(kernel.sources) > 1 or kernel.linear != 0)
         prepared = Why.SQUARE if is_square else Why.COLLECT if _terms_in_exponent(inside, x) > 1 else None
         moves.append(
-            Move(scale * weight, Integral(integrand, [x], {x: (piece.lower, piece.upper)}), formula, why, prepared)
+            Move(scale * weight, IntegralForm(integrand, [x], {x: (piece.lower, piece.upper)}), formula, why, prepared)
         )
     return moves
 
@@ -190,7 +192,7 @@ STANDARD: dict[type, Callable[..., tuple[Expr, Form, Why] | None]] = {
 }
 
 
-def _series(summand: Summand, series: Series, written: Form, constant: Expr) -> list[Move] | None:
+def _series(summand: Summand, series: HypergeometricTerm, written: Form, constant: Expr) -> list[Move] | None:
     if summand.piece.upper is not oo and series.last is oo or series.downs or len(series.ups) > 1:
         return None
     why = (
@@ -200,18 +202,18 @@ def _series(summand: Summand, series: Series, written: Form, constant: Expr) -> 
         if series.ups == (1,)
         else Why.BINOMIAL_SERIES
     )
-    formula: Form = tidy(unconditional(summand.value) / constant)
+    formula: Form = simplified(unconditional(summand.value) / constant)
     (x,), term, start = written.over, plain(written.body), summand.piece.lower
     if why is Why.BINOMIAL_SERIES or summand.piece.upper is not oo:
         return [Move(constant, written, formula, why)]
-    first = put(term, {x: start})
+    first = substitute(term, {x: start})
     first = unconditional(first.xreplace({node: S.One for node in parts(first, Choose) if len(set(node.args)) == 1}))
-    ratio = reduced(collected(tidy(align_gammas(put(term, {x: x + 1}) / term))))
+    ratio = in_lowest_terms(collected(simplified(align_gammas(substitute(term, {x: x + 1}) / term))))
     if x not in symbols(ratio):  # the first term, over 1 less the ratio
         formula = Frac(first, Minus(S.One, ratio))
-    elif x not in symbols(rate := reduced(ratio * (x + 1 - start))) and start != 0:
+    elif x not in symbols(rate := in_lowest_terms(ratio * (x + 1 - start))) and start != 0:
         j = StandIn.on("j", S.Zero, oo, True)
-        return [Move(constant * first, Integral(rate**j / Factorial(j), [j]), exp(rate), why, Why.REINDEX)]
+        return [Move(constant * first, IntegralForm(rate**j / Factorial(j), [j]), exp(rate), why, Why.REINDEX)]
     return [Move(constant, written, formula, why)]
 
 
@@ -229,7 +231,9 @@ def antiderivative(expr: Expr, x: Unknown) -> Expr | None:
     if len(decays := whole.atoms(exp)) == 1 and all(
         term.has(exp) for term in Add.make_args(whole)
     ):  # one polynomial before it
-        return put(whole, dict.fromkeys(decays, S.One)).expand() * decays.pop() if x in symbols(*decays) else whole
+        return (
+            substitute(whole, dict.fromkeys(decays, S.One)).expand() * decays.pop() if x in symbols(*decays) else whole
+        )
     return whole
 
 
@@ -250,8 +254,8 @@ def _antiderivative(term: Expr, x: Unknown) -> Expr | None:
     exponent = Add(*(factor.args[0] for factor in exponentials))
     if base not in (x, S.One) or contains(exponent, exp | log):
         return None
-    slope = reduced(exponent.diff(x))
-    if x not in symbols(ratio := reduced(x**n / slope)):
+    slope = in_lowest_terms(exponent.diff(x))
+    if x not in symbols(ratio := in_lowest_terms(x**n / slope)):
         return ratio * exp(exponent)
     if x in symbols(slope) or not n.is_Integer or not 0 < n <= 3:
         return None
@@ -262,7 +266,10 @@ def complete_terms(body: Expr, x: Unknown) -> list[Move]:
     """Multiply out the sums in a product, so that each term is a whole beta or gamma integral. 1 - x stays whole."""
     complement, is_beta = Dummy(positive=True), (x.lower, x.upper) == (0, 1)
     decay = Mul(*(factor for factor in Mul.make_args(body) if isinstance(factor, exp) and x in symbols(factor)))
-    written, rate = (body / decay).xreplace({1 - x: complement} if is_beta else {}), -reduced(log_slope(decay, x))
+    written, rate = (
+        (body / decay).xreplace({1 - x: complement} if is_beta else {}),
+        -in_lowest_terms(log_slope(decay, x)),
+    )
     counts = [n for base, n in powers(written) if base.is_Add and symbols(base) & {x, complement}]
     is_gamma = (x.lower, x.upper) == (0, oo) and rate.is_positive and x not in symbols(rate)
     if x.discrete or not (is_gamma or complement in symbols(written) and decay is S.One):
@@ -275,8 +282,8 @@ def complete_terms(body: Expr, x: Unknown) -> list[Move]:
         a, b = (exponents.pop(base, S.Zero) + 1 for base in (x, complement))
         if exponents.keys() - {S.One} or not (a.is_positive and b.is_positive):
             return []
-        integral = Integral(x ** (a - 1) * (1 - x) ** (b - 1) * exp(-rate * x), [x])
+        integral = IntegralForm(x ** (a - 1) * (1 - x) ** (b - 1) * exp(-rate * x), [x])
         formula = BetaFunction(a, b) if is_beta else divided(Gamma(a), raised(rate, a))
         why = Why.BETA_INTEGRAL if is_beta else Why.GAMMA_INTEGRAL
-        moves.append(Move(weight * put(decay, {x: S.Zero}), integral, formula, why))
+        moves.append(Move(weight * substitute(decay, {x: S.Zero}), integral, formula, why))
     return moves if len(moves) <= MOST_TERMS else []

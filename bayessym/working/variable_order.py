@@ -12,7 +12,7 @@ from sympy import Expr, Mul
 from bayessym.algebra.events import All
 from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.rewrite import TooLarge
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import contains, in_order, symbols
 from bayessym.distributions.composed import Mixture
 from bayessym.distributions.multivariate import Dirichlet
@@ -141,9 +141,11 @@ def _is_conjugate(
     factors: list[Expr] = [scene.dist(y).density(y) for y in near]
     factors += [likelihood(p.target, p.draws, scene.dist(p.target), scene.convert).value for p in parts]
     try:
-        product = sheet.eliminator.resolve(Area(Mul(*factors), *in_order(near - {x})))
-        if contains(product, Area) or is_named and isinstance(name_of(product, x), Mixture | None):
+        product = sheet.integrator.resolve(DefiniteIntegral(Mul(*factors), *in_order(near - {x})))
+        if contains(product, DefiniteIntegral) or is_named and isinstance(name_of(product, x), Mixture | None):
             return False
-        return not contains(sheet.eliminator.integrate([Factor(product)], Factor(product).unknowns - {x}).value, Area)
+        return not contains(
+            sheet.integrator.integrate([Factor(product)], Factor(product).unknowns - {x}).value, DefiniteIntegral
+        )
     except (Refusal, TooLarge):
         return False

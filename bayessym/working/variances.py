@@ -9,8 +9,8 @@ from sympy import Add, Expr, S, floor, log, pi
 
 from bayessym.algebra.events import Event, is_numeric
 from bayessym.algebra.rewrite import collect, degree, merged, powers
-from bayessym.algebra.simplification import tidy
-from bayessym.algebra.special import Area
+from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import contains, in_order, symbols
 from bayessym.distributions.continuous import Normal
 from bayessym.distributions.multivariate import MvNormal
@@ -23,7 +23,7 @@ from bayessym.tree.forms import (
     Form,
     Frac,
     Given,
-    Integral,
+    IntegralForm,
     Mean,
     Minus,
     Query,
@@ -54,7 +54,7 @@ def arithmetic(sheet: Sheet, chain: Chain, each: Sequence[Found], formula: Calla
     Where digits cancel, the values get as many more as a reader needs to arrive at the result.
     """
     chain.eq(fitting(formula(*(found.notation if found.chain else found.form for found in each))))
-    value = tidy(sheet.valuer.keeping_names(formula(*(found.value for found in each))))
+    value = simplified(sheet.valuer.keeping_names(formula(*(found.value for found in each))))
     forms = [found.form for found in each]
     if any(isinstance(form, Rounded) for form in forms) and is_numeric(plain(value)):
         enough = sheet.enough_digits([found.value for found in each], formula, value)
@@ -225,7 +225,7 @@ def entropy(sheet: Sheet, notation: Query) -> Found:
     (x,), value = law.xs, sheet.valuer(notation)
     if x.discrete and x.count is None and (symbols(value) or contains(plain(law.kernel), floor)):
         raise Declined  # the check could not add up the series
-    chain.eq(Minus(None, Integral(times(law.notation, applied(log, law.notation)), [x])), None) if _is_positive(
+    chain.eq(Minus(None, IntegralForm(times(law.notation, applied(log, law.notation)), [x])), None) if _is_positive(
         law
     ) else None
     if law.table is not None or (x.count or MOST_TERMS + 1) <= MOST_TERMS:
@@ -248,7 +248,7 @@ def entropy(sheet: Sheet, notation: Query) -> Found:
 
 
 def _normal_entropy(sheet: Sheet, notation: Query, dist: Normal) -> Found:
-    spread = sheet.shown(tidy(dist.sd**2))
+    spread = sheet.shown(simplified(dist.sd**2))
     chain = Chain(notation).eq(times(S.Half, applied(log, times(2 * pi, S.Exp1, spread))))
     sheet.add(st.NormalEntropy(chain) if sheet.is_new(st.NormalEntropy) else st.Hence(chain))
     return sheet.found(chain, sheet.valuer(notation))
@@ -271,7 +271,7 @@ def _log_density(sheet: Sheet, law: Law, chain: Chain) -> bool | None:
         weight, inside = term.as_independent(x, as_Add=False)
         terms[inside] = terms.get(inside, S.Zero) - weight
     each = [sheet.mean(term.xreplace({x: subject}), law.given) for term in terms]
-    if any(contains(plain(found.value), Area) for found in each):
+    if any(contains(plain(found.value), DefiniteIntegral) for found in each):
         return None
     chain.lines.clear()
     chain.eq(Minus(None, Mean(log(plain(kernel), evaluate=False).xreplace({x: subject}), law.given)))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from sympy import Expr, S, oo
 
 from bayessym.algebra.events import If
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.simplification import tidy
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import Column, Label, unknowns
 from bayessym.distributions import composed, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
@@ -91,7 +91,7 @@ def _branches(dist: Distribution) -> list[tuple[Distribution, Expr | None]]:
     event = next((v.args[0] for v in dist.given.values() if type(v) is If and unknowns(v.args[0])), None)
     if event is None:
         return [(dist, None)]
-    then, otherwise = (dist.map(partial(put, values={event: truth})) for truth in (S.One, S.Zero))
+    then, otherwise = (dist.map(partial(substitute, values={event: truth})) for truth in (S.One, S.Zero))
     return [(then, event), *_branches(otherwise)]
 
 
@@ -126,7 +126,9 @@ def law_tex(t: Typesetter, dist: Distribution) -> str:
         events = [*dist.p[:-1], None]
         return operators.cases(t, [(Raw(unbroken(law_tex(t, d))), e) for e, d in zip(events, dist.dists, strict=True)])
     if isinstance(dist, composed.Mixture):
-        is_whole = dist.total is S.One or tidy(plain(dist.total)) == 1 or any(isinstance(w, Defined) for w in dist.p)
+        is_whole = (
+            dist.total is S.One or simplified(plain(dist.total)) == 1 or any(isinstance(w, Defined) for w in dist.p)
+        )
         weights = [w if is_whole else Frac(w, dist.total) for w in dist.p]
         return t(plus([times(w, Raw(law_tex(t, one))) for w, one in zip(weights, dist.dists, strict=True)]))
     if isinstance(dist, composed.Truncated):

@@ -11,7 +11,7 @@ from sympy import Expr, oo
 
 from bayessym.algebra.events import All, AtMost, Equal, Event, If, Less, Pick
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.symbols import Column, Letter, Option, Probability, columns, contains, in_order, size, symbols
 from bayessym.algebra.vectors import element, elements, length
 from bayessym.distributions.base import Distribution, leaves
@@ -315,9 +315,9 @@ def _table(page: Page, x: Variable) -> None:
     if isinstance(dist, Bernoulli):
         page.say("table_bernoulli", x=x, parents=parents)
         chance = f"{t.chance}({t.solid(x)} = 1 \\mid {listed})"
-        page.show(Grid([[listed, *heads], [chance, *(t.inline(put(dist.p, case)) for case in cases)]]))
+        page.show(Grid([[listed, *heads], [chance, *(t.inline(substitute(dist.p, case)) for case in cases)]]))
         return
-    is_normalised = all(put(dist.total, case) == 1 for case in cases)
+    is_normalised = all(substitute(dist.total, case) == 1 for case in cases)
     page.say(
         ("table_probabilities" if is_normalised else "table_weights") + "_given" * bool(parents), x=x, parents=parents
     )
@@ -325,7 +325,7 @@ def _table(page: Page, x: Variable) -> None:
         [
             ", ".join(f"{t.solid(p)} = {t.solid(v)}" for p, v in case.items())
             or t.word("probability" if is_normalised else "weight"),
-            *(t.inline(put(weight, case)) for weight in dist.weights),
+            *(t.inline(substitute(weight, case)) for weight in dist.weights),
         ]
         for case in cases
     ]

@@ -9,7 +9,7 @@ from sympy import Expr, S
 
 from bayessym.algebra import events, special
 from bayessym.algebra.loops import State
-from bayessym.algebra.rows import Fold, Total
+from bayessym.algebra.rows import Fold, RowSum
 from bayessym.algebra.symbols import Column, Node, Statistic, in_order, symbols, unknowns
 from bayessym.equations import Notation
 from bayessym.model.variables import Plate
@@ -69,7 +69,7 @@ def barred(tex: str) -> str:
 def compound(t: Any, form: Any) -> Tex:
     """The forms of calculus and of matrices."""
     match form:
-        case forms.Integral() | forms.Repeated():
+        case forms.IntegralForm() | forms.Repeated():
             return big(t, form), PRODUCT
         case forms.Equated(left, right):
             first, (second, is_rounded) = t(left), t.with_rounding(right)
@@ -160,10 +160,10 @@ def function(t: Any, expr: Expr) -> Tex:
         return applied(t, "\\delta", *args)
     if isinstance(expr, State):
         return t.formula(sympy.Symbol(expr.name))
-    if isinstance(expr, special.Area):
-        return big(t, forms.Integral(expr.integrand, expr.over)), SUM
+    if isinstance(expr, special.DefiniteIntegral):
+        return big(t, forms.IntegralForm(expr.integrand, expr.over)), SUM
     if isinstance(expr, Fold):
-        return big(t, forms.Repeated(expr.body, expr.rows, isinstance(expr, Total))), PRODUCT
+        return big(t, forms.Repeated(expr.body, expr.rows, isinstance(expr, RowSum))), PRODUCT
     if isinstance(expr, sympy.Sum | sympy.Product | sympy.Integral):  # the general equations are in plain SymPy
         (x, lower, upper), body = map(t.small, expr.limits[0]), t(expr.function, PRODUCT)
         if isinstance(expr, sympy.Integral):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from sympy import Expr
 
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import in_order, unknowns
 from bayessym.model.variables import domain
 from bayessym.tree.steps import Aim
@@ -44,7 +44,7 @@ def show_payoff(page: Page, aim: Aim) -> None:
     states: list[Expr] = [*map(to_sympy, domain(state))]
     heads = [name, *(f"{t.solid(state)} = {t.solid(at)}" for at in states)]
     body = [
-        [f"{t.solid(x)} = {t.solid(value)}", *(t.inline(settle(put(formula, {state: at}))) for at in states)]
+        [f"{t.solid(x)} = {t.solid(value)}", *(t.inline(decided(substitute(formula, {state: at}))) for at in states)]
         for value, formula in each.items()
     ]
     page.say(key, name=Math(name), values=Displays([Grid([heads, *body])]))

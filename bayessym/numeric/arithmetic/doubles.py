@@ -17,7 +17,7 @@ from bayessym.algebra.forward import ChainSum
 from bayessym.algebra.loops import operations_of
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rewrite import powers
-from bayessym.algebra.rows import Fold, Over, Total
+from bayessym.algebra.rows import Fold, RowProduct, RowSum
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import BetaFunction, Choose, Factorial, Gamma, Logistic, Phi
 from bayessym.algebra.symbols import Kept, Node, contains, parts, symbols
@@ -58,8 +58,8 @@ def logarithm(expr: Expr, of_sum: Callable[[Expr], Expr] | None = None) -> Expr:
             continue
         if isinstance(base, Guarded | Factorial | Choose | BetaFunction):
             value = logarithm(base.definition(), of_sum)
-        elif isinstance(base, Over):
-            value = Total(logarithm(base.body, of_sum), base.rows)
+        elif isinstance(base, RowProduct):
+            value = RowSum(logarithm(base.body, of_sum), base.rows)
         elif isinstance(base, ChainSum):
             value = _log_of_chain(base)
         elif isinstance(base, Phi | Gamma):
@@ -106,8 +106,8 @@ def with_matrix_products(expr: Expr) -> Expr:
             args = [MatrixProduct(*data, *weights), *(arg for arg in args if arg not in linear)]
         return node if args == list(node.args) else node.func(*args)
 
-    totals = parts(expr, Total, lambda node: not isinstance(node, Fold | Kept))
-    return expr.xreplace({one: Total(fused(one.body, one.bound), one.rows) for one in totals})
+    totals = parts(expr, RowSum, lambda node: not isinstance(node, Fold | Kept))
+    return expr.xreplace({one: RowSum(fused(one.body, one.bound), one.rows) for one in totals})
 
 
 def _special(name: str) -> Callable[..., Any]:

@@ -22,7 +22,7 @@ from bayessym.algebra.events import Event
 from bayessym.algebra.forward import ChainSum, Forward, Moves, Transition, Weight
 from bayessym.algebra.loops import Body, Loop, Looped, Operations, count_nodes
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import TooLarge, collect, put
+from bayessym.algebra.rewrite import TooLarge, collect, substitute
 from bayessym.algebra.rows import Each, Rows
 from bayessym.algebra.symbols import contains, symbols
 from bayessym.algebra.tape import Tape
@@ -167,12 +167,12 @@ def _separated(log: Expr, rows: Rows | None, operations: Operations) -> dict[Exp
     # A deviation is a symbol with no sign, since one of a positive column may be negative.
     middles = {column: to_sympy(sorted(column.stored)[column.length // 2]) for column in rows.columns}
     deviations = {Dummy(real=True): column for column in rows.columns}
-    centred = put(log, {column: middles[column] + x for x, column in deviations.items()})
+    centred = substitute(log, {column: middles[column] + x for x, column in deviations.items()})
     found: dict[Expr, Doubles] = {}
     for monomial, coefficient in collect(centred, deviations.keys(), MOST_COEFFICIENTS).items():
         if not symbols(monomial) <= deviations.keys():
             return None
-        function = Each(put(monomial, {x: column - middles[column] for x, column in deviations.items()}), rows)
+        function = Each(substitute(monomial, {x: column - middles[column] for x, column in deviations.items()}), rows)
         (values,) = Tape([function])(operations=operations)
         found[coefficient] = found.get(coefficient, 0.0) + np.broadcast_to(np.ravel(values), len(rows.entries))
     return found if all(np.isfinite(values).all() for values in found.values()) else None

@@ -20,8 +20,8 @@ from sympy import S
 
 from bayessym.algebra.balls import ZERO, precision, whole_limbs
 from bayessym.algebra.events import AtMost
-from bayessym.algebra.interval_bounds import span
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.interval_bounds import interval_bounds
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.symbols import Unknown, end_symbols
 from bayessym.algebra.tape import Times
 from bayessym.errors import OutOfReach, Refusal
@@ -88,7 +88,7 @@ def _shear(nodes: Nodes) -> Fraction:
 
 
 def _axis(x: Unknown, nodes: Doubles) -> Axis:
-    lower, upper = map(float, span(x))
+    lower, upper = map(float, interval_bounds(x))
     low, centre, high = np.quantile(nodes, [0.3, 0.5, 0.7])
     return Axis(lower - 0.499 * x.discrete, upper + 0.499 * x.discrete, x.discrete, centre, (high - low) or 1.0)
 
@@ -104,7 +104,7 @@ def _search(whole: Slice, nodes: Nodes, depth: float) -> Findings:
     exprs = []
     for own, pick in zip(whole.level.source.majorants, whole.level.picks, strict=True):
         expr = Times(Times(own, gate), levels[-1].source.majorants[pick[0]] if pick else S.One)
-        exprs.append(put(expr, {variables[-1]: variables[-1] + S(slope) * variables[0]}) if slope else expr)
+        exprs.append(substitute(expr, {variables[-1]: variables[-1] + S(slope) * variables[0]}) if slope else expr)
     of = formula(tuple(exprs), tuple(whole.level.source.inputs[:-1]), tuple(variables))
     axes = [_axis(x, nodes.along(j)) for j, x in enumerate(variables)]
     sizes = log_sizes(whole.sizes)

@@ -24,8 +24,8 @@ from sympy import Expr, Mul, Rational, S, Symbol, cos, floor, sin, tan
 from bayessym.algebra.asymptotics import T, along
 from bayessym.algebra.balls import ZERO, log2, precision
 from bayessym.algebra.events import DIVERGES, All, AtMost, Event, If, Needs
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.special import Area
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Quantity, Unknown, contains, parts, symbols
 from bayessym.algebra.tape import Tape
 from bayessym.errors import Refusal
@@ -201,9 +201,11 @@ class _Search:
         x = self.over[0]
         if len(self.over) > 1 or x.discrete:
             return False
-        bounded = put(self.bounded, {node: sin(node.args[0]) / cos(node.args[0]) for node in parts(self.bounded, tan)})
+        bounded = substitute(
+            self.bounded, {node: sin(node.args[0]) / cos(node.args[0]) for node in parts(self.bounded, tan)}
+        )
         for form in self._poles:
-            if zeros(form, x) is not None or contains(form, Event | If | floor | Area):
+            if zeros(form, x) is not None or contains(form, Event | If | floor | DefiniteIntegral):
                 continue
             function = partial(self._tape(form), *self.constants.values())
             ends = (
@@ -216,7 +218,7 @@ class _Search:
                 if self._value(form, box).is_finite() and (slope := self._value(form.diff(x), box)).is_finite():
                     root = enclosed(box[x])
                     near = along(
-                        put(bounded, {form: enclosed(slope) * (x - root)}), {**self.enclosures, x: root + 1 / T}
+                        substitute(bounded, {form: enclosed(slope) * (x - root)}), {**self.enclosures, x: root + 1 / T}
                     )
                     if near is not None and near.is_integrable(at_point=True) is False:
                         return True

@@ -18,13 +18,13 @@ from sympy import Abs, Add, Expr, Pow, S, Symbol, atan, cos, erf, erfc, exp, sin
 
 from bayessym.algebra.asymptotics import T, along
 from bayessym.algebra.events import Absolute, Event
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.loops import Looped, State
 from bayessym.algebra.recurrences import Recurrence
 from bayessym.algebra.rewrite import degree, powers, product
-from bayessym.algebra.rows import Fold, Over, Rows, Total
+from bayessym.algebra.rows import Fold, RowProduct, Rows, RowSum
 from bayessym.algebra.signs import nonnegative
-from bayessym.algebra.special import Area, Gamma, Power, Sigmoid
+from bayessym.algebra.special import DefiniteIntegral, Gamma, Power, Sigmoid
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.tape import Guarded, Tape
 from bayessym.errors import OutOfReach
@@ -108,7 +108,7 @@ def _size(expr: Expr) -> _Size:
     def whole(x: Symbol) -> _Size:
         if not isinstance(x, Unknown):
             return _Size(Jet(iv.WHOLE), 0.0)
-        lower, upper = map(float, span(x))
+        lower, upper = map(float, interval_bounds(x))
         return _Size(Jet(iv.between(lower, upper)), float(math.isinf(upper - lower)))
 
     inputs = in_order(symbols(expr))
@@ -193,7 +193,7 @@ class _Reader:
             inner = _Reader(self.loops, isinstance(node.loop(), Recurrence))
             for formula, own in node.steps():
                 inner.read(formula, own, False)
-        if isinstance(node, Looped | Area) or not node.args or (node, rows, is_factor) in self.seen:
+        if isinstance(node, Looped | DefiniteIntegral) or not node.args or (node, rows, is_factor) in self.seen:
             return
         self.seen.add((node, rows, is_factor))
         if self._is_hidden(node):
@@ -202,7 +202,7 @@ class _Reader:
                 self._require_no_bump(node, rows)
             if node.is_Add and self._has_two_ramps(node):
                 raise OutOfReach(BUMP)
-        is_product = node.is_Mul or isinstance(node, Pow | Power | Over | Guarded)
+        is_product = node.is_Mul or isinstance(node, Pow | Power | RowProduct | Guarded)
         for arg in node.args:
             self.read(arg, node.rows if isinstance(node, Fold) else rows, is_factor and is_product)
 
@@ -217,8 +217,8 @@ def _growing(integrand: Expr) -> Iterator[Expr]:
             continue
         if base is S.Exp1:
             terms = (term for term in Add.make_args(exponent) if contains(term, State))
-            yield from (exp(term) for term in terms if not contains(term, Total) and not nonnegative(-term))
-        elif contains(base**exponent, State) and not isinstance(base, Event | Over):
+            yield from (exp(term) for term in terms if not contains(term, RowSum) and not nonnegative(-term))
+        elif contains(base**exponent, State) and not isinstance(base, Event | RowProduct):
             yield base**exponent
 
 
@@ -229,7 +229,9 @@ def _tails(integrand: Expr, x: Unknown, power: float) -> list[bool | None]:
         pairs = [(base, term) for term in Add.make_args(exponent)]
         own += [pair for pair in pairs if symbols(base) | symbols(pair[1]) == {x} and not contains(Pow(*pair), State)]
     weighted = product(own) * T ** math.ceil(power)
-    tails = (along(weighted, {x: side * T}) for side, end in zip((-1, 1), span(x), strict=True) if math.isinf(end))
+    tails = (
+        along(weighted, {x: side * T}) for side, end in zip((-1, 1), interval_bounds(x), strict=True) if math.isinf(end)
+    )
     return [None if tail is None else tail.is_integrable() for tail in tails]
 
 

@@ -12,25 +12,25 @@ from bayessym.algebra.events import Absolute, All, AtMost, Event
 from bayessym.algebra.rewrite import degree, merged, powers
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import NEGATIVE, POSITIVE, nonnegative, positive, sign
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Kept, Unknown, contains, parts, symbols
 from bayessym.numeric.auditing.singular_curves import poles
 from bayessym.numeric.nested.plan import gate_of
 
 
-def may_have_point_pole(area: Area) -> bool:
+def may_have_point_pole(integral: DefiniteIntegral) -> bool:
     """Whether a divisor or the like ties some variables together, is not linear, and is not shown to keep off zero."""
-    over = frozenset(area.over)
+    over = frozenset(integral.over)
     return any(
-        len(symbols(form) & over) > 1 and degree(form, over) != 1 and not contains(form, Fold | Kept | Area)
-        for form in poles(area.integrand, over)
+        len(symbols(form) & over) > 1 and degree(form, over) != 1 and not contains(form, Fold | Kept | DefiniteIntegral)
+        for form in poles(integral.integrand, over)
     )
 
 
-def doubtful_divisor(area: Area) -> Expr | None:
+def doubtful_divisor(integral: DefiniteIntegral) -> Expr | None:
     """Return a sum of terms that may all vanish, by which the integrand is divided, unless it is shown integrable."""
-    over = frozenset(x for x in area.over if not x.discrete)
-    factors = merged(pair for pair in powers(area.integrand) if not isinstance(pair[0], Event))
+    over = frozenset(x for x in integral.over if not x.discrete)
+    factors = merged(pair for pair in powers(integral.integrand) if not isinstance(pair[0], Event))
     for base, exponent in factors.items():
         if not (base.is_Add and exponent.is_Rational and exponent < 0 and len(symbols(base) & over) > 1):
             continue
@@ -46,7 +46,7 @@ def doubtful_divisor(area: Area) -> Expr | None:
             continue
         if _is_integrable(forms, -exponent, over):
             continue
-        if not never(All(*gate_of(area.integrand), AtMost(base, S.Zero)), area.over):
+        if not never(All(*gate_of(integral.integrand), AtMost(base, S.Zero)), integral.over):
             return base
     return None
 

@@ -15,11 +15,11 @@ from functools import cache
 
 from sympy import Expr, Rational, S, floor
 
-from bayessym.algebra.interval_bounds import INF, span
-from bayessym.algebra.rewrite import degree, put
+from bayessym.algebra.interval_bounds import INF, interval_bounds
+from bayessym.algebra.rewrite import degree, substitute
 from bayessym.algebra.rows import Fold, Rows
 from bayessym.algebra.signs import NEGATIVE, POSITIVE, sign
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, size, symbols
 from bayessym.numeric.nested.landmarks import SINGULAR, Reading, zeros
 
@@ -67,7 +67,7 @@ def forms_of(integrand: Expr, over: frozenset[Unknown]) -> Forms:
 
     @cache
     def visit(node: Expr, rows: Rows | None) -> None:
-        if isinstance(node, Area) or over.isdisjoint(symbols(node)):
+        if isinstance(node, DefiniteIntegral) or over.isdisjoint(symbols(node)):
             return
         for x in over & symbols(node) if node.is_Add and size(node) < LONGEST_FORM else ():
             if (highest := degree(node, {x})) in (1, 2):
@@ -112,7 +112,7 @@ class Curves:
             for form in self.forms:
                 self.spend(FORM_WORK)
                 for leg in reversed(inner):
-                    form = put(form, {leg.x: leg.centre})
+                    form = substitute(form, {leg.x: leg.centre})
                 if x in symbols(form) and not contains(form, UNDEFINED):
                     found += [at for at, guard in zeros(form, x) or () if guard is not S.Zero]
             found.sort(key=lambda at: not symbols(at))
@@ -132,7 +132,7 @@ class Curves:
             sides = [side for side, end in ((S.One, x.upper), (S.NegativeOne, x.lower)) if end.is_infinite]
             return [Leg(x, at, side, power) for at in (S.Zero, *moving) for side in sides]
         marks = self._landmarks(x, inner)
-        fixed = [span(at)[0] for at in marks if not symbols(at)]
+        fixed = [interval_bounds(at)[0] for at in marks if not symbols(at)]
         rooms = ((at, side * _room(x, at, side, fixed)) for at in marks for side in (1, -1))
         return [Leg(x, at, room, power) for at, room in rooms if room]
 
@@ -144,7 +144,7 @@ def _room(x: Unknown, at: Expr, side: int, fixed: Sequence[Fraction]) -> Expr:
     """A round distance within that to the next landmark on one side, or 0 if that side is outside the range."""
     if symbols(at):
         return S.One
-    here, (low, high) = span(at)[0], span(x)
+    here, (low, high) = interval_bounds(at)[0], interval_bounds(x)
     if not (low <= here < high if side > 0 else low < here <= high) or abs(here) == INF:
         return S.Zero
     gaps = [side * (other - here) for other in fixed if abs(other) < INF]

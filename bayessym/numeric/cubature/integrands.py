@@ -19,7 +19,7 @@ from bayessym.algebra.balls import precision
 from bayessym.algebra.curvature import is_log_concave
 from bayessym.algebra.loops import State, hidden_in
 from bayessym.algebra.rewrite import degree, merged, powers, product
-from bayessym.algebra.rows import Fold, Over, Total
+from bayessym.algebra.rows import Fold, RowProduct, RowSum
 from bayessym.algebra.signs import nonnegative, nonpositive
 from bayessym.algebra.special import Sigmoid
 from bayessym.algebra.symbols import Kept, Unknown, contains, parts, size, symbols
@@ -236,7 +236,7 @@ def _singular(integrand: Expr, multiplier: Expr, over: frozenset[Unknown]) -> li
     """Return the divisors and the like that are not shown to keep one sign. The likelihood's rows are left out."""
     edges = [edge for edge in Reading().read([integrand], over).edges if edge.rows is None]
     edges += [edge for edge in Reading().read([multiplier], over).edges if edge.rows is not None]
-    edges = [edge for edge in edges if edge.kind == SINGULAR and not contains(edge.expr, Over | Kept)]
+    edges = [edge for edge in edges if edge.kind == SINGULAR and not contains(edge.expr, RowProduct | Kept)]
     forms = []
     for edge in (edge for edge in edges if not (nonnegative(edge.expr) or nonpositive(edge.expr))):
         forms += [value for value, _ in edge.rows.unrolled(edge.expr)] if edge.rows else [edge.expr]
@@ -248,7 +248,7 @@ def _bumps(weight: Expr, over: frozenset[Unknown]) -> list[Expr]:
     reading = Reading().read([weight], over)
     found = (bump for bump in reading.bumps if bump.rows and not bump.hint and (reading.mixed or reading.lumpy))
     return [
-        Total(bump.inner if bump.term else abs(bump.scale) ** (2 / bump.order) * bump.inner**2, bump.rows)
+        RowSum(bump.inner if bump.term else abs(bump.scale) ** (2 / bump.order) * bump.inner**2, bump.rows)
         / bump.rows.size
         for bump in found
         if bump.rows and not symbols(bump.inner).isdisjoint(bump.rows.columns)
@@ -279,7 +279,11 @@ def _is_linear(each: Range, over: Sequence[Symbol]) -> bool:
 
 
 def _may_be_negative(base: Expr, exponent: Expr) -> bool:
-    return bool(exponent.is_integer and not exponent.is_even) and not isinstance(base, Over) and not nonnegative(base)
+    return (
+        bool(exponent.is_integer and not exponent.is_even)
+        and not isinstance(base, RowProduct)
+        and not nonnegative(base)
+    )
 
 
 def _is_multiplier(base: Expr, exponent: Expr) -> bool:
@@ -294,7 +298,7 @@ def _quotient(integrand: Expr, factors: Sequence[tuple[Expr, Expr]]) -> Expr:
 
 
 def _may_be_narrow(term: Expr) -> bool:
-    return contains(term, exp) or contains(term, Over) or any(b.is_Add and e.is_negative for b, e in powers(term))
+    return contains(term, exp) or contains(term, RowProduct) or any(b.is_Add and e.is_negative for b, e in powers(term))
 
 
 def _terms(factors: Sequence[tuple[Expr, Expr]], most: int = MOST_CELLS) -> list[Expr]:

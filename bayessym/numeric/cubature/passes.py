@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from flint import arb
 from sympy import Expr, Symbol
 
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.numeric.budget import Progress, TooManyDigits
@@ -22,21 +22,28 @@ Parametrised = tuple[list[Expr], list[Symbol], list[Expr]]
 
 class Passes:
     def __init__(
-        self, parametrised: Callable[[Sequence[Area]], Parametrised], executor: Executor | None, progress: Progress
+        self,
+        parametrised: Callable[[Sequence[DefiniteIntegral]], Parametrised],
+        executor: Executor | None,
+        progress: Progress,
     ) -> None:
         self.parametrised, self.executor, self.progress = parametrised, executor, progress
-        self.failed: set[Area] = set()  # whose mass could not be laid out
-        self._passes: dict[tuple[Area, ...], tuple[LatticeRules, list[Expr]]] = {}
-        self._in_balls: dict[tuple[Area, ...], tuple[LatticeRules, list[Expr]] | None] = {}
+        self.failed: set[DefiniteIntegral] = set()  # whose mass could not be laid out
+        self._passes: dict[tuple[DefiniteIntegral, ...], tuple[LatticeRules, list[Expr]]] = {}
+        self._in_balls: dict[tuple[DefiniteIntegral, ...], tuple[LatticeRules, list[Expr]] | None] = {}
 
     def in_balls(
-        self, areas: list[Area], order: Sequence[Unknown], digits: float, value_of: Callable[[Expr], arb]
+        self,
+        integrals: list[DefiniteIntegral],
+        order: Sequence[Unknown],
+        digits: float,
+        value_of: Callable[[Expr], arb],
     ) -> list[Result] | None:
         """Sum by lattices whose heaviest nodes are balls. Return None if nested rules are to take over."""
-        key = tuple(areas)
+        key = tuple(integrals)
         try:
             if key not in self._in_balls:
-                integrands, parameters, inputs = self.parametrised(areas)
+                integrands, parameters, inputs = self.parametrised(integrals)
                 self._in_balls[key] = None
                 rules = LatticeRules(integrands, order, parameters, self.executor, self.progress, in_balls=True)
                 self._in_balls[key] = rules, inputs
@@ -46,13 +53,15 @@ class Passes:
             self._in_balls[key] = None
         return None
 
-    def integrate(self, areas: list[Area], digits: float, value_of: Callable[[Expr], arb], left: str) -> list[Result]:
+    def integrate(
+        self, integrals: list[DefiniteIntegral], digits: float, value_of: Callable[[Expr], arb], left: str
+    ) -> list[Result]:
         """`left` begins the message of a refusal, whose `culprit`, if it has one, is an index in `areas`."""
-        key = next((key for key in self._passes if set(areas) <= set(key)), tuple(areas))
+        key = next((key for key in self._passes if set(integrals) <= set(key)), tuple(integrals))
         try:
             if key not in self._passes:
-                integrands, parameters, inputs = self.parametrised(areas)
-                rules = LatticeRules(integrands, areas[0].over, parameters, self.executor, self.progress)
+                integrands, parameters, inputs = self.parametrised(integrals)
+                rules = LatticeRules(integrands, integrals[0].over, parameters, self.executor, self.progress)
                 self._passes[key] = rules, inputs
             rules, inputs = self._passes[key]
             results = rules.integrate([value_of(x) for x in inputs], digits)
@@ -60,14 +69,14 @@ class Passes:
             culprit = getattr(refusal, "culprit", None)
             if isinstance(culprit, int) or not isinstance(refusal, TooManyDigits):
                 self._passes.pop(key, None)
-                if len(key) > len(areas):
-                    return self.integrate(areas, digits, value_of, left)
-            culprit = areas.index(key[culprit]) if isinstance(culprit, int) else None
+                if len(key) > len(integrals):
+                    return self.integrate(integrals, digits, value_of, left)
+            culprit = integrals.index(key[culprit]) if isinstance(culprit, int) else None
             if isinstance(refusal, TooManyDigits):
                 raise TooManyDigits(f"{left}, and {refusal.why}", refusal.reach, culprit) from None
-            self.failed.update(areas if culprit is None else [areas[culprit]])
+            self.failed.update(integrals if culprit is None else [integrals[culprit]])
             if isinstance(refusal, Divergent):
                 raise Suspected(culprit) from None
             message = f"{left}, and {refusal.message}"
             raise OutOfReach(message) if culprit is None else Singular(message, culprit) from None
-        return [results[key.index(area)] for area in areas]
+        return [results[key.index(integral)] for integral in integrals]

@@ -16,9 +16,9 @@ from sympy import Expr, S, floor, oo
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Comparison, Equal, Less, Not, Pick, Whole
 from bayessym.algebra.loops import hidden_in
-from bayessym.algebra.rewrite import put
+from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.rows import Fold
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.solve import signs
 from bayessym.algebra.symbols import Unknown, columns, end_symbols, parts, symbols
 from bayessym.errors import OutOfReach
@@ -49,7 +49,7 @@ def cells(integrands: Sequence[Expr], over: Sequence[Unknown]) -> list[Cell]:
     if any(x.count is None or not end_symbols(y).isdisjoint(finite) for x in finite for y in over):
         raise OutOfReach("a sum over infinitely many values is among them")
     values = itertools.product(*(x.values or map(S, range(x.lower, x.upper + 1)) for x in finite))
-    listed = (tuple(put(f, dict(zip(finite, row, strict=True))) for f in integrands) for row in _few(values))
+    listed = (tuple(substitute(f, dict(zip(finite, row, strict=True))) for f in integrands) for row in _few(values))
     return _few(
         Cell(guard, ranges, smooth)
         for exprs in listed
@@ -74,7 +74,7 @@ def _cases(exprs: tuple[Expr, ...], among: frozenset[Expr]) -> Iterator[tuple[di
         yield {}, exprs
         return
     for truth in (TRUE, FALSE):
-        for truths, rest in _cases(tuple(put(expr, {first: truth}) for expr in exprs), among):
+        for truths, rest in _cases(tuple(substitute(expr, {first: truth}) for expr in exprs), among):
             yield {first: truth, **truths}, rest
 
 
@@ -107,14 +107,14 @@ def _smooth_cases(exprs: tuple[Expr, ...], over: frozenset[Unknown]) -> Iterator
     if not innermost:
         yield from [(TRUE, exprs)] if any(expr is not S.Zero for expr in exprs) else []
         return
-    for truths, decided in _few(_cases(exprs, innermost)):
-        for event, smooth in _smooth_cases(decided, over):
+    for truths, branches in _few(_cases(exprs, innermost)):
+        for event, smooth in _smooth_cases(branches, over):
             yield All(_event(truths), event), smooth
 
 
 def _eliminated(event: Expr, over: Sequence[Unknown]) -> Iterator[tuple[Expr, tuple[Range, ...]]]:
     """Yield the cells of an event. The last variable is the one that makes the fewest, with the fewest finite ends."""
-    if (event := settle(event)) is FALSE or not over:
+    if (event := decided(event)) is FALSE or not over:
         yield from [] if event is FALSE else [(event, ())]
         return
     options = []
@@ -145,7 +145,7 @@ def _slabs(event: Expr, x: Unknown) -> Iterator[tuple[Expr, Range]]:
         if found is None:
             raise OutOfReach(f"an edge cannot be solved for {x.name}")
         solved[node] = found.negative(x) if is_strict else Not(found.negative(x))
-    event = put(event, solved)
+    event = substitute(event, solved)
     # A crossing may be undefined without its guard, so the comparisons that are free of x are decided first.
     guards = frozenset(node for node in parts(event, Comparison) if x not in symbols(node))
     for outer, (inner,) in _few(_cases((event,), guards)):
@@ -157,7 +157,7 @@ def _slabs(event: Expr, x: Unknown) -> Iterator[tuple[Expr, Range]]:
                     raise OutOfReach(f"an edge cannot be solved for {x.name}")
                 (uppers if is_below == (truth is TRUE) else lowers).append(cut.args[is_below])
             for (lower, above), (upper, below) in itertools.product(_extremes(lowers, 1), _extremes(uppers, -1)):
-                if (rest := settle(All(_event(outer), above, below, Less(lower, upper)))) is not FALSE:
+                if (rest := decided(All(_event(outer), above, below, Less(lower, upper)))) is not FALSE:
                     yield rest, Range(x, lower, upper)
 
 

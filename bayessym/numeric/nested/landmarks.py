@@ -12,11 +12,11 @@ from sympy import Abs, Add, Expr, Pow, S, Tuple, cos, discriminant, exp, factor_
 from bayessym.algebra.events import Absolute, Bend, Comparison, Event, If, Pick
 from bayessym.algebra.forward import ChainSum
 from bayessym.algebra.loops import Looped
-from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put
-from bayessym.algebra.rows import Each, Fold, Over, Rows
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, substitute
+from bayessym.algebra.rows import Each, Fold, RowProduct, Rows
 from bayessym.algebra.signs import nonnegative, nonpositive
 from bayessym.algebra.solve import roots, signs
-from bayessym.algebra.special import Area, BetaI, Gamma, Incomplete, Power, Sigmoid
+from bayessym.algebra.special import BetaI, DefiniteIntegral, Gamma, Incomplete, Power, Sigmoid
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, size, symbols
 from bayessym.errors import OutOfReach
 
@@ -64,12 +64,12 @@ class Reading:
             if not node.args or over.isdisjoint(symbols(node)) or (node, rows, summed) in seen:
                 return
             seen.add((node, rows, summed))
-            if isinstance(node, Area):
+            if isinstance(node, DefiniteIntegral):
                 return
             if isinstance(node, Looped):
                 self._note_loop(node, over)
                 return
-            if (node.is_Pow or isinstance(node, Power)) and isinstance(node.args[0], Over):
+            if (node.is_Pow or isinstance(node, Power)) and isinstance(node.args[0], RowProduct):
                 product, exponent = node.args  # the power of a product shows nothing, but that of each factor does
                 for base, own in powers(product.body):
                     visit(Pow(base, own * exponent, evaluate=False), product.rows, summed)
@@ -203,7 +203,7 @@ def zeros(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
     """Return the places where an expression may vanish or blow up along x, and their guards. None if unsolved."""
     if expr.is_Add and all(nonnegative(arg) for arg in expr.args) and degree(expr, {x}) != 1:
         return ()
-    if isinstance(expr, Area) and nonnegative(expr.integrand) and not contains(expr, Event):
+    if isinstance(expr, DefiniteIntegral) and nonnegative(expr.integrand) and not contains(expr, Event):
         return ()
     found = signs(expr, x) if size(expr) < LONGEST_SOLVED else None
     if found is None:
@@ -213,8 +213,12 @@ def zeros(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
 
 def _branches(expr: Expr, x: Unknown) -> list[Expr]:
     """An expression on either side of one of its kinks, unless it has none or too many."""
-    bends = [] if contains(expr, Fold | Area) else [node for node in parts(expr, Bend) if x in symbols(node)]
-    return [put(expr, {bends[-1]: branch}) for branch in bends[-1].args[1:]] if 0 < len(bends) <= MOST_BENDS else []
+    bends = (
+        [] if contains(expr, Fold | DefiniteIntegral) else [node for node in parts(expr, Bend) if x in symbols(node)]
+    )
+    return (
+        [substitute(expr, {bends[-1]: branch}) for branch in bends[-1].args[1:]] if 0 < len(bends) <= MOST_BENDS else []
+    )
 
 
 def _zeros_of_branches(expr: Expr, x: Unknown) -> tuple[tuple[Expr, Expr], ...] | None:
@@ -253,7 +257,7 @@ def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[U
             elif not outer.isdisjoint(symbols(at)) or any(not outer.isdisjoint(symbols(e.expr)) for e in edges):
                 places += [(value, edge.kind) for value, _ in rows.unrolled(at) if not contains(value, UNDEFINED)]
     for curve in curves:
-        meetings = [(put(curve.expr, {x: at}), max(curve.kind, JUMP)) for at, _ in dict.fromkeys(places)]
+        meetings = [(substitute(curve.expr, {x: at}), max(curve.kind, JUMP)) for at, _ in dict.fromkeys(places)]
         turns = _turns(curve.expr, x) if not outer.isdisjoint(symbols(curve.expr)) else []
         into.partial |= turns is None and curve.kind == JUMP
         for value, kind in [*meetings, *((turn, SINGULAR) for turn in turns or ())]:
@@ -275,7 +279,7 @@ def _turns(curve: Expr, x: Unknown) -> list[Expr] | None:
     except NotImplementedError:
         return None
     if (found := zeros(slope, x)) is not None and (degree(curve, {x}) is None or not found):
-        return [put(curve, {x: at}) for at, _ in found]
+        return [substitute(curve, {x: at}) for at, _ in found]
     if (order := degree(curve, {x})) is not None and order <= 8 and size(curve) < 200:
         return [factor for factor, _ in factor_list(discriminant(curve, x))[1]]
     return None
@@ -303,8 +307,8 @@ def _places(bump: Bump, x: Unknown, reading: Reading) -> Iterator[tuple[Expr, Ex
             if found is None:
                 reading.wavy.add(x)
             for root in found or ():
-                slope = put(inner.diff(x), {x: root.at})
-                scale = put(bump.scale, {x: root.at}) if slope is not S.Zero else S.One
+                slope = substitute(inner.diff(x), {x: root.at})
+                scale = substitute(bump.scale, {x: root.at}) if slope is not S.Zero else S.One
                 if x not in symbols(bump.scale) and slope is not S.Zero:
                     yield root.at, 1 / (slope * (scale**2) ** (1 / (2 * bump.order)))
         elif (order := degree(inner, {x})) is not None and order <= 2:
@@ -325,7 +329,7 @@ def _term_places(bump: Bump, x: Unknown, reading: Reading) -> Iterator[tuple[Exp
     if contains(bump.inner, log) and not contains(bump.inner, Fold) and size(bump.inner) < 80:
         slope = bump.inner.diff(x)
         if found := roots(slope, x):
-            yield from ((root.at, _width(put(slope.diff(x), {x: root.at}))) for root in found)
+            yield from ((root.at, _width(substitute(slope.diff(x), {x: root.at}))) for root in found)
             return
     for term in Add.make_args(bump.inner):
         rows, scale = bump.rows, S.One

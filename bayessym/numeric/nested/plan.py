@@ -15,10 +15,10 @@ from bayessym.algebra.dense_covariance import DensePart
 from bayessym.algebra.events import DIVERGES, All, Event, Needs
 from bayessym.algebra.intermittent_terms import gapped
 from bayessym.algebra.loops import State
-from bayessym.algebra.rewrite import collect, degree, merged, powers, product, put
+from bayessym.algebra.rewrite import collect, degree, merged, powers, product, substitute
 from bayessym.algebra.routines import Call
 from bayessym.algebra.rows import Each, Fold
-from bayessym.algebra.special import Area, Dominated
+from bayessym.algebra.special import DefiniteIntegral, Dominated
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, size, symbols
 from bayessym.algebra.tape import Guarded, Hook, Tape, Times
 from bayessym.errors import OutOfReach, Refusal
@@ -109,7 +109,7 @@ def _cancelled(integrand: Expr, over: frozenset[Unknown]) -> Expr:
             if sum(x in symbols(term) for term in node.args) > 1 and degree(node, {x}) == 1:
                 gathered = Add(*(a * b for a, b in collect(node, {x}).items()))
                 found |= {} if x in symbols(gathered) else {node: gathered}
-    return put(integrand, found) if found else integrand
+    return substitute(integrand, found) if found else integrand
 
 
 class Planner:
@@ -121,7 +121,7 @@ class Planner:
         self.hook, self.serial = hook, itertools.count()
         terms = [integrand.args[0] for integrand in integrands if isinstance(integrand, Dominated)]
         integrands = [integrand.args[1] if terms else integrand for integrand in integrands]
-        if lumpy := in_order({x for integrand in integrands for x in gapped(Area(integrand, *over))}):
+        if lumpy := in_order({x for integrand in integrands for x in gapped(DefiniteIntegral(integrand, *over))}):
             raise OutOfReach(f"the sum over {lumpy[0].name} has gaps, and no bound on its far terms could be found")
         if len(over) == 2:
             integrands = [_cancelled(integrand, over) for integrand in integrands]

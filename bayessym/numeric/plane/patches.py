@@ -19,7 +19,7 @@ from sympy import Abs, Expr, Rational, S, Symbol, exp, floor
 
 from bayessym.algebra.balls import ONE, ZERO, precision
 from bayessym.algebra.events import Event
-from bayessym.algebra.rewrite import degree, put, transform
+from bayessym.algebra.rewrite import degree, substitute, transform
 from bayessym.algebra.rows import Each
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols
 from bayessym.algebra.tape import Times
@@ -154,7 +154,7 @@ def _moved(level: Level, axes: tuple[Axis, Axis]) -> Integrands:
         if y is not x:
             place = axis.start + axis.length * (axis.origin + axis.side * y)
             tidied = partial(about_zero if axis.logged else _gathered, y=y)
-            exprs = [transform(Times(put(expr, {x: place}), axis.length), tidied) for expr in exprs]
+            exprs = [transform(Times(substitute(expr, {x: place}), axis.length), tidied) for expr in exprs]
         variables.insert(0, y)
     if any(contains(expr, UNDEFINED) for expr in exprs):
         raise Unproved("a formula has no value in other coordinates")
@@ -174,7 +174,7 @@ def _charted(plain: Integrands, logged: tuple[bool, bool], shear: Fraction) -> I
     charts = u, v + S(shear) * u
     places = {old: exp(chart) if is_log else chart for old, chart, is_log in zip((x, y), charts, logged, strict=True)}
     slope = exp(sum(chart for chart, is_log in zip(charts, logged, strict=True) if is_log))
-    exprs = [Times(put(expr, places), slope) for expr in plain.exprs]
+    exprs = [Times(substitute(expr, places), slope) for expr in plain.exprs]
     if shear:
         exprs = [transform(expr, partial(_gathered, y=u)) for expr in exprs]
     return Integrands(tuple(exprs), plain.parameters, (u, v))

@@ -187,10 +187,10 @@ class _Search:
         return np.stack([nodes_needed(own, self.goal) for own in scales], axis=1) / (self.room * self.goal.most_nodes)
 
     def refine(self) -> None:
-        goal, areas = self.goal, self.boxes.log_areas
+        goal, integrals = self.goal, self.boxes.log_areas
         tops, floors = self.ceilings.on_boxes(self.boxes.sides)
-        goal.sizes = np.fmax(goal.sizes, np.fmax(2 * floors - tops + areas, -np.inf).max(axis=1))
-        matters = self._weighty(self.boxes, masses := upper_sum(tops, areas))
+        goal.sizes = np.fmax(goal.sizes, np.fmax(2 * floors - tops + integrals, -np.inf).max(axis=1))
+        matters = self._weighty(self.boxes, masses := upper_sum(tops, integrals))
         self.boxes, masses, floors = self.boxes[matters], masses[:, matters], floors[:, matters]
         if not len(boxes := self.boxes):
             return

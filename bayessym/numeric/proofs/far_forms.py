@@ -16,7 +16,7 @@ from sympy import Add, Expr, Mul, S, exp, factorrat, log, pi
 from bayessym.algebra.events import If
 from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, powers, separate, transform
-from bayessym.algebra.rows import Rows, Total, total
+from bayessym.algebra.rows import Rows, RowSum, total
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import Either, GammaP, GammaQ, Logistic, Phi
 from bayessym.algebra.symbols import Column, contains, parts, size, symbols, unknowns
@@ -81,7 +81,7 @@ def _is_probability(weight: Expr, node: Expr, side: bool) -> bool:
     if isinstance(node, LogAddExp):
         return bool(weight > 0) and _oriented(node, side) != _oriented(node, not side)
     is_complement = isinstance(node, LogAbs) and (logs := difference(node.args[0])) and logs[1].is_Symbol
-    return not (is_complement or isinstance(node, Total)) and _tail(node, side) != node
+    return not (is_complement or isinstance(node, RowSum)) and _tail(node, side) != node
 
 
 def _oriented(node: Expr, side: bool) -> Expr:
@@ -106,7 +106,7 @@ def _tail(node: Expr, side: bool) -> Expr:
         return node
     if isinstance(node, If):
         return node.func(node.args[0], *(_in_the_tails(branch, side) for branch in node.args[1:]))
-    if isinstance(node, Total) and node.rows.entries is not None:
+    if isinstance(node, RowSum) and node.rows.entries is not None:
         return total(_each_oriented(node.body, side), node.rows)
     if isinstance(node, LogPhi):
         return LogMills(node.args[0]) - node.args[0] ** 2 / 2
@@ -177,7 +177,7 @@ class _Exponentials:
         """Return the sum of c times a function of the exponent. The rates are one column, so that a zero is exact."""
         rows = _rows(tuple(self.c), tuple(rates), tuple(self.counts))
         c, r = rows.columns
-        return Total(c * term((LogAbs(r) if self.of_powers else r) * self.k), rows)
+        return RowSum(c * term((LogAbs(r) if self.of_powers else r) * self.k), rows)
 
 
 @lru_cache(maxsize=64)
@@ -187,7 +187,7 @@ def _rows(weights: tuple[fmpq, ...], rates: tuple[fmpq, ...], counts: tuple[int,
 
 
 def _exponentials(node: Expr) -> _Exponentials | None:
-    if not isinstance(node, Total) or node.rows.entries is None:
+    if not isinstance(node, RowSum) or node.rows.entries is None:
         return None
     c, rest = separate(node.body, unknowns(node))
     if len(pairs := list(powers(rest))) != 1:

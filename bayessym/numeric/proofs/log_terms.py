@@ -16,9 +16,9 @@ from sympy import Add, Expr, Mul, Pow, S, Symbol, log
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import Absolute, All, Event, If
 from bayessym.algebra.numbers import bits, to_flint
-from bayessym.algebra.rational_functions import reduced
+from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import collect, degree, merged, powers, product
-from bayessym.algebra.rows import Fold, Rows, Total
+from bayessym.algebra.rows import Fold, Rows, RowSum
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import Dominated, Either, Logistic, StudentCdf
 from bayessym.algebra.symbols import Column, Kept, Shared, Unknown, parts, size, symbols, unknowns
@@ -89,7 +89,7 @@ def _by_roots(node: Expr) -> Expr | None:
             entries = [[fmpq(*float(end).as_integer_ratio()) for end in (a.lo, a.hi, b.lo, b.hi)] for a, b, _ in own]
             rows = Rows([Column.of(column) for column in zip(*entries, strict=True)], entries, [n for _, _, n in own])
             real, imaginary = (Between(*rows.columns[j : j + 2]) for j in (0, 2))
-            logs.append(Total(LogAbs(x - real if is_real else (x - real) ** 2 + imaginary**2), rows))
+            logs.append(RowSum(LogAbs(x - real if is_real else (x - real) ** 2 + imaginary**2), rows))
     return Add(*logs)
 
 
@@ -116,7 +116,7 @@ def _log_of_sum(node: Expr) -> Expr:
 def _two_forms(node: Expr) -> tuple[Expr, Expr] | None:
     """A fraction also in lowest terms if a large number may cancel, or also by logs if its degree is high."""
     if node.is_Add and size(node) < SMALL_FRACTION and abs(node.as_coeff_Add()[0]) > LARGE_NUMBER:
-        lowest = reduced(node) if any(power.exp.is_negative for power in parts(node, Pow)) else node
+        lowest = in_lowest_terms(node) if any(power.exp.is_negative for power in parts(node, Pow)) else node
         return None if lowest == node else (lowest, node)
     below = (base for base, exponent in powers(node) if base.is_Add and exponent.is_negative)
     if node.is_Mul and any(not _is_tame(base) and degree(base, symbols(base)) for base in below):

@@ -19,7 +19,7 @@ from sympy import Abs, Add, Expr, Pow, S, Symbol, floor
 
 from bayessym.algebra.balls import ONE, ZERO, log2, precision, whole_limbs
 from bayessym.algebra.events import Event
-from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, put, transform
+from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, substitute, transform
 from bayessym.algebra.special import BetaI, Power
 from bayessym.algebra.symbols import UNDEFINED, Kept, Unknown, contains, parts, symbols
 from bayessym.algebra.tape import Tape, Times
@@ -97,7 +97,7 @@ class Line:
 
 def about_zero(node: Expr, y: Symbol) -> Expr | None:
     """Make a zero at y = 0 show: multiply a polynomial out, and turn an incomplete beta function round at 1."""
-    if isinstance(node, BetaI) and y in symbols(node.args[2]) and put(node.args[2], {y: S.Zero}) is S.One:
+    if isinstance(node, BetaI) and y in symbols(node.args[2]) and substitute(node.args[2], {y: S.Zero}) is S.One:
         a, b, z = node.args
         return 1 - BetaI(b, a, about_zero(1 - z, y) or 1 - z)
     try:
@@ -113,7 +113,7 @@ def _moved(exprs: tuple[Expr, ...], x: Symbol, to: Coordinate) -> tuple[tuple[Ex
     for lower in (S.Zero, S.NegativeInfinity) if to.positive else (S.NegativeInfinity,):
         y = Unknown.on(x.name, lower, S.Infinity)
         place, slope = to.origin + to.side * y**to.power, to.power * y ** (to.power - 1)
-        moved = [transform(put(expr, {x: place}), partial(about_zero, y=y)) for expr in exprs]
+        moved = [transform(substitute(expr, {x: place}), partial(about_zero, y=y)) for expr in exprs]
         if not any(contains(expr, UNDEFINED) for expr in moved):  # SymPy takes i out of a root in a dead branch
             break
     return tuple(expr if slope is S.One else Times(expr, slope) for expr in moved), y

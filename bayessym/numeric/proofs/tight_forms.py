@@ -16,7 +16,7 @@ from sympy import Add, Expr, Mul, S
 from bayessym.algebra.events import Absolute, Event, Larger, Smaller
 from bayessym.algebra.numbers import bits, to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, degree
-from bayessym.algebra.rows import Fold, Rows, Total
+from bayessym.algebra.rows import Fold, Rows, RowSum
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import Either, GammaQ, Power
 from bayessym.algebra.symbols import Column, Kept, Node, Shared, contains, parts, size, symbols, unknowns
@@ -115,7 +115,7 @@ def _as_odds(terms: list[Expr]) -> list[Expr]:
 
 def _rescaled(node: Expr) -> tuple[Expr, Expr] | None:
     """Σ xᵏ = exp(k log m) Σ (x/m)ᵏ for the greatest x = m. The second sum neither overflows nor vanishes as k grows."""
-    if not isinstance(node, Total) or not (node.body.is_Pow or isinstance(node.body, Power)):
+    if not isinstance(node, RowSum) or not (node.body.is_Pow or isinstance(node.body, Power)):
         return None
     base, k = node.body.args
     if not (unknowns(k) and k.is_positive and node.bound.isdisjoint(symbols(k)) and symbols(base) <= node.bound):
@@ -125,7 +125,7 @@ def _rescaled(node: Expr) -> tuple[Expr, Expr] | None:
         return None
     shares = Column.of([value / most for value in values])
     rows = Rows([shares], [[share] for share in shares.entries], node.rows.counts)
-    return k * LogNumber(to_sympy(most)), Total(shares**k, rows)
+    return k * LogNumber(to_sympy(most)), RowSum(shares**k, rows)
 
 
 def _tight_term(term: Expr) -> Expr:
@@ -234,7 +234,7 @@ def _paired(terms: list[Expr]) -> list[Expr]:
         weight, node = term.as_coeff_Mul()
         if isinstance(node, LogGamma):
             weights[node.args[0]] = weights.get(node.args[0], S.Zero) + weight
-        elif isinstance(node, Total) and isinstance(node.body, LogGamma):
+        elif isinstance(node, RowSum) and isinstance(node.body, LogGamma):
             summed.append((weight, node))
         else:
             rest.append(term)
@@ -247,7 +247,7 @@ def _paired(terms: list[Expr]) -> list[Expr]:
         top = node.body.args[0]
         if (a := partner(top, weight)) is not None:
             weights[a] += weight * node.rows.size
-        rest.append(weight * (node if a is None else Total(_log_ratio(top, a), node.rows)))
+        rest.append(weight * (node if a is None else RowSum(_log_ratio(top, a), node.rows)))
     for top in weights:
         while weights[top] > 0 and (a := partner(top, weights[top])) is not None:
             shared = min(weights[top], -weights[a])

@@ -12,8 +12,8 @@ from flint import fmpq
 from sympy import Add, Expr, S, Symbol
 
 from bayessym.algebra.events import All, Event
-from bayessym.algebra.rational_functions import reduced
-from bayessym.algebra.rewrite import powers, product, put
+from bayessym.algebra.rational_functions import in_lowest_terms
+from bayessym.algebra.rewrite import powers, product, substitute
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.symbols import Unknown, parts, size, symbols, unknowns
@@ -130,8 +130,8 @@ def on_log_scale(expr: Expr, over: Sequence[Unknown]) -> tuple[Expr, tuple[Unkno
     fractions = (
         node for node in parts(expr, Add) if _is_fraction(node)
     )  # 1 - a/(a + b) cancels, and b/(a + b) does not
-    expr = put(expr, {node: reduced(node) for node in fractions})
-    return put(expr, {y: sympy.exp(u) for y, u in zip(over, inputs, strict=True) if u is not y}), inputs, logged
+    expr = substitute(expr, {node: in_lowest_terms(node) for node in fractions})
+    return substitute(expr, {y: sympy.exp(u) for y, u in zip(over, inputs, strict=True) if u is not y}), inputs, logged
 
 
 def _is_fraction(node: Expr) -> bool:

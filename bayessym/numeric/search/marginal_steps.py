@@ -16,7 +16,7 @@ from bayessym import limits
 from bayessym.algebra.balls import log2, precision, whole_limbs
 from bayessym.algebra.events import AtMost, Event, Less
 from bayessym.algebra.rewrite import separate
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, symbols
 from bayessym.errors import Refusal
 from bayessym.numeric.engines import LN10, Result
@@ -34,30 +34,35 @@ MOST_LOST = 8.0  # digits. A smaller tail is summed by itself
 class Threshold:
     """An integral is the part of `whole` in which x is below `at`, or else above it."""
 
-    whole: Area
+    whole: DefiniteIntegral
     x: Unknown
     at: Symbol
     is_below: bool
 
 
 @lru_cache(maxsize=256)
-def threshold_of(area: Area) -> Threshold | None:
+def threshold_of(integral: DefiniteIntegral) -> Threshold | None:
     """Read an integral over two variables whose one parameter stands only as a limit of one of them."""
-    if len(area.over) != 2 or len(free := symbols(area)) != 1:
+    if len(integral.over) != 2 or len(free := symbols(integral)) != 1:
         return None
-    (at,), factors = free, Mul.make_args(area.integrand)
+    (at,), factors = free, Mul.make_args(integral.integrand)
     held = [factor for factor in factors if at in symbols(factor)]
     if len(held) != 1 or not isinstance(held[0], Less | AtMost) or at not in held[0].args:
         return None
     is_below = held[0].args[1] == at
-    x, whole = held[0].args[not is_below], Area(Mul(*(f for f in factors if f is not held[0])), *area.over)
+    x, whole = (
+        held[0].args[not is_below],
+        DefiniteIntegral(Mul(*(f for f in factors if f is not held[0])), *integral.over),
+    )
     return (
-        Threshold(whole, x, at, is_below) if x in area.over and isinstance(whole, Area) and not symbols(whole) else None
+        Threshold(whole, x, at, is_below)
+        if x in integral.over and isinstance(whole, DefiniteIntegral) and not symbols(whole)
+        else None
     )
 
 
 @lru_cache(maxsize=256)
-def _outside(section: Area, whole: Area) -> Expr | None:
+def _outside(section: DefiniteIntegral, whole: DefiniteIntegral) -> Expr | None:
     """If one integral is the inner one of another, return the factors of that which it leaves out."""
     if len(section.over) != 1 or symbols(section) | set(section.over) != set(whole.over):
         return None
@@ -86,7 +91,7 @@ class Marginals:
 
     def __init__(self, numerics: Numerics) -> None:
         self.numerics = numerics
-        self._kept: dict[Area, _Kept] = {}
+        self._kept: dict[DefiniteIntegral, _Kept] = {}
         self._estimating: list[Threshold] = []
 
     def keep(self, cdf: Expr, digits: float, level: Expr) -> list[Threshold]:
@@ -94,7 +99,7 @@ class Marginals:
 
         The tails at the `level` that is sought get the digits, so the whole needs more.
         """
-        cuts = [threshold_of(area) for area in outermost(cdf, Area) if symbols(area)]
+        cuts = [threshold_of(integral) for integral in outermost(cdf, DefiniteIntegral) if symbols(integral)]
         if not cuts or None in cuts:
             return []
         try:
@@ -133,20 +138,20 @@ class Marginals:
         finally:
             self._estimating = saved
 
-    def read(self, area: Area, digits: float, values: Values) -> Result | None:
+    def read(self, integral: DefiniteIntegral, digits: float, values: Values) -> Result | None:
         """Return a part or a section of a kept integral, unless it is too small for the digits of the tiles."""
         for depth in ((digits + 2) * LN10, math.inf):
-            found = self._read(area, depth, values)
+            found = self._read(integral, depth, values)
             if found is None or _digits(found.ball) > digits:
                 return found
         return None
 
-    def _read(self, area: Area, depth: float, values: Values) -> Result | None:
-        kept = self._kept.get(cut.whole) if (cut := threshold_of(area)) else None
+    def _read(self, integral: DefiniteIntegral, depth: float, values: Values) -> Result | None:
+        kept = self._kept.get(cut.whole) if (cut := threshold_of(integral)) else None
         if cut and kept and kept.cumulative and (axis := kept.axis(cut.x)) is not None:
             return Result(kept.cumulative.part(axis, values[cut.at].mid(), cut.is_below, depth), True)
         for cut in self._estimating:
-            if cut.x in symbols(area) and (outside := _outside(area, cut.whole)) is not None:
+            if cut.x in symbols(integral) and (outside := _outside(integral, cut.whole)) is not None:
                 kept, at = self._kept[cut.whole], values[cut.x].mid()
                 assert kept.cumulative is not None
                 height = kept.cumulative.height(int(cut.x != kept.outer), at, depth)

@@ -14,7 +14,7 @@ from flint import arb
 from sympy import Expr
 
 from bayessym.algebra.balls import log2, precision, whole_limbs
-from bayessym.algebra.special import Area
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown
 from bayessym.errors import OutOfReach
 from bayessym.numeric.evaluate import Numerics
@@ -45,7 +45,7 @@ def survey(numerics: Numerics, density: Expr, q: Unknown, points: int = 80, heig
     """The points follow `density`. `heights` is what to tabulate at them, if that is something else."""
     shown = density if heights is None else heights
     with numerics.quadrature.roughly(), precision(BITS):
-        whole = relocated(numerics.quadrature.located([Area(density, q)], 4, {}), DEPTH)
+        whole = relocated(numerics.quadrature.located([DefiniteIntegral(density, q)], 4, {}), DEPTH)
         return [
             run
             for segment in whole.parts

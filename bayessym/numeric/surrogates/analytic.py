@@ -21,7 +21,7 @@ from sympy import Add, Dummy, Expr, Rational, Symbol, exp
 
 from bayessym.algebra import balls
 from bayessym.algebra.loops import operations_of
-from bayessym.algebra.rewrite import collect, degree, put, transform
+from bayessym.algebra.rewrite import collect, degree, substitute, transform
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.symbols import contains
 from bayessym.algebra.tape import Tape
@@ -98,7 +98,7 @@ def whitened_log(expr: Expr, variables: Sequence[Symbol], centre: Doubles, frame
         is_linear = node.is_Add and degree(node, set(us)) == 1
         return Add(*(u * slope for u, slope in collect(node, set(us)).items())) if is_linear else None
 
-    return Tape([transform(put(doubles.logarithm(expr, _log_of_sum), moved), gathered)], us)
+    return Tape([transform(substitute(doubles.logarithm(expr, _log_of_sum), moved), gathered)], us)
 
 
 def analytic_radius(tape: Tape, dimension: int, most: int) -> int:

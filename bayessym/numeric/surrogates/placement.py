@@ -11,7 +11,7 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from bayessym.algebra.events import Event
-from bayessym.algebra.interval_bounds import span
+from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.loops import Body, Loop
 from bayessym.algebra.rewrite import powers, product
 from bayessym.algebra.rows import Each, Fold, Rows
@@ -54,7 +54,7 @@ def _thinned(expr: Expr) -> Expr:
 
 def _modes(density: Expr, variables: Sequence[Unknown]) -> list[tuple[Doubles, Doubles]]:
     """Return the centre and the Cholesky factor of the normal approximation at each mode that matters."""
-    ranges = [tuple(map(float, span(x))) for x in variables]
+    ranges = [tuple(map(float, interval_bounds(x))) for x in variables]
 
     def points(u: Doubles) -> Doubles:
         return np.array(

@@ -25,7 +25,7 @@ from bayessym.errors import Divergent, OutOfReach
 from bayessym.exact.counts import pinned
 from bayessym.exact.dirac import at_roots
 from bayessym.exact.family_recognition import name_of
-from bayessym.exact.integrator import Eliminator, split
+from bayessym.exact.integrator import Integrator, split
 from bayessym.exact.one_variable import by_kernels
 from bayessym.exact.rule_steps import Solution, Substitution, Task, Unknowns
 from bayessym.exact.side_conditions import Declined
@@ -71,7 +71,7 @@ class Case:
 class Sampler:
     """`missed` is the greatest share of its mass that any part which was drawn by rejection may lack."""
 
-    def __init__(self, solver: Eliminator, random: Generator) -> None:
+    def __init__(self, solver: Integrator, random: Generator) -> None:
         self.solver, self.random = solver, random
         self.rejected: dict[Unknown, None] = {}
         self.missed = 0.0

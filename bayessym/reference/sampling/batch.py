@@ -15,8 +15,8 @@ from bayessym.algebra.balls import precision
 from bayessym.algebra.events import Event, Pick
 from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import put
-from bayessym.algebra.signs import settle
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
@@ -100,7 +100,7 @@ class Batch:
         if any(map(symbols, pending)):
             raise OutOfReach("a distribution that is to be drawn from holds an integral that differs from draw to draw")
         constants = {node: Dummy(real=True) for node in pending}
-        expr = put(replaced(expr, constants), {x: stand_in for x, (stand_in, _, _) in inputs.items()})
+        expr = substitute(replaced(expr, constants), {x: stand_in for x, (stand_in, _, _) in inputs.items()})
         tape = Tape([logarithm(expr) if log else expr], [*constants.values(), *(at for _, at, _ in inputs.values())])
         return run(tape, [*map(self.constant, pending)], [values for _, _, values in inputs.values()])
 
@@ -112,7 +112,7 @@ class Batch:
         places = zip(*np.unravel_index(seen, shape), strict=True)
         rows = [[values[i] for values, i in zip(domains, place, strict=True)] for place in places]
         table = np.zeros(math.prod(shape))
-        table[seen] = [self.constant(settle(to_sympy(value)), log) for value in tabulate(expr, inputs, rows)]
+        table[seen] = [self.constant(decided(to_sympy(value)), log) for value in tabulate(expr, inputs, rows)]
         return table[cells]
 
     def _inputs(self, expr: Expr) -> dict[Unknown, tuple[Expr, Symbol, Array]]:
@@ -136,7 +136,7 @@ class Batch:
         """Return the values of some expressions in one row, free of the rounding of doubles."""
         held = frozenset().union(*map(unknowns, exprs))
         if listed := {x: self.exact(x, row) for x in held if x.values is not None}:
-            exprs = [put(expr, listed) for expr in exprs]
+            exprs = [substitute(expr, listed) for expr in exprs]
         return self.numerics.balls(exprs, digits, {x: arb(float(self.values[x][row])) for x in held - listed.keys()})
 
 

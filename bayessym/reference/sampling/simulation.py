@@ -12,7 +12,7 @@ from sympy import Expr, S
 
 from bayessym import limits
 from bayessym.algebra.events import Equal, If, Pick
-from bayessym.algebra.signs import settle
+from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Label, Unknown, columns, in_order, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, length
@@ -144,7 +144,7 @@ def draw_expressions(
     inference = inference.plain
     with inference.working():
         model = inference.model
-        reduced = [settle(unfolded(model.reduce(x))) for x in exprs]
+        reduced = [decided(unfolded(model.reduce(x))) for x in exprs]
         factors = model.factors(*reduced)
         over = frozenset().union(*(factor.unknowns for factor in factors))
         free = frozenset().union(*(symbols(x) - unknowns(x) for x in (*reduced, *(f.expr for f in factors))))
@@ -166,7 +166,7 @@ def draw_expressions(
                 and factor.owner not in model.informed_set
             ):
                 inference.record(S.One, frozenset({factor.owner}))  # which refuses it, unless its integral is finite
-        batch, sampler = Batch(size, inference.numerics), Sampler(inference.eliminator, np.random.default_rng(seed))
+        batch, sampler = Batch(size, inference.numerics), Sampler(inference.integrator, np.random.default_rng(seed))
         try:
             sampler.draw(factors, over, batch)
         except Divergent as error:
@@ -179,7 +179,7 @@ def _column(x: Expr, shown: Expr, batch: Batch) -> Array:
         texts = np.array(list(map(label_text, labels)))
         if any(map(unknowns, labels)):
             raise OutOfReach(f"{as_text(shown)} takes both labels and random numbers, which no column can hold")
-        holds = np.broadcast_arrays(*(batch(settle(Equal(x, label))) for label in labels), np.zeros(batch.size))
+        holds = np.broadcast_arrays(*(batch(decided(Equal(x, label))) for label in labels), np.zeros(batch.size))
         return texts[np.argmax(holds[:-1], axis=0)]
     values = batch(x) + np.zeros(batch.size)
     if not np.isfinite(values).all():
