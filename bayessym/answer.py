@@ -31,9 +31,9 @@ from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import Implicit, outermost
 from bayessym.pickling import Call, packed
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.precision import Cell, Outcome, Results, leaves, method, shaped
+from bayessym.posterior.outcomes import Cell, Outcome, Results, leaves, method, shaped
 from bayessym.posterior.problem import Problem, Question, deep, solve
-from bayessym.posterior.queries import Law, takes_labels
+from bayessym.posterior.query_records import Law, takes_labels
 from bayessym.posterior.result_order import compare
 from bayessym.reference.files import AnswerJson
 from bayessym.reporting.closed_forms import closed_form, key_text, printed_form
@@ -135,7 +135,7 @@ class Answer:
         """The named distribution, where `posterior` or `pmf` found one."""
         if isinstance(self.outcome.result, Law):
             return self.outcome.result.name
-        return self.outcome.works[0].provenance.notes.get("name") if len(self.outcome.works) == 1 else None
+        return self.outcome.works[0].provenance.family if len(self.outcome.works) == 1 else None
 
     def decimal(self, leaf: Cell | Law) -> str | None:
         if isinstance(leaf, Law) or leaf.ball is None:

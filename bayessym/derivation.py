@@ -14,7 +14,7 @@ from sympy import Symbol
 from bayessym.errors import InputError, Refusal
 from bayessym.plots.sweeps import grid
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.precision import Outcome, outcome
+from bayessym.posterior.outcomes import Outcome, outcome
 from bayessym.posterior.problem import Curve, Figure, Problem, Question, deep
 from bayessym.tree.forms import Form
 from bayessym.working.legibility import Style

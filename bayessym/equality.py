@@ -24,8 +24,8 @@ from bayessym.model.convert import value_of
 from bayessym.model.variables import with_numbers
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import outermost
-from bayessym.posterior.precision import Cell, Results
-from bayessym.posterior.queries import Law
+from bayessym.posterior.outcomes import Cell, Results
+from bayessym.posterior.query_records import Law
 
 if TYPE_CHECKING:
     from mpmath import mpf

@@ -34,11 +34,11 @@ from bayessym.model.variables import Variable, Vector, lineage
 from bayessym.numeric.evaluate import Numerics
 from bayessym.objects import Conditions, all_of, bare_switch, conditions_and_variables, conditions_of
 from bayessym.pickling import Call, packed
-from bayessym.posterior import queries
 from bayessym.posterior.conditionals import ask_for_each
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Declaration, Figure, Problem, Question, deep, solve
 from bayessym.posterior.queries import Reads
+from bayessym.posterior.query_arguments import variables_of
 from bayessym.reporting import terminal
 
 if TYPE_CHECKING:
@@ -258,7 +258,7 @@ class Posterior(QueryMethods):
         options: dict[str, Any] = {}
         if over is not None:
             listed = [self._value(y) for y in (over if isinstance(over, list | tuple) else [over])]
-            options = {"over": queries.variables_of(listed)}
+            options = {"over": variables_of(listed)}
             shown.append(f"over=[{', '.join(map(as_text, listed))}]")
         after = [*map(as_text, events), *(f"{'each ' * is_event(one.value)}{as_text(one.value)}" for one in each)]
         if QUERIES[name].averages and (bare := bare_switch(given)):

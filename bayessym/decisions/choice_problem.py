@@ -22,7 +22,8 @@ from bayessym.model.variables import given_value, with_numbers
 from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Decision, Problem
-from bayessym.posterior.queries import QUERIES, Asked, QueryRecord, ask, resolved, takes_labels, with_ranges, works_in
+from bayessym.posterior.queries import QUERIES, ask
+from bayessym.posterior.query_records import Asked, QueryRecord, resolved, takes_labels, with_ranges, works_in
 from bayessym.posterior.result_order import compare
 
 Point = dict[Symbol, Expr]

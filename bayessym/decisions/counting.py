@@ -41,7 +41,8 @@ from bayessym.numeric.pending import Pending
 from bayessym.posterior.constants import as_constant
 from bayessym.posterior.global_maxima import searched
 from bayessym.posterior.line_maxima import needs_numbers
-from bayessym.posterior.queries import Asked, QueryRecord, ask, range_of
+from bayessym.posterior.queries import ask
+from bayessym.posterior.query_records import Asked, QueryRecord, range_of
 from bayessym.posterior.result_order import compare
 
 MOST_BY_FORMULA = 50_000  # values that are tried one by one

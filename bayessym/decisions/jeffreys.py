@@ -23,7 +23,8 @@ from bayessym.posterior.conditionals import held_at
 from bayessym.posterior.conditions import conditions_in
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Problem
-from bayessym.posterior.queries import Asked, ask
+from bayessym.posterior.queries import ask
+from bayessym.posterior.query_records import Asked
 
 
 def informations(problem: Problem, inference: Inference, theta: Variable) -> list[tuple[Expr, Asked]]:

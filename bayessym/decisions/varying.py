@@ -12,9 +12,10 @@ from bayessym.decisions.settling import settled
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import given_value
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.precision import shaped
+from bayessym.posterior.outcomes import shaped
 from bayessym.posterior.problem import Decided, Problem
-from bayessym.posterior.queries import QUERIES, Query, Reads, ask, complemented, resolved
+from bayessym.posterior.queries import QUERIES, Query, Reads, ask, complemented
+from bayessym.posterior.query_records import resolved
 
 
 def varied(inference: Inference, x: Symbol, value: Expr) -> Inference:

@@ -25,7 +25,9 @@ from bayessym.model.variables import Variable, Vector, variables_in, within
 from bayessym.posterior.conditionals import held_at
 from bayessym.posterior.conditions import nonzero_provisos
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.queries import Reads, ask, flat, query
+from bayessym.posterior.provenance import Score
+from bayessym.posterior.queries import Reads, ask, query
+from bayessym.posterior.query_records import flat
 from bayessym.posterior.result_order import compare
 
 TRIED = (S.One, S.Zero, S.One / 3, S(2))  # distances from the start of its range at which y is tried for a kink
@@ -62,7 +64,7 @@ def fisher(inference: Inference, y: Any, theta: Expr, other: Expr | None = None,
         raise _on_a_seam(inference, density, first, at)
     inference.note([event for event in off_the_seams if not event.is_Integer])
     steps = _steps(density, {first, second})
-    inference.provenance.notes["score"] = substitute(density, steps), first, second, is_smooth
+    inference.provenance.score = Score(substitute(density, steps), first, second, is_smooth)
     curvature = _curvature(substitute(density, steps), is_smooth, first, second)
     value = ask(alone, "mean", [substitute(curvature, {level: step for step, level in steps.items()})])
     if not at:
@@ -72,7 +74,7 @@ def fisher(inference: Inference, y: Any, theta: Expr, other: Expr | None = None,
     if S.Zero in needed or contains(found, UNDEFINED):
         raise Refusal("the information is undefined at the edge of a parameter's range, or outside it", "undefined")
     inference.note([event for event in needed if symbols(event)])
-    inference.provenance.notes["formula"] = value, at
+    inference.provenance.formula = value, at
     return simplified(found)
 
 

@@ -15,7 +15,8 @@ from bayessym.posterior import entropy as single
 from bayessym.posterior.conditionals import Each, ask_for_each
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.marginal import Marginal
-from bayessym.posterior.queries import Reads, ask, flat, query, resolved
+from bayessym.posterior.queries import Reads, ask, query
+from bayessym.posterior.query_records import flat, resolved
 
 
 class _Determined(Refusal):

@@ -26,9 +26,11 @@ from bayessym.posterior.constants import as_constant
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.moments import no_moment
-from bayessym.posterior.queries import Asked, Law, Reads, ask, flat, query, resolved, works_in
+from bayessym.posterior.queries import Reads, ask, query
+from bayessym.posterior.query_records import Asked, Law, flat, resolved, works_in
 
 MOST_TABLED = 2  # values of a count whose logs are taken one by one, so that a mass of 0 or 1 needs no log of 0
+INFINITE = "the divergence is infinite, so it"  # does not exist
 USAGE = "kl takes two distributions, such as kl(posterior(x), Normal(0, 1))"
 
 
@@ -60,12 +62,12 @@ def kl(inference: Inference, first: Any, second: Any) -> Expr:
         if proviso == Equal(outside, S.Zero):
             raise OutOfReach("q may give no weight to some of what p can give, and then the divergence is infinite")
         inference.note([proviso])
-    inference.provenance.notes["densities"] = own, other
-    inference.provenance.notes["moment"] = "the divergence is infinite, so it"
+    inference.provenance.densities = own, other
+    inference.provenance.moment = INFINITE
     try:
         return ask(p.inference, "mean", [min(ratio := _log(own) - _log(other), logs_by_primes(ratio), key=size)])
     except Refusal as refusal:  # the negative part of this mean is always finite
-        raise no_moment(inference.provenance.notes["moment"]) if refusal.cause == "moment" else refusal from None
+        raise no_moment(INFINITE) if refusal.cause == "moment" else refusal from None
 
 
 def _no_weight(density: Expr) -> Expr:

@@ -20,8 +20,9 @@ from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.precision import shaped
-from bayessym.posterior.queries import Reads, ask, query, resolved, works_in
+from bayessym.posterior.outcomes import shaped
+from bayessym.posterior.queries import Reads, ask, query
+from bayessym.posterior.query_records import resolved, works_in
 
 USAGE = "write limit(query, symbol, value), such as limit(mean(mu), n, inf), for a symbol that has no number"
 

@@ -7,7 +7,7 @@ p(D) ≈ p(m, D) (2π)^(k/2) |A|^(-1/2).
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -32,29 +32,15 @@ from bayessym.posterior import objectives
 from bayessym.posterior.conditions import without_conditions
 from bayessym.posterior.constants import as_constant
 from bayessym.posterior.entropy import log_of
+from bayessym.posterior.evidence_queries import require_proper
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.joint_modes import posterior_mode
-from bayessym.posterior.queries import Reads, query, require_proper
+from bayessym.posterior.queries import Reads, query
 from bayessym.posterior.result_order import compare
-from bayessym.posterior.setting import Approximation, Setting
+from bayessym.posterior.setting import Approximation, LaplaceExpansion, Setting
 
 MOST_UNKNOWNS = 30  # of one approximation, whose Hessian is written out
 ON_AN_EDGE = "there is no normal approximation: the mode is on an edge of the range of {}"
-
-
-@dataclass(frozen=True)
-class Peak:
-    """The quadratic that matches the log of the joint density at its `mode`. `curvature` is minus its Hessian there."""
-
-    exact: Inference
-    smooth: Expr  # the density's formula around the mode
-    mode: dict[Unknown, Expr]
-    curvature: list[list[Expr]]
-    provisos: Sequence[Expr]
-
-    @property
-    def height(self) -> Expr:
-        return decided(substitute(self.smooth, self.mode))
 
 
 class _Unbounded(Variable):
@@ -111,13 +97,13 @@ def _evidence(inference: Inference) -> Expr:
     require_proper(inference)
     peak = _peak(inference, (), True)
     inference.note(peak.provisos)
-    inference.provenance.notes["peak"] = peak
+    inference.provenance.peak = peak
     precisions = [precision for precision, _ in _conditionals(peak)]
     return simplified(peak.height * power(2 * pi, S(len(precisions)) / 2) * power(Mul(*precisions), -S.Half))
 
 
 @lru_cache(maxsize=32)
-def _peak(inference: Inference, wanted: tuple[Unknown, ...], is_whole: bool) -> Peak:
+def _peak(inference: Inference, wanted: tuple[Unknown, ...], is_whole: bool) -> LaplaceExpansion:
     """Unless `is_whole`, the parts of the model that are independent of the wanted unknowns are left out."""
     with inference.working() as provenance:
         objective = objectives.joint_density(inference, wanted)
@@ -140,7 +126,7 @@ def _peak(inference: Inference, wanted: tuple[Unknown, ...], is_whole: bool) -> 
         except NotImplementedError as error:
             raise OutOfReach(f"the normal approximation needs {error}, which has no formula") from None
         inference.note_posterior()
-    return Peak(inference, smooth, mode, bends, [*provenance.conditions, *inference.model.facts])
+    return LaplaceExpansion(inference, smooth, mode, bends, [*provenance.conditions, *inference.model.facts])
 
 
 def _value(inference: Inference, formula: Expr, mode: dict[Unknown, Expr]) -> Expr:
@@ -181,7 +167,7 @@ def _smooth_part(inference: Inference, density: Expr, mode: dict[Unknown, Expr])
     return product(pair for pair in powers(substitute(density, truths)) if not isinstance(pair[0], Event))
 
 
-def _conditionals(peak: Peak) -> list[tuple[Expr, list[Expr]]]:
+def _conditionals(peak: LaplaceExpansion) -> list[tuple[Expr, list[Expr]]]:
     """Return each unknown's precision given the earlier ones, and its regression on them: A = LᵀDL, from the end."""
     rest, inference = [list(row) for row in peak.curvature], peak.exact
     found = []
@@ -201,7 +187,7 @@ def _conditionals(peak: Peak) -> list[tuple[Expr, list[Expr]]]:
     return found[::-1]
 
 
-def _normal_model(peak: Peak) -> Inference:
+def _normal_model(peak: LaplaceExpansion) -> Inference:
     exact = peak.exact
     made: dict[Unknown, Variable] = {}
     with exact.working() as provenance:

@@ -23,7 +23,9 @@ from bayessym.language.values import Table, Value
 from bayessym.model.convert import is_event
 from bayessym.posterior.conditionals import Each, ask_for_each
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.queries import Reads, ask, resolved, variables_of
+from bayessym.posterior.queries import Reads, ask
+from bayessym.posterior.query_arguments import variables_of
+from bayessym.posterior.query_records import resolved
 
 if TYPE_CHECKING:
     from bayessym.language.expressions import Evaluator

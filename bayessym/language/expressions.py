@@ -39,7 +39,7 @@ from bayessym.model.convert import event_of, listed
 from bayessym.model.variables import with_numbers
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Problem
-from bayessym.posterior.queries import resolved
+from bayessym.posterior.query_records import resolved
 
 __all__ = ["Evaluator", "Growing", "relation", "unquoted"]
 

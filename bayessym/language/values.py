@@ -10,7 +10,7 @@ from sympy import Basic, Expr
 
 from bayessym.distributions.base import Distribution, Range
 from bayessym.model.draws import Draws
-from bayessym.posterior.queries import Law
+from bayessym.posterior.query_records import Law
 
 # A number, label, event or plain list is an `Expr`. A Python list holds rows, tables or distributions.
 Value: TypeAlias = Expr | Range | Distribution | Draws | Law | list["Value"] | dict[Expr, "Value"]

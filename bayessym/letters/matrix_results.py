@@ -20,7 +20,7 @@ from bayessym.letters.matrix_reader import MatrixSource
 from bayessym.letters.matrix_text import as_sympy, in_words
 from bayessym.model.convert import value_of
 from bayessym.numeric.evaluate import Numerics
-from bayessym.posterior.precision import Outcome
+from bayessym.posterior.outcomes import Outcome
 from bayessym.posterior.problem import Problem, Question, solve
 from bayessym.reporting.terminal import printable
 

@@ -14,9 +14,9 @@ from bayessym.algebra.text import as_text
 from bayessym.errors import InputError, Refusal
 from bayessym.plots.density_curves import DIGITS
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.precision import Cell
+from bayessym.posterior.outcomes import Cell
 from bayessym.posterior.problem import Question, solve
-from bayessym.posterior.queries import Asked, QueryRecord
+from bayessym.posterior.query_records import Asked, QueryRecord
 from bayessym.writing.names import GREEK, clean
 from bayessym.writing.words import Words
 

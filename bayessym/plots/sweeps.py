@@ -16,7 +16,7 @@ from bayessym.algebra.symbols import Label
 from bayessym.errors import InputError, Refusal
 from bayessym.plots.density_curves import DIGITS
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.precision import Cell, leaves
+from bayessym.posterior.outcomes import Cell, leaves
 from bayessym.posterior.problem import Axis, Curve, Question, solve
 
 POINTS = {1: 61, 2: 15}  # along each axis, by the number of axes

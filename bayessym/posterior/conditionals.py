@@ -24,9 +24,11 @@ from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.variables import Variable, combinations, is_discrete, with_numbers
-from bayessym.posterior.inference import Inference, Provenance
+from bayessym.posterior.inference import Inference
 from bayessym.posterior.joint_tables import masses
-from bayessym.posterior.queries import QUERIES, Asked, QueryRecord, ask, flat, resolved, stand_in, works_in
+from bayessym.posterior.provenance import Provenance
+from bayessym.posterior.queries import QUERIES, ask
+from bayessym.posterior.query_records import Asked, QueryRecord, flat, resolved, stand_in, works_in
 
 FEW_VALUES = 24  # inside another query, a count with more values is first tried as a symbol; speed only
 MOST_VALUES = limits.PARTS // 50  # combinations of values, each of which is a question of its own

@@ -56,7 +56,7 @@ def log_of(expr: Expr) -> Expr:
 
 def entropy(inference: Inference, x: Expr) -> Expr:
     what = f"the entropy of {as_text(x)}"
-    inference.provenance.notes["moment"] = what
+    inference.provenance.moment = what
     law = Marginal(inference, x)
     if law.is_tabled:
         return _of_table(list(masses(inference, [law.x], ["x"]).values()))

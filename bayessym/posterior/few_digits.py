@@ -7,16 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import contains
 from bayessym.numeric.budget import TooManyDigits
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import Implicit, outermost
-
-if TYPE_CHECKING:
-    from bayessym.posterior.precision import Cell, Outcome
+from bayessym.posterior.outcomes import Cell, Outcome
 
 FIRST_DIGITS = 2.5
 MARGIN = 0.1  # digits, beyond what is missing

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from sympy import Expr, Mul, S
 
 from bayessym.algebra.bounded import is_bounded
-from bayessym.algebra.cases import closed, continuous_in, off_zero, zero_event
+from bayessym.algebra.cases import continuous_in, zero_event
 from bayessym.algebra.events import (
-    FALSE,
     TRUE,
     All,
-    AtMost,
     Comparison,
     Dirac,
     Equal,
     Event,
-    Less,
     Not,
     conjuncts,
     is_numeric,
@@ -31,136 +26,68 @@ from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import powers, substitute
-from bayessym.algebra.signs import assuming, decided
+from bayessym.algebra.signs import assuming
 from bayessym.algebra.special import DefiniteIntegral
-from bayessym.algebra.symbols import Unknown, contains, free_parts, parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, free_parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.exact.dirac import borders_in
 from bayessym.exact.integrator import Integrator
 from bayessym.exact.rule_steps import Solution
+from bayessym.model.aggregates import Pool
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Data, Given, Model
-from bayessym.model.variables import combinations, is_discrete, named
+from bayessym.model.variables import Variable, Vector, combinations, is_discrete, named
 from bayessym.numeric.evaluate import Numerics
-from bayessym.numeric.pending import outermost
-from bayessym.posterior.conditions import conditions_in, guards_of, possible_if, quotient, real_provisos
+from bayessym.posterior.conditions import conditions_in, guards_of, possible_if, real_provisos
 from bayessym.posterior.convergence import convergence_provisos, is_dominated, symbolic_integrals
+from bayessym.posterior.observation_readings import Reading, lowest_reading, vanishes
+from bayessym.posterior.provenance import Average, Provenance
 from bayessym.posterior.setting import Setting
 from bayessym.posterior.validity import check_parameters, owners
 
-JUMP_DIGITS = 6  # where a density's two limits agree to so many digits, that from above is taken
-
-
-@dataclass(frozen=True, eq=False)
-class Average:
-    """The integral of `of` times the joint density, divided by the integral of the joint density."""
-
-    of: Expr
-    solution: Solution
-    evidence: Expr
-    facts: Sequence[Expr]
-    converges_if: Sequence[Expr] = ()  # what the integrals that are left in the solution need of the symbols
-
-    @cached_property
-    def ratio(self) -> Expr:
-        """The plain quotient, which is enough for a comparison in numbers."""
-        with assuming(self.facts, afresh=True):
-            return quotient(self.solution.value, self.evidence, tidied=False)
-
-    @cached_property
-    def value(self) -> Expr:
-        with assuming(self.facts, afresh=True):
-            return quotient(self.solution.value, self.evidence)
-
-
-@dataclass
-class Provenance:
-    """What answering a question has used: the averages, and the conditions on symbols."""
-
-    averages: list[Average] = field(default_factory=list)
-    conditions: dict[Expr, None] = field(default_factory=dict)
-    notes: dict[str, Any] = field(default_factory=dict)
-    bound: set[Expr] = field(default_factory=set)  # symbols that the result no longer holds, or has conditions on
-
 
 class Inference:
+    """The posterior of one model, through which every query gets its integrals.
+
+    Related posteriors are views: under a further condition, after other observations, or with some draws pooled. They
+    share one integrator, and so their integrals. Each method records what it uses in `provenance`; see `working`.
+    """
+
     def __init__(
-        self,
-        model: Model,
-        integrator: Integrator,
-        numerics: Numerics,
-        parent: Inference | None = None,
-        condition: Expr = TRUE,
-        setting: Setting | None = None,
+        self, model: Model, integrator: Integrator, numerics: Numerics, setting: Setting | None = None
     ) -> None:
-        self.stated, self.integrator, self.numerics = model, integrator, numerics
-        self.parent, self.condition, self.setting = parent, condition, setting or Setting()
-        self.provenance: Provenance = Provenance()
-        self.plain = self  # the view in which no variables are pooled
-        self.stand_ins: dict[Any, Unknown] = {}
-        self.range_provisos: dict[Any, list[Expr]] = {}  # of each variable that has been looked at
+        self.stated, self.integrator, self.numerics, self.setting = model, integrator, numerics, setting or Setting()
+        self.parent: Inference | None = None  # the view that gives this one under `condition`
+        self.condition: Expr = TRUE
+        self.plain: Inference = self  # the view in which no variables are pooled
+        self.provenance = Provenance()
+        self.range_provisos: dict[Variable | Vector, list[Expr]] = {}  # of each variable that has been looked at
         self.converges_if: list[Expr] = []  # what the integrals that are left in the evidence need, once it is found
-        self._children: dict[Any, Inference] = {}
-        self._averages: dict[Any, Average] = {}
-        self._valid: set[Any] = parent._valid if parent else set()
-        self.at_its_limit: Expr = TRUE  # where the density of the observations is the greater of its two limits
+        self._conditioned: dict[Expr, Inference] = {}
+        self._pooled: dict[tuple[Pool, ...], Inference] = {}
+        self._widened: dict[Unknown, Inference] = {}
+        self._averages: dict[tuple[Expr, frozenset[Unknown]], Average] = {}
+        self._stand_ins: dict[tuple[Expr, str, Expr, Expr, bool], Unknown] = {}
+        self._valid: set[int] = set()  # the identities of the variables whose parameters stay in range
+
+    @cached_property
+    def reading(self) -> Reading:
+        return lowest_reading(self.stated, self.integrator, self.numerics)
 
     @cached_property
     def model(self) -> Model:
-        """The model at the lowest order at which its observations have any weight."""
-        model = self.stated
-        while model.has_readings:
-            try:
-                solution = self.integrator.integrate(model.factors(), facts=model.facts)
-                value = solution.value
-                coincidences = self._coincidences(value)
-                if not coincidences and not self.vanishes(value):
-                    return self._at_greater_limit(model, value) if borders_in(solution) else model
-            except Divergent:
-                break
-            if (higher := model.at_next_order([Not(event) for event in coincidences])) is None:
-                break
-            model = higher
-        return model
-
-    def _coincidences(self, value: Expr) -> list[Expr]:
-        """Return equations between symbols, one of which must hold for a value not to be zero."""
-
-        def is_zero_without(equations: Sequence[Expr]) -> bool:
-            return self.vanishes(decided(substitute(value, dict.fromkeys(equations, FALSE))))
-
-        found = [event for event in parts(value, Equal) if symbols(event) and not unknowns(event)]
-        if not found or not is_zero_without(found):
-            return []
-        for event in found[::-1]:
-            fewer = [other for other in found if other != event]
-            found = fewer if is_zero_without(fewer) else found
-        return found
-
-    def _at_greater_limit(self, model: Model, value: Expr) -> Model:
-        """Where the density of an observed equation jumps, take its greater limit, as `pdf` does."""
-        below = model.from_below()
-        if below is None:
-            return model
-        other = self.integrator.integrate(below.factors(), facts=below.facts).value
-        if other == value:
-            return model
-        if not is_numeric(value) or not is_numeric(other):  # which limit is the greater depends on the symbols
-            with assuming(model.facts, afresh=True):
-                if decided(Less(value, other)) is TRUE:
-                    return below
-                self.at_its_limit = _is_greater_if(value, other)
-            return model
-        return below if self.numerics.ball(other, JUMP_DIGITS) > self.numerics.ball(value, JUMP_DIGITS) else model
+        """The `stated` model, with its observations read as masses where they can be and else as densities."""
+        return self.reading.model
 
     # Other views of the same variables.
 
     def given(self, event: Expr) -> Inference:
-        if event not in self._children:
-            model = self.stated.changed([*self.stated.observations, Given(event)])
-            self._children[event] = Inference(model, self.integrator, self.numerics, self.plain, event, self.setting)
-        return self._children[event]
+        if event not in self._conditioned:
+            view = self._beside(self.stated.changed([*self.stated.observations, Given(event)]))
+            view.parent, view.condition = self.plain, event
+            self._conditioned[event] = view
+        return self._conditioned[event]
 
     def observing(self, observations: Sequence[Data | Given]) -> Inference:
         """Return the posterior of the same variables after other observations."""
@@ -171,10 +98,10 @@ class Inference:
         plain = self.plain
         if not (pools := plain.stated.pools_for(exprs)):
             return plain
-        if pools not in plain._children:
-            plain._children[pools] = view = plain._beside(plain.stated.changed(plain.stated.observations, pools))
+        if pools not in plain._pooled:
+            plain._pooled[pools] = view = plain._beside(plain.stated.changed(plain.stated.observations, pools))
             view.plain = plain
-        return plain._children[pools]
+        return plain._pooled[pools]
 
     def under(self, setting: Setting) -> Inference:
         """Return the same posterior, for questions that are read in another way."""
@@ -188,8 +115,8 @@ class Inference:
         return Inference(model, self.integrator, self.numerics, setting=setting or own)
 
     def _beside(self, model: Model) -> Inference:
-        other = Inference(model, self.integrator, self.numerics, self.parent, self.condition, self.setting)
-        other._valid = self._valid
+        other = Inference(model, self.integrator, self.numerics, self.setting)
+        other.parent, other.condition, other._valid = self.parent, self.condition, self._valid
         return other
 
     @property
@@ -249,8 +176,11 @@ class Inference:
         with assuming(facts, afresh=True):
             return [] if is_dominated(self.integrator, factors) else convergence_provisos(value)
 
-    def improper(self, culprit: Any) -> Refusal:
-        over = culprit.over if isinstance(culprit, DefiniteIntegral) else culprit or ()
+    def improper(self, culprit: object) -> Refusal:
+        """`culprit` is the integral that diverges, or its unknowns, if either is known."""
+        over = (
+            culprit.over if isinstance(culprit, DefiniteIntegral) else culprit if isinstance(culprit, Sequence) else ()
+        )
         where = f" over {', '.join(x.name for x in over[:6])}" if over else ""
         what = "posterior" if self.model.observations else "prior"
         return Refusal(f"the {what} is improper: its integral{where} diverges, so it cannot be normalised", "improper")
@@ -258,21 +188,14 @@ class Inference:
     def impossible(self) -> Refusal:
         if self.parent:
             self.parent.about(()).check()
-            return Refusal(f"the condition is impossible: it has probability zero{self._advice()}", "impossible")
+            return Refusal(
+                f"the condition is impossible: it has probability zero{_equation_advice(self.stated)}", "impossible"
+            )
         return Refusal(
             "the observations are impossible: they have probability zero under every value that the prior allows"
-            + self._advice(),
+            + _equation_advice(self.stated),
             "impossible",
         )
-
-    def _advice(self) -> str:
-        """An equation between two continuous values has no density until one side is a constant."""
-        givens = (one.event for one in self.stated.observations if isinstance(one, Given))
-        for event in (part for given in givens for part in conjuncts(given) if isinstance(part, Equal)):
-            if all(map(unknowns, event.args)) and not all(map(is_discrete, event.args)):
-                left, right = (f"({as_text(side)})" if side.is_Add else as_text(side) for side in event.args)
-                return f". If it is their difference that was measured, write {left} - {right} = 0"
-        return ""
 
     def check(self) -> None:
         """Refuse unless the posterior exists. This looks for the mass of each integral, and does not sum it."""
@@ -293,14 +216,9 @@ class Inference:
 
     def vanishes(self, value: Expr) -> bool:
         """Whether a probability or an integral is zero."""
-        empty = [
-            one
-            for one in outermost(value, DefiniteIntegral)
-            if is_numeric(one) and self.numerics.ball(one, 0).is_zero()
-        ]
-        return value.xreplace(dict.fromkeys(empty, S.Zero)) is S.Zero
+        return vanishes(self.numerics, value)
 
-    def validate(self, variables: Sequence[Any]) -> None:
+    def validate(self, variables: Iterable[Expr]) -> None:
         """Refuse a model in which a random parameter can leave its range."""
         for owner in owners(variables):
             if id(owner) not in self._valid:
@@ -374,14 +292,19 @@ class Inference:
         """A variable that no observation bears on keeps its prior, which must then be proper."""
         informed = self.model.informed_set
         for factor in factors:
-            if factor.dist is not None and not factor.dist.proper and factor.owner not in informed:
+            if (
+                factor.dist is not None
+                and not factor.dist.proper
+                and factor.owner is not None
+                and factor.owner not in informed
+            ):
                 raise _Unnormalised(factor.owner)
 
     def record(self, of: Expr, keep: frozenset[Unknown] = frozenset()) -> Average:
         try:
             return self.integral(of, keep)
         except _Unnormalised as error:  # bring the variable into the denominator as well
-            wider = self._widened(error.args[0])
+            wider = self._with_observed(error.variable)
             with wider.working(self.provenance):
                 wider.check()
                 return wider.record(of, keep)
@@ -389,12 +312,13 @@ class Inference:
     def average(self, of: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
         return self.record(of, keep).value
 
-    def _widened(self, x: Unknown) -> Inference:
-        if ("with", x) not in self._children:
+    def _with_observed(self, x: Unknown) -> Inference:
+        """Return the view whose evidence is integrated over one more variable."""
+        if x not in self._widened:
             model = self.stated.changed(self.stated.observations, self.stated.pools)
             model.also = (*self.stated.also, x)
-            self._children["with", x] = self._beside(model)
-        return self._children["with", x]
+            self._widened[x] = self._beside(model)
+        return self._widened[x]
 
     def prepared(self, expr: Expr) -> Expr:
         for x, end in self._held_at_ends if contains(expr, Comparison) else ():
@@ -440,7 +364,7 @@ class Inference:
     def stand_in(self, x: Expr, name: str, lower: Expr, upper: Expr, discrete: bool = False) -> Unknown:
         """Return an unknown for the value of an expression: the same one each time, so that integrals are shared."""
         key = (x, name, lower, upper, discrete)
-        return self.stand_ins.setdefault(key, Unknown.on(name, lower, upper, discrete))
+        return self._stand_ins.setdefault(key, Unknown.on(name, lower, upper, discrete))
 
     def _unused(self, name: str, x: Expr) -> str:
         """Return a name for an expression's value that nothing else in its formula has."""
@@ -469,12 +393,17 @@ def _off_its_zeros(of: Expr) -> Expr:
 
 
 class _Unnormalised(Exception):
-    pass
+    """A variable with an improper prior is asked about, and no observation bears on it."""
+
+    def __init__(self, variable: Unknown) -> None:
+        self.variable = variable
 
 
-def _is_greater_if(value: Expr, other: Expr) -> Expr:
-    """A condition under which one limit of a density is no less than the other."""
-    if closed(value) != closed(other):
-        return decided(AtMost(other, value))
-    borders = (node.gap for node in (*parts(value, Less), *parts(other, Less)) if not unknowns(node))
-    return decided(All(*map(off_zero, borders)))
+def _equation_advice(model: Model) -> str:
+    """An equation between two continuous values has no density until one side is a constant."""
+    givens = (one.event for one in model.observations if isinstance(one, Given))
+    for event in (part for given in givens for part in conjuncts(given) if isinstance(part, Equal)):
+        if all(map(unknowns, event.args)) and not all(map(is_discrete, event.args)):
+            left, right = (f"({as_text(side)})" if side.is_Add else as_text(side) for side in event.args)
+            return f". If it is their difference that was measured, write {left} - {right} = 0"
+    return ""

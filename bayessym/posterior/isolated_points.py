@@ -25,8 +25,8 @@ from bayessym.model.variables import with_numbers, within
 from bayessym.numeric.pending import Pending
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.line_maxima import maximisers
-from bayessym.posterior.objectives import Objective
 from bayessym.posterior.poles import Approach, NoMaximum
+from bayessym.posterior.provenance import Objective
 from bayessym.posterior.result_order import highest, inner_point
 
 MOST_ROWS = 200  # of a list in a comparison, that are looked at one by one

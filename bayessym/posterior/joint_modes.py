@@ -43,6 +43,7 @@ from bayessym.exact.family_recognition import peak_of
 from bayessym.exact.gaussian import factored, form_of
 from bayessym.exact.integrator import split
 from bayessym.exact.range_splitting import Declined
+from bayessym.exact.rule_steps import Unknowns
 from bayessym.exact.variable_elimination import Table, eliminate, table_of
 from bayessym.model.factors import Factor
 from bayessym.model.variables import domain, within
@@ -53,9 +54,9 @@ from bayessym.posterior.global_maxima import searched
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.line_maxima import NotAttained, maximisers, needs_numbers, not_level
 from bayessym.posterior.local_maxima import Point
-from bayessym.posterior.objectives import Objective, Unknowns
 from bayessym.posterior.poles import Approach, unbounded
 from bayessym.posterior.profile_likelihood import Scale, scale_of, through
+from bayessym.posterior.provenance import Objective
 from bayessym.posterior.result_order import compare, highest, inner_point, single
 
 MOST_VALUES = 10**5  # a finite unknown with more values is searched as a count is
@@ -87,7 +88,7 @@ def maximum_likelihood(inference: Inference, x: Expr, over: Sequence[Expr] | Non
 
 
 def _at_the_top(inference: Inference, x: Expr, objective: Objective) -> Expr:
-    inference.provenance.notes["objective"] = objective
+    inference.provenance.objective = objective
     factors = [Factor(inference.integrator.resolve(f.expr), f.role, f.owner, f.dist) for f in objective.factors]
     name = as_text(x)
     x, factors, over = _on_a_cube(inference, x, factors, objective.over)

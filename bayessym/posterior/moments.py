@@ -45,7 +45,7 @@ def no_moment(what: str, unless: Sequence[Expr] = (), averaged: Expr = S.Zero) -
 def expectation(inference: Inference, of: Expr, what: str) -> Expr:
     """Return the mean of an expression, or refuse if that of its absolute value is infinite."""
     of = inference.prepared(of)
-    inference.provenance.notes.setdefault("moment", what)
+    inference.provenance.moment = inference.provenance.moment or what
     try:
         for terms in _ways(inference, of):
             try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence, Set
-from dataclasses import dataclass
 
 from sympy import Add, Expr, S
 
@@ -18,23 +17,14 @@ from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols
 from bayessym.algebra.text import as_text
 from bayessym.distributions.composed import Determined, Improper, WholePart
 from bayessym.errors import Divergent, InputError, Refusal
+from bayessym.exact.rule_steps import Unknowns
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Model
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, domain
 from bayessym.posterior.inference import Inference
-
-Unknowns = frozenset[Unknown]
+from bayessym.posterior.provenance import Objective
 
 MOST_PARENT_CASES = 64  # past so many combinations of its parents, a prior bounds the search by its outer range alone
-
-
-@dataclass(frozen=True)
-class Objective:
-    """The product of `factors` is maximised over `over`. The unknowns in `integrated` are already out of it."""
-
-    factors: Sequence[Factor]
-    over: Unknowns
-    integrated: Unknowns = frozenset()
 
 
 def joint_density(inference: Inference, asked: Sequence[Expr]) -> Objective:

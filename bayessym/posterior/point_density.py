@@ -44,7 +44,6 @@ def density_at(law: Marginal, at: Expr) -> Expr:
     except Divergent:
         value = oo
     except CriticalValue:
-        inference.provenance.notes["limit"] = True
         value = _by_limit(law, at)
     except NoDensity:
         return _by_slope(law, at)
@@ -70,10 +69,7 @@ def _by_roots(law: Marginal, at: Expr) -> Expr:
         limits = [inference.average(DiracAbove(side * (law.x - at))) for side in (1, -1)]
     if not is_numeric(at) and _is_on_one_range(plain.value, limits):
         return plain.value
-    value = _greater(law, *limits)
-    if value != plain.value:
-        inference.provenance.notes["limit"] = True
-    return value
+    return _greater(law, *limits)
 
 
 def _is_on_one_range(density: Expr, limits: Sequence[Expr]) -> bool:

@@ -22,8 +22,10 @@ from bayessym.model.substitution import Substitution
 from bayessym.model.variables import Matrix, Variable, Vector, is_discrete, with_numbers
 from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.precision import Outcome, evaluate_to_digits, outcome
-from bayessym.posterior.queries import Asked, ask
+from bayessym.posterior.outcomes import Outcome, outcome
+from bayessym.posterior.precision import evaluate_to_digits
+from bayessym.posterior.queries import ask
+from bayessym.posterior.query_records import Asked
 from bayessym.posterior.setting import Setting
 
 

@@ -94,12 +94,12 @@ def quantile_of(law: Marginal, p: Expr) -> Expr:
     try:
         before, atom = _around(law, p)
         if atom is not oo and (is_discrete(law.x) or not law.reaches(atom, p, strictly_before=True)):
-            law.inference.provenance.notes["jumps"] = True
+            law.inference.provenance.is_atom = True
             return atom
     except OutOfReach:
         if law.listed is None or len(law.listed) > MOST_CANDIDATES or p in (0, 1) or not _has_symbols(law, p):
             raise
-        law.inference.provenance.notes["jumps"] = True
+        law.inference.provenance.is_atom = True
         return _by_formula(law, p)
     return _between_atoms(law, p, before, atom)
 

@@ -8,12 +8,30 @@ from typing import TYPE_CHECKING, Any
 
 from sympy import Expr, Symbol
 
+from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.signs import decided
+from bayessym.algebra.symbols import Unknown
 from bayessym.errors import Refusal
 from bayessym.model.substitution import Substitution
 
 if TYPE_CHECKING:
     from bayessym.posterior.inference import Inference
     from bayessym.posterior.problem import Problem
+
+
+@dataclass(frozen=True)
+class LaplaceExpansion:
+    """The quadratic that matches the log of the joint density at its `mode`. `curvature` is minus its Hessian there."""
+
+    exact: Inference
+    smooth: Expr  # the density's formula around the mode
+    mode: dict[Unknown, Expr]
+    curvature: list[list[Expr]]
+    provisos: Sequence[Expr]
+
+    @property
+    def height(self) -> Expr:
+        return decided(substitute(self.smooth, self.mode))
 
 
 @dataclass(frozen=True)
@@ -31,7 +49,7 @@ class Setting:
     only_states: bool = False  # no query is worked out, since only its notation is wanted
     approximation: Approximation | None = None  # that queries are to be answered under
     origin: Problem | None = None  # that the model was made from
-    peak: Any = None  # of the model that this one approximates
+    peak: LaplaceExpansion | None = None  # of the model that this one approximates
 
     def restated(self, value: Any) -> Any:
         for substitution in self.substitutions:

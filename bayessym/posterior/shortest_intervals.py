@@ -186,7 +186,7 @@ class _Slider:
                 far = -quantile_of(Marginal(law.inference, -law.plain), outside + self.mass)
         if self._is_plainly_lower(anchor, far, side):
             return None
-        far_is_atom = "jumps" in provenance.notes
+        far_is_atom = provenance.is_atom
         is_atom = law.has_atoms and not law.inference.vanishes(law.mass_at(anchor))
         gains_inward = not is_atom and (far_is_atom or self._is_higher(far, anchor, side))
         gains_outward = not far_is_atom and self._is_higher(anchor, far, -side)

@@ -24,9 +24,11 @@ from bayessym.model.variables import Variable, Vector
 from bayessym.numeric.arithmetic.doubles import log_function
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import Implicit, derivative, outermost, replaced
+from bayessym.posterior.entropy import log_of
+from bayessym.posterior.evidence_queries import joint_density
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Question, deep
-from bayessym.posterior.queries import ask, joint_density, log_of
+from bayessym.posterior.queries import ask
 from bayessym.reference.adjoints import Array, is_differentiable, pull_back
 
 Arrays = Mapping[Any, ArrayLike]  # by variable or by name; no narrower key takes a dict of either

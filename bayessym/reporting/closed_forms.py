@@ -10,9 +10,9 @@ from bayessym.algebra.numbers import plain
 from bayessym.algebra.symbols import Label, contains
 from bayessym.algebra.text import as_text
 from bayessym.numeric.pending import Implicit, outermost
-from bayessym.posterior.precision import Cell
+from bayessym.posterior.outcomes import Cell
 from bayessym.posterior.problem import deep
-from bayessym.posterior.queries import Law
+from bayessym.posterior.query_records import Law
 
 
 def key_text(key: Expr) -> str:

@@ -10,8 +10,8 @@ from bayessym.algebra.numbers import bits, decimal_places, plain
 from bayessym.algebra.symbols import Label, contains, parts, size
 from bayessym.distributions.base import Distribution
 from bayessym.numeric.pending import Implicit, outermost
-from bayessym.posterior.precision import Cell, Outcome, Results
-from bayessym.posterior.queries import Law
+from bayessym.posterior.outcomes import Cell, Outcome, Results
+from bayessym.posterior.query_records import Law
 from bayessym.tree.forms import Form
 from bayessym.writing.brackets import Raw
 from bayessym.writing.densities import law_tex

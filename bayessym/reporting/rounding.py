@@ -14,7 +14,7 @@ from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.errors import OutOfReach
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import outermost
-from bayessym.posterior.precision import Cell
+from bayessym.posterior.outcomes import Cell
 
 Shown = TypeVar("Shown")
 

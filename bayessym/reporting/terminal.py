@@ -20,9 +20,9 @@ from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
 from bayessym.model.variables import Plate
 from bayessym.numeric.evaluate import Numerics
-from bayessym.posterior.precision import Cell, Results, method
+from bayessym.posterior.outcomes import Cell, Results, method
 from bayessym.posterior.problem import Declaration, Problem
-from bayessym.posterior.queries import Law
+from bayessym.posterior.query_records import Law
 from bayessym.reporting.closed_forms import key_text, printed_form
 
 if TYPE_CHECKING:

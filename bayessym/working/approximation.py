@@ -7,10 +7,10 @@ from sympy import Add, Expr, S, pi
 from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import unknowns
-from bayessym.derived.normal_approx import Peak
 from bayessym.model.variables import Variable
 from bayessym.posterior.entropy import log_of
-from bayessym.posterior.queries import Asked, QueryRecord
+from bayessym.posterior.query_records import Asked, QueryRecord
+from bayessym.posterior.setting import LaplaceExpansion
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Solved
 from bayessym.tree.forms import (
@@ -47,7 +47,7 @@ def approximate(sheet: Sheet, work: QueryRecord) -> None:
         sheet.add(st.NormalApproximation([_law_of(sheet, peak, y) for y in root.stated.declared]))
 
 
-def _law_of(sheet: Sheet, peak: Peak, y: Variable) -> Chain:
+def _law_of(sheet: Sheet, peak: LaplaceExpansion, y: Variable) -> Chain:
     own = Given(held=tuple(y.parents))
     left = Named(Subject(density([y], own.seeing(*seen_in(sheet, peak.exact)))), Subject(density([y], own)))
     chain = Chain(left).sim(Family(dist := sheet.readable(y.dist), [y]))
@@ -55,7 +55,7 @@ def _law_of(sheet: Sheet, peak: Peak, y: Variable) -> Chain:
     return chain
 
 
-def _curvature(sheet: Sheet, peak: Peak) -> Form:
+def _curvature(sheet: Sheet, peak: LaplaceExpansion) -> Form:
     """Find the mode, and return minus the second derivative of the log joint density there."""
     over, key = list(peak.mode), ("curvature", *peak.mode)
     if key in sheet.known.regressions:
@@ -90,7 +90,8 @@ def _curvature(sheet: Sheet, peak: Peak) -> Form:
 
 def laplace(sheet: Sheet, asked: Asked) -> Found:
     """p(D) ≈ p(D, θ̂) √((2π)^k/|A|), for k unknowns and the curvature A."""
-    peak = asked.work.provenance.notes["peak"]
+    peak = asked.work.provenance.peak
+    assert peak is not None
     curvature, count = _curvature(sheet, peak), S(len(peak.mode))
     root = Raised(Frac(power(2 * pi, count), curvature if count == 1 else Determinant(curvature)), S.Half)
     chain = Chain(notation_of(sheet, asked.work))

@@ -21,9 +21,9 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.model import joint
 from bayessym.model.variables import lineage, with_numbers
 from bayessym.numeric.pending import Pending
-from bayessym.posterior.precision import Cell, Outcome
+from bayessym.posterior.outcomes import Cell, Outcome
 from bayessym.posterior.problem import Decided, FoundPrior
-from bayessym.posterior.queries import Asked, QueryRecord
+from bayessym.posterior.query_records import Asked, QueryRecord
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Line, Relation, Solved, Table, Tabulated
 from bayessym.tree.forms import (

@@ -13,9 +13,9 @@ from bayessym.algebra.signs import decided
 from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import Label, contains, size, unknowns
 from bayessym.model.variables import with_numbers
-from bayessym.posterior import queries as solver
+from bayessym.posterior import query_records as solver
 from bayessym.posterior.entropy import log_of
-from bayessym.posterior.queries import Asked, QueryRecord
+from bayessym.posterior.query_records import Asked, QueryRecord
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
@@ -71,7 +71,7 @@ def by_definition(sheet: Sheet, asked: Asked, work: Worker) -> Found:
         return _limit(sheet, asked, work)
     if own.name == "evidence":
         return laplace(sheet, asked)
-    formula, at = own.provenance.notes.get("formula", (own.definition, None))
+    formula, at = own.provenance.formula or (own.definition, None)
     if own.name == "for" or isinstance(formula, Pick):  # only its parts need working
         found = [sheet.show(work(sheet, x)) for x in asked_in(formula)]
         if isinstance(formula, Pick) and own.name != "entropy":
@@ -127,7 +127,7 @@ def _divergence_by_values(sheet: Sheet, left: Form, mean: Asked) -> Found | None
 
 def _log_ratio(sheet: Sheet, work: QueryRecord, mean: Asked) -> None:
     """Show where the log of the ratio of two densities comes from."""
-    densities = [split_support(with_numbers(one))[0] for one in work.provenance.notes.get("densities", ())]
+    densities = [split_support(with_numbers(one))[0] for one in work.provenance.densities]
     g = with_numbers(mean.work.args[0])
     if densities and unknowns(g) and not contains(g, Event | Pick) and fits(ratio := applied(log, Frac(*densities))):
         sheet.add(st.LogRatio(Chain(ratio).eq(fitting(g))))
@@ -224,7 +224,8 @@ def _information(sheet: Sheet, asked: Asked, mean: Asked, at: dict[Expr, Expr] |
 
 def _differentiated(sheet: Sheet, work: QueryRecord) -> None:
     """The log of the density of one draw, and its derivatives in the parameters."""
-    formula, first, second, is_smooth = work.provenance.notes["score"]
+    assert work.provenance.score is not None
+    formula, first, second, is_smooth = work.provenance.score
     height = log_of(formula)
     name = defined(height, "ell", "ell_2", "L", arguments=list(dict.fromkeys([first, second])))
     is_partial, once = first != second, height.diff(first)

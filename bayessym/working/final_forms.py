@@ -11,7 +11,7 @@ from bayessym.algebra.numbers import decimal_places, plain
 from bayessym.algebra.special import Incomplete, Phi, Probit, StudentCdf
 from bayessym.algebra.symbols import Label, contains, size, symbols
 from bayessym.numeric.pending import outermost
-from bayessym.posterior.precision import Cell
+from bayessym.posterior.outcomes import Cell
 from bayessym.tree.forms import Form, Rounded, Spelled
 from bayessym.working.formulas import unconditional
 from bayessym.working.integrals import piecewise

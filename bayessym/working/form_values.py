@@ -27,7 +27,8 @@ from bayessym.model.variables import Variable, is_discrete
 from bayessym.posterior.conditions import quotient, without_conditions
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.marginal import Marginal
-from bayessym.posterior.queries import Asked, ask
+from bayessym.posterior.queries import ask
+from bayessym.posterior.query_records import Asked
 from bayessym.tree import forms
 from bayessym.tree.forms import Form, Given, Seen, plain
 from bayessym.working.formulas import split_support

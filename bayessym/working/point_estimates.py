@@ -24,7 +24,7 @@ from bayessym.exact.range_splitting import pieces, unroll
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable
 from bayessym.numeric.pending import Implicit
-from bayessym.posterior.objectives import Objective
+from bayessym.posterior.provenance import Objective
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Sign, Solved, Table, Tabulated, Why
 from bayessym.tree.forms import (

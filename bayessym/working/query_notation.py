@@ -11,11 +11,11 @@ from bayessym.algebra.symbols import Held, columns, contains, in_order, symbols,
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
 from bayessym.model.variables import Matrix, Variable, Vector
-from bayessym.posterior import queries as solver
+from bayessym.posterior import query_records as solver
 from bayessym.posterior.conditionals import held_at
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.precision import Outcome, leaves
-from bayessym.posterior.queries import Asked, QueryRecord
+from bayessym.posterior.outcomes import Outcome, leaves
+from bayessym.posterior.query_records import Asked, QueryRecord
 from bayessym.tree.forms import (
     Density,
     Ends,
@@ -42,7 +42,7 @@ def seen_in(sheet: Sheet, inference: Inference) -> tuple[Seen, ...]:
 
 def is_defined(work: QueryRecord) -> bool:
     """Whether a query has no route of its own, and is worked through others."""
-    is_laplace = work.name == "evidence" and "peak" in work.provenance.notes
+    is_laplace = work.name == "evidence" and work.provenance.peak is not None
     return work.definition is not None or is_laplace or work.name in ("limit", "fisher", "for")
 
 
@@ -90,7 +90,7 @@ def _look(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...]) -> Form:
     look = _notation(sheet, work, args, given, part)
     inner = (x for one in (*args, *given.seen) if isinstance(one, Expr) for x in asked_in(one))
     look = Filled(look, {x: written_as(sheet, x) for x in inner})
-    return Query("normal_approx", (look,), Given()) if peak or "peak" in work.provenance.notes else look
+    return Query("normal_approx", (look,), Given()) if peak or work.provenance.peak is not None else look
 
 
 def _argument(sheet: Sheet, arg: Any) -> Form:

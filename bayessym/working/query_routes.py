@@ -11,7 +11,7 @@ from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.symbols import columns, symbols
 from bayessym.algebra.vectors import elements
 from bayessym.model.variables import Variable, is_discrete, with_numbers
-from bayessym.posterior.queries import Asked, QueryRecord, stand_in
+from bayessym.posterior.query_records import Asked, QueryRecord, stand_in
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
@@ -145,7 +145,7 @@ QUERIES: dict[str, Callable[[Sheet, Query, QueryRecord], Found]] = {
     "mode": lambda sheet, query, _: point_estimates.mode(sheet, query),
     **dict.fromkeys(
         ("map", "mle"),
-        lambda s, query, work: point_estimates.estimate(s, query, work.provenance.notes.get("objective")),
+        lambda s, query, work: point_estimates.estimate(s, query, work.provenance.objective),
     ),
     **dict.fromkeys(("quantile", "median", "interval"), lambda sheet, query, _: inverse_cdf.quantile(sheet, query)),
     "hdi": lambda sheet, query, _: _end_of_hdi(sheet, query),

@@ -19,11 +19,11 @@ from bayessym.errors import InputError
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable
 from bayessym.numeric.evaluate import outermost
-from bayessym.posterior import queries as solver
-from bayessym.posterior.precision import Cell, Outcome
-from bayessym.posterior.precision import outcome as outcome_of
+from bayessym.posterior import query_records as solver
+from bayessym.posterior.outcomes import Cell, Outcome
+from bayessym.posterior.outcomes import outcome as outcome_of
 from bayessym.posterior.problem import Question
-from bayessym.posterior.queries import Asked, QueryRecord
+from bayessym.posterior.query_records import Asked, QueryRecord
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Line, Relation, Table, Tabulated, Why
 from bayessym.tree.forms import (

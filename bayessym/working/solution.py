@@ -15,9 +15,9 @@ from bayessym.errors import BayessymError, Refusal
 from bayessym.exact.side_conditions import Declined
 from bayessym.numeric.pending import Pending
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.precision import Cell, Outcome, outcome, shaped
+from bayessym.posterior.outcomes import Cell, Outcome, outcome, shaped
 from bayessym.posterior.problem import Decided, FoundPrior, Problem, Question
-from bayessym.posterior.queries import Law
+from bayessym.posterior.query_records import Law
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import Form

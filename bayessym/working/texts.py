@@ -14,7 +14,7 @@ from bayessym.model.joint import Data
 from bayessym.model.variables import with_numbers
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Question, Wording
-from bayessym.posterior.queries import Law, resolved
+from bayessym.posterior.query_records import Law, resolved
 from bayessym.tree import steps as st
 from bayessym.working.query_notation import notation_of, written_as
 from bayessym.working.sheet import Sheet

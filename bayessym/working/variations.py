@@ -9,7 +9,7 @@ from sympy import Expr, Symbol
 
 from bayessym.algebra.events import Pick
 from bayessym.exact.side_conditions import Declined
-from bayessym.posterior.precision import Cell, Outcome, leaves
+from bayessym.posterior.outcomes import Cell, Outcome, leaves
 from bayessym.posterior.problem import Question
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Table, Tabulated
