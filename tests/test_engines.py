@@ -21,9 +21,10 @@ import bayessym as bs
             ["evidence()"],
             25,
         ),
+        ("r ~ LogNormal(0, 1); y ~ Normal(r, 1); data y = 1", ["mean(exp(-r * log(3) * 1234/2345))"], 12),
         (OVERLAY, ["mean(mu)"], 4),
     ],
-    ids=["far peak", "kinks", "singular ends", "censored counts", "sum", "powers of data", "two dimensions"],
+    ids=["far peak", "kinks", "singular ends", "censored counts", "sum", "powers of data", "held log", "plane"],
 )
 def test_the_engines_agree(model, queries, digits):
     text = model.replace("; ", "\n")

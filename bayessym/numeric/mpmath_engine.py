@@ -23,6 +23,7 @@ from bayessym.algebra.balls import ZERO, from_mpf, precision, to_mpf, whole_limb
 from bayessym.algebra.loops import Looped, State
 from bayessym.algebra.rows import Fold, RowProduct
 from bayessym.algebra.symbols import Node
+from bayessym.algebra.tape import Guarded
 from bayessym.errors import OutOfReach
 from bayessym.numeric.nested.charts import UNIT, as_ball
 from bayessym.numeric.nested.line_probes import Mark
@@ -38,6 +39,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     special.Gamma: mpmath.gamma,
     special.Polygamma: lambda n, a: mpmath.psi(int(n), a),
     special.Power: mpmath.power,
+    special.Log: mpmath.log,
     special.GammaP: lambda a, z: mpmath.gammainc(a, 0, z, regularized=True),
     special.GammaQ: lambda a, z: mpmath.gammainc(a, z, regularized=True),
     special.BetaI: lambda a, b, z: mpmath.betainc(a, b, 0, z, regularized=True),
@@ -81,7 +83,7 @@ def lambdified(level: Level) -> Callable[..., list[mpf]]:
             return Piecewise((then, sympy.Ne(event, 0, evaluate=False)), (otherwise, True), evaluate=False)
         if type(node) in FUNCTIONS:
             return Function(f"f_{type(node).__name__}")(*map(plain, node.args))
-        if isinstance(node, Node) and hasattr(node, "operation"):
+        if isinstance(node, Guarded):
             return Function("product")(*map(plain, node.args))
         if isinstance(node, Node):
             return plain(node.definition())
