@@ -45,6 +45,8 @@ class Refusal(BayessymError):
     the model, and are given only where they have been shown.
     """
 
+    culprit: object = None  # which of several integrals is to blame, where that is known
+
     def __init__(self, message: str, cause: str = "reach") -> None:
         super().__init__(message, cause)
         self.message, self.cause = message, cause

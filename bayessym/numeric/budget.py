@@ -18,6 +18,8 @@ FIRST_SHOWN = 0.02  # the share of the work from which the rest is forecast
 class TooManyDigits(Exhausted):
     """The integrals can be had to about `reach` digits. `culprit` is one that is much harder than the others."""
 
+    culprit: int | None
+
     def __init__(self, why: str, reach: float, culprit: int | None = None, advised: int | None = None) -> None:
         self.why, self.reach, self.culprit = why, reach, culprit
         self.advised = max(int(reach - SPARE_DIGITS), 0) if advised is None else advised

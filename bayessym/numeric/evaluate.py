@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from typing import Any
+from typing import NamedTuple
 
 from flint import arb
 from sympy import Dummy, Expr, S, Symbol, floor
@@ -56,6 +56,13 @@ def _tape(expr: Expr) -> tuple[Tape, tuple[Expr, ...], list[Symbol]]:
     return Tape([plain], [*stand_ins.values(), *free]), pending, free
 
 
+class _Known(NamedTuple):
+    """What came of the last attempt at an integral or a root, and the digits that it was for."""
+
+    digits: float
+    outcome: Result | Refusal
+
+
 class Numerics:
     """Computes balls, and remembers each integral with the digits that it was asked for."""
 
@@ -68,7 +75,7 @@ class Numerics:
         self._proving: bool | None = None
         self.progress = Progress()
         self.quadrature, self.marginals = Quadrature(self), Marginals(self)
-        self._known: dict[Any, tuple[float, Result | Refusal]] = {}
+        self._known: dict[Hashable, _Known] = {}
         self._glanced: dict[DefiniteIntegral, bool] = {}  # whether a first look at the formula showed divergence
 
     @property
@@ -133,19 +140,19 @@ class Numerics:
                 expr = substitute(expr, {event: S.Zero if truth.is_zero() else S.One})
         return expr
 
-    def _key(self, node: Expr, values: Values) -> Any:
+    def _key(self, node: Expr, values: Values) -> Hashable:
         return (node, *(values[x].mid().man_exp() for x in in_order(symbols(node) - {DIVERGES})))
 
     def is_proved(self, expr: Expr, values: Values) -> bool:
         pending = outermost(self._decided(expr, values) if values else expr)
-        results = (self._known[self._key(node, values)][1] for node in pending)
+        results = (self._known[self._key(node, values)].outcome for node in pending)
         return all(isinstance(result, Result) and result.proved for result in results)
 
     def remember(self, integral: DefiniteIntegral, digits: float, result: Result) -> None:
-        self._known[self._key(integral, {})] = digits, result
+        self._known[self._key(integral, {})] = _Known(digits, result)
 
     def _recall(self, node: Expr, values: Values) -> Result:
-        result = self._known[self._key(node, values)][1]
+        result = self._known[self._key(node, values)].outcome
         if isinstance(result, Refusal):
             raise result
         return result
@@ -164,9 +171,7 @@ class Numerics:
         wanted = [node for node, digits in pending.items() if not self._is_known(node, digits, values)]
         for integrals in grouped(wanted):
             digits = max(pending[integral] for integral in integrals)
-            if self.quadrature.suits_doubles(
-                integrals, digits, values
-            ):  # errors cancel only among the integrals of one pass
+            if self.quadrature.suits_doubles(integrals, digits, values):  # errors cancel only within one pass
                 known = ((node, self._known.get(self._key(node, values), (0.0, None))[1]) for node in pending)
                 mates = [node for node, result in known if isinstance(result, Correlated)]
                 integrals = grouped(dict.fromkeys([*integrals, *mates]))[0]
@@ -175,35 +180,36 @@ class Numerics:
             if isinstance(node, Implicit):
                 try:
                     found = node.find(self, pending[node])
-                    self._known[(node,)] = pending[node], found if isinstance(found, Result) else Result(found, False)
+                    self._known[(node,)] = _Known(
+                        pending[node], found if isinstance(found, Result) else Result(found, False)
+                    )
                 except Refusal as refusal:
-                    self._known[(node,)] = pending[node], refusal
+                    self._known[(node,)] = _Known(pending[node], refusal)
+
+    def _screened(self, integrals: list[DefiniteIntegral], digits: float, values: Values) -> list[DefiniteIntegral]:
+        """Refuse the integrals whose formulas show a pole or a tail that no probe need notice, and return the rest."""
+        passed = []
+        for integral in integrals:
+            if not values and integral not in self._glanced:
+                thorough = may_have_point_pole(integral)
+                self._glanced[integral] = self._diverges(integral, integrals, values, thorough)
+            if self._glanced.get(integral):
+                self._known[self._key(integral, values)] = _Known(digits, Divergent(culprit=integral))
+            elif digits and not values and (divisor := doubtful_divisor(integral)) is not None:
+                why = f"the divisor {as_text(divisor)} may be zero, and the integral is not shown to converge there"
+                self._known[self._key(integral, values)] = _Known(digits, OutOfReach(why))
+            else:
+                passed.append(integral)
+        return passed
 
     def _group(self, integrals: list[DefiniteIntegral], digits: float, values: Values) -> None:
         """Integrate in one pass. An integral that fails is set aside, and the rest go again."""
-        doubtful = []
-        for integral in integrals:  # a pole or a far tail may be too slight for any probe to notice
-            if not values and integral not in self._glanced:
-                self._glanced[integral] = self._diverges(
-                    integral, integrals, values, thorough=may_have_point_pole(integral)
-                )
-            if self._glanced.get(integral):
-                self._known[self._key(integral, values)] = digits, Divergent(culprit=integral)
-            elif digits and not values and (divisor := doubtful_divisor(integral)) is not None:
-                why = f"the divisor {as_text(divisor)} may be zero, and the integral is not shown to converge there"
-                self._known[self._key(integral, values)] = digits, OutOfReach(why)
-                doubtful.append(integral)
-        if not (
-            integrals := [
-                integral for integral in integrals if not self._glanced.get(integral) and integral not in doubtful
-            ]
-        ):
+        if not (integrals := self._screened(integrals, digits, values)):
             return
         try:
             results: Sequence[Result | Refusal] = self.quadrature.integrate(integrals, digits, values)
         except Refusal as refusal:
-            culprit = getattr(refusal, "culprit", None)
-            if isinstance(culprit, int) and len(integrals) > 1:
+            if isinstance(culprit := refusal.culprit, int) and len(integrals) > 1:
                 self._group(integrals[:culprit] + integrals[culprit + 1 :], digits, values)
                 integrals = [integrals[culprit]]
             elif len(integrals) > 1 and not isinstance(refusal, Exhausted):
@@ -212,10 +218,8 @@ class Numerics:
                 return
             results = [self._reconsidered(integral, refusal, digits, values) for integral in integrals]
         for integral, result in zip(integrals, results, strict=True):
-            self._known[self._key(integral, values)] = (
-                result.digits if isinstance(result, Correlated) else digits,
-                result,
-            )
+            reached = result.digits if isinstance(result, Correlated) else digits
+            self._known[self._key(integral, values)] = _Known(reached, result)
 
     def _reconsidered(
         self, integral: DefiniteIntegral, refusal: Refusal, digits: float, values: Values
@@ -247,7 +251,8 @@ class Numerics:
         try:
             is_unplanned = limits.DIMENSIONS < nesting(integral) <= len(integral.over) <= limits.FEW_DIGIT_VARIABLES
             blocks = [[x] for x in integral.over] if is_unplanned else blocks_of(self.quadrature.job(integrals).root)
-            stand_ins = {node: node if node.is_Symbol else Dummy(real=True) for node in with_inputs(integrals)[2]}
+            inputs = with_inputs(integrals)[2]
+            stand_ins = {node: node if isinstance(node, Symbol) else Dummy(real=True) for node in inputs}
             digits = PILOT if nesting(integral) > 3 else 15
             constants = {
                 x: values[x] if x is node else self.ball(node, digits, values) for node, x in stand_ins.items()

@@ -8,14 +8,14 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
-from typing import Any
+from functools import lru_cache, partial
 
 import mpmath
 import sympy
 from flint import arb, ctx
 from mpmath import mp, mpf
-from sympy import Expr, Function, Piecewise, S, Symbol, numbered_symbols
+from sympy import Expr, Piecewise, S, Symbol, numbered_symbols
+from sympy.core.function import UndefinedFunction
 from sympy.simplify.cse_main import tree_cse
 
 from bayessym.algebra import events, special
@@ -25,14 +25,18 @@ from bayessym.algebra.rows import Fold, RowProduct
 from bayessym.algebra.symbols import Node
 from bayessym.algebra.tape import Guarded
 from bayessym.errors import OutOfReach
-from bayessym.numeric.nested.charts import UNIT, as_ball
+from bayessym.numeric.nested.charts import UNIT, Chart
+from bayessym.numeric.nested.integer_sums import Stretch
 from bayessym.numeric.nested.line_probes import Mark
 from bayessym.numeric.nested.panel_rules import LN2, graded
 from bayessym.numeric.nested.plan import Level
 from bayessym.numeric.nested.segment_sums import Segment
 from bayessym.numeric.nested.slices import Slice
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {
+# Only reach depends on this.
+MOST_TERMS = 200_000
+
+FUNCTIONS: dict[type[Expr], Callable[..., mpf]] = {
     special.Phi: mpmath.ncdf,
     special.Logistic: lambda z: 1 / (1 + mpmath.exp(-z)),
     special.Probit: lambda p: mpmath.sqrt(2) * mpmath.erfinv(2 * p - 1),
@@ -53,43 +57,63 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
-@lru_cache(maxsize=64)
-def lambdified(level: Level) -> Callable[..., list[mpf]]:
-    """Every symbol and number is replaced by a name of our own first, so no user's text gets into the code."""
-    names = {x: Symbol(f"x{j}") for j, x in enumerate(level.source.inputs)}
-    numbers: dict[Expr, Symbol] = {}
+def _call(name: str, *args: Expr) -> Expr:
+    return UndefinedFunction(name)(*args)
 
-    @cache
-    def plain(node: Expr) -> Expr:
-        if node in names:
-            return names[node]
+
+class _Translator:
+    """Rewrites formulas for `lambdify`. Symbols and long numbers get names of our own, so no user's text is code."""
+
+    def __init__(self, inputs: Sequence[Symbol]) -> None:
+        self.names: dict[Expr, Symbol] = {x: Symbol(f"x{j}") for j, x in enumerate(inputs)}
+        self.numbers: dict[Expr, Symbol] = {}
+        self._done: dict[Expr, Expr] = dict(self.names)
+
+    def __call__(self, node: Expr) -> Expr:
+        if node not in self._done:
+            self._done[node] = self._own_node(node) if isinstance(node, Node) and node.args else self._sympy_node(node)
+        return self._done[node]
+
+    def _sympy_node(self, node: Expr) -> Expr:
         if node.is_Rational and (node.q > 1 or abs(node.p) > 10**6):
-            return numbers.setdefault(node, Symbol(f"c{len(numbers)}"))
+            return self.numbers.setdefault(node, Symbol(f"c{len(self.numbers)}"))
         if not node.args:
             return S.Infinity if node == events.DIVERGES else node
+        if node.is_Mul and (guards := [arg for arg in node.args if isinstance(arg, events.Event)]):
+            return self(events.If(events.All(*guards), sympy.Mul(*(a for a in node.args if a not in guards)), S.Zero))
+        return node.func(*map(self, node.args), evaluate=False)
+
+    def _own_node(self, node: Node) -> Expr:
         if isinstance(node, Fold):
-            rows = [(plain(value), count) for value, count in node.rows.unrolled(node.body)]
-            if isinstance(node, RowProduct):
-                return Function("product")(*(sympy.Pow(value, count, evaluate=False) for value, count in rows))
-            return Function("total")(*(Function("product")(value, count) for value, count in rows))
+            return self._fold(node)
         if isinstance(node, State | Looped):
             raise OutOfReach("the mpmath engine does not run a long recursion or chain; use the default engine")
         if isinstance(node, special.DefiniteIntegral):
             raise OutOfReach("the mpmath engine does not do an integral inside the integrand; use the default engine")
-        if node.is_Mul and (guards := [arg for arg in node.args if isinstance(arg, events.Event)]):
-            return plain(events.If(events.All(*guards), sympy.Mul(*(a for a in node.args if a not in guards)), S.Zero))
         if isinstance(node, events.If):
-            event, then, otherwise = map(plain, node.args)
+            event, then, otherwise = map(self, node.args)
             return Piecewise((then, sympy.Ne(event, 0, evaluate=False)), (otherwise, True), evaluate=False)
         if type(node) in FUNCTIONS:
-            return Function(f"f_{type(node).__name__}")(*map(plain, node.args))
+            return _call(f"f_{type(node).__name__}", *map(self, node.args))
         if isinstance(node, Guarded):
-            return Function("product")(*map(plain, node.args))
-        if isinstance(node, Node):
-            return plain(node.definition())
-        return node.func(*map(plain, node.args), evaluate=False)
+            return _call("product", *map(self, node.args))
+        if (definition := node.definition()) is None:
+            raise OutOfReach(f"the mpmath engine has no function {type(node).__name__}; use the default engine")
+        return self(definition)
 
-    exprs = [plain(expr) for expr in level.source.integrands]
+    def _fold(self, node: Fold) -> Expr:
+        rows = [(self(value), count) for value, count in node.rows.unrolled(node.body)]
+        if isinstance(node, RowProduct):
+            return _call("product", *(sympy.Pow(value, count, evaluate=False) for value, count in rows))
+        return _call("total", *(_call("product", value, S(count)) for value, count in rows))
+
+
+@lru_cache(maxsize=64)
+def lambdified(level: Level) -> Callable[..., list[mpf]]:
+    """Return a level's own factors of each integrand, as one function of the outer variables and its own."""
+    translator = _Translator(level.source.inputs)
+    exprs = [translator(expr) for expr in level.source.integrands]
+    names, numbers = translator.names, translator.numbers
     known = {f"f_{kind.__name__}": function for kind, function in FUNCTIONS.items()}
     known |= {"product": lambda *values: mpmath.fprod(values), "total": lambda *values: mpmath.fsum(values)}
     # SymPy's own cse first rearranges products, and goes wrong on unevaluated ones. Nor may a branch be run early.
@@ -97,7 +121,7 @@ def lambdified(level: Level) -> Callable[..., list[mpf]]:
     function = sympy.lambdify(
         [*names.values(), *numbers.values()], exprs, [known, "mpmath"], cse=common, docstring_limit=0
     )
-    constants = cache(lambda bits: [mpf(number.p) / number.q for number in numbers])
+    constants = lru_cache(maxsize=64)(lambda bits: [mpf(number.p) / number.q for number in numbers])
     return lambda *values: function(*values, *constants(mp.prec))
 
 
@@ -108,7 +132,7 @@ def integrate(whole: Slice, depths: Sequence[float]) -> list[arb]:
         tolerances = [size * arb(-max(depth, 0)).exp() for size, depth in zip(whole.sizes, depths, strict=True)]
         totals = [ZERO] * whole.count
         for part in whole.parts:
-            sums = (_segment if isinstance(part, Segment) else _sum)(whole, part, tolerances)
+            sums = _segment(whole, part, tolerances) if isinstance(part, Segment) else _sum(whole, part, tolerances)
             totals = [total + value for total, value in zip(totals, sums, strict=True)]
         return totals
 
@@ -130,6 +154,17 @@ def _integrands(whole: Slice, x: mpf, lost: float, depths: Sequence[float], extr
     return values
 
 
+def _point(chart: Chart, u: mpf) -> tuple[mpf, mpf]:
+    """Return x and dx/du, as `Chart.points` does in balls."""
+    lower, upper = (to_mpf(end()) if end else None for end in (chart.lower, chart.upper))
+    if lower is not None and upper is not None:
+        return lower + (upper - lower) / (1 + mpmath.exp(-u)), (upper - lower) / (2 * mpmath.cosh(u / 2)) ** 2
+    if lower is not None or upper is not None:
+        slope = mpmath.exp(u if upper is None else -u)
+        return lower + slope if upper is None else upper - slope, slope
+    return to_mpf(chart.centre) + to_mpf(chart.scale) * mpmath.sinh(u), to_mpf(chart.scale) * mpmath.cosh(u)
+
+
 def _segment(whole: Slice, segment: Segment, tolerances: Sequence[arb]) -> list[arb]:
     spans, marks, outside = segment.windows(tolerances)
     chart, depths, profile = segment.chart, segment.depths(tolerances), segment.profile
@@ -141,20 +176,7 @@ def _segment(whole: Slice, segment: Segment, tolerances: Sequence[arb]) -> list[
         if u not in known:
             lost = chart.lost(float(u))
             with precision(whole_limbs(mp.prec + lost + 64)), mp.workprec(mp.prec + int(lost) + 64):
-                lower, upper = (to_mpf(end()) if end else None for end in (chart.lower, chart.upper))
-                if lower is not None and upper is not None:
-                    x, slope = (
-                        lower + (upper - lower) / (1 + mpmath.exp(-u)),
-                        (upper - lower) / (2 * mpmath.cosh(u / 2)) ** 2,
-                    )
-                elif lower is not None or upper is not None:
-                    slope = mpmath.exp(u if upper is None else -u)
-                    x = lower + slope if upper is None else upper - slope
-                else:
-                    x, slope = (
-                        to_mpf(chart.centre) + to_mpf(chart.scale) * mpmath.sinh(u),
-                        to_mpf(chart.scale) * mpmath.cosh(u),
-                    )
+                x, slope = _point(chart, u)
             i = bisect.bisect(places, float(u))
             spare = max(excess) - max(excess[max(i - 2, 0) : i + 2])  # inner integrals need less where they matter less
             known[u] = [
@@ -169,10 +191,7 @@ def _segment(whole: Slice, segment: Segment, tolerances: Sequence[arb]) -> list[
     for start, stop in spans:
         own = [Mark(m.at, 2.5 * m.width) for m in marks if start < m.at < stop] or [Mark(start, (stop - start) / UNIT)]
         for panel in graded(chart, start, stop, own, segment.kinks()):
-            ends = [
-                to_mpf(chart.inverse(e()) if e else as_ball(u))
-                for e, u in zip(panel.ends, (panel.start, panel.stop), strict=True)
-            ]
+            ends = [to_mpf(end) for end in panel.limits()]
             for k, size in enumerate(whole.sizes):
                 if not size.is_zero():
                     totals[k] += _quad(partial(integrand, k), ends, to_mpf(size), to_mpf(tolerances[k]))
@@ -196,16 +215,17 @@ def _quad(function: Callable[[mpf], mpf], ends: list[mpf], size: mpf, tolerance:
     return widened(from_mpf(value) * from_mpf(size), from_mpf((error + mp.eps) * size))
 
 
-def _sum(whole: Slice, stretch: Any, tolerances: Sequence[arb]) -> list[arb]:
+def _sum(whole: Slice, stretch: Stretch, tolerances: Sequence[arb]) -> list[arb]:
     first, last, outside = stretch.first, stretch.last, [ZERO] * whole.count
     if stretch.segment is not None:
         spans, _, outside = stretch.segment.windows(tolerances)
         if not spans:
             return [widened(ZERO, bound) for bound in outside]
-        first, last = (float(stretch.segment.chart.exact_point(u, 64)[0]) for u in (spans[0][0], spans[-1][1]))
-        if not last - first < 200_000:
-            raise OutOfReach("the mpmath engine adds at most 200,000 terms; use the default engine")
-        first, last = math.floor(first + 0.5), math.floor(last + 0.5)
+        low, high = (float(stretch.segment.chart.exact_point(u, 64)[0]) for u in (spans[0][0], spans[-1][1]))
+        if not high - low < MOST_TERMS:
+            raise OutOfReach(f"the mpmath engine adds at most {MOST_TERMS:,} terms; use the default engine")
+        first, last = math.floor(low + 0.5), math.floor(high + 0.5)
+    assert first is not None and last is not None  # a stretch with no end has been located
     rows = [_integrands(whole, mpf(n), 0, [mp.prec * LN2] * whole.count, 0.0) for n in range(first, last + 1)]
     sums = [
         (mpmath.fsum(column), mpmath.fsum(column, absolute=True) * 8 * mp.eps) for column in zip(*rows, strict=True)

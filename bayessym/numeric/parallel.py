@@ -9,8 +9,8 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from flint import arb, ctx
@@ -23,7 +23,6 @@ from bayessym.numeric.nested.slices import Integrand, added
 BATCHES = 8
 MOST_WORKERS = 61  # what a process pool can have on Windows
 WORTHWHILE = 2e7  # operations in one pass, below which sending the work costs more than it saves
-Batch = tuple[list[arb], float, list[Sampled] | None]  # its sums, its work and its nodes
 Outcome = TypeVar("Outcome")
 
 copyreg.pickle(arb, lambda value: (unpack, (pack(value),)))
@@ -45,13 +44,24 @@ def processes(count: int) -> Iterator[Executor]:
         pool.shutdown(cancel_futures=True)
 
 
-@np.errstate(all="ignore")
-def _batch(level: Level, outer: list[arb], bits: int, run: Run, *job: Any) -> Batch:
-    frame = Frame()
-    for value in outer:
-        frame = Frame(frame, value)
-    with precision(bits):
-        return Integrand(level, frame, run).summed(*job), run.work, run.nodes
+@dataclass(frozen=True)
+class _Batch:
+    """One job: some nodes and weights of an outermost rule, each of which needs its inner integrals."""
+
+    level: Level
+    outer: list[arb]
+    bits: int
+    run: Run
+    points: Sequence[tuple[arb, arb]]
+    tolerances: Sequence[arb]
+    reach: float
+
+    @np.errstate(all="ignore")
+    def __call__(self) -> tuple[list[arb], float, list[Sampled] | None]:
+        """Return the sums, the work that they took, and the inner nodes if those are being recorded."""
+        integrand = Integrand(self.level, Frame().extended(self.outer), self.run)
+        with precision(self.bits):
+            return integrand.summed(self.points, self.tolerances, self.reach), self.run.work, self.run.nodes
 
 
 def _run_pickled(job: bytes) -> bytes:
@@ -101,7 +111,7 @@ class Spread:
         fresh.trails, fresh.parity, fresh.depth = run.trails, run.parity, run.depth
         fresh.nodes = None if run.nodes is None else []
         shared = (owner.level, owner.frame.values, ctx.prec, fresh)
-        jobs = [partial(_batch, *shared, rest[j : j + size], tolerances, reach) for j in range(0, len(rest), size)]
+        jobs = [_Batch(*shared, rest[j : j + size], tolerances, reach) for j in range(0, len(rest), size)]
         results = []
         for sums, work, nodes in mapped(self.executor, jobs):
             results.append((sums, nodes))

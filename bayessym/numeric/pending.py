@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self
 
 from flint import arb
 from sympy import Dummy, Expr, S, Symbol
@@ -14,7 +14,7 @@ from bayessym.algebra import graph
 from bayessym.algebra.events import DIVERGES
 from bayessym.algebra.rewrite import rebuild
 from bayessym.algebra.special import DefiniteIntegral
-from bayessym.algebra.symbols import Node, contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import Kinds, Node, contains, in_order, symbols, unknowns
 from bayessym.numeric.cubature.passes import Parametrised
 from bayessym.numeric.engines import Result
 from bayessym.numeric.nested.plan import gate_of, ties
@@ -33,14 +33,16 @@ class Implicit(Node):
 
     is_real = True
     _serials = itertools.count()
+    find: Callable[[Numerics, float], arb | Result]
+    serial: int
 
-    def __new__(cls, find: Callable[[Numerics, float], arb | Result]) -> Any:
+    def __new__(cls, find: Callable[[Numerics, float], arb | Result]) -> Self:
         self = Expr.__new__(cls)
         self.find, self.serial = find, next(cls._serials)
         return self
 
     @property
-    def func(self) -> Any:
+    def func(self) -> Callable[..., Expr]:
         """SymPy rebuilds any node as `func(*args)`, and this one has no arguments."""
         return lambda: self
 
@@ -52,7 +54,7 @@ Pending = DefiniteIntegral | Implicit
 
 
 @lru_cache(maxsize=4096)
-def outermost(expr: Expr, kind: Any = Pending) -> tuple[Expr, ...]:
+def outermost(expr: Expr, kind: Kinds = Pending) -> tuple[Expr, ...]:
     """Return the subexpressions of a kind that are inside no integral or other such."""
     if isinstance(expr, kind):
         return (expr,)
@@ -87,7 +89,7 @@ def with_inputs(integrals: Sequence[DefiniteIntegral]) -> Parametrised:
 
 def grouped(pending: Iterable[Expr]) -> list[list[DefiniteIntegral]]:
     """Group the integrals that can share a pass."""
-    groups: dict[Any, list[DefiniteIntegral]] = {}
+    groups: dict[Hashable, list[DefiniteIntegral]] = {}
     for node in pending:
         if isinstance(node, DefiniteIntegral):
             groups.setdefault((node.over, gate_of(node.integrand), nesting(node)), []).append(node)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from flint import arb, ctx
-from sympy import Expr, Tuple
+from flint import arb, ctx, fmpz
+from sympy import Expr, Symbol, Tuple
 
 from bayessym import limits
 from bayessym.algebra import graph
@@ -50,6 +50,7 @@ from bayessym.numeric.plane.memory import Memory
 from bayessym.numeric.plane.patches import is_plane
 from bayessym.numeric.plane.tile_sums import TiledIntegral
 from bayessym.numeric.proofs.pieces import Unproved
+from bayessym.numeric.search.multistart import swarm
 from bayessym.numeric.surrogates.placement import Surrogates
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class Job:
     run: Run
     tiler: Tiler
     frame: Frame = field(default_factory=Frame)
-    located: tuple[Any, Slice] | None = None
+    located: tuple[list[tuple[fmpz, fmpz]], Slice] | None = None  # the last inputs, exactly, and their slice
     audited: float = 0.0  # the digits of the last audit
 
 
@@ -149,9 +150,7 @@ class Quadrature:
         deeper = digits * LN10 > job.run.depth + 50 and bool(job.root.unsolved)  # edges were sought only so far out
         job.run.depth = max(job.run.depth, digits * LN10, 80.0) if deeper or not job.located else job.run.depth
         if job.located is None or job.located[0] != key or deeper:
-            frame = job.frame
-            for value in inputs:
-                frame = Frame(frame, value)
+            frame = job.frame.extended(inputs)
             job.run.work = 0.0
             if job.root.children and job.located is None:
                 job.run.seeds[job.root.index] = _summits(job.root, inputs)
@@ -210,7 +209,7 @@ class Quadrature:
         """Try doubles where they suit, and balls where those fail. Of two refusals, keep the one that offers more."""
 
         def value_of(x: Expr) -> arb:
-            return values[x].mid() if x.is_Symbol else self.numerics.ball(x, digits + 0.5, values)
+            return self._input(x, digits + 0.5, values)
 
         if (
             values
@@ -228,7 +227,7 @@ class Quadrature:
             try:
                 return self._doubles.integrate(integrals, digits, value_of, what_is_left(deep, names))
             except Refusal as refusal:
-                has_culprit = len(integrals) > 1 and getattr(refusal, "culprit", None) is not None
+                has_culprit = len(integrals) > 1 and refusal.culprit is not None
                 if deep > limits.DIMENSIONS or has_culprit or isinstance(refusal, Divergent):
                     raise
                 first = refusal
@@ -278,9 +277,9 @@ class Quadrature:
             return None
 
         def value_of(x: Expr) -> arb:
-            return values[x].mid() if x.is_Symbol else self.numerics.ball(x, 1.5 * digits + 15, values)
+            return self._input(x, 1.5 * digits + 15, values)
 
-        return self._doubles.in_balls(integrals, [level.source.inputs[-1] for level in root.levels], digits, value_of)
+        return self._doubles.in_balls(integrals, [level.source.variable for level in root.levels], digits, value_of)
 
     @np.errstate(all="ignore")
     def tiles(self, integral: DefiniteIntegral, digits: float) -> TiledIntegral:
@@ -317,13 +316,20 @@ class Quadrature:
         except Refusal:  # a constant may lie at the very edge of the integrand's domain
             return sizes(-1)
 
+    def _input(self, x: Expr, digits: float, values: Values) -> arb:
+        """The value of a parameter, or of an integral that stands in an integrand as a constant."""
+        return values[x].mid() if isinstance(x, Symbol) else self.numerics.ball(x, digits, values)
+
     def _inputs(self, job: Job, digits: float, values: Values) -> list[arb]:
-        more = 1.5 * digits + 15
-        return [values[x].mid() if x.is_Symbol else self.numerics.ball(x, more, values) for x in job.inputs]
+        return [self._input(x, 1.5 * digits + 15, values) for x in job.inputs]
 
 
 def _may_hide_peaks(levels: Sequence[Level]) -> bool:
     return any(level.mixed or level.wavy for level in levels) or sum(level.lumpy for level in levels) > 1
+
+
+def _as_float(end: Expr) -> float:
+    return float(end if end.is_infinite else evaluate(Tape([end]), 53))
 
 
 def _summits(root: Level, inputs: Sequence[arb]) -> list[arb]:
@@ -331,12 +337,10 @@ def _summits(root: Level, inputs: Sequence[arb]) -> list[arb]:
     levels = root.levels
     if not _may_hide_peaks(levels) or len(levels) > 6 or any(level.discrete for level in levels):
         return []
-    over = [level.source.inputs[-1] for level in levels]
+    over = [level.source.variable for level in levels]
     if any(symbols(end) for x in over for end in (x.lower, x.upper)) or contains(root.source.whole, Pending):
         return []
-    function = doubles.log_function(root.source.whole, (*root.source.inputs[:-1], *over))
-    ranges = [
-        tuple(float(end if end.is_infinite else evaluate(Tape([end]), 53)) for end in (x.lower, x.upper)) for x in over
-    ]
-    summits = doubles.swarm(lambda *xs: function(*map(float, inputs), *xs), ranges)  # type: ignore[arg-type]
+    function = doubles.log_function(root.source.whole, (*root.source.outer, *over))
+    ranges = [(_as_float(x.lower), _as_float(x.upper)) for x in over]
+    summits = swarm(lambda *xs: function(*map(float, inputs), *xs), ranges)
     return [arb(float(at[0])) for height, at in summits if height > summits[0][0] - 300 and math.isfinite(at[0])]

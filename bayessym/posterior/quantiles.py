@@ -282,7 +282,5 @@ def _search(
             numerics.marginals.keep(tails[0], more, levels[0])
         return numerics.result(tails[side], more, {q: at})
 
-    confirming = partial(numerics.proving, True)
-    return search.quantile(
-        tail, targets, chart, start, digits, digits if numerics.prove or tiled else checked, confirming
-    )
+    equation = search.TailEquation(tail, targets, confirming=partial(numerics.proving, True))
+    return search.quantile(equation, chart, start, digits, digits if numerics.prove or tiled else checked)

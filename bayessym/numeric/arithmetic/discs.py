@@ -15,13 +15,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic import tail_jets
-from bayessym.numeric.arithmetic.intervals import TINY, Doubles, Interval, Truths
+from bayessym.numeric.arithmetic.intervals import TINY, Interval
+from bayessym.numeric.arrays import Complexes, Doubles, Truths
 
-Complexes = NDArray[np.complex128]
 ARCS, ROWS = -4, -2  # axes
 ROUNDING = 2.0**-44  # the relative allowance for one complex operation; truth depends on its being enough
 

@@ -7,7 +7,6 @@ import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import lru_cache, reduce
-from typing import Any
 
 import numpy as np
 from sympy import Add, Expr, S, Symbol, exp
@@ -22,12 +21,13 @@ from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import BetaFunction, Choose, Factorial, Gamma, Logistic, Phi
 from bayessym.algebra.symbols import Kept, Node, contains, parts, symbols
 from bayessym.algebra.tape import Guarded, Tape
+from bayessym.numeric.arithmetic.intervals import special
 from bayessym.numeric.arithmetic.log_forward import log_chain_sum
-from bayessym.numeric.nested.charts import Chart
-from bayessym.numeric.nested.frames import Frame
+from bayessym.numeric.arrays import Doubles
 
 
-def operation(name: str) -> Any:
+def operation(name: str) -> type[Node]:
+    """Return a class of nodes that a tape runs as the operation of this name."""
     return type(name, (Node,), {"operation": name})
 
 
@@ -55,32 +55,37 @@ def logarithm(expr: Expr, of_sum: Callable[[Expr], Expr] | None = None) -> Expr:
     for base, exponent in powers(expr):
         if base is S.Exp1:
             terms.append(exponent)
-            continue
-        if isinstance(base, Guarded | Factorial | Choose | BetaFunction):
-            value = logarithm(base.definition(), of_sum)
-        elif isinstance(base, RowProduct):
-            value = RowSum(logarithm(base.body, of_sum), base.rows)
-        elif isinstance(base, ChainSum):
-            value = _log_of_chain(base)
-        elif isinstance(base, Phi | Gamma):
-            value = (LogPhi if isinstance(base, Phi) else LogGamma)(*base.args)
-        elif isinstance(base, Logistic):
-            value = -LogAddExp(S.Zero, -base.args[0])
-        elif isinstance(base, If):
-            value = If(base.args[0], logarithm(base.args[1], of_sum), logarithm(base.args[2], of_sum))
-        elif base.is_Add and of_sum:
-            value = of_sum(base)
-        elif base.is_Add and all(arg.is_nonnegative or nonnegative(arg) for arg in base.args):
-            value = reduce(LogAddExp, map(logarithm, base.args))
-        elif base.is_Rational and base != 0:
-            value = LogNumber(abs(base))
         else:
-            value = LogAbs(base)
-        terms.append(value * exponent if exponent.is_Rational else Scaled(exponent, value))
-    total, guards = Add(*terms), [base for base, _ in powers(expr) if isinstance(base, Event)]
-    for guard in guards:  # outside an event the other factors may be undefined
-        total = If(guard, total, LogAbs(S.Zero))
+            value = _log_of_sum(base, of_sum) if base.is_Add else _log_of_factor(base, of_sum)
+            terms.append(value * exponent if exponent.is_Rational else Scaled(exponent, value))
+    total: Expr = Add(*terms)
+    for guard in (base for base, _ in powers(expr) if isinstance(base, Event)):
+        total = If(guard, total, LogAbs(S.Zero))  # outside an event the other factors may be undefined
     return total
+
+
+def _log_of_sum(total: Expr, of_sum: Callable[[Expr], Expr] | None) -> Expr:
+    if of_sum:
+        return of_sum(total)
+    if all(arg.is_nonnegative or nonnegative(arg) for arg in total.args):
+        return reduce(LogAddExp, map(logarithm, total.args))
+    return LogAbs(total)
+
+
+def _log_of_factor(base: Expr, of_sum: Callable[[Expr], Expr] | None) -> Expr:
+    if isinstance(base, Guarded | Factorial | Choose | BetaFunction):
+        return logarithm(base.definition(), of_sum)
+    if isinstance(base, RowProduct):
+        return RowSum(logarithm(base.body, of_sum), base.rows)
+    if isinstance(base, ChainSum):
+        return _log_of_chain(base)
+    if isinstance(base, Phi | Gamma):
+        return (LogPhi if isinstance(base, Phi) else LogGamma)(*base.args)
+    if isinstance(base, Logistic):
+        return -LogAddExp(S.Zero, -base.args[0])
+    if isinstance(base, If):
+        return If(base.args[0], logarithm(base.args[1], of_sum), logarithm(base.args[2], of_sum))
+    return LogNumber(abs(base)) if base.is_Rational and base != 0 else LogAbs(base)
 
 
 @lru_cache(maxsize=64)
@@ -110,32 +115,28 @@ def with_matrix_products(expr: Expr) -> Expr:
     return expr.xreplace({one: RowSum(fused(one.body, one.bound), one.rows) for one in totals})
 
 
-def _special(name: str) -> Callable[..., Any]:
-    def call(*args: Any) -> Any:
-        from scipy import special  # slow to load, and seldom needed
-
-        return getattr(special, name)(*args)
-
-    return call
+def _special(name: str) -> Callable[..., Doubles]:
+    """SciPy's function of this name, which is not loaded until it is called."""
+    return lambda *args: special(name)(*args)
 
 
-def _fold(operation: Any) -> Callable[[Any], Any]:
+def _fold(operation: np.ufunc) -> Callable[[Doubles], Doubles]:
     return lambda values: operation.reduce(values, axis=0)
 
 
-def _number(p: int, q: int) -> Any:
+def _number(p: int, q: int) -> np.float64:
     try:
         return np.float64(p / q)
     except OverflowError:
         return np.float64(math.copysign(math.inf, p))
 
 
-def _distances(x: Any, knots: Any, slopes: Any, offsets: Any) -> Any:
+def _distances(x: Doubles, knots: Doubles, slopes: Doubles, offsets: Doubles) -> Doubles:
     piece = np.searchsorted(knots[:, 0], x)
     return slopes[piece, 0] * x + offsets[piece, 0]
 
 
-def _whole_power(x: Any, n: int) -> Any:
+def _whole_power(x: Doubles, n: int) -> Doubles:
     """NumPy's general power is twenty times as slow as a product."""
     if abs(n) > 4:
         return np.float_power(x, n)
@@ -143,7 +144,7 @@ def _whole_power(x: Any, n: int) -> Any:
     return positive if n > 0 else np.reciprocal(positive, dtype=float)
 
 
-def _log_add(a: Any, b: Any) -> Any:
+def _log_add(a: Doubles, b: Doubles) -> Doubles:
     """log(eᵃ + eᵇ). Over many entries, plain steps in place are quicker, and lose only 1e-16 of each term."""
     if all(np.ndim(x) < 2 and np.size(x) < FEW_ENTRIES for x in (a, b)):
         return np.logaddexp(a, b)
@@ -155,12 +156,16 @@ def _log_add(a: Any, b: Any) -> Any:
     return larger
 
 
-def _matrix_product(*args: Any) -> Any:
+def _choose(event: Doubles, then: Doubles, otherwise: Doubles) -> Doubles:
+    return np.where(event != 0, then, otherwise)
+
+
+def _matrix_product(*args: Doubles) -> Doubles:
     columns, weights = args[: len(args) // 2], np.broadcast_arrays(*args[len(args) // 2 :])
     return np.hstack(columns) @ np.reshape(weights, (len(columns), -1))
 
 
-OPERATIONS: dict[str, Callable[..., Any]] = {
+OPERATIONS: dict[str, Callable[..., Doubles | float]] = {
     "number": _number,
     "column": lambda *entries: np.array([[_number(*entry)] for entry in entries]),
     "pi": lambda: np.pi,
@@ -189,7 +194,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "zero": lambda gap: np.equal(gap, 0) * 1.0,
     "whole": lambda x: np.equal(x, np.floor(x)) * 1.0,
     "both": lambda a, b: np.where(a == 0, 0.0, a * b),
-    **dict.fromkeys(("if", "bend"), lambda event, then, otherwise: np.where(event != 0, then, otherwise)),
+    **dict.fromkeys(("if", "bend"), _choose),
     "distances": _distances,
     "total": _fold(np.add),
     "over": _fold(np.multiply),
@@ -202,20 +207,20 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 OPERATIONS |= operations_of(OPERATIONS)
 
 
-def _finer(a: Any, b: Any) -> Any:
+def _finer(a: Doubles, b: Doubles) -> Doubles:
     """A difference of two numbers near 1 is a multiple of 2^-53, and the same difference of small numbers is not."""
     return np.where(np.ldexp(a, 53) % 1 == 0, b, a)
 
 
 @lru_cache(maxsize=64)
-def _constants(tape: Tape) -> list[Any]:
+def _constants(tape: Tape) -> list[Doubles | float | None]:
     """Run the first stage of a tape, which turns its data into arrays."""
-    values: list[Any] = [None] * tape.length
+    values: list[Doubles | float | None] = [None] * tape.length
     tape.run(0, values, OPERATIONS)
     return values
 
 
-def run(tape: Tape, constants: Sequence[float], points: Any) -> Any:
+def run(tape: Tape, constants: Sequence[float], points: Doubles) -> Doubles:
     """Return a row for each output of a tape, whose inputs are some constants and then the rows of `points`."""
     result = np.empty((len(tape.outputs), points.shape[1]))
     block = max((LOOP_ENTRIES if "loop" in tape.names else CACHED_ENTRIES) // tape.height, 8)
@@ -237,7 +242,7 @@ class LogFunction:
     def __init__(self, expr: Expr, inputs: Sequence[Symbol]) -> None:
         self.tape = Tape([logarithm(expr)], inputs)
 
-    def __call__(self, *values: Any) -> Any:
+    def __call__(self, *values: Doubles | float) -> Doubles:
         arrays = np.broadcast_arrays(*(np.asarray(value, dtype=float) for value in values))
         shape = arrays[0].shape if arrays else ()
         (result,) = run(self.tape, (), np.reshape(arrays, (len(arrays), math.prod(shape))))
@@ -249,7 +254,7 @@ def log_function(expr: Expr, inputs: tuple[Symbol, ...]) -> LogFunction:
     return LogFunction(expr, inputs)
 
 
-def chart_points(lower: float, upper: float, u: Any, centre: float = 0.0, scale: float = 1.0) -> Any:
+def chart_points(lower: float, upper: float, u: Doubles, centre: float = 0.0, scale: float = 1.0) -> Doubles:
     """The charts, in doubles."""
     with np.errstate(all="ignore"):
         if math.isinf(lower) and math.isinf(upper):
@@ -257,57 +262,3 @@ def chart_points(lower: float, upper: float, u: Any, centre: float = 0.0, scale:
         if math.isinf(lower) or math.isinf(upper):
             return lower + np.exp(u) if math.isinf(upper) else upper - np.exp(-u)
         return lower + (upper - lower) / (1 + np.exp(-u))
-
-
-def scan(function: LogFunction, frame: Frame, chart: Chart, points: int) -> list[float]:
-    """Return the positions of the highest local maxima on a fine grid, each with a neighbour on both sides."""
-    u = 2 * np.sinh(np.linspace(-3, 3, points))
-    ends = (float(chart.lower()) if chart.lower else -math.inf, float(chart.upper()) if chart.upper else math.inf)
-    values = function(*map(float, frame.values), chart_points(*ends, u, float(chart.centre), float(chart.scale)))
-    peaks = np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:])) + 1
-    with np.errstate(all="ignore"):
-        bound = 2 * values[peaks] - np.minimum(values[peaks - 1], values[peaks + 1])
-    best = [i for i in peaks[np.argsort(-values[peaks])] if bound[np.searchsorted(peaks, i)] > values.max() - 200]
-    return [float(u[i + side]) for i in best[:300] for side in (-1, 0, 1)]
-
-
-def swarm(
-    function: Callable[..., Any], ranges: Sequence[tuple[float, float]], walkers: int = 200
-) -> list[tuple[float, Any]]:
-    """Climb from many starting points at once. Return the distinct summits and their heights, the highest first."""
-    random, d = np.random.default_rng(0), len(ranges)
-
-    def points(u: Any) -> list[Any]:
-        return [chart_points(*ranges[j], u[:, j]) for j in range(d)]
-
-    u = random.normal(size=(20 * walkers, d)) * random.choice([0.5, 1.5, 4, 10], size=(20 * walkers, d))
-    heights = function(*points(u))
-    order = np.argsort(-heights)[: max(int(np.isfinite(heights).sum()), 1)]
-    chosen = np.concatenate([order[: walkers // 4], random.choice(order, walkers - walkers // 4)])
-    u, heights = u[chosen], heights[chosen]
-    steps, drift = np.full((len(u), d), 0.3), np.zeros((len(u), d))
-    for turn in range(120 * d):
-        move = np.zeros_like(u)
-        j = turn % (d + 1)
-        if j < d:  # one coordinate at a time, each with its own step, and then along the way just come
-            move[:, j] = steps[:, j]
-        else:
-            move = drift
-        trial = function(*points(u + move))
-        better = trial > heights
-        u[better], heights[better] = (u + move)[better], trial[better]
-        if j < d:
-            steps[:, j] *= np.where(better, 2.0, -0.5)
-            drift[better] += move[better]
-        else:
-            drift = drift * np.where(better, 2.0, 0.3)[:, None]
-    summits: list[tuple[float, Any]] = []
-    for i in np.argsort(-heights):
-        if not np.isfinite(heights[i]) and summits or len(summits) == 12:
-            break
-        between = np.array(
-            [u[i] + share * (other - u[i]) for _, other in summits for share in (0.25, 0.5, 0.75)]
-        ).reshape(-1, d)
-        if (function(*points(between)).reshape(-1, 3).min(axis=1, initial=np.inf) < heights[i] - 1e-3).all():
-            summits.append((float(heights[i]), u[i]))
-    return [(height, np.array([x[0] for x in points(at[None, :])])) for height, at in summits]

@@ -21,8 +21,9 @@ import numpy as np
 
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic import jets, tail_jets
-from bayessym.numeric.arithmetic.intervals import HALF, ONE, ZERO, Interval, Truths, exactly
+from bayessym.numeric.arithmetic.intervals import HALF, ONE, ZERO, Interval, exactly
 from bayessym.numeric.arithmetic.jets import Jet
+from bayessym.numeric.arrays import Doubles, Truths
 
 Growth = tuple[float, float]  # p and q. Tuples compare as their monomials grow
 Order = tuple[Growth, Growth]  # in t and in s
@@ -56,7 +57,7 @@ def _factor_span(p: float, q: float) -> Interval:
 def _is_short(x: Interval) -> Truths:
     """Whether an interval is one number, of so few bits that its product with another such is exact."""
     mantissa, exponent = np.frexp(x.lo)
-    return (x.lo == x.hi) & (mantissa * SHORT % 1 == 0) & (np.abs(exponent) < 500)  # type: ignore[no-any-return]
+    return (x.lo == x.hi) & (mantissa * SHORT % 1 == 0) & (np.abs(exponent) < 500)
 
 
 def _sum(a: Interval, b: Interval) -> Interval:
@@ -139,7 +140,7 @@ def _quotient(a: Order, b: Order) -> Order:
     return _times(a, _scaled(b, -1))
 
 
-def _ceiling(coefficients: dict[Order, iv.Doubles]) -> iv.Doubles:
+def _ceiling(coefficients: dict[Order, Doubles]) -> Doubles:
     """An upper bound of a sum of monomials. A growing positive term is set against a negative one that outgrows it."""
     left = {order: np.fmin(c, np.inf) for order, c in coefficients.items()}
 
@@ -151,7 +152,7 @@ def _ceiling(coefficients: dict[Order, iv.Doubles]) -> iv.Doubles:
             joined = (below(large) + below(small) * _span(_quotient(small, large))).hi
             is_absorbed = (left[small] > 0) & (joined <= 0)
             left[large], left[small] = np.where(is_absorbed, joined, left[large]), np.where(is_absorbed, 0, left[small])
-    return reduce(operator.add, (below(order) * _span(order) for order in left)).hi  # type: ignore[no-any-return]
+    return reduce(operator.add, (below(order) * _span(order) for order in left)).hi
 
 
 def _summed(terms: Iterable[tuple[Order, Interval]]) -> Germ:
@@ -226,7 +227,7 @@ def total(x: Germ) -> Germ:
 
 
 def _enclosed(name: str, *args: Germ | int) -> Germ:
-    """Any function is within its range over the ranges of its arguments."""
+    """Every function is within its range over the ranges of its arguments."""
     values = (Jet(arg.range) if isinstance(arg, Germ) else arg for arg in args)
     return constant(tail_jets.OPERATIONS[name](*values).value)
 
@@ -373,7 +374,7 @@ def absolute(x: Germ) -> Germ:
     return _cases((sign.lo >= 0, x), (sign.hi <= 0, negate(x)), (ALWAYS, _raised(x, 1, abs)))
 
 
-def _rank(x: Germ) -> iv.Doubles:
+def _rank(x: Germ) -> Doubles:
     """The leading power in each element."""
     return _cases(*((holds, constant(exactly(t[0] + s[0]))) for holds, (t, s), _ in _leading_terms(x))).range.lo
 

@@ -11,14 +11,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from types import EllipsisType
 
 import numpy as np
 from flint import arb
-from numpy.typing import NDArray
 
-Doubles = NDArray[np.float64]
-Truths = NDArray[np.bool_]
+from bayessym.numeric.arrays import Doubles, Indices, Truths
+
+Index = int | np.intp | slice | list[int] | Indices | np.bool_ | Truths | EllipsisType | None  # along one axis
 
 LARGEST, TINY = sys.float_info.max / 2, 1e-300
 # The relative errors that are allowed for. Truth depends on each being large enough, and only speed on its being small.
@@ -68,7 +68,7 @@ class Interval:
     def __abs__(self) -> Interval:
         return Interval(np.maximum(np.maximum(self.lo, -self.hi), 0.0), np.maximum(-self.lo, self.hi))
 
-    def __getitem__(self, index: Any) -> Interval:
+    def __getitem__(self, index: Index | tuple[Index, ...]) -> Interval:
         return Interval(self.lo[index], self.hi[index])
 
     @property
@@ -215,7 +215,7 @@ def total(x: Interval) -> Interval:
 def special(name: str) -> Callable[..., Doubles]:
     from scipy import special  # slow to load, and seldom needed
 
-    return getattr(special, name)  # type: ignore[no-any-return]
+    return getattr(special, name)
 
 
 def _with_zeros(x: Interval) -> Interval:

@@ -15,7 +15,8 @@ from typing import TypeVar
 import numpy as np
 
 from bayessym.numeric.arithmetic import intervals as iv
-from bayessym.numeric.arithmetic.intervals import ONE, WHOLE, ZERO, Interval, Truths, exactly
+from bayessym.numeric.arithmetic.intervals import ONE, WHOLE, ZERO, Interval, exactly
+from bayessym.numeric.arrays import Doubles, Truths
 
 TWO = exactly(2)
 Key = TypeVar("Key")
@@ -295,7 +296,7 @@ def _erfc(x: Jet) -> Jet:
     return multiply(Jet(exactly(2)), phi(multiply(Jet(iv.near(-math.sqrt(2))), x)))
 
 
-def _angle(function: Callable[[iv.Doubles], iv.Doubles]) -> Callable[[Jet], Jet]:
+def _angle(function: Callable[[Doubles], Doubles]) -> Callable[[Jet], Jet]:
     """The arctangent, give or take a constant."""
 
     def slope(x: Interval) -> Interval:

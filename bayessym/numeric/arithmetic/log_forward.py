@@ -12,10 +12,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sympy import Dummy, Expr
 
 from bayessym.algebra.events import Event
@@ -26,8 +24,7 @@ from bayessym.algebra.rewrite import TooLarge, collect, substitute
 from bayessym.algebra.rows import Each, Rows
 from bayessym.algebra.symbols import contains, symbols
 from bayessym.algebra.tape import Tape
-
-Doubles = NDArray[np.float64]
+from bayessym.numeric.arrays import Doubles, Indices
 
 # Truth depends on these. Where every move is within MIXING nats of the likeliest, an emission that is NEGLIGIBLE nats
 # below another may be raised to that level: each step then errs by exp(2 MIXING - NEGLIGIBLE) at most. The weights stay
@@ -77,7 +74,7 @@ class _LogForward:
         index = {moves: j for j, moves in enumerate(counts)}
         return counts, [[index[step.moves] for step in run] for run in self._runs]
 
-    def run(self, operations: Operations, inputs: Sequence[Any]) -> Any:
+    def run(self, operations: Operations, inputs: Sequence[Doubles]) -> Doubles:
         nodes, plus = count_nodes(inputs), operations["log_add"]
         if self.design is None:
             factors = self.plain.factors(inputs)
@@ -93,9 +90,9 @@ class _LogForward:
             result[left] = self.plain.summed(some, 0.0, plus, operator.add)
         return result
 
-    def _by_factors(self, factors: Sequence[Any], nodes: int) -> Doubles:
-        def log(weight: Weight) -> Any:
-            return reduce(operator.add, [factors[j] for j in weight] or [0.0])
+    def _by_factors(self, factors: Sequence[Doubles], nodes: int) -> Doubles:
+        def log(weight: Weight) -> Doubles | float:
+            return reduce(operator.add, [factors[j] for j in weight]) if weight else 0.0
 
         def ratios() -> Iterator[Doubles]:
             for run in self._runs:
@@ -114,7 +111,7 @@ class _LogForward:
         ratios = (rows @ coefficients for rows in runs)
         return self._scaled(lambda w: design[list(w)].sum(axis=0) @ coefficients, ratios, nodes) + firsts @ coefficients
 
-    def _scaled(self, log: Callable[[Weight], Any], emissions: Iterator[Doubles], nodes: int) -> Doubles:
+    def _scaled(self, log: Callable[[Weight], Doubles | float], emissions: Iterator[Doubles], nodes: int) -> Doubles:
         """Return the log of the sum, less the first state's emissions. It is NaN where a slight state may matter later.
 
         For each run of steps, `emissions` has rows for the log of the ratio of each other state's to the first's.
@@ -149,7 +146,7 @@ class _LogForward:
         return total
 
 
-def _batches(nodes: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+def _batches(nodes: Indices) -> Iterator[Indices]:
     return (nodes[start : start + NODES] for start in range(0, len(nodes), NODES))
 
 
@@ -157,7 +154,7 @@ def _lowered(ratios: Doubles) -> Doubles:
     """Lower the logs of one step's ratios in place, so that none is above `NEGLIGIBLE`. Return by how much."""
     excess = ratios.max(axis=0, initial=NEGLIGIBLE) - NEGLIGIBLE
     ratios -= excess
-    return excess  # type: ignore[no-any-return]
+    return excess
 
 
 def _separated(log: Expr, rows: Rows | None, operations: Operations) -> dict[Expr, Doubles] | None:
@@ -181,7 +178,9 @@ def _separated(log: Expr, rows: Rows | None, operations: Operations) -> dict[Exp
 def log_chain_sum(chain: ChainSum, logarithm: Callable[[Expr], Expr], operations: Operations) -> Expr:
     """Return the loop for the log of a sum, given the function that takes a log, and the operations in doubles."""
     loop = chain.loop()
-    plain, logs = loop.args[0].program, [(logarithm(expr), rows) for expr, rows in loop.formulas()]
+    body = loop.args[0]
+    assert isinstance(body, Body)
+    plain, logs = body.program, [(logarithm(expr), rows) for expr, rows in loop.formulas()]
     try:
         terms = [None if contains(log, Event) else _separated(log, rows, operations) for log, rows in logs]
     except TooLarge:

@@ -25,11 +25,13 @@ from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.symbols import Unknown, end_symbols
 from bayessym.algebra.tape import Times
 from bayessym.errors import OutOfReach, Refusal
-from bayessym.numeric.arithmetic.intervals import TINY, Doubles
+from bayessym.numeric.arithmetic.intervals import TINY
 from bayessym.numeric.arithmetic.jets import NoEnclosure
+from bayessym.numeric.arrays import Doubles
 from bayessym.numeric.auditing.suspects import Axis, Findings, Nodes, Search, Suspect
 from bayessym.numeric.nested.charts import Chart, End, from_ball
 from bayessym.numeric.nested.frames import Sampled
+from bayessym.numeric.nested.integer_sums import Stretch
 from bayessym.numeric.nested.panel_rules import LN2, nats
 from bayessym.numeric.nested.plan import Level
 from bayessym.numeric.nested.segment_sums import Segment
@@ -95,7 +97,7 @@ def _axis(x: Unknown, nodes: Doubles) -> Axis:
 
 def _search(whole: Slice, nodes: Nodes, depth: float) -> Findings:
     levels, slope = whole.level.levels, Fraction(0)
-    variables = [level.source.inputs[-1] for level in levels]
+    variables = [level.source.variable for level in levels]
     if nodes.inner and not any(level.discrete for level in levels) and not any(levels[-1].bounded):
         slope = _shear(nodes)
         nodes = Nodes(nodes.outer, [own - float(slope) * x for x, own in zip(nodes.outer, nodes.inner, strict=True)])
@@ -183,8 +185,7 @@ def _is_at_a_cut(whole: Slice, place: Doubles, halves: Doubles) -> bool:
 
 
 def _charts(whole: Slice) -> list[Chart]:
-    segments = (part if isinstance(part, Segment) else part.segment for part in whole.parts)
-    return [segment.chart for segment in segments if segment]
+    return [segment.chart for segment in whole.segments]
 
 
 def _cuts(whole: Slice) -> list[End]:
@@ -203,10 +204,10 @@ class _Tests:
         """Whether a point lies in a stretch that was summed, and not in one that was taken to be negligible."""
         shares = [tolerance / len(self.whole.parts) for tolerance in self.tolerances]
         for part in self.whole.parts:
-            if (segment := getattr(part, "segment", part)) is None:
-                if part.first <= x <= part.last:
-                    return True
-            elif (u := segment.chart.inverse(x)) is not None:
+            if isinstance(part, Stretch) and part.is_listed(x):
+                return True
+            segment = part if isinstance(part, Segment) else part.segment
+            if segment and (u := segment.chart.inverse(x)) is not None:
                 return any(start <= from_ball(u) <= stop for start, stop in segment.windows(shares)[0])
         return False
 

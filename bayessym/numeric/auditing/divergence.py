@@ -73,7 +73,7 @@ def blocks_of(root: Level) -> list[Block]:
     blocks: list[Block] = []
     levels = [root]
     while levels:
-        blocks.append([level.source.inputs[-1] for level in levels])
+        blocks.append([level.source.variable for level in levels])
         levels = [child for level in levels for child in level.children]
     return blocks
 

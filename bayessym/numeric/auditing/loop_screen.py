@@ -53,21 +53,22 @@ class _Size:
     degree: float
 
 
-def _degree(name: str, args: Sequence[Any]) -> float:
-    degrees = [arg.degree for arg in args if isinstance(arg, _Size)]
-    most: float = max(degrees, default=0.0)
+def _degree(name: str, args: Sequence[_Size | int]) -> float:
+    """Bound the degree of growth of an operation's result by those of its arguments."""
+    sizes = [arg for arg in args if isinstance(arg, _Size)]
+    most = max((size.degree for size in sizes), default=0.0)
     if name in ("multiply", "both"):
-        return math.fsum(degrees)
-    if name == "whole_power" and args[1] > 0:
-        return most * int(args[1])
-    if name in ("log", "log1p") and (args[0].jet.value.lo > -(name == "log1p")).all():
+        return math.fsum(size.degree for size in sizes)
+    if name == "whole_power" and isinstance(exponent := args[1], int) and exponent > 0:
+        return most * exponent
+    if name in ("log", "log1p") and (sizes[0].jet.value.lo > -(name == "log1p")).all():
         return min(most, 1.0) if math.isfinite(most) else most
-    if name in ("power", "counted_power") and (args[1].jet.value.lo >= 0).all() and not args[1].degree:
-        return most and most * float(args[1].jet.value.hi.max())
+    if name in ("power", "counted_power") and (sizes[1].jet.value.lo >= 0).all() and not sizes[1].degree:
+        return most and most * float(sizes[1].jet.value.hi.max())
     return most if name in LINEAR or (name in ENTIRE and not most) else math.inf
 
 
-def _apply(name: str, *args: Any) -> _Size:
+def _apply(name: str, *args: _Size | int) -> _Size:
     jet = jets.OPERATIONS[name](*(arg.jet if isinstance(arg, _Size) else arg for arg in args))
     is_bounded = (abs(jet.value).hi < iv.LARGEST / 2).all()
     power = 0.0 if is_bounded else _degree(name, args)
@@ -96,14 +97,14 @@ def _take(values: Sequence[_Size], rows: int | tuple[int, ...]) -> _Size:
     return _Size(Jet(iv.Interval(ends[:, :1], ends[:, 1:])), max(values[row].degree for row in rows))
 
 
-OPERATIONS: dict[str, Callable[..., Any]] = {name: partial(_apply, name) for name in jets.OPERATIONS}
+OPERATIONS: dict[str, Callable[..., _Size | list[_Size]]] = {name: partial(_apply, name) for name in jets.OPERATIONS}
 OPERATIONS |= {"loop": _loop, "take": _take}
 UNBOUNDED = _Size(Jet(iv.WHOLE), math.inf)
 
 
 @np.errstate(all="ignore")
 def _size(expr: Expr) -> _Size:
-    """Bound an expression over the whole range of its unknowns. Any other symbol is some constant."""
+    """Bound an expression over the whole range of its unknowns. Other symbols are some constants."""
 
     def whole(x: Symbol) -> _Size:
         if not isinstance(x, Unknown):
@@ -115,7 +116,7 @@ def _size(expr: Expr) -> _Size:
     if not all(isinstance(one.loop(), Recurrence) for one in parts(expr, Looped)):
         return UNBOUNDED
     try:
-        return Tape([expr], inputs)(*map(whole, inputs), operations=OPERATIONS)[0]  # type: ignore[no-any-return]
+        return Tape([expr], inputs)(*map(whole, inputs), operations=OPERATIONS)[0]
     except (KeyError, OutOfReach, jets.NoEnclosure):  # an operation that has no bound
         return UNBOUNDED
 

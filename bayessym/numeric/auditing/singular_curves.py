@@ -122,8 +122,8 @@ class Curves:
 
     def _legs(self, x: Unknown, power: int, inner: Curve) -> list[Leg]:
         if x.discrete and not power:
-            marks = [floor(at) for at in self._landmarks(x, inner) if at.is_Rational]
-            values = x.values or dict.fromkeys(at + step for at in marks for step in (0, 1, -1))
+            wholes = [floor(at) for at in self._landmarks(x, inner) if at.is_Rational]
+            values = x.values or dict.fromkeys(at + step for at in wholes for step in (0, 1, -1))
             return [Leg(x, value, S.Zero, 0) for value in values if value.is_Rational]
         if x.discrete and (power != 1 or x.values):
             return []

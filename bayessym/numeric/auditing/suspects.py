@@ -2,7 +2,7 @@
 
 The range is cut into boxes. A box is cleared if its volume times the ceiling of f is below the tolerance. It is also
 cleared if a node lies in or beside it, and f is analytic and moderate on a polydisc of three times its size. By
-Cauchy's estimates, f then has no feature there that is much narrower than the box. Any other box is split, until it is
+Cauchy's estimates, f then has no feature there that is much narrower than the box. Every other box is split until it is
 smooth and still far from every node. That is a suspect. All sizes here are logs.
 """
 
@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayessym.numeric.arithmetic.doubles import chart_points
-from bayessym.numeric.arithmetic.intervals import TINY, Doubles, Interval, Truths, exactly
+from bayessym.numeric.arithmetic.intervals import TINY, Interval, exactly
+from bayessym.numeric.arrays import Doubles, Indices, Truths
 from bayessym.numeric.proofs.upper_bounds import Ceilings, FarCeilings, centres_of
 
 # What can be missed depends on these.
@@ -46,13 +46,13 @@ class Axis:
     scale: float = 1.0
 
     def points(self, u: Doubles) -> Doubles:
-        return np.clip(chart_points(self.lower, self.upper, u, self.centre, self.scale), self.lower, self.upper)  # type: ignore[no-any-return]
+        return np.clip(chart_points(self.lower, self.upper, u, self.centre, self.scale), self.lower, self.upper)
 
     def places(self, x: Doubles) -> Doubles:
         if math.isinf(self.lower) and math.isinf(self.upper):
             return np.arcsinh((x - self.centre) / self.scale)
         above, below = (1.0 if np.isinf(gap).all() else gap for gap in (x - self.lower, self.upper - x))
-        return np.log(above) - np.log(below)  # type: ignore[no-any-return]
+        return np.log(above) - np.log(below)
 
     def first_cuts(self, nodes: Doubles) -> Doubles:
         """Cut among the nodes, and then ever farther from them."""
@@ -111,7 +111,7 @@ class Findings:
     stuck: list[Suspect]  # boxes that are still rough where doubles can cut them no further
 
 
-def _thinned(order: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+def _thinned(order: Indices, most: int) -> Indices:
     """If there are over twice too many, keep some from the front and some from all along the rest."""
     if len(order) <= 2 * most:
         return order
@@ -132,7 +132,7 @@ class Search:
         self._stuck: list[Interval] = []
 
     def _volumes(self, boxes: Interval) -> Doubles:
-        return np.log(boxes.hi - boxes.lo + self.whole).sum(axis=1)  # type: ignore[no-any-return]
+        return np.log(boxes.hi - boxes.lo + self.whole).sum(axis=1)
 
     def _plain(self, boxes: Interval) -> Interval:
         """Take boxes from the charts to the variables. The side of a count shrinks to its whole numbers, if any."""
@@ -144,7 +144,7 @@ class Search:
         grids = (np.meshgrid(*(own[some] for own in cuts), indexing="ij") for some in (slice(-1), slice(1, None)))
         return Interval(*(np.stack(grid, -1).reshape(-1, len(cuts)) for grid in grids))
 
-    def _roughness(self, boxes: Interval, volumes: Doubles) -> tuple[Doubles, NDArray[np.intp]]:
+    def _roughness(self, boxes: Interval, volumes: Doubles) -> tuple[Doubles, Indices]:
         """Each box's excess over its allowance, on its polydisc and on each side's disc; and the term to blame."""
         stretches = STRETCH * np.vstack([np.ones(len(self.axes)), np.eye(len(self.axes))])
         ceilings, culprits = self.ceilings.for_audit(boxes, stretches, self.depth)

@@ -85,7 +85,7 @@ class LatticeRules:
                 unit = arb(estimate.log_sizes[j]).exp()
                 centre = widened(unit * estimate.values[j], unit * own[j])
                 moves = [(unit * move).mid() for move in estimate.deviations[:, j]]
-                ball = widened(centre, unit * np.linalg.norm(estimate.deviations[:, j]))
+                ball = widened(centre, unit * float(np.linalg.norm(estimate.deviations[:, j])))
                 if self.in_balls:  # it stands in for nested rules, which report no less error than was aimed at
                     results[k] = Result(widened(ball, unit * 10.0**-digits / 8), False)
                 else:

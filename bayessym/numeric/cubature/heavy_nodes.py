@@ -51,9 +51,7 @@ class Heart:
         """Return a row for each integrand, in units of its size: its sum, and its sum times each zⱼ."""
         for attempt in range(ATTEMPTS):
             with precision(16 * math.ceil((self.depth / math.log(2) + GUARD_BITS) / 16) << attempt):
-                frame = Frame()
-                for value in self.parameters:
-                    frame = Frame(frame, value)
+                frame = Frame().extended(self.parameters)
                 units = np.array([[arb(size).exp() * self.lattice.cosets] for size in self.log_sizes])
                 axes = list(map(self._axis, range(self.lattice.dimension)))
                 sums = self._summed(axes, self.indices, frame, [], []) / units
@@ -76,7 +74,7 @@ class Heart:
         mean, log_scale = (arb(linear(us, zs)[0]) for linear in (conditional.mean, conditional.log_scale))  # type: ignore[arg-type]
         scale, z = log_scale.exp(), axis.z[values]
         u = z * scale + mean
-        ends = (end and frame.constants(end)[0] for end in self.part.space.integrands.ends[len(us)])
+        ends = (frame.constants(end)[0] if end else None for end in self.part.space.integrands.ends[len(us)])
         x, slopes = _placed(u, *ends)
         weights = axis.weights[values] * slopes
         if len(indices) == 1:

@@ -312,7 +312,7 @@ def _terms(factors: Sequence[tuple[Expr, Expr]], most: int = MOST_CELLS) -> list
             count *= len(terms)
         else:
             options.append((product([(base, exponent)]),))
-    choices = [Mul(*choice) for choice in itertools.product(*options)]
+    choices: list[Expr] = [Mul(*choice) for choice in itertools.product(*options)]
     if count == 1:
         return choices
     return [term for choice in choices for term in _terms(list(powers(choice)), most // count)]

@@ -66,7 +66,7 @@ class Passes:
             rules, inputs = self._passes[key]
             results = rules.integrate([value_of(x) for x in inputs], digits)
         except Refusal as refusal:
-            culprit = getattr(refusal, "culprit", None)
+            culprit = refusal.culprit
             if isinstance(culprit, int) or not isinstance(refusal, TooManyDigits):
                 self._passes.pop(key, None)
                 if len(key) > len(integrals):

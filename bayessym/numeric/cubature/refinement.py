@@ -297,7 +297,7 @@ class Cubature:
         rounding = self.rounding * (total.moments * [1.0, *[d**-0.5] * d, *[1 / d] * d]).T
         own = self.own_rounding * total.outer_sizes + total.lost + self.doubt
         with precision(BITS):
-            values = sum((ladder.rungs[-1].balls[:, 0] for ladder in self.ladders), total.moments[:, 0])
+            values = sum((ladder.rungs[-1].balls[:, 0] for ladder in self.ladders), total.moments[:, 0].astype(object))
         return Estimate(self.log_sizes, values, np.vstack([differences, tail, rounding]), own)
 
     @property

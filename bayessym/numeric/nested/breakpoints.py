@@ -14,7 +14,7 @@ from bayessym.algebra.tape import Tape
 from bayessym.errors import OutOfReach
 from bayessym.numeric.nested.charts import Chart, End
 from bayessym.numeric.nested.frames import UNFOUND, Frame, Run, Undefined
-from bayessym.numeric.nested.landmarks import KINK, SINGULAR
+from bayessym.numeric.nested.landmarks import KINK, SINGULAR, Break
 from bayessym.numeric.nested.plan import Level
 
 FEW_BOXES, MOST_BOXES = 2000, 100_000
@@ -41,13 +41,13 @@ def order(a: End, b: End) -> int:
 def cuts(level: Level, frame: Frame, run: Run, window: Window) -> tuple[list[End | None], list[End]]:
     """Return the ends of the segments, in order and with None for infinity, and the kinks, in order."""
     assert level.edges is not None
-    exprs = level.source.edges if level.source else [None] * len(level.edges.outputs)
+    exprs = level.formulas.edges if level.formulas else [None] * len(level.edges.outputs)
     lower, upper = (
         End(partial(_entry, frame, level.edges, j, None), False, exprs[j]) if level.bounded[j] else None for j in (0, 1)
     )
     if lower and upper and order(lower, upper) >= 0:
         return ([lower, upper] if level.discrete and order(lower, upper) == 0 else []), []
-    found: list[tuple[End, int]] = []
+    found: list[tuple[End, Break]] = []
     for j, (value, kind) in enumerate(zip(frame.constants(level.edges)[2:], level.kinds, strict=True), 2):
         for row in range(len(value)) if isinstance(value, np.ndarray) else [None]:
             end = End(partial(_entry, frame, level.edges, j, row), kind == SINGULAR, exprs[j] if row is None else None)
@@ -85,7 +85,7 @@ def is_open(level: Level, frame: Frame, chart: Chart) -> bool:
 
 
 def _arranged(
-    found: list[tuple[End, int]], lower: End | None, upper: End | None, discrete: bool
+    found: list[tuple[End, Break]], lower: End | None, upper: End | None, discrete: bool
 ) -> tuple[list[End | None], list[End]]:
     """Sort the breaks that lie inside the range, and merge those that coincide."""
     ends: list[End | None] = [lower]

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from flint import arb, ctx
+from sympy import Expr
 
-from bayessym.algebra.balls import ONE, OPERATIONS, log2, precision, whole_limbs
+from bayessym.algebra.balls import ONE, OPERATIONS, ZERO, log2, precision, whole_limbs
+from bayessym.numeric.arrays import BallOrBalls
 
 exp = OPERATIONS["exp"]
 SCALE = 1000  # a position is a whole number of 2^-SCALE, so that a peak 1e-250 wide still has points across it
@@ -32,7 +33,7 @@ def from_ball(u: arb) -> int:
 class End:
     """One end of a segment, to whatever precision is in force."""
 
-    def __init__(self, compute: Callable[[], arb], singular: bool, expr: Any = None) -> None:
+    def __init__(self, compute: Callable[[], arb], singular: bool, expr: Expr | None = None) -> None:
         self._compute, self.singular, self.expr = compute, singular, expr
         self._known: dict[int, arb] = {}
 
@@ -48,8 +49,8 @@ class Chart:
 
     lower: End | None
     upper: End | None
-    centre: arb = arb(0)  # noqa: B008, RUF009
-    scale: arb = arb(1)  # noqa: B008, RUF009
+    centre: arb = ZERO
+    scale: arb = ONE
 
     def __post_init__(self) -> None:
         if self.lower and self.upper:
@@ -63,7 +64,7 @@ class Chart:
     def is_line(self) -> bool:
         return self.lower is None and self.upper is None
 
-    def points(self, u: Any) -> tuple[Any, Any]:
+    def points(self, u: BallOrBalls) -> tuple[BallOrBalls, BallOrBalls]:
         """Return x and dx/du, for a ball or an array of them."""
         if self.lower and self.upper:
             lower, rise = self.lower(), exp(u)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import reduce
+from typing import Any, Literal, overload
 
-import numpy as np
 from flint import arb, ctx
-from numpy.typing import NDArray
 
 from bayessym import limits
-from bayessym.algebra.balls import log2
+from bayessym.algebra.balls import ONE, log2
 from bayessym.algebra.tape import Tape
 from bayessym.errors import Divergent, OutOfReach
+from bayessym.numeric.arrays import Balls, Doubles
+
+Registers = list[Any]  # of a tape: balls, arrays of them, and whatever its loops and routines pass on
+Family = Literal["trapezoid", "gauss", "direct"]  # of rules: in the chart, Gauss-Legendre there, and that in x itself
+Region = tuple[int, ...]  # a level, a segment's place among the others, and the rough size of each outer value
 
 UNFOUND = "the region where the event holds could not be found, if there is one"
 UNSHOWN = "the integrand has not begun to fall as far out as it can be followed, but its formula shows no divergence"
@@ -30,13 +34,18 @@ class Frame:
         self.depth: int = parent.depth + 1 if parent else 0
         self.extremity: float = extremity + (parent.extremity if parent else 0.0)  # how far out along tails they lie
         self.cancels: float = parent.cancels if parent else 0.0  # bits of a log that cancel against outer factors
-        self._registers: dict[tuple[Tape, int], list[Any]] = {}
+        self._registers: dict[tuple[Tape, int], Registers] = {}
 
-    def registers(self, tape: Tape) -> list[Any]:
+    def extended(self, values: Iterable[arb]) -> Frame:
+        """Return the frame that has some more values after these."""
+        return reduce(Frame, values, self)
+
+    def registers(self, tape: Tape) -> Registers:
+        """Return a tape's registers, with those filled in that depend only on the outer values."""
         key = (tape, ctx.prec)
         if key not in self._registers:
             if self.parent is None:
-                values = [None] * tape.length
+                values: Registers = [None] * tape.length
             else:
                 values = self.parent.registers(tape)[:]
                 values[self.depth - 1] = self.x
@@ -44,13 +53,17 @@ class Frame:
             self._registers[key] = values
         return self._registers[key]
 
-    def constants(self, tape: Tape) -> list[Any]:
+    def constants(self, tape: Tape) -> Registers:
         """Run a tape whose inputs are just the outer variables."""
         values = self.registers(tape)
         return [values[output] for output in tape.outputs]
 
-    def at(self, tape: Tape, x: Any) -> list[Any]:
-        """Run a tape that has one more input."""
+    @overload
+    def at(self, tape: Tape, x: arb) -> list[arb]: ...
+    @overload
+    def at(self, tape: Tape, x: Balls) -> list[Balls | arb]: ...
+    def at(self, tape: Tape, x: arb | Balls) -> Sequence[Balls | arb]:
+        """Run a tape that has one more input. An output that does not depend on it is one ball."""
         values = self.registers(tape)[:]
         values[self.depth] = x
         tape.run(self.depth + 1, values)
@@ -67,14 +80,23 @@ class Frame:
 
 
 @dataclass
+class Pace:
+    """How many nodes the last panel of a family needed, as a multiple of the first guess."""
+
+    factor: float = 1.0
+    expected: float = 0.0  # the guess when two rules were last compared
+    unchecked: int = 0  # panels summed by one rule since then
+
+
+@dataclass
 class Trail:
     """What the last slice through a segment found. It only says where to look first, and is never trusted."""
 
-    peaks: list[tuple[Any, float]] = field(default_factory=list)  # positions in u, and widths
-    centres: list[tuple[Any, Any]] = field(default_factory=list)  # on the whole line: outer values, and the peak there
-    scale: Any = None
+    peaks: list[tuple[int, float]] = field(default_factory=list)  # positions in u, and widths
+    centres: list[tuple[arb | None, arb]] = field(default_factory=list)  # on a whole line: outer value, and its peak
+    scale: arb = ONE  # of the last chart of a whole line
     reach: Sequence[float] = (0.0, 0.0)  # the window on each side, in widths for each root of depth
-    paces: dict[str, Any] = field(default_factory=dict)
+    paces: dict[Family, Pace] = field(default_factory=dict)
     lost: float = 0.0  # bits that evaluating the integrand cancels
     age: int = 0
 
@@ -85,7 +107,7 @@ class Sampled:
 
     level: int
     outer: float  # the value of the variable just outside
-    nodes: NDArray[np.float64]
+    nodes: Doubles
 
 
 class Run:
@@ -93,7 +115,7 @@ class Run:
 
     def __init__(self, root: int = -1) -> None:
         self.root = root  # the index of the outermost level
-        self.trails: dict[tuple[int, ...], Trail] = {}
+        self.trails: dict[Region, Trail] = {}
         self.work = 0.0
         self.parity: int | None = None  # which of two passes the outermost integral is making
         self.spread: Callable[..., list[arb]] | None = None  # sums the outermost slices, perhaps elsewhere
@@ -102,7 +124,7 @@ class Run:
         self.sampled: set[tuple[int, int]] = set()  # the unsolved poles that boxes have failed to isolate
         self.patience = 1.0  # a factor on how far out a level tail is followed before it is suspected
         self.seeds: dict[int, list[arb]] = {}
-        self.cuts: dict[Any, set[float]] = {}  # where the last proof cut each of its lines
+        self.cuts: dict[Hashable, set[float]] = {}  # where the last proof cut each of its lines
         self.nodes: list[Sampled] | None = None
 
     @contextmanager

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from flint import arb, ctx, fmpq, fmpq_series
 
 from bayessym.algebra.balls import HALF, ONE, ZERO, precision, whole_limbs, widened
 from bayessym.errors import Divergent, OutOfReach
+from bayessym.numeric.arrays import Balls, Indices
 from bayessym.numeric.nested.charts import Chart, End, as_ball
 from bayessym.numeric.nested.frames import Undefined
 from bayessym.numeric.nested.segment_sums import Segment
@@ -25,6 +26,22 @@ SHORT = 64  # a stretch of this many terms is not worth locating
 MOST_TERMS = 3_000_000
 
 
+class Junction(NamedTuple):
+    """Where adding gives way to integrating: `margin` terms from a peak or an end, by Gregory's formula of an order."""
+
+    margin: int
+    order: int
+
+
+def _floor(x: arb) -> int:
+    """The floor of a ball's midpoint."""
+    return int(x.mid().floor().fmpz())
+
+
+def _ceiling(x: arb) -> int:
+    return int(x.mid().ceil().fmpz())
+
+
 def stretches(owner: Slice, ends: Sequence[End | None]) -> list[Stretch]:
     """Cut the whole numbers at the edges. One that lies on an edge stands alone."""
     if not ends:
@@ -32,15 +49,15 @@ def stretches(owner: Slice, ends: Sequence[End | None]) -> list[Stretch]:
     starts = set()
     for end in ends[1:-1]:
         assert end is not None
-        starts |= {int(end().lower().ceil().unique_fmpz()), int(end().upper().floor().unique_fmpz()) + 1}
-    first = None if ends[0] is None else int(ends[0]().mid().ceil().unique_fmpz())
-    after = None if ends[-1] is None else int(ends[-1]().mid().floor().unique_fmpz()) + 1
+        starts |= {_ceiling(end().lower()), _floor(end().upper()) + 1}
+    first = None if ends[0] is None else _ceiling(ends[0]())
+    after = None if ends[-1] is None else _floor(ends[-1]()) + 1
     bounds = [first, *sorted(n for n in starts if (first is None or n > first) and (after is None or n < after)), after]
     pairs = list(zip(bounds, bounds[1:], strict=False))
     return [Stretch(owner, a, None if b is None else b - 1, (j, len(pairs))) for j, (a, b) in enumerate(pairs)]
 
 
-def _end(value: Any) -> End | None:
+def _end(value: arb | int | None) -> End | None:
     return None if value is None else End(lambda: arb(value), False)
 
 
@@ -86,12 +103,18 @@ class Stretch:
                 self.segment = Segment(owner, Chart(_end(lower), _end(upper)), place, whole=True)
             self.sizes = self.segment.sizes
 
-    def _add(self, terms: Sequence[int], weights: Any, tolerances: Sequence[arb]) -> list[arb]:
+    def is_listed(self, x: arb) -> bool:
+        """Whether this is a short stretch, all of whose terms are added, and a point lies in it."""
+        return (
+            self.segment is None and self.first is not None and self.last is not None and self.first <= x <= self.last
+        )
+
+    def _add(self, terms: Sequence[int], weights: Sequence[fmpq] | None, tolerances: Sequence[arb]) -> list[arb]:
         if len(terms) > MOST_TERMS:
             raise OutOfReach(f"the sum has more than {MOST_TERMS:,} terms that matter")
         xs = np.array([arb(n) for n in terms], dtype=object)
 
-        def nodes(which: Any) -> tuple[Any, Any]:
+        def nodes(which: slice | Indices) -> tuple[Balls, Balls | arb]:
             return xs[which], ONE if weights is None else np.array([arb(w) for w in weights], dtype=object)[which]
 
         adder = self.owner
@@ -112,14 +135,14 @@ class Stretch:
             low, high = (chart.exact_point(u, 64)[0] for u in span)
             if not (abs(low) < 2**62 or abs(high) < 2**62):
                 raise OutOfReach("the terms that matter lie too far out to be summed")
-            first = None if low < -(2**62) else int((low + HALF).mid().floor().unique_fmpz())
-            last = None if high > 2**62 else int((high + HALF).mid().floor().unique_fmpz())
+            first = None if low < -(2**62) else _floor(low + HALF)
+            last = None if high > 2**62 else _floor(high + HALF)
             first = first if done is None or first is None else max(first, done + 1)
             done, blocks = last, [n for n in (first, last) if n is not None]
             for mark in marks:  # the terms around a peak that is only a few terms wide are added one by one
                 x, slope = chart.points(as_ball(mark.at))
                 if span[0] < mark.at < span[1] and slope * mark.width < 8 * order:
-                    blocks.append(int(x.mid().floor().unique_fmpz()))
+                    blocks.append(_floor(x))
             sums = self._long(first, last, sorted(blocks), order, [t / (2 * len(spans)) for t in tolerances])
             totals = [total + value for total, value in zip(totals, sums, strict=True)]
         return totals
@@ -139,8 +162,8 @@ class Stretch:
                 raise OutOfReach("the sum has too many terms, and they are not smooth enough to be integrated")
             # Two choices of where the adding stops and of the order must agree.
             one, other = (
-                self._bridged(first, last, blocks, m, n, tolerances)
-                for m, n in ((margin, order), (margin + 37, order + 3))
+                self._bridged(first, last, blocks, junction, tolerances)
+                for junction in (Junction(margin, order), Junction(margin + 37, order + 3))
             )
             if all(
                 abs(a.mid() - b.mid()) <= t + a.rad() + b.rad() for a, b, t in zip(one, other, tolerances, strict=True)
@@ -149,10 +172,10 @@ class Stretch:
             margin *= 6
 
     def _bridged(
-        self, first: int | None, last: int | None, blocks: list[int], margin: int, order: int, tolerances: list[arb]
+        self, first: int | None, last: int | None, blocks: list[int], junction: Junction, tolerances: list[arb]
     ) -> list[arb]:
         """Add up the terms near each block, and integrate across the gaps between them."""
-        blocks = blocks or [0]
+        blocks, (margin, order) = blocks or [0], junction
         gaps: list[tuple[int | None, int | None]] = [(None, blocks[0] - margin)] if first is None else []
         gaps += [(a + margin, b - margin) for a, b in zip(blocks, blocks[1:], strict=False) if b - a > 3 * margin]
         gaps += [(blocks[-1] + margin, None)] if last is None else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import lru_cache
 
 from sympy import Abs, Add, Expr, Pow, S, Tuple, cos, discriminant, exp, factor_list, floor, log, pi, sin, sqrt, tan
@@ -20,7 +21,16 @@ from bayessym.algebra.special import BetaI, DefiniteIntegral, Gamma, Incomplete,
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, size, symbols
 from bayessym.errors import OutOfReach
 
-KINK, JUMP, SINGULAR = range(3)
+
+class Break(IntEnum):
+    """How an integrand fails to be smooth at an edge, from the mildest way to the worst."""
+
+    KINK = 0
+    JUMP = 1
+    SINGULAR = 2
+
+
+KINK, JUMP, SINGULAR = Break.KINK, Break.JUMP, Break.SINGULAR
 MOST_EDGES, MOST_BENDS, LONGEST_SOLVED = 3000, 3, 600
 
 
@@ -29,7 +39,7 @@ class Edge:
     """The integrand is not smooth where `expr` is zero, in any of the rows."""
 
     expr: Expr
-    kind: int
+    kind: Break
     rows: Rows | None = None
 
 
@@ -69,8 +79,8 @@ class Reading:
             if isinstance(node, Looped):
                 self._note_loop(node, over)
                 return
-            if (node.is_Pow or isinstance(node, Power)) and isinstance(node.args[0], RowProduct):
-                product, exponent = node.args  # the power of a product shows nothing, but that of each factor does
+            if (node.is_Pow or isinstance(node, Power)) and isinstance(product := node.args[0], RowProduct):
+                exponent = node.args[1]  # the power of a product shows nothing, but that of each factor does
                 for base, own in powers(product.body):
                     visit(Pow(base, own * exponent, evaluate=False), product.rows, summed)
             else:
@@ -86,7 +96,7 @@ class Reading:
             visit(expr, None, False)
         return self
 
-    def edge(self, expr: Expr, kind: int, rows: Rows | None = None) -> None:
+    def edge(self, expr: Expr, kind: Break, rows: Rows | None = None) -> None:
         for base, _ in powers(expr) if kind == SINGULAR else [(expr, 1)]:
             if kind == SINGULAR and isinstance(base, If):  # |x| and max(x, 0) vanish where a branch does
                 for branch in base.args[2:] if isinstance(base, Absolute) else base.args[1:]:
@@ -98,45 +108,31 @@ class Reading:
                     self.edge(term, kind, rows)
 
     def _note(self, node: Expr, rows: Rows | None, summed: bool, over: frozenset[Unknown]) -> None:
-        held = symbols(node) & over
-        if isinstance(node, Bend) and isinstance(node.args[0], Comparison):
-            self.edge(node.args[0].gap, KINK, rows)
-        elif isinstance(node, Abs):
-            self.edge(node.args[0], KINK, rows)
-        elif isinstance(node, Comparison):
-            self.edge(node.gap, JUMP, rows)
-        elif isinstance(node, floor):
-            if not all(x.discrete for x in held):
-                self.edge(sin(pi * node.args[0], evaluate=False), JUMP, rows)
-        elif isinstance(node, Pick):
-            for key in node.table:
-                self.edge(node.args[0] - key, JUMP, rows)
-        elif isinstance(node, log | Gamma | Incomplete):
-            self.edge(node.args[-1], SINGULAR, rows)
-            if isinstance(node, BetaI):
-                self.edge(1 - node.args[-1], SINGULAR, rows)
-        elif isinstance(node, sin | cos | tan):
+        """Record what one node shows. It is `summed` if it stands inside a term of a sum."""
+        held = over & symbols(node)
+        for expr, kind in _breaks(node, held):
+            self.edge(expr, kind, rows)
+        if isinstance(node, sin | cos | tan):
             self.wavy |= held
-            if isinstance(node, tan):
-                self.edge(cos(node.args[0]), SINGULAR, rows)
         elif isinstance(node, Sigmoid):
             self.bumps[Bump(node.args[0], rows=rows, hint=not summed)] = None
         elif isinstance(node, exp):
             self.bumps[Bump(node.args[0], rows=rows, term=True)] = None
             self.bumps[Bump(node.args[0], rows=rows, hint=True)] = None
             self.mixed |= held if summed else set()
-        elif node.is_Pow or isinstance(node, Power):
-            base, exponent = node.args
-            if not (exponent.is_integer and exponent.is_nonnegative):
-                self.edge(base, SINGULAR, rows)
-                self._heavy_tails(base, rows, held)
+        elif _is_root_or_divisor(node):
+            self._heavy_tails(node.args[0], rows, held)
         elif node.is_Mul and not summed and rows is None and len(over) > 2:  # fewer variables have an audit
             self._tilted_terms(node)
         elif node.is_Mul and summed and len(node.args) < 8:
-            high = [(b, e) for b, e in powers(node) if b is S.Exp1 or not e.is_Rational or abs(e) >= 10]
-            if any(b is not S.Exp1 and not held.isdisjoint(symbols(b)) for b, _ in high):
-                self.bumps[Bump(Add(*(e * log(b) for b, e in high)), rows=rows, term=True)] = None
-                self.mixed |= held
+            self._high_powers(node, rows, held)
+
+    def _high_powers(self, term: Expr, rows: Rows | None, held: frozenset[Unknown]) -> None:
+        """A term of a sum that holds high powers, as p²⁰ (1 - p)³⁰ does, is a component of a mixture."""
+        high = [(b, e) for b, e in powers(term) if b is S.Exp1 or not e.is_Rational or abs(e) >= 10]
+        if any(b is not S.Exp1 and not held.isdisjoint(symbols(b)) for b, _ in high):
+            self.bumps[Bump(Add(*(e * log(b) for b, e in high)), rows=rows, term=True)] = None
+            self.mixed |= held
 
     def _tilted_terms(self, node: Expr) -> None:
         """An exponential in a sum peaks where those beside the sum move it: at 12, in (1 + e^(12 x)) e^(-x²/2)."""
@@ -160,11 +156,11 @@ class Reading:
         self.edges |= inner.edges
         if isinstance(node, ChainSum):  # a mixture of as many densities as there are paths
             self.bumps |= inner.bumps
-            self.mixed |= set() if node.is_low_polynomial else symbols(node) & over
+            self.mixed |= set() if node.is_low_polynomial else over & symbols(node)
             self.lumpy |= inner.lumpy
             self.wavy |= inner.wavy
         else:
-            self.wavy |= symbols(node) & over
+            self.wavy |= over & symbols(node)
 
     def _heavy_tails(self, total: Expr, rows: Rows | None, held: frozenset[Unknown]) -> None:
         """A power of c + z², or of c + z⁴, is a bump at z = 0, whose tails are too heavy to lead a search to it."""
@@ -176,11 +172,38 @@ class Reading:
                 if hollow and exponent.is_positive and not held.isdisjoint(symbols(base)):
                     inner = base.args[2] if isinstance(base, Absolute) else base
                     self.bumps[Bump(inner, term / base**exponent / (total - term), exponent, rows)] = None
-                    self.lumpy |= symbols(base) & held
+                    self.lumpy |= held & symbols(base)
         for x in held:
             if len(total.args) > 2 and x**2 in (term.as_coeff_Mul()[1] for term in total.args):  # a square, written out
                 self.bumps[Bump(-log(total), rows=rows, term=True)] = None
                 self.lumpy.add(x)
+
+
+def _is_root_or_divisor(node: Expr) -> bool:
+    is_power = node.is_Pow or isinstance(node, Power)
+    return is_power and not (node.args[1].is_integer and node.args[1].is_nonnegative)
+
+
+def _breaks(node: Expr, held: frozenset[Unknown]) -> list[tuple[Expr, Break]]:
+    """Return the expressions at whose zeros one node is not smooth in the variables that it holds."""
+    first, last = node.args[0], node.args[-1]
+    if isinstance(node, Bend) and isinstance(first, Comparison):
+        return [(first.gap, KINK)]
+    if isinstance(node, Abs):
+        return [(first, KINK)]
+    if isinstance(node, Comparison):
+        return [(node.gap, JUMP)]
+    if isinstance(node, floor) and not all(x.discrete for x in held):
+        return [(sin(pi * first, evaluate=False), JUMP)]
+    if isinstance(node, Pick):
+        return [(first - key, JUMP) for key in node.table]
+    if isinstance(node, BetaI):
+        return [(last, SINGULAR), (1 - last, SINGULAR)]
+    if isinstance(node, log | Gamma | Incomplete):
+        return [(last, SINGULAR)]
+    if isinstance(node, tan):
+        return [(cos(first), SINGULAR)]
+    return [(first, SINGULAR)] if _is_root_or_divisor(node) else []
 
 
 def _may_just_vanish(term: Expr) -> bool:
@@ -237,34 +260,56 @@ def _far_signs(expr: Expr, x: Unknown) -> list[Expr]:
 
 
 def project(edges: Sequence[Edge], x: Unknown, into: Reading, outer: frozenset[Unknown]) -> None:
-    """Integrating over x leaves edges in the outer variables, where those along x meet, appear or run off."""
-    places: list[tuple[Expr, int]] = [(end, JUMP) for end in (x.lower, x.upper) if not end.is_infinite]
+    """Add to a reading the edges in the outer variables that are left by integrating over x.
+
+    They lie where the edges along x meet, appear or run off to infinity. This is the projection step of a cylindrical
+    algebraic decomposition (Collins 1975), with closed-form zeros in place of resultants.
+    """
+    places: list[tuple[Expr, Break]] = [(end, JUMP) for end in (x.lower, x.upper) if not end.is_infinite]
     curves = [edge for edge in edges if zeros(edge.expr, x) is None]
-    for edge in edges:
-        found = zeros(edge.expr, x) or ()
-        if edge.kind != SINGULAR and edge not in curves and not outer.isdisjoint(symbols(edge.expr)):
-            into.read([listed(event, edge.rows) for event in _far_signs(edge.expr, x)], outer)
-        for at, guard in found:
-            formulas = [listed(at, edge.rows), listed(guard, edge.rows)]
-            if edge.kind == SINGULAR:  # no event turns on where a singular point comes and goes
-                for part in Reading().read(formulas, outer).edges:
-                    into.edge(part.expr, SINGULAR, part.rows)
-            else:
-                into.read(formulas, outer)
-            rows = _rows_of(at, edge.rows)
-            if rows is None:
+    any_moves = any(not outer.isdisjoint(symbols(edge.expr)) for edge in edges)
+    for edge in (edge for edge in edges if edge not in curves):
+        _project_zeros(edge, x, into, outer)
+        for at, _ in zeros(edge.expr, x) or ():
+            if (rows := _rows_of(at, edge.rows)) is None:
                 places.append((at, edge.kind))
-            elif not outer.isdisjoint(symbols(at)) or any(not outer.isdisjoint(symbols(e.expr)) for e in edges):
+            elif any_moves or not outer.isdisjoint(symbols(at)):
                 places += [(value, edge.kind) for value, _ in rows.unrolled(at) if not contains(value, UNDEFINED)]
+    places = list(dict.fromkeys(places))
     for curve in curves:
-        meetings = [(substitute(curve.expr, {x: at}), max(curve.kind, JUMP)) for at, _ in dict.fromkeys(places)]
-        turns = _turns(curve.expr, x) if not outer.isdisjoint(symbols(curve.expr)) else []
-        into.partial |= turns is None and curve.kind == JUMP
-        for value, kind in [*meetings, *((turn, SINGULAR) for turn in turns or ())]:
-            if not contains(value, UNDEFINED):
-                into.edge(value, kind, curve.rows)
-    moving = [place for place in dict.fromkeys(places) if not outer.isdisjoint(symbols(place[0]))]
-    still = [place for place in dict.fromkeys(places) if place not in moving]
+        _project_curve(curve, places, x, into, outer)
+    _project_crossings(places, into, outer)
+
+
+def _project_zeros(edge: Edge, x: Unknown, into: Reading, outer: frozenset[Unknown]) -> None:
+    """Read where the zeros of a solved edge come and go, and where their own formulas break."""
+    if edge.kind != SINGULAR and not outer.isdisjoint(symbols(edge.expr)):
+        into.read([listed(event, edge.rows) for event in _far_signs(edge.expr, x)], outer)
+    for at, guard in zeros(edge.expr, x) or ():
+        formulas = [listed(at, edge.rows), listed(guard, edge.rows)]
+        if edge.kind == SINGULAR:  # no event turns on where a singular point comes and goes
+            for part in Reading().read(formulas, outer).edges:
+                into.edge(part.expr, SINGULAR, part.rows)
+        else:
+            into.read(formulas, outer)
+
+
+def _project_curve(
+    curve: Edge, places: Sequence[tuple[Expr, Break]], x: Unknown, into: Reading, outer: frozenset[Unknown]
+) -> None:
+    """Read where an edge that cannot be solved for x meets those that can, and where it turns back."""
+    meetings = [(substitute(curve.expr, {x: at}), max(curve.kind, JUMP)) for at, _ in places]
+    turns = _turns(curve.expr, x) if not outer.isdisjoint(symbols(curve.expr)) else []
+    into.partial |= turns is None and curve.kind == JUMP
+    for value, kind in [*meetings, *((turn, SINGULAR) for turn in turns or ())]:
+        if not contains(value, UNDEFINED):
+            into.edge(value, kind, curve.rows)
+
+
+def _project_crossings(places: Sequence[tuple[Expr, Break]], into: Reading, outer: frozenset[Unknown]) -> None:
+    """Read where two solved edges cross."""
+    moving = [place for place in places if not outer.isdisjoint(symbols(place[0]))]
+    still = [place for place in places if place not in moving]
     if len(moving) * (len(moving) / 2 + len(still)) > MOST_EDGES:
         raise OutOfReach(f"the integrand has kinks or edges that cross in more than {MOST_EDGES:,} places")
     for (a, one), (b, other) in itertools.chain(itertools.combinations(moving, 2), itertools.product(moving, still)):

@@ -78,7 +78,7 @@ class Profile:
             row.insert(i, value)
             if log is not None and not -1e9 < value < 1e9 and value >= max(row):  # keep differences near the top exact
                 self.reference[k] = log
-                row[:] = [-INF if other[k] is None else float(other[k] - log) for other in self.logs]
+                row[:] = [-INF if (own := other[k]) is None else float(own - log) for other in self.logs]
         return i
 
     def beside(self, i: int, offset: float) -> int:

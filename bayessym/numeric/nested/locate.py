@@ -7,14 +7,15 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 from flint import arb
 
 from bayessym import limits
 from bayessym.algebra.balls import ONE, ZERO, log2, precision, whole_limbs
 from bayessym.errors import OutOfReach
-from bayessym.numeric.arithmetic import doubles
+from bayessym.numeric.arithmetic.doubles import LogFunction, chart_points
 from bayessym.numeric.nested.charts import UNIT, Chart, as_ball, position
-from bayessym.numeric.nested.frames import Exhausted, Suspected, Trail, Undefined
+from bayessym.numeric.nested.frames import Exhausted, Frame, Suspected, Trail, Undefined
 from bayessym.numeric.nested.line_probes import FINEST, INF, Mark, Profile
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ GRID = (0, 1, -1, 2.2, -2.2, 3.6, -3.6, 5.5, -5.5, 8, -8)
 DENSE_GRID = tuple(0.6 * j + 0.1 for j in range(-20, 21))
 FAR_GRID = (16, 24, 40, 80, 200)
 VANISHING = -1e30  # below this log Arb may only bound an exponential
+UNDERFLOW_BITS = 1024  # at which such a value is tried again
 BOUNDLESS = 1e100  # the log of an integrand that grows so fast that it cannot be followed further
 MOST_LOST = 3000  # bits of x that may go to saying where its end is, in an inner integral
 NEAR = position(12)
@@ -106,49 +108,70 @@ class Located:
                 if slope.rel_accuracy_bits() < 16 and 2 * bits <= most:  # the two ends are not yet told apart
                     bits *= 2
                     continue
-                try:
-                    values = self.owner.local(x)
-                except OutOfReach as fault:  # from an integral inside the integrand
-                    if isinstance(fault, Exhausted):
-                        raise
-                    self.faults[u] = fault
+                if (values := self._own_values(u, x)) is None:
                     return None
                 logs = [None if v.is_zero() else (v.abs_upper() * slope).log().mid() for v in values]
-            bounded = [
+            underflows = [
                 k for k, log in enumerate(logs) if log is not None and log < VANISHING and values[k].mid().is_zero()
             ]
-            if bounded and bits < 1024 and not self.profile.reaches(VANISHING):
-                bits = 1024
+            if underflows and bits < UNDERFLOW_BITS and not self.profile.reaches(VANISHING):
+                bits = UNDERFLOW_BITS
                 continue
-            for k in bounded:  # a mere bound says nothing of where to go
-                logs[k] = None
-                self.owner.run.doubt = "the integrand is too small to be evaluated, even with unbounded exponents"
-            if bounded and self.level.children:  # the inner integrals may make up for a factor, however small it is
+            if underflows and not self._takes_as_zero(underflows, logs):
                 return None
-            unsure = []
-            for k, (value, log) in enumerate(zip(values, logs, strict=True)):
-                if value.is_finite() and (log is None or value.rel_accuracy_bits() > 8 or log < VANISHING):
-                    continue
-                if value.is_finite() and self._is_far(k, log):
-                    self.profile.bounded.add((k, u))
-                else:
-                    unsure.append(k)
-            if not unsure and self.level.children and bits < _length(logs) + 32 < 2048:
+            if unsure := self._unsure(u, values, logs):
+                self._suspect_poles(u, values, is_precise=bits > 2 * needed + 128)
+                overflows = all(not values[k].is_finite() and not values[k].is_nan() for k in unsure)
+                if (overflows and bits > 512 + 2 * lost) or 2 * bits > most:
+                    return self._as_bounds(u, values, logs, unsure)
+                bits = whole_limbs(max(2 * bits, needed + lost))
+            elif self.level.children and bits < _length(logs) + 32 < 2048:
                 bits = whole_limbs(_length(logs) + 64)  # an inner integral may cancel all but the last bits of a log
-                continue
-            if not unsure:
+            else:
                 return logs
-            broken = [k for k in unsure if not values[k].is_finite()]
-            if bits > 2 * needed + 128 and abs(u) < position(30):
-                for k in broken:
-                    if self.level.may_diverge[k]:
-                        raise Suspected(k)
-            overflow = broken == unsure and not any(values[k].is_nan() for k in broken) and bits > 512 + 2 * lost
-            if overflow or 2 * bits > most:
-                if broken and values[broken[0]].is_nan():
-                    self.faults[u] = Undefined(broken[0])
-                return None if broken or any(self._is_high(k, logs[k]) for k in unsure) else logs
-            bits = whole_limbs(max(2 * bits, needed + lost))
+
+    def _own_values(self, u: int, x: arb) -> list[arb] | None:
+        try:
+            return self.owner.local(x)
+        except Exhausted:
+            raise
+        except OutOfReach as fault:  # from an integral inside the integrand
+            self.faults[u] = fault
+            return None
+
+    def _takes_as_zero(self, underflows: Sequence[int], logs: Logs) -> bool:
+        """Strike out logs that are mere bounds. Return False if inner integrals may make up for such a factor."""
+        for k in underflows:
+            logs[k] = None
+        self.owner.run.doubt = "the integrand is too small to be evaluated, even with unbounded exponents"
+        return not self.level.children
+
+    def _unsure(self, u: int, values: Sequence[arb], logs: Logs) -> list[int]:
+        """Return the integrands whose size is not yet known. One that is surely negligible is marked as bounded."""
+        unsure = []
+        for k, (value, log) in enumerate(zip(values, logs, strict=True)):
+            if not value.is_finite():
+                unsure.append(k)
+            elif log is None or value.rel_accuracy_bits() > 8 or log < VANISHING:
+                continue
+            elif self._is_far(k, log):
+                self.profile.bounded.add((k, u))
+            else:
+                unsure.append(k)
+        return unsure
+
+    def _suspect_poles(self, u: int, values: Sequence[arb], is_precise: bool) -> None:
+        """An integrand that may be infinite, and has no finite ball at ample precision, is taken to be so."""
+        for k, value in enumerate(values) if is_precise and abs(u) < position(30) else ():
+            if not value.is_finite() and self.level.may_diverge[k]:
+                raise Suspected(k)
+
+    def _as_bounds(self, u: int, values: Sequence[arb], logs: Logs, unsure: Sequence[int]) -> Logs | None:
+        """More precision is no use. Return the logs as upper bounds, unless one of them says nothing."""
+        broken = [k for k in unsure if not values[k].is_finite()]
+        if broken and values[broken[0]].is_nan():
+            self.faults[u] = Undefined(broken[0])
+        return None if broken or any((log := logs[k]) is not None and self._is_high(k, log) for k in unsure) else logs
 
     def _is_high(self, k: int, bound: arb) -> bool:
         """Whether a bound on a value's log is so far above every probe that it says nothing."""
@@ -201,9 +224,9 @@ class Located:
         outer = self.owner.frame.x
         if self.trail.centres:
             (x1, c1), (x2, c2) = self.trail.centres[0], self.trail.centres[-1]
-            steady = outer is not None and x1 is not None and abs(outer - x2) < 4 * abs(x2 - x1)
-            centre = (c2 + (c2 - c1) * (outer - x2) / (x2 - x1)).mid() if steady else c2
-            return Chart(None, None, centre, self.trail.scale)
+            if outer is not None and x1 is not None and x2 is not None and abs(outer - x2) < 4 * abs(x2 - x1):
+                return Chart(None, None, (c2 + (c2 - c1) * (outer - x2) / (x2 - x1)).mid(), self.trail.scale)
+            return Chart(None, None, c2, self.trail.scale)
         if self.owner.bumps:
             at, width = min(self.owner.bumps, key=lambda bump: bump[1])
             return Chart(None, None, at, (6 * width).mid())
@@ -237,8 +260,13 @@ class Located:
             if not profile.reaches(-INF):  # the whole of the mass may lie at a very different scale
                 profile.around(0, u)
         profile.settle(rough, loose=True)
-        if not thorough:
-            return
+        if thorough:
+            self._look_farther()
+            profile.settle(rough, loose=True)
+
+    def _look_farther(self) -> None:
+        """Probe beside the highest peak at doubling distances, and far out along each tail."""
+        owner, profile = self.owner, self.profile
         for mark in profile.marks([0])[:1]:  # a second peak may be close by, beyond a deep valley
             for j in range(
                 1, min(int(-math.log2(mark.width)), 40), 2 if self.is_costly or owner.frame.extremity else 1
@@ -247,7 +275,6 @@ class Located:
         for side, end in ((-1, self.chart.lower), (1, self.chart.upper)):
             if end is None or end.singular or self.level.children:
                 profile.follow(side, self.is_costly or owner.frame.depth > 0, self._deepest_valley)
-        profile.settle(rough, loose=True)
 
     @property
     def _deepest_valley(self) -> float:
@@ -266,7 +293,7 @@ class Located:
             spots, self.unseen = spots + clusters[:most], clusters[most:]
             spots += [(kink().mid(), ZERO) for kink in owner.kinks[:: 1 + len(owner.kinks) // 16]]
         if self.level.wavy and not self.is_costly and self.level.doubles:
-            for u in doubles.scan(self.level.doubles, owner.frame, self.chart, 20_000 if thorough else 1000):
+            for u in _scan(self.level.doubles, owner.frame, self.chart, 20_000 if thorough else 1000):
                 profile.add(position(u))
         self.visit(spots)
 
@@ -282,6 +309,18 @@ class Located:
             profile.notches.add(at)
             if FINEST < step < 0.1 and any(row[j] > max(row) - 15 for row in profile.g):
                 profile.around(at, 2 * step)
+
+
+def _scan(function: LogFunction, frame: Frame, chart: Chart, points: int) -> list[float]:
+    """Return the positions of the highest local maxima on a fine grid, each with a neighbour on both sides."""
+    u = 2 * np.sinh(np.linspace(-3, 3, points))
+    ends = (float(chart.lower()) if chart.lower else -math.inf, float(chart.upper()) if chart.upper else math.inf)
+    values = function(*map(float, frame.values), chart_points(*ends, u, float(chart.centre), float(chart.scale)))
+    peaks = np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:])) + 1
+    with np.errstate(all="ignore"):
+        bound = 2 * values[peaks] - np.minimum(values[peaks - 1], values[peaks + 1])
+    best = [i for i in peaks[np.argsort(-values[peaks])] if bound[np.searchsorted(peaks, i)] > values.max() - 200]
+    return [float(u[i + side]) for i in best[:300] for side in (-1, 0, 1)]
 
 
 def _length(logs: Logs) -> float:

@@ -10,20 +10,12 @@ from flint import arb
 
 from bayessym.algebra.balls import ZERO, widened
 from bayessym.errors import OutOfReach
+from bayessym.numeric.nested.frames import Family, Pace
 from bayessym.numeric.nested.panel_rules import Panel, halves, nats
 
 MOST_PANELS = 20_000
 UNCHECKED, MARGIN = 7, 1.1  # panels in a row that may go by one rule, and how many more nodes each then gets
-STRETCH = {"even": 4, "direct": 1.5, "gauss": 0.7}  # how far a rule may grow before its panel is split
-
-
-@dataclass
-class Pace:
-    """How many nodes the last panel of a kind needed, as a multiple of the first guess."""
-
-    factor: float = 1.0
-    expected: float = 0.0  # the guess when two rules were last compared
-    unchecked: int = 0  # panels summed by one rule since then
+STRETCH = {"trapezoid": 4, "direct": 1.5, "gauss": 0.7}  # how far a rule may grow before its panel is split
 
 
 @dataclass
@@ -36,7 +28,7 @@ class Summing:
 
     needs: Callable[[Panel], float]
     rule: Callable[[Panel, int, Sequence[arb], int | None], Sequence[arb]]
-    paces: dict[str, Pace]
+    paces: dict[Family, Pace]
     parity: int | None = None
 
     def converge(self, panels: Sequence[Panel], tolerances: Sequence[arb]) -> list[arb]:
@@ -73,7 +65,7 @@ class Summing:
         n = best_n = panel.size(expected * pace.factor)
         best, best_parity = self.rule(panel, n, allowed, None if wary else 0), 0
         for attempt in range(1, 8):
-            interleaved = attempt == 1 and panel.rule == "even"  # the nodes halfway between, which double the rule
+            interleaved = attempt == 1 and panel.rule == "trapezoid"  # the nodes halfway between, which double the rule
             if not interleaved:
                 n = panel.size(1.04 * n + 1 if attempt == 1 else n) + attempt % 2
             parity = None if wary or attempt >= 4 else 1 - best_parity

@@ -11,13 +11,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from flint import arb, ctx
 
 from bayessym.algebra.balls import log2, precision, whole_limbs
+from bayessym.numeric.arrays import Balls, Indices
 from bayessym.numeric.nested.charts import UNIT, Chart, End, as_ball, exp, position
+from bayessym.numeric.nested.frames import Family
 from bayessym.numeric.nested.line_probes import Mark
 
 LN2 = math.log(2)
@@ -31,7 +32,7 @@ def nats(size: arb, tolerance: arb) -> float:
 
 
 @lru_cache(maxsize=256)
-def legendre(n: int, bits: int) -> tuple[Any, Any]:
+def legendre(n: int, bits: int) -> tuple[Balls, Balls]:
     with precision(bits):
         half = [arb.legendre_p_root(n, k, weight=True) for k in range((n + 1) // 2)]
         pairs = [(-x, w) for x, w in half[: n // 2]] + half[::-1]
@@ -39,16 +40,16 @@ def legendre(n: int, bits: int) -> tuple[Any, Any]:
 
 
 @lru_cache(maxsize=32)
-def _counting(n: int) -> Any:
+def _counting(n: int) -> Balls:
     return np.array([arb(j + 0.5) for j in range(n)], dtype=object)
 
 
 @dataclass
 class Panel:
-    """A stretch of a chart, and its family of rules: even, gauss, or direct, which is Gauss-Legendre in x."""
+    """A stretch of a chart, and its family of rules."""
 
     chart: Chart
-    rule: str
+    rule: Family
     start: int
     stop: int
     guess: float  # how many nodes it should take at a depth of 80
@@ -56,11 +57,11 @@ class Panel:
     bell: Mark | None = None
     stretch: float = 0.0  # if set, u = bell.at + stretch sinh t
     marks: Sequence[Mark] = ()
-    phase: float = 0.0  # shifts even nodes, in steps
+    phase: float = 0.0  # shifts the trapezoid rule's nodes, in steps
 
     def size(self, n: float) -> int:
         """Round up to an even number, and for Gauss-Legendre to one of few, so that few tables are needed."""
-        step = 2 if self.rule == "even" else 2 << max(0, int(n).bit_length() - 6)
+        step = 2 if self.rule == "trapezoid" else 2 << max(0, int(n).bit_length() - 6)
         return step * math.ceil(n / step)
 
     def expected(self, depth: float) -> float:
@@ -74,9 +75,9 @@ class Panel:
         low, high = (math.asinh(end / self.stretch) if self.stretch else end for end in ends)
         return low, high
 
-    def coordinates(self, n: int, which: Any = slice(None)) -> tuple[Any, Any]:
+    def coordinates(self, n: int, which: slice | Indices) -> tuple[Balls, Balls | arb]:
         """Return the nodes and the weights in u, or for a direct rule in x."""
-        if self.rule == "even":
+        if self.rule == "trapezoid":
             assert self.bell is not None
             low, high = self.span()
             step = arb((high - low) / (n - 1))
@@ -87,10 +88,14 @@ class Panel:
             rise = exp(t)
             fall, rise = arb(self.stretch / 2) / rise, arb(self.stretch / 2) * rise
             return as_ball(self.bell.at) + (rise - fall), step * (rise + fall)
-        low, high = (self._limit(end, u) for end, u in zip(self.ends, (self.start, self.stop), strict=True))
+        start, stop = self.limits()
         nodes, weights = legendre(n, max(whole_limbs(ctx.prec), 192))
-        half = (high - low) / 2
-        return (low + half) + half * nodes[which], half * weights[which]
+        half = (stop - start) / 2
+        return (start + half) + half * nodes[which], half * weights[which]
+
+    def limits(self) -> tuple[arb, arb]:
+        """Return the ends in u, or for a direct rule in x."""
+        return self._limit(self.ends[0], self.start), self._limit(self.ends[1], self.stop)
 
     def _limit(self, end: End | None, u: int) -> arb:
         if self.rule == "direct":
@@ -98,7 +103,7 @@ class Panel:
         inside = self.chart.inverse(end()) if end else None
         return as_ball(u) if inside is None else inside
 
-    def nodes(self, n: int, which: Any = slice(None)) -> tuple[Any, Any]:
+    def nodes(self, n: int, which: slice | Indices) -> tuple[Balls, Balls | arb]:
         """Return the nodes and the weights in x."""
         at, weights = self.coordinates(n, which)
         if self.rule == "direct":
@@ -114,7 +119,7 @@ def bell_panel(chart: Chart, start: int, stop: int, marks: Sequence[Mark], may_b
         return direct
     reach = max(main.at - start, stop - main.at) / UNIT / main.width
     stretch = 0.0 if reach < 18 else main.width * min(max(140 / reach, 2.0), 6.0)
-    panel = Panel(chart, "even", start, stop, 0.0, bell=main, stretch=stretch, marks=marks)
+    panel = Panel(chart, "trapezoid", start, stop, 0.0, bell=main, stretch=stretch, marks=marks)
     low, high = panel.span()
     # A bump of width w needs about 13 nodes to each w at 30 digits if it has a pole beside it, and 2 if it is Gaussian.
     pace = [mark.width / math.hypot(stretch, (mark.at - main.at) / UNIT) if stretch else mark.width for mark in marks]

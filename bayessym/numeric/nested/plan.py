@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from sympy import Add, Expr, Mul, S, Symbol
 
@@ -15,20 +14,21 @@ from bayessym.algebra.dense_covariance import DensePart
 from bayessym.algebra.events import DIVERGES, All, Event, Needs
 from bayessym.algebra.intermittent_terms import gapped
 from bayessym.algebra.loops import State
-from bayessym.algebra.rewrite import collect, degree, merged, powers, product, substitute
+from bayessym.algebra.rewrite import collect, degree, powers, product, substitute
 from bayessym.algebra.routines import Call
-from bayessym.algebra.rows import Each, Fold
+from bayessym.algebra.rows import Each, Fold, Rows
 from bayessym.algebra.special import DefiniteIntegral, Dominated
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, in_order, parts, size, symbols
 from bayessym.algebra.tape import Guarded, Hook, Tape, Times
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric.arithmetic import doubles
 from bayessym.numeric.nested import landmarks
-from bayessym.numeric.nested.landmarks import JUMP, SINGULAR, Reading, listed
+from bayessym.numeric.nested.landmarks import JUMP, KINK, SINGULAR, Break, Reading, listed
 
 MOST_KINKED_STEPS = 32  # each kink of a recursion takes a search of its own, through the whole loop
 SHORT_SUM = 40  # the size of a sum that is searched for an unknown that cancels; speed only
 Powers = list[tuple[Expr, Expr]]
+Base = Expr | tuple[Expr, Expr]  # the pair (e, g) stands for exp(g), so that each exponential is a base of its own
 
 
 @dataclass(eq=False)
@@ -46,9 +46,9 @@ class Level:
     picks: list[tuple[int, ...]]
     gate: Tape | None = None  # an event outside which all the integrands are zero
     edges: Tape | None = None  # the lower end, the upper end, and then every place where the integrand breaks
-    kinds: list[int] = field(default_factory=list)
+    kinds: list[Break] = field(default_factory=list)
     bounded: tuple[bool, bool] = (False, False)
-    unsolved: list[tuple[Tape, int]] = field(default_factory=list)  # expressions whose zeros are edges
+    unsolved: list[tuple[Tape, Break]] = field(default_factory=list)  # expressions whose zeros are edges
     bumps: Tape | None = None  # centres and widths, in turn
     lumpy: bool = False
     mixed: bool = False
@@ -58,10 +58,15 @@ class Level:
     may_diverge: list[bool] = field(default_factory=list)
     interpolated: int = 0  # the rows of a likelihood for which `tape` now has a surrogate
     is_vouched_for: bool = False  # whether that leaves nothing for an audit to find
-    source: Any = None  # the expressions, for the engines that want them
+    formulas: Source | None = None  # the expressions, which are not sent to another process
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "source": None}
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "formulas": None}
+
+    @property
+    def source(self) -> Source:
+        assert self.formulas is not None, "only the process that planned a level has its expressions"
+        return self.formulas
 
     @property
     def depth(self) -> int:
@@ -80,13 +85,20 @@ class Level:
 
 @dataclass(frozen=True)
 class Source:
-    inputs: list[Symbol]
+    """The expressions from which a level's tapes were made."""
+
+    outer: list[Symbol]  # the parameters, and then the variables of the levels above
+    variable: Unknown
     integrands: list[Expr]
     majorants: list[Expr]  # the integrands again, or for a sum with gaps, smooth bounds on their sizes
     gate: Expr
     edges: list[Expr]
     bumps: list[Expr]
     whole: Expr  # the first integrand, with those of the levels below
+
+    @property
+    def inputs(self) -> list[Symbol]:
+        return [*self.outer, self.variable]
 
 
 def ties(integrand: Expr) -> list[frozenset[Symbol]]:
@@ -133,12 +145,12 @@ class Planner:
         self.root = self._level([list(powers(integrand)) for integrand in integrands], over, list(parameters), True)
         if terms:
             self.root.terms = Tape(terms, self.root.source.inputs, hook)
-            self.root.source = replace(self.root.source, integrands=terms)
+            self.root.formulas = replace(self.root.source, integrands=terms)
 
     def _outermost(self, over: frozenset[Unknown]) -> Unknown:
         """Keep the tree shallow and the edges solvable. Scales go outside, where a funnel does no harm."""
 
-        def merit(x: Unknown) -> tuple[Any, ...]:
+        def merit(x: Unknown) -> tuple[int, ...]:
             inner = over - {x}
             edges = [edge for edge in self.reading.edges if edge.kind == JUMP and symbols(edge.expr) & inner]
             unsolved = sum(
@@ -185,7 +197,7 @@ class Planner:
         if level.wavy and not children:
             with suppress(Refusal):
                 level.doubles = doubles.LogFunction(exprs[0], inputs)
-        level.source = Source(inputs, exprs, exprs, gate, places, bumps, product(integrands[0]))
+        level.formulas = Source(outer, x, exprs, exprs, gate, places, bumps, product(integrands[0]))
         return level
 
     def _edges(self, level: Level, x: Unknown, inputs: list[Symbol]) -> list[Expr]:
@@ -194,7 +206,7 @@ class Planner:
             for edge in self.reading.edges
             if x in symbols(edge.expr) and self._is_due(edge.expr, edge.rows, inputs)
         ]
-        places: dict[Expr, int] = {}
+        places: dict[Expr, Break] = {}
         for edge in own:
             found = landmarks.zeros(edge.expr, x)
             if found is None and (edge.rows is None or edge.kind != SINGULAR):
@@ -203,7 +215,7 @@ class Planner:
                     raise OutOfReach(f"a recursion branches at each of {len(exprs)} steps, at places with no formula")
                 level.unsolved += [(Tape([expr], inputs, self.hook), edge.kind) for expr in exprs]
             for at, _ in found or ():
-                places[listed(at, edge.rows)] = max(edge.kind, places.get(listed(at, edge.rows), 0))
+                places[listed(at, edge.rows)] = max(edge.kind, places.get(listed(at, edge.rows), KINK))
         level.bounded = (not x.lower.is_infinite, not x.upper.is_infinite)
         ends = [S.Zero if end.is_infinite else end for end in (x.lower, x.upper)]
         level.edges, level.kinds = Tape([*ends, *places], inputs[:-1], self.hook), list(places.values())
@@ -211,7 +223,7 @@ class Planner:
             landmarks.project(own, x, self.reading, outer)
         return [*ends, *places]
 
-    def _is_due(self, expr: Expr, rows: Any, inputs: list[Symbol]) -> bool:
+    def _is_due(self, expr: Expr, rows: Rows | None, inputs: list[Symbol]) -> bool:
         return symbols(expr).difference(rows.columns if rows else ()) <= set(inputs)
 
     def _bumps(self, level: Level, x: Unknown, inputs: list[Symbol]) -> list[Expr]:
@@ -252,29 +264,44 @@ def _multiplying_data(integrand: Expr, over: frozenset[Unknown]) -> set[Unknown]
     found: set[Unknown] = set()
     for fold in parts(integrand, Fold):
         for node in parts(fold.body, Expr):
-            held = symbols(node) & over
+            held = over & symbols(node)
             if len(held) == 1 and (node.is_Mul or node.is_Pow) and not fold.bound.isdisjoint(symbols(node)):
-                found |= set() if any(getattr(arg, "base", arg).is_Add for arg in node.args) else held
+                found |= set() if any((arg.base if arg.is_Pow else arg).is_Add for arg in node.args) else held
     return found
 
 
 def sharing(integrands: list[Powers]) -> list[Expr]:
     """Write each integrand as the factors that they all have, which are computed once, times its own."""
-    tables = [
-        merged((b, e) if b is not S.Exp1 else ((b, e.as_coeff_Mul()[1]), e.as_coeff_Mul()[0]) for b, e in pairs)
-        for pairs in integrands
-    ]
+    tables = [factor_table(map(_keyed, pairs)) for pairs in integrands]
     common = {base: exponent for base, exponent in tables[0].items() if all(base in table for table in tables)}
     for base in [base for base in common if not isinstance(base, tuple)]:
         if all((table[base] - common[base]).is_Rational for table in tables):
             common[base] += min(table[base] - common[base] for table in tables)
-
-    def built(table: dict[Any, Expr]) -> Expr:
-        return product((base[0], base[1] * e) if isinstance(base, tuple) else (base, e) for base, e in table.items())
-
-    shared = built(common)
+    shared = table_product(common)
     own = [
-        built({base: e - common.get(base, 0) for base, e in table.items() if e != common.get(base)}) for table in tables
+        table_product({base: e - common.get(base, 0) for base, e in table.items() if e != common.get(base)})
+        for table in tables
     ]
     kind = Guarded if contains(shared, Event) else Times
     return [shared if rest is S.One else kind(shared, rest) for rest in own]
+
+
+def _keyed(pair: tuple[Expr, Expr]) -> tuple[Base, Expr]:
+    base, exponent = pair
+    if base is not S.Exp1:
+        return pair
+    number, rest = exponent.as_coeff_Mul()
+    return (base, rest), number
+
+
+def factor_table(pairs: Iterable[tuple[Base, Expr]]) -> dict[Base, Expr]:
+    """Add up the exponents of equal bases, and leave out those that come to zero."""
+    exponents: dict[Base, list[Expr]] = {}
+    for base, exponent in pairs:
+        exponents.setdefault(base, []).append(exponent)
+    totals: dict[Base, Expr] = {base: Add(*terms) for base, terms in exponents.items()}
+    return {base: total for base, total in totals.items() if total is not S.Zero}
+
+
+def table_product(table: Mapping[Base, Expr]) -> Expr:
+    return product((base[0], base[1] * e) if isinstance(base, tuple) else (base, e) for base, e in table.items())

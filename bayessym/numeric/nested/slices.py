@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import overload
 
 import numpy as np
 from flint import arb, ctx
@@ -14,10 +14,11 @@ from flint import arb, ctx
 from bayessym import limits
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
 from bayessym.errors import Divergent, OutOfReach
+from bayessym.numeric.arrays import Balls, Indices
 from bayessym.numeric.nested.breakpoints import cuts, is_open
 from bayessym.numeric.nested.charts import Chart, End
 from bayessym.numeric.nested.frames import UNFOUND, Frame, Run, Sampled, Suspected, Undefined
-from bayessym.numeric.nested.integer_sums import stretches
+from bayessym.numeric.nested.integer_sums import Stretch, stretches
 from bayessym.numeric.nested.line_probes import INF
 from bayessym.numeric.nested.panel_rules import LN2, nats
 from bayessym.numeric.nested.plan import Level
@@ -25,7 +26,7 @@ from bayessym.numeric.nested.segment_sums import Segment
 
 PROBE_WORK, NODE_WORK = 600, 40  # bookkeeping, in the units of a tape's costs
 BLOCK = 40_000  # balls in one array
-Nodes = Callable[[Any], tuple[Any, Any]]  # some of a rule's nodes and weights, by their indices
+Nodes = Callable[[slice | Indices], tuple[Balls, Balls | arb]]  # some of a rule's nodes and weights, by their indices
 
 
 def added(*rows: Sequence[arb]) -> list[arb]:
@@ -38,7 +39,11 @@ class Integrand:
     def __init__(self, level: Level, frame: Frame, run: Run) -> None:
         self.level, self.frame, self.run, self.count = level, frame, run, len(level.picks)
 
-    def local(self, x: Any, nodes: int = 1) -> list[Any]:
+    @overload
+    def local(self, x: arb) -> list[arb]: ...
+    @overload
+    def local(self, x: Balls, nodes: int) -> list[Balls | arb]: ...
+    def local(self, x: arb | Balls, nodes: int = 1) -> Sequence[Balls | arb]:
         """This level's own factors of each integrand."""
         self.run.spend(nodes * (self.level.tape.costs[-1] + NODE_WORK) + PROBE_WORK)
         return self.frame.at(self.level.tape, x)
@@ -107,15 +112,15 @@ class Integrand:
         if not self.level.children:
             return self._innermost(nodes, n, tolerances)
         with precision(whole_limbs(ctx.prec + lost)):
-            xs, weights = np.broadcast_arrays(*nodes(slice(None)))
+            xs, weights = nodes(slice(None))
         self._note(xs)
-        points = [(x.mid(), weight) for x, weight in zip(xs, weights, strict=True)]
+        points = [(x.mid(), weight) for x, weight in zip(xs, _array(weights, len(xs)), strict=True)]
         each = [tolerance / (4 * n) for tolerance in tolerances]
         if self.run.spread and self.level.index == self.run.root:
             return self.run.spread(self, points, each, reach), False
         return self.summed(points, each, reach), False
 
-    def _note(self, xs: Any) -> None:
+    def _note(self, xs: Balls) -> None:
         if self.run.nodes is not None:
             outer = 0.0 if self.frame.x is None else float(self.frame.x)
             self.run.nodes.append(Sampled(self.level.index, outer, xs.astype(float)))
@@ -145,8 +150,8 @@ class Integrand:
         return totals, short
 
 
-def _array(value: Any, length: int) -> Any:
-    return np.broadcast_to(value, length) if type(value) is arb else value
+def _array(value: Balls | arb, length: int) -> Balls:
+    return np.broadcast_to(np.asarray(value), length) if isinstance(value, arb) else value
 
 
 def _are_tight(values: Sequence[arb], tolerances: Sequence[arb], margin: int) -> bool:
@@ -171,7 +176,7 @@ class Slice(Integrand):
     def __init__(self, level: Level, frame: Frame, run: Run) -> None:
         super().__init__(level, frame, run)
         self.kinks: list[End] = []
-        self.parts: list[Any]
+        self.parts: Sequence[Segment | Stretch]
         self._bits = whole_limbs(128 + frame.cancels + (1.5 * frame.extremity if frame.extremity > 20 else 0))
         with precision(self._bits):
             ends, self.kinks = cuts(level, frame, run, self._window)
@@ -185,6 +190,12 @@ class Slice(Integrand):
                     if is_open(level, frame, chart)
                 ]
             self.sizes = [size.abs_upper() for size in added([ZERO] * self.count, *(p.sizes for p in self.parts))]
+
+    @property
+    def segments(self) -> list[Segment]:
+        """The parts that have been located. A short stretch of a sum has not, since it is just added up."""
+        found = (part if isinstance(part, Segment) else part.segment for part in self.parts)
+        return [segment for segment in found if segment]
 
     @cached_property
     def bumps(self) -> list[tuple[arb, arb]]:

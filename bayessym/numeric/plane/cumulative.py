@@ -19,11 +19,10 @@ from flint import arb, arb_mat
 from bayessym.algebra import balls
 from bayessym.algebra.balls import ONE, ZERO, precision, whole_limbs, widened
 from bayessym.numeric.arithmetic import intervals as iv
-from bayessym.numeric.arithmetic.intervals import Doubles
+from bayessym.numeric.arrays import Balls, Doubles
 from bayessym.numeric.plane.patches import Side
 from bayessym.numeric.plane.tile_sums import TiledIntegral, TiledPatch
 from bayessym.numeric.proofs.cover import LOG_RHO, Goal, upper_sum
-from bayessym.numeric.proofs.pieces import Balls
 from bayessym.numeric.proofs.single_integral import total_of
 
 # A tile's scale is its area times (32/15) M/(ρ² - 1). Times this, it is its area times 4 M/(ρ - 1).
@@ -66,7 +65,7 @@ class _Strip:
     def _cosines(self, u: arb, count: int) -> Balls:
         """Tₖ at a point, for each k below a count."""
         angle = ((2 * u - self.start - self.stop) / (self.stop - self.start)).acos()
-        return balls.OPERATIONS["cos"](_whole_numbers(count) * angle)  # type: ignore[no-any-return]
+        return balls.OPERATIONS["cos"](_whole_numbers(count) * angle)
 
     def height(self, u: arb) -> arb:
         value = self.coefficients.dot(self._cosines(u, len(self.coefficients)))

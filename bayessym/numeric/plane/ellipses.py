@@ -11,7 +11,8 @@ import numpy as np
 
 from bayessym.numeric.arithmetic import discs
 from bayessym.numeric.arithmetic import intervals as iv
-from bayessym.numeric.arithmetic.intervals import Doubles, Interval
+from bayessym.numeric.arithmetic.intervals import Interval
+from bayessym.numeric.arrays import Complexes, Doubles
 from bayessym.numeric.proofs.cover import STRETCHES
 from bayessym.numeric.proofs.upper_bounds import Ceilings, centres_of
 
@@ -50,7 +51,7 @@ def on_polydiscs(ceilings: Ceilings, sides: Interval) -> tuple[Doubles, Doubles]
     return np.stack(np.split(tops[:, :-2], 2, axis=1)), tops[:, -2:]
 
 
-def _rims() -> list[tuple[discs.Complexes, Doubles]]:
+def _rims() -> list[tuple[Complexes, Doubles]]:
     """Return discs that cover the upper half of each rim with foci ±1, and discs that cover [-1, 1].
 
     As f is real, the lower half is the mirror image. No point of an arc is farther from its middle than half its

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 from sympy import Expr
 
+from bayessym.numeric.arrays import Balls
 from bayessym.numeric.plane.boxes import Boxes
 from bayessym.numeric.plane.patches import Patch
 from bayessym.numeric.plane.product_rules import Rule, Separated, separated
-from bayessym.numeric.proofs.pieces import Balls
 
 MOST_SHEETS, MOST_VALUES = 16, 400_000  # a value takes about 80 bytes
 

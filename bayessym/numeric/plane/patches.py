@@ -140,15 +140,16 @@ def _coordinate(x: Unknown, axis: Axis) -> Unknown:
     lower, upper = S.NegativeInfinity, S.Infinity
     if axis.is_straight and not any(map(symbols, (x.lower, x.upper, axis.origin))):
         lower, upper = (axis.side * (end - axis.origin) for end in (x.lower, x.upper)[:: axis.side])
-    return Unknown.on(x.name, S.Zero if axis.logged else lower, upper)  # type: ignore[no-any-return]
+    return Unknown.on(x.name, S.Zero if axis.logged else lower, upper)
 
 
 @lru_cache(maxsize=128)
 def _moved(level: Level, axes: tuple[Axis, Axis]) -> Integrands:
     (child,) = level.children
-    *parameters, outer, inner = child.source.inputs
+    parameters, outer, inner = level.source.outer, level.source.variable, child.source.variable
     pairs = zip(level.source.majorants, level.picks, strict=True)
-    exprs, variables = [Times(own, child.source.majorants[pick]) for own, (pick,) in pairs], list[Unknown]()
+    exprs: list[Expr] = [Times(own, child.source.majorants[pick]) for own, (pick,) in pairs]
+    variables: list[Unknown] = []
     for x, axis in ((inner, axes[1]), (outer, axes[0])):
         y = x if replace(axis, logged=False) == Axis() and (x.is_positive or not axis.logged) else _coordinate(x, axis)
         if y is not x:
@@ -163,7 +164,7 @@ def _moved(level: Level, axes: tuple[Axis, Axis]) -> Integrands:
 
 @lru_cache(maxsize=256)
 def _chart(x: Unknown) -> Unknown:
-    return Unknown.on(x.name, S.NegativeInfinity, S.Infinity)  # type: ignore[no-any-return]
+    return Unknown.on(x.name, S.NegativeInfinity, S.Infinity)
 
 
 @lru_cache(maxsize=128)
@@ -174,18 +175,18 @@ def _charted(plain: Integrands, logged: tuple[bool, bool], shear: Fraction) -> I
     charts = u, v + S(shear) * u
     places = {old: exp(chart) if is_log else chart for old, chart, is_log in zip((x, y), charts, logged, strict=True)}
     slope = exp(sum(chart for chart, is_log in zip(charts, logged, strict=True) if is_log))
-    exprs = [Times(substitute(expr, places), slope) for expr in plain.exprs]
+    exprs: list[Expr] = [Times(substitute(expr, places), slope) for expr in plain.exprs]
     if shear:
         exprs = [transform(expr, partial(_gathered, y=u)) for expr in exprs]
     return Integrands(tuple(exprs), plain.parameters, (u, v))
 
 
-def _rational(x: arb) -> Rational:
+def _rational(x: arb) -> Expr:
     mantissa, exponent = map(int, x.mid().man_exp())
     return Rational(mantissa) * Rational(2) ** exponent
 
 
-def _plain(lower: End | None, upper: End | None, origin: Rational) -> Side:
+def _plain(lower: End | None, upper: End | None, origin: Expr) -> Side:
     def shift() -> arb:
         return arb(origin.p) / origin.q
 
@@ -202,7 +203,7 @@ def _beside(pole: End, near: End, far: End | None, side: int) -> Side:
     return Side(Axis(origin, side, True), start, stop, pole())
 
 
-def _sides(lower: End | None, upper: End | None, poles: Sequence[End], origin: Rational, neck: bool) -> list[Side]:
+def _sides(lower: End | None, upper: End | None, poles: Sequence[End], origin: Expr, neck: bool) -> list[Side]:
     """Return the stretch between two neighbouring cuts. With `neck`, doubles must be able to come near to `origin`."""
     centre = arb(origin.p) / origin.q
     if neck and (not lower or lower() < centre) and (not upper or centre < upper()):
@@ -224,7 +225,7 @@ def _sides(lower: End | None, upper: End | None, poles: Sequence[End], origin: R
     return [_plain(lower, upper, origin)]
 
 
-def _origin(peaks: Sequence[Peak]) -> Rational:
+def _origin(peaks: Sequence[Peak]) -> Expr:
     return next((_rational(round_origin(x, width)) for x, width in peaks[:1] if abs(x) > BLURRED * width > 0), S.Zero)
 
 
@@ -232,18 +233,23 @@ def _constant(value: arb, expr: Expr, singular: bool) -> End:
     return End(lambda: value, singular, expr)
 
 
+def _formula_of(end: End) -> Expr:
+    if end.expr is None or contains(end.expr, Event | Abs | floor):
+        raise Unproved("an edge that moves has no plain formula")
+    return end.expr
+
+
 def _straightened(lower: End | None, upper: End | None) -> list[Side]:
     """Return a stretch of the inner variable, one of whose ends moves with the outer."""
     first = lower or upper
     assert first is not None
-    if any(end and (end.expr is None or contains(end.expr, Event | Abs | floor)) for end in (lower, upper)):
-        raise Unproved("an edge that moves has no plain formula")
-    zero = _constant(ZERO, S.Zero, first.singular)
+    start, zero = _formula_of(first), _constant(ZERO, S.Zero, first.singular)
     if lower and upper:
+        length = _formula_of(upper) - start
         found = _sides(zero, _constant(ONE, S.One, upper.singular), [], S.Zero, False)
-        return [replace(one, axis=replace(one.axis, start=lower.expr, length=upper.expr - lower.expr)) for one in found]
+        return [replace(one, axis=replace(one.axis, start=start, length=length)) for one in found]
     found = _sides(lower and zero, upper and zero, [], S.Zero, False)
-    return [replace(one, axis=replace(one.axis, start=first.expr)) for one in found]
+    return [replace(one, axis=replace(one.axis, start=start)) for one in found]
 
 
 class _Patches:
@@ -252,7 +258,7 @@ class _Patches:
     def __init__(self, whole: Slice, frame: Frame, necked: bool) -> None:
         self.whole, self.frame, self.necked = whole, frame, necked
         self.outer_peaks, self.made = peaks_of(whole), dict[tuple[Axis, Axis], Patch]()
-        self.x, (self.child,) = whole.level.source.inputs[-1], whole.level.children
+        self.x, (self.child,) = whole.level.source.variable, whole.level.children
         self.moving = [edge for edge in self.child.source.edges if self.x in symbols(edge)]
         self.slices = []  # the inner ones at the highest peak and to either side of it
         for x, width in self.outer_peaks[:1]:
@@ -266,7 +272,8 @@ class _Patches:
         bumps = [inner.bumps for _, inner in self.slices[:2]] or [[], []]
         for (at, width), (same, other) in zip(*bumps, strict=False):
             if abs(at - same) <= abs(at) / SIMPLE**2 and width != other:
-                return Rational(Fraction(_rational(at)).limit_denominator(SIMPLE))
+                centre = _rational(at)
+                return Rational(Fraction(centre.p, centre.q).limit_denominator(SIMPLE))
         return None
 
     def _shear(self, outer: Side, inner: Side) -> Fraction:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from flint import arb, arb_mat
@@ -20,14 +20,15 @@ from bayessym.algebra import balls
 from bayessym.algebra.rewrite import product
 from bayessym.algebra.symbols import symbols
 from bayessym.algebra.tape import Guarded, Tape
+from bayessym.numeric.arrays import Balls
 from bayessym.numeric.nested.frames import Frame
 from bayessym.numeric.nested.plan import Powers, sharing
 from bayessym.numeric.nested.slices import BLOCK
 from bayessym.numeric.plane.patches import Integrands
 from bayessym.numeric.proofs.log_terms import factors_of
-from bayessym.numeric.proofs.pieces import Balls
 
 OUTER, INNER, BOTH = 1, 2, 3  # the variables that a value depends on, as bits
+Constant = TypeVar("Constant")  # an operand that depends on neither variable
 Rule = tuple[Balls, Balls]  # nodes and weights
 
 
@@ -39,7 +40,7 @@ class _OnNodes:
     values: Balls
 
 
-def _on_all_nodes(value: Any, shape: tuple[int, int]) -> Any:
+def _on_all_nodes(value: _OnNodes | Constant, shape: tuple[int, int]) -> Balls | Constant:
     if not isinstance(value, _OnNodes):
         return value
     if value.variables == BOTH:
@@ -47,12 +48,15 @@ def _on_all_nodes(value: Any, shape: tuple[int, int]) -> Any:
     return np.repeat(value.values, shape[1], axis=-1) if value.variables == OUTER else np.tile(value.values, shape[0])
 
 
-def _operation(name: str, shape: tuple[int, int], *args: Any) -> _OnNodes:
+def _operation(name: str, shape: tuple[int, int], *args: object) -> _OnNodes:
     """What depends on one variable alone is computed only along its side."""
     variables = 0
     for arg in args:
         variables |= arg.variables if isinstance(arg, _OnNodes) else 0
-    plain = (_on_all_nodes(arg, shape) if variables == BOTH else getattr(arg, "values", arg) for arg in args)
+    plain = (
+        _on_all_nodes(arg, shape) if variables == BOTH else arg.values if isinstance(arg, _OnNodes) else arg
+        for arg in args
+    )
     return _OnNodes(variables, balls.OPERATIONS[name](*plain))
 
 
@@ -75,7 +79,7 @@ def _on_grid(tape: Tape, frame: Frame, xs: Balls, ys: Balls, *grids: Balls) -> l
 
 
 def _matrix(entries: Balls) -> arb_mat:
-    return arb_mat(*entries.shape, entries.ravel().tolist())
+    return arb_mat(entries.shape[0], entries.shape[1], entries.ravel().tolist())
 
 
 class Separated:

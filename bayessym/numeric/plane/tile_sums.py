@@ -11,8 +11,8 @@ from flint import arb
 
 from bayessym.algebra.balls import ZERO, log2, pack, precision, widened
 from bayessym.errors import Refusal
-from bayessym.numeric.arithmetic.intervals import Doubles
 from bayessym.numeric.arithmetic.jets import NoEnclosure
+from bayessym.numeric.arrays import Counts, Doubles
 from bayessym.numeric.nested.frames import Frame
 from bayessym.numeric.nested.panel_rules import LN2
 from bayessym.numeric.nested.slices import Slice, added
@@ -21,7 +21,7 @@ from bayessym.numeric.plane.memory import Grid, Memory, Sheet
 from bayessym.numeric.plane.patches import Patch, patches
 from bayessym.numeric.plane.product_rules import Separated
 from bayessym.numeric.plane.tiles import Tiling, tilings
-from bayessym.numeric.proofs.cover import SHARE, Counts, Goal
+from bayessym.numeric.proofs.cover import SHARE, Goal
 from bayessym.numeric.proofs.pieces import Unproved
 from bayessym.numeric.proofs.single_integral import total_of
 from bayessym.numeric.proofs.upper_bounds import log_sizes
@@ -132,9 +132,7 @@ def _tiled(found: Sequence[Patch], frame: Frame, goal: Goal, is_asked: bool, mem
 @np.errstate(all="ignore")
 def planned(whole: Slice, parameters: Sequence[arb], depth: float, is_asked: bool, memory: Memory) -> TiledIntegral:
     """Tile a double integral, for all values of the parameters in their balls. `whole` only says where to cut first."""
-    frame = Frame()
-    for value in parameters:
-        frame = Frame(frame, value)
+    frame = Frame().extended(parameters)
     try:
         goal = Goal(log_sizes(whole.sizes), depth)
         try:

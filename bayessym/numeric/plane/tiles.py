@@ -16,7 +16,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayessym.numeric.arithmetic import intervals as iv
-from bayessym.numeric.arithmetic.intervals import Doubles, Interval, Truths
+from bayessym.numeric.arithmetic.intervals import Interval
+from bayessym.numeric.arrays import Counts, Doubles, Truths
 from bayessym.numeric.nested.frames import Frame
 from bayessym.numeric.plane.boxes import Boxes, TooFine, extended, joined, products, split
 from bayessym.numeric.plane.ellipses import on_polydiscs, on_rims
@@ -29,7 +30,6 @@ from bayessym.numeric.proofs.cover import (
     NARROWEST,
     RATIO,
     STRETCHES,
-    Counts,
     Goal,
     nodes_needed,
     upper_log,
@@ -62,12 +62,12 @@ class Tiling:
     def nodes(self, goal: Goal) -> Counts:
         """How many nodes each side needs."""
         needed = np.array([nodes_needed(own, goal) for own in self.scales])
-        return 2 * np.ceil(np.maximum(needed, 1) / 2).astype(np.int64)  # type: ignore[no-any-return]
+        return 2 * np.ceil(np.maximum(needed, 1) / 2).astype(np.int64)
 
     def errors(self, nodes: Counts) -> Doubles:
         """The error along each side, by integrand."""
         gains = (2 * nodes[:, None, None] - 2) * LOG_RHO[:, None] * (1 - iv.ELEMENTARY)
-        return upper_sum(self.scales, -gains).min(axis=2)  # type: ignore[no-any-return]
+        return upper_sum(self.scales, -gains).min(axis=2)
 
     def panel(self, tile: int, axis: int) -> tuple[Piece, float, float]:
         sides = self.boxes.sides
@@ -87,7 +87,7 @@ def _cuts_round(peaks: Sequence[tuple[float, float]], reach: float) -> Doubles:
     steps = math.ceil(math.log(1 + (abs(at) + reach) / width / FLANKS[-1], FAR_RATIO))
     distances = width * np.concatenate([FLANKS, FLANKS[-1] * np.geomspace(1, FAR_RATIO**steps, min(steps, 12) + 1)[1:]])
     cuts = np.unique([*(at - distances), *(at + distances)])
-    return cuts[np.diff(cuts, append=np.inf) > MARGIN * np.abs(cuts)]  # type: ignore[no-any-return]
+    return cuts[np.diff(cuts, append=np.inf) > MARGIN * np.abs(cuts)]
 
 
 def _extent(sides: Sequence[Side], peaks: Sequence[tuple[float, float]]) -> Extent:

@@ -14,14 +14,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayessym.numeric.arithmetic import intervals as iv
-from bayessym.numeric.arithmetic.intervals import Doubles, Interval, Truths, exactly
+from bayessym.numeric.arithmetic.intervals import Interval, exactly
+from bayessym.numeric.arrays import Counts, Doubles, Truths
 from bayessym.numeric.proofs.pieces import Line, Piece, Unproved
 from bayessym.numeric.proofs.upper_bounds import centres_of
-
-Counts = NDArray[np.int64]
 
 # Truth depends on this: a panel is wide enough for its centre to lie between the exact ends that its doubles stand for.
 NARROWEST = 2.0**-44
@@ -198,7 +196,7 @@ def _split(boxes: _Boxes, parts: Counts, discrete: bool) -> _Boxes:
 def nodes_needed(scales: Doubles, goal: Goal) -> Doubles:
     """The nodes that each box needs. `scales` is its error for n = 1, by integrand, disc and box."""
     needed = np.where(scales == -np.inf, 0, scales - goal.allowance[:, None]) / (2 * LOG_RHO[:, None]) + 1
-    return np.fmin(needed, np.inf).min(axis=1).max(axis=0)  # type: ignore[no-any-return]
+    return np.fmin(needed, np.inf).min(axis=1).max(axis=0)
 
 
 def _rounded(nodes: float) -> int:

@@ -42,7 +42,7 @@ def in_every_form(expr: Expr) -> Expr:
         return expr
     forms = [expr, _in_the_tails(expr, True), _in_the_tails(expr, False), _without_leading_powers(expr)]
     forms += [_with_sums(expr, rewriting) for rewriting in (partial(_led, min), partial(_led, max), _from_one)]
-    return reduce(Meet, dict.fromkeys(forms))  # type: ignore[no-any-return]
+    return reduce(Meet, dict.fromkeys(forms))
 
 
 def _without_leading_powers(expr: Expr) -> Expr:
@@ -54,7 +54,7 @@ def _without_leading_powers(expr: Expr) -> Expr:
     def spelled_out(node: Expr) -> Expr | None:
         if isinstance(node, LogNumber) and node.args[0].is_Rational and bits(node.args[0]) < 64:
             return Add(*(times * LogNumber(S(prime)) for prime, times in factorrat(node.args[0]).items()))
-        is_finite = isinstance(node, Scaled) and not contains(node.args[1], LogAbs | LogPhi | LogGamma | If)
+        is_finite = isinstance(node, Scaled) and not contains(node.args[1], (LogAbs, LogPhi, LogGamma, If))
         return Mul(*node.args) if is_finite else _oriented(node, False)
 
     return _expanded(transform(expr, spelled_out))
@@ -86,7 +86,7 @@ def _is_probability(weight: Expr, node: Expr, side: bool) -> bool:
 
 def _oriented(node: Expr, side: bool) -> Expr:
     """log(1 + eᶻ) is z + log(1 + e⁻ᶻ). `side` picks the end of the range at which the log that is left is small."""
-    if not (isinstance(node, LogAddExp) and S.Zero in node.args) or contains(node, LogAbs):
+    if not (isinstance(node, LogAddExp) and S.Zero in node.args) or contains(node, (LogAbs,)):
         return node
     z = Add(*node.args)
     moving = _expanded(z).as_independent(*unknowns(z), as_Add=True)[1]
@@ -130,7 +130,7 @@ def _log_of_share(share: Expr) -> Expr | None:
     ends = dict(term.as_coeff_Mul() for term in Add.make_args(share))
     if len(share.args) == 2 and set(ends) == {1, -1} and (found := _interval(*ends.values())) is not None:
         return found
-    if (logs := difference(share)) and not contains(logs[1], LogAbs | LogPhi):
+    if (logs := difference(share)) and not contains(logs[1], (LogAbs, LogPhi)):
         a, d = logs
         return a + logarithm(d) + LogExprel(d)
     return None

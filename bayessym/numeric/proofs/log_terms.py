@@ -5,19 +5,18 @@ Each rewriting is an identity, unless it says that it gives a majorant. So the c
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from typing import Any
+from typing import cast
 
-from flint import fmpq, fmpq_poly
+from flint import acb, fmpq, fmpq_poly
 from sympy import Add, Expr, Mul, Pow, S, Symbol, log
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import Absolute, All, Event, If
-from bayessym.algebra.numbers import bits, to_flint
 from bayessym.algebra.rational_functions import in_lowest_terms
-from bayessym.algebra.rewrite import collect, degree, merged, powers, product
+from bayessym.algebra.rewrite import collect, degree, powers, product
 from bayessym.algebra.rows import Fold, Rows, RowSum
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import Dominated, Either, Logistic, StudentCdf
@@ -26,15 +25,16 @@ from bayessym.algebra.tape import Guarded, Tape
 from bayessym.errors import OutOfReach
 from bayessym.numeric.arithmetic import tail_jets
 from bayessym.numeric.arithmetic.doubles import LogAbs, LogAddExp, LogNumber, Scaled, logarithm, operation
-from bayessym.numeric.arithmetic.intervals import hull
+from bayessym.numeric.arithmetic.intervals import Interval, hull
 from bayessym.numeric.arithmetic.jets import NoEnclosure
+from bayessym.numeric.nested.plan import factor_table, table_product
 from bayessym.numeric.proofs.tight_forms import (
     Abs,
     Between,
     Exp,
-    GiveOrTake,
     Meet,
     as_one_angle,
+    enclosed_log,
     paired_terms,
     with_one_exponential,
 )
@@ -54,23 +54,25 @@ def _is_tame(node: Expr) -> bool:
 
 def _common_factor(node: Expr) -> tuple[Expr, Expr]:
     """Split a sum into what divides all of its terms, and the rest."""
-    tables = [
-        merged(((b, e) if b is S.Exp1 else b, S.One if b is S.Exp1 else e) for b, e in powers(term))
-        for term in node.args
-    ]
+    tables = [factor_table(((b, e), S.One) if b is S.Exp1 else (b, e) for b, e in powers(term)) for term in node.args]
     shared = (key for key in tables[0] if all(table.get(key, S.NaN).is_Rational for table in tables))
     common = {
         key: min(table[key] for table in tables)
         for key in shared
-        if type(key) is tuple or key.is_Symbol and key.is_positive
+        if isinstance(key, tuple) or key.is_Symbol and key.is_positive
     }
-
-    def built(table: Mapping[Any, Expr]) -> Expr:
-        return product((key[0], key[1] * e) if type(key) is tuple else (key, e) for key, e in table.items())
-
     if not common:
         return S.One, node
-    return built(common), Add(*(built({key: e - common.get(key, 0) for key, e in table.items()}) for table in tables))
+    rests = (table_product({key: e - common.get(key, 0) for key, e in table.items()}) for table in tables)
+    return table_product(common), Add(*rests)
+
+
+def _complex_roots(coefficients: Sequence[Expr]) -> list[tuple[Interval, Interval, int]]:
+    """Enclose the real and imaginary parts of each root of a rational polynomial, and give its multiplicity."""
+    polynomial = fmpq_poly([fmpq(c.p, c.q) for c in coefficients])
+    with precision(ROOT_BITS):
+        roots = cast("list[tuple[acb, int]]", polynomial.complex_roots())  # FLINT's stub leaves out the counts
+        return [(hull(root.real), hull(root.imag), count) for root, count in roots]
 
 
 def _by_roots(node: Expr) -> Expr | None:
@@ -80,9 +82,7 @@ def _by_roots(node: Expr) -> Expr | None:
     terms = {degree(monomial, held) or 0: c for monomial, c in collect(node, held).items()}
     if not all(c.is_Rational for c in terms.values()):
         return None
-    polynomial = fmpq_poly([to_flint(terms.get(n, S.Zero)) for n in range(max(terms) + 1)])
-    with precision(ROOT_BITS):
-        roots = [(hull(root.real), hull(root.imag), count) for root, count in polynomial.complex_roots()]
+    roots = _complex_roots([terms.get(n, S.Zero) for n in range(max(terms) + 1)])
     (x,), logs = held, [logarithm(terms[max(terms)])]
     for is_real in (True, False):
         if own := [(a, b, n) for a, b, n in roots if (b.lo == b.hi == 0 if is_real else b.hi > 0)]:
@@ -130,8 +130,19 @@ def _lowered(expr: Expr) -> Expr:
     """Spell out the nodes that only doubles and balls can run."""
     if not expr.args or isinstance(expr, Shared | Kept):
         return expr
+    if (spelled := _spelled_out(expr)) is not None:
+        return spelled
+    if isinstance(expr, Fold):
+        return type(expr)(_lowered(expr.body), expr.rows)
+    if forms := _two_forms(expr):
+        return Meet(*map(_with_lowered_args, forms))
+    return _with_lowered_args(expr)
+
+
+def _spelled_out(expr: Expr) -> Expr | None:
+    """Return the lowered form of a function that has one of its own."""
     if isinstance(expr, LogNumber):
-        return GiveOrTake(expr.definition(), S(bits(expr.args[0]) + 1) / 2**48)
+        return enclosed_log(expr)
     if isinstance(expr, Absolute):
         return Abs(_lowered(expr.args[2]))
     if isinstance(expr, log):
@@ -144,11 +155,7 @@ def _lowered(expr: Expr) -> Expr:
         return Exp(_lowered(logarithm(expr)))
     if isinstance(expr, StudentCdf):
         return Student(*map(_lowered, (*expr.args, expr.definition())))
-    if isinstance(expr, Fold):
-        return type(expr)(_lowered(expr.body), expr.rows)
-    if forms := _two_forms(expr):
-        return Meet(*map(_with_lowered_args, forms))
-    return _with_lowered_args(expr)
+    return None
 
 
 def _with_lowered_args(expr: Expr) -> Expr:

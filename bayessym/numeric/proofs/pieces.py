@@ -14,7 +14,6 @@ from functools import lru_cache, partial
 
 import numpy as np
 from flint import arb, ctx
-from numpy.typing import NDArray
 from sympy import Abs, Add, Expr, Pow, S, Symbol, floor
 
 from bayessym.algebra.balls import ONE, ZERO, log2, precision, whole_limbs
@@ -24,6 +23,7 @@ from bayessym.algebra.special import BetaI, Power
 from bayessym.algebra.symbols import UNDEFINED, Kept, Unknown, contains, parts, symbols
 from bayessym.algebra.tape import Tape, Times
 from bayessym.numeric.arithmetic.intervals import exactly, hull
+from bayessym.numeric.arrays import Balls
 from bayessym.numeric.nested.breakpoints import cuts, is_open, order
 from bayessym.numeric.nested.charts import Chart, End, as_ball
 from bayessym.numeric.nested.frames import Frame, Run
@@ -34,7 +34,6 @@ from bayessym.numeric.nested.slices import Slice
 from bayessym.numeric.proofs.log_terms import formula
 from bayessym.numeric.proofs.upper_bounds import Ceilings
 
-Balls = NDArray[np.object_]
 SHARP = 2.0**-48  # truth depends on this relative width of an end being far below that of the narrowest panel
 # Only reach depends on the rest.
 BITS = 256  # at which the ends are put in order
@@ -108,7 +107,7 @@ def about_zero(node: Expr, y: Symbol) -> Expr | None:
 
 
 @lru_cache(maxsize=256)
-def _moved(exprs: tuple[Expr, ...], x: Symbol, to: Coordinate) -> tuple[tuple[Expr, ...], Symbol]:
+def _moved(exprs: tuple[Expr, ...], x: Unknown, to: Coordinate) -> tuple[tuple[Expr, ...], Unknown]:
     """Return the integrands in a new coordinate, and its symbol."""
     for lower in (S.Zero, S.NegativeInfinity) if to.positive else (S.NegativeInfinity,):
         y = Unknown.on(x.name, lower, S.Infinity)
@@ -126,11 +125,10 @@ def _tape(exprs: tuple[Expr, ...], inputs: tuple[Symbol, ...]) -> Tape:
 
 def peaks_of(whole: Slice) -> list[tuple[arb, arb]]:
     found = []
-    for part in whole.parts:
-        if segment := getattr(part, "segment", part):
-            for mark in segment.profile.marks([0])[:8]:
-                x, slope = segment.chart.points(as_ball(mark.at))
-                found.append((x.mid(), (slope * mark.width).mid()))
+    for segment in whole.segments:
+        for mark in segment.profile.marks([0])[:8]:
+            x, slope = segment.chart.points(as_ball(mark.at))
+            found.append((x.mid(), (slope * mark.width).mid()))
     return found
 
 
@@ -166,7 +164,7 @@ class _Lines:
 
     def line(self, to: Coordinate, origin: arb = ZERO) -> Line:
         if to not in self.made:
-            *parameters, y = self.level.source.inputs
+            parameters, y = self.level.source.outer, self.level.source.variable
             exprs, tape = tuple(self.level.source.majorants), self.level.terms or self.level.tape
             if to != Coordinate():
                 exprs, y = _moved(exprs, y, to)

@@ -12,11 +12,12 @@ from bayessym.algebra.balls import ONE, ZERO, log2, precision, widened
 from bayessym.errors import OutOfReach
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic.jets import NoEnclosure
+from bayessym.numeric.arrays import Balls, Doubles
 from bayessym.numeric.nested.frames import Frame
 from bayessym.numeric.nested.panel_rules import LN2
 from bayessym.numeric.nested.slices import BLOCK, NODE_WORK, Slice, added
 from bayessym.numeric.proofs.cover import MOST_TERMS, Cover, Goal, Panel, StrongPole, covers
-from bayessym.numeric.proofs.pieces import Balls, Unproved, lines
+from bayessym.numeric.proofs.pieces import Unproved, lines
 from bayessym.numeric.proofs.upper_bounds import LARGEST_LOG, log_sizes
 
 GUARD_BITS = 24  # speed only: a sum whose ball is too wide goes again at twice the precision
@@ -41,7 +42,7 @@ def _sums(cover: Cover, frame: Frame, discrete: bool) -> list[arb]:
     return totals
 
 
-def total_of(logs: iv.Doubles) -> arb:
+def total_of(logs: Doubles) -> arb:
     """An upper bound of Σ exp(log)."""
     if (top := logs.max(initial=-np.inf)) == -np.inf:
         return ZERO
@@ -86,9 +87,7 @@ def integrate(whole: Slice, parameters: Sequence[arb], depth: float) -> list[arb
     """
     if whole.level.interpolated:
         raise Unproved("a proof would take all the rows at every node")
-    frame, discrete = Frame(), whole.level.discrete
-    for value in parameters:
-        frame = Frame(frame, value)
+    frame, discrete = Frame().extended(parameters), whole.level.discrete
     found, goal = _covered(whole, frame, depth)
     _require_affordable(found, discrete)
     errors = np.concatenate([np.empty((whole.count, 0)), *(logs for cover in found for logs in cover.errors)], axis=1)

@@ -30,36 +30,50 @@ Between, Meet = map(operation, ("between", "meet"))
 TAYLOR_ORDER, MOST_TERMS, LONGEST_SUM = 7, 80, 2000  # speed only
 
 
+def enclosed_log(node: LogNumber) -> Expr:
+    """The log of a rational as a double, give or take a bound on its rounding."""
+    return GiveOrTake(node.definition(), S(bits(node.args[0]) + 1) / 2**48)
+
+
 @lru_cache(maxsize=4096)
 def tightened(expr: Expr) -> Expr:
     """Return an equal formula whose interval bounds are tighter."""
-    if not expr.args:
+    if not expr.args or isinstance(expr, Shared | Kept | TaylorForm):  # long, and walked once by the tape
         return expr
+    if (found := _tight_function(expr)) is not None:
+        return found
+    if isinstance(expr, Fold):
+        return type(expr)(tightened(expr.body), expr.rows)
+    if expr.is_Add or expr.is_Mul or isinstance(expr, Scaled | LogAbs):
+        return _gathered([_tight_term(term) for term in _paired(_as_odds(_terms(expr)))])
+    args = [tightened(arg) for arg in expr.args]
+    return expr if tuple(args) == expr.args else expr.func(*args)
+
+
+def _tight_function(expr: Expr) -> Expr | None:
+    """Return the tight form of a function that has an operation of its own on jets."""
     if isinstance(expr, LogNumber):
-        return GiveOrTake(expr.definition(), S(bits(expr.args[0]) + 1) / 2**48)
+        return enclosed_log(expr)
     if isinstance(expr, Absolute):
         return Abs(tightened(expr.args[2]))
     if isinstance(expr, Larger | Smaller):
         sign = 1 if isinstance(expr, Larger) else -1
         return sign * Max(*(tightened(sign * arg) for arg in expr.args[1:]))
-    if isinstance(expr, Fold):
-        return type(expr)(tightened(expr.body), expr.rows)
-    if expr.is_Add or expr.is_Mul or isinstance(expr, Scaled | LogAbs):
-        return _gathered([_tight_term(term) for term in _paired(_as_odds(_terms(expr)))])
-    if isinstance(expr, LogAddExp) and (plain := _plain_sum(expr)) is not None and unknowns(plain):
-        return Meet(LogAddExp(*map(tightened, expr.args)), LogAbs(plain))  # log b has no slope at b = 0
-    if isinstance(expr, LogAddExp):
-        for a, b in itertools.permutations(expr.args):
-            for term in Add.make_args(b):
-                weight, node = term.as_coeff_Mul()
-                if weight == 2 and isinstance(node, LogAbs) and unknowns(node) and degree(a, unknowns(a)) in (0, 1):
-                    return tightened(a) + Log1pSquare(tightened(node.args[0]), tightened(b - term - a))
     if isinstance(expr, sympy.exp):
         return Exp(tightened(expr.args[0]))
-    if isinstance(expr, Shared | Kept | TaylorForm):  # long, and walked once by the tape
-        return expr
-    args = [tightened(arg) for arg in expr.args]
-    return expr if tuple(args) == expr.args else expr.func(*args)
+    return _tight_log_add(expr) if isinstance(expr, LogAddExp) else None
+
+
+def _tight_log_add(expr: Expr) -> Expr | None:
+    """In log(a + b), the log of a term that may vanish has no bounded slope there. Return a form that has one."""
+    if (plain := _plain_sum(expr)) is not None and unknowns(plain):
+        return Meet(LogAddExp(*map(tightened, expr.args)), LogAbs(plain))
+    for a, b in itertools.permutations(expr.args):
+        for term in Add.make_args(b):
+            weight, node = term.as_coeff_Mul()
+            if weight == 2 and isinstance(node, LogAbs) and unknowns(node) and degree(a, unknowns(a)) in (0, 1):
+                return tightened(a) + Log1pSquare(tightened(node.args[0]), tightened(b - term - a))
+    return None
 
 
 def paired_terms(expr: Expr) -> list[Expr]:
@@ -193,11 +207,11 @@ def _log_of_difference(node: Expr, a: Expr, d: Expr) -> Expr:
     if not d.is_Symbol:  # |1 - eᵈ| is between |d|/(1 + |d|) and the larger term
         floor, ceiling = a - LogAddExp(S.Zero, -logarithm(d)), Max(a, a + d)
         forms.append(tightened(Between(floor, ceiling, a, d)))
-    if contains(d, LogAbs):  # a term may vanish
+    if contains(d, (LogAbs,)):  # a term may vanish
         forms.append(_log_of_sum(node))
     elif contains(d, sympy.exp):
         forms.append(tightened(a + logarithm(d) + LogExprel(d)))
-    return reduce(Meet, forms)  # type: ignore[no-any-return]
+    return reduce(Meet, forms)
 
 
 def _log_of_sum(node: Expr) -> Expr:

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from flint import arb
@@ -26,14 +26,16 @@ from bayessym.errors import OutOfReach
 from bayessym.numeric.arithmetic import discs, germs, tail_jets, taylor_models
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic.doubles import logarithm
-from bayessym.numeric.arithmetic.intervals import ONE, ZERO, Doubles, Interval, Truths, exactly, hull
+from bayessym.numeric.arithmetic.intervals import ONE, ZERO, Interval, exactly, hull
 from bayessym.numeric.arithmetic.jets import Jet, NoEnclosure
 from bayessym.numeric.arithmetic.taylor_models import Model, magnitude, rounded_up
+from bayessym.numeric.arrays import Complexes, Doubles, Indices, Truths
 from bayessym.numeric.auditing import smoothness
 from bayessym.numeric.proofs.log_terms import Formula, factors_of, formula
 from bayessym.numeric.search.enclosure import Enclosure, Program, enclosure, on_log_scale
 
-Operations = Mapping[str, Callable[..., Any]]
+Number = TypeVar("Number")  # of one of the arithmetics
+Scalar = TypeVar("Scalar", bound=np.generic)
 Powers = tuple[float, float]  # of the parameters t and s of a germ
 LONGEST_FAR_FORM, CONSTANT_BITS = 400, 192  # reach only
 LARGEST_LOG = 1e12  # past this, the rounding of a log in doubles would swamp a tolerance
@@ -59,7 +61,7 @@ class _Term:
     slopes: Mapping[int, Interval]
 
 
-def _stacked(arrays: Sequence[Any], shape: tuple[int, ...]) -> Any:
+def _stacked(arrays: Sequence[NDArray[Scalar]], shape: tuple[int, ...]) -> NDArray[Scalar]:
     stack = np.empty((len(arrays), *shape), dtype=np.result_type(*arrays[:1]))
     for j, array in enumerate(arrays):
         stack[j] = array
@@ -91,7 +93,7 @@ class Ceilings:
             factors = (factor.abs_upper() for factor in of.factors(*parameters))
             self.offsets = np.array([-np.inf if factor.is_zero() else hull(factor.log()).hi for factor in factors])
             inputs = [Jet(hull(ball)) for ball in parameters]
-        self.constants: list[Any] = [*inputs, *[None] * (of.tape.length - len(inputs))]
+        self.constants: list[Jet | None] = [*inputs, *[None] * (of.tape.length - len(inputs))]
         for stage in range(self.stage + 1):
             of.tape.run(stage, self.constants, tail_jets.OPERATIONS)
 
@@ -99,12 +101,15 @@ class Ceilings:
         of = self.formula
         return Ceilings(formula(of.exprs, of.parameters, of.variables, coarse=True), self.parameters)
 
-    def _run(self, inputs: Sequence[Any], lifted: Callable[[Jet], Any], operations: Operations) -> list[Any]:
-        values = [value and lifted(value) for value in self.constants]
+    def _run(
+        self, inputs: Sequence[Number], lifted: Callable[[Jet], Number], operations: Mapping[str, Callable[..., Number]]
+    ) -> list[Number]:
+        """Return the tape's outputs in some arithmetic, into which the constants are `lifted`."""
+        values = [None if value is None else lifted(value) for value in self.constants]
         values[self.stage : self.stage + len(inputs)] = inputs
         for stage in range(len(inputs)):
             self.formula.tape.run(self.stage + stage + 1, values, operations)
-        return [values[output] for output in self.formula.tape.outputs]
+        return [value for output in self.formula.tape.outputs if (value := values[output]) is not None]
 
     def _blocks(self, count: int, copies: int) -> Iterator[slice]:
         block = max(CELLS // (self.formula.tape.height * copies), 1)
@@ -112,19 +117,18 @@ class Ceilings:
 
     def _summed(self, terms: Sequence[_Term], radii: Mapping[int, Doubles], shape: tuple[int, ...]) -> Doubles:
         """Add up each integrand's terms. Their slopes are added first, since those cancel near a peak."""
-        plain, is_linear, rest = (
-            _stacked([getattr(term, name) for term in terms], shape) for name in ("plain", "is_linear", "rest")
-        )
-        rest = np.where(is_linear, rest, plain)
+        plain = _stacked([term.plain for term in terms], shape)
+        is_linear = _stacked([term.is_linear for term in terms], shape)
+        rest = np.where(is_linear, _stacked([term.rest for term in terms], shape), plain)
         slopes = {}
         for j in radii:
             own = [term.slopes.get(j, ZERO) for term in terms]
             both = Interval(_stacked([one.lo for one in own], shape), _stacked([one.hi for one in own], shape))
             slopes[j] = iv.where(is_linear, both, ZERO)
         steps = [[rounded_up(magnitude(own) * radii[j]) for own in self._totals(slopes[j])] for j in radii]
-        found, totals = [], (self._totals(exactly(bounds)) for bounds in (plain, rest))
-        for offset, whole, level, *own in zip(self.offsets, *totals, *steps, strict=True):
-            least = np.fmin(whole.hi, _upper_total(_stacked([level.hi, *own], shape)))
+        found, wholes, levels = [], self._totals(exactly(plain)), self._totals(exactly(rest))
+        for k, (offset, whole, level) in enumerate(zip(self.offsets, wholes, levels, strict=True)):
+            least = np.fmin(whole.hi, _upper_total(_stacked([level.hi, *(step[k] for step in steps)], shape)))
             found.append(np.where(offset == -np.inf, offset, (exactly(least) + exactly(offset)).hi))
         return np.array(found)
 
@@ -181,7 +185,7 @@ class Ceilings:
         return np.concatenate(found, axis=2)
 
     @np.errstate(all="ignore")
-    def on_curves(self, centres: Sequence[discs.Complexes], radii: Sequence[Doubles]) -> Doubles:
+    def on_curves(self, centres: Sequence[Complexes], radii: Sequence[Doubles]) -> Doubles:
         """Return a ceiling on each arc of some closed curves. If it is finite on all of them, f is analytic inside.
 
         Each variable has its discs, with the axes of `discs.py`. They broadcast together.
@@ -189,14 +193,14 @@ class Ceilings:
         found, shape = [], np.broadcast_shapes(*(centre.shape for centre in centres))
         for some in self._blocks(shape[-1], math.prod(shape[:-1])):
             inputs = [discs.disc(c[..., some], r[..., some]) for c, r in zip(centres, radii, strict=True)]
-            outputs = self._run(inputs, lambda jet: jet.value, discs.OPERATIONS)
+            outputs: list[discs.Value] = self._run(inputs, lambda jet: jet.value, discs.OPERATIONS)
             tops = _stacked([discs.real_part(one).hi for one in outputs], (*shape[:-1], inputs[0].size.shape[-1]))
             pairs = zip(self._totals(exactly(tops)), self.offsets, strict=True)
             found.append([(total + exactly(offset)).hi for total, offset in pairs])
         return np.fmin(np.concatenate(found, axis=-1), np.inf)[..., 0, :]
 
     @np.errstate(all="ignore")
-    def for_audit(self, boxes: Interval, stretches: Doubles, depth: float) -> tuple[Doubles, NDArray[np.intp]]:
+    def for_audit(self, boxes: Interval, stretches: Doubles, depth: float) -> tuple[Doubles, Indices]:
         """Return such a ceiling by the models of `smoothness.py`, and which term bends most on the first polydisc."""
         found, culprits = [], []
         for some in (boxes[block] for block in self._blocks(len(boxes.lo), len(stretches))):
@@ -230,7 +234,7 @@ class Ceilings:
             germ = germs.add(germs.log_of_monomial(rates), *(outputs[j] for j in which))
             vanishes = (outputs[event].range.hi < 0.5) | (offset == -np.inf)
             found.append(np.where(vanishes, -np.inf, np.fmin((germ.range + exactly(offset)).hi, np.inf)))
-        return _stacked(found, starts[0].lo.shape)  # type: ignore[no-any-return]
+        return _stacked(found, starts[0].lo.shape)
 
 
 @lru_cache(maxsize=64)
@@ -253,7 +257,8 @@ class FarCeilings:
 
     def _with_parameters(self, boxes: Interval) -> Interval:
         rows = len(boxes.lo)
-        lows, highs = (np.tile([getattr(x, end) for x in self.parameters], (rows, 1)) for end in ("lo", "hi"))
+        lows = np.tile([x.lo for x in self.parameters], (rows, 1))
+        highs = np.tile([x.hi for x in self.parameters], (rows, 1))
         return Interval(np.hstack([lows, boxes.lo]), np.hstack([highs, boxes.hi]))
 
     def __call__(self, boxes: Interval) -> Doubles:
@@ -262,4 +267,4 @@ class FarCeilings:
         except (NoEnclosure, OutOfReach):
             return np.full((1, 1), np.inf)
         tops = first(self._with_parameters(iv.where(np.array(logged), iv.log(boxes), boxes))).value.hi
-        return tops + _stacked([jet.value.hi for jet in ratios(self._with_parameters(boxes))], tops.shape)  # type: ignore[no-any-return]
+        return tops + _stacked([jet.value.hi for jet in ratios(self._with_parameters(boxes))], tops.shape)

@@ -11,16 +11,14 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from sympy import Expr
 
 from bayessym.algebra.symbols import Unknown
 from bayessym.numeric.arithmetic import intervals
-from bayessym.numeric.arithmetic.intervals import LARGEST, TINY, Doubles, Interval, Truths, exactly
+from bayessym.numeric.arithmetic.intervals import LARGEST, TINY, Interval, exactly
+from bayessym.numeric.arrays import Counts, Doubles, Indices, Truths
 from bayessym.numeric.search.enclosure import constant, enclosure, extent, on_log_scale
 from bayessym.numeric.search.stationary import climb, climb_kinks
-
-Counts = NDArray[np.int64]
 
 # Truth depends on these three. An open range is searched to a horizon some powers of ten past the square of the
 # formula's own numbers. Farther out it is only probed, at these multiples of the horizon's log.
@@ -136,7 +134,7 @@ class Search:
             )
         return outdone
 
-    def _halves(self, boxes: Interval, sides: NDArray[np.intp]) -> Interval:
+    def _halves(self, boxes: Interval, sides: Indices) -> Interval:
         """The lower halves of some boxes, and then the upper halves."""
         centres, chosen = self._centres(boxes), np.arange(len(self.whole)) == sides[:, None]
         following = centres + (self.whole & (np.abs(centres) < 2**53))

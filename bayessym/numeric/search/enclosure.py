@@ -19,9 +19,10 @@ from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.symbols import Unknown, parts, size, symbols, unknowns
 from bayessym.algebra.tape import Tape
 from bayessym.numeric.arithmetic.doubles import logarithm
-from bayessym.numeric.arithmetic.intervals import ONE, WHOLE, ZERO, Doubles, Interval, Truths, exactly
+from bayessym.numeric.arithmetic.intervals import ONE, WHOLE, ZERO, Interval, exactly
 from bayessym.numeric.arithmetic.jets import Jet, NoEnclosure
 from bayessym.numeric.arithmetic.tail_jets import OPERATIONS
+from bayessym.numeric.arrays import Doubles, Truths
 from bayessym.numeric.proofs.far_forms import in_every_form
 from bayessym.numeric.proofs.tight_forms import tightened
 
@@ -143,4 +144,4 @@ def _is_fraction(node: Expr) -> bool:
 def _log_of(y: Unknown) -> Unknown:
     return Unknown.on(
         y.name, S.NegativeInfinity, S.Zero if y.upper.is_finite and nonnegative(1 - y.upper) else S.Infinity
-    )  # type: ignore[no-any-return]
+    )

@@ -71,7 +71,7 @@ def _outside(section: DefiniteIntegral, whole: DefiniteIntegral) -> Expr | None:
 
 
 def _digits(ball: arb) -> float:
-    return min(ball.rel_accuracy_bits(), limits.PRECISION_BITS) * math.log10(2)  # type: ignore[no-any-return]
+    return min(ball.rel_accuracy_bits(), limits.PRECISION_BITS) * math.log10(2)
 
 
 @dataclass
@@ -114,7 +114,7 @@ class Marginals:
         kept, quadrature = self._kept.setdefault(cut.whole, _Kept(0.0)), self.numerics.quadrature
         if kept.digits < digits:
             before, kept.digits = kept.digits, digits
-            tiled, kept.outer = quadrature.tiles(cut.whole, digits), quadrature.job([cut.whole]).root.source.inputs[-1]
+            tiled, kept.outer = quadrature.tiles(cut.whole, digits), quadrature.job([cut.whole]).root.source.variable
             if not runs_along(tiled, int(cut.x != kept.outer)):
                 kept.digits = before  # they may yet serve the other variable
                 return False

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
 from flint import arb, arb_mat
 
@@ -111,20 +112,22 @@ def crossing(rising: Callable[[arb], float], start: arb, step: arb) -> tuple[arb
     raise OutOfReach("the distribution function jumps or is flat at this probability, so the search cannot close in")
 
 
-def quantile(
-    tail: Callable[[int, arb, float], Result],
-    targets: Sequence[Callable[[], Result]],
-    chart: Chart,
-    start: tuple[arb, arb],
-    digits: float,
-    checked: float,
-    confirming: Callable[[], AbstractContextManager[None]] = nullcontext,
-) -> Result:
-    """Solve tail(0, x) = targets[0], the chance of x or less; or if it is smaller, the chance of more, with 1.
+@dataclass(frozen=True)
+class TailEquation:
+    """tail(side, x, digits) = targets[side](), where side 0 is the chance of x or less, and side 1 that of more."""
+
+    tail: Callable[[int, arb, float], Result]
+    targets: Sequence[Callable[[], Result]]
+    confirming: Callable[[], AbstractContextManager[None]] = nullcontext  # entered for the values that prove a root
+
+
+def quantile(equation: TailEquation, chart: Chart, start: tuple[arb, arb], digits: float, checked: float) -> Result:
+    """Solve for the smaller tail, on the log scale. `start` is a first guess in the chart, and a step there.
 
     Newton's method can stall where the cdf is nearly flat, so a change of sign must confirm `checked` of the digits.
     If it confirms them all from proved values, the root is proved, since a cdf is monotone.
     """
+    tail, targets = equation.tail, equation.targets
     with precision(128):
         side = int(targets[0]().ball > 0.5)
         goal = _score(targets[side]().ball, side)
@@ -143,7 +146,7 @@ def quantile(
     def changes_sign(ends: Sequence[arb], known: float) -> bool | None:
         """None unless the tail crosses its target between two points. Otherwise, whether that is proved."""
         for more in (max(known, 0) + 1, max(known, 0) + 3, 2 * max(known, 0) + 10):
-            with confirming():
+            with equation.confirming():
                 low, high, target = (*(tail(side, end, more) for end in ends), targets[side]())
             if (low.ball - target.ball) * (high.ball - target.ball) < 0:
                 return low.proved and high.proved and target.proved

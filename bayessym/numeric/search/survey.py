@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 from flint import arb
@@ -48,7 +48,7 @@ def survey(numerics: Numerics, density: Expr, q: Unknown, points: int = 80, heig
         whole = relocated(numerics.quadrature.located([DefiniteIntegral(density, q)], 4, {}), DEPTH)
         return [
             run
-            for segment in whole.parts
+            for segment in whole.segments
             if not segment.sizes[0].is_zero()
             for run in _runs(segment, points, lambda x: numerics.ball(shown, 5, {q: x}).mid())
         ]
@@ -89,6 +89,18 @@ class Summit:
     side: int
     at: Callable[[float], arb]
     flat: bool = False
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """A density as a function of q."""
+
+    numerics: Numerics
+    density: Expr
+    q: Unknown
+
+    def slope(self, at: arb, scale: arb, digits: float) -> arb:
+        return self.numerics.slope(self.density, self.q, scale, digits, {self.q: at})
 
 
 def inward(edge: End, side: int, scale: arb, digits: float) -> arb:
@@ -144,7 +156,7 @@ def summits(numerics: Numerics, density: Expr, q: Unknown, runs: Sequence[Run]) 
                 at_edge = (starts and not before) or (stops and not after)  # where it may yet rise without bound
                 if at_edge or (heights[first] > 0.3 * top and not any(h > 1.0001 * heights[first] for h in rivals)):
                     low, high = xs[max(first - 1, 0)], xs[min(last + 1, len(xs) - 1)]
-                    found += _climb(numerics, density, q, run, (low, high), (starts, stops))
+                    found += _climb(_Curve(numerics, density, q), run, (low, high), (starts, stops))
     return found
 
 
@@ -164,39 +176,35 @@ def _hills(heights: Sequence[arb]) -> Iterator[tuple[int, int]]:
         first = last + 1
 
 
-def _climb(
-    numerics: Numerics, density: Expr, q: Unknown, run: Run, bracket: tuple[arb, arb], at_ends: tuple[bool, bool]
-) -> Iterator[Summit]:
+def _climb(curve: _Curve, run: Run, bracket: tuple[arb, arb], at_ends: tuple[bool, bool]) -> Iterator[Summit]:
     """A hill's top is between its neighbours, unless the density rises toward an end of the run."""
     (low, high), inwards = bracket, []
     width = (run.xs[-1] - run.xs[0] + abs(run.xs[0]) * 1e-30).mid()
     for x, edge, side, at_end in zip(bracket, (run.lower, run.upper), (1, -1), at_ends, strict=True):
         scale = abs(x - edge()) if edge else high - low
-        slope = side * numerics.slope(density, q, scale.mid(), 25, {q: x}) if at_end else arb(1)
+        slope = side * curve.slope(x, scale.mid(), 25) if at_end else arb(1)
         inwards.append(slope > 0)
         if not slope > 0:
             if edge is None:
                 raise OutOfReach("the function still rises where the survey of it ends, so it may have no maximum")
             yield Summit(edge, side, partial(_beside, edge, side, width), slope.contains(0))
     if all(inwards):
-        yield Summit(None, 0, cache(partial(_stationary, numerics, density, q, low, high)))
+        yield Summit(None, 0, lru_cache(maxsize=16)(partial(_stationary, curve, low, high)))
 
 
 def _beside(edge: End, side: int, width: arb, digits: float) -> arb:
     return inward(edge, side, width, digits + 10)
 
 
-def _stationary(numerics: Numerics, density: Expr, q: Unknown, low: arb, high: arb, digits: float) -> arb:
+def _stationary(curve: _Curve, low: arb, high: arb, digits: float) -> arb:
     with precision(BITS):
         scale = ((high - low) / 2).mid()
         for _ in range(9):
             middle = ((low + high) / 2).mid()
-            slope = numerics.slope(density, q, scale, 8, {q: middle})
+            slope = curve.slope(middle, scale, 8)
             if slope.contains(0):
                 low = high = middle
                 break
             low, high = (middle, high) if slope > 0 else (low, middle)
         start = ((low + high) / 2).mid()
-    return polish(
-        lambda x, more: [numerics.slope(density, q, scale, more + 2, {q: x[0]})], [start], [scale], digits + 1
-    )[0]
+    return polish(lambda x, more: [curve.slope(x[0], scale, more + 2)], [start], [scale], digits + 1)[0]

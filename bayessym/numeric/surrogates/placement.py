@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sympy import Expr, Symbol
+from sympy import Expr, S, Symbol
 
 from bayessym.algebra.events import Event
 from bayessym.algebra.interval_bounds import interval_bounds
@@ -40,7 +40,7 @@ def _sample(rows: Rows) -> Rows:
         chosen = np.searchsorted(ranks, np.linspace(1, ranks[-1], SAMPLE))
         counts = [1, *[round(int(ranks[-1]) / SAMPLE)] * (SAMPLE - 2), 1]
         rows.derived["sample"] = Rows.tally(rows.columns, [rows.entries[order[j]] for j in chosen], counts)
-    return rows.derived["sample"]  # type: ignore[no-any-return]
+    return rows.derived["sample"]
 
 
 def _is_long(fold: Fold) -> bool:
@@ -52,7 +52,7 @@ def _thinned(expr: Expr) -> Expr:
     return expr.xreplace(long)
 
 
-def _modes(density: Expr, variables: Sequence[Unknown]) -> list[tuple[Doubles, Doubles]]:
+def _modes(density: Expr, variables: Sequence[Symbol]) -> list[tuple[Doubles, Doubles]]:
     """Return the centre and the Cholesky factor of the normal approximation at each mode that matters."""
     ranges = [tuple(map(float, interval_bounds(x))) for x in variables]
 
@@ -80,7 +80,7 @@ class _Known:
     """A likelihood in the variables of the first integral that held it, and its polynomials."""
 
     expr: Expr
-    variables: Sequence[Unknown]
+    variables: Sequence[Symbol]
     fits: Sequence[Fit]
 
 
@@ -163,7 +163,7 @@ class Surrogates:
         if not set(variables) <= {level.source.inputs[-1] for level in root.levels if not level.discrete}:
             return None
         factors = (product([pair]) for pair in powers(root.source.whole) if not isinstance(pair[0], Event))
-        density = math.prod(factor for factor in factors if symbols(factor) <= set(variables))
+        density = math.prod((factor for factor in factors if symbols(factor) <= set(variables)), start=S.One)
         try:
             whole = Likelihood(likelihood, variables)
             fits = [Fit(likelihood, variables, whole, *mode) for mode in _modes(density, variables)]

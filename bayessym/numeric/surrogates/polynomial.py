@@ -87,7 +87,7 @@ class Patch:
     def errors_at(self, moves: Doubles) -> Doubles:
         """Return the error at some distances from the centre, in columns. It is infinite outside the patch."""
         radii = np.nan_to_num(np.linalg.norm(self.whitening @ moves, axis=0), nan=np.inf)
-        return np.append(self.errors, np.inf)[np.ceil(radii.clip(None, len(self.errors))).astype(int)]  # type: ignore[no-any-return]
+        return np.append(self.errors, np.inf)[np.ceil(radii.clip(None, len(self.errors))).astype(int)]
 
 
 class Likelihood:
@@ -111,10 +111,7 @@ class Likelihood:
         return np.concatenate([self._in_doubles(*fixed, some) for some in np.array_split(xs, min(blocks, len(xs)))])
 
     def frame(self, outer: Sequence[arb]) -> Frame:
-        frame = self._root
-        for value in outer:
-            frame = Frame(frame, value)
-        return frame
+        return self._root.extended(outer)
 
     def log(self, point: Sequence[arb]) -> arb:
         return self.frame(point[:-1]).at(self.tape, point[-1])[0].log()
@@ -164,7 +161,7 @@ class Fit:
                 is_usable = ((last <= DECAY * before) | (last <= rounding)) & (errors <= LOOSEST)
                 errors = errors[: int(np.append(is_usable, False).argmin())]
                 if len(errors) > _needed_radius(depth) and _depth_of(errors) >= depth:
-                    return errors  # type: ignore[no-any-return]
+                    return errors
                 if not np.isfinite(rounding).all():
                     return None
             if interpolant.degree == MOST_DEGREE or math.comb(interpolant.degree + 1 + d, d) > most:

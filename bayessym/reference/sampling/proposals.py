@@ -15,7 +15,7 @@ from numpy.random import Generator
 from scipy import linalg, special
 
 from bayessym.errors import OutOfReach
-from bayessym.numeric.arithmetic.doubles import swarm
+from bayessym.numeric.search.multistart import swarm
 from bayessym.reference.sampling.batch import Array
 
 LogDensity = Callable[[Array], Array]  # of points in rows
