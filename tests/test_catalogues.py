@@ -24,7 +24,7 @@ def places(sentence):
 
 
 def words(lang):
-    return {key: text for key, text in catalogue(lang).items() if key != "steps"}
+    return catalogue(lang).phrases
 
 
 @cache
@@ -41,7 +41,7 @@ def attributes(root, owner):
 @each_language
 def test_each_step_has_a_sentence_with_a_place_for_each_field(lang):
     wanted = {name: {field.name for field in fields(kind)} - {"checked"} for name, kind in STEPS.items()}
-    assert {name: places(sentence) for name, sentence in catalogue(lang)["steps"].items()} == wanted
+    assert {name: places(sentence) for name, sentence in catalogue(lang).steps.items()} == wanted
 
 
 @each_language

@@ -13,11 +13,12 @@ from bayessym.numeric.pending import Implicit, outermost
 from bayessym.posterior.outcomes import Cell, Outcome, Results
 from bayessym.posterior.query_records import Law
 from bayessym.tree.forms import Form
-from bayessym.writing.brackets import Raw
+from bayessym.writing.brackets import Raw, decimal_tex
 from bayessym.writing.densities import law_tex
 from bayessym.writing.formats.tex import math_tex
+from bayessym.writing.numerals import as_power
 from bayessym.writing.page import APPROX, EQUALS
-from bayessym.writing.typeset import Typesetter, as_power, decimal_tex
+from bayessym.writing.typeset import Typesetter
 from bayessym.writing.width import unbroken
 
 MOST_DIGITS = 60  # an exact form with more digits than this gives way to its decimal

@@ -1,18 +1,22 @@
-"""How tightly the pieces of a formula hold together, and the small conventions that all of them share."""
+"""Operator precedence and brackets, and the small conventions that all formulas share."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 from bayessym.algebra.text import elided as shortened
+from bayessym.tree.forms import Form
 from bayessym.writing.width import BREAK
 
+# Precedence, from the loosest. A piece is bracketed where its place needs a higher one than it has.
 LOOSE, SUM, QUOTIENT, PRODUCT, FRACTION, POWER, ATOM = range(7)
-Tex = tuple[str, int]  # the LaTeX, and how tightly it holds together
+Tex = tuple[str, int]  # the LaTeX, and its precedence
 SHOWN = 8  # past this many terms, the first three and the last
+LONGEST_UNBROKEN = 48  # digits of a decimal that stays on one line
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,9 @@ class Raw:
     """LaTeX that is already set, to stand inside a formula."""
 
     tex: str
+
+
+Printable: TypeAlias = Form | Raw
 
 
 def bracketed(tex: str, left: str = "(", right: str = ")") -> str:
@@ -31,13 +38,13 @@ def bracketed(tex: str, left: str = "(", right: str = ")") -> str:
     return f"\\{scale}l{left}{tex}\\{scale}r{right}" if scale else f"{left}{tex}{right}"
 
 
-def elided(items: Sequence[Any], most: int = SHOWN) -> list[Any]:
+def elided(items: Sequence[Item], most: int = SHOWN) -> list[Item | None]:
     """None stands for what is left out."""
     return shortened(items, most, None)
 
 
 def decimal_tex(text: str) -> str:
     digits, _, exponent = text.partition("e")
-    if len(digits) > 48:  # it may run over several lines
+    if len(digits) > LONGEST_UNBROKEN:
         digits = digits[:12] + "".join(f"{BREAK}\\,{digits[j : j + 10]}" for j in range(12, len(digits), 10))
     return f"{digits} {BREAK}\\times 10^{{{exponent}}}" if exponent else digits

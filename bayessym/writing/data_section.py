@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sympy import Expr, S
 
@@ -15,7 +15,7 @@ from bayessym.distributions.base import Range
 from bayessym.distributions.discrete import Bernoulli
 from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
-from bayessym.model.variables import Variable
+from bayessym.model.variables import Matrix, Variable, Vector
 from bayessym.tree.forms import Seen, forms_in
 from bayessym.tree.steps import Asked, Solution
 from bayessym.writing import notation, operators
@@ -23,13 +23,14 @@ from bayessym.writing.brackets import elided
 from bayessym.writing.densities import value_tex
 from bayessym.writing.model_section import MOST_CELLS, list_row, parents_of, unnamed_lists
 from bayessym.writing.names import clean, verbatim
-from bayessym.writing.page import Displays, Grid, Items, Math, Page, Paragraph, Run, Statements
+from bayessym.writing.page import Displays, Filling, Grid, Items, Math, Page, Paragraph, Run, Statements
 from bayessym.writing.sheet_texts import aim_runs, label_of, letter, runs_of
 
 if TYPE_CHECKING:
     from bayessym.posterior.problem import Problem
 
 MOST_OBSERVATIONS = 12
+FEWEST_COUNTED = 6  # Bernoulli draws whose ones and zeros are also counted
 
 
 def single_draws(problem: Problem, solution: Solution) -> dict[Seen, Expr]:
@@ -63,7 +64,7 @@ def data_section(page: Page, seen: Sequence[Seen], asked: Sequence[Asked]) -> No
         if one is None:
             page.say("more_observations", count=S(len(samples) - 4))
             continue
-        _draws(page, one.target, one.draws)
+        _Batch(page, one).describe()
         if one in t.labelled:
             page.say("call_it", label=Math(t.labelled[one]))
     if events:
@@ -77,74 +78,97 @@ def data_section(page: Page, seen: Sequence[Seen], asked: Sequence[Asked]) -> No
         page.say("new_draw" + "_one" * (len(set(again)) == 1), x=list(dict.fromkeys(again)))
 
 
-def _draws(page: Page, x: Any, draws: Draws) -> None:
-    t = page.t
-    name = Math(t.names.tex(getattr(x, "name", "") or x[0].name.partition("[")[0]))
-    values, known = draws.values, draws.unlisted
-    shared = in_order({y for one in ([x] if hasattr(x, "written") else x) for y in parents_of(one.written)})
-    parents = [Math(tex) for tex in notation.variables(t, shared).split(", ") if tex]
+class _Batch:
+    """Puts into words one batch of draws, in whichever form it was recorded."""
 
-    def say_independent(key: str, **fields: Any) -> None:
+    def __init__(self, page: Page, data: Data) -> None:
+        self.page, self.t, self.x, self.draws = page, page.t, data.target, data.draws
+        targets = [self.x] if isinstance(self.x, Variable | Vector | Matrix) else self.x
+        self.name = getattr(self.x, "name", "") or targets[0].name.partition("[")[0]
+        self.letter = Math(self.t.names.tex(self.name))
+        shared = in_order({y for one in targets for y in parents_of(one.written)})
+        self.parents = [Math(tex) for tex in notation.variables(self.t, shared).split(", ") if tex]
+
+    def describe(self) -> None:
+        values, known = self.draws.values, self.draws.unlisted
+        if self.draws.beyond:
+            self._censored(self.draws.beyond)
+        elif known and known.mean is not None:
+            spread = {} if known.sd is None else {"sd": known.sd}
+            self._say_independent("summary" + "_sd" * bool(spread), n=known.size, mean=known.mean, **spread)
+        elif known:
+            self._say_independent("sample", draws=self._letters(known.size))
+        elif isinstance(values, list):
+            rows = Statements([(self.letter.tex, "=", value_tex(self.t, values))])
+            self._say_independent("matrix_draws", values=Displays([rows]))
+        elif not isinstance(values, Column):
+            assert values is not None
+            self._computed(values)
+        elif self.draws.counts is not None:
+            self._tallied(values, self.draws.counts)
+        elif isinstance(self.x, Variable) and values.length == 1:
+            self._single(self.x, values.entry(0))
+        else:
+            self._several(values)
+
+    def _say_independent(self, key: str, **fields: Filling) -> None:
         """Draws that share a random parent are independent only given it."""
-        page.say(key + "_given" * bool(parents), parents=parents, **fields)
+        self.page.say(key + "_given" * bool(self.parents), x=self.letter, parents=self.parents, **fields)
 
-    if draws.beyond:
-        event = Math(operators.condition(t, draws.beyond.holds(x)))
+    def _censored(self, beyond: Range) -> None:
+        draws, units = self.draws, self.draws.units
+        assert units is not None and isinstance(self.x, Expr)
+        event = Math(operators.condition(self.t, beyond.holds(self.x)))
         if draws.measured == 0:
-            return say_independent("censored_all", n=draws.units, event=event)
-        listed = _letters(page, x, known.size) if known else _listed(page, x, values)
-        rest = draws.units - draws.measured
-        return say_independent(
-            "censored_units", n=draws.units, measured=draws.measured, x=name, values=listed, rest=rest, event=event
-        )
-    if known and known.mean is not None:
-        return say_independent(
-            "summary" if known.sd is None else "summary_sd", x=name, n=known.size, mean=known.mean, sd=known.sd
-        )
-    if known:
-        return say_independent("sample", x=name, draws=_letters(page, x, known.size))
-    if draws.counts is not None and isinstance(values, Column):
-        say_independent("repeated", x=name, n=draws.measured)
-        shown = elided(list(zip(values.stored, draws.counts, strict=True)), t.most(2 * MOST_CELLS))
+            self._say_independent("censored_all", n=units, event=event)
+            return
+        listed = self._letters(draws.unlisted.size) if draws.unlisted else self._listed(draws.values)
+        rest = units - draws.measured
+        self._say_independent("censored_units", n=units, measured=draws.measured, values=listed, rest=rest, event=event)
+
+    def _computed(self, formula: Expr) -> None:
+        if rows := unnamed_lists(self.t, columns(formula)):
+            self.page.say("the_model", rows=Displays([Statements(rows)]))
+        self.page.say("computed_draws", x=self.letter, formula=formula)
+
+    def _tallied(self, values: Column, counts: Sequence[Expr]) -> None:
+        t = self.t
+        self._say_independent("repeated", n=self.draws.measured)
+        shown = elided(list(zip(values.stored, counts, strict=True)), t.most(2 * MOST_CELLS))
         cells = [("\\dots", "\\dots") if one is None else (value_tex(t, to_sympy(one[0])), t(one[1])) for one in shown]
-        return page.show(Grid([[name.tex, *(value for value, _ in cells)], [t.word("count"), *(n for _, n in cells)]]))
-    if not isinstance(values, Column | list):
-        if rows := unnamed_lists(t, columns(values), {}):
-            page.say("the_model", rows=Displays([Statements(rows)]))
-        return page.say("computed_draws", x=name, formula=values)
-    if isinstance(values, list):
-        return say_independent(
-            "matrix_draws", x=name, values=Displays([Statements([(name.tex, "=", value_tex(t, values))])])
-        )
-    if not isinstance(x, Variable):
-        page.say("vector_draws", values=Displays([Statements([list_row(t, name.tex, values)])]))
-    elif draws.measured == 1:
-        (value,) = map(to_sympy, values.stored)
+        heads, tallies = zip(*cells, strict=True)
+        self.page.show(Grid([[self.letter.tex, *heads], [t.word("count"), *tallies]]))
+
+    def _single(self, x: Variable, value: Expr | Range) -> None:
         if isinstance(value, Range):
-            return page.say("one_range", x=name, event=Math(operators.condition(t, value.holds(x))))
-        return page.say("one_draw", x=name, value=value)
-    else:
-        say_independent("draws", x=name, n=draws.measured, values=_listed(page, x, values))
-        if isinstance(x.dist, Bernoulli) and values.numeric and values.length > 5:
-            ones = sum(entry == 1 for entry in values.entries)
-            if 1 < ones < values.length - 1:
-                page.say("successes", ones=S(ones), zeros=S(values.length - ones))
-    return page.say("ranges") if any(isinstance(entry, Range) for entry in values.stored) else None
+            self.page.say("one_range", x=self.letter, event=Math(operators.condition(self.t, value.holds(x))))
+        else:
+            self.page.say("one_draw", x=self.letter, value=value)
 
+    def _several(self, values: Column) -> None:
+        if not isinstance(self.x, Variable):
+            self.page.say("vector_draws", values=Displays([Statements([list_row(self.t, self.letter.tex, values)])]))
+        else:
+            self._say_independent("draws", n=self.draws.measured, values=self._listed(values))
+            if isinstance(self.x.dist, Bernoulli) and values.numeric and values.length >= FEWEST_COUNTED:
+                ones = sum(entry == 1 for entry in values.entries)
+                if 1 < ones < values.length - 1:
+                    self.page.say("successes", ones=S(ones), zeros=S(values.length - ones))
+        if any(isinstance(entry, Range) for entry in values.stored):
+            self.page.say("ranges")
 
-def _letters(page: Page, x: Variable, size: Expr) -> Math:
-    return Math(", \\dots, ".join(page.t.names.tex(x.name, index) for index in ("1", page.t.small(size))))
+    def _letters(self, size: Expr) -> Math:
+        return Math(", \\dots, ".join(self.t.names.tex(self.name, index) for index in ("1", self.t.small(size))))
 
-
-def _listed(page: Page, x: Variable, values: Column) -> Displays:
-    t = page.t
-    if values.length == 1:
-        return Displays([Statements([(t.names.tex(x.name, "1"), "=", value_tex(t, to_sympy(values.stored[0])))])])
-    each = [
-        t.names.tex(x.name, str(j)) if j else "\\dots"
-        for j in (range(1, values.length + 1) if values.length <= 3 else (1, 0, values.length))
-    ]
-    return Displays([Statements([list_row(t, f"({', '.join(each)})", values)])])
+    def _listed(self, values: Column) -> Displays:
+        t = self.t
+        if values.length == 1:
+            return Displays([Statements([(t.names.tex(self.name, "1"), "=", value_tex(t, values.entry(0)))])])
+        each = [
+            t.names.tex(self.name, str(j)) if j else "\\dots"
+            for j in (range(1, values.length + 1) if values.length <= 3 else (1, 0, values.length))
+        ]
+        return Displays([Statements([list_row(t, f"({', '.join(each)})", values)])])
 
 
 def question_list(page: Page, solution: Solution) -> None:

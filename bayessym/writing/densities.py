@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from sympy import Expr, S, oo
 
 from bayessym.algebra.events import If
 from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.simplification import simplified
-from bayessym.algebra.symbols import Column, Label, unknowns
+from bayessym.algebra.symbols import Column, unknowns
 from bayessym.distributions import composed, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
+from bayessym.distributions.multivariate import MvNormal
+from bayessym.model.variables import Plate
 from bayessym.tree.forms import Defined, Form, Frac, plain, plus, raised, times
 from bayessym.writing import operators
 from bayessym.writing.brackets import SHOWN, Raw, bracketed, elided
@@ -29,41 +32,47 @@ CONVENTIONS = {
     "LogNormal": "lognormal",
     "Lomax": "lomax",
 }
+NAMED_PARAMETERS = ("InverseGamma", "Exponential", "StudentT", "Lomax")  # besides those that must be typed by name
+SIGNS = {"StudentT": "t", "ChiSquared": "\\chi^2"}
+
+Parameter: TypeAlias = Expr | Range | Distribution | Sequence["Parameter"] | Mapping[Expr, "Parameter"]
 
 
-def value_tex(t: Typesetter, value: Any) -> str:
-    """A number, a list, a table or a matrix."""
+def value_tex(t: Typesetter, value: Parameter | Form | Sequence[Form]) -> str:
+    """A number, a range, a distribution, a list, a table or a matrix."""
     if isinstance(value, Distribution):
         return law_tex(t, value)
     if isinstance(value, Range):
         return range_tex(t, value)
-    if isinstance(value, Column) and hasattr(value, "stored"):
-        value = [None if i is None else value.entry(i) for i in elided(range(value.length), t.most(MOST_LISTED))]
-    if isinstance(value, dict):
+    if isinstance(value, Column) and not isinstance(value, Plate):
+        shown = elided(range(value.length), t.most(MOST_LISTED))
+        return _list_tex(t, [None if i is None else value.entry(i) for i in shown])
+    if isinstance(value, Mapping):
         pairs = [
             "\\dots" if k is None else f"{t.solid(k)}{{:}}\\ {value_tex(t, value[k])}"
             for k in elided(list(value), t.most(SHOWN))
         ]
         return "\\{" + f",{BREAK}\\ ".join(pairs) + "\\}"
-    if not isinstance(value, list):
-        return "\\dots" if value is None else t(value)
-    if all(isinstance(row, list | Column) for row in value):
-        rows = [
-            row if isinstance(row, list) else [row.entry(i) for i in range(row.length)]
-            for row in value[: t.most(7)] + value[t.most(7) :][-1:]
-        ]
-        lines = [
-            "\\vdots"
-            if row is None
-            else " & ".join("\\cdots" if v is None else t.solid(v) for v in elided(row, min(t.most(5), MOST_COLUMNS)))
-            for row in elided(rows, min(t.most(6), MOST_MATRIX_ROWS))
-        ]
-        return (
-            "\\begin{pmatrix} "
-            + (" \\\\[4pt] " if "frac" in "".join(lines) else " \\\\ ").join(lines)
-            + " \\end{pmatrix}"
-        )
-    return bracketed(f",{BREAK}\\ ".join(value_tex(t, item) for item in elided(value, t.most(MOST_LISTED))))
+    return _list_tex(t, value) if isinstance(value, Sequence) else t(value)
+
+
+def _list_tex(t: Typesetter, items: Sequence[Parameter | Form | None]) -> str:
+    """None stands for what is left out."""
+    rows = [row for row in items if isinstance(row, list | Column)]
+    if len(rows) == len(items):
+        return _matrix_tex(t, rows)
+    shown = elided(items, t.most(MOST_LISTED))
+    return bracketed(f",{BREAK}\\ ".join("\\dots" if item is None else value_tex(t, item) for item in shown))
+
+
+def _matrix_tex(t: Typesetter, rows: Sequence[Sequence[Form] | Column]) -> str:
+    def line(row: Sequence[Form] | Column) -> str:
+        cells = [row.entry(i) for i in range(row.length)] if isinstance(row, Column) else row
+        return " & ".join("\\cdots" if v is None else t.solid(v) for v in elided(cells, min(t.most(5), MOST_COLUMNS)))
+
+    lines = ["\\vdots" if row is None else line(row) for row in elided(rows, min(t.most(6), MOST_MATRIX_ROWS))]
+    gap = " \\\\[4pt] " if "frac" in "".join(lines) else " \\\\ "
+    return f"\\begin{{pmatrix}} {gap.join(lines)} \\end{{pmatrix}}"
 
 
 def range_tex(t: Typesetter, region: Range) -> str:
@@ -74,17 +83,13 @@ def range_tex(t: Typesetter, region: Range) -> str:
     return f"[{t.solid(region.lower)}, {t.solid(region.upper)}]"
 
 
-def variance_form(dist: Distribution) -> Form:
+def variance_form(dist: continuous.Normal) -> Form:
+    """The variance, in terms of the parameter that was typed."""
     ((keyword, value),) = ((k, v) for k, v in dist.given.items() if k != "mean")
-    return (
-        value
-        if keyword == "var"
-        else Frac(S.One, value)
-        if keyword == "precision"
-        else raised(value, S(2))
-        if value != 1
-        else value
-    )
+    assert isinstance(value, Expr)
+    if keyword == "precision":
+        return Frac(S.One, value)
+    return value if keyword == "var" or value == 1 else raised(value, S(2))
 
 
 def _branches(dist: Distribution) -> list[tuple[Distribution, Expr | None]]:
@@ -96,35 +101,43 @@ def _branches(dist: Distribution) -> list[tuple[Distribution, Expr | None]]:
 
 
 def law_tex(t: Typesetter, dist: Distribution) -> str:
-    """A distribution by its name. Parameters on whose order books disagree are named."""
+    """A distribution by its name. A random choice between parameters is set as one between distributions."""
     name = type(dist).__name__
     t.used.update({CONVENTIONS[name]: None} if name in CONVENTIONS else {})
-    choices = [value for value in dist.given.values() if type(value) is If and unknowns(value.args[0])]
-    if choices:  # a choice between parameters is one between distributions
-        return operators.cases(t, [(Raw(unbroken(law_tex(t, one))), event) for one, event in _branches(dist)])
+    if any(type(value) is If and unknowns(value.args[0]) for value in dist.given.values()):
+        return _by_cases(t, _branches(dist))
+    if isinstance(dist, discrete.Categorical) and not isinstance(dist.p, dict):
+        return "\\mathrm{Categorical}" + value_tex(t, [Frac(w, dist.total) if dist.total != 1 else w for w in dist.p])
+    if isinstance(dist, continuous.Normal | MvNormal):
+        return _normal(t, dist)
+    return _composed(t, dist) or _by_name(t, dist)
+
+
+def _by_cases(t: Typesetter, branches: Iterable[tuple[Distribution, Expr | None]]) -> str:
+    return operators.cases(t, [(Raw(unbroken(law_tex(t, dist))), event) for dist, event in branches])
+
+
+def _normal(t: Typesetter, dist: continuous.Normal | MvNormal) -> str:
+    t.used["normal"] = None
+    if isinstance(dist, MvNormal):
+        t.used["covariance"] = None
+    spread = value_tex(t, dist.cov) if isinstance(dist, MvNormal) else t(variance_form(dist))
+    mean = t(dist.mean) if isinstance(dist.mean, Expr) else operators.matrix(t, [[one] for one in dist.mean])
+    return "\\mathcal{N}" + bracketed(f"{mean},{BREAK}\\ {spread}")
+
+
+def _composed(t: Typesetter, dist: Distribution) -> str | None:
+    """A distribution that is built from a formula, a point or other distributions."""
     if isinstance(dist, composed.Improper):
         ends = f"\\ {t.word('on')}\\ [{t.solid(dist.lower)}, {t.solid(dist.upper)}]" * (dist.support != (-oo, oo))
-        return (
-            "\\bigl\\{"
-            + f"{t.word('mass' if dist.discrete else 'density')} \\propto {t(dist.expr)}{ends}"
-            + "\\bigr\\}"
-        )
+        return f"\\bigl\\{{{t.word('mass' if dist.discrete else 'density')} \\propto {t(dist.expr)}{ends}\\bigr\\}}"
     if isinstance(dist, composed.Shifted):
         return f"{t(dist.by)} + {law_tex(t, dist.dist)}"
     if isinstance(dist, composed.Point):
         t.used["point"] = None
         return f"\\delta_{{{t.small(dist.at)}}}"
-    if isinstance(dist, discrete.Categorical) and not isinstance(dist.p, dict):
-        return "\\mathrm{Categorical}" + value_tex(t, [Frac(w, dist.total) if dist.total != 1 else w for w in dist.p])
-    if isinstance(dist, continuous.Normal) or name == "MvNormal":
-        t.used["normal"] = None
-        t.used.update({"covariance": None} if name == "MvNormal" else {})
-        spread = t(variance_form(dist)) if isinstance(dist, continuous.Normal) else value_tex(t, dist.cov)
-        mean = t(dist.mean) if isinstance(dist.mean, Expr) else operators.matrix(t, [[one] for one in dist.mean])
-        return "\\mathcal{N}" + bracketed(f"{mean},{BREAK}\\ {spread}")
     if isinstance(dist, composed.Choice):
-        events = [*dist.p[:-1], None]
-        return operators.cases(t, [(Raw(unbroken(law_tex(t, d))), e) for e, d in zip(events, dist.dists, strict=True)])
+        return _by_cases(t, zip(dist.dists, [*dist.p[:-1], None], strict=True))
     if isinstance(dist, composed.Mixture):
         is_whole = (
             dist.total is S.One or simplified(plain(dist.total)) == 1 or any(isinstance(w, Defined) for w in dist.p)
@@ -135,14 +148,16 @@ def law_tex(t: Typesetter, dist: Distribution) -> str:
         opening, closing = "(" if dist.lower is -oo else "[", ")" if dist.upper is oo else "]"
         ends = f"{opening}{t.solid(dist.lower)}, {t.solid(dist.upper)}{closing}"
         return f"{law_tex(t, dist.dist)}\\ {BREAK}{t.word('truncated_before')}{ends}{t.word('truncated_after')}"
-    named = dist.named_only or name in ("InverseGamma", "Exponential", "StudentT", "Lomax")
-    shown = []
+    return None
+
+
+def _by_name(t: Typesetter, dist: Distribution) -> str:
+    """Parameters on whose order books disagree are named."""
+    name, shown = type(dist).__name__, []
+    is_named = dist.named_only or name in NAMED_PARAMETERS
     for keyword, value in dist.given.items():
-        label = f"{t.word(f'parameter_{keyword}')}\\ " if named and f"parameter_{keyword}" in t.words else ""
-        shown.append(
-            label + (t(value) if isinstance(value, Expr) and not isinstance(value, Label) else value_tex(t, value))
-        )
+        label = f"{t.word(f'parameter_{keyword}')}\\ " if is_named and f"parameter_{keyword}" in t.words else ""
+        shown.append(label + (t(value) if isinstance(value, Expr) else value_tex(t, value)))
     inner = f",{BREAK}\\ ".join(shown)
-    return {"StudentT": "t", "ChiSquared": "\\chi^2"}.get(name, f"\\mathrm{{{name}}}") + (
-        inner if len(shown) == 1 and isinstance(next(iter(dist.given.values())), list) else bracketed(inner)
-    )
+    has_brackets = len(shown) == 1 and isinstance(next(iter(dist.given.values())), list)
+    return SIGNS.get(name, f"\\mathrm{{{name}}}") + (inner if has_brackets else bracketed(inner))

@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
-from sympy import Rational, S
+from sympy import Expr, Rational, S
 
 from bayessym.algebra.events import Event
 from bayessym.distributions.base import Distribution
@@ -16,7 +16,7 @@ from bayessym.distributions.composed import Shifted, Truncated
 from bayessym.tree import displays
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Relation, Sign, Solved, Table, Tabulated
-from bayessym.tree.forms import Defined, Family, Spelled, forms_in
+from bayessym.tree.forms import Defined, Family, Form, Spelled, forms_in
 from bayessym.writing import notation, operators, sheet_texts
 from bayessym.writing.page import (
     APPROX,
@@ -25,7 +25,9 @@ from bayessym.writing.page import (
     SIM,
     Displays,
     Equation,
+    Filling,
     Grid,
+    Item,
     Line,
     Math,
     Page,
@@ -41,8 +43,13 @@ WIDEST_ACROSS = 800.0  # points; a wider table runs down the page
 WIDEST_HEADS = 220.0  # points; wider heads of a table give way to their titles
 ROWS_ON_A_PAGE = 30
 
+Single: TypeAlias = int | str | Form | displays.Claim | Cite | Distribution
+Field: TypeAlias = Single | tuple[Single, ...]  # of a step
+
 
 class Explainer:
+    """Writes steps onto a page. Only the displays that are cited get numbers."""
+
     def __init__(self, page: Page, steps: Sequence[st.Step]) -> None:
         self.page, self.t, self.steps = page, page.t, steps
         cited = {one.chain for one in forms_in(steps) if isinstance(one, Cite)}
@@ -53,7 +60,7 @@ class Explainer:
         self.numbers = {chain: number for number, chain in enumerate(in_order, 1)}
 
     def write(self) -> None:
-        before: list[Any] = []
+        before: list[Run] = []
         for step in self.steps:
             values = {
                 name: self._field(value) for name, value in vars(step).items() if name != "checked"
@@ -76,9 +83,10 @@ class Explainer:
     def _pause(self) -> None:
         """Let the sentence of the last display go on."""
         last = self.page.blocks[-1]
+        assert isinstance(last, Equation)
         last.after = last.after.removesuffix(self.t.words["stop"]) + self.t.words["pause"]
 
-    def _worded(self, step: st.Step) -> dict[str, Any]:
+    def _worded(self, step: st.Step) -> dict[str, Filling]:
         page = self.page
         if isinstance(step, st.QuestionHeading):
             return {"label": tuple(page.runs("label", label=sheet_texts.label_of(step.label))) if step.label else ""}
@@ -99,16 +107,23 @@ class Explainer:
             }
         return {}
 
-    def _field(self, value: Any) -> Any:
+    def _field(self, value: Field) -> Filling:
+        """What stands in a sentence for one field of its step. A tuple of fields becomes a list in words."""
+        match value:
+            case [Chain(inline=False), *_]:
+                return Displays([self._equation(one) for one in value if isinstance(one, Chain)])
+            case tuple() if value and all(isinstance(x, Expr) and x.is_Symbol for x in value):
+                return [Math(tex) for tex in notation.variables(self.t, value).split(", ")]
+            case tuple():
+                return [self._item(item) for item in value]
+        return self._item(value)
+
+    def _item(self, value: Single) -> Item:
         match value:
             case int():
                 return str(value)
-            case Chain(inline=True):
-                return Math(self._inline(value))
             case Chain():
-                return Displays([self._equation(value)])
-            case [Chain(inline=False), *_]:
-                return Displays([*map(self._equation, value)])
+                return Math(self._inline(value)) if value.inline else Displays([self._equation(value)])
             case Table():
                 return Displays(list(self._grids(value)))
             case Solved():
@@ -121,10 +136,6 @@ class Explainer:
                 return tuple(self._family(value))
             case Event():
                 return Math(operators.condition(self.t, value))
-            case tuple() if value and all(getattr(x, "is_Symbol", False) for x in value):
-                return [Math(tex) for tex in notation.variables(self.t, value).split(", ")]
-            case tuple():
-                return [self._field(item) for item in value]
         return value
 
     def _family(self, dist: Distribution) -> list[Run]:
@@ -146,7 +157,8 @@ class Explainer:
             )
             if is_rounded and line.relation is not Relation.EQUALS:
                 relation, self.t.used["dotted"] = f"\\overset{{\\cdot}}{{{relation}}}", None
-            reason = self.page.runs(f"why_{line.why.name.lower()}", about=self._field(line.about)) if line.why else ()
+            about = "" if line.about is None or not line.why else self._field(line.about)
+            reason = self.page.runs(f"why_{line.why.name.lower()}", about=about) if line.why else ()
             lines.append(Line(relation, tex, reason, line.boxed))
             was_rounded = is_rounded
         return left, lines

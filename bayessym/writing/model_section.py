@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sympy import Expr, oo
+from sympy import Expr, Symbol, oo
 
 from bayessym.algebra.events import All, AtMost, Equal, Event, If, Less, Pick
 from bayessym.algebra.numbers import to_sympy
@@ -20,7 +21,7 @@ from bayessym.distributions.continuous import Normal
 from bayessym.distributions.discrete import Bernoulli, Binomial, Categorical
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.model.draws import Draws
-from bayessym.model.variables import Matrix, Plate, Variable, Vector, domain, lineage
+from bayessym.model.variables import Declared, Matrix, Plate, Variable, Vector, domain, lineage
 from bayessym.writing import notation, operators
 from bayessym.writing.brackets import Raw
 from bayessym.writing.densities import law_tex, value_tex
@@ -40,48 +41,54 @@ Row = tuple[str, str, str]
 
 def give_letters(t: Typesetter, problem: Problem) -> list[tuple[str, str]]:
     """Give a letter to each name that is a word, unless it is a short one for a few cases. Return the pairs."""
-    pairs: dict[str, str] = {}
-    variances = {
-        d.value.written.given.get("var")
-        for d in problem.declarations
-        if isinstance(getattr(d.value, "written", None), Normal)
-    }
-    squares = {x.name for v in variances if v is not None for x in symbols(v)}
-    names = {d.name for d in problem.declarations}
+    for name in _squared_names(problem):
+        t.names.set_squared(name)
     wishes: dict[str, list[str]] = {}
     for d in problem.declarations:
         x = d.value[0] if isinstance(d.value, list) and d.value and not isinstance(d.value, Matrix) else d.value
-        if (
-            d.name in squares
-            and re.fullmatch(r"\D+2", d.name)
-            and not {d.name[:-1], d.name[:-1] + "1"} & names
-            and not is_word(d.name)
-        ):
-            t.names.set_squared(d.name)
-        is_few = (
-            getattr(x, "values", None) is not None or (getattr(x, "count", None) or 99) <= MOST_VALUES
-            if isinstance(x, Variable)
-            else isinstance(x, Event)
-        )
-        is_count = isinstance(x, Variable) and isinstance(x.dist, Binomial) and x.count != 2  # it stands in exponents
-        is_kept = is_few and not is_count and len(d.name) <= LONGEST_WORD and "_" not in d.name
-        is_shown = isinstance(x, Expr | Matrix) and (isinstance(x, Matrix) or symbols(x))
-        is_list = isinstance(x, Column) and x.numeric and "_" not in d.name and len(d.name) <= LONGEST_WORD
-        if is_word(d.name) and is_shown and not is_kept and not is_list:
+        is_shown = isinstance(x, Matrix) or isinstance(x, Expr) and symbols(x)
+        if is_word(d.name) and is_shown and not _keeps_its_word(d.name, x):
             wishes.setdefault(d.name, _wishes(d.name, x))
+    pairs = []
     for name, own in wishes.items():  # left_rate and right_rate are λ₁ and λ₂
         alike = [other for other in wishes if wishes[other][0] == own[0] and len(own[0]) > 1]
         numbered = [f"{own[0]}{alike.index(name) + 1}"] if len(alike) > 1 else []
-        pairs[name] = t.names.rename(name, *numbered, *own)
-    return [(tex, name.replace("_", " ")) for name, tex in pairs.items()]
+        pairs.append((t.names.rename(name, *numbered, *own), name.replace("_", " ")))
+    return pairs
 
 
-def _wishes(name: str, x: Any) -> list[str]:
+def _squared_names(problem: Problem) -> list[str]:
+    """The names such as sigma2 that stand in a variance, where there is no sigma or sigma1 beside them."""
+    dists = (d.value.written for d in problem.declarations if isinstance(d.value, Variable | Vector))
+    variances = (dist.given.get("var") for dist in dists if isinstance(dist, Normal))
+    squares = {x.name for variance in variances if isinstance(variance, Expr) for x in symbols(variance)}
+    names = [d.name for d in problem.declarations]
+    return [
+        name
+        for name in names
+        if name in squares
+        and re.fullmatch(r"\D+2", name)
+        and {name[:-1], name[:-1] + "1"}.isdisjoint(names)
+        and not is_word(name)
+    ]
+
+
+def _keeps_its_word(name: str, x: object) -> bool:
+    """A short word stays for an event, a list of numbers, or a variable with a few values that is no count."""
+    if len(name) > LONGEST_WORD or "_" in name:
+        return False
+    if isinstance(x, Variable):
+        is_count = isinstance(x.dist, Binomial) and x.count != 2  # it stands in exponents
+        return not is_count and (x.values is not None or 0 < (x.count or 0) <= MOST_VALUES)
+    return isinstance(x, Event) or isinstance(x, Column) and x.numeric
+
+
+def _wishes(name: str, x: object) -> list[str]:
     """Letters by custom: θ for a chance, λ for a rate, μ for a mean, and else an initial."""
-    is_continuous = hasattr(x, "dist") and not x.dist.discrete
-    is_chance = is_continuous and (
-        isinstance(x.dist, Dirichlet) or (getattr(x, "lower", None), getattr(x, "upper", None)) == (0, 1)
-    )
+    dist = x.dist if isinstance(x, Variable | Vector | Matrix) else None
+    is_continuous = dist is not None and not dist.discrete
+    is_in_unit = isinstance(x, Variable | Vector) and (x.lower, x.upper) == (0, 1)
+    is_chance = is_continuous and (isinstance(dist, Dirichlet) or is_in_unit)
     words = name.lower().split("_")
     custom = ["theta", "phi", "rho"] * is_chance + ["lambda", "nu", "rho"] * (is_continuous and "rate" in words)
     custom += ["mu"] * (is_continuous and "mean" in words) + ["sigma"] * (is_continuous and "sd" in words)
@@ -127,15 +134,8 @@ def name_definitions(t: Typesetter, problem: Problem) -> None:
         if isinstance(value, Matrix):
             for (i, row), j in itertools.product(enumerate(value), range(len(value))):
                 t.aliases.setdefault(elements(row)[j], t.names.tex(f"{d.name}[{i + 1},{j + 1}]"))
-        elif (
-            isinstance(value, Vector)
-            and isinstance(value.dist, Dirichlet)
-            and value.length > 1
-            or isinstance(value, Vector)
-            and not isinstance(value, Plate)
-            and value.entries[-1].args
-        ):
-            t.aliases[value.entries[-1]] = t.names.tex(f"{d.name}[{value.length}]")
+        elif isinstance(value, Vector) and _ends_in_a_formula(value):
+            t.aliases[value.entry(value.length - 1)] = t.names.tex(f"{d.name}[{value.length}]")
         elif d.kind not in ("random", "symbol") and isinstance(value, Expr) and value.args and symbols(value):
             t.aliases.setdefault(value, t.names.tex(d.name, t.index if columns(value) else None))
             for i in range(count if (count := length(value) or 0) <= 100 else 0):
@@ -143,10 +143,17 @@ def name_definitions(t: Typesetter, problem: Problem) -> None:
                     t.aliases.setdefault(entry, t.names.tex(f"{d.name}[{i + 1}]"))
 
 
+def _ends_in_a_formula(x: Vector) -> bool:
+    """Whether the last element follows from the others, as that of shares that sum to 1 does."""
+    if isinstance(x.dist, Dirichlet) and x.length > 1:
+        return True
+    return not isinstance(x, Plate) and bool(x.entry(x.length - 1).args)
+
+
 RANGES = {"positive": "> 0", "probability": "\\in (0, 1)", "count": "\\in \\{0, 1, 2, \\dots\\}"}
 
 
-def _kind(x: Any) -> str:
+def _kind(x: Symbol) -> str:
     probability = isinstance(x, Probability) or getattr(x, "upper", None) == 1
     return "count" if x.is_integer else "probability" if probability else "positive" if x.is_positive else "real"
 
@@ -171,9 +178,9 @@ def _symbols(page: Page, problem: Problem) -> None:
 
 def _rows(t: Typesetter, problem: Problem, d: Declaration, tables: list[Variable]) -> list[Row]:
     value = d.value
-    if d.is_chain or d.kind == "random" and isinstance(value, list) and not hasattr(value, "dist"):
+    if d.is_chain or d.kind == "random" and isinstance(value, list) and not isinstance(value, Matrix):
         return _chain_rows(t, problem, d, tables)
-    if d.kind == "random" and hasattr(value, "written"):
+    if d.kind == "random" and isinstance(value, Variable | Vector | Matrix):
         return _random(t, value, tables)
     if d.kind == "symbol" or isinstance(value, dict | Distribution | Draws):
         return []
@@ -188,7 +195,7 @@ def _rows(t: Typesetter, problem: Problem, d: Declaration, tables: list[Variable
         return [list_row(t, t.names.tex(d.name), value)]
     if not symbols(value):  # its number stands wherever it is used
         return []
-    rows, name = unnamed_lists(t, columns(value), {}), t.names.tex(d.name, t.index if columns(value) else None)
+    rows, name = unnamed_lists(t, columns(value)), t.names.tex(d.name, t.index if columns(value) else None)
     with t.spelling_out([value]):
         return [*rows, (name, "=", t(value) if size(value) <= MOST_SIZE else "\\dots")]
 
@@ -207,12 +214,12 @@ def list_row(t: Typesetter, name: str, column: Column) -> Row:
     return name, "=", value_tex(t, column) + count
 
 
-def unnamed_lists(t: Typesetter, held: Sequence[Any], wishes: dict[Any, str]) -> list[Row]:
+def unnamed_lists(t: Typesetter, held: Sequence[Symbol]) -> list[Row]:
     """Give letters to the lists that were written in place."""
     rows = []
     for column in held:
         if isinstance(column, Column) and not column.name and column not in t.aliases:
-            rows.append(list_row(t, t.letter_of(column, *filter(None, [wishes.get(column)])), column))
+            rows.append(list_row(t, t.letter_of(column), column))
     return rows
 
 
@@ -226,22 +233,23 @@ def name_lists(t: Typesetter, problem: Problem) -> None:
 def _name_by_index(t: Typesetter, problem: Problem, column: Column) -> bool:
     """Set the elements of θ that a list g picks as θ with gᵢ below."""
     picked = [] if column.numeric else elements(column)
-    plate = getattr(picked[0], "part_of", None) if picked else None
-    if not isinstance(plate, Plate) or any(getattr(x, "part_of", None) is not plate for x in picked):
+    members = [x for x in picked if isinstance(x, Variable)]
+    plate = members[0].part_of if members else None
+    if not isinstance(plate, Plate) or len(members) < len(picked) or any(x.part_of is not plate for x in members):
         return False
     for d in problem.declarations:
-        if isinstance(d.value, Column) and d.value.numeric and elements(d.value) == [x.position + 1 for x in picked]:
+        if isinstance(d.value, Column) and d.value.numeric and elements(d.value) == [x.position + 1 for x in members]:
             t.aliases[column] = t.names.tex(plate.name, t.names.tex(d.name, t.index))
     return column in t.aliases
 
 
-def parents_of(dist: Distribution) -> list[Any]:
+def parents_of(dist: Distribution) -> list[Variable | Vector]:
     """The random variables and vectors in a distribution, those that stand inside its lists included."""
     return in_order(_random_among(dist.symbols))
 
 
-def _random_among(found: Iterable[Any]) -> set[Any]:
-    held: set[Any] = set()
+def _random_among(found: Iterable[Symbol]) -> set[Variable | Vector]:
+    held: set[Variable | Vector] = set()
     for x in found:
         if isinstance(x, Variable | Vector):
             held.add(x)
@@ -250,23 +258,22 @@ def _random_among(found: Iterable[Any]) -> set[Any]:
     return held
 
 
-def _is_tabled(x: Any) -> bool:
+def _is_tabled(x: Variable) -> bool:
     """Whether a finite variable's probabilities are best shown as a table."""
     dist, parents = x.written, parents_of(x.written)
-    if not isinstance(x, Variable) or not isinstance(dist, Categorical | Bernoulli):
+    counts = [p.count for p in parents if isinstance(p, Variable) and p.count is not None]
+    if not isinstance(dist, Categorical | Bernoulli) or len(counts) < len(parents) or "[" in x.name:
         return False
-    if any(getattr(p, "count", None) is None for p in parents) or "[" in x.name:
-        return False
-    rows = len(list(itertools.islice(itertools.product(*(range(p.count) for p in parents)), MOST_CELLS + 1)))
+    rows = math.prod(counts)
     chooses = any(contains(leaf, If | Pick) for leaf in leaves(dist))
     if isinstance(dist, Categorical):
         return rows <= MOST_CELLS and len(domain(x)) <= 3 * MOST_CELLS and (chooses or len(domain(x)) > 3)
     return rows <= MOST_CELLS and chooses and (len(parents) > 1 or rows > 2)
 
 
-def _random(t: Typesetter, x: Any, tables: list[Variable]) -> list[Row]:
+def _random(t: Typesetter, x: Declared, tables: list[Variable]) -> list[Row]:
     dist = x.written
-    rows = unnamed_lists(t, in_order(dist.symbols), {})
+    rows = unnamed_lists(t, in_order(dist.symbols))
     name = t.solid(x) if isinstance(x, Variable | Plate) else t.names.tex(x.name)
     parents = (
         notation.variables(t, parents_of(dist))
@@ -275,7 +282,7 @@ def _random(t: Typesetter, x: Any, tables: list[Variable]) -> list[Row]:
     )
     each = f",{BREAK}\\quad {t.index} = 1, \\dots, {x.length}" if isinstance(x, Plate) else ""
     left = f"{name} \\mid {parents}" if parents else name
-    if isinstance(dist, Improper):
+    if isinstance(dist, Improper) and isinstance(x, Expr):
         ends = All(*((AtMost if dist.discrete else Less)(*pair) for pair in ((dist.lower, x), (x, dist.upper))))
         where = f",{BREAK}\\quad {operators.condition(t, ends)}" if (dist.lower, dist.upper) != (-oo, oo) else ""
         formula = f"\\sqrt{{\\mathcal{{I}}({name})}}" if isinstance(dist, Jeffreys) else t(dist.formula(x))
@@ -283,7 +290,7 @@ def _random(t: Typesetter, x: Any, tables: list[Variable]) -> list[Row]:
             *rows,
             (f"{t.chance if dist.discrete else t.density}({left})", PROPTO, formula + where + each),
         ]
-    if _is_tabled(x):
+    if isinstance(x, Variable) and _is_tabled(x):
         tables.append(x)
         return rows
     if (
@@ -306,7 +313,7 @@ def _random(t: Typesetter, x: Any, tables: list[Variable]) -> list[Row]:
 
 
 def _table(page: Page, x: Variable) -> None:
-    t, dist, parents = page.t, x.written, parents_of(x.written)
+    t, dist, parents = page.t, x.written, [p for p in parents_of(x.written) if isinstance(p, Variable)]
     cases = [
         dict(zip(parents, map(to_sympy, values), strict=True)) for values in itertools.product(*map(domain, parents))
     ]
@@ -317,6 +324,7 @@ def _table(page: Page, x: Variable) -> None:
         chance = f"{t.chance}({t.solid(x)} = 1 \\mid {listed})"
         page.show(Grid([[listed, *heads], [chance, *(t.inline(substitute(dist.p, case)) for case in cases)]]))
         return
+    assert isinstance(dist, Categorical)
     is_normalised = all(substitute(dist.total, case) == 1 for case in cases)
     page.say(
         ("table_probabilities" if is_normalised else "table_weights") + "_given" * bool(parents), x=x, parents=parents

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sympy import Expr, S
 
 from bayessym.algebra.events import Dirac, Equal, Event, If, Pick, conjuncts
-from bayessym.algebra.symbols import Held, columns, contains, in_order, parts, size, symbols, unknowns
+from bayessym.algebra.symbols import Column, Held, Unknown, columns, contains, in_order, parts, size, symbols, unknowns
+from bayessym.distributions.base import Range
 from bayessym.distributions.multivariate import Dirichlet
 from bayessym.model.joint import Data
-from bayessym.model.variables import Matrix, Variable, Vector, is_discrete
+from bayessym.model.variables import Matrix, Plate, Variable, Vector, is_discrete
 from bayessym.tree import forms
-from bayessym.tree.forms import Given, Portion, Seen, StandIn
+from bayessym.tree.forms import Form, Given, Portion, Seen, StandIn
 from bayessym.writing import operators
-from bayessym.writing.brackets import PRODUCT, Raw, bracketed, elided
+from bayessym.writing.brackets import PRODUCT, Printable, Raw, bracketed, elided
 from bayessym.writing.densities import value_tex
 from bayessym.writing.width import BREAK, unbroken, width
 
@@ -29,22 +30,28 @@ OPERATORS |= {"map": "MAP", "entropy": "H"}
 LEVELLED = {"quantile": "Q", "interval": "\\mathrm{CI}", "hdi": "\\mathrm{HDI}"}
 WIDEST_SUBSCRIPT = 32.0  # points
 LONGEST_EVENT = 12  # nodes
+MOST_NAMED = 5  # variables or observations of one list that are all printed
 USUAL_MASS = S(19) / 20
 
 
-def variables(t: Typesetter, xs: Iterable[Any]) -> str:
+def variables(t: Typesetter, xs: Iterable[Form]) -> str:
     """List variables. The elements of a vector go by its name, when there are many."""
     xs = list(xs)
+    owners = [x.part_of if isinstance(x, Variable) else None for x in xs]
     shown: dict[str, None] = {}
-    for x in xs:
-        owner: Any = getattr(x, "part_of", None)
-        listed = sum(getattr(y, "part_of", None) is owner for y in xs) if isinstance(owner, Vector | Matrix) else 0
-        is_simplex = listed > 1 and isinstance(owner.dist, Dirichlet) and listed == owner.length - 1
-        is_whole = listed > 0 and (isinstance(owner, Matrix) or is_simplex or listed == owner.length > 2)
-        shown[t.names.tex(owner.name) if is_whole else t.names.tex(x.name) if isinstance(x, Vector) else t.solid(x)] = (
-            None
-        )
-    return ", ".join(tex or "\\dots" for tex in elided(list(shown), 5))
+    for x, owner in zip(xs, owners, strict=True):
+        if owner is not None and _goes_by_name(owner, sum(other is owner for other in owners)):
+            shown[t.names.tex(owner.name)] = None
+        else:
+            shown[t.names.tex(x.name) if isinstance(x, Vector) else t.solid(x)] = None
+    return ", ".join(tex or "\\dots" for tex in elided(list(shown), MOST_NAMED))
+
+
+def _goes_by_name(owner: Vector | Matrix, listed: int) -> bool:
+    """Whether so many elements are as good as the whole. The last share of a Dirichlet vector is no variable."""
+    if isinstance(owner, Matrix):
+        return True
+    return listed == owner.length > 2 or isinstance(owner.dist, Dirichlet) and listed == owner.length - 1 > 1
 
 
 def observations(t: Typesetter, seen: Sequence[Seen]) -> list[str]:
@@ -52,7 +59,7 @@ def observations(t: Typesetter, seen: Sequence[Seen]) -> list[str]:
     seen = [t.same_as.get(one, one) for one in seen]
     is_all = t.has_data_symbol and set(t.seen) <= set(seen)
     shown = [_observation(t, one) for one in seen if not (is_all and one in t.seen)]
-    return [tex or "\\dots" for tex in elided(shown, 5)] + [DATA] * is_all
+    return [tex or "\\dots" for tex in elided(shown, MOST_NAMED)] + [DATA] * is_all
 
 
 def _observation(t: Typesetter, seen: Seen) -> str:
@@ -76,10 +83,13 @@ def bar(t: Typesetter, given: Given) -> str:
 
 
 def _has_mass(seen: Seen) -> bool:
+    """Whether an observation has a probability, and not a density."""
     if isinstance(seen, Data):
         target = seen.target[0] if isinstance(seen.target, list) else seen.target
-        entries = getattr(seen.draws.values, "stored", [None])
-        return target.dist.discrete or all(hasattr(entry, "open_lower") for entry in entries)
+        values = seen.draws.values
+        if target.dist.discrete or not isinstance(values, Column) or isinstance(values, Plate):
+            return target.dist.discrete
+        return all(isinstance(entry, Range) for entry in values.stored)
     equations = (event for event in conjuncts(seen) if isinstance(event, Equal))
     return all(x.dist.discrete if isinstance(x, Vector) else is_discrete(x) for event in equations for x in event.args)
 
@@ -87,9 +97,10 @@ def _has_mass(seen: Seen) -> bool:
 def _mean(t: Typesetter, form: forms.Mean) -> str:
     g, given = form.of, bar(t, form.given)
     if isinstance(g, Event) or g in (0, 1) and not form.given.held:
-        is_value = isinstance(g, Equal) and isinstance(g.args[1], StandIn) and g.args[1].subject == g.args[0]
-        is_value = is_value and not g.args[1].is_named
-        return t.chance + bracketed((t(g.args[1]) if is_value else operators.condition(t, g)) + given)
+        value = g.args[1] if isinstance(g, Equal) else None
+        if isinstance(value, StandIn) and value.subject == g.args[0] and not value.is_named:
+            return t.chance + bracketed(t(value) + given)
+        return t.chance + bracketed(operators.condition(t, g) + given)
     if not isinstance(g, Dirac):
         return "\\mathrm{E}" + bracketed(t(g) + given, "[", "]")
     gap = g.args[0]
@@ -101,7 +112,7 @@ def _mean(t: Typesetter, form: forms.Mean) -> str:
     return t.density + bracketed(f"{t(x)} = {t(-rest)}" + given)
 
 
-def _density(t: Typesetter, at: Sequence[Any], given: str) -> str:
+def _density(t: Typesetter, at: Sequence[Unknown], given: str) -> str:
     """Where the argument is a letter of its own, the notation says whose density it is."""
     sign, (x, *others) = t.chance if all(x.discrete for x in at) else t.density, at
     if others or not isinstance(x, StandIn) or not x.is_named or x.subject is None:
@@ -139,11 +150,11 @@ def _query(t: Typesetter, form: forms.Query) -> str:
     return f"\\mathrm{{{OPERATORS[name]}}}" + bracketed(subject + given, "[", "]")
 
 
-def _subject(t: Typesetter, x: Any) -> str:
+def _subject(t: Typesetter, x: Printable) -> str:
     return t.names.tex(x.name) if isinstance(x, Vector) else t(x)
 
 
-def _from_the_catalogue(t: Typesetter, name: str, args: Sequence[Any], given: str) -> str:
+def _from_the_catalogue(t: Typesetter, name: str, args: Sequence[Printable], given: str) -> str:
     """A query's sign has #1 for its first argument, and so on, and #0 for its condition."""
     t.used[name] = None
     if name == "limit":  # its sign reaches over a product, and no farther
@@ -153,7 +164,7 @@ def _from_the_catalogue(t: Typesetter, name: str, args: Sequence[Any], given: st
     return re.sub(r"#(\d)", lambda match: shown[int(match[1])], t.words[key])
 
 
-def notation(t: Typesetter, form: Any) -> str:
+def notation(t: Typesetter, form: forms.Mean | forms.Observed | forms.Density | forms.Subject | forms.Query) -> str:
     match form:
         case forms.Mean():
             return _mean(t, form)

@@ -31,13 +31,19 @@ class Habit:
     in_decimals: bool
 
 
+def _exact(numeral: str) -> Expr:
+    value = from_decimal(numeral)
+    assert value is not None
+    return to_sympy(value)
+
+
 def habit_of(problem: Problem, source: str) -> Habit:
     """A level such as 0.95 says nothing of the habit. Measurements call for decimals: a mean of 7.48 is no fraction."""
     text = re.sub(r'"[^"\n]*"|#.*', "", source[:MOST_READ])
     code, masses = re.sub(LEVEL, r"\1", text), [level for _, level in re.findall(LEVEL, text)]
     masses += ["0.95"] * bool(re.search(r"\b(interval|hdi)\(", text))
-    tails = ((p, (1 - p) / 2, (1 + p) / 2) for p in map(to_sympy, map(from_decimal, masses)))
-    decimals = {to_sympy(from_decimal(n)) for n in re.findall(DECIMAL, code)}
+    tails = ((p, (1 - p) / 2, (1 + p) / 2) for p in map(_exact, masses))
+    decimals = set(map(_exact, re.findall(DECIMAL, code)))
     fractions = {to_sympy(int(p)) / int(q) for p, q in re.findall(FRACTION, code)} - decimals
     is_measured = any(isinstance(x.dist, Normal | MvNormal) for x in problem.variables)
     return Habit(

@@ -2,26 +2,49 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import sympy
-from sympy import Expr, S
+from sympy import Expr, S, Symbol
 
 from bayessym.algebra import events, special
 from bayessym.algebra.loops import State
 from bayessym.algebra.rows import Fold, RowSum
 from bayessym.algebra.symbols import Column, Node, Statistic, in_order, symbols, unknowns
 from bayessym.equations import Notation
-from bayessym.model.variables import Plate
+from bayessym.model.variables import Plate, Variable, Vector
 from bayessym.tree import forms
-from bayessym.tree.forms import Defined, Entry, StandIn
-from bayessym.writing.brackets import ATOM, LOOSE, POWER, PRODUCT, QUOTIENT, SHOWN, SUM, Raw, Tex, bracketed, elided
+from bayessym.tree.forms import Defined, Entry, Form, StandIn
+from bayessym.writing.brackets import (
+    ATOM,
+    LOOSE,
+    POWER,
+    PRODUCT,
+    QUOTIENT,
+    SHOWN,
+    SUM,
+    Printable,
+    Raw,
+    Tex,
+    bracketed,
+    elided,
+)
 from bayessym.writing.width import BREAK, unbroken
 
+if TYPE_CHECKING:
+    from bayessym.writing.typeset import Typesetter
+
 MOST_ENTRIES = 30  # of an observed vector that are all printed
-RELATIONS = {events.Less: ("<", ">"), events.AtMost: ("\\le", "\\ge"), events.Equal: ("=", "=")}
+MOST_CONNECTED = 30  # events of a conjunction or a disjunction that are all printed
+MOST_SIGNS = 4  # of a multiple integral or sum that are all printed
+RELATIONS: dict[type[Expr], tuple[str, str]] = {
+    events.Less: ("<", ">"),
+    events.AtMost: ("\\le", "\\ge"),
+    events.Equal: ("=", "="),
+}
 # Each function's sign, and its entry in the glossary if it needs one.
-SIGNS: dict[Any, tuple[str, str | None]] = {
+SIGNS: dict[type[Expr], tuple[str, str | None]] = {
     special.Phi: ("\\Phi", "Phi"),
     special.Probit: ("\\Phi^{-1}", "Phi"),
     special.Logistic: ("\\mathrm{logistic}", "logistic"),
@@ -33,11 +56,11 @@ SIGNS: dict[Any, tuple[str, str | None]] = {
 }
 
 
-def applied(t: Any, sign: str, *args: Any) -> Tex:
+def applied(t: Typesetter, sign: str, *args: Printable) -> Tex:
     return sign + bracketed(f",{BREAK} ".join(t(arg) for arg in args)), ATOM
 
 
-def symbol(t: Any, x: Expr) -> Tex:
+def symbol(t: Typesetter, x: Symbol) -> Tex:
     if isinstance(x, Statistic):
         name, of = t.names.tex(x.rows.columns[0].name), t.solid(x.of).replace(f"_{{{t.index}}}", "")
         t.used[x.which if x.which in ("mean", "scatter") else "extreme"] = None
@@ -66,31 +89,44 @@ def barred(tex: str) -> str:
     return f"\\{'bar' if len(tex) == 1 or tex[1:].isalpha() else 'overline'}{{{tex}}}"
 
 
-def compound(t: Any, form: Any) -> Tex:
-    """The forms of calculus and of matrices."""
+def compound(t: Typesetter, form: Form) -> Tex:
+    """The forms of calculus, of tuples and of matrices."""
     match form:
-        case forms.IntegralForm() | forms.Repeated():
-            return big(t, form), PRODUCT
+        case forms.IntegralForm():
+            return _integral(t, form), PRODUCT
+        case forms.Repeated():
+            return _repeated(t, form), PRODUCT
+        case forms.Derivative():
+            return _derivative(t, form)
         case forms.Equated(left, right):
             first, (second, is_rounded) = t(left), t.with_rounding(right)
             return f"{first} {chr(92) + 'approx' if is_rounded else '='} {second}", LOOSE
         case forms.Cases(branches):
-            return cases(t, list(branches)), ATOM
+            return cases(t, branches), ATOM
         case forms.Between(antiderivative, _, lower, upper):
             return f"\\Bigl[{t.solid(antiderivative)}\\Bigr]_{{{t.small(lower)}}}^{{{t.small(upper)}}}", POWER
-        case forms.Derivative(Defined(arguments=[_]) as function, x, False):
-            return applied(t, t.letter_of(function, *function.wishes) + "'", x)
-        case forms.Derivative(forms.Derivative(Defined(arguments=[_]) as function, _, False), x, False):
-            return applied(t, t.letter_of(function, *function.wishes) + "''", x)
-        case forms.Derivative(body, x, is_partial):
-            d = "\\partial " if is_partial else "\\mathrm{d}"
-            return f"\\frac{{{d}}}{{{d}{t.solid(x)}}} {t(body, PRODUCT)}", PRODUCT
         case forms.Ends(lower, upper):
             return bracketed(f"{t(lower)},{BREAK}\\ {t(upper)}", "[", "]"), ATOM
         case forms.Listed(items):
             return "(" + ", ".join(map(t.solid, items)) + ")", ATOM
         case forms.Estimate(x):
             return f"\\widehat{{{t.solid(x)}}}" if "^" in t.solid(x) else f"\\hat{{{t.solid(x)}}}", ATOM
+    return _matrix_form(t, form)
+
+
+def _derivative(t: Typesetter, form: forms.Derivative) -> Tex:
+    """A named function of one argument takes primes."""
+    match form:
+        case forms.Derivative(Defined(arguments=[_]) as function, x, False):
+            return applied(t, t.letter_of(function, *function.wishes) + "'", x)
+        case forms.Derivative(forms.Derivative(Defined(arguments=[_]) as function, _, False), x, False):
+            return applied(t, t.letter_of(function, *function.wishes) + "''", x)
+    d = "\\partial " if form.partial else "\\mathrm{d}"
+    return f"\\frac{{{d}}}{{{d}{t.solid(form.x)}}} {t(form.body, PRODUCT)}", PRODUCT
+
+
+def _matrix_form(t: Typesetter, form: Form) -> Tex:
+    match form:
         case forms.Array(rows):
             return matrix(t, rows), ATOM
         case forms.Block(wishes, _):
@@ -99,11 +135,13 @@ def compound(t: Any, form: Any) -> Tex:
             return f"{t(inner, ATOM)}^{{\\mathrm{{T}}}}", POWER
         case forms.Determinant(inner):
             return f"\\lvert {t(inner)} \\rvert", ATOM
-    t.used["normal"] = None
-    return applied(t, "\\mathcal{N}", form.mean, form.covariance)
+        case forms.JointNormal(mean, covariance, _):
+            t.used["normal"] = None
+            return applied(t, "\\mathcal{N}", mean, covariance)
+    raise TypeError(f"a {type(form).__name__} has no LaTeX")
 
 
-def matrix(t: Any, rows: Any) -> str:
+def matrix(t: Typesetter, rows: Sequence[Sequence[Form]]) -> str:
     """A long column is set as a transposed row."""
     with t.in_a_sentence():
         cells = [[t.solid(entry) for entry in row] for row in rows]
@@ -115,30 +153,40 @@ def matrix(t: Any, rows: Any) -> str:
     return tex + "^{\\mathrm{T}}" * (is_tall and len(cells) <= 10)
 
 
-def function(t: Any, expr: Expr) -> Tex:
-    args = expr.args
-    if expr.is_Symbol and not args:
+def function(t: Typesetter, expr: Expr) -> Tex:
+    """A symbol, or any operation but arithmetic. One that has no sign is set by its definition, or else by its name."""
+    if isinstance(expr, Symbol):
         return symbol(t, expr)
+    if found := _special_function(t, expr) or _piecewise(t, expr) or _big_operator(t, expr):
+        return found
+    if isinstance(expr, State):
+        return t.formula(Symbol(expr.name))
+    if isinstance(expr, sympy.Indexed | Notation):
+        return sympy.latex(expr), ATOM
+    if isinstance(expr, Node) and (definition := expr.definition()) is not None:
+        return t.formula(definition)
+    return applied(t, f"\\mathrm{{{type(expr).__name__}}}", *expr.args)
+
+
+def _special_function(t: Typesetter, expr: Expr) -> Tex | None:
+    args = expr.args
     if type(expr) in SIGNS:
         sign, entry = SIGNS[type(expr)]
         t.used.update({entry: None} if entry else {})
         return applied(t, sign, *args)
-    if isinstance(expr, sympy.log) or getattr(expr, "operation", "") == "log":
+    if isinstance(expr, sympy.log | special.Log):
         inner = t(args[0], ATOM)
         return "\\log" + ("" if inner.startswith(("(", "\\big")) else " ") + inner, PRODUCT
-    if isinstance(expr, special.Factorial | special.Choose | special.SignedChoose | sympy.binomial):
-        return (
-            (t(args[0], ATOM) + "!", POWER)
-            if len(args) == 1
-            else (f"\\binom{{{t.solid(args[0])}}}{{{t.solid(args[1])}}}", ATOM)
-        )
-    if isinstance(expr, special.BetaI | special.StudentCdf):
-        t.used["incomplete_beta" if len(args) == 3 else "student"] = None
-        return (
-            applied(t, f"I_{{{t.small(args[2])}}}", *args[:2])
-            if len(args) == 3
-            else applied(t, f"T_{{{t.small(args[0])}}}", args[1])
-        )
+    if isinstance(expr, special.Factorial):
+        return t(args[0], ATOM) + "!", POWER
+    if isinstance(expr, special.Choose | special.SignedChoose | sympy.binomial):
+        return f"\\binom{{{t.solid(args[0])}}}{{{t.solid(args[1])}}}", ATOM
+    if isinstance(expr, special.BetaI):
+        t.used["incomplete_beta"] = None
+        return applied(t, f"I_{{{t.small(args[2])}}}", *args[:2])
+    if isinstance(expr, special.StudentCdf):
+        t.used["student"] = None
+        return applied(t, f"T_{{{t.small(args[0])}}}", args[1])
     if isinstance(expr, special.GammaP | special.GammaQ):
         t.used["incomplete_gamma"] = None
         lower = applied(t, f"G_{{{t.small(args[0])}}}", args[1])
@@ -146,39 +194,42 @@ def function(t: Any, expr: Expr) -> Tex:
     if isinstance(expr, special.Polygamma):
         t.used["digamma"] = None
         return applied(t, "\\psi" if args[0] is S.Zero else f"\\psi^{{({args[0]})}}", args[1])
+    return None
+
+
+def _piecewise(t: Typesetter, expr: Expr) -> Tex | None:
     if isinstance(expr, events.Absolute | sympy.Abs | sympy.floor):
         left, right = ("\\lfloor ", " \\rfloor") if isinstance(expr, sympy.floor) else ("\\lvert ", " \\rvert")
-        return left + t(args[-1]) + right, ATOM
+        return left + t(expr.args[-1]) + right, ATOM
     if isinstance(expr, events.Larger | events.Smaller):
-        operands = _operands(expr)
-        shown = [operands[0], Raw("\\dots"), operands[-1]] if is_whole_plate(operands) else operands
-        return applied(t, "\\max" if isinstance(expr, events.Larger) else "\\min", *shown)
+        sign, operands = "\\max" if isinstance(expr, events.Larger) else "\\min", _operands(expr)
+        if is_whole_plate(operands):
+            return applied(t, sign, operands[0], Raw("\\dots"), operands[-1])
+        return applied(t, sign, *operands)
     if isinstance(expr, events.If | events.Pick):
         return cases(t, _branches(expr)), ATOM
     if isinstance(expr, events.Dirac):
         t.used["dirac"] = None
-        return applied(t, "\\delta", *args)
-    if isinstance(expr, State):
-        return t.formula(sympy.Symbol(expr.name))
+        return applied(t, "\\delta", *expr.args)
+    return None
+
+
+def _big_operator(t: Typesetter, expr: Expr) -> Tex | None:
     if isinstance(expr, special.DefiniteIntegral):
-        return big(t, forms.IntegralForm(expr.integrand, expr.over)), SUM
+        return _integral(t, forms.IntegralForm(expr.integrand, expr.over)), SUM
     if isinstance(expr, Fold):
-        return big(t, forms.Repeated(expr.body, expr.rows, isinstance(expr, RowSum))), PRODUCT
+        return _repeated(t, forms.Repeated(expr.body, expr.rows, isinstance(expr, RowSum))), PRODUCT
     if isinstance(expr, sympy.Sum | sympy.Product | sympy.Integral):  # the general equations are in plain SymPy
         (x, lower, upper), body = map(t.small, expr.limits[0]), t(expr.function, PRODUCT)
         if isinstance(expr, sympy.Integral):
             return f"\\int_{{{lower}}}^{{{upper}}}\\! {body}\\,\\mathrm{{d}}{x}", SUM
         return f"\\{'sum' if isinstance(expr, sympy.Sum) else 'prod'}_{{{x}={lower}}}^{{{upper}}} {body}", PRODUCT
-    if isinstance(expr, sympy.Indexed | Notation):
-        return sympy.latex(expr), ATOM
-    if isinstance(expr, Node) and (definition := expr.definition()) is not None:
-        return t.formula(definition)
-    return applied(t, f"\\mathrm{{{type(expr).__name__}}}", *args)
+    return None
 
 
-def is_whole_plate(exprs: Any) -> bool:
+def is_whole_plate(exprs: Sequence[Expr]) -> bool:
     """Whether some expressions are alike, but for holding each element of a plate in turn."""
-    plates = [getattr(x, "part_of", None) for x in in_order(unknowns(exprs[0]))]
+    plates = [x.part_of for x in in_order(unknowns(exprs[0])) if isinstance(x, Variable)]
     for plate in (one for one in plates if isinstance(one, Plate) and one.length == len(exprs) > 3):
         if all(expr == exprs[0].xreplace({plate.entry(0): plate.entry(j)}) for j, expr in enumerate(exprs)):
             return True
@@ -189,80 +240,95 @@ def _operands(expr: Expr) -> list[Expr]:
     return [item for arg in expr.args[1:] for item in (_operands(arg) if type(arg) is type(expr) else [arg])]
 
 
-def _branches(expr: Expr) -> list[tuple[Any, Expr | None]]:
+def _branches(expr: Expr) -> list[tuple[Expr, Expr | None]]:
     if isinstance(expr, events.Pick):
         return [(value, events.Equal(expr.args[0], key)) for key, value in expr.table.items()]
     rest = _branches(expr.args[2]) if type(expr.args[2]) is events.If else [(expr.args[2], None)]
     return [(expr.args[1], expr.args[0]), *rest]
 
 
-def cases(t: Any, branches: list[tuple[Any, Expr | None]]) -> str:
+def cases(t: Typesetter, branches: Sequence[tuple[Printable, Expr | None]]) -> str:
+    """A branch with no event holds otherwise."""
     rows = [
-        "\\vdots"
-        if row is None
-        else f"{t.solid(row[0])} & {t.word('otherwise') if row[1] is None else unbroken(condition(t, row[1]))}"
-        for row in branches
+        f"{t.solid(value)} & {t.word('otherwise') if event is None else unbroken(condition(t, event))}"
+        for value, event in branches
     ]
     return "\\begin{cases} " + " \\\\ ".join(rows) + " \\end{cases}"
 
 
-def condition(t: Any, event: Expr) -> str:
+def condition(t: Typesetter, event: Expr) -> str:
     """An event as a statement, with the random side on the left."""
     if (alias := t.alias(event)) is not None:
-        return str(alias)
-    if isinstance(event, events.Less) and event.args[1] == events.DIVERGES:
-        return f"{t(event.args[0], SUM)} {BREAK}< \\infty"
-    if isinstance(event, events.Equal) and all(isinstance(side, Column) for side in event.args):
-        sides = sorted(event.args, key=lambda side: side.numeric or not side.name)
-        if not hasattr(sides[1], "dist"):
-            names, right = (
-                f"({t.listing([one.entry(j) for j in range(one.length)], t.most(MOST_ENTRIES))})" for one in sides
-            )
-            return f"{t.names.tex(sides[0].name) if hasattr(sides[0], 'dist') else names} = {right}"
+        return alias
     if type(event) in RELATIONS:
-        left, right = event.args
-        flip = not unknowns(left) and bool(unknowns(right)) or not symbols(left) and bool(symbols(right))
-        if unknowns(left) and unknowns(right) and not isinstance(event, events.Equal):
-            flip = isinstance(left, StandIn) or t.prefers_greater and not isinstance(right, StandIn)
-        a, b = (right, left) if flip else (left, right)
-        return f"{t(a, SUM)} {BREAK}{RELATIONS[type(event)][flip]} {t(b, SUM)}"
-    if isinstance(event, events.Not) and (same := forms.as_equation(event)) is not event:
-        return condition(t, same)
-    if isinstance(event, events.Not) and t.alias(event.args[0]):
-        t.used["complement"] = None
-        return f"\\overline{{{t.aliases[event.args[0]]}}}"
+        return _equal_lists(t, event) or _comparison(t, event)
     if isinstance(event, events.Not):
-        inner = condition(t, event.args[0])
-        return (
-            inner.replace(f"{BREAK}=", f"{BREAK}\\ne", 1)
-            if isinstance(event.args[0], events.Equal)
-            else "\\neg" + bracketed(inner)
-        )
+        return _negation(t, event)
     if isinstance(event, events.Whole):
         return f"{t(event.args[0])} \\in \\mathbf{{Z}}"
+    if isinstance(event, events.Connective):
+        return _connected(t, event)
+    return t.word("always" if event is S.One else "never") if event.is_Integer else f"{t(event)} = 1"
+
+
+def _equal_lists(t: Typesetter, event: Expr) -> str | None:
+    """x = (3, 1, 4), for a vector that is observed as a whole."""
+    sides = [side for side in event.args if isinstance(side, Column)]
+    if not isinstance(event, events.Equal) or len(sides) < 2:
+        return None
+    subject, values = sorted(sides, key=lambda side: side.numeric or not side.name)
+    if isinstance(values, Vector):
+        return None
+    left, right = (
+        f"({t.listing([one.entry(j) for j in range(one.length)], t.most(MOST_ENTRIES))})" for one in (subject, values)
+    )
+    return f"{t.names.tex(subject.name) if isinstance(subject, Vector) else left} = {right}"
+
+
+def _comparison(t: Typesetter, event: Expr) -> str:
+    left, right = event.args
+    if isinstance(event, events.Less) and right == events.DIVERGES:
+        return f"{t(left, SUM)} {BREAK}< \\infty"
+    flip = not unknowns(left) and bool(unknowns(right)) or not symbols(left) and bool(symbols(right))
+    if unknowns(left) and unknowns(right) and not isinstance(event, events.Equal):
+        flip = isinstance(left, StandIn) or t.prefers_greater and not isinstance(right, StandIn)
+    a, b = (right, left) if flip else (left, right)
+    return f"{t(a, SUM)} {BREAK}{RELATIONS[type(event)][flip]} {t(b, SUM)}"
+
+
+def _negation(t: Typesetter, event: events.Not) -> str:
+    if (same := forms.as_equation(event)) is not event:
+        return condition(t, same)
+    (opposite,) = event.args
+    if t.alias(opposite):
+        t.used["complement"] = None
+        return f"\\overline{{{t.aliases[opposite]}}}"
+    inner = condition(t, opposite)
+    if isinstance(opposite, events.Equal):
+        return inner.replace(f"{BREAK}=", f"{BREAK}\\ne", 1)
+    return "\\neg" + bracketed(inner)
+
+
+def _connected(t: Typesetter, event: events.Connective) -> str:
+    """A conjunction takes commas, with a < x and x < b as a < x < b."""
     if isinstance(event, events.All) and (found := _between(event)) is not None:
         first, second = found
         signs = [RELATIONS[type(e)][0] for e in found]
         between = f"{t(first.args[0])} {signs[0]} {t(first.args[1])} {BREAK}{signs[1]} {t(second.args[1])}"
         rest = [one for one in event.args if one not in found]
         return f"{between},{BREAK}\\ {_member(t, events.All(*rest))}" if rest else between
-    if isinstance(event, events.Connective):
-        shown = [
-            "\\dots"
-            if e is None
-            else bracketed(condition(t, e))
-            if isinstance(e, events.Connective)
-            else condition(t, e)
-            for e in ([event.args[0], None, event.args[-1]] if is_whole_plate(event.args) else elided(event.args, 30))
-        ]
-        return (f",{BREAK}\\ " if isinstance(event, events.All) else f"\\ {BREAK}{t.word('or')}\\ ").join(shown)
-    return str(t.word("always" if event is S.One else "never")) if event.is_Integer else f"{t(event)} = 1"
+    kept = [event.args[0], None, event.args[-1]] if is_whole_plate(event.args) else elided(event.args, MOST_CONNECTED)
+    shown = [
+        "\\dots" if e is None else bracketed(condition(t, e)) if isinstance(e, events.Connective) else condition(t, e)
+        for e in kept
+    ]
+    return (f",{BREAK}\\ " if isinstance(event, events.All) else f"\\ {BREAK}{t.word('or')}\\ ").join(shown)
 
 
-def stated(t: Any, form: forms.Filled) -> str:
+def stated(t: Typesetter, form: forms.Filled) -> str:
     """A formula with its parts filled in, and as a statement if it is an event."""
     if not isinstance(form.form, events.Event):
-        return str(t(form))
+        return t(form)
     with t.filling(form.values):
         return condition(t, form.form)
 
@@ -274,30 +340,33 @@ def _between(event: Expr) -> tuple[Expr, Expr] | None:
     return next((pair for pair in pairs if symbols(pair[0].args[1])), None) if len(orders) <= SHOWN else None
 
 
-def _member(t: Any, event: Expr) -> str:
+def _member(t: Typesetter, event: Expr) -> str:
     return bracketed(condition(t, event)) if isinstance(event, events.Some) else condition(t, event)
 
 
-def big(t: Any, form: Any) -> str:
-    """An integral, or a sum or product with its limits."""
-    with t.spelling_out(() if isinstance(form, forms.Repeated) else t.named_functions(form.over)):
+def _repeated(t: Typesetter, form: forms.Repeated) -> str:
+    """A sum or a product over draws, with its limits."""
+    with t.spelling_out(()):
         body = t(form.body, QUOTIENT)
-    if isinstance(form, forms.Repeated):
-        sign = "\\sum" if form.is_sum else "\\prod"
-        kind, indices = form.among.kind, form.among.indices
-        if indices and not kind and indices[-1] - indices[0] == len(indices) - 1:
-            return f"{sign}_{{{t.index}={indices[0]}}}^{{{indices[-1]}}} {body}"
-        if indices or kind:
-            members = f"{t.index} \\in \\{{{unbroken(t.listing([*map(S, indices)]))}\\}}" if indices else ""
-            below = ",\\ ".join(filter(None, [members, kind and t.word(kind)]))
-            return f"{sign}_{{{below}}} {body}"
-        return (
-            f"{sign}_{{{t.index}}} {body}"
-            if t.is_small
-            else f"{sign}_{{{t.index}=1}}^{{{t.small(form.rows.size)}}} {body}"
-        )
-    if len(form.over) > 4:
-        shown = t.listing(form.over, 4)
+    sign = "\\sum" if form.is_sum else "\\prod"
+    kind, indices = form.among.kind, form.among.indices
+    if indices and not kind and indices[-1] - indices[0] == len(indices) - 1:
+        return f"{sign}_{{{t.index}={indices[0]}}}^{{{indices[-1]}}} {body}"
+    if indices or kind:
+        members = f"{t.index} \\in \\{{{unbroken(t.listing([*map(S, indices)]))}\\}}" if indices else ""
+        below = ",\\ ".join(filter(None, [members, kind and t.word(kind)]))
+        return f"{sign}_{{{below}}} {body}"
+    if t.is_small:
+        return f"{sign}_{{{t.index}}} {body}"
+    return f"{sign}_{{{t.index}=1}}^{{{t.small(form.rows.size)}}} {body}"
+
+
+def _integral(t: Typesetter, form: forms.IntegralForm) -> str:
+    """An integral or a sum over unknowns, with its limits."""
+    with t.spelling_out(t.named_functions(form.over)):
+        body = t(form.body, QUOTIENT)
+    if len(form.over) > MOST_SIGNS:
+        shown = t.listing(form.over, MOST_SIGNS)
         if all(x.discrete for x in form.over):
             return f"\\sum_{{{unbroken(shown)}}} {body}"
         first, last = (f"\\mathrm{{d}}{t(x)}" for x in (form.over[0], form.over[-1]))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeAlias
 
-from bayessym.tree.forms import Form
+from bayessym.writing.brackets import Printable
 from bayessym.writing.names import TEXT, clean
 from bayessym.writing.typeset import Typesetter
 
@@ -81,16 +81,30 @@ class Displays:
     blocks: list[Equation | Statements | Grid]
 
 
+Block: TypeAlias = Paragraph | Equation | Statements | Grid | Items | Picture
+Piece: TypeAlias = Run | Displays  # of a sentence
+Item: TypeAlias = Piece | Printable | tuple[Piece, ...]  # a tuple holds pieces that are ready
+Filling: TypeAlias = Item | Sequence[Item]  # for one place of a sentence
+
+
+def as_runs(pieces: Sequence[Piece]) -> list[Run]:
+    runs = [piece for piece in pieces if not isinstance(piece, Displays)]
+    assert len(runs) == len(pieces), "a heading or a phrase cannot hold a display"
+    return runs
+
+
 @dataclass
 class Page:
+    """The blocks so far, and the methods that add sentences to them."""
+
     t: Typesetter
     title: str | None = None
-    blocks: list[Any] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     _heading: Sequence[Run] = ()
 
-    def pieces(self, sentence: str, values: dict[str, Any]) -> list[Any]:
-        """Fill in a sentence. A list is joined as the language joins lists, and a tuple is runs that are ready."""
-        pieces: list[Any] = []
+    def pieces(self, sentence: str, values: Mapping[str, Filling]) -> list[Piece]:
+        """Fill in a sentence. A list is joined as the language joins lists, and a tuple is not joined."""
+        pieces: list[Piece] = []
         for j, piece in enumerate(re.split(r"(\$.*?\$|\{\w+\})", sentence)):
             if j % 2 == 0 or piece[0] == "$":
                 pieces.append(Math(piece[1:-1]) if j % 2 else piece)
@@ -102,36 +116,39 @@ class Page:
                 pieces += item if isinstance(item, tuple) else [self._piece(item)]
         return [piece for piece in pieces if piece != ""]
 
-    def _piece(self, value: Form) -> Any:
+    def _piece(self, value: Piece | Printable) -> Piece:
         if isinstance(value, str):
             return clean(value)
         return value if isinstance(value, Math | Displays) else Math(self.t.inline(value))
 
-    def runs(self, key: str, **values: Any) -> list[Run]:
-        return self.pieces(self.t.words[key], values)
+    def runs(self, key: str, **values: Filling) -> list[Run]:
+        """Fill in a phrase that has no displays."""
+        return as_runs(self.pieces(self.t.words[key], values))
 
-    def heading(self, runs: Sequence[Run]) -> None:
-        self._heading = runs
+    def heading(self, pieces: Sequence[Piece]) -> None:
+        """Head the next paragraph."""
+        self._heading = as_runs(pieces)
 
-    def say(self, key: str, **values: Any) -> None:
-        self.put(self.runs(key, **values))
+    def say(self, key: str, **values: Filling) -> None:
+        self.put(self.pieces(self.t.words[key], values))
 
-    def put(self, pieces: list[Any]) -> None:
+    def put(self, pieces: Sequence[Piece]) -> None:
         """Set a sentence. Its displays stand apart, and take the punctuation that follows them."""
         runs: list[Run] = []
         for j, piece in enumerate(pieces):
             if isinstance(piece, Displays):
                 self.write(runs)
                 runs = []
-                following = pieces[j + 1] if j + 1 < len(pieces) and isinstance(pieces[j + 1], str) else ""
-                self._show_all(piece.blocks, following[0] if following[:1] in (",", ".") else "")
+                following = pieces[j + 1] if j + 1 < len(pieces) else ""
+                first = following[:1] if isinstance(following, str) else ""
+                self._show_all(piece.blocks, first if first in (",", ".") else "")
             elif j and isinstance(pieces[j - 1], Displays) and isinstance(piece, str):
                 runs += filter(None, [piece.lstrip(",.: ")])
             else:
                 runs.append(piece)
         self.write(runs)
 
-    def _show_all(self, blocks: Sequence[Any], mark: str) -> None:
+    def _show_all(self, blocks: Sequence[Block], mark: str) -> None:
         for block in blocks:
             own = mark if block is blocks[-1] else self.t.words["pause"]
             if isinstance(block, Equation):
@@ -159,7 +176,7 @@ class Page:
         else:
             last.runs += [self.t.words["space"], *runs] if last.runs else runs
 
-    def show(self, block: Any) -> None:
+    def show(self, block: Block) -> None:
         if self._heading:
             self.blocks.append(Paragraph([], self._heading))
             self._heading = ()

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import string
 from collections.abc import Sequence
-from typing import Any
 
 from sympy import Expr
 
 from bayessym.algebra.symbols import columns
 from bayessym.distributions.base import Distribution
 from bayessym.tree import steps as st
-from bayessym.tree.forms import Filled
+from bayessym.tree.forms import Filled, Form
 from bayessym.writing import operators
-from bayessym.writing.densities import law_tex, value_tex
+from bayessym.writing.densities import Parameter, law_tex, value_tex
 from bayessym.writing.names import clean
 from bayessym.writing.page import Math, Page, Run
 
@@ -35,7 +34,7 @@ def runs_of(page: Page, text: st.Text) -> list[Run]:
     return [run for run in runs if run]
 
 
-def _run(page: Page, piece: Any) -> Run:
+def _run(page: Page, piece: str | Form | Parameter) -> Run:
     if isinstance(piece, str):
         return clean(piece)
     if isinstance(piece, Distribution):
@@ -46,7 +45,7 @@ def _run(page: Page, piece: Any) -> Run:
     return Math(_statement(page, piece))
 
 
-def _statement(page: Page, form: Any) -> str:
+def _statement(page: Page, form: Form) -> str:
     """An event is set as what it says, and not as its indicator."""
     with page.t.in_a_sentence():
         return operators.stated(page.t, form) if isinstance(form, Filled) else page.t(form)

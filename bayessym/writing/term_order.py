@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from enum import IntEnum, auto
 
 import sympy
 from sympy import Expr, Mul, Rational, S, exp
@@ -12,7 +12,23 @@ from bayessym.algebra import events, special
 from bayessym.algebra.rewrite import degree
 from bayessym.algebra.symbols import Column, Unknown, in_order, size, symbols, unknowns
 from bayessym.tree import forms
-from bayessym.tree.forms import Defined
+from bayessym.tree.forms import Defined, Form
+
+Age = tuple[int, str]  # when the first symbol of an expression was made, and its name
+
+
+class _Kind(IntEnum):
+    """The kinds of factor, in the order in which they are set."""
+
+    BINOMIAL = auto()
+    TYPED_NUMBER = auto()
+    CONSTANT = auto()
+    SYMBOL = auto()
+    SUM = auto()
+    FUNCTION = auto()
+    EXPONENTIAL = auto()
+    INDICATOR = auto()
+    DENSITY = auto()  # or a product over draws
 
 
 def sign_inside(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Expr]]:
@@ -47,16 +63,17 @@ def common_denominator(total: Expr) -> Expr | None:
 
 
 def is_below(exponent: Expr) -> bool:
+    """Whether every term has a minus sign, so that a power with this exponent goes below the line."""
     return all(term.as_coeff_Mul()[0] < 0 for term in sympy.Add.make_args(exponent))
 
 
-def one_root(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Any]]:
+def one_root(number: Expr, factors: list[Expr]) -> tuple[Expr, list[Expr]]:
     """SymPy writes 1/√(2π) as √2/(2√π). Gather the square roots under one sign, below the line where they fit there."""
     roots = [f for f in factors if f.is_Pow and abs(f.exp) == S.Half]
     down = [f.base for f in roots if f.exp < 0]
     up = [f.base for f in roots if f.exp > 0]
     lower = any(f.is_Pow and is_below(f.exp) for f in factors)
-    moved = [base for base in up if base.is_Integer and number.q % base == 0 and lower]
+    moved = [base for base in up if base.is_Integer and number.q % base.p == 0 and lower]
     for base in moved:
         number, down = number * base, [base, *down]
         up.remove(base)
@@ -72,22 +89,37 @@ def is_fold(factor: Expr) -> bool:
     return isinstance(factor, Defined) and isinstance(factor.look, forms.Repeated)
 
 
-def _age(expr: Expr) -> tuple[int, str]:
+def _age(expr: Expr) -> Age:
     first = in_order(symbols(expr))[:1]
     return (getattr(first[0], "dummy_index", 0), first[0].name) if first else (-1, "")
 
 
-def rank(factor: Expr) -> tuple[Any, ...]:
-    """Constants, then powers, then functions, then the exponential."""
+def _look(expr: Expr) -> Form | None:
+    return expr.look if isinstance(expr, Defined) else None
+
+
+def _kind(factor: Expr, base: Expr, varies: bool) -> _Kind:
+    if isinstance(_look(base), Expr) and not varies:
+        return _Kind.TYPED_NUMBER
+    if isinstance(_look(base), forms.Repeated | forms.Density):
+        return _Kind.DENSITY
+    if isinstance(factor, events.Event | sympy.Product):
+        return _Kind.INDICATOR
+    if isinstance(factor, exp):
+        return _Kind.EXPONENTIAL
+    if isinstance(base, special.Choose | sympy.binomial):
+        return _Kind.BINOMIAL
+    if not symbols(base) and (not base.args or factor.is_Pow and abs(factor.exp) == S.Half):
+        return _Kind.CONSTANT
+    return _Kind.SYMBOL if not base.args else _Kind.SUM if base.is_Add else _Kind.FUNCTION
+
+
+def rank(factor: Expr) -> tuple[bool, bool, int, Age, int]:
+    """A sort key: constants, then powers, then functions, then the exponential."""
     base = factor.args[0] if factor.is_Pow or isinstance(factor, special.Power) else factor
-    kind: float = 6 if isinstance(factor, events.Event | sympy.Product) else 5 if isinstance(factor, exp) else 0
-    if not kind and not isinstance(base, special.Choose | sympy.binomial):
-        root = factor.is_Pow and abs(factor.exp) == S.Half
-        kind = 1 if not symbols(base) and (not base.args or root) else 2 if not base.args else 3 if base.is_Add else 4
-    moving = any(isinstance(x, Unknown | Column) or getattr(x, "arguments", ()) for x in symbols(factor))
-    kind = 7 if is_fold(base) or isinstance(getattr(base, "look", None), forms.Density) else kind
-    kind = 0.5 if isinstance(getattr(base, "look", None), Expr) and not moving else kind
-    return kind > 4, moving and not isinstance(base, special.Choose), kind, _age(factor), size(factor)
+    varies = any(isinstance(x, Unknown | Column) or isinstance(x, Defined) and x.arguments for x in symbols(factor))
+    kind = _kind(factor, base, varies)
+    return kind > _Kind.FUNCTION, varies and not isinstance(base, special.Choose), kind, _age(factor), size(factor)
 
 
 def ordered(terms: Sequence[Expr]) -> list[Expr]:
@@ -96,7 +128,7 @@ def ordered(terms: Sequence[Expr]) -> list[Expr]:
     degrees = [degree(term, held) for term in terms]
     is_polynomial = len(held) == 1 and None not in degrees and len(terms) > 2 and any(n not in (0, 1) for n in degrees)
 
-    def key(pair: tuple[Expr, int | None]) -> tuple[Any, ...]:
+    def key(pair: tuple[Expr, int | None]) -> tuple[int | Age, ...]:
         term, power = pair
         if is_polynomial:
             return (-(power or 0),)
@@ -104,7 +136,7 @@ def ordered(terms: Sequence[Expr]) -> list[Expr]:
         return (
             bool(term.as_coeff_Mul()[0] < 0),
             not leads,
-            isinstance(term, Rational) or isinstance(getattr(term, "look", None), Expr),
+            isinstance(term, Rational) or isinstance(_look(term), Expr),
             len(symbols(term)) if held else 0,
             _age(term),
         )

@@ -6,13 +6,12 @@ import html
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from latex2mathml.converter import convert
 
-from bayessym.writing.formats.layout import Row, grid_parts, runs_of
+from bayessym.writing.formats.layout import Row, grid_parts, laid_out
 from bayessym.writing.names import TEXT
-from bayessym.writing.page import Grid, Items, Math, Page, Paragraph, Picture
+from bayessym.writing.page import Grid, Items, Math, Page, Paragraph, Picture, Run
 from bayessym.writing.width import unbroken
 
 WIDTH = 400.0
@@ -82,7 +81,7 @@ def _is_balanced(tex: str) -> bool:
     return depth == 0
 
 
-def _prose(runs: Sequence[Any]) -> str:
+def _prose(runs: Sequence[Run]) -> str:
     return "".join(mathml(r.tex, False) if isinstance(r, Math) else html.escape(r) for r in runs)
 
 
@@ -108,7 +107,7 @@ def _aligned(rows: Sequence[Row]) -> str:
 def _blocks(page: Page, pictures: Mapping[int, str]) -> Iterator[str]:
     if page.title:
         yield f"<h1>{html.escape(page.title)}</h1>"
-    for block in runs_of(page.blocks, WIDTH):
+    for block in laid_out(page.blocks, WIDTH):
         if isinstance(block, Paragraph):
             yield (
                 "<p>"

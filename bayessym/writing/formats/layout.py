@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from bayessym.writing.page import Equation, Grid, Line, Statements
+from bayessym.writing.page import Block, Equation, Grid, Line, Run, Statements
 from bayessym.writing.width import BREAK, unbroken, width, wrap
 
 NUMBER_ROOM, REASON_ROOM = 28.0, 80.0
@@ -18,7 +17,7 @@ class Row:
 
     left: str
     pieces: list[tuple[str, str, bool]]  # the relation, the formula, and whether it is boxed
-    reason: Sequence[Any] = ()
+    reason: Sequence[Run] = ()
     number: int | None = None
     hanging: bool = False  # it goes on from the line above
     apart: bool = False  # it starts a new chain
@@ -44,7 +43,7 @@ def _one_box(lines: list[Line], room: float) -> list[Line]:
     return [*lines[:-2], replace(exact, tex=both)] if width(both) < room - 22 else lines
 
 
-def runs_of(blocks: Sequence[Any], room: float) -> Iterator[Any]:
+def laid_out(blocks: Sequence[Block], room: float) -> Iterator[Block | list[Row]]:
     """Yield the blocks, with each chain as its rows. Equations that follow one another are aligned together."""
     rows: list[Row] = []
     for block in [*blocks, None]:

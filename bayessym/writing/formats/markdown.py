@@ -5,11 +5,10 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from bayessym.writing.formats.layout import Row, array, chain_rows, grid_parts, right_side, statement_rows
 from bayessym.writing.names import TEXT
-from bayessym.writing.page import Equation, Grid, Items, Math, Page, Paragraph, Picture, Statements
+from bayessym.writing.page import Equation, Grid, Items, Math, Page, Paragraph, Picture, Run, Statements
 from bayessym.writing.width import unbroken
 
 WIDTH = 420.0
@@ -35,7 +34,7 @@ class _Writer:
     def __init__(self, notebook: bool, pictures: Mapping[int, str]) -> None:
         self.notebook, self.pictures = notebook, pictures
 
-    def prose(self, runs: Sequence[Any]) -> str:
+    def prose(self, runs: Sequence[Run]) -> str:
         inline = "${}$" if self.notebook else "$`{}`$"
         pieces = [inline.format(_math(run.tex).strip()) if isinstance(run, Math) else escape(run) for run in runs]
         for j, run in enumerate(runs):  # GitHub wants a space before a formula

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
-from bayessym.writing.formats.layout import Row, array, grid_parts, right_side, runs_of
+from bayessym.writing.formats.layout import Row, array, grid_parts, laid_out, right_side
 from bayessym.writing.names import GREEK, TEXT
-from bayessym.writing.page import Grid, Items, Math, Page, Paragraph, Picture
+from bayessym.writing.page import Grid, Items, Math, Page, Paragraph, Picture, Run
 from bayessym.writing.width import BREAK, TIMES, unbroken, width
 
 DOCUMENT_WIDTH, FRAGMENT_WIDTH = 440.0, 345.0  # points; the second is that of a plain article
@@ -50,7 +49,7 @@ def needs_lualatex(source: str) -> bool:
     return any(map(_is_japanese, set(source) - {"\n"}))
 
 
-def _prose(runs: Sequence[Any]) -> str:
+def _prose(runs: Sequence[Run]) -> str:
     pieces = []
     for run in runs:
         if isinstance(run, Math) and BREAK in run.tex and width(run.tex) < WIDEST_UNBROKEN:
@@ -78,7 +77,7 @@ def _aligned(rows: Sequence[Row]) -> str:
 def _blocks(page: Page, room: float, pictures: Mapping[int, str]) -> Iterator[str]:
     if page.title:
         yield f"\\section*{{{_prose([page.title])}}}"
-    for block in runs_of(page.blocks, room):
+    for block in laid_out(page.blocks, room):
         if isinstance(block, Paragraph):
             start = (
                 f"\\paragraph{{{_prose(block.heading)}}}" if block.heading else "" if block.continues else "\\noindent"
