@@ -6,18 +6,19 @@ import itertools
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
+from typing import cast
 
 from flint import fmpq, fmpz
 from sympy import Expr, Symbol, floor
 
 from bayessym.algebra.events import All, AtMost, Equal, Event, If, Less, Not, Pick, Some, Weight, Whole
-from bayessym.algebra.numbers import key, to_flint, to_sympy
+from bayessym.algebra.numbers import Entry, key, to_flint, to_sympy
 from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.special import Choose, Gamma, Power
 from bayessym.algebra.symbols import Label, Node, symbols
 
-Function = Callable[[Sequence[Any]], Any]
+# It gives a label only where the expression is one. A label in arithmetic raises TypeError or AttributeError.
+Function = Callable[[Sequence[Entry]], fmpq]
 ZERO, ONE = fmpq(0), fmpq(1)
 CONCRETE = frozenset((fmpq, Label))  # anything else in a row is an expression, whose value is not known
 MOST_BITS = 200_000_000
@@ -43,7 +44,7 @@ def _power(base: fmpq, exponent: fmpq) -> fmpq:
 def _gamma(a: fmpq) -> fmpq:
     if not 0 < _whole(a) < 10**5:
         raise NotRational
-    return fmpq(fmpz.fac_ui(int(a.p) - 1))
+    return fmpq(fmpz.fac_ui(a.p - 1))
 
 
 def _choose(n: fmpq, k: fmpq) -> fmpq:
@@ -52,7 +53,7 @@ def _choose(n: fmpq, k: fmpq) -> fmpq:
     return fmpq(fmpz.bin_uiui(int(n.p), int(k.p))) if _whole(k) >= 0 else ZERO
 
 
-OPERATIONS: dict[Any, Callable[..., Any]] = {
+OPERATIONS: dict[type, Callable[..., fmpq]] = {
     Less: lambda a, b: ONE if a < b else ZERO,
     AtMost: lambda a, b: ONE if a <= b else ZERO,
     Equal: lambda a, b: ONE if type(a) is type(b) and a == b else ZERO,
@@ -69,33 +70,36 @@ OPERATIONS: dict[Any, Callable[..., Any]] = {
 def compiled(expr: Expr, inputs: Sequence[Symbol]) -> Function:
     """Return the expression as a function of a row of rationals and labels. Both steps may raise NotRational."""
     if expr.is_Rational or isinstance(expr, Label):
-        constant = to_flint(expr)
+        constant = cast(fmpq, to_flint(expr))
         return lambda row: constant
     if expr.is_Symbol:
         if expr not in inputs:
             raise NotRational
-        return operator.itemgetter(inputs.index(expr))
+        return cast(Function, operator.itemgetter(inputs.index(expr)))
     if isinstance(expr, Pick):
         index = compiled(expr.args[0], inputs)
         table = {key(to_flint(k)): compiled(value, inputs) for k, value in expr.table.items()}
         return lambda row: table.get(key(index(row)), lambda _: ZERO)(row)
-    operation = _power if expr.is_Pow else OPERATIONS.get(type(expr))
-    if not (operation or expr.is_Add or expr.is_Mul or isinstance(expr, If | All)):
-        definition = expr.definition() if isinstance(expr, Node) and not isinstance(expr, Weight) else None
-        if definition is None:
-            raise NotRational
-        return compiled(definition, inputs)
-    ordered = sorted(expr.args, key=lambda arg: not isinstance(arg, Event)) if expr.is_Mul else expr.args
-    args = [compiled(arg, inputs) for arg in ordered]
+    if expr.is_Pow or expr.is_Add or expr.is_Mul or isinstance(expr, If | All) or type(expr) in OPERATIONS:
+        ordered = sorted(expr.args, key=lambda arg: not isinstance(arg, Event)) if expr.is_Mul else expr.args
+        return _applied(expr, [compiled(arg, inputs) for arg in ordered])
+    definition = expr.definition() if isinstance(expr, Node) and not isinstance(expr, Weight) else None
+    if definition is None:
+        raise NotRational
+    return compiled(definition, inputs)
+
+
+def _applied(expr: Expr, args: list[Function]) -> Function:
+    """Return the operation at the top of an expression, applied to the functions of its arguments."""
     if isinstance(expr, If):
         event, then, otherwise = args
         return lambda row: then(row) if event(row) else otherwise(row)
     if expr.is_Add:
         return lambda row: reduce(operator.add, [arg(row) for arg in args])
-    if operation:
+    if operation := _power if expr.is_Pow else OPERATIONS.get(type(expr)):
         return lambda row: operation(*[arg(row) for arg in args])
 
-    def multiplied(row: Sequence[Any]) -> fmpq:
+    def multiplied(row: Sequence[Entry]) -> fmpq:
         result = ONE
         for arg in args:
             result *= arg(row)
@@ -106,13 +110,14 @@ def compiled(expr: Expr, inputs: Sequence[Symbol]) -> Function:
     return multiplied
 
 
-def tabulate(expr: Expr, inputs: Sequence[Symbol], rows: Sequence[Sequence[Any]]) -> list[Any]:
+def tabulate(expr: Expr, inputs: Sequence[Symbol], rows: Sequence[Sequence[Entry]]) -> list[Entry]:
     """Return the expression's value on each row: a FLINT rational where it is one, else an expression."""
     try:
         function: Function | None = compiled(expr, inputs)
     except NotRational:
         function = None
-    values, concrete = [], CONCRETE.issuperset(map(type, itertools.chain.from_iterable(rows)))
+    values: list[Entry] = []
+    concrete = CONCRETE.issuperset(map(type, itertools.chain.from_iterable(rows)))
     for row in rows:
         if function and (concrete or CONCRETE.issuperset(map(type, row))):
             try:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, reduce
 
 import sympy
 from sympy import Expr, Rational, S, exp, log, oo
@@ -25,13 +24,15 @@ from bayessym.algebra.symbols import (
     Column,
     Enclosed,
     Label,
+    Ranged,
     contains,
     symbols,
 )
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Refusal
 
-Bound = Any  # a Fraction, or an infinite float
+Bound = Fraction | float  # a float only where it is infinite
+Bounds = tuple[Bound, Bound]
 INF = math.inf
 
 
@@ -40,7 +41,7 @@ def _sum(bounds: Iterable[Bound]) -> Bound:
     return next((b for b in bounds if isinstance(b, float)), None) or sum(bounds, Fraction(0))
 
 
-def _product(a: tuple[Bound, Bound], b: tuple[Bound, Bound]) -> tuple[Bound, Bound]:
+def _product(a: Bounds, b: Bounds) -> Bounds:
     corners = [
         Fraction(0) if x == 0 or y == 0 else (INF if (x > 0) == (y > 0) else -INF) if INF in (abs(x), abs(y)) else x * y
         for x in a
@@ -49,40 +50,46 @@ def _product(a: tuple[Bound, Bound], b: tuple[Bound, Bound]) -> tuple[Bound, Bou
     return min(corners), max(corners)
 
 
-def _image(function: Any, bound: Bound, side: int) -> Bound:
+def _image(function: Callable[[Expr], Expr], bound: Bound, side: int) -> Bound:
     """A bound on an increasing function at a bound, a little outside where it is not exact."""
     value = function(Rational(bound) if isinstance(bound, Fraction) else oo if bound > 0 else -oo)
     return interval_bounds(value)[side] if value is not S.ComplexInfinity else (-INF, INF)[side]
 
 
 @lru_cache(maxsize=1 << 15)
-def interval_bounds(expr: Expr) -> tuple[Bound, Bound]:
-    """Return numbers between which the expression lies."""
+def interval_bounds(expr: Expr) -> Bounds:
+    """Return numbers between which the expression lies, by its natural interval extension (Moore 1966).
+
+    Each use of a symbol ranges on its own, so the bounds are sure but need not be reached.
+    """
     if expr.is_Rational:
         return (Fraction(expr.p, expr.q),) * 2
     if expr is oo or expr is -oo:
         return (float(expr),) * 2
-    if isinstance(expr, Enclosed):
-        return interval_bounds(expr.lower)[0], interval_bounds(expr.upper)[1]
     if not symbols(expr) and not contains(expr, Enclosed):
-        return _constant_span(expr)
-    if isinstance(expr, Column) and not expr.numeric and hasattr(expr, "stored"):
-        return _hull(map(expr.entry, range(expr.length)))
-    if expr.is_Symbol:
-        if hasattr(expr, "lower"):
-            return interval_bounds(expr.lower)[0], interval_bounds(expr.upper)[1]
-        least = Fraction(1 if expr.is_integer and expr.is_positive else 0)
-        return least if expr.is_nonnegative else -INF, Fraction(0) if expr.is_nonpositive else INF
+        return _of_constant(expr)
+    if expr.is_Symbol or isinstance(expr, Enclosed):
+        return _of_leaf(expr)
     if expr.is_Add:
         spans = [interval_bounds(arg) for arg in expr.args]
         return _sum(low for low, _ in spans), _sum(high for _, high in spans)
     if expr.is_Mul:
-        result = interval_bounds(expr.args[0])
-        for arg in expr.args[1:]:
-            result = _product(result, interval_bounds(arg))
-        return result
+        return reduce(_product, map(interval_bounds, expr.args))
     if expr.is_Pow or isinstance(expr, Power):
-        return _power_span(*expr.args)
+        return _of_power(*expr.args)
+    return _of_function(expr)
+
+
+def _of_leaf(x: Expr) -> Bounds:
+    if isinstance(x, Column) and not x.numeric and hasattr(x, "stored"):
+        return _hull(map(x.entry, range(x.length)))
+    if isinstance(x, Ranged | Enclosed):
+        return interval_bounds(x.lower)[0], interval_bounds(x.upper)[1]
+    least = Fraction(1 if x.is_integer and x.is_positive else 0)
+    return least if x.is_nonnegative else -INF, Fraction(0) if x.is_nonpositive else INF
+
+
+def _of_function(expr: Expr) -> Bounds:
     if isinstance(expr, Event | Sigmoid | Incomplete | Either | StudentCdf | ProbabilityState):
         return Fraction(0), Fraction(1)
     if isinstance(expr, Larger | Smaller):
@@ -101,12 +108,12 @@ def interval_bounds(expr: Expr) -> tuple[Bound, Bound]:
     return Fraction(0) if expr.is_nonnegative else -INF, INF
 
 
-def _hull(values: Iterable[Expr]) -> tuple[Bound, Bound]:
+def _hull(values: Iterable[Expr]) -> Bounds:
     spans = [interval_bounds(value) for value in values]
     return min((low for low, _ in spans), default=-INF), max((high for _, high in spans), default=INF)
 
 
-def _constant_span(expr: Expr) -> tuple[Bound, Bound]:
+def _of_constant(expr: Expr) -> Bounds:
     try:
         tape = None if isinstance(expr, Label) or contains(expr, DefiniteIntegral) else Tape([expr])
         value = evaluate(tape, 40, most=2048) if tape and tape.runs_on_balls else None
@@ -126,10 +133,10 @@ def _constant_span(expr: Expr) -> tuple[Bound, Bound]:
     return ends[0], ends[1]
 
 
-def _power_span(base: Expr, exponent: Expr) -> tuple[Bound, Bound]:
+def _of_power(base: Expr, exponent: Expr) -> Bounds:
     low, high = interval_bounds(base)
     if exponent.is_Integer and exponent.p < 0:
-        low, high = _power_span(base, -exponent)
+        low, high = _of_power(base, -exponent)
         if low < 0 < high:
             return -INF, INF
         inverse = [Fraction(0) if abs(end) == INF else 1 / end if end else None for end in (high, low)]

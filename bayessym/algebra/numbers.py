@@ -104,6 +104,11 @@ def to_fmpq(value: Expr) -> fmpq:
     return fmpq(value.p, value.q)
 
 
+def as_pair(value: Entry) -> tuple[int, int]:
+    """Return a rational's numerator and denominator."""
+    return int(value.p), int(value.q)
+
+
 def key(value: Hashable) -> Hashable:
     """Return something that hashes quickly and equals another's key just when the values are equal."""
     return (int(value.p), int(value.q)) if isinstance(value, fmpq) else value

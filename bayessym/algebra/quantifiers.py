@@ -152,7 +152,7 @@ class _Search:
         """Let each term range over its span, whatever the others do."""
         gap = S.Zero
         for monomial, weight in _terms(event.gap).items():
-            gap += weight * (monomial if monomial is S.One else Unknown.on("u", *ends(monomial), mixed=True))
+            gap += weight * (monomial if monomial is S.One else Unknown.with_atoms("u", *ends(monomial)))
         if not unknowns(gap) or degree(gap, unknowns(gap)) != 1:
             return FALSE
         if all(x.mixed for x in unknowns(event)):  # it is of that form already

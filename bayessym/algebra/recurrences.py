@@ -137,8 +137,9 @@ def _indices(earlier: Earlier, template: Template) -> list[int]:
 
 
 def _stand_in(kind: type[State]) -> Unknown:
-    lower = -oo if kind is State else S.Zero
-    return Unknown.on("x", lower, S.One if kind is ProbabilityState else oo, mixed=kind is not PositiveState)  # type: ignore[no-any-return]
+    """Return a symbol that ranges over the values of a kind of state."""
+    make = Unknown.on if kind is PositiveState else Unknown.with_atoms
+    return make("x", -oo if kind is State else S.Zero, S.One if kind is ProbabilityState else oo)
 
 
 def _holds(kind: type[State], value: Expr) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Set
+from typing import cast
 
 from sympy import Add, Expr, Mul, S, Symbol, exp, log
 
@@ -58,7 +59,7 @@ def substitute(expr: Expr, values: Mapping[ExprT, Expr]) -> Expr:
             if wanted.isdisjoint(symbols(node)):
                 return node
             if node in values:
-                return values[node]
+                return values[cast(ExprT, node)]
             if isinstance(node, DefiniteIntegral) and any(not wanted.isdisjoint(end_symbols(x)) for x in node.over):
                 moved = {x: Unknown.on(x.name, walk(x.lower), walk(x.upper), x.discrete, x.values) for x in node.over}
                 done[node] = DefiniteIntegral(substitute(node.integrand, {**values, **moved}), *moved.values())

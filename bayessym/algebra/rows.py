@@ -4,23 +4,38 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Self, TypeAlias, cast
 
 from flint import fmpq, fmpq_mat
-from sympy import Add, AtomicExpr, Expr, Mul, S
+from sympy import Add, AtomicExpr, Expr, Mul, S, Symbol
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, Less, Pick, Smaller, largest
 from bayessym.algebra.exact_evaluation import NotRational, compiled, tabulate
 from bayessym.algebra.gram import SumOfSquares, has_many_unknowns
-from bayessym.algebra.numbers import key, to_sympy
+from bayessym.algebra.numbers import Entry, key, to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, substitute
 from bayessym.algebra.special import DefiniteIntegral, Logistic, exponential, multiply, power
-from bayessym.algebra.symbols import Column, Kept, Node, Statistic, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import (
+    Column,
+    Kept,
+    Node,
+    Ranged,
+    Statistic,
+    Summary,
+    contains,
+    in_order,
+    parts,
+    symbols,
+    unknowns,
+)
 
 MOST_STATISTICS = 20_000  # sums that a term may be expanded into: a regression on p columns has (p + 1)(p + 2)/2
 FEW = 8  # a statistic of this many rows is written out, even where it is irrational
 _serials = itertools.count()
+
+Row: TypeAlias = Sequence[Entry]
+Groups: TypeAlias = "list[tuple[Expr, Rows]]"  # rows, grouped under a value or a formula for each group
 
 
 class Rows(AtomicExpr):
@@ -33,31 +48,55 @@ class Rows(AtomicExpr):
     is_number = False
     serial: int
     columns: tuple[Column, ...]
-    entries: Any
-    counts: Any
+    entries: Sequence[Row] | None
+    counts: Sequence[int]
     size: Expr
-    known: dict[Any, Any]
-    derived: dict[Any, Any]
+    known: dict[tuple[str, Expr], Expr]  # by the kind of statistic, and what it is taken of
+    derived: dict[Hashable, Rows]  # tallies that were made from this one
+    summarised = False  # the user gave their mean, and perhaps their sd
+    _splits: dict[Expr, Groups]
 
-    def __new__(cls, columns: Sequence[Column], entries: Any, counts: Any = None, size: Expr | None = None) -> Any:
+    def __new__(
+        cls,
+        columns: Sequence[Column],
+        entries: Sequence[Row] | None,
+        counts: Sequence[int] = (),
+        size: Expr | None = None,
+    ) -> Self:
         self = AtomicExpr.__new__(cls)
         self.serial, self.columns, self.entries, self.counts = next(_serials), tuple(columns), entries, counts
         self.size = S(sum(counts)) if size is None else size
-        self.known, self.derived = {}, {}
+        self.known, self.derived, self._splits = {}, {}, {}
         return self
 
     @classmethod
-    def tally(cls, columns: Sequence[Column], entries: Any, counts: Any = None) -> Rows:
-        distinct: dict[Any, list[Any]] = {}
+    def tally(cls, columns: Sequence[Column], entries: Iterable[Row], counts: Iterable[int] | None = None) -> Rows:
+        """Merge the rows that are equal, and drop those that were seen no times."""
+        places: dict[Hashable, int] = {}
+        distinct: list[Row] = []
+        totals: list[int] = []
         for row, count in zip(entries, itertools.repeat(1) if counts is None else counts, strict=False):
-            if count:
-                distinct.setdefault(tuple(map(key, row)), [row, 0])[1] += count
-        return cls(columns, [row for row, _ in distinct.values()], [count for _, count in distinct.values()])
+            if not count:
+                continue
+            place = places.setdefault(tuple(map(key, row)), len(distinct))
+            if place < len(distinct):
+                totals[place] += count
+            else:
+                distinct.append(row)
+                totals.append(count)
+        return cls(columns, distinct, totals)
+
+    @property
+    def listed(self) -> Sequence[Row]:
+        """The `entries`, of rows that are known to have them."""
+        if self.entries is None:
+            raise TypeError("these draws are not known one by one")
+        return self.entries
 
     def _hashable_content(self) -> tuple[int]:
         return (self.serial,)
 
-    def _sympystr(self, printer: Any) -> str:
+    def _sympystr(self, printer: object) -> str:
         return f"{self.size} rows"
 
     def used_by(self, expr: Expr) -> Rows:
@@ -70,28 +109,30 @@ class Rows(AtomicExpr):
             self.derived[kept] = Rows.tally([self.columns[i] for i in kept], entries, self.counts)
         return self.derived[kept]
 
-    def split(self, expr: Expr) -> list[tuple[Expr, Rows]]:
+    def split(self, expr: Expr) -> Groups:
         """Group the rows by the value of an expression in the columns."""
-        if expr not in self.derived:
-            groups: dict[Any, tuple[Any, list[Any], list[int]]] = {}
-            for value, row, count in zip(self.values(expr), self.entries, self.counts, strict=True):
-                group = groups.setdefault(key(value), (value, [], []))
-                group[1].append(row)
-                group[2].append(count)
-            whole = len(groups) == 1
-            self.derived[expr] = [(to_sympy(v), self if whole else Rows(self.columns, *g)) for v, *g in groups.values()]
-        return self.derived[expr]
+        if expr not in self._splits:
+            groups: dict[Hashable, tuple[Entry, list[Row], list[int]]] = {}
+            for value, row, count in zip(self.values(expr), self.listed, self.counts, strict=True):
+                _, entries, counts = groups.setdefault(key(value), (value, [], []))
+                entries.append(row)
+                counts.append(count)
+            self._splits[expr] = [
+                (to_sympy(value), self if len(groups) == 1 else Rows(self.columns, entries, counts))
+                for value, entries, counts in groups.values()
+            ]
+        return self._splits[expr]
 
-    def values(self, expr: Expr) -> list[Any]:
-        return tabulate(expr, self.columns, self.entries)
+    def values(self, expr: Expr) -> list[Entry]:
+        return tabulate(expr, self.columns, self.listed)
 
     def unrolled(self, expr: Expr) -> list[tuple[Expr, Expr]]:
         return [(to_sympy(value), S(count)) for value, count in zip(self.values(expr), self.counts, strict=True)]
 
-    def statistic(self, kind: str, of: Expr) -> Expr:
+    def statistic(self, kind: Summary, of: Expr) -> Expr:
         """Return the symbol, or the given value, of a summary of draws that are not known one by one."""
         if (kind, of) not in self.known:
-            lower, upper = (of.lower, of.upper) if of.is_Symbol else (S.NegativeInfinity, S.Infinity)
+            lower, upper = (of.lower, of.upper) if isinstance(of, Ranged) else (S.NegativeInfinity, S.Infinity)
             if kind == "scatter":
                 lower, upper = S.Zero, S.Infinity
             sign = "positive" if of.is_positive and kind != "scatter" else "nonnegative"
@@ -105,7 +146,7 @@ class Fold(Node):
     """An operation over rows, whose columns it binds."""
 
     @property
-    def bound(self) -> Any:  # type: ignore[override]
+    def bound(self) -> frozenset[Symbol]:
         return frozenset(self.rows.columns)
 
     @property
@@ -114,7 +155,11 @@ class Fold(Node):
 
     @property
     def rows(self) -> Rows:
-        return self.args[1]
+        return cast(Rows, self.args[1])
+
+    def unrolled(self) -> Expr:
+        """Return the operation written out, with a term or a factor for each distinct row."""
+        raise NotImplementedError
 
     def _eval_is_positive(self) -> bool | None:
         return self.body.is_positive or None
@@ -126,8 +171,8 @@ class Fold(Node):
 class RowSum(Fold):
     is_real = True
 
-    def rebuild(self, *args: Any) -> Expr:
-        return total(*args)
+    def rebuild(self, *args: Expr) -> Expr:
+        return total(args[0], cast(Rows, args[1]))
 
     def unrolled(self) -> Expr:
         return Add(*(value * count for value, count in self.rows.unrolled(self.body)))
@@ -139,8 +184,8 @@ class RowSum(Fold):
 class RowProduct(Fold):
     """The product over rows."""
 
-    def rebuild(self, *args: Any) -> Expr:
-        return over(*args)
+    def rebuild(self, *args: Expr) -> Expr:
+        return over(args[0], cast(Rows, args[1]))
 
     def unrolled(self) -> Expr:
         return multiply(*(power(value, count) for value, count in self.rows.unrolled(self.body)))
@@ -157,7 +202,7 @@ def _only_columns(expr: Expr, rows: Rows) -> bool:
     return symbols(expr).issubset(rows.columns)
 
 
-def _cases(body: Expr, rows: Rows) -> list[tuple[Expr, Rows]] | None:
+def _cases(body: Expr, rows: Rows) -> Groups | None:
     """Where the data alone settle a choice or a table look-up, return the body for each group of rows."""
     if rows.entries is not None:
         for node in parts(body, Event | Pick):
@@ -182,7 +227,7 @@ def _statistic(expr: Expr, rows: Rows) -> Expr:
             value = to_sympy(sum((function(row) * n for row, n in zip(rows.entries, rows.counts, strict=True)), fmpq()))
         except (NotRational, ZeroDivisionError, TypeError, AttributeError):
             held = RowSum(expr, rows.used_by(expr))
-            value = held.unrolled() if len(held.rows.entries) <= FEW else held
+            value = held.unrolled() if len(held.rows.listed) <= FEW else held
         rows.known["total", expr] = value
     return rows.known["total", expr]
 
@@ -197,7 +242,7 @@ def _squares(residual: Expr, rows: Rows) -> Expr | None:
         return None
     values = {monomial: rows.values(monomial) for monomial in terms}
     exact = {m: i for i, m in enumerate(m for m, own in values.items() if all(type(v) is fmpq for v in own))}
-    design = fmpq_mat([values[monomial] for monomial in exact])
+    design = fmpq_mat([cast("list[fmpq]", values[monomial]) for monomial in exact])
     counted = fmpq_mat([list(map(operator.mul, values[monomial], rows.counts)) for monomial in exact])
     known = (counted * design.transpose()).tolist()
     gram = [
@@ -222,17 +267,22 @@ def total(body: Expr, rows: Rows) -> Expr:
     if inside.is_Pow and inside.exp == 2 and inside.base.is_Add:
         centre, draw = inside.base.as_independent(*wanted, as_Add=True)
         if _only_columns(draw, rows) and symbols(centre):
-            # The textbook form, which does not cancel: the scatter about the mean, and the mean's own distance.
+            # Σ (y + c)² = Σ (y - ȳ)² + n (ȳ + c)², which does not cancel.
             mean = total(draw, rows) / rows.size
             scatter = (total(draw**2, rows) - rows.size * mean**2).expand(deep=False)
             return outside * scatter + outside * rows.size * (mean + centre) ** 2
         if has_many_unknowns(inside) and (squares := _squares(inside.base, rows)) is not None:
             return outside * squares
+    return outside * _total_by_monomials(inside, rows)
+
+
+def _total_by_monomials(body: Expr, rows: Rows) -> Expr:
+    """Multiply out what holds the columns. The sum of a monomial in them alone is a sufficient statistic."""
     try:
         # The states of a loop have no statistics, and the terms of an expansion would only cancel.
-        terms = {inside: S.One} if contains(inside, Kept) else collect(inside, wanted, MOST_STATISTICS)
+        terms = {body: S.One} if contains(body, Kept) else collect(body, frozenset(rows.columns), MOST_STATISTICS)
     except TooLarge:
-        terms = {inside: S.One}
+        terms = {body: S.One}
     sums = []
     for monomial, coefficient in terms.items():
         if monomial is S.One:
@@ -242,7 +292,7 @@ def total(body: Expr, rows: Rows) -> Expr:
         else:
             value = RowSum(monomial, rows.used_by(monomial))
         sums.append(coefficient * value)
-    return outside * Add(*sums)
+    return Add(*sums)
 
 
 def _always(event: Expr, rows: Rows) -> Expr:
@@ -262,17 +312,17 @@ def _always(event: Expr, rows: Rows) -> Expr:
     return All(*map(to_sympy, rows.used_by(event).values(event)))
 
 
-def _extreme(expr: Expr, rows: Rows, kind: str) -> Expr:
+def _extreme(expr: Expr, rows: Rows, kind: Summary) -> Expr:
     if rows.entries is None:
         return rows.statistic(kind, expr)
     values = rows.values(expr)
     if all(isinstance(value, fmpq) for value in values):
-        return to_sympy(max(values) if kind == "max" else min(values))
+        return to_sympy((max if kind == "max" else min)(cast("list[fmpq]", values)))
     distinct = list(dict.fromkeys(map(to_sympy, values)))
     return largest(distinct) if kind == "max" else largest(distinct, Smaller)
 
 
-def _zero_rows(body: Expr, factors: dict[Expr, Expr], rows: Rows) -> list[tuple[Expr, Rows]] | None:
+def _zero_rows(body: Expr, factors: dict[Expr, Expr], rows: Rows) -> Groups | None:
     """Set apart the rows in which a column is 0 under a power: 0^y is 0 or 1, and must not pass for a constant."""
     bases = (base for base, exponent in factors.items() if not base.is_positive and not exponent.is_Rational)
     suspects = {c for base in bases for c in symbols(base) if c in rows.columns and c.lower <= 0 <= c.upper}
@@ -286,10 +336,9 @@ def _zero_rows(body: Expr, factors: dict[Expr, Expr], rows: Rows) -> list[tuple[
 
 def over(body: Expr, rows: Rows) -> Expr:
     """Return the product of `body` over the rows, with every power and exponential turned into a sum."""
-    wanted = frozenset(rows.columns)
     if rows.size is S.Zero:
         return S.One
-    if wanted.isdisjoint(symbols(body)):
+    if symbols(body).isdisjoint(rows.columns):
         return power(body, rows.size)
     if rows.entries is not None and (len(rows.entries) == 1 or contains(body, DefiniteIntegral)):
         return RowProduct(body, rows).unrolled()
@@ -298,14 +347,23 @@ def over(body: Expr, rows: Rows) -> Expr:
     factors = merged(powers(body))
     if cases := _zero_rows(body, factors, rows):
         return multiply(*(over(*case) for case in cases))
-    for base in [
-        base for base in factors if isinstance(base, Logistic) and not base.args[0].could_extract_minus_sign()
-    ]:
-        if (mirror := Logistic(-base.args[0])) in factors:  # the log odds are linear, so they have statistics
+    _take_out_log_odds(factors)
+    return _over_each_factor(factors, rows)
+
+
+def _take_out_log_odds(factors: dict[Expr, Expr]) -> None:
+    """Rewrite σ(z)^a σ(-z)^b in place as σ(-z)^(a + b) exp(a z), whose exponent has statistics. σ is the logistic."""
+    for base in [one for one in factors if isinstance(one, Logistic) and not one.args[0].could_extract_minus_sign()]:
+        if (mirror := Logistic(-base.args[0])) in factors:
             factors[mirror] += factors[base]
             factors[S.Exp1] = factors.get(S.Exp1, S.Zero) + factors.pop(base) * base.args[0]
+
+
+def _over_each_factor(factors: dict[Expr, Expr], rows: Rows) -> Expr:
+    """Π b^e = b^(Σ e) where b is free of the data, and (Π b)^e where e is. The rest is grouped by its unknowns."""
+    wanted = frozenset(rows.columns)
     done, events = [], [TRUE]
-    left: dict[Any, list[tuple[Expr, Expr]]] = {}
+    left: dict[tuple[Symbol, ...], list[tuple[Expr, Expr]]] = {}
     for base, exponent in factors.items():
         if isinstance(base, Event):
             events.append(_always(base, rows))
@@ -315,15 +373,18 @@ def over(body: Expr, rows: Rows) -> Expr:
             done.append(power(base, total(exponent, rows)))
         elif _only_columns(base, rows) and wanted.isdisjoint(symbols(exponent)):
             held = RowProduct(base, rows.used_by(base))
-            few = rows.entries is not None and len(held.rows.entries) <= FEW
+            few = rows.entries is not None and len(held.rows.listed) <= FEW
             done.append(power(held.unrolled() if few else held, exponent))
         else:
             left.setdefault(tuple(in_order(unknowns(base) | unknowns(exponent))), []).append((base, exponent))
-    for pairs in left.values():
-        shared = {exponent for _, exponent in pairs}
-        outer = shared.pop() if len(shared) == 1 and pairs[0][0].is_nonnegative and len(pairs) == 1 else S.One
-        outer = outer if wanted.isdisjoint(symbols(outer)) else S.One
-        rest = pairs[0][0] if outer is not S.One else product(pairs)
-        done.append(power(RowProduct(rest, rows.used_by(rest)), outer))
+    done += [_held_product(pairs, rows) for pairs in left.values()]
     event = All(*events)
     return FALSE if event is FALSE else Mul(event, multiply(*done))
+
+
+def _held_product(pairs: list[tuple[Expr, Expr]], rows: Rows) -> Expr:
+    """Keep some powers as one product over the rows. A single power leaves its exponent outside, if it can."""
+    body, exponent = pairs[0]
+    if len(pairs) > 1 or exponent is S.One or not body.is_nonnegative or not symbols(exponent).isdisjoint(rows.columns):
+        body, exponent = product(pairs), S.One
+    return power(RowProduct(body, rows.used_by(body)), exponent)

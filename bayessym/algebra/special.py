@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 from sympy import Add, Expr, Mul, S, Symbol, atan, exp, factorial, log, oo, pi, sqrt, zeta
 from sympy.core.numbers import Infinity, NegativeInfinity
 
 from bayessym.algebra.events import Bend, Event, If, Less
-from bayessym.algebra.numbers import bits, to_flint, to_sympy
+from bayessym.algebra.numbers import bits, to_fmpq, to_sympy
 from bayessym.algebra.symbols import UNDEFINED, Node, Unknown, contains, parts, symbols
 
 
@@ -31,7 +31,7 @@ def power(base: Expr, exponent: Expr, most_bits: int = 4000) -> Expr:
         if bits(base) * abs(exponent.p) > most_bits * exponent.q:
             return Power(base, exponent)
         if exponent.is_Integer:
-            return to_sympy(to_flint(base) ** exponent.p)
+            return to_sympy(to_fmpq(base) ** exponent.p)
         if base.p > 0 and (bits(base) > 100 or exponent.q > 100):
             return Power(base, exponent)
     elif base.is_Mul and exponent.is_Rational and base.args[0].is_Rational and abs(base.args[0].p * base.args[0].q) > 1:
@@ -314,8 +314,8 @@ class DefiniteIntegral(Node):
         return integrand if not over or integrand is S.Zero else None
 
     @property
-    def bound(self) -> Any:  # type: ignore[override]
-        return frozenset(self.args[1:])
+    def bound(self) -> frozenset[Symbol]:
+        return frozenset(self.over)
 
     @property
     def integrand(self) -> Expr:
@@ -323,7 +323,7 @@ class DefiniteIntegral(Node):
 
     @property
     def over(self) -> tuple[Unknown, ...]:
-        return self.args[1:]
+        return cast("tuple[Unknown, ...]", self.args[1:])
 
     def _eval_derivative(self, x: Symbol) -> Expr:
         if any(x in symbols(node) for node in parts(self.integrand, Event)):
@@ -358,7 +358,7 @@ def multiply(*factors: Expr) -> Expr:
     numbers = [factor for factor in factors if factor.is_Rational]
     if len(numbers) < 2:
         return Mul(*factors)
-    product = to_flint(numbers[0])
+    product = to_fmpq(numbers[0])
     for number in numbers[1:]:
-        product *= to_flint(number)
+        product *= to_fmpq(number)
     return Mul(to_sympy(product), *(factor for factor in factors if not factor.is_Rational))

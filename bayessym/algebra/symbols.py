@@ -18,9 +18,13 @@ if TYPE_CHECKING:
     from bayessym.algebra.rows import Rows
 
 Kinds = type | UnionType | tuple[type, ...]  # what `isinstance` takes
+Summary = Literal["mean", "scatter", "max", "min"]  # the scatter is the sum of squares about the mean
 ExprT = TypeVar("ExprT", bound=Expr)
 OtherT = TypeVar("OtherT", bound=Expr)
 SymbolT = TypeVar("SymbolT", bound=Symbol)
+
+
+_NO_SYMBOLS: frozenset[Symbol] = frozenset()
 
 
 class Quantity(Dummy):
@@ -45,23 +49,23 @@ class Unknown(Quantity):
 
     @classmethod
     def on(
-        cls,
-        name: str,
-        lower: Expr,
-        upper: Expr,
-        discrete: bool = False,
-        values: Sequence[Expr] | None = None,
-        mixed: bool = False,
+        cls, name: str, lower: Expr, upper: Expr, discrete: bool = False, values: Sequence[Expr] | None = None
     ) -> Self:
+        """Make an unknown that has a density, or else is discrete."""
         labelled = values is not None and any(isinstance(value, Label) for value in values)
-        facts = {} if labelled else {"real": True}
+        facts = {} if labelled else _assumptions(lower, attains_ends=discrete)
         if discrete and (values is None or all(value.is_Integer for value in values)):
             facts["integer"] = True
-        if not labelled and lower.is_extended_nonnegative:
-            facts["nonnegative" if (discrete or mixed) and not lower.is_positive else "positive"] = True
         self = cls(name, **facts)
-        self.lower, self.upper, self.discrete, self.mixed = lower, upper, discrete, mixed
+        self.lower, self.upper, self.discrete = lower, upper, discrete
         self.values = None if values is None else tuple(values)
+        return self
+
+    @classmethod
+    def with_atoms(cls, name: str, lower: Expr, upper: Expr, whole: bool = False) -> Self:
+        """Make a `mixed` unknown, which may take any single value of its closed range with positive probability."""
+        self = cls(name, **_assumptions(lower, attains_ends=True), **({"integer": True} if whole else {}))
+        self.lower, self.upper, self.discrete, self.mixed = lower, upper, whole, True
         return self
 
     @property
@@ -78,10 +82,20 @@ class Unknown(Quantity):
         return max(int(self.upper - self.lower) + 1, 0) if finite else None
 
 
+def _assumptions(lower: Expr, attains_ends: bool) -> dict[str, bool]:
+    """What SymPy may assume of a real symbol with this lower end."""
+    if not lower.is_extended_nonnegative:
+        return {"real": True}
+    return {"real": True, "nonnegative" if attains_ends and not lower.is_positive else "positive": True}
+
+
 class Probability(Symbol):
     """A declared symbol that lies strictly between 0 and 1."""
 
     lower, upper = S.Zero, S.One
+
+
+Ranged = Quantity | Probability  # the symbols that have a `lower` and an `upper` end
 
 
 class Letter(Quantity):
@@ -119,7 +133,7 @@ class Deferred(Quantity):
 class Statistic(Quantity):
     """A summary of draws that are not known one by one."""
 
-    which: Literal["mean", "scatter", "max", "min"]
+    which: Summary
     of: Expr  # what is summarised, in terms of one draw
     rows: Rows
 
@@ -206,7 +220,6 @@ class Node(Expr):
 
     is_commutative = True
     is_number = False
-    bound: frozenset[Symbol] = frozenset()
 
     def __new__(cls, *args: Expr) -> Self:
         value = cls.reduce(*args)
@@ -216,6 +229,11 @@ class Node(Expr):
     def reduce(cls, *args: Any) -> Expr | None:
         """Return a simpler equal expression where that is obvious."""
         return None
+
+    @property
+    def bound(self) -> frozenset[Symbol]:
+        """The symbols that the node binds, as an integral does its variable."""
+        return _NO_SYMBOLS
 
     def rebuild(self, *args: Expr) -> Expr:
         return self.func(*args)
@@ -244,6 +262,11 @@ def symbols(expr: Expr) -> frozenset[Symbol]:
     if not isinstance(expr, Node) or not expr.bound:
         return found
     return (found - expr.bound).union(*(end_symbols(x) for x in expr.bound if isinstance(x, Unknown)))
+
+
+def binds(expr: object) -> bool:
+    """Whether a node has variables of its own, as an integral or a sum over rows has."""
+    return isinstance(expr, Node) and bool(expr.bound)
 
 
 def end_symbols(x: Unknown) -> frozenset[Symbol]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar, cast, overload
 
-from sympy import Add, Expr, S, floor, oo
+from sympy import Add, Expr, S, Symbol, floor, oo
 from sympy.functions.combinatorial.numbers import stirling
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, If, Less, Whole
@@ -21,6 +21,10 @@ from bayessym.algebra.vectors import elements
 from bayessym.errors import InputError, suggestion
 
 Requirement = tuple[Expr, str]  # an event, and what it says in words
+Kind = Literal[
+    "positive", "nonnegative", "probability", "count", "whole", "end", "list", "table", "matrix", "distribution"
+]  # of a parameter. An "end" of a range may be infinite, and a "table" may be given as a list
+UnknownT = TypeVar("UnknownT", bound=Unknown)
 SPELLED_OUT = 12  # the probability of this many values is written as their sum
 
 
@@ -59,16 +63,16 @@ def _floor(value: Expr) -> Expr:
     return value if value.is_infinite else floor(value)
 
 
-def mapped(value: Any, change: Callable[[Expr], Expr]) -> Any:
+def mapped(value: object, change: Callable[[Expr], Expr]) -> object:
     """Apply a change to every expression inside a parameter."""
     if isinstance(value, dict):
         return {key: mapped(item, change) for key, item in value.items()}
     if isinstance(value, list):
         return [mapped(item, change) for item in value]
-    return value.map(change) if isinstance(value, Distribution | Range) else change(value)
+    return value.map(change) if isinstance(value, Distribution | Range) else change(cast(Expr, value))
 
 
-def leaves(value: Any) -> Iterator[Expr]:
+def leaves(value: object) -> Iterator[Expr]:
     """Yield every expression inside a parameter."""
     if isinstance(value, Distribution):
         value = value.given
@@ -76,34 +80,35 @@ def leaves(value: Any) -> Iterator[Expr]:
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)
     else:
-        yield value
+        yield cast(Expr, value)
 
 
 class Distribution:
     """A distribution of one number.
 
-    A family lists its `parameters`, and gives `support` and `pdf`. Where it can, it adds `cdf`, `sf` and moments.
+    A family lists its `parameters`, each of which becomes an attribute, and gives `support` and `pdf`. Where it can, it
+    adds `cdf`, `sf` and moments. Its docstring opens with its density, which fixes what the parameters mean.
     """
 
     parameters: ClassVar[dict[str, str]]  # name: the letter that a general formula uses for it
     defaults: ClassVar[dict[str, Expr]] = {}
-    spellings: ClassVar[
-        dict[str, tuple[str, str, Callable[[Expr], Expr]]]
-    ] = {}  # name: (letter, parameter, conversion)
-    kinds: ClassVar[dict[str, str]] = {}  # what a parameter must be, where that is more than a real number
+    # Other names for a parameter, each with its letter, the parameter that it gives, and the conversion to that.
+    spellings: ClassVar[dict[str, tuple[str, str, Callable[[Expr], Expr]]]] = {}
+    kinds: ClassVar[dict[str, Kind]] = {}  # what a parameter must be, where that is more than a real number
     named_only: ClassVar[bool] = False  # books and libraries disagree on the order
     proper: ClassVar[bool] = True
+    univariate: ClassVar[bool] = True
     discrete: bool = False
     mixed: bool = False  # it has atoms beside a density, or atoms that are neither whole numbers nor listed
     values: tuple[Expr, ...] | None = None
-    given: dict[str, Any]
+    given: dict[str, Any]  # the arguments as they were spelled, each in the form of its `Kind`
 
-    def __init__(self, *args: Any, **named: Any) -> None:
+    def __init__(self, *args: object, **named: object) -> None:
         name, expected = type(self).__name__, list(self.parameters)
         if len(args) > len(expected):
             raise InputError(f"{name} takes at most {len(expected)} arguments: {self.signature()}")
         if args and self.named_only:
-            raise InputError(self.ambiguity(args, named))
+            raise InputError(self.ambiguity(args))
         given = dict(zip(expected, args, strict=False))
         for keyword, value in named.items():
             if keyword not in expected and keyword not in self.spellings:
@@ -117,12 +122,16 @@ class Distribution:
         order = sorted(given, key=lambda keyword: expected.index(self._meaning(keyword)))
         self._set({keyword: self._shaped(keyword, given[keyword]) for keyword in order})
 
-    def _set(self, given: dict[str, Any]) -> None:
+    def _set(self, given: dict[str, object]) -> None:
         self.given = given
         self.__dict__.update(self.defaults)
-        for keyword, value in given.items():
+        for keyword, value in self.given.items():
             converted = self.spellings[keyword][2](value) if keyword in self.spellings else value
             self.__dict__[self._meaning(keyword)] = converted
+        self._derive()
+
+    def _derive(self) -> None:
+        """Check the parameters against one another, and set whatever follows from them."""
 
     def __getattr__(self, name: str) -> Any:  # the parameters are set by name
         raise AttributeError(name)
@@ -130,11 +139,11 @@ class Distribution:
     def _meaning(self, keyword: str) -> str:
         return self.spellings[keyword][1] if keyword in self.spellings else keyword
 
-    def _shaped(self, keyword: str, value: Any) -> Any:
+    def _shaped(self, keyword: str, value: object) -> object:
         """Check that an argument has the form that its parameter needs."""
         kind, what = self.kinds.get(keyword, ""), f"{type(self).__name__}'s {keyword}"
         if kind == "distribution":
-            if not isinstance(value, Distribution) or not hasattr(value, "support"):
+            if not isinstance(value, Distribution) or not value.univariate:
                 raise InputError(f"{what} must be a distribution of one number, such as Normal(0, 1)")
         elif kind in ("list", "table"):
             if isinstance(value, Expr) and columns(value):
@@ -160,28 +169,29 @@ class Distribution:
     def signature(cls) -> str:
         return f"{cls.__name__}({', '.join(f'{p}=…' if cls.named_only else p for p in cls.parameters)})"
 
-    def ambiguity(self, args: tuple[Any, ...], named: dict[str, Any]) -> str:
+    def ambiguity(self, args: tuple[object, ...]) -> str:
+        """Return the message for arguments that were not named and must be."""
         return f"books order {type(self).__name__}'s parameters differently, so name them: {self.signature()}"
 
     def map(self, change: Callable[[Expr], Expr]) -> Self:
         """Return the same family with every parameter changed."""
         other = object.__new__(type(self))
         other.__dict__.update(self.__dict__)
-        other._set(mapped(self.given, change))
+        other._set({keyword: mapped(value, change) for keyword, value in self.given.items()})
         return other
 
     def put(self, values: Mapping[ExprT, Expr]) -> Self:
         return self.map(lambda expr: substitute(expr, values)) if not values.keys().isdisjoint(self.symbols) else self
 
     @property
-    def symbols(self) -> frozenset[Any]:
+    def symbols(self) -> frozenset[Symbol]:
         return frozenset().union(*map(symbols, leaves(self)))
 
     def letter(self, keyword: str) -> str:
         return self.spellings[keyword][0] if keyword in self.spellings else self.parameters[keyword]
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self.given == other.given  # type: ignore[attr-defined]
+        return isinstance(other, Distribution) and type(other) is type(self) and self.given == other.given
 
     def __hash__(self) -> int:
         return hash((type(self), *leaves(self)))
@@ -270,14 +280,21 @@ class Distribution:
         """The probability of x itself, and the density there of the continuous part."""
         return (self.density(x), S.Zero) if self.discrete else (S.Zero, self.density(x))
 
-    def unknown(self, name: str, kind: Any = Unknown) -> Any:
+    @overload
+    def unknown(self, name: str) -> Unknown: ...
+    @overload
+    def unknown(self, name: str, kind: type[UnknownT]) -> UnknownT: ...
+    def unknown(self, name: str, kind: type[Unknown] = Unknown) -> Unknown:
         """Return a symbol that ranges over every value that the distribution can give."""
-        hull = [ends(end)[side] if unknowns(end) or columns(end) else end for side, end in enumerate(self.support)]
+        lower, upper = (
+            ends(end)[side] if unknowns(end) or columns(end) else end for side, end in enumerate(self.support)
+        )
         if self.values and all(value.is_Rational for value in self.values):
-            hull = [min(self.values), max(self.values)]
+            lower, upper = min(self.values), max(self.values)
         if self.mixed:
-            return kind.on(name, *hull, mixed=True)
-        lower, upper = Range(*hull).whole() if self.discrete and self.values is None else hull
+            return kind.with_atoms(name, lower, upper)
+        if self.discrete and self.values is None:
+            lower, upper = Range(lower, upper).whole()
         return kind.on(name, lower, upper, self.discrete, self.values)
 
     def probability(self, region: Range) -> Expr:
@@ -309,8 +326,9 @@ class Distribution:
         before, after = decided((Less if self.discrete else AtMost)(x, low)), decided(AtMost(high, x))
         if x.is_infinite or before is TRUE or after is TRUE:
             return (S.Zero, S.One) if x is -oo or (before is TRUE and x is not oo) else (S.One, S.Zero)
-        choice = If if self.discrete else Bend
+        choice, below, above = If if self.discrete else Bend, self.cdf(x), self.sf(x)
+        assert below is not None and above is not None
         return (
-            choice(before, S.Zero, choice(after, S.One, self.cdf(x))),
-            choice(before, S.One, choice(after, S.Zero, self.sf(x))),
+            choice(before, S.Zero, choice(after, S.One, below)),
+            choice(before, S.One, choice(after, S.Zero, above)),
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from sympy import Add, Expr, S, Symbol, oo
 
@@ -17,18 +16,22 @@ from bayessym.distributions.base import Distribution, Range, Requirement
 from bayessym.distributions.discrete import Weighted
 from bayessym.errors import InputError, OutOfReach, Refusal
 
+MOST_LISTED = 10_000  # values of a component that a mixture lists one by one
 ITSELF = Symbol("itself", real=True)  # in a formula, the variable that it defines
 
 
 class Truncated(Distribution):
-    """A distribution kept to a range, both ends included."""
+    """f(x) / P(lower ≤ X ≤ upper), for lower ≤ x ≤ upper, where X has the density f of `dist`."""
+
+    lower: Expr
+    upper: Expr
+    dist: Distribution
 
     parameters = {"dist": "f", "lower": "a", "upper": "b"}
     defaults = {"lower": -oo, "upper": oo}
     kinds = {"dist": "distribution", "lower": "end", "upper": "end"}
 
-    def _set(self, given: dict[str, Any]) -> None:
-        super()._set(given)
+    def _derive(self) -> None:
         if not self.dist.proper:
             raise InputError("an improper prior takes its own limits, as in Flat(lower, upper)")
         self.discrete, self.mixed, self.values = self.dist.discrete, self.dist.mixed, self.dist.values
@@ -89,7 +92,10 @@ def _in_all(dist: Distribution, regions: list[Range]) -> Expr:
 
 
 class Shifted(Distribution):
-    """A count that starts from `by`: what is left of a Poisson number, say, once some of it has been seen."""
+    """f(x - by), for the mass f of `dist`: a Poisson number, say, once some of it has been seen."""
+
+    by: Expr
+    dist: Distribution
 
     parameters = {"dist": "f", "by": "c"}
     kinds = {"dist": "distribution"}
@@ -106,23 +112,25 @@ class Shifted(Distribution):
     def probability(self, region: Range) -> Expr:
         return self.dist.probability(region.map(lambda end: end - self.by))
 
-    def expectation(self) -> Expr:
-        return self.by + self.dist.expectation()
+    def expectation(self) -> Expr | None:
+        mean = self.dist.expectation()
+        return None if mean is None else self.by + mean
 
-    def variance(self) -> Expr:
+    def variance(self) -> Expr | None:
         return self.dist.variance()
 
 
 class Point(Distribution):
-    """All the mass at one value: a spike, or a hurdle's zero."""
+    """1 at x = at, and 0 elsewhere: a spike, or a hurdle's zero."""
+
+    at: Expr
 
     parameters = {"at": "c"}
 
-    def _shaped(self, keyword: str, value: Any) -> Any:
+    def _shaped(self, keyword: str, value: object) -> object:
         return value if isinstance(value, Label) else super()._shaped(keyword, value)
 
-    def _set(self, given: dict[str, Any]) -> None:
-        super()._set(given)
+    def _derive(self) -> None:
         self.values = (self.at,) if self.at.is_Rational or isinstance(self.at, Label) else None
         self.discrete, self.mixed = not continuous_in(self.at), self.values is None
 
@@ -152,22 +160,33 @@ def copies_a_continuous_value(dist: Distribution) -> bool:
     """Whether some component is a `Point` at a continuous random value, which has neither a mass nor a formula."""
     if isinstance(dist, Point):
         return not dist.discrete
-    inner = dist.dists if isinstance(dist, Mixture) else [dist.dist] if isinstance(dist, Truncated) else []
-    return any(map(copies_a_continuous_value, inner))
+    return any(map(copies_a_continuous_value, _components(dist)))
+
+
+def _components(dist: Distribution) -> list[Distribution]:
+    return dist.dists if isinstance(dist, Mixture) else [dist.dist] if isinstance(dist, Truncated) else []
 
 
 class Mixture(Weighted):
+    """Σ p_i f_i(x) / Σ p_i, for the densities f_i of `dists`.
+
+    Where some have atoms and others a density, the two sums are kept apart in a `Weight`.
+    """
+
+    p: list[Expr]
+    dists: list[Distribution]
+
     parameters = {"p": "w", "dists": "f"}
     kinds = {"p": "list", "weights": "list", "dists": "list"}
 
-    def __init__(self, *args: Any, **named: Any) -> None:
+    def __init__(self, *args: object, **named: object) -> None:
         if "weights" in named and len(args) == 1:
             named, args = {**named, "dists": args[0]}, ()
         super().__init__(*args, **named)
 
-    def _set(self, given: dict[str, Any]) -> None:
-        super()._set(given)
-        if not all(isinstance(dist, Distribution) and hasattr(dist, "support") and dist.proper for dist in self.dists):
+    def _derive(self) -> None:
+        super()._derive()
+        if not all(isinstance(dist, Distribution) and dist.univariate and dist.proper for dist in self.dists):
             raise InputError(
                 "a mixture needs a list of proper distributions of one number, such as [Beta(1, 2), Beta(2, 1)]"
             )
@@ -192,14 +211,10 @@ class Mixture(Weighted):
         for dist in self.dists:
             yield from dist.requirements()
 
-    def average(self, of: Callable[[Distribution], Expr | None]) -> Expr | None:
-        terms = []
-        for weight, dist in zip(self.p, self.dists, strict=True):
-            if weight is not S.Zero:
-                if (value := of(dist)) is None:
-                    return None
-                terms.append(weight * value)
-        return Add(*terms) / self.total
+    def average(self, of: Callable[[Distribution], Expr]) -> Expr:
+        """Return the weighted mean of something over the components. One of weight zero is never asked."""
+        pairs = zip(self.p, self.dists, strict=True)
+        return Add(*(weight * of(dist) for weight, dist in pairs if weight is not S.Zero)) / self.total
 
     def allows(self, x: Expr) -> Expr:
         return TRUE
@@ -217,11 +232,11 @@ class Mixture(Weighted):
 
 def _listed(dist: Distribution) -> tuple[Expr, ...] | None:
     x = dist.unknown("x")
-    return tuple(x.lower + j for j in range(x.count)) if x.count is not None and x.count <= 10_000 else None
+    return tuple(x.lower + j for j in range(x.count)) if x.count is not None and x.count <= MOST_LISTED else None
 
 
 class Choice(Mixture):
-    """One of several distributions, chosen by events of which exactly one holds."""
+    """f_i(x), for the one i whose event p_i holds."""
 
     total = S.One
 
@@ -232,7 +247,11 @@ class Choice(Mixture):
 
 
 class Improper(Distribution):
-    """A prior given by a formula, and left unnormalised."""
+    """expr(x), for lower ≤ x ≤ upper, left unnormalised. It can only be a prior."""
+
+    expr: Expr
+    lower: Expr
+    upper: Expr
 
     parameters = {"expr": "f", "lower": "a", "upper": "b"}
     defaults = {"lower": -oo, "upper": oo}
@@ -244,7 +263,7 @@ class Improper(Distribution):
         return self.lower, self.upper
 
     @property
-    def symbols(self) -> frozenset[Any]:
+    def symbols(self) -> frozenset[Symbol]:
         return super().symbols - {ITSELF}
 
     def requirements(self) -> Iterator[Requirement]:
@@ -268,17 +287,19 @@ def formulas_in(dist: Distribution) -> Iterator[Improper]:
     """Yield each distribution that the user gave by a formula, inside mixtures and truncations too."""
     if isinstance(dist, Improper) and dist.expr is not S.One:
         yield dist
-    for inner in dist.dists if isinstance(dist, Mixture) else [dist.dist] if isinstance(dist, Truncated) else []:
+    for inner in _components(dist):
         yield from formulas_in(inner)
 
 
 class Flat(Improper):
+    """1, for lower ≤ x ≤ upper, left unnormalised."""
+
     parameters = {"lower": "a", "upper": "b"}
     defaults = {"expr": S.One, "lower": -oo, "upper": oo}
 
 
 class Jeffreys(Improper):
-    """Stands for the root of the Fisher information, until the observations are known and give it a formula."""
+    """√I(x), for the Fisher information I. It has no formula until the observations are known."""
 
     parameters = {"lower": "a", "upper": "b"}
     defaults = {"expr": S.One, "lower": -oo, "upper": oo}
@@ -294,16 +315,17 @@ class Jeffreys(Improper):
 
 
 class ImproperMass(Improper):
+    """expr(x), for the whole numbers from lower to upper, left unnormalised."""
+
     discrete = True
 
 
 class Density(Improper):
-    """A density given by a formula, which the toolkit normalises."""
+    """expr(x) / ∫ expr, for lower ≤ x ≤ upper."""
 
     proper = True
 
-    def _set(self, given: dict[str, Any]) -> None:
-        super()._set(given)
+    def _derive(self) -> None:
         self.dummy: Unknown = self.unknown("x")
 
     def pdf(self, x: Expr) -> Expr:
@@ -311,11 +333,15 @@ class Density(Improper):
 
 
 class Mass(Density):
+    """expr(x) / Σ expr, for the whole numbers from lower to upper."""
+
     discrete = True
 
 
 class Determined(Distribution):
-    """The value of an expression of discrete variables, as a variable of its own."""
+    """1 at x = expr: an expression of discrete variables, as a variable of its own."""
+
+    expr: Expr
 
     parameters = {"expr": "f"}
     discrete = True
@@ -323,7 +349,7 @@ class Determined(Distribution):
     def allows(self, x: Expr) -> Expr:
         return TRUE
 
-    def _shaped(self, keyword: str, value: Any) -> Any:
+    def _shaped(self, keyword: str, value: object) -> object:
         return value
 
     def pdf(self, x: Expr) -> Expr:
@@ -331,7 +357,9 @@ class Determined(Distribution):
 
 
 class WholePart(Distribution):
-    """The floor of a continuous expression, as a variable of its own."""
+    """1 at x = ⌊expr⌋: the floor of a continuous expression, as a variable of its own."""
+
+    expr: Expr
 
     parameters = {"expr": "f"}
     discrete = True

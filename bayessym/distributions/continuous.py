@@ -1,9 +1,8 @@
-"""Distributions with a density."""
+"""Distributions with a density. In the docstrings, z stands for (x - loc) / scale."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from sympy import Expr, Mul, S, atan, log, oo, pi, sqrt
 
@@ -25,7 +24,8 @@ from bayessym.algebra.text import as_text
 from bayessym.distributions.base import Distribution, Requirement
 
 
-def _needs(small: Any, large: Expr) -> Expr:
+def _needs(small: int, large: Expr) -> Expr:
+    """The factor that makes a moment infinite unless small < large."""
     return Needs(decided(Less(S(small), large)))
 
 
@@ -35,7 +35,10 @@ def _limit_at_end(shape: Expr, height: Expr) -> Expr:
 
 
 class Symmetric(Distribution):
-    """A location-scale family that is symmetric about its location."""
+    """f(z) / scale, for a standard density f with f(-z) = f(z)."""
+
+    loc: Expr
+    scale: Expr
 
     parameters = {"loc": "m", "scale": "s"}
     kinds = {"scale": "positive"}
@@ -54,17 +57,25 @@ class Symmetric(Distribution):
 
 
 class Positive(Distribution):
+    """A family on x > 0."""
+
     @property
     def support(self) -> tuple[Expr, Expr]:
         return S.Zero, oo
 
 
 class Normal(Symmetric):
+    """exp(-(x - mean)² / (2 sd²)) / (√(2π) sd)."""
+
+    mean: Expr
+    sd: Expr
+
     parameters = {"mean": "mu", "sd": "sigma"}
     spellings = {"var": ("v", "sd", sqrt), "precision": ("tau", "sd", lambda precision: 1 / sqrt(precision))}
     kinds = {"sd": "positive"}
-    loc = property(lambda self: self.mean)
-    scale = property(lambda self: self.sd)
+
+    def _derive(self) -> None:
+        self.loc, self.scale = self.mean, self.sd
 
     def pdf(self, x: Expr) -> Expr:
         return exponential(-((x - self.mean) ** 2) / (2 * self.sd**2)) / (sqrt(2 * pi) * self.sd)
@@ -77,6 +88,10 @@ class Normal(Symmetric):
 
 
 class StudentT(Symmetric):
+    """(1 + z²/df)^(-(df + 1)/2) Γ((df + 1)/2) / (Γ(df/2) √(π df) scale)."""
+
+    df: Expr
+
     parameters = {"df": "nu", "loc": "m", "scale": "s"}
     kinds = {"df": "positive", "scale": "positive"}
 
@@ -96,6 +111,8 @@ class StudentT(Symmetric):
 
 
 class Cauchy(Symmetric):
+    """1 / (π scale (1 + z²)). It has no mean."""
+
     def pdf(self, x: Expr) -> Expr:
         return self.scale / (pi * (self.scale**2 + (x - self.loc) ** 2))
 
@@ -109,6 +126,8 @@ class Cauchy(Symmetric):
 
 
 class Laplace(Symmetric):
+    """exp(-|z|) / (2 scale)."""
+
     def pdf(self, x: Expr) -> Expr:
         return exponential(-absolute(x - self.loc) / self.scale) / (2 * self.scale)
 
@@ -120,6 +139,8 @@ class Laplace(Symmetric):
 
 
 class Logistic(Symmetric):
+    """exp(-z) / (scale (1 + exp(-z))²)."""
+
     def pdf(self, x: Expr) -> Expr:
         return self.cdf(x) * self.sf(x) / self.scale
 
@@ -131,7 +152,10 @@ class Logistic(Symmetric):
 
 
 class Gumbel(Distribution):
-    """The distribution of a maximum."""
+    """exp(-z - exp(-z)) / scale: the limit law of a maximum."""
+
+    loc: Expr
+    scale: Expr
 
     parameters = {"loc": "m", "scale": "s"}
     kinds = {"scale": "positive"}
@@ -151,13 +175,18 @@ class Gumbel(Distribution):
 
 
 class Gamma(Positive):
+    """rate^shape x^(shape - 1) exp(-rate x) / Γ(shape), for x > 0."""
+
+    shape: Expr
+    rate: Expr
+
     parameters = {"shape": "a", "rate": "b"}
     spellings = {"scale": ("s", "rate", lambda scale: 1 / scale)}
     kinds = {"shape": "positive", "rate": "positive"}
     named_only = True
 
-    def ambiguity(self, args: tuple[Any, ...], named: dict[str, Any]) -> str:
-        if len(args) < 2 or not all(isinstance(arg, Expr) for arg in args):
+    def ambiguity(self, args: tuple[object, ...]) -> str:
+        if len(args) < 2 or not (isinstance(args[0], Expr) and isinstance(args[1], Expr)):
             return "name both parameters: Gamma(shape=…, rate=…) or Gamma(shape=…, scale=…)"
         shape, second = map(as_text, args)
         return (
@@ -195,21 +224,33 @@ class Gamma(Positive):
 
 
 class Exponential(Gamma):
+    """rate exp(-rate x), for x ≥ 0."""
+
     parameters = {"rate": "lambda"}
     defaults = {"shape": S.One}
     named_only = False
 
 
 class ChiSquared(Gamma):
+    """x^(df/2 - 1) exp(-x/2) / (2^(df/2) Γ(df/2)), for x > 0."""
+
+    df: Expr
+
     parameters = {"df": "nu"}
     spellings = {}
     kinds = {"df": "positive"}
     named_only = False
-    shape = property(lambda self: self.df / 2)
-    rate = S.Half
+
+    def _derive(self) -> None:
+        self.shape, self.rate = self.df / 2, S.Half
 
 
 class InverseGamma(Positive):
+    """scale^shape x^(-shape - 1) exp(-scale/x) / Γ(shape), for x > 0."""
+
+    shape: Expr
+    scale: Expr
+
     parameters = {"shape": "a", "scale": "b"}
     kinds = {"shape": "positive", "scale": "positive"}
     open_ends = True
@@ -237,6 +278,11 @@ class InverseGamma(Positive):
 
 
 class LogNormal(Positive):
+    """exp(-(log x - mu)² / (2 sigma²)) / (√(2π) sigma x), for x > 0."""
+
+    mu: Expr
+    sigma: Expr
+
     parameters = {"mu": "mu", "sigma": "sigma"}
     kinds = {"sigma": "positive"}
     open_ends = True
@@ -258,7 +304,11 @@ class LogNormal(Positive):
 
 
 class Weibull(Distribution):
-    """A lifetime whose hazard is a power of its age."""
+    """shape z^(shape - 1) exp(-z^shape) / scale, for x > loc: a lifetime whose hazard is a power of its age."""
+
+    shape: Expr
+    scale: Expr
+    loc: Expr
 
     parameters = {"shape": "k", "scale": "h", "loc": "c"}
     defaults = {"loc": S.Zero}
@@ -294,6 +344,10 @@ class Weibull(Distribution):
 
 
 class Rayleigh(Positive):
+    """x exp(-x² / (2 scale²)) / scale², for x ≥ 0."""
+
+    scale: Expr
+
     parameters = {"scale": "s"}
     kinds = {"scale": "positive"}
 
@@ -314,7 +368,9 @@ class Rayleigh(Positive):
 
 
 class Folded(Positive):
-    """The absolute value of a family that is symmetric about 0."""
+    """2 f(x), for x ≥ 0, where f is the density of a `family` that is symmetric about 0."""
+
+    scale: Expr
 
     parameters = {"scale": "s"}
     kinds = {"scale": "positive"}
@@ -331,6 +387,8 @@ class Folded(Positive):
 
 
 class HalfNormal(Folded):
+    """√(2/π) exp(-x² / (2 scale²)) / scale, for x ≥ 0."""
+
     family = Normal
 
     def expectation(self) -> Expr:
@@ -341,6 +399,8 @@ class HalfNormal(Folded):
 
 
 class HalfCauchy(Folded):
+    """2 scale / (π (scale² + x²)), for x ≥ 0. It has no mean."""
+
     family = Cauchy
 
     def expectation(self) -> Expr:
@@ -350,6 +410,11 @@ class HalfCauchy(Folded):
 
 
 class Pareto(Distribution):
+    """shape minimum^shape / x^(shape + 1), for x ≥ minimum."""
+
+    shape: Expr
+    minimum: Expr
+
     parameters = {"shape": "a", "minimum": "m"}
     kinds = {"shape": "positive", "minimum": "positive"}
     named_only = True
@@ -376,11 +441,20 @@ class Pareto(Distribution):
 
 
 class Lomax(Positive):
-    """A Pareto moved to start at 0: the predictive of an exponential whose rate is gamma."""
+    """shape scale^shape / (x + scale)^(shape + 1), for x ≥ 0.
+
+    It is a Pareto moved to start at 0, and the predictive of an exponential whose rate is gamma.
+    """
+
+    shape: Expr
+    scale: Expr
 
     parameters = {"shape": "a", "scale": "b"}
     kinds = {"shape": "positive", "scale": "positive"}
-    pareto = property(lambda self: Pareto(shape=self.shape, minimum=self.scale))
+
+    @property
+    def pareto(self) -> Pareto:
+        return Pareto(shape=self.shape, minimum=self.scale)
 
     def pdf(self, x: Expr) -> Expr:
         return self.pareto.pdf(x + self.scale)
@@ -399,6 +473,11 @@ class Lomax(Positive):
 
 
 class Uniform(Distribution):
+    """1 / (upper - lower), for lower ≤ x ≤ upper."""
+
+    lower: Expr
+    upper: Expr
+
     parameters = {"lower": "a", "upper": "b"}
 
     @property
@@ -425,6 +504,11 @@ class Uniform(Distribution):
 
 
 class Beta(Distribution):
+    """x^(alpha - 1) (1 - x)^(beta - 1) / B(alpha, beta), for 0 < x < 1."""
+
+    alpha: Expr
+    beta: Expr
+
     parameters = {"alpha": "alpha", "beta": "beta"}
     kinds = {"alpha": "positive", "beta": "positive"}
 

@@ -1,10 +1,9 @@
-"""Distributions on whole numbers and labels."""
+"""Distributions on whole numbers and labels. In the docstrings, C(n, k) is the binomial coefficient."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 from sympy import Add, Expr, Mul, S, oo
 
@@ -33,6 +32,8 @@ def _falling(n: Expr, r: int) -> Expr:
 
 
 class Counting(Distribution):
+    """A family on whole numbers, from 0 up unless it says otherwise."""
+
     discrete = True
 
     @property
@@ -41,6 +42,11 @@ class Counting(Distribution):
 
 
 class Binomial(Counting):
+    """C(n, x) p^x (1 - p)^(n - x), for x = 0, …, n."""
+
+    n: Expr
+    p: Expr
+
     parameters = {"n": "n", "p": "p"}
     kinds = {"n": "count", "p": "probability"}
 
@@ -69,6 +75,8 @@ class Binomial(Counting):
 
 
 class Bernoulli(Binomial):
+    """p^x (1 - p)^(1 - x), for x = 0, 1."""
+
     parameters = {"p": "p"}
     defaults = {"n": S.One}
 
@@ -84,7 +92,7 @@ def _total(weights: Sequence[Expr]) -> Expr:
     """Add up weights. Where they are all chosen by one switch, as a row of a matrix is, add up each row."""
     first = weights[0]
     if type(first) in (If, Pick) and all(type(w) is type(first) and w.args[0] == first.args[0] for w in weights):
-        rows = [w.table if isinstance(w, Pick) else dict(enumerate(w.args[1:])) for w in weights]
+        rows = [w.table if isinstance(w, Pick) else {TRUE: w.args[1], FALSE: w.args[2]} for w in weights]
         is_whole = all(row.keys() == rows[0].keys() for row in rows)
         if is_whole and all(_total([row[key] for row in rows]) is S.One for key in rows[0]):
             return S.One
@@ -101,8 +109,7 @@ class Weighted(Distribution):
     def weights(self) -> Sequence[Expr]:
         return list(self.p.values()) if isinstance(self.p, dict) else self.p
 
-    def _set(self, given: dict[str, Any]) -> None:
-        super()._set(given)
+    def _derive(self) -> None:
         self.__dict__.pop("total", None)
         if not all(isinstance(weight, Expr) and not isinstance(weight, Label) for weight in self.weights):
             raise InputError(f"{type(self).__name__} needs one number for each value; index a nested table first")
@@ -124,14 +131,16 @@ class Weighted(Distribution):
 
 
 class Categorical(Weighted):
-    """A table of values and their weights. A list stands for the values 1, 2, …"""
+    """p[x] / Σ p, for each key x of a table of weights. A list stands for the keys 1, 2, …"""
+
+    table: dict[Expr, Expr]
 
     parameters = {"p": "p"}
     kinds = {"p": "table", "weights": "table"}
     discrete = True
 
-    def _set(self, given: dict[str, Any]) -> None:
-        super()._set(given)
+    def _derive(self) -> None:
+        super()._derive()
         self.table = self.p if isinstance(self.p, dict) else {S(i + 1): weight for i, weight in enumerate(self.p)}
         self.values = tuple(self.table)
 
@@ -149,6 +158,11 @@ class Categorical(Weighted):
 
 
 class DiscreteUniform(Counting):
+    """1 / (upper - lower + 1), for x = lower, …, upper."""
+
+    lower: Expr
+    upper: Expr
+
     parameters = {"lower": "a", "upper": "b"}
     kinds = {"lower": "whole", "upper": "whole"}
 
@@ -177,6 +191,12 @@ class DiscreteUniform(Counting):
 
 
 class BetaBinomial(Counting):
+    """C(n, x) B(alpha + x, beta + n - x) / B(alpha, beta), for x = 0, …, n."""
+
+    n: Expr
+    alpha: Expr
+    beta: Expr
+
     parameters = {"n": "n", "alpha": "alpha", "beta": "beta"}
     kinds = {"n": "count", "alpha": "positive", "beta": "positive"}
 
@@ -197,10 +217,14 @@ class BetaBinomial(Counting):
 
 
 class Hypergeometric(Counting):
-    """Successes among draws without replacement."""
+    """C(successes, x) C(total - successes, draws - x) / C(total, draws): successes drawn without replacement."""
+
+    total: Expr
+    successes: Expr
+    draws: Expr
 
     parameters = {"total": "N", "successes": "K", "draws": "n"}
-    kinds = dict.fromkeys(parameters, "count")
+    kinds = {"total": "count", "successes": "count", "draws": "count"}
     named_only = True
 
     @property
@@ -237,6 +261,10 @@ class Hypergeometric(Counting):
 
 
 class Poisson(Counting):
+    """rate^x exp(-rate) / x!, for x = 0, 1, …"""
+
+    rate: Expr
+
     parameters = {"rate": "lambda"}
     kinds = {"rate": "nonnegative"}
 
@@ -259,13 +287,17 @@ class Poisson(Counting):
 
 
 class Waiting(Counting):
+    """A count of trials that each succeed with a positive chance p."""
+
+    p: Expr
+
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
         yield Less(S.Zero, self.p), f"{type(self).__name__}'s p must be positive"
 
 
 class Geometric(Waiting):
-    """Trials up to and including the first success."""
+    """p (1 - p)^(x - 1), for x = 1, 2, …: the trials up to and including the first success."""
 
     parameters = {"p": "p"}
     kinds = {"p": "probability"}
@@ -291,7 +323,9 @@ class Geometric(Waiting):
 
 
 class NegativeBinomial(Waiting):
-    """Failures before the r-th success, where p is the chance of success."""
+    """Γ(x + r) p^r (1 - p)^x / (Γ(r) x!), for x = 0, 1, …: the failures before the r-th success."""
+
+    r: Expr
 
     parameters = {"r": "r", "p": "p"}
     kinds = {"r": "positive", "p": "probability"}

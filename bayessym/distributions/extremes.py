@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from sympy import Add, Expr, Mul, S
 
-from bayessym.algebra.events import Larger, Smaller, largest
+from bayessym.algebra.events import Bend, Larger, Smaller, largest
 from bayessym.algebra.signs import decided
 from bayessym.algebra.special import Either, power
 from bayessym.distributions.base import Distribution, Range, Requirement
@@ -21,12 +21,14 @@ class Extreme(Distribution):
     With G_i(x) the chance that a draw does not pass x, the extreme does not pass it with chance Π G_i(x)^n_i.
     """
 
+    dists: list[Distribution]
+    counts: list[Expr]
+
     parameters = {"dists": "f", "counts": "n"}
     kinds = {"dists": "list", "counts": "list"}
-    choice: ClassVar[Any]
+    choice: ClassVar[type[Bend]]
 
-    def _set(self, given: dict[str, Any]) -> None:
-        super()._set(given)
+    def _derive(self) -> None:
         self.discrete = self.dists[0].discrete
         self.values = self.dists[0].values if len(self.dists) == 1 else None
 
@@ -70,6 +72,8 @@ class Extreme(Distribution):
 
 
 class Greatest(Extreme):
+    """The derivative, or for counts the step, of the cdf Π F_i(x)^n_i."""
+
     choice = Larger
 
     def cdf(self, x: Expr) -> Expr:
@@ -80,6 +84,8 @@ class Greatest(Extreme):
 
 
 class Least(Extreme):
+    """The derivative, or for counts the step, of the cdf 1 - Π (1 - F_i(x))^n_i."""
+
     choice = Smaller
 
     def cdf(self, x: Expr) -> Expr:

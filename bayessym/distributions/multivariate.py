@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from sympy import Add, Expr, Mul, S, pi, sqrt
 
@@ -14,6 +13,7 @@ from bayessym.algebra.events import FALSE, All, AtMost, Equal, If, Less, Whole
 from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.signs import decided, positive
 from bayessym.algebra.special import BetaFunction, Factorial, Gamma, exponential, power
+from bayessym.algebra.symbols import unknowns
 from bayessym.distributions.base import Distribution, Requirement
 from bayessym.distributions.continuous import Beta, InverseGamma, Normal, StudentT
 from bayessym.distributions.discrete import Binomial
@@ -23,8 +23,12 @@ Draw = Callable[[str, Distribution], Expr]  # makes a variable, given what to ad
 
 
 class Multivariate(Distribution):
+    """Π f_j(x_j | x_1, …, x_(j-1)), where a family gives each `conditional`."""
+
+    univariate = False
+
     @property
-    def support(self) -> Any:
+    def support(self) -> tuple[Expr, Expr]:
         raise AttributeError("support")
 
     @property
@@ -52,10 +56,20 @@ class Multivariate(Distribution):
 
 
 class Share(Distribution):
-    """A beta-distributed share of what is left."""
+    """x^(alpha - 1) (left - x)^(beta - 1) / (left^(alpha + beta - 1) B(alpha, beta)), for 0 < x < left.
+
+    It is a beta-distributed share of what is left: one break of the stick that makes a Dirichlet.
+    """
+
+    alpha: Expr
+    beta: Expr
+    left: Expr
 
     parameters = {"alpha": "alpha", "beta": "beta", "left": "r"}
-    unit = property(lambda self: Beta(self.alpha, self.beta))
+
+    @property
+    def unit(self) -> Beta:
+        return Beta(self.alpha, self.beta)
 
     @property
     def support(self) -> tuple[Expr, Expr]:
@@ -83,9 +97,16 @@ class Share(Distribution):
 
 
 class Dirichlet(Multivariate):
+    """Γ(Σ alpha_j) Π x_j^(alpha_j - 1) / Γ(alpha_j), for positive x_j that sum to 1."""
+
+    alphas: list[Expr]
+
     parameters = {"alphas": "alpha"}
     kinds = {"alphas": "list"}
-    length = property(lambda self: len(self.alphas))
+
+    @property
+    def length(self) -> int:
+        return len(self.alphas)
 
     def requirements(self) -> Iterator[Requirement]:
         yield S(int(self.length > 1)), "Dirichlet needs at least two entries"
@@ -97,10 +118,18 @@ class Dirichlet(Multivariate):
 
 
 class Multinomial(Multivariate):
+    """n! Π p_j^(x_j) / x_j!, for counts x_j that sum to n."""
+
+    n: Expr
+    ps: list[Expr]
+
     parameters = {"n": "n", "ps": "p"}
     kinds = {"n": "count", "ps": "list"}
     discrete = True
-    length = property(lambda self: len(self.ps))
+
+    @property
+    def length(self) -> int:
+        return len(self.ps)
 
     def requirements(self) -> Iterator[Requirement]:
         yield from super().requirements()
@@ -114,7 +143,7 @@ class Multinomial(Multivariate):
         rest = in_lowest_terms(Add(*self.ps[j:]))
         if rest is S.Zero:
             return S.Zero
-        sure = positive(rest) or any(getattr(x, "discrete", True) is False for x in rest.free_symbols)
+        sure = positive(rest) or any(not x.discrete for x in unknowns(rest))
         return Binomial(left, self.ps[j] / rest if sure else If(Equal(rest, S.Zero), S.Zero, self.ps[j] / rest))
 
     def joint(self, xs: Sequence[Expr]) -> Expr:
@@ -135,11 +164,13 @@ class Elliptical(Multivariate):
 
     centre: list[Expr]
     spread: Covariance
-    length = property(lambda self: len(self.centre))
 
-    def _set(self, given: dict[str, Any]) -> None:
-        super()._set(given)
-        *_, (centre, self.centre), (matrix, rows) = given.items()
+    @property
+    def length(self) -> int:
+        return len(self.centre)
+
+    def _derive(self) -> None:
+        *_, (centre, self.centre), (matrix, rows) = self.given.items()
         if len(rows) != self.length:
             raise InputError(
                 f"{type(self).__name__}'s {centre} has {self.length} entries, but its {matrix} has {len(rows)} rows"
@@ -155,6 +186,10 @@ class Elliptical(Multivariate):
 
 
 class MvNormal(Elliptical):
+    """exp(-(x - mean)' cov⁻¹ (x - mean) / 2) / √|2π cov|."""
+
+    mean: list[Expr]
+
     parameters = {"mean": "mu", "cov": "Sigma"}
     spellings = {"precision": ("Lambda", "cov", lambda matrix: matrix)}  # `cov` inverts it when that is asked for
     kinds = {"mean": "list", "cov": "matrix", "precision": "matrix"}
@@ -175,7 +210,11 @@ class MvNormal(Elliptical):
 
 
 class MvStudentT(Elliptical):
-    """The density is proportional to (1 + (x - loc)' scale⁻¹ (x - loc) / df)^(-(df + n)/2)."""
+    """(1 + (x - loc)' scale⁻¹ (x - loc) / df)^(-(df + n)/2) Γ((df + n)/2) / (Γ(df/2) √|π df scale|), for n entries."""
+
+    df: Expr
+    loc: list[Expr]
+    scale: linear_algebra.Matrix
 
     parameters = {"df": "nu", "loc": "mu", "scale": "Sigma"}
     kinds = {"df": "positive", "loc": "list", "scale": "matrix"}
@@ -200,9 +239,15 @@ class Bartlett(Multivariate):
     inverse Wishart with the scale `scatter`, and its precision is Wishart with the inverse scale.
     """
 
+    df: Expr
+    scale: linear_algebra.Matrix
+
     parameters = {"df": "nu", "scale": "S"}
     kinds = {"scale": "matrix"}
-    length = property(lambda self: len(self.scale))
+
+    @property
+    def length(self) -> int:
+        return len(self.scale)
 
     @property
     def scatter(self) -> Covariance:
@@ -237,7 +282,7 @@ class Bartlett(Multivariate):
 
 
 class InverseWishart(Bartlett):
-    """A covariance matrix."""
+    """|X|^(-(df + n + 1)/2) exp(-tr(scale X⁻¹) / 2) up to a constant, for a covariance matrix X of n rows."""
 
     def build_matrix(self, draw: Draw) -> linear_algebra.Matrix:
         matrix: linear_algebra.Matrix = [[S.Zero] * self.length for _ in range(self.length)]
@@ -249,7 +294,10 @@ class InverseWishart(Bartlett):
 
 
 class Wishart(Bartlett):
-    """A precision matrix, with the mean df × scale. It is Σ tt'/variance over the regressions, for t = (-slopes, 1)."""
+    """|X|^((df - n - 1)/2) exp(-tr(scale⁻¹ X) / 2) up to a constant, for a precision matrix X of n rows.
+
+    Its mean is df × scale. It is Σ tt'/variance over the regressions, for t = (-slopes, 1).
+    """
 
     def build_matrix(self, draw: Draw) -> linear_algebra.Matrix:
         matrix: linear_algebra.Matrix = [[S.Zero] * self.length for _ in range(self.length)]

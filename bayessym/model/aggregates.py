@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Literal, TypeGuard, cast
 
-from sympy import Add, Dummy, Expr, S
+from sympy import Add, Dummy, Expr, S, Symbol
 
 from bayessym.algebra.events import Equal, If, Larger, Smaller, contenders, largest
 from bayessym.algebra.rewrite import substitute
@@ -19,9 +19,10 @@ from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.composed import Choice, Mixture, Point
 from bayessym.distributions.extremes import Greatest, Least
 from bayessym.model.mixed import chosen, may_be_invalid, opened
-from bayessym.model.variables import WIDE, Plate, Variable, combinations, hidden_variable
+from bayessym.model.variables import WIDE, Plate, Variable, combinations, container_of, hidden_variable
 
 FEW_CONTENDERS = 2  # the extreme of so few separate variables is taken case by case
+Word = Literal["sum", "max", "min"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ def _replaced(expr: Expr, members: Sequence[Variable], whole: Expr, value: Expr)
     """SymPy merges a sum into those around it, so there one term is replaced, and the others cancel."""
     if symbols(expr).isdisjoint(members):
         return expr
-    return substitute(expr, {members[0]: value - Add(*members[1:])} if whole.is_Add else {whole: value})
+    old, new = (members[0], value - Add(*members[1:])) if whole.is_Add else (whole, value)
+    return substitute(expr, {old: new})
 
 
 class Uses:
@@ -49,8 +51,8 @@ class Uses:
     def __init__(self, roots: Iterable[Expr], earlier: Uses | None = None) -> None:
         self.earlier = earlier
         self.exprs: list[Expr] = []
-        self.listed: set[Any] = set()  # vectors that are used element by element, and their variables
-        self._seen: set[Any] = set()
+        self.listed: set[Column] = set()  # vectors that are used element by element, and their variables
+        self._seen: set[Symbol] = set()
         waiting = list(roots)
         while waiting:
             self.exprs.append(expr := waiting.pop())
@@ -79,7 +81,7 @@ class Uses:
         return all(symbols(_replaced(expr, members, whole, slot)).isdisjoint(members) for expr in self.exprs)
 
 
-def _behind(x: Any) -> list[Expr]:
+def _behind(x: Symbol) -> list[Expr]:
     """The expressions that a symbol stands for, or that its distribution is made of."""
     if isinstance(x, Plate | Variable):
         return [leaf for leaf in leaves(x.written) if symbols(leaf)]
@@ -89,24 +91,24 @@ def _behind(x: Any) -> list[Expr]:
 
 
 def _members(whole: Expr) -> tuple[Variable, ...]:
-    return tuple(in_order(unknowns(whole)))
+    return cast("tuple[Variable, ...]", tuple(in_order(unknowns(whole))))
 
 
 def _candidates(expr: Expr) -> Iterator[Expr]:
     """Yield the extremes of plain variables, outer ones first, and the sums of whole plates."""
     if len(unknowns(expr)) < 2:
         return
-    for node in reversed(parts(expr, Larger | Smaller)) if contains(expr, Larger | Smaller) else ():
+    for node in reversed(parts(expr, (Larger, Smaller))) if contains(expr, Larger | Smaller) else ():
         values = contenders(node, type(node))
-        is_plain = all(map(_is_plain, values)) and len(set(values)) == len(values)
-        if is_plain and (len(values) > FEW_CONTENDERS or values[0].part_of is values[1].part_of is not None):
+        xs = list(filter(_is_plain, values))
+        if len(set(xs)) == len(values) and (len(xs) > FEW_CONTENDERS or xs[0].part_of is xs[1].part_of is not None):
             yield node
-    plates = Counter(x.part_of for x in in_order(unknowns(expr)) if isinstance(getattr(x, "part_of", None), Plate))
+    plates = Counter(whole for whole in map(container_of, in_order(unknowns(expr))) if isinstance(whole, Plate))
     yield from (Add(*plate.entries) for plate, count in plates.items() if count == plate.length > 1)
 
 
-def _is_plain(x: Expr) -> bool:
-    whole = getattr(x, "part_of", None)
+def _is_plain(x: Expr) -> TypeGuard[Variable]:
+    whole = container_of(x)
     return isinstance(x, Variable) and x.dist.proper and not x.hidden and (whole is None or isinstance(whole, Plate))
 
 
@@ -122,7 +124,7 @@ def _pool(whole: Expr) -> Pool | None:
     is_table = all(y.count for x in members for y in (x, *x.parents))
     if not all(x.dist.proper for x in members) or (is_table and (whole.is_Add or combinations(whole) <= WIDE)):
         return None
-    word = "sum" if whole.is_Add else "max" if isinstance(whole, Larger) else "min"
+    word: Word = "sum" if whole.is_Add else "max" if isinstance(whole, Larger) else "min"
     aggregate = _Aggregate(word, members)
     try:
         if len(counts) == 1:
@@ -136,7 +138,7 @@ def _pool(whole: Expr) -> Pool | None:
 class _Aggregate:
     """Builds the value of a sum, a max or a min out of hidden variables."""
 
-    word: str
+    word: Word
     members: tuple[Variable, ...]
     made: int = 0
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TypeGuard
 
 from flint import fmpq
 from sympy import Expr, S
 
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Less, Whole
 from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.rows import Rows
 from bayessym.algebra.signs import decided
 from bayessym.algebra.special import Choose
 from bayessym.algebra.symbols import Column, Label, columns, symbols
@@ -29,14 +30,15 @@ class Unlisted:
     size: Expr
     mean: Expr | None = None
     sd: Expr | None = None
-    rows: dict[Any, Any] = field(default_factory=dict, compare=False)  # so that every view has the same statistics
+    # By the variable and the three numbers, so that every view of the model has the same statistics.
+    rows: dict[tuple[Expr | None, ...], Rows] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
 class Draws:
     """A batch of observations of one variable."""
 
-    values: Any = None  # a vector of values and ranges, or a list of such vectors
+    values: Expr | list[Expr] | None = None  # a vector of values and ranges, or a list of such vectors
     counts: Sequence[Expr] | None = None  # how often each was seen
     unlisted: Unlisted | None = None
     beyond: Range | None = None  # where the units that were not measured lie
@@ -49,7 +51,12 @@ class Draws:
             return self.unlisted.size
         if self.counts is not None:
             return S(sum(self.counts))
-        return S(len(self.values) if isinstance(self.values, list) else length(self.values))
+        return S(len(self.values) if isinstance(self.values, list) else length(self.vectors[0]) or 0)
+
+    @property
+    def vectors(self) -> list[Expr]:
+        """The `values` as a list of vectors: none, one or several."""
+        return self.values if isinstance(self.values, list) else [] if self.values is None else [self.values]
 
     @property
     def coefficient(self) -> Expr:
@@ -57,7 +64,7 @@ class Draws:
         return S.One if self.units is None else Choose(self.units, self.measured)
 
 
-def draws_of(thing: Any) -> Draws:
+def draws_of(thing: object) -> Draws:
     if isinstance(thing, Draws):
         return thing
     value = value_of(thing)
@@ -68,7 +75,7 @@ def draws_of(thing: Any) -> Draws:
     return Draws(list(map(_with_points, value)) if isinstance(value, list) else _with_points(value))
 
 
-def _is_point(entry: Any) -> bool:
+def _is_point(entry: object) -> TypeGuard[Range]:
     return isinstance(entry, Range) and entry.lower == entry.upper and not (entry.open_lower or entry.open_upper)
 
 
@@ -79,7 +86,7 @@ def _with_points(values: Expr) -> Expr:
     return vector_of([entry.lower if _is_point(entry) else entry for entry in values.stored], values.name)
 
 
-def _number(thing: Any, what: str) -> Expr:
+def _number(thing: object, what: str) -> Expr:
     value = value_of(thing)
     if not isinstance(value, Expr) or columns(value) or isinstance(value, Label):
         raise InputError(f"{what} must be a single number")
@@ -92,22 +99,22 @@ def _require(event: Expr, words: str) -> Expr:
     return event
 
 
-def _count(thing: Any, what: str) -> tuple[Expr, Expr]:
+def _count(thing: object, what: str) -> tuple[Expr, Expr]:
     count = _number(thing, what)
     return count, _require(All(Whole(count), AtMost(S.Zero, count)), f"{what} must be a whole number, 0 or more")
 
 
-def above(value: Any, inclusive: bool = False) -> Range:
+def above(value: object, inclusive: bool = False) -> Range:
     """A draw that is only known to be greater than a value."""
     return Range(lower=_number(value, "a limit"), open_lower=not inclusive)
 
 
-def below(value: Any, inclusive: bool = False) -> Range:
+def below(value: object, inclusive: bool = False) -> Range:
     """A draw that is only known to be less than a value."""
     return Range(upper=_number(value, "a limit"), open_upper=not inclusive)
 
 
-def between(lower: Any, upper: Any) -> Range:
+def between(lower: object, upper: object) -> Range:
     """A draw that is only known to lie between two values, both included."""
     region = Range(_number(lower, "a limit"), _number(upper, "a limit"))
     _require(
@@ -116,7 +123,9 @@ def between(lower: Any, upper: Any) -> Range:
     return region
 
 
-def censored(values: Any, n: Any = None, at_least: Any = None, at_most: Any = None, observed: Any = None) -> Draws:
+def censored(
+    values: object, n: object = None, at_least: object = None, at_most: object = None, observed: object = None
+) -> Draws:
     """Measured values and units past a limit: either `n` units in all, or a status that is 0 for each censored time."""
     draws = draws_of(values)
     if draws.beyond or isinstance(draws.values, list):
@@ -124,7 +133,7 @@ def censored(values: Any, n: Any = None, at_least: Any = None, at_most: Any = No
     if observed is not None:
         if n is not None or at_least is not None or at_most is not None or draws.unlisted:
             raise InputError("write either censored(times, observed=status) or censored(values, n=…, at_least=…)")
-        return replace(draws, values=_with_status(draws.values, value_of(observed)))
+        return replace(draws, values=_with_status(draws.vectors[0], value_of(observed)))
     if n is None or (at_least is None) == (at_most is None):
         raise InputError("censored needs n= and one of at_least= and at_most=, or else observed=")
     units, whole = _count(n, "n")
@@ -136,7 +145,7 @@ def censored(values: Any, n: Any = None, at_least: Any = None, at_most: Any = No
     return replace(draws, beyond=beyond, units=units, facts=All(draws.facts, whole, enough))
 
 
-def _with_status(times: Expr, status: Any) -> Column:
+def _with_status(times: Expr, status: object) -> Column:
     if not isinstance(status, Expr) or length(status) != length(times):
         raise InputError(f"observed= needs a list of {length(times)} entries, one for each time")
     entries = []
@@ -147,7 +156,7 @@ def _with_status(times: Expr, status: Any) -> Column:
     return Column.of(entries)
 
 
-def repeat(draws: Any, counts: Any) -> Draws:
+def repeat(draws: object, counts: object) -> Draws:
     """Each draw as many times as its count says."""
     inner, times = draws_of(draws), value_of(counts)
     if inner.unlisted or inner.beyond or inner.counts is not None:
@@ -159,7 +168,7 @@ def repeat(draws: Any, counts: Any) -> Draws:
     return Draws(inner.values, listed, facts=facts)
 
 
-def summary(n: Any, mean: Any, sd: Any = None) -> Draws:
+def summary(n: object, mean: object, sd: object = None) -> Draws:
     """Draws known by their number, their mean, and where it is needed their sd (with n - 1)."""
     size, whole = _count(n, "n")
     spread = None if sd is None else _number(sd, "sd")
@@ -168,7 +177,7 @@ def summary(n: Any, mean: Any, sd: Any = None) -> Draws:
     return Draws(unlisted=Unlisted(size, _number(mean, "mean"), spread), facts=All(*facts))
 
 
-def sample(n: Any) -> Draws:
+def sample(n: object) -> Draws:
     """n symbolic draws, for a general derivation."""
     size, whole = _count(n, "the number of draws")
     if symbols(size) and not size.is_integer:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, cast
 
-from sympy import Expr, Mul, S
+from sympy import Expr, Mul, S, Symbol
 
 from bayessym import limits
 from bayessym.algebra.events import TRUE, All, Dirac, DiracAbove, Equal, Event, If, Weight, conjuncts
@@ -23,13 +23,16 @@ from bayessym.errors import InputError, Place
 from bayessym.model.aggregates import Pool, Uses
 from bayessym.model.comparisons import unfolded
 from bayessym.model.draws import Draws
-from bayessym.model.factors import Factor
-from bayessym.model.likelihood import Likelihood, likelihood
+from bayessym.model.factors import Factor, Role
+from bayessym.model.likelihood import Likelihood, Target, likelihood
 from bayessym.model.mixed import lowered
 from bayessym.model.variables import (
+    Declared,
     Plate,
     Variable,
     Vector,
+    container_of,
+    is_hidden,
     lift,
     variables_in,
     with_numbers,
@@ -41,7 +44,7 @@ from bayessym.model.weights import coefficient, masses_only, observed_parts, row
 class Data:
     """Further independent draws of a variable."""
 
-    target: Any
+    target: Any  # a variable, a vector or a list of vectors, as the user gave it. `Model` refuses anything else
     draws: Draws
     place: Place | None = None
 
@@ -54,7 +57,14 @@ class Given:
     place: Place | None = None
 
 
-def _flat(target: Any) -> list[Any]:
+class _Origin(NamedTuple):
+    """The model from which another is made, and the aggregates that take their members' place in the new one."""
+
+    model: Model
+    pools: Sequence[Pool]
+
+
+def _flat(target: Target | list[Target]) -> list[Target]:
     return target if isinstance(target, list) else [target]
 
 
@@ -77,23 +87,23 @@ class Model:
         self,
         observations: Sequence[Data | Given] = (),
         assumptions: Sequence[Expr] = (),
-        declared: Sequence[Any] = (),
+        declared: Sequence[object] = (),
         letters: bool = False,
-        base: Model | None = None,
-        pools: Sequence[Pool] = (),
+        origin: _Origin | None = None,
     ) -> None:
+        base, pools = origin or (None, ())
         self.observations, self.assumptions, self.declared = tuple(observations), tuple(assumptions), tuple(declared)
         self.letters, self.pools = letters, tuple(pools)
         self.order = 0  # how many observations that may have mass count as densities; see weights.py
         self.side = 1  # from which the density of an equation is taken, where it jumps
         self.provisos: tuple[Expr, ...] = ()  # on symbols, under which no lower order has any weight
-        self.known: dict[Any, Expr] = {}
+        self.known: dict[Variable, Expr] = {}  # the variables that are given a value
         self.likelihoods: list[Likelihood] = []
         self.also: tuple[Unknown, ...] = base.also if base and observations else ()  # to count as observed
         self.plates: dict[Plate, Expr] = {}  # vectors that are given whole
         self._pooled = frozenset(x for pool in pools for x in pool.members)
         self._stated: list[Expr] = []
-        self._batches: dict[Any, Likelihood] = base._batches if base else {}
+        self._batches: dict[tuple[Data, tuple[Pool, ...]], Likelihood] = base._batches if base else {}
         self._factors: dict[Variable, Factor] = {}
         for observation in self.observations:
             try:
@@ -102,7 +112,7 @@ class Model:
                 raise InputError(error.message, error.place or observation.place) from None
 
     def changed(self, observations: Sequence[Data | Given], pools: Sequence[Pool] = ()) -> Model:
-        return Model(observations, self.assumptions, self.declared, self.letters, self, pools)
+        return Model(observations, self.assumptions, self.declared, self.letters, _Origin(self, pools))
 
     def at_next_order(self, provisos: Sequence[Expr] = ()) -> Model | None:
         """Return the next reading of the observations, if any: densities from below, or else one density more."""
@@ -133,14 +143,14 @@ class Model:
     def convert(self, expr: Expr) -> Expr:
         return without_marks(expr) if self.letters else with_numbers(expr)
 
-    def dist(self, variable: Any) -> Distribution:
+    def dist(self, variable: Declared) -> Distribution:
         if self._is_restated(variable):
             return variable.written.map(self._pool)
         return variable.written.map(lambda expr: lift(self.convert(expr))) if self.letters else variable.dist
 
-    def _is_restated(self, variable: Any) -> bool:
+    def _is_restated(self, variable: Declared) -> bool:
         """Whether a variable has a parent that is mixed or pooled, and so is replaced by others."""
-        return any(getattr(x, "mixed", False) or x in self._pooled for x in variable.written.symbols)
+        return any(x.mixed or x in self._pooled for x in variable.written.symbols if isinstance(x, Unknown))
 
     def _pool(self, expr: Expr) -> Expr:
         for pool in self.pools:
@@ -174,7 +184,7 @@ class Model:
                 and columns(sides[1])
                 and not copies_a_continuous_value(sides[0].dist)
             ):
-                plate, values = sides
+                plate, values = sides[0], sides[1]
                 if not variables_in(symbols(values)) and plate not in self.plates and not plate.made:
                     self.plates[plate] = values
                     self.likelihoods.append(likelihood(plate, Draws(values), self.dist(plate), self.convert))
@@ -202,8 +212,8 @@ class Model:
 
     def _with_known(self, expr: Expr) -> Expr:
         if self.plates:
-            for x in unknowns(expr):
-                if getattr(x, "part_of", None) in self.plates and x not in self.known:
+            for x in unknowns(expr).difference(self.known):
+                if isinstance(x, Variable) and isinstance(x.part_of, Plate) and x.part_of in self.plates:
                     self.known[x] = elements(self.plates[x.part_of])[x.position]
         return substitute(expr, self.known)
 
@@ -216,7 +226,7 @@ class Model:
                 return expr
             if not mixed and self._pool(expr) == expr:  # a member is used by itself, as when a parameter is checked
                 return expr
-            expr = substitute(expr, {x: lowered(x) for x in mixed})
+            expr = substitute(expr, {x: lowered(cast(Variable, x)) for x in mixed})
 
     def prepared(self, expr: Expr) -> Expr:
         """Return an expression as it stands in an integrand."""
@@ -225,7 +235,7 @@ class Model:
     def _is_free(self, x: Variable) -> bool:
         return not isinstance(x.part_of, Plate) or x.part_of not in self.plates
 
-    def ancestors(self, roots: Iterable[Any]) -> list[Variable]:
+    def ancestors(self, roots: Iterable[Expr]) -> list[Variable]:
         """Return the variables that some symbols depend on, parents first."""
         found: set[Variable] = set()
         waiting = variables_in(roots)
@@ -284,7 +294,7 @@ class Model:
             return [Factor(masses_only(factor.expr), factor.role) for factor in self._weights]
         doubtful = [factor for factor in self._weights if contains(factor.expr, Weight)]
         value = coefficient([factor.expr for factor in doubtful], self.order)
-        role = "event" if any(factor.role == "event" for factor in doubtful) else "likelihood"
+        role: Role = "event" if any(factor.role == "event" for factor in doubtful) else "likelihood"
         return [] if value is None else [*(f for f in self._weights if f not in doubtful), Factor(value, role)]
 
     @property
@@ -295,7 +305,7 @@ class Model:
     @cached_property
     def informed(self) -> list[Variable]:
         """The variables that the observations depend on, given ones included."""
-        roots = {x for factor in self.observed for x in factor.unknowns} | {*self.known, *self.also}
+        roots: set[Symbol] = {*(x for factor in self.observed for x in factor.unknowns), *self.known, *self.also}
         for batch in self.likelihoods:
             roots |= self.dist(batch.target).symbols
         return self.ancestors(roots)
@@ -323,10 +333,10 @@ class Model:
     def _given_whole(self, x: Variable) -> Expr | None:
         """Where a vector's matrix is factored in numbers and every element is given, the first bears its density."""
         whole = x.part_of
-        if not isinstance(getattr(whole, "dist", None), Elliptical) or not whole.dist.spread.is_dense:
+        if not (isinstance(whole, Vector) and isinstance(whole.dist, Elliptical) and whole.dist.spread.is_dense):
             return None
-        values = [self.known.get(entry) for entry in whole.entries]
-        if any(value is None or isinstance(value, Label) for value in values):
+        values = [self.known[entry] for entry in whole.entries if isinstance(entry, Variable) and entry in self.known]
+        if len(values) < whole.length or any(isinstance(value, Label) for value in values):
             return None
         return S.One if x.position else self.dist(whole).map(lambda expr: lift(self.reduce(expr))).joint(values)
 
@@ -347,30 +357,36 @@ class Model:
         return frozenset(self.informed)
 
     def _check(self, variables: Sequence[Variable]) -> None:
-        names: dict[str, Variable] = {}
-        drawn = {batch.target: batch for batch in self.likelihoods if batch.target not in self.plates}
-        for x in [*variables, *drawn]:
-            if not getattr(x, "hidden", False) and names.setdefault(x.name, x) is not x:
+        names: dict[str, Target] = {}
+        drawn = self._drawn()
+        everything: list[Target] = [*variables, *drawn]
+        for x in everything:
+            if not is_hidden(x) and names.setdefault(x.name, x) is not x:
                 raise InputError(f"two different variables are both named {x.name}")
-        for x in [*variables, *drawn]:
+        for x in everything:
             self.check_parents(x, drawn)
 
-    def check_parents(self, x: Any, drawn: Any = None) -> None:
+    def _drawn(self) -> Collection[Target]:
+        """The variables and vectors of which there are further draws, in order."""
+        return dict.fromkeys(batch.target for batch in self.likelihoods if batch.target not in self.plates)
+
+    def check_parents(self, x: Declared, drawn: Collection[Target] | None = None) -> None:
         """Draws are new copies of a variable, which would leave it open which copy its children depend on."""
-        drawn = drawn if drawn is not None else {b.target for b in self.likelihoods if b.target not in self.plates}
-        for parent in x.dist.symbols if not getattr(x, "hidden", False) else ():
+        drawn = self._drawn() if drawn is None else drawn
+        for parent in () if is_hidden(x) else x.dist.symbols:
             for one in [parent] if not isinstance(parent, Column) or parent in drawn else variables_in([parent]):
-                whole = getattr(one, "part_of", None)
-                sibling = whole is not None and whole is getattr(x, "part_of", None)
-                drawn_whole = isinstance(whole, Vector) and whole in drawn and not sibling
-                culprit = one if one in drawn else whole if drawn_whole else None
-                if culprit is not None:
-                    place = next((o.place for o in self.observations if getattr(o, "target", None) is culprit), None)
-                    raise InputError(
-                        f"{x.name} depends on {culprit.name}, so data would be ambiguous. "
-                        f"To observe {culprit.name} itself, write given {culprit.name} = …",
-                        place,
-                    )
+                whole = container_of(one)
+                if one in drawn:
+                    raise self._ambiguous(x, one)
+                if isinstance(whole, Vector) and whole in drawn and whole is not container_of(x):
+                    raise self._ambiguous(x, whole)
+
+    def _ambiguous(self, child: Declared, parent: Symbol) -> InputError:
+        return InputError(
+            f"{child.name} depends on {parent.name}, so data would be ambiguous. "
+            f"To observe {parent.name} itself, write given {parent.name} = …",
+            next((one.place for one in self.observations if isinstance(one, Data) and one.target is parent), None),
+        )
 
     @cached_property
     @assuming_nothing

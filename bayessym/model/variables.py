@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeAlias, cast
 
 from flint import fmpq
@@ -41,7 +41,7 @@ from bayessym.algebra.symbols import (
     Node,
     Option,
     Probability,
-    Quantity,
+    Ranged,
     Unknown,
     columns,
     contains,
@@ -113,7 +113,7 @@ def within(x: Symbol, value: Expr, closed: bool = True) -> Expr:
         return Some(*(Equal(value, one) for one in values))
     if not value.is_real and contains(value, Label):
         return FALSE
-    lower, upper = (x.lower, x.upper) if isinstance(x, Quantity | Probability) else ends(x)
+    lower, upper = (x.lower, x.upper) if isinstance(x, Ranged) else ends(x)
     order = AtMost if closed or x.is_integer else Less
     return All(Whole(value) if x.is_integer else TRUE, order(lower, value), order(value, upper))
 
@@ -195,6 +195,16 @@ class Matrix(Nested[Column]):
 
 
 Declared: TypeAlias = Variable | Vector | Matrix  # what has a distribution of its own
+
+
+def container_of(thing: object) -> Vector | Matrix | None:
+    """Return the vector or matrix of which something is an element, if it is a variable and has one."""
+    return thing.part_of if isinstance(thing, Variable) else None
+
+
+def is_hidden(thing: object) -> bool:
+    """Whether something is a variable that the toolkit made."""
+    return isinstance(thing, Variable) and thing.hidden
 
 
 def variables_in(found: Iterable[Expr]) -> list[Variable]:
@@ -391,12 +401,15 @@ def lift(expr: Expr) -> Expr:
     ):
         return expr
 
-    @cache
+    done: dict[tuple[Expr, frozenset[Symbol]], Expr] = {}
+
     def walk(node: Expr, bound: frozenset[Symbol]) -> Expr:
+        if (node, bound) in done:
+            return done[node, bound]
         inner = bound.union(node.bound) if isinstance(node, Node) else bound
         built = rebuild(node, lambda arg: walk(arg, inner)) if node.args else node
         changed = _lifted(built, is_root=built is expr) if bound.isdisjoint(symbols(built)) else None
-        return built if changed is None else changed
+        return done.setdefault((node, bound), built if changed is None else changed)
 
     return walk(expr, frozenset({ITSELF}))
 
@@ -407,7 +420,7 @@ def lineage(roots: Iterable[object]) -> list[Declared]:
     waiting = list(roots)
     while waiting:
         item = waiting.pop()
-        whole = getattr(item, "part_of", None)
+        whole = container_of(item)
         item = item if whole is None else whole
         if isinstance(item, Variable | Vector | Matrix):
             if id(item) not in found:
@@ -419,5 +432,5 @@ def lineage(roots: Iterable[object]) -> list[Declared]:
             waiting += item
         elif isinstance(item, Expr) and item.args:
             waiting += symbols(item)
-    shown = [x for x in found.values() if not getattr(x, "hidden", False)]
+    shown = [x for x in found.values() if not is_hidden(x)]
     return sorted(shown, key=lambda x: (x.variables[0] if isinstance(x, Matrix) else x).dummy_index)

@@ -15,7 +15,7 @@ from sympy import Add, Expr, S, floor
 
 from bayessym.algebra.cases import Case, cases, cases_along, continuous_in
 from bayessym.algebra.events import FALSE, All, Dirac, DiracAbove, Equal, Some, Weight, conjuncts
-from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.numbers import to_fmpq
 from bayessym.algebra.rewrite import collect, degree, powers, product, spell_out, transform
 from bayessym.algebra.rows import RowProduct
 from bayessym.algebra.signs import decided
@@ -88,7 +88,7 @@ def _is_new(value: Expr, earlier: Sequence[Expr]) -> bool:
     rows = [[terms.get(x, S.Zero) for x in held] for terms in (collect(gap, set(held)) for gap in (*earlier, value))]
     if not all(slope.is_Rational for row in rows for slope in row):
         return False
-    return fmpq_mat([list(map(to_flint, row)) for row in rows]).rank() == len(rows)
+    return fmpq_mat([list(map(to_fmpq, row)) for row in rows]).rank() == len(rows)
 
 
 def row_by_row(likelihood: Expr) -> Expr:
@@ -115,14 +115,14 @@ def coefficient(exprs: Sequence[Expr], order: int) -> Expr | None:
     if order > sum(n for _, n in weights):
         return None
     ways = []
-    for way in _ways(weights, order):
+    for way in _ways([(base, int(n)) for base, n in weights], order):
         ways.append(way)
         if len(ways) > MOST_WAYS:
             raise OutOfReach(f"these observations may be masses or densities in more than {MOST_WAYS} ways")
     return rest * Add(*ways)
 
 
-def _ways(weights: Sequence[tuple[Expr, Expr]], order: int) -> Iterator[Expr]:
+def _ways(weights: Sequence[tuple[Expr, int]], order: int) -> Iterator[Expr]:
     """Yield each term of the coefficient of ε^order in Π (mass + ε density)^n."""
     if not weights:
         yield S.One
@@ -130,5 +130,5 @@ def _ways(weights: Sequence[tuple[Expr, Expr]], order: int) -> Iterator[Expr]:
     (weight, n), others = weights[0], weights[1:]
     mass, density = weight.args
     for k in range(max(0, order - sum(m for _, m in others)), min(n, order) + 1):
-        own = math.comb(n, k) * power(mass, n - k) * power(density, S(k))
+        own = math.comb(n, k) * power(mass, S(n - k)) * power(density, S(k))
         yield from (own * way for way in _ways(others, order - k))

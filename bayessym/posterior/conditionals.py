@@ -45,7 +45,7 @@ class Each:
 @lru_cache(maxsize=1024)
 def held_at(x: Expr, name: str = "") -> Held:
     """Return the symbol at which a variable is held: the same one each time, so that two answers can be combined."""
-    like = x if x.is_Symbol else Unknown.on(name or "value", *ends(x), bool(x.is_integer), mixed=True)
+    like = x if x.is_Symbol else Unknown.with_atoms(name or "value", *ends(x), bool(x.is_integer))
     symbol = Held(like.name, **like.assumptions0)
     symbol.lower, symbol.upper, symbol.has_density = like.lower, like.upper, getattr(like, "has_density", False)
     symbol.of = x
