@@ -13,7 +13,11 @@ from bayessym.algebra.events import Event, Pick
 from bayessym.algebra.rows import Each, Rows
 from bayessym.algebra.symbols import Kept, Node, contains, parts
 
-Operations = Mapping[str, Callable[..., Any]]
+# The operations of one number system, by name. What each takes and gives depends on the name: a number, an array of
+# them, or whatever a loop passes on.
+Operation = Callable[..., Any]
+Operations = Mapping[str, Operation]
+OperationTable = dict[str, Operation]
 _serials = itertools.count()
 
 
@@ -123,7 +127,7 @@ def take(values: Any, rows: int | tuple[int, ...]) -> Any:
     return by_row(values)(rows) if isinstance(rows, int) else values[list(rows)]
 
 
-def operations_of(table: Operations) -> dict[str, Callable[..., Any]]:
+def operations_of(table: Operations) -> OperationTable:
     """Return the operations on loops and routines, for a table of operations on NumPy arrays."""
     runs = dict.fromkeys(("loop", "routine"), lambda *args: args[-1].run(table, args[:-1]))
     return runs | {"take": take, "item": lambda results, index: results[index]}

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import numbers
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import SupportsInt, TypeVar, cast, overload
+from typing import SupportsInt, TypeGuard, TypeVar, cast, overload
 
 from flint import fmpq, fmpz
 from sympy import Expr, Float, Integer, Rational
@@ -102,6 +102,10 @@ def to_flint(value: object) -> object:
 def to_fmpq(value: Expr) -> fmpq:
     """Return as FLINT's a value that is known to be rational."""
     return fmpq(value.p, value.q)
+
+
+def all_rational(entries: Sequence[object]) -> TypeGuard[Sequence[fmpq]]:
+    return all(type(entry) is fmpq for entry in entries)
 
 
 def as_pair(value: Entry) -> tuple[int, int]:

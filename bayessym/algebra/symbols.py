@@ -324,9 +324,12 @@ def size(expr: Expr) -> int:
     return 1 + sum(map(size, expr.args))
 
 
-@lru_cache(maxsize=1 << 17)
-def contains(expr: Expr, kind: Kinds) -> bool:
+def _contains(expr: Expr, kind: Kinds) -> bool:
     return isinstance(expr, kind) or any(contains(arg, kind) for arg in expr.args)
+
+
+# Not a decorator, which would hide the types of the arguments from mypy.
+contains: Callable[[Expr, Kinds], bool] = lru_cache(maxsize=1 << 17)(_contains)
 
 
 UNDEFINED: tuple[type, ...] = (type(S.NaN), type(S.ComplexInfinity), type(S.ImaginaryUnit))

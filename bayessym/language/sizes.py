@@ -82,7 +82,7 @@ def checked(value: Expr) -> Expr:
         return value
     within(size(value), limits.EXPRESSION_PARTS, "the number of parts in this expression, with its definitions put in,")
     within(height(value), 3 * limits.NESTING, "the depth of this expression, with its definitions put in,")
-    if contains(value, UNDEFINED):  # type: ignore[arg-type]
+    if contains(value, UNDEFINED):
         raise InputError(NOT_DEFINED)
     if not symbols(value):
         if any(isinstance(arg, Rational) and bits(arg) > NUMBER_BITS for arg in value.args):

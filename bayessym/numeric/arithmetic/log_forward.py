@@ -171,7 +171,7 @@ def _separated(log: Expr, rows: Rows | None, operations: Operations) -> dict[Exp
             return None
         function = Each(substitute(monomial, {x: column - middles[column] for x, column in deviations.items()}), rows)
         (values,) = Tape([function])(operations=operations)
-        found[coefficient] = found.get(coefficient, 0.0) + np.broadcast_to(np.ravel(values), len(rows.entries))
+        found[coefficient] = found.get(coefficient, 0.0) + np.broadcast_to(np.ravel(values), len(rows.listed))
     return found if all(np.isfinite(values).all() for values in found.values()) else None
 
 

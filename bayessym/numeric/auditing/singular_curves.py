@@ -15,7 +15,7 @@ from functools import cache
 
 from sympy import Expr, Rational, S, floor
 
-from bayessym.algebra.interval_bounds import INF, interval_bounds
+from bayessym.algebra.interval_bounds import INF, Bound, interval_bounds
 from bayessym.algebra.rewrite import degree, substitute
 from bayessym.algebra.rows import Fold, Rows
 from bayessym.algebra.signs import NEGATIVE, POSITIVE, sign
@@ -140,13 +140,13 @@ class Curves:
         return not all(symbols(form) <= {x, *(leg.x for leg in inner)} for form in self.forms)
 
 
-def _room(x: Unknown, at: Expr, side: int, fixed: Sequence[Fraction]) -> Expr:
+def _room(x: Unknown, at: Expr, side: int, fixed: Sequence[Bound]) -> Expr:
     """A round distance within that to the next landmark on one side, or 0 if that side is outside the range."""
     if symbols(at):
         return S.One
     here, (low, high) = interval_bounds(at)[0], interval_bounds(x)
     if not (low <= here < high if side > 0 else low < here <= high) or abs(here) == INF:
         return S.Zero
-    gaps = [side * (other - here) for other in fixed if abs(other) < INF]
-    gap = min((gap for gap in gaps if gap > 0), default=Fraction(2))
+    gaps: list[Bound] = [side * (other - here) for other in fixed if -INF < other < INF]
+    gap = min((Fraction(gap) for gap in gaps if gap > 0), default=Fraction(2))
     return S(2) ** (gap.numerator.bit_length() - gap.denominator.bit_length() - 1)

@@ -29,20 +29,26 @@ def aspect_of(function: Function, nodes: Array, log_weights: Array, log_sizes: A
     """Return the bandwidth of each axis at an error, over the least of them. `nodes` are a sample of a rule's."""
     chosen = np.argsort(-TEMPER * log_weights - np.random.default_rng(0).gumbel(size=len(log_weights)))[:LINES]
     shares = np.exp((1 - TEMPER) * (log_weights[chosen] - log_weights.max()))
-    widths = np.array([_bandwidth(function, nodes[:, chosen], shares, j, log_sizes, error) for j in range(len(nodes))])
+    spectra = (_spectra(function, nodes[:, chosen], axis, log_sizes) for axis in range(len(nodes)))
+    widths = np.array([_bandwidth(lines, shares, error) for lines in spectra])
     logs = np.log(np.minimum(widths / widths.min(), MOST))
     return np.exp(logs * np.log(MOST_IN_ALL) / max(logs.sum(), np.log(MOST_IN_ALL)))
 
 
-def _bandwidth(function: Function, through: Array, shares: Array, axis: int, log_sizes: Array, error: float) -> float:
-    """Return the frequency past which the mean transform of some lines is below an error, in steps of the transform."""
+def _spectra(function: Function, through: Array, axis: int, log_sizes: Array) -> Array:
+    """Return the size of the Fourier transform along an axis, by integrand, line and frequency."""
     along = np.linspace(-HALF_LENGTH, HALF_LENGTH, POINTS, endpoint=False)
     z = np.repeat(through, POINTS, axis=1)
-    z[axis] = np.tile(along, len(shares))
+    z[axis] = np.tile(along, through.shape[1])
     values = function(z)
     logs = np.nan_to_num(values.log_weight + values.logs - log_sizes[:, None], nan=-np.inf, posinf=-np.inf)
     logs = logs.reshape(len(log_sizes), -1, POINTS) - (1.15 * along / HALF_LENGTH) ** TAPER
     lines = np.exp(logs - logs.max(axis=(0, 2), keepdims=True))
     lines = np.nan_to_num(lines * values.signs.reshape(lines.shape) / lines.sum(axis=2, keepdims=True).max(axis=0))
-    spectrum = (shares @ np.abs(np.fft.rfft(lines))).max(axis=0) / shares.sum()
+    return np.abs(np.fft.rfft(lines))
+
+
+def _bandwidth(spectra: Array, shares: Array, error: float) -> float:
+    """Return the frequency past which the mean transform of some lines is below an error, in steps of the transform."""
+    spectrum = (shares @ spectra).max(axis=0) / shares.sum()
     return float(np.flatnonzero(spectrum > error).max(initial=0) + 1)

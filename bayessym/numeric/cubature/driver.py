@@ -46,6 +46,8 @@ class Singular(OutOfReach):
 class LatticeRules:
     """Some integrals over the same variables. What was summed for the last parameters is kept, and built upon."""
 
+    in_balls = False
+
     def __init__(
         self,
         integrands: Sequence[Expr],
@@ -53,10 +55,7 @@ class LatticeRules:
         parameters: Sequence[Symbol],
         executor: Executor | None,
         progress: Progress,
-        in_balls: bool = False,
     ) -> None:
-        """`in_balls` sums the heaviest nodes in balls, with the variables nested in the order of `over`."""
-        self.in_balls = in_balls
         self.cells, self.parameters = cells(integrands, over), parameters
         self.count, self.executor, self.progress = len(integrands), executor, progress
         self._inside: list[Cell] = []
@@ -130,6 +129,12 @@ class LatticeRules:
             replace(cell, integrands=tuple(f if (j == k) == side else S.Zero for j, f in enumerate(cell.integrands)))
             for side in (False, True)
         ]
+
+
+class LatticeRulesInBalls(LatticeRules):
+    """Rules that sum their heaviest nodes in balls, with the variables nested in the order of `over`."""
+
+    in_balls = True
 
 
 def _inherited(cubature: Cubature, values: Sequence[arb], digits: float) -> float | Array:

@@ -12,7 +12,7 @@ from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.numeric.budget import Progress, TooManyDigits
-from bayessym.numeric.cubature.driver import LatticeRules, Singular
+from bayessym.numeric.cubature.driver import LatticeRules, LatticeRulesInBalls, Singular
 from bayessym.numeric.engines import Result
 from bayessym.numeric.nested.frames import Suspected
 
@@ -45,7 +45,7 @@ class Passes:
             if key not in self._in_balls:
                 integrands, parameters, inputs = self.parametrised(integrals)
                 self._in_balls[key] = None
-                rules = LatticeRules(integrands, order, parameters, self.executor, self.progress, in_balls=True)
+                rules = LatticeRulesInBalls(integrands, order, parameters, self.executor, self.progress)
                 self._in_balls[key] = rules, inputs
             if found := self._in_balls[key]:
                 return found[0].integrate([value_of(x) for x in found[1]], digits)
@@ -56,7 +56,7 @@ class Passes:
     def integrate(
         self, integrals: list[DefiniteIntegral], digits: float, value_of: Callable[[Expr], arb], left: str
     ) -> list[Result]:
-        """`left` begins the message of a refusal, whose `culprit`, if it has one, is an index in `areas`."""
+        """`left` begins the message of a refusal, whose `culprit`, if it has one, is an index in `integrals`."""
         key = next((key for key in self._passes if set(integrals) <= set(key)), tuple(integrals))
         try:
             if key not in self._passes:

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -120,9 +121,17 @@ class Transport:
         return z
 
 
+class _Points(NamedTuple):
+    """The points that a map is fitted to, with their normal scores `z` as far as those are known."""
+
+    u: Array
+    z: Array
+    gain: float  # the nats that a feature must gain on them
+
+
 def fitted_in_order(u: Array, weights: Array, kinds: list[int]) -> Transport:
     """Fit a map in which each variable depends only on those before it. It has no T, whose poles slow deep rules."""
-    return _triangular(u, weights / weights.sum(), kinds, None, list(range(len(u))), has_tails=False)
+    return _triangular(u, weights / weights.sum(), kinds, None, is_nested=True)
 
 
 def fitted(u: Array, weights: Array, kinds: list[int], first: int | None = None) -> Transport:
@@ -131,11 +140,10 @@ def fitted(u: Array, weights: Array, kinds: list[int], first: int | None = None)
     The variable `first`, which sets the scale of others, comes first, and then those that have ends.
     """
     weights = weights / weights.sum()
-    order = sorted(range(len(u)), key=lambda k: (k != first, not kinds[k]))
-    options = [_triangular(u, weights, kinds, first, order)]
+    options = [_triangular(u, weights, kinds, first)]
     if sum(not kind for j, kind in enumerate(kinds) if j != first) > 1:
         unmixing = _independent_components(u, weights, kinds, first)
-        turned = _triangular(unmixing @ u, weights, kinds, first, order)
+        turned = _triangular(unmixing @ u, weights, kinds, first)
         options.append(replace(turned, mixing=np.linalg.inv(unmixing).astype(np.float64)))
 
     def loss(transport: Transport) -> float:
@@ -171,12 +179,12 @@ def _independent_components(u: Array, weights: Array, kinds: list[int], first: i
     return unmixing
 
 
-def _triangular(
-    u: Array, weights: Array, kinds: list[int], first: int | None, order: list[int], has_tails: bool = True
-) -> Transport:
-    """Fit by maximum likelihood, one variable after another."""
+def _triangular(u: Array, weights: Array, kinds: list[int], first: int | None, is_nested: bool = False) -> Transport:
+    """Fit by maximum likelihood, one variable after another. A nested map keeps their order, and has no T."""
+    order = list(range(len(u))) if is_nested else sorted(range(len(u)), key=lambda k: (k != first, not kinds[k]))
     gain = GAIN + NOISE * float(weights @ weights)
     z, conditionals = np.empty_like(u), []
+    points = _Points(u, z, gain)
     for place, k in enumerate(order):
 
         def features(*names: str, before: list[int] = order[:place]) -> list[Feature]:
@@ -187,15 +195,15 @@ def _triangular(
         for _ in range(3 if place else 1):  # each is fitted given the other
             precisions = weights * np.exp(-2 * log_scale(u, z))
             mean = _regression(
-                u[k], precisions, features("value"), features("log", "distance", "share", "square"), u, z, gain
+                u[k], precisions, features("value"), features("log", "distance", "share", "square"), points
             )
             residuals = u[k] - mean(u, z)
             scales = [*features("score", "size", "log"), *(one for one in features("value") if one.index == first)]
-            log_scale = _spread(residuals, weights, scales, u, z, gain)
+            log_scale = _spread(residuals, weights, scales, points)
             if not log_scale.terms:
                 break
         t = residuals * np.exp(-log_scale(u, z))
-        tails = _tails(t, weights, gain) if has_tails else None
+        tails = None if is_nested else _tails(t, weights, gain)
         z[k] = tails.inverse(t) if tails else t
         conditionals.append(Conditional(k, mean, log_scale, tails))
     return Transport(conditionals)
@@ -210,10 +218,9 @@ def _least_squares(y: Array, weights: Array, rows: list[Array]) -> tuple[Array, 
     return solution, solution @ design
 
 
-def _regression(
-    y: Array, weights: Array, always: list[Feature], optional: list[Feature], u: Array, z: Array, gain: float
-) -> Linear:
+def _regression(y: Array, weights: Array, always: list[Feature], optional: list[Feature], points: _Points) -> Linear:
     """Least squares, with forward selection among the optional features."""
+    u, z, gain = points
     rows = {feature: feature(u, z) for feature in (*always, *optional)}
     chosen, optional = list(always), [one for one in optional if 0 < rows[one] ** 2 @ weights < np.inf]
     while True:
@@ -230,12 +237,13 @@ def _regression(
     return Linear(float(solution[0]), list(zip(solution[1:].tolist(), chosen, strict=True)))
 
 
-def _spread(residuals: Array, weights: Array, optional: list[Feature], u: Array, z: Array, gain: float) -> Linear:
+def _spread(residuals: Array, weights: Array, optional: list[Feature], points: _Points) -> Linear:
     """Fit the log of the scale by Fisher scoring on |residual|, which heavy tails sway less than its square."""
+    u, z, _ = points
     sizes = np.abs(residuals) * np.sqrt(np.pi / 2)
     flat = Linear(float(np.log(sizes @ weights)))
     working = np.log(sizes + 0.3 * sizes @ weights)
-    fit = _regression(working, weights, [], optional, u, z, gain)
+    fit = _regression(working, weights, [], optional, points)
     if not fit.terms:
         return Linear(float(np.log(min(np.sqrt(residuals**2 @ weights), 2 * np.exp(flat.constant)))))
     chosen = [feature for _, feature in fit.terms]

@@ -14,7 +14,7 @@ from flint import fmpq
 from sympy import Add, Expr, Mul, S, exp, factorrat, log, pi
 
 from bayessym.algebra.events import If
-from bayessym.algebra.numbers import bits, to_sympy
+from bayessym.algebra.numbers import all_rational, bits, to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, powers, separate, transform
 from bayessym.algebra.rows import Rows, RowSum, total
 from bayessym.algebra.signs import nonnegative
@@ -198,9 +198,9 @@ def _exponentials(node: Expr) -> _Exponentials | None:
         return None
     times, r = r.as_coeff_Mul() if base is S.Exp1 else (S.One, r)
     weights, rates = node.rows.values(c), node.rows.values(r)
-    if not all(type(value) is fmpq for value in (*weights, *rates)) or base is not S.Exp1 and min(rates) <= 0:
+    if not (all_rational(weights) and all_rational(rates)) or (base is not S.Exp1 and min(rates) <= 0):
         return None
-    return _Exponentials(weights, rates, times * k, base is not S.Exp1, node.rows.counts)
+    return _Exponentials(list(weights), list(rates), times * k, base is not S.Exp1, node.rows.counts)
 
 
 def _led(extreme: Callable[[list[fmpq]], fmpq], node: Expr) -> Expr | None:

@@ -10,11 +10,10 @@ from collections import Counter
 from functools import lru_cache, reduce
 
 import sympy
-from flint import fmpq
 from sympy import Add, Expr, Mul, S
 
 from bayessym.algebra.events import Absolute, Event, Larger, Smaller
-from bayessym.algebra.numbers import bits, to_sympy
+from bayessym.algebra.numbers import all_rational, bits, to_sympy
 from bayessym.algebra.rewrite import TooLarge, collect, degree
 from bayessym.algebra.rows import Fold, Rows, RowSum
 from bayessym.algebra.signs import nonnegative
@@ -135,7 +134,7 @@ def _rescaled(node: Expr) -> tuple[Expr, Expr] | None:
     if not (unknowns(k) and k.is_positive and node.bound.isdisjoint(symbols(k)) and symbols(base) <= node.bound):
         return None
     values = node.rows.values(base)
-    if not all(type(value) is fmpq and value > 0 for value in values) or (most := max(values)) == 1:
+    if not all_rational(values) or not all(value > 0 for value in values) or (most := max(values)) == 1:
         return None
     shares = Column.of([value / most for value in values])
     rows = Rows([shares], [[share] for share in shares.entries], node.rows.counts)
@@ -207,7 +206,7 @@ def _log_of_difference(node: Expr, a: Expr, d: Expr) -> Expr:
     if not d.is_Symbol:  # |1 - eᵈ| is between |d|/(1 + |d|) and the larger term
         floor, ceiling = a - LogAddExp(S.Zero, -logarithm(d)), Max(a, a + d)
         forms.append(tightened(Between(floor, ceiling, a, d)))
-    if contains(d, (LogAbs,)):  # a term may vanish
+    if contains(d, LogAbs):  # a term may vanish
         forms.append(_log_of_sum(node))
     elif contains(d, sympy.exp):
         forms.append(tightened(a + logarithm(d) + LogExprel(d)))

@@ -13,20 +13,19 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from flint import acb, arb
 from sympy import Add, Dummy, Expr, Rational, Symbol, exp
 
 from bayessym.algebra import balls
-from bayessym.algebra.loops import operations_of
+from bayessym.algebra.loops import OperationTable, operations_of
 from bayessym.algebra.rewrite import collect, degree, substitute, transform
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.symbols import contains
 from bayessym.algebra.tape import Tape
 from bayessym.numeric.arithmetic import doubles
-from bayessym.numeric.surrogates.interpolation import Doubles
+from bayessym.numeric.arrays import Balls, Doubles
 
 NAN = acb(balls.NAN)
 # Truth depends on these.
@@ -34,7 +33,7 @@ STRIP = 4  # the half-width of a box in the imaginary direction, in standard dev
 MOST_TURN = 64  # how far a row's log may stray from the real axis, which bounds its size on the box
 
 
-def _each(function: Callable[..., acb], arity: int = 1) -> Any:
+def _each(function: Callable[..., acb], arity: int = 1) -> Callable[..., object]:
     return np.frompyfunc(lambda *args: function(*map(acb, args)), arity, 1)
 
 
@@ -55,15 +54,15 @@ def _phi(z: acb) -> acb:
     return (-z / arb(2).sqrt()).erfc() / 2
 
 
-def _total(values: Any) -> Any:
-    is_tame = all(abs(acb(value).imag) < MOST_TURN for value in values.flat)
+def _total(values: Balls) -> object:
+    is_tame = all(abs(acb(value).imag) < MOST_TURN for value in values.ravel().tolist())
     return balls.OPERATIONS["total"](values) if is_tame else NAN
 
 
-OPERATIONS: dict[str, Callable[..., Any]] = {
+OPERATIONS: OperationTable = {
     **{name: balls.OPERATIONS[name] for name in ("number", "column", "pi", "euler", "whole_power", "over")},
-    **{"add": operator.add, "subtract": operator.sub, "negate": operator.neg},
-    **dict.fromkeys(("multiply", "scaled"), operator.mul),
+    **{name: balls.OPERATIONS[name] for name in ("add", "subtract", "negate", "multiply")},
+    "scaled": operator.mul,
     **{name: _each(getattr(acb, name)) for name in ("exp", "expm1", "erf", "erfc", "sin", "cos")},
     **{name: _each(_right_half(getattr(acb, name))) for name in ("log", "sqrt", "rsqrt", "gamma", "rgamma")},
     **dict.fromkeys(("power", "counted_power"), _each(lambda base, exponent: (_log(base) * exponent).exp(), 2)),

@@ -10,16 +10,14 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from flint import arb, fmpq
-from numpy.typing import NDArray
+from flint import arb, fmpq, fmpq_mpoly
 
 from bayessym.algebra.balls import ONE, ZERO
+from bayessym.numeric.arrays import Doubles
 
 Index = tuple[int, ...]
-Doubles = NDArray[np.float64]
 MOST_DEGREE = 64
 SPAN = 6  # of the nodes to each side. The error of degree K, weighed by a unit normal density, peaks near √K
 GRID = 256  # the nodes are whole multiples of 1/GRID, and so are exact
@@ -86,16 +84,16 @@ class Interpolant:
         table = np.array(found).T
         return table[:-1], table[-1]
 
-    def composed(self, us: Sequence[Any]) -> Any:
+    def composed(self, us: Sequence[fmpq_mpoly]) -> fmpq_mpoly:
         """Return the polynomial of the midpoints, with a FLINT polynomial put in for each variable."""
         nodes = [fmpq(round(node * GRID), GRID) for node in leja()]
 
-        def horner(tail: Index) -> Any:
-            if len(tail) == self.dimension:
-                return _exact(self.coefficients[tail])
+        def horner(tail: Index) -> fmpq_mpoly:
             u, result = us[self.dimension - 1 - len(tail)], 0 * us[0]
+            is_innermost = len(tail) == self.dimension - 1
             for k in range(self.degree - sum(tail), -1, -1):
-                result = result * (u - nodes[k]) + horner((k, *tail))
+                inner = _exact(self.coefficients[k, *tail]) if is_innermost else horner((k, *tail))
+                result = result * (u - nodes[k]) + inner
             return result
 
         return horner(())

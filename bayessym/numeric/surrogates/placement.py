@@ -19,10 +19,10 @@ from bayessym.algebra.symbols import Unknown, contains, parts, symbols
 from bayessym.algebra.tape import Guarded, Tape
 from bayessym.errors import Refusal
 from bayessym.numeric.arithmetic import doubles
+from bayessym.numeric.arrays import Doubles
 from bayessym.numeric.cubature.mode_search import climb, heaviest, summits
 from bayessym.numeric.nested.landmarks import Reading
 from bayessym.numeric.nested.plan import Level
-from bayessym.numeric.surrogates.interpolation import Doubles
 from bayessym.numeric.surrogates.polynomial import Fit, Likelihood, Patch, Surrogate
 
 # Only speed depends on these.
@@ -35,11 +35,11 @@ MATTERS = 120.0  # nats below the heaviest mode, within which another gets a pol
 def _sample(rows: Rows) -> Rows:
     """Return rows at evenly spaced ranks, the first and the last among them, with counts that add up to as many."""
     if "sample" not in rows.derived:
-        order = sorted(range(len(rows.entries)), key=lambda j: tuple(map(float, rows.entries[j])))
+        order = sorted(range(len(rows.listed)), key=lambda j: tuple(map(float, rows.listed[j])))
         ranks = np.cumsum([rows.counts[j] for j in order])
         chosen = np.searchsorted(ranks, np.linspace(1, ranks[-1], SAMPLE))
         counts = [1, *[round(int(ranks[-1]) / SAMPLE)] * (SAMPLE - 2), 1]
-        rows.derived["sample"] = Rows.tally(rows.columns, [rows.entries[order[j]] for j in chosen], counts)
+        rows.derived["sample"] = Rows.tally(rows.columns, [rows.listed[order[j]] for j in chosen], counts)
     return rows.derived["sample"]
 
 

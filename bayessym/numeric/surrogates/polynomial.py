@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from flint import arb, arb_mat, arb_poly, ctx, fmpq, fmpq_mpoly_ctx
@@ -22,11 +22,12 @@ from bayessym.algebra.balls import NAN, precision, whole_limbs
 from bayessym.algebra.loops import Operations
 from bayessym.algebra.tape import Tape
 from bayessym.numeric.arithmetic import doubles
+from bayessym.numeric.arrays import Balls, Doubles, Truths
 from bayessym.numeric.nested.frames import Exhausted, Frame
 from bayessym.numeric.nested.panel_rules import LN2
 from bayessym.numeric.nested.slices import BLOCK
 from bayessym.numeric.surrogates.analytic import analytic_radius, whitened_log
-from bayessym.numeric.surrogates.interpolation import MOST_DEGREE, Doubles, Interpolant
+from bayessym.numeric.surrogates.interpolation import MOST_DEGREE, Interpolant
 
 # Truth depends on these. Distances are in standard deviations.
 DECAY = 0.5  # the terms of the last two degrees must be this share of those of the two before, or less
@@ -40,6 +41,8 @@ MARGIN = 5.0  # nats by which the polynomial is better than the integral must be
 FLATTER = 0.85  # the share of a normal density's fall that the posterior is taken to have
 MOST_COEFFICIENTS = 8000
 GUARD_BITS = 64
+
+_Nested: TypeAlias = "arb_poly | list[_Nested]"
 
 
 def _rational(value: float) -> fmpq:
@@ -59,15 +62,15 @@ class Patch:
         terms = {tuple(index[j] for j in order): value for index, value in self.terms.items()}
         return Patch(self.centre[list(order)], self.whitening[:, list(order)], terms, self.errors)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in self.__dict__.items() if name != "_nested"}
 
     @cached_property
-    def _nested(self) -> Any:
+    def _nested(self) -> _Nested:
         """Polynomials in the first variable, in lists by the powers of the others, with the last one's outermost."""
         most = max(map(sum, self.terms))
 
-        def nested(tail: tuple[int, ...]) -> Any:
+        def nested(tail: tuple[int, ...]) -> _Nested:
             powers = range(most - sum(tail) + 1)
             if len(tail) == len(self.centre) - 1:
                 return arb_poly([self.terms.get((k, *tail), 0) for k in powers])
@@ -79,8 +82,10 @@ class Patch:
         """Return the polynomial in the last variable's distance from the centre."""
         moves = [x - float(middle) for x, middle in zip(outer, self.centre, strict=False)]
 
-        def reduced(nested: Any, j: int) -> arb_poly:
-            return arb_poly([reduced(inner, j - 1)(moves[j - 1]) for inner in nested]) if j else nested
+        def reduced(nested: _Nested, j: int) -> arb_poly:
+            if isinstance(nested, arb_poly):
+                return nested
+            return arb_poly([reduced(inner, j - 1)(moves[j - 1]) for inner in nested])
 
         return reduced(self._nested, len(outer))
 
@@ -98,7 +103,7 @@ class Likelihood:
         self.cost = sum(self.tape.costs[1:])
         self._root = Frame()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in self.__dict__.items() if name != "_in_doubles"} | {"_root": Frame()}
 
     @cached_property
@@ -171,7 +176,10 @@ class Fit:
     def _checked(self, errors: Doubles) -> Patch | None:
         d = len(self.centre)
         moves = fmpq_mpoly_ctx.get(("x", d)).gens()
-        us = [sum(_rational(entry) * move for entry, move in zip(row, moves, strict=True)) for row in self.whitening]
+        us = [
+            sum((_rational(entry) * move for entry, move in zip(row, moves, strict=True)), 0 * moves[0])
+            for row in self.whitening
+        ]
         terms = {tuple(map(int, index)): arb(value) for index, value in self._interpolant.composed(us).terms()}
         patch = Patch(self.centre, self.whitening, terms, errors)
         directions = np.random.default_rng(0).normal(size=(CHECKS, d))
@@ -195,6 +203,22 @@ def _depth_of(errors: Doubles) -> float:
     return float((FLATTER * inner**2 / 2 - np.log(errors + 1e-300)).min() - MARGIN)
 
 
+class _Slice(NamedTuple):
+    """The outer variables' values, and what has been worked out from them alone."""
+
+    outer: Sequence[arb]
+    frame: Frame
+    sections: dict[Patch, arb_poly]
+
+
+class _Nodes(NamedTuple):
+    """Values of the innermost variable, the likelihood at each, and which of those are still to be filled in."""
+
+    xs: Balls
+    values: Balls
+    left: Truths
+
+
 class Surrogate:
     """The operation that stands for a likelihood on the tape of an innermost integral."""
 
@@ -204,53 +228,53 @@ class Surrogate:
         self.whole, self.cost = whole, 60
         self.patches: Sequence[Patch] = ()
         self._bits, self._work = 0, 0.0
-        self._slice: tuple[Sequence[arb], Frame, dict[Patch, arb_poly]] | None = None
+        self._slice: _Slice | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_slice": None}
 
     def use(self, patches: Sequence[Patch], depth: float) -> None:
         """Begin a pass. A precision well above what its depth needs is a request for the rows themselves."""
         self.patches, self._bits, self._work, self._slice = patches, max(192, int(depth / LN2) + GUARD_BITS), 0.0, None
 
-    def run(self, operations: Operations, inputs: Sequence[Any]) -> Any:
+    def run(self, operations: Operations, inputs: Sequence[Any]) -> arb | Balls:
         *outer, last = inputs
-        if self._slice is None or any(a is not b for a, b in zip(outer, self._slice[0], strict=True)):
-            self._slice = outer, self.whole.frame(outer), {}
+        if self._slice is None or any(a is not b for a, b in zip(outer, self._slice.outer, strict=True)):
+            self._slice = _Slice(outer, self.whole.frame(outer), {})
         xs = np.atleast_1d(np.asarray(last, dtype=object))
-        values, left = np.full(len(xs), NAN), np.ones(len(xs), dtype=bool)
+        nodes = _Nodes(xs, np.full(len(xs), NAN), np.ones(len(xs), dtype=bool))
         if ctx.prec <= self._bits:
             with precision(self._bits + GUARD_BITS):
                 for patch in self.patches:
-                    self._by_polynomial(patch, outer, xs, values, left)
-                self._by_doubles(outer, xs, values, left)
-        self._by_rows(xs, values, left)
-        return values[0] if type(last) is arb else values
+                    self._by_polynomial(patch, self._slice, nodes)
+                self._by_doubles(outer, nodes)
+        self._by_rows(self._slice.frame, nodes)
+        return nodes.values[0] if type(last) is arb else nodes.values
 
-    def _by_polynomial(self, patch: Patch, outer: Sequence[arb], xs: Any, values: Any, left: Any) -> None:
-        assert self._slice is not None
-        moves = xs - arb(float(patch.centre[-1]))
-        fixed = ([float(x - float(middle))] * len(xs) for x, middle in zip(outer, patch.centre, strict=False))
+    def _by_polynomial(self, patch: Patch, at: _Slice, nodes: _Nodes) -> None:
+        xs, values, left = nodes
+        moves = xs - np.array(arb(float(patch.centre[-1])))
+        fixed = ([float(x - float(middle))] * len(xs) for x, middle in zip(at.outer, patch.centre, strict=False))
         errors = patch.errors_at(np.array([*fixed, moves.astype(float)]))
         for j in np.flatnonzero(left & np.isfinite(errors)):
-            if patch not in (sections := self._slice[2]):
-                sections[patch] = patch.section(outer)
-            values[j], left[j] = (sections[patch](moves[j]) + arb(0, errors[j])).exp(), False
+            if patch not in at.sections:
+                at.sections[patch] = patch.section(at.outer)
+            values[j], left[j] = (at.sections[patch](moves[j]) + arb(0, errors[j])).exp(), False
 
-    def _by_doubles(self, outer: Sequence[arb], xs: Any, values: Any, left: Any) -> None:
+    def _by_doubles(self, outer: Sequence[arb], nodes: _Nodes) -> None:
         """Far from every mode, a rough value is all that a probe needs, and it shows whether a node matters."""
+        xs, values, left = nodes
         if len(which := np.flatnonzero(left)):
             logs = self.whole.rough_logs(outer, xs[which].astype(float))
             for j, log in zip(which, logs, strict=True):
                 if abs(log) < 2**60:
                     values[j], left[j] = arb(float(log)).exp() * arb(1, LOOSEST), False
 
-    def _by_rows(self, xs: Any, values: Any, left: Any) -> None:
-        assert self._slice is not None
-        which, tape = np.flatnonzero(left), self.whole.tape
+    def _by_rows(self, frame: Frame, nodes: _Nodes) -> None:
+        which, tape = np.flatnonzero(nodes.left), self.whole.tape
         self._work += len(which) * tape.costs[-1]
         if self._work > limits.WORK:
             raise Exhausted("far from the mode every node takes all the rows, which has passed the limit of work")
         block = max(1, BLOCK // tape.height)
         for some in (which[start : start + block] for start in range(0, len(which), block)):
-            values[some] = self._slice[1].at(tape, xs[some])[0]
+            nodes.values[some] = frame.at(tape, nodes.xs[some])[0]
