@@ -16,10 +16,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayessym.algebra.arrays import Complexes, Doubles, Truths
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic import tail_jets
 from bayessym.numeric.arithmetic.intervals import TINY, Interval
-from bayessym.numeric.arrays import Complexes, Doubles, Truths
 
 ARCS, ROWS = -4, -2  # axes
 ROUNDING = 2.0**-44  # the relative allowance for one complex operation; truth depends on its being enough

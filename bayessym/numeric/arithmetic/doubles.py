@@ -11,6 +11,7 @@ from functools import lru_cache, reduce
 import numpy as np
 from sympy import Add, Expr, S, Symbol, exp
 
+from bayessym.algebra.arrays import Doubles
 from bayessym.algebra.events import Event, If
 from bayessym.algebra.forward import ChainSum
 from bayessym.algebra.loops import operations_of
@@ -23,7 +24,6 @@ from bayessym.algebra.symbols import Kept, Node, contains, parts, symbols
 from bayessym.algebra.tape import Guarded, Tape
 from bayessym.numeric.arithmetic.intervals import special
 from bayessym.numeric.arithmetic.log_forward import log_chain_sum
-from bayessym.numeric.arrays import Doubles
 
 
 def operation(name: str) -> type[Node]:

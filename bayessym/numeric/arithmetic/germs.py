@@ -19,11 +19,11 @@ from functools import cached_property, lru_cache, partial, reduce
 
 import numpy as np
 
+from bayessym.algebra.arrays import Doubles, Truths
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic import jets, tail_jets
 from bayessym.numeric.arithmetic.intervals import HALF, ONE, ZERO, Interval, exactly
 from bayessym.numeric.arithmetic.jets import Jet
-from bayessym.numeric.arrays import Doubles, Truths
 
 Growth = tuple[float, float]  # p and q. Tuples compare as their monomials grow
 Order = tuple[Growth, Growth]  # in t and in s

@@ -16,7 +16,7 @@ from types import EllipsisType
 import numpy as np
 from flint import arb
 
-from bayessym.numeric.arrays import Doubles, Indices, Truths
+from bayessym.algebra.arrays import Doubles, Indices, Truths
 
 Index = int | np.intp | slice | list[int] | Indices | np.bool_ | Truths | EllipsisType | None  # along one axis
 

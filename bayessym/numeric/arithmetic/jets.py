@@ -14,9 +14,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from bayessym.algebra.arrays import Doubles, Truths
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic.intervals import ONE, WHOLE, ZERO, Interval, exactly
-from bayessym.numeric.arrays import Doubles, Truths
 
 TWO = exactly(2)
 Key = TypeVar("Key")

@@ -16,6 +16,7 @@ from functools import cached_property, lru_cache, reduce
 import numpy as np
 from sympy import Dummy, Expr
 
+from bayessym.algebra.arrays import Doubles, Indices
 from bayessym.algebra.events import Event
 from bayessym.algebra.forward import ChainSum, Forward, Moves, Transition, Weight
 from bayessym.algebra.loops import Body, Loop, Looped, Operations, count_nodes
@@ -24,7 +25,6 @@ from bayessym.algebra.rewrite import TooLarge, collect, substitute
 from bayessym.algebra.rows import Each, Rows
 from bayessym.algebra.symbols import contains, symbols
 from bayessym.algebra.tape import Tape
-from bayessym.numeric.arrays import Doubles, Indices
 
 # Truth depends on these. Where every move is within MIXING nats of the likeliest, an emission that is NEGLIGIBLE nats
 # below another may be raised to that level: each step then errs by exp(2 MIXING - NEGLIGIBLE) at most. The weights stay

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayessym.algebra.arrays import Doubles
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic import jets
 from bayessym.numeric.arithmetic.intervals import ONE, WHOLE, ZERO, Interval, exactly
 from bayessym.numeric.arithmetic.jets import TWO, Jet, NoEnclosure, add, chain, less_one, log, multiply, negate, unary
-from bayessym.numeric.arrays import Doubles
 
 PI, LOG_OF_ZERO = Jet(iv.near(math.pi)), Jet(iv.between(-math.inf, -iv.LARGEST))
 SERIES = 0.1  # below this, the series here are good to the last place, and above it the formulas lose two digits

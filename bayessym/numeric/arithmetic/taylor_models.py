@@ -20,11 +20,11 @@ from typing import cast
 
 import numpy as np
 
+from bayessym.algebra.arrays import Doubles
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic import jets, tail_jets
 from bayessym.numeric.arithmetic.intervals import ONE, TINY, Interval, exactly
 from bayessym.numeric.arithmetic.jets import Jet
-from bayessym.numeric.arrays import Doubles
 
 ROUNDING = 2.0**-30  # the relative allowance for the few operations of one rule; truth depends on its being enough
 NOTHING, UNBOUNDED = cast(Doubles, np.float64(0)), cast(Doubles, np.float64(np.inf))

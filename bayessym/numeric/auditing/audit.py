@@ -18,6 +18,7 @@ import numpy as np
 from flint import arb
 from sympy import S
 
+from bayessym.algebra.arrays import Doubles
 from bayessym.algebra.balls import ZERO, precision, whole_limbs
 from bayessym.algebra.events import AtMost
 from bayessym.algebra.interval_bounds import interval_bounds
@@ -27,7 +28,6 @@ from bayessym.algebra.tape import Times
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.numeric.arithmetic.intervals import TINY
 from bayessym.numeric.arithmetic.jets import NoEnclosure
-from bayessym.numeric.arrays import Doubles
 from bayessym.numeric.auditing.suspects import Axis, Findings, Nodes, Search, Suspect
 from bayessym.numeric.nested.charts import Chart, End, from_ball
 from bayessym.numeric.nested.frames import Sampled

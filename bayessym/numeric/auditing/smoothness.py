@@ -12,12 +12,12 @@ from functools import partial
 
 import numpy as np
 
+from bayessym.algebra.arrays import Truths
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic import tail_jets, taylor_models
 from bayessym.numeric.arithmetic.intervals import TINY, exactly
 from bayessym.numeric.arithmetic.jets import Jet
 from bayessym.numeric.arithmetic.taylor_models import NOTHING, Model, magnitude
-from bayessym.numeric.arrays import Truths
 
 UNDERFLOW = 690.0  # e to minus this is about TINY
 MARGIN = 25.0  # what can be missed depends on this: a term is forgotten so many nats below the tolerance

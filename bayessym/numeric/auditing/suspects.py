@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayessym.algebra.arrays import Doubles, Indices, Truths
 from bayessym.numeric.arithmetic.doubles import chart_points
 from bayessym.numeric.arithmetic.intervals import TINY, Interval, exactly
-from bayessym.numeric.arrays import Doubles, Indices, Truths
 from bayessym.numeric.proofs.upper_bounds import Ceilings, FarCeilings, centres_of
 
 # What can be missed depends on these.

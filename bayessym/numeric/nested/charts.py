@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from flint import arb, ctx
 from sympy import Expr
 
+from bayessym.algebra.arrays import BallOrBalls
 from bayessym.algebra.balls import ONE, OPERATIONS, ZERO, log2, precision, whole_limbs
-from bayessym.numeric.arrays import BallOrBalls
 
 exp = OPERATIONS["exp"]
 SCALE = 1000  # a position is a whole number of 2^-SCALE, so that a peak 1e-250 wide still has points across it

@@ -11,10 +11,10 @@ from typing import Any, Literal, overload
 from flint import arb, ctx
 
 from bayessym import limits
+from bayessym.algebra.arrays import Balls, Doubles
 from bayessym.algebra.balls import ONE, log2
 from bayessym.algebra.tape import Tape
 from bayessym.errors import Divergent, OutOfReach
-from bayessym.numeric.arrays import Balls, Doubles
 
 Registers = list[Any]  # of a tape: balls, arrays of them, and whatever its loops and routines pass on
 Family = Literal["trapezoid", "gauss", "direct"]  # of rules: in the chart, Gauss-Legendre there, and that in x itself

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from flint import arb, ctx, fmpq, fmpq_series
 
+from bayessym.algebra.arrays import Balls, Indices
 from bayessym.algebra.balls import HALF, ONE, ZERO, precision, whole_limbs, widened
 from bayessym.errors import Divergent, OutOfReach
-from bayessym.numeric.arrays import Balls, Indices
 from bayessym.numeric.nested.charts import Chart, End, as_ball
 from bayessym.numeric.nested.frames import Undefined
 from bayessym.numeric.nested.segment_sums import Segment

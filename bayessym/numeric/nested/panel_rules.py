@@ -15,8 +15,8 @@ from functools import lru_cache
 import numpy as np
 from flint import arb, ctx
 
+from bayessym.algebra.arrays import Balls, Indices
 from bayessym.algebra.balls import log2, precision, whole_limbs
-from bayessym.numeric.arrays import Balls, Indices
 from bayessym.numeric.nested.charts import UNIT, Chart, End, as_ball, exp, position
 from bayessym.numeric.nested.frames import Family
 from bayessym.numeric.nested.line_probes import Mark

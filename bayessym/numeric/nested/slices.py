@@ -12,9 +12,9 @@ import numpy as np
 from flint import arb, ctx
 
 from bayessym import limits
+from bayessym.algebra.arrays import Balls, Indices
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
 from bayessym.errors import Divergent, OutOfReach
-from bayessym.numeric.arrays import Balls, Indices
 from bayessym.numeric.nested.breakpoints import cuts, is_open
 from bayessym.numeric.nested.charts import Chart, End
 from bayessym.numeric.nested.frames import UNFOUND, Frame, Run, Sampled, Suspected, Undefined

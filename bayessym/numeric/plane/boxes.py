@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayessym.algebra.arrays import Counts, Doubles, Truths
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic.intervals import Interval
-from bayessym.numeric.arrays import Counts, Doubles, Truths
 from bayessym.numeric.proofs.cover import NARROWEST, inner_cuts, upper_log, upper_sum
 from bayessym.numeric.proofs.pieces import Unproved
 from bayessym.numeric.proofs.upper_bounds import centres_of

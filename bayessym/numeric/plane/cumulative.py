@@ -17,9 +17,9 @@ import numpy as np
 from flint import arb, arb_mat
 
 from bayessym.algebra import balls
+from bayessym.algebra.arrays import Balls, Doubles
 from bayessym.algebra.balls import ONE, ZERO, precision, whole_limbs, widened
 from bayessym.numeric.arithmetic import intervals as iv
-from bayessym.numeric.arrays import Balls, Doubles
 from bayessym.numeric.plane.patches import Side
 from bayessym.numeric.plane.tile_sums import TiledIntegral, TiledPatch
 from bayessym.numeric.proofs.cover import LOG_RHO, Goal, upper_sum

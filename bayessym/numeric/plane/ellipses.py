@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayessym.algebra.arrays import Complexes, Doubles
 from bayessym.numeric.arithmetic import discs
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic.intervals import Interval
-from bayessym.numeric.arrays import Complexes, Doubles
 from bayessym.numeric.proofs.cover import STRETCHES
 from bayessym.numeric.proofs.upper_bounds import Ceilings, centres_of
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from sympy import Expr
 
-from bayessym.numeric.arrays import Balls
+from bayessym.algebra.arrays import Balls
 from bayessym.numeric.plane.boxes import Boxes
 from bayessym.numeric.plane.patches import Patch
 from bayessym.numeric.plane.product_rules import Rule, Separated, separated

@@ -17,10 +17,10 @@ from flint import arb, arb_mat
 from sympy import Dummy, Expr
 
 from bayessym.algebra import balls
+from bayessym.algebra.arrays import Balls
 from bayessym.algebra.rewrite import product
 from bayessym.algebra.symbols import symbols
 from bayessym.algebra.tape import Guarded, Tape
-from bayessym.numeric.arrays import Balls
 from bayessym.numeric.nested.frames import Frame
 from bayessym.numeric.nested.plan import Powers, sharing
 from bayessym.numeric.nested.slices import BLOCK

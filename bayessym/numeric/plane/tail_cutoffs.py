@@ -15,8 +15,8 @@ from functools import partial
 
 import numpy as np
 
+from bayessym.algebra.arrays import Doubles
 from bayessym.numeric.arithmetic.intervals import Interval, exactly
-from bayessym.numeric.arrays import Doubles
 from bayessym.numeric.proofs.cover import DECAY, Goal, upper_log, upper_sum
 from bayessym.numeric.proofs.pieces import Unproved
 from bayessym.numeric.proofs.upper_bounds import Ceilings, Powers

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from flint import arb
 
+from bayessym.algebra.arrays import Counts, Doubles
 from bayessym.algebra.balls import ZERO, log2, pack, precision, widened
 from bayessym.errors import Refusal
 from bayessym.numeric.arithmetic.jets import NoEnclosure
-from bayessym.numeric.arrays import Counts, Doubles
 from bayessym.numeric.nested.frames import Frame
 from bayessym.numeric.nested.panel_rules import LN2
 from bayessym.numeric.nested.slices import Slice, added

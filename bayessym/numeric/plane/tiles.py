@@ -15,9 +15,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayessym.algebra.arrays import Counts, Doubles, Truths
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic.intervals import Interval
-from bayessym.numeric.arrays import Counts, Doubles, Truths
 from bayessym.numeric.nested.frames import Frame
 from bayessym.numeric.plane.boxes import Boxes, TooFine, extended, joined, products, split
 from bayessym.numeric.plane.ellipses import on_polydiscs, on_rims

@@ -15,9 +15,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayessym.algebra.arrays import Counts, Doubles, Truths
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic.intervals import Interval, exactly
-from bayessym.numeric.arrays import Counts, Doubles, Truths
 from bayessym.numeric.proofs.pieces import Line, Piece, Unproved
 from bayessym.numeric.proofs.upper_bounds import centres_of
 

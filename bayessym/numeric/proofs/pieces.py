@@ -16,6 +16,7 @@ import numpy as np
 from flint import arb, ctx
 from sympy import Abs, Add, Expr, Pow, S, Symbol, floor
 
+from bayessym.algebra.arrays import Balls
 from bayessym.algebra.balls import ONE, ZERO, log2, precision, whole_limbs
 from bayessym.algebra.events import Event
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, substitute, transform
@@ -23,7 +24,6 @@ from bayessym.algebra.special import BetaI, Power
 from bayessym.algebra.symbols import UNDEFINED, Kept, Unknown, contains, parts, symbols
 from bayessym.algebra.tape import Tape, Times
 from bayessym.numeric.arithmetic.intervals import exactly, hull
-from bayessym.numeric.arrays import Balls
 from bayessym.numeric.nested.breakpoints import cuts, is_open, order
 from bayessym.numeric.nested.charts import Chart, End, as_ball
 from bayessym.numeric.nested.frames import Frame, Run

@@ -8,11 +8,11 @@ import numpy as np
 from flint import arb
 
 from bayessym import limits
+from bayessym.algebra.arrays import Balls, Doubles
 from bayessym.algebra.balls import ONE, ZERO, log2, precision, widened
 from bayessym.errors import OutOfReach
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.arithmetic.jets import NoEnclosure
-from bayessym.numeric.arrays import Balls, Doubles
 from bayessym.numeric.nested.frames import Frame
 from bayessym.numeric.nested.panel_rules import LN2
 from bayessym.numeric.nested.slices import BLOCK, NODE_WORK, Slice, added

@@ -18,6 +18,7 @@ import numpy as np
 from flint import arb
 from numpy.typing import NDArray
 
+from bayessym.algebra.arrays import Complexes, Doubles, Indices, Truths
 from bayessym.algebra.balls import log2, precision
 from bayessym.algebra.events import Event
 from bayessym.algebra.rewrite import merged, product
@@ -29,7 +30,6 @@ from bayessym.numeric.arithmetic.doubles import logarithm
 from bayessym.numeric.arithmetic.intervals import ONE, ZERO, Interval, exactly, hull
 from bayessym.numeric.arithmetic.jets import Jet, NoEnclosure
 from bayessym.numeric.arithmetic.taylor_models import Model, magnitude, rounded_up
-from bayessym.numeric.arrays import Complexes, Doubles, Indices, Truths
 from bayessym.numeric.auditing import smoothness
 from bayessym.numeric.proofs.log_terms import Formula, factors_of, formula
 from bayessym.numeric.search.enclosure import Enclosure, Program, enclosure, on_log_scale

@@ -13,10 +13,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from sympy import Expr
 
+from bayessym.algebra.arrays import Counts, Doubles, Indices, Truths
 from bayessym.algebra.symbols import Unknown
 from bayessym.numeric.arithmetic import intervals
 from bayessym.numeric.arithmetic.intervals import LARGEST, TINY, Interval, exactly
-from bayessym.numeric.arrays import Counts, Doubles, Indices, Truths
 from bayessym.numeric.search.enclosure import constant, enclosure, extent, on_log_scale
 from bayessym.numeric.search.stationary import climb, climb_kinks
 

@@ -11,6 +11,7 @@ import sympy
 from flint import fmpq
 from sympy import Add, Expr, S, Symbol
 
+from bayessym.algebra.arrays import Doubles, Truths
 from bayessym.algebra.events import All, Event
 from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import powers, product, substitute
@@ -22,7 +23,6 @@ from bayessym.numeric.arithmetic.doubles import logarithm
 from bayessym.numeric.arithmetic.intervals import ONE, WHOLE, ZERO, Interval, exactly
 from bayessym.numeric.arithmetic.jets import Jet, NoEnclosure
 from bayessym.numeric.arithmetic.tail_jets import OPERATIONS
-from bayessym.numeric.arrays import Doubles, Truths
 from bayessym.numeric.proofs.far_forms import in_every_form
 from bayessym.numeric.proofs.tight_forms import tightened
 

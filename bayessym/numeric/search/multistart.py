@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from bayessym.algebra.arrays import Doubles
 from bayessym.numeric.arithmetic.doubles import chart_points
-from bayessym.numeric.arrays import Doubles
 
 # Truth depends on these where no bound checks the result, since a peak that is not found may be left out.
 WALKERS = 200

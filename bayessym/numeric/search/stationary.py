@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayessym.algebra.arrays import Doubles, Truths
 from bayessym.numeric.arithmetic.intervals import Interval, exactly, total
-from bayessym.numeric.arrays import Doubles, Truths
 from bayessym.numeric.search.enclosure import Enclosure
 
 STEP_SHARES = 2.0 ** np.arange(3, -28, -1.5)[:, None]  # of Newton's step, all tried at once; speed only

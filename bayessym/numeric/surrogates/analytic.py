@@ -19,13 +19,13 @@ from flint import acb, arb
 from sympy import Add, Dummy, Expr, Rational, Symbol, exp
 
 from bayessym.algebra import balls
+from bayessym.algebra.arrays import Balls, Doubles
 from bayessym.algebra.loops import OperationTable, operations_of
 from bayessym.algebra.rewrite import collect, degree, substitute, transform
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.symbols import contains
 from bayessym.algebra.tape import Tape
 from bayessym.numeric.arithmetic import doubles
-from bayessym.numeric.arrays import Balls, Doubles
 
 NAN = acb(balls.NAN)
 # Truth depends on these.

@@ -14,8 +14,8 @@ from functools import lru_cache
 import numpy as np
 from flint import arb, fmpq, fmpq_mpoly
 
+from bayessym.algebra.arrays import Doubles
 from bayessym.algebra.balls import ONE, ZERO
-from bayessym.numeric.arrays import Doubles
 
 Index = tuple[int, ...]
 MOST_DEGREE = 64

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from sympy import Expr, S, Symbol
 
+from bayessym.algebra.arrays import Doubles
 from bayessym.algebra.events import Event
 from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.loops import Body, Loop
@@ -19,7 +20,6 @@ from bayessym.algebra.symbols import Unknown, contains, parts, symbols
 from bayessym.algebra.tape import Guarded, Tape
 from bayessym.errors import Refusal
 from bayessym.numeric.arithmetic import doubles
-from bayessym.numeric.arrays import Doubles
 from bayessym.numeric.cubature.mode_search import climb, heaviest, summits
 from bayessym.numeric.nested.landmarks import Reading
 from bayessym.numeric.nested.plan import Level

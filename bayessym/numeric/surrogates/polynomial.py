@@ -18,11 +18,11 @@ from flint import arb, arb_mat, arb_poly, ctx, fmpq, fmpq_mpoly_ctx
 from sympy import Expr, Symbol
 
 from bayessym import limits
+from bayessym.algebra.arrays import Balls, Doubles, Truths
 from bayessym.algebra.balls import NAN, precision, whole_limbs
 from bayessym.algebra.loops import Operations
 from bayessym.algebra.tape import Tape
 from bayessym.numeric.arithmetic import doubles
-from bayessym.numeric.arrays import Balls, Doubles, Truths
 from bayessym.numeric.nested.frames import Exhausted, Frame
 from bayessym.numeric.nested.panel_rules import LN2
 from bayessym.numeric.nested.slices import BLOCK

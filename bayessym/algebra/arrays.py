@@ -1,4 +1,4 @@
-"""Names for the kinds of NumPy array that the numerical code passes round."""
+"""Names for the kinds of NumPy array that tapes and the numerical code pass round."""
 
 from __future__ import annotations
 
