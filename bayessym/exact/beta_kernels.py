@@ -24,7 +24,7 @@ from bayessym.distributions.base import Distribution
 from bayessym.exact.kernel_base import (
     Kernel,
     Part,
-    rider_of,
+    extra_factor_of,
     share_between,
     single_root,
     sorted_ends,
@@ -50,7 +50,7 @@ class BetaKernel(Kernel):
     a: Expr
     b: Expr
     width: Expr
-    riding: tuple[Expr, Expr, Expr, int] | None = None
+    extra_power: tuple[Expr, Expr, Expr, int] | None = None
 
     @classmethod
     def match(cls, shape: Shape) -> Self:
@@ -65,14 +65,14 @@ class BetaKernel(Kernel):
             ):
                 left, right = (end, right) if side == "lower" else (left, end)
         assert left is not None and right is not None  # both ends are finite
-        rider, riding = rider_of(shape), None
-        if rider is not None:
-            riding = scaled_power(rider.args[0], shape.x) if isinstance(rider, log) else None
-            if not riding or riding[2:] not in ((left, 1), (right, -1)):
+        extra, extra_power = extra_factor_of(shape), None
+        if extra is not None:
+            extra_power = scaled_power(extra.args[0], shape.x) if isinstance(extra, log) else None
+            if not extra_power or extra_power[2:] not in ((left, 1), (right, -1)):
                 raise Declined
         a, b = shape.left.get(left, S.Zero) + 1, shape.right.get(right, S.Zero) + 1
         cofactor = shape.polynomial(left, right)
-        return cls(origin=left, cofactor=cofactor, a=a, b=b, width=right - left, rider=rider, riding=riding)
+        return cls(origin=left, cofactor=cofactor, a=a, b=b, width=right - left, extra=extra, extra_power=extra_power)
 
     def formula(self, u: Expr) -> Expr:
         return power(u, self.a - 1) * power(self.width - u, self.b - 1)
@@ -80,10 +80,10 @@ class BetaKernel(Kernel):
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
         a, b, w = self.a + j, self.b, [in_lowest_terms(end / self.width) for end in (start, stop)]
         value, converges = _beta_share(a, b, w, [1 - end for end in w])
-        if self.riding:
+        if self.extra_power:
             if w != [0, 1] or converges is FALSE or unknowns(converges):  # the log vanishes at one end
                 raise Declined
-            g, n, _, side = self.riding
+            g, n, _, side = self.extra_power
             value *= log(g) + n * (log(self.width) + Polygamma(S.Zero, a if side > 0 else b) - Polygamma(S.Zero, a + b))
         return value * power(self.width, a + b - 1), converges
 

@@ -9,18 +9,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from sympy import Expr, S
 
 from bayessym.algebra.events import DIVERGES, Dirac, Weight
 from bayessym.algebra.forward import Transition, chain_sum
-from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.numbers import Entry, to_sympy
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
-
-if TYPE_CHECKING:
-    from bayessym.exact.variable_elimination import Table
+from bayessym.exact.tables import Table
 
 # These choose between routes to one value.
 LONG_CHAIN = 16  # variables; the sum over fewer is written out, and so stays within reach of proofs
@@ -33,7 +30,9 @@ class _TooWide(Exception):
     """The order of declaration makes no chain."""
 
 
-def along_chain(tables: Sequence[Table], over: Sequence[Unknown], left: Sequence[Unknown]) -> dict[State, Expr] | None:
+def along_chain(
+    tables: Sequence[Table[Entry]], over: Sequence[Unknown], left: Sequence[Unknown]
+) -> dict[State, Expr] | None:
     """Sum a product of tables with no negative entry over a chain, for each combination of values of those `left`."""
     entries = [to_sympy(v) for v in dict.fromkeys(v for table in tables for v in table.cells.values())]
     if len(over) < LONG_CHAIN or math.prod(x.count or 1 for x in left) > MOST_ENDS or not any(map(unknowns, entries)):
@@ -55,18 +54,19 @@ def along_chain(tables: Sequence[Table], over: Sequence[Unknown], left: Sequence
     return sums
 
 
-def _forward(tables: Sequence[Table], order: Sequence[Unknown], fixed: Mapping[Unknown, int]) -> Expr:
+def _forward(tables: Sequence[Table[Entry]], order: Sequence[Unknown], fixed: Mapping[Unknown, int]) -> Expr:
     rank = {x: t for t, x in enumerate(order)}
-    due: list[list[Table]] = [[] for _ in order]
+    due: list[list[Table[Entry]]] = [[] for _ in order]
     needed_until = dict(rank)
     for table in tables:
         due[last := max((rank[x] for x in table.over), default=0)].append(table)
         needed_until |= {x: max(needed_until[x], last) for x in table.over}
     factors: dict[Expr, int] = {}
 
-    def weight(own: Sequence[Table], values: Mapping[Unknown, int]) -> tuple[int, ...] | None:
-        found = [table.cells.get(tuple(values[x] for x in table.over)) for table in own]
-        if any(entry is None for entry in found):
+    def weight(own: Sequence[Table[Entry]], values: Mapping[Unknown, int]) -> tuple[int, ...] | None:
+        cells = (table.cells.get(tuple(values[x] for x in table.over)) for table in own)
+        found = [entry for entry in cells if entry is not None]
+        if len(found) < len(own):
             return None
         return tuple(factors.setdefault(to_sympy(entry), len(factors)) for entry in found if entry != 1)
 

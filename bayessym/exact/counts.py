@@ -136,7 +136,7 @@ def _by_residues(solver: Integrator, task: Task, x: Unknown) -> Solution | None:
         return None
     if not 1 < (modulus := math.lcm(*(weight.q for weight in weights))) <= MOST_RESIDUES:
         return None
-    j, solved = _Quotient.on(x.name, S.Zero, oo, True), {}
+    j, solved = _Quotient.on(x.name, S.Zero, oo, True), dict[Expr, Solution]()
     for first in range(x.lower, x.lower + modulus):
         there = [Factor(_with_floors_done(substitute(f.expr, {x: modulus * j + first})), f.role) for f in task.factors]
         solved[Whole((x - first) / modulus)] = solver.solve(task.of(there, frozenset({j})))

@@ -14,6 +14,7 @@ from bayessym.algebra.events import (
     TRUE,
     All,
     AtMost,
+    Comparison,
     Dirac,
     DiracAbove,
     Equal,
@@ -176,7 +177,7 @@ def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing) -> Subs
     x, at = branch.x, root.at
     inputs = [dirac, *(factor for factor in task.factors if x in factor.unknowns and factor is not dirac)]
     slope = in_lowest_terms(substitute(branch.gap.diff(x) * branch.cofactor, {x: at}))
-    within = All(AtMost(x.lower, x), AtMost(x, x.upper))
+    within: Expr = All(AtMost(x.lower, x), AtMost(x, x.upper))
     factors = [_without_points(f, x) for f in inputs[1:]] if dirac.role == "query" else inputs[1:]
     case = _beside(branch.event, x, at, slope)
     on_border = any(_may_be_border(expr, x, at) for expr in (within, branch.event, *(f.expr for f in factors)))
@@ -201,9 +202,10 @@ def _without_points(factor: Factor, x: Unknown) -> Factor:
     )
 
 
-def _inequalities(expr: Expr, x: Unknown) -> list[Expr]:
-    found = free_parts(expr, Less | AtMost) if contains(expr, Less | AtMost) else []
-    return [node for node in found if x in symbols(node) and symbols(node) <= symbols(expr)]
+def _inequalities(expr: Expr, x: Unknown) -> list[Comparison]:
+    found = free_parts(expr, Comparison) if contains(expr, Less | AtMost) else []
+    free = (node for node in found if x in symbols(node) and symbols(node) <= symbols(expr))
+    return [node for node in free if isinstance(node, Less | AtMost)]
 
 
 def _may_be_border(expr: Expr, x: Unknown, at: Expr) -> bool:

@@ -56,24 +56,11 @@ def _named(density: Expr, x: Unknown) -> Distribution | None:
 
 
 def _name(term: Expr, piece: Piece, x: Unknown) -> Distribution:
-    candidates: list[Distribution | None] = []
+    """Name the distribution with one term for its kernel, truncated to the piece if its own support is wider."""
     if not x.discrete and piece.lower.is_nonnegative:  # then its powers come apart, and no kernel stops at a cut
         plain = Unknown.on(x.name, S.Zero, oo if piece.upper is oo or not nonnegative(1 - piece.upper) else S.One)
         term, x = substitute(term, {x: plain}), plain
-    if x not in symbols(term) and x.discrete:
-        candidates.append(DiscreteUniform(piece.lower, piece.upper) if piece.upper is not oo else None)
-    elif x.discrete:
-        for written, align in ((term, 0), (term, 12), (simplified(term), 0)):
-            with suppress(Declined):
-                found = series(written, x, piece.lower, align)
-                candidates += [found.distribution()] if x not in symbols(found.cofactor) else []
-    else:
-        for kernel, start, stop in kernels_of(shape(term, x, piece.lower, piece.upper)):
-            if x not in symbols(kernel.cofactor) and kernel.rider is None:
-                candidates.append(kernel.distribution(start, stop))
-        if not any(candidates) and (logged := on_log_scale(term, piece, x)):
-            inner = _name(*logged)
-            candidates.append(LogNormal(inner.mean, inner.sd) if isinstance(inner, Normal) else None)
+    candidates = _discrete_families(term, piece, x) if x.discrete else _continuous_families(term, piece, x)
     for dist in filter(None, candidates):
         ends = dict(zip(("lower", "upper"), (piece.lower, piece.upper), strict=True))
         cut = {
@@ -83,11 +70,33 @@ def _name(term: Expr, piece: Piece, x: Unknown) -> Distribution:
         }
         if not cut:
             return dist
-        if all(
-            decided(event) is TRUE for event, _ in dist.requirements()
-        ):  # a kernel that is cut need not be a density
+        is_density = all(decided(event) is TRUE for event, _ in dist.requirements())  # a cut kernel need not be one
+        if is_density:
             return Truncated(dist, **ends)
     raise Declined
+
+
+def _discrete_families(term: Expr, piece: Piece, x: Unknown) -> list[Distribution | None]:
+    if x not in symbols(term):
+        return [DiscreteUniform(piece.lower, piece.upper)] if piece.upper is not oo else []
+    candidates = []
+    for written, align in ((term, 0), (term, 12), (simplified(term), 0)):
+        with suppress(Declined):
+            found = series(written, x, piece.lower, align)
+            if x not in symbols(found.cofactor):
+                candidates.append(found.distribution())
+    return candidates
+
+
+def _continuous_families(term: Expr, piece: Piece, x: Unknown) -> list[Distribution | None]:
+    candidates = [
+        kernel.distribution(start, stop)
+        for kernel, start, stop in kernels_of(shape(term, x, piece.lower, piece.upper))
+        if x not in symbols(kernel.cofactor) and kernel.extra is None
+    ]
+    if not any(candidates) and (logged := on_log_scale(term, piece, x)) and isinstance(inner := _name(*logged), Normal):
+        candidates.append(LogNormal(inner.mean, inner.sd))
+    return candidates
 
 
 def joint_name(density: Expr, xs: Sequence[Unknown], prior: Distribution | None) -> Multivariate | None:
@@ -163,7 +172,7 @@ def peak_of(expr: Expr, x: Unknown) -> Expr | None:
     except (Declined, TooLarge):
         return None
     for kernel, start, stop in kernels:
-        if x in symbols(kernel.cofactor) or kernel.rider is not None or not (peak := _peak(kernel, start)):
+        if x in symbols(kernel.cofactor) or kernel.extra is not None or not (peak := _peak(kernel, start)):
             continue
         u, condition = peak[0], decided(peak[1])
         if condition is FALSE:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
-from sympy import Add, Expr, Mul, S, oo, pi
+from sympy import Add, Expr, Mul, S, Symbol, oo, pi
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import DIVERGES, All, Comparison, Event, Needs, Not
@@ -45,6 +45,9 @@ class Combination(Unknown):
     """A linear combination of a block's variables, which stands in for the block once that is integrated out."""
 
     of: Expr
+
+
+StandIns = dict[Expr, Combination]
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,12 +192,12 @@ def _choose(over: Set[Unknown], factors: Sequence[Factor]) -> frozenset[Unknown]
 
 
 def _combinations(expr: Expr, block: Set[Unknown]) -> list[Expr]:
-    found: dict[Expr, Expr] = {}
+    found: StandIns = {}
     _stand_in(expr, block, found)
     return list(found)
 
 
-def _stand_in(expr: Expr, block: Set[Unknown], found: dict[Expr, Expr]) -> Expr:
+def _stand_in(expr: Expr, block: Set[Unknown], found: StandIns) -> Expr:
     """Replace each largest part that is linear in the block by a new unknown, recorded in `found`."""
     if block.isdisjoint(symbols(expr)):
         return expr
@@ -206,7 +209,7 @@ def _stand_in(expr: Expr, block: Set[Unknown], found: dict[Expr, Expr]) -> Expr:
         if -rest in found:
             scale, rest = -scale, -rest
         if rest not in found:
-            found[rest] = Combination.on(rest.name if rest.is_Symbol else "w", -oo, oo)
+            found[rest] = Combination.on(rest.name if isinstance(rest, Symbol) else "w", -oo, oo)
             found[rest].of = rest
         return shift + scale * found[rest]
     if isinstance(expr, Comparison):
@@ -224,7 +227,7 @@ def _monomials(exponent: Expr, block: frozenset[Unknown]) -> Iterator[tuple[tupl
     squares = next((arg for arg in Mul.make_args(exponent) if isinstance(arg, SumOfSquares)), None)
     if squares is None or degree(squares, block) != 2 or unknowns(exponent / squares) & block:
         for monomial, coefficient in collect(exponent, symbols(exponent) & block, LONG).items():
-            held = in_order(symbols(monomial))
+            held = in_order(unknowns(monomial))
             yield (tuple(held) if monomial.is_Symbol or not held else (held[0], held[-1])), coefficient
         return
     weight = exponent / squares
@@ -240,7 +243,9 @@ def form_of(block: frozenset[Unknown], exponents: tuple[Expr, ...]) -> Form:
     for exponent in exponents:
         for held, coefficient in _monomials(exponent, block):
             entries.setdefault(held, []).append(coefficient)
-    sums = {held: total for held, terms in entries.items() if (total := Add(*terms)) is not S.Zero}
+    sums: dict[tuple[Unknown, ...], Expr] = {
+        held: total for held, terms in entries.items() if (total := Add(*terms)) is not S.Zero
+    }
     precision = {(xs[0], xs[1]): total * (-2 if xs[0] == xs[1] else -1) for xs, total in sums.items() if len(xs) == 2}
     linear = {xs[0]: total for xs, total in sums.items() if len(xs) == 1}
     return Form(tuple(in_order(block)), precision, linear, sums.get((), S.Zero))
@@ -347,12 +352,13 @@ def is_regular(chain: LDLFactors) -> Expr:
 
 
 def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> GaussianBlock:
+    """Integrate out the block. Each linear combination of it that other factors hold becomes a new normal unknown."""
     block = _choose(over, factors)
     if len(block) < 2:
         raise Declined
     inputs = [factor for factor in factors if not block.isdisjoint(factor.unknowns)]
     exponents, outside, others = [], [], []
-    found: dict[Expr, Expr] = {}
+    found: StandIns = {}
     for factor in inputs:
         for base, exponent in powers(factor.expr):
             if block.isdisjoint(symbols(base) | symbols(exponent)) and factor.role not in ASKED:
@@ -370,22 +376,22 @@ def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> Gaussian
         if found:
             raise Declined from None
         return GaussianBlock(form.block, inputs, [Factor(DIVERGES)], form)
-    # A sum of squares cannot be negative, but a formula typed by hand can.
-    if any(isinstance(getattr(getattr(x, "dist", None), "given", {}).get("expr"), Expr) for x in block):
+    _require_definite(form)
+    stand_ins, fixed = _stand_in_densities(form, found)
+    outputs = [Factor(product(outside) * integral), *stand_ins, *(other.put(fixed) for other in others)]
+    return GaussianBlock(form.block, inputs, outputs, form)
+
+
+def _require_definite(form: Form) -> None:
+    """Decline unless the precision is positive definite. That is in doubt only where the user typed a formula."""
+    if any(isinstance(getattr(getattr(x, "dist", None), "given", {}).get("expr"), Expr) for x in form.block):
         chain = factored(form)
         pivots = [chain.field.expression(pivot) for _, pivot, _, _ in chain.chain]
         if not all(map(positive, pivots)) or any(map(nonpositive, pivots)):
             raise Declined
-    stand_ins, fixed = _stand_in_densities(form, found)
-    outputs = [
-        Factor(product(outside) * integral),
-        *stand_ins,
-        *(other.put(fixed) for other in others),
-    ]
-    return GaussianBlock(form.block, inputs, outputs, form)
 
 
-def _stand_in_densities(form: Form, found: dict[Expr, Expr]) -> tuple[list[Factor], dict[Expr, Expr]]:
+def _stand_in_densities(form: Form, found: StandIns) -> tuple[list[Factor], dict[Expr, Expr]]:
     """Return the joint density of the combinations as a chain, and the values of those that the earlier ones fix."""
     combinations = [collect(expr, symbols(expr) & set(form.block)) for expr in found]
     weights = tuple(c for combination in combinations for c in combination.values() if not c.is_Rational)
@@ -393,11 +399,11 @@ def _stand_in_densities(form: Form, found: dict[Expr, Expr]) -> tuple[list[Facto
 
 
 def _as_chain(
-    chain: LDLFactors, combinations: Sequence[dict[Expr, Expr]], stand_ins: Sequence[Expr]
+    chain: LDLFactors, combinations: Sequence[dict[Expr, Expr]], stand_ins: Sequence[Combination]
 ) -> tuple[list[Factor], dict[Expr, Expr]]:
     means, covariance = chain.moments(combinations)
     centres = [chain.field.expression(mean) for mean in means]
-    densities, fixed = [], {}
+    densities, fixed = [], dict[Expr, Expr]()
     for j, variance, slopes in ldl(sparse(covariance), chain.zero, range(len(means))):
         w = stand_ins[j]
         if not variance:

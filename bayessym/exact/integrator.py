@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from sympy import Add, Expr, Mul, S
 
 from bayessym.algebra import graph
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import DIVERGES, FALSE, Absolute, All, Dirac, Event, conjuncts, is_numeric
+from bayessym.algebra.numbers import Entry
 from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import TooLarge, merged, powers, product, substitute, transform
-from bayessym.algebra.signs import as_facts, assuming, facts_in_force, nonnegative
+from bayessym.algebra.signs import Facts, as_facts, assuming, facts_in_force, nonnegative
 from bayessym.algebra.simplification import align_gammas
 from bayessym.algebra.special import DefiniteIntegral, Dominated, multiply
 from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols, unknowns
@@ -22,11 +23,14 @@ from bayessym.exact.counts import regularised
 from bayessym.exact.rule_steps import Solution, Step, TableSum, Task, Unknowns
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.strategy import RULES, WITHOUT_CLOSED_FORMS
-from bayessym.exact.variable_elimination import Table, by_tables
+from bayessym.exact.tables import Table
+from bayessym.exact.variable_elimination import by_tables
 from bayessym.model.factors import Factor
 
 Target = TypeVar("Target", Unknown, Unknowns)
 Taken = TypeVar("Taken", bound=Step)
+_Attempt = tuple[Callable[..., Step], Unknown | Unknowns, tuple[Factor, ...], Facts]  # a rule and all that it was given
+SHORT_VALUE = 200  # nodes, up to which an inner integral's value is brought to lowest terms
 
 
 @lru_cache(maxsize=1 << 14)
@@ -34,7 +38,7 @@ def split(factor: Factor) -> tuple[Factor, ...]:
     """Take a product apart wherever its parts hold different unknowns."""
     if factor.owner is not None or not factor.expr.args:
         return (factor,)
-    groups: dict[Any, list[tuple[Expr, Expr]]] = {}
+    groups: dict[tuple[Unknowns, Expr | None], list[tuple[Expr, Expr]]] = {}
     for whole, exponent in powers(factor.expr):
         for base in conjuncts(whole) if isinstance(whole, All) else (whole,):
             alone = base if contains(base, Dirac) else None
@@ -52,10 +56,10 @@ class Integrator:
 
     def __init__(self, rules: bool = True) -> None:
         self.closed_forms = rules
-        self.tables: dict[Factor, Table] = {}
-        self._summed: dict[Any, TableSum] = {}
+        self.tables: dict[Factor, Table[Entry]] = {}
+        self._summed: dict[tuple[Unknowns, tuple[Factor, ...], Facts], TableSum] = {}
         self._solved: dict[Task, Solution] = {}
-        self._attempts: dict[Any, Step | Declined | TooLarge] = {}
+        self._attempts: dict[_Attempt, Step | Declined | TooLarge] = {}
 
     def integrate(
         self, factors: Sequence[Factor], keep: Unknowns = frozenset(), facts: Iterable[Expr] | None = None
@@ -71,7 +75,7 @@ class Integrator:
             if not isinstance(node, DefiniteIntegral) or contains(node, Dominated):
                 return None
             value = self.solve(Task((Factor(node.integrand),), frozenset(node.over), facts_in_force())).value
-            return in_lowest_terms(align_gammas(value)) if unknowns(value) and size(value) < 200 else value
+            return in_lowest_terms(align_gammas(value)) if unknowns(value) and size(value) < SHORT_VALUE else value
 
         return transform(expr, attempt) if contains(expr, DefiniteIntegral) else expr
 
@@ -121,8 +125,8 @@ class Integrator:
                 self._attempts[key] = rule(target, factors)
             except (Declined, TooLarge) as reason:
                 self._attempts[key] = reason.with_traceback(None)
-        step: Any = self._attempts[key]
-        return step if isinstance(step, Step) else None  # type: ignore[return-value]
+        step = self._attempts[key]
+        return cast(Taken, step) if isinstance(step, Step) else None  # the key holds the rule, which made it
 
     def summed(self, over: Unknowns, factors: tuple[Factor, ...]) -> TableSum:
         """Sum out finite variables once for all the questions, whose integrands can then share the result."""
@@ -132,8 +136,9 @@ class Integrator:
 
     def budgets_met(self, rule: Callable[..., Step], task: Task) -> list[str]:
         """Return the budgets at which a rule stopped, when it was tried on the whole or on one unknown."""
-        targets = [(x, tuple(f for f in task.factors if x in f.unknowns)) for x in in_order(task.over)]
-        found = (self._attempts.get((rule, *tried, task.facts)) for tried in [(task.over, task.factors), *targets])
+        tried: list[_Attempt] = [(rule, task.over, task.factors, task.facts)]
+        tried += [(rule, x, tuple(f for f in task.factors if x in f.unknowns), task.facts) for x in in_order(task.over)]
+        found = map(self._attempts.get, tried)
         return [str(reason) for reason in found if isinstance(reason, TooLarge)]
 
     def sweep(

@@ -12,9 +12,7 @@ from typing import Self
 from sympy import Expr, S, oo
 
 from bayessym.algebra.signs import nonnegative
-from bayessym.algebra.special import (
-    Either,
-)
+from bayessym.algebra.special import Either
 from bayessym.distributions.base import Distribution
 from bayessym.exact.side_conditions import Declined
 from bayessym.exact.term_shapes import Shape, is_natural
@@ -35,7 +33,7 @@ class Kernel:
     side: int = 1
     constant: Expr = S.One  # what is left over when the term is brought into the kernel's form
     cofactor: Expr = S.One  # a polynomial in x
-    rider: Expr | None = None  # one further factor that the kernel knows how to average
+    extra: Expr | None = None  # one further factor that the kernel knows how to average
 
     @classmethod
     def match(cls, shape: Shape) -> Self:
@@ -71,7 +69,8 @@ def single_root(shape: Shape, origin: Expr | None = None, side: int = 1) -> tupl
     return origin, side, exponent + 1, shape.polynomial(origin) if side > 0 else shape.polynomial(None, origin)
 
 
-def rider_of(shape: Shape) -> Expr | None:
+def extra_factor_of(shape: Shape) -> Expr | None:
+    """Return the one factor that is neither a power nor an exponential, as Φ(x) is. Decline if there are more."""
     if len(shape.others) > 1 or any(exponent is not S.One for _, exponent in shape.others):
         raise Declined
     return shape.others[0][0] if shape.others else None

@@ -30,7 +30,7 @@ from bayessym.exact.beta_kernels import BetaKernel, RatioKernel, StudentKernel
 from bayessym.exact.kernel_base import (
     Kernel,
     Part,
-    rider_of,
+    extra_factor_of,
     share_between,
     single_root,
     sorted_ends,
@@ -46,7 +46,7 @@ class NormalKernel(Kernel):
     variance: Expr
     sources: tuple[tuple[Expr, Expr], ...]
     linear: Expr
-    tilt: Part | None = None  # the rider is Φ(tilt[0] u + tilt[1])
+    tilt: Part | None = None  # the extra factor is Φ(tilt[0] u + tilt[1])
 
     @classmethod
     def match(cls, shape: Shape) -> Self:
@@ -71,12 +71,12 @@ class NormalKernel(Kernel):
             constant -= in_lowest_terms(precision * more / (2 * both)) * in_lowest_terms(centre - other) ** 2
             precision, centre = both, in_lowest_terms((precision * centre + more * other) / both)
         constant += linear * centre + in_lowest_terms(linear**2 / (2 * precision))
-        centre, rider, tilt = in_lowest_terms(centre + linear / precision), rider_of(shape), None
-        if rider is not None:
-            if not isinstance(rider, Phi) or degree(rider.args[0], {x}) != 1:
+        centre, extra, tilt = in_lowest_terms(centre + linear / precision), extra_factor_of(shape), None
+        if extra is not None:
+            if not isinstance(extra, Phi) or degree(extra.args[0], {x}) != 1:
                 raise Declined
-            parts = coefficients(rider.args[0], x)
-            tilt = parts[1], parts[1] * centre + parts.get(0, S.Zero)
+            line = coefficients(extra.args[0], x)
+            tilt = line[1], line[1] * centre + line.get(0, S.Zero)
         return cls(
             origin=centre,
             variance=in_lowest_terms(1 / precision),
@@ -84,7 +84,7 @@ class NormalKernel(Kernel):
             cofactor=shape.polynomial(),
             sources=tuple(sources),
             linear=linear,
-            rider=rider,
+            extra=extra,
             tilt=tilt,
         )
 
@@ -134,7 +134,7 @@ class GammaKernel(Kernel):
     a: Expr
     b: Expr
     c: Expr
-    riding: Part | None = None  # the rider's argument is riding[0] u^riding[1]
+    extra_power: Part | None = None  # the extra factor's argument is extra_power[0] u^extra_power[1]
 
     @classmethod
     def match(cls, shape: Shape) -> Self:
@@ -152,17 +152,25 @@ class GammaKernel(Kernel):
             b = -coefficient * scale
         else:
             raise Declined
-        rider, riding = rider_of(shape), None
-        if rider is not None:
-            found = scaled_power(rider.args[-1], x) if isinstance(rider, Phi | GammaP | GammaQ | log) else None
-            wanted = c / 2 if isinstance(rider, Phi) else found and found[1] if isinstance(rider, log) else c
-            if not found or found[1:] != (wanted, origin, side) or any(x in symbols(arg) for arg in rider.args[:-1]):
+        extra, extra_power = extra_factor_of(shape), None
+        if extra is not None:
+            found = scaled_power(extra.args[-1], x) if isinstance(extra, Phi | GammaP | GammaQ | log) else None
+            wanted = c / 2 if isinstance(extra, Phi) else found and found[1] if isinstance(extra, log) else c
+            if not found or found[1:] != (wanted, origin, side) or any(x in symbols(arg) for arg in extra.args[:-1]):
                 raise Declined
-            riding = found[:2]
+            extra_power = found[:2]
         if not positive(c) and not positive(-c):
             raise Declined
         return cls(
-            origin=origin, side=side, constant=constant, cofactor=cofactor, a=a, b=b, c=c, rider=rider, riding=riding
+            origin=origin,
+            side=side,
+            constant=constant,
+            cofactor=cofactor,
+            a=a,
+            b=b,
+            c=c,
+            extra=extra,
+            extra_power=extra_power,
         )
 
     def part(self, j: int, start: Expr, stop: Expr) -> Part:
@@ -173,22 +181,22 @@ class GammaKernel(Kernel):
         ]
         z = z if rising else z[::-1]
         converges = All(converges_if(above_zero(s), z[0] is S.Zero), converges_if(above_zero(b), z[1] is oo))
-        if self.rider is not None and (converges is FALSE or z != [S.Zero, oo] or above_zero(b) is not TRUE):
+        if self.extra is not None and (converges is FALSE or z != [S.Zero, oo] or above_zero(b) is not TRUE):
             raise Declined
         if converges is FALSE:
             return S.One, FALSE
         whole = Gamma(s) * power(b, -s) / (c if rising else -c)
-        if self.riding is None or self.rider is None:
+        if self.extra_power is None or self.extra is None:
             return whole * share_between([GammaP(s, end) for end in z], [GammaQ(s, end) for end in z]), converges
-        g, n = self.riding
-        if isinstance(self.rider, log):
+        g, n = self.extra_power
+        if isinstance(self.extra, log):
             return whole * (log(g) + n * (Polygamma(S.Zero, s) - log(b)) / c), converges
-        if isinstance(self.rider, Phi):
+        if isinstance(self.extra, Phi):
             return whole * StudentCdf(2 * s, g * power(s / b, S.Half)), converges
-        other = self.rider.args[0]  # the chance that one gamma variable exceeds another is an incomplete beta
+        other = self.extra.args[0]  # the chance that one gamma variable exceeds another is an incomplete beta
         share = (
             BetaI(s, other, in_lowest_terms(b / (b + g)))
-            if isinstance(self.rider, GammaQ)
+            if isinstance(self.extra, GammaQ)
             else BetaI(other, s, in_lowest_terms(g / (b + g)))
         )
         return whole * share, converges

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from sympy import Add, Expr, Mul, S, exp, log, oo
 
@@ -40,19 +39,25 @@ from bayessym.algebra.symbols import (
     symbols,
     unknowns,
 )
-from bayessym.distributions.base import Range
+from bayessym.distributions.base import Distribution, Range
 from bayessym.exact.kernel_base import Kernel
 from bayessym.exact.kernels import KERNELS
 from bayessym.exact.range_splitting import Piece, pieces, unroll
 from bayessym.exact.rule_steps import KernelIntegral, OwnLaw, SeriesSum, Termwise
-from bayessym.exact.series import sum_term
+from bayessym.exact.series import HypergeometricTerm, sum_term
 from bayessym.exact.side_conditions import Declined, termwise
 from bayessym.exact.term_shapes import Shape, shape, terms
-from bayessym.model.factors import ASKED, Factor
+from bayessym.model.factors import ASKED, Factor, Role
 
 MOST_SUMMANDS = 64
 MOST_DEGREE = 300  # of a polynomial beside a kernel
 NEAR_ZERO = S.One / 10**30
+FEW_PIECES = 4  # that are no polynomials, and may have any number of terms
+MOST_LOGS = 4  # the highest power of a log that is integrated
+SHORT_FORMULA = 200  # nodes, up to which gamma functions are aligned
+POLYNOMIAL_TERMS = 6000  # of a polynomial that is integrated as one
+MIXED_TERMS = 600  # the same, where its coefficients hold functions of other unknowns
+COMPOSED_TERMS = 400  # the same, between ends that are sums or fractions
 SHORT = 12  # a cofactor up to this degree is integrated a power at a time
 
 
@@ -62,7 +67,7 @@ class Summand:
 
     piece: Piece
     term: Expr
-    kernel: Any
+    kernel: Kernel | HypergeometricTerm | None
     value: Expr
     converges: Expr
 
@@ -71,7 +76,7 @@ class Rescaled(Unknown):
     """A variable on another scale, which is not changed a second time."""
 
 
-def role_of(factors: Sequence[Factor]) -> str:
+def role_of(factors: Sequence[Factor]) -> Role:
     return "query" if any(factor.role in ASKED for factor in factors) else "derived"
 
 
@@ -86,40 +91,44 @@ def by_own_distribution(x: Unknown, factors: Sequence[Factor]) -> OwnLaw:
     dist, others = own[0].dist, [factor for factor in factors if factor.owner != x]
     if any(factor.owner is not None or factor.role == "likelihood" for factor in others):
         raise Declined
-    results = []
     found = pieces(unroll(Mul(*(factor.expr for factor in others)), x), x)
-    for piece in found:
-        lower, upper = -oo if piece.lower == x.lower else piece.lower, oo if piece.upper == x.upper else piece.upper
-        whole, order = lower is -oo and upper is oo, degree(piece.value, {x})
-        if order is None or order > (SHORT if whole else 0):
+    total = Add(*(_expected(piece, x, dist) for piece in found))
+    return OwnLaw((x,), factors, [Factor(total, role_of(factors))], found)
+
+
+def _expected(piece: Piece, x: Unknown, dist: Distribution) -> Expr:
+    """The mean of one piece: a constant on any range, or a polynomial on the whole support."""
+    lower, upper = -oo if piece.lower == x.lower else piece.lower, oo if piece.upper == x.upper else piece.upper
+    whole, order = lower is -oo and upper is oo, degree(piece.value, {x})
+    if order is None or order > (SHORT if whole else 0):
+        raise Declined
+    if order == 0:
+        with assuming([piece.guard]):
+            return piece.guard * piece.value * (1 if whole else dist.probability(Range(lower, upper)))
+    if order <= 2:
+        return _by_mean_and_variance(piece, x, dist, order)
+    summands = []
+    for n, weight in coefficients(piece.value, x).items():
+        if (moment := dist.moment(n)) is None:
             raise Declined
-        if order > 2:
-            moments = [(weight, dist.moment(n)) for n, weight in coefficients(piece.value, x).items()]
-            if any(moment is None for _, moment in moments):
-                raise Declined
-            results.append(piece.guard * Add(*(weight * moment for weight, moment in moments)))
-            continue
-        if order == 0:
-            with assuming([piece.guard]):
-                results.append(piece.guard * piece.value * (1 if whole else dist.probability(Range(lower, upper))))
-            continue
-        powers, mean, variance = (
-            coefficients(piece.value, x),
-            dist.expectation(),
-            dist.variance() if order == 2 else S.Zero,
-        )
-        if mean is None or variance is None:
-            raise Declined
-        needs = dict.fromkeys(parts(mean + variance, Needs), S.One)
-        if (needs or DIVERGES in symbols(mean + variance)) and unknowns(zero_event(powers.get(order, S.Zero))):
-            raise Declined  # the moment that may not exist may not be needed either
-        if DIVERGES in symbols(mean) | symbols(variance):
-            results.append(piece.guard * DIVERGES * _symbolic_size(powers.get(order, S.One)))
-        else:
-            mean, variance = substitute(mean, needs), substitute(variance, needs)
-            value = Mul(*needs) * (substitute(piece.value, {x: mean}) + powers.get(2, 0) * variance)
-            results.append(piece.guard * keeping_needs(value, needs))
-    return OwnLaw((x,), factors, [Factor(Add(*results), role_of(factors))], found)
+        summands.append(weight * moment)
+    return piece.guard * Add(*summands)
+
+
+def _by_mean_and_variance(piece: Piece, x: Unknown, dist: Distribution, order: int) -> Expr:
+    """E f(x) = f(E x) + c Var x, where f is a line or a quadratic, and c is the coefficient of x²."""
+    weights, mean = coefficients(piece.value, x), dist.expectation()
+    variance = dist.variance() if order == 2 else S.Zero
+    if mean is None or variance is None:
+        raise Declined
+    needs = dict.fromkeys(parts(mean + variance, Needs), S.One)
+    if (needs or DIVERGES in symbols(mean + variance)) and unknowns(zero_event(weights.get(order, S.Zero))):
+        raise Declined  # the moment that may not exist may not be needed either
+    if DIVERGES in symbols(mean) | symbols(variance):
+        return piece.guard * DIVERGES * _symbolic_size(weights.get(order, S.One))
+    mean, variance = substitute(mean, needs), substitute(variance, needs)
+    value = Mul(*needs) * (substitute(piece.value, {x: mean}) + weights.get(2, 0) * variance)
+    return piece.guard * keeping_needs(value, needs)
 
 
 def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Termwise:
@@ -128,7 +137,7 @@ def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Termwise:
     Needs: each term converges, which is carried as a proviso, and terms of both signs converge one by one.
     """
     outside, inside = separate(Mul(*(factor.expr for factor in factors)), {x})
-    if not x.discrete and size(inside) < 200 and contains(inside, BetaFunction | Gamma):
+    if not x.discrete and size(inside) < SHORT_FORMULA and contains(inside, BetaFunction | Gamma):
         inside = align_gammas(inside) if any(x in symbols(f) for f in parts(inside, BetaFunction | Gamma)) else inside
     hopeless = StudentCdf | Shared | Kept if x.discrete else StudentCdf | Shared | Kept | Gamma
     if x.values is not None or any(x in symbols(node) for node in parts(inside, hopeless)):
@@ -138,10 +147,10 @@ def by_kernels(x: Unknown, factors: Sequence[Factor]) -> Termwise:
         raise Declined
     found = pieces(unroll(inside, x), x)
     hard = [piece for piece in found if degree(piece.value, {x}) is None]
-    if len(hard) > 4 and sum(len(terms(piece.value, x)) for piece in hard) > MOST_SUMMANDS:
+    if len(hard) > FEW_PIECES and sum(len(terms(piece.value, x)) for piece in hard) > MOST_SUMMANDS:
         raise TooLarge(MOST_SUMMANDS)  # quadrature is quicker, and the formula would be of no use
     summands = [summand for piece in found for summand in _piece(piece, x)]
-    total = Add(*(one.piece.guard * _value_of(one, x) for one in summands))
+    total: Expr = Add(*(one.piece.guard * _value_of(one, x) for one in summands))
     doubtful = [one for one in summands if one.converges.args and one.piece.guard is TRUE]
     total = keeping_needs(total, (Needs(one.converges) for one in doubtful))
     if contains(total, UNDEFINED):
@@ -216,20 +225,21 @@ def on_natural_scale(term: Expr, piece: Piece, x: Unknown) -> tuple[Expr, Piece,
     links = _links(term, x) or [node for node in inner if x in symbols(node)][:1]
     if len(links) != 1 or isinstance(x, Rescaled) or unknowns(links[0]) != {x} or degree(links[0].args[0], {x}) != 1:
         return None
-    link, line = links[0].func, coefficients(links[0].args[0], x)
+    link, line = links[0], coefficients(links[0].args[0], x)
     slope, shift = line.get(1, S.Zero), line.get(0, S.Zero)
     if not positive(slope) and not positive(-slope):
         return None
     side = 1 if positive(slope) else -1
     ends = [side * end if end.is_infinite else slope * end + shift for end in (piece.lower, piece.upper)]
-    if link is exp and any(end.is_Rational and abs(end) > 3 for end in ends):
+    if isinstance(link, exp) and any(end.is_Rational and abs(end) > 3 for end in ends):
         return None  # the answer would hold exp(-exp(end)), which SymPy cannot put a sign to
     exponents = (part for base, n in powers(term) if base is S.Exp1 for part in Add.make_args(n))
-    if link is exp and any((degree(part, {x}) or 0) > 1 for part in exponents):
+    if isinstance(link, exp) and any((degree(part, {x}) or 0) > 1 for part in exponents):
         return None  # no kernel has both y and the square of log y in its exponent
-    y = Rescaled.on("y", *map(link, ends[::side]))
-    inverse = log(y) if link is exp else link.inverse(y)
-    rate = 1 / (y * (1 - y)) if link is Logistic else inverse.diff(y)
+    lower, upper = map(link.func, ends[::side])
+    y = Rescaled.on("y", lower, upper)
+    inverse = link.inverse(y) if isinstance(link, Sigmoid) else log(y)
+    rate = 1 / (y * (1 - y)) if isinstance(link, Logistic) else inverse.diff(y)
     term = transform(substitute(term, {x: (inverse - shift) / slope}), _expanded_argument) * rate * side / slope
     return term, Piece(y.lower, y.upper, piece.guard, term), y
 
@@ -239,6 +249,7 @@ def _expanded_argument(node: Expr) -> Expr | None:
 
 
 def _term(term: Expr, piece: Piece, x: Unknown) -> Summand:
+    """Integrate one term by the first way that works: a kernel, an antiderivative, or a change of scale."""
     if x.discrete:
         return Summand(piece, term, *sum_term(term, x, piece.lower, piece.upper))
     found = shape(term, x, piece.lower, piece.upper)
@@ -272,7 +283,7 @@ def _with_logs(term: Expr, piece: Piece, x: Unknown) -> Summand:
     """
     orders, factors = {}, []
     for base, exponent in merged(powers(term)).items():
-        if isinstance(base, log) and x in symbols(base) and exponent.is_Integer and 0 < exponent <= 4:
+        if isinstance(base, log) and x in symbols(base) and exponent.is_Integer and 0 < exponent <= MOST_LOGS:
             t = Quantity("t", real=True)
             t.lower, t.upper = -NEAR_ZERO, NEAR_ZERO
             orders[t], base, exponent = int(exponent), base.args[0], t
@@ -306,10 +317,11 @@ def _log_or_zero(node: Expr) -> Expr | None:
 
 
 def _integral(kernel: Kernel, term: Shape, start: Expr, stop: Expr) -> tuple[Expr, Expr]:
+    """Integrate a kernel times its cofactor, power by power. Return the value and the event that it converges."""
     x = term.x
     if (degree(kernel.cofactor, {x}) or 0) > MOST_DEGREE:
         raise TooLarge(MOST_DEGREE, "powers")
-    weights = coefficients(substitute(kernel.cofactor, {x: kernel.origin + kernel.side * x}), x, most=600)
+    weights = coefficients(substitute(kernel.cofactor, {x: kernel.origin + kernel.side * x}), x, most=MIXED_TERMS)
     found = {j: kernel.part(j, start, stop) for j in weights}
     converges = decided(All(*(condition for _, condition in found.values())))
     if converges is FALSE:  # but for values of the symbols at which every power that diverges has weight zero
@@ -319,20 +331,18 @@ def _integral(kernel: Kernel, term: Shape, start: Expr, stop: Expr) -> tuple[Exp
 
 
 def _polynomial(term: Expr, x: Unknown, lower: Expr, upper: Expr) -> Expr:
+    """Integrate a polynomial in x between two ends, by its antiderivative."""
     outside, inside = separate(term, {x})
-    field = Field([x, inside, lower, upper], most=6000)
+    field = Field([x, inside, lower, upper], most=POLYNOMIAL_TERMS)
     if any(unknowns(generator) and generator.args for generator in field.generators):
-        field.most = 600  # no later rule will take this up, and quadrature is quicker on the factored form
+        field.most = MIXED_TERMS  # no later rule will take this up, and quadrature is quicker on the factored form
     ratio = field.fraction(inside)
     antiderivative = ratio.top.integral(0)
     ends = [field.fraction(end) for end in (lower, upper)]
-    if (
-        not all(end.bottom.is_one() for end in ends)
-        or sum(len(end.top) > 1 for end in ends)
-        and len(antiderivative) > 400
-    ):
-        if len(antiderivative) > 400:
-            raise TooLarge(400)
+    has_fraction = not all(end.bottom.is_one() for end in ends)
+    if len(antiderivative) > COMPOSED_TERMS and (has_fraction or any(len(end.top) > 1 for end in ends)):
+        raise TooLarge(COMPOSED_TERMS)
+    if has_fraction:
         written = field.polynomial(antiderivative) / field.polynomial(ratio.bottom)
         return outside * (substitute(written, {x: upper}) - substitute(written, {x: lower}))
     rest = field.ring.gens()[1:]

@@ -13,42 +13,45 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
-from flint import fmpq, fmpq_mat, fmpq_poly, fmpz_mat
+from flint import fmpq, fmpq_mat, fmpq_poly, fmpz, fmpz_mat
 from sympy import Add, Expr, S
 
 from bayessym.algebra.long_ratios import LongRatios
-from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.numbers import to_fmpq
 from bayessym.algebra.rational_functions import Ratio
 from bayessym.algebra.rewrite import TooLarge
-from bayessym.algebra.symbols import Unknown
+from bayessym.algebra.symbols import ExprT, Unknown
 
 MOST_LEFT_OUT = 12  # variables whose entries hold a third scale
 MOST_ROWS = 500
 MOST_WORK = 4e10  # products of machine words, for one vector
 MOST_KINDS = 60  # distinct entries of a diagonal
 MOST_TERMS = 12  # vectors of fractions in one vector of expressions
-Fractions = Mapping[tuple[Unknown, Unknown], fmpq]
-Terms = dict[Expr, dict[Any, fmpq]]  # Σ factor × (an array of fractions)
+Index = TypeVar("Index")
+Pair = tuple[Unknown, Unknown]  # a row and a column
+Fractions = Mapping[Pair, fmpq]
+Terms = dict[Expr, dict[Index, fmpq]]  # Σ factor × (an array of fractions)
 Vector = list[tuple[Ratio, tuple[fmpq, ...]]]  # the same, as it is worked with
 
 
-def terms_of(entries: Mapping[Any, Expr]) -> Terms:
-    found: Terms = {}
+def terms_of(entries: Mapping[Index, Expr]) -> Terms[Index]:
+    """Write an array of expressions as a sum of arrays of fractions, each times one expression."""
+    found: Terms[Index] = {}
     for place, entry in entries.items():
         for number, factor in (term.as_coeff_Mul() for term in Add.make_args(entry) if term is not S.Zero):
-            found.setdefault(factor, {})[place] = to_flint(number)
+            found.setdefault(factor, {})[place] = to_fmpq(number)
     return found
 
 
-def _inner(block: Sequence[Unknown], terms: Terms) -> tuple[list[Unknown], Expr, Expr]:
+def _inner(block: Sequence[Unknown], terms: Terms[Pair]) -> tuple[list[Unknown], Expr, Expr]:
     """Return the variables among which just two factors stand, and those. If it can be, the second is on a diagonal."""
     u, v, *others = [*sorted(terms, key=lambda factor: -len(terms[factor])), S.Zero]
     places = [place for factor in others[:-1] for place in terms[factor]]
     uses = Counter(x for place in places for x in place)
-    left_out: set[Hashable] = set()
+    left_out: set[Unknown] = set()
     for place in sorted(places, key=lambda place: place[0] != place[1]):
         if left_out.isdisjoint(place):
             left_out.add(max(place, key=uses.__getitem__))
@@ -68,7 +71,7 @@ class Pencil:
 
     determinant: list[tuple[Ratio, int]]  # positive factors, and their exponents
 
-    def __init__(self, block: Sequence[Unknown], terms: Terms, field: LongRatios) -> None:
+    def __init__(self, block: Sequence[Unknown], terms: Terms[Pair], field: LongRatios) -> None:
         self.inner, u, v = _inner(block, terms)
         self.field, self.places = field, {x: i for i, x in enumerate(self.inner)}
         field.adopt(u, v)
@@ -93,9 +96,9 @@ class Pencil:
         self.coefficients = (-self.matrix).charpoly().coeffs()[::-1]
         self.polynomial = self._at_t(fmpq_poly(self.coefficients))
         self.determinant = [(self._number(constant) * self.scale**size * self.polynomial, 1)]
-        self._solved: dict[tuple[fmpq, ...], Any] = {}
+        self._solved: dict[tuple[fmpq, ...], tuple[fmpz_mat, fmpz]] = {}
 
-    def _matrix(self, entries: Fractions) -> Any:
+    def _matrix(self, entries: Fractions) -> fmpq_mat:
         matrix = fmpq_mat(len(self.inner), len(self.inner))
         for (x, y), entry in entries.items():
             if x in self.places and y in self.places:
@@ -115,14 +118,14 @@ class Pencil:
                 raise TooLarge(self.field.most)
         return Ratio(top, bottom, self.field.most) / self._number(fmpq(polynomial.denom()))
 
-    def vector(self, entries: Mapping[Any, Expr]) -> Vector:
+    def vector(self, entries: Mapping[ExprT, Expr]) -> Vector:
         """Return the inner part of a vector."""
-        terms = terms_of({x: entry for x, entry in entries.items() if x in self.places})
+        terms: Terms[Expr] = terms_of({x: entry for x, entry in entries.items() if x in self.places})
         if len(terms) > MOST_TERMS:
             raise TooLarge(MOST_TERMS)
         return [(self.field.fraction(f), tuple(own.get(x, fmpq()) for x in self.inner)) for f, own in terms.items()]
 
-    def _numerators(self, vector: tuple[fmpq, ...]) -> tuple[Any, Any]:
+    def _numerators(self, vector: tuple[fmpq, ...]) -> tuple[fmpz_mat, fmpz]:
         """Return the yₖ for y₀ = B⁻¹ vector, as the rows of a whole matrix, and their denominator."""
         if vector not in self._solved:
             start, denominator = (self.inverse * fmpq_mat(len(vector), 1, vector)).numer_denom()

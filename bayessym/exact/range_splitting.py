@@ -57,12 +57,11 @@ class Piece:
 
 def unroll(expr: Expr, x: Unknown) -> Expr:
     """Write out the sums and products over data that hold x, if they are short."""
-    folds = (
-        [fold for fold in parts(expr, Fold | DefiniteIntegral) if x in symbols(fold)]
-        if contains(expr, Fold | DefiniteIntegral)
-        else []
-    )
-    if any(isinstance(f, DefiniteIntegral) or f.rows.entries is None or len(f.rows.entries) > MOST_ROWS for f in folds):
+    if not contains(expr, Fold | DefiniteIntegral):
+        return expr
+    folds = [fold for fold in parts(expr, Fold) if x in symbols(fold)]
+    is_long = any(fold.rows.entries is None or len(fold.rows.entries) > MOST_ROWS for fold in folds)
+    if is_long or any(x in symbols(integral) for integral in parts(expr, DefiniteIntegral)):
         raise Declined
     return substitute(expr, {fold: fold.unrolled() for fold in folds})
 
@@ -137,7 +136,7 @@ def _cut(expr: Expr, x: Unknown, region: _Region) -> Iterator[Piece]:
         if not plain:
             innermost = [c for c in open_ if not any(x in symbols(e) for e in free_parts(c, Comparison | Whole)[:-1])]
             expr = substitute(expr, {c: _as_cuts(c, x) for c in innermost})
-        elif known := {cut: truth for cut in plain if (truth := region.decides(cut.args[1])) is not None}:
+        elif known := {cut: held for cut in plain if (held := region.decides(cut.args[1])) is not None}:
             expr = _decide(expr, known)
         else:
             cut, at = plain[0], plain[0].args[1]
@@ -198,7 +197,7 @@ def _as_cuts(event: Expr, x: Unknown) -> Expr:
 def _real_cuts(event: Expr, x: Unknown) -> Expr:
     """Single points do not count, so the two sides are equal only where they are so for every x."""
     try:
-        if isinstance(event, Whole):
+        if not isinstance(event, Comparison):  # it says that a value is whole
             atoms = (All(case.event, Whole(case.value)) for case in cases(event.args[0]) if case.is_atom)
             return Some(*atoms)
         tied = vanishing(event.gap, x)

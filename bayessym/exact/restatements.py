@@ -47,11 +47,11 @@ def winners(over: Set[Unknown], factors: Sequence[Factor]) -> dict[Expr, list[Fa
     for factor in factors:
         if factor.role not in ASKED or not contains(factor.expr, Larger | Smaller):
             continue
-        for node in reversed(parts(factor.expr, Larger | Smaller)):
+        for node in reversed(parts(factor.expr, (Larger, Smaller))):
             values = contenders(node, type(node))
             if sum(any(not x.discrete for x in unknowns(value) & over) for value in values) < 3:
                 continue
-            found = {}
+            found: dict[Expr, list[Factor]] = {}
             for i, winner in enumerate(values):
                 pairs = [(other, winner) if isinstance(node, Larger) else (winner, other) for other in values]
                 event = All(*((Less if j < i else AtMost)(*pair) for j, pair in enumerate(pairs) if j != i))
@@ -91,7 +91,8 @@ def wishart_variance(over: Set[Unknown], factors: Sequence[Factor]) -> Restateme
     matrix = getattr(held[-1], "part_of", None) if len(held) > 1 else None
     if not isinstance(matrix, Matrix) or not isinstance(matrix.dist, InverseWishart):
         raise Declined
-    rows = next(n for n in range(1, len(matrix) + 1) if n * (n + 1) // 2 > matrix.variables.index(held[-1]))
+    last = list[Unknown](matrix.variables).index(held[-1])
+    rows = next(n for n in range(1, len(matrix) + 1) if n * (n + 1) // 2 > last)
     block, entry = matrix.variables[: rows * (rows + 1) // 2], matrix[rows - 1].entry(rows - 1)
     w = Unknown.on("w", S.Zero, oo)
     restated = [factor.put({block[-rows]: w - entry + block[-rows]}) for factor in asked]

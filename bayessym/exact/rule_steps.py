@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sympy import Expr
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from bayessym.exact.gaussian import Form
     from bayessym.exact.one_variable import Summand
     from bayessym.exact.range_splitting import Piece
-    from bayessym.exact.variable_elimination import Table
 
 Unknowns = frozenset[Unknown]
 MOST_BRANCHES = 1024  # cases that finite variables may be split into, before tables take over
@@ -105,13 +104,8 @@ class DirichletBlock(Step):
     gammas: Sequence[Unknown]
 
 
-@dataclass(frozen=True, eq=False)
 class TableSum(Step):
-    """Variable elimination. `trace` has each variable, the tables that held it, and the table that was left."""
-
-    tables: Sequence[Table]
-    trace: Sequence[tuple[Unknown, list[Table], Table]]
-    as_expression: Callable[[Any], Expr]  # for an entry of those tables
+    """Finite variables are summed out of tables of their factors, by variable elimination."""
 
 
 @dataclass(frozen=True, eq=False)

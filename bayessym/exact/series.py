@@ -126,7 +126,7 @@ def series(term: Expr, k: Unknown, lower: Expr, align: int = 12) -> Hypergeometr
             continue
         elif isinstance(base, Gamma) and exponent.is_Integer and abs(exponent.p) < 4:
             parts = collect(base.args[0], {k})
-            slope, shift = parts.get(k), parts.get(S.One, S.Zero)
+            slope, shift = parts.get(k, S.Zero), parts.get(S.One, S.Zero)
             if slope not in (1, -1) or not parts.keys() <= {k, S.One}:
                 raise Declined
             rising += [shift] if slope == 1 and exponent.p > 0 else []
@@ -202,7 +202,8 @@ def _power_sum(n: Expr, lower: Expr, upper: Expr) -> tuple[Expr, Expr]:
 def _falling_weights(found: HypergeometricTerm, k: Unknown) -> dict[int, Expr]:
     """The cofactor in falling factorials of k - start."""
     plain = coefficients(substitute(found.cofactor, {k: k + found.start}), k, most=200)
-    return merged((r, weight * stirling(n, r)) for n, weight in plain.items() for r in range(n + 1))
+    weights = merged((S(r), weight * stirling(n, r)) for n, weight in plain.items() for r in range(n + 1))
+    return {int(r): weight for r, weight in weights.items()}
 
 
 def _sum(found: HypergeometricTerm, k: Unknown, upper: Expr) -> tuple[Expr, Expr]:

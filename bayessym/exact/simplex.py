@@ -10,7 +10,7 @@ from flint import fmpq
 from sympy import Add, Expr, Mul, S, oo
 
 from bayessym.algebra.events import Comparison, Dirac, Event
-from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.numbers import to_fmpq, to_sympy
 from bayessym.algebra.rational_functions import Field, in_lowest_terms
 from bayessym.algebra.rewrite import degree, merged, powers, product, substitute, transform
 from bayessym.algebra.signs import positive
@@ -23,21 +23,23 @@ from bayessym.distributions.multivariate import Share
 from bayessym.exact.rule_steps import DirichletBlock
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.factors import Factor
+from bayessym.model.variables import Variable
 
 MOST_MONOMIALS = 50_000
 
 
 def by_dirichlet(over: Set[Unknown], factors: Sequence[Factor]) -> DirichletBlock:
     """Take events on the shares to independent gamma variables, and a polynomial in them to its moments."""
-    priors = [factor for factor in factors if isinstance(factor.dist, Share) and factor.owner in over]
-    vector = [getattr(factor.owner, "part_of", None) for factor in priors]
-    priors = [factor for factor, own in zip(priors, vector, strict=True) if own is vector[0]]
-    block = in_order(factor.owner for factor in priors)
+    owners = {f: f.owner for f in factors if isinstance(f.dist, Share) and isinstance(f.owner, Variable)}
+    owners = {factor: x for factor, x in owners.items() if x in over}
+    vector = next((x.part_of for x in owners.values()), None)
+    priors = {factor: x for factor, x in owners.items() if x.part_of is vector}
+    block = in_order(priors.values())
     if len(block) < 2 or [x.position for x in block] != list(range(len(block))):
         raise Declined
     inputs = [factor for factor in factors if not factor.unknowns.isdisjoint(block)]
-    shares = [*block, 1 - Add(*block)]
-    found = merged(pair for f in inputs for pair in powers(f.dist.pdf(f.owner) if f in priors and f.dist else f.expr))
+    shares: list[Expr] = [*block, 1 - Add(*block)]
+    found = merged(pair for f in inputs for pair in powers(f.dist.pdf(priors[f]) if f in priors and f.dist else f.expr))
     alphas = [found.pop(share, S.Zero) + 1 for share in shares]
     held = {base: n for base, n in found.items() if not symbols(base * n).isdisjoint(block)}
     outside = product(pair for pair in found.items() if pair[0] not in held) / Gamma(Add(*alphas))
@@ -59,18 +61,18 @@ def by_dirichlet(over: Set[Unknown], factors: Sequence[Factor]) -> DirichletBloc
     return DirichletBlock(tuple(block), inputs, [Factor(outside * _moment(block, alphas, held))], [])
 
 
-def _moment(block: list[Unknown], alphas: list[Expr], held: dict[Expr, Expr]) -> Expr:
-    """The mean of a polynomial in the shares."""
+def _moment(block: Sequence[Unknown], alphas: list[Expr], held: dict[Expr, Expr]) -> Expr:
+    """The mean of a polynomial in the shares, by E ∏ xᵢ^nᵢ = ∏ (αᵢ)_nᵢ / (Σα)_Σn with rising factorials."""
     polynomial = Mul(*(base**n for base, n in held.items()))
     if degree(polynomial, set(block)) is None or not all(alpha.is_Rational for alpha in alphas):
         raise Declined
     field = Field([*block, polynomial], MOST_MONOMIALS)
     if len(field.generators) > len(block):
         raise Declined
-    shapes = [to_flint(alpha) for alpha in alphas]
+    shapes = [to_fmpq(alpha) for alpha in alphas]
     total, everything = fmpq(), sum(shapes, fmpq())
     for exponents, weight in field.fraction(polynomial).top.terms():
-        ways = math.prod(rising(shape, int(n)) for shape, n in zip(shapes, exponents, strict=False))
+        ways = math.prod((rising(shape, int(n)) for shape, n in zip(shapes, exponents, strict=False)), start=fmpq(1))
         total += weight * ways / rising(everything, int(sum(exponents)))
     return to_sympy(total)
 

@@ -31,6 +31,7 @@ from bayessym.exact.range_splitting import regrouped
 from bayessym.exact.restatements import partial_sum, through_one_value, winners, wishart_variance
 from bayessym.exact.rule_steps import Branch, CaseSplit, OwnLaw, Quadrature, Solution, Task, Unknowns
 from bayessym.exact.simplex import by_dirichlet
+from bayessym.exact.tables import cell_count
 from bayessym.exact.variable_elimination import by_tables
 from bayessym.model.factors import ASKED, Factor
 from bayessym.model.variables import Matrix, domain
@@ -111,7 +112,7 @@ def by_deciding_switch(solver: Integrator, task: Task) -> Solution | None:
     ]
     bent = (gap for gap in gaps if degree(gap, unknowns(gap)) != 1)
     switches = in_order({x for gap in bent for x in unknowns(gap) & task.over if 0 < (x.count or 0) <= FEW_VALUES})
-    if not switches or math.prod(x.count for x in switches) > task.branches:
+    if not switches or cell_count(switches) > task.branches:
         return None
     return _branch(solver, task, min(switches, key=lambda x: not _is_switch(x, task.factors)))
 
@@ -138,7 +139,7 @@ def by_branches(solver: Integrator, task: Task) -> Solution | None:
     switches = [
         x for x in _finite(task) + kept if ((x.count or 0) <= FEW_VALUES and x in task.over) or _is_switch(x, factors)
     ]
-    listed = [x for x in kept if x.count <= FEW_VALUES and x not in switches]
+    listed = [x for x in kept if (x.count or 0) <= FEW_VALUES and x not in switches]
     if listed and not switches and solver.closed_forms:  # one formula for all the values can be named
         solution = _closed_forms(solver, task)
         if solution and not contains(solution.value, DefiniteIntegral):
@@ -161,10 +162,11 @@ def by_inner_tables(solver: Integrator, task: Task) -> Solution | None:
 
 
 def by_quadrature(solver: Integrator, task: Task) -> Solution:
-    """What no rule removes is left as an `DefiniteIntegral`."""
+    """What no rule removes is left as a `DefiniteIntegral`."""
     if any(x.values is not None for x in task.over):
         raise OutOfReach("a table of values is tied to too many continuous unknowns")
-    integrand, over = Mul(*(with_choices_outside(factor.expr) for factor in task.factors)), in_order(task.over)
+    over = in_order(task.over)
+    integrand: Expr = Mul(*(with_choices_outside(factor.expr) for factor in task.factors))
     if any(unknowns(node) for node in parts(integrand, Gamma | BetaFunction)):
         integrand = align_gammas(integrand, 200)
     outside, inside = separate(integrand, task.over)

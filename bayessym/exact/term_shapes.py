@@ -106,21 +106,16 @@ def is_natural(n: Expr) -> bool:
 
 
 def shape(term: Expr, x: Unknown, lower: Expr, upper: Expr) -> Shape:
+    """Sort the factors of a term into the fields of a `Shape`. One that can be factored is sorted part by part."""
     found = Shape(x, lower, upper)
-    constants, waiting = [], [(base, exponent, True) for base, exponent in powers(term)]
+    constants: list[tuple[Expr, Expr]] = []
+    waiting = [(base, exponent, True) for base, exponent in powers(term)]
     while waiting:
         base, exponent, may_factor = waiting.pop(0)
-        if x not in symbols(base):
-            if x not in symbols(exponent):
-                constants.append((base, exponent))
-            elif base is S.Exp1:
-                _exponential(found, exponent, waiting)
-            elif positive(base):
-                found.exponent.append(exponent * log(base))
-            else:
-                raise Declined
-        elif x in symbols(exponent):
-            raise Declined
+        if x in symbols(exponent):
+            _exponential(found, base, exponent, waiting)
+        elif x not in symbols(base):
+            constants.append((base, exponent))
         elif degree(base, {x}) == 1:
             _linear(found, base, exponent, constants)
         elif may_factor and base.is_Add and (factors := _factors(base, exponent, x)):
@@ -133,16 +128,21 @@ def shape(term: Expr, x: Unknown, lower: Expr, upper: Expr) -> Shape:
             found.others.append((base, exponent))
     found.constant = product(merged(constants).items())
     found.others = list(merged(found.others).items())
-    for roots in (found.left, found.right):
-        for root in [root for root, n in roots.items() if n is S.Zero]:
-            del roots[root]
+    found.left = {root: n for root, n in found.left.items() if n is not S.Zero}
+    found.right = {root: n for root, n in found.right.items() if n is not S.Zero}
     return found
 
 
-def _exponential(found: Shape, exponent: Expr, waiting: list[tuple[Expr, Expr, bool]]) -> None:
+def _exponential(found: Shape, base: Expr, exponent: Expr, waiting: list[tuple[Expr, Expr, bool]]) -> None:
+    """Take in a power with x in its exponent: b^f is exp(f log b), and exp(c log g) is g^c."""
+    if found.x in symbols(base) or not (base is S.Exp1 or positive(base)):
+        raise Declined
+    if base is not S.Exp1:
+        found.exponent.append(exponent * log(base))
+        return
     coefficient, rest = exponent.as_independent(found.x, as_Add=False)
     if isinstance(rest, log):
-        waiting += [(base, times, True) for base, times in powers(rest.args[0], coefficient)]
+        waiting += [(inner, times, True) for inner, times in powers(rest.args[0], coefficient)]
     else:
         found.exponent.append(exponent)
 
@@ -180,6 +180,7 @@ def _arch(base: Expr, x: Unknown) -> list[Expr] | None:
 
 
 def _linear(found: Shape, base: Expr, exponent: Expr, constants: list[tuple[Expr, Expr]]) -> None:
+    """Take in a power of a line, as one of the distance from its root on the side where x lies."""
     parts = coefficients(base, found.x)
     slope = parts.get(1, S.Zero)
     rising, falling = positive(slope), positive(-slope)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -44,7 +43,8 @@ from bayessym.exact.gaussian import factored, form_of
 from bayessym.exact.integrator import split
 from bayessym.exact.range_splitting import Declined
 from bayessym.exact.rule_steps import Unknowns
-from bayessym.exact.variable_elimination import Table, eliminate, table_of
+from bayessym.exact.tables import Table, cell_count, table_of
+from bayessym.exact.variable_elimination import eliminate
 from bayessym.model.factors import Factor
 from bayessym.model.variables import domain, within
 from bayessym.numeric.arithmetic.jets import NoEnclosure
@@ -166,7 +166,7 @@ def highest_points(inference: Inference, factors: list[Factor], over: Unknowns, 
     expr = Mul(*(factor.expr for factor in factors))
     if not finite or not factors:
         return _maximised(inference, expr, over)
-    if math.prod(y.count for y in finite) > MOST_CASES:
+    if cell_count(finite) > MOST_CASES:
         raise OutOfReach(f"the joint mode would need more than {MOST_CASES:,} cases to be compared")
     cases: list[tuple[Point, Expr]] = [({}, expr)]
     for y in finite:

@@ -107,7 +107,7 @@ def _in_powers_of_one_base(term: Expr, x: Unknown) -> list[tuple[Expr, Expr]] | 
 
 
 def _is_standard(kernel: Kernel | None) -> bool:
-    if kernel is None or kernel.rider is not None:
+    if kernel is None or kernel.extra is not None:
         return False
     is_beta = isinstance(kernel, BetaKernel) and kernel.width == 1
     return isinstance(kernel, NormalKernel) or kernel.at_zero and (is_beta or isinstance(kernel, GammaKernel))

@@ -14,7 +14,8 @@ from numpy.random import Generator
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.symbols import Unknown, in_order
 from bayessym.exact.rule_steps import Unknowns
-from bayessym.exact.variable_elimination import Table, eliminate, table_of
+from bayessym.exact.tables import Table, table_of
+from bayessym.exact.variable_elimination import eliminate
 from bayessym.model.factors import Factor
 from bayessym.reference.sampling.batch import Array, Batch, choose, rows_by
 

@@ -155,7 +155,7 @@ def from_kernels(x: Unknown, summands: Sequence[Summand], batch: Batch, random: 
     """Draw from a sum of kernels on pieces of the range: choose a term by its integral, then draw from that."""
     for one in summands:
         kernel = one.kernel
-        if not isinstance(kernel, Kernel) or x in symbols(kernel.cofactor) or kernel.rider is not None:
+        if not isinstance(kernel, Kernel) or x in symbols(kernel.cofactor) or kernel.extra is not None:
             raise Declined
     if len(summands) == 1:
         return _from_kernel(summands[0], batch, random)
