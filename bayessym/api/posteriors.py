@@ -34,7 +34,7 @@ from bayessym.model.variables import Variable, Vector, lineage
 from bayessym.numeric.evaluate import Numerics
 from bayessym.objects import Conditions, all_of, bare_switch, conditions_and_variables, conditions_of
 from bayessym.pickling import Call, packed
-from bayessym.posterior.conditionals import ask_for_each
+from bayessym.posterior.conditionals import AfterBar, ask_for_each
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Declaration, Figure, Problem, Question, deep, solve
 from bayessym.posterior.queries import Reads
@@ -267,7 +267,9 @@ class Posterior(QueryMethods):
 
         def build(inference: Inference, nested: bool = False) -> Value:
             of, event, over = inference.setting.restated([values, all_of(events) if events else None, each])
-            return ask_for_each(inference, name, of, event, over, nested, **inference.setting.restated(options))
+            return ask_for_each(
+                inference, name, of, AfterBar(event, over, nested), **inference.setting.restated(options)
+            )
 
         return self._one(Question(None, text, build, as_random=partial(build, nested=True)))
 

@@ -247,11 +247,13 @@ def is_deferred(formula: Expr) -> bool:
 def _by_the_cdf(event: Expr) -> Expr:
     """The p-quantile of a continuous x is below c just where the cdf at c is above p."""
     late = [x for x in symbols(event) if isinstance(x, Asked) and is_deferred(x.value)]
-    if not isinstance(event, Equal | Less | AtMost) or len(late) != 1 or not hasattr(late[0].value, "cdf"):
+    if not isinstance(event, Equal | Less | AtMost) or len(late) != 1:
+        return event
+    if not isinstance(quantile := late[0].value, Deferred) or not hasattr(quantile, "cdf"):
         return event
     slope = event.gap.coeff(late[0])
     rest = event.gap - slope * late[0]
     if not slope.is_Rational or late[0] in symbols(rest):
         return event
-    sides = late[0].value.level, late[0].value.cdf(-rest / slope)
+    sides = quantile.level, quantile.cdf(-rest / slope)
     return Equal(*sides[::-1]) if isinstance(event, Equal) else event.func(*sides[:: 1 if slope > 0 else -1])

@@ -10,6 +10,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from flint import arb
 from sympy import Expr, S, Symbol, floor
@@ -38,6 +39,7 @@ from bayessym.decisions.closed_solutions import Branch, Unsolved, solutions, zer
 from bayessym.decisions.counting import best_counts
 from bayessym.decisions.line_search import (
     NO_FORMULA,
+    Line,
     described,
     height_for,
     lowest_points,
@@ -96,7 +98,7 @@ def _by_options(posed: Posed) -> list[Choice]:
         raise OutOfReach(f"there are more than the limit of {MOST_OPTIONS:,} combinations to choose from")
     found = []
     for values in itertools.product(*(x.values for x in listed)):
-        point = dict(zip(listed, values, strict=True))
+        point: Point = dict(zip(listed, values, strict=True))
         if not others:
             found += _tried(posed, point)
             continue
@@ -184,8 +186,8 @@ def _is_solved_for(posed: Posed) -> bool:
 
 
 def _solved_and_minimised(posed: Posed, facts: Sequence[Expr]) -> list[Branch]:
-    equations = [j for j, event in enumerate(posed.events) if isinstance(event, Equal)]
-    gaps = [posed.events[j].gap for j in equations]
+    equations = [event for event in posed.events if isinstance(event, Equal)]
+    gaps = [event.gap for event in equations]
     try:
         if any(map(is_deferred, gaps)):
             raise Unsolved
@@ -198,7 +200,7 @@ def _solved_and_minimised(posed: Posed, facts: Sequence[Expr]) -> list[Branch]:
             found.append(branch)
             continue
         ranges = (within(x, value, closed=False) for x, value in branch.point.items())
-        bounds = [event for j, event in enumerate(posed.events) if j not in equations]
+        bounds = [event for event in posed.events if not isinstance(event, Equal)]
         allowed = decided(substitute(All(*bounds, *facts, branch.guard, *ranges), branch.point))
         for best in (
             [] if allowed is FALSE else _minimised(posed, substitute(posed.general.loss, branch.point), allowed, free)
@@ -208,7 +210,7 @@ def _solved_and_minimised(posed: Posed, facts: Sequence[Expr]) -> list[Branch]:
     return found
 
 
-def _gap(posed: Posed, event: Expr) -> Callable[[Sequence[arb], float], Result]:
+def _gap(posed: Posed, event: Comparison) -> Callable[[Sequence[arb], float], Result]:
     """Return a comparison's left side less its right, as a function of the symbols."""
     if not is_deferred(event):
         if symbols(event) - set(posed.symbols):
@@ -218,14 +220,14 @@ def _gap(posed: Posed, event: Expr) -> Callable[[Sequence[arb], float], Result]:
 
     def asked_anew(at: Sequence[arb], digits: float) -> Result:
         there = posed.at(dict(zip(posed.symbols, map(rational, at), strict=True)))
-        if not is_numeric(gap := value_of(there.conditions[place].gap)):
+        if not is_numeric(gap := value_of(cast(Comparison, there.conditions[place]).gap)):
             raise needs_numbers()
         return posed.numerics.result(gap, digits)
 
     return asked_anew
 
 
-def _zeros_of(posed: Posed, event: Expr, x: Symbol) -> tuple[list[Expr], bool]:
+def _zeros_of(posed: Posed, event: Comparison, x: Symbol) -> tuple[list[Expr], bool]:
     """Return where the sides of a comparison in one symbol are equal, and whether those are shown to be all."""
     if not is_deferred(event):
         try:
@@ -243,8 +245,8 @@ def _zeros_of(posed: Posed, event: Expr, x: Symbol) -> tuple[list[Expr], bool]:
     return surveyed_zeros(posed.numerics, lambda at, digits: gap([at], digits), x, watched, posed.landmarks), False
 
 
-def _in_numbers(posed: Posed, equations: Sequence[int]) -> list[Point]:
-    xs, events = posed.symbols, [posed.events[j] for j in equations]
+def _in_numbers(posed: Posed, events: Sequence[Equal]) -> list[Point]:
+    xs = posed.symbols
     if len(events) != len(xs) or any(x.is_integer for x in xs):
         raise OutOfReach(
             "equations with no closed form are solved for as many continuous symbols as there are equations"
@@ -301,7 +303,7 @@ def _inside(point: Point, allowed: Expr) -> Expr:
     return All(*(within(x, at, closed=False) for x, at in point.items()), substitute(allowed, point))
 
 
-def _is_seamless(loss: Expr, jump: Expr) -> bool:
+def _is_seamless(loss: Expr, jump: Comparison) -> bool:
     """Whether a formula's two cases agree where it changes from one to the other."""
     x = min(symbols(jump), key=str)
     try:
@@ -325,13 +327,13 @@ def _on_a_line(posed: Posed, loss: Expr, allowed: Expr, x: Symbol) -> list[Expr]
         holds = substitute(allowed, {x: at})
         return not contains(holds, UNDEFINED) and truth_of(posed.numerics, holds) is TRUE
 
-    places = lowest_points(posed, loss, x, borders, is_allowed, lambda event: _zeros_of(posed, event, x)[0])
+    places = lowest_points(posed, loss, Line(x, is_allowed, borders, lambda event: _zeros_of(posed, event, x)[0]))
     if not places and not all(are_all for _, are_all in found):
         raise OutOfReach(NOT_FOUND)
     return places
 
 
-def _comparisons(event: Expr) -> list[Expr]:
+def _comparisons(event: Expr) -> list[Comparison]:
     """Return the comparisons that an event is made of, and not those inside their sides."""
     return [event] if isinstance(event, Comparison) else [one for part in event.args for one in _comparisons(part)]
 
@@ -361,7 +363,7 @@ def _witnesses(posed: Posed, event: Expr) -> list[Point]:
             places = [branch.point[x] for branch in zeros(substitute(border.gap, others), x)]
         except Unsolved:
             continue
-        steps = [(0, 0), (0, -1), (0, 1), (S.One / 16, 0), (-S.One / 16, 0)]
+        steps: list[tuple[Expr | int, int]] = [(0, 0), (0, -1), (0, 1), (S.One / 16, 0), (-S.One / 16, 0)]
         near = (others | {x: at + share * abs(at) + step} for at in places for share, step in steps)
         found += [point for point in near if truth_of(posed.numerics, _inside(point, event)) is TRUE]
     return found

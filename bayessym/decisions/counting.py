@@ -31,7 +31,7 @@ from bayessym.algebra.rewrite import TooLarge, degree, substitute
 from bayessym.algebra.signs import assuming, decided, nonnegative, nonpositive, positive
 from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import UNDEFINED, Held, Quantity, Unknown, contains, symbols, unknowns
-from bayessym.decisions.choice_problem import Invalid, NoValue, Posed, is_deferred, truth_of
+from bayessym.decisions.choice_problem import Invalid, NoValue, Point, Posed, is_deferred, truth_of
 from bayessym.decisions.line_search import height_for
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.exact.range_splitting import Declined, pieces
@@ -164,7 +164,7 @@ class _Scan:
         return there.loss if there.holds is TRUE and not contains(there.loss, UNDEFINED) else None
 
     def _is_done(self, n: int, loss: Expr | None) -> bool:
-        tail = {self.x: _from(self.x, n + 1)}
+        tail: Point = {self.x: _from(self.x, n + 1)}
         if decided(substitute(All(*self.posed.facts) if is_deferred(self.allowed) else self.allowed, tail)) is FALSE:
             return all(
                 decided(substitute(event, tail)) is TRUE for event in self.posed.provisos if self.x in symbols(event)
@@ -176,7 +176,7 @@ class _Scan:
         floors = (ends(decided(substitute(formula, tail)))[0] for formula in self._bounds(n, tail))
         return any(floor is oo or floor.is_finite and compare(self.numerics, floor, self.least) > 0 for floor in floors)
 
-    def _bounds(self, n: int, tail: dict[Symbol, Expr]) -> Iterator[Expr]:
+    def _bounds(self, n: int, tail: Point) -> Iterator[Expr]:
         """Yield formulas whose ranges hold the loss at every later value."""
         general = self.posed.general
         if self.has_formula and decided(substitute(All(*self.posed.provisos), tail)) is TRUE:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from sympy import Add, Expr, S
 
@@ -18,7 +17,7 @@ from bayessym.distributions.composed import ITSELF, Density, Flat, Improper, Jef
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.exact.family_recognition import name_of
 from bayessym.model.joint import Data, Model
-from bayessym.model.variables import Plate, Variable, Vector, variables_in
+from bayessym.model.variables import Declared, Plate, Variable, Vector, variables_in
 from bayessym.posterior.conditionals import held_at
 from bayessym.posterior.conditions import conditions_in
 from bayessym.posterior.inference import Inference
@@ -40,11 +39,11 @@ def informations(problem: Problem, inference: Inference, theta: Variable) -> lis
     return [(count, ask(alone, "fisher", [y, theta])) for y, count in seen]
 
 
-def _above(y: Any) -> list[Variable]:
+def _above(y: Declared) -> list[Variable]:
     return Model().ancestors(y.written.symbols)
 
 
-def _observed(problem: Problem, theta: Variable) -> Iterator[tuple[Any, Expr]]:
+def _observed(problem: Problem, theta: Variable) -> Iterator[tuple[Declared, Expr]]:
     """Each `data` line is new draws, but a variable is one draw however often its value is given."""
     given: dict[Variable | Vector, None] = {}
     for one in problem.observations:
@@ -69,8 +68,8 @@ def _is_repeated(data: Data, y: Vector) -> bool:
     return isinstance(data.draws.values, list) or data.draws.unlisted is not None and not isinstance(y, Plate)
 
 
-def _entries(values: Any) -> list[Any]:
-    rows = values if isinstance(values, list) else [values]
+def _entries(values: Expr | Sequence[Expr] | None) -> list[object]:
+    rows = values if isinstance(values, Sequence) else [values]
     return [x for row in rows if row is not None for c in columns(row) if not c.numeric for x in c.stored]
 
 
@@ -85,13 +84,14 @@ def prior_of(inference: Inference, theta: Variable, terms: list[tuple[Expr, Aske
         )
     kernel = _root(separate(information, {y})[1])
     others = {s: s.of for s in symbols(kernel) if isinstance(s, Held)}
-    if clash := [x for x in others.values() if x.dummy_index > theta.dummy_index or isinstance(x.written, Jeffreys)]:
+    named_too = (x for x in others.values() if isinstance(x, Variable))
+    if clash := [x for x in named_too if x.dummy_index > theta.dummy_index or isinstance(x.written, Jeffreys)]:
         raise OutOfReach(
             f"the information about {theta.name} depends on {clash[0].name}, which must then be declared first, "
             "with a prior of its own"
         )
     ends = theta.written.lower, theta.written.upper
-    formula = substitute(kernel, {y: ITSELF, **others})
+    formula = substitute(kernel, dict[Expr, Expr]([(y, ITSELF), *others.items()]))
     try:
         mass = inference.integrator.resolve(DefiniteIntegral(kernel, y))
         if is_numeric(mass):

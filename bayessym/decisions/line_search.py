@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cmp_to_key, partial
 from itertools import pairwise
+from typing import cast
 
 from sympy import Add, Expr, S, Symbol, floor, oo
 
@@ -36,7 +37,7 @@ from bayessym.posterior.line_maxima import MOST_DEGREE, in_closed_form, maximise
 from bayessym.posterior.poles import Approach, NoMaximum
 from bayessym.posterior.result_order import compare, highest, inner_point
 
-Zeros = Callable[[Expr], list[Expr]]  # where the sides of a comparison are equal
+Zeros = Callable[[Comparison], list[Expr]]  # where the sides of a comparison are equal
 
 MOST_STRETCHES = 400
 NO_FORMULA = "the objective has no formula in this symbol; list the values to choose from, as in symbol d: [1, 2, 3]"
@@ -54,23 +55,31 @@ def height_for(loss: Expr) -> Expr:
     return -loss if nonnegative(-loss) and not loss.is_Add else exponential(-loss)
 
 
-def switches_in(formula: Expr, xs: Sequence[Symbol]) -> list[Expr]:
+def switches_in(formula: Expr, xs: Sequence[Symbol]) -> list[Comparison]:
     """Return the comparisons at which a formula changes, inner ones first. An integral is taken to be continuous."""
     found = parts(formula, Comparison | floor | Whole, enters=lambda node: not isinstance(node, Pending | Fold))
     found = [node for node in found if not symbols(node).isdisjoint(xs)]
     if not all(isinstance(node, Comparison) for node in found):
         raise OutOfReach("this jumps at each whole number; if the symbol takes whole numbers, declare it as a count")
-    return found
+    return cast("list[Comparison]", found)
 
 
-def lowest_points(
-    posed: Posed, loss: Expr, x: Symbol, borders: Sequence[Expr], is_allowed: Callable[[Expr], bool], zeros: Zeros
-) -> list[Expr]:
-    """Return the points at which a loss in numbers is least. `is_allowed` changes only at `borders`."""
-    numerics = posed.numerics
-    stops = _stops(posed, *ends(x), borders)
+@dataclass(frozen=True)
+class Line:
+    """The range of one symbol, and which parts of it may be chosen."""
+
+    x: Symbol
+    is_allowed: Callable[[Expr], bool]
+    borders: Sequence[Expr]  # the only places at which that changes
+    zeros: Zeros
+
+
+def lowest_points(posed: Posed, loss: Expr, line: Line) -> list[Expr]:
+    """Return the points at which a loss in numbers is least."""
+    numerics, x, is_allowed = posed.numerics, line.x, line.is_allowed
+    stops = _stops(posed, *ends(x), line.borders)
     allowed = [(a, b) for a, b in pairwise(stops) if is_allowed(_between(a, b))]
-    stretches = [one for a, b in allowed for one in _smooth_stretches(posed, loss, x, a, b, zeros)]
+    stretches = [one for a, b in allowed for one in _smooth_stretches(posed, loss, line, a, b)]
     if len(stretches) > MOST_STRETCHES:
         raise OutOfReach(f"the objective or the conditions change at more than the limit of {MOST_STRETCHES} points")
     cuts = [*filter(is_allowed, stops[1:-1]), *(y.lower for y, _ in stretches if y.lower not in stops)]
@@ -99,17 +108,16 @@ def _stops(posed: Posed, lower: Expr, upper: Expr, places: Sequence[Expr]) -> li
     return [lower, *(at for j, at in enumerate(inner) if not j or compare(numerics, inner[j - 1], at, 40)), upper]
 
 
-def _smooth_stretches(
-    posed: Posed, loss: Expr, x: Symbol, lower: Expr, upper: Expr, zeros: Zeros
-) -> Iterator[tuple[Unknown, Expr]]:
+def _smooth_stretches(posed: Posed, loss: Expr, line: Line, lower: Expr, upper: Expr) -> Iterator[tuple[Unknown, Expr]]:
     """Yield an unknown for each stretch on which the loss has one formula, and that formula."""
+    x = line.x
     if not (switches := switches_in(loss, [x])):
         y = Unknown.on(x.name, lower, upper)
         yield y, substitute(loss, {x: y})
         return
-    for a, b in pairwise(_stops(posed, lower, upper, zeros(switches[0]))):
+    for a, b in pairwise(_stops(posed, lower, upper, line.zeros(switches[0]))):
         truth = truth_of(posed.numerics, substitute(switches[0], {x: _between(a, b)}))
-        yield from _smooth_stretches(posed, substitute(loss, {switches[0]: truth}), x, a, b, zeros)
+        yield from _smooth_stretches(posed, substitute(loss, {switches[0]: truth}), line, a, b)
 
 
 def described(posed: Posed, value: Expr) -> str:
@@ -139,8 +147,8 @@ def _in_stretch(posed: Posed, smooth: Expr, x: Symbol, y: Unknown) -> list[_Low]
         elif at not in (y.lower, y.upper):
             lows.append(_Low(at, _loss_at(posed, smooth, y, at)))
         else:
-            value = S.NaN if at.is_infinite else _loss_at(posed, smooth, y, at)
-            value = Approach(y, at, 1 if at == y.lower else -1).limit(smooth) if contains(value, UNDEFINED) else value
+            there = S.NaN if at.is_infinite else _loss_at(posed, smooth, y, at)
+            value = Approach(y, at, 1 if at == y.lower else -1).limit(smooth) if contains(there, UNDEFINED) else there
             if value is None and (len(places) > 1 or (y.lower, y.upper) != ends(x)):
                 raise OutOfReach(f"the objective's limit as {x.name} goes to {as_text(at)} is not found")
             lows.append(_Low(at, S.Zero if value is None else value, False))

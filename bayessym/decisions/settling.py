@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import cast
 
 from bayessym.algebra.symbols import symbols
 from bayessym.decisions import jeffreys
@@ -40,7 +41,7 @@ def _with_prior(problem: Problem, theta: Variable, numerics: Numerics) -> Proble
         prior = jeffreys.prior_of(inference, theta, terms)
     except Refusal as refusal:
         terms, prior = [], theta.written.refused(refusal)
-    new = declare(theta.name, prior, place=theta.place)
+    new = cast(Variable, declare(theta.name, prior, place=theta.place))
     problem = problem.restated(Substitution({theta: new}))
     return replace(problem, settled=[*problem.settled, *([FoundPrior(new, terms)] if terms else [])])
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 from sympy import Expr, Symbol
 
@@ -35,13 +35,15 @@ def _bears_on_a_choice(problem: Problem, x: Symbol) -> bool:
     return any(one.refusal for one in made) or any(x in symbols(formula) for formula in formulas)
 
 
-def each_result(inference: Inference, result: Any) -> Any:
+def each_result(inference: Inference, result: object) -> object:
     """Make each result of a varied question a query of its own, which carries what its own choices need."""
 
-    def marked(formula: Any) -> Any:
+    def marked(formula: object) -> object:
         if not isinstance(formula, Expr) or isinstance(formula, Label) or unknowns(formula):
             return formula
-        return vector_of(list(map(marked, elements(formula)))) if columns(formula) else ask(inference, "for", [formula])
+        if not columns(formula):
+            return ask(inference, "for", [formula])
+        return vector_of([cast(Expr, marked(item)) for item in elements(formula)])
 
     return shaped(result, marked)
 

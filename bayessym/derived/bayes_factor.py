@@ -10,6 +10,7 @@ from bayessym.algebra.text import as_text
 from bayessym.errors import Refusal
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.queries import Reads, ask, query
+from bayessym.posterior.query_records import Asked
 
 
 @query("A, B", optional=1, reads=Reads.EVENTS, as_declared=True)
@@ -30,7 +31,7 @@ def bayes_factor(inference: Inference, first: Expr, second: Expr | None = None) 
     return after[0] / after[1] * before[1] / before[0]
 
 
-def _prior_chances(prior: Inference, hypotheses: list[Expr]) -> list[Expr]:
+def _prior_chances(prior: Inference, hypotheses: list[Expr]) -> list[Asked]:
     """Only the odds are needed, which an improper prior has if it gives both hypotheses a finite mass."""
     held = prior.model.ancestors({x for hypothesis in hypotheses for x in unknowns(hypothesis)})
     improper = [x.name for x in held if not x.dist.proper]

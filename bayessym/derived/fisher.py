@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
-from typing import Any
 
 from sympy import Abs, Add, Expr, Mul, Pow, S, Symbol, floor
 
@@ -14,7 +13,17 @@ from bayessym.algebra.rewrite import degree, substitute
 from bayessym.algebra.signs import decided
 from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import log_slope
-from bayessym.algebra.symbols import UNDEFINED, Letter, Unknown, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import (
+    UNDEFINED,
+    Column,
+    Letter,
+    Unknown,
+    contains,
+    in_order,
+    parts,
+    symbols,
+    unknowns,
+)
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import vector_of
 from bayessym.errors import InputError, OutOfReach, Refusal
@@ -34,7 +43,7 @@ TRIED = (S.One, S.Zero, S.One / 3, S(2))  # distances from the start of its rang
 USAGE = "write fisher(y, theta), for a variable y that is defined with ~ and a continuous parameter theta of it"
 
 
-def _entry_by_entry(inference: Inference, args: Sequence[Any]) -> Any:
+def _entry_by_entry(inference: Inference, args: Sequence[object]) -> Nested[Column] | None:
     """Several parameters give a matrix, each entry of which is a query of its own."""
     if len(args) != 2 or flat(args[1]) == [args[1]]:
         return None
@@ -45,20 +54,25 @@ def _entry_by_entry(inference: Inference, args: Sequence[Any]) -> Any:
 
 
 @query("y, theta", reads=Reads.VECTORS, needs_posterior=False, spread=_entry_by_entry)
-def fisher(inference: Inference, y: Any, theta: Expr, other: Expr | None = None, together: Sequence[Expr] = ()) -> Expr:
+def fisher(
+    inference: Inference, y: object, theta: Symbol, other: Symbol | None = None, together: Sequence[Symbol] = ()
+) -> Expr:
     """The information about theta in one draw of y, as a formula in theta and in y's other parameters."""
     if not isinstance(y, Variable | Vector) or not all(map(_is_parameter, [theta, *together])):
         raise InputError(USAGE)
     known = inference.stated.known
     if not all(isinstance(part, Equal) and part.args[0] in known for part in conjuncts(inference.condition)):
         raise InputError("after the | of fisher go values of the parameters, as in fisher(y, theta | theta = 2)")
-    fixed = {x: held_at(x) for x in _fixed(y, together or [theta]) if isinstance(x, Variable | Letter)}
+    fixed: dict[Symbol, Symbol] = {
+        x: held_at(x) for x in _fixed(y, together or [theta]) if isinstance(x, Variable | Letter)
+    }
     drawn = Substitution(fixed)(y)
     alone = inference.of_model(Model((), inference.stated.assumptions, [drawn]))
     first, second = (fixed.get(x, x) for x in (theta, theta if other is None else other))
     density, is_smooth = _density(alone, flat(drawn), first, second)
-    numbers = {x: x.value for x in fixed if isinstance(x, Letter)} | known
-    at = {s: numbers[x] for x, s in fixed.items() if x in numbers}
+    numbers: dict[Symbol, Expr] = {x: x.value for x in fixed if isinstance(x, Letter)}
+    numbers.update(known.items())
+    at: dict[Expr, Expr] = {s: numbers[x] for x, s in fixed.items() if x in numbers}
     off_the_seams = [decided(substitute(event, at)) for event in _off_the_seams(density, {first, second})]
     if FALSE in off_the_seams:
         raise _on_a_seam(inference, density, first, at)
@@ -69,7 +83,8 @@ def fisher(inference: Inference, y: Any, theta: Expr, other: Expr | None = None,
     value = ask(alone, "mean", [substitute(curvature, {level: step for step, level in steps.items()})])
     if not at:
         return value
-    needed = [decided(substitute(event, at)) for event in (*value.work.conditions, *map(within, at, at.values()))]
+    inside = (within(s, at[s]) for s in fixed.values() if s in at)
+    needed = [decided(substitute(event, at)) for event in (*value.work.conditions, *inside)]
     found = decided(substitute(value.value, at))
     if S.Zero in needed or contains(found, UNDEFINED):
         raise Refusal("the information is undefined at the edge of a parameter's range, or outside it", "undefined")
@@ -78,12 +93,13 @@ def fisher(inference: Inference, y: Any, theta: Expr, other: Expr | None = None,
     return simplified(found)
 
 
-def _is_parameter(theta: Any) -> bool:
-    is_named = isinstance(theta, Variable) or isinstance(theta, Symbol) and not isinstance(theta, Vector)
-    return is_named and bool(theta.is_real) and not theta.is_integer and not getattr(theta, "discrete", False)
+def _is_parameter(theta: object) -> bool:
+    if not isinstance(theta, Symbol) or isinstance(theta, Vector):
+        return False
+    return bool(theta.is_real) and not theta.is_integer and not getattr(theta, "discrete", False)
 
 
-def _fixed(y: Any, thetas: Sequence[Expr]) -> list[Expr]:
+def _fixed(y: Variable | Vector, thetas: Sequence[Symbol]) -> list[Symbol]:
     """Return the parameters, and y's others. A variable through which a parameter reaches y is integrated out."""
     wanted, found, seen = set(thetas), set(thetas), set()
 
@@ -100,7 +116,7 @@ def _fixed(y: Any, thetas: Sequence[Expr]) -> list[Expr]:
     return in_order(found)
 
 
-def _density(alone: Inference, ys: Sequence[Expr], first: Expr, second: Expr) -> tuple[Expr, bool]:
+def _density(alone: Inference, ys: Sequence[Expr], first: Symbol, second: Symbol) -> tuple[Expr, bool]:
     """Return the density of one draw, and whether it is free of kinks that move with the parameters."""
     own = frozenset().union(*map(unknowns, ys))
     if any(y.mixed for y in own):
@@ -123,7 +139,7 @@ def _density(alone: Inference, ys: Sequence[Expr], first: Expr, second: Expr) ->
     return density, not moving
 
 
-def _support_moves(density: Expr, edges: Sequence[tuple[Unknown, Expr]], theta: Expr) -> Refusal:
+def _support_moves(density: Expr, edges: Sequence[tuple[Unknown, Expr]], theta: Symbol) -> Refusal:
     """A density that jumps at a moving edge has no derivative there. One that falls to zero may have."""
     for y, edge in edges:
         if y.has_density and not contains(edge, (If, floor)):
@@ -152,7 +168,7 @@ def _off_the_seams(density: Expr, thetas: Set[Expr]) -> list[Expr]:
     return list(dict.fromkeys([*apart, *(Not(Whole(value)) for value in filter(moves, wholes))]))
 
 
-def _on_a_seam(inference: Inference, density: Expr, theta: Expr, at: dict[Expr, Expr]) -> Refusal:
+def _on_a_seam(inference: Inference, density: Expr, theta: Symbol, at: dict[Expr, Expr]) -> Refusal:
     """There is no derivative where, at some value of y, the difference quotients from the two sides part."""
     ys = in_order(unknowns(density))
     for shift in TRIED if theta in at and len(ys) == 1 and ys[0].is_real else ():
@@ -172,7 +188,7 @@ def _on_a_seam(inference: Inference, density: Expr, theta: Expr, at: dict[Expr, 
     return OutOfReach(f"the information is not found at a value of {theta.name} where the density changes its formula")
 
 
-def _curvature(density: Expr, is_smooth: bool, first: Expr, second: Expr) -> Expr:
+def _curvature(density: Expr, is_smooth: bool, first: Symbol, second: Symbol) -> Expr:
     """Return what the information is the mean of: minus the second derivative, or at a kink the product of scores."""
     try:
         score = log_slope(density, first)

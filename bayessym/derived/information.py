@@ -12,7 +12,7 @@ from bayessym.algebra.text import as_text
 from bayessym.errors import OutOfReach, Refusal
 from bayessym.model.variables import is_discrete
 from bayessym.posterior import entropy as single
-from bayessym.posterior.conditionals import Each, ask_for_each
+from bayessym.posterior.conditionals import AfterBar, Each, ask_for_each, at_each_value
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.queries import Reads, ask, query
@@ -26,9 +26,8 @@ class _Determined(Refusal):
 @query("x, …", averages=True)
 def entropy(inference: Inference, *args: Expr, held: Sequence[Each] = (), has_density: bool = False) -> Expr:
     """The entropy in nats. H(x, y) = H(x) + H(y | x), and H(y | x) is the mean of y's entropy at each x."""
-    listed = [
-        x for arg in args for x in flat(arg)
-    ]  # a repeated value adds nothing if discrete, and else has no density
+    listed = [x for arg in args for x in flat(arg)]
+    # A repeated value adds nothing if it is discrete, and else leaves no density.
     xs = sorted((x for j, x in enumerate(listed) if not is_discrete(x) or x not in listed[:j]), key=_age)
     if len(xs) > 1:
         return Add(*(_given(inference, [x], [*held, *map(Each, xs[:j])]) for j, x in enumerate(xs)))
@@ -46,7 +45,7 @@ def _age(x: Expr) -> int:
 
 
 def _given(inference: Inference, xs: Sequence[Expr], held: Sequence[Each]) -> Expr:
-    return ask_for_each(inference, "entropy", xs, None, held)
+    return ask_for_each(inference, "entropy", xs, AfterBar(each=held))
 
 
 def _at_each(inference: Inference, x: Expr, held: Sequence[Each]) -> Expr:
@@ -55,7 +54,7 @@ def _at_each(inference: Inference, x: Expr, held: Sequence[Each]) -> Expr:
         law = Marginal(view, x)
         if law.has_atoms and not law.is_discrete:
             raise OutOfReach(f"{as_text(x)} has both point masses and a density, so its entropies cannot be averaged")
-    function = ask_for_each(inference, "entropy", [x], None, held, True, averaged=False, has_density=not law.has_atoms)
+    function = at_each_value(inference, "entropy", [x], AfterBar(each=held, nested=True), has_density=not law.has_atoms)
     return ask(inference, "mean", [function])
 
 

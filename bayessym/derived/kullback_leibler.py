@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from sympy import Add, Expr, Mul, S, log
 
@@ -27,7 +27,7 @@ from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.moments import no_moment
 from bayessym.posterior.queries import Reads, ask, query
-from bayessym.posterior.query_records import Asked, Law, flat, resolved, works_in
+from bayessym.posterior.query_records import Answered, Asked, Law, flat, resolved, works_in
 
 MOST_TABLED = 2  # values of a count whose logs are taken one by one, so that a mass of 0 or 1 needs no log of 0
 INFINITE = "the divergence is infinite, so it"  # does not exist
@@ -48,7 +48,7 @@ class _Side:
 
 
 @query("p, q", reads=Reads.DISTRIBUTIONS, needs_posterior=False)
-def kl(inference: Inference, first: Any, second: Any) -> Expr:
+def kl(inference: Inference, first: object, second: object) -> Expr:
     """The divergence of q from p, in nats. Each is a distribution, or the answer to `posterior`."""
     p, q = _side(inference, first), _side(inference, second)
     if len(p.xs) != len(q.xs):
@@ -87,7 +87,7 @@ def _log(density: Expr) -> Expr:
     return log(density) if density.is_Rational else Add(*Add.make_args(log_of(density)))
 
 
-def _side(inference: Inference, thing: Any) -> _Side:
+def _side(inference: Inference, thing: object) -> _Side:
     if isinstance(thing, dict):
         return _of_table(inference, thing)
     if isinstance(thing, Law):
@@ -98,14 +98,22 @@ def _side(inference: Inference, thing: Any) -> _Side:
         thing = thing.name
     if not isinstance(thing, Distribution):
         raise InputError(USAGE)
-    if any(map(unknowns, thing.symbols)):
+    _require_comparable(thing)
+    return _of_named(inference, thing)
+
+
+def _require_comparable(dist: Distribution) -> None:
+    if any(map(unknowns, dist.symbols)):
         raise InputError("a distribution in kl has known numbers or symbols for its parameters; else use posterior(x)")
-    if not thing.proper:
+    if not dist.proper:
         raise Refusal("there is no divergence from or to an improper distribution", "improper")
-    if thing.mixed:
+    if dist.mixed:
         raise OutOfReach("the divergence is not found for a distribution that has both point masses and a density")
-    inference.note([event for leaf in leaves(thing) for work in works_in(leaf) for event in work.conditions])
-    dist = thing.map(lambda leaf: as_constant(inference.numerics, resolved(leaf)))
+
+
+def _of_named(inference: Inference, written: Distribution) -> _Side:
+    inference.note([event for leaf in leaves(written) for work in works_in(leaf) for event in work.conditions])
+    dist = written.map(lambda leaf: as_constant(inference.numerics, resolved(leaf)))
     drawn = variables.declare("x", dist)
     dist, xs = dist.map(variables.with_numbers), flat(drawn)
     if not isinstance(drawn, variables.Variable | Column):
@@ -114,10 +122,11 @@ def _side(inference: Inference, thing: Any) -> _Side:
     inference.note(alone.model.facts)
     if isinstance(dist, Multivariate):
         return _Side(alone, xs, dist.joint)
-    if dist.values is not None or (xs[0].count or math.inf) <= MOST_TABLED:
-        table = {value: dist.density(value) for value in map(to_sympy, variables.domain(xs[0]))}
+    x = cast(variables.Variable, xs[0])
+    if dist.values is not None or (x.count or math.inf) <= MOST_TABLED:
+        table = {value: dist.density(value) for value in map(to_sympy, variables.domain(x))}
         return _Side(alone, xs, lambda at: Pick.of(at[0], table))
-    if not xs[0].is_real:
+    if not x.is_real:
         raise InputError(USAGE)
     if dist.discrete and dist.variance() is S.Zero and (only := dist.expectation()) is not None:  # its formula has 0^x
         return _Side(alone, [only], lambda at: decided(Equal(at[0], only)) if at[0].is_real else S.Zero)
@@ -136,8 +145,8 @@ def _of_formula(law: Law) -> _Side:
     return _Side(law.work.inference, xs, density)
 
 
-def _of_table(inference: Inference, table: dict[Expr, Any]) -> _Side:
-    first: Any = table
+def _of_table(inference: Inference, table: dict[Expr, Answered]) -> _Side:
+    first: Answered = table
     while isinstance(first, dict):
         first = next(iter(first.values()))
     if not isinstance(first, Asked) or first.work.name not in ("pmf", "posterior") or not _is_whole(table, first):
@@ -145,15 +154,15 @@ def _of_table(inference: Inference, table: dict[Expr, Any]) -> _Side:
     inference.provenance.conditions.update(dict.fromkeys(first.work.conditions))
     first.work.inference.check()
 
-    def density(at: Sequence[Expr], rows: Any = table) -> Expr:
-        if not at:
-            return rows.value
+    def density(at: Sequence[Expr], rows: Answered = table) -> Expr:
+        if not isinstance(rows, dict):
+            return cast(Asked, rows).value
         return Pick.of(at[0], {key: density(at[1:], row) for key, row in rows.items()})
 
     return _Side(first.work.inference, [x for arg in first.work.args for x in flat(arg)], density)
 
 
-def _is_whole(rows: Any, first: Asked) -> bool:
+def _is_whole(rows: Answered, first: Asked) -> bool:
     """Whether a table is one query's answer, with no arithmetic done on it."""
     if isinstance(rows, dict):
         return all(_is_whole(row, first) for row in rows.values())

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from sympy import Expr, S, Symbol, exp, oo
 
@@ -27,20 +27,19 @@ from bayessym.posterior.query_records import resolved, works_in
 USAGE = "write limit(query, symbol, value), such as limit(mean(mu), n, inf), for a symbol that has no number"
 
 
-def _of_each_result(inference: Inference, args: Any) -> Any:
+def _of_each_result(inference: Inference, args: Sequence[object]) -> object:
     """The first argument is a question that is yet to be asked. It may give a list or a table."""
     if len(args) != 3 or not callable(args[0]) or isinstance(args[0], Expr):
         return None
-    inner: Callable[[Inference], Any] = args[0]
 
-    def of(formula: Any) -> Any:
+    def of(formula: object) -> Expr:
         if not isinstance(formula, Expr) or unknowns(formula):
             raise InputError(f"{USAGE}. For a distribution, take the limits of its mean and its variance")
         if columns(formula):
             return vector_of(list(map(of, elements(formula))))
         return ask(inference, "limit", [formula, *args[1:]])
 
-    return shaped(inner(inference), of)
+    return shaped(args[0](inference), of)
 
 
 @query("query, symbol, value", reads=Reads.QUESTION, needs_posterior=False, spread=_of_each_result)
@@ -71,10 +70,9 @@ def _sides(x: Symbol, at: Expr, conditions: list[Expr], inference: Inference) ->
         raise InputError(
             f"{x.name} is a count, so its only limit is at inf; to give it a value, write for {x.name} in […]"
         )
-    reach = {1: All(AtMost(lower, at), Less(at, upper)), -1: All(Less(lower, at), AtMost(at, upper))}
     reach = {
-        1: reach[1] if at is not -oo else S(int(lower is -oo)),
-        -1: reach[-1] if at is not oo else S(int(upper is oo)),
+        1: All(AtMost(lower, at), Less(at, upper)) if at is not -oo else S(int(lower is -oo)),
+        -1: All(Less(lower, at), AtMost(at, upper)) if at is not oo else S(int(upper is oo)),
     }
     sides = []
     for side in (side for side in reach if decided(reach[side]) is not FALSE):

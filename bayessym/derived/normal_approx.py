@@ -6,10 +6,10 @@ p(D) ≈ p(m, D) (2π)^(k/2) |A|^(-1/2).
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import cast
 
 from sympy import Add, Expr, Mul, S, Symbol, oo, pi
 
@@ -26,7 +26,7 @@ from bayessym.algebra.vectors import vector_of
 from bayessym.distributions.continuous import Normal
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.joint import Model
-from bayessym.model.substitution import Substitution
+from bayessym.model.substitution import Substitution, Whole
 from bayessym.model.variables import Plate, Variable, declare
 from bayessym.posterior import objectives
 from bayessym.posterior.conditions import without_conditions
@@ -60,7 +60,7 @@ def _unbounded(x: Variable) -> _Unbounded:
 class _Unbounding(Substitution):
     """Frees each continuous variable of its range, and declares nothing anew."""
 
-    def _restated(self, x: Symbol) -> Any:
+    def _restated(self, x: Symbol) -> Expr:
         if isinstance(x, Variable):
             return _unbounded(x) if x.has_density and (x.lower, x.upper) != (-oo, oo) else x
         if isinstance(x, Column) and not x.numeric and not (isinstance(x, Plate) and self(x.entry(0)) is x.entry(0)):
@@ -68,14 +68,13 @@ class _Unbounding(Substitution):
             return x if entries == list(x.entries) else vector_of(entries, x.name)
         return x
 
-    def _whole(self, old: Any) -> Any:
+    def _whole(self, old: Whole) -> Whole:
         return old
 
 
-def _approximately(inference: Inference, args: Sequence[Any]) -> Any:
-    if len(args) != 1:
+def _approximately(inference: Inference, args: Sequence[object]) -> object:
+    if len(args) != 1 or not callable(inner := args[0]):
         raise InputError("write normal_approx(query), such as normal_approx(P(x > 2))")
-    inner: Callable[[Inference], Any] = args[0]
     setting = replace(inference.setting.then(_Unbounding({})), approximation=Approximation(_view, _evidence))
     return inner(inference.under(setting))
 
@@ -88,7 +87,7 @@ def normal_approx() -> None:
 def _view(inference: Inference, asked: Sequence[Expr]) -> Inference:
     """Return the model in which the unknowns that bear on some values are jointly normal."""
     read = frozenset().union(*(unknowns(inference.model.reduce(x)) for x in asked))
-    declared = {x: x.of for x in read if isinstance(x, _Unbounded)}
+    declared: dict[Unknown, Unknown] = {x: x.of for x in read if isinstance(x, _Unbounded)}
     wanted = frozenset().union(*(unknowns(inference.model.reduce(declared.get(x, x))) for x in read))
     return _normal_model(_peak(inference, tuple(in_order(wanted)), False))
 
@@ -193,7 +192,7 @@ def _normal_model(peak: LaplaceExpansion) -> Inference:
     with exact.working() as provenance:
         for (y, at), (precision, slopes) in zip(peak.mode.items(), _conditionals(peak), strict=True):
             shifts = (slope * (new - peak.mode[old]) for slope, (old, new) in zip(slopes, made.items(), strict=True))
-            made[y] = declare(y.name, Normal(at + Add(*shifts), var=simplified(1 / precision)))
+            made[y] = cast(Variable, declare(y.name, Normal(at + Add(*shifts), var=simplified(1 / precision))))
     known = {x: value for x, value in exact.model.known.items() if x not in made}
     provisos = [event for event in (*peak.provisos, *provenance.conditions) if event not in exact.stated.assumptions]
     model = Model((), [*exact.stated.assumptions, *provisos], list(made.values()))

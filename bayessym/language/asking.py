@@ -21,7 +21,7 @@ from bayessym.language.relations import is_random, relation
 from bayessym.language.sizes import within
 from bayessym.language.values import Table, Value
 from bayessym.model.convert import is_event
-from bayessym.posterior.conditionals import Each, ask_for_each
+from bayessym.posterior.conditionals import AfterBar, Each, ask_for_each
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.queries import Reads, ask
 from bayessym.posterior.query_arguments import variables_of
@@ -60,7 +60,8 @@ def query(value: Evaluator, name: str, nodes: list[Node], conditions: list[Node]
         each = {node: _variable(value, node, is_nested or QUERIES[name].averages) for node in conditions}
         events = [node for node in conditions if each[node] is None]
         given = value.conditions(events) if events else None
-    return ask_for_each(inference, name, args, given, list(filter(None, each.values())), is_nested, **options)
+    bar = AfterBar(given, list(filter(None, each.values())), is_nested)
+    return ask_for_each(inference, name, args, bar, **options)
 
 
 def _under(value: Evaluator, node: Node, inference: Inference) -> Value:

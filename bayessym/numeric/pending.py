@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast, overload
 
 from flint import arb
 from sympy import Dummy, Expr, S, Symbol
@@ -14,7 +14,7 @@ from bayessym.algebra import graph
 from bayessym.algebra.events import DIVERGES
 from bayessym.algebra.rewrite import rebuild
 from bayessym.algebra.special import DefiniteIntegral
-from bayessym.algebra.symbols import Kinds, Node, contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import ExprT, Kinds, Node, contains, in_order, symbols, unknowns
 from bayessym.numeric.cubature.passes import Parametrised
 from bayessym.numeric.engines import Result
 from bayessym.numeric.nested.plan import gate_of, ties
@@ -53,19 +53,27 @@ class Implicit(Node):
 Pending = DefiniteIntegral | Implicit
 
 
-@lru_cache(maxsize=4096)
+@overload
+def outermost(expr: Expr, kind: type[ExprT]) -> tuple[ExprT, ...]: ...
+@overload
+def outermost(expr: Expr, kind: Kinds = ...) -> tuple[Expr, ...]: ...
 def outermost(expr: Expr, kind: Kinds = Pending) -> tuple[Expr, ...]:
     """Return the subexpressions of a kind that are inside no integral or other such."""
+    return _outermost(expr, kind)
+
+
+@lru_cache(maxsize=4096)
+def _outermost(expr: Expr, kind: Kinds) -> tuple[Expr, ...]:
     if isinstance(expr, kind):
         return (expr,)
     if isinstance(expr, Pending) or not contains(expr, kind):
         return ()
-    return tuple(dict.fromkeys(node for arg in expr.args for node in outermost(arg, kind)))
+    return tuple(dict.fromkeys(node for arg in expr.args for node in _outermost(arg, kind)))
 
 
-def replaced(expr: Expr, stand_ins: Mapping[Expr, Expr]) -> Expr:
+def replaced(expr: Expr, stand_ins: Mapping[ExprT, Expr]) -> Expr:
     if expr in stand_ins or not contains(expr, Pending):
-        return stand_ins.get(expr, expr)
+        return stand_ins.get(cast(ExprT, expr), expr)
     return expr if isinstance(expr, Pending) else rebuild(expr, lambda arg: replaced(arg, stand_ins))
 
 

@@ -8,19 +8,18 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from flint import arb, fmpq
-from sympy import Expr, S, oo
+from sympy import Expr, S, Symbol, oo
 
 from bayessym.algebra.balls import ZERO, precision, whole_limbs
 from bayessym.algebra.cases import Case
 from bayessym.algebra.equal_values import ranked
 from bayessym.algebra.events import is_numeric
 from bayessym.algebra.exact_evaluation import tabulate
-from bayessym.algebra.numbers import key, to_sympy
+from bayessym.algebra.numbers import Entry, key, to_sympy
 from bayessym.algebra.rewrite import powers, product, substitute
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, in_order, symbols, unknowns
@@ -50,7 +49,7 @@ class AtomTable:
 def atom_table(law: Marginal, digits: float, most_cells: int = MOST_CELLS) -> AtomTable:
     """Return a table that leaves out at most 10^-digits of the mass."""
     law.inference.check()
-    found: dict[Any, tuple[Expr, arb]] = {}
+    found: dict[Hashable, tuple[Expr, arb]] = {}
     rest = ZERO
     with precision(working_bits(digits)):
         for case in law.atom_cases:
@@ -92,9 +91,10 @@ class _Box:
         for pair in powers(formula):
             held = unknowns(pair[0]) | unknowns(pair[1])
             groups.setdefault(tuple(j for j, x in enumerate(self.counts) if x in held), []).append(pair)
-        self.factors = sorted(((at, product(pairs), {}) for at, pairs in groups.items()), key=lambda f: len(f[0]))  # type: ignore[var-annotated]
+        # Each factor comes with the places of its counts, and its values so far. Those with fewer counts go first.
+        self.factors = [(at, product(groups[at]), dict[tuple[int, ...], arb]()) for at in sorted(groups, key=len)]
         self.listed = [None if x.values is None else domain(x) for x in self.counts]
-        self.masses: dict[Any, tuple[Any, arb]] = {}
+        self.masses: dict[Hashable, tuple[Entry, arb]] = {}
 
     def fill(self, tolerance: arb, most_cells: int) -> arb:
         """Grow the box until it misses less than a tolerance, and return a bound on what it misses."""
@@ -116,7 +116,7 @@ class _Box:
         return 0 if x.values is not None else int(Marginal(self.law.inference, x).first_multiple(S.Half))
 
     @staticmethod
-    def _limits(x: Unknown) -> tuple[Any, Any]:
+    def _limits(x: Unknown) -> tuple[float, float]:
         """The first and the last of a count's values, or of their positions if they are listed."""
         if x.values is not None:
             return 0, len(x.values) - 1
@@ -124,9 +124,9 @@ class _Box:
 
     def _around(self, x: Unknown, centre: int) -> range:
         first, last = self._limits(x)
-        centre = min(max(centre, first), last)
+        centre = int(min(max(centre, first), last))
         width = FIRST_WIDTH if x.values is None else last
-        return range(max(centre - width, first), min(centre + width, last) + 1)
+        return range(int(max(centre - width, first)), int(min(centre + width, last)) + 1)
 
     def _grown(self, box: list[range], margins: list[dict[int, arb]], tolerance: arb) -> list[range]:
         """Push out each wall that still has mass on it, or every wall if none has."""
@@ -137,7 +137,7 @@ class _Box:
                 (first, last), more = self._limits(x), math.ceil((GROWTH - 1) * len(span))
                 walls = (sum((margin.get(n, ZERO) for n in wall), ZERO) for wall in (span[:3], span[-3:]))
                 down, up = (more * (every or not mass * len(span) < tolerance) for mass in walls)
-                grown.append(range(max(span.start - down, first), min(span.stop - 1 + up, last) + 1))
+                grown.append(range(int(max(span.start - down, first)), int(min(span.stop - 1 + up, last)) + 1))
             return grown
 
         return some if (some := pushed(False)) != box else pushed(True)
@@ -169,7 +169,7 @@ class _Box:
 
     def _factor_at(self, factor: Expr, at: dict[int, int]) -> arb:
         listed = {self.counts[j]: to_sympy(own[n]) for j, n in at.items() if (own := self.listed[j])}
-        whole = {self.counts[j]: arb(n) for j, n in at.items() if self.listed[j] is None}
+        whole: dict[Symbol, arb] = {self.counts[j]: arb(n) for j, n in at.items() if self.listed[j] is None}
         return self.law.inference.numerics.ball(substitute(factor, listed), self.digits, whole)
 
 

@@ -7,11 +7,11 @@ formula. Inside another query, the variable itself then takes the symbol's place
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from sympy import Expr, S
 
@@ -19,7 +19,7 @@ from bayessym import limits
 from bayessym.algebra.events import TRUE, All, Equal, Pick
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.signs import decided
-from bayessym.algebra.symbols import Column, Held, Unknown, columns, symbols, unknowns
+from bayessym.algebra.symbols import Column, Held, Ranged, Unknown, columns, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError, OutOfReach, Refusal
@@ -27,8 +27,8 @@ from bayessym.model.variables import Variable, combinations, is_discrete, with_n
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.joint_tables import masses
 from bayessym.posterior.provenance import Provenance
-from bayessym.posterior.queries import QUERIES, ask
-from bayessym.posterior.query_records import Asked, QueryRecord, flat, resolved, stand_in, works_in
+from bayessym.posterior.queries import QUERIES, Options, ask
+from bayessym.posterior.query_records import Answered, Asked, QueryRecord, flat, resolved, stand_in, works_in
 
 FEW_VALUES = 24  # inside another query, a count with more values is first tried as a symbol; speed only
 MOST_VALUES = limits.PARTS // 50  # combinations of values, each of which is a question of its own
@@ -42,38 +42,42 @@ class Each:
     name: str = ""
 
 
+@dataclass(frozen=True)
+class AfterBar:
+    """All that a query is conditioned on."""
+
+    given: Expr | None = None
+    each: Sequence[Each] = ()
+    nested: bool = False  # the query stands inside another, so its result is to be random
+
+
 @lru_cache(maxsize=1024)
 def held_at(x: Expr, name: str = "") -> Held:
     """Return the symbol at which a variable is held: the same one each time, so that two answers can be combined."""
-    like = x if x.is_Symbol else Unknown.with_atoms(name or "value", *ends(x), bool(x.is_integer))
+    like = x if isinstance(x, Ranged) else Unknown.with_atoms(name or "value", *ends(x), bool(x.is_integer))
     symbol = Held(like.name, **like.assumptions0)
     symbol.lower, symbol.upper, symbol.has_density = like.lower, like.upper, getattr(like, "has_density", False)
     symbol.of = x
     return symbol
 
 
-def ask_for_each(
-    inference: Inference,
-    name: str,
-    args: Sequence[Any],
-    given: Expr | None,
-    each: Sequence[Each],
-    nested: bool = False,
-    averaged: bool = True,
-    **options: Any,
-) -> Any:
-    """Run a query under an event and under each value of some variables. If `nested`, the result is to be random.
-
-    A query that `averages` over the variables does so itself, and asks for what it averages with `averaged` off.
-    """
-    each = [one for whole in each for one in _single_values(whole)]
+def ask_for_each(inference: Inference, name: str, args: Sequence[object], bar: AfterBar, **options: object) -> Any:
+    """Run a query under an event and under each value of some variables, unless it `averages` over those itself."""
+    each = [one for whole in bar.each for one in _single_values(whole)]
     if not each:
-        return ask(inference, name, args, given, **options)
-    if averaged and QUERIES[name].averages:
-        return ask(inference, name, args, given, held=each, **options)
+        return ask(inference, name, args, bar.given, **options)
+    if QUERIES[name].averages:
+        return ask(inference, name, args, bar.given, held=each, **options)
+    return at_each_value(inference, name, args, replace(bar, each=each), **options)
+
+
+def at_each_value(
+    inference: Inference, name: str, args: Sequence[object], bar: AfterBar, **options: object
+) -> Answered:
+    """Return a query's answer as a function of the single variables after the bar."""
     query = _Conditioned(inference, name, args, options)
-    result = query.under(TRUE if given is None else given, each, nested)
-    return query.as_one(result, given, each) if nested else result
+    result = query.under(TRUE if bar.given is None else bar.given, bar.each, bar.nested)
+    return query.as_one(result, bar.given, bar.each) if bar.nested else result
 
 
 def _single_values(whole: Each) -> list[Each]:
@@ -91,10 +95,10 @@ def _single_values(whole: Each) -> list[Each]:
 class _Conditioned:
     inference: Inference
     name: str
-    args: Sequence[Any]
-    options: dict[str, Any]
+    args: Sequence[object]
+    options: Options
 
-    def under(self, given: Expr, each: Sequence[Each], nested: bool) -> Any:
+    def under(self, given: Expr, each: Sequence[Each], nested: bool) -> Answered:
         each = [one for one in each if unknowns(self.inference.stated.reduce(one.value))]
         finite = [one for one in each if _count(one.value) < math.inf]
         count = math.prod(_count(one.value) for one in finite)
@@ -119,7 +123,7 @@ class _Conditioned:
             raise OutOfReach(f"an inner query has no answer where {where}: {cause.message}") if table else cause
         return _picked(first, table) if nested else table
 
-    def _formula(self, given: Expr, each: Sequence[Each]) -> Any:
+    def _formula(self, given: Expr, each: Sequence[Each]) -> Answered:
         event = All(given, *(Equal(one.value, held_at(one.value, one.name)) for one in each))
         return ask(self.inference, self.name, self.args, None if event is TRUE else event, **self.options)
 
@@ -131,7 +135,7 @@ class _Conditioned:
             table = masses(view, [x], ["x"])
             return [value for (value,), mass in table.items() if not view.vanishes(decided(mass))]
 
-    def as_one(self, result: Any, given: Expr | None, each: Sequence[Each]) -> Any:
+    def as_one(self, result: Answered, given: Expr | None, each: Sequence[Each]) -> Answered:
         """Give one symbol to a choice between results, so that a page can name it as E[x | g]."""
         if not isinstance(result, Pick):
             return result
@@ -151,7 +155,7 @@ def _count(x: Expr) -> float:
     return min(combinations(x), float(high - low + 1)) if combinations(x) < math.inf else math.inf
 
 
-def _picked(x: Expr, table: dict[Expr, Any]) -> Any:
+def _picked(x: Expr, table: Mapping[Expr, Answered]) -> Expr:
     """Return the result that belongs to the value of x, entry by entry if the results are lists."""
     results = list(table.values())
     if all(isinstance(result, Column) for result in results):
@@ -159,4 +163,4 @@ def _picked(x: Expr, table: dict[Expr, Any]) -> Any:
         return vector_of([_picked(x, dict(zip(table, row, strict=True))) for row in rows])
     if not all(isinstance(result, Asked | Pick) for result in results):
         raise InputError("a whole distribution cannot stand inside another query; ask for pdf(x, at) or cdf(x, at)")
-    return Pick.of(x, table)
+    return Pick.of(x, cast("Mapping[Expr, Expr]", table))

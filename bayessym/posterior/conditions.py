@@ -66,7 +66,7 @@ def possible_if(evidence: Expr) -> list[Expr]:
 
 def nonzero_provisos(value: Expr) -> list[Expr]:
     """The provisos that keep a value off zero: one for each of its factors that may vanish."""
-    found = []
+    found: list[Expr] = []
     for base, exponent in powers(in_lowest_terms(value)) if symbols(value) else ():
         base = base.args[-1] if isinstance(base, Abs | Absolute) else base
         if symbols(base) and not (exponent.is_negative or unknowns(base) or contains(base, DefiniteIntegral | Needs)):
@@ -88,14 +88,14 @@ def _zero_of(value: Expr) -> Expr:
 
 def real_provisos(formula: Expr) -> list[Expr]:
     """The provisos that keep a formula off the values of its symbols at which it divides by zero, as 1/(r - 1) does."""
-    found = []
+    found: list[Expr] = []
     for hazard in hazards(formula) if symbols(formula) and size(formula) < LONG_FORMULA else ():
         if hazard.divisor is None or unknowns(hazard.event) or columns(hazard.event):
             continue
         rest = All(hazard.guard, *(part for part in conjuncts(hazard.failure) if not isinstance(part, Equal)))
         for proviso in [FALSE] if hazard.divisor is S.Zero else nonzero_provisos(hazard.divisor):
             zero = Not(proviso)
-            there = dict([zero.args]) if isinstance(zero, Equal) else {}
+            there: dict[Expr, Expr] = {zero.args[0]: zero.args[1]} if isinstance(zero, Equal) else {}
             guard = decided(substitute(rest, there))
             guard = TRUE if contains(guard, UNDEFINED) else guard  # the guard itself divides by that zero
             found += [] if guard is FALSE else [Some(proviso, plain_condition(Not(guard)))]
@@ -104,8 +104,7 @@ def real_provisos(formula: Expr) -> list[Expr]:
 
 def where_zero(mass: Expr) -> Expr:
     """An event on the symbols under which a mass is zero: a plain comparison, if one will do."""
-    is_equation = isinstance(mass, Equal) or (isinstance(mass, AtMost) and nonnegative(mass.gap))
-    if is_equation and not unknowns(mass):
+    if isinstance(mass, Equal | AtMost) and not unknowns(mass) and (isinstance(mass, Equal) or nonnegative(mass.gap)):
         return All(*nonzero_provisos(mass.gap))
     comparisons = [event for event in parts(mass, Comparison) if not unknowns(event)]
     branches = [

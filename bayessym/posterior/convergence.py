@@ -90,7 +90,13 @@ def converges_if(integral: DefiniteIntegral) -> Expr:
         return _is_finite(integral)
     (x,) = integral.over
     events = list(_local_tests(integral.integrand, x))
-    return FALSE if FALSE in events else _is_finite(integral) if None in events else All(*events)
+    return (
+        FALSE
+        if FALSE in events
+        else _is_finite(integral)
+        if None in events
+        else All(*(event for event in events if event is not None))
+    )
 
 
 def _is_finite(integral: DefiniteIntegral) -> Expr:
@@ -109,7 +115,7 @@ def _local_tests(integrand: Expr, x: Unknown) -> Iterator[Expr | None]:
     integrand = substitute(integrand, {node: sin(*node.args) / cos(*node.args) for node in parts(integrand, tan)})
     for base in bases:
         crossings = None if base is None else roots(base, x)
-        if crossings is None or not _only_crosses(base, x):
+        if base is None or crossings is None or not _only_crosses(base, x):
             yield None
         for root in crossings or ():
             if root.at in (x.lower, x.upper):

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from sympy import Add, S
+from sympy import Add, Expr, S, Symbol
 
 from bayessym.algebra.events import Dirac
 from bayessym.algebra.guards import without_idle_guards
 from bayessym.algebra.simplification import simplified
-from bayessym.algebra.symbols import Unknown, contains, symbols, unknowns
+from bayessym.algebra.symbols import contains, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.distributions import FAMILIES
 from bayessym.distributions.base import Distribution
@@ -23,18 +22,19 @@ from bayessym.posterior.constants import NumericConstant, as_constant
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.joint_tables import masses
 from bayessym.posterior.marginal import Marginal, whole_density
-from bayessym.posterior.query_records import Law, flat
+from bayessym.posterior.query_records import Answered, Law, flat
 
 
-def distribution_of(inference: Inference, args: Sequence[Any], only_discrete: bool) -> Any:
+def distribution_of(inference: Inference, args: Sequence[object], only_discrete: bool) -> Answered:
+    """Return a table if the values are finitely many and have no named distribution, and else a `Law`."""
     whole = args[0] if len(args) == 1 and isinstance(args[0], Vector | Matrix) else None
-    xs = whole.variables if isinstance(whole, Matrix) else [x for arg in args for x in flat(arg)]
+    xs: Sequence[Expr] = whole.variables if isinstance(whole, Matrix) else flat(list(args))
     if isinstance(whole, Vector) and not whole.dist.discrete:
         xs = [x for x in xs if isinstance(x, Variable)]  # the last share of a Dirichlet is fixed by the others
     prepared = [inference.prepared(x) for x in xs]
     if only_discrete and (wrong := [x for x, p in zip(xs, prepared, strict=True) if not is_discrete(p)]):
         raise InputError(f"{as_text(wrong[0])} is continuous, so it has no table; ask for posterior(…) or pdf(…, at)")
-    names = [x.name if x.is_Symbol else f"x{j + 1}" if len(xs) > 1 else "x" for j, x in enumerate(xs)]
+    names = [x.name if isinstance(x, Symbol) else f"x{j + 1}" if len(xs) > 1 else "x" for j, x in enumerate(xs)]
     partly = [law for law in (Marginal(inference, x) for x in prepared if not is_discrete(x)) if law.has_atoms]
     if partly and len(xs) == 1:
         return _mixed_law(partly[0], names[0])
@@ -44,21 +44,27 @@ def distribution_of(inference: Inference, args: Sequence[Any], only_discrete: bo
             (q,), density = inference.marginal(xs, names)
             inference.provenance.family = name = name_of(density, q)
         finite = finite and name is None
-    if finite:
-        table: dict[Any, Any] = {}
-        for values, p in masses(inference, xs, names).items():
-            row = table
-            for value in values[:-1]:
-                row = row.setdefault(value, {})
-            row[values[-1]] = p
-        return table
+    return _nested(masses(inference, xs, names)) if finite else _law(inference, xs, names, whole)
+
+
+def _nested(table: Mapping[tuple[Expr, ...], Expr]) -> Answered:
+    """Turn a table by tuples of values into one table inside another."""
+    if () in table:
+        return table[()]
+    rows: dict[Expr, dict[tuple[Expr, ...], Expr]] = {}
+    for values, mass in table.items():
+        rows.setdefault(values[0], {})[values[1:]] = mass
+    return {value: _nested(row) for value, row in rows.items()}
+
+
+def _law(inference: Inference, xs: Sequence[Expr], names: Sequence[str], whole: Vector | Matrix | None) -> Law:
     kept, density = whole_density(inference, xs, names)
     name = (
         name_of(density, kept[0])
         if len(kept) == 1 and not whole
         else joint_name(density, kept, getattr(whole, "dist", None))
     )
-    if len(kept) == 1 and _keeps_prior(inference, kept[0]):
+    if len(kept) == 1 and isinstance(kept[0], Variable) and _keeps_prior(inference, kept[0]):
         name = inference.model.dist(kept[0])
     if name is not None and hasattr(name, "support"):
         name = name.map(
@@ -82,8 +88,8 @@ def _mixed_law(law: Marginal, name: str) -> Law:
     return Law([q], Add(simplified(density), *(mass * Dirac(q - at) for at, mass in atoms.items())), named)
 
 
-def _keeps_prior(inference: Inference, x: Unknown) -> bool:
+def _keeps_prior(inference: Inference, x: Variable) -> bool:
     """Whether a variable's distribution is the named one that it was declared with."""
-    if not isinstance(x, Variable) or x.parents or x in inference.model.informed_set:
+    if x.parents or x in inference.model.informed_set:
         return False
     return type(x.dist) in FAMILIES.values() and not isinstance(x.dist, Improper)

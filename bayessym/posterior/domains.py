@@ -24,7 +24,7 @@ from bayessym.distributions.composed import Choice, Improper
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.model.factors import Factor
 from bayessym.model.joint import Given
-from bayessym.model.variables import Variable, is_discrete
+from bayessym.model.variables import Variable, Vector, is_discrete
 from bayessym.numeric.auditing.witness import has_witness
 from bayessym.numeric.pending import outermost
 from bayessym.posterior.conditions import where_zero, without_conditions
@@ -76,7 +76,7 @@ def _is_hazardous(observation: object) -> bool:
     return isinstance(observation, Given) and bool(hazards(observation.event))
 
 
-def _of_parameters(inference: Inference, x: Variable) -> list[Expr]:
+def _of_parameters(inference: Inference, x: Variable | Vector) -> list[Expr]:
     """Where a parameter is not real there is no likelihood, so the supports and what is given decide."""
     if getattr(x, "hidden", False):
         return []

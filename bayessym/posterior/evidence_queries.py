@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 from sympy import Expr, Mul, S
 
@@ -11,7 +11,7 @@ from bayessym.algebra.guards import by_cases
 from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.signs import assuming, decided
 from bayessym.algebra.special import DefiniteIntegral
-from bayessym.algebra.symbols import Unknown, columns, symbols, unknowns
+from bayessym.algebra.symbols import columns, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.errors import InputError, Refusal
 from bayessym.model.variables import Matrix, Variable, Vector
@@ -19,6 +19,7 @@ from bayessym.posterior.conditions import guards_of, possible_if, without_condit
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.query_arguments import require_known
+from bayessym.posterior.query_records import flat
 from bayessym.posterior.ranges import range_provisos
 
 
@@ -47,33 +48,34 @@ def evidence(inference: Inference) -> Expr:
         return by_cases(decided(without_conditions(value))) if symbols(value) else value
 
 
-def joint_density(inference: Inference, point: dict[Any, Any]) -> tuple[Expr, dict[Unknown, Expr]]:
-    """Return the joint density with every constant, and a value for each of its unknowns."""
-    values: dict[Any, Expr] = {}
-    checks = []
+def _values_at(inference: Inference, point: Mapping[object, object]) -> tuple[dict[Variable, Expr], list[Expr]]:
+    """Return a value for each variable, and the equations for the elements of vectors that follow from the others."""
+    values, checks = {}, list[Expr]()
     for x, value in point.items():
         if not isinstance(x, Variable | Vector):
             raise InputError("log_joint takes the values of variables that are defined with ~, such as log_joint(mu=8)")
-        pairs = [(x, value)]
         if isinstance(x, Vector):
             if not isinstance(value, Expr) or not columns(value) or len(elements(value)) != x.length:
                 raise InputError(f"{x.name} needs a list of {x.length} values")
-            pairs = list(zip(elements(x), elements(value), strict=True))
         elif not isinstance(value, Expr) or columns(value):
             raise InputError(f"{x.name} needs a single value")
-        values |= {
-            one: inference.model.convert(require_known(at, "a value in log_joint"))
-            for one, at in pairs
-            if isinstance(one, Variable)
-        }
-        checks += [Equal(one, at) for one, at in pairs if not isinstance(one, Variable)]
+        for one, at in zip(flat(x), flat(value), strict=True):
+            if isinstance(one, Variable):
+                values[one] = inference.model.convert(require_known(at, "a value in log_joint"))
+            else:
+                checks.append(Equal(one, at))
+    return values, checks
+
+
+def joint_density(inference: Inference, point: Mapping[object, object]) -> tuple[Expr, dict[Variable, Expr]]:
+    """Return the joint density with every constant, and a value for each of its unknowns."""
+    values, checks = _values_at(inference, point)
     factors = inference.model.factors(*values)
-    if mixed := [x.sources[0] for factor in factors for x in factor.unknowns if getattr(x, "sources", ())]:
+    held = [x for factor in factors for x in factor.unknowns if isinstance(x, Variable)]
+    if mixed := [x.sources[0] for x in held if x.sources]:
         raise Refusal(f"{mixed[0].name} has point masses, so the unknowns have no joint density", "undefined")
-    hidden = [x for factor in factors for x in factor.unknowns if getattr(x, "hidden", False)]
-    if missing := sorted(
-        {x.name for factor in factors for x in factor.unknowns if x not in values and x not in hidden}
-    ):
+    hidden = [x for x in held if x.hidden]
+    if missing := sorted({x.name for x in held if x not in values and not x.hidden}):
         raise InputError(
             f"log_joint needs a value for every unknown; add {', '.join(f'{name}=…' for name in missing[:6])}"
         )
@@ -90,7 +92,7 @@ def joint_density(inference: Inference, point: dict[Any, Any]) -> tuple[Expr, di
     return inference.integrator.resolve(DefiniteIntegral(joint, *dict.fromkeys(hidden))), values
 
 
-def log_joint(inference: Inference, point: dict[Any, Any]) -> Expr:
+def log_joint(inference: Inference, point: Mapping[object, object]) -> Expr:
     joint, values = joint_density(inference, point)
     value = decided(inference.integrator.resolve(substitute(joint, values)))
     if value is S.Zero:

@@ -31,10 +31,10 @@ def begins_roughly(numerics: Numerics, cell: Cell) -> bool:
     return True
 
 
-def next_digits(reached: float, earned: float, goal: float) -> float | None:
+def next_digits(reached: float, accurate: float, goal: float) -> float | None:
     """Return what to ask of integrals that have `reached` some digits. None if the result cannot be told from zero."""
-    if earned > 0:
-        return reached + goal - earned + MARGIN
+    if accurate > 0:
+        return reached + goal - accurate + MARGIN
     return min(reached + 2, goal) if reached < goal else None
 
 

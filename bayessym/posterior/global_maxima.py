@@ -133,7 +133,8 @@ def _peaks(numerics: Numerics, expr: Expr, box: Box, may_zoom: bool) -> list[Pea
         )
         origin = floor(origin) if y.discrete else origin
         moved[y] = origin + Unknown.on(y.name, lower - origin, upper - origin, y.discrete)
-    short = {fold: fold.unrolled() for fold in parts(expr, Fold) if len(fold.rows.entries) <= MOST_ROWS}
+    listed = (fold for fold in parts(expr, Fold) if fold.rows.entries is not None)
+    short = {fold: fold.unrolled() for fold in listed if len(fold.rows.counts) <= MOST_ROWS}
     offsets = tuple(y for at in moved.values() for y in unknowns(at))
     near = substitute(substitute(expr, short), moved)
     for offset in (y for y in offsets if not y.discrete):

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from typing import cast
 
 from sympy import Expr, Mul, S
 
@@ -346,13 +347,14 @@ class Inference:
 
         Of an expression that has atoms too, this is the density of the continuous part.
         """
-        kept, ties = [], []
+        kept: list[Unknown] = []
+        ties = []
         for x, name in zip(xs, names, strict=True):
             x = self.prepared(x)
             if isinstance(x, Unknown) and x not in kept:
                 kept.append(x)
             elif is_discrete(x) and combinations(x) < float("inf") and symbols(x) == unknowns(x):
-                kept.append(named(x))
+                kept.append(cast(Unknown, named(x)))
             else:
                 if is_discrete(x) and not x.is_integer:
                     values = "values in symbols" if symbols(x) != unknowns(x) else "infinitely many values"

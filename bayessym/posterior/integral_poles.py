@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Iterator
 
 from flint import arb
-from sympy import Add, Dummy, Expr, S, log
+from sympy import Add, Dummy, Expr, S, Symbol, log
 
 from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.events import TRUE, All, AtMost, Comparison
@@ -73,7 +73,7 @@ def _may_vanish(base: Expr) -> bool:
     return not (base.is_Add and all(map(nonnegative, base.args)) and not all(map(symbols, base.args)))
 
 
-def _landmarks(integrand: Expr, y: Unknown) -> list[Expr]:
+def _landmarks(integrand: Expr, y: Symbol) -> list[Expr]:
     """The values of an inner unknown at which something may happen. Two of a count's show a pole at each."""
     if not isinstance(y, Unknown):
         return []

@@ -21,7 +21,7 @@ from bayessym.distributions.base import leaves
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.joint import Given, Model
 from bayessym.model.substitution import Substitution
-from bayessym.model.variables import with_numbers, within
+from bayessym.model.variables import Variable, Vector, with_numbers, within
 from bayessym.numeric.pending import Pending
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.line_maxima import maximisers
@@ -41,7 +41,7 @@ def best_places(inference: Inference, objective: Objective) -> tuple[Unknown, li
     y, expr = found[0][0], Mul(*(inference.integrator.resolve(factor.expr) for factor in objective.factors))
     if len(objective.over) > 1 or symbols(expr) - {y} or any(at is None for _, at in found):
         raise OutOfReach(f"the likelihood has values of its own at single points of {y.name}, which are not searched")
-    heights = [(at, _likelihood_at(inference, y, at)) for _, at in found]
+    heights = [(at, _likelihood_at(inference, y, at)) for _, at in found if at is not None]
     try:
         places = maximisers(inference.numerics, expr, y).places
     except NoMaximum:
@@ -57,7 +57,8 @@ def _switches(inference: Inference, objective: Objective) -> Iterator[Expr]:
     """Yield the comparisons and floors inside a `given`, or among the parameters of what is observed or integrated."""
     model = inference.stated
     owners = [*(batch.target for batch in model.likelihoods), *model.known, *objective.integrated]
-    parameters = [leaf for x in owners if not getattr(x, "hidden", False) for leaf in leaves(x.written)]
+    declared = (x for x in owners if isinstance(x, Vector) or isinstance(x, Variable) and not x.hidden)
+    parameters = [leaf for x in declared for leaf in leaves(x.written)]
     events = [one.event for one in model.observations if isinstance(one, Given)]
     for leaf in (*parameters, *(side for event in events for node in parts(event, Comparison) for side in node.args)):
         kinks = {node.args[0] for node in parts(leaf, Bend)}
@@ -123,4 +124,4 @@ def _height(expr: Expr, y: Unknown, at: Expr) -> Expr:
     limits = [Approach(y, at, side).limit(expr) for side, end in ((1, y.upper), (-1, y.lower)) if at != end]
     if None in limits:
         raise OutOfReach(f"the likelihood has values of its own at single points of {y.name}, which are not compared")
-    return largest(limits)
+    return largest([limit for limit in limits if limit is not None])

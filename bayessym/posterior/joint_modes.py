@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import cast
 
 from flint import fmpq
 from sympy import Expr, Mul, Pow, S, log, oo
@@ -26,7 +27,7 @@ from bayessym.algebra.events import (
     needing,
 )
 from bayessym.algebra.hazards import hazards
-from bayessym.algebra.numbers import to_sympy
+from bayessym.algebra.numbers import Entry, to_sympy
 from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import TooLarge, degree, merged, powers, product, separate, substitute
 from bayessym.algebra.rows import Fold
@@ -46,7 +47,7 @@ from bayessym.exact.rule_steps import Unknowns
 from bayessym.exact.tables import Table, cell_count, table_of
 from bayessym.exact.variable_elimination import eliminate
 from bayessym.model.factors import Factor
-from bayessym.model.variables import domain, within
+from bayessym.model.variables import domain, variables_in, within
 from bayessym.numeric.arithmetic.jets import NoEnclosure
 from bayessym.numeric.pending import Pending
 from bayessym.posterior import isolated_points, objectives
@@ -138,8 +139,8 @@ def _on_a_cube(
 ) -> tuple[Expr, list[Factor], Unknowns]:
     """Write each element of a Dirichlet as a share of what is left. A maximum needs no Jacobian."""
     shares: Point = {}
-    inside: Point = {}
-    for y in in_order(over):
+    inside: dict[Expr, Expr] = {}
+    for y in in_order(variables_in(over)):
         dist = inference.model.factor(y).dist
         if isinstance(dist, Share) and unknowns(dist.left):
             share = Unknown.on(y.name, S.Zero, S.One)
@@ -205,18 +206,21 @@ def _height(expr: Expr, point: Point) -> Expr:
     return height
 
 
-def _best_cells(inference: Inference, tables: list[Table], others: list[Unknown], irrational: bool) -> list[Point]:
+def _best_cells(
+    inference: Inference, tables: list[Table[Entry]], others: list[Unknown], irrational: bool
+) -> list[Point]:
     """Variable elimination with a maximum for the sum, as in Viterbi's algorithm."""
 
     def larger(a: Expr, b: Expr) -> Expr:
         return a if compare(inference.numerics, a, b) >= 0 else b
 
     if irrational:
-        tables = [Table(table.over, {k: to_sympy(cell) for k, cell in table.cells.items()}) for table in tables]
-    table = eliminate(tables, others, larger if irrational else max)
+        table = eliminate([table.in_sympy() for table in tables], others, larger)
+    else:
+        table = eliminate(cast("list[Table[fmpq]]", tables), others, max).map(to_sympy)
     if not table.cells:
         raise inference.impossible()
-    best = highest(inference.numerics, [(k, to_sympy(cell)) for k, cell in table.cells.items()])
+    best = highest(inference.numerics, list(table.cells.items()))
     values = [domain(y) for y in table.over]
     return [{y: to_sympy(v[i]) for y, v, i in zip(table.over, values, k, strict=True)} for k in best]
 
@@ -263,6 +267,11 @@ def _maximised(inference: Inference, expr: Expr, over: Unknowns) -> list[Point]:
         return [{y: place} for place in found.places]
     if (point := _gaussian_peak(inference, expr, over)) is not None:
         return [point]
+    return _by_profiles(inference, expr, over)
+
+
+def _by_profiles(inference: Inference, expr: Expr, over: Unknowns) -> list[Point]:
+    """Remove an unknown whose best value has a formula in the others, or else search for all of them at once."""
     kinked = frozenset().union(*map(unknowns, parts(expr, Absolute)))
     for y in sorted(in_order(over - kinked), key=lambda y: y.lower is -oo)[::-1]:
         if not y.discrete and (peak := peak_of(expr, y)) is not None:

@@ -6,15 +6,16 @@ import functools
 import itertools
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
-from flint import arb, fmpq_poly
+from flint import acb, arb, fmpq_poly
 from sympy import Expr, Mul, S, oo
 
 from bayessym.algebra.balls import precision, whole_limbs
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, Less, Needs, Not, is_numeric, needing
 from bayessym.algebra.floors import floors_of, stepwise
-from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.numbers import to_fmpq
 from bayessym.algebra.rational_functions import coefficients, in_lowest_terms
 from bayessym.algebra.rewrite import TooLarge, degree, powers, substitute
 from bayessym.algebra.signs import decided
@@ -94,7 +95,8 @@ def in_closed_form(numerics: Numerics, expr: Expr, x: Unknown) -> Maximisers:
     tops = [top for piece in stretches for top in _tops(numerics, piece, x)]
     if not tops or len(tops) > 1 and any(height is None for _, height in tops):
         raise Declined
-    best = highest(numerics, [(top, top[1]) for top in tops])
+    # A lone top needs no height.
+    best = highest(numerics, [(top, S.One if top[1] is None else top[1]) for top in tops])
     reached = [place for place, _ in best if not place.is_infinite]
     if best[0][1] is oo and len(reached) < len(best):
         raise unbounded(Approach(x, next(place for place, _ in best if place.is_infinite), 1))
@@ -180,12 +182,13 @@ def real_roots(polynomial: Expr, x: Unknown) -> list[Expr]:
     terms = coefficients(polynomial, x) if degree(polynomial, {x}) else {}
     if not terms or not all(term.is_Rational for term in terms.values()):
         raise Declined
-    whole = fmpq_poly([to_flint(terms.get(n, S.Zero)) for n in range(max(terms) + 1)]).numer()
+    whole = fmpq_poly([to_fmpq(terms.get(n, S.Zero)) for n in range(max(terms) + 1)]).numer()
 
     @functools.cache
     def balls(digits: float) -> list[arb]:
         with precision(whole_limbs(3.4 * digits + 64)):
-            return [root.real for root, _ in whole.complex_roots() if root.imag.is_zero()]
+            found = cast("list[tuple[acb, int]]", whole.complex_roots())  # with their multiplicities
+            return [root.real for root, _ in found if root.imag.is_zero()]
 
     def ball(j: int, _: Numerics, digits: float) -> arb:
         return balls(digits)[j]

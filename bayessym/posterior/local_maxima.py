@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from flint import arb
-from sympy import Add, Expr, S, log
+from sympy import Add, Expr, Mul, S, log
 
 from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Comparison, Equal
@@ -146,7 +146,7 @@ def _crease(expr: Expr, box: Box) -> tuple[Expr, Expr | None]:
         if met.any():
             near, far = (type(fold)(fold.body, _rows(fold.rows, chosen)) for chosen in (met, ~met))
             pieces = [near.unrolled(), *([] if met.all() else [far])]
-            expr = substitute(expr, {fold: sum(pieces) if isinstance(fold, RowSum) else math.prod(pieces)})
+            expr = substitute(expr, {fold: Add(*pieces) if isinstance(fold, RowSum) else Mul(*pieces)})
     plain = (c for c in parts(expr, Comparison) if unknowns(c) and symbols(c) <= set(box.over))
     gaps = [gap for gap in dict.fromkeys(_oriented(c)[0] for c in plain) if box.meets(gap).any()]
     if len(gaps) > most:
@@ -155,7 +155,8 @@ def _crease(expr: Expr, box: Box) -> tuple[Expr, Expr | None]:
 
 
 def _rows(rows: Rows, chosen: Truths) -> Rows:
-    return Rows(rows.columns, *(list(itertools.compress(part, chosen)) for part in (rows.entries, rows.counts)))
+    entries, counts = itertools.compress(rows.entries or (), chosen), itertools.compress(rows.counts, chosen)
+    return Rows(rows.columns, list(entries), list(counts))
 
 
 def _across(expr: Expr, gap: Expr) -> list[Comparison]:

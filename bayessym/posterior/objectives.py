@@ -24,6 +24,7 @@ from bayessym.model.variables import Matrix, Plate, Variable, Vector, domain
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.provenance import Objective
 
+Variables = frozenset[Variable]
 MOST_PARENT_CASES = 64  # past so many combinations of its parents, a prior bounds the search by its outer range alone
 
 
@@ -62,7 +63,7 @@ def likelihood(inference: Inference, x: Expr, chosen: Unknowns | None) -> Object
     model = inference.model
     inference.validate([*model.informed, *(batch.target for batch in model.likelihoods)])
     observations = [factor for factor in model.factors(x) if factor.role != "prior"]
-    over = _usual_choice(model, x, observations) if chosen is None else _checked(chosen, x)
+    over = _usual_choice(model, x, observations) if chosen is None else _checked(_variables(chosen), x)
     integrated = _upward(model, _held(observations), over) - over
     if any(map(_is_in_matrix, over | integrated)):
         raise Refusal(
@@ -98,35 +99,44 @@ def _support(prior: Factor, over: Unknowns) -> Expr:
     return Some(*(decided(substitute(inside, dict(zip(parents, row, strict=True)))) if row else inside for row in rows))
 
 
-def _held(factors: Iterable[Factor]) -> frozenset[Variable]:
-    return frozenset().union(*(factor.unknowns for factor in factors))
+def _variables(ys: Iterable[Unknown]) -> Variables:
+    """The unknowns of a model's factors are all variables."""
+    return frozenset(y for y in ys if isinstance(y, Variable))
 
 
-def _is_in_matrix(y: Unknown) -> bool:
-    return isinstance(getattr(y, "part_of", None), Matrix)
+def _held(factors: Iterable[Factor]) -> Variables:
+    return _variables(y for factor in factors for y in factor.unknowns)
 
 
-def _names(ys: Iterable[Unknown]) -> str:
+def _is_in_matrix(y: Variable) -> bool:
+    return isinstance(y.part_of, Matrix)
+
+
+def _names(ys: Iterable[Variable]) -> str:
     """A vector is named once."""
     shown = (y for y in in_order(ys) if not y.hidden)
     return ", ".join(dict.fromkeys(y.name if y.part_of is None else y.part_of.name for y in shown))
 
 
-def _siblings(y: Unknown) -> Unknowns:
+def _siblings(y: Variable) -> Variables:
     """The unknowns that share one joint distribution with y, such as a Dirichlet. They are one parameter."""
-    whole = getattr(y, "part_of", None)
+    whole = y.part_of
     if not isinstance(whole, Vector) or isinstance(whole, Plate):
         return frozenset({y})
     return frozenset(
-        z for entry in whole.entries if isinstance(entry, Expr) for z in unknowns(entry) if z.part_of is whole
+        z
+        for entry in whole.entries
+        if isinstance(entry, Expr)
+        for z in _variables(unknowns(entry))
+        if z.part_of is whole
     )
 
 
-def _parents(model: Model, y: Unknown) -> Unknowns:
-    return model.factor(y).unknowns - {y}
+def _parents(model: Model, y: Variable) -> Variables:
+    return _held([model.factor(y)]) - {y}
 
 
-def _closure(start: Iterable[Unknown], neighbours: Callable[[Unknown], Iterable[Unknown]]) -> Unknowns:
+def _closure(start: Iterable[Variable], neighbours: Callable[[Variable], Iterable[Variable]]) -> Variables:
     found, waiting = set(start), list(start)
     while waiting:
         new = set(neighbours(waiting.pop())) - found
@@ -135,26 +145,26 @@ def _closure(start: Iterable[Unknown], neighbours: Callable[[Unknown], Iterable[
     return frozenset(found)
 
 
-def _upward(model: Model, start: Unknowns, stops: Set[Unknown]) -> Unknowns:
+def _upward(model: Model, start: Variables, stops: Set[Variable]) -> Variables:
     """Return some unknowns and their ancestors, going no higher than `stops`."""
     return _closure(start, lambda y: () if y in stops else _parents(model, y))
 
 
-def _checked(chosen: Unknowns, x: Expr) -> Unknowns:
-    if missing := unknowns(x) - chosen:
+def _checked(chosen: Variables, x: Expr) -> Variables:
+    if missing := _variables(unknowns(x)) - chosen:
         raise InputError(f"{as_text(x)} must be a function of the variables in over; add {_names(missing)} there")
     if missing := frozenset().union(*map(_siblings, chosen)) - chosen:
         raise InputError(f"the elements of {_names(missing)} have one distribution, so put all of it in over")
     return chosen
 
 
-def _observed_in_part(model: Model, observations: Sequence[Factor], asked: Unknowns) -> Unknowns:
+def _observed_in_part(model: Model, observations: Sequence[Factor], asked: Variables) -> Variables:
     """Return the variables that a condition observes, as `given t > 5` does t, or `given mu + noise = 3` the noise.
 
     Such a variable has nothing that was observed below it. It has unknown parents, or else it takes part in one
     condition only: a root that several conditions share is a parameter.
     """
-    conditions = {factor.unknowns for factor in observations if factor.role == "event"}
+    conditions = {_held([factor]) for factor in observations if factor.role == "event"}
     measured = _held(factor for factor in observations if factor.role != "event")
     above = measured.union(*(_parents(model, y) for y in _upward(model, _held(observations), set()) if not y.hidden))
     hidden = {y for y in model.informed if y.hidden}
@@ -169,22 +179,22 @@ def _observed_in_part(model: Model, observations: Sequence[Factor], asked: Unkno
     return frozenset(filter(is_observed, frozenset().union(*conditions) - above - asked))
 
 
-def _usual_choice(model: Model, x: Expr, observations: Sequence[Factor]) -> Unknowns:
+def _usual_choice(model: Model, x: Expr, observations: Sequence[Factor]) -> Variables:
     """Maximise over x and over the other unknowns that the likelihood holds once those below x are integrated out."""
-    asked = frozenset().union(*map(_siblings, unknowns(x)))
+    asked = frozenset().union(*map(_siblings, _variables(unknowns(x))))
     everything = _upward(model, _held(observations), set())
     passed = _observed_in_part(model, observations, asked) | {y for y in everything - asked if y.hidden}
     # A condition on parameters alone, such as mu > 0, bounds the search and observes nothing.
     evidence = [factor for factor in observations if factor.role != "event" or factor.unknowns & passed]
     direct = _upward(model, _held(evidence), everything - passed) - passed
-    children: dict[Unknown, list[Unknown]] = {}
+    children: dict[Variable, list[Variable]] = {}
     for y in everything - asked:
         for parent in _parents(model, y):
             children.setdefault(parent, []).append(y)
     through = {y: _closure([y], lambda z: children.get(z, ())) - passed - {y} for y in asked}
     below = frozenset().union(*through.values())
 
-    def held_without(gone: Unknowns) -> Unknowns:
+    def held_without(gone: Variables) -> Variables:
         return asked | _upward(model, _held(observations), everything - gone) - gone
 
     if both := [y for y in asked & direct if through[y]]:

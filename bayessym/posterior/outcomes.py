@@ -59,7 +59,7 @@ class Outcome:
     conditions: list[Expr] = field(default_factory=list)
 
     @classmethod
-    def of(cls, result: Any) -> Outcome:
+    def of(cls, result: Results) -> Outcome:
         works = ([leaf.work] if isinstance(leaf, Law) else works_in(leaf.formula) for leaf in leaves(result))
         return cls(result, works=list(dict.fromkeys(work for some in works for work in some)))
 
@@ -68,7 +68,7 @@ class Outcome:
         return [leaf for leaf in leaves(self.result) if isinstance(leaf, Cell)]
 
 
-def leaves(result: Any) -> Iterator[Any]:
+def leaves(result: Results | None) -> Iterator[Cell | Law]:
     if isinstance(result, dict | list):
         for item in result.values() if isinstance(result, dict) else result:
             yield from leaves(item)
@@ -76,14 +76,14 @@ def leaves(result: Any) -> Iterator[Any]:
         yield result
 
 
-def shaped(result: Any, change: Callable[[Any], Any], key: Callable[[Any], Any] = lambda k: k) -> Any:
+def shaped(result: object, change: Callable[..., object], key: Callable[..., object] = lambda k: k) -> Any:
     """Apply a change to each leaf of nested lists and tables."""
     if isinstance(result, dict):
         return {key(k): shaped(item, change, key) for k, item in result.items()}
     return [shaped(item, change, key) for item in result] if isinstance(result, list) else change(result)
 
 
-def _cell(inference: Inference, value: Any) -> Any:
+def _cell(inference: Inference, value: object) -> Results:
     if isinstance(value, Law):
         return value
     if isinstance(value, Distribution) or not isinstance(value, Expr):
@@ -99,7 +99,7 @@ def _cell(inference: Inference, value: Any) -> Any:
     return Cell(formula, resolved(inference.stated.convert(formula)))
 
 
-def outcome(inference: Inference, question: Callable[[Inference], Any]) -> Outcome:
+def outcome(inference: Inference, question: Callable[[Inference], object]) -> Outcome:
     """Do the exact part of a question. A result is simplified under its own stated conditions, and no others."""
     try:
         result = shaped(question(inference), lambda value: _cell(inference, value))

@@ -18,6 +18,7 @@ from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols, unkn
 from bayessym.algebra.text import as_text
 from bayessym.errors import Divergent, Refusal
 from bayessym.exact.dirac import CriticalValue, NoDensity, borders_in
+from bayessym.model.variables import variables_in
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import Implicit
 from bayessym.posterior.conditions import where_zero
@@ -88,7 +89,7 @@ def _has_no_value(expr: Expr) -> bool:
 def _poles_meet(law: Marginal, at: Expr) -> bool:
     """Whether the point is where several unknowns may each be at a pole. There an empty integral can have a limit."""
     poles = {}
-    for y in continuous_in(law.x):
+    for y in variables_in(continuous_in(law.x)):
         prior = law.inference.model.factor(y).expr
         ways = (way for way in ends_of(y) if way.at.is_finite and _has_no_value(substitute(prior, {y: way.at})))
         if ends := [way.at for way in ways if way.limit(prior) is not S.Zero]:
@@ -120,7 +121,7 @@ def limit_beside(density: Expr, q: Unknown, at: Expr, side: int) -> Expr | None:
     if decided(AtMost(q.upper, at) if side > 0 else AtMost(at, q.lower)) is TRUE:
         return S.Zero
     found = leading(density, q, at, side)
-    return found and found.limit
+    return None if found is None else found.limit
 
 
 def _by_slope(law: Marginal, at: Expr) -> Expr:

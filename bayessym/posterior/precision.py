@@ -1,10 +1,10 @@
-"""Turning the results of queries into answers whose every digit has been earned."""
+"""Evaluating the results of queries, at rising precision until each has as many accurate digits as were asked for."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 from flint import arb
 from sympy import Expr
@@ -12,7 +12,7 @@ from sympy import Expr
 from bayessym.algebra.balls import ZERO, log2, precision, whole_limbs
 from bayessym.algebra.events import is_numeric
 from bayessym.algebra.hazards import hazards
-from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.numbers import to_fmpq
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Label, contains
@@ -31,6 +31,7 @@ from bayessym.posterior.outcomes import NO_VALUE, NOT_REAL, Cell, Outcome
 from bayessym.posterior.queries import QUERIES
 from bayessym.posterior.query_records import Asked, QueryRecord, resolved
 
+Value = TypeVar("Value")
 GUARD = 2.0  # the error is at most a hundredth of the last digit
 POSITIVE_DIGITS = 400  # how far single integrals are taken for a result that may not be called zero; speed, not truth
 
@@ -83,10 +84,10 @@ def _pilot(numerics: Numerics, cells: Sequence[tuple[Outcome, Cell]]) -> None:
         numerics.prepare({integral: PILOT for _, cell in cells for integral in outermost(cell.expr)})
     for found, cell in cells:
         if (ball := _attempt(found, numerics.ball, cell.expr, PILOT)) is not None:
-            cell.digits += min(max(PILOT - _earned(ball) + 0.3, 0.0), PILOT + 2)
+            cell.digits += min(max(PILOT - _accurate_digits(ball) + 0.3, 0.0), PILOT + 2)
 
 
-def _earned(ball: arb) -> float:
+def _accurate_digits(ball: arb) -> float:
     if not ball.is_finite() or ball.contains(0):
         return math.inf if ball.is_zero() else 0.0
     bits = log2(ball) - log2(ball.rad()) if abs(log2(ball)) < 1e12 else ball.rel_accuracy_bits()
@@ -94,36 +95,42 @@ def _earned(ball: arb) -> float:
 
 
 def _advance(numerics: Numerics, cell: Cell, goal: float) -> None:
+    """Evaluate a cell once. Either give it its ball, or raise the digits that it asks of its integrals, or refuse."""
     if cell.expr.is_Rational:
         with precision(whole_limbs(4 * goal + 64)):
-            cell.ball = arb(to_flint(cell.expr))
+            cell.ball = arb(to_fmpq(cell.expr))
         return
     result = numerics.result(cell.expr, cell.digits)
     ball, cell.proved = result.ball, result.proved
     # A result is called zero only after a look at several times the digits, or at twice where that is far more work.
-    earned, most = _earned(ball), 3 * goal + 5 if _nesting(cell) < 2 else 2 * goal + 10
+    accurate, most = _accurate_digits(ball), 3 * goal + 5 if _nesting(cell) < 2 else 2 * goal + 10
     if (is_positive := _is_positive(cell.formula)) and _nesting(cell) == 1 and not contains(cell.expr, Implicit):
         most = max(most, POSITIVE_DIGITS)
-    if earned >= goal:
+    if accurate >= goal:
         cell.ball = ball
-    elif (reached := numerics.reached(cell.expr)) and (more := few_digits.next_digits(reached, earned, goal)):
+    elif (reached := numerics.reached(cell.expr)) and (more := few_digits.next_digits(reached, accurate, goal)):
         cell.digits = more
-    elif earned > 0 and cell.digits < 2 * most:
-        cell.digits += goal - earned + 1
+    elif accurate > 0 and cell.digits < 2 * most:
+        cell.digits += goal - accurate + 1
     elif cell.digits < most and outermost(cell.expr) and not reached:
         cell.digits = min(max(cell.digits + goal + 8, 1.5 * cell.digits), most)
-    elif not ball.is_finite():
+    else:
+        cell.ball = _as_zero(numerics, cell, ball, may_be_zero=not (accurate > 0 or is_positive))
+    if cell.ball is not None:
+        require_clear_inside(numerics, cell.expr, cell.digits)
+
+
+def _as_zero(numerics: Numerics, cell: Cell, ball: arb, may_be_zero: bool) -> arb:
+    """Return a ball about zero for a result that no precision has resolved, or else refuse it."""
+    if not ball.is_finite():
         events = (resolved(with_numbers(hazard.event)) for hazard in hazards(cell.formula))
         if any(numerics.ball(event, cell.digits) == 1 for event in events):
             raise Refusal(NOT_REAL, "undefined")
         raise OutOfReach(NO_VALUE)
-    elif earned > 0 or is_positive:
+    if not may_be_zero:
         raise OutOfReach("too many digits cancel in this result for the rest to be found")
-    else:
-        require_clear_outside(numerics, cell.expr, cell.digits)
-        cell.ball = ZERO + arb(0, ball.abs_upper())
-    if cell.ball is not None:
-        require_clear_inside(numerics, cell.expr, cell.digits)
+    require_clear_outside(numerics, cell.expr, cell.digits)
+    return ZERO + arb(0, ball.abs_upper())
 
 
 def _is_positive(formula: Expr) -> bool:
@@ -140,7 +147,8 @@ def _is_positive(formula: Expr) -> bool:
     return formula.is_Pow and _is_positive(formula.args[0])
 
 
-def _attempt(found: Outcome, action: Callable[..., Any], *args: Any) -> Any:
+def _attempt(found: Outcome, action: Callable[..., Value], *args: object) -> Value | None:
+    """Do some work for a question that is not yet refused. A refusal becomes its outcome."""
     try:
         return None if found.refusal else action(*args)
     except Refusal as refusal:

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from sympy import Expr, S, Symbol
 
@@ -19,7 +20,7 @@ from bayessym.exact.integrator import Integrator
 from bayessym.model.convert import Nested
 from bayessym.model.joint import Data, Given, Model
 from bayessym.model.substitution import Substitution
-from bayessym.model.variables import Matrix, Variable, Vector, is_discrete, with_numbers
+from bayessym.model.variables import Declared, Matrix, Variable, Vector, is_discrete, with_numbers
 from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.outcomes import Outcome, outcome
@@ -27,6 +28,12 @@ from bayessym.posterior.precision import evaluate_to_digits
 from bayessym.posterior.queries import ask
 from bayessym.posterior.query_records import Asked
 from bayessym.posterior.setting import Setting
+
+if TYPE_CHECKING:
+    from bayessym.decisions.choice_problem import Posed
+
+Asking = Callable[[Inference], Any]  # puts a question to a posterior, and gives any value of the language
+MOST_TABLED = 50  # values of an unknown whose summary is a table
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +43,7 @@ class Declaration:
     kind: str
     name: str
     value: Any
-    detail: Any = None
+    detail: str | int | None = None
 
     @property
     def is_chain(self) -> bool:
@@ -47,9 +54,9 @@ class Declaration:
 class Question:
     label: str | None
     text: str
-    build: Callable[[Inference], Any]
+    build: Asking
     place: Place | None = None
-    as_random: Callable[[Inference], Any] | None = None  # the same, to stand inside another query
+    as_random: Asking | None = None  # the same, to stand inside another query
     general: Question | None = None  # the same without its loops
     varied: Sequence[str] = ()  # the names that those run over
 
@@ -80,7 +87,7 @@ class Curve:
     """Questions against one name or two. Each comes with what asks it at given values of those."""
 
     axes: Sequence[Axis]
-    lines: Sequence[tuple[Question, Callable[[Mapping[str, Expr]], Callable[[Inference], Any]]]]
+    lines: Sequence[tuple[Question, Callable[[Mapping[str, Expr]], Asking]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +117,7 @@ class Decided:
     """What became of a decision. `posed` has the formulas that it was made from."""
 
     decision: Decision
-    posed: Any
+    posed: Posed
     values: Mapping[Symbol, Expr] | None
     refusal: Refusal | None = None
 
@@ -156,7 +163,7 @@ class Problem:
         )
 
     @property
-    def variables(self) -> list[Any]:
+    def variables(self) -> list[Declared]:
         """The declared random variables and vectors."""
         made = (
             item
@@ -184,9 +191,13 @@ class Problem:
         for x in (item for one in unknown for item in (one.entries if isinstance(one, Vector) else [one])):
             if x in model.known:
                 continue
-            tabled = isinstance(x, Unknown) and is_discrete(x) and (x.values is not None or (x.count or 999) <= 50)
+            tabled = (
+                isinstance(x, Unknown)
+                and is_discrete(x)
+                and (x.values is not None or 0 < (x.count or 0) <= MOST_TABLED)
+            )
             for name, more in [("pmf", "")] if tabled else [("mean", ""), ("sd", ""), ("interval", ", 0.95")]:
-                questions.append(Question(None, f"{name}({as_text(x)}{more})", lambda i, n=name, x=x: ask(i, n, [x])))  # type: ignore[misc]
+                questions.append(Question(None, f"{name}({as_text(x)}{more})", partial(ask, name=name, args=[x])))
         return questions
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from flint import arb, ctx
 from sympy import Expr, S, oo
@@ -158,7 +159,7 @@ def _between_atoms(law: Marginal, p: Expr, lower: Expr, upper: Expr) -> Expr:
         return _by_formula(law, p, q)
     if (exact := _inverted(below, q, p)) is not None:
         return simplified(exact)
-    return Implicit(partial(_search, inference, law.x, q, [below, law.above(q)], [p, 1 - p]))
+    return Implicit(partial(_search, _CdfEquation(inference, law.x, q, [below, law.above(q)], [p, 1 - p])))
 
 
 def _pieces(below: Expr, q: Unknown) -> list[Piece] | None:
@@ -254,9 +255,19 @@ def _start(chart: Chart, bulk: tuple[arb, arb] | None) -> tuple[Chart, tuple[arb
     return chart, (arb(OFF_CENTRE), arb(1))
 
 
-def _search(
-    inference: Inference, x: Expr, q: Unknown, tails: list[Expr], levels: list[Expr], numerics: Numerics, digits: float
-) -> Result:
+class _CdfEquation(NamedTuple):
+    """P(x ≤ q) = p, as an equation in q."""
+
+    inference: Inference
+    x: Expr
+    q: Unknown
+    tails: list[Expr]  # the mass below q, and that above it
+    levels: list[Expr]  # p and 1 - p
+
+
+def _search(wanted: _CdfEquation, numerics: Numerics, digits: float) -> Result:
+    """Find a quantile in numbers."""
+    inference, x, q, tails, levels = wanted
     fixed = [integral for integral in outermost(tails[0], DefiniteIntegral) if is_numeric(integral)]
     in_doubles = [integral for integral in fixed if numerics.quadrature.suits_doubles([integral], digits)]
     numerics.balls(in_doubles, digits + 0.5)  # or refuse now

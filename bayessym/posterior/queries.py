@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeGuard, TypeVar, Unpack
 
 from sympy import Add, Expr, S, log
 
@@ -42,8 +42,10 @@ from bayessym.posterior.point_density import density_at
 from bayessym.posterior.provenance import Provenance
 from bayessym.posterior.query_arguments import require_known, require_numbers
 from bayessym.posterior.query_records import (
+    Answered,
     Asked,
     Law,
+    Part,
     QueryRecord,
     deferred_between,
     flat,
@@ -109,6 +111,10 @@ class Reads(Enum):
     QUESTION = auto()  # first a function that asks it of a posterior
 
 
+Spread = Callable[[Inference, Sequence[object]], object]
+Options = dict[str, Any]  # keywords of a query's own function
+
+
 @dataclass(frozen=True)
 class Query:
     """`function(inference, *args)` returns an expression, a list, a table or a `Law`.
@@ -116,7 +122,7 @@ class Query:
     An expression in the results of other queries is this one's definition, which a derivation shows.
     """
 
-    function: Callable[..., Any]
+    function: Callable[..., object]
     signature: str
     optional: int = 0  # how many arguments may be left out
     reads: Reads = Reads.VALUES
@@ -124,7 +130,7 @@ class Query:
     averages: bool = False  # over a variable after the bar, which it takes as `held`
     as_declared: bool = False  # it is about the model as it was written, so nothing is pooled or approximated
     needs_text: bool = False  # it reads its question again, before any simplifying by the variables' ranges
-    spread: Callable[[Inference, Sequence[Any]], Any] | None = None  # answers in its place, unless it returns None
+    spread: Spread | None = None  # answers in its place, unless it returns None
 
 
 QUERIES: dict[str, Query] = {
@@ -154,11 +160,23 @@ QUERIES: dict[str, Query] = {
     "pmf": Query(lambda inference, *args: distribution_of(inference, args, True), "x, …", reads=Reads.VECTORS),
     "posterior": Query(lambda inference, *args: distribution_of(inference, args, False), "x, …", reads=Reads.VECTORS),
 }
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
-def query(signature: str, **traits: Any) -> Callable[[Function], Function]:
-    """Add a function to the queries, under its own name. `traits` are the other fields of `Query`."""
+class Traits(TypedDict, total=False):
+    """The optional fields of `Query`."""
+
+    optional: int
+    reads: Reads
+    needs_posterior: bool
+    averages: bool
+    as_declared: bool
+    needs_text: bool
+    spread: Spread
+
+
+def query(signature: str, **traits: Unpack[Traits]) -> Callable[[Function], Function]:
+    """Add a function to the queries, under its own name."""
 
     def register(function: Function) -> Function:
         QUERIES[function.__name__] = Query(function, signature, **traits)
@@ -167,7 +185,7 @@ def query(signature: str, **traits: Any) -> Callable[[Function], Function]:
     return register
 
 
-def ask(inference: Inference, name: str, args: Sequence[Any], given: Expr | None = None, **options: Any) -> Any:
+def ask(inference: Inference, name: str, args: Sequence[object], given: Expr | None = None, **options: object) -> Any:
     """Run a query. A vector among its arguments gives a list of results. `options` go to the query's own function."""
     own = QUERIES[name]
     wanted = len(own.signature.split(", ")) if own.signature else 0
@@ -184,13 +202,13 @@ def ask(inference: Inference, name: str, args: Sequence[Any], given: Expr | None
     return _ask(inference if given is None else inference.given(given), name, args, written, options)
 
 
-def _is_value(arg: Any) -> bool:
+def _is_value(arg: object) -> TypeGuard[Expr | list[Expr]]:
     return isinstance(arg, Expr) or isinstance(arg, list) and all(isinstance(row, Expr) for row in arg)
 
 
 def _approximated(
-    inference: Inference, name: str, args: Sequence[Any], given: Expr | None, options: dict[str, Any]
-) -> tuple[Inference, Any]:
+    inference: Inference, name: str, args: Sequence[object], given: Expr | None, options: Options
+) -> tuple[Inference, tuple[Sequence[object], Expr | None, Options]]:
     """Return the model that approximates this one for a query, and the query's arguments in its variables."""
     assert inference.setting.approximation is not None
     own = QUERIES[name]
@@ -201,10 +219,10 @@ def _approximated(
     args = [_released(arg) if isinstance(arg, Expr) else arg for arg in args]
     values = [*(x for arg in args for x in flat(arg)), *(one.value for one in options.get("held", ()))]
     view = inference.setting.approximation.view(inference, values if given is None else [*values, *flat(given)])
-    return view, view.setting.restated([args, given, options])
+    return view, view.setting.restated((args, given, options))
 
 
-def _ask(inference: Inference, name: str, args: Sequence[Any], written: Expr | None, options: dict[str, Any]) -> Any:
+def _ask(inference: Inference, name: str, args: Sequence[object], written: Expr | None, options: Options) -> Any:
     """`written` is the inference's condition in terms of queries, if it holds any."""
     own, inner = QUERIES[name], [] if written is None else works_in(written)
     if own.spread and (results := own.spread(inference, args)) is not None:
@@ -213,7 +231,7 @@ def _ask(inference: Inference, name: str, args: Sequence[Any], written: Expr | N
         args = [All(*map(event_of, flat(arg))) for arg in args]
     elif own.reads is Reads.VALUES and (len(args) == 1 or "…" not in own.signature):
         for j, arg in enumerate(args):
-            if isinstance(arg, list) or columns(arg):
+            if isinstance(arg, list) or isinstance(arg, Expr) and columns(arg):
                 items = arg if isinstance(arg, list) else elements(arg)
                 options = {"together": flat(arg), **options} if name == "map" else options
                 results = [_ask(inference, name, [*args[:j], item, *args[j + 1 :]], written, options) for item in items]
@@ -271,7 +289,7 @@ def shortest(value: Expr) -> Expr:
     )
 
 
-def _instead(work: QueryRecord, values: Sequence[Expr], refusal: OutOfReach) -> Any:
+def _instead(work: QueryRecord, values: Sequence[Expr], refusal: OutOfReach) -> Expr | list[Expr]:
     """Return what stands for a result while numbers are yet to come. If none are, raise the first cause."""
     setting = work.inference.setting
     if setting.unchosen:
@@ -282,7 +300,7 @@ def _instead(work: QueryRecord, values: Sequence[Expr], refusal: OutOfReach) -> 
     return _unworked(work)
 
 
-def _unworked(work: QueryRecord) -> Any:
+def _unworked(work: QueryRecord) -> Expr | list[Expr]:
     is_interval = work.name in ("interval", "hdi")
     return [deferred_between(*range_of(work)) for _ in range(2)] if is_interval else deferred_between(*range_of(work))
 
@@ -300,14 +318,14 @@ def _require_almost_surely(inference: Inference, inner: Sequence[QueryRecord]) -
                     )
 
 
-def _stand_ins(work: QueryRecord, result: Any, part: tuple[Any, ...]) -> Any:
+def _stand_ins(work: QueryRecord, result: Answered, part: Part) -> Answered:
     if isinstance(result, Law):
         result.work = work
         return result
     if isinstance(result, dict):
         return {key: _stand_ins(work, value, (*part, key)) for key, value in result.items()}
     if isinstance(result, list):
-        return Column.of([_stand_ins(work, value, (j,)) for j, value in enumerate(result)])
+        return Column.of([stand_in(work, value, (j,)) for j, value in enumerate(result)])
     return stand_in(work, result, part)
 
 
@@ -318,8 +336,9 @@ def complemented(expr: Expr) -> Expr:
         constant, rest = node.as_coeff_Add() if node.is_Add else (S.Zero, node)
         for term in Add.make_args(rest) if constant != 0 else ():
             weight, asked = term.as_coeff_Mul()
-            is_chance = isinstance(asked, Asked) and asked.work.name in ("P", "cdf") and not asked.work.held
-            if is_chance and weight == -constant:
+            if not isinstance(asked, Asked) or weight != -constant:
+                continue
+            if asked.work.name in ("P", "cdf") and not asked.work.held:
                 own = asked.work
                 event = own.written[0] if own.name == "P" else AtMost(*own.written)
                 return rest - term + constant * _ask(own.inference, "P", [Not(event)], own.written_condition, {})

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from sympy import Expr
 
 from bayessym.algebra.symbols import Column, unknowns
@@ -26,7 +24,7 @@ def require_known(value: Expr, what: str) -> Expr:
     return value
 
 
-def variables_of(listed: Any) -> list[Expr]:
+def variables_of(listed: object) -> list[Expr]:
     """Return the variables in an `over`, which is a variable, a vector, or a list of those."""
     if isinstance(listed, list | tuple):
         return [y for item in listed for y in variables_of(item)]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 from sympy import Expr, S, oo
 
@@ -19,6 +19,9 @@ from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.provenance import Provenance
+
+Part = tuple[Expr | int, ...]  # the keys that lead to one entry of a table, or its place in a list
+Answered: TypeAlias = "Expr | Law | list[Expr] | dict[Expr, Answered]"  # what a query's function returns
 
 
 @dataclass(eq=False)
@@ -35,7 +38,7 @@ class QueryRecord:
     written_condition: Expr | None = None  # the same of the condition, where it holds other queries
     held: Sequence[Expr] = ()  # the variables after the bar, where they are not in the inference's own condition
     definition: Expr | None = None  # the result in terms of other queries
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, object] = field(default_factory=dict)
     released: frozenset[Expr] = frozenset()  # the symbols of inner results whose variables have taken their place
 
     @property
@@ -57,7 +60,7 @@ class Asked(Quantity):
 
     work: QueryRecord
     value: Expr
-    part: Any = None
+    part: Part = ()
 
 
 @dataclass(eq=False)
@@ -67,7 +70,7 @@ class Law:
     variables: Sequence[Unknown]
     density: Expr
     name: Distribution | None
-    work: Any = None
+    work: Any = None  # the `QueryRecord` of the query that gave it, once that has ended
 
 
 def works_in(expr: Expr) -> list[QueryRecord]:
@@ -78,7 +81,7 @@ def resolved(expr: Expr) -> Expr:
     return substitute(expr, {x: x.value for x in symbols(expr) if isinstance(x, Asked)})
 
 
-def stand_in(work: QueryRecord, result: Expr, part: tuple[Any, ...] = ()) -> Asked:
+def stand_in(work: QueryRecord, result: Expr, part: Part = ()) -> Asked:
     asked = Asked(work.name) if takes_labels(result) else Asked(work.name, real=True)
     asked.work, asked.value, asked.part = work, result, part
     return asked
@@ -90,10 +93,12 @@ def takes_labels(x: Expr) -> bool:
     return isinstance(x, Label) or isinstance(x, Quantity) and not x.is_real
 
 
-def flat(arg: Any) -> list[Expr]:
+def flat(arg: object) -> list[Expr]:
+    """Return the single values in an expression, a vector, or lists of those."""
     if isinstance(arg, list):
         return [x for row in arg for x in flat(row)]
-    return elements(arg) if columns(arg) else [arg]
+    value = cast(Expr, arg)
+    return elements(value) if columns(value) else [value]
 
 
 def deferred_between(lower: Expr, upper: Expr) -> Deferred:

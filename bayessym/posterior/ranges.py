@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sympy import Expr, S
 
@@ -21,7 +21,7 @@ from bayessym.algebra.vectors import elements
 from bayessym.distributions.composed import Density
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.model.joint import Given, Model
-from bayessym.model.variables import with_numbers
+from bayessym.model.variables import Variable, Vector, with_numbers
 from bayessym.posterior.conditions import conditions_in
 from bayessym.posterior.convergence import converges_if
 from bayessym.posterior.validity import own_formulas, owners, support_mass
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from bayessym.posterior.inference import Inference
 
 
-def range_provisos(inference: Inference, variables: Iterable[Any]) -> list[Expr]:
+def range_provisos(inference: Inference, variables: Iterable[object]) -> list[Expr]:
     """Return the provisos that some variables need. They must include their own ancestors."""
     model, checked = inference.model, list(owners(variables))
     held = [s for x in checked for s in x.dist.symbols]
@@ -45,7 +45,7 @@ def range_provisos(inference: Inference, variables: Iterable[Any]) -> list[Expr]
     return [proviso for x in checked for proviso in inference.range_provisos[x]]
 
 
-def _has_free(held: Iterable[Any]) -> bool:
+def _has_free(held: Iterable[Expr]) -> bool:
     """Whether there is a symbol with no number among these, or in the lists among them."""
     for s in held:
         if isinstance(s, Column):
@@ -57,7 +57,7 @@ def _has_free(held: Iterable[Any]) -> bool:
     return False
 
 
-def _needs(inference: Inference, x: Any) -> Iterator[tuple[Expr, str, Ranges]]:
+def _needs(inference: Inference, x: Variable | Vector) -> Iterator[tuple[Expr, str, Ranges]]:
     """Yield each requirement, its words, and the range of the variable of a formula."""
     yield from ((event, words, {}) for event, words in x.dist.requirements())
     for dist, own in own_formulas(x):
@@ -79,7 +79,7 @@ def _has_integral(inference: Inference, whole: DefiniteIntegral, what: str) -> E
     raise Refusal(f"{what} is improper: its integral diverges, so it cannot be normalised", "improper")
 
 
-def _provisos(inference: Inference, x: Any, event: Expr, words: str, own: Ranges) -> Iterator[Expr]:
+def _provisos(inference: Inference, x: Variable | Vector, event: Expr, words: str, own: Ranges) -> Iterator[Expr]:
     model = inference.model
     if (event := decided(event)) is TRUE:
         return
@@ -94,7 +94,7 @@ def _provisos(inference: Inference, x: Any, event: Expr, words: str, own: Ranges
                 yield from map(plain_condition, conjuncts(_sufficient(inference, x, case, ranges, words)))
 
 
-def _sufficient(inference: Inference, x: Any, case: Expr, ranges: Ranges, words: str) -> Expr:
+def _sufficient(inference: Inference, x: Variable | Vector, case: Expr, ranges: Ranges, words: str) -> Expr:
     given = [event for event in inference.model.events if isinstance(event, Event)]
     supports = [All(AtMost(lower, y), AtMost(y, upper)) for y, (lower, upper) in ranges.items() if not y.values]
     with assuming([*given, *supports]):
@@ -111,7 +111,7 @@ def _sufficient(inference: Inference, x: Any, case: Expr, ranges: Ranges, words:
 
 def _ranges(model: Model, event: Expr) -> Ranges:
     """The support of each variable that an event depends on, narrowed by what is given of that variable alone."""
-    found = {}
+    found: dict[Unknown, tuple[Expr, Expr]] = {}
     given = [part for one in model.events if isinstance(one, Event) for part in conjuncts(one)]
     for y in model.ancestors(in_order(unknowns(event))):
         if y in model.known or (dist := model.factor(y).dist) is None:

@@ -51,7 +51,8 @@ class Setting:
     origin: Problem | None = None  # that the model was made from
     peak: LaplaceExpansion | None = None  # of the model that this one approximates
 
-    def restated(self, value: Any) -> Any:
+    def restated(self, value: object) -> Any:
+        """Put the values of every substitution into any part of a model or a question."""
         for substitution in self.substitutions:
             value = substitution(value)
         return value

@@ -12,7 +12,7 @@ from sympy import Expr, Mul, S
 
 from bayessym.algebra.balls import ZERO, precision
 from bayessym.algebra.events import Not, is_numeric
-from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.numbers import to_fmpq
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains
 from bayessym.distributions.continuous import Symmetric
@@ -78,19 +78,27 @@ def _of_atoms(law: Marginal, mass: Expr) -> Interval:
     return best[0][0]
 
 
+def _narrowest(numerics: Numerics, values: list[Expr], spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Return the pairs of places among some values that are not shown to lie further apart than another pair."""
+    if all(value.is_Rational for value in values):
+        exact = list(map(to_fmpq, values))
+        least = min(exact[j] - exact[i] for i, j in spans)
+        return [(i, j) for i, j in spans if exact[j] - exact[i] == least]
+    balls = [numerics.ball(value, 2 * TIE_DIGITS) for value in values]
+    bound = min((balls[j] - balls[i]).upper() for i, j in spans)
+    return [(i, j) for i, j in spans if not balls[j] - balls[i] > bound]
+
+
 def _best_ranges(numerics: Numerics, table: AtomTable, needed: arb) -> list[tuple[Interval, arb]]:
     """Return the shortest ranges that may hold enough, with the mass in each, unless another surely holds more."""
     values, sums = table.values, list(itertools.accumulate(table.masses, initial=ZERO))
-    exact = all(value.is_Rational for value in values)
-    places = [to_flint(value) if exact else numerics.ball(value, 2 * TIE_DIGITS) for value in values]
-    found, j = [], 0
+    spans, j = [], 0
     for i in range(len(values)):
         while j < len(values) and (j < i or sums[j + 1] - sums[i] + table.rest < needed):
             j += 1
         if j < len(values):
-            found.append((places[j] - places[i], (values[i], values[j]), sums[j + 1] - sums[i]))
-    least = min(width if exact else width.upper() for width, _, _ in found)
-    short = [(interval, held) for width, interval, held in found if not width > least]
+            spans.append((i, j))
+    short = [((values[i], values[j]), sums[j + 1] - sums[i]) for i, j in _narrowest(numerics, values, spans)]
     most = max(held.lower() for _, held in short)
     return [(interval, held) for interval, held in short if not held + table.rest < most]
 
@@ -192,9 +200,10 @@ class _Slider:
         gains_outward = not far_is_atom and self._is_higher(anchor, far, -side)
         if gains_inward or gains_outward:
             return None
+        interval = (anchor, far) if side > 0 else (far, anchor)
         if not is_atom and not far_is_atom and any(self._is_level(anchor, far, way) for way in (1, -1)):
-            self.sliding.append((anchor, far)[::side])
-        return (anchor, far)[::side]
+            self.sliding.append(interval)
+        return interval
 
     def _is_plainly_lower(self, anchor: Expr, far: Expr, side: int) -> bool:
         """Whether a few digits show that the density is lower at an anchor. They can only if it has no jump inside."""

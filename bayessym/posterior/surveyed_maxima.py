@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import cast
 
-from flint import arb
+from flint import arb, fmpz
 from sympy import Expr, Mul, S
 
 from bayessym.algebra.balls import precision, whole_limbs
@@ -15,15 +16,14 @@ from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown
 from bayessym.errors import Divergent, OutOfReach
 from bayessym.numeric.evaluate import Numerics
+from bayessym.numeric.nested.integer_sums import Stretch
 from bayessym.numeric.pending import Implicit
 from bayessym.numeric.search.survey import BITS, Run, Summit, inward, summits, survey, unbounded_edges
 from bayessym.posterior.result_order import compare, edge_place, highest
 
 LARGEST_COUNT = 10**30
-LEVEL_PROBE, LEVEL_DIGITS = (
-    4,
-    30,
-)  # a slope is taken 10^-n of a run from an edge, to these digits; a shorter level is missed
+LEVEL_PROBE = 4  # a slope is taken 10^-n of a run from an edge, so a shorter level stretch is missed
+LEVEL_DIGITS = 30  # of that slope
 
 
 def surveyed(numerics: Numerics, expr: Expr, x: Unknown) -> tuple[list[Expr], bool]:
@@ -75,21 +75,26 @@ def _height(expr: Expr, x: Unknown, summit: Summit, numerics: Numerics, digits: 
         return height * arb(1, 10.0**-digits)
 
 
-def _whole(numerics: Numerics, expr: Expr, x: Unknown) -> list[Expr]:
-    """Among very many whole numbers, climb from each peak that the search for their sum finds."""
+def _starts(numerics: Numerics, expr: Expr, x: Unknown) -> set[int]:
+    """Return the ends and the peaks that quadrature finds when it locates the mass of a sum."""
     starts: set[int] = set()
     with precision(256):
         try:
             whole = numerics.quadrature.located([DefiniteIntegral(expr, x)], 4, {})
         except Divergent:
             whole = numerics.quadrature.located([DefiniteIntegral(expr / (1 + x**2) ** 2, x)], 4, {})
-        for stretch in whole.parts:
-            if stretch.segment is None:
-                starts.update(range(stretch.first, stretch.last + 1))
+        for stretch in (part for part in whole.parts if isinstance(part, Stretch)):
+            ends = [n for n in (stretch.first, stretch.last) if n is not None]
+            if stretch.segment is None:  # it is short, so every term counts
+                starts.update(range(ends[0], ends[1] + 1))
                 continue
-            starts.update(n for n in (stretch.first, stretch.last) if n is not None)
-            for mark in stretch.segment.profile.marks([0]):
-                starts.add(int((stretch.segment.chart.exact_point(mark.at, 64)[0] + 0.5).mid().floor().unique_fmpz()))
+            places = (stretch.segment.chart.exact_point(mark.at, 64)[0] for mark in stretch.segment.profile.marks([0]))
+            starts.update(ends, (int(cast(fmpz, (place + 0.5).mid().floor().unique_fmpz())) for place in places))
+    return starts
+
+
+def _whole(numerics: Numerics, expr: Expr, x: Unknown) -> list[Expr]:
+    """Among very many whole numbers, climb from each peak that the search for their sum finds."""
 
     @functools.cache
     def height(n: int) -> Expr:
@@ -101,7 +106,7 @@ def _whole(numerics: Numerics, expr: Expr, x: Unknown) -> list[Expr]:
         return compare(numerics, simplified(height(a) / height(b)), S.One) > 0
 
     peaks = set()
-    for n in sorted(n for n in starts if height(n) is not S.Zero):
+    for n in sorted(n for n in _starts(numerics, expr, x) if height(n) is not S.Zero):
         step = 1
         while step:
             better = next((m for m in (n + step, n - step) if higher(m, n)), None)

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from flint import arb
 from sympy import Dummy, Expr, Rational, S, floor
@@ -24,7 +24,7 @@ from bayessym.algebra.events import (
     is_numeric,
 )
 from bayessym.algebra.interval_bounds import ends
-from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.numbers import to_fmpq, to_sympy
 from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.signs import assuming, decided, nonnegative, positive
 from bayessym.algebra.special import DefiniteIntegral
@@ -33,8 +33,9 @@ from bayessym.algebra.tape import Tape
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.composed import Improper, formulas_in
 from bayessym.errors import Divergent, InputError, OutOfReach
+from bayessym.exact.tables import cell_count
 from bayessym.model.factors import Factor
-from bayessym.model.variables import domain, lift, variables_in
+from bayessym.model.variables import Variable, Vector, container_of, domain, lift, variables_in
 from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import outermost, replaced
 
@@ -47,18 +48,19 @@ WITNESS_BITS, WITNESS_WIDTH = 256, Rational(1, 2**200)
 FEW_CASES = 32  # speed only: a violation with no more cases is first looked for in each
 
 
-def owners(variables: Iterable[Any]) -> Iterator[Any]:
+def owners(variables: Iterable[object]) -> Iterator[Variable | Vector]:
     """Yield what was declared for each variable: itself or its vector, and the sources of one that is hidden."""
     seen = set()
     for x in variables:
-        whole = getattr(x, "part_of", None)
-        for owner in (*owners(getattr(x, "sources", ())), x if whole is None else whole):
-            if not isinstance(owner, list) and id(owner) not in seen and not getattr(owner, "hidden", False):
+        whole = container_of(x)
+        for owner in (*owners(x.sources if isinstance(x, Variable) else ()), x if whole is None else whole):
+            is_declared = isinstance(owner, Vector) or isinstance(owner, Variable) and not owner.hidden
+            if is_declared and id(owner) not in seen:
                 seen.add(id(owner))
-                yield owner
+                yield cast(Variable | Vector, owner)
 
 
-def own_formulas(x: Any) -> Iterator[tuple[Improper, Unknown]]:
+def own_formulas(x: Variable | Vector) -> Iterator[tuple[Improper, Unknown]]:
     """Yield each formula in a variable's or a vector's distribution, with an unknown that runs over its range."""
     for whole in formulas_in(x.dist):
         held = [s for s in whole.symbols if isinstance(s, Column)]
@@ -67,7 +69,7 @@ def own_formulas(x: Any) -> Iterator[tuple[Improper, Unknown]]:
             yield dist, dist.unknown(x.name)
 
 
-def check_parameters(inference: Inference, x: Any) -> None:
+def check_parameters(inference: Inference, x: Variable | Vector) -> None:
     """Refuse a variable whose random parameters can leave their range."""
     needed = list(x.dist.requirements()) if variables_in(x.dist.symbols) else []
     for dist, own in own_formulas(x):
@@ -100,14 +102,14 @@ def _witness(event: Expr) -> Expr:
 
     Return the event that the unknowns lie in the box. Balls show the failure throughout it, so rounding shows none.
     """
-    held, random = in_order(symbols(event)), Random(0)
-    if any(not isinstance(x, Unknown) or not x.is_real for x in held):
+    held, random = in_order(unknowns(event)), Random(0)
+    if symbols(event) != unknowns(event) or not all(x.is_real for x in held):
         return FALSE
     tape = Tape([event], held)
     for _ in range(min(PROBES, 1 + PROBE_WORK // sum(tape.costs))):
         box = {x: _small_range(x, random) for x in held}
         with precision(WITNESS_BITS):
-            (truth,) = tape(*(arb(to_flint(low)).union(arb(to_flint(high))) for low, high in box.values()))
+            (truth,) = tape(*(arb(to_fmpq(low)).union(arb(to_fmpq(high))) for low, high in box.values()))
         if truth.is_zero():
             return All(*(All(AtMost(low, x), AtMost(x, high)) for x, (low, high) in box.items()))
     return FALSE
@@ -142,7 +144,7 @@ def _by_switches(event: Expr) -> list[tuple[Expr, frozenset[Unknown]]]:
     Along a chain each switch has all the earlier ones as ancestors, but these cases are the same at every step.
     """
     switches = [x for x in in_order(unknowns(event)) if x.count is not None]
-    if not switches or math.prod(x.count for x in switches) > FEW_CASES:
+    if not switches or cell_count(switches) > FEW_CASES:
         return []
     choices = itertools.product(*(map(to_sympy, domain(x)) for x in switches))
     cases = (decided(substitute(event, dict(zip(switches, values, strict=True)))) for values in choices)
