@@ -8,7 +8,7 @@ import string
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from numbers import Number
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, TypeAlias, TypeGuard, cast
 
 import mpmath
 from flint import arb
@@ -59,6 +59,11 @@ def _radius(cell: Cell) -> arb:
 
 def _error_text(leaf: Cell | Law) -> str | None:
     return None if isinstance(leaf, Law) or leaf.ball is None else balls.error_text(_radius(leaf))
+
+
+def _is_single(value: object) -> TypeGuard[Expr]:
+    """Whether a value is one number or formula."""
+    return isinstance(value, Expr) and not columns(value) and not takes_labels(value)
 
 
 def _operator(sign: str, flipped: bool = False) -> Callable[[Answer, Operand], Answer]:
@@ -270,7 +275,7 @@ class Answer:
         """The sign of this less another value. Where that cannot be shown, this raises."""
         sides = [_results(one) if isinstance(one, Answer) else value_of(one) for one in (self, other)]
         left, right = (side.expr if isinstance(side, Cell) else side for side in sides)
-        if not all(isinstance(side, Expr) and not columns(side) and not takes_labels(side) for side in (left, right)):
+        if not (_is_single(left) and _is_single(right)):
             raise TypeError("only single numbers and formulas have an order")
         if right.is_infinite:
             return -1 if right > 0 else 1

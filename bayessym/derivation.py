@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from sympy import Symbol
 
 from bayessym.errors import InputError, Refusal
+from bayessym.language.values import Value
 from bayessym.plots.sweeps import grid
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.outcomes import Outcome, outcome
@@ -82,7 +82,9 @@ class Derivation(Document):
         page.t.same_as = {**page.t.same_as, **sheet.same_as}
         return forms[0]
 
-    def _curve_statement(self, page: Page, question: Question, at: Any, curve: Curve) -> Form:
+    def _curve_statement(
+        self, page: Page, question: Question, at: Callable[..., Callable[[Inference], Value]], curve: Curve
+    ) -> Form:
         """The same, from its value at one point."""
         middle = {axis.name: grid(axis, len(curve.axes))[len(grid(axis, len(curve.axes))) // 2] for axis in curve.axes}
         with suppress(InputError):
@@ -110,7 +112,7 @@ class Derivation(Document):
         )
         against = [Symbol(axis.name) for axis in figure.curve.axes] if figure.curve else []
         caption = page.runs(f"caption_{kind}", number=str(number), x=shown, against=against)
-        images: dict[str, Any] = {}
+        images: dict[str, bytes] = {}
 
         def draw(extension: str) -> bytes:
             from bayessym.plots.figures import drawn, image

@@ -10,14 +10,13 @@ import io
 import pickle
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from pathlib import Path
+from functools import partial
 from typing import TypeAlias
 from weakref import WeakValueDictionary
 
 from bayessym.algebra.symbols import Quantity
 from bayessym.errors import InputError
 from bayessym.language import reader
-from bayessym.language.values import Value
 from bayessym.model.substitution import element_of
 from bayessym.model.variables import Matrix, Plate, Variable, Vector, declare
 from bayessym.posterior.problem import deep
@@ -53,10 +52,8 @@ def _named(source: reader.Source) -> Iterator[object]:
     yield from (*source.problem.variables, *symbols)
 
 
-def _read_again(
-    text: str, name: str, folder: Path, settings: Mapping[str, Value], hashes: Mapping[str, str], keys: list[Hashable]
-) -> reader.Source:
-    source = reader.read(text, name, folder, settings)
+def _read_again(read: Callable[[], reader.Source], hashes: Mapping[str, str], keys: list[Hashable]) -> reader.Source:
+    source = read()
     if not source.evaluator.files.hashes.items() <= hashes.items():
         raise InputError("the model's data files have changed since it was pickled")
     for key, thing in zip(keys, _named(source), strict=True):
@@ -75,8 +72,8 @@ class _Pickler(pickle.Pickler):
             return _revived, (_key(thing), _quantity, type(thing), thing.name, thing.assumptions0, vars(thing))
         if isinstance(thing, reader.Source):
             own, keys = thing.evaluator, list(map(_key, _named(thing)))
-            where = own.file, own.files.folder.resolve(), own.settings, own.files.hashes
-            return _revived, (_key(thing), _read_again, thing.text, *where, keys)
+            read = partial(reader.read, thing.text, own.file, own.files.folder.resolve(), own.settings)
+            return _revived, (_key(thing), _read_again, read, own.files.hashes, keys)
         return NotImplemented
 
 

@@ -118,6 +118,14 @@ def funnel(random, count):
     return prior, lines, (masses @ s, masses @ s**2, firsts @ masses, products)
 
 
+def observed(lines, arguments):
+    """Yield the statements that observe each argument, through each of its forms."""
+    for i, some in enumerate(lines):
+        for j, form in enumerate(some):
+            yield f"y{i}_{j} ~ {form.line.format(w=arguments[i])}"
+            yield f"data y{i}_{j} = {form.data if len(form.data) > 1 else form.data[0]}"
+
+
 def model(seed):
     """Return the kind, the dimension, the text, and the true value of each question."""
     random = np.random.default_rng(seed)
@@ -152,10 +160,7 @@ def model(seed):
         truths[f"P({ws[0]} > {at})"] = forms[0].above(at)
         if seed % 5 == 0 and d < 5:
             truths[f"quantile({ws[0]}, 0.9)"] = optimize.brentq(lambda q: forms[0].above(q) - 0.1, -99, 99, xtol=1e-13)
-    for i, some in enumerate(lines):
-        for j, form in enumerate(some):
-            data = form.data if len(form.data) > 1 else form.data[0]
-            text += [f"y{i}_{j} ~ {form.line.format(w=arguments[i])}", f"data y{i}_{j} = {data}"]
+    text += observed(lines, arguments)
     inverse = np.linalg.inv(matrix)
     for j in range(2):
         truths |= {f"mean(x{j})": inverse[j] @ means, f"sd(x{j})": math.sqrt(inverse[j] @ covariance @ inverse[j])}

@@ -126,14 +126,17 @@ class Proof:
             self.at, self.is_shifted = form.at, isinstance(form.dist, Shifted)
             self._gather([*leaves(form.dist), *form.at], fillings)
         elif is_dataclass(form) and not isinstance(form, forms.Rounded):
-            self.at = getattr(form, "at", self.at)
-            if isinstance(form, forms.Repeated):
-                self._over(form.rows, fillings)
-            if isinstance(form, forms.Between):
-                self.bracketed.add(tokens(self.t(form.x)))
-            if isinstance(form, forms.IntegralForm):
-                self._gather([form.ends(x) for x in form.over], fillings)
-            self._gather([getattr(form, one.name) for one in fields(form)], fillings)
+            self._gather_fields(form, fillings)
+
+    def _gather_fields(self, form, fillings):
+        self.at = getattr(form, "at", self.at)
+        if isinstance(form, forms.Repeated):
+            self._over(form.rows, fillings)
+        if isinstance(form, forms.Between):
+            self.bracketed.add(tokens(self.t(form.x)))
+        if isinstance(form, forms.IntegralForm):
+            self._gather([form.ends(x) for x in form.over], fillings)
+        self._gather([getattr(form, one.name) for one in fields(form)], fillings)
 
     def _gather_expression(self, expr, fillings):
         if any(expr in values for values in fillings):

@@ -256,6 +256,20 @@ class Parser:
                 return self.bracket(token)
             case r"\frac" if self.peek(1) in (DIFFERENTIAL, r"\partial"):
                 return self.derivative()
+            case r"\begin{cases}":
+                return self.cases()
+            case r"\begin{pmatrix}":
+                rows = self.closed(self.listed(lambda: self.listed(self.sum, "&"), "\\\\"), r"\end{pmatrix}")
+                return lambda scope: mp.matrix([[entry(scope) for entry in row] for row in rows])
+            case r"\int":
+                return self.integral()
+            case r"\sum" | r"\prod":
+                return self.repeated(mp.fsum if token == r"\sum" else mp.fprod)
+        return self.function(token)
+
+    def function(self, token):
+        """A function or a constant that has a notation of its own."""
+        match token:
             case r"\frac":
                 return lifted(operator.truediv, self.group(), self.group())
             case r"\binom":
@@ -276,15 +290,6 @@ class Parser:
             case r"\mathbf{1}":
                 self.expect("[")
                 return lifted(lambda holds: mp.mpf(int(holds)), self.closed(self.condition(), "]"))
-            case r"\begin{cases}":
-                return self.cases()
-            case r"\begin{pmatrix}":
-                rows = self.closed(self.listed(lambda: self.listed(self.sum, "&"), "\\\\"), r"\end{pmatrix}")
-                return lambda scope: mp.matrix([[entry(scope) for entry in row] for row in rows])
-            case r"\int":
-                return self.integral()
-            case r"\sum" | r"\prod":
-                return self.repeated(mp.fsum if token == r"\sum" else mp.fprod)
         raise Unreadable(f"{token!r} is not known")
 
     def number(self, token):

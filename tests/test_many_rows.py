@@ -5,7 +5,8 @@ import pytest
 from flint import arb, fmpq
 from sympy import Rational, Symbol, exp
 
-from bayessym.algebra.balls import OPERATIONS, precision
+from bayessym.algebra.ball_operations import OPERATIONS
+from bayessym.algebra.balls import precision
 from bayessym.algebra.events import absolute
 from bayessym.algebra.rows import RowProduct, Rows
 from bayessym.algebra.symbols import Column

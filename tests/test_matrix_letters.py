@@ -146,3 +146,9 @@ def test_what_has_no_rule_in_letters_is_out_of_reach(lines, question):
 def test_a_fault_in_letters_is_named(line, words):
     with pytest.raises(bs.InputError, match=words):
         bs.loads(VECTORS + line)
+
+
+def test_the_prior_of_a_model_in_letters_is_in_letters_too():
+    post = bs.loads(MODELS["regression"][0])
+    assert post.prior.ask("mean(w)").exact == post["m"]
+    assert post.ask("mean(w)").exact != post["m"]

@@ -58,9 +58,10 @@ def test_latex_finds_the_figures(pdflatex, name):
 @pytest.mark.parametrize("link", [os.symlink, os.link])
 @pytest.mark.parametrize("read", ["m.bayes", "k.csv"])
 @pytest.mark.parametrize(
-    ("command", "out", "name"), [(*pair, pair[1]) for pair in OUTPUTS] + [("derive", "out.md", "out-figure-1.png")]
+    "output", [(*pair, pair[1]) for pair in OUTPUTS] + [("derive", "out.md", "out-figure-1.png")], ids="-".join
 )
-def test_an_input_is_never_overwritten(capsys, link, read, command, out, name):
+def test_an_input_is_never_overwritten(capsys, link, read, output):
+    command, out, name = output
     link(read, name)
     before = contents()
     assert main([command, "m.bayes", "-o", out]) == 2

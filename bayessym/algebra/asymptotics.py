@@ -128,6 +128,28 @@ class BigO(Node):
     """O(argument): the remainder of a known expansion."""
 
 
+def _at_infinity(node: Expr, side: int) -> Expr:
+    """Return the asymptotic form of a function whose last argument tends to `side` times infinity."""
+    z = node.args[-1]
+    if isinstance(node, Gamma) and side > 0:  # Stirling's series, DLMF 5.11.1
+        logarithm = (z - S.Half) * log(z, evaluate=False) - z + 1 / (12 * z) + BigO(z**-3)
+        return sqrt(2 * pi) * exp(logarithm, evaluate=False)
+    if isinstance(node, Polygamma) and side > 0:  # DLMF 5.11.2 and 5.15.8
+        n = node.args[0]
+        first = log(z) if n is S.Zero else -((-1) ** n) * factorial(n - 1) / z**n
+        return first - (-1) ** n * factorial(n) / (2 * z ** (n + 1)) + BigO(z ** (-n - 2))
+    if isinstance(node, Phi):  # DLMF 7.12.1
+        tail = exp(-(z**2) / 2, evaluate=False) / (side * z * sqrt(2 * pi)) * (1 - z**-2 + BigO(z**-4))
+        return tail if side < 0 else 1 - tail
+    if isinstance(node, atan):
+        return side * pi / 2 - atan(1 / z)
+    if isinstance(node, sin | cos | sympy.floor):
+        wave = Oscillation("wave", real=True)
+        wave.lower, wave.upper = S.NegativeOne, S.Zero if isinstance(node, sympy.floor) else S.One
+        return z + wave if isinstance(node, sympy.floor) else wave
+    raise Unclear
+
+
 class _Expander:
     """Expands expressions in which some symbols have expansions. `budget` is shared with the expanders of rows."""
 
@@ -198,6 +220,9 @@ class _Expander:
             if not all(self._holds(factor) for factor in node.args if isinstance(factor, Event)):
                 return Expansion()
             return _product((self.leading(factor, order) for factor in node.args), order)
+        return self._function(node, order)
+
+    def _function(self, node: Expr, order: int) -> Expansion:
         if node.is_Pow or isinstance(node, Power):
             return self._power(node.args[0], node.args[1], order)
         if isinstance(node, exp):
@@ -253,7 +278,7 @@ class _Expander:
         if rows.entries is None:
             raise Unclear
         for row, count in zip(rows.entries, rows.counts, strict=True):
-            data = {
+            data: dict[Symbol, Expansion] = {
                 column: self.expand(to_sympy(entry), order) for column, entry in zip(rows.columns, row, strict=True)
             }
             one = _Expander({**self.values, **data}, self.budget).leading(node.body, order)
@@ -294,29 +319,15 @@ class _Expander:
             return self._incomplete_beta(*node.args)
         if isinstance(node, Node) and (definition := node.definition()) is not None:
             return definition
+        return self._at_singular_point(node)
+
+    def _at_singular_point(self, node: Expr) -> Expr | None:
+        z = node.args[-1]
         if not isinstance(node, Gamma | Polygamma | Phi | atan | sin | cos | sympy.floor):
             return None
         if isinstance(node, Gamma) and self._vanishes(z):
             return Gamma(z + 1) / z
-        if not (side := self._infinite(z)):
-            return None
-        if isinstance(node, Gamma) and side > 0:  # Stirling's series, DLMF 5.11.1
-            logarithm = (z - S.Half) * log(z, evaluate=False) - z + 1 / (12 * z) + BigO(z**-3)
-            return sqrt(2 * pi) * exp(logarithm, evaluate=False)
-        if isinstance(node, Polygamma) and side > 0:  # DLMF 5.11.2 and 5.15.8
-            n = node.args[0]
-            first = log(z) if n is S.Zero else -((-1) ** n) * factorial(n - 1) / z**n
-            return first - (-1) ** n * factorial(n) / (2 * z ** (n + 1)) + BigO(z ** (-n - 2))
-        if isinstance(node, Phi):  # DLMF 7.12.1
-            tail = exp(-(z**2) / 2, evaluate=False) / (side * z * sqrt(2 * pi)) * (1 - z**-2 + BigO(z**-4))
-            return tail if side < 0 else 1 - tail
-        if isinstance(node, atan):
-            return side * pi / 2 - atan(1 / z)
-        if isinstance(node, sin | cos | sympy.floor):
-            wave = Oscillation("wave", real=True)
-            wave.lower, wave.upper = S.NegativeOne, S.Zero if isinstance(node, sympy.floor) else S.One
-            return z + wave if isinstance(node, sympy.floor) else wave
-        raise Unclear
+        return _at_infinity(node, side) if (side := self._infinite(z)) else None
 
     def _incomplete_gamma(self, node: GammaP | GammaQ) -> Expr | None:
         a, z = node.args

@@ -19,6 +19,7 @@ import numpy as np
 from flint import arb, arb_mat, arb_poly, ctx
 from sympy import Expr
 
+from bayessym.algebra.arrays import BallOrBalls, Balls
 from bayessym.algebra.balls import precision
 from bayessym.algebra.rewrite import degree, substitute
 from bayessym.algebra.symbols import Unknown, in_order, symbols
@@ -52,9 +53,9 @@ class Bernstein:
         self.totals = [sum(own) for own in zip(*self.by_step, strict=True)]
         self._bits, self._ends, self._matrices = 0, list[arb](), list[arb_mat]()
         self._section: _Section | None = None
-        self._last: Sequence[Any] = (None, None)
+        self._last: Sequence[object] = (None, None)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Bernstein, (self.steps, self.degrees, self.corners)
 
     def _degrees_of(self, weight: Weight) -> Degrees:
@@ -90,11 +91,11 @@ class Bernstein:
         matrix = arb_mat(rows, strides[0], coefficients + [0] * (rows * strides[0] - len(coefficients)))
         self._matrices = [matrix.transpose(), matrix]
 
-    def _shares(self, axis: int, x: Any) -> tuple[Any, Any]:
+    def _shares(self, axis: int, x: BallOrBalls) -> tuple[BallOrBalls, BallOrBalls]:
         lower, upper = self._ends[2 * axis : 2 * axis + 2]
         return (x - lower) / (upper - lower), (upper - x) / (upper - lower)
 
-    def __call__(self, inputs: Sequence[Any]) -> Any:
+    def __call__(self, inputs: Sequence[Any]) -> Balls:
         """One of the two inputs is a ball, and the other a ball or an array of them. An upper end gives no number."""
         if ctx.prec > self._bits:
             self._bits = max(192, ctx.prec + 64)
@@ -124,13 +125,17 @@ def _weights(step: Transition) -> list[Weight]:
 
 def as_polynomial(steps: Sequence[Transition], factors: Sequence[Expr]) -> tuple[Bernstein, list[Unknown]] | None:
     """Return the polynomial and its unknowns, if every factor is linear in each of just two bounded ones."""
-    held = in_order(frozenset().union(*map(symbols, factors)))
-    ends = [end for x in held for end in (x.lower, x.upper)] if all(isinstance(x, Unknown) for x in held) else []
-    if len(ends) != 4 or not all(end.is_Rational for end in ends) or any(x.discrete for x in held):
+    free = in_order(frozenset().union(*map(symbols, factors)))
+    held = [x for x in free if isinstance(x, Unknown) and not x.discrete]
+    ends = [end for x in held for end in (x.lower, x.upper)]
+    if not (len(held) == len(free) == 2 and all(end.is_Rational for end in ends)):
         return None
-    degrees: Any = [tuple(degree(factor, {x}) for x in held) for factor in factors]
-    if not all(own in (0, 1) for pair in degrees for own in pair):
-        return None
+    degrees: list[Degrees] = []
+    for factor in factors:
+        first, second = (degree(factor, {x}) for x in held)
+        if first is None or second is None or not {first, second} <= {0, 1}:
+            return None
+        degrees.append((first, second))
     corners = [
         substitute(factor, dict(zip(held, corner, strict=True)))
         for factor, (a, b) in zip(factors, degrees, strict=True)

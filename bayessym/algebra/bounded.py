@@ -24,8 +24,10 @@ def is_bounded(expr: Expr) -> bool:
         return all(map(is_bounded, expr.args))
     if isinstance(expr, If | Pick):
         return all(map(is_bounded, expr.args[1:]))
-    if isinstance(expr, Fold):
-        return is_bounded(expr.body)
+    return is_bounded(expr.body) if isinstance(expr, Fold) else _is_bounded_function(expr)
+
+
+def _is_bounded_function(expr: Expr) -> bool:
     if isinstance(expr, exp):
         return _is_bounded_above(expr.args[0])
     if isinstance(expr, log):

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
-from flint import fmpq
+from flint import fmpq, fmpq_mpoly
 from sympy import Add, Expr, Mul, S
 
 from bayessym.algebra.rational_functions import Field, Ratio
@@ -26,10 +25,10 @@ class Compactor:
         """Return the ratio factored, with each factor regrouped."""
         return self.field.product(*self.field.factors(ratio, self._irreducible))
 
-    def _factored(self, poly: Any) -> Expr:
+    def _factored(self, poly: fmpq_mpoly) -> Expr:
         return self.expression(Ratio(poly, self.field.ring.constant(1), self.field.most))
 
-    def _irreducible(self, poly: Any) -> Expr:
+    def _irreducible(self, poly: fmpq_mpoly) -> Expr:
         key = str(poly)
         if key not in self._best:
             best = self.field.polynomial(poly)
@@ -42,7 +41,7 @@ class Compactor:
             self._best[key] = best
         return self._best[key]
 
-    def _splits(self, poly: Any) -> Iterator[tuple[Any, Any]]:
+    def _splits(self, poly: fmpq_mpoly) -> Iterator[tuple[fmpq_mpoly, fmpq_mpoly]]:
         """Yield pairs of shorter polynomials that add up to this one, the likeliest first."""
         pairs = []
         for i, (generator, x) in enumerate(zip(self.field.generators, self.field.ring.gens(), strict=False)):
@@ -56,7 +55,7 @@ class Compactor:
         yield from sorted(useful, key=lambda pair: sum(map(_weight, pair)))[:3]
 
 
-def _weight(poly: Any) -> int:
+def _weight(poly: fmpq_mpoly) -> int:
     """The number of terms in all of a polynomial's factors that are sums."""
     return 0 if poly.is_zero() else max(sum(len(factor) for factor, _ in poly.factor()[1] if len(factor) > 1), 1)
 

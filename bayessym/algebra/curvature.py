@@ -5,14 +5,14 @@ Every answer is sound, and "cannot tell" is an answer.
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from enum import Flag
 
 from flint import fmpq_mat
 from sympy import Add, Expr, Mul, S, Symbol, log
 
 from bayessym.algebra.events import FALSE, TRUE, Absolute, All, AtMost, Event, If, Larger, Less, Smaller
-from bayessym.algebra.numbers import to_flint
+from bayessym.algebra.numbers import to_fmpq
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, substitute
 from bayessym.algebra.rows import RowProduct, RowSum
 from bayessym.algebra.signs import nonnegative, nonpositive
@@ -84,14 +84,7 @@ def _of(expr: Expr, over: Set[Symbol]) -> Curvature:
     if degree(expr, over) in (0, 1):
         return Curvature.AFFINE
     if expr.is_Add:
-        quadratic = [term for term in expr.args if degree(term, over) == 2]
-        result = Curvature.AFFINE
-        for term in quadratic:
-            result &= _of(term, over)
-        result = result or _of_quadratic(Add(*quadratic), over)
-        for term in expr.args:
-            result &= Curvature.AFFINE if term in quadratic else _of(term, over)
-        return result
+        return _of_sum(expr.args, over)
     if (switch := _only_switch(expr, over)) is not None:
         return _across_a_seam(expr, switch, over)
     factor = Mul(*(part for part in Mul.make_args(expr) if over.isdisjoint(symbols(part))))
@@ -111,13 +104,25 @@ def _of(expr: Expr, over: Set[Symbol]) -> Curvature:
     return Curvature.UNKNOWN
 
 
-def _only_switch(expr: Expr, over: Set[Symbol]) -> Expr | None:
+def _of_sum(terms: Sequence[Expr], over: Set[Symbol]) -> Curvature:
+    """The quadratic terms are taken together, where one by one they show nothing."""
+    quadratic = [term for term in terms if degree(term, over) == 2]
+    result = Curvature.AFFINE
+    for term in quadratic:
+        result &= _of(term, over)
+    result = result or _of_quadratic(Add(*quadratic), over)
+    for term in terms:
+        result &= Curvature.AFFINE if term in quadratic else _of(term, over)
+    return result
+
+
+def _only_switch(expr: Expr, over: Set[Symbol]) -> Less | AtMost | None:
     """Return the inequality that decides a choice, or that is a factor of a product."""
     events = [expr.args[0]] if type(expr) is If else Mul.make_args(expr) if expr.is_Mul else []
     return next((event for event in events if isinstance(event, Less | AtMost) and symbols(event) & over), None)
 
 
-def _across_a_seam(expr: Expr, switch: Expr, over: Set[Symbol]) -> Curvature:
+def _across_a_seam(expr: Expr, switch: Less | AtMost, over: Set[Symbol]) -> Curvature:
     """Two convex pieces that meet on a hyperplane make a convex whole, if the slope does not fall across it."""
     if degree(switch.gap, over) != 1:
         return Curvature.UNKNOWN
@@ -147,7 +152,7 @@ def _of_quadratic(expr: Expr, over: Set[Symbol]) -> Curvature:
     entries = [terms.get(x * y, S.Zero) * (2 if x == y else 1) for x in xs for y in xs]
     if not all(entry.is_Rational for entry in entries):
         return Curvature.UNKNOWN
-    hessian = fmpq_mat(len(xs), len(xs), list(map(to_flint, entries)))
+    hessian = fmpq_mat(len(xs), len(xs), list(map(to_fmpq, entries)))
     for matrix, curvature in ((hessian, Curvature.CONCAVE), (-hessian, Curvature.CONVEX)):
         if all(coefficient >= 0 for coefficient in matrix.charpoly().coeffs()):
             return curvature

@@ -9,21 +9,24 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from flint import arb, arb_mat, arb_poly, ctx
-from sympy import Add, Expr, Mul, S, Tuple, log
+from numpy.typing import NDArray
+from sympy import Add, Expr, Mul, S, Symbol, Tuple, log
 
-from bayessym.algebra import balls
+from bayessym.algebra import ball_operations, balls
+from bayessym.algebra.arrays import BallOrBalls, Balls, Doubles
 from bayessym.algebra.events import Smaller, largest
 from bayessym.algebra.ldl import ldl, sparse
 from bayessym.algebra.linear_algebra import Frozen, Regressions, frozen, ldl_regressions
+from bayessym.algebra.loops import Operation, Operations
 from bayessym.algebra.rewrite import substitute
-from bayessym.algebra.routines import Call, Computed, Operations, Routine
+from bayessym.algebra.routines import Call, Computed, Routine
 from bayessym.algebra.staged import Stages
 from bayessym.algebra.symbols import in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
@@ -35,15 +38,22 @@ GUARD_BITS, SPECTRAL_GUARD_BITS = 4, 16  # for each row
 LOG_DETERMINANT, LEAST_PIVOT, FIRST_PRODUCT = range(3)  # the places of the results
 _serials = itertools.count()
 
+Table = NDArray[Any]  # of balls or of doubles, with a last axis for the nodes
+
 
 def _pairs(count: int) -> list[tuple[int, int]]:
     return list(itertools.combinations_with_replacement(range(count), 2))
 
 
+def _at(function: Callable[[arb], object], x: BallOrBalls) -> BallOrBalls:
+    mapped: Operation = np.frompyfunc(function, 1, 1)
+    return mapped(x)
+
+
 class _OnMatrix(Routine):
     """Has a symmetric matrix and some vectors, which are the rows of one table, as functions of `letters`."""
 
-    def __init__(self, matrix: Frozen, vectors: Frozen, letters: Sequence[Expr]) -> None:
+    def __init__(self, matrix: Frozen, vectors: Frozen, letters: Sequence[Symbol]) -> None:
         self.size, self.count = len(matrix), len(vectors)
         lower = [[matrix[max(i, j)][min(i, j)] for j in range(self.size)] for i in range(self.size)]
         places: dict[Expr, int] = {}
@@ -51,14 +61,16 @@ class _OnMatrix(Routine):
         self.tape = Tape(list(places), letters)
         self.cost = sum(self.tape.costs) + self.size**2 * (self.size // 3 + self.count)
 
-    def table(self, operations: Operations, inputs: Sequence[Any], nodes: int, kind: type) -> Any:
+    def table(self, operations: Operations, inputs: Sequence[Table], nodes: int, kind: type) -> Table:
         """Return the rows, with a last axis for the nodes."""
-        entries: Any = np.empty((len(self.tape.outputs), nodes), dtype=kind)
+        entries: Table = np.empty((len(self.tape.outputs), nodes), dtype=kind)
         for j, value in enumerate(self.tape(*inputs, operations=operations)):
             entries[j] = value
         return entries[self.pattern]
 
-    def in_blocks(self, work: Callable[[Any], Any], operations: Operations, inputs: Sequence[Any], kind: type) -> Any:
+    def in_blocks(
+        self, work: Callable[[Table], Table], operations: Operations, inputs: Iterable[object], kind: type
+    ) -> Table:
         """`work` takes a table, and returns results with the same last axis."""
         arrays = np.broadcast_arrays(*(np.asarray(value, dtype=kind) for value in inputs))
         shape, flat = arrays[0].shape if arrays else (), [array.ravel() for array in arrays]
@@ -73,32 +85,32 @@ class _OnMatrix(Routine):
 class Ldl(_OnMatrix):
     """The log of the determinant, the least pivot, and each product g'K⁻¹h of the vectors."""
 
-    def on_balls(self, *inputs: Any) -> Any:
+    def on_balls(self, *inputs: arb | Balls) -> Table:
         with balls.precision(balls.whole_limbs(ctx.prec + GUARD_BITS * self.size)):
-            return self.in_blocks(self._factored, balls.OPERATIONS, inputs, object)
+            return self.in_blocks(self._factored, ball_operations.OPERATIONS, inputs, object)
 
-    def on_doubles(self, operations: Operations, *inputs: Any) -> Any:
+    def on_doubles(self, operations: Operations, *inputs: Doubles) -> Doubles:
         return self.in_blocks(self._factored, operations, inputs, float)
 
-    def _factored(self, table: Any) -> Any:
+    def _factored(self, table: Table) -> Table:
         """Column by column, the table becomes LD, and the vectors below it become L⁻¹g."""
         for j in range(1, self.size):
             row = table[j, :j] / table[range(j), range(j)]
             table[j:, j] -= (table[j:, :j] * row).sum(axis=1)
         return np.array(self.results(table[range(self.size), range(self.size)], table[self.size :]), dtype=table.dtype)
 
-    def results(self, pivots: Any, solved: Any) -> list[Any]:
+    def results(self, pivots: Table, solved: Table) -> list[Table]:
         in_balls = pivots.dtype == object
-        logs = (balls.OPERATIONS["log"] if in_balls else np.log)(pivots)
+        logs = (ball_operations.OPERATIONS["log"] if in_balls else np.log)(pivots)
         least = (np.frompyfunc(arb.min, 2, 1) if in_balls else np.minimum).reduce(pivots)
         products = ((solved[i] * solved[j] / pivots).sum(axis=0) for i, j in _pairs(self.count))
-        return [logs.sum(axis=0), least, *products]
+        return [logs.sum(axis=0), np.asarray(least), *products]
 
 
 class Chain(Ldl):
     """With the unit vectors: the pivots, and then the slopes of each element on the earlier ones, row by row."""
 
-    def results(self, pivots: Any, solved: Any) -> list[Any]:
+    def results(self, pivots: Table, solved: Table) -> list[Table]:
         return [*pivots, *(-solved[i, j] for j in range(self.size) for i in range(j))]
 
 
@@ -119,12 +131,12 @@ class _Polynomials:
 class Spectrum(_OnMatrix):
     """What `Shifted` needs of A: in balls some polynomials, and in doubles its eigenvalues and eigenvectors."""
 
-    def on_balls(self, *inputs: Any) -> Any:
+    def on_balls(self, *inputs: arb | Balls) -> Table:
         with balls.precision(balls.whole_limbs(ctx.prec + SPECTRAL_GUARD_BITS * self.size)):
-            found = self.in_blocks(self._polynomials, balls.OPERATIONS, inputs, object)[0]
+            found = self.in_blocks(self._polynomials, ball_operations.OPERATIONS, inputs, object)[0]
         return np.frompyfunc(_Polynomials.rounded, 1, 1)(found)
 
-    def _polynomials(self, table: Any) -> Any:
+    def _polynomials(self, table: Table) -> Table:
         """adj(A + sI) h = Σ yₖ sⁿ⁻¹⁻ᵏ, where y₀ = h and yₖ = cₙ₋ₖ h - A yₖ₋₁, for the determinant Σ cₖ sᵏ."""
         found = np.empty((1, table.shape[-1]), dtype=object)
         for node in range(table.shape[-1]):
@@ -142,7 +154,7 @@ class Spectrum(_OnMatrix):
             )
         return found
 
-    def on_doubles(self, operations: Operations, *inputs: Any) -> Any:
+    def on_doubles(self, operations: Operations, *inputs: Doubles) -> Doubles:
         """Nodes that lie in lines share their matrices."""
         if not any(map(np.ndim, inputs)):
             return self.in_blocks(self._eigenvalues, operations, inputs, float)
@@ -152,7 +164,7 @@ class Spectrum(_OnMatrix):
         found = self.in_blocks(self._eigenvalues, operations, points[first].T, float)
         return found[:, places.reshape(arrays.shape[1:])]
 
-    def _eigenvalues(self, table: Any) -> Any:
+    def _eigenvalues(self, table: Table) -> Table:
         """The eigenvalues, and below them the coordinates of each vector."""
         table = np.moveaxis(table, -1, 0)
         is_finite = np.isfinite(table).all(axis=(1, 2), keepdims=True)
@@ -168,28 +180,28 @@ class Shifted(Routine):
         self.size, self.count = size, count
         self.cost = 20 + (size // 3 + 4) * (1 + len(_pairs(count)))
 
-    def on_balls(self, *inputs: Any) -> Any:
-        spectrum, a, b = inputs
+    def on_balls(self, spectrum: _Polynomials | Table, a: BallOrBalls, b: BallOrBalls) -> Sequence[object] | Table:
         if isinstance(spectrum, _Polynomials):
             return self._for_one_matrix(spectrum, a, b)
-        nodes = np.broadcast(*inputs)
+        nodes = np.broadcast(spectrum, np.asarray(a), np.asarray(b))
         return np.array([self._for_one_matrix(*node) for node in nodes], dtype=object).T.reshape(-1, *nodes.shape)
 
-    def _for_one_matrix(self, spectrum: _Polynomials, a: Any, b: Any) -> tuple[Any, ...]:
+    def _for_one_matrix(self, spectrum: _Polynomials, a: BallOrBalls, b: BallOrBalls) -> Sequence[object]:
         """The roots are real, so A + sI is definite just if |A + (s + z)I| has positive coefficients in z."""
 
         def if_definite(s: arb) -> arb:
             is_definite = all(c > 0 for c in spectrum.determinant(arb_poly([s, 1])).coeffs())
             return spectrum.determinant(s) if is_definite else balls.NAN
 
-        s, log = b / a, balls.OPERATIONS["log"]
-        determinant = np.frompyfunc(if_definite if spectrum.is_indefinite else spectrum.determinant, 1, 1)(s)
+        s, log = b / a, ball_operations.OPERATIONS["log"]
+        determinant = _at(if_definite if spectrum.is_indefinite else spectrum.determinant, s)
         below = determinant * a
-        products = (np.frompyfunc(product, 1, 1)(s) / below for product in spectrum.products)
-        return log(determinant * a**self.size), balls.NAN, *products
+        results = [log(determinant * a**self.size), balls.NAN]
+        for product in spectrum.products:
+            results.append(_at(product, s) / below)
+        return results
 
-    def on_doubles(self, operations: Operations, *inputs: Any) -> Any:
-        spectrum, a, b = inputs
+    def on_doubles(self, operations: Operations, spectrum: Doubles, a: Doubles, b: Doubles) -> list[Doubles | float]:
         values, *vectors = np.split(np.moveaxis(spectrum, 0, -1), self.count + 1, axis=-1)
         values = np.asarray(a)[..., None] * values + np.asarray(b)[..., None]
         products = ((vectors[i] * vectors[j] / values).sum(axis=-1) for i, j in _pairs(self.count))
@@ -220,7 +232,7 @@ def _as_shift(matrix: Frozen) -> tuple[Expr, Frozen, Expr] | None:
     return (a, rest, b) if (unknowns(a) | unknowns(b)).difference(*(unknowns(e) for row in rest for e in row)) else None
 
 
-def _letters(*tables: Frozen) -> tuple[Expr, ...]:
+def _letters(*tables: Frozen) -> tuple[Symbol, ...]:
     return tuple(in_order(frozenset().union(*(symbols(entry) for table in tables for row in table for entry in row))))
 
 
@@ -270,16 +282,16 @@ class DensePart(Computed):
     dense: Dense
     item: int
 
-    def __new__(cls, dense: Dense, item: int, args: Sequence[Expr]) -> Any:
+    def __new__(cls, dense: Dense, item: int, args: Sequence[Expr]) -> Self:
         self = Expr.__new__(cls, *args)
         self.dense, self.item, self.letters, self.formula = dense, item, dense.letters, dense.entries
         return self
 
-    def _hashable_content(self) -> tuple[Any, ...]:
+    def _hashable_content(self) -> tuple[Hashable, ...]:
         return (self.dense.serial, self.item, *self.args)
 
     @property
-    def func(self) -> Any:
+    def func(self) -> Callable[..., Expr]:
         return lambda *args: type(self)(self.dense, self.item, args)
 
     def at_args(self, expr: Expr) -> Expr:
@@ -331,7 +343,7 @@ def mahalanobis(matrix: Frozen, deviations: Sequence[Expr]) -> tuple[Expr, Expr]
             columns.setdefault(rest, [S.Zero] * len(matrix))[i] = number
     weights = [rest for rest in columns if symbols(rest)]
     vectors = [columns[rest] for rest in weights]
-    known = [
+    known: list[Expr] = [
         Add(*(rest * column[i] for rest, column in columns.items() if not symbols(rest))) for i in range(len(matrix))
     ]
     if any(known):

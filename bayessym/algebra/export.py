@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import sympy as sp
 from flint import fmpz
@@ -17,7 +17,7 @@ from bayessym.algebra.hazards import hazards
 from bayessym.algebra.interval_bounds import interval_bounds
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rewrite import substitute
-from bayessym.algebra.rows import Fold, RowProduct
+from bayessym.algebra.rows import Fold, RowProduct, Rows
 from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import (
     UNDEFINED,
@@ -33,11 +33,13 @@ from bayessym.algebra.symbols import (
     symbols,
 )
 
-RELATIONS = {events.Less: sp.Lt, events.AtMost: sp.Le, events.Equal: sp.Eq}
+Functions = dict[type[Expr], Callable[..., Expr]]  # SymPy's counterpart of each node
+CONNECTIVES: Functions = {events.Not: sp.Not, events.All: sp.And, events.Some: sp.Or}
+RELATIONS: Functions = {events.Less: sp.Lt, events.AtMost: sp.Le, events.Equal: sp.Eq}
 INDEX = sp.Symbol("i", integer=True)
 
 
-def _held(function: Any, *args: Expr) -> Expr:
+def _held(function: Callable[..., Expr], *args: object) -> Expr:
     return function(*args, evaluate=False)
 
 
@@ -45,7 +47,7 @@ def _gamma(a: Expr) -> Expr:
     return _held(sp.factorial, a - 1) if a.is_integer else _held(sp.gamma, a)
 
 
-FUNCTIONS: dict[Any, Any] = {
+FUNCTIONS: Functions = {
     special.Power: lambda base, exponent: _held(sp.Pow, base, exponent),
     special.Log: sp.log,
     special.Choose: lambda n, k: _held(sp.binomial, n, k),
@@ -68,90 +70,108 @@ def _inner_switch(comparison: Expr) -> Expr | None:
     return next((event for event in free_parts(comparison, events.Event)[:-1] if event not in kinks), None)
 
 
-def _zero_shapes(node: special.Incomplete) -> list[Expr]:
-    """The shapes that are counts and may be 0. Our functions take their limits there, and SymPy's have no value."""
-    return [shape for shape in node.args[:-1] if shape.is_integer and not shape.is_positive]
-
-
 def to_plain(expr: Expr, as_relation: bool = False) -> Expr:
     """Return the expression in SymPy's own functions. An event is its indicator, unless `as_relation`."""
+    translator = _Translator()
+    return translator.condition(expr) if as_relation else translator.plain(expr)
 
-    @cache
-    def condition(event: Expr) -> Any:
+
+class _Translator:
+    """Visits each shared part once."""
+
+    def __init__(self) -> None:
+        self.plain: Callable[[Expr], Expr] = cache(self._plain)
+        self.condition: Callable[[Expr], Expr] = cache(self._condition)
+
+    def _condition(self, event: Expr) -> Expr:
         if event.is_Integer or contains(event, UNDEFINED):  # the second only arises in a case that is ruled out
             return sp.true if event is S.One else sp.false
         if isinstance(event, events.If):
             switch, then, otherwise = event.args
-            return condition(events.Some(events.All(switch, then), events.All(events.Not(switch), otherwise)))
-        if isinstance(event, events.Comparison) and (switch := _inner_switch(event)) is not None:
-            sides = ((switch, events.TRUE), (events.Not(switch), events.FALSE))
-            return sp.Or(
-                *(sp.And(condition(side), condition(substitute(event, {switch: truth}))) for side, truth in sides)
-            )
+            return self.condition(events.Some(events.All(switch, then), events.All(events.Not(switch), otherwise)))
+        if isinstance(event, events.Comparison) and (inner := _inner_switch(event)) is not None:
+            sides = ((inner, events.TRUE), (events.Not(inner), events.FALSE))
+            cases = ((side, substitute(event, {inner: truth})) for side, truth in sides)
+            return sp.Or(*(sp.And(*map(self.condition, case)) for case in cases))
         if type(event) in RELATIONS:
-            return _held(RELATIONS[type(event)], *map(plain, event.args))
+            return _held(RELATIONS[type(event)], *map(self.plain, event.args))
         if isinstance(event, events.Whole):
-            return _held(sp.Eq, plain(event.args[0]), sp.floor(plain(event.args[0])))
-        return {events.Not: sp.Not, events.All: sp.And, events.Some: sp.Or}[type(event)](*map(condition, event.args))
+            value = self.plain(event.args[0])
+            return _held(sp.Eq, value, sp.floor(value))
+        return CONNECTIVES[type(event)](*map(self.condition, event.args))
 
-    def draws(body: Expr, rows: Any, kind: Any) -> Expr:
-        indexed = {column: sp.IndexedBase(column.name)[INDEX] for column in rows.columns}
-        return kind(plain(body).xreplace(indexed), (INDEX, 1, rows.size))
-
-    @cache
-    def plain(node: Expr) -> Expr:
+    def _plain(self, node: Expr) -> Expr:
         if isinstance(node, Statistic):
-            mean = draws(node.of, node.rows, sp.Sum) / node.rows.size
-            if node.which in ("mean", "scatter"):
-                return mean if node.which == "mean" else draws(node.of**2, node.rows, sp.Sum) - node.rows.size * mean**2
-            return sp.Symbol(f"{node.rows.columns[0].name}_{node.which}", real=True)
+            return self._statistic(node)
         if isinstance(node, Label):
             return sp.Symbol(f'"{node.text}"')
         if not node.args:
             return S.Infinity if node == events.DIVERGES else node
+        if isinstance(node, events.Event | events.If):
+            return self._choice(node)
+        return self._own_node(node) if isinstance(node, Node) else self._sympy_node(node)
+
+    def _over_draws(self, body: Expr, rows: Rows, kind: Callable[..., Expr]) -> Expr:
+        indexed = {column: sp.IndexedBase(column.name)[INDEX] for column in rows.columns}
+        return kind(self.plain(body).xreplace(indexed), (INDEX, 1, rows.size))
+
+    def _statistic(self, node: Statistic) -> Expr:
+        if node.which in ("max", "min"):
+            return sp.Symbol(f"{node.rows.columns[0].name}_{node.which}", real=True)
+        mean = self._over_draws(node.of, node.rows, sp.Sum) / node.rows.size
+        if node.which == "mean":
+            return mean
+        return self._over_draws(node.of**2, node.rows, sp.Sum) - node.rows.size * mean**2
+
+    def _choice(self, node: events.Event | events.If) -> Expr:
+        if isinstance(node, events.Event):
+            return _held(sp.Piecewise, (1, self.condition(node)), (0, True))
+        event, then, otherwise = node.args
+        if isinstance(node, events.Absolute):
+            return _held(sp.Abs, self.plain(otherwise))
+        if isinstance(node, events.Larger | events.Smaller):
+            return _held(sp.Max if isinstance(node, events.Larger) else sp.Min, self.plain(then), self.plain(otherwise))
+        return _held(sp.Piecewise, (self.plain(then), self.condition(event)), (self.plain(otherwise), True))
+
+    def _own_node(self, node: Node) -> Expr:
         if isinstance(node, Fold):
             if node.rows.entries is None:
-                return draws(node.body, node.rows, sp.Product if isinstance(node, RowProduct) else sp.Sum)
-            return plain(node.unrolled())
+                return self._over_draws(node.body, node.rows, sp.Product if isinstance(node, RowProduct) else sp.Sum)
+            return self.plain(node.unrolled())
         if isinstance(node, special.DefiniteIntegral):
-            result = plain(node.integrand)
+            result = self.plain(node.integrand)
             for x in node.over:
-                result = (sp.Sum if x.discrete else sp.Integral)(result, (x, plain(x.lower), plain(x.upper)))
+                result = (sp.Sum if x.discrete else sp.Integral)(result, (x, self.plain(x.lower), self.plain(x.upper)))
             return result
-        if isinstance(node, events.Event):
-            return _held(sp.Piecewise, (1, condition(node)), (0, True))
-        if isinstance(node, events.Absolute):
-            return _held(sp.Abs, plain(node.args[2]))
-        if isinstance(node, events.Larger | events.Smaller):
-            return _held(sp.Max if isinstance(node, events.Larger) else sp.Min, *map(plain, node.args[1:]))
-        if isinstance(node, events.If):
-            return _held(sp.Piecewise, (plain(node.args[1]), condition(node.args[0])), (plain(node.args[2]), True))
         if isinstance(node, special.StudentCdf):
-            return plain(decided(node.definition()))
-        if isinstance(node, special.GammaP | special.BetaI) and (shapes := _zero_shapes(node)):
-            limits = [
-                (
-                    plain(node.func(*(S.Zero if arg == shape else arg for arg in node.args[:-1]), node.args[-1])),
-                    sp.Eq(plain(shape), 0),
-                )
-                for shape in shapes
-            ]
-            return _held(sp.Piecewise, *limits, (FUNCTIONS[type(node)](*map(plain, node.args)), True))
+            return self.plain(decided(node.definition()))
         if type(node) in FUNCTIONS:
-            return FUNCTIONS[type(node)](*map(plain, node.args))
-        if isinstance(node, Node):
-            return plain(node.definition())
+            value = FUNCTIONS[type(node)](*map(self.plain, node.args))
+            return self._with_zero_shapes(node, value) if isinstance(node, special.GammaP | special.BetaI) else value
+        if (definition := node.definition()) is None:
+            raise NotImplementedError(f"SymPy has no counterpart of {type(node).__name__}")
+        return self.plain(definition)
+
+    def _with_zero_shapes(self, node: special.Incomplete, value: Expr) -> Expr:
+        """A shape that is a count may be 0. Our functions take their limits there, and SymPy's have no value."""
+        *shapes, z = node.args
+        pieces = []
+        for shape in shapes:
+            if shape.is_integer and not shape.is_positive:
+                limit = node.func(*(S.Zero if other == shape else other for other in shapes), z)
+                pieces.append((self.plain(limit), sp.Eq(self.plain(shape), 0)))
+        return _held(sp.Piecewise, *pieces, (value, True)) if pieces else value
+
+    def _sympy_node(self, node: Expr) -> Expr:
         switches = [arg for arg in node.args if isinstance(arg, events.Event)] if node.is_Mul else []
         if switches and hazards(rest := substitute(node, dict.fromkeys(switches, S.One))):  # SymPy's 0 × nan is nan
-            return plain(events.If(events.All(*switches), rest, S.Zero))
-        args = list(map(plain, node.args))
+            return self.plain(events.If(events.All(*switches), rest, S.Zero))
+        args = list(map(self.plain, node.args))
         if all(new is old for new, old in zip(args, node.args, strict=True)):
             return node
         # SymPy would write the power out.
         held = any(isinstance(arg, special.Power) for arg in node.args) or contains(node, special.Log | Kept)
         return node.func(*args, evaluate=False) if held else node.func(*args)
-
-    return condition(expr) if as_relation else plain(expr)
 
 
 def is_printable(expr: Expr) -> bool:
@@ -180,7 +200,7 @@ class _Printer(StrPrinter):
         super().__init__()
         self.taken = taken  # the user's names, which would hide a function or constant of SymPy's
 
-    def _print_Dummy(self, expr: Any) -> str:
+    def _print_Dummy(self, expr: sp.Dummy) -> str:
         return str(expr.name)
 
     def _print_Exp1(self, expr: Expr) -> str:
@@ -202,10 +222,10 @@ class _Printer(StrPrinter):
             return f"({self._print(_gamma(a) * _gamma(b) / _gamma(a + b))})"
         return f"beta({self._print(a)}, {self._print(b)})"
 
-    def _print_Integer(self, expr: Any) -> str:
+    def _print_Integer(self, expr: Expr) -> str:
         return str(fmpz(expr.p))
 
-    def _print_Rational(self, expr: Any) -> str:
+    def _print_Rational(self, expr: Expr) -> str:
         return f"{fmpz(expr.p)}/{fmpz(expr.q)}" if expr.q != 1 else str(fmpz(expr.p))
 
 

@@ -9,18 +9,20 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from flint import arb
 from sympy import Expr
 
-from bayessym.algebra import balls
+from bayessym.algebra import ball_operations
+from bayessym.algebra.arrays import Balls, Doubles
 from bayessym.algebra.bernstein import Bernstein, as_polynomial
 from bayessym.algebra.loops import Body, Loop, Looped, Operations, by_row
 from bayessym.algebra.signs import positive
 from bayessym.algebra.templates import templates
 
+Value = TypeVar("Value")
 Weight = tuple[int, ...]  # the indices of its factors
 Moves = tuple[tuple[tuple[int, Weight], ...], ...]  # for each new state, the old states that lead to it, with weights
 
@@ -51,15 +53,21 @@ class Forward:
         moves = sum(2 * len(into) for step in self.steps for into in step.moves)
         return moves + sum(len(weight) for step in self.steps for weight in step.emissions)
 
-    def factors(self, inputs: Sequence[Any]) -> list[Any]:
+    def factors(self, inputs: Sequence[object]) -> list[Any]:
         readers = [by_row(value) for value in inputs]
         return [readers[j](row) for j, row in self.places]
 
-    def summed(self, factors: Sequence[Any], one: Any, plus: Callable[..., Any], times: Callable[..., Any]) -> Any:
+    def summed(
+        self,
+        factors: Sequence[Value],
+        one: Value,
+        plus: Callable[[Value, Value], Value],
+        times: Callable[[Value, Value], Value],
+    ) -> Value:
         """Run the algorithm in a semiring."""
-        weights: dict[Weight, Any] = {(): one}
+        weights: dict[Weight, Value] = {(): one}
 
-        def weight(indices: Weight) -> Any:
+        def weight(indices: Weight) -> Value:
             if indices not in weights:
                 weights[indices] = reduce(times, [factors[j] for j in indices])
             return weights[indices]
@@ -70,8 +78,8 @@ class Forward:
             alpha = [reduce(times, [factors[j] for j in w], a) for a, w in zip(reached, step.emissions, strict=True)]
         return reduce(plus, alpha)
 
-    def run(self, operations: Operations, inputs: Sequence[Any]) -> Any:
-        if self.polynomial and operations is balls.OPERATIONS and any(type(x) is arb for x in inputs[-2:]):
+    def run(self, operations: Operations, inputs: Sequence[arb | Balls | Doubles]) -> object:
+        if self.polynomial and operations is ball_operations.OPERATIONS and any(type(x) is arb for x in inputs[-2:]):
             value = self.polynomial(inputs[-2:])
             if all(ball.is_finite() for ball in np.ravel(value)):
                 return value
@@ -84,9 +92,13 @@ class ChainSum(Looped):
     is_nonnegative = True
 
     @property
+    def forward(self) -> Forward:
+        return cast(Forward, cast(Loop, self.formula).program)
+
+    @property
     def is_low_polynomial(self) -> bool:
         """Whether it is a Bernstein polynomial in its unknowns, which can have no narrow peak."""
-        return self.formula.args[0].program.polynomial is not None and all(arg.is_Symbol for arg in self.args)
+        return self.forward.polynomial is not None and all(arg.is_Symbol for arg in self.args)
 
 
 class PositiveChainSum(ChainSum):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Self, SupportsIndex, cast
 
 from sympy import Add, Expr, Mul
 
@@ -22,19 +22,19 @@ class SumOfSquares(Node):
     gram: Sequence[Sequence[Expr]]
     serial: int
 
-    def __new__(cls, gram: Sequence[Sequence[Expr]], args: Sequence[Expr], serial: int | None = None) -> Any:
+    def __new__(cls, gram: Sequence[Sequence[Expr]], args: Sequence[Expr], serial: int | None = None) -> Self:
         self = Expr.__new__(cls, *args)
         self.gram, self.serial = gram, next(_serials) if serial is None else serial
-        return self if has_many_unknowns(*args) else Add(*self.terms())
+        return self if has_many_unknowns(*args) else cast(Self, Add(*self.terms()))  # as SymPy's nodes simplify
 
-    def _hashable_content(self) -> tuple[Any, ...]:
+    def _hashable_content(self) -> tuple[Hashable, ...]:
         return (self.serial, *self.args)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         return type(self), (self.gram, self.args)
 
     @property
-    def func(self) -> Any:
+    def func(self) -> Callable[..., Expr]:
         return lambda *args: SumOfSquares(self.gram, args, self.serial)
 
     def terms(self) -> Iterator[Expr]:

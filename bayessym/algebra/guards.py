@@ -24,6 +24,8 @@ def _guards(expr: Expr) -> list[Expr]:
 
 def _exceptions(event: Expr) -> list[dict[Expr, Expr]]:
     """Return the few values of a count at which an event fails, if it holds at every other."""
+    if not isinstance(event, Comparison):
+        return []
     gap = event.gap - int(isinstance(event, AtMost))
     most = (
         next((j for j in range(MOST_EXCEPTIONS) if decided(AtMost(gap, S(j))) is TRUE), None)

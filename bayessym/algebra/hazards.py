@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import cast
 
 from sympy import Add, Expr, Pow, S, log
 
 from bayessym.algebra.cases import is_atomless
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, If, Less, Not, Pick, Some, Whole
 from bayessym.algebra.loops import Looped, State
+from bayessym.algebra.recurrences import Recurrence
 from bayessym.algebra.rewrite import spell_out
 from bayessym.algebra.rows import Each, Fold
 from bayessym.algebra.signs import assuming, decided
@@ -123,12 +124,13 @@ def _in_steps(index: Expr, states: Expr) -> list[Hazard]:
     if not (isinstance(states, Looped) and index.is_Integer):
         return []
     sealed = Kept(states.formula, states.args, states)  # the same states, with no hazards of their own
-    recurrence: Any = states.loop()
+    recurrence = cast(Recurrence, states.loop())
     steps = recurrence.steps(sealed, [int(index)] if states.branches else recurrence.needed_by(int(index)))
     return [hazard for formula, rows in steps for hazard in _hazards(Each(formula, rows))]
 
 
 def _own(node: Expr) -> Iterator[Hazard]:
+    failure: Expr
     if isinstance(node, UNDEFINED):
         yield Hazard(TRUE, "it divides by zero, or takes the log or root of a number that has none")
     elif isinstance(node, log) and not (z := node.args[0]).is_positive:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from flint import fmpq_mat
 from sympy import Expr, S
 
 from bayessym.algebra.ldl import Entry, ldl, sparse
-from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.numbers import to_fmpq, to_sympy
 from bayessym.algebra.rational_functions import Arithmetic, Field, Rationals
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.staged import Stages
@@ -102,8 +102,8 @@ def _gauss_jordan(matrix: Frozen, field: Arithmetic, inverts: bool) -> tuple[Exp
     return _plain(field.expression(determinant)), [[_plain(field.expression(e)) for e in row[size:]] for row in rows]
 
 
-def _in_flint(matrix: Frozen) -> Any:
-    return fmpq_mat([list(map(to_flint, row)) for row in matrix])
+def _in_flint(matrix: Frozen) -> fmpq_mat:
+    return fmpq_mat([list(map(to_fmpq, row)) for row in matrix])
 
 
 @lru_cache(maxsize=64)

@@ -8,19 +8,23 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Self, SupportsIndex
 
 import numpy as np
-from flint import arb, arb_poly, ctx, fmpq, fmpq_poly
+from flint import arb, arb_poly, ctx, fmpq, fmpq_mpoly, fmpq_poly
+from numpy.typing import NDArray
 from sympy import Add, Expr, Mul, S, log
 
-from bayessym.algebra.balls import OPERATIONS, number
+from bayessym.algebra.arrays import BallOrBalls, Balls, Doubles
+from bayessym.algebra.ball_operations import OPERATIONS
+from bayessym.algebra.balls import number
+from bayessym.algebra.loops import Operations
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rational_functions import Field, Ratio
-from bayessym.algebra.routines import Call, Computed, Operations, Routine
+from bayessym.algebra.routines import Call, Computed, Routine
 from bayessym.algebra.special import exponential
 from bayessym.algebra.symbols import KeptPositive
 
@@ -30,6 +34,7 @@ NO_EXPONENT = -(2**28)  # that of zero, in the form m 2^e
 ONE = fmpq_poly([1])
 Coefficients = tuple[tuple[int, int], ...]  # numerators and denominators, from the constant term up
 Exponents = tuple[int, ...]
+Scaled = tuple[Doubles, NDArray[np.intc]]  # (m, e), for m 2^e
 
 
 class Horner(Routine):
@@ -39,12 +44,12 @@ class Horner(Routine):
         self.coefficients, self.cost = coefficients, 3 + len(coefficients) // 3
         self.digest = hashlib.sha256(",".join(f"{p:x}/{q:x}" for p, q in coefficients).encode()).hexdigest()
 
-    def on_balls(self, *inputs: Any) -> Any:
-        (t,), polynomial = inputs, _in_balls(self, ctx.prec)
-        return polynomial(t) if type(t) is arb else np.frompyfunc(polynomial, 1, 1)(t)
+    def on_balls(self, t: arb | Balls) -> object:
+        polynomial = _in_balls(self, ctx.prec)
+        return polynomial(t) if isinstance(t, arb) else np.frompyfunc(polynomial, 1, 1)(t)
 
-    def on_doubles(self, operations: Operations, *inputs: Any) -> Any:
-        mantissa, exponent = np.frexp(inputs[0])
+    def on_doubles(self, operations: Operations, t: Doubles) -> Scaled:
+        mantissa, exponent = np.frexp(t)
         value, scale = np.zeros_like(mantissa), np.zeros_like(exponent)
         for p, q in reversed(self.coefficients):
             own = p.bit_length() - q.bit_length() if p else NO_EXPONENT
@@ -73,11 +78,11 @@ class Quotient(Routine):
 
     logged: bool
 
-    def on_balls(self, *inputs: Any) -> Any:
-        return OPERATIONS["log"](inputs[0] / inputs[1]) if self.logged else inputs[0] / inputs[1]
+    def on_balls(self, top: BallOrBalls, bottom: BallOrBalls) -> BallOrBalls:
+        return OPERATIONS["log"](top / bottom) if self.logged else top / bottom
 
-    def on_doubles(self, operations: Operations, *inputs: Any) -> Any:
-        (above, high), (below, low) = inputs
+    def on_doubles(self, operations: Operations, top: Scaled, bottom: Scaled) -> Doubles:
+        (above, high), (below, low) = top, bottom
         if self.logged:
             return np.log(above / below) + (high - low) * math.log(2)
         return np.ldexp(above / below, high - low)
@@ -89,19 +94,19 @@ class RationalFunction(Computed):
     halves: tuple[Horner, Horner]
     logged: bool
 
-    def __new__(cls, halves: tuple[Horner, Horner], t: Expr, logged: bool = False) -> Any:
+    def __new__(cls, halves: tuple[Horner, Horner], t: Expr, logged: bool = False) -> Self:
         self = Expr.__new__(cls, t)
         self.halves, self.formula, self.logged = halves, t, logged
         return self
 
-    def _hashable_content(self) -> tuple[Any, ...]:
+    def _hashable_content(self) -> tuple[Hashable, ...]:
         return (*(half.digest for half in self.halves), self.logged, *self.args)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         return type(self), (self.halves, *self.args, self.logged)
 
     @property
-    def func(self) -> Any:
+    def func(self) -> Callable[..., Expr]:
         return lambda t: RationalFunction(self.halves, t, self.logged)
 
     @property
@@ -127,7 +132,7 @@ def _quotient(top: fmpq_poly, bottom: fmpq_poly, t: Expr, logged: bool = False) 
     return RationalFunction((_horner(above), _horner(below)), t**stride, logged)
 
 
-def _lines(poly: Any, along: int) -> dict[Exponents, fmpq_poly]:
+def _lines(poly: fmpq_mpoly, along: int) -> dict[Exponents, fmpq_poly]:
     """Write a polynomial as Σ monomial × P(t), where t is one indeterminate. No P vanishes at zero."""
     found: dict[Exponents, dict[int, fmpq]] = {}
     for exponents, coefficient in poly.terms():

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from sympy import Abs, AtomicExpr, Dummy, Expr, floor
 
 from bayessym.algebra.events import Event, Pick
@@ -32,7 +33,7 @@ class Program(Protocol):
     def height(self) -> int:
         """The rows of its result."""
 
-    def run(self, operations: Operations, inputs: Sequence[Any]) -> Any:
+    def run(self, operations: Operations, inputs: Sequence[Any]) -> object:
         """An input is a number, an array over nodes, or an array over rows and nodes."""
 
 
@@ -41,9 +42,11 @@ class Body(AtomicExpr):
 
     is_commutative = True
     is_number = False
-    program: Any
+    serial: int
+    program: Program
+    names: Sequence[str] = ()  # of the rows of its result, where they are elements of the model
 
-    def __new__(cls, program: Program) -> Any:
+    def __new__(cls, program: Program) -> Self:
         self = AtomicExpr.__new__(cls)
         self.serial, self.program = next(_serials), program
         return self
@@ -54,6 +57,14 @@ class Body(AtomicExpr):
 
 class Loop(Node):
     """A body, and then its inputs. These are computed before the loop starts, for all its steps at once."""
+
+    @property
+    def body(self) -> Body:
+        return cast(Body, self.args[0])
+
+    @property
+    def program(self) -> Program:
+        return self.body.program
 
     def formulas(self) -> Iterator[tuple[Expr, Rows | None]]:
         """Yield the formula of each input, with the rows that it runs over."""
@@ -68,7 +79,7 @@ class Looped(Kept):
     """A loop as a function of its symbols. No rule looks inside: each declines it, as any long computation."""
 
     def loop(self) -> Loop:
-        return self.definition()  # type: ignore[no-any-return]
+        return cast(Loop, self.definition())
 
     def steps(self) -> Iterator[tuple[Expr, Rows | None]]:
         return self.loop().steps(self)
@@ -96,7 +107,9 @@ class State(Node):
     def name(self) -> str:
         """The element of the model that it is, such as level[20]."""
         index, states = self.args
-        return states.formula.args[0].names[int(index)] if index.is_Integer and isinstance(states, Kept) else "…"
+        if not (index.is_Integer and isinstance(states, Kept)):
+            return "…"
+        return cast(Loop, states.formula).body.names[int(index)]
 
 
 class NonnegativeState(State):
@@ -115,14 +128,14 @@ def by_row(value: Any) -> Callable[[int], Any]:
     """Return the function that gives an input's value in a row. A single node's is a plain number, which is quicker."""
     if np.ndim(value) < 2:
         return lambda row: value
-    return (value[:, 0] if value.shape[1] == 1 else value).__getitem__  # type: ignore[no-any-return]
+    return (value[:, 0] if value.shape[1] == 1 else value).__getitem__
 
 
 def count_nodes(inputs: Sequence[Any]) -> int:
     return max((np.shape(value)[-1] for value in inputs if np.ndim(value)), default=1)
 
 
-def take(values: Any, rows: int | tuple[int, ...]) -> Any:
+def take(values: NDArray[np.generic], rows: int | tuple[int, ...]) -> object:
     """Return one row of a recurrence's values, or several as a column."""
     return by_row(values)(rows) if isinstance(rows, int) else values[list(rows)]
 

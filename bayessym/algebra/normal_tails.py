@@ -13,9 +13,9 @@ from functools import lru_cache
 
 import numpy as np
 from flint import arb, arb_poly, arb_series, ctx
-from numpy.typing import NDArray
 
-Balls = NDArray[np.object_]
+from bayessym.algebra.arrays import Balls
+
 ZERO, ONE, HALF = arb(0), arb(1), arb(0.5)
 STEP = arb(33) / 4096  # truth depends on no ball's reaching farther than this from its point
 # Only speed depends on the rest.
@@ -63,6 +63,8 @@ _CENTRES = np.array([arb(j / POINTS_PER_UNIT) for j in range(FARTHEST * POINTS_P
 
 def tail(zs: arb | Balls) -> arb | Balls:
     """Φ(-|z|)."""
+    if isinstance(zs, arb):
+        return _one_tail(zs)
     if np.size(zs) < MANY or ctx.prec > MOST_BITS:
         return _each_tail(zs)
     sizes, bits = np.abs(zs).ravel(), 32 * math.ceil(ctx.prec / 32)

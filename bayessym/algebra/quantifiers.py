@@ -6,7 +6,7 @@ What is returned is sufficient, and often necessary too. FALSE means that nothin
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from sympy import Add, Dummy, Expr, Mul, S, floor, tan
@@ -52,10 +52,10 @@ class _Search:
 
     def _ways(self, event: Expr) -> Iterator[Expr]:
         """Those that lose nothing come first."""
-        finite = [x for x in in_order(unknowns(event)) if x.count]
-        if finite and math.prod(x.count for x in finite) <= MOST_CASES:
-            x = finite[-1]
-            values = x.values or [x.lower + j for j in range(x.count)]
+        counts = {x: x.count for x in in_order(unknowns(event)) if x.count}
+        if counts and math.prod(counts.values()) <= MOST_CASES:
+            x, count = counts.popitem()
+            values = x.values or [x.lower + j for j in range(count)]
             yield All(*(self.sufficient(substitute(event, {x: value})) for value in values))
         elif isinstance(event, Some):
             yield from map(self.sufficient, event.args)
@@ -69,18 +69,21 @@ class _Search:
                 yield self._term_by_term(event)
             yield self._in_each_branch(event, choices[-1])
         elif isinstance(event, Less | AtMost):
-            if event.gap.is_Mul and any(unknowns(factor) and positive(factor) for factor in event.gap.args):
-                yield self.sufficient(event.func(Mul(*(f for f in event.gap.args if not positive(f))), S.Zero))
-                return
-            with suppress(NotImplementedError, TooLarge):
-                yield self._at_extremes(event, in_order(unknowns(event))[-1])
-            yield self._term_by_term(event)
-        elif isinstance(event, Equal | Whole):
-            terms = _terms(event.gap if isinstance(event, Equal) else event.args[0])
-            if isinstance(event, Equal):
-                yield decided(All(*(Equal(weight, S.Zero) for weight in terms.values())))
-            elif all(monomial.is_integer for monomial in terms):
+            yield from self._ways_of_inequality(event)
+        elif isinstance(event, Equal):
+            yield decided(All(*(Equal(weight, S.Zero) for weight in _terms(event.gap).values())))
+        elif isinstance(event, Whole):
+            terms = _terms(event.args[0])
+            if all(monomial.is_integer for monomial in terms):
                 yield All(*map(Whole, terms.values()))
+
+    def _ways_of_inequality(self, event: Less | AtMost) -> Iterator[Expr]:
+        if event.gap.is_Mul and any(unknowns(factor) and positive(factor) for factor in event.gap.args):
+            yield self.sufficient(event.func(Mul(*(f for f in event.gap.args if not positive(f))), S.Zero))
+            return
+        with suppress(NotImplementedError, TooLarge):
+            yield self._at_extremes(event, in_order(unknowns(event))[-1])
+        yield self._term_by_term(event)
 
     def _in_each_branch(self, event: Expr, choice: Expr) -> Expr:
         if isinstance(choice, Pick):
@@ -94,7 +97,7 @@ class _Search:
             return self._term_by_term(event) if isinstance(event, Less | AtMost) else FALSE
         return All(*found)
 
-    def _at_extremes(self, event: Expr, x: Unknown) -> Expr:
+    def _at_extremes(self, event: Less | AtMost, x: Unknown) -> Expr:
         """A smooth function is greatest at an end of its range or where its slope changes sign."""
         gap, (lower, upper) = event.gap, self.ranges.get(x, (x.lower, x.upper))
         if any(x in symbols(node) for node in parts(gap, Event | DefiniteIntegral | floor | tan)):
@@ -119,7 +122,7 @@ class _Search:
                 needed.append(Some(*map(plain_condition, (there, *outside))))
         return self.sufficient(All(*needed))
 
-    def _at_end(self, relation: type[Expr], gap: Expr, x: Unknown, end: Expr, side: int) -> Expr:
+    def _at_end(self, relation: Callable[..., Expr], gap: Expr, x: Unknown, end: Expr, side: int) -> Expr:
         if (
             not end.is_infinite
             and not contains(there := substitute(gap, {x: end}), UNDEFINED)
@@ -148,7 +151,7 @@ class _Search:
             return TRUE
         return Less(substitute(gap, {x: _inside(lower, upper)}), S.Zero)
 
-    def _term_by_term(self, event: Expr) -> Expr:
+    def _term_by_term(self, event: Less | AtMost) -> Expr:
         """Let each term range over its span, whatever the others do."""
         gap = S.Zero
         for monomial, weight in _terms(event.gap).items():

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from flint import fmpq_mpoly_ctx
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 from sympy import Add, Expr, Mul, Pow, S, exp
 
-from bayessym.algebra.numbers import to_flint, to_sympy
+from bayessym.algebra.numbers import to_fmpq, to_sympy
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.special import power
 from bayessym.algebra.symbols import Node, contains, parts
@@ -23,11 +23,11 @@ HIGH_POWER = 1000  # a power this high is not worked out just to choose how a fa
 class Ratio:
     """A quotient of polynomials in lowest terms, with a monic denominator."""
 
-    top: Any
-    bottom: Any
+    top: fmpq_mpoly
+    bottom: fmpq_mpoly
     most: int
 
-    def _new(self, top: Any, bottom: Any) -> Ratio:
+    def _new(self, top: fmpq_mpoly, bottom: fmpq_mpoly) -> Ratio:
         if bottom.is_zero():
             raise ZeroDivisionError
         if max(len(top), len(bottom)) > self.most:
@@ -102,10 +102,10 @@ class Rationals:
     def knows(self, expr: Expr) -> bool:
         return bool(expr.is_Rational)
 
-    def fraction(self, expr: Expr) -> Any:
-        return to_flint(expr)
+    def fraction(self, expr: Expr) -> fmpq:
+        return to_fmpq(expr)
 
-    def expression(self, value: Any) -> Expr:
+    def expression(self, value: fmpq) -> Expr:
         return to_sympy(value)
 
 
@@ -114,7 +114,7 @@ class Field:
 
     def __init__(self, exprs: Iterable[Expr], most: int = 2000) -> None:
         self.most = most
-        self._plans: dict[Expr, Any] = {}
+        self._plans: dict[Expr, list[tuple[Expr, int]] | None] = {}  # the powers that each part is made of
         self.generators: list[Expr] = []
         for expr in exprs:
             self._visit(expr)
@@ -143,16 +143,16 @@ class Field:
     def fraction(self, expr: Expr) -> Ratio:
         if expr not in self._known:
             if expr.is_Rational:
-                return Ratio(self.ring.constant(to_flint(expr)), self.ring.constant(1), self.most)
+                return Ratio(self.ring.constant(to_fmpq(expr)), self.ring.constant(1), self.most)
             result, *rest = (
-                self.fraction(piece) ** n if n != 1 else self.fraction(piece) for piece, n in self._plans[expr]
+                self.fraction(piece) ** n if n != 1 else self.fraction(piece) for piece, n in self._plans[expr] or ()
             )
             for part in rest:
                 result = result + part if expr.is_Add else result * part
             self._known[expr] = result
         return self._known[expr]
 
-    def polynomial(self, poly: Any, generators: Sequence[Expr] | None = None) -> Expr:
+    def polynomial(self, poly: fmpq_mpoly, generators: Sequence[Expr] | None = None) -> Expr:
         generators = generators or self.generators
         return Add(
             *(
@@ -161,7 +161,9 @@ class Field:
             )
         )
 
-    def factors(self, ratio: Ratio, write: Callable[[Any], Expr] | None = None) -> tuple[Expr, list[tuple[Expr, int]]]:
+    def factors(
+        self, ratio: Ratio, write: Callable[[fmpq_mpoly], Expr] | None = None
+    ) -> tuple[Expr, list[tuple[Expr, int]]]:
         """Return a number and the irreducible factors. Long polynomials give up only their common monomial."""
         number, found = S.One, []
         for poly, direction in ((ratio.top, 1), (ratio.bottom, -1)):
@@ -170,7 +172,7 @@ class Field:
             if len(poly) <= 200 and poly.total_degree() <= 60:
                 content, pieces = poly.factor()
             else:
-                content, pieces = 1, [(poly.term_content(), 1), (poly / poly.term_content(), 1)]
+                content, pieces = fmpq(1), [(poly.term_content(), 1), (poly / poly.term_content(), 1)]
             number *= to_sympy(content) ** direction
             for piece, times in pieces:
                 factor = (write or self.polynomial)(piece)
@@ -196,7 +198,7 @@ def coefficients(expr: Expr, x: Expr, most: int = 2000) -> dict[int, Expr]:
         return {1: S.One} if expr == x else {0: expr}
     field = Field([x, expr], most)
     ratio = field.fraction(expr)
-    grouped: dict[int, dict[Any, Any]] = {}
+    grouped: dict[int, dict[tuple[int, ...], fmpq]] = {}
     for exponents, coefficient in ratio.top.terms():
         grouped.setdefault(int(exponents[0]), {})[(0, *exponents[1:])] = coefficient
     bottom = field.polynomial(ratio.bottom)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 from sympy import Dummy, Expr, Integer, S, oo
@@ -43,7 +43,7 @@ class Earlier(Node):
 
     @classmethod
     def at(cls, index: int) -> Earlier:
-        return cls(Integer(index), PAST)  # type: ignore[no-any-return]
+        return cls(Integer(index), PAST)
 
 
 @dataclass(frozen=True)
@@ -70,10 +70,10 @@ class _Scan:
     def cost(self) -> int:
         return sum((sum(step.tape.costs[1:]) + 1) * len(step.lags) for step in self.steps)
 
-    def run(self, operations: Operations, inputs: Sequence[Any]) -> Any:
+    def run(self, operations: Operations, inputs: Sequence[object]) -> object:
         readers = [[by_row(inputs[j]) for j in step.inputs] for step in self.steps]
         functions = [step.tape.repeated(operations) for step in self.steps]
-        values: list[Any] = []
+        values: list[object] = []
         for j, row in self.order:
             earlier = [values[lag] for lag in self.steps[j].lags[row]]
             values.append(functions[j](*[read(row) for read in readers[j]], *earlier))
@@ -83,24 +83,35 @@ class _Scan:
         return result
 
 
+class _Recursion(Body):
+    """The body of a recurrence, which keeps each of its steps in symbols as well."""
+
+    program: _Scan
+    formulas: Sequence[_Formula]
+
+
 class Recurrence(Loop):
     """Its value is the list of all its states."""
 
+    @property
+    def body(self) -> _Recursion:
+        return cast(_Recursion, self.args[0])
+
     def steps(self, whole: Expr, only: Iterable[int] | None = None) -> Iterator[tuple[Expr, Rows]]:
         """`only` lists the indices of the states whose steps are wanted."""
-        program = self.args[0].program
+        program = self.body.program
         wanted = set(program.order if only is None else (program.order[index] for index in only))
         inputs = [formula for formula, _ in self.formulas()]
-        for j, (step, shape) in enumerate(zip(program.steps, self.args[0].shapes, strict=True)):
+        for j, (step, shape) in enumerate(zip(program.steps, self.body.formulas, strict=True)):
             own = dict(zip(shape.inputs, (inputs[k] for k in step.inputs), strict=True))
             states = {x: kind(index, whole) for x, (kind, index) in shape.earlier.items()}
-            if entries := [entry for row, entry in enumerate(shape.rows.entries) if (j, row) in wanted]:
+            if entries := [entry for row, entry in enumerate(shape.rows.listed) if (j, row) in wanted]:
                 rows = shape.rows if only is None else Rows(shape.rows.columns, entries, [1] * len(entries))
                 yield substitute(shape.formula, own | states), rows
 
     def needed_by(self, index: int) -> set[int]:
         """Return the indices of a state and of those that it is computed from."""
-        program, needed = self.args[0].program, {index}
+        program, needed = self.body.program, {index}
         for at in range(index, -1, -1):
             j, row = program.order[at]
             needed.update(program.steps[j].lags[row] if at in needed else ())
@@ -189,7 +200,7 @@ def states(formulas: Sequence[Expr], names: Sequence[str], width: int) -> list[E
         written.append(_Formula(formula, list(own.values()), named, shape.rows))
         for row, position in enumerate(shape.positions):
             order[position] = j, row
-    body = Body(_Scan(steps, order))
-    body.shapes, body.names = written, names
+    body = _Recursion(_Scan(steps, order))
+    body.formulas, body.names = written, names
     whole = Looped(Recurrence(body, *inputs))
     return [kinds[index % width](Integer(index), whole) for index in range(len(formulas))]

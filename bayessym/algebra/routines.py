@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from flint import arb
 from sympy import Expr
 
+from bayessym.algebra.loops import Operations
 from bayessym.algebra.symbols import Kept
-
-Operations = Mapping[str, Callable[..., Any]]
 
 
 class Routine:
@@ -18,14 +17,12 @@ class Routine:
 
     cost = 1  # of one call, roughly in multiplications
 
-    def run(self, operations: Operations, inputs: Sequence[Any]) -> Any:
+    # Each kind of routine has inputs of its own. In doubles, the table of operations comes before them.
+    on_balls: Callable[..., object]
+    on_doubles: Callable[..., object]
+
+    def run(self, operations: Operations, inputs: Sequence[object]) -> object:
         return self.on_balls(*inputs) if operations["pi"] == arb.pi else self.on_doubles(operations, *inputs)
-
-    def on_balls(self, *inputs: Any) -> Any:
-        raise NotImplementedError
-
-    def on_doubles(self, operations: Operations, *inputs: Any) -> Any:
-        raise NotImplementedError
 
 
 class Call(NamedTuple):

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
+from flint import fmpq_mpoly
 from sympy import Add, Dummy, Expr, Rational, S, exp, factorrat, log
 
 from bayessym.algebra.events import (
@@ -105,52 +106,68 @@ def sign(expr: Expr) -> int:
 
 
 @lru_cache(maxsize=1 << 15)
-def _sign(expr: Expr, facts: tuple[Expr, ...]) -> int:
+def _sign(expr: Expr, facts: Facts) -> int:
     if expr.is_Rational:
         return POSITIVE if expr.p > 0 else NEGATIVE if expr.p < 0 else ZERO
-    possible = ANY
     if expr.is_Mul:
         possible = POSITIVE
         for arg in expr.args:
             possible = _multiply_signs(possible, _sign(arg, facts))
         return possible
     if expr.is_Pow or isinstance(expr, Power):
-        base, exponent = _sign(expr.args[0], facts), expr.args[1]
-        if exponent.is_odd or not (base & NEGATIVE and exponent.is_integer):
-            possible = base if exponent.is_odd else base & ZERO | POSITIVE
-        elif exponent.is_even:
-            possible = base & ZERO | POSITIVE
-        return possible & ~ZERO if exponent.is_negative else possible
+        return _power_signs(_sign(expr.args[0], facts), expr.args[1])
     if expr.is_Add:
-        possible = _add_signs([_sign(arg, facts) for arg in expr.args])
-    elif isinstance(expr, exp) or (symbols(expr) or isinstance(expr, Fold)) and expr.is_positive:
+        return _narrowed(expr, _add_signs([_sign(arg, facts) for arg in expr.args]), facts)
+    if isinstance(expr, exp) or (symbols(expr) or isinstance(expr, Fold)) and expr.is_positive:
         return POSITIVE
-    elif isinstance(expr, Gamma):
-        possible = ANY & ~ZERO
-    elif isinstance(expr, log):
+    if isinstance(expr, log):
         return _sign(expr.args[0] - 1, facts)
-    elif isinstance(expr, If) and not isinstance(expr, Absolute):
-        possible = _sign(expr.args[1], facts) | _sign(expr.args[2], facts)
+    if isinstance(expr, If) and not isinstance(expr, Absolute):
+        return _narrowed(expr, _sign(expr.args[1], facts) | _sign(expr.args[2], facts), facts)
+    return _narrowed(expr, ANY & ~ZERO if isinstance(expr, Gamma) else ANY, facts)
+
+
+def _power_signs(base: int, exponent: Expr) -> int:
+    """Return the signs of a power, given those of its base."""
+    if exponent.is_odd:
+        possible = base
+    elif exponent.is_even or not (base & NEGATIVE and exponent.is_integer):
+        possible = base & ZERO | POSITIVE
+    else:
+        possible = ANY
+    return possible & ~ZERO if exponent.is_negative else possible
+
+
+def _narrowed(expr: Expr, possible: int, facts: Facts) -> int:
+    """Rule out more of the `possible` signs: first by interval arithmetic, and then by algebra."""
     if possible in (POSITIVE, NEGATIVE):
         return possible
     low, high = interval_bounds(expr)
     possible &= (NEGATIVE if low < 0 else 0) | (ZERO if low <= 0 <= high else 0) | (POSITIVE if high > 0 else 0)
-    if possible not in (POSITIVE, NEGATIVE, ZERO) and not symbols(expr) and _cancels_by_primes(expr):
-        return ZERO
-    if possible not in (POSITIVE, NEGATIVE, ZERO) and symbols(expr) and _is_small(expr):
+    if possible in (POSITIVE, NEGATIVE, ZERO):
+        return possible
+    if not symbols(expr):
+        return ZERO if _cancels_by_primes(expr) else possible or ANY
+    if _is_small(expr):
         if not (low < 0 < high and degree(expr, symbols(expr)) == 1):  # a linear function reaches its span
             possible &= _by_expansion(expr, facts)
-        ranges = tuple(_range_facts(expr))
-        for fact in facts + ranges if possible & POSITIVE and possible & NEGATIVE or possible & ZERO else ():
-            if not symbols(fact).isdisjoint(symbols(expr)):
-                possible &= _by_fact(expr, fact, facts + ranges if degree(expr, symbols(expr)) == 1 else ())
-        if possible in (POSITIVE | ZERO, NEGATIVE | ZERO):
-            possible &= _by_ends(expr, facts)
-        if possible & POSITIVE and possible & NEGATIVE:
-            possible &= _by_square(expr, facts)
-        if possible & POSITIVE and possible & NEGATIVE and contains(expr, Larger | Smaller):
-            possible &= _by_winner(expr, facts)
+        possible = _by_facts_and_cases(expr, possible, facts)
     return possible or ANY
+
+
+def _by_facts_and_cases(expr: Expr, possible: int, facts: Facts) -> int:
+    """Try each of the costlier arguments, as long as there is a sign left that it could rule out."""
+    ranges = tuple(_range_facts(expr))
+    for fact in facts + ranges if possible & POSITIVE and possible & NEGATIVE or possible & ZERO else ():
+        if not symbols(fact).isdisjoint(symbols(expr)) and isinstance(fact, Comparison):
+            possible &= _by_fact(expr, fact, facts + ranges if degree(expr, symbols(expr)) == 1 else ())
+    if possible in (POSITIVE | ZERO, NEGATIVE | ZERO):
+        possible &= _by_ends(expr, facts)
+    if possible & POSITIVE and possible & NEGATIVE:
+        possible &= _by_square(expr, facts)
+    if possible & POSITIVE and possible & NEGATIVE and contains(expr, Larger | Smaller):
+        possible &= _by_winner(expr, facts)
+    return possible
 
 
 def _cancels_by_primes(expr: Expr) -> bool:
@@ -168,9 +185,9 @@ def logs_by_primes(expr: Expr) -> Expr:
     return transform(expr, factored)
 
 
-def _by_ends(expr: Expr, facts: tuple[Expr, ...]) -> int:
+def _by_ends(expr: Expr, facts: Facts) -> int:
     """What is linear in a bounded count or statistic lies between its values at the two bounds."""
-    closed = [x for x in in_order(symbols(expr)) if isinstance(x, Statistic) or getattr(x, "discrete", False)]
+    closed = [x for x in in_order(symbols(expr)) if isinstance(x, Statistic) or isinstance(x, Unknown) and x.discrete]
     for x in closed if len(closed) <= 2 else ():
         if x.lower.is_finite and x.upper.is_finite and degree(expr, {x}) == 1:
             at_ends = _sign(substitute(expr, {x: x.lower}), facts) | _sign(substitute(expr, {x: x.upper}), facts)
@@ -178,7 +195,7 @@ def _by_ends(expr: Expr, facts: tuple[Expr, ...]) -> int:
     return ANY
 
 
-def _by_winner(expr: Expr, facts: tuple[Expr, ...]) -> int:
+def _by_winner(expr: Expr, facts: Facts) -> int:
     """Take the two cases of a single maximum or minimum."""
     node, *others = parts(expr, Larger | Smaller)
     if others or not isinstance(node.args[0], Comparison) or not symbols(node) <= symbols(expr):
@@ -189,7 +206,7 @@ def _by_winner(expr: Expr, facts: tuple[Expr, ...]) -> int:
     )
 
 
-def _by_square(expr: Expr, facts: tuple[Expr, ...]) -> int:
+def _by_square(expr: Expr, facts: Facts) -> int:
     """A quadratic has the sign of its leading coefficient wherever its value at the vertex has."""
     for x in in_order(symbols(expr)):
         if degree(expr, {x}) == 2 and not x.is_nonnegative:
@@ -219,9 +236,9 @@ def _range_facts(expr: Expr) -> Iterator[Expr]:
             yield compare(x, x.upper)
 
 
-def _by_fact(expr: Expr, fact: Expr, more: tuple[Expr, ...] = ()) -> int:
+def _by_fact(expr: Expr, fact: Comparison, more: Facts = ()) -> int:
     """Use a < b by writing one of its symbols in terms of the positive difference, and then one fact `more`."""
-    slack = Dummy(positive=True) if isinstance(fact, Less) else Dummy(nonnegative=True)
+    slack: Expr = Dummy(positive=True) if isinstance(fact, Less) else Dummy(nonnegative=True)
     if isinstance(fact, Less) and (whole := fact.gap.as_content_primitive())[1].is_integer:
         slack = whole[0] + Dummy(nonnegative=True)
     possible = ANY
@@ -238,11 +255,11 @@ def _by_fact(expr: Expr, fact: Expr, more: tuple[Expr, ...] = ()) -> int:
     return possible
 
 
-def _by_expansion(expr: Expr, facts: tuple[Expr, ...]) -> int:
+def _by_expansion(expr: Expr, facts: Facts) -> int:
     """Map every generator's range onto the positive numbers, and look for coefficients of one sign."""
     try:
         field = Field([expr], most=300)
-        moved = {}
+        moved: dict[Expr, Expr] = {}
         for generator in field.generators:
             low, high = interval_bounds(generator)
             own = _sign(generator, facts) if generator != expr else ANY
@@ -266,7 +283,7 @@ def _by_expansion(expr: Expr, facts: tuple[Expr, ...]) -> int:
         return ANY
 
 
-def _coefficient_signs(poly: Any, generators: list[Expr]) -> int:
+def _coefficient_signs(poly: fmpq_mpoly, generators: list[Expr]) -> int:
     signs = []
     for exponents, coefficient in poly.terms():
         term = POSITIVE if coefficient > 0 else NEGATIVE

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from flint import fmpq, fmpz
 from sympy import Add, Dummy, Expr, Mul, Rational, S, log, pi, sift, sqrt
 
 from bayessym.algebra.compact import Compactor
-from bayessym.algebra.interval_bounds import interval_bounds
-from bayessym.algebra.numbers import bits, to_flint, to_sympy
+from bayessym.algebra.interval_bounds import Bound, interval_bounds
+from bayessym.algebra.numbers import bits, to_fmpq, to_sympy
 from bayessym.algebra.rational_functions import Field
 from bayessym.algebra.rewrite import TooLarge, merged, powers, product, spell_out, transform
 from bayessym.algebra.special import (
@@ -47,11 +46,11 @@ def rising(start: fmpq, count: int) -> fmpq:
 def align_gammas(expr: Expr, most: int = 12) -> Expr:
     """Write gamma functions whose arguments differ by small whole numbers through the least of them."""
     expr = spell_out(expr, Factorial | Choose | BetaFunction)
-    families: dict[tuple[Expr, Expr], list[tuple[Expr, Expr]]] = {}
+    families: dict[tuple[Expr, Expr], list[tuple[Expr, Gamma]]] = {}
     for node in parts(expr, Gamma):
         shift, rest = node.args[0].as_coeff_Add()
         families.setdefault((rest, shift % 1), []).append((shift, node))
-    written = {}
+    written: dict[Expr, Expr] = {}
     for (rest, fraction), members in families.items():
         least = fraction or S.One if rest is S.Zero else None
         for shift, node in sorted(members, key=lambda member: member[0]):
@@ -60,7 +59,7 @@ def align_gammas(expr: Expr, most: int = 12) -> Expr:
             steps = int(shift - least)
             if rest is S.Zero:
                 start = sqrt(pi) if least == S.Half else Gamma(least)
-                written[node] = start * to_sympy(rising(to_flint(least), steps))
+                written[node] = start * to_sympy(rising(to_fmpq(least), steps))
             else:
                 written[node] = Mul(Gamma(rest + least), *(rest + least + j for j in range(steps)))
     return transform(expr, written.get) if written else expr
@@ -83,16 +82,16 @@ def finite_form(node: Expr, most: int = 300) -> Expr | None:
     if z.is_Rational:
         term = result = fmpq(1)
         for j in range(1, int(b)):
-            term *= (to_flint(a) + j - 1) * (1 - to_flint(z)) / j
+            term *= (to_fmpq(a) + j - 1) * (1 - to_fmpq(z)) / j
             result += term
         return multiply(power(z, a, WRITTEN_BITS), to_sympy(result))
-    weights = [to_sympy(rising(to_flint(a), j) / fmpz.fac_ui(j)) for j in range(int(b))]
+    weights = [to_sympy(rising(to_fmpq(a), j) / math.factorial(j)) for j in range(int(b))]
     return Add(*(weight * z**a * (1 - z) ** j for j, weight in enumerate(weights)))
 
 
-def _largest_term(expr: Expr) -> Any:
+def _largest_term(expr: Expr) -> Bound:
     """Of two sums that are equal, the one with the smaller terms cancels less."""
-    return max(abs(bound) for term in Add.make_args(expr) for bound in interval_bounds(term))
+    return max(max(bound, -bound) for term in Add.make_args(expr) for bound in interval_bounds(term))
 
 
 def _write_out(node: Expr) -> Expr | None:

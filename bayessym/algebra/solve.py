@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sympy import Add, Expr, Mul, S, Symbol, atan, erf, erfc, exp, log, oo, pi, sqrt, tan
@@ -75,41 +76,60 @@ def _signs(expr: Expr, x: Symbol, may_factor: bool) -> Signs:
     if x not in symbols(expr):
         return Signs((), _below(expr, S.Zero))
     if expr.is_Mul or expr.is_Pow:
-        result = Signs()
-        for base, exponent in powers(expr):
-            if exponent.is_odd and base is not S.Exp1:
-                part = _signs(base, x, may_factor)
-                poles = tuple(Crossing(c.at, c.guard, c.pole != bool(exponent.is_negative)) for c in part.crossings)
-                result *= Signs(poles, part.ends_negative)
-            elif exponent.is_integer is not False and not exponent.is_even and not nonnegative(base):
-                raise Unsolved  # the exponent may be odd or even
-        return result
+        return _of_product(expr, x, may_factor)
     terms = merged(_plain_term(*pair, x) for pair in collect(expr, {x}, 60).items())
     constant = terms.pop(S.One, S.Zero)
+    if not terms:
+        return _signs(constant, x, False)
     if len(terms) == 1:
         ((inner, slope),) = terms.items()
-        flat = zero_event(slope)
-        if flat is TRUE:
-            return _signs(constant, x, False)
-        level = -constant / slope
-        result = _above(inner, in_lowest_terms(level) if size(level) < 200 else level, x) * _signs(slope, x, False)
-        return result.only_if(Not(flat), _below(constant, S.Zero))
+        return _of_linear(inner, slope, constant, x)
     if len(terms) == 2:
         for (inner, b), (square, a) in (terms.items(), reversed(terms.items())):
             known = _below(a, S.Zero) is TRUE or _below(S.Zero, a) is TRUE
             if inner**2 == square and (known or not may_factor):
-                centre, flat = in_lowest_terms(-b / (2 * a)), zero_event(a)
-                curved = _pair(inner, centre, in_lowest_terms(centre**2 - constant / a), 2, x) * _signs(a, x, False)
-                if flat is FALSE:
-                    return curved
-                straight = _signs(b * inner + constant, x, False)
-                return curved.only_if(Not(flat), FALSE) * straight.only_if(flat, FALSE)
-    if not terms:
-        return _signs(constant, x, False)
+                return _of_quadratic(inner, a, b, constant, x)
     if may_factor:
         field = Field([expr], most=400)
         number, factors = field.factors(field.fraction(expr))
         return _signs(Mul(number, *(factor**times for factor, times in factors), evaluate=False), x, False)
+    return _of_irreducible(terms, constant, x)
+
+
+def _of_product(expr: Expr, x: Symbol, may_factor: bool) -> Signs:
+    result = Signs()
+    for base, exponent in powers(expr):
+        if exponent.is_odd and base is not S.Exp1:
+            part = _signs(base, x, may_factor)
+            poles = tuple(Crossing(c.at, c.guard, c.pole != bool(exponent.is_negative)) for c in part.crossings)
+            result *= Signs(poles, part.ends_negative)
+        elif exponent.is_integer is not False and not exponent.is_even and not nonnegative(base):
+            raise Unsolved  # the exponent may be odd or even
+    return result
+
+
+def _of_linear(inner: Expr, slope: Expr, constant: Expr, x: Symbol) -> Signs:
+    """The sign of slope × inner + constant, where the slope may be zero."""
+    flat = zero_event(slope)
+    if flat is TRUE:
+        return _signs(constant, x, False)
+    level = -constant / slope
+    result = _above(inner, in_lowest_terms(level) if size(level) < 200 else level, x) * _signs(slope, x, False)
+    return result.only_if(Not(flat), _below(constant, S.Zero))
+
+
+def _of_quadratic(inner: Expr, a: Expr, b: Expr, c: Expr, x: Symbol) -> Signs:
+    """The sign of a inner² + b inner + c, by completing the square, where a may be zero."""
+    centre, flat = in_lowest_terms(-b / (2 * a)), zero_event(a)
+    curved = _pair(inner, centre, in_lowest_terms(centre**2 - c / a), 2, x) * _signs(a, x, False)
+    if flat is FALSE:
+        return curved
+    straight = _signs(b * inner + c, x, False)
+    return curved.only_if(Not(flat), FALSE) * straight.only_if(flat, FALSE)
+
+
+def _of_irreducible(terms: Mapping[Expr, Expr], constant: Expr, x: Symbol) -> Signs:
+    """The sign of a sum that has no factors. `terms` has the coefficient of each function of x."""
     if len(terms) == 2 and constant is S.Zero:  # a f + b g, where one of the two is never negative
         (f, a), (g, b) = terms.items()
         if nonnegative(g) and size(ratio := _ratio(f, g, x)) < size(f) + size(g):
@@ -160,49 +180,78 @@ def _pair(inner: Expr, centre: Expr, level: Expr, n: int, x: Symbol) -> Signs:
     return (_signs(inner - centre - reach, x, True) * _signs(inner - centre + reach, x, True)).only_if(real, FALSE)
 
 
+@dataclass(frozen=True)
+class _Monotone:
+    """A strictly monotone function of `argument`, with values from `low` to `high`. It meets a level at `inverse`."""
+
+    argument: Expr
+    inverse: Expr
+    low: Expr = S.Zero
+    high: Expr = oo
+    is_rising: bool = True
+
+    def above(self, level: Expr, x: Symbol) -> Signs:
+        inside = All(_below(self.low, level), _below(level, self.high))
+        gap = self.argument - self.inverse if self.is_rising else self.inverse - self.argument
+        found = Signs() if inside is FALSE else _signs(gap, x, True)
+        return found.only_if(inside, Not(_below(level, self.high)))
+
+
+def _as_monotone(inner: Expr, level: Expr) -> _Monotone | None:
+    if isinstance(inner, exp):
+        return _Monotone(inner.args[0], log(level))
+    if isinstance(inner, log):
+        return _Monotone(inner.args[0], exp(level), -oo, oo)
+    if isinstance(inner, Sigmoid):
+        return _Monotone(inner.args[0], inner.inverse(level), S.Zero, S.One)
+    if isinstance(inner, atan):
+        return _Monotone(inner.args[0], tan(level), -pi / 2, pi / 2)
+    return None
+
+
 def _above(inner: Expr, level: Expr, x: Symbol) -> Signs:
     """The sign of inner - level, where inner is no sum."""
     if inner == x:
         return Signs((Crossing(level),))
-
-    def monotone(argument: Expr, inverse: Expr, low: Expr, high: Expr, rising: bool = True) -> Signs:
-        inside = All(_below(low, level), _below(level, high))
-        found = Signs() if inside is FALSE else _signs(argument - inverse if rising else inverse - argument, x, True)
-        return found.only_if(inside, Not(_below(level, high)))
-
-    if isinstance(inner, exp):
-        return monotone(inner.args[0], log(level), S.Zero, oo)
-    if isinstance(inner, log):
-        return monotone(inner.args[0], exp(level), -oo, oo)
-    if isinstance(inner, Sigmoid):
-        return monotone(inner.args[0], inner.inverse(level), S.Zero, S.One)
+    if function := _as_monotone(inner, level):
+        return function.above(level, x)
     if isinstance(inner, StudentCdf) and level == S.Half:
         return _signs(inner.args[1], x, True)
-    if isinstance(inner, atan):
-        return monotone(inner.args[0], tan(level), -pi / 2, pi / 2)
     if isinstance(inner, erf | erfc):
         rising = isinstance(inner, erf)
         return _above(Phi((1 if rising else -1) * sqrt(2) * inner.args[0]), (level + int(rising)) / 2, x)
-    if inner.is_Pow or isinstance(inner, Power):
-        base, exponent = inner.args
-        if x not in symbols(base) and positive(base):
-            return _above(exp(exponent * log(base), evaluate=False), level, x)
-        if x not in symbols(exponent):
-            rising, falling = _below(S.Zero, exponent) is TRUE, _below(exponent, S.Zero) is TRUE
-            if (nonnegative(base) or not exponent.is_integer) and (rising or falling):
-                return monotone(base, _root(level, exponent), S.Zero, oo, rising)
-            if exponent.is_Integer and rising:
-                if exponent.is_even:
-                    return _pair(base, S.Zero, level, exponent.p, x)
-                root = If(_below(level, S.Zero), -power(-level, 1 / exponent), power(level, 1 / exponent))
-                return _signs(base - root, x, True)
+    if (inner.is_Pow or isinstance(inner, Power)) and (found := _power_above(inner, level, x)):
+        return found
     if inner.is_Mul or inner.is_Pow:
-        pairs = list(powers(inner))
-        if all(base is S.Exp1 for base, _ in pairs):
-            return _above(exp(Add(*(exponent for _, exponent in pairs)), evaluate=False), level, x)
-        if all(exponent == S.Half and nonnegative(base) for base, exponent in pairs):
-            return monotone(Mul(*(base for base, _ in pairs)).expand(), level**2, S.Zero, oo)
-        top, bottom = inner.as_numer_denom()
-        if x in symbols(bottom) and all(exponent.is_Integer for _, exponent in pairs):
-            return _signs(Mul(top - level * bottom, 1 / bottom, evaluate=False), x, True)
+        return _product_above(inner, level, x)
+    raise Unsolved
+
+
+def _power_above(inner: Expr, level: Expr, x: Symbol) -> Signs | None:
+    base, exponent = inner.args
+    if x not in symbols(base) and positive(base):
+        return _above(exp(exponent * log(base), evaluate=False), level, x)
+    if x in symbols(exponent):
+        return None
+    rising, falling = _below(S.Zero, exponent) is TRUE, _below(exponent, S.Zero) is TRUE
+    if (nonnegative(base) or not exponent.is_integer) and (rising or falling):
+        return _Monotone(base, _root(level, exponent), is_rising=rising).above(level, x)
+    if not (exponent.is_Integer and rising):
+        return None
+    if exponent.is_even:
+        return _pair(base, S.Zero, level, exponent.p, x)
+    root = If(_below(level, S.Zero), -power(-level, 1 / exponent), power(level, 1 / exponent))
+    return _signs(base - root, x, True)
+
+
+def _product_above(inner: Expr, level: Expr, x: Symbol) -> Signs:
+    """A product of exponentials, a product of square roots, or a quotient."""
+    pairs = list(powers(inner))
+    if all(base is S.Exp1 for base, _ in pairs):
+        return _above(exp(Add(*(exponent for _, exponent in pairs)), evaluate=False), level, x)
+    if all(exponent == S.Half and nonnegative(base) for base, exponent in pairs):
+        return _Monotone(Mul(*(base for base, _ in pairs)).expand(), level**2).above(level, x)
+    top, bottom = inner.as_numer_denom()
+    if x in symbols(bottom) and all(exponent.is_Integer for _, exponent in pairs):
+        return _signs(Mul(top - level * bottom, 1 / bottom, evaluate=False), x, True)
     raise Unsolved

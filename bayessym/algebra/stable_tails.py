@@ -33,10 +33,9 @@ def _rising_factorials(expr: Expr) -> Expr:
     shapes = {node.args[0] for node in parts(expr, Gamma)}
 
     def unrolled(node: Expr) -> Expr | None:
-        short = (
-            isinstance(node, RowProduct) and isinstance(node.body, Gamma) and len(node.rows.entries or ()) <= MOST_ROWS
-        )
-        return node.unrolled() if short and node.rows.entries else None
+        if not (isinstance(node, RowProduct) and isinstance(node.body, Gamma)):
+            return None
+        return node.unrolled() if 0 < len(node.rows.entries or ()) <= MOST_ROWS else None
 
     def shifted(node: Expr) -> Expr | None:
         if not isinstance(node, Gamma):

@@ -85,8 +85,8 @@ class Stages:
             groups.setdefault(scale, []).append(term / scale)
         if len(groups) > 1:
             return Staged(_kept(expr), S.One, self._probe(expr))
-        ((scale, terms),) = groups.items()
-        return Staged(_kept(Add(*terms)), scale, self._probe(expr))
+        ((shared, terms),) = groups.items()
+        return Staged(_kept(Add(*terms)), shared, self._probe(expr))
 
     def knows(self, expr: Expr) -> bool:
         return True

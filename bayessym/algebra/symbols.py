@@ -381,7 +381,7 @@ class Kept(Node):
         self.formula, self.letters, self.serial = formula, letters, like.serial if like else next(_serials)
         return self
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[type[Self], tuple[Expr]]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         return type(self), (self.definition(),)
 
     def _hashable_content(self) -> tuple[Hashable, ...]:

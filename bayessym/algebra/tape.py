@@ -7,38 +7,43 @@ in nested integrals whatever depends on outer variables alone is computed outsid
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import numpy as np
 import sympy
 from flint import arb, fmpq
 from sympy import Add, Expr, Mul, S, Symbol, exp, log
 
 from bayessym import limits
-from bayessym.algebra import balls, events, loops, special
-from bayessym.algebra.numbers import key
+from bayessym.algebra import ball_operations, balls, events, loops, special
+from bayessym.algebra.function_table import SPECIAL_FUNCTIONS
+from bayessym.algebra.loops import Operation, Operations
+from bayessym.algebra.numbers import Entry, all_rational, as_pair
 from bayessym.algebra.routines import Call, Computed
 from bayessym.algebra.rows import Each, Fold, RowProduct, Rows, RowSum
 from bayessym.algebra.symbols import Label, Node, contains, symbols
 from bayessym.errors import OutOfReach
 
-NAMED = {
-    **{getattr(sympy, name): name for name in ("log", "sin", "cos", "tan", "atan", "erf", "erfc", "floor", "zeta")},
+NAMED: dict[type[Expr], str] = {  # the nodes that are one operation on their arguments
+    **{function.node: function.name for function in SPECIAL_FUNCTIONS},
+    sympy.floor: "floor",
     sympy.Abs: "abs",  # SymPy makes it from the root of a square
-    special.Gamma: "gamma",
-    special.Polygamma: "polygamma",
-    special.Probit: "probit",
-    special.GammaP: "gamma_p",
-    special.GammaQ: "gamma_q",
-    special.BetaI: "beta_i",
     special.Either: "either",
     events.Whole: "whole",
 }
-# Roughly, in multiplications.
-COSTS = {"tail": 100, "erf": 100, "erfc": 100, "gamma": 150, "rgamma": 150, "gamma_p": 600, "gamma_q": 600}
-COSTS |= {"beta_i": 2000, "power": 15, "distances": 40, "call": 100_000} | dict.fromkeys(
-    ("exp", "log", "expm1", "log1p", "atan"), 8
-)
+COSTS = {  # roughly, in multiplications
+    **{function.name: function.cost for function in SPECIAL_FUNCTIONS},
+    **dict.fromkeys(("add", "subtract", "multiply"), 1),
+    **dict.fromkeys(("exp", "expm1", "log1p"), 8),
+    "power": 15,
+    "distances": 40,
+    "tail": 100,
+    "rgamma": 150,
+    "call": 100_000,
+}
+OTHER_COST = 3
+Instruction = tuple[int, str, tuple[int, ...], tuple[Any, ...]]  # its slot, its name, its arguments' slots, constants
 Hook = Callable[[Expr], tuple[Callable[..., arb], Sequence[Expr]] | None]
 
 
@@ -75,25 +80,25 @@ class Tape:
     @property
     def runs_on_balls(self) -> bool:
         """Some operations are defined for doubles alone."""
-        return all(name == "call" or name in balls.OPERATIONS for stage in self.stages for _, name, _, _ in stage)
+        return all(name == "call" or name in ball_operations.OPERATIONS for name in self.names)
 
-    def run(self, stage: int, values: list[Any], operations: Mapping[str, Any] = balls.OPERATIONS) -> None:
+    def run(self, stage: int, values: list[Any], operations: Operations = ball_operations.OPERATIONS) -> None:
         for target, name, args, fixed in self.stages[stage]:
             if fixed:
-                function = np_call if name == "call" else operations[name]
+                function = _call_back if name == "call" else operations[name]
                 values[target] = function(*[values[arg] for arg in args], *fixed)
             elif len(args) == 2:
                 values[target] = operations[name](values[args[0]], values[args[1]])
             else:
                 values[target] = operations[name](*[values[arg] for arg in args])
 
-    def repeated(self, operations: Mapping[str, Any]) -> Callable[..., Any]:
+    def repeated(self, operations: Operations) -> Operation:
         """Return the first output as a function of the inputs, for a loop. The constants are computed only once."""
-        values: list[Any] = [None] * self.length
+        values: list[object] = [None] * self.length
         self.run(0, values, operations)
         stages = [stage for stage in range(1, len(self.stages)) if self.stages[stage]]
 
-        def function(*inputs: Any) -> Any:
+        def function(*inputs: object) -> object:
             values[: len(inputs)] = inputs
             for stage in stages:
                 self.run(stage, values, operations)
@@ -101,7 +106,7 @@ class Tape:
 
         return function
 
-    def __call__(self, *inputs: Any, operations: Mapping[str, Any] = balls.OPERATIONS) -> list[Any]:
+    def __call__(self, *inputs: object, operations: Operations = ball_operations.OPERATIONS) -> list[Any]:
         values = [*inputs, *[None] * (self.length - len(inputs))]
         for stage in range(len(self.stages)):
             self.run(stage, values, operations)
@@ -121,25 +126,24 @@ class _Floor(Node):
     operation = "floor"
 
 
-def np_call(*args: Any) -> Any:
+def _call_back(*args: Any) -> object:
+    """Map the function of a hook, which comes last, over its arguments."""
     *values, function = args
-    return balls.np.frompyfunc(function, len(values), 1)(*values) if values else function()
+    return np.frompyfunc(function, len(values), 1)(*values) if values else function()
 
 
 class _Builder:
     def __init__(self, inputs: Sequence[Symbol], hook: Hook | None) -> None:
         self.hook = hook
-        self.slots: dict[Any, int] = {(x, None): i for i, x in enumerate(inputs)}
+        self.slots: dict[Hashable, int] = {(x, None): i for i, x in enumerate(inputs)}
         self.stage, self.height = list(range(1, len(inputs) + 1)), [1] * len(inputs)
-        self.stages: list[list[tuple[int, str, tuple[int, ...], tuple[Any, ...]]]] = [
-            [] for _ in range(len(inputs) + 1)
-        ]
+        self.stages: list[list[Instruction]] = [[] for _ in range(len(inputs) + 1)]
         self.costs = [0] * (len(inputs) + 1)
         self.tallest = 1  # the most rows that any operation on an input runs over
         self.rows: Rows | None = None
         self.labels: dict[Expr, int] = {}
 
-    def emit(self, name: str, *args: int, fixed: tuple[Any, ...] = (), height: int | None = None) -> int:
+    def emit(self, name: str, *args: int, fixed: tuple[object, ...] = (), height: int | None = None) -> int:
         entry = (name, args, fixed)
         if entry not in self.slots:
             self.slots[entry] = target = len(self.stage)
@@ -148,7 +152,7 @@ class _Builder:
             self.tallest = max(self.tallest, rows if self.stage[-1] else 1)
             self.height.append(height or rows)
             self.stages[self.stage[-1]].append((target, name, args, fixed))
-            self.costs[self.stage[-1]] += COSTS.get(name, 1 if name in ("add", "subtract", "multiply") else 3) * rows
+            self.costs[self.stage[-1]] += COSTS.get(name, OTHER_COST) * rows
         return self.slots[entry]
 
     def slot(self, expr: Expr) -> int:
@@ -165,6 +169,21 @@ class _Builder:
         return result
 
     def lower(self, expr: Expr) -> int:
+        """Emit the operations that compute a node, and return the slot of its value."""
+        if expr.is_Add:
+            return self.add(expr)
+        if expr.is_Mul:
+            return self.multiply(expr)
+        if expr.is_Pow or isinstance(expr, special.Power):
+            return self.power(*expr.args)
+        for way in (self.constant, self.function, self.compound, self.by_definition):
+            if (slot := way(expr)) is not None:
+                return slot
+        if expr.is_number and not expr.args:
+            raise OutOfReach("a formula that arose has a division by zero, or a root or log of a negative number")
+        raise OutOfReach(f"{type(expr).__name__ if expr.args else expr} has no numerical value here")
+
+    def constant(self, expr: Expr) -> int | None:
         if expr.is_Rational or isinstance(expr, Label):
             return self.emit("number", fixed=self.pair(expr))
         if expr is S.Pi or expr is S.EulerGamma:
@@ -173,31 +192,32 @@ class _Builder:
             return self.emit("infinite", fixed=(-1 if expr is S.NegativeInfinity else 1,))
         if self.rows is not None and expr in self.rows.columns:
             at = self.rows.columns.index(expr)
-            return self.column([row[at] for row in self.rows.entries])
-        if expr.is_Add:
-            return self.add(expr)
-        if expr.is_Mul:
-            return self.multiply(expr)
+            return self.column([row[at] for row in self.rows.listed])
+        return None
+
+    def function(self, expr: Expr) -> int | None:
         if isinstance(expr, exp) or expr is S.Exp1:
             return self.exponential(expr.args[0] if expr.args else S.One)
-        if expr.is_Pow or isinstance(expr, special.Power):
-            return self.power(*expr.args)
         if isinstance(expr, log) and expr.args[0].is_Add and S.One in expr.args[0].args:
             return self.emit("log1p", self.slot(expr.args[0] - 1))
         if isinstance(expr, sympy.floor | events.Whole) and (exact := _off_the_edge(expr)) is not None:
             return self.slot(exact)
         if type(expr) in NAMED:
             return self.emit(NAMED[type(expr)], *map(self.slot, expr.args))
-        if isinstance(expr, events.Event):
-            return self.event(expr)
-        if isinstance(expr, events.If):
-            return self.emit("bend" if isinstance(expr, events.Bend) else "if", *map(self.slot, expr.args))
         if isinstance(expr, special.Phi):
             z = expr.args[0]  # Φ(z) and Φ(-z) share one tail
             unsigned = Mul(*(-part if part.could_extract_minus_sign() else part for part in Mul.make_args(z)))
             return self.emit("phi", self.slot(z), self.emit("tail", self.slot(unsigned)))
         if isinstance(expr, special.Logistic):
             return self.power(Add(1, exp(-expr.args[0], evaluate=False), evaluate=False), S.NegativeOne)
+        return None
+
+    def compound(self, expr: Expr) -> int | None:
+        """Events and choices, and the nodes that stand for many steps."""
+        if isinstance(expr, events.Event):
+            return self.event(expr)
+        if isinstance(expr, events.If):
+            return self.emit("bend" if isinstance(expr, events.Bend) else "if", *map(self.slot, expr.args))
         if isinstance(expr, Fold) and expr.rows.entries is not None:
             return self.fold(expr)
         if isinstance(expr, Computed):
@@ -207,22 +227,24 @@ class _Builder:
             return self.loop(expr)
         if isinstance(expr, loops.State):
             return self.state(*expr.args)
+        return None
+
+    def by_definition(self, expr: Expr) -> int | None:
+        """Any other node is computed as the hook says, or else as it says itself."""
         if self.hook and (found := self.hook(expr)):
             return self.emit("call", *map(self.slot, found[1]), fixed=(found[0],))
         if hasattr(expr, "operation"):
             return self.emit(expr.operation, *map(self.slot, expr.args))
         if isinstance(expr, Node) and (definition := expr.definition()) is not None:
             return self.slot(definition)
-        if expr.is_number and not expr.args:
-            raise OutOfReach("a formula that arose has a division by zero, or a root or log of a negative number")
-        raise OutOfReach(f"{type(expr).__name__ if expr.args else expr} has no numerical value here")
+        return None
 
-    def pair(self, value: Any) -> tuple[int, int]:
+    def pair(self, value: Entry) -> tuple[int, int]:
         if isinstance(value, Label):  # labels are only ever compared with one another
             return self.labels.setdefault(value, len(self.labels)), 1
-        return key(value) if isinstance(value, fmpq) else (value.p, value.q)
+        return as_pair(value)
 
-    def column(self, entries: Sequence[Any]) -> int:
+    def column(self, entries: Sequence[Entry]) -> int:
         return self.emit("column", fixed=tuple(map(self.pair, entries)), height=max(len(entries), 2))
 
     def add(self, expr: Expr) -> int:
@@ -302,14 +324,16 @@ class _Builder:
         if not symbols(x) or not symbols(datum) <= expr.bound:
             return None
         knots = expr.rows.values(-datum)
-        if not all(isinstance(knot, fmpq) for knot in knots):
+        if not all_rational(knots):
             return None
         pairs = sorted(zip(knots, expr.rows.counts, strict=True))
         slopes, offsets = [-fmpq(sum(expr.rows.counts))], [sum((knot * n for knot, n in pairs), fmpq())]
         for knot, n in pairs:
             slopes.append(slopes[-1] + 2 * n)
             offsets.append(offsets[-1] - 2 * n * knot)
-        return self.emit("distances", self.slot(x), *map(self.column, (sorted(knots), slopes, offsets)))
+        return self.emit(
+            "distances", self.slot(x), self.column(sorted(knots)), self.column(slopes), self.column(offsets)
+        )
 
     def routine(self, call: Call) -> int:
         args = [self.routine(one) if isinstance(one, Call) else self.slot(one) for one in call.inputs]
@@ -319,7 +343,7 @@ class _Builder:
         return slot
 
     def loop(self, expr: loops.Loop) -> int:
-        program = expr.args[0].program
+        program = expr.program
         inputs = list(map(self.slot, expr.args[1:]))
         slot = self.emit("loop", *inputs, fixed=(program,), height=program.height)
         self.costs[self.stage[slot]] += program.cost
@@ -352,7 +376,7 @@ class _Builder:
 
 def evaluate(tape: Tape, bits: int, inputs: Sequence[arb] = (), most: int = limits.PRECISION_BITS) -> arb:
     """Run a tape with one output at rising precision, until it is good to `bits` or more precision does not help."""
-    if missing := tape.names - balls.OPERATIONS.keys() - {"call"}:
+    if missing := tape.names - ball_operations.OPERATIONS.keys() - {"call"}:
         raise OutOfReach(f"{min(missing)} has no numerical value here")
     working, before = balls.whole_limbs(bits + 20), math.inf
     while True:

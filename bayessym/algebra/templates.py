@@ -33,7 +33,7 @@ class _Shape:
 
     serial: int
     expr: Expr
-    numbers: tuple[Rational, ...] = ()
+    numbers: tuple[Expr, ...] = ()
     args: tuple[_Shape, ...] = ()
 
     def filled(self, values: Iterator[Expr]) -> Expr:

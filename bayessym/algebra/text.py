@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
-from sympy import Add, Expr
+from sympy import Add, Expr, Rational
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
@@ -13,10 +13,11 @@ from bayessym.algebra import events
 from bayessym.algebra.balls import decimal
 from bayessym.algebra.loops import State
 from bayessym.algebra.numbers import plain, to_sympy
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Column, Kept, Node, size, symbols
 from bayessym.algebra.tape import Tape, evaluate
 
-SIGNS = {events.Less: "<", events.AtMost: "<=", events.Equal: "="}
+SIGNS: dict[type[Expr], str] = {events.Less: "<", events.AtMost: "<=", events.Equal: "="}
 NAMES = {
     "Logistic": "logistic",
     "Gamma": "gamma",
@@ -24,16 +25,18 @@ NAMES = {
     "Choose": "binomial",
     "SignedChoose": "binomial",
     "RowSum": "sum",
+    "RowProduct": "product",
+    "Log": "log",
 }
-NAMES |= {"Log": "log", "RowProduct": "product"}
+Item = TypeVar("Item")
 
 
-def elided(items: Sequence[Any], most: int = 8, gap: Any = "…") -> list[Any]:
-    return list(items) if len(items) <= most else [*items[:3], gap, items[-1]]
+def elided(items: Sequence[Item], most: int = 8) -> list[Item | str]:
+    return list(items) if len(items) <= most else [*items[:3], "…", items[-1]]
 
 
 class _Printer(StrPrinter):
-    def _print(self, expr: Any, **settings: Any) -> str:
+    def _print(self, expr: object, **settings: object) -> str:
         if isinstance(expr, Column):
             return expr.name or f"[{', '.join(self._entries(expr))}]"
         if isinstance(expr, State):
@@ -41,8 +44,8 @@ class _Printer(StrPrinter):
         if isinstance(expr, Kept):
             return "…"
         if isinstance(expr, Node):
-            return self._node(expr)
-        if getattr(expr, "is_Rational", False):
+            return self._event(expr) if isinstance(expr, events.Event) else self._node(expr)
+        if isinstance(expr, Rational):
             return plain(expr, 12)
         return str(super()._print(expr, **settings))
 
@@ -59,11 +62,11 @@ class _Printer(StrPrinter):
     def _print_NegativeInfinity(self, expr: Expr) -> str:
         return "-inf"
 
-    def parenthesize(self, item: Any, level: int, strict: bool = False) -> str:
+    def parenthesize(self, item: Expr, level: int, strict: bool = False) -> str:
         loose = isinstance(item, events.Event) or type(item) is events.If
         return f"({self._print(item)})" if loose else str(super().parenthesize(item, level, strict))
 
-    def _print_Add(self, expr: Expr, order: Any = None) -> str:
+    def _print_Add(self, expr: Expr, order: str | None = None) -> str:
         if marks := [term for term in expr.args if type(term).__name__ == "Cancelled"]:  # each is zero
             return self._print(Add(*(term for term in expr.args if term not in marks)))
         loose = [term for term in expr.args if isinstance(term, events.Event) or type(term) is events.If]
@@ -79,16 +82,14 @@ class _Printer(StrPrinter):
             return f"{plain(number, 12)}*{self.parenthesize(rest, PRECEDENCE['Mul'], True)}"
         return str(super()._print_Mul(expr))
 
-    def _node(self, node: Any) -> str:
-        if type(node) is events.Less and node.args[1] == events.DIVERGES:
-            integrand, *over = node.args[0].args
-            kind = "sum" if all(x.discrete for x in over) else "integral"
-            return f"the {kind} of {as_text(integrand, 120)} over {', '.join(x.name for x in over)} converges"
-        if type(node).__name__ == "Cancelled":
-            return "0"
+    def _event(self, node: events.Event) -> str:
+        left = node.args[0]
+        if type(node) is events.Less and node.args[1] == events.DIVERGES and isinstance(left, DefiniteIntegral):
+            kind = "sum" if all(x.discrete for x in left.over) else "integral"
+            return f"the {kind} of {as_text(left.integrand, 120)} over {', '.join(x.name for x in left.over)} converges"
         args = [self._print(arg) for arg in node.args]
         if type(node) in SIGNS:
-            if not node.args[0].free_symbols and type(node) is not events.Equal:
+            if not left.free_symbols and type(node) is not events.Equal:
                 return f"{args[1]} {SIGNS[type(node)].replace('<', '>')} {args[0]}"
             return f"{args[0]} {SIGNS[type(node)]} {args[1]}"
         if isinstance(node, events.Connective):
@@ -97,9 +98,13 @@ class _Printer(StrPrinter):
             ]
             return (" and " if isinstance(node, events.All) else " or ").join(inner)
         if isinstance(node, events.Not):
-            return args[0].replace(" = ", " != ", 1) if isinstance(node.args[0], events.Equal) else f"not ({args[0]})"
-        if isinstance(node, events.Whole):
-            return f"{args[0]} is a whole number"
+            return args[0].replace(" = ", " != ", 1) if isinstance(left, events.Equal) else f"not ({args[0]})"
+        return f"{args[0]} is a whole number" if isinstance(node, events.Whole) else self._node(node)
+
+    def _node(self, node: Node) -> str:
+        if type(node).__name__ == "Cancelled":
+            return "0"
+        args = [self._print(arg) for arg in node.args]
         if isinstance(node, events.Absolute):
             return f"abs({args[2]})"
         if isinstance(node, events.Larger | events.Smaller):
@@ -117,7 +122,7 @@ class _Printer(StrPrinter):
         )
 
 
-def as_text(value: Any, most: int = 60) -> str:
+def as_text(value: object, most: int = 60) -> str:
     """Write a value in at most `most` characters."""
     if isinstance(value, dict):
         text = "{" + ", ".join(elided([f"{as_text(k)}: {as_text(v, most)}" for k, v in value.items()])) + "}"

@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from lark import Tree
 
 from bayessym.answer import Answer
 from bayessym.api.posteriors import Posterior
 from bayessym.errors import InputError, OutOfReach
 from bayessym.language import reader
+from bayessym.language.nodes import Node
 from bayessym.language.values import Operand, Value
 from bayessym.objects import Conditions
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.problem import Problem
+from bayessym.posterior.problem import Problem, Question
 
 if TYPE_CHECKING:
     from bayessym.letters.matrix_answers import Solver
@@ -32,12 +32,12 @@ class MatrixPosterior(Posterior):
     solver: Solver
     is_prior = False
 
-    @property
-    def inference(self) -> Inference:  # type: ignore[override]
+    @cached_property
+    def inference(self) -> Inference:
         raise OutOfReach("this needs numbers, and the model's vectors and matrices are letters")
 
-    @property
-    def prior(self) -> Posterior:  # type: ignore[override]
+    @cached_property
+    def prior(self) -> Posterior:
         other = copy(self)
         other.is_prior, other._answers, other._asked = True, None, []
         return other
@@ -52,7 +52,13 @@ class MatrixPosterior(Posterior):
         value = self.solver.source.value.scope.get(name)
         return super().__getitem__(name) if value is None else value.formula
 
-    def solve(self, questions: Sequence[str | Tree]) -> list[Answer]:  # type: ignore[override]
+    def solve(self, questions: Sequence[Question | str]) -> list[Answer]:
+        texts = [question for question in questions if isinstance(question, str)]
+        if len(texts) < len(questions):
+            raise OutOfReach("a model in letters takes its questions as text")
+        return self._answered(texts)
+
+    def _answered(self, questions: Sequence[str | Node]) -> list[Answer]:
         from bayessym.letters.matrix_results import answer_to
 
         return [answer_to(self.solver, question, self.digits, self.is_prior) for question in questions]
@@ -63,15 +69,16 @@ class MatrixPosterior(Posterior):
             model = source.value.model
             seen = {*model.given, *(sample.of for sample in model.samples)}
             unknown = [f"posterior({x.name})" for x in model.variables.values() if x not in seen]
-            self._answers = self.solve(source.asked or unknown or ["evidence()"])
+            self._answers = self._answered(source.asked or unknown or ["evidence()"])
         return self._answers
 
     def _query(self, name: str, args: Sequence[Operand], given: Conditions, over: Operand | None = None) -> Answer:
         listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
-        sides: list[list[Any]] = [[getattr(x, "name", x) for x in side] for side in (args, listed) if side]
+        sides = [[getattr(x, "name", x) for x in side] for side in (args, listed) if side]
         if over is not None or not all(isinstance(x, str) for side in sides for x in side):
             raise InputError('in letters a method takes variables or their names; for more, use ask("…")')
-        return self.ask(f"{name}({' | ' * (not args and bool(listed))}{' | '.join(map(', '.join, sides))})")
+        inside = " | ".join(", ".join(map(str, side)) for side in sides)
+        return self.ask(f"{name}({' | ' * (not args and bool(listed))}{inside})")
 
     def derivation(
         self, *questions: Answer | str, lang: str = "en", solutions: bool = True, digits: int | None = None

@@ -11,7 +11,7 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 from sympy import Expr, Symbol
 
@@ -194,8 +194,8 @@ class Posterior(QueryMethods):
         what = self.source or self.stated
         return packed(_revived, what, self.digits, self.engine, self.numerics.prove)
 
-    def __copy__(self) -> Posterior:
-        other = object.__new__(Posterior)
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
         other.__dict__.update({name: value for name, value in self.__dict__.items() if name != "prior"})
         return other
 
@@ -308,10 +308,7 @@ class Posterior(QueryMethods):
         """
         from bayessym.reference.sampling.simulation import draw_names
 
-        named, names = self.named, [names] if isinstance(names, str) else names
-        if missing := [name for name in names if name not in named]:
-            raise InputError(f"the model has no {missing[0]}.{suggestion(str(missing[0]), named)}")
-        return draw_names(self.problem, self.inference, {k: named[k] for k in names} or named, n, seed, bool(names))
+        return draw_names(self, n, seed, [names] if isinstance(names, str) else names)
 
     def log_joint_function(self) -> LogJoint:
         """`log_joint` in doubles, as a function that takes NumPy arrays by name: f(mu=…, sigma=…)."""

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from bayessym.answer import Answer
 from bayessym.derived import QUERIES
 from bayessym.errors import suggestion
 from bayessym.language.values import ByVariable, Operand
 from bayessym.objects import Conditions
-
-if TYPE_CHECKING:
-    pass
 
 
 class QueryMethods:

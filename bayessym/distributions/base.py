@@ -126,7 +126,7 @@ class Distribution:
         self.given = given
         self.__dict__.update(self.defaults)
         for keyword, value in self.given.items():
-            converted = self.spellings[keyword][2](value) if keyword in self.spellings else value
+            converted = self.spellings[keyword][2](cast(Expr, value)) if keyword in self.spellings else value
             self.__dict__[self._meaning(keyword)] = converted
         self._derive()
 

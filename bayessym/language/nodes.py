@@ -22,6 +22,10 @@ class Node(Tree[Token]):
         """Every token under this node, in the order of the text."""
         return self.scan_values(lambda leaf: isinstance(leaf, Token))
 
+    def of_rule(self, rule: str) -> Iterator[Node]:
+        """Every node of a rule under this one."""
+        return cast("Iterator[Node]", self.find_data(rule))
+
     def called(self) -> set[str]:
         """The names of the functions and queries that are called under this node."""
         return {str(call.children[0]) for call in self.find_data("call")}

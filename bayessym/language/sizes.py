@@ -38,7 +38,8 @@ def reach(value: Expr) -> float:
     """Return how far from zero a constant, or a list of constants, goes. Anything else has a reach of 1."""
     if not all(isinstance(symbol, Column) and symbol.numeric for symbol in symbols(value)) or value.is_infinite:
         return 1.0
-    most = max(map(abs, interval_bounds(value)))
+    low, high = interval_bounds(value)
+    most = max(-low, high)
     return 1.0 if most == math.inf and symbols(value) else float(min(most, 10**300))
 
 

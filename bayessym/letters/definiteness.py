@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
 
-from sympy import Add, Expr, Identity, ImmutableMatrix, Inverse, MatAdd, MatrixExpr, MatrixSymbol, S, Symbol, Transpose
+from sympy import Add, Expr, Identity, ImmutableMatrix, Inverse, MatAdd, MatrixExpr, MatrixSymbol, S, Transpose
 from sympy.core.relational import Relational
 
 from bayessym.algebra.covariances import covariance
@@ -19,51 +20,65 @@ from bayessym.model.convert import value_of
 
 def definite_if(matrix: MatrixExpr, covariances: Set[MatrixSymbol], name: str) -> list[Relational]:
     """Return conditions under which a matrix is positive definite. `covariances` are so by their declaration."""
-    needs: list[Relational] = []
+    proof = _Definiteness(matrix, covariances, name)
+    if not proof.is_strict(matrix):
+        proof.needs.append(determinant(matrix) > 0)
+    return proof.needs
 
-    def explicit(part: ImmutableMatrix) -> bool:
-        rows = frozen([list(map(value_of, row)) for row in part.tolist()])
-        for event, words in covariance(rows).requirements(name):
-            if (event := decided(event)) is FALSE:
-                raise InputError(words) if part == matrix else unshown()
-            needs.extend([] if event is TRUE else [to_plain(event, as_relation=True)])
-        return True
 
-    def unshown() -> OutOfReach:
-        return OutOfReach(
-            f"{name} is not shown to be positive definite. That is shown of a covariance(n), of the identity, and of "
-            "their positive multiples, inverses, and sums with such terms as A @ S @ transpose(A)"
-        )
+@dataclass
+class _Definiteness:
+    """Goes through the parts of a matrix, and gathers what each of them `needs`."""
 
-    def is_strict(part: MatrixExpr) -> bool:
-        """Whether the matrix, which must at least be semidefinite, is definite."""
+    matrix: MatrixExpr
+    covariances: Set[MatrixSymbol]
+    name: str
+    needs: list[Relational] = field(default_factory=list)
+
+    def is_strict(self, part: MatrixExpr) -> bool:
+        """Whether a part, which must at least be semidefinite, is definite."""
         scale, matrices = factors(part)
         if (is_positive := scale > 0) is S.false:
-            raise InputError(f"{name} must be positive definite") if part == matrix and not needs else unshown()
-        needs.append(is_positive)
-        half, middle = len(matrices) // 2, matrices[len(matrices) // 2]
-        if half:
-            if any(transposed(a, covariances) != b for a, b in zip(matrices[:half], matrices[::-1], strict=False)):
-                raise unshown()
-            if len(matrices) % 2:
-                is_strict(middle)
+            is_whole = part == self.matrix and not self.needs
+            raise InputError(f"{self.name} must be positive definite") if is_whole else self._unshown()
+        self.needs.append(is_positive)
+        if len(matrices) > 1:
+            self._require_congruence(matrices)
             return False
-        if isinstance(middle, MatAdd):
-            return sum(map(is_strict, middle.args)) > 0
-        if isinstance(middle, Inverse):
-            needs.extend([] if is_strict(middle.arg) else [determinant(middle.arg) > 0])
-        elif isinstance(middle, ImmutableMatrix):
-            return explicit(middle)
-        elif middle not in covariances and not isinstance(middle, Identity):
-            raise unshown()
+        (single,) = matrices
+        if isinstance(single, MatAdd):
+            return sum(map(self.is_strict, single.args)) > 0
+        if isinstance(single, Inverse):
+            self.needs.extend([] if self.is_strict(single.arg) else [determinant(single.arg) > 0])
+        elif isinstance(single, ImmutableMatrix):
+            self._require_of_entries(single)
+        elif single not in self.covariances and not isinstance(single, Identity):
+            raise self._unshown()
         return True
 
-    if not is_strict(matrix):
-        needs.append(determinant(matrix) > 0)
-    return needs
+    def _require_congruence(self, matrices: Sequence[MatrixExpr]) -> None:
+        """A product is semidefinite if it is A A', or A S A' with a semidefinite S."""
+        half = len(matrices) // 2
+        if any(transposed(a, self.covariances) != b for a, b in zip(matrices[:half], matrices[::-1], strict=False)):
+            raise self._unshown()
+        if len(matrices) % 2:
+            self.is_strict(matrices[half])
+
+    def _require_of_entries(self, part: ImmutableMatrix) -> None:
+        rows = frozen([list(map(value_of, row)) for row in part.tolist()])
+        for event, words in covariance(rows).requirements(self.name):
+            if (event := decided(event)) is FALSE:
+                raise InputError(words) if part == self.matrix else self._unshown()
+            self.needs.extend([] if event is TRUE else [to_plain(event, as_relation=True)])
+
+    def _unshown(self) -> OutOfReach:
+        return OutOfReach(
+            f"{self.name} is not shown to be positive definite. That is shown of a covariance(n), of the identity, and "
+            "of their positive multiples, inverses, and sums with such terms as A @ S @ transpose(A)"
+        )
 
 
-def power_of(scale: Symbol, matrix: MatrixExpr) -> Expr | None:
+def power_of(scale: Expr, matrix: MatrixExpr) -> Expr | None:
     """Return k if the matrix is scale^k times one that does not hold the scale."""
     if not matrix.has(scale):
         return S.Zero

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+import operator
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cache, reduce
+from typing import TypeGuard, cast
 
 from sympy import (
     Add,
@@ -40,8 +42,13 @@ class Diagonal(DiagonalOf):
         return matrix.diagonal().T if isinstance(matrix, ImmutableMatrix) else Diagonal(matrix)
 
 
-def is_matrix(expr: Expr) -> bool:
+def is_matrix(expr: Expr) -> TypeGuard[MatrixExpr]:
     return isinstance(expr, MatrixExpr)
+
+
+def as_matrix(expr: Expr) -> MatrixExpr:
+    """Return, with its type, a value that is known from its place to be a matrix and no scalar."""
+    return cast(MatrixExpr, expr)
 
 
 def is_zero(matrix: MatrixExpr) -> bool:
@@ -61,7 +68,7 @@ def _undoes(a: MatrixExpr, b: MatrixExpr) -> bool:
 def times(*parts: Expr) -> MatrixExpr:
     """The product of matrices and scalars."""
     given = list(filter(is_matrix, parts))
-    scale = Mul(*(part for part in parts if not is_matrix(part)))
+    scale: Expr = Mul(*(part for part in parts if not is_matrix(part)))
     kept: list[MatrixExpr] = []
     for own, matrices in map(factors, given):
         scale *= own
@@ -150,13 +157,16 @@ def entry(matrix: MatrixExpr, row: Expr, column: Expr = S.One) -> Expr:
         return scale * entry(whole, row, column)
     if isinstance(whole, ZeroMatrix | OneMatrix) or isinstance(whole, Identity) and row == column:
         return S.Zero if is_zero(whole) else scale
-    is_plain = isinstance(whole, ImmutableMatrix) and row.is_Integer and column.is_Integer
-    return scale * (whole[row - 1, column - 1] if is_plain else MatrixElement(whole, row - 1, column - 1))
+    if isinstance(whole, ImmutableMatrix) and row.is_Integer and column.is_Integer:
+        return scale * whole[row - 1, column - 1]
+    return scale * MatrixElement(whole, row - 1, column - 1)
 
 
 def total(vector: MatrixExpr) -> Expr:
-    if isinstance(vector, MatAdd | ImmutableMatrix):
-        return Add(*map(total, vector.args)) if isinstance(vector, MatAdd) else Add(*vector)
+    if isinstance(vector, MatAdd):
+        return Add(*map(total, vector.args))
+    if isinstance(vector, ImmutableMatrix):
+        return Add(*vector)
     return trace(times(OneMatrix(1, vector.rows), vector))
 
 
@@ -177,6 +187,15 @@ def transposed(matrix: MatrixExpr, symmetric: Set[MatrixSymbol]) -> MatrixExpr:
     return Transpose(matrix)
 
 
+BUILDERS: dict[type[Expr], Callable[..., Expr]] = {
+    MatMul: times,
+    MatAdd: plus,
+    Inverse: inverse,
+    Determinant: determinant,
+    Trace: trace,
+}
+
+
 def replaced(expr: Expr, values: Mapping[Expr, Expr], symmetric: Set[MatrixSymbol] = frozenset()) -> Expr:
     """Put in values for scalars and matrices, and simplify as the functions above do."""
 
@@ -190,8 +209,8 @@ def replaced(expr: Expr, values: Mapping[Expr, Expr], symmetric: Set[MatrixSymbo
         if args == node.args:
             return node
         if isinstance(node, Transpose):
-            return transposed(args[0], symmetric)
-        own = {MatMul: times, MatAdd: plus, Inverse: inverse, Determinant: determinant, Trace: trace}.get(type(node))
+            return transposed(as_matrix(args[0]), symmetric)
+        own = BUILDERS.get(type(node))
         return own(*args[: 1 if own is inverse else None]) if own else node.func(*args)
 
     return walk(expr)
@@ -199,9 +218,6 @@ def replaced(expr: Expr, values: Mapping[Expr, Expr], symmetric: Set[MatrixSymbo
 
 def worked_out(expr: Expr, values: Mapping[Expr, Expr]) -> Expr:
     """Return the value where every matrix and size has one. Raises `ZeroDivisionError` for a singular matrix."""
-
-    def rows(matrix: ImmutableMatrix) -> linear_algebra.Frozen:
-        return linear_algebra.frozen(matrix.tolist())
 
     @cache
     def walk(node: Expr) -> Expr:
@@ -212,27 +228,27 @@ def worked_out(expr: Expr, values: Mapping[Expr, Expr]) -> Expr:
         if isinstance(node, Product):
             (index, first, last), body = node.limits[0], node.function
             return Mul(*(worked_out(body, {**values, index: S(i)}) for i in range(walk(first), walk(last) + 1)))
-        if not node.args:
-            return node
-        first, *_ = args = list(map(walk, node.args))
-        if isinstance(node, MatMul | MatAdd):
-            return reduce((lambda a, b: a * b) if isinstance(node, MatMul) else (lambda a, b: a + b), args)
-        if isinstance(node, Inverse | Determinant):
-            return (
-                ImmutableMatrix(linear_algebra.inverse(rows(first)))
-                if is_matrix(node)
-                else linear_algebra.determinant(rows(first))
-            )
-        if isinstance(node, Transpose | Trace | DiagonalOf):
-            return (
-                first.trace()
-                if isinstance(node, Trace)
-                else first.T
-                if isinstance(node, Transpose)
-                else first.diagonal().T
-            )
-        if isinstance(node, MatrixElement):
-            return first[args[1], args[2]]
-        return node.func(*args).as_explicit() if is_matrix(node) else node.func(*args)
+        return _applied(node, list(map(walk, node.args))) if node.args else node
 
     return walk(expr)
+
+
+def _applied(node: Expr, args: Sequence[Expr]) -> Expr:
+    """Carry out a node's operation on arguments in which every matrix is written out."""
+    first = cast(ImmutableMatrix, args[0])
+    if isinstance(node, MatMul | MatAdd):
+        return reduce(operator.mul if isinstance(node, MatMul) else operator.add, args)
+    if isinstance(node, Inverse):
+        return ImmutableMatrix(linear_algebra.inverse(linear_algebra.frozen(first.tolist())))
+    if isinstance(node, Determinant):
+        return linear_algebra.determinant(linear_algebra.frozen(first.tolist()))
+    if isinstance(node, Trace):
+        return first.trace()
+    if isinstance(node, Transpose):
+        return first.T
+    if isinstance(node, DiagonalOf):
+        return first.diagonal().T
+    if isinstance(node, MatrixElement):
+        return first[args[1], args[2]]
+    rebuilt = node.func(*args)
+    return as_matrix(rebuilt).as_explicit() if is_matrix(node) else rebuilt

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import sympy
-from lark import Tree
 from sympy import Expr, MatrixSymbol, S, sqrt
 from sympy.core.relational import Relational
 
 from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.language.nodes import Node
 from bayessym.letters import named_laws as laws
-from bayessym.letters.matrix_algebra import Diagonal, determinant, entry, is_matrix, replaced, trace, worked_out
+from bayessym.letters.matrix_algebra import (
+    Diagonal,
+    as_matrix,
+    determinant,
+    entry,
+    is_matrix,
+    replaced,
+    trace,
+    worked_out,
+)
 from bayessym.letters.matrix_model import MATRIX, SCALAR, VECTOR, Affine, Random
 from bayessym.letters.matrix_queries import cross_covariance, joint_law, law_of, share_variance, variable_of
 from bayessym.letters.matrix_reader import MatrixSource, value_given
@@ -37,6 +45,13 @@ class Found:
     updates: list[Update] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
 
+    @property
+    def result(self) -> Expr:
+        """The `value`, which only a refused question lacks."""
+        if self.value is None:
+            raise self.refusal or TypeError("the question has not been answered")
+        return self.value
+
 
 @dataclass
 class Solver:
@@ -44,7 +59,7 @@ class Solver:
 
     source: MatrixSource
     definitions: dict[Expr, Expr] = field(default_factory=dict)
-    _updates: dict[Any, Update] = field(default_factory=dict)
+    _updates: dict[Hashable, Update] = field(default_factory=dict)
 
     def update(self, is_prior: bool, more: Mapping[Random, Expr]) -> Update:
         model, key = self.source.value.model, (is_prior, frozenset(more.items()))
@@ -73,10 +88,12 @@ class Solver:
         except ZeroDivisionError:
             raise Refusal("the result is undefined: it inverts a singular matrix", "undefined") from None
 
-    def find(self, node: Tree, text: str, file: str, is_prior: bool = False) -> Found:
+    def find(self, node: Node, text: str, file: str, is_prior: bool = False) -> Found:
         """`text` is what the positions of the node refer to."""
         own, found = self.source.value, Found()
-        value = _Asking(replace(own.plain, text=text, file=file), own.model, own.scope, [], self, found, is_prior)
+        value = _Asking(
+            replace(own.plain, text=text, file=file), own.model, own.scope, [], found, is_prior, solver=self
+        )
         try:
             if self.source.refusal:
                 raise self.source.refusal
@@ -95,12 +112,12 @@ class Solver:
 class _Asking(MatrixEvaluator):
     """Also knows the queries."""
 
-    solver: Solver = field(default=None)  # type: ignore[assignment]
+    solver: Solver = field(kw_only=True)
     found: Found = field(default_factory=Found)
     is_prior: bool = False
     evidences: set[Expr] = field(default_factory=set)
 
-    def answer(self, node: Tree) -> None:
+    def answer(self, node: Node) -> None:
         name, arguments, condition = node.children if node.data == "call" else ("", None, None)
         nodes = arguments.children if arguments else []
         if name == "prior" and len(nodes) == 1 and not condition:
@@ -117,10 +134,10 @@ class _Asking(MatrixEvaluator):
         held = {x.symbol for update in self.found.updates for x in update.held}
         return any(map(expr.has, self.model.variables.keys() - held))
 
-    def _is_own(self, call: Tree) -> bool:
+    def _is_own(self, call: Node) -> bool:
         return super()._is_own(call) or call.children[0] in (*QUERIES, "prior")
 
-    def _update(self, condition: Tree | None) -> Update:
+    def _update(self, condition: Node | None) -> Update:
         held = [value_given(self, node) for node in (condition.children if condition else ())]
         if len(dict(held)) < len(held):
             raise OutOfReach("this condition gives one variable two values")
@@ -160,7 +177,7 @@ class _Asking(MatrixEvaluator):
     def _stand_in(self, value: Affine) -> Expr:
         name = next(name for name in ("x", "z", "u", "x_value") if name not in self.model.names)
         is_number = value.rank == SCALAR or value.index is not None
-        return sympy.Symbol(name, real=True) if is_number else MatrixSymbol(name, *value.constant.shape)
+        return sympy.Symbol(name, real=True) if is_number else MatrixSymbol(name, *value.matrix.shape)
 
     def logarithm(self, value: Expr) -> Expr:
         if value not in self.evidences:
@@ -169,12 +186,11 @@ class _Asking(MatrixEvaluator):
         powers = ((base.as_base_exp(), exponent) for base, exponent in pairs)
         return sympy.Add(*(exponent * inner * sympy.log(base) for (base, inner), exponent in powers))
 
-    def _call(self, name: str, arguments: Tree | None, condition: Tree | None) -> Affine:
+    def _call(self, name: str, arguments: Node | None, condition: Node | None) -> Affine:
         nodes = arguments.children if arguments else []
         if name == "prior" and len(nodes) == 1 and not condition:
             return replace(self, is_prior=True)(nodes[0])
-        rule: Any
-        rule, count = {
+        rules: dict[str, tuple[Callable[..., Affine], int]] = {  # each with its number of arguments
             "mean": (self._mean, 1),
             "E": (self._mean, 1),
             "mode": (self._peak, 1),
@@ -185,13 +201,13 @@ class _Asking(MatrixEvaluator):
             "pdf": (self._density, 2),
             "P": (self._chance, 1),
             "evidence": (self._evidence, 0),
-        }.get(name, (None, 0))
-        if rule is None:
+        }
+        if name not in rules:
             return super()._call(name, arguments, condition)
+        rule, count = rules[name]
         if len(nodes) != count:
             raise InputError(f"{name} takes {count} arguments here")
-        result: Affine = rule(self._update(condition), *nodes)
-        return result
+        return rule(self._update(condition), *nodes)
 
     def _moment(self, moment: Moment, what: str) -> Expr:
         value, margin = moment
@@ -200,52 +216,52 @@ class _Asking(MatrixEvaluator):
         self.needs.append(exists)
         return value
 
-    def _mean(self, update: Update, node: Any) -> Affine:
+    def _mean(self, update: Update, node: Node) -> Affine:
         value = self(node)
         law = self._law(update, value)
         mean = self._moment(law.expectation(), f"the mean of {self.plain.written(node)}")
         mean = entry(mean, value.index) if value.index is not None and is_matrix(mean) else mean
         return Affine(value.rank if is_matrix(mean) else SCALAR, mean)
 
-    def _peak(self, update: Update, node: Tree) -> Affine:
+    def _peak(self, update: Update, node: Node) -> Affine:
         peak = self._law(update, self(node)).peak()
         return Affine(VECTOR if is_matrix(peak) else SCALAR, peak)
 
-    def _best(self, update: Update, node: Tree) -> Affine:
+    def _best(self, update: Update, node: Node) -> Affine:
         if not isinstance(self._law(update, self(node)), laws.MvNormal | laws.Normal) or len(update.laws) > 1:
             raise OutOfReach(f"beside a random scale, map is not written in letters; ask for the mode{IN_NUMBERS}")
         return self._peak(update, node)
 
-    def _spread(self, update: Update, node: Any) -> Expr:
+    def _spread(self, update: Update, node: Node) -> Expr:
         law = self._law(update, value := self(node))
         if isinstance(law, laws.Dirichlet) and value.index is not None:
             return share_variance(law, value.index)
         return self._moment(law.covariance(), f"the variance of {self.plain.written(node)}")
 
-    def _variance(self, update: Update, node: Tree) -> Affine:
+    def _variance(self, update: Update, node: Node) -> Affine:
         """As in numbers, that of a vector is the list of the variances of its entries."""
         spread = self._spread(update, node)
         return Affine(VECTOR, Diagonal(spread)) if is_matrix(spread) else Affine(SCALAR, spread)
 
-    def _deviation(self, update: Update, node: Tree) -> Affine:
+    def _deviation(self, update: Update, node: Node) -> Affine:
         if is_matrix(spread := self._spread(update, node)):
             raise OutOfReach("in letters, ask for the sd of one entry, or for cov(x, x)")
         return Affine(SCALAR, sqrt(spread))
 
-    def _covariance(self, update: Update, *nodes: Tree) -> Affine:
+    def _covariance(self, update: Update, *nodes: Node) -> Affine:
         a, b = map(self, nodes)
         if (a.formula, a.index) == (b.formula, b.index):
             spread = self._spread(update, nodes[0])
             return Affine(MATRIX if is_matrix(spread) else SCALAR, spread)
         if a.formula == b.formula and a.index is not None and b.index is not None:
             whole = self._moment(self._law(update, replace(a, index=None)).covariance(), "this covariance")
-            return Affine(SCALAR, entry(whole, a.index, b.index))
+            return Affine(SCALAR, entry(as_matrix(whole), a.index, b.index))
         if a.index is not None or b.index is not None or a.rank != b.rank or not (a.loads and b.loads):
             raise OutOfReach(f"in letters, a covariance is that of two random vectors or two numbers{IN_NUMBERS}")
-        whole = cross_covariance(update, a, b)
-        return Affine(SCALAR, trace(whole)) if a.rank == SCALAR else Affine(MATRIX, whole)
+        cross = cross_covariance(update, a, b)
+        return Affine(SCALAR, trace(cross)) if a.rank == SCALAR else Affine(MATRIX, cross)
 
-    def _density(self, update: Update, node: Tree, point: Tree) -> Affine:
+    def _density(self, update: Update, node: Node, point: Node) -> Affine:
         value, at = self(node), self.known(point)
         law, wanted = self._law(update, value), "a number" if value.index is not None else shape_text(value)
         if shape_text(at) != wanted or self._is_random(at.constant):
@@ -254,7 +270,7 @@ class _Asking(MatrixEvaluator):
             raise OutOfReach("in letters, pdf is for normal and Student variables; ask for posterior(…)")
         return Affine(SCALAR, self._density_at(law, at.constant, variable_of(self.model.variables, value) is None))
 
-    def _chance(self, update: Update, node: Tree) -> Affine:
+    def _chance(self, update: Update, node: Node) -> Affine:
         is_equation = node.data == "compare" and len(node.children) == 3 and not node.children[1].children
         law = self._law(update, self.whole(node.children[0])) if is_equation else None
         if not isinstance(law, laws.Categorical):

@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sympy import Expr, Identity, MatrixExpr, MatrixSymbol, S, ZeroMatrix
+from sympy import Expr, Identity, MatrixExpr, MatrixSymbol, S, Symbol, ZeroMatrix
 from sympy.core.relational import Relational
 
-from bayessym.letters.matrix_algebra import entry, plus, times, trace
+from bayessym.letters.matrix_algebra import as_matrix, entry, plus, times, trace
 from bayessym.letters.named_laws import Named
 
 SCALAR, VECTOR, MATRIX = range(3)
@@ -30,7 +30,12 @@ class Affine:
     @property
     def column(self) -> MatrixExpr:
         """The constant as a matrix."""
-        return times(self.constant, Identity(1)) if self.rank == SCALAR else self.constant
+        return times(self.constant, Identity(1)) if self.rank == SCALAR else self.matrix
+
+    @property
+    def matrix(self) -> MatrixExpr:
+        """The constant of a value that is no scalar."""
+        return as_matrix(self.constant)
 
     @property
     def formula(self) -> Expr:
@@ -39,14 +44,14 @@ class Affine:
 
     @property
     def meant(self) -> Expr:
-        return self.formula if self.index is None else entry(self.formula, self.index)
+        return self.formula if self.index is None else entry(as_matrix(self.formula), self.index)
 
 
 @dataclass(frozen=True, eq=False)
 class Random:
     """A normal variable has a `mean` and a `precision`. A flat one has a mean of zero, and no precision or law."""
 
-    symbol: Expr
+    symbol: Symbol | MatrixSymbol
     rank: int
     law: Named | None
     mean: Affine | None = None
@@ -59,7 +64,7 @@ class Random:
 
     @property
     def column(self) -> MatrixExpr:
-        return times(self.symbol, Identity(1)) if self.rank == SCALAR else self.symbol
+        return times(self.symbol, Identity(1)) if self.rank == SCALAR else as_matrix(self.symbol)
 
     def as_vector(self) -> Affine:
         size = self.column.rows

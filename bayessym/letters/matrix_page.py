@@ -5,18 +5,18 @@ from __future__ import annotations
 import random
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sympy import Add, Expr, ImmutableMatrix, MatrixSymbol, Rational, S, Symbol, exp, eye
 
 from bayessym.letters import named_laws as laws
 from bayessym.letters.matrix_algebra import is_matrix, worked_out
-from bayessym.letters.matrix_answers import Solver
+from bayessym.letters.matrix_answers import Found, Solver
 from bayessym.letters.matrix_model import Random, Sample
 from bayessym.letters.matrix_text import MatrixLatex
 from bayessym.letters.updates import Step, Update
@@ -24,7 +24,7 @@ from bayessym.working.check import FalseLine, UncheckedLine
 from bayessym.writing.document import Document
 from bayessym.writing.formats.tex import math_tex
 from bayessym.writing.names import Names, clean, verbatim
-from bayessym.writing.page import EQUALS, PROPTO, SIM, Displays, Equation, Line, Math, Page, Statements
+from bayessym.writing.page import EQUALS, PROPTO, SIM, Displays, Equation, Filling, Line, Math, Page, Statements
 from bayessym.writing.sheet_texts import label_of
 from bayessym.writing.typeset import Typesetter
 from bayessym.writing.width import BREAK, unbroken
@@ -43,7 +43,7 @@ def _sentences() -> dict[str, dict[str, str]]:
     return tomllib.loads(resources.files(__package__).joinpath("sentences.toml").read_text(encoding="utf-8"))
 
 
-def _tex(printer: MatrixLatex, value: Any) -> str:
+def _tex(printer: MatrixLatex, value: Expr | laws.Named) -> str:
     """A long sum or product may be broken between its parts."""
     if isinstance(value, laws.Named):
         name, parameters = type(value).__name__, f",{BREAK}\\ ".join(map(printer.doprint, value.given.values()))
@@ -59,14 +59,14 @@ def _tex(printer: MatrixLatex, value: Any) -> str:
     return f" {BREAK}".join([first, *(term if term.startswith("-") else f"+ {term}" for term in rest)])
 
 
-def result_latex(value: Any) -> str:
+def result_latex(value: Expr | laws.Named) -> str:
     return math_tex(unbroken(_tex(MatrixLatex(Names()), value)))
 
 
 def _random_values(solver: Solver, lines: Sequence[Expr], rng: random.Random) -> dict[Expr, Expr]:
     """Small sizes, matrices of small whole numbers, and the working's letters as they are defined."""
     held = set().union(*(expr.atoms(Symbol, MatrixSymbol) for expr in (*lines, *solver.definitions.values())))
-    free = sorted(held - solver.definitions.keys() - {laws.INDEX}, key=lambda x: (is_matrix(x), x.name))
+    free = sorted(held - solver.definitions.keys() - {laws.INDEX}, key=lambda x: (is_matrix(x), getattr(x, "name", "")))
     values: dict[Expr, Expr] = {}
     for x in free:
         if not is_matrix(x):
@@ -149,14 +149,14 @@ class _Writer:
         self.provisos: set[Expr] = set()
         self.last_law: Equation | None = None
 
-    def tex(self, value: Any) -> str:
+    def tex(self, value: Expr | laws.Named) -> str:
         return _tex(self.printer, value)
 
-    def say(self, key: str, **values: Any) -> None:
+    def say(self, key: str, **values: Filling | Expr) -> None:
         shown = {name: Math(self.tex(v)) if isinstance(v, Expr) else v for name, v in values.items()}
         self.page.put(self.page.pieces(self.words[key], shown))
 
-    def _rows(self, rows: Iterator[tuple[str, str, Any]]) -> Displays:
+    def _rows(self, rows: Iterable[tuple[str, str, str | Expr | laws.Named]]) -> Displays:
         return Displays(
             [Statements([(left, sign, unbroken(r if isinstance(r, str) else self.tex(r))) for left, sign, r in rows])]
         )
@@ -167,8 +167,8 @@ class _Writer:
             page.write([clean(note)])
         page.heading(page.runs("model"))
         self._known()
-        if proper := [x for x in variables if x.law]:
-            self.say("model", rows=self._rows((self._given_its_parents(x), SIM, x.law) for x in proper))
+        if proper := [(self._given_its_parents(x), SIM, x.law) for x in variables if x.law]:
+            self.say("model", rows=self._rows(proper))
         for x in (x for x in variables if x.law is None):
             self.say("flat", x=x.symbol)
         if any(x.precision is not None for x in variables):
@@ -213,7 +213,7 @@ class _Writer:
         over = f"\\sum_{{i=1}}^{{{count}}}"
         scatter = f"{over} ({each} - {mean})({each} - {mean})^{{\\top}}"
         rows = [(mean, EQUALS, f"\\frac{{1}}{{{count}}} {over} {each}"), (self.tex(sample.scatter), EQUALS, scatter)]
-        self.say("draws", x=x, count=sample.size, rows=self._rows(iter(rows)))
+        self.say("draws", x=x, count=sample.size, rows=self._rows(rows))
 
     def _asked(self, answer: MatrixAnswer) -> str:
         found = answer.found
@@ -223,7 +223,7 @@ class _Writer:
             return EVIDENCES[answer.query]
         if (query := re.fullmatch(r"(mean|E|var|cov)\((\w+)(?:, \2)?\)", answer.query)) and not answer.refusal:
             sign = {"var": "\\operatorname{var}", "cov": "\\operatorname{cov}"}.get(query[1], "\\mathrm{E}")
-            if query[2] in (x.name for x in self.model.variables):
+            if query[2] in (x.name for x in self.model.variables.values()):
                 return f"{sign}[{self.tex(Symbol(query[2]))}{self._behind(found.updates[0])}]"
         return verbatim(answer.query)
 
@@ -239,10 +239,11 @@ class _Writer:
 
     def _step(self, step: Step, update: Update) -> None:
         scales = update.scales_in(*step.law.given.values()) if step.law and step.key in ("square", "linear") else []
-        values: dict[str, Any] = {"about": step.about, "scale": step.scale, "exponent": -self.square / 2}
+        about, scale = ("" if part is None else self.tex(part) for part in (step.about, step.scale))
+        values: dict[str, Filling | Expr] = {"about": Math(about), "scale": Math(scale), "exponent": -self.square / 2}
         values["defined"] = self._rows((self.tex(x), EQUALS, self.definitions[x]) for x in step.defined)
         if step.law:
-            left = self.tex(step.about) + self._behind(update, *(x.symbol for x in scales))
+            left = about + self._behind(update, *(x.symbol for x in scales))
             self.last_law = Equation(left, [Line(SIM, self.tex(step.law))])
             values["law"] = Displays([self.last_law])
         if step.key == "evidence":
@@ -252,14 +253,14 @@ class _Writer:
             values["prior"] = step.parts[0]
         if step.key.startswith("student_by"):
             first, *rest = map(self.tex, step.parts)
-            kernels = [Line(PROPTO, tex) for tex in (f"\\int {first}\\,\\mathrm{{d}}{self.tex(step.scale)}", *rest)]
-            values["parts"] = Displays([Equation(f"p({self.tex(step.about)}{self._behind(update)})", kernels)])
+            kernels = [Line(PROPTO, tex) for tex in (f"\\int {first}\\,\\mathrm{{d}}{scale}", *rest)]
+            values["parts"] = Displays([Equation(f"p({about}{self._behind(update)})", kernels)])
         if step.equal:
             lines = [Line(EQUALS, self.tex(line)) for line in step.equal]
-            left = f"p({self.tex(step.about)}{self._behind(update)})" if step.key == "shares" else self.tex(self.square)
+            left = f"p({about}{self._behind(update)})" if step.key == "shares" else self.tex(self.square)
             lines[0].relation = PROPTO if step.key == "shares" else EQUALS
             values["equal"] = Displays([Equation(left, lines)])
-        if step.key in ("square", "no_vector"):
+        if step.key in ("square", "no_vector") and step.scale is not None:
             exponent = step.defined[0] if step.key == "no_vector" else self.square
             values["kernel"] = exp(-exponent * step.scale / 2)
         self.say("matrix_scale" if step.key == "matrix" else step.key, **values)
@@ -273,6 +274,14 @@ class _Writer:
             self.say("refused", asked=Math(asked), why=f"{answer.refusal.message}.")
             return
         self.last_law = None
+        self._working(found)
+        self._result(found, asked)
+        if new := [one for one in found.conditions if one not in self.provisos]:
+            self.provisos.update(new)
+            self.say("provided", conditions=[Math(self.printer.doprint(one)) for one in new])
+
+    def _working(self, found: Found) -> None:
+        """Tell each update and each step that no earlier answer has told."""
         for update in (update for update in found.updates if update not in self.told):
             self.told.add(update)
             if held := [Math(self.tex(x.symbol)) for x in update.held if x not in self.model.given]:
@@ -285,7 +294,10 @@ class _Writer:
             if is_plain and (key := (step.key, step.about, update)) not in self.shown:
                 self.shown.add(key)
                 self._step(step, update)
-        line = Line(EQUALS, self.tex(found.value), boxed=True)
+
+    def _result(self, found: Found, asked: str) -> None:
+        """Box the answer, where the working has just shown it or else on a line of its own."""
+        line = Line(EQUALS, self.tex(found.result), boxed=True)
         if found.law and asked.startswith("p("):
             asked, line = asked[2:-1], Line(SIM, self.tex(found.law), boxed=True)
         elif found.law:
@@ -294,6 +306,3 @@ class _Writer:
             self.last_law.lines[0].boxed = True
         else:
             self.say("result", result=Displays([Equation(asked, [line])]))
-        if new := [one for one in answer.conditions if one not in self.provisos]:
-            self.provisos.update(new)
-            self.say("provided", conditions=[Math(self.printer.doprint(one)) for one in new])

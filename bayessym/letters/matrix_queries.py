@@ -8,7 +8,18 @@ from sympy import Determinant, Expr, Identity, MatrixExpr, Pow, S, ZeroMatrix, s
 
 from bayessym.errors import OutOfReach
 from bayessym.letters import named_laws as laws
-from bayessym.letters.matrix_algebra import entry, inverse, is_matrix, is_zero, minus, plus, times, trace, transposed
+from bayessym.letters.matrix_algebra import (
+    as_matrix,
+    entry,
+    inverse,
+    is_matrix,
+    is_zero,
+    minus,
+    plus,
+    times,
+    trace,
+    transposed,
+)
 from bayessym.letters.matrix_model import SCALAR, Affine, Random
 from bayessym.letters.named_laws import Named
 from bayessym.letters.updates import IN_NUMBERS, Step, Update, kernel_of, per_unit
@@ -26,7 +37,7 @@ def _in_errors(update: Update, value: Affine) -> tuple[MatrixExpr, Errors]:
         if x.mean is None or x.law is None and x not in update.laws:
             raise OutOfReach(f"this function of {x.name} has no law that can be written in letters{IN_NUMBERS}")
         errors[x] = load
-        own, parents = (update.laws[x].given["mean"], {}) if x in update.laws else update.reduced(x.mean)
+        own, parents = (as_matrix(update.laws[x].given["mean"]), {}) if x in update.laws else update.reduced(x.mean)
         mean = plus(times(load, own), mean)
         for parent, inner in parents.items():
             loads[parent] = plus(times(load, inner), loads.get(parent, ZeroMatrix(load.rows, inner.cols)))
@@ -35,7 +46,10 @@ def _in_errors(update: Update, value: Affine) -> tuple[MatrixExpr, Errors]:
 
 def _covariance(update: Update, left: Errors, right: Errors, shape: tuple[Expr, Expr]) -> MatrixExpr:
     def own(x: Random) -> MatrixExpr:
-        return update.laws[x].given["cov"] if x in update.laws else inverse(update.put(x.precision))
+        if x in update.laws:
+            return as_matrix(update.laws[x].given["cov"])
+        assert x.precision is not None  # a flat vector that has no posterior has no error either
+        return inverse(update.put(x.precision))
 
     terms = (
         times(load, own(x), transposed(right[x], update.model.symmetric)) for x, load in left.items() if x in right
@@ -52,7 +66,7 @@ def _given_scale(update: Update, value: Affine, steps: list[Step]) -> tuple[laws
         raise OutOfReach(f"this has no law that can be written in letters{IN_NUMBERS}")
     law = laws.MvNormal(mean, cov)
     if len(errors) > 1 or not isinstance(next(iter(errors.values())), Identity):
-        steps.append(Step("linear", value.meant, law=_as_asked(law, value), scale=scale and scale.symbol))
+        steps.append(Step("linear", value.meant, law=_as_asked(law, value), scale=scale.symbol if scale else None))
     return law, scale
 
 
@@ -62,13 +76,18 @@ def _per_unit(law: laws.MvNormal, scale: Random) -> Expr:
     return found
 
 
+def _scatter(scale: Random, parameter: MatrixExpr) -> MatrixExpr:
+    """The scale matrix of an inverse Wishart variable, or the inverse of a Wishart variable's."""
+    return inverse(parameter) if isinstance(scale.law, laws.Wishart) else parameter
+
+
 def _mixed(update: Update, law: laws.MvNormal, scale: Random) -> laws.MvStudentT:
     """A normal vector whose precision is a multiple of a gamma or a Wishart variable is Student's t."""
     first, second = update.law(scale).given.values()
     own = _per_unit(law, scale)
     if not is_matrix(scale.symbol):
-        return laws.MvStudentT(2 * first, law.mean, times(second / first, inverse(own)))
-    df, scatter = first - law.mean.rows + 1, inverse(second) if isinstance(scale.law, laws.Wishart) else second
+        return laws.MvStudentT(2 * first, law.mean, times(second / first, inverse(as_matrix(own))))
+    df, scatter = first - law.mean.rows + 1, _scatter(scale, as_matrix(second))
     return laws.MvStudentT(df, law.mean, times(1 / (own * df), scatter))
 
 
@@ -77,9 +96,9 @@ def _mixing(update: Update, law: laws.MvNormal, scale: Random, x: Random) -> lis
     (first, second), own = update.law(scale).given.values(), _per_unit(law, scale)
     gap, symmetric = minus(x.column, law.mean), update.model.symmetric
     if not is_matrix(scale.symbol):
-        shape, rate = first + S.Half * gap.rows, second + laws.square(gap, own, symmetric) / 2
+        shape, rate = first + S.Half * gap.rows, second + laws.square(gap, as_matrix(own), symmetric) / 2
         return [kernel_of(scale, shape, rate), Pow(rate, -shape, evaluate=False)]
-    before = inverse(second) if isinstance(scale.law, laws.Wishart) else second
+    before = _scatter(scale, as_matrix(second))
     after, power = plus(before, times(own, gap, transposed(gap, symmetric))), -(first + 1) / 2
     ratio = 1 + own * laws.square(gap, inverse(before), symmetric)
     return [kernel_of(scale, first + 1, after), Determinant(after) ** power, ratio**power]
@@ -89,11 +108,11 @@ def _as_asked(law: laws.MvNormal | laws.MvStudentT, value: Affine) -> Named:
     """Return the law of a scalar as that of a number."""
     if value.rank != SCALAR and value.index is None:
         return law
-    *_, centre, spread = law.given.values()
+    vector, matrix = (law.mean, law.cov) if isinstance(law, laws.MvNormal) else (law.loc, law.scale)
     if value.index is None:
-        centre, spread = trace(centre), trace(spread)
+        centre, spread = trace(vector), trace(matrix)
     else:
-        centre, spread = entry(centre, value.index), entry(spread, value.index, value.index)
+        centre, spread = entry(vector, value.index), entry(matrix, value.index, value.index)
     return (
         laws.Normal(centre, spread) if isinstance(law, laws.MvNormal) else laws.StudentT(law.df, centre, sqrt(spread))
     )
@@ -121,14 +140,8 @@ def law_of(update: Update, value: Affine, steps: list[Step]) -> Named:
         return _as_asked(x.law, value)
     if x.parent is None:
         return update.law(x)
-    steps.append(
-        Step(
-            "next_draw",
-            x.symbol,
-            law=(law := laws.Categorical(update.law(x.parent).expectation()[0])),
-            scale=x.parent.symbol,
-        )
-    )
+    law = laws.Categorical(as_matrix(update.law(x.parent).expectation()[0]))
+    steps.append(Step("next_draw", x.symbol, law=law, scale=x.parent.symbol))
     return law
 
 
@@ -139,11 +152,12 @@ def joint_law(update: Update, value: Affine, scale: Random) -> tuple[Named, laws
         raise OutOfReach(f"in letters, a joint law is that of a normal vector and its own scale{IN_NUMBERS}")
     own, outer = _per_unit(normal, scale), update.law(scale)
     if isinstance(outer, laws.InverseGamma):
-        return laws.NormalInverseGamma(normal.mean, inverse(own), *outer.given.values()), normal
-    family = {laws.Gamma: laws.NormalGamma, laws.Wishart: laws.NormalWishart}.get(
-        type(outer), laws.NormalInverseWishart
-    )
-    return family(normal.mean, own, *outer.given.values()), normal
+        return laws.NormalInverseGamma(normal.mean, inverse(as_matrix(own)), *outer.given.values()), normal
+    if isinstance(outer, laws.Gamma):
+        return laws.NormalGamma(normal.mean, as_matrix(own), outer.shape, outer.rate), normal
+    family = laws.NormalWishart if isinstance(outer, laws.Wishart) else laws.NormalInverseWishart
+    df, matrix = outer.given.values()
+    return family(normal.mean, own, df, as_matrix(matrix)), normal
 
 
 def cross_covariance(update: Update, left: Affine, right: Affine) -> MatrixExpr:
@@ -157,5 +171,5 @@ def cross_covariance(update: Update, left: Affine, right: Affine) -> MatrixExpr:
 
 
 def share_variance(law: laws.Dirichlet, index: Expr) -> Expr:
-    mean = entry(law.expectation()[0], index)
+    mean = entry(as_matrix(law.expectation()[0]), index)
     return mean * (S.One - mean) / (laws.total(law.alphas) + 1)

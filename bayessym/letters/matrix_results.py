@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
-from lark import Tree
-from sympy import Expr, ImmutableMatrix, MatrixSymbol
+from sympy import Basic, Expr, ImmutableMatrix, MatrixSymbol
 
 from bayessym.answer import Answer
 from bayessym.errors import InputError, OutOfReach
 from bayessym.language.expressions import unquoted
+from bayessym.language.nodes import Node
 from bayessym.language.parser import parse
 from bayessym.letters.matrix_algebra import is_matrix
 from bayessym.letters.matrix_answers import Found, Solver
@@ -22,6 +22,7 @@ from bayessym.model.convert import value_of
 from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.outcomes import Outcome
 from bayessym.posterior.problem import Problem, Question, solve
+from bayessym.reference.files import AnswerJson
 from bayessym.reporting.terminal import printable
 
 
@@ -33,19 +34,17 @@ class MatrixAnswer(Answer):
         self.found, self.solver = found, solver
 
     @staticmethod
-    def _no_arithmetic(*_: Any) -> Answer:
+    def _no_arithmetic(*_: object) -> Answer:
         raise OutOfReach(
             "to compute with an answer in letters, use its `exact`, or write the arithmetic in the question"
         )
 
-    def _combined(self, other: Any, sign: str, flipped: bool = False) -> Answer:
+    def _combined(self, other: object, sign: str, flipped: bool = False) -> Answer:
         return self._no_arithmetic()
 
     @cached_property
     def exact(self) -> Expr:
-        if self.refusal:
-            raise self.refusal
-        return self.solver.spelled(self.found.value)
+        return self.solver.spelled(self.found.result)
 
     @cached_property
     def _numbers(self) -> Answer | None:
@@ -53,45 +52,51 @@ class MatrixAnswer(Answer):
         if self.distribution or self.exact.free_symbols or self.exact.has(MatrixSymbol):
             return None
         exact, plain = self.exact, Problem().inference(Numerics())
-        if is_matrix(exact) and not isinstance(exact, ImmutableMatrix):
+        if isinstance(exact, ImmutableMatrix):
+            result = value_of(list(exact) if exact.cols == 1 else exact.tolist())
+        elif is_matrix(exact):
             return None
-        result = value_of((list(exact) if exact.cols == 1 else exact.tolist()) if is_matrix(exact) else exact)
+        else:
+            result = value_of(exact)
         (outcome,) = solve(plain, [Question(None, self.query, lambda _: result)], self.digits)
         return Answer(self.question, outcome, self.digits, self._no_arithmetic)
 
-    @property
-    def value(self) -> Any:  # type: ignore[override]
+    @cached_property
+    def value(self) -> object:
         return None if self._numbers is None else self._numbers.value
 
-    @property
-    def error(self) -> Any:  # type: ignore[override]
+    @cached_property
+    def error(self) -> object:
         return None if self._numbers is None else self._numbers.error
 
     @cached_property
-    def distribution(self) -> Any:  # type: ignore[override]
+    def distribution(self) -> Any:  # a `Named`, which has the parameters of a `Distribution` but is none
         return self.found.law and self.found.law.map(self.solver.spelled)
 
     @property
-    def conditions(self) -> list[Any]:
+    def conditions(self) -> list[Basic]:
         return list(self.found.conditions)
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         if other is self or self.exact == getattr(other, "exact", other):
             return True
         raise OutOfReach(f"{self.query} is in letters, and is not shown to differ from this value; put in numbers")
 
     __hash__ = None  # type: ignore[assignment]
 
-    def as_json(self) -> dict[str, Any]:
-        entry: dict[str, Any] = {"label": self.label, "query": self.query}
+    def as_json(self) -> AnswerJson:
+        entry: AnswerJson = {"label": self.label, "query": self.query}
         if self.refusal:
             return entry | {"refused": self.refusal.message, "cause": self.refusal.cause}
         if self._numbers is not None and not self.conditions:
             return self._numbers.as_json()
         entry |= {"method": "exact", "exact": as_sympy(self.exact), "latex": self._latex}
         entry |= {"value": None, "error": None, "error_kind": "bound"}
-        entry |= {"distribution": repr(self.distribution)} if self.distribution else {}
-        return entry | ({"conditions": list(map(in_words, self.conditions))} if self.conditions else {})
+        if self.distribution:
+            entry["distribution"] = repr(self.distribution)
+        if self.conditions:
+            entry["conditions"] = list(map(in_words, self.found.conditions))
+        return entry
 
     @property
     def _latex(self) -> str:
@@ -107,20 +112,20 @@ class MatrixAnswer(Answer):
         if self._numbers is not None and not self.conditions:
             return str(self._numbers)
         law, definitions = self.found.law, self.solver.definitions
-        shown = list(law.given.values()) if law else [self.found.value]
+        shown = list(law.given.values()) if law else [self.found.result]
         used = [letter for letter in definitions if any(self.solver.uses(expr, letter) for expr in shown)]
         meanings = [f"{letter} = {in_words(definitions[letter])}" for letter in used]
-        lines = [repr(law) if law else in_words(self.found.value)]
+        lines = [repr(law) if law else in_words(self.found.result)]
         lines += [f"{'     ' if j else 'where'} {line}" for j, line in enumerate(meanings)]
-        provided = [f"provided that {' and '.join(map(in_words, self.conditions))}"] if self.conditions else []
+        provided = [f"provided that {' and '.join(map(in_words, self.found.conditions))}"] if self.conditions else []
         return "\n".join(lines + provided)
 
 
-def _in_letters(inference: Any) -> None:
+def _in_letters(inference: object) -> NoReturn:
     raise OutOfReach("a question about matrices in letters cannot be put to another model")
 
 
-def answer_to(solver: Solver, asked: Tree | str, digits: int, is_prior: bool) -> MatrixAnswer:
+def answer_to(solver: Solver, asked: Node | str, digits: int, is_prior: bool) -> MatrixAnswer:
     """Answer an `ask` line of the model, or a text."""
     plain = solver.source.value.plain
     text, file = plain.text, plain.file
@@ -136,8 +141,7 @@ def answer_to(solver: Solver, asked: Tree | str, digits: int, is_prior: bool) ->
         found = Found(refusal=OutOfReach("a question about matrices in letters takes no loop"))
     else:
         found = solver.find(node, text, file, is_prior)
-    token: Any = label and label.children[0]
-    name: Any = token and (unquoted(token) if token.type == "STRING" else str(token))
+    name = None if label is None else unquoted(label.token) if label.token.type == "STRING" else str(label.token)
     written = " ".join(text[node.meta.start_pos : node.meta.end_pos].split())
     return MatrixAnswer(Question(name, written, _in_letters), found, solver, digits)
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import sympy
-from lark import Tree
 from sympy import Expr, Identity, ImmutableMatrix, MatrixExpr, OneMatrix, S, ZeroMatrix
 from sympy.core.relational import Relational
 
@@ -17,7 +15,9 @@ from bayessym.algebra.vectors import elements
 from bayessym.errors import InputError, OutOfReach
 from bayessym.language.expressions import Evaluator
 from bayessym.language.functions import number
+from bayessym.language.nodes import Node
 from bayessym.language.sizes import within
+from bayessym.language.values import Value
 from bayessym.letters.definiteness import definite_if
 from bayessym.letters.matrix_algebra import determinant, entry, inverse, plus, times, total, trace, transposed
 from bayessym.letters.matrix_model import MATRIX, SCALAR, VECTOR, Affine, MatrixModel
@@ -31,7 +31,7 @@ MAKERS = ("zeros", "identity")
 KINDS = ("number", "vector", "matrix")
 
 
-def from_plain(value: Any) -> Affine:
+def from_plain(value: Value) -> Affine:
     """Convert what the usual evaluator returns."""
     if isinstance(value, Expr) and not columns(value):
         return Affine(SCALAR, to_plain(with_numbers(number(value))))
@@ -63,7 +63,7 @@ def spread(value: Affine, like: Affine) -> Affine:
         return value
     if value.loads and like.rank == MATRIX:
         raise not_linear()
-    ones = OneMatrix(*like.constant.shape)
+    ones = OneMatrix(*like.matrix.shape)
     return Affine(like.rank, times(value.constant, ones), {x: times(ones, load) for x, load in value.loads.items()})
 
 
@@ -76,7 +76,7 @@ def _add(a: Affine, b: Affine) -> Affine:
     if a.rank != b.rank or a.column.shape != b.column.shape:
         raise InputError(f"{shape_text(a)} and {shape_text(b)} are added here; their sizes must be the same")
     loads = {x: plus(*(side.loads[x] for side in (a, b) if x in side.loads)) for x in {**a.loads, **b.loads}}
-    return Affine(a.rank, a.constant + b.constant if a.rank == SCALAR else plus(a.constant, b.constant), loads)
+    return Affine(a.rank, a.constant + b.constant if a.rank == SCALAR else plus(a.matrix, b.matrix), loads)
 
 
 def _multiply(a: Affine, b: Affine) -> Affine:
@@ -99,7 +99,7 @@ class MatrixEvaluator:
     scope: dict[str, Affine]
     needs: list[Relational] = field(default_factory=list)
 
-    def __call__(self, node: Any) -> Affine:
+    def __call__(self, node: Node) -> Affine:
         with self.plain.at(node):
             if self.is_plain(node):
                 return from_plain(self.plain(node))
@@ -110,21 +110,21 @@ class MatrixEvaluator:
             within(count, MOST_PARTS, "the number of parts in this matrix expression")
             return value
 
-    def is_plain(self, node: Tree) -> bool:
-        names = (one.children[0] for one in node.find_data("name"))
-        return not any(name in self.scope for name in names) and not any(map(self._is_own, node.find_data("call")))
+    def is_plain(self, node: Node) -> bool:
+        names = (one.children[0] for one in node.of_rule("name"))
+        return not any(name in self.scope for name in names) and not any(map(self._is_own, node.of_rule("call")))
 
-    def _is_own(self, call: Tree) -> bool:
+    def _is_own(self, call: Node) -> bool:
         return call.children[0] in MAKERS
 
-    def whole(self, node: Any) -> Affine:
+    def whole(self, node: Node) -> Affine:
         if (value := self(node)).index is not None:
             raise OutOfReach(
                 f"in letters, one entry of a random vector can be asked about, but not computed with{IN_NUMBERS}"
             )
         return value
 
-    def known(self, node: Any, rank: int | None = None, what: str = "this") -> Affine:
+    def known(self, node: Node, rank: int | None = None, what: str = "this") -> Affine:
         """Return a value that holds no random vector."""
         if (value := self(node)).loads:
             raise not_linear()
@@ -132,11 +132,11 @@ class MatrixEvaluator:
             raise InputError(f"{what} must be a {KINDS[rank]}, and not {shape_text(value)}", self.plain.place(node))
         return value
 
-    def square(self, node: Any, what: str) -> MatrixExpr:
+    def square(self, node: Node, what: str) -> MatrixExpr:
         value = self.known(node, MATRIX, what)
-        if value.constant.rows != value.constant.cols:
+        if value.matrix.rows != value.matrix.cols:
             raise InputError(f"{what} must be square, and not {shape_text(value)}", self.plain.place(node))
-        return value.constant
+        return value.matrix
 
     def _t(self, matrix: MatrixExpr) -> MatrixExpr:
         return transposed(matrix, self.model.symmetric)
@@ -144,16 +144,16 @@ class MatrixEvaluator:
     def _name(self, token: str) -> Affine:
         return self.scope[token]
 
-    def _signed(self, sign: str, node: Tree) -> Affine:
+    def _signed(self, sign: str, node: Node) -> Affine:
         return _multiply(Affine(SCALAR, S.NegativeOne if sign == "-" else S.One), self.whole(node))
 
-    def _sum(self, first: Tree, *rest: Any) -> Affine:
+    def _sum(self, first: Node, *rest: Node) -> Affine:
         value = self.whole(first)
         for sign, node in zip(rest[::2], rest[1::2], strict=True):
-            value = _add(value, self._signed(sign, node))
+            value = _add(value, self._signed(str(sign), node))
         return value
 
-    def _product(self, first: Tree, *rest: Any) -> Affine:
+    def _product(self, first: Node, *rest: Node) -> Affine:
         value = self.whole(first)
         for sign, node in zip(rest[::2], rest[1::2], strict=True):
             if sign == "/":
@@ -166,19 +166,19 @@ class MatrixEvaluator:
         """A vector is a row on the left, and a column on the right."""
         if SCALAR in (a.rank, b.rank):
             raise InputError("@ multiplies matrices and lists; between numbers write *")
-        if a.constant.shape[a.rank - 1] != b.constant.rows:
+        if a.matrix.shape[a.rank - 1] != b.matrix.rows:
             raise InputError(f"the sizes do not fit in {shape_text(a)} @ {shape_text(b)}")
         if a.loads and b.loads:
             raise not_linear()
         if a.loads or (a.rank, b.rank) == (VECTOR, MATRIX):
-            a, b = b if b.rank == VECTOR else replace(b, constant=self._t(b.constant)), a
-        left, rank = a.constant if a.rank == MATRIX else self._t(a.constant), a.rank + b.rank - 2
+            a, b = b if b.rank == VECTOR else replace(b, constant=self._t(b.matrix)), a
+        left, rank = a.constant if a.rank == MATRIX else self._t(a.matrix), a.rank + b.rank - 2
         constant = times(left, b.constant)
         return Affine(
             rank, trace(constant) if rank == SCALAR else constant, {x: times(left, m) for x, m in b.loads.items()}
         )
 
-    def scalar(self, node: Tree) -> Expr:
+    def scalar(self, node: Node) -> Expr:
         if (value := self.known(node)).rank != SCALAR:
             raise OutOfReach(f"in letters, a function is not taken entry by entry{IN_NUMBERS}")
         return value.constant
@@ -192,24 +192,24 @@ class MatrixEvaluator:
             self.needs.append(sympy.Ne(base, 0) if exponent.is_integer else base > 0)
         return base**exponent
 
-    def _raised(self, base: Tree, exponent: Tree) -> Affine:
+    def _raised(self, base: Node, exponent: Node) -> Affine:
         return Affine(SCALAR, self.power(self.scalar(base), self.scalar(exponent)))
 
-    def _index(self, node: Tree, *nodes: Tree) -> Affine:
+    def _index(self, node: Node, *nodes: Node) -> Affine:
         value, indices = self.whole(node), [size_of(self(one)) for one in nodes]
         if len(indices) != value.rank:
             raise OutOfReach(f"in letters, {shape_text(value)} takes {value.rank} indices{IN_NUMBERS}")
-        for index, size in zip(indices, value.constant.shape, strict=False):
+        for index, size in zip(indices, value.matrix.shape, strict=False):
             if (index <= size) is S.false:
                 raise InputError(f"there is no entry {index}: indices count from 1, and here run to {size}")
             self.needs += [index >= 1, index <= size]
-        return replace(value, index=indices[0]) if value.loads else Affine(SCALAR, entry(value.constant, *indices))
+        return replace(value, index=indices[0]) if value.loads else Affine(SCALAR, entry(value.matrix, *indices))
 
     def logarithm(self, value: Expr) -> Expr:
         self.needs.append(value > 0)
         return sympy.log(value)
 
-    def _inverse(self, node: Tree) -> Affine:
+    def _inverse(self, node: Node) -> Affine:
         matrix = self.square(node, "what is inverted")
         if (value := determinant(matrix)) == 0:
             raise InputError("this matrix is singular, so it has no inverse")
@@ -219,25 +219,25 @@ class MatrixEvaluator:
             self.needs.append(sympy.Ne(value, 0))
         return Affine(MATRIX, inverse(matrix))
 
-    def _transpose(self, node: Tree) -> Affine:
+    def _transpose(self, node: Node) -> Affine:
         value = self.whole(node)
         if value.rank == SCALAR:
             raise InputError("transpose takes a matrix")
-        return replace(value, constant=self._t(value.constant)) if value.rank == MATRIX else value
+        return replace(value, constant=self._t(value.matrix)) if value.rank == MATRIX else value
 
-    def _outer(self, *nodes: Tree) -> Affine:
-        x, y = (self.known(node, VECTOR, "each side of outer").constant for node in nodes)
+    def _outer(self, *nodes: Node) -> Affine:
+        x, y = (self.known(node, VECTOR, "each side of outer").matrix for node in nodes)
         return Affine(MATRIX, times(x, self._t(y)))
 
-    def _zeros(self, *nodes: Tree) -> Affine:
+    def _zeros(self, *nodes: Node) -> Affine:
         return Affine(len(nodes), ZeroMatrix(*(*(size_of(self(node)) for node in nodes), 1)[:2]))
 
-    def _call(self, name: str, arguments: Tree | None, condition: Tree | None) -> Affine:
+    def _call(self, name: str, arguments: Node | None, condition: Node | None) -> Affine:
         nodes = arguments.children if arguments else []
-        scalars: dict[str, Callable[[Tree], Expr]] = {
+        scalars: dict[str, Callable[[Node], Expr]] = {
             "det": lambda node: determinant(self.square(node, "det's argument")),
             "trace": lambda node: trace(self.square(node, "trace's argument")),
-            "sum": lambda node: total(self.known(node, VECTOR, "what is summed").constant),
+            "sum": lambda node: total(self.known(node, VECTOR, "what is summed").matrix),
             "exp": lambda node: sympy.exp(self.scalar(node)),
             "log": lambda node: self.logarithm(self.scalar(node)),
             "sqrt": lambda node: self.power(self.scalar(node), S.Half),

@@ -9,7 +9,17 @@ from typing import Self
 from sympy import Dummy, Expr, MatrixExpr, MatrixSymbol, Product, S, exp, factorial, gamma, pi, sqrt
 
 from bayessym.errors import OutOfReach
-from bayessym.letters.matrix_algebra import determinant, entry, inverse, minus, times, total, trace, transposed
+from bayessym.letters.matrix_algebra import (
+    as_matrix,
+    determinant,
+    entry,
+    inverse,
+    minus,
+    times,
+    total,
+    trace,
+    transposed,
+)
 from bayessym.letters.matrix_text import in_words
 
 INDEX = Dummy("i", integer=True)
@@ -66,6 +76,7 @@ class MvNormal(Named):
         return f"MvNormal(mean={in_words(self.mean)}, {min(spreads, key=lambda text: text.count('inverse('))})"
 
     def density(self, x: Expr, symmetric: Symmetric) -> Expr:
+        x = as_matrix(x)
         distance = square(minus(x, self.mean), self.precision, symmetric)
         return (2 * pi) ** (-S.Half * x.rows) * sqrt(determinant(self.precision)) * exp(-distance / 2)
 
@@ -86,6 +97,7 @@ class MvStudentT(Named):
     scale: MatrixExpr
 
     def density(self, x: Expr, symmetric: Symmetric) -> Expr:
+        x = as_matrix(x)
         distance, half = square(minus(x, self.loc), inverse(self.scale), symmetric), S.Half * x.rows
         front = gamma(self.df / 2 + half) / gamma(self.df / 2) * (self.df * pi) ** -half / sqrt(determinant(self.scale))
         return front * (1 + distance / self.df) ** (-self.df / 2 - half)
@@ -185,6 +197,7 @@ class Wishart(Named):
     scale: MatrixExpr
 
     def density(self, x: Expr, symmetric: Symmetric) -> Expr:
+        x = as_matrix(x)
         scatter = inverse(self.scale)
         kernel = determinant(x) ** ((self.df - x.rows - 1) / 2) * exp(-trace(times(scatter, x)) / 2)
         return kernel / wishart_constant(self.df, scatter)
@@ -199,6 +212,7 @@ class InverseWishart(Named):
     scale: MatrixExpr
 
     def density(self, x: Expr, symmetric: Symmetric) -> Expr:
+        x = as_matrix(x)
         kernel = determinant(x) ** (-(self.df + x.rows + 1) / 2) * exp(-trace(times(self.scale, inverse(x))) / 2)
         return kernel / wishart_constant(self.df, self.scale)
 
@@ -216,6 +230,7 @@ class Dirichlet(Named):
     alphas: MatrixExpr
 
     def density(self, x: Expr, symmetric: Symmetric) -> Expr:
+        x = as_matrix(x)
         return each(lambda i: entry(x, i) ** (entry(self.alphas, i) - 1), x.rows) / beta_function(self.alphas)
 
     def expectation(self) -> Moment:

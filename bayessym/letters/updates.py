@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import overload
 
 from sympy import (
     Add,
@@ -35,6 +36,7 @@ from bayessym.errors import OutOfReach, Refusal
 from bayessym.letters import named_laws as laws
 from bayessym.letters.definiteness import power_of
 from bayessym.letters.matrix_algebra import (
+    as_matrix,
     determinant,
     entry,
     factors,
@@ -49,7 +51,7 @@ from bayessym.letters.matrix_algebra import (
     transposed,
     with_common_factor,
 )
-from bayessym.letters.matrix_model import Affine, MatrixModel, Random, Sample
+from bayessym.letters.matrix_model import SCALAR, Affine, MatrixModel, Random, Sample
 from bayessym.letters.named_laws import Named
 
 IN_NUMBERS = "; give the model's vectors and matrices as numbers"
@@ -82,7 +84,7 @@ class Square:
 def unit_of(scale: Random) -> Expr:
     """The precision that a random scale stands for."""
     if isinstance(scale.law, laws.InverseWishart):
-        return inverse(scale.symbol)
+        return inverse(scale.column)
     return 1 / scale.symbol if isinstance(scale.law, laws.InverseGamma) else scale.symbol
 
 
@@ -119,7 +121,7 @@ class Update:
 
     def __post_init__(self) -> None:
         held = [
-            Sample(x, S.One, times(at, Identity(1)) if x.rank == 0 else at)
+            Sample(x, S.One, times(at, Identity(1)) if x.rank == SCALAR else as_matrix(at))
             for x, at in self.held.items()
             if x.mean or x.parent
         ]
@@ -137,8 +139,8 @@ class Update:
     def _values(self) -> dict[Expr, Expr]:
         return {x.symbol: at for x, at in self.held.items()}
 
-    def put(self, expr: Expr) -> Expr:
-        return replaced(expr, self._values)
+    def put(self, expr: MatrixExpr) -> MatrixExpr:
+        return as_matrix(replaced(expr, self._values))
 
     def reduced(self, value: Affine) -> tuple[MatrixExpr, dict[Random, MatrixExpr]]:
         """Return the constant and the loads of the variables that are not held."""
@@ -161,6 +163,10 @@ class Update:
     def _square(self, deviation: MatrixExpr, precision: MatrixExpr) -> Expr:
         return laws.square(deviation, precision, self.model.symmetric)
 
+    @overload
+    def named(self, value: MatrixExpr, *wishes: str, symmetric: bool = False) -> MatrixExpr: ...
+    @overload
+    def named(self, value: Expr, *wishes: str) -> Expr: ...
     def named(self, value: Expr, *wishes: str, symmetric: bool = False) -> Expr:
         """Give a value a letter, which is the same each time."""
         known = next((letter for letter, meaning in self.definitions.items() if meaning == value), None)
@@ -168,7 +174,8 @@ class Update:
             name = self.model.fresh(*wishes)
             known = MatrixSymbol(name, *value.shape) if is_matrix(value) else Symbol(name, real=True)
             self.definitions[known] = value
-        self.model.symmetric |= {known} if symmetric else set()
+        if symmetric and isinstance(known, MatrixSymbol):
+            self.model.symmetric.add(known)
         return known
 
     # Dirichlet vectors.
@@ -184,7 +191,7 @@ class Update:
             assert isinstance(shares.law, laws.Dirichlet)
             before, after = shares.law.alphas, plus(shares.law.alphas, counts)
 
-            def kernel(*exponents: MatrixExpr, p: Expr = shares.symbol, less: int = 1) -> Expr:
+            def kernel(*exponents: MatrixExpr, p: MatrixExpr = shares.column, less: int = 1) -> Expr:
                 return laws.each(lambda i: entry(p, i) ** (Add(*(entry(e, i) for e in exponents)) - less), p.rows)
 
             self.laws[shares] = laws.Dirichlet(after)
@@ -226,10 +233,9 @@ class Update:
                 prior = [Square(S.One, self.reduced(w.mean)[0], Identity(w.column.rows), self.put(w.precision))]
         scales = self.scales_in(*(square.precision for square in (*prior, *squares)))
         scale, others = next(iter(scales), None), scales[1:]
-        units = [
-            square.precision if scale is None else per_unit(square.precision, scale) for square in (*prior, *squares)
-        ]
-        if others or None in units:
+        shares = [one.precision if scale is None else per_unit(one.precision, scale) for one in (*prior, *squares)]
+        units = [unit for unit in shares if unit is not None]
+        if others or len(units) < len(shares):
             raise OutOfReach(
                 "this posterior has no closed form unless every precision is a multiple of the same unknown; "
                 f"ask for one variable given the others, as in posterior(mu | tau){IN_NUMBERS.replace(';', ', or')}"
@@ -237,7 +243,10 @@ class Update:
         if scale is not None and is_matrix(scale.symbol):
             self._with_matrix(w, scale, [*prior, *squares], units, bool(prior))
         else:
-            own = [replace(square, precision=unit) for square, unit in zip((*prior, *squares), units, strict=True)]
+            own = [
+                replace(square, precision=as_matrix(unit))
+                for square, unit in zip((*prior, *squares), units, strict=True)
+            ]
             self._with_number(w, scale, own, bool(prior))
 
     def _sum_of(self, squares: Sequence[Square], w: Random | None) -> Expr:
@@ -258,17 +267,21 @@ class Update:
     def _with_number(self, w: Random | None, scale: Random | None, squares: Sequence[Square], has_prior: bool) -> None:
         """Every precision is τ times that of its square, where τ is 1 if there is no random scale."""
         unit, constant = S.One if scale is None else unit_of(scale), Add(*Add.make_args(self._sum_of(squares, None)))
-        count = Add(*(square.count * square.target.rows for square in squares))
+        count: Expr = Add(*(square.count * square.target.rows for square in squares))
         constants = [determinant(square.precision) ** (square.count / 2) for square in squares]
         self.factors += [(2 * pi) ** (-count / 2) * Mul(*constants)]
         if w is None:
             rest = self.named(constant, "R")
             self.steps.append(Step("no_vector", defined=[rest], scale=unit))
         else:
-            pulls = [(s, times(s.count, self._t(s.design), s.precision)) for s in squares if s.design is not None]
-            precision = self.named(plus(*(times(pull, s.design) for s, pull in pulls)), "P_N", "P", symmetric=True)
-            pulled = plus(*(times(pull, s.target) for s, pull in pulls))
-            x, whole = w.column, self.definitions[precision]
+            pulls = [
+                (times(s.count, self._t(s.design), s.precision), s.design, s.target)
+                for s in squares
+                if s.design is not None
+            ]
+            x, whole = w.column, plus(*(times(pull, design) for pull, design, _ in pulls))
+            precision = self.named(whole, "P_N", "P", symmetric=True)
+            pulled = plus(*(times(pull, target) for pull, _, target in pulls))
             is_short = not isinstance(whole, MatAdd)  # then a matrix cancels, and the mean is a weighted average
             solved = (
                 times(inverse(whole), with_common_factor(pulled)) if is_short else times(inverse(precision), pulled)
@@ -318,8 +331,9 @@ class Update:
             raise OutOfReach(
                 f"beside a Wishart matrix, a mean in letters is known, or is the unknown vector itself{IN_NUMBERS}"
             )
-        unit, size = unit_of(scale), scale.symbol.rows
-        kappa, centre, constant, terms = S.Zero, ZeroMatrix(size, 1), S.One, []
+        prior, unit, size = scale.law, as_matrix(unit_of(scale)), scale.column.rows
+        centre: MatrixExpr = ZeroMatrix(size, 1)
+        kappa, constant, terms = S.Zero, S.One, []
         for square, weight in zip(squares, weights, strict=True):
             own, share, deviation = square.count * weight, square.count * weight, square.target
             terms += [] if square.scatter is None else [times(weight, square.scatter)]
@@ -332,7 +346,8 @@ class Update:
             terms.append(times(share, deviation, self._t(deviation)))
             constant *= weight ** (square.count * size / 2) / (2 * pi) ** (square.count * size / 2)
         self.factors.append(constant)
-        count, rest = Add(*(square.count for square in squares)), self.named(plus(*terms), "R", symmetric=True)
+        count: Expr = Add(*(square.count for square in squares))
+        rest = self.named(plus(*terms), "R", symmetric=True)
         if w is None:
             lines = [self._sum_of(squares, None), trace(times(unit, rest))]
             self.steps.append(Step("trace", equal=lines, defined=[rest]))
@@ -345,15 +360,15 @@ class Update:
             self.factors.append((2 * pi) ** (S.Half * size) / weight ** (S.Half * size))
             self.conditions += [] if has_prior else [kappa > 0]
             count -= 1
-        is_wishart = isinstance(scale.law, laws.Wishart)
-        before = inverse(scale.law.scale) if is_wishart else scale.law.scale
+        is_wishart = isinstance(prior, laws.Wishart)
+        before = inverse(prior.scale) if is_wishart else prior.scale
         df, after = (
-            self.named(scale.law.df + count, "nu_N", "nu"),
+            self.named(prior.df + count, "nu_N", "nu"),
             self.named(plus(before, rest), "Psi_N", "Psi", symmetric=True),
         )
-        self.laws[scale] = type(scale.law)(df, inverse(after) if is_wishart else after)
-        ratio = laws.each(lambda i: gamma((df + 1 - i) / 2) / gamma((scale.law.df + 1 - i) / 2), size)  # type: ignore[union-attr]
-        volumes = determinant(before) ** (scale.law.df / 2) / determinant(after) ** (df / 2)
+        self.laws[scale] = type(prior)(df, inverse(after) if is_wishart else after)
+        ratio = laws.each(lambda i: gamma((df + 1 - i) / 2) / gamma((prior.df + 1 - i) / 2), size)
+        volumes = determinant(before) ** (prior.df / 2) / determinant(after) ** (df / 2)
         self.factors.append(2 ** (count * size / 2) * ratio * volumes)
         left = determinant(unit) ** (count / 2) * exp(-trace(times(unit, rest)) / 2)
         self.steps.append(
@@ -363,7 +378,7 @@ class Update:
                 defined=[df, after],
                 law=self.laws[scale],
                 scale=left,
-                parts=[kernel_of(scale, scale.law.df, before)],
+                parts=[kernel_of(scale, prior.df, before)],
             )
         )
 

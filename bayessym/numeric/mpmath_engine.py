@@ -20,6 +20,7 @@ from sympy.simplify.cse_main import tree_cse
 
 from bayessym.algebra import events, special
 from bayessym.algebra.balls import ZERO, from_mpf, precision, to_mpf, whole_limbs, widened
+from bayessym.algebra.function_table import SPECIAL_FUNCTIONS
 from bayessym.algebra.loops import Looped, State
 from bayessym.algebra.rows import Fold, RowProduct
 from bayessym.algebra.symbols import Node
@@ -37,16 +38,11 @@ from bayessym.numeric.nested.slices import Slice
 MOST_TERMS = 200_000
 
 FUNCTIONS: dict[type[Expr], Callable[..., mpf]] = {
+    **{function.node: function.in_mpmath for function in SPECIAL_FUNCTIONS if function.in_mpmath},
     special.Phi: mpmath.ncdf,
     special.Logistic: lambda z: 1 / (1 + mpmath.exp(-z)),
-    special.Probit: lambda p: mpmath.sqrt(2) * mpmath.erfinv(2 * p - 1),
-    special.Gamma: mpmath.gamma,
-    special.Polygamma: lambda n, a: mpmath.psi(int(n), a),
     special.Power: mpmath.power,
     special.Log: mpmath.log,
-    special.GammaP: lambda a, z: mpmath.gammainc(a, 0, z, regularized=True),
-    special.GammaQ: lambda a, z: mpmath.gammainc(a, z, regularized=True),
-    special.BetaI: lambda a, b, z: mpmath.betainc(a, b, 0, z, regularized=True),
     events.Less: lambda a, b: int(a < b),
     events.AtMost: lambda a, b: int(a <= b),
     events.Equal: lambda a, b: int(a == b),

@@ -66,7 +66,8 @@ def legend(tables: Sequence[Bars], words: Words) -> list[str]:
 
 def wording(expr: Expr, names: Mapping[Expr, str] | None = None) -> str:
     """An expression as plain text for a reader, with Greek letters and signs, and no quotes."""
-    texts = {x: LETTERS.get(x.name, x.name) for x in symbols(expr)} | {x: x.text for x in expr.atoms(Label)}
+    texts: dict[Expr, str] = {x: LETTERS.get(x.name, x.name) for x in symbols(expr)}
+    texts |= {x: x.text for x in expr.atoms(Label)}
     texts |= names or {}
     slots = {x: Symbol(f"slot{j}_") for j, x in enumerate(texts)}
     text = as_text(expr.xreplace(slots))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from flint import arb
 from sympy import Expr, Rational, S
 
+from bayessym.algebra.arrays import Doubles
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import AtMost, is_numeric
 from bayessym.algebra.interval_bounds import ends
@@ -98,7 +98,7 @@ class Curve:
         room = 0.08 * (high - low)
         return (least if low - 2 * room < least else low - room), (most if high + 2 * room > most else high + room)
 
-    def grid(self, low: float, high: float, points: int) -> Any:
+    def grid(self, low: float, high: float, points: int) -> Doubles:
         inside = [x for x in self.landmarks if low < x < high and not self.depth]
         own = np.linspace(max(low, self.range[0]), min(high, self.range[1]), points)[1:-1]
         wide = np.linspace(low, high, points // 2) * (1 - 1e-9) + 0.5e-9 * (low + high)
@@ -109,7 +109,7 @@ class Curve:
         )
         return np.unique([*apart, *own, *inside])
 
-    def values(self, expr: Expr, xs: Any) -> Any:
+    def values(self, expr: Expr, xs: Doubles) -> Doubles:
         numerics, (least, most) = (
             self.inference.numerics,
             (float(end) for end in (ends(self.q.lower)[0], ends(self.q.upper)[1])),
@@ -122,7 +122,7 @@ class Curve:
         known = dict(zip(live, map(float, found), strict=True))
         return np.array([known.get(x, np.nan) for x in xs])
 
-    def heights(self, low: float, high: float) -> tuple[Any, Any]:
+    def heights(self, low: float, high: float) -> tuple[Doubles, Doubles]:
         xs = self.grid(low, high, (300, 80, 32)[min(self.depth, 2)])
         ys = np.nan_to_num(self.values(self.density, xs), posinf=np.nan)
         if self.depth < 2:
@@ -132,7 +132,7 @@ class Curve:
         fine = np.linspace(xs[0], xs[-1], 400)
         return fine, np.maximum(CubicSpline(xs, ys)(fine), 0)
 
-    def cumulative(self, low: float, high: float) -> tuple[Any, Any]:
+    def cumulative(self, low: float, high: float) -> tuple[Doubles, Doubles]:
         below = self.inference.chance(
             AtMost(self.x, threshold := Unknown.on("q", self.q.lower, self.q.upper)), frozenset({threshold})
         )
@@ -156,7 +156,7 @@ def bulk(inference: Inference, x: Expr) -> list[Expr]:
     return list(map(S, range(first, last + 1, 1 + (last - first) // MOST_BARS)))
 
 
-def bars(inference: Inference, x: Expr, values: Sequence[Expr], cumulative: bool) -> Any:
+def bars(inference: Inference, x: Expr, values: Sequence[Expr], cumulative: bool) -> Doubles:
     if combinations(inference.prepared(x)) <= 5000:
         table = {value: number(inference, p) for (value,), p in masses(inference, [x], ["x"]).items()}
         if not cumulative:
@@ -171,7 +171,7 @@ def bars(inference: Inference, x: Expr, values: Sequence[Expr], cumulative: bool
     return np.array(list(map(float, inference.numerics.balls(exprs, DIGITS))))
 
 
-def surface(inference: Inference, x: Expr, y: Expr) -> tuple[Any, Any, Any]:
+def surface(inference: Inference, x: Expr, y: Expr) -> tuple[Doubles, Doubles, Doubles]:
     """The joint density of two continuous expressions, as a share of its highest value."""
     (u, v), density = whole_density(inference, [x, y], ["x", "y"])
     kernel = separate(density, {u, v})[1]
@@ -190,8 +190,8 @@ def surface(inference: Inference, x: Expr, y: Expr) -> tuple[Any, Any, Any]:
 def stages(inference: Inference) -> list[tuple[int, Inference]]:
     """The posterior after a few growing numbers of the draws, in the order that they were given."""
     observations = inference.model.observations
-    plain = [
-        one
+    listed = [
+        (one, one.draws.values)
         for one in observations
         if isinstance(one, Data)
         and isinstance(one.target, Variable)
@@ -199,25 +199,21 @@ def stages(inference: Inference) -> list[tuple[int, Inference]]:
         and one.draws.counts is None
         and not one.draws.beyond
     ]
-    count = sum(one.draws.values.length for one in plain)
+    count = sum(values.length for _, values in listed)
     if not count:
         raise Refusal("learning is shown for draws that are listed one by one, and there are none")
-    found = []
-    for n in sorted({0, count, *(range(count) if count <= 5 else (round(count ** (j / 4)) for j in range(4)))}):
-        kept, left = [one for one in observations if one not in plain], n
-        for one in plain:
+    others = [one for one in observations if one not in [data for data, _ in listed]]
+
+    def after(n: int) -> Inference:
+        kept, left = list(others), n
+        for one, values in listed:
             if left > 0:
-                kept.append(Data(one.target, replace(one.draws, values=Column.of(one.draws.values.stored[:left]))))
-            left -= one.draws.values.length
-        found.append(
-            (
-                n,
-                inference
-                if n == count
-                else Inference(inference.model.changed(kept), inference.integrator, inference.numerics),
-            )
-        )
-    return found
+                kept.append(Data(one.target, replace(one.draws, values=Column.of(values.stored[:left]))))
+            left -= values.length
+        return Inference(inference.model.changed(kept), inference.integrator, inference.numerics)
+
+    steps = sorted({0, count, *(range(count) if count <= 5 else (round(count ** (j / 4)) for j in range(4)))})
+    return [(n, inference if n == count else after(n)) for n in steps]
 
 
 def is_counted(inference: Inference, x: Expr) -> bool:

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import io
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 from sympy import Expr, Symbol
 
+from bayessym.algebra.arrays import Doubles
 from bayessym.algebra.symbols import Label, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.errors import InputError, Refusal
@@ -37,7 +40,9 @@ JAPANESE_FONTS = (
 )
 BEFORE, AFTER = "#8a8a8a", "#1f5fa8"
 FURTHER = ("#d9822b", "#3a9160", "#8e5aa8", "#b8403a")
-Series = tuple[str, Inference, dict[str, Any]]  # the legend's entry, the posterior, and how it is drawn
+Style = dict[str, object]  # matplotlib's keywords
+Drawn = TypeVar("Drawn")
+Series = tuple[str, Inference, Style]  # the legend's entry, the posterior, and how it is drawn
 
 
 @cache
@@ -46,7 +51,7 @@ def _japanese_font() -> str | None:
     return next((name for name in JAPANESE_FONTS if name in installed), None)
 
 
-def _text(text: str) -> dict[str, Any]:
+def _text(text: str) -> Style:
     """A user's text is never read as mathematics, and gets a font that has its characters."""
     return {
         "parse_math": False,
@@ -54,8 +59,8 @@ def _text(text: str) -> dict[str, Any]:
     }
 
 
-def _axis_label(set_label: Any, value: Expr | None, name: str) -> None:
-    tex = Names().tex(value.name) if value is not None and value.is_Symbol else OPEN
+def _axis_label(set_label: Callable[..., object], value: Expr | None, name: str) -> None:
+    tex = Names().tex(value.name) if isinstance(value, Symbol) else OPEN
     set_label(clean(name), **_text(name)) if OPEN in tex else set_label(f"${tex}$")
 
 
@@ -69,7 +74,7 @@ def _series(inference: Inference, figure: Figure, words: Words) -> list[Series]:
         ]
     model = inference.model
     drawn = "_predictive" * (not unknowns(figure.values[0]) <= model.informed_set and bool(model.likelihoods))
-    before = (words[f"legend_prior{drawn}"], inference.prior, {"color": BEFORE, "linestyle": "--"})
+    before: Series = (words[f"legend_prior{drawn}"], inference.prior, {"color": BEFORE, "linestyle": "--"})
     return (
         [before, (words[f"legend_posterior{drawn}"], inference, {"color": AFTER})]
         if model.observations
@@ -77,7 +82,7 @@ def _series(inference: Inference, figure: Figure, words: Words) -> list[Series]:
     )
 
 
-def _available(series: Sequence[Series], make: Any) -> list[tuple[str, Any, dict[str, Any]]]:
+def _available(series: Sequence[Series], make: Callable[[Inference], Drawn]) -> list[tuple[str, Drawn, Style]]:
     """An improper prior has no curve, and is left out. The last of the series must exist."""
     found = []
     for label, inference, style in series:
@@ -96,7 +101,7 @@ def _along_the_axis(values: Iterable[Expr]) -> list[Expr]:
     return distinct if any(isinstance(value, Label) for value in distinct) else sorted(distinct)
 
 
-def _bars(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
+def _bars(ax: Axes, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
     found = _available(series, lambda inference: density_curves.bulk(inference, x))
     values = _along_the_axis(value for _, own, _ in found for value in own)
     _side_by_side(
@@ -105,7 +110,10 @@ def _bars(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
 
 
 def _side_by_side(
-    ax: Any, values: Sequence[Expr], rows: Sequence[tuple[str, Any, dict[str, Any]]], cumulative: bool = False
+    ax: Axes,
+    values: Sequence[Expr],
+    rows: Sequence[tuple[str, Sequence[float] | Doubles, Style]],
+    cumulative: bool = False,
 ) -> None:
     words = any(isinstance(value, Label) for value in values)
     places = np.arange(len(values)) if words else np.array([float(value) for value in values])
@@ -122,11 +130,11 @@ def _side_by_side(
         ax.set_xticks(places, texts, **_text("".join(texts)))
 
 
-def _tables(ax: Any, found: Sequence[bar_charts.Bars], words: Words) -> None:
+def _tables(ax: Axes, found: Sequence[bar_charts.Bars], words: Words) -> None:
     values = _along_the_axis(value for table in found for value in table.heights)
     colours = [AFTER] if len(found) == 1 else [BEFORE, AFTER, *FURTHER]
     labels = bar_charts.legend(found, words)
-    rows = [
+    rows: list[tuple[str, list[float], Style]] = [
         (label, [table.heights.get(value, 0.0) for value in values], {"color": colour})
         for label, table, colour in zip(labels, found, itertools.cycle(colours))
     ]
@@ -139,7 +147,7 @@ def _tables(ax: Any, found: Sequence[bar_charts.Bars], words: Words) -> None:
     )
 
 
-def _finish(ax: Any, label: str, handles: Sequence[Any], entries: Sequence[str]) -> None:
+def _finish(ax: Axes, label: str, handles: Sequence[Artist], entries: Sequence[str]) -> None:
     """Label the vertical axis, and give a legend to more than one series."""
     ax.set_ylabel(label, **_text(label))
     if len(entries) > 1:
@@ -151,7 +159,7 @@ def _finish(ax: Any, label: str, handles: Sequence[Any], entries: Sequence[str])
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def _lines(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
+def _lines(ax: Axes, series: Sequence[Series], x: Expr, cumulative: bool) -> None:
     found = _available(series, lambda inference: density_curves.Curve(inference, x))
     low, high = found[-1][1].range
     widest = max(curve.range[1] - curve.range[0] for _, curve, _ in found)
@@ -179,7 +187,7 @@ def _lines(ax: Any, series: Sequence[Series], x: Expr, cumulative: bool) -> None
     ax.set_ylim(0, 1.06 * max(tops))
 
 
-def _spikes(ax: Any, series: Sequence[tuple[Sequence[tuple[float, float]], Any]], top: float) -> None:
+def _spikes(ax: Axes, series: Sequence[tuple[Sequence[tuple[float, float]], object]], top: float) -> None:
     """An atom has no height on a density's scale, so it is an arrow with its probability written beside it."""
     heaviest = max((mass for atoms, _ in series for _, mass in atoms), default=1.0)
     for j, (atoms, colour) in enumerate(series):
@@ -189,7 +197,7 @@ def _spikes(ax: Any, series: Sequence[tuple[Sequence[tuple[float, float]], Any]]
             ax.annotate(f"{mass:.2g}", tip, (4, 6 - 12 * j), textcoords="offset points", color=colour, fontsize="small")
 
 
-def _joint(ax: Any, inference: Inference, figure: Figure) -> None:
+def _joint(ax: Axes, inference: Inference, figure: Figure) -> None:
     x, y = figure.values
     counted = [density_curves.is_counted(inference, value) for value in figure.values]
     if all(counted):
@@ -217,7 +225,7 @@ def _joint(ax: Any, inference: Inference, figure: Figure) -> None:
     _axis_label(ax.set_ylabel, y, figure.names[1])
 
 
-def _curves(ax: Any, inference: Inference, curve: Curve) -> None:
+def _curves(ax: Axes, inference: Inference, curve: Curve) -> None:
     grids = [sweeps.grid(axis, len(curve.axes)) for axis in curve.axes]
     found, places = sweeps.sweeps(inference, curve, grids), [[float(at) for at in grid] for grid in grids]
     texts = [clean(sweep.question.text) for sweep in found]
@@ -243,7 +251,7 @@ def _curves(ax: Any, inference: Inference, curve: Curve) -> None:
         _axis_label(set_label, Symbol(axis.name), axis.name)
 
 
-def draw(inference: Inference, figure: Figure, lang: str = "en", ax: Any = None) -> Any:
+def draw(inference: Inference, figure: Figure, lang: str = "en", ax: Axes | None = None) -> Axes:
     """Draw on an axis, or on pyplot's current one, and return it."""
     fits = 1 <= len(figure.values) <= 2 - (figure.cdf or figure.learning) and all(map(unknowns, figure.values))
     if not fits and not figure.tables and not figure.curve:

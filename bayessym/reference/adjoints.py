@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from bayessym.algebra.function_table import SPECIAL_FUNCTIONS, Partials, normal_density
+from bayessym.algebra.loops import Operation
 from bayessym.algebra.tape import Tape
 from bayessym.numeric.arithmetic.doubles import OPERATIONS
 
@@ -17,15 +19,6 @@ Array = NDArray[np.float64]
 STEP = 1e-4  # relative, of the differences that stand in for a derivative with no formula
 FLAT = {"floor", "negative", "zero", "whole"}  # constant wherever they are continuous
 UNSET: Array = np.empty(0)  # a slot that the tape has not yet filled
-LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
-
-
-def _normal(z: Array) -> Array:
-    return np.exp(-z * z / 2 - LOG_ROOT_TWO_PI)
-
-
-def _gamma_density(a: Array, x: Array) -> Array:
-    return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
 
 
 def _power(y: Array, base: Array, exponent: Array) -> tuple[Array, Array]:
@@ -36,8 +29,8 @@ def _choice(y: Array, event: Array, then: Array, otherwise: Array) -> tuple[Arra
     return 0.0, 1.0 * (event != 0), 1.0 * (event == 0)
 
 
-# Each takes the result and the arguments, and gives the partial derivatives. None stands for one with no formula.
-PARTIALS: dict[str, Callable[..., Sequence[Array | float | None]]] = {
+PARTIALS: dict[str, Partials] = {
+    **{function.name: function.partials for function in SPECIAL_FUNCTIONS if function.partials},
     "add": lambda y, a, b: (1.0, 1.0),
     "subtract": lambda y, a, b: (1.0, -1.0),
     **dict.fromkeys(("multiply", "both", "scaled"), lambda y, a, b: (b, a)),
@@ -46,30 +39,14 @@ PARTIALS: dict[str, Callable[..., Sequence[Array | float | None]]] = {
     **dict.fromkeys(("whole_power", "counted_power", "power"), _power),
     "exp": lambda y, x: (y,),
     "expm1": lambda y, x: (np.exp(x),),
-    **dict.fromkeys(("log", "log_abs"), lambda y, x: (1 / x,)),
+    "log_abs": lambda y, x: (1 / x,),
     "log1p": lambda y, x: (1 / (1 + x),),
     "sqrt": lambda y, x: (0.5 / y,),
     "rsqrt": lambda y, x: (-0.5 * y / x,),
-    "sin": lambda y, x: (np.cos(x),),
-    "cos": lambda y, x: (-np.sin(x),),
-    "tan": lambda y, x: (1 + y * y,),
-    "atan": lambda y, x: (1 / (1 + x * x),),
-    "erf": lambda y, x: (2 / math.sqrt(math.pi) * np.exp(-x * x),),
-    "erfc": lambda y, x: (-2 / math.sqrt(math.pi) * np.exp(-x * x),),
-    "gamma": lambda y, x: (y * special.digamma(x),),
     "rgamma": lambda y, x: (-y * special.digamma(x),),
     "log_gamma": lambda y, x: (special.digamma(x),),
-    "polygamma": lambda y, n, x: (0.0, special.polygamma(n + 1, x)),
-    "phi": lambda y, z, tail: (_normal(z), 0.0),
+    "phi": lambda y, z, tail: (normal_density(z), 0.0),
     "log_phi": lambda y, z: (math.sqrt(2 / math.pi) / special.erfcx(-z / math.sqrt(2)),),
-    "probit": lambda y, p: (1 / _normal(y),),
-    "gamma_p": lambda y, a, x: (None, _gamma_density(a, x)),
-    "gamma_q": lambda y, a, x: (None, -_gamma_density(a, x)),
-    "beta_i": lambda y, a, b, x: (
-        None,
-        None,
-        np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b)),
-    ),
     "either": lambda y, a, b: (1.0 * (y == a), 1.0 * (y != a)),
     **dict.fromkeys(("if", "bend"), _choice),
     "distances": lambda y, x, knots, slopes, offsets: (slopes[np.searchsorted(knots[:, 0], x), 0], 0.0, 0.0, 0.0),
@@ -77,7 +54,7 @@ PARTIALS: dict[str, Callable[..., Sequence[Array | float | None]]] = {
     "over": lambda y, factors: (y / factors,),
     "log_add": lambda y, a, b: (np.exp(a - y), np.exp(b - y)),
 }
-ELEMENTWISE = {*PARTIALS, *FLAT, "tail", "zeta"}
+ELEMENTWISE = {*PARTIALS, *FLAT, "tail", *(function.name for function in SPECIAL_FUNCTIONS)}
 
 
 def is_differentiable(tape: Tape) -> bool:
@@ -113,7 +90,7 @@ def pull_back(tape: Tape, inputs: Sequence[Array], seeds: Sequence[Array | float
     return [np.zeros_like(inputs[0]) if adjoint is None else adjoint for adjoint in adjoints[: len(inputs)]]
 
 
-def _by_differences(operation: Callable[..., Array], args: Sequence[Array], j: int) -> Array:
+def _by_differences(operation: Operation, args: Sequence[Array], j: int) -> Array:
     """The five-point central difference in the j-th argument: (8 (f₁ - f₋₁) - (f₂ - f₋₂)) / 12h."""
     step = STEP * np.minimum(np.abs(args[j]), np.sqrt(np.abs(args[j])))
     at = {n: operation(*args[:j], args[j] + n * step, *args[j + 1 :]) for n in (-2, -1, 1, 2)}

@@ -64,7 +64,7 @@ class LogDensity:
         self._numerics = inference.numerics
         with deep(), inference.working():
             self._entries = {x.name: list(map(model.reduce, entries_of(x))) for x in latent}
-            self._xs = in_order(
+            self._xs: list[Variable] = in_order(
                 y for x in latent for y in entries_of(x) if isinstance(y, Variable) and y not in model.known
             )
             self._function = _compiled(inference, self._xs)
@@ -82,7 +82,7 @@ class LogDensity:
         """The derivatives, in the shape of the points. They are NaN where the density is zero."""
         us, shape = self._columns(points)
         values, _ = self._forwards(us)
-        adjoints = dict(zip(self._xs, self._function.gradient(*values.values()), strict=True))
+        adjoints: dict[Unknown, Array] = dict(zip(self._xs, self._function.gradient(*values.values()), strict=True))
         for x, u in reversed(us.items()):
             transform = self._transforms[x]
             inputs = [u, *(values[y] for y in transform.parents)]
@@ -121,14 +121,14 @@ class LogDensity:
             ]
         return np.stack(np.broadcast_arrays(*us), axis=-1)
 
-    def _columns(self, points: ArrayLike) -> tuple[dict[Unknown, Array], tuple[int, ...]]:
+    def _columns(self, points: ArrayLike) -> tuple[dict[Variable, Array], tuple[int, ...]]:
         array = np.asarray(points, dtype=float)
         if array.shape[-1:] != (len(self._xs),):
             raise InputError(f"the last axis of the points must have length {len(self._xs)}, not shape {array.shape}")
         return dict(zip(self._xs, array.reshape(-1, len(self._xs)).T, strict=True)), array.shape[:-1]
 
     @np.errstate(all="ignore")
-    def _forwards(self, us: Mapping[Unknown, Array]) -> tuple[dict[Unknown, Array], Array]:
+    def _forwards(self, us: Mapping[Variable, Array]) -> tuple[dict[Unknown, Array], Array]:
         values, jacobian = dict[Unknown, Array](), np.zeros(1)
         for x, u in us.items():
             transform = self._transforms[x]

@@ -91,7 +91,7 @@ def _has_corner(expr: Expr, values: dict[Unknown, Expr], x: Unknown) -> bool:
     for node in parts(expr, Less | AtMost | floor):
         if x not in symbols(node):
             continue
-        tie = Equal(node, node.args[0]) if isinstance(node, floor) else Equal(*node.args)
+        tie: Expr = Equal(node, node.args[0]) if isinstance(node, floor) else Equal(*node.args)
         rows = [fold.rows for fold in parts(expr, Fold) if node in parts(fold.body)] if columns(tie) else []
         tie = substitute(tie, values)
         ties = [value for one in rows for value, _ in one.unrolled(tie)] if rows else [tie]
@@ -162,7 +162,8 @@ def _arrays(x: Variable | Vector, value: ArrayLike) -> list[Array]:
 
 def _compile(inference: Inference, variables: list[Variable | Vector]) -> Compiled:
     inputs: list[Symbol] = []
-    point, inside, tied = {}, [], []
+    point, tied = {}, []
+    inside: list[Expr] = []
     for x in variables:
         stand_ins = []
         for entry in entries_of(x):

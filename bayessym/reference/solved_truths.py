@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
-from typing import TYPE_CHECKING, SupportsFloat
+from typing import TYPE_CHECKING, SupportsFloat, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -127,13 +127,13 @@ class Solved:
         self._own: dict[Element, Array] | Refusal | InputError | None = None
 
     def _expression(self, wanted: Element) -> Expr:
-        value = self.values[wanted[0]]
+        value = cast("Expr | list[Expr]", self.values[wanted[0]])
         for i in wanted[1]:
             count = len(value) if isinstance(value, list) else length(value) or 0
             if i > count:
                 raise InputError(f"there are draws of {element_name(wanted)}, but that index runs from 1 to {count}")
             value = value[i - 1] if isinstance(value, list) else element(value, i - 1)
-        return value
+        return cast(Expr, value)
 
     def _is_costly(self, keys: Collection[Element]) -> bool:
         """Whether there are so many integrals or long sums to do that the posterior's own draws had better serve."""

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-from sympy import Rational
+from sympy import Expr, Rational
 
 from bayessym.algebra.balls import decimal, error_text, log2
 from bayessym.algebra.events import is_numeric
-from bayessym.algebra.numbers import decimal_places, from_decimal, plain, to_sympy
+from bayessym.algebra.numbers import decimal_places, plain
 from bayessym.algebra.symbols import Column, Label, Letter
 from bayessym.algebra.text import as_text, elided
 from bayessym.algebra.vectors import length
@@ -62,9 +62,9 @@ def _value(value: object) -> str:
 
 def _declaration(d: Declaration) -> Iterator[tuple[str, str, str]]:
     if d.is_chain:
-        for i in elided(range(len(d.value)), 4):
-            name = f"{d.name}[{d.detail + i + 1}]" if i != "…" else ""  # type: ignore[operator]
-            yield from _declaration(Declaration(d.kind, name, d.value[i])) if name else [("…", "", "")]  # type: ignore[call-overload]
+        first = cast(int, d.detail) + 1
+        for shown in elided([Declaration(d.kind, f"{d.name}[{i}]", x) for i, x in enumerate(d.value, first)], 4):
+            yield from [(shown, "", "")] if isinstance(shown, str) else _declaration(shown)
     elif d.kind == "symbol":
         yield (
             d.name,
@@ -91,7 +91,7 @@ def _draws(draws: Draws) -> str:
         text = (
             _value(draws.values)
             if isinstance(draws.values, Column | list)
-            else f"{as_text(draws.values)}  ({length(draws.values):,} values)"
+            else f"{as_text(draws.values)}  ({length(draws.vectors[0]):,} values)"
         )
         text += "" if draws.counts is None else f", seen {as_text(list(draws.counts))} times"
     return text + (
@@ -127,7 +127,7 @@ def _rounded(law: Law) -> str | None:
         return None
     if any(ball.rel_accuracy_bits() < 40 or abs(log2(ball)) > 60 for value, ball in found.items() if value != 0):
         return None
-    short = {value: to_sympy(from_decimal(decimal(ball, 6))) for value, ball in found.items() if value != 0}
+    short: dict[Expr, Expr] = {value: Rational(decimal(ball, 6)) for value, ball in found.items() if value != 0}
     text = repr(law.name.map(lambda value: short.get(value, value)))
     return text if text != repr(law.name) else None
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from bayessym.algebra.text import elided as shortened
 from bayessym.tree.forms import Form
 from bayessym.writing.width import BREAK
 
@@ -40,7 +39,7 @@ def bracketed(tex: str, left: str = "(", right: str = ")") -> str:
 
 def elided(items: Sequence[Item], most: int = SHOWN) -> list[Item | None]:
     """None stands for what is left out."""
-    return shortened(items, most, None)
+    return list(items) if len(items) <= most else [*items[:3], None, items[-1]]
 
 
 def decimal_tex(text: str) -> str:

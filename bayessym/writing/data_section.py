@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from sympy import Expr, S
 
@@ -44,8 +44,9 @@ def single_draws(problem: Problem, solution: Solution) -> dict[Seen, Expr]:
     found: dict[Seen, Expr] = {}
     for one in samples:
         values, is_alone = one.draws.values, sum(other.target == one.target for other in samples) == 1
-        is_single = isinstance(values, Column) and one.draws == Draws(values) and values.length == 1
-        if is_single and is_alone and one.target not in taken and not isinstance(values.stored[0], Range):
+        if not (isinstance(values, Column) and one.draws == Draws(values) and values.length == 1):
+            continue
+        if is_alone and one.target not in taken and not isinstance(values.stored[0], Range):
             event = Equal(one.target, to_sympy(values.stored[0]))
             found |= {one: event} if isinstance(event, Equal) else {}
     return found
@@ -122,7 +123,7 @@ class _Batch:
         if draws.measured == 0:
             self._say_independent("censored_all", n=units, event=event)
             return
-        listed = self._letters(draws.unlisted.size) if draws.unlisted else self._listed(draws.values)
+        listed = self._letters(draws.unlisted.size) if draws.unlisted else self._listed(cast(Column, draws.values))
         rest = units - draws.measured
         self._say_independent("censored_units", n=units, measured=draws.measured, values=listed, rest=rest, event=event)
 

@@ -309,7 +309,7 @@ class Typesetter:
 
     def _expr(self, expr: Expr) -> Tex:
         if expr in self._values:
-            letters = {x: value for x, value in self._values.items() if isinstance(x, Letter | Defined)}
+            letters: dict[Expr, Form] = {x: at for x, at in self._values.items() if isinstance(x, Letter | Defined)}
             return self._with(letters, self._values[expr])
         if (alias := self.alias(expr)) is not None:
             return alias, ATOM

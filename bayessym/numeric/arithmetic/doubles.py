@@ -14,6 +14,7 @@ from sympy import Add, Expr, S, Symbol, exp
 from bayessym.algebra.arrays import Doubles
 from bayessym.algebra.events import Event, If
 from bayessym.algebra.forward import ChainSum
+from bayessym.algebra.function_table import SPECIAL_FUNCTIONS, scipy_function
 from bayessym.algebra.loops import operations_of
 from bayessym.algebra.numbers import bits
 from bayessym.algebra.rewrite import powers
@@ -22,7 +23,6 @@ from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import BetaFunction, Choose, Factorial, Gamma, Logistic, Phi
 from bayessym.algebra.symbols import Kept, Node, contains, parts, symbols
 from bayessym.algebra.tape import Guarded, Tape
-from bayessym.numeric.arithmetic.intervals import special
 from bayessym.numeric.arithmetic.log_forward import log_chain_sum
 
 
@@ -115,11 +115,6 @@ def with_matrix_products(expr: Expr) -> Expr:
     return expr.xreplace({one: RowSum(fused(one.body, one.bound), one.rows) for one in totals})
 
 
-def _special(name: str) -> Callable[..., Doubles]:
-    """SciPy's function of this name, which is not loaded until it is called."""
-    return lambda *args: special(name)(*args)
-
-
 def _fold(operation: np.ufunc) -> Callable[[Doubles], Doubles]:
     return lambda values: operation.reduce(values, axis=0)
 
@@ -165,6 +160,7 @@ def _matrix_product(*args: Doubles) -> Doubles:
     return np.hstack(columns) @ np.reshape(weights, (len(columns), -1))
 
 
+_normal_cdf = scipy_function("ndtr")
 OPERATIONS: dict[str, Callable[..., Doubles | float]] = {
     "number": _number,
     "column": lambda *entries: np.array([[_number(*entry)] for entry in entries]),
@@ -179,16 +175,12 @@ OPERATIONS: dict[str, Callable[..., Doubles | float]] = {
     "whole_power": _whole_power,
     **dict.fromkeys(("counted_power", "power"), np.float_power),
     "matrix_product": _matrix_product,
-    **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "floor")},
-    "atan": np.arctan,
+    **{name: getattr(np, name) for name in ("exp", "expm1", "log1p", "sqrt", "floor")},
+    **{function.name: function.in_doubles for function in SPECIAL_FUNCTIONS},
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    **{name: _special(name) for name in ("erf", "erfc", "gamma", "rgamma", "polygamma", "zeta")},
-    "tail": lambda z: _special("ndtr")(-np.abs(z)),
+    "rgamma": scipy_function("rgamma"),
+    "tail": lambda z: _normal_cdf(-np.abs(z)),
     "phi": lambda z, tail: np.where(z < 0, tail, 1 - tail),
-    "probit": _special("ndtri"),
-    "gamma_p": _special("gammainc"),
-    "gamma_q": _special("gammaincc"),
-    "beta_i": _special("betainc"),
     "either": lambda a, b: np.where(np.minimum(a, b) < 1e-6, np.where(a == 0, b, np.where(b == 0, a, _finer(a, b))), a),
     "negative": lambda gap: np.less(gap, 0) * 1.0,
     "zero": lambda gap: np.equal(gap, 0) * 1.0,
@@ -199,8 +191,8 @@ OPERATIONS: dict[str, Callable[..., Doubles | float]] = {
     "total": _fold(np.add),
     "over": _fold(np.multiply),
     "log_abs": lambda x: np.log(np.abs(x)),
-    "log_phi": _special("log_ndtr"),
-    "log_gamma": _special("gammaln"),
+    "log_phi": scipy_function("log_ndtr"),
+    "log_gamma": scipy_function("gammaln"),
     "log_add": _log_add,
     "scaled": lambda times, value: np.where(times == 0, 0.0, times * value),
 }

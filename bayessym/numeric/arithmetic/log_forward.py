@@ -178,9 +178,7 @@ def _separated(log: Expr, rows: Rows | None, operations: Operations) -> dict[Exp
 def log_chain_sum(chain: ChainSum, logarithm: Callable[[Expr], Expr], operations: Operations) -> Expr:
     """Return the loop for the log of a sum, given the function that takes a log, and the operations in doubles."""
     loop = chain.loop()
-    body = loop.args[0]
-    assert isinstance(body, Body)
-    plain, logs = body.program, [(logarithm(expr), rows) for expr, rows in loop.formulas()]
+    plain, logs = chain.forward, [(logarithm(expr), rows) for expr, rows in loop.formulas()]
     try:
         terms = [None if contains(log, Event) else _separated(log, rows, operations) for log, rows in logs]
     except TooLarge:

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 from flint import arb
 
-from bayessym.algebra.balls import ONE, OPERATIONS, ZERO, precision
+from bayessym.algebra.ball_operations import OPERATIONS
+from bayessym.algebra.balls import ONE, ZERO, precision
 from bayessym.numeric.cubature.integrands import Array, Balls
 from bayessym.numeric.cubature.lattice import Keys, Lattice, stretch_at
 from bayessym.numeric.cubature.parts import Part

@@ -10,7 +10,8 @@ from flint import arb, ctx
 from sympy import Expr
 
 from bayessym.algebra.arrays import BallOrBalls
-from bayessym.algebra.balls import ONE, OPERATIONS, ZERO, log2, precision, whole_limbs
+from bayessym.algebra.ball_operations import OPERATIONS
+from bayessym.algebra.balls import ONE, ZERO, log2, precision, whole_limbs
 
 exp = OPERATIONS["exp"]
 SCALE = 1000  # a position is a whole number of 2^-SCALE, so that a peak 1e-250 wide still has points across it

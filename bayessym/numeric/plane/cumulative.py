@@ -16,7 +16,7 @@ from functools import lru_cache
 import numpy as np
 from flint import arb, arb_mat
 
-from bayessym.algebra import balls
+from bayessym.algebra import ball_operations
 from bayessym.algebra.arrays import Balls, Doubles
 from bayessym.algebra.balls import ONE, ZERO, precision, whole_limbs, widened
 from bayessym.numeric.arithmetic import intervals as iv
@@ -65,7 +65,7 @@ class _Strip:
     def _cosines(self, u: arb, count: int) -> Balls:
         """Tₖ at a point, for each k below a count."""
         angle = ((2 * u - self.start - self.stop) / (self.stop - self.start)).acos()
-        return balls.OPERATIONS["cos"](_whole_numbers(count) * angle)
+        return ball_operations.OPERATIONS["cos"](_whole_numbers(count) * angle)
 
     def height(self, u: arb) -> arb:
         value = self.coefficients.dot(self._cosines(u, len(self.coefficients)))

@@ -16,7 +16,7 @@ import numpy as np
 from flint import arb, arb_mat
 from sympy import Dummy, Expr
 
-from bayessym.algebra import balls
+from bayessym.algebra import ball_operations
 from bayessym.algebra.arrays import Balls
 from bayessym.algebra.rewrite import product
 from bayessym.algebra.symbols import symbols
@@ -57,7 +57,7 @@ def _operation(name: str, shape: tuple[int, int], *args: object) -> _OnNodes:
         _on_all_nodes(arg, shape) if variables == BOTH else arg.values if isinstance(arg, _OnNodes) else arg
         for arg in args
     )
-    return _OnNodes(variables, balls.OPERATIONS[name](*plain))
+    return _OnNodes(variables, ball_operations.OPERATIONS[name](*plain))
 
 
 def _on_block(tape: Tape, frame: Frame, xs: Balls, ys: Balls, *grids: Balls) -> list[Balls]:

@@ -18,7 +18,7 @@ import numpy as np
 from flint import acb, arb
 from sympy import Add, Dummy, Expr, Rational, Symbol, exp
 
-from bayessym.algebra import balls
+from bayessym.algebra import ball_operations, balls
 from bayessym.algebra.arrays import Balls, Doubles
 from bayessym.algebra.loops import OperationTable, operations_of
 from bayessym.algebra.rewrite import collect, degree, substitute, transform
@@ -56,12 +56,12 @@ def _phi(z: acb) -> acb:
 
 def _total(values: Balls) -> object:
     is_tame = all(abs(acb(value).imag) < MOST_TURN for value in values.ravel().tolist())
-    return balls.OPERATIONS["total"](values) if is_tame else NAN
+    return ball_operations.OPERATIONS["total"](values) if is_tame else NAN
 
 
 OPERATIONS: OperationTable = {
-    **{name: balls.OPERATIONS[name] for name in ("number", "column", "pi", "euler", "whole_power", "over")},
-    **{name: balls.OPERATIONS[name] for name in ("add", "subtract", "negate", "multiply")},
+    **{name: ball_operations.OPERATIONS[name] for name in ("number", "column", "pi", "euler", "whole_power", "over")},
+    **{name: ball_operations.OPERATIONS[name] for name in ("add", "subtract", "negate", "multiply")},
     "scaled": operator.mul,
     **{name: _each(getattr(acb, name)) for name in ("exp", "expm1", "erf", "erfc", "sin", "cos")},
     **{name: _each(_right_half(getattr(acb, name))) for name in ("log", "sqrt", "rsqrt", "gamma", "rgamma")},

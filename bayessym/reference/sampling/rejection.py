@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from flint import arb
@@ -78,7 +79,7 @@ class Target:
         noisy = np.zeros(len(result), dtype=bool)
 
         def watched(name: str, *args: Array) -> Array:
-            term = OPERATIONS[name](*args)
+            term = np.asarray(OPERATIONS[name](*args))
             noisy[rows] |= np.atleast_2d((np.abs(term) > LARGEST_TERM) & np.isfinite(term)).any(axis=0)
             return term
 
@@ -99,19 +100,26 @@ def draw_by_rejection(density: Expr, integral: Expr, over: Sequence[Unknown], ba
     target = Target(density, over, batch)
     with np.errstate(all="ignore"):
         proposal = fit(target, len(over), random)
-        estimate, error, bound = _integral(target, proposal, NET_POINTS, random)
-        if STANDARD_ERRORS * error > MOST_MISSED / 2:
-            estimate, error, bound = _integral(target, proposal, 8 * NET_POINTS, random)
-        _require_rate(estimate, bound)
-        missed = _compared(estimate, error, batch.numerics.ball(integral, INTEGRAL_DIGITS))
-        points = _accepted(target, proposal, batch.size, estimate, bound, random)
+        weights = _weighed(target, proposal, NET_POINTS, random)
+        if STANDARD_ERRORS * weights.error > MOST_MISSED / 2:
+            weights = _weighed(target, proposal, 8 * NET_POINTS, random)
+        _require_rate(weights.estimate, weights.bound)
+        missed = _compared(weights.estimate, weights.error, batch.numerics.ball(integral, INTEGRAL_DIGITS))
+        points = _accepted(target, proposal, batch.size, weights, random)
         batch.values |= dict(zip(over, map(np.ascontiguousarray, target.values(points)[0]), strict=True))
     _spot_check(density, target, batch)
     return missed
 
 
-def _integral(target: Target, proposal: Proposal, size: int, random: Generator) -> tuple[float, float, float]:
-    """Return the log of the integral, its relative standard error, and the greatest log weight that was met."""
+class _Weights(NamedTuple):
+    """What importance sampling has shown of a target."""
+
+    estimate: float  # the log of its integral
+    error: float  # the relative standard error of that integral
+    bound: float  # the greatest log weight that was met
+
+
+def _weighed(target: Target, proposal: Proposal, size: int, random: Generator) -> _Weights:
     sums, bound = np.full(REPLICATES, -np.inf), -math.inf
     for one in proposal.components:
         bits = max(round(math.log2(size * one.weight)), 9)
@@ -122,7 +130,7 @@ def _integral(target: Target, proposal: Proposal, size: int, random: Generator) 
             sums[j] = np.logaddexp(sums[j], special.logsumexp(logs) + math.log(one.weight / len(logs)))
             bound = max(bound, logs.max())
     estimate = float(special.logsumexp(sums)) - math.log(REPLICATES)
-    return estimate, float(np.exp(sums - estimate).std(ddof=1)) / math.sqrt(REPLICATES), bound
+    return _Weights(estimate, float(np.exp(sums - estimate).std(ddof=1)) / math.sqrt(REPLICATES), bound)
 
 
 def _require_rate(estimate: float, bound: float) -> None:
@@ -141,8 +149,9 @@ def _compared(estimate: float, error: float, integral: arb) -> float:
     return gap + allowed
 
 
-def _accepted(target: Target, proposal: Proposal, size: int, estimate: float, bound: float, random: Generator) -> Array:
+def _accepted(target: Target, proposal: Proposal, size: int, weights: _Weights, random: Generator) -> Array:
     """A point is accepted while its weight, over a uniform variate, exceeds the bound."""
+    estimate, _, bound = weights
     points, margins = np.empty((0, len(target.over))), np.empty(0)
     while len(points) < size:
         more = proposal.draw(

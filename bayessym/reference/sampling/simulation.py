@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from typing import cast
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from sympy import Expr, S
@@ -16,14 +16,17 @@ from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import Label, Unknown, columns, in_order, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, length
-from bayessym.errors import Divergent, InputError, OutOfReach
+from bayessym.errors import Divergent, InputError, OutOfReach, suggestion
 from bayessym.model.comparisons import unfolded
 from bayessym.model.variables import Plate, Variable, Vector, variables_in
 from bayessym.posterior.domains import require_real
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.problem import Problem, deep
+from bayessym.posterior.problem import deep
 from bayessym.reference.sampling.backward import Sampler
 from bayessym.reference.sampling.batch import Array, Batch
+
+if TYPE_CHECKING:
+    from bayessym.api.posteriors import Posterior
 
 LONG_VECTOR = 100  # one of more elements, if it is observed or derived, is drawn only when it is asked for by name
 WHOLE_DOUBLES = 2.0**53
@@ -107,10 +110,12 @@ def _flat(value: object) -> list[Expr]:
     return elements(value) if columns(value) else [value]
 
 
-def draw_names(
-    problem: Problem, inference: Inference, values: Mapping[str, object], size: int, seed: int | None, chosen: bool
-) -> Draws:
-    """Draw the random ones among some named values. Unless they were `chosen`, long vectors of data are left out."""
+def draw_names(post: Posterior, size: int, seed: int | None, names: Sequence[str]) -> Draws:
+    """Draw some named values, or with no names all the random ones but long vectors of data."""
+    named, problem, inference, chosen = post.named, post.problem, post.inference, bool(names)
+    if missing := [name for name in names if name not in named]:
+        raise InputError(f"the model has no {missing[0]}.{suggestion(str(missing[0]), named)}")
+    values = {name: named[name] for name in names} or named
     if isinstance(size, bool) or not isinstance(size, int | np.integer) or not 1 <= size <= limits.DRAWN_VALUES:
         raise InputError(f"the number of draws must be a whole number from 1 to the limit of {limits.DRAWN_VALUES:,}")
     if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
