@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from sympy import Symbol
+from sympy import Expr, Symbol
 
 from bayessym.errors import InputError, Refusal
-from bayessym.language.values import Value
 from bayessym.plots.sweeps import grid
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.outcomes import Outcome, outcome
-from bayessym.posterior.problem import Curve, Figure, Problem, Question, deep
+from bayessym.posterior.problem import Asking, Curve, Figure, Problem, Question, deep
 from bayessym.tree.forms import Form
 from bayessym.working.legibility import Style
 from bayessym.working.query_notation import statement_of
@@ -83,7 +82,7 @@ class Derivation(Document):
         return forms[0]
 
     def _curve_statement(
-        self, page: Page, question: Question, at: Callable[..., Callable[[Inference], Value]], curve: Curve
+        self, page: Page, question: Question, at: Callable[[Mapping[str, Expr]], Asking], curve: Curve
     ) -> Form:
         """The same, from its value at one point."""
         middle = {axis.name: grid(axis, len(curve.axes))[len(grid(axis, len(curve.axes))) // 2] for axis in curve.axes}

@@ -9,25 +9,39 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
-Entry = Any  # a FLINT rational, a Ratio of a Field, or a Staged value
 Key = TypeVar("Key", bound=Hashable)
 
 
-class Pivot(NamedTuple, Generic[Key]):
+class Entry(Protocol):
+    """An element of a field: a number, a `Ratio` or a `Staged` value. It is false just if it is zero."""
+
+    def __add__(self, other: Self, /) -> Self: ...
+    def __sub__(self, other: Self, /) -> Self: ...
+    def __mul__(self, other: Self, /) -> Self: ...
+    def __truediv__(self, other: Self, /) -> Self: ...
+    def __neg__(self) -> Self: ...
+
+
+EntryT = TypeVar("EntryT", bound=Entry)
+
+
+class Pivot(NamedTuple, Generic[Key, EntryT]):
     key: Key
-    value: Entry
-    slopes: dict[Key, Entry]  # none if the value is zero
+    value: EntryT
+    slopes: dict[Key, EntryT]  # none if the value is zero
 
 
-def sparse(matrix: Sequence[Sequence[Entry]]) -> dict[int, dict[int, Entry]]:
+def sparse(matrix: Sequence[Sequence[EntryT]]) -> dict[int, dict[int, EntryT]]:
     """Return the entries that are not zero, as the lower triangle gives them."""
     size = range(len(matrix))
     return {i: {j: entry for j in size if (entry := matrix[max(i, j)][min(i, j)])} for i in size}
 
 
-def ldl(rows: dict[Key, dict[Key, Entry]], zero: Entry, order: Sequence[Key] | None = None) -> Iterator[Pivot[Key]]:
+def ldl(
+    rows: dict[Key, dict[Key, EntryT]], zero: EntryT, order: Sequence[Key] | None = None
+) -> Iterator[Pivot[Key, EntryT]]:
     """Yield the pivots, using up `rows`. With no order, the least connected go first, so chains stay sparse."""
     for x in _fewest_neighbours_first(rows) if order is None else order:
         row = rows.pop(x)
@@ -42,7 +56,7 @@ def ldl(rows: dict[Key, dict[Key, Entry]], zero: Entry, order: Sequence[Key] | N
         yield Pivot(x, pivot, slopes)
 
 
-def _fewest_neighbours_first(rows: dict[Key, dict[Key, Entry]]) -> Iterator[Key]:
+def _fewest_neighbours_first(rows: dict[Key, dict[Key, EntryT]]) -> Iterator[Key]:
     keys = list(rows)
     heap = [(len(rows[x]), -i) for i, x in enumerate(keys)]
     heapq.heapify(heap)

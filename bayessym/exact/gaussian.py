@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from sympy import Add, Expr, Mul, S, Symbol, oo, pi
 
@@ -16,7 +16,7 @@ from bayessym.algebra.events import DIVERGES, All, Comparison, Event, Needs, Not
 from bayessym.algebra.gram import SumOfSquares
 from bayessym.algebra.ldl import Entry, ldl, sparse
 from bayessym.algebra.long_ratios import LongRatios
-from bayessym.algebra.rational_functions import Arithmetic, Field, Rationals
+from bayessym.algebra.rational_functions import Arithmetic, Field, Ratio, Rationals
 from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, product, rebuild, substitute
 from bayessym.algebra.signs import nonpositive, positive
 from bayessym.algebra.special import DefiniteIntegral, exponential, power
@@ -150,14 +150,15 @@ class ByPencil(LDLFactors):
         return rows, {x: fraction(form.linear.get(x, S.Zero)) - pencil.product(self.links[x], self.pull) for x in rows}
 
     def positive(self, value: Entry) -> Expr:
-        return self.field.positive(value)
+        return self.field.positive(cast(Ratio, value))
 
     def _roots_and_exponent(self) -> tuple[list[tuple[Entry, int]], Expr]:
         factors = [*self.pencil.determinant, *((pivot, 1) for _, pivot, _, _ in self.chain)]
         once = math.prod((factor for factor, count in factors if count == 1), start=self.field.fraction(S.One))
         determinant = [(once, 1), *(pair for pair in factors if pair[1] > 1)]
         own = self.field.fraction(S.Half) * self.pencil.product(self.pull, self.pull)
-        return determinant, self.field.expression(sum(self._squares(), own + self.field.fraction(self.form.constant)))
+        squares = cast("list[Ratio]", self._squares())
+        return determinant, self.field.expression(sum(squares, own + self.field.fraction(self.form.constant)))
 
     def moments(self, combinations: Sequence[Weights]) -> tuple[list[Entry], list[list[Entry]]]:
         """By the law of total covariance, given the variables of the chain."""
@@ -167,8 +168,10 @@ class ByPencil(LDLFactors):
             | {x: self.field.fraction(weights.get(x, S.Zero)) - times(vector, link) for x, link in self.links.items()}
             for weights, vector in zip(combinations, vectors, strict=True)
         ]
-        means, between = self._moments(loads)
-        return means, [[times(a, b) + between[i][j] for j, b in enumerate(vectors)] for i, a in enumerate(vectors)]
+        means, between = self._moments([dict(weights.items()) for weights in loads])
+        return means, [
+            [times(a, b) + cast(Ratio, between[i][j]) for j, b in enumerate(vectors)] for i, a in enumerate(vectors)
+        ]
 
 
 def _choose(over: Set[Unknown], factors: Sequence[Factor]) -> frozenset[Unknown]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 from lark import Token
 from sympy import Expr, Symbol
@@ -54,7 +54,7 @@ class Later:
         if not loops:
             value = _with_values(value, fixed)
             result = value.condition(self.node) if self.is_event else value(self.node)
-            return each_result(value.inference, result) if fixed and value.inference else result
+            return cast(Value, each_result(value.inference, result)) if fixed and value.inference else result
         name = str(loops[0].token)
         table: Table = {}
         for at in _listed(replace(value, scope={**value.scope, **fixed}), loops[0].children[1]):

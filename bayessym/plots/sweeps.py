@@ -74,6 +74,7 @@ def _numbers(inference: Inference, question: Question) -> list[float] | Refusal 
     if outcome.refusal:
         return outcome.refusal
     results = list(leaves(outcome.result))
-    if not all(isinstance(leaf, Cell) and leaf.ball is not None for leaf in results):
+    numbers = [float(leaf.ball) for leaf in results if isinstance(leaf, Cell) and leaf.ball is not None]
+    if len(numbers) < len(results):
         return Refusal("a figure needs numbers, and this gives a formula or a distribution")
-    return [float(leaf.ball) for leaf in results]
+    return numbers

@@ -16,7 +16,7 @@ from bayessym.algebra.events import All, AtMost, Equal, Event, Less, Pick, absol
 from bayessym.algebra.rewrite import powers, substitute
 from bayessym.algebra.rows import Fold
 from bayessym.algebra.signs import decided
-from bayessym.algebra.symbols import Label, Unknown, columns, in_order, parts, symbols
+from bayessym.algebra.symbols import Label, columns, in_order, parts, symbols
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError, Refusal
@@ -45,7 +45,7 @@ def gradient(point: dict[Variable | Vector, Expr]) -> Question:
     def build(inference: Inference) -> dict[Expr, Expr | list[Expr]]:
         ask(inference, "log_joint", [point])  # refuses a point outside the support
         with inference.working():
-            joint, values = joint_density(inference, point)
+            joint, values = joint_density(inference, dict(point.items()))
             slope = partial(_slope, inference, log_of(joint), values)
             table: dict[Expr, Expr | list[Expr]] = {}
             for x in point:
@@ -63,7 +63,7 @@ def gradient(point: dict[Variable | Vector, Expr]) -> Question:
     return Question(None, f"gradient({shown})", build)
 
 
-def _slope(inference: Inference, log_joint: Expr, values: dict[Unknown, Expr], x: Unknown) -> Expr:
+def _slope(inference: Inference, log_joint: Expr, values: dict[Variable, Expr], x: Variable) -> Expr:
     if _has_corner(log_joint, values, x):
         raise Refusal(
             f"the log joint has a kink or a jump in {x.name} at this point; ask for the gradient beside it", "undefined"
@@ -86,7 +86,7 @@ def _slope(inference: Inference, log_joint: Expr, values: dict[Unknown, Expr], x
     return Implicit(by_differences)
 
 
-def _has_corner(expr: Expr, values: dict[Unknown, Expr], x: Unknown) -> bool:
+def _has_corner(expr: Expr, values: dict[Variable, Expr], x: Variable) -> bool:
     """Whether a choice or a floor that depends on x switches just at the point."""
     for node in parts(expr, Less | AtMost | floor):
         if x not in symbols(node):
@@ -178,7 +178,7 @@ def _compile(inference: Inference, variables: list[Variable | Vector]) -> Compil
                 tied.append(AtMost(absolute(entry - at), SLACK))
             stand_ins.append(at)
         point[x] = vector_of(stand_ins) if isinstance(x, Vector) else stand_ins[0]
-    joint, values = joint_density(inference, point)
+    joint, values = joint_density(inference, dict(point.items()))
     joint = substitute(inference.model.reduce(All(*inside, *tied)), values) * substitute(joint, values)
     return Compiled(inference.numerics, joint, tuple(inputs))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from sympy import Expr, Rational
 
@@ -61,8 +61,8 @@ def _value(value: object) -> str:
 
 
 def _declaration(d: Declaration) -> Iterator[tuple[str, str, str]]:
-    if d.is_chain:
-        first = cast(int, d.detail) + 1
+    if isinstance(d.detail, int):  # part of a chain
+        first = d.detail + 1
         for shown in elided([Declaration(d.kind, f"{d.name}[{i}]", x) for i, x in enumerate(d.value, first)], 4):
             yield from [(shown, "", "")] if isinstance(shown, str) else _declaration(shown)
     elif d.kind == "symbol":

@@ -202,7 +202,7 @@ def _rows(t: Typesetter, problem: Problem, d: Declaration, tables: list[Variable
 
 def _chain_rows(t: Typesetter, problem: Problem, d: Declaration, tables: list[Variable]) -> list[Row]:
     """The first elements of a chain, and the last."""
-    start, rows = d.detail if d.is_chain else 0, []
+    start, rows = d.detail if isinstance(d.detail, int) else 0, []
     for j in range(len(d.value)) if len(d.value) <= 3 else (0, 1, None, len(d.value) - 1):
         own = None if j is None else type(d)(d.kind, f"{d.name}[{start + j + 1}]", d.value[j])
         rows += [("", "", "\\vdots")] if own is None else _rows(t, problem, own, tables)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from flint import arb
@@ -92,7 +92,7 @@ def _conditionals(form: Form, value: Callable[[Expr], Number]) -> list[Condition
         rows[x][y] = rows[y][x] = value(entry)
     linear = {x: value(form.linear[x]) if x in form.linear else 0 for x in form.block}
     chain = []
-    for x, pivot, slopes in ldl(rows, 0):
+    for x, pivot, slopes in ldl(rows, cast(Number, 0)):  # a plain 0 adds to either kind
         for y, slope in slopes.items():
             linear[y] = linear[y] + slope * linear[x]
         chain.append(Conditional(x, pivot, linear[x] / pivot, slopes))

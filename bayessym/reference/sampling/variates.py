@@ -153,21 +153,26 @@ def _standard(law: Standard, ranges: Sequence[tuple[Expr, Expr]], batch: Batch, 
 
 def from_kernels(x: Unknown, summands: Sequence[Summand], batch: Batch, random: Generator) -> Array:
     """Draw from a sum of kernels on pieces of the range: choose a term by its integral, then draw from that."""
-    for one in summands:
-        kernel = one.kernel
-        if not isinstance(kernel, Kernel) or x in symbols(kernel.cofactor) or kernel.extra is not None:
-            raise Declined
+    kernels = [_plain_kernel(one, x) for one in summands]
     if len(summands) == 1:
-        return _from_kernel(summands[0], batch, random)
-    if not all(nonnegative(one.kernel.cofactor) and nonnegative(one.term) for one in summands):
+        return _from_kernel(kernels[0], summands[0], batch, random)
+    if not all(nonnegative(kernel.cofactor) for kernel in kernels) or not all(nonnegative(s.term) for s in summands):
         raise Declined
     weights = [batch(one.piece.guard * one.value, log=True) for one in summands]
-    return _one_of(weights, batch, random, lambda j, part: _from_kernel(summands[j], part, random))
+    return _one_of(weights, batch, random, lambda j, part: _from_kernel(kernels[j], summands[j], part, random))
 
 
-def _from_kernel(summand: Summand, batch: Batch, random: Generator) -> Array:
+def _plain_kernel(summand: Summand, x: Unknown) -> Kernel:
+    """Return a summand's kernel, and decline it if any other factor holds x."""
+    kernel = summand.kernel
+    if not isinstance(kernel, Kernel) or x in symbols(kernel.cofactor) or kernel.extra is not None:
+        raise Declined
+    return kernel
+
+
+def _from_kernel(kernel: Kernel, summand: Summand, batch: Batch, random: Generator) -> Array:
     """A kernel is a function of u, where x = origin + side × u."""
-    kernel, ends = summand.kernel, (summand.piece.lower, summand.piece.upper)
+    ends = summand.piece.lower, summand.piece.upper
     start, stop = [(end if end.is_infinite else end - kernel.origin) * kernel.side for end in ends][:: kernel.side]
     if isinstance(kernel, ExponentialKernel):
         u = _exponential(batch(kernel.b), batch(start), batch(stop), batch.size, random)
