@@ -39,7 +39,7 @@ from bayessym.reference.files import AnswerJson
 from bayessym.reporting.closed_forms import closed_form, key_text, printed_form
 from bayessym.reporting.results import answer_latex
 from bayessym.reporting.rounding import agreed, formatted
-from bayessym.reporting.terminal import answer_text
+from bayessym.reporting.terminal import answer_text, provisos_text
 
 Method: TypeAlias = Literal["exact", "quadrature", "root"]
 Key: TypeAlias = str | int | Expr  # of a table, as Python sees it
@@ -331,7 +331,7 @@ def _escaped(text: str) -> str:
 def _in_a_cell(tex: str | None, answer: Answer) -> str:
     if tex is None or "|" in tex:  # a bar would end the cell
         return "<br>".join(map(_escaped, answer_text(answer)))
-    provisos = " and ".join(as_text(event, 200) for event in answer.outcome.conditions)
+    provisos = provisos_text(answer.outcome.conditions)
     return tex + (f" provided that {_escaped(provisos)}" if provisos else "")
 
 

@@ -55,6 +55,13 @@ class Refusal(BayessymError):
         return self.message
 
 
+class Infinite(Refusal):
+    """A result is shown to be infinite, so no number is given for it."""
+
+    def __init__(self, message: str, cause: str = "undefined") -> None:
+        super().__init__(message, cause)
+
+
 class Divergent(Refusal):
     """An integral or sum is shown to be infinite. `culprit` says which, to whoever can say what that means.
 

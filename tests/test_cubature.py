@@ -21,6 +21,7 @@ from bayessym.numeric.cubature import refinement
 from bayessym.numeric.cubature.driver import LatticeRules
 from bayessym.numeric.cubature.integrands import Values
 from bayessym.numeric.cubature.lattice import Flood, Lattice
+from bayessym.numeric.cubature.mode_search import climb
 from bayessym.numeric.cubature.regions import cells
 from bayessym.numeric.nested.landmarks import Reading, place
 
@@ -129,3 +130,7 @@ def test_balls_are_told_where_the_prior_moves_the_hump_of_a_term():
     over = x, y, z = [Unknown.on(name, -oo, oo) for name in "xyz"]
     reading = Reading().read([(1 + exp(-2 * (x - 19) ** 2)) * exp(-(x**2) / 2 - y**2 - z**2)], frozenset(over))
     assert S(76) / 5 in [centre for bump in reading.bumps for centre, _ in place(bump, x, reading)]
+
+
+def test_a_climb_with_no_start_finds_no_summit():
+    assert climb(lambda points: -np.square(points).sum(axis=0), np.empty((0, 5))) == []

@@ -16,6 +16,15 @@ SHARES = "symbol a, b: count; p ~ Dirichlet([1, 1, 1]); y ~ Multinomial(a + b + 
 
 # The model, the question, its value, points where that must be claimed, and points where it must not be.
 CLAIMS = [
+    ("symbol a: count; k ~ Poisson(a)", "P(k = 1 | 1 <= k <= 2)", "2/(a + 2)", ["1", "3"], ["0"]),
+    ("symbol a: count; k ~ Binomial(a, 1/2)", "bayes_factor(k > 1)", "1", ["2", "3"], ["0", "1"]),
+    (
+        "symbol a: real; symbol b: count; k ~ Binomial(b, a); given k <= 1",
+        "P(k = 0)",
+        "(1 - a)/(1 - a + a*b)",
+        ["1/2, 2", "1/3, 5"],
+        ["1, 2"],
+    ),
     ("symbol a: count; l ~ Exponential(1); y ~ Poisson(l); data y = a", "mle(log(l))", "log(a)", ["2"], ["0"]),
     (
         "symbol a: count; s ~ Improper(1/s, 0, inf); m ~ Flat(); y ~ Normal(m, s); data y = summary(n=a, mean=1, sd=2)",
@@ -217,3 +226,14 @@ def test_convergence_that_is_not_shown_is_stated():
 def test_a_negative_formula_inside_a_mixture_is_an_error():
     with pytest.raises(bs.InputError, match="negative on part"):
         ask("x ~ Mixture([1/2, 1/2], [Density(1 + 2*x, -1, 1), Normal(0, 1)])", "mean(x)")
+
+
+def test_a_proviso_with_alternatives_is_bracketed():
+    model = bs.loads("symbol p: real\nsymbol n: count\nk ~ Binomial(n, p)\ngiven k <= 1")
+    provisos = str(model.ask("P(k = 0)")).split("provided that ")[1].split(" and ")
+    assert {part[0] + part[-1] for part in provisos if " or " in part} == {"()"}
+
+
+def test_a_tie_is_claimed_only_where_the_range_has_several_values():
+    with pytest.raises(bs.Refusal, match="a tie where a < b"):
+        bs.loads("symbol a, b: count\nk ~ DiscreteUniform(a, b)").ask("mode(k)")

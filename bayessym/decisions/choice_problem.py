@@ -6,17 +6,32 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from sympy import Add, Expr, Rational, S, Symbol
+from sympy import Add, Expr, Rational, S, Symbol, oo
 
+from bayessym.algebra.asymptotics import leading
 from bayessym.algebra.curvature import is_convex
-from bayessym.algebra.events import TRUE, All, AtMost, Comparison, Equal, Event, If, Less, Not, conjuncts, is_numeric
+from bayessym.algebra.events import (
+    FALSE,
+    TRUE,
+    All,
+    AtMost,
+    Comparison,
+    Equal,
+    Event,
+    If,
+    Less,
+    Not,
+    conjuncts,
+    is_numeric,
+)
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import TooLarge, collect, degree, substitute, transform
 from bayessym.algebra.signs import assuming, decided
 from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import UNDEFINED, Deferred, Label, columns, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
-from bayessym.errors import InputError, Refusal
+from bayessym.errors import Infinite, InputError, OutOfReach, Refusal
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import given_value, with_numbers
 from bayessym.numeric.evaluate import Numerics
@@ -171,9 +186,32 @@ class Posed:
             except Refusal as refusal:
                 if refusal.cause in ("reach", "tie"):
                     raise
+                if (refusal.cause == "moment" or isinstance(refusal, Infinite)) and self._may_be_best(inference):
+                    case = ", ".join(f"{x.name} = {as_text(point[x])}" for x in self.symbols)
+                    raise OutOfReach(f"the values cannot be compared, since with {case}, {refusal.message}") from None
                 raise Invalid(refusal.message) from None
             self.tried[key] = found
         return self.tried[key]
+
+    def _may_be_best(self, inference: Inference) -> bool:
+        """Whether a point at which some query is infinite may meet the conditions, with a loss that is not +∞."""
+        if self.decision.objective is None:
+            return False
+        try:
+            if Stated.under(inference, replace(self.decision, objective=None)).holds is FALSE:
+                return False
+        except Refusal as refusal:  # a condition that has no answer is not met
+            return refusal.cause in ("reach", "tie")
+        unworked = self.decision.objective(inference.under(replace(inference.setting, only_states=True)))
+        loss = self.decision.sense * with_numbers(with_ranges(unworked))
+        results = (x for x in symbols(loss) if isinstance(x, Deferred))
+        far = [
+            leading(loss, x, end, side)
+            for x in results
+            for end, side in ((x.lower, 1), (x.upper, -1))
+            if end.is_infinite
+        ]
+        return any(term is None or term.limit is not oo for term in far)
 
     def has_a_model(self, point: Mapping[Symbol, Expr]) -> bool:
         """Whether the queries may have answers at a point."""

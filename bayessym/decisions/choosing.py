@@ -16,7 +16,20 @@ from flint import arb
 from sympy import Expr, S, Symbol, floor
 
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import FALSE, TRUE, All, Bend, Comparison, Equal, Event, Not, conjuncts, is_numeric
+from bayessym.algebra.events import (
+    FALSE,
+    TRUE,
+    All,
+    AtMost,
+    Bend,
+    Comparison,
+    Equal,
+    Event,
+    Less,
+    Not,
+    conjuncts,
+    is_numeric,
+)
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import TooLarge, collect, substitute
 from bayessym.algebra.signs import assuming, decided
@@ -142,7 +155,7 @@ def _by_formulas(posed: Posed) -> list[Choice]:
                 Branch({xs[0]: n}, is_allowed=True) for n in best_counts(posed, All(*posed.events, *facts), xs[0])
             ]
         else:
-            points = _solved_and_minimised(posed, facts)
+            points = _where_formulas_hold(posed, facts)
         found = _confirmed(posed, points, facts)
         if (posed.decision.sense or not found) and not is_scanned:
             found += _confirmed(posed, [Branch(point) for point in _where_formulas_fail(posed)], facts)
@@ -183,6 +196,18 @@ def _is_solved_for(posed: Posed) -> bool:
         return all(branch.point for branch in solutions(gaps, posed.symbols))
     except Unsolved:
         return False
+
+
+def _where_formulas_hold(posed: Posed, facts: Sequence[Expr]) -> list[Branch]:
+    """Search only the range in which the formulas are valid. Past the edge of convergence they mean nothing."""
+    own = (event for event in posed.provisos if symbols(event) <= set(posed.symbols))
+    ranges = [event for event in own if isinstance(event, Less | AtMost) and not contains(event, Pending)]
+    try:
+        return _solved_and_minimised(posed, [*facts, *ranges])
+    except Refusal as refusal:
+        if ranges and refusal.cause != "reach":
+            _where_formulas_fail(posed)  # a verdict on that range stands only if there are no answers outside it
+        raise
 
 
 def _solved_and_minimised(posed: Posed, facts: Sequence[Expr]) -> list[Branch]:

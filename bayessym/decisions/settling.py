@@ -15,11 +15,12 @@ from bayessym.model.substitution import Substitution
 from bayessym.model.variables import Variable, declare
 from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.problem import Decided, Decision, FoundPrior, Problem, deep
+from bayessym.posterior.query_records import recording
 
 
 def settled(problem: Problem, numerics: Numerics) -> Problem:
     stated = problem
-    with deep():
+    with deep(), recording():  # what is asked on the way to a choice is no part of any question
         problem = replace(problem, unsettled=None) if problem.decisions else problem
         for x in problem.variables:
             if isinstance(x, Variable) and isinstance(x.written, Jeffreys):

@@ -7,7 +7,8 @@ from sympy import Expr
 from bayessym.algebra.events import TRUE, Not, Some
 from bayessym.algebra.symbols import unknowns
 from bayessym.algebra.text import as_text
-from bayessym.errors import Refusal
+from bayessym.errors import Infinite, Refusal
+from bayessym.posterior.conditions import guards_of, possible_if
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.queries import Reads, ask, query
 from bayessym.posterior.query_records import Asked
@@ -27,7 +28,9 @@ def bayes_factor(inference: Inference, first: Expr, second: Expr | None = None) 
             )
     after = [ask(inference, "P", [hypothesis]) for hypothesis in hypotheses]
     if inference.vanishes(after[1].value):
-        raise Refusal(f"the Bayes factor is infinite: the observations rule out {as_text(hypotheses[1])}", "undefined")
+        raise Infinite(f"the Bayes factor is infinite: the observations rule out {as_text(hypotheses[1])}")
+    divisors = (chance.value for chance in (*before, after[1]))
+    inference.note([event for value in divisors for event in (*guards_of(value), *possible_if(value))])
     return after[0] / after[1] * before[1] / before[0]
 
 

@@ -9,7 +9,7 @@ from sympy import Add, Expr
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import in_order, parts, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.errors import OutOfReach, Refusal
+from bayessym.errors import Infinite, OutOfReach, Refusal
 from bayessym.model.variables import is_discrete
 from bayessym.posterior import entropy as single
 from bayessym.posterior.conditionals import AfterBar, Each, ask_for_each, at_each_value
@@ -19,7 +19,7 @@ from bayessym.posterior.queries import Reads, ask, query
 from bayessym.posterior.query_records import flat, resolved
 
 
-class _Determined(Refusal):
+class _Determined(Infinite):
     """A value that has a density has point masses once other variables are known."""
 
 
@@ -35,7 +35,7 @@ def entropy(inference: Inference, *args: Expr, held: Sequence[Each] = (), has_de
         return _at_each(inference, xs[0], held)
     if has_density and (law := Marginal(inference, xs[0])).has_atoms and not law.has_atoms_only_by_symbols:
         law.require_shown(law.chance(law.at_an_atom))
-        raise _Determined(f"the entropy is minus infinity: the other variables can fix {as_text(xs[0])}", "undefined")
+        raise _Determined(f"the entropy is minus infinity: the other variables can fix {as_text(xs[0])}")
     return single.entropy(inference, xs[0])
 
 
@@ -70,7 +70,7 @@ def information(inference: Inference, x: Expr, y: Expr, held: Sequence[Each] = (
                 return found[-1]
         except _Determined:
             if len(other) == 1 and not held:
-                raise Refusal("the information is infinite: one value can fix the other", "undefined") from None
+                raise Infinite("the information is infinite: one value can fix the other") from None
             causes.append("some of the continuous values fix others")
         except Refusal as refusal:
             if refusal.cause in ("improper", "impossible"):

@@ -18,7 +18,7 @@ from bayessym.algebra.special import Choose
 from bayessym.algebra.symbols import Column, contains, size, unknowns
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.multivariate import Multivariate
-from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.errors import Infinite, InputError, OutOfReach, Refusal
 from bayessym.model import variables
 from bayessym.model.joint import Model
 from bayessym.posterior.conditions import where_zero
@@ -58,7 +58,7 @@ def kl(inference: Inference, first: object, second: object) -> Expr:
     if not p.inference.vanishes(outside):
         proviso = where_zero(outside)
         if inference.numerics.ball(outside, 2) > 0 if is_numeric(outside) else proviso is FALSE:
-            raise Refusal("the divergence is infinite: q gives no weight to some of what p can give", "undefined")
+            raise Infinite("the divergence is infinite: q gives no weight to some of what p can give")
         if proviso == Equal(outside, S.Zero):
             raise OutOfReach("q may give no weight to some of what p can give, and then the divergence is infinite")
         inference.note([proviso])

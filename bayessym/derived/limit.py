@@ -17,7 +17,7 @@ from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import Column, Letter, Unknown, columns, in_order, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, vector_of
-from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.errors import Infinite, InputError, OutOfReach, Refusal
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.outcomes import shaped
@@ -57,9 +57,7 @@ def limit(inference: Inference, formula: Expr, x: Expr, at: Expr) -> Expr:
     reached = _common(found[-1], "from below", found[0], "from above")
     if reached.is_infinite:
         sign = "grows" if reached is oo else "falls"
-        raise Refusal(
-            f"the limit is infinite: this {sign} without bound as {x.name} goes to {as_text(at)}", "undefined"
-        )
+        raise Infinite(f"the limit is infinite: this {sign} without bound as {x.name} goes to {as_text(at)}")
     return simplified(reached)
 
 

@@ -173,7 +173,7 @@ def _check_slopes(gap: Expr, x: Unknown, crossings: Sequence[Crossing]) -> Expr:
 
 
 def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing) -> Substitution:
-    """Put a root into every factor. The event of its case is read just beside it, and for a limit every event is."""
+    """Put a root into every factor. The event of its case is read just beside it, and for a limit the density is."""
     x, at = branch.x, root.at
     inputs = [dirac, *(factor for factor in task.factors if x in factor.unknowns and factor is not dirac)]
     slope = in_lowest_terms(substitute(branch.gap.diff(x) * branch.cofactor, {x: at}))
@@ -183,13 +183,24 @@ def _at_root(task: Task, dirac: Factor, branch: _Branch, root: Crossing) -> Subs
     on_border = any(_may_be_border(expr, x, at) for expr in (within, branch.event, *(f.expr for f in factors)))
     if on_border and isinstance(dirac.expr, DiracAbove):
         within = _beside(within, x, at, slope)
-        factors = [Factor(_beside(f.expr, x, at, slope), f.role) for f in factors]
+        factors = [Factor(_beside(f.expr, x, at, slope), f.role) if _is_in_limit(f, dirac) else f for f in factors]
     inside = decided(All(root.guard, substitute(All(within, case), {x: at})))
     if inside is FALSE:
         return Substitution((x,), inputs, [Factor(S.Zero, dirac.role)], at, on_border)
     outputs = [*(factor.put({x: at}) for factor in factors), Factor(decided(inside / magnitude(slope)), dirac.role)]
     outputs += [Factor(Needs(branch.proviso), dirac.role)] if branch.proviso is not TRUE else []
     return Substitution((x,), inputs, outputs, at, on_border)
+
+
+def _is_in_limit(factor: Factor, dirac: Factor) -> bool:
+    """Whether a factor is part of the density whose limit is taken.
+
+    An observed equation puts an atom at its root. So only the priors of its own unknowns count: questions, other
+    observations and other variables see the root itself.
+    """
+    if dirac.role == "query":
+        return True
+    return factor.role in ("prior", "derived") and (factor.owner is None or factor.owner in dirac.unknowns)
 
 
 def _without_points(factor: Factor, x: Unknown) -> Factor:

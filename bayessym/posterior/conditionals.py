@@ -16,16 +16,17 @@ from typing import Any, cast
 from sympy import Expr, S
 
 from bayessym import limits
-from bayessym.algebra.events import TRUE, All, Equal, Pick
+from bayessym.algebra.events import TRUE, All, Dirac, Equal, Pick
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.signs import decided
-from bayessym.algebra.symbols import Column, Held, Ranged, Unknown, columns, symbols, unknowns
+from bayessym.algebra.symbols import Column, Held, Ranged, Unknown, columns, contains, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements, vector_of
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.variables import Variable, combinations, is_discrete, with_numbers
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.joint_tables import masses
+from bayessym.posterior.marginal import Marginal
 from bayessym.posterior.provenance import Provenance
 from bayessym.posterior.queries import QUERIES, Options, ask
 from bayessym.posterior.query_records import Answered, Asked, QueryRecord, flat, resolved, stand_in, works_in
@@ -105,13 +106,13 @@ class _Conditioned:
         if count > FEW_VALUES and (nested or count > MOST_VALUES) and all(one.value.is_integer for one in finite):
             with suppress(*[OutOfReach] * (count <= MOST_VALUES)):
                 return self._formula(given, each)
-        if not finite:
+        if not finite and not (finite := [one for one in each if self._atoms(given, one.value)]):
             return self._formula(given, each)
         if count > MOST_VALUES:
             raise OutOfReach(f"the variables after | take more than the limit of {MOST_VALUES:,} values together")
         first, rest = finite[0].value, [one for one in each if one is not finite[0]]
         table, refused = {}, {}
-        for value in self._values(given, first):
+        for value in self._values(given, first) if _count(first) < math.inf else self._atoms(given, first):
             try:
                 table[value] = self.under(All(given, Equal(first, value)), rest, nested)
             except Refusal as refusal:
@@ -127,9 +128,23 @@ class _Conditioned:
         event = All(given, *(Equal(one.value, held_at(one.value, one.name)) for one in each))
         return ask(self.inference, self.name, self.args, None if event is TRUE else event, **self.options)
 
+    def _view(self, given: Expr, x: Expr) -> Inference:
+        return (self.inference if given is TRUE else self.inference.given(resolved(given))).about([x])
+
+    def _atoms(self, given: Expr, x: Expr) -> list[Expr]:
+        """Return the few numbers to which observed equations confine a continuous expression, or else none."""
+        view = self._view(given, x)
+        if self.inference.setting.only_states or not any(contains(event, Dirac) for event in view.model.events):
+            return []
+        with view.working(), suppress(OutOfReach):
+            law = Marginal(view, x)
+            if law.is_discrete and law.listed and len(law.listed) <= FEW_VALUES and not any(map(symbols, law.listed)):
+                return [value for value in law.in_order(law.listed) if not view.vanishes(law.mass_at(value))]
+        return []
+
     def _values(self, given: Expr, x: Expr) -> list[Expr]:
         """Return the values that have positive probability."""
-        view = (self.inference if given is TRUE else self.inference.given(resolved(given))).about([x])
+        view = self._view(given, x)
         with view.working():
             view.check()
             table = masses(view, [x], ["x"])

@@ -28,13 +28,14 @@ from bayessym.algebra.events import (
 from bayessym.algebra.guards import by_cases, plain_condition
 from bayessym.algebra.hazards import hazards
 from bayessym.algebra.rational_functions import in_lowest_terms
-from bayessym.algebra.rewrite import collect, degree, powers, substitute
+from bayessym.algebra.rewrite import collect, degree, powers, product, substitute
 from bayessym.algebra.signs import assuming, decided, nonnegative, positive
 from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import DefiniteIntegral, multiply, power
 from bayessym.algebra.symbols import UNDEFINED, columns, contains, in_order, parts, size, symbols, unknowns
 
 LONG_FORMULA = 2000  # nodes, past which a formula is not searched for the points at which it has no value
+SHORT_SUM = 200  # nodes of a sum that is no polynomial, up to which it is searched for common factors
 MOST_SPLITS = 6  # cases within cases that are tried, to spare a proviso that always holds
 
 
@@ -59,9 +60,32 @@ def _is_finite(value: Expr) -> Expr:
 
 def possible_if(evidence: Expr) -> list[Expr]:
     """The provisos that keep each polynomial factor of the evidence off zero, where the data would be impossible."""
-    pairs = powers(evidence) if symbols(evidence) else ()
-    bases = (base for base, exponent in pairs if exponent.is_positive and degree(base, symbols(base)))
-    return [proviso for base in bases if size(base) < LONG_FORMULA for proviso in nonzero_provisos(simplified(base))]
+    found: list[Expr] = []
+    for base, exponent in powers(evidence) if symbols(evidence) else ():
+        if exponent.is_nonpositive or size(base) >= LONG_FORMULA:
+            continue
+        matters = TRUE if exponent.is_positive else decided(Less(S.Zero, exponent))
+        if not unknowns(matters):
+            found += [Some(Not(matters), proviso) for proviso in _factor_provisos(base)]
+    return [proviso for proviso in found if proviso is not TRUE]
+
+
+def _factor_provisos(base: Expr) -> list[Expr]:
+    """A polynomial may also hide in a case, or be common to the terms of a sum, as n is in n e⁻ⁿ + n² e⁻ⁿ."""
+    if degree(base, symbols(base)):
+        return nonzero_provisos(simplified(base))
+    if not (base.is_Add or isinstance(base, If)) or size(base) >= SHORT_SUM or contains(base, DefiniteIntegral):
+        return []
+    if switches := [node for node in parts(base, Comparison) if not unknowns(node)]:
+        found: list[Expr] = []
+        for case in (switches[0], Not(switches[0])) if len(switches) <= MOST_SPLITS else ():
+            with assuming([case]):
+                provisos = possible_if(decided(substitute(base, {case: TRUE, Not(case): FALSE})))
+            found += [decided(Some(plain_condition(Not(case)), proviso)) for proviso in provisos]
+        return found
+    if not (factored := in_lowest_terms(base)).is_Add:
+        return possible_if(product((part, n) for part, n in powers(factored) if degree(part, symbols(part))))
+    return []
 
 
 def nonzero_provisos(value: Expr) -> list[Expr]:

@@ -226,7 +226,7 @@ class Inference:
                 self._valid.add(id(owner))
                 try:
                     check_parameters(self, owner)
-                except InputError:
+                except (InputError, Refusal):
                     self._valid.discard(id(owner))
                     raise
 
@@ -236,7 +236,8 @@ class Inference:
         key = (of, keep)
         if key not in self._averages:
             below = self.evidence
-            self.validate(self.model.ancestors(unknowns(of)) if not unknowns(of) <= self.model.informed_set else [])
+            asked = unknowns(of) | keep
+            self.validate(self.model.ancestors(asked) if not asked <= self.model.informed_set else [])
             factors = self.model.factors(of, *keep)
             self._check_priors(factors)
             try:

@@ -206,13 +206,23 @@ def _fixed_values(value: Expr, equations: Sequence[Expr]) -> Iterator[Expr]:
         return
     others = [gap for gap in equations if gap is not tied[0]]
     for piece in (case.value for case in cases(tied[0]) if not case.is_atom):
-        for y in sorted(in_order(continuous_in(piece)), key=lambda y: degree(piece, {y}) != 1):
-            if (crossings := roots(piece, y)) is not None:
-                for root in crossings:
-                    rest = [substitute(gap, {y: root.at}) for gap in others]
-                    for case in cases(in_lowest_terms(substitute(value, {y: root.at}))):
-                        yield from [case.value] if case.is_atom else _fixed_values(case.value, rest)
-                break
+        for point in _solutions(piece):
+            rest = [substitute(gap, point) for gap in others]
+            for case in cases(in_lowest_terms(substitute(value, point))):
+                yield from [case.value] if case.is_atom else _fixed_values(case.value, rest)
+
+
+def _solutions(gap: Expr) -> Iterator[dict[Unknown, Expr]]:
+    """Solve a smooth equation for one continuous unknown, if need be at each value of its finite ones."""
+    for y in sorted(in_order(continuous_in(gap)), key=lambda y: degree(gap, {y}) != 1):
+        if (crossings := roots(gap, y)) is not None:
+            yield from ({y: root.at} for root in crossings)
+            return
+    if not (finite := [k for k in in_order(unknowns(gap)) if 0 < (k.count or 0) <= MOST_TABLED]):
+        raise OutOfReach("an observed equation cannot be solved, so it is not known whether it fixes this expression")
+    for value in map(to_sympy, domain(finite[0])):
+        for case in cases(substitute(gap, {finite[0]: value})):
+            yield from () if case.is_atom else (point | {finite[0]: value} for point in _solutions(case.value))
 
 
 def _spacing(value: Expr) -> Expr | None:

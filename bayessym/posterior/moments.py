@@ -8,6 +8,7 @@ from contextlib import suppress
 from sympy import Add, Expr, S
 
 from bayessym.algebra import graph
+from bayessym.algebra.bounded import is_bounded
 from bayessym.algebra.events import TRUE, All, Not, absolute, is_numeric
 from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.interval_bounds import ends
@@ -23,6 +24,7 @@ from bayessym.numeric.auditing.point_poles import may_have_point_pole
 from bayessym.numeric.pending import nesting, outermost
 from bayessym.posterior.conditions import strongest
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.provenance import Average
 
 
 class NoMoment(Refusal):
@@ -49,9 +51,11 @@ def expectation(inference: Inference, of: Expr, what: str) -> Expr:
     try:
         for terms in _ways(inference, of):
             try:
-                means = {term: _mean(inference, term) for term in terms}
+                averages = {term: _mean(inference, term) for term in terms}
+                means = {term: average.value for term, average in averages.items()}
                 for term in terms if len(terms) > 1 else ():
                     _require_finite_term(inference, term, means[term])
+                inference.provenance.means += [(what, averages[term]) for term in terms if not is_bounded(term)]
                 return Add(*(weight * means[term] for term, weight in terms.items()))
             except Divergent:
                 if len(terms) == 1:
@@ -97,9 +101,9 @@ def _is_gaussian(inference: Inference) -> bool:
     return any(isinstance(step, GaussianBlock) for step in inference.evidence.steps)
 
 
-def _mean(inference: Inference, of: Expr) -> Expr:
-    value = inference.average(of)
-    steps = inference.provenance.averages[-1].solution.steps
+def _mean(inference: Inference, of: Expr) -> Average:
+    average = inference.record(of)
+    value, steps = average.value, average.solution.steps
     inner = any(
         not isinstance(step, Quadrature)
         and any(factor.role == "query" for factor in step.inputs)
@@ -109,7 +113,7 @@ def _mean(inference: Inference, of: Expr) -> Expr:
     cancels = value is S.Zero and len(unknowns(of)) > 1  # a factor with mean 0 may hide one with no mean
     if (inner or cancels) and not (nonnegative(of) or nonpositive(of) or all(end.is_finite for end in ends(of))):
         _absolutely(inference, of)
-    return value
+    return average
 
 
 def _absolutely(inference: Inference, of: Expr) -> None:

@@ -39,18 +39,23 @@ def vanishes(numerics: Numerics, value: Expr) -> bool:
 
 
 def lowest_reading(model: Model, integrator: Integrator, numerics: Numerics) -> Reading:
-    """Return the model at the lowest order at which its observations have any weight."""
+    """Return the model at the lowest order at which its observations have any weight.
+
+    An order that has weight only where symbols meet some equations is passed over, unless no higher one has any.
+    """
+    by_coincidence = None
     while model.has_readings:
         try:
             solution = integrator.integrate(model.factors(), facts=model.facts)
             value = solution.value
-            coincidences = _coincidences(numerics, value)
-            if not coincidences and not vanishes(numerics, value):
+            if coincidences := _coincidences(numerics, value):
+                by_coincidence = model
+            elif not vanishes(numerics, value):
                 return _at_greater_limit(model, value, integrator, numerics) if borders_in(solution) else Reading(model)
         except Divergent:
             break
         if (higher := model.at_next_order([Not(event) for event in coincidences])) is None:
-            break
+            return Reading(by_coincidence or model)
         model = higher
     return Reading(model)
 

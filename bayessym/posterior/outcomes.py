@@ -24,7 +24,7 @@ from bayessym.numeric.pending import Implicit, outermost
 from bayessym.posterior.conditions import nonzero_provisos, real_provisos, strongest
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.queries import complemented
-from bayessym.posterior.query_records import Asked, Law, QueryRecord, resolved, works_in
+from bayessym.posterior.query_records import Asked, Law, QueryRecord, recording, resolved, works_in
 
 NOT_REAL = "the result is undefined: it divides by zero, or takes the log or root of what has none"
 NO_VALUE = "the formula that was found for this result cannot be evaluated"
@@ -57,11 +57,16 @@ class Outcome:
     refusal: Refusal | None = None
     works: list[QueryRecord] = field(default_factory=list)
     conditions: list[Expr] = field(default_factory=list)
+    cancelled: list[QueryRecord] = field(default_factory=list)  # moments that were asked, and have left the formulas
 
     @classmethod
     def of(cls, result: Results) -> Outcome:
         works = ([leaf.work] if isinstance(leaf, Law) else works_in(leaf.formula) for leaf in leaves(result))
         return cls(result, works=list(dict.fromkeys(work for some in works for work in some)))
+
+    @property
+    def all_works(self) -> list[QueryRecord]:
+        return [one for work in (*self.works, *self.cancelled) for one in work.with_inner]
 
     @property
     def cells(self) -> list[Cell]:
@@ -102,14 +107,18 @@ def _cell(inference: Inference, value: object) -> Results:
 def outcome(inference: Inference, question: Callable[[Inference], object]) -> Outcome:
     """Do the exact part of a question. A result is simplified under its own stated conditions, and no others."""
     try:
-        result = shaped(question(inference), lambda value: _cell(inference, value))
+        with recording() as asked:
+            answered = question(inference)
+        result = shaped(answered, lambda value: _cell(inference, value))
     except Refusal as refusal:
         return Outcome(refusal=refusal)
     found = Outcome.of(result)
+    used = set(found.all_works)
+    found.cancelled = [work for work in asked if work.provenance.means and work not in used]
     assumed = (event for event in inference.stated.assumptions if event not in inference.setting.provisos)
     stated = [part for event in assumed for part in conjuncts(inference.stated.convert(event))]
     chosen_if = () if any(work.name == "for" for work in found.works) else inference.setting.provisos
-    events = [*chosen_if, *(event for work in found.works for event in work.conditions)]
+    events = [*chosen_if, *(event for work in (*found.works, *found.cancelled) for event in work.conditions)]
     needed = list(dict.fromkeys(event for event in events if event not in stated))
     with assuming([*stated, *needed], afresh=True):
         for cell in (cell for cell in found.cells if not isinstance(cell.expr, Label)):

@@ -16,7 +16,7 @@ from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.signs import decided
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.errors import Divergent, Refusal
+from bayessym.errors import Divergent, Infinite, Refusal
 from bayessym.exact.dirac import CriticalValue, NoDensity, borders_in
 from bayessym.model.variables import variables_in
 from bayessym.numeric.evaluate import Numerics
@@ -50,7 +50,7 @@ def density_at(law: Marginal, at: Expr) -> Expr:
         return _by_slope(law, at)
     if value is oo or contains(value, UNDEFINED):
         inference.check()
-        raise Refusal(f"the density of {as_text(law.x)} is infinite at {as_text(at)}", "undefined")
+        raise Infinite(f"the density of {as_text(law.x)} is infinite at {as_text(at)}")
     return value
 
 

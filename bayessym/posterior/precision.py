@@ -16,7 +16,7 @@ from bayessym.algebra.numbers import to_fmpq
 from bayessym.algebra.signs import nonnegative
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Label, contains
-from bayessym.errors import Divergent, OutOfReach, Refusal
+from bayessym.errors import Divergent, Infinite, OutOfReach, Refusal
 from bayessym.exact.rule_steps import Quadrature
 from bayessym.model.variables import is_discrete, with_numbers
 from bayessym.numeric.engines import PILOT
@@ -51,6 +51,7 @@ def evaluate_to_digits(numerics: Numerics, outcomes: Sequence[Outcome], digits: 
     for found in outcomes:
         for cell in (cell for cell in found.cells if not is_numeric(cell.expr)):
             _attempt(found, require_numeric_integrals, numerics, cell.expr)
+        _attempt(found, _require_cancelled_means, numerics, found)
     for _, cell in live:
         cell.in_doubles = few_digits.begins_roughly(numerics, cell)
     _pilot(numerics, [(found, cell) for found, cell in live if _nesting(cell) > 1 and not cell.in_doubles])
@@ -66,6 +67,20 @@ def evaluate_to_digits(numerics: Numerics, outcomes: Sequence[Outcome], digits: 
         _confirm(found)
         if found.refusal and found.refusal.cause == "reach":
             found.refusal = _with_budgets(found.refusal, found.works)
+
+
+def _moment_integrals(found: Outcome) -> dict[Expr, str]:
+    """Return each integral that must converge for a question's moments to exist, with the words for its moment."""
+    means = [mean for work in found.all_works for mean in work.provenance.means]
+    return {integral: words for words, average in reversed(means) for integral in average.integrals}
+
+
+def _require_cancelled_means(numerics: Numerics, found: Outcome) -> None:
+    """A moment must exist even if its integral has left the result, as a variance leaves a correlation of 0."""
+    kept = {integral for cell in found.cells for integral in outermost(cell.expr, DefiniteIntegral)}
+    for integral in _moment_integrals(found):
+        if integral not in kept:
+            numerics.ball(integral, 0)
 
 
 def _nesting(cell: Cell) -> int:
@@ -158,7 +173,7 @@ def _attempt(found: Outcome, action: Callable[..., Value], *args: object) -> Val
 
 def _confirm(found: Outcome) -> None:
     """An answer stands only if the posterior exists, and a refusal names the posterior's own fault first."""
-    refusal, works = found.refusal, [one for work in found.works for one in work.with_inner]
+    refusal, works = found.refusal, found.all_works
     shown = refusal if isinstance(refusal, Divergent) and refusal.cause != "reach" else None  # not merely suspected
     try:
         for inference in dict.fromkeys(work.inference for work in works if QUERIES[work.name].needs_posterior):
@@ -171,11 +186,12 @@ def _confirm(found: Outcome) -> None:
     except Refusal as fault:
         found.refusal = refusal if refusal and refusal.cause == fault.cause == "reach" else fault
         return
-    what = next((work.provenance.moment for work in works if work.provenance.moment), None)
     if not shown:
         return
+    at_fault = [words for integral, words in _moment_integrals(found).items() if integral == shown.culprit]
+    what = next(filter(None, (*at_fault, *(work.provenance.moment for work in works))), None)
     if what is None and any(work.name == "pdf" for work in found.works):
-        found.refusal = Refusal("the density is infinite at this point", "undefined")
+        found.refusal = Infinite("the density is infinite at this point")
     else:
         found.refusal = no_moment(what or "this value", shown.unless)
 

@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 from sympy import Expr
 
+from bayessym.algebra.events import is_numeric
 from bayessym.algebra.signs import assuming
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.distributions.base import Distribution
-from bayessym.exact.rule_steps import Solution, Unknowns
+from bayessym.exact.rule_steps import Quadrature, Solution, Unknowns
 from bayessym.model.factors import Factor
+from bayessym.numeric.pending import outermost
 from bayessym.posterior.conditions import quotient
 from bayessym.posterior.setting import LaplaceExpansion
 
@@ -37,6 +40,15 @@ class Average:
     def value(self) -> Expr:
         with assuming(self.facts, afresh=True):
             return quotient(self.solution.value, self.evidence)
+
+    @cached_property
+    def integrals(self) -> list[DefiniteIntegral]:
+        """The integrals in numbers that the numerator was made of, even those that have cancelled in it."""
+        left = (
+            factor.expr for step in self.solution.all_steps() if isinstance(step, Quadrature) for factor in step.outputs
+        )
+        found = (one for value in (self.solution.value, *left) for one in outermost(value, DefiniteIntegral))
+        return [integral for integral in dict.fromkeys(found) if is_numeric(integral)]
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,7 @@ class Provenance:
     averages: list[Average] = field(default_factory=list)
     conditions: dict[Expr, None] = field(default_factory=dict)  # on symbols, as an ordered set
     bound: set[Expr] = field(default_factory=set)  # symbols that the result no longer holds, or has conditions on
+    means: list[tuple[str, Average]] = field(default_factory=list)  # that must be finite, with words for each
     moment: str | None = None  # the words for what does not exist, should quadrature find that an integral diverges
 
     # Each of the rest is filled in by the queries that are named beside it.

@@ -21,7 +21,7 @@ from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Label, Unknown, contains, parts, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.algebra.text import as_text
-from bayessym.errors import InputError, OutOfReach, Refusal
+from bayessym.errors import Infinite, InputError, OutOfReach, Refusal
 from bayessym.exact.range_splitting import Piece, pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import is_discrete
@@ -227,7 +227,7 @@ def _support_end(below: Expr, q: Unknown, p: Expr) -> Expr:
         raise OutOfReach(f"the quantile at {p} is an end of the support that cannot be named; ask for one inside")
     end = rising[0].lower if p == 0 else rising[-1].upper
     if end.is_infinite:
-        raise Refusal(f"the quantile at {p} is infinite; ask for one between 0 and 1", "undefined")
+        raise Infinite(f"the quantile at {p} is infinite; ask for one between 0 and 1")
     return end
 
 

@@ -49,7 +49,9 @@ from bayessym.posterior.query_records import (
     QueryRecord,
     deferred_between,
     flat,
+    note_answered,
     range_of,
+    recording,
     resolved,
     stand_in,
     works_in,
@@ -252,7 +254,9 @@ def _ask(inference: Inference, name: str, args: Sequence[object], written: Expr 
         work.result = Law((), S.One, None) if name in ("pmf", "posterior") else _unworked(work)
         return _stand_ins(work, work.result, ())
     try:
-        _run(work, own, [] if own.reads is Reads.QUESTION else values)
+        with recording():  # of its inner queries, those that count are in its definition
+            _run(work, own, [] if own.reads is Reads.QUESTION else values)
+        note_answered(work)
     except OutOfReach as refusal:
         work.result = _instead(work, values, refusal)
     return _stand_ins(work, work.result, ())

@@ -5,7 +5,9 @@ Arithmetic on results is done on those `Asked` symbols, so that a derivation can
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, cast
 
@@ -71,6 +73,28 @@ class Law:
     density: Expr
     name: Distribution | None
     work: Any = None  # the `QueryRecord` of the query that gave it, once that has ended
+
+
+_ledger: ContextVar[list[QueryRecord] | None] = ContextVar("ledger", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[list[QueryRecord]]:
+    """Collect the queries that are answered meanwhile, and hide them from any recording around this one.
+
+    The symbol of a result is no sure trace of its query, since SymPy drops it from 0 × a or a - a.
+    """
+    works: list[QueryRecord] = []
+    token = _ledger.set(works)
+    try:
+        yield works
+    finally:
+        _ledger.reset(token)
+
+
+def note_answered(work: QueryRecord) -> None:
+    if (works := _ledger.get()) is not None:
+        works.append(work)
 
 
 def works_in(expr: Expr) -> list[QueryRecord]:

@@ -54,7 +54,9 @@ def compare(numerics: Numerics, a: Expr, b: Expr, digits: float = 90) -> int:
 def tie(numerics: Numerics, values: Sequence[Expr], flat: bool = False) -> Refusal:
     shown = [decimal(numerics.ball(v, 10), 8) if contains(v, Pending) else as_text(v) for v in values[:MOST_SHOWN]]
     if flat:
-        return Refusal(f"there is a tie: every value from {shown[0]} to {shown[-1]} is equally high", "tie")
+        is_wide = not symbols(gap := values[-1] - values[0]) or decided(Less(S.Zero, gap)) is TRUE
+        where = "" if is_wide else f" where {shown[0]} < {shown[-1]}"
+        return Refusal(f"there is a tie{where}: every value from {shown[0]} to {shown[-1]} is equally high", "tie")
     return Refusal(f"there is a tie between the values {', '.join(shown)}{', …' * (len(values) > MOST_SHOWN)}", "tie")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from random import Random
 from typing import TYPE_CHECKING, cast
 
@@ -31,8 +32,8 @@ from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Column, Kept, Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape
 from bayessym.algebra.vectors import elements
-from bayessym.distributions.composed import Improper, formulas_in
-from bayessym.errors import Divergent, InputError, OutOfReach
+from bayessym.distributions.composed import Density, Improper, formulas_in
+from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
 from bayessym.exact.tables import cell_count
 from bayessym.model.factors import Factor
 from bayessym.model.variables import Variable, Vector, container_of, domain, lift, variables_in
@@ -79,6 +80,8 @@ def check_parameters(inference: Inference, x: Variable | Vector) -> None:
                 f"the formula for {x.name} is negative on part of its range; give limits within which it is not",
                 x.place,
             )
+        if isinstance(dist, Density):
+            _require_normalisable(inference, DefiniteIntegral(dist.allows(own) * dist.formula(own), own), x.name)
     for event, words in needed:
         if (event := decided(event)) is TRUE:
             continue
@@ -95,6 +98,18 @@ def check_parameters(inference: Inference, x: Variable | Vector) -> None:
                     "Give a prior that stays in range, such as Truncated(…, lower, upper)",
                     x.place,
                 )
+
+
+def _require_normalisable(inference: Inference, mass: Expr, name: str) -> None:
+    """Refuse a formula in numbers whose integral is shown to diverge. A mode would not need that integral."""
+    try:
+        with suppress(OutOfReach):
+            if is_numeric(mass):
+                inference.numerics.ball(inference.integrator.resolve(mass), 0)
+    except Divergent:
+        raise Refusal(
+            f"the formula for {name} is improper: its integral diverges, so it cannot be normalised", "improper"
+        ) from None
 
 
 def _witness(event: Expr) -> Expr:

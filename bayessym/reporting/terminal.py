@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sympy import Expr, Rational
 
 from bayessym.algebra.balls import decimal, error_text, log2
-from bayessym.algebra.events import is_numeric
+from bayessym.algebra.events import Some, is_numeric
 from bayessym.algebra.numbers import decimal_places, plain
 from bayessym.algebra.symbols import Column, Label, Letter
 from bayessym.algebra.text import as_text, elided
@@ -187,8 +187,15 @@ def answer_text(answer: Answer) -> list[str]:
         lines = [repr(answer.distribution), *lines] if answer.distribution else lines
     else:
         lines = " ".join(next(rows)).replace(" \n", "\n").split("\n")
-    conditions = [as_text(event, 200) for event in answer.outcome.conditions]
-    return lines + ([f"provided that {' and '.join(conditions)}"] if conditions else [])
+    conditions = answer.outcome.conditions
+    return lines + ([f"provided that {provisos_text(conditions)}"] if conditions else [])
+
+
+def provisos_text(conditions: Sequence[Expr]) -> str:
+    """Join conditions by `and`, which binds more tightly than an `or` inside one of them."""
+    bracketed = [isinstance(event, Some) and len(conditions) > 1 for event in conditions]
+    texts = (as_text(event, 200) for event in conditions)
+    return " and ".join(f"({text})" if wrap else text for text, wrap in zip(texts, bracketed, strict=True))
 
 
 def report(problem: Problem, answers: Sequence[Answer]) -> str:

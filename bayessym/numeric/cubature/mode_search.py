@@ -104,6 +104,8 @@ def climb(height: Height, starts: Array, first_frames: Array | None = None, step
         return height(points.reshape(-1, d).T).reshape(len(at), -1)
 
     for step in range(steps):
+        if not len(at):
+            break
         values = heights(_stencil(d))
         is_smooth = np.asarray(np.isfinite(values).all(axis=1))
         slopes, hessians = _derivatives(np.where(is_smooth[:, None], values, 0.0).clip(-1e150, 1e150), d)
@@ -128,8 +130,6 @@ def climb(height: Height, starts: Array, first_frames: Array | None = None, step
                 found.append(Summit(at[i].copy(), frames[i].copy(), float(tops[i]), bool(is_settled[i])))
                 is_done, tops = _dropping(found[-1], at, is_done, tops) if is_settled[i] else (is_done, tops)
         at, frames, last_rise = at[~is_done], frames[~is_done], last_rise[~is_done]
-        if not len(at):
-            break
     return found
 
 
