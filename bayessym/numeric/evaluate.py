@@ -149,7 +149,10 @@ class Numerics:
         return all(isinstance(result, Result) and result.proved for result in results)
 
     def remember(self, integral: DefiniteIntegral, digits: float, result: Result) -> None:
-        self._known[self._key(integral, {})] = _Known(digits, result)
+        """Keep the value of an integral that was found on the way to something else. No estimate replaces a proof."""
+        before = self._known.get(key := self._key(integral, {}))
+        if result.proved or not (before and before.digits > PILOT and self.is_proved(integral, {})):
+            self._known[key] = _Known(digits, result)
 
     def _recall(self, node: Expr, values: Values) -> Result:
         result = self._known[self._key(node, values)].outcome

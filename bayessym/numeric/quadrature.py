@@ -20,10 +20,11 @@ from bayessym.algebra.bisection import never
 from bayessym.algebra.events import DIVERGES, All
 from bayessym.algebra.loops import State
 from bayessym.algebra.special import DefiniteIntegral
-from bayessym.algebra.symbols import contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.tape import Tape, evaluate
 from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.numeric.arithmetic import doubles
+from bayessym.numeric.auditing.audit import audit, is_auditable
 from bayessym.numeric.auditing.loop_screen import require_tame_loops
 from bayessym.numeric.auditing.witness import has_witness, require_shown_zeros
 from bayessym.numeric.budget import (
@@ -36,6 +37,7 @@ from bayessym.numeric.budget import (
 from bayessym.numeric.cubature.passes import Passes
 from bayessym.numeric.engines import ENGINES, LN10, PILOT, Result, Task, Tiler, tiles_of
 from bayessym.numeric.nested.frames import UNFOUND, Frame, Run
+from bayessym.numeric.nested.marginal import EstimatedMarginal
 from bayessym.numeric.nested.plan import Level, Planner, gate_of, ties
 from bayessym.numeric.nested.slices import Slice
 from bayessym.numeric.parallel import Spread
@@ -57,7 +59,6 @@ if TYPE_CHECKING:
     from bayessym.numeric.evaluate import Numerics
 
 AUDIT_DIGITS = 12  # how many more digits call for another audit within a search
-TILE_USES = 4.0  # how many estimates the tiles of a search are taken to save
 DOUBLE_DIGITS = 15  # the most that integrals in doubles are tried for
 LATTICE_DIGITS = (11, 42)  # between which lattices in balls are tried before nested rules
 BALL_WORK = 1e7  # for 8 digits of three nested integrals, from which doubles are tried first; speed, not truth
@@ -129,12 +130,12 @@ class Quadrature:
             self._jobs[key] = self._planned(integrals)
         return self._jobs[key]
 
-    def _planned(self, integrals: Sequence[DefiniteIntegral]) -> Job:
+    def _planned(self, integrals: Sequence[DefiniteIntegral], first: Unknown | None = None) -> Job:
         over = frozenset(integrals[0].over)
         deep = graph.depth(over, [tie & over for integral in integrals for tie in ties(integral.integrand)])
         require_within_dimensions(deep, [x.name for x in in_order(over)])
         integrands, parameters, inputs = with_inputs(integrals)
-        planner = Planner(integrands, over, parameters, self._hook)
+        planner = Planner(integrands, over, parameters, self._hook, first)
         run = Run(planner.root.index)
         run.spread = Spread(self.executor)
         if planner.reading.partial:
@@ -144,7 +145,9 @@ class Quadrature:
     @np.errstate(all="ignore")
     def located(self, integrals: Sequence[DefiniteIntegral], digits: float, values: Values) -> Slice:
         """Return the outermost slice, with its mass found."""
-        job = self.job(integrals)
+        return self._located(self.job(integrals), digits, values)
+
+    def _located(self, job: Job, digits: float, values: Values) -> Slice:
         inputs = [ball.mid() for ball in self._inputs(job, digits, values)]
         key = [value.mid().man_exp() for value in inputs]
         deeper = digits * LN10 > job.run.depth + 50 and bool(job.root.unsolved)  # edges were sought only so far out
@@ -176,10 +179,9 @@ class Quadrature:
     def afford(self, integrals: Sequence[DefiniteIntegral], digits: float) -> None:
         """Refuse at once if a quadrature would pass the limit of work."""
         if not self.suits_doubles(integrals, digits):
-            self._make_affordable(integrals, digits)
+            self._make_affordable(self.job(integrals).root, digits)
 
-    def _make_affordable(self, integrals: Sequence[DefiniteIntegral], digits: float) -> None:
-        root = self.job(integrals).root
+    def _make_affordable(self, root: Level, digits: float) -> None:
         if self.engine == "arb" and not self.prove:
             self._surrogates.prepare(root, digits * LN10 + 1)
         require_within_work(root, digits)
@@ -238,7 +240,7 @@ class Quadrature:
 
     @np.errstate(all="ignore")  # NumPy reports the flags that Arb leaves set
     def _in_balls(self, integrals: list[DefiniteIntegral], digits: float, values: Values) -> list[Result]:
-        self._make_affordable(integrals, digits)
+        self._make_affordable(self.job(integrals).root, digits)
         is_nested = self.hook_digits is not None and bool(values)
         if not is_nested and (found := self._by_lattices(integrals, digits, values)):
             return found
@@ -282,16 +284,39 @@ class Quadrature:
         return self._doubles.in_balls(integrals, [level.source.variable for level in root.levels], digits, value_of)
 
     @np.errstate(all="ignore")
-    def tiles(self, integral: DefiniteIntegral, digits: float) -> TiledIntegral:
-        """Tile a double integral for a search, which saves many estimates."""
+    def tiles(self, integral: DefiniteIntegral, digits: float, uses: float) -> TiledIntegral:
+        """Tile a double integral for a search, if that costs no more than so many estimates."""
         if self.engine != "arb" or not is_plane((job := self.job([integral])).root) or job.inputs:
             raise Unproved("it is no double integral of numbers")
-        self._make_affordable([integral], PILOT)
+        self._make_affordable(job.root, PILOT)
         if any(level.interpolated for level in job.root.levels):
             raise Unproved("tiles would take all the rows at every node")
         with self.roughly(), precision(whole_limbs(4 * digits + 64)):
             whole = self.located([integral], digits, {})
-            return tiles_of(Task(whole, [], digits, job.tiler, False, True, self.prove), TILE_USES)
+            return tiles_of(Task(whole, [], digits, job.tiler, False, True, self.prove), uses)
+
+    @np.errstate(all="ignore")
+    def marginal(self, integral: DefiniteIntegral, x: Unknown, digits: float) -> EstimatedMarginal:
+        """Interpolate the marginal of one variable of a double integral, and audit its nodes for missed mass."""
+        _screen(integral)
+        if (key := (integral, x)) not in self._jobs:
+            self._jobs[key] = self._planned([integral], x)
+        job, depth = self._jobs[key], digits * LN10 + 1
+        is_plain = job.root.children and is_auditable(job.root) and not job.root.discrete and not job.inputs
+        if self.engine != "arb" or not is_plain:
+            raise OutOfReach("it is no double integral of numbers")
+        self._make_affordable(job.root, digits)
+        with self.progress.integrating([y.name for y in integral.over]), precision(whole_limbs(4 * digits + 64)):
+            whole = self._located(job, digits, {})
+            if whole.sizes[0].is_zero():
+                raise OutOfReach(UNFOUND)
+            whole.run.work, expected = 0.0, work(whole.level, digits)
+            self.progress.gauge = lambda: whole.run.work / expected
+            with whole.run.recording() as sampled:
+                found = EstimatedMarginal(whole, depth)
+            if not any(level.is_vouched_for for level in whole.level.levels):
+                audit(whole, sampled, depth)
+        return found
 
     def _inherited(self, integrals: Sequence[DefiniteIntegral], digits: float, values: Values) -> list[arb]:
         """Estimate the error that each integral inherits from the integrals that stand in it as constants.

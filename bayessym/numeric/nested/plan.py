@@ -125,12 +125,17 @@ def _cancelled(integrand: Expr, over: frozenset[Unknown]) -> Expr:
 
 
 class Planner:
-    """`integrands` have the same events. `parameters` are symbols whose values come later."""
+    """`integrands` have the same events. `parameters` are symbols whose values come later. `first` goes outside."""
 
     def __init__(
-        self, integrands: Sequence[Expr], over: frozenset[Unknown], parameters: Sequence[Symbol], hook: Hook
+        self,
+        integrands: Sequence[Expr],
+        over: frozenset[Unknown],
+        parameters: Sequence[Symbol],
+        hook: Hook,
+        first: Unknown | None = None,
     ) -> None:
-        self.hook, self.serial = hook, itertools.count()
+        self.hook, self.serial, self.first = hook, itertools.count(), first
         terms = [integrand.args[0] for integrand in integrands if isinstance(integrand, Dominated)]
         integrands = [integrand.args[1] if terms else integrand for integrand in integrands]
         if lumpy := in_order({x for integrand in integrands for x in gapped(DefiniteIntegral(integrand, *over))}):
@@ -174,7 +179,7 @@ class Planner:
     def _level(
         self, integrands: list[Powers], over: frozenset[Unknown], outer: list[Symbol], root: bool = False
     ) -> Level:
-        x = self._outermost(over)
+        x = self.first if root and self.first is not None else self._outermost(over)
         inputs, children = [*outer, x], []
         picks: list[list[int]] = [[] for _ in integrands]
         for group in graph.components(over - {x}, self.ties):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from flint import arb
 
@@ -77,21 +78,22 @@ class Segment(Located):
             found += [single] if single else graded(self.chart, start, stop, own, kinks)
         return found
 
+    def needs(self, depths: Sequence[float], panel: Panel) -> float:
+        """How deep one panel must be summed, in nats below its own mass, for the whole to reach some depths."""
+        if panel.rule != "gauss":
+            return max(depths)
+        first, last = bisect.bisect(self.profile.us, panel.start), bisect.bisect_left(self.profile.us, panel.stop)
+        return min(max(self.profile.excess(depths)[max(first - 1, 0) : last + 1]), max(depths))
+
     def integrate(self, tolerances: Sequence[arb]) -> list[arb]:
         asked = max(self.depths(tolerances))
         spans, marks, outside = self.windows(tolerances)
         if not spans:
             return [widened(ZERO, bound) for bound in outside]
         tolerances = self._within(tolerances, asked + MOST_GAIN)
-        profile, trail, run = self.profile, self.trail, self.owner.run
+        trail, run = self.trail, self.owner.run
         outermost = self.level.index == run.root
         depths = self.depths(tolerances)
-
-        def needs(panel: Panel) -> float:
-            if panel.rule != "gauss":
-                return max(depths)
-            first, last = bisect.bisect(profile.us, panel.start), bisect.bisect_left(profile.us, panel.stop)
-            return min(max(profile.excess(depths)[max(first - 1, 0) : last + 1]), max(depths))
 
         def rule(panel: Panel, n: int, allowed: Sequence[arb], parity: int | None) -> list[arb]:
             if outermost:
@@ -108,7 +110,7 @@ class Segment(Located):
         bits = max(depths) / LN2 + 12 + sharpness + offset + trail.lost
         with precision(max(16 * math.ceil(bits / 16), 48)):  # special functions cost by the bit, and not by the limb
             try:
-                summing = Summing(needs, rule, trail.paces, None if outermost else run.parity)
+                summing = Summing(partial(self.needs, depths), rule, trail.paces, None if outermost else run.parity)
                 sums = summing.converge(self.panels(spans, marks), tolerances)
             finally:
                 if outermost:

@@ -113,14 +113,15 @@ class Integrand:
             return self._innermost(nodes, n, tolerances)
         with precision(whole_limbs(ctx.prec + lost)):
             xs, weights = nodes(slice(None))
-        self._note(xs)
+        self.note(xs)
         points = [(x.mid(), weight) for x, weight in zip(xs, _array(weights, len(xs)), strict=True)]
         each = [tolerance / (4 * n) for tolerance in tolerances]
         if self.run.spread and self.level.index == self.run.root:
             return self.run.spread(self, points, each, reach), False
         return self.summed(points, each, reach), False
 
-    def _note(self, xs: Balls) -> None:
+    def note(self, xs: Balls) -> None:
+        """Record some nodes, if an audit is to follow."""
         if self.run.nodes is not None:
             outer = 0.0 if self.frame.x is None else float(self.frame.x)
             self.run.nodes.append(Sampled(self.level.index, outer, xs.astype(float)))
@@ -135,7 +136,7 @@ class Integrand:
                 for start in range(0, len(which), block):
                     some = which[start : start + block]
                     xs, weights = nodes(slice(None) if len(some) == n else some)
-                    self._note(xs)
+                    self.note(xs)
                     terms = [weights * _array(value, len(some)) for value in self.local(xs, len(some))]
                     sums = [row.sum() for row in terms]
                     if 2 * bits <= limits.PRECISION_BITS and not _are_tight(sums, tolerances, 4):

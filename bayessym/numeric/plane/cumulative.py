@@ -11,14 +11,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import numpy as np
-from flint import arb, arb_mat
+from flint import arb
 
-from bayessym.algebra import ball_operations
 from bayessym.algebra.arrays import Balls, Doubles
 from bayessym.algebra.balls import ONE, ZERO, precision, whole_limbs, widened
+from bayessym.numeric.arithmetic import chebyshev
 from bayessym.numeric.arithmetic import intervals as iv
 from bayessym.numeric.plane.patches import Side
 from bayessym.numeric.plane.tile_sums import TiledIntegral, TiledPatch
@@ -32,25 +31,9 @@ OFF_CENTRE = 0.4863  # of a strip, where a search starts. Its middle may be an e
 ROUGH = 26.0  # nats: the depth of the interpolants that serve a survey, and the first steps of a search
 
 
-@lru_cache(maxsize=128)
-def _chebyshev(n: int, bits: int) -> tuple[Balls, arb_mat]:
-    """Return the zeros of Tₙ, and the matrix that takes values there to the interpolant's coefficients."""
-    with precision(bits):
-        cosines = np.array([(arb(j) / (2 * n)).cos_pi() for j in range(4 * n)], dtype=object)
-        odd, doubled = 2 * np.arange(n) + 1, cosines * 2 / n
-        table = doubled[np.outer(np.arange(n), odd) % (4 * n)]
-        table[0] = ONE / n
-        return cosines[odd], arb_mat(table.tolist())
-
-
-@lru_cache(maxsize=128)
-def _whole_numbers(n: int) -> Balls:
-    return np.array([arb(k) for k in range(n)], dtype=object)
-
-
 @dataclass
 class _Strip:
-    """`coefficients` are those of Chebyshev's polynomials, and `error` bounds the integral of what they miss."""
+    """The tiles with one side, the sum of their integrals, and the interpolant of their marginal to some depth."""
 
     part: TiledPatch
     side: Side
@@ -59,25 +42,7 @@ class _Strip:
     tiles: list[int] = field(default_factory=list)
     total: arb = ZERO
     depth: float = 0.0
-    coefficients: Balls = field(default_factory=lambda: np.array([], dtype=object))
-    error: arb = ZERO
-
-    def _cosines(self, u: arb, count: int) -> Balls:
-        """Tₖ at a point, for each k below a count."""
-        angle = ((2 * u - self.start - self.stop) / (self.stop - self.start)).acos()
-        return ball_operations.OPERATIONS["cos"](_whole_numbers(count) * angle)
-
-    def height(self, u: arb) -> arb:
-        value = self.coefficients.dot(self._cosines(u, len(self.coefficients)))
-        return widened(value, self.error / (self.stop - self.start))
-
-    def beyond(self, u: arb, end: int) -> arb:
-        """The integral between a point and the lower (-1) or upper (1) end, by 2 ∫ Tₖ = Tₖ₊₁/(k + 1) - Tₖ₋₁/(k - 1)."""
-        padded = np.concatenate([[2 * self.coefficients[0]], self.coefficients[1:], [ZERO, ZERO]])
-        count = len(padded) - 1
-        primitive = (padded[:-2] - padded[2:]) / (2 * _whole_numbers(count)[1:])
-        rises = (end ** np.arange(1, count)).astype(object) - self._cosines(u, count)[1:]
-        return widened(end * primitive.dot(rises) * (self.stop - self.start) / 2, self.error)
+    series: chebyshev.Series | None = None
 
 
 class Cumulative:
@@ -112,23 +77,26 @@ class Cumulative:
             upper_sum(scales, (1 - count) * LOG_RHO * (1 - iv.ELEMENTARY)).min(),
             tiling.errors(nodes)[1 - axis, 0, tile],
         )
-        points, transform = _chebyshev(count, whole_limbs(goal.depth * 1.5 + 2 * GUARD_BITS))
+        bits = whole_limbs(goal.depth * 1.5 + 2 * GUARD_BITS)
+        points = chebyshev.zeros(count, bits)
         with precision(strip.part.bits(tile, goal) + GUARD_BITS):
             half, (piece, low, high) = (strip.stop - strip.start) / 2, tiling.panel(tile, 1 - axis)
             along = (strip.start + half) + half * points, np.full(count, ONE)
             rules = (along, piece.gauss_rule(low, high, int(nodes[1 - axis, tile])))[:: 1 - 2 * axis]
             values = strip.part.tapes.marginal(frame, rules, axis)
-            return np.array((transform * arb_mat(count, 1, values.tolist())).entries(), dtype=object), np.array(logs)
+            return chebyshev.coefficients_of(values, bits), np.array(logs)
 
     @np.errstate(all="ignore")
-    def _interpolate(self, strip: _Strip, axis: int, depth: float) -> None:
+    def _interpolant(self, strip: _Strip, axis: int, depth: float) -> chebyshev.Series:
         goal = self.tiled.to(ROUGH if depth <= ROUGH else math.inf)
-        if strip.depth < goal.depth:
+        if strip.series is None or strip.depth < goal.depth:
             found, logs = zip(*(self._on_tile(strip, axis, tile, goal) for tile in strip.tiles), strict=True)
-            strip.coefficients = np.full(max(map(len, found)), ZERO)
+            coefficients = np.full(max(map(len, found)), ZERO)
             for own in found:
-                strip.coefficients[: len(own)] += own
-            strip.depth, strip.error = goal.depth, total_of(np.concatenate(logs))
+                coefficients[: len(own)] += own
+            strip.series = chebyshev.Series(strip.start, strip.stop, coefficients, total_of(np.concatenate(logs)))
+            strip.depth = goal.depth
+        return strip.series
 
     def _placed(self, axis: int, at: arb) -> Iterator[tuple[_Strip, arb]]:
         """Yield each strip, with a point's place in its chart."""
@@ -142,8 +110,7 @@ class Cumulative:
             for strip, u in self._placed(axis, at):
                 keeps_low = is_below == (strip.side.axis.side > 0)
                 if strip.start < u < strip.stop:
-                    self._interpolate(strip, axis, depth)
-                    total += strip.beyond(u, -1 if keeps_low else 1)
+                    total += self._interpolant(strip, axis, depth).beyond(u, -1 if keeps_low else 1)
                 elif not (u <= strip.start or u >= strip.stop):
                     total += arb("nan")
                 elif (u >= strip.stop) == keeps_low:
@@ -156,8 +123,8 @@ class Cumulative:
         with precision(self._bits):
             for strip, u in self._placed(axis, at):
                 if strip.start < u < strip.stop:
-                    self._interpolate(strip, axis, depth)
-                    share = widened(strip.height(u), self.rest / (strip.stop - strip.start))
+                    height = self._interpolant(strip, axis, depth).height(u)
+                    share = widened(height, self.rest / (strip.stop - strip.start))
                     total += share / strip.side.place_of(u)[1]
                 elif not (u < strip.start or u > strip.stop):
                     total += arb("nan")
@@ -169,6 +136,28 @@ class Cumulative:
             strip = max(self._strips[axis], key=lambda one: one.total.mid())
             place, slope = strip.side.place_of(strip.start + OFF_CENTRE * (strip.stop - strip.start))
             return place.mid(), (slope * (strip.stop - strip.start) / 4).mid()
+
+
+@dataclass(frozen=True)
+class ProvedMarginal:
+    """The marginal of the variable along one axis."""
+
+    cumulative: Cumulative
+    axis: int
+    is_proved = True
+
+    @property
+    def total(self) -> arb:
+        return self.cumulative.total
+
+    def part(self, at: arb, is_below: bool, depth: float) -> arb:
+        return self.cumulative.part(self.axis, at, is_below, depth)
+
+    def height(self, at: arb, depth: float) -> arb:
+        return self.cumulative.height(self.axis, at, depth)
+
+    def bulk(self) -> tuple[arb, arb]:
+        return self.cumulative.bulk(self.axis)
 
 
 def runs_along(tiled: TiledIntegral, axis: int) -> bool:

@@ -13,21 +13,25 @@ from flint import arb
 from sympy import Expr, Mul, Symbol
 
 from bayessym import limits
-from bayessym.algebra.balls import log2, precision, whole_limbs
+from bayessym.algebra.balls import log2, precision, whole_limbs, widened
 from bayessym.algebra.events import AtMost, Event, Less
 from bayessym.algebra.rewrite import separate
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, symbols
 from bayessym.errors import Refusal
-from bayessym.numeric.engines import LN10, Result
+from bayessym.numeric.engines import LN10, PILOT, Result
+from bayessym.numeric.nested.marginal import EstimatedMarginal
 from bayessym.numeric.pending import Values, outermost
-from bayessym.numeric.plane.cumulative import Cumulative, runs_along
+from bayessym.numeric.plane.cumulative import Cumulative, ProvedMarginal, runs_along
 from bayessym.numeric.proofs.pieces import Unproved
 
 if TYPE_CHECKING:
     from bayessym.numeric.evaluate import Numerics
 
 MOST_LOST = 8.0  # digits. A smaller tail is summed by itself
+# Only speed, and whether an answer is proved, depend on these.
+TILE_USES = 4.0  # how many estimates the tiles of a search are taken to save
+USUAL_DIGITS = 30.0
 
 
 @dataclass(frozen=True)
@@ -76,26 +80,23 @@ def _digits(ball: arb) -> float:
 
 @dataclass
 class _Kept:
-    digits: float  # the most for which tiles have been sought
-    cumulative: Cumulative | None = None
-    outer: Symbol | None = None
+    """An interpolant, if one was found, and the most digits for which one has been sought."""
 
-    def axis(self, x: Symbol) -> int | None:
-        """None unless there are tiles, and they run along a variable."""
-        axis = int(x != self.outer)
-        return axis if self.cumulative and runs_along(self.cumulative.tiled, axis) else None
+    digits: float = 0.0
+    marginal: ProvedMarginal | EstimatedMarginal | None = None
 
 
 class Marginals:
-    """The double integrals of one model that have been tiled for a search."""
+    """The interpolants that the searches in one model read: proved ones from tiles, and else estimated ones."""
 
     def __init__(self, numerics: Numerics) -> None:
         self.numerics = numerics
-        self._kept: dict[DefiniteIntegral, _Kept] = {}
+        self._kept: dict[tuple[DefiniteIntegral, Unknown], _Kept] = {}
+        self._tiled: dict[DefiniteIntegral, tuple[float, Cumulative]] = {}  # these may serve both variables
         self._estimating: list[Threshold] = []
 
-    def keep(self, cdf: Expr, digits: float, level: Expr) -> list[Threshold]:
-        """Before a search along a cdf, tile the double integrals that it has parts of. Return those, if all are.
+    def keep(self, cdf: Expr, digits: float, level: Expr, uses: float = TILE_USES) -> list[Threshold]:
+        """Before a search along a cdf, interpolate the double integrals that it has parts of. Return those, if all are.
 
         The tails at the `level` that is sought get the digits, so the whole needs more.
         """
@@ -104,42 +105,71 @@ class Marginals:
             return []
         try:
             lost = -log2(self.numerics.ball(level * (1 - level), 2)) * math.log10(2)
-            more = min(lost, MOST_LOST)
-            is_served = all(self._keeps(cut, digits + more) for cut in filter(None, cuts))
-        except (Unproved, Refusal):
+        except Refusal:
             return []
+        is_served = all(self._keeps(cut, digits + min(lost, MOST_LOST), uses) for cut in filter(None, cuts))
         return list(filter(None, cuts)) if is_served else []
 
-    def _keeps(self, cut: Threshold, digits: float) -> bool:
-        kept, quadrature = self._kept.setdefault(cut.whole, _Kept(0.0)), self.numerics.quadrature
+    def _keeps(self, cut: Threshold, digits: float, uses: float) -> bool:
+        kept = self._kept.setdefault((cut.whole, cut.x), _Kept())
         if kept.digits < digits:
-            before, kept.digits = kept.digits, digits
-            tiled, kept.outer = quadrature.tiles(cut.whole, digits), quadrature.job([cut.whole]).root.source.variable
-            if not runs_along(tiled, int(cut.x != kept.outer)):
-                kept.digits = before  # they may yet serve the other variable
+            kept.digits = digits
+            try:
+                kept.marginal = self._proved(cut, digits, uses) or self._estimated(cut, digits)
+            except Refusal:
                 return False
-            kept.cumulative = Cumulative(tiled)
-            total = kept.cumulative.total
-            self.numerics.remember(cut.whole, max(digits, _digits(total)), Result(total, True))
-        return kept.axis(cut.x) is not None
+            if kept.marginal:
+                total = Result(kept.marginal.total, kept.marginal.is_proved)
+                self.numerics.remember(cut.whole, max(digits, _digits(total.ball)), total)
+        return kept.marginal is not None
+
+    def _proved(self, cut: Threshold, digits: float, uses: float) -> ProvedMarginal | None:
+        """None unless tiles are found, and they run along the variable."""
+        quadrature = self.numerics.quadrature
+        axis = int(cut.x != quadrature.job([cut.whole]).root.source.variable)
+        had, cumulative = self._tiled.get(cut.whole, (0.0, None))
+        if had < digits:
+            try:
+                tiled = quadrature.tiles(cut.whole, digits, uses)
+                cumulative = Cumulative(tiled) if runs_along(tiled, axis) else None
+            except Unproved:
+                return None
+            if cumulative:
+                self._tiled[cut.whole] = digits, cumulative
+        return ProvedMarginal(cumulative, axis) if cumulative and runs_along(cumulative.tiled, axis) else None
+
+    def _estimated(self, cut: Threshold, digits: float) -> EstimatedMarginal | None:
+        """Its total is held against a rough one from the usual plan, in which the other variable may be outermost."""
+        if self.numerics.prove:
+            return None
+        rough = self.numerics.ball(cut.whole, PILOT)
+        found = self.numerics.quadrature.marginal(cut.whole, cut.x, digits)
+        return found if found.total.overlaps(widened(rough, 4 * rough.rad())) else None
+
+    def _marginal(self, cut: Threshold) -> ProvedMarginal | EstimatedMarginal | None:
+        return self._kept.get((cut.whole, cut.x), _Kept()).marginal
 
     def bulk(self, cut: Threshold) -> tuple[arb, arb]:
         """Return a place where much of a kept integral's mass is, and a length on which that changes."""
-        kept = self._kept[cut.whole]
-        assert kept.cumulative is not None
-        return kept.cumulative.bulk(int(cut.x != kept.outer))
+        marginal = self._marginal(cut)
+        assert marginal is not None
+        return marginal.bulk()
 
     @contextmanager
     def estimating(self, cdf: Expr, digits: float, level: Expr) -> Iterator[None]:
-        """For a search whose result is only an estimate, let the density of a cdf be read from its tiles too."""
-        saved, self._estimating = self._estimating, self.keep(cdf, digits, level)
+        """For a search whose result is only an estimate, let the density of a cdf be read from its interpolant too.
+
+        Tiles are then only worth having if they would be affordable at the usual digits as well.
+        """
+        uses = TILE_USES * min(digits / USUAL_DIGITS, 1.0) ** 2
+        saved, self._estimating = self._estimating, self.keep(cdf, digits, level, uses)
         try:
             yield
         finally:
             self._estimating = saved
 
     def read(self, integral: DefiniteIntegral, digits: float, values: Values) -> Result | None:
-        """Return a part or a section of a kept integral, unless it is too small for the digits of the tiles."""
+        """Return a part or a section of a kept integral, unless it is too small for the digits of the interpolant."""
         for depth in ((digits + 2) * LN10, math.inf):
             found = self._read(integral, depth, values)
             if found is None or _digits(found.ball) > digits:
@@ -147,14 +177,12 @@ class Marginals:
         return None
 
     def _read(self, integral: DefiniteIntegral, depth: float, values: Values) -> Result | None:
-        kept = self._kept.get(cut.whole) if (cut := threshold_of(integral)) else None
-        if cut and kept and kept.cumulative and (axis := kept.axis(cut.x)) is not None:
-            return Result(kept.cumulative.part(axis, values[cut.at].mid(), cut.is_below, depth), True)
+        if (cut := threshold_of(integral)) and (marginal := self._marginal(cut)):
+            return Result(marginal.part(values[cut.at].mid(), cut.is_below, depth), marginal.is_proved)
         for cut in self._estimating:
-            if cut.x in symbols(integral) and (outside := _outside(integral, cut.whole)) is not None:
-                kept, at = self._kept[cut.whole], values[cut.x].mid()
-                assert kept.cumulative is not None
-                height = kept.cumulative.height(int(cut.x != kept.outer), at, depth)
-                with precision(whole_limbs(4 * kept.digits + 64)):
-                    return Result(height / self.numerics.ball(outside, kept.digits, {cut.x: at}), False)
+            outside = _outside(integral, cut.whole) if cut.x in symbols(integral) else None
+            if outside is not None and (marginal := self._marginal(cut)):
+                at, digits = values[cut.x].mid(), self._kept[cut.whole, cut.x].digits
+                with precision(whole_limbs(4 * digits + 64)):
+                    return Result(marginal.height(at, depth) / self.numerics.ball(outside, digits, {cut.x: at}), False)
         return None
