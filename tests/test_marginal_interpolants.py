@@ -9,6 +9,7 @@ from bayessym.numeric.cubature.mixed_precision import PreciseCubature
 from bayessym.numeric.nested.marginal import EstimatedMarginal
 
 DIGITS = 12
+SPIKED = "Density(exp(-a^2/2)*(1 + 2*10^7*exp(-(10^7*(a^3 + a - 1))^2)), -5, 5)"  # a third of it is at 0.68233
 
 
 def logistic(z):
@@ -59,10 +60,18 @@ def test_a_shortest_interval_is_read_from_the_interpolant(interpolated):
 
 
 def test_a_hidden_spike_is_not_interpolated_over(interpolated):
-    spike = "Density(exp(-a^2/2)*(1 + 2*10^7*exp(-(10^7*(a^3 + a - 1))^2)), -5, 5)"
-    model = f"a ~ {spike}\nb ~ Uniform(0, 1)\ny ~ Logistic(a - b, 1)\ndata y = 0"
+    model = f"a ~ {SPIKED}\nb ~ Uniform(0, 1)\ny ~ Logistic(a - b, 1)\ndata y = 0"
     (answer,) = bs.loads(model, digits=4).solve(["quantile(a, 0.6)"])
     assert answer.refusal.cause == "reach" if answer.refusal else abs(answer.value - 0.68233) < 1e-4
+
+
+@pytest.mark.slow
+def test_each_search_is_audited_at_any_digits():
+    """With no data there is no evidence to audit. One search keeps clear of the spike, and the next meets it."""
+    post = bs.loads(f"a ~ {SPIKED}\nb ~ Logistic(0, 0.01)\nc ~ Logistic(a + b, 0.01)", digits=2)
+    clear, inside = post.solve(["quantile(c, 0.1)", "quantile(c, 0.6)"])
+    assert abs(clear.value + 1.05) < 0.01
+    assert inside.refusal.cause == "reach" if inside.refusal else abs(inside.value - 0.68) < 0.05
 
 
 def test_three_levels_have_more_digits_than_doubles(monkeypatch):

@@ -58,7 +58,7 @@ from bayessym.numeric.surrogates.placement import Surrogates
 if TYPE_CHECKING:
     from bayessym.numeric.evaluate import Numerics
 
-AUDIT_DIGITS = 12  # how many more digits call for another audit within a search
+AUDIT_DIGITS = 2  # how many more digits call for another audit within a search. An answer has as many to spare
 DOUBLE_DIGITS = 15  # the most that integrals in doubles are tried for
 LATTICE_DIGITS = (11, 42)  # between which lattices in balls are tried before nested rules
 BALL_WORK = 1e7  # for 8 digits of three nested integrals, from which doubles are tried first; speed, not truth
@@ -80,7 +80,7 @@ class Job:
     tiler: Tiler
     frame: Frame = field(default_factory=Frame)
     located: tuple[list[tuple[fmpz, fmpz]], Slice] | None = None  # the last inputs, exactly, and their slice
-    audited: float = 0.0  # the digits of the last audit
+    audited: float = 0.0  # the digits of the last audit, or those of a later step with fewer
 
 
 class Quadrature:
@@ -252,6 +252,7 @@ class Quadrature:
                 return [Result(arb(0, (8 * size).upper()), False) for size in whole.sizes]
             job = self.job(integrals)
             # The steps of a search differ only in a parameter, so one audit serves those of about as many digits.
+            # A step with fewer begins another search, which may lead elsewhere.
             wants_audit = digits > job.audited + AUDIT_DIGITS if values else digits != PILOT
             inputs, needs_proof = self._inputs(job, digits, values), self.numerics.needs_proof(digits, values)
             aim = self._aim if digits == PILOT and not inputs else 0.0
@@ -260,7 +261,9 @@ class Quadrature:
             expected = work(whole.level, digits)
             self.progress.gauge = lambda: whole.run.work / expected
             results = ENGINES[self.engine](task)
-            self.hook_digits, job.audited = 4.0, digits if wants_audit and not is_nested else job.audited
+            self.hook_digits = 4.0
+            if not is_nested:
+                job.audited = digits if wants_audit else min(digits, job.audited)
             if all(result.proved for result in results):
                 return [Result(one.ball, self.numerics.is_proved(Tuple(*job.inputs), values)) for one in results]
             inherited = self._inherited(integrals, digits, values)

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from flint import arb, arb_mat
 
-from bayessym.algebra import balls
+from bayessym.algebra import ball_operations
 from bayessym.algebra.arrays import Balls
 from bayessym.algebra.balls import ONE, ZERO, precision, widened
 
@@ -51,7 +51,7 @@ class Series:
     def _cosines(self, u: arb, count: int) -> Balls:
         """Tₖ at a point, for each k below a count."""
         angle = ((2 * u - self.start - self.stop) / (self.stop - self.start)).acos()
-        return balls.OPERATIONS["cos"](_whole_numbers(count) * angle)
+        return ball_operations.OPERATIONS["cos"](_whole_numbers(count) * angle)
 
     def _primitive(self) -> Balls:
         """The coefficients of an integral from T₁ on, by 2 ∫ Tₖ = Tₖ₊₁/(k + 1) - Tₖ₋₁/(k - 1)."""

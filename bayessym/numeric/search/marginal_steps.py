@@ -19,7 +19,7 @@ from bayessym.algebra.rewrite import separate
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, symbols
 from bayessym.errors import Refusal
-from bayessym.numeric.engines import LN10, PILOT, Result
+from bayessym.numeric.engines import LN10, Result
 from bayessym.numeric.nested.marginal import EstimatedMarginal
 from bayessym.numeric.pending import Values, outermost
 from bayessym.numeric.plane.cumulative import Cumulative, ProvedMarginal, runs_along
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from bayessym.numeric.evaluate import Numerics
 
 MOST_LOST = 8.0  # digits. A smaller tail is summed by itself
+ROUGH_DIGITS = 4.0  # of the plain integral that an estimated marginal is held against
 # Only speed, and whether an answer is proved, depend on these.
 TILE_USES = 4.0  # how many estimates the tiles of a search are taken to save
 USUAL_DIGITS = 30.0
@@ -142,7 +143,7 @@ class Marginals:
         """Its total is held against a rough one from the usual plan, in which the other variable may be outermost."""
         if self.numerics.prove:
             return None
-        rough = self.numerics.ball(cut.whole, PILOT)
+        rough = self.numerics.ball(cut.whole, ROUGH_DIGITS)
         found = self.numerics.quadrature.marginal(cut.whole, cut.x, digits)
         return found if found.total.overlaps(widened(rough, 4 * rough.rad())) else None
 
