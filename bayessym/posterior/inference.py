@@ -260,7 +260,8 @@ class Inference:
     def note_posterior(self) -> None:
         """Record what must hold of the symbols for there to be a posterior."""
         self.note_conditions(self.evidence.value)
-        self.note([*self.converges_if, *self._guards, *self._possible_if])
+        self.note([*self.converges_if, *self._guards, *self.possible_if])
+        self.provenance.possible_if.update(self.possible_if)
         if symbols(self.evidence.value) and any(not self.model.dist(x).proper for x in self.model.informed):
             self.note(real_provisos(self.evidence.value))  # where it divides by zero, it is infinite
 
@@ -279,9 +280,10 @@ class Inference:
             yield
 
     @cached_property
-    def _possible_if(self) -> list[Expr]:
+    def possible_if(self) -> list[Expr]:
+        """The provisos that keep the evidence off zero."""
         with assuming(self.facts, afresh=True):
-            return possible_if(self.evidence.value)
+            return list(map(plain_condition, possible_if(self.evidence.value)))
 
     def note_conditions(self, value: Expr) -> None:
         self.note(conditions_in(value))

@@ -75,6 +75,7 @@ class Provenance:
 
     averages: list[Average] = field(default_factory=list)
     conditions: dict[Expr, None] = field(default_factory=dict)  # on symbols, as an ordered set
+    possible_if: set[Expr] = field(default_factory=set)  # those that only keep the observations possible
     bound: set[Expr] = field(default_factory=set)  # symbols that the result no longer holds, or has conditions on
     means: list[tuple[str, Average]] = field(default_factory=list)  # that must be finite, with words for each
     moment: str | None = None  # the words for what does not exist, should quadrature find that an integral diverges

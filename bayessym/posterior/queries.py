@@ -310,8 +310,12 @@ def _unworked(work: QueryRecord) -> Expr | list[Expr]:
 
 
 def _require_almost_surely(inference: Inference, inner: Sequence[QueryRecord]) -> None:
-    """A formula in a held variable may stand for a random value only if its provisos are sure to be met."""
-    for event in dict.fromkeys(event for work in inner for event in work.conditions):
+    """A formula in a held variable may stand for a random value only if its provisos are sure to be met.
+
+    One that only keeps the held value possible is met by every value that occurs.
+    """
+    sure = {event for work in inner for one in work.with_inner for event in one.provenance.possible_if}
+    for event in dict.fromkeys(event for work in inner for event in work.conditions if event not in sure):
         if any(isinstance(s, Held) for s in symbols(event)):
             random = substitute(event, {s: s.of for s in symbols(event) if isinstance(s, Held)})
             view = inference.about([random])
