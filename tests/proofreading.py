@@ -118,7 +118,7 @@ class Proof:
         elif isinstance(form, list | tuple):
             for item in form:
                 self._gather(item, fillings)
-        elif isinstance(form, NOTATION):
+        elif isinstance(form, NOTATION | forms.Named):
             self._atom(form, fillings)
         elif isinstance(form, Expr):
             self._gather_expression(form, fillings)

@@ -59,6 +59,7 @@ FUNCTIONS = {
     r"\sin": mp.sin,
     r"\cos": mp.cos,
     r"\tan": mp.tan,
+    r"\mathrm{tr}": lambda matrix: mp.fsum(matrix[j, j] for j in range(matrix.rows)),
     r"\max": max,
     r"\min": min,
 }

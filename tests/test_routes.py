@@ -33,10 +33,39 @@ def reasons(derivation):
         (["x ~ Normal(1, 2)", "ask mean(max(x, 2))"], st.NormalExtreme),
         (["symbol d: real", "t ~ Exponential(1)", "choose d to minimise mean(abs(t - d))", "ask d"], st.AtAQuantile),
         (["symbol a, b: positive", "p ~ Beta(a, b)", "ask mean(p)"], st.MeanByIntegral),
+        (["x ~ Gamma(shape=3, rate=2)", "ask entropy(x)"], st.LogMoment),
+        (["ask kl(Beta(2, 3), Beta(4, 4))"], st.LogMoment),
+        (["x ~ Normal(1, 2)", "ask mean(exp(2*x))"], st.ExponentialMoment),
+        (["v ~ InverseGamma(3, 4)", "y ~ Normal(5, var=v)", "ask posterior(y)"], st.StudentForm),
     ],
 )
 def test_the_short_argument_is_taken(lines, step):
     assert any(isinstance(one, step) for one in derived(*lines).worked.tree.steps)
+
+
+def test_a_normal_approximation_is_never_written_as_exact():
+    text = derived("p ~ Beta(1, 1)", "y ~ Binomial(50, p)", "data y = 18", "ask normal_approx(sd(p))").latex()
+    solution = text.partition("Question 1")[2]
+    assert solution.count(r"\sim") == solution.count(r"\overset{\mathrm{approx}}{\sim}") == 1
+    assert solution.count(r"\mathrm{Var}") == solution.count(r"\mathrm{Var}^{\mathcal{N}}[p \mid y = 18]") > 0
+
+
+@pytest.mark.parametrize("model", ["Pareto(shape=a, minimum=100)", "Lomax(a, 100)"])
+def test_the_rate_of_a_shape_is_the_prior_rate_plus_a_sum_of_logs(model):
+    page = derived("a ~ Gamma(shape=2, rate=1)", f"x ~ {model}", "data x = [125, 132, 141]", "ask posterior(a)")
+    assert r"\text{rate}\ 1 + " in page.latex() and Why.CENTRE not in reasons(page)
+
+
+def test_every_action_of_a_finite_decision_is_worked():
+    lines = "symbol n: [1, 2, 3, 4, 5]", "d ~ DiscreteUniform(0, 6)", "choose n to maximise mean(5*min(n, d) - 2*n)"
+    kinds = [type(step) for step in derived(*lines, "ask n").worked.tree.steps]
+    assert kinds.count(st.OverTable) == 5 and kinds[-1] is st.GreatestExpectedPayoff
+
+
+def test_two_predictive_counts_are_compared_by_one_sum():
+    rates = "r ~ Gamma(shape=2, rate=1)", "s ~ Gamma(shape=3, rate=2)"
+    page = derived(*rates, "j ~ Poisson(r)", "k ~ Poisson(s)", "ask P(j - k < 0)")
+    assert reasons(page).count(Why.GAMMA_INTEGRAL) == 2 and Why.QUADRATURE not in reasons(page)
 
 
 def test_the_evidence_is_not_integrated_again():

@@ -53,6 +53,11 @@ def defined(
     return symbol
 
 
+def numbered(letter: str, first: str | None = None) -> list[str]:
+    """The names for quantities of one kind: the letter, with `first` below it if that is given, and then 2, 3, …"""
+    return [f"{letter}_{first}" if first else letter, *(f"{letter}_{j}" for j in range(2, 10))]
+
+
 @lru_cache(maxsize=1024)
 def kept(number: Expr) -> Expr:
     """Return a symbol that prints as a number, so that (μ/7.59)² is not multiplied out."""
@@ -268,6 +273,7 @@ class Block:
 
     wishes: Sequence[str]
     value: Array
+    is_declared: bool = False  # its one wish is its name in the model
 
 
 @dataclass(frozen=True, eq=False)
@@ -277,6 +283,11 @@ class Transposed:
 
 @dataclass(frozen=True, eq=False)
 class Determinant:
+    matrix: Form
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
     matrix: Form
 
 

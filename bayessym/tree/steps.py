@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import dataclass_transform
 
+from bayessym.algebra.symbols import Unknown
 from bayessym.distributions.base import Distribution
 from bayessym.tree.displays import Chain, Cite, Claim, Sign, Solved, Table
 from bayessym.tree.forms import Form, Seen
@@ -51,6 +52,7 @@ class Payoff:
 
     general: Form
     each: Mapping[Form, Form]
+    is_listed: bool  # each option has a formula of its own, so that the general one says nothing
     has_parts = False
 
 
@@ -85,9 +87,8 @@ class Solution:
     aims: Sequence[Aim] = ()
     texts: Sequence[tuple[int, Text]] = ()  # each after so many questions
     looks: Mapping[Form, Form] = field(default_factory=dict)  # expressions that are printed as some notation
-    same_as: Mapping[Seen, Seen] = field(
-        default_factory=dict
-    )  # the observations, as other views of the model have them
+    same_as: Mapping[Seen, Seen] = field(default_factory=dict)  # the observations, as other views have them
+    approximated: Mapping[Unknown, tuple[Seen, ...]] = field(default_factory=dict)  # normal stand-ins, with their data
 
 
 # Headings.
@@ -307,6 +308,23 @@ class Recognised(Step):
     chain: Chain
 
 
+class KernelByFormula(Step):
+    family: Form
+    formula: Form
+    chain: Chain
+
+
+class RecognisedByFormula(Step):
+    family: Form
+    formula: Form
+    chain: Chain
+
+
+class StudentForm(Step):
+    chain: Chain
+    chains: Sequence[Chain]
+
+
 class WeightedAverage(Step):
     mean: Form
     data: Form
@@ -367,9 +385,18 @@ class NormalMeanUpdate(Step):
     chain: Chain
 
 
-class WishartUpdate(Step):
+class TraceForm(Step):
     deviations: Form
     chains: Sequence[Chain]
+    chain: Chain
+
+
+class WishartUpdate(Step):
+    df: Form
+    scale: Chain
+    product: Chain
+    new_df: Chain
+    updated: Chain
     chain: Chain
 
 
@@ -592,6 +619,9 @@ class DirichletMoment(Displayed): ...
 class WishartMean(Displayed): ...
 
 
+class PrecisionMean(Displayed): ...
+
+
 # Means and probabilities.
 
 
@@ -620,6 +650,16 @@ class SecondMoment(Step):
     variance: Form
     checked: Checked
     chain: Chain
+
+
+class LogMoment(Step):
+    family: Form
+    logarithm: Form
+    formula: Form
+    chain: Chain
+
+
+class ExponentialMoment(Displayed): ...
 
 
 class TruncatedNormalMean(Step):
@@ -1160,6 +1200,11 @@ class Meaning(Step):
 class LogRatio(Displayed): ...
 
 
+class DrawnFrom(Step):
+    x: Form
+    family: Form
+
+
 class NoUncertainty(Displayed): ...
 
 
@@ -1186,8 +1231,20 @@ class ModeWhere(Step):
 class CurvatureThere(Displayed): ...
 
 
-class NormalApproximation(Step):
+class HessianThere(Displayed): ...
+
+
+class NormalApproximation(Displayed): ...
+
+
+class JointApproximation(Step):
+    chain: Chain
+    covariance: Chain
     chains: Sequence[Chain]
+
+
+class UnderApproximation(Step):
+    source: Cite
 
 
 class LaplacesMethod(Displayed): ...
@@ -1268,6 +1325,9 @@ class LeastThere(_AtAZeroSlope): ...
 class GreatestThere(_AtAZeroSlope): ...
 
 
+class MostLikely(_AtAZeroSlope): ...
+
+
 class ConvexSolved(_AtASolution): ...
 
 
@@ -1290,6 +1350,12 @@ class LeastOption(Choice): ...
 
 
 class GreatestOption(Choice): ...
+
+
+class LeastExpectedLoss(Choice): ...
+
+
+class GreatestExpectedPayoff(Choice): ...
 
 
 class SoChosen(Choice): ...

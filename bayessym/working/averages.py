@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sympy import Add, Expr, Mul, S, exp, floor, oo, pi, sqrt
+from sympy import Add, Expr, Mul, S, exp, floor, log, oo, pi, sqrt
 
 from bayessym.algebra.events import (
     TRUE,
@@ -30,13 +30,13 @@ from bayessym.algebra.rewrite import collect, degree, substitute
 from bayessym.algebra.signs import decided
 from bayessym.algebra.simplification import simplified
 from bayessym.algebra.solve import roots
-from bayessym.algebra.special import DefiniteIntegral, Phi
+from bayessym.algebra.special import DefiniteIntegral, Phi, Polygamma
 from bayessym.algebra.symbols import Unknown, contains, parts, size, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.composed import Density, Mixture, Point, Shifted, Truncated
-from bayessym.distributions.continuous import Beta, Normal
-from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal
+from bayessym.distributions.continuous import Beta, Gamma, InverseGamma, Normal
+from bayessym.distributions.multivariate import Dirichlet, InverseWishart, Multivariate, MvNormal, Wishart
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import is_discrete
 from bayessym.tree import steps as st
@@ -195,9 +195,11 @@ def _probability(dist: Distribution, x: Unknown, event: Expr) -> Form | None:
 def _vector_formula(law: Law, g: Expr) -> Form | None:
     """Low moments of a normal vector, a Dirichlet vector or an inverse Wishart matrix."""
     dist, xs = law.dist, law.xs
-    if isinstance(dist, InverseWishart):
+    if isinstance(dist, InverseWishart | Wishart):
         whole = xs[0].part_of
         scales = [dist.scale[i][j] for i, row in enumerate(whole) for j, x in enumerate(elements(row)) if x == g]
+        if scales and isinstance(dist, Wishart):
+            return Times([dist.df, scales[0]])
         return Frac(scales[0], Minus(Minus(dist.df, S(dist.length)), S.One)) if scales else None
     counts = Mul.make_args(g)
     factors = [
@@ -230,8 +232,11 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
             kind = {
                 Dirichlet: st.DirichletMean if is_entry else st.DirichletMoment,
                 InverseWishart: st.WishartMean,
+                Wishart: st.PrecisionMean,
             }.get(type(dist), st.ReadOff)
             return sheet.worked_out(form), kind(chain)
+    elif (found := _log_moment(sheet, chain, g, law) or _exponential_moment(sheet, chain, g, law)) is not None:
+        return found
     elif isinstance(dist, Truncated) and isinstance(dist.dist, Normal) and g == x:
         return _truncated_normal_mean(sheet, chain, dist)
     elif (
@@ -267,6 +272,41 @@ def over_law(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.St
     if contains(g, Dirac) and len(law.xs) == 1:
         return _at_roots(sheet, chain, g, law)
     return _over_density(sheet, chain, g, law)
+
+
+def _mean_log(dist: Distribution, x: Unknown, g: Expr) -> Expr | None:
+    """E[log x] is ψ(a) - log b for a gamma, log b - ψ(a) for an inverse gamma, and ψ(α) - ψ(α + β) for a beta."""
+    if isinstance(dist, Gamma) and g == log(x):
+        return Polygamma(S.Zero, dist.shape) + (log(dist.given["scale"]) if "scale" in dist.given else -log(dist.rate))
+    if isinstance(dist, InverseGamma) and g == log(x):
+        return log(dist.scale) - Polygamma(S.Zero, dist.shape)
+    if isinstance(dist, Beta) and g in (log(x), log(1 - x)):
+        return Polygamma(S.Zero, dist.alpha if g == log(x) else dist.beta) - Polygamma(S.Zero, dist.alpha + dist.beta)
+    return None
+
+
+def _log_moment(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step] | None:
+    x = law.xs[0]
+    general = in_letters(law.dist) if law.dist is not None and type(law.dist) in (Gamma, InverseGamma, Beta) else None
+    if general is None or (formula := _mean_log(general, x, g)) is None:
+        return None
+    form = Filled(formula, {general.given[name]: value for name, value in law.family.given.items()})
+    chain.eq(form, Why.DIGAMMA if chain.lines else None)
+    return sheet.valuer(form), st.LogMoment(Family(general, [x]), g, formula, chain)
+
+
+def _exponential_moment(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> tuple[Expr, st.Step] | None:
+    """E[exp(t x + c)] = exp(t m + c + t² v/2), for x ~ N(m, v). In letters it is left to be derived."""
+    x, dist = law.xs[0], law.dist
+    if not isinstance(dist, Normal) or not isinstance(g, exp) or degree(exponent := g.args[0], {x}) != 1:
+        return None
+    if symbols(plain(g)) != {x} or dist.map(plain).symbols:
+        return None
+    slope = abs(exponent.diff(x))
+    spread = Frac(times(raised(slope, S(2)), sheet.shown(dist.sd**2)), S(2))
+    form = applied(exp, Plus([Filled(exponent, {x: sheet.shown(dist.mean)}), spread]))
+    chain.eq(form, Why.GENERATING_FUNCTION if chain.lines else None)
+    return sheet.worked_out(form), st.ExponentialMoment(chain)
 
 
 def _bell() -> tuple[StandIn, Defined]:
@@ -377,7 +417,7 @@ def formula_of(sheet: Sheet, law: Law) -> Law:
         return replace(law, dist=None)
     if isinstance(law.dist, Truncated | Density):
         return normalised(sheet, law.xs[0], law.given, law.dist)
-    if isinstance(law.dist, InverseWishart) or law.dist.mixed:
+    if isinstance(law.dist, InverseWishart | Wishart) or law.dist.mixed:
         raise Declined
     at = list(law.xs) if isinstance(law.dist, Multivariate) else law.xs[0]
     kernel, support = split_support(density_of(law.dist, at, rates=True))

@@ -40,13 +40,13 @@ def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:
         scene = sheet.scene(given)
         parts = [part for component in scene.touched(xs) for part in component.parts]
         asides = sheet.steps[sheet.start :]  # what the question has said so far can wait until after the posterior
-        is_opening = bool(parts) and not sheet.depth and given == Given(sheet.seen)
-        is_opening = is_opening and all(isinstance(step, ASIDES) for step in asides)
+        is_whole = bool(parts) and not sheet.depth and given == Given(sheet.seen)
+        is_opening = is_whole and all(isinstance(step, ASIDES) for step in asides)
         if is_opening:
             del sheet.steps[sheet.start :]
         sheet.depth += 1
         has_headings = is_opening and sheet.is_new(st.PosteriorHeading)
-        if is_opening and not has_headings:
+        if is_whole and not has_headings and (is_opening or st.PosteriorHeading in sheet.known.facts):
             sheet.add(st.NextUnknown(xs))
         found = _posterior(sheet, scene, xs, parts, has_headings) if parts else _prior(sheet, scene, xs)
         sheet.depth -= 1

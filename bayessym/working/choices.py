@@ -10,6 +10,7 @@ from functools import partial
 
 from sympy import Add, Dummy, Expr, Function, S, Symbol, exp, log, solve
 
+from bayessym.algebra import signs
 from bayessym.algebra.events import AtMost, Comparison, Equal, Event, If, Less, Pick, is_numeric
 from bayessym.algebra.rewrite import TooLarge, collect, degree, substitute
 from bayessym.algebra.simplification import simplified
@@ -52,7 +53,7 @@ from bayessym.working.query_notation import asked_in, seen_in, wording_of, writt
 from bayessym.working.query_routes import work_query
 from bayessym.working.sheet import MOST_SHOWN_DIGITS, Found, Sheet
 
-MOST_WORKED, MOST_TABLED = 4, 12  # options whose objective is worked, and listed
+MOST_WORKED, MOST_TABLED = 8, 12  # options whose objective is worked, and listed
 SHORT_GAP = 30  # the size of an equation that is solved by hand
 Route = Callable[[], object]
 
@@ -71,15 +72,17 @@ def aim_of(sheet: Sheet, decided: Decided) -> st.Aim:
 
 
 def _payoff(posed: Posed, stated: Stated) -> st.Payoff | None:
-    """What is averaged, if each option has a formula of its own for it."""
+    """What is averaged, if it is worth a name: the choice is among a few options, or the formula has cases."""
     (x, *others), works = posed.symbols, stated.works
-    if others or not isinstance(x, Option) or len(works) != 1 or works[0].name != "mean" or works[0].inner:
+    if others or len(works) != 1 or works[0].name != "mean" or works[0].inner or not unknowns(g := works[0].args[0]):
         return None
-    g = works[0].args[0]
+    if not isinstance(x, Option):
+        has_cases = any(type(node) is If for node in parts(g, If))
+        return st.Payoff(g, {}, is_listed=False) if has_cases and x in symbols(g) and stated.sense else None
+    if x not in symbols(g) or len(x.values) > MOST_TABLED:
+        return None
     is_listed = any(x in symbols(node.args[0]) and not unknowns(node.args[0]) for node in parts(g, Pick | If))
-    if not is_listed or not unknowns(g) or len(x.values) > MOST_TABLED:
-        return None
-    return st.Payoff(g, {value: substitute(g, {x: value}) for value in x.values})
+    return st.Payoff(g, {value: signs.decided(substitute(g, {x: value})) for value in x.values}, is_listed)
 
 
 def _example(decided: Decided) -> Stated | None:
@@ -131,7 +134,7 @@ def routes(sheet: Sheet, decided: Decided, aim: st.Aim) -> Iterator[Route]:
     assert point is not None
     choice = Choosing(posed, point, aim)
     if any(isinstance(x, Option) for x in posed.symbols):
-        yield from [partial(_by_options, sheet, choice)] * (len(posed.symbols) == 1)
+        yield from (partial(_by_options, sheet, choice, every) for every in (True, False) if len(posed.symbols) == 1)
     elif len(posed.symbols) == 1 and posed.symbols[0].is_integer:
         yield from (partial(_by_neighbours, sheet, choice, worked) for worked in (True, False))
     elif not posed.general.sense:
@@ -178,6 +181,7 @@ def _named(sheet: Sheet, choice: Choosing) -> Defined:
     """Name the objective as a function of the symbols."""
     general, aim = choice.posed.general, choice.aim
     wishes = ("R", "F", "G", "H") if general.sense > 0 else ("U", "F", "G", "H")
+    wishes = ("L", *wishes[1:]) if _is_a_likelihood(general) else wishes
     name = defined(value_of(general.objective), *wishes, arguments=choice.posed.symbols)
     sheet.add(st.Objective(replace(aim, objective=Equated(name, aim.objective))))
     return name
@@ -215,7 +219,7 @@ def _by_derivative(sheet: Sheet, choice: Choosing) -> bool:
         sheet.add(st.Differentiated(chains))
     zero = Solved([(chain.left, S.Zero) for chain in chains], dict(point))
     step = st.GreatestThere if posed.general.sense < 0 else st.ConvexLeast if posed.is_convex else st.LeastThere
-    sheet.add(step(_boxes(sheet, point), [zero]))
+    sheet.add((st.MostLikely if _is_a_likelihood(posed.general) else step)(_boxes(sheet, point), [zero]))
     return True
 
 
@@ -415,10 +419,10 @@ def _rows(posed: Posed, values: Sequence[Expr]) -> dict[Expr, Stated]:
     return found
 
 
-def _by_options(sheet: Sheet, choice: Choosing) -> bool:
+def _by_options(sheet: Sheet, choice: Choosing, works_all: bool) -> bool:
     ((x, best),), aim = choice.point.items(), choice.aim
     rows = _rows(choice.posed, x.values if len(x.values) <= MOST_TABLED else _around(x.values, best))
-    worked = list(rows)[: MOST_WORKED if len(rows) <= MOST_WORKED else 1]
+    worked = list(rows) if works_all and len(rows) <= MOST_WORKED else [best]
     for value in worked:
         if aim.payoff is None:
             sheet.add(st.WithValue(Chain(Named(x, value), inline=True).eq(value)))
@@ -428,12 +432,17 @@ def _by_options(sheet: Sheet, choice: Choosing) -> bool:
     is_plain = aim.payoff is not None and all(map(unknowns, aim.payoff.each.values())) and not aim.conditions
     if not (is_plain and len(worked) == len(rows) and isinstance(rows[best].objective, Asked)):
         sheet.add(st.EachOption(_table(sheet, x, rows, aim.objective)))
-    sheet.add(
-        (st.LeastOption if aim.sense > 0 else st.GreatestOption if aim.sense else st.SoChosen)(
-            _boxes(sheet, choice.point)
-        )
-    )
+    sheet.add(_criterion(aim, rows[best])(_boxes(sheet, choice.point)))
     return True
+
+
+def _criterion(aim: st.Aim, stated: Stated) -> type[st.Choice]:
+    """The step that says why the best option is best."""
+    if not aim.sense:
+        return st.SoChosen
+    if aim.payoff is not None and not aim.conditions and isinstance(stated.objective, Asked):
+        return st.LeastExpectedLoss if aim.sense > 0 else st.GreatestExpectedPayoff
+    return st.LeastOption if aim.sense > 0 else st.GreatestOption
 
 
 def _around(values: Sequence[Expr], best: Expr) -> Sequence[Expr]:

@@ -13,7 +13,7 @@ from bayessym.algebra.symbols import Unknown, parts, symbols, unknowns
 from bayessym.model.variables import Variable
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
-from bayessym.tree.forms import Filled, Frac, IntegralForm, Plus, Raised, applied, plain, plus, slot, times
+from bayessym.tree.forms import Filled, Frac, IntegralForm, Plus, Raised, applied, numbered, plain, plus, slot, times
 from bayessym.working.formulas import apart
 from bayessym.working.legibility import fits, fitting
 from bayessym.working.sheet import Sheet, cited
@@ -91,7 +91,7 @@ def completed(sheet: Sheet, quadratic: Quadratic) -> Square:
 
 
 def letters_for(letter: str) -> list[str]:
-    return [f"{letter}_{j}" for j in ("n", *range(2, 10))]
+    return numbered(letter, "n")
 
 
 def gaussian_integral(sheet: Sheet, chain: Chain, body: Expr, x: Unknown, proportional: bool) -> Expr | None:

@@ -20,6 +20,7 @@ from bayessym.tree.forms import (
     Cases,
     Form,
     Mean,
+    Rounded,
     Times,
     forms_in,
     plain,
@@ -70,9 +71,21 @@ def combined(
     """A mean that is arithmetic on other means: first in notation, and then in their values."""
     chain = Chain(notation).eq(fitting(formula(*(found.notation if found.chain else found.form for found in each))))
     value = sheet.valuer.keeping_names(formula(*(found.value for found in each)))
-    if fits(numbers := formula(*(found.form for found in each))) and not _repeats_a_letter(numbers):
+    if fits(numbers := formula(*carried(sheet, each, formula, value))) and not _repeats_a_letter(numbers):
         chain.eq(numbers)
     return concluded(sheet, step(chain), chain, shortest(value))
+
+
+def carried(sheet: Sheet, each: Sequence[Found], formula: Callable[..., Form], value: Expr) -> list[Form]:
+    """Results as they enter a formula. Where digits cancel, they get enough for a reader to reach its value."""
+    forms = [found.form for found in each]
+    if not any(isinstance(form, Rounded) for form in forms) or not is_numeric(plain(value)):
+        return forms
+    enough = sheet.enough_digits([found.value for found in each], formula, value)
+    return [
+        new if isinstance(new, Rounded) or not isinstance(old, Rounded) else old
+        for old, new in zip(forms, enough, strict=True)
+    ]
 
 
 def _repeats_a_letter(form: Form) -> bool:

@@ -8,10 +8,12 @@ from sympy import Add, Expr, S
 
 from bayessym.algebra.events import (
     All,
+    AtMost,
     Dirac,
     Equal,
     Event,
     If,
+    Less,
     Not,
     conjuncts,
 )
@@ -19,11 +21,13 @@ from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import degree
 from bayessym.algebra.signs import decided
 from bayessym.algebra.simplification import simplified
+from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.distributions.base import Range
 from bayessym.distributions.continuous import Beta, Gamma, InverseGamma, Normal
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable, is_discrete
+from bayessym.numeric.pending import nesting, outermost
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import (
@@ -122,7 +126,7 @@ def by_margins(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     if not closures[0].isdisjoint(closures[1]) or all(len(closure) == 1 for closure in closures):
         return None
     (x, y), (outer, inner) = xs, (sheet.distribution(one, notation.given) for one in xs)
-    if outer.dist is None or inner.dist is None or (form := own_formula(inner.dist, y, g)) is None:
+    if outer.dist is None or inner.dist is None or (form := own_formula(inner.dist, y, _solved_for(g, y))) is None:
         return None
     where = S.One
     if type(form) is If and form.args[1] is S.Zero:
@@ -136,6 +140,14 @@ def by_margins(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     sheet.add(st.FromModel(y, chance))
     lead = st.AveragePosterior if scene.touched([x]) else st.AveragePrior
     return concluded(sheet, lead((x,), chain), chain, sheet.valuer(notation))
+
+
+def _solved_for(event: Expr, y: Variable) -> Expr:
+    """Write y - x < c as y < x + c."""
+    if not isinstance(event, Less | AtMost) or y in event.args or (slope := event.gap.diff(y)) not in (1, -1):
+        return event
+    level = y - slope * event.gap
+    return event.func(y, level) if slope == 1 else event.func(level, y)
 
 
 def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
@@ -158,6 +170,8 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
         raise Declined
     inner = sheet.mean(g, notation.given.holding(*law.xs))
     h = inner.value
+    if _is_slow_to_average(h):
+        raise Declined
     is_polynomial = (degree(plain(h), set(law.xs)) or 3) <= 2 and law.dist is not None
     if set(law.xs).isdisjoint(symbols(plain(h))):
         chain.eq(sheet.show(inner).notation)
@@ -181,6 +195,12 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
     return concluded(sheet, lead(law.xs, chain), chain, value)
 
 
+def _is_slow_to_average(h: Expr) -> bool:
+    """Whether a series with no closed form, or a nested integral, would be found anew at each node of an integral."""
+    left = [node for node in outermost(plain(h), DefiniteIntegral) if unknowns(node)]
+    return any(nesting(node) > 1 or any(x.discrete and x.count is None for x in node.over) for node in left)
+
+
 def _parents_together(scene: Scene, g: Expr) -> tuple[Variable, ...]:
     """The two continuous priors of the one variable in an event, if neither is conjugate: one double integral."""
     (x, *others) = scene.free(g)
@@ -195,7 +215,11 @@ def _in_one_line(sheet: Sheet, step: st.Step, chain: Chain, value: Expr, law: La
     """A brief formula goes straight into the line that uses it, and its own step is shown only if it is the answer."""
     formula = chain.lines[0].form
     found = replace(finished(sheet, chain, value), pending=step)
-    if not _is_brief(formula) or chain.lines[0].why is Why.MEAN_SQUARE:
+    if (
+        not _is_brief(formula)
+        or chain.lines[0].why is Why.MEAN_SQUARE
+        or isinstance(step, st.LogMoment | st.ExponentialMoment)
+    ):
         return sheet.show(found)
     is_from_the_model = law.table is None and law.source is None
     is_kept = is_from_the_model or unknowns(plain(value)) or not isinstance(formula, Expr)

@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sympy import Add, Expr, S, exp
+from sympy import Add, Expr, S, exp, log
 
 from bayessym.algebra.events import All, is_numeric
 from bayessym.algebra.rational_functions import in_lowest_terms
-from bayessym.algebra.rewrite import collect, merged, powers, substitute
+from bayessym.algebra.rewrite import collect, merged, powers, product, substitute
 from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.simplification import simplified
-from bayessym.algebra.symbols import Letter, size, symbols, unknowns
+from bayessym.algebra.symbols import Letter, in_order, size, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions import continuous as families
 from bayessym.distributions.base import Distribution
@@ -22,13 +22,14 @@ from bayessym.distributions.composed import Mixture, Point, Truncated
 from bayessym.distributions.multivariate import Dirichlet, InverseWishart, MvNormal
 from bayessym.exact.family_recognition import name_of
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.variables import Variable, with_numbers
+from bayessym.model.variables import Matrix, Variable, with_numbers
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import (
     Array,
     Block,
     Defined,
+    Determinant,
     Family,
     Filled,
     Form,
@@ -37,14 +38,17 @@ from bayessym.tree.forms import (
     JointNormal,
     Mean,
     Minus,
+    Observed,
     Plus,
     Raised,
     Seen,
     Spelled,
     Subject,
     Times,
+    Trace,
     Transposed,
     applied,
+    by,
     defined,
     density,
     divided,
@@ -55,11 +59,12 @@ from bayessym.tree.forms import (
 )
 from bayessym.working import general
 from bayessym.working.completing_squares import completed, letters_for, quadratic_in
-from bayessym.working.formulas import apart, collected, density_of, split_support, with_parameters
+from bayessym.working.formulas import apart, by_functions, collected, density_of, split_support, with_parameters
 from bayessym.working.integrals import integrate
+from bayessym.working.kernel_matching import naming, student_parameters
 from bayessym.working.legibility import fitting, is_short, is_simple
 from bayessym.working.regression import shown_array
-from bayessym.working.scene import Part, Scene, is_in_unit
+from bayessym.working.scene import Part, Scene, is_in_unit, rejoined
 from bayessym.working.sheet import Law, Sheet, Tally, cited
 
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
@@ -100,17 +105,20 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
     like = substitute(
         collected(plain(substitute(like, named_numbers), named=False)), {at: s for s, at in named_numbers.items()}
     )
+    if isinstance(dist, families.Gamma) and (rewritten := _as_exponentials(like, x)) != like:
+        chain.eq(fitting(by(like := rewritten, weight)), Why.AS_EXPONENTIAL)
     if like is not S.One and weight is not S.One:
-        chain.eq(fitting(collected(like * plain(weight, named=False))), Why.COLLECT)
+        chain.eq(fitting(_with_one_rate(collected(like * plain(weight, named=False)), x)), Why.COLLECT)
     if dist.discrete:  # the factorials cancel
         chain.prop(fitting(apart(split_support(density_of(dist, x))[0], [x])[1]), Why.DROP, (x,))
     prior, gains = _as_family(scene.dist(x), dist), _gains(dist, x, like)
     if prior is None or gains is None:
         dist, formulas = sheet.readable(dist), _read_off(kernel, x) if isinstance(dist, families.Normal) else {}
+        formulas = formulas or student_parameters(sheet, density([x], scene.given), kernel, dist)
         named = statement(
             [x], scene.given, *([with_formulas(dist, [x], formulas)] if formulas else []), Family(dist, [x])
         )
-        sheet.add(st.Kernel(dist, named))
+        sheet.add(naming(sheet, dist, x, named, is_normalised=False))
         return Law((x,), scene.given, dist, source=named)
     family = families.Gamma if isinstance(dist, families.Gamma) else type(dist)
     tallies = _tallies(prior, gains)
@@ -133,6 +141,30 @@ def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Ex
     sheet.add(st.Kernel(dist, named := statement([x], scene.given, Family(dist, [x]))))
     sheet.add(st.Where([definition for _, definition in defined_]))
     return Law((x,), scene.given, dist, source=named, tallies=tallies)
+
+
+def _as_exponentials(kernel: Expr, x: Variable) -> Expr:
+    """Write cˣ as exp(x log c), so that it adds to the rate of a gamma."""
+    factors = merged(powers(kernel))
+    moved = [
+        base for base, n in factors.items() if base is not S.Exp1 and x in symbols(n) and not unknowns(plain(base))
+    ]
+    if not moved:
+        return kernel
+    exponent = Add(factors.pop(S.Exp1, S.Zero), *(factors.pop(c) * defined(log(c), look=log(c)) for c in moved))
+    return product([*factors.items(), (S.Exp1, exponent)])
+
+
+def _with_one_rate(kernel: Expr, x: Variable) -> Expr:
+    """Write exp(-a x - b x) as exp(-(a + b) x), and likewise with 1/x."""
+    factors = merged(powers(kernel))
+    weights = by_functions(exponent := factors.get(S.Exp1, S.Zero), [x])
+    if not exponent.is_Add or weights.keys() not in ({x}, {1 / x}):
+        return kernel
+    ((function, weight),) = weights.items()
+    share = S.Half if all(term.as_coeff_Mul()[0].q == 2 for term in Add.make_args(weight)) else S.One
+    rate = defined(-weight / share, look=-weight / share, arguments=in_order(unknowns(weight)), positive=True)
+    return product((factors | {S.Exp1: -share * rate * function}).items())
 
 
 def _tallies(prior: dict[str, Expr], gains: dict[str, Expr]) -> tuple[Tally, Tally] | None:
@@ -196,7 +228,7 @@ def _as_family(prior: Distribution, posterior: Distribution) -> dict[str, Expr] 
 
 
 def _update(before: Expr, gain: Expr) -> Form:
-    return before if gain is S.Zero else Plus([before, gain])
+    return Plus([before, gain])
 
 
 def _normal(
@@ -306,25 +338,57 @@ def normal_mean(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Se
     return Law(tuple(xs), scene.given, sheet.readable(dist), source=named)
 
 
-def wishart(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Sequence[Part]) -> Law:
-    """Normal vectors of known mean add their number to the degrees of freedom, and their scatter to the scale."""
-    whole, deviations = xs[0].part_of, []
-    prior = scene.dist(whole)
+def _deviations(scene: Scene, whole: Matrix, observed: Sequence[Part], role: str) -> list[list[Expr]]:
+    """The draws less their known mean, where a matrix is their "cov" or their "precision"."""
+    deviations = []
     for part in observed:
         model = None if part.target is None else scene.dist(part.target)
         if not isinstance(model, MvNormal) or scene.free(*model.mean) or part.draws.counts is not None:
             raise Declined
-        if model.cov != [elements(row) for row in whole] or len(xs) != len(whole.variables):
+        if model.given.get(role) != [elements(row) for row in whole]:
             raise Declined
         deviations += [[z - m for z, m in zip(row, model.mean, strict=True)] for row in _vectors(part)]
-    data, scale = Block(["Z", "R"], Array(deviations)), Block(["Psi", "S"], Array(prior.scale))
-    formula = Plus([scale, times(Transposed(data), data)])
-    updated = Block(["Psi_n", "S_n"], Array(sheet.valuer(formula).tolist()))
-    chains = [Chain(one).eq(one.value) for one in (data, scale)] + [Chain(updated).eq(formula).eq(updated.value)]
-    dist = InverseWishart(prior.df + len(deviations), [list(row) for row in updated.value.rows])
-    added = with_formulas(dist, xs, {"df": Plus([prior.df, S(len(deviations))])})
-    named = statement(xs, scene.given, added)
-    sheet.add(st.WishartUpdate(data, chains, named))
+    return deviations
+
+
+def wishart(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Sequence[Part]) -> Law:
+    """Normal vectors of known mean add their number to the degrees of freedom, and their scatter S to the scale.
+
+    The likelihood is |Σ|^(-n/2) exp(-tr(S Σ⁻¹)/2), and the prior |Σ|^(-(ν + p + 1)/2) exp(-tr(Ψ Σ⁻¹)/2) (Gelman et al.
+    2013, section 3.6). For a Wishart prior on the precision matrix, S adds to the inverse of the scale.
+    """
+    whole = xs[0].part_of
+    if not isinstance(whole, Matrix) or len(xs) != len(whole.variables):
+        raise Declined
+    prior, inverse = scene.dist(whole), partial(Raised, exponent=S.NegativeOne)
+    is_covariance = isinstance(prior, InverseWishart)
+    deviations = _deviations(scene, whole, observed, "cov" if is_covariance else "precision")
+    matrix, n = Block([whole.name], Array([elements(row) for row in whole]), is_declared=True), S(len(deviations))
+
+    def kernel(count: Expr, scale: Form) -> Form:
+        trace = Trace(times(scale, inverse(matrix) if is_covariance else matrix))
+        volume = Raised(Determinant(matrix), (-count if is_covariance else count) / 2)
+        return times(volume, applied(exp, Minus(None, times(Spelled(S.Half, False), trace))))
+
+    data = Block(["Z", "R"], Array(deviations))
+    scatter = Block(["S", "C"], Array(sheet.valuer(outer := times(Transposed(data), data)).tolist()))
+    notation = Observed(rejoined(observed), scene.context(xs, observed).holding(*xs))
+    stated = [Chain(data).eq(fitting(data.value)), Chain(scatter).eq(outer).eq(scatter.value)]
+    sheet.add(st.TraceForm(data, stated, Chain(notation, xs).prop(kernel(n, scatter))))
+
+    scale = Block(["Psi", "S_0"] if is_covariance else ["W", "V"], Array(prior.scale))
+    spread, count = (
+        (scale, prior.df + prior.length + 1) if is_covariance else (inverse(scale), prior.df - prior.length - 1)
+    )
+    total = Plus([spread, scatter])
+    both = Chain(by(kernel(n, scatter), kernel(count, spread))).eq(kernel(count + n, total))
+    formula = total if is_covariance else inverse(total)
+    updated = Block([f"{scale.wishes[0]}_n", "S_n"], Array(sheet.valuer(formula).tolist()))
+    dist = type(prior)(prior.df + n, [list(row) for row in updated.value.rows])
+    named = statement(xs, scene.given, Family(dist, xs))
+    df = Chain(Plus([prior.df, n]), inline=True).eq(dist.df)
+    definitions = Chain(scale).eq(scale.value), Chain(updated).eq(formula).eq(updated.value)
+    sheet.add(st.WishartUpdate(prior.df, definitions[0], both, df, definitions[1], named))
     return Law(tuple(xs), scene.given, dist, source=named)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from sympy import Add, Expr, Mul, Pow, S, factor_terms, log, sqrt
 
 from bayessym.algebra.events import Event, If
@@ -60,14 +62,19 @@ class _Statistics:
             ],
             [],
         )
-        for base, exponent in merged(powers(body)).items():
+        exponents = merged(powers(body))
+        scales = self._scales(exponents)
+        for base, exponent in exponents.items():
+            if base in scales.values():
+                continue
             if base is S.Exp1:
                 done.append(exponential(self._sum(exponent)))
             elif self.columns.isdisjoint(symbols(base)):
                 done.append(power(base, self._sum(exponent)))
-            elif symbols(base) <= self.columns and unknowns(exponent) and self.columns.isdisjoint(symbols(exponent)):
+            elif self._is_to_an_unknown_power(base, exponent):
                 fixed, moving = exponent.as_independent(*unknowns(exponent), as_Add=True)  # ∏ xᵃ = exp(a Σ log x)
-                done.append(exponential(moving * self._statistic(log(base))))
+                ratio = base / scales[base] if base in scales else base
+                done.append(exponential(moving * self._statistic(log(ratio))))
                 left += [(base, fixed)] if fixed is not S.Zero else []
             else:
                 left.append((base, exponent))
@@ -76,6 +83,21 @@ class _Statistics:
                 done.append(self._folded(RowProduct, product(own)))
         self._define()
         return Mul(*done)
+
+    def _is_to_an_unknown_power(self, base: Expr, exponent: Expr) -> bool:
+        is_datum = not self.columns.isdisjoint(symbols(base)) and not unknowns(plain(base))
+        return is_datum and bool(unknowns(exponent)) and self.columns.isdisjoint(symbols(exponent))
+
+    def _scales(self, exponents: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
+        """Pair the x and the m of (m/x)ᵃ, as in a Pareto density, so that the statistic is Σ log(x/m)."""
+        known = (base for base in exponents if base is not S.Exp1 and not unknowns(plain(base)))
+        constants = {exponents[base]: base for base in known if self.columns.isdisjoint(symbols(base))}
+        scales = {}
+        for base, exponent in exponents.items():
+            moving = exponent.as_independent(*unknowns(exponent), as_Add=True)[1]
+            if self._is_to_an_unknown_power(base, exponent) and -moving in constants:
+                scales[base] = constants.pop(-moving)
+        return scales
 
     def _folded(self, kind: type, body: Expr) -> Expr:
         """A sum or product that stays as it is."""
@@ -165,12 +187,12 @@ class _Statistics:
 
     def _added(self, expr: Expr, is_sum: bool = True) -> Form:
         """The terms of a sum over the data: in their order where that is short, and else each with its count."""
-        held, rows = in_order(symbols(expr)), self.rows
+        held, rows = in_order(lists_in(expr)), self.rows
         listed = [column.entries for column in held]
         in_turn = all(len(entries) == rows.size for entries in listed)
         tally = zip(zip(*listed, strict=True), [1] * rows.size, strict=True) if in_turn else None
         if tally is None:
-            used = rows.used_by(expr)
+            used = rows.used_by(plain(expr))
             held, tally = used.columns, zip(used.entries, used.counts, strict=True)
         terms = [(dict(zip(held, map(to_sympy, row), strict=True)), count) for row, count in tally]
         if not is_sum:
@@ -181,9 +203,8 @@ class _Statistics:
 
     def _statistic(self, expr: Expr) -> Expr:
         if self.rows.entries is None:
-            value = total(expr, self.rows)
-            return value if expr.is_Symbol else self._folded(RowSum, expr)
-        key, value = ("sum", self._key(expr)), total(expr, self.rows)
+            return total(expr, self.rows) if expr.is_Symbol else self._folded(RowSum, expr)
+        key, value = ("sum", self._key(plain(expr))), total(plain(expr), self.rows)
         if key not in self.sheet.known.statistics:
             symbol = defined(value, look=Repeated(expr, self.rows, True, self.among))
             self.sheet.known.statistics[key] = symbol
@@ -212,7 +233,7 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
     for symbol in (x for x in sums_in(expr) if sheet.is_new(x)):
         look = symbol.look
         helper, chain = _Statistics(sheet, look.rows, look.among), Chain(look)
-        means = {x: x.value for x in symbols(look.body) if isinstance(x, Defined)}
+        means = {x: x.value for x in symbols(look.body) if isinstance(x, Defined) and x.look is None}
         if symbol.formula is not None:
             chain.eq(symbol.formula)
         elif not look.is_sum:
@@ -229,9 +250,7 @@ def with_sums(sheet: Sheet, expr: Expr) -> Expr:
     if chains:
         sheet.add(st.Sums(chains))
     is_typed = any(isinstance(x, Defined) and isinstance(x.look, Expr) for x in symbols(expr))
-    numbers = {
-        x: x.value if sheet.style.keeps(x.value) else defined(x.value, look=sheet.shown(x.value)) for x in sums_in(expr)
-    }
+    numbers = {x: sheet.as_coefficient(x.value) for x in sums_in(expr)}
     return substitute(expr, {x: kept(number) if is_typed else number for x, number in numbers.items()})
 
 
@@ -239,8 +258,9 @@ def is_scatter(x: Expr) -> bool:
     """Whether a symbol is the sum of squared deviations from the mean of the draws."""
     if isinstance(x, Statistic):
         return x.which == "scatter"
-    is_sum = isinstance(x, Defined) and isinstance(x.look, Repeated) and not x.arguments
-    return is_sum and x.look.body.is_Pow and any(isinstance(mean, Defined) for mean in symbols(x.look.body))
+    if not isinstance(x, Defined) or not isinstance(x.look, Repeated) or not x.look.is_sum or x.arguments:
+        return False
+    return x.look.body.as_base_exp()[1] == 2 and any(isinstance(mean, Defined) for mean in symbols(x.look.body))
 
 
 def _is_binary(expr: Expr) -> bool:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeGuard
 
-from sympy import Add, Expr, S, exp, factor_terms, log
+from sympy import Expr, S, exp, log
 
 from bayessym.algebra.events import Equal, Event, Not, Pick, is_numeric
 from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.signs import decided
 from bayessym.algebra.simplification import simplified
-from bayessym.algebra.symbols import Label, contains, size, unknowns
-from bayessym.model.variables import with_numbers
+from bayessym.algebra.symbols import Label, contains, unknowns
+from bayessym.distributions.base import Distribution
+from bayessym.model.variables import Variable, with_numbers
 from bayessym.posterior import query_records as solver
 from bayessym.posterior.entropy import log_of
 from bayessym.posterior.query_records import Asked, QueryRecord
@@ -20,14 +22,17 @@ from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
 from bayessym.tree.forms import (
     Derivative,
+    Family,
     Filled,
     Form,
     Frac,
     Given,
     Mean,
+    Minus,
     Named,
     Observed,
     Query,
+    StandIn,
     Times,
     applied,
     as_equation,
@@ -40,7 +45,7 @@ from bayessym.working import general
 from bayessym.working.approximation import approximate, laplace
 from bayessym.working.conclusions import leads_to
 from bayessym.working.finite import keys_of, likelihoods_of, table_of
-from bayessym.working.formulas import split_support
+from bayessym.working.formulas import as_derived, density_of, in_letters, log_by_factors, split_support
 from bayessym.working.legibility import MOST_TERMS, fits, fitting
 from bayessym.working.query_notation import asked_in, notation_of, plain_notation, seen_in, subjects_of, written_as
 from bayessym.working.sheet import Found, Sheet
@@ -87,6 +92,8 @@ def by_definition(sheet: Sheet, asked: Asked, work: Worker) -> Found:
         return _conditional_entropy(sheet, asked, formula, work)
     if own.name == "kl" and (found := sheet.attempt(lambda: _divergence_by_values(sheet, left, formula))):
         return found
+    if own.name == "kl" and (found := sheet.attempt(lambda: _divergence_of_families(sheet, asked, formula))):
+        return found
     if formula.is_Symbol:
         _log_ratio(sheet, own, formula)
         return _as_one_query(sheet, own.name, left, formula, work)
@@ -123,6 +130,36 @@ def _divergence_by_values(sheet: Sheet, left: Form, mean: Asked) -> Found | None
     chain = Chain(left).eq(fitting(plus([times(p, applied(log, Frac(p, q))) for p, q in shown])))
     sheet.add(st.Definition("kl_sum", chain))
     return sheet.found(chain, mean.value)
+
+
+def _divergence_of_families(sheet: Sheet, asked: Asked, mean: Asked) -> Found | None:
+    """E[log p(x) - log q(x)] for two named densities, with x the variable whose posterior p is, if it is one."""
+    first, view = asked.work.args[0], mean.work.inference
+    dists = [arg.name if isinstance(arg, solver.Law) else arg for arg in asked.work.args]
+    p, q = (
+        dist.map(lambda leaf: with_numbers(solver.resolved(leaf))) if _has_a_formula(dist) else None for dist in dists
+    )
+    if p is None or q is None or len(held := unknowns(mean.work.args[0])) != 1:
+        return None
+    (x,) = held
+    if isinstance(first, solver.Law) and isinstance(subject := subjects_of(first.work)[0], Variable):
+        x, view = subject, first.work.inference
+    else:
+        sheet.looks[x] = StandIn.on("x", x.lower, x.upper)
+        sheet.add(st.DrawnFrom(x, Family(sheet.readable(p), [x])))
+    densities = [split_support(density_of(sheet.readable(dist), x, rates=True))[0] for dist in (p, q)]
+    ratio = log_by_factors(densities[0]) - log_by_factors(densities[1])
+    sheet.add(st.LogRatio(Chain(fitting(Minus(*(applied(log, one) for one in densities)))).eq(fitting(ratio))))
+    left, mark = notation_of(sheet, asked.work), len(sheet.steps)
+    with sheet.observing(view):
+        found = sheet.show(sheet.mean(ratio, Given(seen_in(sheet, view))))
+    if found.chain is None or not leads_to(sheet, mark, left, found):
+        return None
+    return Found(left, asked.value, sheet.shown(asked.value), found.chain)
+
+
+def _has_a_formula(dist: object) -> TypeGuard[Distribution]:
+    return isinstance(dist, Distribution) and not dist.discrete and not dist.mixed and in_letters(dist) is not None
 
 
 def _log_ratio(sheet: Sheet, work: QueryRecord, mean: Asked) -> None:
@@ -230,18 +267,11 @@ def _differentiated(sheet: Sheet, work: QueryRecord) -> None:
     name = defined(height, "ell", "ell_2", "L", arguments=list(dict.fromkeys([first, second])))
     is_partial, once = first != second, height.diff(first)
     slope = Derivative(name, first, is_partial)
-    chains = [Chain(name).eq(height), Chain(slope).eq(_as_derived(once))]
+    chains = [Chain(name).eq(height), Chain(slope).eq(as_derived(once))]
     if is_smooth:
-        chains.append(Chain(Derivative(slope, second, is_partial)).eq(_as_derived(once.diff(second))))
+        chains.append(Chain(Derivative(slope, second, is_partial)).eq(as_derived(once.diff(second))))
     if all(fits(chain.lines[0].form) for chain in chains):
         sheet.add(st.LogDensityOfOneDraw(work.args[0], chains))
-
-
-def _as_derived(slope: Expr) -> Expr:
-    """A derivative term by term, as it comes, unless it is much shorter in one piece."""
-    return (
-        tidied if 2 * size(tidied := simplified(slope)) < size(slope) else Add(*map(factor_terms, Add.make_args(slope)))
-    )
 
 
 def _limit(sheet: Sheet, asked: Asked, work: Worker) -> Found:

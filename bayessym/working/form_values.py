@@ -129,7 +129,14 @@ class Valuer:
                 return self._value(value, point)
             case forms.IntegralForm() | forms.Between() | forms.Derivative() | forms.Repeated():
                 return self._calculus(form)
-            case forms.Array() | forms.Block() | forms.Transposed() | forms.Determinant() | forms.JointNormal():
+            case (
+                forms.Array()
+                | forms.Block()
+                | forms.Transposed()
+                | forms.Determinant()
+                | forms.Trace()
+                | forms.JointNormal()
+            ):
                 return self._matrix(form, point)
             case forms.Equated(_, right):
                 return self(right, point)
@@ -176,6 +183,8 @@ class Valuer:
                 return self._value(value, point)
             case forms.Transposed(matrix):
                 return value.T if isinstance(value := self._value(matrix, point), MatrixBase) else value
+            case forms.Trace(matrix):
+                return self._value(matrix, point).trace()
             case forms.Determinant(matrix):
                 return self._value(matrix, point).det(method="berkowitz")
         covariance = self._value(form.covariance, point)

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from sympy import Add, Dummy, Expr, Mul, Rational, S, exp, factor_terms, oo, pi, sqrt
+from sympy import Add, Dummy, Expr, Mul, Rational, S, exp, factor_terms, log, oo, pi, sqrt
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event, If, Less, Needs, Not, Whole, conjuncts
 from bayessym.algebra.rewrite import TooLarge, collect, merged, powers, product, separate, substitute, transform
 from bayessym.algebra.signs import decided
+from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import Choose, DefiniteIntegral, Either, Factorial, Gamma
-from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, in_order, parts, size, symbols, unknowns
 from bayessym.distributions import FAMILIES, composed, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.multivariate import Dirichlet, Multivariate
@@ -88,6 +89,27 @@ def collected(expr: Expr) -> Expr:
     return product(merged(powers(expr)).items())
 
 
+def as_derived(slope: Expr) -> Expr:
+    """A derivative term by term, as it comes, unless it is much shorter in one piece."""
+    tidied = simplified(slope)
+    return tidied if 2 * size(tidied) < size(slope) else Add(*map(factor_terms, Add.make_args(slope)))
+
+
+def log_by_factors(density: Expr) -> Expr:
+    """The log of a density where it is positive, with 4¹² as 12 log 4 if its rate was kept as typed."""
+    factors = merged(powers(split_support(density)[0]))
+    return Add(*(n if base is S.Exp1 else n * log(base) for base, n in factors.items()))
+
+
+def by_functions(expr: Expr, xs: Iterable[Expr]) -> dict[Expr, Expr]:
+    """The weight of each function of some variables in a sum. The constant term is the weight of 1."""
+    weights: dict[Expr, Expr] = {}
+    for term in Add.make_args(expr):
+        weight, function = term.as_independent(*xs, as_Add=False)
+        weights[function] = weights.get(function, S.Zero) + weight
+    return weights
+
+
 def with_parameters(dist: Distribution, given: dict[str, Any]) -> Distribution:
     other = dist.map(lambda value: value)
     other._set(given)
@@ -132,6 +154,8 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
     if allowed is FALSE or (dist.open_ends and not symbols(at) and at in dist.support):
         return dist.density(at)
     formula = as_typed(dist, rates).pdf(at)
+    if isinstance(dist, discrete.NegativeBinomial):  # with r = 1 its coefficient cancels
+        formula = formula.xreplace({Gamma(at + 1): Factorial(at)})
     if isinstance(chance := dist.given.get("p"), Rational):
         formula = formula.xreplace({1 - kept(chance): kept(1 - chance)})
     elif isinstance(chance, Expr) and chance.as_numer_denom()[1].is_Add:

@@ -192,6 +192,7 @@ def _pieces(expr: Expr, x: Unknown) -> list[Piece] | None:
 def signed(terms: Sequence[tuple[Expr, Form]]) -> Form:
     """A sum of constants times formulas, with a minus sign where a constant is negative."""
     shown: list[Form] = []
+    terms = [(one, form) for whole, form in terms for one in (Add.make_args(whole) if form is S.One else [whole])]
     for constant, form in terms:
         if isinstance(form, Expr) and form.could_extract_minus_sign() and constant in (1, -1) and shown:
             constant, form = -constant, -form

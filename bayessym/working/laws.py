@@ -12,10 +12,8 @@ from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.signs import decided
 from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import DefiniteIntegral
-from bayessym.algebra.symbols import Unknown, contains, in_order, size, symbols
-from bayessym.distributions.base import Distribution
+from bayessym.algebra.symbols import Unknown, contains, in_order, size
 from bayessym.distributions.composed import Mixture, Truncated
-from bayessym.distributions.continuous import Gamma, InverseGamma, Normal, StudentT
 from bayessym.distributions.discrete import Binomial
 from bayessym.exact.family_recognition import name_of
 from bayessym.exact.side_conditions import Declined
@@ -27,25 +25,22 @@ from bayessym.tree.forms import (
     Derivative,
     Family,
     Filled,
-    Form,
-    Frac,
     Given,
     IntegralForm,
     Mean,
     Minus,
     Observed,
-    Raised,
-    Times,
     plain,
     times,
 )
 from bayessym.working import general
 from bayessym.working.averages import formula_of
 from bayessym.working.closed_families import named_law, stated
-from bayessym.working.conjugate import statement
+from bayessym.working.conjugate import statement, with_formulas
 from bayessym.working.finite import MOST_ROWS, keys_of, table_of
 from bayessym.working.formulas import apart, collected, is_open, split_support, stated_range
 from bayessym.working.integrals import integral_form, integrate, piecewise, shortest
+from bayessym.working.kernel_matching import naming, student_parameters
 from bayessym.working.legibility import fits, fitting
 from bayessym.working.normalising import SHORT_KERNEL
 from bayessym.working.scene import Scene
@@ -106,8 +101,10 @@ def _recognised(sheet: Sheet, e: Expr, q: Expr, given: Given, density: Expr, sou
     kernel, support = split_support(density)
     if dist is not None and not isinstance(dist, Mixture) and fits(Family(dist, [q])):
         dist = sheet.readable(dist)
-        named = statement([q], given, Family(dist, [q]), subjects=[e])
-        sheet.add(st.Recognised(dist, named))
+        formulas = student_parameters(sheet, Density((e,), (q,), given), kernel, dist)
+        lettered = [with_formulas(dist, [q], formulas)] if formulas else []
+        named = statement([q], given, *lettered, Family(dist, [q]), subjects=[e])
+        sheet.add(st.Hence(named) if formulas else naming(sheet, dist, q, named, is_normalised=True))
         law = Law((q,), given, dist, source=named, subjects=(e,))
         return replace(law, kernel=kernel, support=support) if isinstance(dist, Truncated) else law
     return Law((q,), given, kernel=kernel, support=support, source=source, subjects=(e,))
@@ -285,22 +282,12 @@ def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     why = chain.lines.pop().why if chain.lines[-1].why is Why.GAMMA_INTEGRAL else None
     chain.prop(fitting(kernel), why).where = stated_range(support, [q])
     sheet.add(st.Compound(theta, chain))
-    formulas = _student(sheet, theta, inner.dist, outer.dist, dist)
-    return stated(sheet, lambda _, named: st.Kernel(dist, named), e, scene.given, dist, formulas)
+    formulas = student_parameters(sheet, chain.left, kernel, dist)
 
+    def step(_: Expr, named: Chain) -> st.Step:
+        return st.Hence(named) if formulas else naming(sheet, dist, q, named, is_normalised=False)
 
-def _student(
-    sheet: Sheet, v: Expr, inner: Distribution, outer: Distribution | None, dist: Distribution
-) -> dict[str, Form]:
-    """N(m, c v) with v ~ InverseGamma(a, b) is Student's t with 2a degrees of freedom and squared scale b c / a."""
-    if not isinstance(dist, StudentT) or not isinstance(inner, Normal) or not isinstance(outer, Gamma | InverseGamma):
-        return {}
-    multiple = Add(*(term * (v if isinstance(outer, Gamma) else 1 / v) for term in Add.make_args(inner.sd**2)))
-    if v in symbols(plain(multiple)):
-        return {}
-    b = outer.rate if isinstance(outer, Gamma) else outer.scale
-    scale = Raised(Frac(times(sheet.shown(b), sheet.shown(multiple)), outer.shape), S.Half)
-    return {"df": Times([S(2), outer.shape]), "scale": scale}
+    return stated(sheet, step, e, scene.given, dist, formulas)
 
 
 def _by_density(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:

@@ -26,6 +26,7 @@ MOST_BULK = 190  # of one line, in symbols and digits
 MOST_TERMS = 12  # of a sum that is written out, or worked term by term
 SHORT_DIGITS, SHORT_SIZE = 7, 12  # of a number that is shown exactly on the way to an answer
 MOST_DIGITS, MOST_SIZE = 11, 22  # of an exact number in a box; a longer one gives way to its decimal
+IRRATIONAL_DIGITS = 5.5  # in all the numbers of an exact result that is no fraction
 GREATEST_RADICAND = 200  # of a root in an exact number that is shown
 FLOAT_DIGITS = 15
 SHORT_PLACES = 6  # a decimal that ends within so many is not rounded
@@ -122,7 +123,7 @@ def is_unwieldy(expr: Expr) -> bool:
     roots = (node.base for node in parts(expr, Pow) if node.base.is_Integer and not node.exp.is_Integer)
     broken = {node for node in parts(expr, exp) if not node.args[0].is_Integer}
     return (
-        digits_in(expr) > (MOST_DIGITS if expr.is_Rational else SHORT_DIGITS)
+        digits_in(expr) > (MOST_DIGITS if expr.is_Rational else IRRATIONAL_DIGITS)
         or len(set(parts(expr, log))) > 1
         or size(expr) > MOST_SIZE
         or contains(expr, Kept | Shared)

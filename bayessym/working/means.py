@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sympy import Add, Expr, Mul, S, floor
+from sympy import Add, Expr, Mul, S, floor, log
 
 from bayessym.algebra.events import (
     All,
@@ -55,10 +55,10 @@ from bayessym.working.closed_families import named_law, scaled_share
 from bayessym.working.conclusions import combined, concluded
 from bayessym.working.conditioning import by_conditioning, by_margins, by_multiplication, by_ratio
 from bayessym.working.finite import keys_of, table_of
-from bayessym.working.formulas import is_point, simplest
+from bayessym.working.formulas import by_functions, is_point, simplest
 from bayessym.working.integrals import signed
 from bayessym.working.legibility import MOST_TERMS, fitting
-from bayessym.working.scene import Scene, is_in_unit
+from bayessym.working.scene import Scene, Variables, is_in_unit
 from bayessym.working.sheet import Found, Sheet, at_key
 from bayessym.working.variable_order import FEW_CASES, first_group, is_finite, rows_of
 
@@ -126,17 +126,12 @@ def _by_linearity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     is_entry = any(is_in_unit(x) and isinstance(x.part_of, Vector) and g in x.part_of.entries for x in free)
     if (
         is_root
+        and not _is_a_log_density(g, free)
         and not isinstance(g.as_independent(*free, as_Add=False)[1], Event)
         and (len(free) == 1 or is_entry or all(map(is_finite, free)))
     ):
         return None
-    if (degree(g, free) or 3) <= 2:
-        terms = collect(g, free)
-    else:
-        pairs = [term.as_independent(*free, as_Add=False) for term in Add.make_args(g)]
-        terms = (
-            {term: weight for weight, term in pairs} if len({term for _, term in pairs}) == len(pairs) else {g: S.One}
-        )
+    terms = collect(g, free) if degree(g, free) in (1, 2) else by_functions(g, free)
     if terms == {g: S.One}:
         return None
     monomials = sorted(terms, key=lambda term: (term is S.One, [x.dummy_index for x in in_order(scene.free(term))]))
@@ -153,6 +148,13 @@ def _by_linearity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
         each,
         lambda *ms: signed([(terms[t], m) for t, m in zip(monomials, ms, strict=True)]),
     )
+
+
+def _is_a_log_density(g: Expr, free: Variables) -> bool:
+    """Whether g is a sum with a log in it, each term of which has a mean by a formula for a gamma or a beta."""
+    (x, *others), functions = free, by_functions(g, free).keys()
+    logs = {log(x), log(1 - x)}
+    return not others and not x.discrete and bool(functions & logs) and functions <= {S.One, x, x**2, 1 / x, *logs}
 
 
 def are_alike(scene: Scene, terms: Sequence[Expr]) -> bool:

@@ -12,7 +12,7 @@ from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.composed import Truncated
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
-from bayessym.tree.forms import Frac, Given, defined, density, plain, times
+from bayessym.tree.forms import Frac, Given, defined, density, numbered, plain, times
 from bayessym.working.formulas import as_typed, density_of, probability_form, split_support, stated_range
 from bayessym.working.integrals import integral_form, integrate
 from bayessym.working.legibility import fitting
@@ -61,9 +61,7 @@ def by_normalising(
         chain.eq(integral_form(function * support, xs))
     else:
         value = integrate(sheet, chain, kernel * support, xs, None)
-    chain.left = constant = defined(
-        sheet.worked_out(value), "Z", *(f"Z_{j}" for j in range(2, 10)), arguments=held, positive=True
-    )
+    chain.left = constant = defined(sheet.worked_out(value), *numbered("Z"), arguments=held, positive=True)
     formula = Chain(density(xs, given), where=source.where, inline=True).eq(Frac(function, constant))
     sheet.add(st.Normalised(formula, sheet.end(chain, constant.value)))
     return Law(tuple(xs), given, None, None, kernel, constant, support, function, source)

@@ -9,7 +9,7 @@ from sympy import Add, Expr, Mul, S, factor_terms, log, oo
 
 from bayessym.algebra.events import TRUE, All, AtMost, Bend, Equal, Event, Less, is_numeric
 from bayessym.algebra.rational_functions import in_lowest_terms
-from bayessym.algebra.rewrite import degree, substitute
+from bayessym.algebra.rewrite import degree, powers, substitute
 from bayessym.algebra.rows import Fold, RowSum
 from bayessym.algebra.signs import decided
 from bayessym.algebra.simplification import align_gammas, simplified
@@ -40,6 +40,7 @@ from bayessym.tree.forms import (
     applied,
     defined,
     density,
+    divided,
     plain,
     times,
 )
@@ -113,11 +114,28 @@ def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: 
     if is_linear and len(found) == 1:
         before, after = Range(lower, answer, True, True).holds(x), Range(answer, upper, True, True).holds(x)
         signs = [Sign(slope, True, before), Sign(slope, False, after)] if not symbols(answer) else []
+        _over_one_denominator(derivative, chain, slope, x)
         return sheet.add(st.OnlyRoot([equation, *signs], chain))
     named = in_lowest_terms(slope)  # with its sums over the data kept whole
     if is_open(slope, x) and degree(named.as_numer_denom()[0], {x}) == 1 and len(only := roots(named, x) or []) == 1:
         return sheet.add(st.OnlyRoot([equation], chain.eq(only[0].at)))
     return sheet.add((st.HighestRootNumerically if contains(answer, Implicit) else st.HighestRoot)([equation], chain))
+
+
+def _over_one_denominator(derivative: Chain, root: Chain, slope: Expr, x: Unknown) -> None:
+    """Write a slope such as a/x - b/(1 - x) as (c - d x) over its denominators, and its root as c/d."""
+    terms, orders = Add.make_args(slope), dict[Expr, Expr]()
+    for base, n in (pair for term in terms for pair in powers(term) if x in symbols(pair[0])):
+        if n.is_Integer and n < orders.get(base, S.Zero):
+            orders[base] = n
+    bottom = Mul(*(base**-n for base, n in orders.items()))
+    top = Add(*(term * bottom for term in terms))
+    if len(terms) < 2 or not orders or degree(top, {x}) != 1:
+        return
+    level, fall = substitute(top, {x: S.Zero}).expand(), -top.diff(x).expand()
+    if fits(whole := Frac(Minus(level, times(fall, x)), bottom)) and not fall.is_negative:
+        derivative.eq(whole)
+        root.eq(divided(level, fall))
 
 
 def _at_a_corner(sheet: Sheet, chain: Chain, notation: Form, function: Expr, x: Unknown, answer: Expr) -> bool | None:

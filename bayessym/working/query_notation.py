@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from sympy import Expr, S
@@ -14,7 +15,7 @@ from bayessym.model.variables import Matrix, Variable, Vector
 from bayessym.posterior import query_records as solver
 from bayessym.posterior.conditionals import held_at
 from bayessym.posterior.inference import Inference
-from bayessym.posterior.outcomes import Outcome, leaves
+from bayessym.posterior.outcomes import Cell, Outcome, leaves
 from bayessym.posterior.query_records import Asked, QueryRecord
 from bayessym.tree.forms import (
     Density,
@@ -162,4 +163,13 @@ def statement_of(sheet: Sheet, outcome: Outcome) -> list[Form]:
         results, whole = results[:1], True
     else:
         whole = False
-    return [written_as(sheet, cell.formula, whole) for cell in results]
+    return [written_as(sheet, results[j].formula, whole) for j in distinct(sheet, results)]
+
+
+def distinct(sheet: Sheet, cells: Sequence[Cell]) -> list[int]:
+    """The places of some results, but for a mean that is there twice, as in a symmetric matrix."""
+    first: dict[Mean | int, int] = {}
+    for j, x in enumerate(cell.formula for cell in cells):
+        notation = notation_of(sheet, x.work) if isinstance(x, Asked) and x.work.name == "mean" else None
+        first.setdefault(notation if isinstance(notation, Mean) else j, j)
+    return list(first.values())

@@ -13,7 +13,7 @@ from sympy import Expr, S
 
 from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.rewrite import substitute
-from bayessym.algebra.symbols import Chosen, Held, Label, Letter, contains, in_order, size, symbols
+from bayessym.algebra.symbols import Chosen, Held, Label, Letter, contains, in_order, parts, size, symbols
 from bayessym.distributions.composed import Mixture, Truncated
 from bayessym.errors import InputError
 from bayessym.exact.side_conditions import Declined
@@ -48,12 +48,12 @@ from bayessym.working import inverse_cdf, variations
 from bayessym.working.approximation import approximate
 from bayessym.working.conjugate import as_weighted_average
 from bayessym.working.defined_queries import put_in
-from bayessym.working.final_forms import final_forms, table_cells
+from bayessym.working.final_forms import TABLED_DENOMINATOR, final_forms, table_cells
 from bayessym.working.formulas import split_support, stated_range
 from bayessym.working.integrals import piecewise
 from bayessym.working.laws import density_by_cdf
-from bayessym.working.legibility import SHORT_SIZE, bulk, fits, is_arithmetic, is_rounded, printed
-from bayessym.working.query_notation import asked_in, notation_of, plain_notation, seen_in, subjects_of
+from bayessym.working.legibility import SHORT_SIZE, SMALL_TERM, bulk, fits, is_arithmetic, is_rounded, printed
+from bayessym.working.query_notation import asked_in, distinct, notation_of, plain_notation, seen_in, subjects_of
 from bayessym.working.query_routes import work_query
 from bayessym.working.scene import is_in_unit
 from bayessym.working.sheet import Law, Sheet
@@ -174,6 +174,8 @@ class Answering:
             working.append(Line(Relation.EQUALS, numbers, Why.NUMBERS))
         finals = final_forms(cell, self.digits)
         is_cited = not working and not self.is_bare
+        if len(finals) == 2 and sheet.style.in_decimals and _has_long_coefficient(cell.expr):
+            finals = finals[1:]
         if len(finals) == 2 and (is_rounded(working[-1:]) or is_cited):  # the exact form does not follow from the line
             is_long = bulk(cell.expr) > LONGEST_AFTER_ROUNDING and not is_cited or size(cell.expr) > SHORT_SIZE
             if is_long or sheet.style.in_decimals and is_rounded(finals) and not sheet.style.keeps(cell.expr):
@@ -271,7 +273,7 @@ class Answering:
 
     def _several(self) -> None:
         """A list of results: work the first ones, and list the others."""
-        pairs = list(zip(self.shown.cells, self.outcome.cells, strict=True))
+        pairs = [(self.shown.cells[j], self.outcome.cells[j]) for j in distinct(self.sheet, self.shown.cells)]
         worked = 0 if self.is_bare else len(pairs) if len(pairs) <= MOST_WORKED else 1
         for pair in pairs[:worked]:
             self._single(*pair)
@@ -458,6 +460,12 @@ def _is_a_tabled_moment(work: QueryRecord) -> bool:
     return not x.parents and all(
         getattr(value, "is_Symbol", False) and not isinstance(value, Letter) for value in x.written.given.values()
     )
+
+
+def _has_long_coefficient(number: Expr) -> bool:
+    """Whether a number is such as 0.048 √2 or 160000/194481, which have no place on a page of decimals."""
+    longest = TABLED_DENOMINATOR if number.is_Rational else SMALL_TERM
+    return any(n.is_Rational and n.q > longest for n in parts(number))
 
 
 def _is_plainer(density: Form, kernel: Expr) -> bool:

@@ -18,13 +18,14 @@ from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.numbers import decimal_places
 from bayessym.algebra.rewrite import TooLarge, substitute
 from bayessym.algebra.simplification import simplified
-from bayessym.algebra.special import DefiniteIntegral, Phi
+from bayessym.algebra.special import BetaFunction, Choose, DefiniteIntegral, Gamma, Incomplete, Phi
 from bayessym.algebra.symbols import (
     Label,
     Letter,
     Unknown,
     contains,
     in_order,
+    parts,
     size,
     symbols,
     unknowns,
@@ -130,6 +131,8 @@ class Established:
     squares: dict[tuple[Expr, ...], Any] = field(default_factory=dict)
     regressions: dict[tuple[object, ...], Any] = field(default_factory=dict)
     in_letters: dict[str, tuple[Expr, dict[Expr, Expr]]] = field(default_factory=dict)  # with the values then chosen
+    curvatures: dict[tuple[object, ...], Form] = field(default_factory=dict)
+    approximations: dict[tuple[object, ...], Chain] = field(default_factory=dict)  # the display that states each
     facts: dict[object, bool] = field(default_factory=dict)  # general formulas that have been stated
 
     def copy(self) -> Established:
@@ -155,6 +158,9 @@ class Sheet:
         self.samples = {valuer.root.stated.observations: self.seen}  # how each model's observations are named
         self.same_as: dict[Seen, Seen] = {}  # the page's own name for each observation of another model
         self.looks: dict[Expr, Form] = {}  # choices between results that go by their notation, as E[x | g] does
+        self.approximated: dict[
+            Unknown, tuple[Seen, ...]
+        ] = {}  # the variables of normal approximations, and their data
         self.steps: list[Step] = []
         self.start = 0  # where the present question begins, after whatever it shares with later ones
         self.depth = 0  # how many distributions are being derived at once
@@ -306,6 +312,13 @@ class Sheet:
             return value
         return shown if isinstance(shown := self.shown(value), Expr) else forms.defined(plain(value), look=shown)
 
+    def as_coefficient(self, value: Expr) -> Expr:
+        """The same, with a minus sign outside it, so that a + (-0.3) b reads a - 0.3 b."""
+        if not is_numeric(plain(value)) or self.style.keeps(value):
+            return value
+        sign = -1 if self.numerics.ball(plain(value), 2) < 0 else 1
+        return sign * forms.defined(sign * plain(value), look=self.shown(sign * value))
+
     def readable(self, dist: Distribution) -> Distribution:
         """Let the parameters of a distribution be shown as values on the way are."""
         return dist.map(self.as_shown)
@@ -361,7 +374,7 @@ class Sheet:
         numbers = self.numbers_in(last) if is_arithmetic(last) and not isinstance(last, Defined) else None
         if numbers is not None and not (self.style.keeps(value) and is_rounded(numbers)):
             chain.working = len(chain.eq(numbers).lines)
-        why = why or _reason_to_leave_an_integral(value, last)
+        why = why or _reason_to_leave_an_integral(value, last) or _reason_that_gammas_cancel(value, last)
         if self.style.keeps(value) and (decimal_places(value) is not None or not is_rounded(chain.lines[-1:])):
             return chain.eq(value, why)
         is_rewritten = is_arithmetic(last) and contains(value, exp) and contains(value, Pow)  # and no plainer for it
@@ -397,6 +410,13 @@ def _reason_to_leave_an_integral(value: Expr, last: Form) -> Why | None:
     if all(x.discrete for one in integrals for x in one.over):
         return Why.NUMERICAL_SUM if outermost(value, DefiniteIntegral) else Why.SUM
     return Why.QUADRATURE if outermost(value, DefiniteIntegral) else Why.INTEGRATE
+
+
+def _reason_that_gammas_cancel(value: Expr, last: Form) -> Why | None:
+    nodes = {node for one in printed(last) for node in parts(one, Gamma | BetaFunction | Choose)}
+    if not value.is_Rational or len(nodes) < 2 or all(isinstance(node, Choose) for node in nodes):
+        return None
+    return None if any(contains(one, Incomplete) for one in printed(last)) else Why.GAMMA_RECURRENCE
 
 
 def cited(chain: Chain | None) -> tuple[Why | None, Cite | None]:

@@ -107,7 +107,9 @@ def solve(
         for settled, aim in waiting:
             _settle(sheet, settled, aim, result)
     steps = sheet.steps if worked else None
-    result.tree = st.Solution(seen, asked, steps, list(aims.values()), texts, sheet.looks, sheet.same_as)
+    result.tree = st.Solution(
+        seen, asked, steps, list(aims.values()), texts, sheet.looks, sheet.same_as, sheet.approximated
+    )
     return result
 
 

@@ -49,6 +49,8 @@ from bayessym.tree.forms import (
 from bayessym.working.formulas import collected, unconditional
 from bayessym.working.legibility import MOST_TERMS
 
+FEW_POWERS = 4  # of a polynomial that is multiplied out to be integrated
+
 
 @dataclass(frozen=True)
 class Move:
@@ -78,7 +80,7 @@ def moves_of(summand: Summand, x: Unknown) -> list[Move] | None:
         found = None
     is_elementary = found is not None and (
         degree(inside, {x}) in (0, 1, 2)
-        or not _is_complete(kernel, piece)
+        or not (_is_complete(kernel, piece) or _is_long_beta(kernel))
         or getattr(kernel, "a", None) == getattr(kernel, "c", 1)
         or isinstance(kernel, BetaKernel)
         and kernel.b == 1
@@ -111,6 +113,11 @@ def _is_standard(kernel: Kernel | None) -> bool:
         return False
     is_beta = isinstance(kernel, BetaKernel) and kernel.width == 1
     return isinstance(kernel, NormalKernel) or kernel.at_zero and (is_beta or isinstance(kernel, GammaKernel))
+
+
+def _is_long_beta(kernel: Kernel | None) -> bool:
+    """Whether multiplying out xᵃ⁻¹ (1 - x)ᵇ⁻¹ would give more terms than an incomplete beta function is worth."""
+    return isinstance(kernel, BetaKernel) and kernel.a != 1 and kernel.b.is_Integer and kernel.b > FEW_POWERS
 
 
 def _is_complete(kernel: Kernel | None, piece: Piece) -> bool:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from sympy import Add, Expr, S, floor, log, pi
 
-from bayessym.algebra.events import Event, is_numeric
-from bayessym.algebra.rewrite import collect, degree, merged, powers
+from bayessym.algebra.events import Event
+from bayessym.algebra.rewrite import collect, degree
 from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import contains, in_order, symbols
@@ -28,7 +28,6 @@ from bayessym.tree.forms import (
     Minus,
     Query,
     Raised,
-    Rounded,
     Times,
     applied,
     plain,
@@ -38,8 +37,9 @@ from bayessym.tree.forms import (
 )
 from bayessym.working.averages import formula_of
 from bayessym.working.closed_families import named_law
+from bayessym.working.conclusions import carried
 from bayessym.working.finite import table_of
-from bayessym.working.formulas import filled, in_letters, moment_formula, split_support
+from bayessym.working.formulas import by_functions, filled, in_letters, log_by_factors, moment_formula, split_support
 from bayessym.working.integrals import integral_form, signed
 from bayessym.working.legibility import MOST_TERMS, fits, fitting
 from bayessym.working.means import are_alike, independent_groups
@@ -49,20 +49,10 @@ from bayessym.working.variable_order import first_group, is_finite
 
 
 def arithmetic(sheet: Sheet, chain: Chain, each: Sequence[Found], formula: Callable[..., Form]) -> Expr:
-    """Append a formula in the notation of some results, and then in their values. Return its own value.
-
-    Where digits cancel, the values get as many more as a reader needs to arrive at the result.
-    """
+    """Append a formula in the notation of some results, and then in their values. Return its own value."""
     chain.eq(fitting(formula(*(found.notation if found.chain else found.form for found in each))))
     value = simplified(sheet.valuer.keeping_names(formula(*(found.value for found in each))))
-    forms = [found.form for found in each]
-    if any(isinstance(form, Rounded) for form in forms) and is_numeric(plain(value)):
-        enough = sheet.enough_digits([found.value for found in each], formula, value)
-        forms = [
-            new if isinstance(new, Rounded) or not isinstance(old, Rounded) else old
-            for old, new in zip(forms, enough, strict=True)
-        ]
-    if fits(numbers := formula(*forms)):
+    if fits(numbers := formula(*carried(sheet, each, formula, value))):
         chain.eq(numbers)
     return value
 
@@ -264,16 +254,13 @@ def _is_positive(law: Law) -> bool:
 def _log_density(sheet: Sheet, law: Law, chain: Chain) -> bool | None:
     """The log of a named density is a sum, and each term is averaged by itself."""
     (x,), subject = law.xs, (law.subjects or law.xs)[0]
-    kernel = formula_of(sheet, law).kernel
-    logs = Add(*(n if base is S.Exp1 else n * log(base) for base, n in merged(powers(plain(kernel))).items()))
-    terms: dict[Expr, Expr] = {}
-    for term in Add.make_args(logs):
-        weight, inside = term.as_independent(x, as_Add=False)
-        terms[inside] = terms.get(inside, S.Zero) - weight
+    formula = formula_of(sheet, law)
+    kernel = formula.kernel / formula.normaliser
+    terms = by_functions(-log_by_factors(kernel), [x])
     each = [sheet.mean(term.xreplace({x: subject}), law.given) for term in terms]
     if any(contains(plain(found.value), DefiniteIntegral) for found in each):
         return None
     chain.lines.clear()
-    chain.eq(Minus(None, Mean(log(plain(kernel), evaluate=False).xreplace({x: subject}), law.given)))
+    chain.eq(Minus(None, Mean(log(kernel, evaluate=False).xreplace({x: subject}), law.given)))
     arithmetic(sheet, chain, each, lambda *means: signed(list(zip(terms.values(), means, strict=True))))
     return True

@@ -36,7 +36,7 @@ def compose(settled: Problem, solution: Solution, source: str, lang: str) -> Pag
     t.density = t.names.fresh("p", "f", "pi")
     t.prefers_greater = source.count(">") > source.count("<")
     t.seen, t.same_as, t.is_sheet = tuple(solution.seen), solution.same_as, solution.steps is None
-    t.looks = solution.looks
+    t.looks, t.approximated = solution.looks, solution.approximated
     t.as_events = single_draws(settled, solution)
     events = [t.as_events.get(one, one) for one in t.seen]
     is_spelled = all(isinstance(one, Expr) and notation.is_listed(one) for one in events)

@@ -96,7 +96,7 @@ class _Batch:
             self._censored(self.draws.beyond)
         elif known and known.mean is not None:
             spread = {} if known.sd is None else {"sd": known.sd}
-            self._say_independent("summary" + "_sd" * bool(spread), n=known.size, mean=known.mean, **spread)
+            self._say_independent("summary_sd" if spread else "summary", n=known.size, mean=known.mean, **spread)
         elif known:
             self._say_independent("sample", draws=self._letters(known.size))
         elif isinstance(values, list):

@@ -155,7 +155,9 @@ class Explainer:
             relation = (
                 APPROX if line.relation is Relation.EQUALS and (is_rounded or was_rounded) else SIGNS[line.relation]
             )
-            if is_rounded and line.relation is not Relation.EQUALS:
+            if line.relation is Relation.DISTRIBUTED and notation.approximated_in(self.t, [chain.left, line.form]):
+                relation = f"\\overset{{\\mathrm{{approx}}}}{{{SIM}}}"
+            elif (is_rounded or was_rounded) and line.relation is not Relation.EQUALS:
                 relation, self.t.used["dotted"] = f"\\overset{{\\cdot}}{{{relation}}}", None
             about = "" if line.about is None or not line.why else self._field(line.about)
             reason = self.page.runs(f"why_{line.why.name.lower()}", about=about) if line.why else ()

@@ -93,7 +93,9 @@ def _wishes(name: str, x: object) -> list[str]:
     custom = ["theta", "phi", "rho"] * is_chance + ["lambda", "nu", "rho"] * (is_continuous and "rate" in words)
     custom += ["mu"] * (is_continuous and "mean" in words) + ["sigma"] * (is_continuous and "sd" in words)
     custom += ["L", "C"] * bool({"loss", "cost"} & set(words)) + ["U", "V"] * bool({"payoff", "utility"} & set(words))
-    initials = [word[0] for word in words if word and word[0] in "abcghkmnrstuvwxyz"]
+    if match := re.fullmatch("([a-z])(new|next|rep|pred|obs|true)", name):  # ynew is y with new below
+        custom.insert(0, f"{match[1]}_{match[2]}")
+    initials = [word[0] for word in words if re.match("[abcghkmrstuvwxyz]|num|n$", word)]  # n is for a number of things
     return [*custom, *initials, *(letter.upper() for letter in initials if letter != "z"), *"xywstrk"]
 
 

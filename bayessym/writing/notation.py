@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sympy import Expr, S
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from bayessym.writing.typeset import Typesetter
 
 DATA = "\\mathcal{D}"
+MARK = "^{\\mathcal{N}}"  # of a value under the normal approximation
 OPERATORS = {"var": "Var", "sd": "sd", "cov": "Cov", "corr": "Corr", "median": "median", "mode": "mode"}
 OPERATORS |= {"map": "MAP", "entropy": "H"}
 LEVELLED = {"quantile": "Q", "interval": "\\mathrm{CI}", "hdi": "\\mathrm{HDI}"}
@@ -136,9 +138,8 @@ def _query(t: Typesetter, form: forms.Query) -> str:
         level = t.level(args[1] if len(args) > 1 else USUAL_MASS)
         end = f"_{{{t.word(('lower', 'upper')[form.part[0]])}}}" if form.part else ""
         return f"{LEVELLED[name]}_{{{level}}}" + bracketed(t(args[0]) + given, "[", "]") + end
-    if name == "normal_approx":  # the mark goes on the operator
-        t.used[name] = None
-        return re.sub(r"^[^([]*?(?=\\[Bb]ig|[([])", lambda sign: sign[0] + "^{\\mathcal{N}}", t(args[0]), count=1)
+    if name == "normal_approx":
+        return _marked(t, t(args[0]))
     if f"sign_{name}" in t.words:
         return _from_the_catalogue(t, name, args, given)
     subject = ", ".join(_subject(t, x) for x in args)
@@ -164,7 +165,29 @@ def _from_the_catalogue(t: Typesetter, name: str, args: Sequence[Printable], giv
     return re.sub(r"#(\d)", lambda match: shown[int(match[1])], t.words[key])
 
 
+def _marked(t: Typesetter, tex: str) -> str:
+    """Put the mark of the normal approximation on the operator of some notation."""
+    t.used["normal_approx"] = None
+    return re.sub(r"^[^([]*?(?=\\[Bb]ig|[([])", lambda sign: sign[0].removesuffix(MARK) + MARK, tex, count=1)
+
+
+def approximated_in(t: Typesetter, form: Form) -> list[Unknown]:
+    """The variables in some notation that belong to a normal approximation."""
+    exprs = (one for one in forms.forms_in(form) if isinstance(one, Expr)) if t.approximated else ()
+    return [x for expr in exprs for x in unknowns(forms.plain(expr)) if x in t.approximated]
+
+
 def notation(t: Typesetter, form: forms.Mean | forms.Observed | forms.Density | forms.Subject | forms.Query) -> str:
+    """What is said of a normal approximation is given the data that it rests on, and bears its mark."""
+    if isinstance(form, forms.Subject) or not (xs := approximated_in(t, form)):
+        return _unmarked(t, form)
+    if isinstance(form, forms.Query) and not all(isinstance(arg, Expr) for arg in form.args):  # they are notation too
+        return _unmarked(t, form)
+    given = Given(t.approximated[xs[0]], form.given.held).seeing(*form.given.seen)
+    return _marked(t, _unmarked(t, replace(form, given=given)))
+
+
+def _unmarked(t: Typesetter, form: forms.Mean | forms.Observed | forms.Density | forms.Subject | forms.Query) -> str:
     match form:
         case forms.Mean():
             return _mean(t, form)
@@ -175,9 +198,9 @@ def notation(t: Typesetter, form: forms.Mean | forms.Observed | forms.Density | 
             return _density(t, at, bar(t, given))
         case forms.Subject(density):
             subject = variables(t, density.subjects)
-            return unbroken(f"({subject})" if ", " in subject and len(density.subjects) > 1 else subject) + bar(
-                t, density.given
-            )
+            subject = f"({subject})" if ", " in subject and len(density.subjects) > 1 else subject
+            data = [seen for x in approximated_in(t, density) for seen in t.approximated[x]]
+            return unbroken(subject) + bar(t, Given((), density.given.held).seeing(*data, *density.given.seen))
     return _query(t, form)
 
 

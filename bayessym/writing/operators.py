@@ -129,8 +129,10 @@ def _matrix_form(t: Typesetter, form: Form) -> Tex:
     match form:
         case forms.Array(rows):
             return matrix(t, rows), ATOM
-        case forms.Block(wishes, _):
-            return t.letter_of(form, *wishes), ATOM
+        case forms.Block(wishes, _, is_declared):
+            return t.names.tex(wishes[0]) if is_declared else t.letter_of(form, *wishes), ATOM
+        case forms.Trace(inner):
+            return applied(t, "\\mathrm{tr}", inner)
         case forms.Transposed(inner):
             return f"{t(inner, ATOM)}^{{\\mathrm{{T}}}}", POWER
         case forms.Determinant(inner):

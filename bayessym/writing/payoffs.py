@@ -36,7 +36,14 @@ def show_payoff(page: Page, aim: Aim) -> None:
     t, (x,), each = page.t, aim.symbols, aim.payoff.each
     name, key = t.aliases[aim.payoff.general], "payoff_loss" if aim.sense > 0 else "payoff_gain"
     (state, *others) = in_order(unknowns(aim.payoff.general))
-    if others or (state.count or MOST_STATES + 1) > MOST_STATES:
+    is_tabled = bool(each) and not others and (state.count or MOST_STATES + 1) <= MOST_STATES
+    if not aim.payoff.is_listed:
+        with t.spelling_out([aim.payoff.general]):
+            formula = Displays([Statements([(name, "=", t(aim.payoff.general))])])
+        page.say("formula_loss" if aim.sense > 0 else "formula_gain", formula=formula)
+        if not is_tabled:
+            return
+    if not is_tabled:
         with t.spelling_out(each.values()):
             rows = [(name.replace(f"({t.solid(x)},", f"({t.solid(at)},", 1), "=", t(one)) for at, one in each.items()]
         page.say(key, name=Math(name), values=Displays([Statements(rows)]))

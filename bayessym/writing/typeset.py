@@ -95,6 +95,7 @@ class Typesetter:
         self.as_events: dict[Seen, Expr] = {}  # single draws that are written as x = 3
         self.same_as: Mapping[Seen, Seen] = {}  # the same observations, as other views of the model have them
         self.looks: Mapping[Form, Form] = {}  # expressions that are printed as some notation
+        self.approximated: Mapping[Unknown, tuple[Seen, ...]] = {}  # normal stand-ins, with their data
         self.is_sheet = False  # the page has no solution, so its reader needs every datum
         self.has_data_symbol = False
         self.prefers_greater = False  # the user compares two variables with > rather than <
@@ -467,7 +468,7 @@ class Typesetter:
         tex = f"{{{tex}}}" if tex.endswith("'") else tex
         if isinstance(base, forms.Block) and exponent is S.NegativeOne:
             return f"{tex}^{{-1}}", POWER
-        if isinstance(exponent, Rational) and 1 < exponent.q <= SMALL_TERM and abs(exponent) not in self.decimals:
+        if isinstance(exponent, Rational) and _is_a_root(exponent) and abs(exponent) not in self.decimals:
             exponent = forms.Spelled(exponent, False)
         return f"{tex}^{{{self.small(exponent)}}}", POWER
 
@@ -521,6 +522,11 @@ class Typesetter:
 def _is_share(expr: Expr) -> bool:
     """Whether this is the last entry of a vector that sums to 1."""
     return expr.is_Add and symbols(expr) == {-term for term in expr.args if term is not S.One} and S.One in expr.args
+
+
+def _is_a_root(exponent: Rational) -> bool:
+    """Whether an exponent is a fraction even on a page of decimals."""
+    return 1 < exponent.q <= SMALL_TERM and abs(exponent.p) <= 2 * SMALL_TERM
 
 
 def _is_log(factor: Form) -> bool:
