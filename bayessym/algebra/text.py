@@ -13,7 +13,7 @@ from bayessym.algebra import events
 from bayessym.algebra.balls import decimal
 from bayessym.algebra.loops import State
 from bayessym.algebra.numbers import plain, to_sympy
-from bayessym.algebra.special import DefiniteIntegral
+from bayessym.algebra.special import DefiniteIntegral, Dominated
 from bayessym.algebra.symbols import Column, Kept, Node, size, symbols
 from bayessym.algebra.tape import Tape, evaluate
 
@@ -85,8 +85,7 @@ class _Printer(StrPrinter):
     def _event(self, node: events.Event) -> str:
         left = node.args[0]
         if type(node) is events.Less and node.args[1] == events.DIVERGES and isinstance(left, DefiniteIntegral):
-            kind = "sum" if all(x.discrete for x in left.over) else "integral"
-            return f"the {kind} of {as_text(left.integrand, 120)} over {', '.join(x.name for x in left.over)} converges"
+            return f"{_integral(left)} converges"
         args = [self._print(arg) for arg in node.args]
         if type(node) in SIGNS:
             if not left.free_symbols and type(node) is not events.Equal:
@@ -104,7 +103,11 @@ class _Printer(StrPrinter):
     def _node(self, node: Node) -> str:
         if type(node).__name__ == "Cancelled":
             return "0"
+        if isinstance(node, DefiniteIntegral):
+            return f"({_integral(node)})"
         args = [self._print(arg) for arg in node.args]
+        if isinstance(node, Dominated | events.Needs):  # a term without its bound, and a condition as its indicator
+            return f"({args[0]})"
         if isinstance(node, events.Absolute):
             return f"abs({args[2]})"
         if isinstance(node, events.Larger | events.Smaller):
@@ -120,6 +123,11 @@ class _Printer(StrPrinter):
             if name == "Power"
             else f"{NAMES.get(name, name)}({', '.join(args[: 1 if node.bound else None])})"
         )
+
+
+def _integral(node: DefiniteIntegral) -> str:
+    kind = "sum" if all(x.discrete for x in node.over) else "integral"
+    return f"the {kind} of {as_text(node.integrand, 120)} over {', '.join(x.name for x in node.over)}"
 
 
 def as_text(value: object, most: int = 60) -> str:

@@ -31,11 +31,12 @@ from bayessym.algebra.simplification import simplified
 from bayessym.algebra.symbols import UNDEFINED, Deferred, Label, columns, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
-from bayessym.errors import Infinite, InputError, OutOfReach, Refusal
+from bayessym.errors import Divergent, Infinite, InputError, OutOfReach, Refusal
 from bayessym.model.substitution import Substitution
 from bayessym.model.variables import given_value, with_numbers
 from bayessym.numeric.evaluate import Numerics
 from bayessym.posterior.inference import Inference
+from bayessym.posterior.moments import require_cancelled_means
 from bayessym.posterior.problem import Decision, Problem
 from bayessym.posterior.queries import QUERIES, ask
 from bayessym.posterior.query_records import Asked, QueryRecord, resolved, takes_labels, with_ranges, works_in
@@ -103,6 +104,13 @@ class Stated:
     @property
     def works(self) -> list[QueryRecord]:
         return list(dict.fromkeys(work for one in (self.objective, *self.conditions) for work in works_in(one)))
+
+    def check(self) -> None:
+        """Refuse unless each posterior exists, and each moment whose integral has cancelled."""
+        works = [one for work in self.works for one in work.with_inner]
+        for view in dict.fromkeys(work.inference for work in works if QUERIES[work.name].needs_posterior):
+            view.check()
+        require_cancelled_means(self.inference.numerics, works, [self.loss, *map(value_of, self.conditions)])
 
     @cached_property
     def needs(self) -> list[Expr]:
@@ -180,11 +188,9 @@ class Posed:
                 raise Invalid(error.message) from None
             try:
                 found = Stated.under(inference, self.decision)
-                works = (one for work in found.works for one in work.with_inner if QUERIES[one.name].needs_posterior)
-                for view in dict.fromkeys(work.inference for work in works):
-                    view.check()
+                found.check()
             except Refusal as refusal:
-                if refusal.cause in ("reach", "tie"):
+                if refusal.cause in ("reach", "tie") or isinstance(refusal, Divergent):
                     raise
                 if (refusal.cause == "moment" or isinstance(refusal, Infinite)) and self._may_be_best(inference):
                     case = ", ".join(f"{x.name} = {as_text(point[x])}" for x in self.symbols)

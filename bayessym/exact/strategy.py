@@ -16,7 +16,7 @@ from sympy import Add, Expr, Mul, S
 from bayessym import limits
 from bayessym.algebra import graph
 from bayessym.algebra.cases import with_choices_outside
-from bayessym.algebra.events import Comparison, Dirac, If, Pick
+from bayessym.algebra.events import Comparison, Dirac, DiracAbove, If, Pick
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import degree, powers, separate
 from bayessym.algebra.simplification import align_gammas
@@ -102,10 +102,14 @@ def by_finite_tables(solver: Integrator, task: Task) -> Solution | None:
 
 
 def by_deciding_switch(solver: Integrator, task: Task) -> Solution | None:
-    """Cases come before calculus: a finite variable on which the very form of a comparison turns goes first."""
+    """Cases come before calculus: a finite variable on which the very form of a comparison turns goes first.
+
+    An observed equation whose density is a limit is solved before other switches lose their own priors to cases.
+    """
+    observed = [factor for factor in task.factors if isinstance(factor.expr, DiracAbove) and factor.role != "query"]
     gaps = [
         node.gap if isinstance(node, Comparison) else node.args[0]
-        for factor in task.factors
+        for factor in observed or task.factors
         if factor.role in ASKED and contains(factor.expr, Comparison | Dirac)
         for node in parts(factor.expr, Comparison | Dirac)
         if any(x.count is None for x in unknowns(node) & task.over)

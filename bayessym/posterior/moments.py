@@ -21,10 +21,12 @@ from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.exact.rule_steps import GaussianBlock, Quadrature
 from bayessym.model.variables import combinations
 from bayessym.numeric.auditing.point_poles import may_have_point_pole
+from bayessym.numeric.evaluate import Numerics
 from bayessym.numeric.pending import nesting, outermost
 from bayessym.posterior.conditions import strongest
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.provenance import Average
+from bayessym.posterior.query_records import QueryRecord
 
 
 class NoMoment(Refusal):
@@ -64,6 +66,20 @@ def expectation(inference: Inference, of: Expr, what: str) -> Expr:
         inference.check_finite()
         raise no_moment(what, error.unless, of) from None
     raise AssertionError
+
+
+def moment_integrals(works: Sequence[QueryRecord]) -> dict[Expr, str]:
+    """Return each integral that must converge for the moments in some queries to exist, with words for its moment."""
+    means = [mean for work in works for mean in work.provenance.means]
+    return {integral: words for words, average in reversed(means) for integral in average.integrals}
+
+
+def require_cancelled_means(numerics: Numerics, works: Sequence[QueryRecord], results: Sequence[Expr]) -> None:
+    """A moment must exist even if its integral has left the results, as a variance leaves a correlation of 0."""
+    kept = {integral for result in results for integral in outermost(result, DefiniteIntegral)}
+    for integral in moment_integrals(works):
+        if integral not in kept:
+            numerics.ball(integral, 0)
 
 
 def _require_finite_term(inference: Inference, term: Expr, mean: Expr) -> None:

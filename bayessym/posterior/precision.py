@@ -26,7 +26,7 @@ from bayessym.numeric.pending import Implicit, nesting, outermost
 from bayessym.posterior import few_digits
 from bayessym.posterior.convergence import require_numeric_integrals
 from bayessym.posterior.jumps import require_clear_inside, require_clear_outside
-from bayessym.posterior.moments import no_moment
+from bayessym.posterior.moments import moment_integrals, no_moment, require_cancelled_means
 from bayessym.posterior.outcomes import NO_VALUE, NOT_REAL, Cell, Outcome
 from bayessym.posterior.queries import QUERIES
 from bayessym.posterior.query_records import Asked, QueryRecord, resolved
@@ -51,7 +51,7 @@ def evaluate_to_digits(numerics: Numerics, outcomes: Sequence[Outcome], digits: 
     for found in outcomes:
         for cell in (cell for cell in found.cells if not is_numeric(cell.expr)):
             _attempt(found, require_numeric_integrals, numerics, cell.expr)
-        _attempt(found, _require_cancelled_means, numerics, found)
+        _attempt(found, require_cancelled_means, numerics, found.all_works, [cell.expr for cell in found.cells])
     for _, cell in live:
         cell.in_doubles = few_digits.begins_roughly(numerics, cell)
     _pilot(numerics, [(found, cell) for found, cell in live if _nesting(cell) > 1 and not cell.in_doubles])
@@ -67,20 +67,6 @@ def evaluate_to_digits(numerics: Numerics, outcomes: Sequence[Outcome], digits: 
         _confirm(found)
         if found.refusal and found.refusal.cause == "reach":
             found.refusal = _with_budgets(found.refusal, found.works)
-
-
-def _moment_integrals(found: Outcome) -> dict[Expr, str]:
-    """Return each integral that must converge for a question's moments to exist, with the words for its moment."""
-    means = [mean for work in found.all_works for mean in work.provenance.means]
-    return {integral: words for words, average in reversed(means) for integral in average.integrals}
-
-
-def _require_cancelled_means(numerics: Numerics, found: Outcome) -> None:
-    """A moment must exist even if its integral has left the result, as a variance leaves a correlation of 0."""
-    kept = {integral for cell in found.cells for integral in outermost(cell.expr, DefiniteIntegral)}
-    for integral in _moment_integrals(found):
-        if integral not in kept:
-            numerics.ball(integral, 0)
 
 
 def _nesting(cell: Cell) -> int:
@@ -188,7 +174,7 @@ def _confirm(found: Outcome) -> None:
         return
     if not shown:
         return
-    at_fault = [words for integral, words in _moment_integrals(found).items() if integral == shown.culprit]
+    at_fault = [words for integral, words in moment_integrals(works).items() if integral == shown.culprit]
     what = next(filter(None, (*at_fault, *(work.provenance.moment for work in works))), None)
     if what is None and any(work.name == "pdf" for work in found.works):
         found.refusal = Infinite("the density is infinite at this point")
