@@ -156,7 +156,7 @@ class Proof:
     def _atom(self, form, fillings):
         for values in fillings:
             form = Filled(form, values)
-        value = self.valuer(form)
+        value = self.valuer.either(form)
         for tex in (self.t(form), self.t.inline(form), self.t.small(form)):
             self.atoms[tokens(tex)] = value
         for x in symbols(value) if isinstance(value, Expr) else value.free_symbols:
@@ -167,14 +167,14 @@ class Proof:
         """Require that each print reads as the form's value, at two points where that is not zero if there are two."""
         if self.is_shifted or len(self.bracketed) > 1:
             raise Unreadable("only the context says what this means")
-        value = self.valuer(self.form) if not self._has_matrices() else None
+        value = self.valuer.either(self.form) if not self._has_matrices() else None
         free = [*(one for one in (value, *self.atoms.values()) if isinstance(one, Expr)), *self.letters]
         free += [RowSum(rows.columns[0], rows) for rows in self.rows]
         compared = telling = 0
         for (sample,) in Sampler(facts, random.Random(5)).groups(free, plain(where), None, MOST_POINTS):
             self._join_namesakes(sample)
             try:
-                expected = self._number(self.valuer(self.form, sample.point), sample)
+                expected = self._number(self.valuer.either(self.form, sample.point), sample)
             except Refusal:
                 continue
             atoms, scope = self._meanings(sample)

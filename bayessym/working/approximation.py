@@ -96,7 +96,7 @@ def _normal_at_the_mode(sheet: Sheet, peak: LaplaceExpansion, ys: Sequence[Varia
         return factors[0]
     inverse = Raised(curvature, S.NegativeOne)
     whole = statement(ys, Given(), JointNormal(Array([[hat] for hat in hats.values()]), inverse, ys))
-    covariance = Chain(inverse).eq(shown_array(sheet, Array(sheet.valuer(inverse).tolist())))
+    covariance = Chain(inverse).eq(shown_array(sheet, Array(sheet.valuer.matrix(inverse).tolist())))
     sheet.add(st.JointApproximation(whole, covariance, factors))
     return whole
 

@@ -10,7 +10,7 @@ from sympy import Expr, S, oo
 from bayessym.algebra.events import All, Equal, Event
 from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.signs import decided
-from bayessym.algebra.symbols import Unknown, contains, size, symbols
+from bayessym.algebra.symbols import Unknown, size, symbols
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.composed import Choice, Density, Mixture, Shifted, Truncated
 from bayessym.distributions.continuous import Normal, Weibull
@@ -20,13 +20,13 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
-from bayessym.tree.forms import Form, Given, Seen, by, density, plain, times
+from bayessym.tree.forms import Form, Given, by, density, plain, times
 from bayessym.working import conjugate, finite, joint_normal, regression
 from bayessym.working.evidence import prior_of
 from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
 from bayessym.working.legibility import fitting
 from bayessym.working.normalising import by_normalising, normalised
-from bayessym.working.scene import Part, Scene, is_in_unit, rejoined, weight_of
+from bayessym.working.scene import Part, Scene, Update, is_in_unit, rejoined, weight_of
 from bayessym.working.sheet import Law, Sheet
 from bayessym.working.variable_order import TABLE_ROWS, is_finite, rows_of
 
@@ -82,12 +82,11 @@ def _prior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...]) -> Law:
 
 
 def _posterior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], parts: Sequence[Part], is_opening: bool) -> Law:
-    seen = rejoined(parts)
-    context = scene.context(scene.closure(xs), parts)
+    update = Update(scene, xs, rejoined(parts), scene.context(scene.closure(xs), parts), is_opening)
 
     def by_hypotheses() -> Law:
         _head(sheet, is_opening, st.LikelihoodHeading)
-        return finite.hypotheses_law(sheet, scene, xs[0], seen, context, is_opening)
+        return finite.hypotheses_law(sheet, update)
 
     def by_matrices() -> Law:
         _head(sheet, is_opening, st.PosteriorHeading)
@@ -113,11 +112,9 @@ def _posterior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], parts: Sequ
     _head(sheet, is_opening, st.LikelihoodHeading)
     prior = scene.dist(xs[0])
     is_mixture = len(xs) == 1 and isinstance(prior, Mixture) and not isinstance(prior, Choice)
-    if is_mixture and (
-        found := sheet.attempt(lambda: conjugate.mixture(sheet, scene, xs[0], seen, context, is_opening))
-    ):
+    if is_mixture and (found := sheet.attempt(lambda: conjugate.mixture(sheet, update))):
         return found
-    return _by_kernel(sheet, scene, xs, seen, context, is_opening)
+    return _by_kernel(sheet, update)
 
 
 def _head(sheet: Sheet, is_opening: bool, heading: type[st.Heading]) -> None:
@@ -125,10 +122,9 @@ def _head(sheet: Sheet, is_opening: bool, heading: type[st.Heading]) -> None:
         sheet.add(heading())
 
 
-def _by_kernel(
-    sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], seen: Sequence[Seen], context: Given, is_opening: bool
-) -> Law:
+def _by_kernel(sheet: Sheet, update: Update) -> Law:
     """p(θ | D) ∝ p(D | θ) p(θ), and then the kernel is recognised or normalised."""
+    scene, xs, seen, context, is_opening = update.scene, update.xs, update.seen, update.context, update.is_opening
     held = sheet.scene(context.holding(*xs), seen)
     is_cut = not held.components and all(part.target is None for part in held.parts)
     if is_cut and not isinstance(weight_of(held, held.parts), Event):
@@ -154,23 +150,26 @@ def _by_kernel(
     if is_in_unit(xs[0]):
         named = conjugate.vector(sheet, scene, xs, kernel, chain)
     else:
-        dist = name_of(plain(kernel * support, named=False), xs[0]) if len(xs) == 1 and is_open(kernel, xs[0]) else None
-        if is_cut and isinstance(dist, Truncated) and type(dist.dist) is type(scene.dist(xs[0])):
-            dist = Truncated(scene.dist(xs[0]), dist.lower, dist.upper)
-        dist = dist or (_shifted_count(kernel, support, xs[0]) if len(xs) == 1 and xs[0].discrete else None)
-        is_named = dist is not None and not isinstance(dist, Mixture)
-        is_named = is_named and not (isinstance(dist, Weibull) and dist.shape == 1)  # a shifted exponential
-        is_named = is_named and (not isinstance(dist, Truncated) or isinstance(dist.dist, Normal))
-        named = conjugate.scalar(sheet, scene, xs[0], dist, like, weight, chain) if dist and is_named else None
+        dist = _family_of(kernel, support, xs[0], scene.dist(xs[0]) if is_cut else None) if len(xs) == 1 else None
+        named = dist and conjugate.scalar(sheet, scene, dist, conjugate.Kernels(xs[0], like, weight, chain))
     if named is not None:
         return named
     merged = collected(plain(kernel, named=False))
-    kernel = (
-        merged if size(merged) < size(kernel) - 2 and not contains(merged, S.Exp1.func) and _is_tidy(merged) else kernel
-    )
+    kernel = merged if size(merged) < size(kernel) - 2 and not merged.has(S.Exp1) and _is_tidy(merged) else kernel
     if like is not S.One and weight is not S.One and size(kernel) < size(like) + size(weight) - 2:
         chain.eq(kernel, Why.COLLECT)
-    return by_normalising(sheet, xs, scene.given, kernel, support, chain)
+    return by_normalising(sheet, density(xs, scene.given), kernel, support, chain)
+
+
+def _family_of(kernel: Expr, support: Expr, x: Variable, cut: Distribution | None) -> Distribution | None:
+    """The named distribution of a kernel, if a textbook would name it. `cut` is a prior that is only restricted."""
+    dist = name_of(plain(kernel * support, named=False), x) if is_open(kernel, x) else None
+    if cut is not None and isinstance(dist, Truncated) and type(dist.dist) is type(cut):
+        dist = Truncated(cut, dist.lower, dist.upper)
+    dist = dist or (_shifted_count(kernel, support, x) if x.discrete else None)
+    is_shifted_exponential = isinstance(dist, Weibull) and dist.shape == 1
+    is_obscure = isinstance(dist, Mixture) or isinstance(dist, Truncated) and not isinstance(dist.dist, Normal)
+    return None if is_shifted_exponential or is_obscure else dist
 
 
 def _joint_prior(sheet: Sheet, xs: Sequence[Variable], context: Given, factors: Sequence[Form], prior: Expr) -> Chain:

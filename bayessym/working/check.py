@@ -5,10 +5,9 @@ from __future__ import annotations
 import itertools
 import random
 from collections.abc import Sequence
-from typing import Any
 
 from flint import arb
-from sympy import Add, Expr, MatrixBase, S
+from sympy import Add, Expr, ImmutableMatrix, S
 
 from bayessym.algebra.balls import precision
 from bayessym.algebra.events import DIVERGES, Dirac
@@ -22,6 +21,7 @@ from bayessym.numeric.pending import nesting, outermost
 from bayessym.tree import forms
 from bayessym.tree.displays import Chain, Claim, Relation, Sign, Solved, Table
 from bayessym.tree.forms import Defined, Form, forms_in, plain
+from bayessym.tree.steps import Step
 from bayessym.working.form_values import Valuer, Written
 from bayessym.working.sample_points import Sample, Sampler
 
@@ -30,6 +30,7 @@ DEEP_DIGITS = {2: 6, 3: 4}  # the same, where a side holds integrals nested so d
 POINTS = 2  # at which a claim must hold with sides that are not zero
 MOST_PIECES = 8  # of the range of one variable, that each get a point
 NUDGE = S.One / 10**4  # how far, in proportion, a point beside a solution lies
+COMPARED_BITS = 512  # far more than any ball has, so that comparing two adds no error
 SIGN_POINTS = 12
 MOST_TRIES = 14
 
@@ -51,7 +52,7 @@ class Checker:
         self._was_deep = False  # whether the present comparison has met nested integrals
         self._by_quadrature = Integrator(rules=False)
 
-    def steps(self, steps: Sequence[Any]) -> int:
+    def steps(self, steps: Sequence[Step]) -> int:
         """Check every claim in some steps, and return how many comparisons that took."""
         found = list(forms_in(steps))
         with assuming(self.facts, afresh=True):
@@ -97,9 +98,15 @@ class Checker:
                 self._compare(Add(*map(self._meaning, column.cells)), column.total, S.One, None)
         return len(table.keys) * len(table.columns)
 
-    def _meaning(self, form: Form, sample: Sample | None = None) -> Any:
+    def _meaning(self, form: Form) -> Expr:
+        (value,) = self._entries(form)
+        return value
+
+    def _entries(self, form: Form, sample: Sample | None = None) -> list[Expr]:
+        """The one value of a form, or each entry of a matrix."""
         try:
-            return self.valuer(form, sample.point if sample else None)
+            value = self.valuer.either(form, sample.point if sample else None)
+            return list(value) if isinstance(value, ImmutableMatrix) else [value]
         except (Refusal, TooLarge, NotImplementedError) as error:
             raise UncheckedLine(f"this has no value to check: {_sketch(form)} ({error})") from None
 
@@ -121,13 +128,9 @@ class Checker:
             rows = [self._sides(first, second, sample) for sample in samples]
             if any(row is None for row in rows):
                 continue
-            with precision(512):
+            with precision(COMPARED_BITS):
                 pairs = [pair for row in rows for pair in row or ()]
-                if moving is not None:
-                    (a, b), (c, d) = pairs[0], pairs[-1]
-                    if any(x.is_zero() != y.is_zero() for x, y in pairs):
-                        raise FalseLine(f"only one side is zero: {_sketch(first)} and {_sketch(second)}")
-                    pairs = [(a * d, b * c)]
+                pairs = pairs if moving is None else [_cross_multiplied(pairs, first, second)]
                 if not all(_close(*pair) for pair in pairs):
                     raise FalseLine(f"these differ: {_sketch(first)} and {_sketch(second)}, at {samples[0].point}")
                 is_zero = all(a.contains(0) for a, _ in pairs)
@@ -139,8 +142,7 @@ class Checker:
 
     def _sides(self, first: Form, second: Form, sample: Sample) -> list[tuple[arb, arb]] | None:
         """Value both sides, entry by entry. Return None at a point where one has no value."""
-        sides = [self._meaning(form, sample) for form in (first, second)]
-        entries = [list(side) if isinstance(side, MatrixBase) else [side] for side in sides]
+        entries = [self._entries(form, sample) for form in (first, second)]
         if len(entries[0]) != len(entries[1]):
             raise FalseLine(f"these differ in shape: {_sketch(first)} and {_sketch(second)}")
         try:
@@ -230,6 +232,14 @@ class Checker:
             unit = arb(10) ** (int(exponent or 0) - len(figures.partition(".")[2]))
             if not abs(ball.mid() - arb(rounded.text)) <= unit + ball.rad():
                 raise FalseLine(f"{rounded.text} is not {_sketch(value)} rounded")
+
+
+def _cross_multiplied(pairs: Sequence[tuple[arb, arb]], first: Form, second: Form) -> tuple[arb, arb]:
+    """Two products that are equal if the sides of a ∝ have the same ratio at two points."""
+    if any(x.is_zero() != y.is_zero() for x, y in pairs):
+        raise FalseLine(f"only one side is zero: {_sketch(first)} and {_sketch(second)}")
+    (a, b), (c, d) = pairs[0], pairs[-1]
+    return a * d, b * c
 
 
 def _close(a: arb, b: arb) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from sympy import Add, Expr, S
 
@@ -17,6 +18,7 @@ from bayessym.distributions.discrete import Binomial, Geometric, Poisson
 from bayessym.distributions.multivariate import Dirichlet, Multinomial, MvNormal
 from bayessym.model.variables import Variable, Vector
 from bayessym.tree import steps as st
+from bayessym.tree.displays import Chain
 from bayessym.tree.forms import Family, Form, Frac, Given, Minus, Plus, Times, plain, plus, raised, times
 from bayessym.working.conjugate import statement, with_formulas
 from bayessym.working.integrals import signed
@@ -39,11 +41,18 @@ def named_law(sheet: Sheet, e: Expr, given: Given) -> Law | None:
     return sheet.known.laws[(e,), given]
 
 
-def stated(
-    sheet: Sheet, step: Callable[..., st.Step], e: Expr, given: Given, dist: Distribution, formulas: dict[str, Form]
-) -> Law:
+@dataclass(frozen=True)
+class Fact:
+    """A distribution, with formulas for some of its parameters, and the step that says why an expression has it."""
+
+    step: Callable[[Expr, Chain], st.Step]
+    dist: Distribution
+    formulas: Mapping[str, Form] = field(default_factory=dict)
+
+
+def stated(sheet: Sheet, e: Expr, given: Given, fact: Fact) -> Law:
     """Show `e ~ dist`, with its parameters first as formulas."""
-    q, dist = sheet.stand_in(e, is_named=False), sheet.readable(dist)
+    q, dist, formulas = sheet.stand_in(e, is_named=False), sheet.readable(fact.dist), fact.formulas
     first, last = with_formulas(dist, [q], formulas), Family(dist, [q])
     shown = (
         [first, last] if formulas and fits(first) and fits(last) else [first] if formulas and fits(first) else [last]
@@ -51,7 +60,7 @@ def stated(
     is_lettered = any(not isinstance(x, Unknown) for x in dist.map(plain).symbols) or bulk(last) + 4 > bulk(first)
     shown = shown[:1] if dist.map(plain).symbols and is_lettered and formulas and fits(first) else shown
     chain = statement([q], given, *shown, subjects=[e])
-    sheet.add(step(e, chain))
+    sheet.add(fact.step(e, chain))
     return Law((q,), given, dist, source=chain, subjects=(e,))
 
 
@@ -111,7 +120,7 @@ def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         else st.NormalCombination
     )
     formulas = {} if step is st.NormalMargin else {"mean": mean_form, "var": variance_form}
-    return stated(sheet, step, e, scene.given, dist, formulas)
+    return stated(sheet, e, scene.given, Fact(step, dist, formulas))
 
 
 def _gathered(sheet: Sheet, terms: list[tuple[Expr, Form]]) -> list[tuple[Expr, Form]]:
@@ -160,16 +169,19 @@ def _sum(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         return None
     if all(isinstance(one, Poisson) for one in dists):
         rates = [one.rate for one in dists]
-        return stated(sheet, st.PoissonSum, e, scene.given, Poisson(Add(*rates)), {"rate": _total(rates)})
+        return stated(sheet, e, scene.given, Fact(st.PoissonSum, Poisson(Add(*rates)), {"rate": _total(rates)}))
     if all(isinstance(one, Gamma) for one in dists) and len({one.rate for one in dists}) == 1:
         shapes = [one.shape for one in dists]
         return stated(
-            sheet, st.GammaSum, e, scene.given, Gamma(shape=Add(*shapes), rate=dists[0].rate), {"shape": _total(shapes)}
+            sheet,
+            e,
+            scene.given,
+            Fact(st.GammaSum, Gamma(shape=Add(*shapes), rate=dists[0].rate), {"shape": _total(shapes)}),
         )
     if all(isinstance(one, Binomial) for one in dists) and len({one.p for one in dists}) == 1:
         trials = [one.n for one in dists]
         formulas = {"n": _total(trials)} if set(trials) != {S.One} else {}
-        return stated(sheet, st.BinomialSum, e, scene.given, Binomial(Add(*trials), dists[0].p), formulas)
+        return stated(sheet, e, scene.given, Fact(st.BinomialSum, Binomial(Add(*trials), dists[0].p), formulas))
     return None
 
 
@@ -177,11 +189,13 @@ def _minimum(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     dists = _independent(sheet, scene, contenders(e, Smaller))
     if dists is not None and all(isinstance(one, Geometric) for one in dists):
         chance = Minus(S.One, Times([Minus(S.One, one.p) for one in dists]))
-        return stated(sheet, st.GeometricMinimum, e, scene.given, Geometric(sheet.worked_out(chance)), {"p": chance})
+        return stated(
+            sheet, e, scene.given, Fact(st.GeometricMinimum, Geometric(sheet.worked_out(chance)), {"p": chance})
+        )
     if dists is None or not all(isinstance(one, Gamma) and one.shape == 1 for one in dists):
         return None
     rates = [one.rate for one in dists]
-    return stated(sheet, st.ExponentialMinimum, e, scene.given, Exponential(Add(*rates)), {"rate": _total(rates)})
+    return stated(sheet, e, scene.given, Fact(st.ExponentialMinimum, Exponential(Add(*rates)), {"rate": _total(rates)}))
 
 
 def _share(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
@@ -211,7 +225,7 @@ def _share(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         step = st.DirichletRatio if len(bottom) == 2 else st.DirichletMergedRatio
     groups = [[shapes[j] for j in js] for js in (top, [j for j in bottom if j not in top])]
     formulas = {name: plus(group) for name, group in zip(("alpha", "beta"), groups, strict=True)}
-    return stated(sheet, step, e, scene.given, Beta(*(Add(*group) for group in groups)), formulas)
+    return stated(sheet, e, scene.given, Fact(step, Beta(*(Add(*group) for group in groups)), formulas))
 
 
 def scaled_share(sheet: Sheet, scene: Scene, x: Expr, y: Expr) -> Law | None:
@@ -221,7 +235,7 @@ def scaled_share(sheet: Sheet, scene: Scene, x: Expr, y: Expr) -> Law | None:
         return None
     first, second = (plain(one.rate) * u for one, u in zip(dists, (x, y), strict=True))
     dist = Beta(*(one.shape for one in dists))
-    return stated(sheet, st.ScaledGammaShare, first / (first + second), scene.given, dist, {})
+    return stated(sheet, first / (first + second), scene.given, Fact(st.ScaledGammaShare, dist))
 
 
 def _members(total: Expr, shares: Sequence[Expr]) -> list[int] | None:
@@ -244,7 +258,7 @@ def _count(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         or any(x in scene.held or x in scene.known for x in whole.entries)
     ):
         return None
-    return stated(sheet, st.MultinomialCount, e, scene.given, Binomial(dist.n, dist.ps[elements(whole).index(e)]), {})
+    return stated(sheet, e, scene.given, Fact(st.MultinomialCount, Binomial(dist.n, dist.ps[elements(whole).index(e)])))
 
 
 def _conditioned_entry(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
@@ -260,7 +274,7 @@ def _conditioned_entry(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     mean = Plus([dist.mean[i], times(Frac(shared, spread), Minus(scene.put(fixed[0]), dist.mean[j]))])
     variance = Minus(dist.cov[i][i], Frac(raised(shared, S(2)), spread))
     result = Normal(_value(sheet, mean), var=_value(sheet, variance))
-    return stated(sheet, st.NormalConditional, e, scene.given, result, {"mean": mean, "var": variance})
+    return stated(sheet, e, scene.given, Fact(st.NormalConditional, result, {"mean": mean, "var": variance}))
 
 
 FACTS = (_conditioned_entry, _share, _normal, _sum, _minimum, _count)

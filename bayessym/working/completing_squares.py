@@ -94,7 +94,7 @@ def letters_for(letter: str) -> list[str]:
     return numbered(letter, "n")
 
 
-def gaussian_integral(sheet: Sheet, chain: Chain, body: Expr, x: Unknown, proportional: bool) -> Expr | None:
+def gaussian_integral(sheet: Sheet, chain: Chain, body: Expr, x: Unknown) -> Expr | None:
     """∫ exp(-u q/2) dx = √(2πv) exp(-u Q/2), where q is (x - m)²/(u v) + Q, so that Q is its value at m."""
     front, inner = apart(body, [x])
     if x.discrete or (x.lower, x.upper) != (-oo, oo) or (quadratic := quadratic_in(x, inner)) is None:
@@ -109,7 +109,7 @@ def gaussian_integral(sheet: Sheet, chain: Chain, body: Expr, x: Unknown, propor
     sheet.add(st.CompletedSquare(x, source, [*square.definitions, definition]))
     sheet.known.squares[quadratic.key] = replace(square, definitions=(), source=source)
     integral = times(front, IntegralForm(applied(lambda q: exp(-unit * q / 2), whole), [x]))
-    (chain.prop if proportional else chain.eq)(fitting(integral), *cited(source))
+    (chain.prop if chain.variables else chain.eq)(fitting(integral), *cited(source))
     remainder = exp(-unit * rest / 2)
     chain.eq(times(front, Raised(2 * pi * square.variance, S.Half), remainder), Why.GAUSSIAN_INTEGRAL)
     return front * sqrt(2 * pi * square.variance) * remainder

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -41,7 +41,6 @@ from bayessym.tree.forms import (
     Observed,
     Plus,
     Raised,
-    Seen,
     Spelled,
     Subject,
     Times,
@@ -64,7 +63,7 @@ from bayessym.working.integrals import integrate
 from bayessym.working.kernel_matching import naming, student_parameters
 from bayessym.working.legibility import fitting, is_short, is_simple
 from bayessym.working.regression import shown_array
-from bayessym.working.scene import Part, Scene, is_in_unit, rejoined
+from bayessym.working.scene import Part, Scene, Update, is_in_unit, rejoined
 from bayessym.working.sheet import Law, Sheet, Tally, cited
 
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
@@ -95,10 +94,21 @@ def with_formulas(dist: Distribution, xs: Sequence[Any], formulas: dict[str, Any
     return Filled(Family(lettered, xs), values)
 
 
-def scalar(sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Expr, weight: Expr, chain: Chain) -> Law:
-    """Finish Bayes' theorem for one variable, whose kernel `like × weight` is that of `dist`."""
+@dataclass(frozen=True)
+class Kernels:
+    """The likelihood and the prior of one variable, each up to a constant, and the chain that has multiplied them."""
+
+    x: Variable
+    likelihood: Expr
+    prior: Expr
+    chain: Chain
+
+
+def scalar(sheet: Sheet, scene: Scene, dist: Distribution, kernels: Kernels) -> Law:
+    """Finish Bayes' theorem for one variable, the product of whose kernels is that of `dist`."""
+    x, like, weight, chain = kernels.x, kernels.likelihood, kernels.prior, kernels.chain
     inner = dist.dist if isinstance(dist, Truncated) else dist
-    if isinstance(inner, families.Normal) and (found := _normal(sheet, scene, x, dist, like, weight, chain)):
+    if isinstance(inner, families.Normal) and (found := _normal(sheet, scene, dist, kernels)):
         return found
     kernel = like * weight
     named_numbers = {s: slot() for s in symbols(like) if isinstance(s, Defined) and s.look is None and not s.arguments}
@@ -231,11 +241,10 @@ def _update(before: Expr, gain: Expr) -> Form:
     return Plus([before, gain])
 
 
-def _normal(
-    sheet: Sheet, scene: Scene, x: Variable, dist: Distribution, like: Expr, weight: Expr, chain: Chain
-) -> Law | None:
+def _normal(sheet: Sheet, scene: Scene, dist: Distribution, kernels: Kernels) -> Law | None:
     """Complete the square: precisions add, and the mean is the precision-weighted average of the centres."""
-    if (quadratic := quadratic_in(x, like, weight)) is None:
+    x, like, chain = kernels.x, kernels.likelihood, kernels.chain
+    if (quadratic := quadratic_in(x, like, kernels.prior)) is None:
         return None
     precisions, pulls = quadratic.precisions, quadratic.pulls
     if (square := sheet.known.squares.get(quadratic.key)) is not None:
@@ -311,10 +320,10 @@ def normal_mean(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Se
     ]
     start, spread, noise, average = given
     first = inverse(Plus([inverse(spread), times(n, inverse(noise))]))
-    covariance = Block(["V_n", "C_n"], Array(sheet.valuer(first).tolist()))
+    covariance = Block(["V_n", "C_n"], Array(sheet.valuer.matrix(first).tolist()))
     second = times(covariance, Plus([times(inverse(spread), start), times(n, inverse(noise), average)]))
-    mean = Block(["m_n", "mu_n"], Array(sheet.valuer(second).tolist()))
-    if symbols(Add(*sheet.valuer(second))):
+    mean = Block(["m_n", "mu_n"], Array(sheet.valuer.matrix(second).tolist()))
+    if symbols(Add(*sheet.valuer.matrix(second))):
         raise Declined
     updated = [
         Chain(block).eq(formula).eq(shown_array(sheet, block.value))
@@ -371,7 +380,7 @@ def wishart(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Sequen
         return times(volume, applied(exp, Minus(None, times(Spelled(S.Half, False), trace))))
 
     data = Block(["Z", "R"], Array(deviations))
-    scatter = Block(["S", "C"], Array(sheet.valuer(outer := times(Transposed(data), data)).tolist()))
+    scatter = Block(["S", "C"], Array(sheet.valuer.matrix(outer := times(Transposed(data), data)).tolist()))
     notation = Observed(rejoined(observed), scene.context(xs, observed).holding(*xs))
     stated = [Chain(data).eq(fitting(data.value)), Chain(scatter).eq(outer).eq(scatter.value)]
     sheet.add(st.TraceForm(data, stated, Chain(notation, xs).prop(kernel(n, scatter))))
@@ -383,7 +392,7 @@ def wishart(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Sequen
     total = Plus([spread, scatter])
     both = Chain(by(kernel(n, scatter), kernel(count, spread))).eq(kernel(count + n, total))
     formula = total if is_covariance else inverse(total)
-    updated = Block([f"{scale.wishes[0]}_n", "S_n"], Array(sheet.valuer(formula).tolist()))
+    updated = Block([f"{scale.wishes[0]}_n", "S_n"], Array(sheet.valuer.matrix(formula).tolist()))
     dist = type(prior)(prior.df + n, [list(row) for row in updated.value.rows])
     named = statement(xs, scene.given, Family(dist, xs))
     df = Chain(Plus([prior.df, n]), inline=True).eq(dist.df)
@@ -392,14 +401,15 @@ def wishart(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Sequen
     return Law(tuple(xs), scene.given, dist, source=named)
 
 
-def mixture(sheet: Sheet, scene: Scene, x: Variable, seen: Sequence[Seen], context: Given, is_opening: bool) -> Law:
+def mixture(sheet: Sheet, update: Update) -> Law:
     """Each component is updated by itself, and its weight is multiplied by its own marginal likelihood."""
+    scene, (x,) = update.scene, update.xs
     prior = scene.dist(x)
     if any(isinstance(one, Mixture) or one.mixed and not isinstance(one, Point) for one in prior.dists):
         raise Declined
     pure = Variable.on(x.name, x.lower, x.upper, x.discrete) if x.mixed else x
-    found = sheet.evidence(seen, context.holding(x), None if x.mixed else [x])
-    if is_opening:
+    found = sheet.evidence(update.seen, update.context.holding(x), None if x.mixed else [x])
+    if update.is_opening:
         sheet.add(st.PosteriorHeading())
     like, support = split_support(found.value)
     sheet.add(st.MixturePrior(x, like))

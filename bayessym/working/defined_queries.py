@@ -77,29 +77,34 @@ def by_definition(sheet: Sheet, asked: Asked, work: Worker) -> Found:
     if own.name == "evidence":
         return laplace(sheet, asked)
     formula, at = own.provenance.formula or (own.definition, None)
+    assert formula is not None
     if own.name == "for" or isinstance(formula, Pick):  # only its parts need working
-        found = [sheet.show(work(sheet, x)) for x in asked_in(formula)]
+        each = [sheet.show(work(sheet, x)) for x in asked_in(formula)]
         if isinstance(formula, Pick) and own.name != "entropy":
             sheet.looks.setdefault(asked.value, left)
-        return found[0] if formula.is_Symbol and found else Found(left, asked.value, left)
-    if own.name == "fisher":
+        return each[0] if formula.is_Symbol and each else Found(left, asked.value, left)
+    if own.name == "fisher" and isinstance(formula, Asked):
         return _information(sheet, asked, formula, at, work)
     if own.name == "bayes_factor":
         return sheet.attempt(lambda: _by_likelihoods(sheet, asked)) or _by_odds(sheet, asked, work)
     for law in (arg for arg in own.args if isinstance(arg, solver.Law)):
         _derive(sheet, law)
-    if own.name == "entropy" and len(own.args) == 1:
-        return _conditional_entropy(sheet, asked, formula, work)
-    if own.name == "kl" and (found := sheet.attempt(lambda: _divergence_by_values(sheet, left, formula))):
-        return found
-    if own.name == "kl" and (found := sheet.attempt(lambda: _divergence_of_families(sheet, asked, formula))):
-        return found
-    if formula.is_Symbol:
-        _log_ratio(sheet, own, formula)
-        return _as_one_query(sheet, own.name, left, formula, work)
+    if isinstance(formula, Asked):
+        return _by_one_mean(sheet, asked, formula, work)
     chain = put_in(sheet, Chain(left).eq(fitting(written_as(sheet, formula))), formula, with_numbers(asked.value), work)
     sheet.add(st.Definition("joint_entropy" if own.name == "entropy" else own.name, chain))
     return sheet.found(chain, asked.value)
+
+
+def _by_one_mean(sheet: Sheet, asked: Asked, mean: Asked, work: Worker) -> Found:
+    """A query that is defined as one other, as a conditional entropy or a divergence is a mean."""
+    own, left = asked.work, notation_of(sheet, asked.work, asked.part)
+    if own.name == "entropy" and len(own.args) == 1:
+        return _conditional_entropy(sheet, asked, mean, work)
+    if own.name == "kl" and (found := sheet.first((_divergence_by_values, _divergence_of_families), asked, mean)):
+        return found
+    _log_ratio(sheet, own, mean)
+    return _as_one_query(sheet, own.name, left, mean, work)
 
 
 def _as_one_query(sheet: Sheet, meaning: str, left: Form, query: Asked, work: Worker) -> Found:
@@ -114,7 +119,7 @@ def _as_one_query(sheet: Sheet, meaning: str, left: Form, query: Asked, work: Wo
     return sheet.found(chain, query.value)
 
 
-def _divergence_by_values(sheet: Sheet, left: Form, mean: Asked) -> Found | None:
+def _divergence_by_values(sheet: Sheet, asked: Asked, mean: Asked) -> Found | None:
     """Σ p log(p/q), over the few values of a variable."""
     (x, *others) = unknowns(g := with_numbers(mean.work.args[0])) or [None]
     if x is None or others or not is_finite(x) or x.count > MOST_TERMS:
@@ -127,7 +132,9 @@ def _divergence_by_values(sheet: Sheet, left: Form, mean: Asked) -> Found | None
         if p is not S.Zero
     ]
     shown = [[sheet.shown(chance) for chance in pair] for pair in pairs]
-    chain = Chain(left).eq(fitting(plus([times(p, applied(log, Frac(p, q))) for p, q in shown])))
+    chain = Chain(notation_of(sheet, asked.work)).eq(
+        fitting(plus([times(p, applied(log, Frac(p, q))) for p, q in shown]))
+    )
     sheet.add(st.Definition("kl_sum", chain))
     return sheet.found(chain, mean.value)
 

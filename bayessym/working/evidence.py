@@ -53,10 +53,8 @@ def _new(sheet: Sheet, scene: Scene, notation: Observed, about: About) -> Found:
         return direct(sheet, scene, notation, about)
     if (found := sheet.attempt(lambda: plates.evidence(sheet, scene, notation, about))) is not None:
         return found
-    for component in scene.components:  # case by case, a chain with unknown parameters would fill a book
-        links = sum(is_finite(x) and x.part_of is None for x in component.variables)
-        if links >= LONG_CHAIN and not all(map(is_finite, component.variables)):
-            raise Declined
+    if any(map(_is_a_long_hidden_chain, scene.components)):  # case by case, it would fill a book
+        raise Declined
     loose = [part for part in scene.parts if not scene.bears_on(part)]
     if loose or len(scene.components) > 1:
         return _independent(sheet, notation, [loose] * bool(loose) + [c.parts for c in scene.components], about)
@@ -73,7 +71,13 @@ def _new(sheet: Sheet, scene: Scene, notation: Observed, about: About) -> Found:
         return found
     if len(group) > 1 and (found := sheet.attempt(lambda: joint_normal.evidence(sheet, scene, group, notation))):
         return found
-    return _integrated(sheet, scene, component, group, notation, about)
+    return _integrated(sheet, scene, group, notation, about)
+
+
+def _is_a_long_hidden_chain(component: Component) -> bool:
+    """Whether there are many finite links, and unknown parameters beside them."""
+    links = sum(is_finite(x) and x.part_of is None for x in component.variables)
+    return links >= LONG_CHAIN and not all(map(is_finite, component.variables))
 
 
 def direct(sheet: Sheet, scene: Scene, notation: Observed, about: About, shown: bool = True) -> Found:
@@ -171,9 +175,7 @@ def unit_density(scene: Scene, whole: object, xs: Sequence[Variable]) -> Expr:
     raise Declined
 
 
-def _integrated(
-    sheet: Sheet, scene: Scene, component: Component, group: Sequence[Variable], notation: Observed, about: About
-) -> Found:
+def _integrated(sheet: Sheet, scene: Scene, group: Sequence[Variable], notation: Observed, about: About) -> Found:
     """p(D) = ∫ p(D | θ) p(θ) dθ."""
     inner = sheet.evidence(notation.seen, notation.given.holding(*group), None if about is None else [*group, *about])
     priors, prior = prior_of(sheet, scene, group, about is None)
@@ -184,9 +186,9 @@ def _integrated(
     body = collected(like * weight) * All(first, second)
     value = _dirichlet_integral(sheet, chain, body, group) if about is None else None
     if value is None and len(group) == 1:
-        value = gaussian_integral(sheet, chain, body, group[0], proportional=about is not None)
+        value = gaussian_integral(sheet, chain, body, group[0])
     if value is None:
-        value = integrate(sheet, chain, body, group, Why.INSERT, proportional=about is not None)
+        value = integrate(sheet, chain, body, group, Why.INSERT)
     whole = st.EvidenceBySum if all(x.discrete for x in group) else st.Evidence
     sheet.add((st.Marginalised if notation.given.held or notation.given.seen else whole)(tuple(group), chain))
     if about is None:

@@ -30,7 +30,6 @@ from bayessym.tree.forms import (
     IntegralForm,
     Mean,
     Observed,
-    Seen,
     Times,
     defined,
     density,
@@ -41,7 +40,7 @@ from bayessym.tree.forms import (
 )
 from bayessym.working import general
 from bayessym.working.legibility import fits, fitting
-from bayessym.working.scene import Part, Scene, rejoined, weight_of
+from bayessym.working.scene import Part, Scene, Update, rejoined, weight_of
 from bayessym.working.sheet import Found, Law, Sheet, at_key
 from bayessym.working.variable_order import FEW_CASES, TABLE_ROWS, rows_of
 
@@ -126,13 +125,11 @@ def by_hypotheses(sheet: Sheet, h: Variable, notation: Observed) -> tuple[Found,
     return sheet.found(chain, value), {v: (priors[v,], one) for v, one in zip(live, likelihoods, strict=True)}
 
 
-def hypotheses_law(
-    sheet: Sheet, scene: Scene, h: Variable, seen: Sequence[Seen], context: Given, is_opening: bool
-) -> Law:
+def hypotheses_law(sheet: Sheet, update: Update) -> Law:
     """Bayes' theorem for one finite variable: a line for each of two values, or a table for more."""
-    notation = Observed(tuple(seen), context)
-    is_event = all(isinstance(one, Event) for one in seen)
-    earlier = sheet.known.means.get(Mean(All(*seen), context)) if is_event else None
+    scene, (h,), context = update.scene, update.xs, update.context
+    notation, events = Observed(update.seen, context), [one for one in update.seen if isinstance(one, Event)]
+    earlier = sheet.known.means.get(Mean(All(*events), context)) if len(events) == len(update.seen) else None
     evidence, cases = by_hypotheses(sheet, h, notation)
     total = sheet.steps.pop()
     priors, likelihoods = [p for p, _ in cases.values()], [plain(one.value) for _, one in cases.values()]
@@ -140,7 +137,7 @@ def hypotheses_law(
     is_tabulated = len(cases) > 2 and all(map(is_numeric, posteriors))
     if is_tabulated and isinstance(last := sheet.steps[-1], st.EachHypothesis) and all(map(_is_read_off, last.chains)):
         sheet.withdraw(last)
-    if is_opening:
+    if update.is_opening:
         if isinstance(sheet.steps[-1], st.LikelihoodHeading):
             sheet.steps.pop()
         sheet.add(st.PosteriorHeading())
@@ -240,7 +237,10 @@ def _eliminated(sheet: Sheet, nodes: list[Node], order: Sequence[Variable]) -> l
         nodes.insert(0, Node(symbol, frozenset(rest), value))
         left.remove(x)
     for chain, rest, rows, table in shown[:MOST_SUMS]:
-        examples = [_example(sheet, chain.left, rest, key, rows[key], table[key]) for key in table]
+        examples = [
+            _example(sheet, Filled(chain.left, dict(zip(rest, key, strict=True))), rows[key], table[key])
+            for key in table
+        ]
         if len(examples) <= 2 and None not in examples:
             sheet.add(st.SumOut(chain.lines[0].form.over[0], [chain, *filter(None, examples)]))
         else:
@@ -253,11 +253,10 @@ def _eliminated(sheet: Sheet, nodes: list[Node], order: Sequence[Variable]) -> l
     return nodes
 
 
-def _example(
-    sheet: Sheet, symbol: Expr, xs: Sequence[Variable], key: Key, row: list[list[Expr]], value: Expr
-) -> Chain | None:
+def _example(sheet: Sheet, entry: Form, row: list[list[Expr]], value: Expr) -> Chain | None:
+    """One entry of a message, as a sum of products."""
     terms = plus([times(*map(sheet.shown, factors)) for factors in row if S.Zero not in factors])
-    return sheet.end(Chain(Filled(symbol, dict(zip(xs, key, strict=True)))).eq(terms), value) if fits(terms) else None
+    return sheet.end(Chain(entry).eq(terms), value) if fits(terms) else None
 
 
 def _as_expression(table: dict[Key, Expr], xs: Sequence[Variable]) -> Expr:

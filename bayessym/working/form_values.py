@@ -6,9 +6,8 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
-from sympy import Add, Expr, ImmutableMatrix, MatrixBase, Mul, S, pi
+from sympy import Add, Expr, ImmutableMatrix, Mul, S, Symbol, pi
 
 from bayessym.algebra import graph
 from bayessym.algebra.events import All, AtMost, Dirac, Equal, If
@@ -33,7 +32,8 @@ from bayessym.tree import forms
 from bayessym.tree.forms import Form, Given, Seen, plain
 from bayessym.working.formulas import split_support
 
-Point = Mapping[Any, Expr]
+Point = Mapping[Symbol, Expr]
+Value = Expr | ImmutableMatrix
 
 
 class Written(DefiniteIntegral):
@@ -46,7 +46,7 @@ class Valuer:
     def __init__(self, root: Inference, seen: Sequence[Seen]) -> None:
         self.root = root
         self._views: dict[frozenset[Seen], Inference] = {frozenset(): root.prior, frozenset(seen): root}
-        self._notation: dict[Form, Expr] = {}
+        self._notation: dict[Form, Value] = {}
 
     def view(self, seen: Sequence[Seen]) -> Inference:
         """Return the posterior after just these observations."""
@@ -80,7 +80,7 @@ class Valuer:
         """Return the solver's answer to a query that takes options."""
         if query not in self._notation:
             self._notation[query] = ask(self.view(query.given.seen), query.name, query.args, **options).value
-        return self._notation[query]
+        return self(query)
 
     def is_density(self, seen: Seen) -> bool:
         """Whether an observed equation has no mass under the prior, so that the solver reads it as a density."""
@@ -100,62 +100,70 @@ class Valuer:
         """Keep the solver's answer to a query, so that it is not sought twice."""
         self._notation[query] = value
 
-    def __call__(self, form: Form, point: Point | None = None) -> Any:
+    def __call__(self, form: Form, point: Point | None = None) -> Expr:
+        """Return the value of a form that stands for one number."""
+        value = self.either(form, point)
+        assert isinstance(value, Expr) and not isinstance(value, ImmutableMatrix)
+        return value
+
+    def matrix(self, form: Form, point: Point | None = None) -> ImmutableMatrix:
+        """Return a value as a matrix, which has one entry if it is a number."""
+        value = self._value(form, point or {})
+        return value if isinstance(value, ImmutableMatrix) else ImmutableMatrix([value])
+
+    def either(self, form: Form, point: Point | None = None) -> Value:
         """Return an expression or a matrix. A `point` is put in early where that spares algebra on matrices."""
         value = self._value(form, point or {})
-        return value[0, 0] if isinstance(value, MatrixBase) and value.shape == (1, 1) else value
+        return value[0, 0] if isinstance(value, ImmutableMatrix) and value.shape == (1, 1) else value
 
-    def _value(self, form: Form, point: Point) -> Any:
+    def _value(self, form: Form, point: Point) -> Value:
         match form:
-            case forms.Filled(inner, values):
-                whole = self(inner)
-                values = {x: at for x, at in values.items() if not isinstance(x, forms.Defined)}
-                return substitute(whole, {x: self(value, point) for x, value in values.items() if x in symbols(whole)})
-            case forms.Times(factors):
-                return reduce(operator.mul, (self(factor, point) for factor in factors))
-            case forms.Plus(terms):
-                return reduce(operator.add, (self(term, point) for term in terms))
-            case forms.Minus(left, right):
-                return -self(right, point) if left is None else self(left, point) - self(right, point)
-            case forms.Frac(top, bottom):
-                return self(top, point) / self(bottom, point)
-            case forms.Raised(base, exponent):
-                return _raised(self(base, point), self(exponent, point))
-            case forms.Cases(branches):
-                return Add(*(If(plain(event), self(value), S.Zero) for value, event in branches))
+            case Expr():  # a chosen label is never drawn at random
+                return form.value if isinstance(form, Chosen) and not form.is_real else plain(form)
+            case forms.Filled() | forms.Times() | forms.Plus() | forms.Minus() | forms.Frac() | forms.Raised():
+                return self._arithmetic(form, point)
             case forms.Rounded(_, value) | forms.Spelled(value, _):
                 return plain(value)
-            case forms.Named(_, value):
-                return self._value(value, point)
-            case forms.IntegralForm() | forms.Between() | forms.Derivative() | forms.Repeated():
+            case forms.Named(_, meaning) | forms.Equated(_, meaning) | forms.Subject(meaning):
+                return self._value(meaning, point)
+            case forms.Cases() | forms.IntegralForm() | forms.Between() | forms.Derivative() | forms.Repeated():
                 return self._calculus(form)
-            case (
-                forms.Array()
-                | forms.Block()
-                | forms.Transposed()
-                | forms.Determinant()
-                | forms.Trace()
-                | forms.JointNormal()
-            ):
-                return self._matrix(form, point)
-            case forms.Equated(_, right):
-                return self(right, point)
-            case forms.Ends(lower, upper):
-                return ImmutableMatrix([self(lower), self(upper)])
             case forms.Family(dist, at):
                 return _density_of(dist.map(plain), at)
-            case forms.Subject(density):
-                return self(density)
             case forms.Mean() | forms.Observed() | forms.Density() | forms.Query():
                 if form not in self._notation:
                     self._notation[form] = self._from_the_model(form)
                 return self._notation[form]
-        if not isinstance(form, Expr):
-            raise NotImplementedError(f"a {type(form).__name__} has no value")
-        return form.value if isinstance(form, Chosen) and not form.is_real else plain(form)  # a label is never drawn
+        return self._matrix(form, point)
 
-    def _calculus(self, form: Form) -> Expr:
+    def _arithmetic(
+        self, form: forms.Filled | forms.Times | forms.Plus | forms.Minus | forms.Frac | forms.Raised, point: Point
+    ) -> Value:
         match form:
+            case forms.Filled(inner, values):
+                whole = self(inner)
+                used = (x for x in values if not isinstance(x, forms.Defined) and x in symbols(whole))
+                return substitute(whole, {x: self(values[x], point) for x in used})
+            case forms.Times(factors):
+                return reduce(operator.mul, (self.either(factor, point) for factor in factors))
+            case forms.Plus(terms):
+                return reduce(operator.add, (self.either(term, point) for term in terms))
+            case forms.Minus(left, right):
+                return (
+                    -self.either(right, point)
+                    if left is None
+                    else operator.sub(self.either(left, point), self.either(right, point))
+                )
+            case forms.Frac(top, bottom):
+                return self.either(top, point) / self(bottom, point)
+        return _raised(self.either(form.base, point), self(form.exponent, point))
+
+    def _calculus(
+        self, form: forms.Cases | forms.IntegralForm | forms.Between | forms.Derivative | forms.Repeated
+    ) -> Expr:
+        match form:
+            case forms.Cases(branches):
+                return Add(*(If(plain(event), self(value), S.Zero) for value, event in branches))
             case forms.Between(antiderivative, x, lower, upper):
                 at = [
                     S.Zero if end.is_infinite else substitute(plain(antiderivative), {x: end}) for end in (lower, upper)
@@ -175,24 +183,31 @@ class Valuer:
             body = Add(*(substitute(body, {x: value}) for value in x.values))
         return Written(body, *(x for x in form.over if x.values is None))
 
-    def _matrix(self, form: Form, point: Point) -> Any:
+    def _matrix(self, form: Form, point: Point) -> Value:
         match form:
             case forms.Array(rows):
                 return ImmutableMatrix([[substitute(self(entry), point) for entry in row] for row in rows])
+            case forms.Ends(lower, upper):
+                return ImmutableMatrix([self(lower), self(upper)])
             case forms.Block(_, value):
                 return self._value(value, point)
             case forms.Transposed(matrix):
-                return value.T if isinstance(value := self._value(matrix, point), MatrixBase) else value
+                return self.matrix(matrix, point).T
             case forms.Trace(matrix):
-                return self._value(matrix, point).trace()
+                return self.matrix(matrix, point).trace()
             case forms.Determinant(matrix):
-                return self._value(matrix, point).det(method="berkowitz")
-        covariance = self._value(form.covariance, point)
-        gap = ImmutableMatrix([substitute(x, point) for x in form.at]) - self._value(form.mean, point)
-        square = (gap.T * _raised(covariance, S.NegativeOne) * gap)[0, 0]
+                return self.matrix(matrix, point).det(method="berkowitz")
+            case forms.JointNormal():
+                return self._normal_density(form, point)
+        raise NotImplementedError(f"a {type(form).__name__} has no value")
+
+    def _normal_density(self, form: forms.JointNormal, point: Point) -> Expr:
+        covariance = self.matrix(form.covariance, point)
+        gap = ImmutableMatrix([substitute(x, point) for x in form.at]) - self.matrix(form.mean, point)
+        square = (gap.T * _inverse(covariance) * gap)[0, 0]
         return exponential(-square / 2) * power((2 * pi) ** len(form.at) * covariance.det(method="berkowitz"), -S.Half)
 
-    def _from_the_model(self, form: Form) -> Expr:
+    def _from_the_model(self, form: forms.Mean | forms.Observed | forms.Density | forms.Query) -> Value:
         match form:
             case forms.Mean(of, given):
                 return self._conditional(plain(of), (), (), given)
@@ -226,7 +241,7 @@ class Valuer:
         value = self._conditional(Mul(*ties), tuple(own.values()), (), given)
         return substitute(value, {new: q for q, new in own.items() if new != q})
 
-    def _query(self, query: forms.Query) -> Expr:
+    def _query(self, query: forms.Query) -> Value:
         if query.given.held:  # only a variance is asked with variables held
             (x,) = query.args
             return self(forms.Mean(x**2, query.given)) - self(forms.Mean(x, query.given)) ** 2
@@ -280,13 +295,17 @@ def _without_shared(
     return [*(factor for factor in below if factor in common), *surplus], below
 
 
-def _raised(base: Any, exponent: Expr) -> Any:
-    if not isinstance(base, MatrixBase):
+def _raised(base: Value, exponent: Expr) -> Value:
+    if not isinstance(base, ImmutableMatrix):
         return power(base, exponent)
     assert exponent is S.NegativeOne
-    if all(entry.is_Rational for entry in base):
-        return base.inv()
-    return base.LUsolve(ImmutableMatrix.eye(base.rows), iszerofunc=lambda entry: entry is S.Zero)
+    return _inverse(base)
+
+
+def _inverse(matrix: ImmutableMatrix) -> ImmutableMatrix:
+    if all(entry.is_Rational for entry in matrix):
+        return matrix.inv()
+    return matrix.LUsolve(ImmutableMatrix.eye(matrix.rows), iszerofunc=lambda entry: entry is S.Zero)
 
 
 def _density_of(dist: Distribution, at: Sequence[Unknown]) -> Expr:

@@ -134,14 +134,10 @@ def as_typed(dist: Distribution, rates: bool = False) -> Distribution:
     return with_parameters(dist, {name: change(name, value) for name, value in dist.given.items()})
 
 
-def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
-    """The density or mass as one expression, times the event that it is not zero."""
-    if isinstance(dist, Dirichlet):
-        shares = [*at, 1 - Add(*at)][: dist.length]
-        front = Gamma(Add(*dist.alphas)) / Mul(*map(Gamma, dist.alphas))
-        return front * Mul(*(x ** (a - 1) for x, a in zip(shares, dist.alphas, strict=True))) * Less(S.Zero, shares[-1])
-    if isinstance(dist, Multivariate):
-        return dist.joint(at)
+def density_of(dist: Distribution, at: Expr | Sequence[Expr], rates: bool = False) -> Expr:
+    """The density or mass as one expression, times the event that it is not zero. With `rates`, those stay as typed."""
+    if not isinstance(at, Expr):
+        return _joint_density(dist, at)
     if dist.mixed:
         mass, density = dist.mass_and_density(at)
         is_atom = decided(Not(zero_event(mass)))
@@ -153,6 +149,23 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
     allowed = dist.map(plain).allows(plain(at))
     if allowed is FALSE or (dist.open_ends and not symbols(at) and at in dist.support):
         return dist.density(at)
+    is_uniform = isinstance(dist, continuous.Beta) and set(dist.map(plain).given.values()) == {1}
+    return allowed if is_uniform else allowed * _textbook_density(dist, at, rates)
+
+
+def _joint_density(dist: Distribution, at: Sequence[Expr]) -> Expr:
+    if isinstance(dist, Dirichlet):
+        shares = [*at, 1 - Add(*at)][: dist.length]
+        front = Gamma(Add(*dist.alphas)) / Mul(*map(Gamma, dist.alphas))
+        return front * Mul(*(x ** (a - 1) for x, a in zip(shares, dist.alphas, strict=True))) * Less(S.Zero, shares[-1])
+    assert isinstance(dist, Multivariate)
+    return dist.joint(at)
+
+
+def _textbook_density(dist: Distribution, at: Expr, rates: bool) -> Expr:
+    """A family's formula, kept from the forms into which SymPy would put it."""
+    if isinstance(dist, continuous.Normal) and (dist.sd**2).is_Add:  # SymPy would multiply the 2 into the sum
+        return exp(Mul(-S.Half, (at - dist.mean) ** 2, 1 / dist.sd**2)) / (sqrt(2 * pi) * dist.sd)
     formula = as_typed(dist, rates).pdf(at)
     if isinstance(dist, discrete.NegativeBinomial):  # with r = 1 its coefficient cancels
         formula = formula.xreplace({Gamma(at + 1): Factorial(at)})
@@ -160,21 +173,12 @@ def density_of(dist: Distribution, at: Any, rates: bool = False) -> Expr:
         formula = formula.xreplace({1 - kept(chance): kept(1 - chance)})
     elif isinstance(chance, Expr) and chance.as_numer_denom()[1].is_Add:
         formula = formula.xreplace({1 - chance: (1 - chance).factor()})
-    if isinstance(dist, continuous.Beta) and set(dist.map(plain).given.values()) == {1}:
-        return allowed
-    if isinstance(dist, composed.Density) and any(
-        map(unknowns, parts(formula, DefiniteIntegral))
-    ):  # its constant varies
-        formula = unconditional(Integrator().resolve(formula))
-    if isinstance(dist, continuous.Normal) and (dist.sd**2).is_Add:  # SymPy would multiply the 2 into the sum
-        formula = exp(Mul(-S.Half, (at - dist.mean) ** 2, 1 / dist.sd**2)) / (sqrt(2 * pi) * dist.sd)
-    if (
-        isinstance(dist, discrete.Poisson) or rates and isinstance(dist, continuous.Gamma | continuous.InverseGamma)
-    ):  # in the exponent, rates are to add up
-        formula = Mul(
-            *(plain(factor, named=False) if isinstance(factor, exp) else factor for factor in Mul.make_args(formula))
-        )
-    return allowed * formula
+    if isinstance(dist, composed.Density) and any(map(unknowns, parts(formula, DefiniteIntegral))):
+        return unconditional(Integrator().resolve(formula))  # its constant varies
+    if isinstance(dist, discrete.Poisson) or rates and isinstance(dist, continuous.Gamma | continuous.InverseGamma):
+        factors = Mul.make_args(formula)  # in the exponent, rates are to add up
+        return Mul(*(plain(factor, named=False) if isinstance(factor, exp) else factor for factor in factors))
+    return formula
 
 
 def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -> Form | None:
@@ -244,6 +248,16 @@ def density_form(dist: Distribution, at: Expr) -> Form:
         return dist.density(at)
     if isinstance(dist, composed.Truncated):
         return divided(density_form(dist.dist, at), probability_form(dist.dist, Range(dist.lower, dist.upper)))
+    if (mass := _mass_form(dist, at)) is not None:
+        return mass
+    if unknowns(Add(*(plain(value) for value in dist.given.values() if isinstance(value, Expr)))):
+        return split_support(density_of(dist, at))[0]
+    is_plain = isinstance(dist, composed.Point | discrete.DiscreteUniform)
+    return (None if is_plain else filled(dist, lambda general, x: general.pdf(x), at)) or dist.pdf(at)
+
+
+def _mass_form(dist: Distribution, at: Expr) -> Form | None:
+    """The masses that are better written otherwise than by their family's general formula."""
     if isinstance(dist, discrete.Categorical):
         return divided(dist.pdf(at) * dist.total if symbols(at) else dist.table.get(at, S.Zero), dist.total)
     if isinstance(dist, discrete.Bernoulli) and at in (0, 1):
@@ -255,10 +269,7 @@ def density_form(dist: Distribution, at: Expr) -> Form:
             return times(Choose(dist.n, at), raised(dist.p, at), raised(1 - dist.p, dist.n - at))
     if isinstance(dist, discrete.Poisson) and dist.rate.is_Mul and at.is_Integer and at > 1:
         return times(Frac(Raised(dist.rate, at), Factorial(at)), exp(-dist.rate))
-    if unknowns(Add(*(plain(value) for value in dist.given.values() if isinstance(value, Expr)))):
-        return split_support(density_of(dist, at))[0]
-    is_plain = isinstance(dist, composed.Point | discrete.DiscreteUniform)
-    return (None if is_plain else filled(dist, lambda general, x: general.pdf(x), at)) or dist.pdf(at)
+    return None
 
 
 def _with_support(dist: Distribution, at: Expr) -> Form:
@@ -281,17 +292,31 @@ def probability_form(dist: Distribution, region: Range) -> Form:
         end if decided(AtMost(*map(plain, pair))) is TRUE else own
         for end, own, pair in ((low, lower, (lower, low)), (high, upper, (high, upper)))
     )
-    if dist.discrete and not isinstance(dist, discrete.Geometric | discrete.DiscreteUniform):
-        inside, before, after = _listed(lower, upper), _listed(low, lower - 1), _listed(upper + 1, high)
-        rest = None if before is None or after is None else before + after
-        if inside is not None and (rest is None or len(inside) <= len(rest) + 1):
-            return _masses(dist, inside)
-        if rest is not None and len(rest) <= MOST_TERMS:
-            return Minus(S.One, _masses(dist, rest))
+    is_summed = dist.discrete and not isinstance(dist, discrete.Geometric | discrete.DiscreteUniform)
+    if is_summed and (added := _by_masses(dist, lower, upper)) is not None:
+        return added
     if isinstance(dist, composed.Truncated):
         inner = probability_form(dist.dist, Range(lower, upper))
         if decided(All(AtMost(low, lower), AtMost(lower, upper), AtMost(upper, high))) is TRUE:
             return divided(inner, probability_form(dist.dist, Range(dist.lower, dist.upper)))
+    return _by_distribution_function(dist, lower, upper, closed)
+
+
+def _by_masses(dist: Distribution, lower: Expr, upper: Expr) -> Form | None:
+    """The masses in a range of whole numbers, or 1 less those outside it, if either are few."""
+    low, high = dist.support
+    inside, before, after = _listed(lower, upper), _listed(low, lower - 1), _listed(upper + 1, high)
+    rest = None if before is None or after is None else before + after
+    if inside is not None and (rest is None or len(inside) <= len(rest) + 1):
+        return _masses(dist, inside)
+    if rest is not None and len(rest) <= MOST_TERMS:
+        return Minus(S.One, _masses(dist, rest))
+    return None
+
+
+def _by_distribution_function(dist: Distribution, lower: Expr, upper: Expr, closed: Expr) -> Form:
+    """F(upper) - F(lower), with the numbers standing in it. Where that cannot be shown, it is the `closed` value."""
+    low, high = dist.support
     ends = [end for end, own in ((lower - int(dist.discrete), low - int(dist.discrete)), (upper, high)) if end != own]
     is_inside = decided(All(AtMost(*map(plain, (lower, upper))), *(dist.map(plain).allows(plain(end)) for end in ends)))
     if is_inside is not TRUE or not ends or dist.cdf(Dummy(positive=True)) is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sympy import Add, Dummy, Expr, Mul, S, exp, expand_multinomial
 
@@ -27,7 +27,7 @@ from bayessym.algebra.special import (
 )
 from bayessym.algebra.symbols import Unknown, contains, parts, size, symbols, unknowns
 from bayessym.distributions.base import Range
-from bayessym.exact.one_variable import by_kernels
+from bayessym.exact.one_variable import Summand, by_kernels
 from bayessym.exact.range_splitting import Piece, pieces
 from bayessym.exact.side_conditions import Declined
 from bayessym.model.factors import Factor
@@ -54,17 +54,16 @@ from bayessym.working.standard_integrals import Move, complete_terms, moves_of
 MOST_ADDED = 10**4  # terms of a finite sum that are added one by one
 
 
-def integrate(
-    sheet: Sheet, chain: Chain, body: Expr, over: Sequence[Unknown], why: Why | None, proportional: bool = False
-) -> Expr:
+def integrate(sheet: Sheet, chain: Chain, body: Expr, over: Sequence[Unknown], why: Why | None) -> Expr:
     """Append the lines that take ∫ body to its value, which is returned and is not yet shown.
 
-    A normalising constant and the evidence are one integral, which is worked once.
+    If the chain is a ∝ in some variables, the body may lack factors that are free of them. A normalising constant and
+    the evidence are one integral, which is worked once.
     """
     front, inner = apart(body, over)
     first = fitting(signed([(front, integral_form(inner, over))]))
-    (chain.prop if proportional else chain.eq)(first, why)
-    if proportional:
+    (chain.prop if chain.variables else chain.eq)(first, why)
+    if chain.variables:
         return _worked(sheet, chain, front, inner, over)
     key = (collected(plain(inner)), *over)
     if key in sheet.known.integrals:
@@ -89,7 +88,8 @@ def _worked(sheet: Sheet, chain: Chain, front: Expr, inner: Expr, over: Sequence
     while left:
         for x in reversed(left):
             outer, own = apart(inner, [x])
-            if (value := _one_variable(sheet, chain, front, outer, own, x, [y for y in left if y != x])) is not None:
+            around = _Surroundings(chain, front, outer, [y for y in left if y != x])
+            if (value := _one_variable(sheet, around, own, x)) is not None:
                 left.remove(x)
                 constant, inner = apart(outer * value, left)
                 front *= constant
@@ -202,61 +202,86 @@ def signed(terms: Sequence[tuple[Expr, Form]]) -> Form:
     return plus(shown if not isinstance(shown[0], Minus) else sorted(shown, key=lambda term: isinstance(term, Minus)))
 
 
-def _one_variable(
-    sheet: Sheet, chain: Chain, front: Expr, outer: Expr, own: Expr, x: Unknown, rest: Sequence[Unknown]
-) -> Expr | None:
-    """Do the integral over x, inside those over the `rest`. Return None if it has no closed form."""
+@dataclass(frozen=True)
+class _Surroundings:
+    """Where an inner integral stands in its chain: `front` × ∫ `outer` × it, over the `rest` of the variables."""
 
-    def line(form: Form, why: Why | None) -> None:
-        whole = times(front, IntegralForm(times(outer, form), rest)) if rest else times(front * outer, form)
+    chain: Chain
+    front: Expr
+    outer: Expr
+    rest: Sequence[Unknown]
+
+    def line(self, inner: Form, why: Why | None) -> None:
+        """Add the line in which the inner integral has a new form, if that fits."""
+        if self.rest:
+            whole = times(self.front, IntegralForm(times(self.outer, inner), self.rest))
+        else:
+            whole = times(self.front * self.outer, inner)
         if fits(whole):
-            chain.eq(whole, why)
+            self.chain.eq(whole, why)
 
-    is_open = any(x in symbols(plain(s)) for s in symbols(own) - {x})
-    own = plain(own, named=is_open)
+
+def _one_variable(sheet: Sheet, around: _Surroundings, own: Expr, x: Unknown) -> Expr | None:
+    """Do the integral or sum of `own` over x. Return None if it has no closed form."""
+    is_hidden = any(x in symbols(plain(s)) for s in symbols(own) - {x})  # x is an argument of a named function
+    own = plain(own, named=is_hidden)
     if (listed := _listed(own, x)) is not None:
-        terms = [(at, value) for at in listed if (value := decided(substitute(own, {x: at}))) is not S.Zero]
-        if len(terms) <= MOST_TERMS and not is_open:
-            line(plus(sheet.column([value for _, value in terms])), None)
-        return simplified(sheet.integrator.resolve(Add(*(value for _, value in terms))))
-    points = (is_point(event, x) for event in conjuncts(split_support(own)[1])) if x.discrete and not is_open else ()
+        terms = [value for at in listed if (value := decided(substitute(own, {x: at}))) is not S.Zero]
+        if len(terms) <= MOST_TERMS and not is_hidden:
+            around.line(plus(sheet.column(terms)), None)
+        return simplified(sheet.integrator.resolve(Add(*terms)))
+    points = (is_point(event, x) for event in conjuncts(split_support(own)[1])) if x.discrete and not is_hidden else ()
     if (at := next((at for at in points if at is not None and at.is_integer), None)) is not None:
-        line(value := decided(substitute(own, {x: at}) * Range(x.lower, x.upper).holds(at)), Why.ONE_TERM)
+        around.line(value := decided(substitute(own, {x: at}) * Range(x.lower, x.upper).holds(at)), Why.ONE_TERM)
         return value
-    step = sheet.integrator.attempt(by_kernels, x, [Factor(own)])
-    if step is None:
+    if (step := sheet.integrator.attempt(by_kernels, x, [Factor(own)])) is None:
         return None
-    constant, summands = separate(own, {x})[0], step.summands
     value = unconditional(step.outputs[0].expr)
     if each := complete_terms(own, x):
-        line(signed([(move.constant, move.integral) for move in each]), Why.MULTIPLY_OUT)
-        line(signed([(move.constant, move.formula) for move in each]), each[0].why)
+        around.line(signed([(move.constant, move.integral) for move in each]), Why.MULTIPLY_OUT)
+        around.line(signed([(move.constant, move.formula) for move in each]), each[0].why)
         return simplified(value)
-    moves = [moves_of(one, x) for one in summands] if len(summands) <= MOST_TERMS else [None]
-    if None not in moves and moves and all(one.piece.guard is TRUE for one in summands):
-        each = [move for group in moves for move in group or ()]
-        prepared = Why.MULTIPLY_OUT if len(each) > len({one.piece for one in summands}) else each[0].prepared
-        if len(each) <= MOST_TERMS:
-            if prepared is not None:
-                line(signed([(constant * move.constant, move.integral) for move in each]), prepared)
-            line(signed([(constant * move.constant, move.formula) for move in each]), each[0].why)
-            if not rest and len(each) == 1 and (ratio := _as_gammas(chain, front * outer * constant, each[0])):
-                return ratio / (front * outer)
-            if (
-                symbols(value)
-                and len(each) == 1
-                and each[0].why in (Why.GAMMA_INTEGRAL, Why.GAUSSIAN_INTEGRAL, Why.EXPONENTIAL_SERIES)
-                and is_arithmetic(each[0].formula)
-            ):
-                return constant * each[0].constant * sheet.valuer.keeping_names(each[0].formula)
-            return shortest(value) if symbols(value) and each[0].why is not Why.ANTIDERIVATIVE else simplified(value)
+    if each := _standard_moves(step.summands, x):
+        return _by_standard_integrals(sheet, around, separate(own, {x})[0], each, value)
+    return _by_its_result(around, value, x)
+
+
+def _standard_moves(summands: Sequence[Summand], x: Unknown) -> list[Move]:
+    """The standard integrals that make up some summands, or none if that is not all that they need."""
+    if len(summands) > MOST_TERMS or any(one.piece.guard is not TRUE for one in summands):
+        return []
+    groups = [moves_of(one, x) for one in summands]
+    moves = [move for group in groups for move in group or ()]
+    if None in groups or len(moves) > MOST_TERMS:
+        return []
+    if len(moves) > len({one.piece for one in summands}):
+        moves[0] = replace(moves[0], prepared=Why.MULTIPLY_OUT)
+    return moves
+
+
+def _by_standard_integrals(
+    sheet: Sheet, around: _Surroundings, constant: Expr, moves: Sequence[Move], value: Expr
+) -> Expr:
+    """Show the moves. Return the value, in the form of their last line where a later step would read that."""
+    (first, *others), outside = moves, around.front * around.outer
+    if first.prepared is not None:
+        around.line(signed([(constant * move.constant, move.integral) for move in moves]), first.prepared)
+    around.line(signed([(constant * move.constant, move.formula) for move in moves]), first.why)
+    if not around.rest and not others and (ratio := _as_gammas(around.chain, outside * constant, first)):
+        return ratio / outside
+    is_whole = first.why in (Why.GAMMA_INTEGRAL, Why.GAUSSIAN_INTEGRAL, Why.EXPONENTIAL_SERIES)
+    if symbols(value) and not others and is_whole and is_arithmetic(first.formula):
+        return constant * first.constant * sheet.valuer.keeping_names(first.formula)
+    return shortest(value) if symbols(value) and first.why is not Why.ANTIDERIVATIVE else simplified(value)
+
+
+def _by_its_result(around: _Surroundings, value: Expr, x: Unknown) -> Expr:
+    """An integral that the solver has done, and that is no standard one, goes straight to its value."""
     value = value if contains(value, Incomplete | Phi | StudentCdf) and fits(value) else simplified(value)
-    is_to_be_scaled = not rest and front * outer != 1 and isinstance(piecewise(value), Cases)  # the caller shows that
+    is_to_be_scaled = not around.rest and around.front * around.outer != 1 and isinstance(piecewise(value), Cases)
     if not is_to_be_scaled and (not is_numeric(value) or contains(value, Incomplete | Phi | StudentCdf)):
-        line(
-            piecewise(value),
-            Why.INCOMPLETE if contains(value, Incomplete) else Why.SUM if x.discrete else Why.INTEGRATE,
-        )
+        why = Why.INCOMPLETE if contains(value, Incomplete) else Why.SUM if x.discrete else Why.INTEGRATE
+        around.line(piecewise(value), why)
     return value
 
 

@@ -35,7 +35,7 @@ from bayessym.tree.forms import (
 )
 from bayessym.working import general
 from bayessym.working.averages import formula_of
-from bayessym.working.closed_families import named_law, stated
+from bayessym.working.closed_families import Fact, named_law, stated
 from bayessym.working.conjugate import statement, with_formulas
 from bayessym.working.finite import MOST_ROWS, keys_of, table_of
 from bayessym.working.formulas import apart, collected, is_open, split_support, stated_range
@@ -79,7 +79,8 @@ def _margin(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     if e not in group or (law := sheet.law(group, scene.given)).table is not None:
         return None
     law, others = formula_of(sheet, law), [x for x in group if x != e]
-    chain = Chain(Density((e,), (e,), scene.given)).eq(IntegralForm(law.notation, others))
+    notation = Density((e,), (e,), scene.given)
+    chain = Chain(notation).eq(IntegralForm(law.notation, others))
     closed = sheet.integrator.resolve(DefiniteIntegral(plain(law.kernel) * law.support, *others))
     if contains(closed, DefiniteIntegral) and law.function is not None:
         chain.eq(times(1 / law.normaliser, integral_form(law.function * law.support, others)))
@@ -88,11 +89,12 @@ def _margin(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         value = integrate(sheet, chain, law.kernel * law.support / law.normaliser, others, Why.INSERT)
         chain.eq(fitting(piecewise(value)))
     sheet.add(st.Margin(tuple(others), chain))
-    return _recognised(sheet, e, e, scene.given, value, chain)
+    return _recognised(sheet, notation, value, chain)
 
 
-def _recognised(sheet: Sheet, e: Expr, q: Expr, given: Given, density: Expr, source: Chain | None) -> Law:
+def _recognised(sheet: Sheet, notation: Density, density: Expr, source: Chain | None) -> Law:
     """Name a density that has been found, if it has a name."""
+    (e,), (q,), given = notation.subjects, notation.at, notation.given
     dist = (
         None
         if contains(plain(density), DefiniteIntegral) or not is_open(density, q)
@@ -101,7 +103,7 @@ def _recognised(sheet: Sheet, e: Expr, q: Expr, given: Given, density: Expr, sou
     kernel, support = split_support(density)
     if dist is not None and not isinstance(dist, Mixture) and fits(Family(dist, [q])):
         dist = sheet.readable(dist)
-        formulas = student_parameters(sheet, Density((e,), (q,), given), kernel, dist)
+        formulas = student_parameters(sheet, notation, kernel, dist)
         lettered = [with_formulas(dist, [q], formulas)] if formulas else []
         named = statement([q], given, *lettered, Family(dist, [q]), subjects=[e])
         sheet.add(st.Hence(named) if formulas else naming(sheet, dist, q, named, is_normalised=True))
@@ -206,7 +208,7 @@ def _extreme(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     if (tabled := _values(sheet, e, scene.given)) is None:
         value = simplified(found.value - substitute(found.value, {z: beyond}))
         sheet.add(st.Differences(chain.eq(fitting(value))))
-        return _recognised(sheet, e, z, scene.given, value, chain)
+        return _recognised(sheet, notation, value, chain)
     law = _tabled(sheet, notation, tabled[1], chain)
     sheet.add(st.Differences(chain))
     sheet.add(st.TableOfFormula(table_of_law(sheet, law)))
@@ -269,7 +271,7 @@ def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     chain = Chain(Density((e,), (q,), scene.given), [q]).eq(
         IntegralForm(times(first.notation, second.notation), [theta])
     )
-    value = apart(integrate(sheet, chain, body, [theta], Why.INSERT, proportional=True), [q])[1]
+    value = apart(integrate(sheet, chain, body, [theta], Why.INSERT), [q])[1]
     if (
         contains(plain(value), DefiniteIntegral)
         or (dist := name_of(plain(value, named=False), q)) is None
@@ -287,7 +289,7 @@ def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     def step(_: Expr, named: Chain) -> st.Step:
         return st.Hence(named) if formulas else naming(sheet, dist, q, named, is_normalised=False)
 
-    return stated(sheet, step, e, scene.given, dist, formulas)
+    return stated(sheet, e, scene.given, Fact(step, dist, formulas))
 
 
 def _by_density(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
@@ -298,7 +300,7 @@ def _by_density(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         return None
     q = sheet.stand_in(e, is_named=True)
     found = sheet.show(sheet.mean(Equal(e, q) if q.discrete else Dirac(e - q), scene.given))
-    return _recognised(sheet, e, q, scene.given, found.value, found.chain)
+    return _recognised(sheet, Density((e,), (q,), scene.given), found.value, found.chain)
 
 
 def _by_cdf(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
@@ -307,7 +309,7 @@ def _by_cdf(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         or (found := density_by_cdf(sheet, e, q := sheet.stand_in(e, is_named=True), scene.given)) is None
     ):
         return None
-    return _recognised(sheet, e, q, scene.given, found.value, found.chain)
+    return _recognised(sheet, Density((e,), (q,), scene.given), found.value, found.chain)
 
 
 def density_by_cdf(sheet: Sheet, e: Expr, q: Unknown, given: Given) -> Found | None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from sympy import Expr, S, exp
 
 from bayessym.algebra.special import DefiniteIntegral
@@ -12,7 +10,7 @@ from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.composed import Truncated
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
-from bayessym.tree.forms import Frac, Given, defined, density, numbered, plain, times
+from bayessym.tree.forms import Density, Frac, Given, defined, density, numbered, plain, times
 from bayessym.working.formulas import as_typed, density_of, probability_form, split_support, stated_range
 from bayessym.working.integrals import integral_form, integrate
 from bayessym.working.legibility import fitting
@@ -48,10 +46,9 @@ def normalised(sheet: Sheet, x: Unknown, given: Given, dist: Distribution) -> La
     return sheet.known.laws[key]
 
 
-def by_normalising(
-    sheet: Sheet, xs: Sequence[Unknown], given: Given, kernel: Expr, support: Expr, source: Chain
-) -> Law:
-    """Call the kernel f, and divide it by Z = ∫ f."""
+def by_normalising(sheet: Sheet, notation: Density, kernel: Expr, support: Expr, source: Chain) -> Law:
+    """Call the kernel of a density f, and divide it by Z = ∫ f."""
+    xs, given = notation.at, notation.given
     held = [x for x in given.held if x in plain(kernel).free_symbols]
     function = defined(kernel, "f", "g", "h", arguments=[*xs, *held], positive=True)
     source.eq(function)
@@ -62,6 +59,6 @@ def by_normalising(
     else:
         value = integrate(sheet, chain, kernel * support, xs, None)
     chain.left = constant = defined(sheet.worked_out(value), *numbered("Z"), arguments=held, positive=True)
-    formula = Chain(density(xs, given), where=source.where, inline=True).eq(Frac(function, constant))
+    formula = Chain(notation, where=source.where, inline=True).eq(Frac(function, constant))
     sheet.add(st.Normalised(formula, sheet.end(chain, constant.value)))
     return Law(tuple(xs), given, None, None, kernel, constant, support, function, source)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from sympy import Add, Expr, Mul, S, factor_terms, log, oo
 
@@ -30,6 +30,7 @@ from bayessym.tree.displays import Chain, Sign, Solved, Table, Tabulated, Why
 from bayessym.tree.forms import (
     Cases,
     Defined,
+    Density,
     Derivative,
     Filled,
     Form,
@@ -50,11 +51,21 @@ from bayessym.working.finite import keys_of
 from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
 from bayessym.working.legibility import bulk, fits, fitting
 from bayessym.working.scene import is_in_unit, rejoined, unit_of
-from bayessym.working.sheet import Found, Sheet, at_key
+from bayessym.working.sheet import Found, Sheet, at_key, given_in
 from bayessym.working.variable_order import TABLE_ROWS, first_group, is_finite, rows_of
 
 LONGEST_SLOPE = 60  # symbols and digits of a derivative that is shown although it is only solved numerically
 MOST_PIECES = 8  # of a function whose slope is given piece by piece
+
+
+@dataclass(frozen=True)
+class _Function:
+    """A function of one variable that is to be maximised: its notation, and its formula up to a constant."""
+
+    notation: Form
+    kernel: Expr
+    support: Expr
+    x: Unknown
 
 
 def mode(sheet: Sheet, query: Query) -> Found:
@@ -70,17 +81,16 @@ def mode(sheet: Sheet, query: Query) -> Found:
         sheet.add(st.SymmetricMode(chain.eq(law.dist.loc)))
     else:
         kernel, support = kernel_of(law)
-        _highest(sheet, chain, law.notation, apart(kernel, law.xs)[1], support, law.xs[0], answer)
+        _highest(sheet, chain, _Function(law.notation, apart(kernel, law.xs)[1], support, law.xs[0]), answer)
     return sheet.found(chain, answer)
 
 
-def _highest(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, support: Expr, x: Unknown, answer: Expr) -> None:
+def _highest(sheet: Sheet, chain: Chain, f: _Function, answer: Expr) -> None:
     """Say why a function of one variable is highest at the answer."""
+    notation, kernel, support, x = f.notation, f.kernel, f.support, f.x
     if x.discrete:
-        return _by_ratios(sheet, chain, notation, kernel, x, answer)
-    if not contains(answer, Implicit) and sheet.attempt(
-        lambda: _at_a_corner(sheet, chain, notation, kernel * support, x, answer)
-    ):
+        return _by_ratios(sheet, chain, f, answer)
+    if not contains(answer, Implicit) and sheet.attempt(lambda: _at_a_corner(sheet, chain, f, answer)):
         return None
     slope = None if contains(plain(kernel), DefiniteIntegral) else _slope(kernel, x)
     if slope is None or not fits(slope) or contains(answer, Implicit) and bulk(slope) > LONGEST_SLOPE:
@@ -138,9 +148,9 @@ def _over_one_denominator(derivative: Chain, root: Chain, slope: Expr, x: Unknow
         root.eq(divided(level, fall))
 
 
-def _at_a_corner(sheet: Sheet, chain: Chain, notation: Form, function: Expr, x: Unknown, answer: Expr) -> bool | None:
+def _at_a_corner(sheet: Sheet, chain: Chain, f: _Function, answer: Expr) -> bool | None:
     """A function that changes its formula: give the slope on each piece, and its signs if it has just one peak."""
-    function = unroll(plain(function), x)
+    notation, x, function = f.notation, f.x, unroll(plain(f.kernel * f.support), f.x)
     is_cut = contains(function, Bend) and not contains(function, Fold | DefiniteIntegral) and is_numeric(answer)
     found = pieces(function, x) if is_cut else []
     if not 1 < len(found) <= MOST_PIECES or any(piece.guard is not TRUE for piece in found):
@@ -201,9 +211,9 @@ def _ratio_of_neighbours(mass: Expr, x: Unknown) -> Expr | None:
     return ratio if all(degree(side, {x}) is not None for side in ratio.as_numer_denom()) and fits(ratio) else None
 
 
-def _by_ratios(sheet: Sheet, chain: Chain, notation: Form, kernel: Expr, x: Unknown, answer: Expr) -> None:
+def _by_ratios(sheet: Sheet, chain: Chain, f: _Function, answer: Expr) -> None:
     """A mass function rises for as long as the ratio of each value to the one before exceeds 1."""
-    ratio = _ratio_of_neighbours(plain(kernel), x)
+    notation, x, ratio = f.notation, f.x, _ratio_of_neighbours(plain(f.kernel), f.x)
     if ratio is not None and is_numeric(answer):
         above = sheet.valuer(Filled(notation, {x: x - 1}))
         where = All(
@@ -237,71 +247,84 @@ def estimate(sheet: Sheet, query: Query, objective: Objective | None) -> Found:
         raise Declined
     scene, chain, answer = sheet.scene(query.given), Chain(query), sheet.valuer(query)
     x = scene.put(query.args[0])
-    parts = [part for component in scene.touched(scene.free(x)) for part in component.parts]
-    xs = [
-        y
-        for y in in_order(objective.over)
-        if isinstance(y, Variable) and not y.hidden and y in scene.closure(scene.free(x))
-    ]
+    near = scene.closure(scene.free(x))
+    xs = [y for y in in_order(objective.over) if isinstance(y, Variable) and not y.hidden and y in near]
     if query.name == "map" and xs == [x] and first_group(sheet, scene, frozenset(xs)) == (x,):
-        sheet.add(st.MapIsMode(x))
-        sheet.valuer.remember(same := Query("mode", (x,), query.given), answer)
-        found = mode(sheet, same)
-        if found.chain is not None:
-            found.chain.left = query
+        return _as_the_mode(sheet, query, x)
+    if query.name == "map" and (found := sheet.attempt(lambda: _dirichlet_mode(sheet, chain, x, xs))):
         return found
-    if query.name == "map" and (found_mode := sheet.attempt(lambda: _dirichlet_mode(sheet, chain, x, xs))):
-        return found_mode
-    if not xs or not parts and query.name == "mle":
-        raise Declined
-    context = scene.context(scene.closure(xs), parts)
     is_tabled = all(map(is_finite, xs)) and rows_of(xs) <= TABLE_ROWS
-    like = sheet.evidence(rejoined(parts), context.holding(*xs), None if is_tabled else xs) if parts else None
-    notation, value = (like.notation, like.value) if like else (S.One, S.One)
-    if query.name == "map":
-        priors, prior = prior_of(sheet, scene, xs, exact=is_tabled)
-        notation, value = times(notation, *priors), value * sheet.integrator.resolve(prior)
+    notation, value = _objective(sheet, query, xs, is_tabled)
     if is_tabled:
         keys = keys_of(xs)
         heights = sheet.column([sheet.worked_out(decided(at_key(value, xs, key))) for key in keys])
         sheet.add(st.LargestOf(Table(xs, keys, [Tabulated(notation, heights)]), chain))
         return sheet.found(chain, answer)
     kernel, support = split_support(value)
-    if query.name == "mle" and len(xs) == 1:  # the estimate is sought among the values that the prior allows
-        support = All(support, scene.dist(xs[0]).allows(xs[0]) if not scene.parents(xs[0]) else TRUE)
     kernel = apart(collected(kernel), xs)[1]
     if query.name == "map":
-        whole = (
-            Chain(density(xs, query.given), xs, stated_range(support, xs))
-            .prop(notation)
-            .prop(fitting(kernel), Why.INSERT)
-        )
-        notation = whole.left
-        if (tuple(xs), sheet.relevant(xs, query.given)) not in sheet.known.laws and sheet.is_new(notation):
-            sheet.add(st.JointPosterior(tuple(xs), whole))
+        notation = _joint_posterior(sheet, density(xs, query.given), notation, kernel, support)
+    elif len(xs) == 1 and not scene.parents(xs[0]):  # the estimate is sought among the values that the prior allows
+        support = All(support, scene.dist(xs[0]).allows(xs[0]))
     if xs == [x]:
-        _highest(sheet, chain, notation, kernel, support, x, answer)
+        _highest(sheet, chain, _Function(notation, kernel, support, xs[0]), answer)
         return sheet.found(chain, answer)
     solution = {y: answer if y == x else _coordinate(sheet, query, y, xs) for y in xs}
     if len(xs) == 1:
         own = Chain(replace(query, args=(xs[0],)))
-        _highest(sheet, own, notation, kernel, support, xs[0], solution[xs[0]])
+        _highest(sheet, own, _Function(notation, kernel, support, xs[0]), solution[xs[0]])
         sheet.end(own, solution[xs[0]])
     else:
         _stationary(sheet, query, notation, kernel, solution)
-        if query in sheet.known.queries:
-            return sheet.known.queries[query]
-    if x not in xs:
+    return sheet.known.queries.get(query) or _from_the_estimates(sheet, query, x, solution)
+
+
+def _as_the_mode(sheet: Sheet, query: Query, x: Expr) -> Found:
+    sheet.add(st.MapIsMode(x))
+    sheet.valuer.remember(same := Query("mode", (x,), query.given), sheet.valuer(query))
+    found = mode(sheet, same)
+    if found.chain is not None:
+        found.chain.left = query
+    return found
+
+
+def _objective(sheet: Sheet, query: Query, xs: Sequence[Variable], is_exact: bool) -> tuple[Form, Expr]:
+    """The likelihood of some unknowns, times their prior for a MAP estimate: its notation, and its value."""
+    scene = sheet.scene(query.given)
+    parts = [part for component in scene.touched(scene.free(scene.put(query.args[0]))) for part in component.parts]
+    if not xs or not parts and query.name == "mle":
+        raise Declined
+    given = scene.context(scene.closure(xs), parts).holding(*xs)
+    like = sheet.evidence(rejoined(parts), given, None if is_exact else xs) if parts else Found(S.One, S.One, S.One)
+    if query.name == "mle":
+        return like.notation, like.value
+    priors, prior = prior_of(sheet, scene, xs, exact=is_exact)
+    return times(like.notation, *priors), like.value * sheet.integrator.resolve(prior)
+
+
+def _joint_posterior(sheet: Sheet, posterior: Density, product: Form, kernel: Expr, support: Expr) -> Form:
+    """Show that the posterior is proportional to a kernel, unless the page has it already. Return its notation."""
+    xs = posterior.at
+    chain = Chain(posterior, xs, stated_range(support, xs)).prop(product).prop(fitting(kernel), Why.INSERT)
+    if (xs, sheet.relevant(xs, posterior.given)) not in sheet.known.laws and sheet.is_new(posterior):
+        sheet.add(st.JointPosterior(xs, chain))
+    return posterior
+
+
+def _from_the_estimates(sheet: Sheet, query: Query, x: Expr, solution: Mapping[Variable, Expr]) -> Found:
+    """The estimate of a function is that function of the estimates."""
+    chain = Chain(query)
+    if x not in solution:
         chain.eq(Filled(x, {y: sheet.shown(at) for y, at in solution.items()}))
-    sheet.add((st.Hence if x in xs else st.Invariance)(chain))
-    return sheet.found(chain, answer)
+    sheet.add((st.Hence if x in solution else st.Invariance)(chain))
+    return sheet.found(chain, sheet.valuer(query))
 
 
 def _dirichlet_mode(sheet: Sheet, chain: Chain, x: Expr, xs: Sequence[Variable]) -> Found | None:
     """(α_j - 1)/(Σ α - K), where every parameter exceeds 1."""
     if not xs or not is_in_unit(xs[0]) or tuple(xs) != unit_of(xs[0]) or x not in (shares := elements(xs[0].part_of)):
         return None
-    dist = sheet.law(xs, chain.left.given).dist
+    dist = sheet.law(xs, given_in(chain)).dist
     if not isinstance(dist, Dirichlet) or not all((alpha - 1).is_positive for alpha in dist.alphas):
         return None
     chain.eq(Frac(Minus(dist.alphas[shares.index(x)], S.One), Minus(Add(*dist.alphas), S(dist.length))))

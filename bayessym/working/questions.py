@@ -14,6 +14,7 @@ from sympy import Expr, S
 from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.symbols import Chosen, Held, Label, Letter, contains, in_order, parts, size, symbols
+from bayessym.distributions.base import Distribution
 from bayessym.distributions.composed import Mixture, Truncated
 from bayessym.errors import InputError
 from bayessym.exact.side_conditions import Declined
@@ -366,70 +367,76 @@ class Answering:
         return Law(tuple(xs), given, source=chain.eq(by(*(Family(law.family, law.xs) for law in laws[::-1]))))
 
     def _law(self, shown: solver.Law, answer: solver.Law) -> None:
+        """A whole distribution: by its name if it has one, and else by its density."""
         sheet, work = self.sheet, shown.work
-        xs, given = subjects_of(work), Given(seen_in(sheet, work.inference))
-        given, answer = _with_parents_held(sheet, given, answer)
+        xs, (given, answer) = (
+            subjects_of(work),
+            _with_parents_held(sheet, Given(seen_in(sheet, work.inference)), answer),
+        )
         has_atoms = contains(answer.density, Dirac)
         law = None if self.is_bare else self._atoms(xs[0], given, answer) if has_atoms else self._law_of(work, given)
-        source = law.source if law is not None else None
-        if len(xs) > 1 and self._is_last(source) and isinstance(sheet.steps[-1], st.ProductRule):
-            sheet.steps[-1].chain.lines[-1] = replace(sheet.steps[-1].chain.lines[-1], boxed=True)
+        if law is not None and self._box_its_statement(law, given, is_joint=len(xs) > 1):
             return
-        if (
-            law is not None
-            and law.dist is not None
-            and source is not None
-            and isinstance(source.left, Subject | Named)
-            and not any(isinstance(s, Letter) for s in law.dist.map(plain).symbols)
-        ):
-            subject = source.left
-            subject = Subject(replace(subject.density, given=given)) if isinstance(subject, Subject) else subject
-            if self._is_last(source):
-                source.left, source.lines[-1] = subject, replace(source.lines[-1], boxed=True)
-                return
-            last = source.lines[-1].form
-            sheet.add(st.FoundIn(Cite(source), Chain(subject, lines=[Line(Relation.DISTRIBUTED, last, boxed=True)])))
-            return
-        at = (
-            law.xs
-            if law is not None and len(law.xs) == len(xs) == 1
-            else [x if isinstance(x, Variable) and not x.mixed else sheet.stand_in(x, answer.name is None) for x in xs]
-        )
-        notation = Density(xs, tuple(at), given)
-        is_unrecognised = law is not None and law.dist is None and isinstance(answer.name, Truncated | Mixture)
-        is_unrecognised &= not isinstance(answer.name, Mixture) or law is not None and law.function is not None
-        if (
-            answer.name is not None
-            and fits(Family(answer.name, at))
-            and not isinstance(work.args[0], Matrix)
-            and not is_unrecognised
-        ):
-            chain = Chain(Subject(notation), lines=[Line(Relation.DISTRIBUTED, Family(answer.name, at), boxed=True)])
+        if law is not None and len(law.xs) == len(xs) == 1:
+            at = law.xs
         else:
-            formula = substitute(answer.density, dict(zip(answer.variables, at, strict=True)))
-            formula = substitute(formula, dict.fromkeys(formula.atoms(Dirac), S.Zero))
-            kernel, support = split_support(formula)
-            form = piecewise(formula) if support is S.One else kernel
-            if law is not None and law.function is not None and not _is_plainer(form, law.kernel):
-                whole = times(Frac(S.One, law.normaliser), law.kernel)
-                form, support = whole if fits(whole) else law.function / law.normaliser, law.support
-            if not fits(form):
-                if law is None or source is None:
-                    sheet.add(st.TooLong())
-                    return
-                form, support = source.lines[-1].form, source.where
-            if source is not None and self._is_last(source) and not isinstance(source.left, Subject):
-                chain, source.lines = source, source.lines[: source.working]
-                chain.lines.append(Line(Relation.EQUALS, form, boxed=True))
-                chain.where = stated_range(support, at)
-                return
-            chain = Chain(notation, where=stated_range(support, at), lines=[Line(Relation.EQUALS, form, boxed=True)])
+            at = tuple(x if isinstance(x, Variable) and not x.mixed else sheet.stand_in(x, not answer.name) for x in xs)
+        notation, name = Density(xs, at, given), None if isinstance(work.args[0], Matrix) else answer.name
+        if name is not None and fits(Family(name, at)) and not _is_unrecognised(name, law):
+            self._state(
+                Chain(Subject(notation), lines=[Line(Relation.DISTRIBUTED, Family(name, at), boxed=True)]), law, xs
+            )
+        else:
+            self._density(notation, answer, law)
+
+    def _box_its_statement(self, law: Law, given: Given, is_joint: bool) -> bool:
+        """Box the display that has named a distribution, or cite it, if that is all that is asked."""
+        sheet, source = self.sheet, law.source
+        if source is None:
+            return False
+        if is_joint and self._is_last(source) and isinstance(last := sheet.steps[-1], st.ProductRule):
+            last.chain.lines[-1] = replace(last.chain.lines[-1], boxed=True)
+            return True
+        if law.dist is None or not isinstance(source.left, Subject):
+            return False
+        if any(isinstance(s, Letter) for s in law.dist.map(plain).symbols):  # their numbers are yet to be put in
+            return False
+        subject = Subject(replace(source.left.density, given=given))
+        if self._is_last(source):
+            source.left, source.lines[-1] = subject, replace(source.lines[-1], boxed=True)
+        else:
+            line = Line(Relation.DISTRIBUTED, source.lines[-1].form, boxed=True)
+            sheet.add(st.FoundIn(Cite(source), Chain(subject, lines=[line])))
+        return True
+
+    def _density(self, notation: Density, answer: solver.Law, law: Law | None) -> None:
+        source, at = law and law.source, notation.at
+        formula = substitute(answer.density, dict(zip(answer.variables, at, strict=True)))
+        formula = substitute(formula, dict.fromkeys(formula.atoms(Dirac), S.Zero))
+        kernel, support = split_support(formula)
+        form = piecewise(formula) if support is S.One else kernel
+        if law is not None and law.function is not None and not _is_plainer(form, law.kernel):
+            whole = times(Frac(S.One, law.normaliser), law.kernel)
+            form, support = whole if fits(whole) else law.function / law.normaliser, law.support
+        if not fits(form):
+            if source is None:
+                return self.sheet.add(st.TooLong())
+            form, support = source.lines[-1].form, source.where
+        box, where = Line(Relation.EQUALS, form, boxed=True), stated_range(support, at)
+        if source is None or not self._is_last(source) or isinstance(source.left, Subject):
+            return self._state(Chain(notation, where=where, lines=[box]), law, notation.subjects)
+        source.lines, source.where = [*source.lines[: source.working], box], where
+        return None
+
+    def _state(self, answer: Chain, law: Law | None, xs: tuple[Expr, ...]) -> None:
+        """Give a distribution a display of its own, after the sentence that says where it comes from."""
+        sheet = self.sheet
         if self.is_bare or len(sheet.steps) > sheet.start:
-            sheet.add((st.Stated if self.is_bare else st.Hence)(chain))
-        elif source is not None:
-            sheet.add(st.FoundIn(Cite(source), chain))
+            sheet.add((st.Stated if self.is_bare else st.Hence)(answer))
+        elif law is not None and law.source is not None:
+            sheet.add(st.FoundIn(Cite(law.source), answer))
         elif law is not None and law.dist is not None and law.xs == xs:
-            sheet.add(st.Stated(chain))  # it is the model's own
+            sheet.add(st.Stated(answer))  # it is the model's own
         else:
             raise Declined
 
@@ -466,6 +473,13 @@ def _has_long_coefficient(number: Expr) -> bool:
     """Whether a number is such as 0.048 √2 or 160000/194481, which have no place on a page of decimals."""
     longest = TABLED_DENOMINATOR if number.is_Rational else SMALL_TERM
     return any(n.is_Rational and n.q > longest for n in parts(number))
+
+
+def _is_unrecognised(name: Distribution, law: Law | None) -> bool:
+    """Whether the solver names a truncation or a mixture that the working has only normalised."""
+    if law is None or law.dist is not None:
+        return False
+    return isinstance(name, Truncated) or isinstance(name, Mixture) and law.function is not None
 
 
 def _is_plainer(density: Form, kernel: Expr) -> bool:

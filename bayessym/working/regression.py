@@ -150,44 +150,26 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
     priors = [_row(scene.dist(x), x, block) for x in block if scene.dist(x).proper]
     units = {row.variance.as_independent(*unknowns(row.variance), as_Add=False)[1] for row in (*rows, *priors)}
     unit = units.pop() if len(units) == 1 else S.One
-    variances = [row.variance / unit for row in rows]
     beta = Block(["beta", "b", "u"], Array([[x] for x in block]))
-    design, data = (
-        Block(["X", "A"], Array([r.slopes for r in rows])),
-        Block(["Y", "z"], Array([[r.value] for r in rows])),
-    )
-    given_ = [Chain(beta).eq(beta.value)]
-    listed = [Chain(one).eq(one.value) for one in (design, data)] if len(rows) <= MOST_ROWS else []
-    if len(set(variances)) == 1:
-        scale, weights = kept(variances[0]), []
-    else:
-        diagonal = [[1 / v if i == j else S.Zero for j in range(len(rows))] for i, v in enumerate(variances)]
-        scale, weights = S.One, [Block(["W"], Array(diagonal))]
-        if len(rows) > MOST_ROWS:
-            raise Declined
-        listed.append(Chain(weights[0]).eq(weights[0].value))
+    design = Block(["X", "A"], Array([row.slopes for row in rows]))
+    data = Block(["Y", "z"], Array([[row.value] for row in rows]))
+    scale, weights = _weighting([row.variance / unit for row in rows])
+    stated = [beta, *([design, data] if len(rows) <= MOST_ROWS else []), *weights]
+    step, spread = (st.WeightedDesign, weights[0]) if weights else (st.Design, rows[0].variance)
+    sheet.add(step(beta, design, data, spread, [Chain(one).eq(one.value) for one in stated]))
     gram, moment, squares = (
         times(Transposed(a), *weights, b) for a, b in ((design, design), (design, data), (data, data))
     )
-    spread = weights[0] if weights else rows[0].variance
-    sheet.add((st.WeightedDesign if weights else st.Design)(beta, design, data, spread, given_ + listed))
-    slopes = ImmutableMatrix([row.slopes for row in priors] or [[0] * len(block)])
-    inverse = ImmutableMatrix.diag(*([unit / row.variance for row in priors] or [0]))
-    prior_precision = Block(["Lambda_0"], _array(slopes.T * inverse * slopes))
     prior_mean = _prior_mean(scene, block)
-    if priors:
-        shown = [Chain(one).eq(one.value) for one in (prior_precision, prior_mean) if one is not None]
-        scaled = divided(prior_precision, unit)
-        if len(priors) < len(block):
-            sheet.add(st.PartlyFlatPrior(scaled, shown))
-        else:
-            sheet.add(st.PriorMatrices(scaled, prior_mean, shown) if prior_mean else st.PriorPrecision(scaled, shown))
-    products = [Chain(form).eq(_array(ImmutableMatrix([sheet.valuer(form)]))) for form in (gram, moment)]
+    prior_precision = _prior_precision(sheet, priors, prior_mean, unit, len(block))
+    products = [Chain(form).eq(_array(sheet.valuer.matrix(form))) for form in (gram, moment)]
     formula = plus([divided(gram, scale), *([prior_precision] if priors else [])])
-    precision = Block(["Lambda"], _array(sheet.valuer(formula)))
-    covariance = Block(["Sigma", "V"], shown_array(sheet, _array(sheet.valuer(Raised(precision, S.NegativeOne)))))
+    precision = Block(["Lambda"], _array(sheet.valuer.matrix(formula)))
+    covariance = Block(
+        ["Sigma", "V"], shown_array(sheet, _array(sheet.valuer.matrix(Raised(precision, S.NegativeOne))))
+    )
     pull = plus([divided(moment, scale), *([times(prior_precision, prior_mean)] if prior_mean else [])])
-    mean = Block(["m", "mu_n"], shown_array(sheet, _array(sheet.valuer(times(covariance, pull)))))
+    mean = Block(["m", "mu_n"], shown_array(sheet, _array(sheet.valuer.matrix(times(covariance, pull)))))
     chains = [
         Chain(precision).eq(formula).eq(fitting(precision.value)),
         Chain(covariance).eq(Raised(precision, S.NegativeOne)).eq(covariance.value),
@@ -220,6 +202,29 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
     )
     sheet.known.regressions[key] = found
     return found
+
+
+def _weighting(variances: Sequence[Expr]) -> tuple[Expr, list[Block]]:
+    """The variance that all the observations share, or else 1 and the diagonal matrix of their precisions."""
+    if len(set(variances)) == 1:
+        return kept(variances[0]), []
+    if len(variances) > MOST_ROWS:
+        raise Declined
+    diagonal = [[1 / v if i == j else S.Zero for j in range(len(variances))] for i, v in enumerate(variances)]
+    return S.One, [Block(["W"], Array(diagonal))]
+
+
+def _prior_precision(sheet: Sheet, priors: Sequence[Row], mean: Block | None, unit: Expr, count: int) -> Block:
+    """State the prior of `count` unknowns, of which the flat ones have no row. Return its precision, times the unit."""
+    slopes = ImmutableMatrix([row.slopes for row in priors] or [[S.Zero] * count])
+    inverse = ImmutableMatrix.diag(*([unit / row.variance for row in priors] or [S.Zero]))
+    precision = Block(["Lambda_0"], _array(slopes.T * inverse * slopes))
+    shown, scaled = [Chain(one).eq(one.value) for one in (precision, mean) if one is not None], divided(precision, unit)
+    if 0 < len(priors) < count:
+        sheet.add(st.PartlyFlatPrior(scaled, shown))
+    elif priors:
+        sheet.add(st.PriorMatrices(scaled, mean, shown) if mean else st.PriorPrecision(scaled, shown))
+    return precision
 
 
 def shown_array(sheet: Sheet, array: Array) -> Array:

@@ -220,6 +220,17 @@ class Scene:
         return Given(tuple(one for one in self.given.seen if one in needed), context.held)
 
 
+@dataclass(frozen=True)
+class Update:
+    """One use of Bayes' theorem: `xs` are updated on `seen`, with the `context` given throughout."""
+
+    scene: Scene
+    xs: tuple[Variable, ...]
+    seen: tuple[Seen, ...]
+    context: Given
+    is_opening: bool  # it is the page's main posterior, and has headings
+
+
 def events_of(condition: Expr) -> tuple[Expr, ...]:
     return tuple(as_equation(event) for event in conjuncts(condition) if unknowns(event) or columns(event))
 

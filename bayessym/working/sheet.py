@@ -419,6 +419,12 @@ def _reason_that_gammas_cancel(value: Expr, last: Form) -> Why | None:
     return None if any(contains(one, Incomplete) for one in printed(last)) else Why.GAMMA_RECURRENCE
 
 
+def given_in(chain: Chain) -> Given:
+    """What stands after the bar in the notation that a chain starts from."""
+    assert isinstance(chain.left, forms.Mean | forms.Query)
+    return chain.left.given
+
+
 def cited(chain: Chain | None) -> tuple[Why | None, Cite | None]:
     """The reason for a line that uses an earlier display."""
     return (Why.FROM, Cite(chain)) if chain is not None else (None, None)

@@ -97,11 +97,10 @@ def solve(
         waiting = [(settled, aims.get(settled)) for settled in problem.settled]
         headings = _headings([question for question, _ in solved], texts)
         for (question, found), own, heading in zip(solved, shown, headings, strict=False):
-            facts = [*inference.facts, *own.conditions] if not found.refusal else []
             answering = Answering(sheet, own, found, style.digits, question)
             answering.is_alone = len(solved) == 1 and not (question.label or found.conditions or texts or aims)
             needed = max((j + 1 for j, (one, _) in enumerate(waiting) if choices.is_needed(one, found)), default=0)
-            _question(problem, answering, heading, facts, result, waiting[:needed])
+            _question(problem, answering, heading, result, waiting[:needed])
             del waiting[:needed]
         sheet.steps += headings[-1]
         for settled, aim in waiting:
@@ -154,12 +153,12 @@ def _question(
     problem: Problem,
     answering: Answering,
     heading: list[st.Step],
-    facts: Sequence[Expr],
     result: Worked,
     first: Sequence[tuple[Decided | FoundPrior, st.Aim | None]],
 ) -> None:
     """`first` are the choices and priors that the question needs, and that have not yet been shown."""
     sheet, found = answering.sheet, answering.outcome
+    facts = [] if found.refusal else [*sheet.valuer.root.facts, *answering.shown.conditions]
     if is_worded := not any(isinstance(step, st.QuestionHeading) for step in heading):
         sheet.steps, heading = sheet.steps + heading, []  # a part comes before any working, and holds all that it needs
     else:

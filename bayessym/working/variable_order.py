@@ -104,6 +104,12 @@ def outer_group(sheet: Sheet, scene: Scene, component: Component) -> tuple[Varia
 def _innermost(sheet: Sheet, scene: Scene, component: Component, left: Variables) -> Variables:
     """Return some of the variables that are `left` that no other depends on, and that can be integrated out."""
     done = component.variables - left
+
+    def is_conjugate(x: Variable, needs_name: bool) -> bool:
+        return _is_taken_as_it_is(scene, component, x) or _is_closed(
+            sheet, _conditional(sheet, scene, component, x, done), x, needs_name
+        )
+
     if set(unit_of(next(iter(left)))) == left:
         return left
     parents = frozenset().union(*(scene.parents(x).difference(unit_of(x)) for x in left))
@@ -112,7 +118,7 @@ def _innermost(sheet: Sheet, scene: Scene, component: Component, left: Variables
         plate = frozenset(y for y in leaves if isinstance(x.part_of, Plate) and y.part_of is x.part_of)
         if len(scene.connected(plate | done, component.parts)) < len(plate):  # as the coefficients of a regression are
             continue
-        if len(plate) > 1 and plate != left and _is_conjugate(sheet, scene, component, x, done, is_named=False):
+        if len(plate) > 1 and plate != left and is_conjugate(x, needs_name=False):
             return plate
     if is_linear_gaussian(scene, left | done, component.parts):
         return left
@@ -121,31 +127,39 @@ def _innermost(sheet: Sheet, scene: Scene, component: Component, left: Variables
     if normal and above.isdisjoint(normal) and is_linear_gaussian(scene, done | normal, component.parts, left - normal):
         return normal
     for x in leaves:
-        if is_in_unit(x) and isinstance(x.part_of.dist, Dirichlet) or _is_conjugate(sheet, scene, component, x, done):
+        if is_in_unit(x) and isinstance(x.part_of.dist, Dirichlet) or is_conjugate(x, needs_name=True):
             return frozenset(unit_of(x))
     return frozenset()
 
 
-def _is_conjugate(
-    sheet: Sheet, scene: Scene, component: Component, x: Variable, done: Variables, is_named: bool = True
-) -> bool:
-    """Whether x is finite, stands in an event, or has a named distribution given the variables that are left."""
-    if is_finite(x) or any(part.target is None and x in scene.bears_on(part) for part in component.parts):
-        return True
+def _is_taken_as_it_is(scene: Scene, component: Component, x: Variable) -> bool:
+    """Whether x is finite or stands in an event, so that its conditional needs no name."""
+    return is_finite(x) or any(part.target is None and x in scene.bears_on(part) for part in component.parts)
+
+
+def _conditional(sheet: Sheet, scene: Scene, component: Component, x: Variable, done: Variables) -> Expr | None:
+    """The kernel of x given the variables that are left, with those that are `done` integrated out in closed form."""
     if x.mixed or is_in_unit(x):
-        return False
+        return None
     (near,) = (group for group in scene.connected(done | {x}, component.parts) if x in group)
-    parts = [part for part in component.parts if not near.isdisjoint(scene.bears_on(part))]
-    if any(part.target is None for part in parts):
-        return False
-    factors: list[Expr] = [scene.dist(y).density(y) for y in near]
-    factors += [likelihood(p.target, p.draws, scene.dist(p.target), scene.convert).value for p in parts]
+    factors = [scene.dist(y).density(y) for y in near]
+    for part in (part for part in component.parts if not near.isdisjoint(scene.bears_on(part))):
+        if part.target is None:
+            return None
+        factors.append(likelihood(part.target, part.draws, scene.dist(part.target), scene.convert).value)
     try:
-        product = sheet.integrator.resolve(DefiniteIntegral(Mul(*factors), *in_order(near - {x})))
-        if contains(product, DefiniteIntegral) or is_named and isinstance(name_of(product, x), Mixture | None):
+        kernel = sheet.integrator.resolve(DefiniteIntegral(Mul(*factors), *in_order(near - {x})))
+    except (Refusal, TooLarge):
+        return None
+    return None if contains(kernel, DefiniteIntegral) else kernel
+
+
+def _is_closed(sheet: Sheet, kernel: Expr | None, x: Variable, needs_name: bool) -> bool:
+    """Whether a kernel has a closed integral over x and, if that is needed, a named distribution."""
+    try:
+        if kernel is None or needs_name and isinstance(name_of(kernel, x), Mixture | None):
             return False
-        return not contains(
-            sheet.integrator.integrate([Factor(product)], Factor(product).unknowns - {x}).value, DefiniteIntegral
-        )
+        total = sheet.integrator.integrate([Factor(kernel)], Factor(kernel).unknowns - {x}).value
     except (Refusal, TooLarge):
         return False
+    return not contains(total, DefiniteIntegral)
