@@ -83,6 +83,7 @@ LAWS = {
     r"\mathrm{Gamma}": lambda shape, rate=None, scale=None: stats.gamma(shape, scale=scale or 1 / rate),
     r"\mathrm{Geometric}": stats.geom,
     r"\mathrm{InverseGamma}": lambda shape, scale: stats.invgamma(shape, scale=scale),
+    r"\mathrm{InverseGaussian}": lambda mean, shape: stats.invgauss(mean / shape, scale=shape),
     r"\mathrm{Laplace}": stats.laplace,
     r"\mathrm{LogNormal}": lambda mu, sigma: stats.lognorm(sigma, scale=np.exp(mu)),
     r"\mathrm{Lomax}": lambda shape, scale: stats.lomax(shape, scale=scale),

@@ -29,6 +29,9 @@ VALUES = [
     (COUNT, "kl(Binomial(2, 0), Binomial(2, 1/2))", 2 * math.log(2)),
     (COUNT, "kl(Geometric(1), Geometric(1/3))", math.log(3)),
     ("x ~ Binomial(2, 1/2)", "entropy(x, x)", 1.5 * math.log(2)),
+    (GAMMA, "skewness(5 - 2*x)", -2 / math.sqrt(3)),
+    ("x ~ Binomial(10, 0.2)", "skewness(x)", 0.6 / math.sqrt(1.6)),
+    (TAILS + "; k ~ Poisson(a)", "mean(skewness(k | a))", (1 + 1 / math.sqrt(3)) / 2),
 ]
 REFUSED = [
     (COUNT, "limit(2 + cos(pi*n), n, inf)", "undefined", "3 for even n and 1 for odd n"),
@@ -48,6 +51,8 @@ REFUSED = [
     ("x ~ Exponential(1); k = floor(x)", "mean(P(x > 1/2 | k))", "reach", "too small to tell"),
     ("k ~ Poisson(1)", "mean(1/(exp(k) - 1))", "undefined", "divides by"),
     (TAILS, "mean(mean(y | a) if a = 3 else 0)", "reach", "where a = 1"),
+    ("x ~ StudentT(3, 0, 1)", "skewness(x)", "moment", "does not exist"),
+    ("x ~ Point(2)", "skewness(x)", "undefined", "x is constant"),
 ]
 
 

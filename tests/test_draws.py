@@ -108,6 +108,7 @@ def test_the_censored_overlay():
 LAWS = {
     "a ~ Normal(0, 1)\nx ~ Normal(0, 1)\ngiven a + x = 1": stats.norm(0.5, 0.5**0.5).cdf,
     "x ~ Truncated(Normal(0, 1), 30, 40)": stats.truncnorm(30, 40).cdf,
+    "x ~ InverseGaussian(2, 4)\nk ~ Poisson(x)\ndata k = 1": stats.recipinvgauss(12**-0.5, scale=1 / 3).cdf,
     "x ~ Density(x^2, 0, 1)": stats.beta(3, 1).cdf,
     "m ~ Flat()\ns ~ Improper(1/s, 0, inf)\ny ~ Normal(m, s)\ndata y = [1, 2, 6]\nx = 14/s^2": stats.chi2(2).cdf,
     "p ~ Dirichlet([1, 2, 1/2])\nk ~ Multinomial(3, p)\ndata k = [1, 2, 0]\nx = p[2]": stats.beta(4, 2.5).cdf,
@@ -188,3 +189,8 @@ def test_the_command_writes_what_check_reads(tmp_path, capsys):
     assert "The draws are exact" in capsys.readouterr().err
     assert main(["check", str(model), str(tmp_path / "d.csv")]) == 0
     assert main(["draws", str(model), "-o", str(model)]) == 2
+
+
+def test_every_plain_family_has_a_generator_or_a_table():
+    scalar = {name for name, kind in FAMILIES.items() if kind.__module__.endswith(("continuous", "discrete"))}
+    assert scalar - STANDARDS.keys() == {"Categorical"}

@@ -29,6 +29,11 @@ FORMULAS = {
         "mode(r)": "(a + k - 1)/(b + 1) if a + k >= 1",
         "P(y = 0)": "((b + 1)/(b + 2))**(a + k)",
     },
+    "symbol m, s: positive; r ~ InverseGaussian(m, s); y ~ Poisson(r)": {
+        "mean(1/r)": "1/m + 1/s",
+        "skewness(r)": "3*sqrt(m/s)",
+        "P(y = 0)": "exp(s/m*(1 - sqrt(1 + 2*m**2/s)))",
+    },
     "symbol a, m, s: positive; t ~ Pareto(shape=a, minimum=m); x ~ Uniform(0, t); data x = s": {
         "mean(t)": "(a + 1)*Max(m, s)/a",
         "median(t)": "2**(1/(a + 1))*Max(m, s)",

@@ -97,6 +97,22 @@ def test_a_formula_is_right_wherever_its_provisos_hold(model, question, values):
         assert got is None if expected is None else abs(sympy.N(got - sympy.sympify(expected), 30)) < 1e-25
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        "x ~ InverseGaussian(2, 3); k ~ Poisson(x); data k = [1, 4]",
+        "x ~ Exponential(2); y ~ Normal(0, var=x); data y = [1, 2, -1, 3, 1/2]",
+    ],
+)
+def test_bessel_integrals_of_half_odd_order_agree_with_quadrature(model):
+    exact, numeric = load(model, digits=15), load(model, digits=15)
+    numeric.inference = numeric.problem.inference(numeric.numerics, rules=False)
+    for question in ("evidence()", "mean((x - 1)^3)", "mean(1/x)"):
+        closed, summed = exact.ask(question), numeric.ask(question)
+        assert (closed.method, summed.method) == ("exact", "quadrature")
+        assert float(closed) == pytest.approx(float(summed), rel=1e-13)
+
+
 def test_a_refusal_names_the_budget_at_which_a_rule_stopped():
     priors = "".join(f"x{j} ~ Beta(1/2, 1/2); " for j in range(6))
     model = f"{priors}y ~ Binomial(400, (x0 + x1 + x2 + x3 + x4 + x5)/6); data y = 150"

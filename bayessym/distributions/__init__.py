@@ -10,7 +10,7 @@ FAMILIES: dict[str, type[Distribution]] = {
         (discrete, "Poisson Geometric NegativeBinomial"),
         (continuous, "Normal StudentT Cauchy Laplace Logistic Gumbel Uniform Beta"),
         (continuous, "Exponential Gamma InverseGamma ChiSquared LogNormal Weibull Rayleigh HalfNormal HalfCauchy"),
-        (continuous, "Pareto Lomax"),
+        (continuous, "InverseGaussian Pareto Lomax"),
         (multivariate, "Dirichlet Multinomial MvNormal MvStudentT Wishart InverseWishart"),
         (composed, "Point Truncated Mixture Density Mass Flat Improper ImproperMass Jeffreys"),
     )

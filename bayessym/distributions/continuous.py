@@ -277,6 +277,43 @@ class InverseGamma(Positive):
         return _needs(2, a) * (self.scale**2 / ((a - 1) ** 2 * (a - 2)) if a not in (1, 2) else 1)
 
 
+class InverseGaussian(Positive):
+    """√(shape / (2π x³)) exp(-shape (x - mean)² / (2 mean² x)), for x > 0.
+
+    It is the time at which a Brownian motion with drift first reaches a level, and is also named after Wald.
+    """
+
+    mean: Expr
+    shape: Expr
+
+    parameters = {"mean": "mu", "shape": "lambda"}
+    kinds = {"mean": "positive", "shape": "positive"}
+    open_ends = True
+
+    def pdf(self, x: Expr) -> Expr:
+        front = power(self.shape / (2 * pi), S.Half) * power(x, -3 * S.Half)
+        return front * exponential(-self.shape * (x - self.mean) ** 2 / (2 * self.mean**2 * x))
+
+    def cdf(self, x: Expr) -> Expr:
+        return Phi(self._score(x, self.mean)) + self._reflected(x)
+
+    def sf(self, x: Expr) -> Expr:
+        return Phi(-self._score(x, self.mean)) - self._reflected(x)
+
+    def _score(self, x: Expr, centre: Expr) -> Expr:
+        return power(self.shape, S.Half) * power(x, -S.Half) * (x - centre) / self.mean
+
+    def _reflected(self, x: Expr) -> Expr:
+        """The chance that the motion has reached the level by time x, and is below it again."""
+        return exponential(2 * self.shape / self.mean) * Phi(-self._score(x, -self.mean))
+
+    def expectation(self) -> Expr:
+        return self.mean
+
+    def variance(self) -> Expr:
+        return self.mean**3 / self.shape
+
+
 class LogNormal(Positive):
     """exp(-(log x - mu)² / (2 sigma²)) / (√(2π) sigma x), for x > 0."""
 

@@ -35,8 +35,10 @@ from bayessym.exact.kernel_base import (
     single_root,
     sorted_ends,
 )
-from bayessym.exact.side_conditions import Declined, above_zero, converges_if, unless_zero
+from bayessym.exact.side_conditions import Declined, above_zero, converges_if, proved, unless_zero
 from bayessym.exact.term_shapes import Shape, scaled_power
+
+MOST_BESSEL_ORDER = 12  # past this, the formula is too long to be of use, and quadrature is quick
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -215,6 +217,47 @@ class GammaKernel(Kernel):
 
 
 @dataclass(frozen=True, kw_only=True)
+class InverseGaussianKernel(Kernel):
+    """u^(a-1) exp(-b u - c/u) on u > 0, where a is half an odd number. It is the inverse Gaussian for a = -1/2.
+
+    Its integral is 2 (c/b)^(a/2) K_a(z) with z = 2√(bc). At |a| = n + 1/2 the Bessel function is elementary:
+    K_a(z) = √(π/(2z)) exp(-z) Σ (n + k)! / (k! (n - k)! (2z)^k), over k = 0 … n.
+    """
+
+    a: Expr
+    b: Expr
+    c: Expr
+
+    @classmethod
+    def match(cls, shape: Shape) -> Self:
+        x, monomials = shape.x, shape.monomials
+        constant = exponential(monomials.pop(S.One, S.Zero))
+        if shape.others or monomials.keys() != {x, 1 / x}:
+            raise Declined
+        _, _, a, cofactor = single_root(shape, S.Zero)
+        b, c = -monomials[x], -monomials[1 / x]
+        if not (a.is_Rational and a.q == 2):
+            raise Declined
+        proved(above_zero(b), above_zero(c))
+        return cls(constant=constant, cofactor=cofactor, a=a, b=b, c=c)
+
+    def part(self, j: int, start: Expr, stop: Expr) -> Part:
+        a, b, c = self.a + j, self.b, self.c
+        n = int(abs(a) - S.Half)
+        if start is not S.Zero or stop is not oo or n > MOST_BESSEL_ORDER:
+            raise Declined
+        z = 2 * power(in_lowest_terms(b * c), S.Half)
+        series = Add(*(math.comb(n + k, k) * math.perm(n, k) / (2 * z) ** k for k in range(n + 1)))
+        ratio = power(in_lowest_terms(c / b), (a - S.Half) / 2)
+        return sqrt(pi) * power(b, -S.Half) * ratio * exponential(-z) * series, TRUE
+
+    def distribution(self, start: Expr, stop: Expr) -> Distribution | None:
+        if self.a != -S.Half:
+            return None
+        return families.InverseGaussian(power(in_lowest_terms(self.c / self.b), S.Half), 2 * self.c)
+
+
+@dataclass(frozen=True, kw_only=True)
 class ExponentialKernel(Kernel):
     """exp(b u) on any range, by its antiderivative."""
 
@@ -288,4 +331,5 @@ KERNELS: tuple[type[Kernel], ...] = (
     PowerKernel,
     StudentKernel,
     RatioKernel,
+    InverseGaussianKernel,
 )

@@ -20,6 +20,7 @@ ALIASES = {
     "StudentT": "t student",
     "LogNormal": "lnorm lognorm",
     "InverseGamma": "invgamma ig",
+    "InverseGaussian": "invgauss wald",
     "ChiSquared": "chisq chisqr chi2 chisquare",
     "Categorical": "cat",
     "Multinomial": "multi multinom",

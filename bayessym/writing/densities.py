@@ -32,7 +32,8 @@ CONVENTIONS = {
     "LogNormal": "lognormal",
     "Lomax": "lomax",
 }
-NAMED_PARAMETERS = ("InverseGamma", "Exponential", "StudentT", "Lomax")  # besides those that must be typed by name
+# Families whose parameters are named on a page, besides those in which they must be typed by name.
+NAMED_PARAMETERS = ("InverseGamma", "InverseGaussian", "Exponential", "StudentT", "Lomax")
 SIGNS = {"StudentT": "t", "ChiSquared": "\\chi^2"}
 
 Parameter: TypeAlias = Expr | Range | Distribution | Sequence["Parameter"] | Mapping[Expr, "Parameter"]

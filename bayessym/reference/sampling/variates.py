@@ -16,7 +16,7 @@ from bayessym.distributions import composed
 from bayessym.distributions.base import Distribution, Range
 from bayessym.exact.beta_kernels import BetaKernel, RatioKernel, StudentKernel
 from bayessym.exact.kernel_base import Kernel
-from bayessym.exact.kernels import ExponentialKernel, GammaKernel, NormalKernel, PowerKernel
+from bayessym.exact.kernels import ExponentialKernel, GammaKernel, InverseGaussianKernel, NormalKernel, PowerKernel
 from bayessym.exact.one_variable import Summand
 from bayessym.exact.side_conditions import Declined
 from bayessym.reference.sampling.batch import Array, Batch, choose, rows_by
@@ -55,6 +55,7 @@ STANDARDS: dict[str, Callable[[Any], Standard]] = {
     "Share": lambda d: Standard(stats.beta, (d.alpha, d.beta), scale=d.left),
     **dict.fromkeys(("Gamma", "Exponential", "ChiSquared"), _gamma),
     "InverseGamma": lambda d: Standard(stats.gengamma, (d.shape, S.NegativeOne), scale=d.scale),
+    "InverseGaussian": lambda d: Standard(stats.invgauss, (d.mean / d.shape,), scale=d.shape),
     "LogNormal": lambda d: Standard(stats.lognorm, (d.sigma,), scale=exp(d.mu)),
     "Weibull": lambda d: Standard(stats.weibull_min, (d.shape,), d.loc, d.scale),
     "Rayleigh": lambda d: Standard(stats.rayleigh, scale=d.scale),
@@ -189,6 +190,8 @@ def _standard_of(kernel: Kernel) -> Standard:
         return Standard(stats.norm, scale=sqrt(kernel.variance))
     if isinstance(kernel, GammaKernel):
         return Standard(stats.gengamma, (kernel.a / kernel.c, kernel.c), scale=kernel.b ** (-1 / kernel.c))
+    if isinstance(kernel, InverseGaussianKernel):
+        return Standard(stats.geninvgauss, (kernel.a, 2 * sqrt(kernel.b * kernel.c)), scale=sqrt(kernel.c / kernel.b))
     if isinstance(kernel, BetaKernel):
         return Standard(stats.beta, (kernel.a, kernel.b), scale=kernel.width)
     if isinstance(kernel, StudentKernel):
