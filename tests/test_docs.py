@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -16,9 +17,9 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "derivations" / "README.md"]
 SPAWN_FOR_EVERY_PASS = """
 import multiprocessing
-from bayessym.numeric import spread
+from bayessym.numeric import parallel
 multiprocessing.set_start_method("spawn", force=True)
-spread.WORTHWHILE = 0
+parallel.WORTHWHILE = 0
 """
 
 
@@ -57,6 +58,36 @@ def test_every_command_and_option_that_the_manual_names_exists(page, capsys):
             cli.parser().parse_args([command, "--help"])
         usage = capsys.readouterr().out
         assert set(re.findall(r"--[a-z]+", rest)) <= set(re.findall(r"--[a-z]+", usage)), (command, rest)
+
+
+@cache
+def sources():
+    """The text of each file of code, under its path."""
+    folders = ("bayessym", "benchmarks", "derivations", "tests")
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix in (".py", ".toml")]
+    return {f"/{path.relative_to(ROOT).as_posix()}": path.read_text("utf-8") for path in paths}
+
+
+def sources_at(end):
+    return [text for path, text in sources().items() if path.endswith(f"/{end}")]
+
+
+def test_every_source_file_that_the_manual_or_a_docstring_names_exists():
+    texts = {page.name: page.read_text("utf-8") for page in PAGES}
+    texts |= {path: text for path, text in sources().items() if path.startswith("/bayessym/")}
+    named = [(where, end) for where, text in texts.items() for end in re.findall(r"`([\w/]+\.(?:py|toml))`", text)]
+    assert [(where, end) for where, end in named if not sources_at(end) and not (ROOT / end).exists()] == []
+
+
+def test_the_names_in_the_architecture_are_where_it_says():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    words = set(re.findall(r"\w+", " ".join([*sources(), *sources().values()])))
+    names = {part for name in re.findall(r"`([\w.]+)`", page) for part in name.split(".")}
+    assert {name for name in names - words if not name.endswith("_NAME")} == set()
+    placed = re.findall(r"`([\w.]+)`\s(?:in\s|of\s|\()`([\w/]+\.py)`", page)
+    assert placed
+    for name, end in placed:
+        assert any(re.search(rf"\b{name.split('.')[-1]}\b", text) for text in sources_at(end)), (name, end)
 
 
 @pytest.mark.slow

@@ -228,7 +228,7 @@ class Sheet:
         return self.routes.evidence(self, seen, given, None if self.keeps_constants else about)
 
     def law(self, xs: Sequence[Unknown], given: Given) -> Law:
-        """The distribution of variables that `order.first_group` has named."""
+        """The distribution of variables that `variable_order.first_group` has named."""
         return self.routes.law(self, xs, given)
 
     def distribution(self, x: Expr, given: Given) -> Law:
