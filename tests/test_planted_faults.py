@@ -168,7 +168,7 @@ def test_every_fraction_upside_down(monkeypatch):
 
 def spoiled(valuer, form, variables=()):
     """A constant factor is no fault beside ∝, so there the factor depends on a variable."""
-    if valuer(form) == 0:
+    if valuer.either(form) == 0:
         return SLIGHTLY - 1
     return forms.Times([form, 1 + variables[0] ** 2 / 1000 if variables else SLIGHTLY])
 
