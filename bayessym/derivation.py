@@ -73,17 +73,17 @@ class Derivation(Document):
         with deep():
             return self.worked.check(seed)
 
-    def _statement(self, page: Page, question: Question) -> Form:
+    def _statement(self, page: Page, question: Question) -> Form | str:
         """What a plotted question asks for, in the page's notation."""
         sheet = Sheet(self.worked.valuer, self.worked.tree.seen, Style(self.digits), ROUTES)
         found = outcome(self.inference, question.build)
-        forms = [question.text] if found.refusal else statement_of(sheet, found)
+        statement = question.text if found.refusal else statement_of(sheet, found)[0]
         page.t.same_as = {**page.t.same_as, **sheet.same_as}
-        return forms[0]
+        return statement
 
     def _curve_statement(
         self, page: Page, question: Question, at: Callable[[Mapping[str, Expr]], Asking], curve: Curve
-    ) -> Form:
+    ) -> Form | str:
         """The same, from its value at one point."""
         middle = {axis.name: grid(axis, len(curve.axes))[len(grid(axis, len(curve.axes))) // 2] for axis in curve.axes}
         with suppress(InputError):

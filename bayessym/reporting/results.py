@@ -12,8 +12,7 @@ from bayessym.distributions.base import Distribution
 from bayessym.numeric.pending import Implicit, outermost
 from bayessym.posterior.outcomes import Cell, Outcome, Results
 from bayessym.posterior.query_records import Law
-from bayessym.tree.forms import Form
-from bayessym.writing.brackets import Raw, decimal_tex
+from bayessym.writing.brackets import Printable, Raw, decimal_tex
 from bayessym.writing.densities import law_tex
 from bayessym.writing.formats.tex import math_tex
 from bayessym.writing.numerals import as_power
@@ -35,7 +34,7 @@ def is_short(expr: Expr) -> bool:
     return digits <= MOST_DIGITS + 0.3 * size(expr) and is_printable(expr)
 
 
-def exact_form(t: Typesetter, cell: Cell) -> Form | None:
+def exact_form(t: Typesetter, cell: Cell) -> Printable | None:
     """The exact result, with a fraction as a fraction."""
     expr = cell.expr
     if contains(expr, Implicit) or cell.ball is not None and (outermost(expr) or not is_short(expr)):
@@ -47,7 +46,7 @@ def exact_form(t: Typesetter, cell: Cell) -> Form | None:
     return expr
 
 
-def decimal_form(cell: Cell, digits: int) -> tuple[str, Form] | None:
+def decimal_form(cell: Cell, digits: int) -> tuple[str, Printable] | None:
     """The decimal, with = if it ends and ≈ if it is rounded."""
     expr = cell.expr
     if cell.ball is None or isinstance(expr, Integer) and bits(expr) < 3.3 * MOST_DIGITS:

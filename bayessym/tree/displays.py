@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import TypeAlias
 
 from sympy import Expr, S
 
@@ -60,7 +61,7 @@ class Line:
     relation: Relation
     form: Form
     why: Why | None = None
-    about: Form | Cite | None = None  # what the reason speaks of
+    about: About = None  # what the reason speaks of
     boxed: bool = False
 
 
@@ -75,11 +76,11 @@ class Chain:
     inline: bool = False  # it stands inside its sentence
     working: int | None = None  # how many lines come before those that only give the value
 
-    def eq(self, form: Form, why: Why | None = None, about: Form | Cite | None = None) -> Chain:
+    def eq(self, form: Form, why: Why | None = None, about: About = None) -> Chain:
         self.lines.append(Line(Relation.EQUALS, form, why, about))
         return self
 
-    def prop(self, form: Form, why: Why | None = None, about: Form | Cite | None = None) -> Chain:
+    def prop(self, form: Form, why: Why | None = None, about: About = None) -> Chain:
         self.lines.append(Line(Relation.PROPORTIONAL, form, why, about))
         return self
 
@@ -133,4 +134,5 @@ class Cite:
     has_parts = False
 
 
+About: TypeAlias = Form | tuple[Form, ...] | Cite | None
 Claim = Chain | Solved | Sign | Table

@@ -6,10 +6,10 @@ fields, so the two cannot drift apart.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from sympy import Expr, S
 
@@ -19,8 +19,8 @@ from bayessym.algebra.rows import Rows
 from bayessym.algebra.symbols import Column, Quantity, Unknown, in_order, symbols
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.model.joint import Data
+from bayessym.model.variables import Variable
 
-Form = Any  # a SymPy expression, or one of the classes below
 Seen: TypeAlias = Data | Expr  # some draws, or an event
 YOUNGEST = 10**15  # above the index of any symbol that SymPy makes
 
@@ -37,8 +37,8 @@ class Defined(Quantity):
     value: Expr
     wishes: Sequence[str] = ()
     arguments: Sequence[Expr] = ()
-    look: Form = None
-    formula: Form = None  # how a reader works the value out, where the look does not say
+    look: Form | None = None
+    formula: Form | None = None  # how a reader works the value out, where the look does not say
 
 
 def defined(
@@ -102,7 +102,7 @@ class StandIn(Unknown):
 class Portion(Data):
     """The draws of some `members` of a plate, which all have the distribution of `target`."""
 
-    members: Sequence[Expr] = ()
+    members: Sequence[Variable] = ()
 
 
 # Arithmetic.
@@ -256,6 +256,12 @@ class Repeated:
     is_sum: bool = False
     among: Among = ALL_DRAWS
 
+    @property
+    def term(self) -> Expr:
+        """The body of one that a symbol stands for, which is a plain expression."""
+        assert isinstance(self.body, Expr)
+        return self.body
+
 
 # Matrices.
 
@@ -264,7 +270,7 @@ class Repeated:
 class Array:
     """A matrix. A vector has one column."""
 
-    rows: Sequence[Sequence[Form]]
+    rows: Sequence[Sequence[Expr]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -364,7 +370,7 @@ class Query:
     name: str
     args: tuple[Any, ...]
     given: Given
-    part: tuple[Any, ...] = ()
+    part: tuple[Expr | int, ...] = ()
     over: tuple[Expr, ...] = ()  # the unknowns that a likelihood is maximised over, where the question names them
 
 
@@ -375,6 +381,20 @@ class Named:
     look: Form
     value: Form
     has_parts = False
+
+
+Arithmetic: TypeAlias = Filled | Times | Plus | Minus | Frac | Raised
+Calculus: TypeAlias = Cases | IntegralForm | Between | Derivative | Repeated
+MatrixForm: TypeAlias = Array | Block | Transposed | Determinant | Trace
+Notation: TypeAlias = Mean | Observed | Density | Query
+Numeral: TypeAlias = Rounded | Spelled
+Statement: TypeAlias = Subject | Family | JointNormal | Equated
+Form: TypeAlias = (
+    Expr | Arithmetic | Numeral | Calculus | MatrixForm | Notation | Statement | Ends | Listed | Estimate | Named
+)
+
+
+FormT = TypeVar("FormT", bound=Form)
 
 
 def times(*factors: Form) -> Form:
@@ -410,7 +430,10 @@ def slot() -> Quantity:
     return Quantity("slot", positive=True)
 
 
-def applied(function: Any, *arguments: Form) -> Form:
+UNNAMED = slot()  # the left side of a chain, until its value is known and can be given a letter
+
+
+def applied(function: Callable[..., Expr], *arguments: Form) -> Form:
     """A SymPy function of forms, such as log P(x)."""
     slots = [slot() for _ in arguments]
     return Filled(function(*slots), dict(zip(slots, arguments, strict=True)))
@@ -429,11 +452,11 @@ def as_equation(event: Expr) -> Expr:
     return Equal(x, 1 - at) if is_bit and at in (S.Zero, S.One) else event
 
 
-def forms_in(thing: Any) -> Iterator[Any]:
+def forms_in(thing: object) -> Iterator[object]:
     """Yield a step, display or form, and all that is printed as part of it."""
     yield thing
     if isinstance(thing, Filled):
-        inner: Iterable[Any] = [thing.form, *thing.values.values()]
+        inner: Iterable[object] = [thing.form, *thing.values.values()]
     elif isinstance(thing, list | tuple):
         inner = thing
     elif isinstance(thing, Block):
@@ -450,7 +473,7 @@ def forms_in(thing: Any) -> Iterator[Any]:
         yield from forms_in(item)
 
 
-def roundings_in(form: Form) -> list[Rounded]:
+def roundings_in(form: object) -> list[Rounded]:
     """The rounded numbers that a formula shows, also where they are the looks of its symbols."""
     inner = list(forms_in(form))
     looks = (x.look for one in inner if isinstance(one, Expr) for x in symbols(one) if isinstance(x, Defined))

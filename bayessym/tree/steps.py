@@ -9,12 +9,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import dataclass_transform
 
+from sympy import Expr, Symbol
+
 from bayessym.algebra.symbols import Unknown
 from bayessym.distributions.base import Distribution
 from bayessym.tree.displays import Chain, Cite, Claim, Sign, Solved, Table
-from bayessym.tree.forms import Form, Seen
+from bayessym.tree.forms import Form, Named, Seen
 
 Forms = tuple[Form, ...]
+Piece = str | Form | Distribution | list[Expr] | dict[Expr, Expr]  # of the author's text
 Checked = Sequence[Claim]  # what a sentence says in words, in a form that is checked and not printed
 
 
@@ -50,8 +53,8 @@ class Asked:
 class Payoff:
     """A gain or a loss in terms of the option that is chosen, and for each option."""
 
-    general: Form
-    each: Mapping[Form, Form]
+    general: Expr
+    each: Mapping[Expr, Expr]
     is_listed: bool  # each option has a formula of its own, so that the general one says nothing
     has_parts = False
 
@@ -73,7 +76,7 @@ class Text:
     """The author's own words, with forms among them. `kind` is problem, part, solution or note."""
 
     kind: str
-    pieces: Sequence[str | Form]
+    pieces: Sequence[Piece]
     marks: Form | None = None
 
 
@@ -86,7 +89,7 @@ class Solution:
     steps: Sequence[Step] | None
     aims: Sequence[Aim] = ()
     texts: Sequence[tuple[int, Text]] = ()  # each after so many questions
-    looks: Mapping[Form, Form] = field(default_factory=dict)  # expressions that are printed as some notation
+    looks: Mapping[Expr, Form] = field(default_factory=dict)  # expressions that are printed as some notation
     same_as: Mapping[Seen, Seen] = field(default_factory=dict)  # the observations, as other views have them
     approximated: Mapping[Unknown, tuple[Seen, ...]] = field(default_factory=dict)  # normal stand-ins, with their data
 
@@ -1306,6 +1309,11 @@ class Choice(Step):
     """Ends on a box for each chosen symbol."""
 
     chains: Sequence[Chain]
+
+    @property
+    def names(self) -> set[str]:
+        lefts = (chain.left.look for chain in self.chains if isinstance(chain.left, Named))
+        return {x.name for x in lefts if isinstance(x, Symbol)}
 
 
 class _AtAZeroSlope(Choice):

@@ -90,7 +90,7 @@ def _normal_at_the_mode(sheet: Sheet, peak: LaplaceExpansion, ys: Sequence[Varia
     """State θ | D ≈ N(θ̂, A⁻¹), and return that display."""
     curvature, hats = _curvature(sheet, peak), _hats(peak)
     if len(ys) == 1:
-        formulas = {"mean": next(iter(hats.values())), "var": Frac(S.One, curvature)}
+        formulas: dict[str, Form] = {"mean": next(iter(hats.values())), "var": Frac(S.One, curvature)}
         factors[0] = statement(ys, Given(), with_formulas(ys[0].dist, ys, formulas), factors[0].lines[0].form)
         sheet.add(st.NormalApproximation(factors[0]))
         return factors[0]
@@ -101,7 +101,7 @@ def _normal_at_the_mode(sheet: Sheet, peak: LaplaceExpansion, ys: Sequence[Varia
     return whole
 
 
-def _hats(peak: LaplaceExpansion) -> dict[Expr, Form]:
+def _hats(peak: LaplaceExpansion) -> dict[Expr, Expr]:
     return {y: defined(at, look=Estimate(y)) for y, at in peak.mode.items()}
 
 
@@ -123,7 +123,7 @@ def _curvature(sheet: Sheet, peak: LaplaceExpansion) -> Form:
         sheet.add(st.Differentiated(shown))
     hats = _hats(peak)
     places = tuple(sheet.end(Chain(hats[y], inline=True), at) for y, at in peak.mode.items())
-    sheet.add(st.ModeWhere([Solved([(slope, S.Zero) for slope in slopes.values()], dict(peak.mode))], places))
+    sheet.add(st.ModeWhere([Solved([(slope, S.Zero) for slope in slopes.values()], dict(peak.mode.items()))], places))
     curvature: Form
     if is_partial:
         entries = shown_array(sheet, Array(peak.curvature))
@@ -132,7 +132,11 @@ def _curvature(sheet: Sheet, peak: LaplaceExpansion) -> Form:
         ((bend,),) = peak.curvature
         chain = Chain(curvature := defined(bend, "A", "J", positive=True)).eq(Minus(None, Filled(shown[1].left, hats)))
         if is_shown:
-            chain.eq(Filled(-shown[1].lines[0].form, {y: sheet.shown(at) for y, at in peak.mode.items()}))
+            chain.eq(
+                Filled(
+                    -as_derived(height.diff(over[0]).diff(over[0])), {y: sheet.shown(at) for y, at in peak.mode.items()}
+                )
+            )
         sheet.add(st.CurvatureThere(sheet.end(chain, bend)))
     sheet.known.curvatures[key] = curvature
     return curvature

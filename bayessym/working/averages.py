@@ -191,10 +191,9 @@ def _probability(dist: Distribution, x: Unknown, event: Expr) -> Form | None:
         return None if isinstance(form, Expr) and contains(form, DefiniteIntegral) else form
     if not x.discrete and not x.mixed and dist.cdf(x) is not None and len(regions := ranges_of(event, x)) > 1:
         return plus([probability_form(dist, region) for region in regions])
-    if isinstance(event, Some) and all(
-        is_point(one, x) is not None and not symbols(is_point(one, x)) for one in event.args
-    ):
-        return plus([_probability(dist, x, one) for one in event.args])
+    if isinstance(event, Some) and all((at := is_point(one, x)) is not None and not symbols(at) for one in event.args):
+        each = [_probability(dist, x, one) for one in event.args]
+        return None if None in each else plus([form for form in each if form is not None])
     return None
 
 
@@ -260,11 +259,13 @@ def _introduced(chain: Chain, g: Expr, law: Law) -> st.Step:
         return st.OverComponents(chain)
     if isinstance(g, Event | Dirac) or general is None or isinstance(general, Normal) and degree(g, {x}) == 1:
         return st.FromModel(subject, chain) if law.source is None else st.FromLaw(Cite(law.source), chain)
-    if degree(g, {x}) == 2:
-        mean, variance = _moments(law.family)
+    mean, variance = _moments(law.family)
+    if degree(g, {x}) == 2 and mean is not None and variance is not None:
         claims = [Chain(Mean(subject, law.given)).eq(mean), Chain(Query("var", (subject,), law.given)).eq(variance)]
         return st.SecondMoment(subject, mean, variance, claims, chain)
-    return st.MeanFormula(Family(general, [x]), moment_formula(general.expectation()), chain)
+    if (formula := general.expectation()) is None:
+        raise Declined
+    return st.MeanFormula(Family(general, [x]), moment_formula(formula), chain)
 
 
 def _over_table(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> Averaged:
@@ -434,7 +435,7 @@ def _at_roots(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> Averaged:
         )
     each = [(collected(decided(substitute(formula, {x: at}))), jacobian, guard) for jacobian, guard, at in terms]
     chain.eq(fitting(plus([times(by(height, jacobian), guard) for height, jacobian, guard in each])))
-    value = Add(*(collected(height * jacobian) * guard for height, jacobian, guard in each))
+    value: Expr = Add(*(collected(height * jacobian) * guard for height, jacobian, guard in each))
     value = tidied if digits_in(tidied := simplified(plain(value))) <= digits_in(value) + PLAIN_DIGITS else value
     if len(terms) == 1:
         return value, st.ChangeOfVariable(x, inverses[0], terms[0][0], chain)

@@ -26,14 +26,14 @@ from bayessym.working.evidence import prior_of
 from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
 from bayessym.working.legibility import fitting
 from bayessym.working.normalising import by_normalising, normalised
-from bayessym.working.scene import Part, Scene, Update, is_in_unit, rejoined, weight_of
-from bayessym.working.sheet import Law, Sheet
+from bayessym.working.scene import Part, Scene, Update, is_in_unit, rejoined, weight_of, whole_of
+from bayessym.working.sheet import Found, Law, Sheet
 from bayessym.working.variable_order import TABLE_ROWS, is_finite, rows_of
 
 ASIDES = st.Let | st.LetOnRange | st.Restated | st.MapIsMode | st.Objective | st.UnderTheMean | st.Meaning
 
 
-def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:
+def law(sheet: Sheet, xs: Sequence[Variable], given: Given) -> Law:
     xs = tuple(xs)
     given = sheet.relevant(xs, given)
     if (xs, given) not in sheet.known.laws:
@@ -61,7 +61,7 @@ def law(sheet: Sheet, xs: Sequence[Unknown], given: Given) -> Law:
 def _prior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...]) -> Law:
     x, given = xs[0], scene.given
     if is_in_unit(x) and all(y.part_of is x.part_of for y in xs):
-        return Law(xs, given, scene.dist(x.part_of))
+        return Law(xs, given, scene.dist(whole_of(x)))
     if len(xs) == 1 and len(scene.parents(x)) == 1 and is_finite(x):  # the next link of a chain
         if x.count != 2:
             return replace(sheet.distribution(x, given), xs=xs, subjects=())
@@ -132,18 +132,18 @@ def _by_kernel(sheet: Sheet, update: Update) -> Law:
     if is_cut:  # the observations only rule values out
         if is_opening:
             sheet.steps.pop()
-        notation, likelihood = (event := All(*map(scene.put, seen))), event
+        event = All(*(scene.put(one) for one in seen if isinstance(one, Expr)))
+        found = Found(event, event, event)
     else:
         found = sheet.evidence(seen, context.holding(*xs), xs)
-        notation, likelihood = found.notation, found.value
     _head(sheet, is_opening, st.PosteriorHeading)
     priors, prior = prior_of(sheet, sheet.scene(context, seen), xs, exact=False)
     if len(priors) > 1 and is_opening:
         sheet.add(st.JointPrior(_joint_prior(sheet, xs, context, priors, prior)))
-    (like, first), (weight, second) = split_support(likelihood), split_support(sheet.integrator.resolve(prior))
+    (like, first), (weight, second) = split_support(found.value), split_support(sheet.integrator.resolve(prior))
     like, weight, support = apart(like, xs)[1], apart(weight, xs)[1], All(first, second)
     chain = Chain(density(xs, scene.given), xs, S.One if is_in_unit(xs[0]) else stated_range(support, xs))
-    chain.prop(times(*priors) if is_cut else times(notation, *priors))
+    chain.prop(times(*priors) if is_cut else times(found.notation, *priors))
     chain.prop(fitting(by(like, weight)), None if is_cut else Why.FLAT if weight is S.One else Why.INSERT)
     kernel = collected(like * weight)
     sheet.add((st.Restricted if is_cut else st.BayesGiven if scene.given.held else st.Bayes)(xs, chain))
@@ -151,7 +151,7 @@ def _by_kernel(sheet: Sheet, update: Update) -> Law:
         named = conjugate.vector(sheet, scene, xs, kernel, chain)
     else:
         dist = _family_of(kernel, support, xs[0], scene.dist(xs[0]) if is_cut else None) if len(xs) == 1 else None
-        named = dist and conjugate.scalar(sheet, scene, dist, conjugate.Kernels(xs[0], like, weight, chain))
+        named = conjugate.scalar(sheet, scene, dist, conjugate.Kernels(xs[0], like, weight, chain)) if dist else None
     if named is not None:
         return named
     merged = collected(plain(kernel, named=False))

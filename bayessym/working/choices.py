@@ -94,7 +94,7 @@ def _example(decided: Decided) -> Stated | None:
 
 
 def is_needed(settled: Decided | FoundPrior, found: Outcome) -> bool:
-    """Whether a question's answer rests on a choice. Any may rest on a prior."""
+    """Whether a question's answer rests on a choice. Each may rest on a prior."""
     if isinstance(settled, FoundPrior) or found.refusal:
         return isinstance(settled, FoundPrior) or found.refusal is settled.refusal
     works = [one for work in found.works for one in work.with_inner]
@@ -114,7 +114,7 @@ def is_boxed_in_this_part(sheet: Sheet, found: Outcome) -> bool:
 
 def boxes_all(steps: Iterable[st.Step], found: Outcome) -> bool:
     """Whether a question only asks for values that some steps have chosen."""
-    boxed = {chain.left.look.name for step in steps if isinstance(step, st.Choice) for chain in step.chains}
+    boxed = {name for step in steps if isinstance(step, st.Choice) for name in step.names}
     asked = [] if found.refusal or isinstance(found.result, dict) else [cell.formula for cell in found.cells]
     return bool(asked) and all(isinstance(x, Chosen) and x.name in boxed for x in asked)
 
@@ -183,6 +183,7 @@ def _named(sheet: Sheet, choice: Choosing) -> Defined:
     wishes = ("R", "F", "G", "H") if general.sense > 0 else ("U", "F", "G", "H")
     wishes = ("L", *wishes[1:]) if _is_a_likelihood(general) else wishes
     name = defined(value_of(general.objective), *wishes, arguments=choice.posed.symbols)
+    assert aim.objective is not None
     sheet.add(st.Objective(replace(aim, objective=Equated(name, aim.objective))))
     return name
 
@@ -217,7 +218,7 @@ def _by_derivative(sheet: Sheet, choice: Choosing) -> bool:
     else:
         chains = [Chain(Derivative(name, x, is_partial)).eq(fitting(shortest(formula.diff(x)))) for x in point]
         sheet.add(st.Differentiated(chains))
-    zero = Solved([(chain.left, S.Zero) for chain in chains], dict(point))
+    zero = Solved([(chain.left, S.Zero) for chain in chains], dict(point.items()))
     step = st.GreatestThere if posed.general.sense < 0 else st.ConvexLeast if posed.is_convex else st.LeastThere
     sheet.add((st.MostLikely if _is_a_likelihood(posed.general) else step)(_boxes(sheet, point), [zero]))
     return True
@@ -271,7 +272,7 @@ def _by_moments(sheet: Sheet, choice: Choosing) -> bool:
         for forms in (means, values):
             sides = (signed([(w / unit, m) for w, m in zip(ws, forms, strict=True) if w]) for ws in (levels, slopes))
             working.append(divided(*sides))
-    zero = Solved([(signed(list(zip(terms.values(), values, strict=True))), S.Zero)], dict(choice.point))
+    zero = Solved([(signed(list(zip(terms.values(), values, strict=True))), S.Zero)], dict(choice.point.items()))
     boxes = _boxes(sheet, choice.point, *working)
     sheet.add(st.ConvexLeast(boxes, [zero]) if working else st.ConvexSolved(boxes, zero))
     return True
@@ -334,11 +335,11 @@ def _by_slope_of_the_loss(sheet: Sheet, choice: Choosing) -> bool:
     with sheet.observing(general.inference):
         for asked in asked_in(slope):
             sheet.attempt(partial(_distribution_for, sheet, asked))
-    sheet.add(st.ConvexLeast(_boxes(sheet, choice.point), [Solved([(shown, S.Zero)], dict(choice.point))]))
+    sheet.add(st.ConvexLeast(_boxes(sheet, choice.point), [Solved([(shown, S.Zero)], dict(choice.point.items()))]))
     return True
 
 
-def _distribution_for(sheet: Sheet, asked: Expr) -> object:
+def _distribution_for(sheet: Sheet, asked: Asked) -> object:
     held = unknowns(asked.work.args[0])
     return len(held) == 1 and sheet.distribution(next(iter(held)), Given(seen_in(sheet, asked.work.inference))) or None
 
@@ -376,7 +377,7 @@ def _by_equations(sheet: Sheet, choice: Choosing, is_worked: bool) -> bool:
     with sheet.observing(posed.general.inference):
         sides = [(shown(event.args[0]), shown(event.args[1])) for event in equations]
     step = st.SolvedInNumbers if any(contains(value, Pending) for value in point.values()) else st.SolvedExactly
-    sheet.add(step(_boxes(sheet, point), Solved(sides, dict(point))))
+    sheet.add(step(_boxes(sheet, point), Solved(sides, dict(point.items()))))
     return True
 
 
@@ -421,6 +422,7 @@ def _rows(posed: Posed, values: Sequence[Expr]) -> dict[Expr, Stated]:
 
 def _by_options(sheet: Sheet, choice: Choosing, works_all: bool) -> bool:
     ((x, best),), aim = choice.point.items(), choice.aim
+    assert isinstance(x, Option)
     rows = _rows(choice.posed, x.values if len(x.values) <= MOST_TABLED else _around(x.values, best))
     worked = list(rows) if works_all and len(rows) <= MOST_WORKED else [best]
     for value in worked:
@@ -453,8 +455,10 @@ def _around(values: Sequence[Expr], best: Expr) -> Sequence[Expr]:
 def _boundary(sheet: Sheet, choice: Choosing) -> bool | None:
     """Solve for the one point at which an algebraic condition on a count is only just met."""
     ((x, best),), real = choice.point.items(), Dummy(positive=True)
-    (event, *others) = [one for one in choice.posed.conditions if asked_in(one)] or [None]
-    if others or not isinstance(event, Less | AtMost) or not best.is_Integer or is_deferred(value_of(event.gap)):
+    events = [one for one in choice.posed.conditions if asked_in(one)]
+    if len(events) != 1 or not isinstance(event := events[0], Less | AtMost):
+        return None
+    if not best.is_Integer or is_deferred(value_of(event.gap)):
         return None
     sides = [shortest(value_of(side)) for side in event.args]
     gap = (sides[0] - sides[1]).xreplace({x: real})
@@ -462,7 +466,8 @@ def _boundary(sheet: Sheet, choice: Choosing) -> bool | None:
         return None
     if len(roots := solve(gap, real)) != 1 or not all(map(fits, sides)):
         return None
-    solved = Solved([tuple(sorted(sides, key=is_numeric))], {x: roots[0]})
+    left, right = sorted(sides, key=is_numeric)
+    solved = Solved([(left, right)], {x: roots[0]})
     sheet.add(st.JustMet([sheet.end(Chain(Named(x, roots[0])), roots[0])], solved))
     return True
 

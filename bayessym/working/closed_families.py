@@ -24,7 +24,7 @@ from bayessym.working.conjugate import statement, with_formulas
 from bayessym.working.integrals import signed
 from bayessym.working.legibility import MOST_TERMS, bulk, fits
 from bayessym.working.regression import is_linear_gaussian
-from bayessym.working.scene import Scene, is_in_unit, unit_of
+from bayessym.working.scene import Scene, is_in_unit, simplex_of, unit_of
 from bayessym.working.sheet import Law, Sheet
 from bayessym.working.variable_order import first_group
 
@@ -64,12 +64,12 @@ def stated(sheet: Sheet, e: Expr, given: Given, fact: Fact) -> Law:
     return Law((q,), given, dist, source=chain, subjects=(e,))
 
 
-def _linear_terms(scene: Scene, e: Expr) -> tuple[Expr, dict[Variable, Expr]] | None:
+def _linear_terms(scene: Scene, e: Expr) -> tuple[Expr, dict[Expr, Expr]] | None:
     free = scene.free(e)
     if degree(e, free) != 1:
         return None
     terms = collect(e, free)
-    return terms.pop(S.One, S.Zero), {x: terms[x] for x in in_order(terms)}
+    return terms.pop(S.One, S.Zero), {x: terms[x] for x in in_order(free) if x in terms}
 
 
 def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
@@ -151,9 +151,8 @@ def _value(sheet: Sheet, form: Form) -> Expr:
 
 def _independent(sheet: Sheet, scene: Scene, xs: Sequence[Expr]) -> list[Distribution] | None:
     """The distributions of some variables, if they are independent and each has a name."""
-    if not all(isinstance(x, Variable) and scene.free(x) == scene.closure([x]) == {x} for x in xs) or len(xs) < 2:
-        return None
-    return [sheet.law([x], scene.given).family for x in xs]
+    alone = [x for x in xs if isinstance(x, Variable) and scene.free(x) == scene.closure([x]) == {x}]
+    return [sheet.law([x], scene.given).family for x in alone] if len(alone) == len(xs) > 1 else None
 
 
 def _total(values: Sequence[Expr]) -> Form:
@@ -162,10 +161,8 @@ def _total(values: Sequence[Expr]) -> Form:
 
 def _sum(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     """Independent Poissons add their rates, gammas of one rate their shapes, binomials of one chance their trials."""
-    if (
-        not e.is_Add
-        or (dists := _independent(sheet, scene, in_order(e.args) if all(a.is_Symbol for a in e.args) else ())) is None
-    ):
+    terms = in_order(term for term in Add.make_args(e) if isinstance(term, Variable))
+    if len(terms) < len(e.args) or (dists := _independent(sheet, scene, terms)) is None:
         return None
     if all(isinstance(one, Poisson) for one in dists):
         rates = [one.rate for one in dists]
@@ -204,7 +201,7 @@ def _share(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     if not free or len(free) > MOST_TERMS:
         return None
     step: Callable[..., st.Step]
-    if is_in_unit(free[0]) and isinstance(free[0].part_of.dist, Dirichlet):
+    if (simplex := simplex_of(free[0])) is not None:
         xs = unit_of(free[0])
         if (
             not set(free) <= set(xs)
@@ -212,12 +209,12 @@ def _share(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
             or not isinstance(dist := sheet.law(xs, scene.given).dist, Dirichlet)
         ):
             return None
-        shares, shapes, step = elements(xs[0].part_of), dist.alphas, st.DirichletShare
+        shares, shapes, step = elements(simplex), dist.alphas, st.DirichletShare
     else:
         dists = _independent(sheet, scene, free) if degree(e, set(free)) is None else None
         if dists is None or not all(isinstance(one, Gamma) for one in dists) or len({one.rate for one in dists}) > 1:
             return None
-        shares, shapes, step = free, [one.shape for one in dists], st.GammaShare
+        shares, shapes, step = [*free], [one.shape for one in dists], st.GammaShare
     top, bottom = (_members(side, shares) for side in in_lowest_terms(e).as_numer_denom())
     if top is None or bottom is None or not top or not set(top) < set(bottom):
         return None
@@ -263,10 +260,12 @@ def _count(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
 
 def _conditioned_entry(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     """x | y ~ N(m_x + (c/v_y)(y - m_y), v_x - c²/v_y), for two entries of a normal vector with the covariance c."""
-    whole = e.part_of if isinstance(e, Variable) and is_in_unit(e) else None
+    if not isinstance(e, Variable) or not is_in_unit(e):
+        return None
+    whole = e.part_of
     if not isinstance(whole, Vector) or not isinstance(dist := scene.dist(whole), MvNormal) or scene.parents(whole):
         return None
-    fixed = [y for y in whole.entries if y in scene.known or y in scene.held]
+    fixed = [y for y in elements(whole) if y in scene.known or y in scene.held]
     if len(fixed) != 1 or any(part.target != fixed[0] for one in scene.touched([e]) for part in one.parts):
         return None
     i, j = (whole.entries.index(x) for x in (e, fixed[0]))

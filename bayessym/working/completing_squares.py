@@ -10,7 +10,6 @@ from sympy import Add, Expr, Mul, Pow, S, exp, oo, pi, sqrt
 from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import collect, merged, powers
 from bayessym.algebra.symbols import Unknown, parts, symbols, unknowns
-from bayessym.model.variables import Variable
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import Filled, Frac, IntegralForm, Plus, Raised, applied, numbered, plain, plus, slot, times
@@ -72,7 +71,7 @@ def quadratic_in(x: Unknown, *factors: Expr) -> Quadratic | None:
     return Quadratic(x, form, unit, [one / unit for one in precisions], [one / unit for one in pulls])
 
 
-def _is_square(kernel: Expr, x: Variable) -> bool:
+def _is_square(kernel: Expr, x: Unknown) -> bool:
     """Whether x stands in just one square, which needs no completing."""
     squares = {node for node in parts(kernel, Pow) if node.exp == 2 and x in symbols(node.base)}
     return len(squares) == 1 and x not in symbols(kernel.xreplace({squares.pop(): slot()}))

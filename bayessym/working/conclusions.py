@@ -39,24 +39,20 @@ def concluded(sheet: Sheet, step: st.Step, chain: Chain, value: Expr) -> Found:
 
 def finished(sheet: Sheet, chain: Chain, value: Expr) -> Found:
     """End a chain. A formula that holds on one range has that beside it, and one that changes is written as cases."""
-    if (
-        is_numeric(plain(value))
-        or not contains(value, Event)
-        or contains(value, DefiniteIntegral)
-        or not fits(form := piecewise(value))
-    ):
+    changes = not is_numeric(plain(value)) and contains(value, Event) and not contains(value, DefiniteIntegral)
+    if not changes or not fits(form := piecewise(value)):
         return sheet.found(chain, value)
     formula, support = split_support(value)
-    if isinstance(form, Cases) and len(form.branches) == 1:
-        ((formula, support),) = form.branches
-    is_one_formula = not contains(formula, Event) and (isinstance(form, Cases) or support is not S.One)
-    if is_one_formula:
+    if isinstance(form, Cases) and len(form.branches) == 1 and isinstance(only := form.branches[0][0], Expr):
+        formula, support = only, form.branches[0][1]
+    if not contains(formula, Event) and (isinstance(form, Cases) or support is not S.One):
         chain.where, form = support, formula * support
         lines = [replace(line, form=_without_indicator(line.form)) for line in chain.lines]
         chain.lines = [line for line in lines if not isinstance(line.form, Expr) or not contains(line.form, If)]
     chain.working = len(chain.lines)
-    chain.eq(form if chain.where is S.One else formula)
-    return Found(chain.left, value if chain.where is S.One else form, form, chain)
+    if chain.where is S.One:
+        return Found(chain.left, value, form, chain.eq(form))
+    return Found(chain.left, formula * support, form, chain.eq(formula))
 
 
 def _without_indicator(form: Form) -> Form:

@@ -154,7 +154,8 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
     """Average over the first variables: directly if they are all that is left, and else given each of their values."""
     g, free = notation.of, scene.free(notation.of)
     hub = free.intersection(*map(scene.free, conjuncts(g))) if isinstance(g, All) else frozenset()
-    law = sheet.law(_parents_together(scene, g) or first_group(sheet, scene, free, hub), notation.given)
+    group = _parents_together(scene, g) or first_group(sheet, scene, free, hub)
+    law = sheet.law(group, notation.given)
     chain = Chain(notation)
     if (found := sheet.known.means.get(Mean(as_equation(g), notation.given))) is not None:  # a line of Bayes' theorem
         return found
@@ -186,7 +187,7 @@ def by_conditioning(sheet: Sheet, scene: Scene, notation: Mean) -> Found:
         sheet.add(st.GivenValues(law.xs, Chain(inner.notation, inline=True).eq(shown)))
     else:
         sheet.show(inner)
-    lead = st.AveragePosterior if scene.touched(law.xs) else st.AveragePrior
+    lead = st.AveragePosterior if scene.touched(group) else st.AveragePrior
     chain.eq(Mean(h, notation.given) if is_polynomial else IntegralForm(times(inner.notation, law.notation), law.xs))
     if is_polynomial and len(law.xs) > 1:
         outer = sheet.mean(h, notation.given)

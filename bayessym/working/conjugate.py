@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from sympy import Add, Expr, S, exp, log
 
@@ -14,7 +13,7 @@ from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import collect, merged, powers, product, substitute
 from bayessym.algebra.signs import nonnegative, positive
 from bayessym.algebra.simplification import simplified
-from bayessym.algebra.symbols import Letter, in_order, size, symbols, unknowns
+from bayessym.algebra.symbols import Letter, Unknown, in_order, size, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions import continuous as families
 from bayessym.distributions.base import Distribution
@@ -26,6 +25,7 @@ from bayessym.model.variables import Matrix, Variable, with_numbers
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import (
+    UNNAMED,
     Array,
     Block,
     Defined,
@@ -63,13 +63,13 @@ from bayessym.working.integrals import integrate
 from bayessym.working.kernel_matching import naming, student_parameters
 from bayessym.working.legibility import fitting, is_short, is_simple
 from bayessym.working.regression import shown_array
-from bayessym.working.scene import Part, Scene, Update, is_in_unit, rejoined
+from bayessym.working.scene import Part, Scene, Update, is_in_unit, rejoined, simplex_of, whole_of
 from bayessym.working.sheet import Law, Sheet, Tally, cited
 
 LONGEST_GAIN = 5  # nodes; a longer update gets a letter of its own
 
 
-def statement(xs: Sequence[Any], given: Given, *families_: Form, subjects: Sequence[Expr] = ()) -> Chain:
+def statement(xs: Sequence[Unknown], given: Given, *families_: Form, subjects: Sequence[Expr] = ()) -> Chain:
     """x | D ~ the first distribution, which is the same as each later one."""
     notation = density(xs, given)
     chain = Chain(Subject(type(notation)(tuple(subjects) or notation.subjects, notation.at, given)))
@@ -79,11 +79,11 @@ def statement(xs: Sequence[Any], given: Given, *families_: Form, subjects: Seque
     return chain
 
 
-def with_formulas(dist: Distribution, xs: Sequence[Any], formulas: dict[str, Any]) -> Form:
+def with_formulas(dist: Distribution, xs: Sequence[Unknown], formulas: Mapping[str, Form | list[Form]]) -> Form:
     """A named distribution with formulas standing for some of its parameters."""
-    values: dict[Any, Form] = {}
+    values: dict[Expr, Form] = {}
 
-    def stand_in(formula: Any) -> Any:
+    def stand_in(formula: Form | list[Form]) -> object:
         if isinstance(formula, list):
             return [*map(stand_in, formula)]
         values[symbol := slot()] = formula
@@ -281,7 +281,8 @@ def _normal(sheet: Sheet, scene: Scene, dist: Distribution, kernels: Kernels) ->
 
 def vector(sheet: Sheet, scene: Scene, xs: Sequence[Variable], kernel: Expr, chain: Chain) -> Law | None:
     """A Dirichlet prior gains the counts."""
-    whole = xs[0].part_of
+    if (whole := simplex_of(xs[0])) is None:
+        return None
     prior, exponents = scene.dist(whole), merged(powers(plain(kernel)))
     shares = elements(whole)
     if not isinstance(prior, Dirichlet) or len(xs) != whole.length - 1 or exponents.keys() - set(shares):
@@ -298,14 +299,14 @@ def vector(sheet: Sheet, scene: Scene, xs: Sequence[Variable], kernel: Expr, cha
 
 def _vectors(part: Part) -> list[list[Expr]]:
     values = part.draws.values
-    return [elements(row) for row in (values if isinstance(values, list) else [values])]
+    return [elements(row) for row in (values if isinstance(values, list) else [values]) if row is not None]
 
 
 def normal_mean(sheet: Sheet, scene: Scene, xs: Sequence[Variable], observed: Sequence[Part]) -> Law:
     """For n draws of N(θ, Σ) and θ ~ N(m₀, V₀): Vₙ = (V₀⁻¹ + n Σ⁻¹)⁻¹ and mₙ = Vₙ (V₀⁻¹ m₀ + n Σ⁻¹ ȳ)."""
     if not is_in_unit(xs[0]) or len({part.target for part in observed}) > 1 or observed[0].target is None:
         raise Declined
-    prior, model = scene.dist(xs[0].part_of), scene.dist(observed[0].target)
+    prior, model = scene.dist(whole_of(xs[0])), scene.dist(observed[0].target)
     if not isinstance(prior, MvNormal) or not isinstance(model, MvNormal) or model.mean != list(xs):
         raise Declined
     if prior.length != len(xs) or any(part.draws.counts is not None for part in observed):
@@ -415,7 +416,7 @@ def mixture(sheet: Sheet, update: Update) -> Law:
     sheet.add(st.MixturePrior(x, like))
     masses, components = [], []
     for j, part in enumerate(prior.dists, 1):
-        chain = Chain(None)
+        chain = Chain(UNNAMED)
         updated: Distribution | None
         if isinstance(part, Point):
             value, updated = sheet.worked_out(at := Filled(like * support, {x: part.at})), part
@@ -448,10 +449,11 @@ def mixture(sheet: Sheet, update: Update) -> Law:
             divided(times(weight, mass), plus([times(*pair) for pair in zip(weights, masses, strict=True)]))
         )
         chains.append(sheet.end(chain, share.value))
+    shown: list[Expr] = [*shares]
     if all(is_numeric(w.value) for w in shares):
         cells = zip(shares, sheet.column([w.value for w in shares]), strict=True)
-        shares = [cell if isinstance(cell, Expr) else defined(w.value, look=cell) for w, cell in cells]
-    dist = Mixture(shares, components)
+        shown = [cell if isinstance(cell, Expr) else defined(w.value, look=cell) for w, cell in cells]
+    dist = Mixture(shown, components)
     dist.total = S.One
     named = statement([x], scene.given, Family(dist, [x]))
     sheet.add(st.MixtureWeights(chains, named))

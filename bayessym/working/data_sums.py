@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sympy import Add, Expr, Mul, Pow, S, factor_terms, log, sqrt
 
 from bayessym.algebra.events import Event, If
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import collect, degree, merged, powers, product, separate, substitute
-from bayessym.algebra.rows import RowProduct, Rows, RowSum, total
+from bayessym.algebra.rows import Row, RowProduct, Rows, RowSum, total
 from bayessym.algebra.simplification import simplified
 from bayessym.algebra.special import exponential, power
-from bayessym.algebra.symbols import Column, Statistic, contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import Column, Statistic, Unknown, contains, in_order, symbols, unknowns
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Table, Tabulated
 from bayessym.tree.forms import (
@@ -117,8 +117,8 @@ class _Statistics:
     def _define(self) -> None:
         if self.chains:
             self.sheet.add(st.Statistics(self.chains))
-        xs = {x for symbol in self.functions for x in symbol.arguments}
-        if len(xs) == 1 and ((k := xs.pop()).count or MOST_ADDED + 1) <= MOST_ADDED and k.values is None:
+        xs = {x for symbol in self.functions for x in symbol.arguments if isinstance(x, Unknown)}
+        if len(xs) == 1 and (k := xs.pop()).count and k.count <= MOST_ADDED and k.values is None:
             keys = [(k.lower + j,) for j in range(k.count)]
             cells = [Tabulated(f, [substitute(f.value, {k: at}) for (at,) in keys]) for f in self.functions]
             self.sheet.add(st.StatisticsByValue(k, Table([k], keys, cells)))
@@ -172,8 +172,8 @@ class _Statistics:
         key = ("mean", self._key(draw))
         if key not in known:
             value = total(draw, rows) / rows.size
-            is_column = isinstance(draw, Column) and draw.name
-            known[key] = mean = defined(value, *([f"{draw.name}_bar"] if is_column else ["u_bar", "w_bar"]))
+            letters = [draw.name] if isinstance(draw, Column) and draw.name else ["u", "w"]
+            known[key] = mean = defined(value, *(f"{letter}_bar" for letter in letters))
             chain = Chain(mean).eq(Frac(Repeated(draw, rows, True, self.among), rows.size))
             self.chains.append(self.sheet.end(chain.eq(Frac(self._added(draw), rows.size)), value))
             spread = total((draw - value) ** 2, rows)
@@ -188,12 +188,12 @@ class _Statistics:
     def _added(self, expr: Expr, is_sum: bool = True) -> Form:
         """The terms of a sum over the data: in their order where that is short, and else each with its count."""
         held, rows = in_order(lists_in(expr)), self.rows
-        listed = [column.entries for column in held]
-        in_turn = all(len(entries) == rows.size for entries in listed)
-        tally = zip(zip(*listed, strict=True), [1] * rows.size, strict=True) if in_turn else None
-        if tally is None:
+        tally: Iterable[tuple[Row, int]]
+        if all(len(column.entries) == rows.size for column in held):
+            tally = ((row, 1) for row in zip(*(column.entries for column in held), strict=True))
+        else:
             used = rows.used_by(plain(expr))
-            held, tally = used.columns, zip(used.entries, used.counts, strict=True)
+            held, tally = [*used.columns], zip(used.entries or (), used.counts, strict=True)
         terms = [(dict(zip(held, map(to_sympy, row), strict=True)), count) for row, count in tally]
         if not is_sum:
             return by(*(raised(Filled(expr, values), S(count)) for values, count in terms))
@@ -221,26 +221,30 @@ class _Statistics:
         return self.sheet.known.statistics[key]
 
 
-def sums_in(expr: Expr) -> list[Defined]:
-    """The sums and products over the data in an expression that are plain numbers."""
-    found = (x for x in in_order(symbols(expr)) if isinstance(x, Defined) and isinstance(x.look, Repeated))
-    return [x for x in found if not symbols(x.value) and not contains(x.value, RowSum | RowProduct)]
+def folds_in(expr: Expr) -> dict[Defined, Repeated]:
+    """The symbols in an expression that stand for sums and products over the data, with what each looks like."""
+    return {x: x.look for x in in_order(symbols(expr)) if isinstance(x, Defined) and isinstance(x.look, Repeated)}
+
+
+def sums_in(expr: Expr) -> dict[Defined, Repeated]:
+    """Those of them that are plain numbers."""
+    found = folds_in(expr).items()
+    return {x: look for x, look in found if not symbols(x.value) and not contains(x.value, RowSum | RowProduct)}
 
 
 def with_sums(sheet: Sheet, expr: Expr) -> Expr:
     """Work out the sums over the data in an expression, each in a line of its own, and put them in."""
     chains = []
-    for symbol in (x for x in sums_in(expr) if sheet.is_new(x)):
-        look = symbol.look
+    for symbol, look in ((x, look) for x, look in sums_in(expr).items() if sheet.is_new(x)):
         helper, chain = _Statistics(sheet, look.rows, look.among), Chain(look)
-        means = {x: x.value for x in symbols(look.body) if isinstance(x, Defined) and x.look is None}
+        means = {x: x.value for x in symbols(look.term) if isinstance(x, Defined) and x.look is None}
         if symbol.formula is not None:
             chain.eq(symbol.formula)
         elif not look.is_sum:
-            chain.eq(helper._added(look.body, is_sum=False))
-        elif not _is_binary(look.body):
+            chain.eq(helper._added(look.term, is_sum=False))
+        elif not _is_binary(look.term):
             added = (
-                helper._added(substitute(look.body, {x: kept(at) for x, at in means.items()}))
+                helper._added(substitute(look.term, {x: kept(at) for x, at in means.items()}))
                 if not means
                 else _deviations(look, {x: sheet.shown(at) for x, at in means.items()})
             )
@@ -260,7 +264,7 @@ def is_scatter(x: Expr) -> bool:
         return x.which == "scatter"
     if not isinstance(x, Defined) or not isinstance(x.look, Repeated) or not x.look.is_sum or x.arguments:
         return False
-    return x.look.body.as_base_exp()[1] == 2 and any(isinstance(mean, Defined) for mean in symbols(x.look.body))
+    return x.look.term.as_base_exp()[1] == 2 and any(isinstance(mean, Defined) for mean in symbols(x.look.term))
 
 
 def _is_binary(expr: Expr) -> bool:
@@ -268,10 +272,10 @@ def _is_binary(expr: Expr) -> bool:
 
 
 def _deviations(look: Repeated, means: dict[Expr, Form]) -> Form | None:
-    (column, *others) = in_order(lists_in(look.body))
+    (column, *others) = in_order(lists_in(look.term))
     if others or column.length != look.rows.size or column.length > MOST_ADDED:
         return None
-    return plus([Filled(look.body, {column: to_sympy(entry), **means}) for entry in column.entries])
+    return plus([Filled(look.term, {column: to_sympy(entry), **means}) for entry in column.entries])
 
 
 def lists_in(expr: Expr) -> frozenset[Column]:

@@ -47,9 +47,16 @@ from bayessym.working.conclusions import leads_to
 from bayessym.working.finite import keys_of, likelihoods_of, table_of
 from bayessym.working.formulas import as_derived, density_of, in_letters, log_by_factors, split_support
 from bayessym.working.legibility import MOST_TERMS, fits, fitting
-from bayessym.working.query_notation import asked_in, notation_of, plain_notation, seen_in, subjects_of, written_as
+from bayessym.working.query_notation import (
+    asked_in,
+    notation_of,
+    second_parameter,
+    seen_in,
+    subjects_of,
+    written_as,
+)
 from bayessym.working.sheet import Found, Sheet
-from bayessym.working.variable_order import is_finite
+from bayessym.working.variable_order import is_finite, rows_of
 from bayessym.working.variances import arithmetic
 
 Worker = Callable[[Sheet, Asked], Found]
@@ -122,7 +129,7 @@ def _as_one_query(sheet: Sheet, meaning: str, left: Form, query: Asked, work: Wo
 def _divergence_by_values(sheet: Sheet, asked: Asked, mean: Asked) -> Found | None:
     """Σ p log(p/q), over the few values of a variable."""
     (x, *others) = unknowns(g := with_numbers(mean.work.args[0])) or [None]
-    if x is None or others or not is_finite(x) or x.count > MOST_TERMS:
+    if x is None or others or not is_finite(x) or rows_of([x]) > MOST_TERMS:
         return None
     with sheet.observing(mean.work.inference):
         masses = table_of(sheet.distribution(x, Given(seen_in(sheet, mean.work.inference))))
@@ -182,16 +189,17 @@ def _conditional_entropy(sheet: Sheet, asked: Asked, mean: Asked, work: Worker) 
     """H[y | x] = Σ P(x) H[y | x = a], or the mean of a formula in x."""
     left, (inner,) = notation_of(sheet, asked.work), asked_in(mean.work.written[0])
     cases = inner.work.definition
-    if not isinstance(cases, Pick) or not all(isinstance(one, Asked) for one in cases.table.values()):
+    each = [one for one in cases.table.values() if isinstance(one, Asked)] if isinstance(cases, Pick) else []
+    if not isinstance(cases, Pick) or len(each) < len(cases.table):
         found = sheet.show(work(sheet, inner))
         if not unknowns(plain(found.value)) and found.chain is not None:  # the same whatever the condition is
             return Found(left, asked.value, sheet.shown(asked.value), found.chain)
-        meant = plain_notation(sheet, mean.work)
+        meant = Mean(mean.work.args[0], Given(seen_in(sheet, mean.work.inference)))
         sheet.show(sheet.mean(meant.of, meant.given))
         sheet.add(st.Definition("conditional_entropy", chain := Chain(left).eq(fitting(meant))))
         return sheet.found(chain, asked.value)
     given = Given(seen_in(sheet, mean.work.inference))
-    entropies = [sheet.show(work(sheet, one)) for one in cases.table.values()]
+    entropies = [sheet.show(work(sheet, one)) for one in each]
     masses = table_of(sheet.distribution(cases.args[0], given))
     chances = [Mean(Equal(cases.args[0], value), given) for value in cases.table]
     chain = Chain(left).eq(fitting(general.mixture_predictive([one.notation for one in entropies], chances)))
@@ -211,7 +219,7 @@ def _by_likelihoods(sheet: Sheet, asked: Asked) -> Found | None:
     """p(D | H₁)/p(D | H₀), where each hypothesis is one value of a finite variable."""
     seen, hypotheses = seen_in(sheet, asked.work.inference), _hypotheses(asked.work)
     (h, *others) = unknowns(hypotheses[0]) | unknowns(hypotheses[1])
-    if others or not is_finite(h) or h.parents:
+    if others or not isinstance(h, Variable) or not is_finite(h) or h.parents:
         return None
     values = [[at for (at,) in keys_of([h]) if decided(substitute(event, {h: at})) is S.One] for event in hypotheses]
     if any(len(own) != 1 for own in values):
@@ -255,7 +263,7 @@ def _derive(sheet: Sheet, law: solver.Law) -> None:
 def _information(sheet: Sheet, asked: Asked, mean: Asked, at: dict[Expr, Expr] | None, work: Worker) -> Found:
     """Fisher's information as a formula, once, and then at any given values."""
     own = asked.work
-    args = (*own.args, *filter(None, [own.options.get("other")]))
+    args = (*own.args, *second_parameter(own))
     if (key := Query("fisher", tuple(x.name for x in args), Given())) not in sheet.known.queries:
         general = Named(Query("fisher", args, Given()), mean.value)
         _differentiated(sheet, own)

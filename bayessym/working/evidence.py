@@ -13,13 +13,12 @@ from bayessym.algebra.special import Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, symbols, unknowns
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.composed import Density, Truncated
-from bayessym.distributions.multivariate import Dirichlet
 from bayessym.exact.chains import LONG_CHAIN
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.variables import Variable, Vector
+from bayessym.model.variables import Matrix, Variable, Vector
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
-from bayessym.tree.forms import Defined, Frac, Given, IntegralForm, Observed, Seen, density, plain, times
+from bayessym.tree.forms import Defined, Form, Frac, Given, IntegralForm, Observed, Seen, density, plain, times
 from bayessym.working import finite, joint_normal, plates, regression
 from bayessym.working.completing_squares import gaussian_integral
 from bayessym.working.data_sums import sums_in, with_sums
@@ -28,7 +27,7 @@ from bayessym.working.iid_likelihood import chain_of, product_of
 from bayessym.working.integrals import integral_form, integrate
 from bayessym.working.legibility import fits, fitting
 from bayessym.working.normalising import normalised
-from bayessym.working.scene import Component, Part, Scene, is_in_unit, rejoined, weight_of
+from bayessym.working.scene import Component, Part, Scene, is_in_unit, rejoined, simplex_of, weight_of, whole_of
 from bayessym.working.sheet import Found, Law, Sheet
 from bayessym.working.variable_order import FEW_CASES, is_finite, outer_group, rows_of
 
@@ -146,16 +145,16 @@ def _independent(sheet: Sheet, notation: Observed, groups: Sequence[Sequence[Par
     return Found(notation, value * support, value, chain, is_exact=about is None)
 
 
-def prior_of(sheet: Sheet, scene: Scene, group: Sequence[Variable], exact: bool) -> tuple[list[object], Expr]:
+def prior_of(sheet: Sheet, scene: Scene, group: Sequence[Variable], exact: bool) -> tuple[list[Form], Expr]:
     """Return the factors of the prior of some variables as notation, and their product."""
-    notations: list[object] = []
+    notations: list[Form] = []
     factors = []
     for x in group:
         if is_in_unit(x):
             if x.position == 0:
                 own = [y for y in group if y.part_of is x.part_of]
-                notations.append(density(own, scene.context([x.part_of])))
-                factors.append(unit_density(scene, x.part_of, own))
+                notations.append(density(own, scene.context([whole_of(x)])))
+                factors.append(unit_density(scene, whole_of(x), own))
             continue
         if x.mixed:
             raise Declined
@@ -169,7 +168,7 @@ def prior_of(sheet: Sheet, scene: Scene, group: Sequence[Variable], exact: bool)
     return notations, Mul(*factors)
 
 
-def unit_density(scene: Scene, whole: object, xs: Sequence[Variable]) -> Expr:
+def unit_density(scene: Scene, whole: Vector | Matrix, xs: Sequence[Variable]) -> Expr:
     if all(not x.hidden for x in xs):
         return density_of(scene.dist(whole), list(xs))
     raise Declined
@@ -203,8 +202,7 @@ def _integrated(sheet: Sheet, scene: Scene, group: Sequence[Variable], notation:
 
 def _dirichlet_integral(sheet: Sheet, chain: Chain, body: Expr, xs: Sequence[Variable]) -> Expr | None:
     """∫ ∏ θ_j^(a_j - 1) dθ = ∏ Γ(a_j) / Γ(Σ a_j), over the simplex."""
-    whole = xs[0].part_of
-    if not is_in_unit(xs[0]) or not isinstance(whole.dist, Dirichlet) or len(xs) != whole.length - 1:
+    if (whole := simplex_of(xs[0])) is None or len(xs) != whole.length - 1:
         return None
     (front, inner), shares = apart(body, xs), elements(whole)
     kernel, support = split_support(inner)

@@ -59,10 +59,11 @@ def _ends_within(expr: Expr, digits: int) -> bool:
     )
 
 
-def table_cells(cells: Sequence[Cell], digits: int) -> list[Form | None]:
-    """A column has one form for all its entries: simple fractions, or else decimals. A long formula is None."""
+def table_cells(cells: Sequence[Cell], digits: int) -> list[Form] | None:
+    """A column has one form for all its entries: simple fractions, or else decimals. Return None if one is too long."""
     numbers = [cell.expr for cell in cells if cell.ball is not None]
     is_simple = all(n.is_Rational and n.q < TABLED_DENOMINATOR for n in numbers)
-    return [
-        cell.expr if is_simple and cell.ball is not None else [None, *final_forms(cell, digits)][-1] for cell in cells
+    each: list[list[Form]] = [
+        [cell.expr] if is_simple and cell.ball is not None else final_forms(cell, digits) for cell in cells
     ]
+    return [finals[-1] for finals in each] if all(each) else None

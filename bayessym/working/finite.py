@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from sympy import Add, Expr, Mul, Rational, S
 
@@ -13,7 +14,7 @@ from bayessym.algebra.events import All, Equal, Event, If, Pick, is_numeric
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.signs import decided
 from bayessym.algebra.simplification import simplified
-from bayessym.algebra.symbols import columns, contains, in_order, unknowns
+from bayessym.algebra.symbols import Unknown, columns, contains, in_order, unknowns
 from bayessym.distributions.base import leaves
 from bayessym.distributions.composed import Choice
 from bayessym.exact.side_conditions import Declined
@@ -50,7 +51,7 @@ MOST_FACTORS = 6  # that are written out in a row
 MOST_SUMS = 12  # that are shown of an elimination
 
 
-def keys_of(xs: Sequence[Variable]) -> list[Key]:
+def keys_of(xs: Sequence[Unknown]) -> list[Key]:
     if rows_of(xs) > 100 * MOST_ROWS:
         raise Declined
     return [tuple(map(to_sympy, row)) for row in itertools.product(*map(domain, xs))]
@@ -64,7 +65,7 @@ def table_of(law: Law) -> dict[Key, Expr]:
     return {key: simplified(decided(at_key(formula, law.xs, key))) for key in keys_of(law.xs)}
 
 
-def likelihoods_of(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[Expr]) -> list[Found]:
+def likelihoods_of(sheet: Sheet, h: Unknown, notation: Observed, live: Sequence[Expr]) -> list[Found]:
     """P(D | h) for each value: from one formula if h only stands in it as a number, and else case by case."""
     scene = sheet.scene(notation.given, notation.seen)
     near = [*(x for component in scene.components for x in component.variables), *(p.target for p in scene.parts)]
@@ -93,7 +94,7 @@ def likelihoods_of(sheet: Sheet, h: Variable, notation: Observed, live: Sequence
     return found
 
 
-def _by_formula(sheet: Sheet, h: Variable, notation: Observed, live: Sequence[Expr]) -> list[Found]:
+def _by_formula(sheet: Sheet, h: Unknown, notation: Observed, live: Sequence[Expr]) -> list[Found]:
     found = sheet.evidence(notation.seen, notation.given.holding(h))
     if contains(found.value, Pick) or not fits(found.value):
         raise Declined
@@ -157,7 +158,7 @@ def hypotheses_law(sheet: Sheet, update: Update) -> Law:
                 chain.eq(Frac(Times([number, sheet.shown(p)]), evidence.form))
             elif fits(whole := Frac(times(number, p), general.total_probability(numbers, priors))):
                 chain.eq(whole)
-            sheet.known.means[chain.left] = sheet.found(chain, value)
+            sheet.known.means[Mean(Equal(h, v), scene.given)] = sheet.found(chain, value)
         sheet.add(st.BayesEach(chains))
         return Law((h,), scene.given, table=table)
     given_h = Observed(notation.seen, context.holding(h))
@@ -188,6 +189,16 @@ class Node:
     value: Expr
 
 
+class _Message(NamedTuple):
+    """What summing out `x` leaves: for each key of the `rest`, the factors of each term, and their sum."""
+
+    x: Variable
+    chain: Chain
+    rest: list[Variable]
+    rows: dict[Key, list[list[Expr]]]
+    table: dict[Key, Expr]
+
+
 def _nodes(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[Part]) -> list[Node]:
     """The factors of the joint probability, each observation after the last variable that it depends on."""
     known = tuple(
@@ -202,7 +213,7 @@ def _nodes(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[P
             if part.target is None and not isinstance(weight_of(scene, [part]), Event):
                 raise Declined
             if part.target is None:
-                nodes.append(Node(event := scene.put(part.seen), scene.bears_on(part), event))
+                nodes.append(Node(event := scene.put(part.event), scene.bears_on(part), event))
                 continue
             value = likelihood(part.target, part.draws, scene.dist(part.target), scene.convert).value
             notation = Observed((part.seen,), all_held.context([], [part]))
@@ -220,7 +231,7 @@ def _values(sheet: Sheet, nodes: Sequence[Node], xs: Sequence[Variable], key: Ke
 def _eliminated(sheet: Sheet, nodes: list[Node], order: Sequence[Variable]) -> list[Node]:
     """Variable elimination (Koller and Friedman 2009, ch. 9), each time of the variable with the smallest table."""
     left = list(order)
-    shown: list[tuple[Chain, list[Variable], dict[Key, list[list[Expr]]], dict[Key, Expr]]] = []
+    shown: list[_Message] = []
     while left:
         x = min(left, key=lambda y: rows_of(frozenset().union(*(n.variables for n in nodes if y in n.variables))))
         own = [node for node in nodes if x in node.variables]
@@ -232,22 +243,22 @@ def _eliminated(sheet: Sheet, nodes: list[Node], order: Sequence[Variable]) -> l
         value = _as_expression(table, rest)
         symbol = defined(value, f"m_{len(shown) + 1}", f"g_{len(shown) + 1}", arguments=rest)
         chain = Chain(symbol).eq(fitting(IntegralForm(times(*(node.notation for node in own)), [x])))
-        shown.append((chain, rest, rows, table))
+        shown.append(_Message(x, chain, rest, rows, table))
         nodes = [node for node in nodes if node not in own]
         nodes.insert(0, Node(symbol, frozenset(rest), value))
         left.remove(x)
-    for chain, rest, rows, table in shown[:MOST_SUMS]:
+    for x, chain, rest, rows, table in shown[:MOST_SUMS]:
         examples = [
             _example(sheet, Filled(chain.left, dict(zip(rest, key, strict=True))), rows[key], table[key])
             for key in table
         ]
         if len(examples) <= 2 and None not in examples:
-            sheet.add(st.SumOut(chain.lines[0].form.over[0], [chain, *filter(None, examples)]))
+            sheet.add(st.SumOut(x, [chain, *filter(None, examples)]))
         else:
             cells = Table(rest, list(table), [Tabulated(chain.left, sheet.column(list(table.values())))])
-            sheet.add(st.SumOutTable(chain.lines[0].form.over[0], chain, cells))
+            sheet.add(st.SumOutTable(x, chain, cells))
     if len(shown) > MOST_SUMS:
-        chain, rest, _, table = shown[-1]
+        _, chain, rest, _, table = shown[-1]
         cells = Table(rest, list(table), [Tabulated(chain.left, sheet.column(list(table.values())))])
         sheet.add(st.SumsAlike(cells))
     return nodes

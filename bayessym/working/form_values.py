@@ -79,7 +79,7 @@ class Valuer:
     def asked(self, query: forms.Query, **options: Sequence[Expr]) -> Expr:
         """Return the solver's answer to a query that takes options."""
         if query not in self._notation:
-            self._notation[query] = ask(self.view(query.given.seen), query.name, query.args, **options).value
+            self._notation[query] = ask(self.view(query.given.seen), query.name, query.args, None, **options).value
         return self(query)
 
     def is_density(self, seen: Seen) -> bool:
@@ -136,9 +136,7 @@ class Valuer:
                 return self._notation[form]
         return self._matrix(form, point)
 
-    def _arithmetic(
-        self, form: forms.Filled | forms.Times | forms.Plus | forms.Minus | forms.Frac | forms.Raised, point: Point
-    ) -> Value:
+    def _arithmetic(self, form: forms.Arithmetic, point: Point) -> Value:
         match form:
             case forms.Filled(inner, values):
                 whole = self(inner)
@@ -158,9 +156,7 @@ class Valuer:
                 return self.either(top, point) / self(bottom, point)
         return _raised(self.either(form.base, point), self(form.exponent, point))
 
-    def _calculus(
-        self, form: forms.Cases | forms.IntegralForm | forms.Between | forms.Derivative | forms.Repeated
-    ) -> Expr:
+    def _calculus(self, form: forms.Calculus) -> Expr:
         match form:
             case forms.Cases(branches):
                 return Add(*(If(plain(event), self(value), S.Zero) for value, event in branches))
@@ -180,7 +176,7 @@ class Valuer:
         for x, (lower, upper) in (form.limits or {}).items():
             body *= All(AtMost(plain(lower), x), AtMost(x, plain(upper)))
         for x in (x for x in form.over if x.values is not None):
-            body = Add(*(substitute(body, {x: value}) for value in x.values))
+            body = Add(*(substitute(body, {x: value}) for value in x.values or ()))
         return Written(body, *(x for x in form.over if x.values is None))
 
     def _matrix(self, form: Form, point: Point) -> Value:
@@ -204,10 +200,10 @@ class Valuer:
     def _normal_density(self, form: forms.JointNormal, point: Point) -> Expr:
         covariance = self.matrix(form.covariance, point)
         gap = ImmutableMatrix([substitute(x, point) for x in form.at]) - self.matrix(form.mean, point)
-        square = (gap.T * _inverse(covariance) * gap)[0, 0]
+        square = ImmutableMatrix(ImmutableMatrix(gap).T * _inverse(covariance) * gap)[0, 0]
         return exponential(-square / 2) * power((2 * pi) ** len(form.at) * covariance.det(method="berkowitz"), -S.Half)
 
-    def _from_the_model(self, form: forms.Mean | forms.Observed | forms.Density | forms.Query) -> Value:
+    def _from_the_model(self, form: forms.Notation) -> Value:
         match form:
             case forms.Mean(of, given):
                 return self._conditional(plain(of), (), (), given)
@@ -250,7 +246,7 @@ class Valuer:
         if query.name == "log_joint":
             return ask(self.view(query.given.seen), query.name, [dict(query.args)]).value
         result = ask(
-            self.view(query.given.seen), query.name, query.args, **({"over": query.over} if query.over else {})
+            self.view(query.given.seen), query.name, query.args, None, **({"over": query.over} if query.over else {})
         )
         for key in query.part:
             result = elements(result)[key] if isinstance(result, Column) else result[key]

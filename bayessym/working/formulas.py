@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
-from sympy import Add, Dummy, Expr, Mul, Rational, S, exp, factor_terms, log, oo, pi, sqrt
+from sympy import Add, Dummy, Expr, Mul, Rational, S, Symbol, exp, factor_terms, log, oo, pi, sqrt
 
 from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Bend, Equal, Event, If, Less, Needs, Not, Whole, conjuncts
@@ -59,14 +58,14 @@ def split_support(expr: Expr) -> tuple[Expr, Expr]:
     return Mul(*(arg for arg in Mul.make_args(unconditional(expr)) if not isinstance(arg, Event))), All(*events)
 
 
-def apart(expr: Expr, xs: Iterable[Any]) -> tuple[Expr, Expr]:
+def apart(expr: Expr, xs: Iterable[Symbol]) -> tuple[Expr, Expr]:
     """Split a product into what is free of some variables and the rest. S(k) is not free of k."""
     wanted = set(xs)
     wanted |= {s for s in symbols(expr) if isinstance(s, Defined) and not wanted.isdisjoint(symbols(plain(s)))}
     return separate(expr, wanted)
 
 
-def kernel_in(expr: Expr, xs: Sequence[Any]) -> Expr:
+def kernel_in(expr: Expr, xs: Sequence[Symbol]) -> Expr:
     """Drop every factor that is free of some variables, also where it is a term inside an exponential."""
     kernel = apart(expr, xs)[1]
     for exponential in (factor for factor in Mul.make_args(kernel) if isinstance(factor, exp)):
@@ -78,7 +77,7 @@ def kernel_in(expr: Expr, xs: Sequence[Any]) -> Expr:
     return kernel
 
 
-def apart_from_constant(expr: Expr, xs: Sequence[Any]) -> Expr:
+def apart_from_constant(expr: Expr, xs: Sequence[Symbol]) -> Expr:
     if not expr.is_Add:
         return expr
     return Add(*(term for term in expr.args if not symbols(plain(term)).isdisjoint(xs)))
@@ -110,7 +109,7 @@ def by_functions(expr: Expr, xs: Iterable[Expr]) -> dict[Expr, Expr]:
     return weights
 
 
-def with_parameters(dist: Distribution, given: dict[str, Any]) -> Distribution:
+def with_parameters(dist: Distribution, given: dict[str, object]) -> Distribution:
     other = dist.map(lambda value: value)
     other._set(given)
     return other
@@ -124,7 +123,7 @@ def as_typed(dist: Distribution, rates: bool = False) -> Distribution:
     elif rates and not isinstance(dist, continuous.Exponential):
         names = (*SCALES, "rate", "minimum")
 
-    def change(name: str, value: Any) -> Any:
+    def change(name: str, value: object) -> object:
         if isinstance(value, Distribution):
             return as_typed(value, rates)
         if isinstance(value, list):
@@ -181,16 +180,16 @@ def _textbook_density(dist: Distribution, at: Expr, rates: bool) -> Expr:
     return formula
 
 
-def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -> Form | None:
+def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Expr) -> Form | None:
     """Apply one of a family's formulas to letters, and show the real parameters in their places.
 
     At a point, the counts and shapes are worked into the formula, so that it has θ² and not θ^(3-1).
     """
     if not all(isinstance(value, Expr) for value in dist.given.values()) or isinstance(dist, composed.Improper):
         return None
-    values: dict[Any, Form] = {}
+    values: dict[Expr, Expr] = {}
 
-    def letter(value: Form, kind: type = Dummy) -> Expr:
+    def letter(value: Expr, kind: type[Dummy] = Dummy) -> Expr:
         values[slot := kind("slot", positive=True)] = value
         return slot
 
@@ -207,7 +206,7 @@ def filled(dist: Distribution, formula: Callable[..., Expr | None], *at: Form) -
     truths = {
         node.args[0]: truth
         for node in general.atoms(Bend)
-        if all(isinstance(values.get(x), Expr) for x in symbols(node.args[0]))
+        if symbols(node.args[0]) <= values.keys()
         and (
             truth := decided(plain(substitute(node.args[0], {x: values[x] for x in symbols(node.args[0])})))
         ).is_Integer
@@ -327,8 +326,8 @@ def _by_distribution_function(dist: Distribution, lower: Expr, upper: Expr, clos
         return divided(_length(lower, upper), _length(low, high))
     if len(ends) == 1:
         return filled(dist, lambda one, x: one.cdf(x) if lower == low else _upper_tail(one, x), ends[0]) or closed
-    below = [filled(dist, lambda one, x: one.cdf(x), end) for end in ends]
-    return closed if None in below else Minus(below[1], below[0])
+    below, through = (filled(dist, lambda one, x: one.cdf(x), end) for end in ends)
+    return closed if below is None or through is None else Minus(through, below)
 
 
 def _length(lower: Expr, upper: Expr) -> Form:
@@ -351,7 +350,7 @@ def _upper_tail(dist: Distribution, x: Expr) -> Expr | None:
 
 def _listed(first: Expr, last: Expr) -> list[Expr] | None:
     count = last - first + 1 if first.is_finite and last.is_finite else S.Zero if first == last else oo
-    return [first + j for j in range(max(count, 0))] if count.is_Integer and count <= MOST_TERMS else None
+    return [first + j for j in range(count)] if count.is_Integer and count <= MOST_TERMS else None
 
 
 def in_letters(dist: Distribution) -> Distribution | None:

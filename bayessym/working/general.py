@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from sympy import Expr, Integral, Product, Symbol
 
@@ -15,12 +14,12 @@ class _Slots:
     """Lets a form stand in a SymPy equation. Slots print in the order in which they were made."""
 
     def __init__(self) -> None:
-        self.values: dict[Any, Form] = {}
+        self.values: dict[Expr, Form] = {}
 
     def of(self, forms: Sequence[Form]) -> Callable[..., Expr]:
         """Return a density for the equations, whose last argument picks one of the forms."""
 
-        def density(*arguments: Any) -> Expr:
+        def density(*arguments: Expr) -> Expr:
             self.values[symbol := slot()] = forms[int(arguments[-1])]
             return symbol
 

@@ -11,8 +11,8 @@ from sympy import Expr, Mul, S
 from bayessym.algebra.events import TRUE, All, If, Not, conjuncts
 from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import merged, powers, product, substitute
-from bayessym.algebra.rows import Rows, over
-from bayessym.algebra.special import Choose, Factorial, power
+from bayessym.algebra.rows import Row, Rows, over
+from bayessym.algebra.special import Factorial, power
 from bayessym.algebra.symbols import Unknown, parts, symbols, unknowns
 from bayessym.distributions.base import Distribution, Range, leaves
 from bayessym.distributions.composed import Choice
@@ -66,7 +66,7 @@ class Product:
 def product_of(sheet: Sheet, scene: Scene, part: Part) -> Product:
     """Return what one observation contributes. Statistics that this needs are defined on the sheet."""
     if part.target is None:
-        return Product(S.One, S.One, scene.put(part.seen))
+        return Product(S.One, S.One, scene.put(part.event))
     draws = part.draws
     batch = likelihood(part.target, draws, scene.dist(part.target), scene.convert)
     if part.target.dist.mixed and isinstance(part.target.dist, Choice):  # which cases count depends on all the data
@@ -80,10 +80,11 @@ def product_of(sheet: Sheet, scene: Scene, part: Part) -> Product:
             times(*(one.written for one in factors[:-1])),
             _single(batch.terms[-1].dist, batch.terms[-1].at),
         )
+        assert draws.units is not None
         written = general.censored_likelihood(
             measured, beyond.written, *map(scene.convert, (draws.units, draws.measured))
         )
-        value *= Choose(*ways.args) if isinstance(ways, Choose) else ways
+        value = Mul(value, ways)
     support, support_of_one = All(*(one.support for one in factors)), All(*(one.support_of_one for one in factors))
     return Product(written, value, support, any(one.is_repeated for one in factors), support_of_one)
 
@@ -103,8 +104,7 @@ def _single(dist: Distribution, at: Expr | Range | list[Expr]) -> Product:
         return Product(
             times(ways, *(raised(p, n) for p, n in zip(dist.ps, at, strict=True) if n != 0)), formula, support
         )
-    is_number = not isinstance(at, list) and not symbols(at)
-    return Product(density_form(dist, at) if is_number else formula, formula, support)
+    return Product(formula if isinstance(at, list) or symbols(at) else density_form(dist, at), formula, support)
 
 
 def _term(sheet: Sheet, term: Term, is_mixed: bool, indices: tuple[int, ...] = ()) -> Product:
@@ -134,18 +134,19 @@ def _term(sheet: Sheet, term: Term, is_mixed: bool, indices: tuple[int, ...] = (
 
 def _is_listed(term: Term, rows: Rows, one: Product) -> bool:
     """Whether the draws are better written out: one value, a table's values, or a few that no statistic gathers."""
-    if len(rows.entries) == 1 and (rows.size == 1 or term.dist.discrete) or term.dist.mixed and len(rows.entries) <= 8:
+    count = len(rows.counts)  # of different values
+    if count == 1 and (rows.size == 1 or term.dist.discrete) or term.dist.mixed and count <= 8:
         return True
     if isinstance(term.dist, Categorical) or not unknowns(one.value) and term.dist.discrete:
-        return len(rows.entries) <= (4 if len(rows.columns) == 1 else 2) * FEW_DRAWS and (
+        return count <= (4 if len(rows.columns) == 1 else 2) * FEW_DRAWS and (
             len(rows.columns) == 1 or not unknowns(one.value)
         )
     held = frozenset(rows.columns)
     stubborn = any(symbols(base) & held and unknowns(base) for base, _ in powers(one.value))
-    return stubborn and len(rows.entries) <= FEW_DRAWS
+    return stubborn and count <= FEW_DRAWS
 
 
-def _in_row(term: Term, rows: Rows, row: Sequence[object], count: int) -> Term:
+def _in_row(term: Term, rows: Rows, row: Row, count: int) -> Term:
     values = dict(zip(rows.columns, map(to_sympy, row), strict=True))
 
     def change(expr: Expr) -> Expr:

@@ -34,6 +34,7 @@ from bayessym.model.factors import Factor
 from bayessym.model.variables import domain
 from bayessym.tree.displays import Chain, Cite, Why
 from bayessym.tree.forms import (
+    UNNAMED,
     Cases,
     Defined,
     Form,
@@ -68,8 +69,8 @@ def integrate(sheet: Sheet, chain: Chain, body: Expr, over: Sequence[Unknown], w
     key = (collected(plain(inner)), *over)
     if key in sheet.known.integrals:
         source, factor, value = sheet.known.integrals[key]
-        is_constant = all(isinstance(one.left, Defined | Observed | None) for one in (chain, source))
-        if is_constant and source.left is not None and any(one is source for one in forms_in(sheet.steps)):
+        is_constant = all(isinstance(one.left, Defined | Observed) or one.left is UNNAMED for one in (chain, source))
+        if is_constant and source.left is not UNNAMED and any(one is source for one in forms_in(sheet.steps)):
             chain.eq(times(simplified(plain(front / factor)), source.left), Why.FROM, Cite(source))
             return front / factor * value
     value = _worked(sheet, chain, front, inner, over)

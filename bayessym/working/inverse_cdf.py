@@ -12,7 +12,7 @@ from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import TooLarge, substitute
 from bayessym.algebra.signs import assuming, decided
 from bayessym.algebra.special import DefiniteIntegral, Phi, Probit, StudentCdf
-from bayessym.algebra.symbols import contains, in_order, symbols
+from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.composed import Truncated
 from bayessym.distributions.continuous import LogNormal, Normal, StudentT, Symmetric
@@ -43,7 +43,7 @@ from bayessym.tree.forms import (
 )
 from bayessym.working.formulas import apart, density_of, filled, range_of, split_support
 from bayessym.working.legibility import MOST_TERMS, bulk, fits, fitting, is_arithmetic, printed
-from bayessym.working.sheet import Found, Law, Sheet
+from bayessym.working.sheet import Found, Law, Sheet, given_in
 
 LONGEST_SIDE = 20  # symbols and digits of a distribution function that is repeated in an equation
 
@@ -58,7 +58,7 @@ def quantile(sheet: Sheet, query: Query) -> Found:
     chain = Chain(query)
     if _is_atom(sheet, x, given, answer):
         return _at_a_jump(sheet, chain, x, level, answer)
-    if sheet.attempt(lambda: _through_a_function(sheet, chain, level)):
+    if sheet.attempt(lambda: _through_a_function(sheet, query, chain, level)):
         return sheet.found(chain, answer)
     law = sheet.attempt(lambda: _named(sheet, x, given))
     if law is not None and level == S.Half and isinstance(law.dist, Symmetric):
@@ -91,9 +91,8 @@ def _direction(sheet: Sheet, x: Expr, given: Given) -> tuple[Variable, Sign] | N
     return (u, Sign(slope, signs[0], inside)) if any(signs) and not has_pole and not contains(x, tan) else None
 
 
-def _through_a_function(sheet: Sheet, chain: Chain, level: Expr) -> bool | None:
+def _through_a_function(sheet: Sheet, query: Query, chain: Chain, level: Expr) -> bool | None:
     """The quantile of g(u) is g at that of u: at the same level if g rises, and at 1 less it if g falls."""
-    query = chain.left
     if (found := _direction(sheet, x := query.args[0], query.given)) is None:
         return None
     u, sign = found
@@ -178,14 +177,14 @@ def _is_scaled_t(dist: Distribution | None, answer: Expr) -> bool:
     return isinstance(dist, StudentT) and is_numeric(answer) and (dist.loc, dist.scale) != (0, 1)
 
 
-def _standard_t(sheet: Sheet, dist: StudentT, level: Expr, answer: Expr) -> tuple[Solved, Form]:
+def _standard_t(sheet: Sheet, dist: Distribution, level: Expr, answer: Expr) -> tuple[Solved, Form]:
     root, q = plain((answer - dist.loc) / dist.scale), StandIn.on("q", -oo, oo)
     return Solved([(StudentCdf(dist.df, q), level)], {q: root}), sheet.rounded(root)
 
 
 def _threshold(sheet: Sheet, x: Expr, given: Given, near: Expr) -> StandIn:
     """Return a variable that runs over the range around `near` on which the distribution function is one formula."""
-    lower, upper = (x.lower, x.upper) if x.is_Symbol else ends(x)
+    lower, upper = (x.lower, x.upper) if isinstance(x, Unknown) else ends(x)
     q = StandIn.on("q", lower, upper)
     try:
         below = sheet.valuer(Mean(AtMost(x, q), given))
@@ -197,10 +196,9 @@ def _threshold(sheet: Sheet, x: Expr, given: Given, near: Expr) -> StandIn:
     for piece in (piece for piece in found if piece.guard is TRUE):
         if _lies_in(sheet, near, piece.lower, piece.upper) and q in symbols(piece.value):
             lower, upper = piece.lower, piece.upper
-    key = ("threshold", x, given, lower, upper)
-    if key not in sheet.known.statistics:
-        sheet.known.statistics[key] = StandIn.on("q", lower, upper)
-    return sheet.known.statistics[key]
+    if (key := (x, given, lower, upper)) not in sheet.known.thresholds:
+        sheet.known.thresholds[key] = StandIn.on("q", lower, upper)
+    return sheet.known.thresholds[key]
 
 
 def _lies_in(sheet: Sheet, at: Expr, lower: Expr, upper: Expr) -> bool:
@@ -217,7 +215,8 @@ def _cdf(sheet: Sheet, x: Expr, given: Given, near: Expr) -> tuple[Found, StandI
     match sheet.steps[(mark := max(mark, sheet.start)) :]:
         case [st.FromLaw() | st.FromModel() | st.ChanceByIntegral() as step] if where is not None:
             sheet.steps[mark] = st.CdfIs(x, where, step.chain)
-            sheet.known.means[found.notation] = found = replace(found, pending=None)
+            found = replace(found, pending=None)
+            sheet.known.means |= {found.notation: found} if isinstance(found.notation, Mean) else {}
         case _:
             sheet.steps.insert(mark, st.Cdf(x, q) if where is None else st.CdfOnRange(x, where))
     return found, q
@@ -225,7 +224,7 @@ def _cdf(sheet: Sheet, x: Expr, given: Given, near: Expr) -> tuple[Found, StandI
 
 def _at_a_jump(sheet: Sheet, chain: Chain, x: Expr, level: Expr, answer: Expr) -> Found:
     """The least value at which the distribution function reaches the level: show it there, and just before."""
-    given = chain.left.given
+    given = given_in(chain)
     law = sheet.attempt(lambda: sheet.distribution(x, given)) if is_discrete(x) else None
     events = [AtMost(x, answer - 1) if x.is_integer else Less(x, answer), AtMost(x, answer)]
     if law is None:
@@ -249,7 +248,11 @@ def interval(sheet: Sheet, query: Query) -> Found:
     ends = [sheet.valuer(replace(query, part=(j,))) for j in range(2)]
     done, has_atoms = Found(query, S.One, S.One, chain), any(_is_atom(sheet, x, given, end) for end in ends)
     sheet.known.queries[query] = replace(done, chain=None)
-    if query.name == "interval" and not has_atoms and sheet.attempt(lambda: _ends_through_a_function(sheet, chain)):
+    if (
+        query.name == "interval"
+        and not has_atoms
+        and sheet.attempt(lambda: _ends_through_a_function(sheet, query, chain))
+    ):
         return done
     law = sheet.attempt(lambda: _named(sheet, x, given))
     if law is not None and isinstance(law.dist, Normal) and is_numeric(mass):
@@ -282,8 +285,7 @@ def _about(sheet: Sheet, dist: Distribution, count: Form) -> Ends:
     return Ends(*(_located(sheet, dist.loc, times(count, _deviation(sheet, dist)), side) for side in (-1, 1)))
 
 
-def _ends_through_a_function(sheet: Sheet, chain: Chain) -> bool | None:
-    query = chain.left
+def _ends_through_a_function(sheet: Sheet, query: Query, chain: Chain) -> bool | None:
     if (found := _direction(sheet, x := query.args[0], query.given)) is None:
         return None
     (u, sign), own = found, replace(query, args=(found[0], *query.args[1:]))
@@ -326,8 +328,8 @@ def hdi(sheet: Sheet, query: Query) -> Found:
             st.IntervalAtEdge(lower if lower == support[0] else upper, q, Solved([(_side(found), level)], {q: end}))
         )
         return done
-    cdfs = [law.dist and filled(law.dist, lambda dist, at: dist.cdf(at), end) for end in (b, a)]
-    between = Minus(*cdfs) if all(cdfs) else Mean(All(AtMost(a, x), AtMost(x, b)), given)
+    below, through = (filled(law.dist, lambda dist, at: dist.cdf(at), end) if law.dist else None for end in (a, b))
+    between = Minus(through, below) if below and through else Mean(All(AtMost(a, x), AtMost(x, b)), given)
     sheet.add(st.EqualHeights(a, b, Solved([(heights[0], heights[1]), (between, mass)], {a: lower, b: upper})))
     return done
 

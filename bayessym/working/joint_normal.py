@@ -41,7 +41,7 @@ from bayessym.working.sheet import Found, Law, Sheet
 
 
 @dataclass(frozen=True)
-class _Observations:
+class Observations:
     """The observed variables, their distance from their prior mean, and their prior covariance."""
 
     variables: Sequence[Expr]
@@ -68,7 +68,7 @@ def _stated(block: Block) -> Chain:
     return Chain(block).eq(block.value)
 
 
-def _observations(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Sequence[Part]) -> _Observations:
+def _observations(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Sequence[Part]) -> Observations:
     wholes = list(dict.fromkeys(part.whole or part for part in parts))
     target, values = wholes[0].target, wholes[0].draws.values
     if len(wholes) > 1 or scene.held or not isinstance(target, Vector) or not isinstance(values, Expr):
@@ -76,12 +76,12 @@ def _observations(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: 
     ys = elements(target)
     if max(len(ys), len(block)) > MOST_UNKNOWNS or not is_linear_gaussian(scene, frozenset(block), parts):
         raise Declined
-    if (key := ("observations", target)) not in sheet.known.regressions:
+    if target not in sheet.known.normal_observations:
         data = _block(sheet, ["Y", "z"], [[value] for value in elements(values)])
         mean, covariance = _means(sheet, ["m_Y"], ys, Given()), _covariances(sheet, ["C", "K"], ys, ys, Given())
         sheet.add(st.NormalObservations(data, mean, covariance, [*map(_stated, (data, mean, covariance))]))
-        sheet.known.regressions[key] = _Observations(ys, Minus(data, mean), covariance)
-    return sheet.known.regressions[key]  # type: ignore[no-any-return]
+        sheet.known.normal_observations[target] = Observations(ys, Minus(data, mean), covariance)
+    return sheet.known.normal_observations[target]
 
 
 def law(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[Part]) -> Law:

@@ -63,7 +63,8 @@ def distribution(sheet: Sheet, e: Expr, given: Given) -> Law:
 
 
 def _own(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
-    return sheet.law([e], scene.given) if first_group(sheet, scene, scene.free(e)) == (e,) else None
+    group = first_group(sheet, scene, scene.free(e))
+    return sheet.law(group, scene.given) if group == (e,) else None
 
 
 def _standard_fact(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
@@ -268,9 +269,8 @@ def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
         * first.support
         * second.support
     )
-    chain = Chain(Density((e,), (q,), scene.given), [q]).eq(
-        IntegralForm(times(first.notation, second.notation), [theta])
-    )
+    notation = Density((e,), (q,), scene.given)
+    chain = Chain(notation, [q]).eq(IntegralForm(times(first.notation, second.notation), [theta]))
     value = apart(integrate(sheet, chain, body, [theta], Why.INSERT), [q])[1]
     if (
         contains(plain(value), DefiniteIntegral)
@@ -284,7 +284,7 @@ def _compound(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     why = chain.lines.pop().why if chain.lines[-1].why is Why.GAMMA_INTEGRAL else None
     chain.prop(fitting(kernel), why).where = stated_range(support, [q])
     sheet.add(st.Compound(theta, chain))
-    formulas = student_parameters(sheet, chain.left, kernel, dist)
+    formulas = student_parameters(sheet, notation, kernel, dist)
 
     def step(_: Expr, named: Chain) -> st.Step:
         return st.Hence(named) if formulas else naming(sheet, dist, q, named, is_normalised=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sympy import Expr, Pow, S, exp, log
@@ -20,7 +21,8 @@ from bayessym.algebra.symbols import (
 from bayessym.exact.side_conditions import Declined
 from bayessym.numeric.pending import Implicit, outermost
 from bayessym.tree import forms
-from bayessym.tree.forms import Filled, Form, Given, Rounded, forms_in
+from bayessym.tree.displays import Line
+from bayessym.tree.forms import Filled, Form, FormT, Given, Rounded, forms_in
 
 MOST_BULK = 190  # of one line, in symbols and digits
 MOST_TERMS = 12  # of a sum that is written out, or worked term by term
@@ -59,7 +61,7 @@ def bulk(form: Form) -> float:
     return sum(sizes) + 3 * sum(isinstance(one, Rounded | forms.Given) for one in forms_in(form))
 
 
-def printed(form: Form) -> list[Expr]:
+def printed(form: Form | Sequence[Form]) -> list[Expr]:
     """The expressions in a formula. Observations are left out, since they go by a letter."""
     unprinted = (
         one for inner in forms_in(form) if isinstance(inner, Given | forms.Observed) for one in forms_in(inner)
@@ -84,7 +86,7 @@ def fits(form: Form) -> bool:
     )
 
 
-def fitting(form: Form) -> Form:
+def fitting(form: FormT) -> FormT:
     """Return a formula that a route cannot do without, or decline the route if it is too long to read."""
     if not fits(form):
         raise Declined
@@ -97,7 +99,7 @@ def is_arithmetic(form: Form) -> bool:
     return not any(isinstance(one, open_) for one in forms_in(form))
 
 
-def is_rounded(form: Form) -> bool:
+def is_rounded(form: Form | Sequence[Form | Line]) -> bool:
     return bool(forms.roundings_in(form))
 
 

@@ -159,10 +159,11 @@ def _is_a_log_density(g: Expr, free: Variables) -> bool:
 
 def are_alike(scene: Scene, terms: Sequence[Expr]) -> bool:
     """Whether more than two terms are variables with one distribution, none of which is observed on its own."""
-    if len(terms) <= 2 or not all(isinstance(x, Variable) and not is_in_unit(x) for x in terms):
+    xs = [x for x in terms if isinstance(x, Variable) and not is_in_unit(x)]
+    if len(terms) <= 2 or len(xs) < len(terms):
         return False
     is_informed = any(not component.variables.isdisjoint(terms) for component in scene.components)
-    return not is_informed and len({scene.dist(x) for x in terms}) == 1
+    return not is_informed and len({scene.dist(x) for x in xs}) == 1
 
 
 def independent_groups(scene: Scene, factors: Sequence[Expr]) -> list[list[Expr]]:
@@ -218,7 +219,7 @@ def _by_rewriting(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
 
 def _by_indicators(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     """The mean of a product of variables that are 0 or 1 is the probability that all are 1."""
-    xs = in_order({factor.as_base_exp()[0] for factor in Mul.make_args(notation.of)} & scene.free(notation.of))
+    xs = in_order(scene.free(notation.of) & {factor.as_base_exp()[0] for factor in Mul.make_args(notation.of)})
     if notation.of != Mul(*xs) or not all(x.count == 2 and x.values is None and x.lower == 0 for x in xs):
         return None
     if len(xs) == 1 and scene.closure(xs) == set(xs) and not scene.touched(xs):
@@ -233,11 +234,10 @@ def _by_substitution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None
     """x = a and x + y = c says that x = a and y = c - a."""
     g = notation.of
     for event in conjuncts(g) if isinstance(g, All) and is_discrete(g) else ():
-        (x, *others) = in_order(scene.free(event)) or [None]
-        rest = All(*(one for one in conjuncts(g) if one != event))
-        if x is None or others or x not in scene.free(rest) or (at := is_point(as_equation(event), x)) is None:
+        xs, others = in_order(scene.free(event)), All(*(one for one in conjuncts(g) if one != event))
+        if len(xs) != 1 or xs[0] not in scene.free(others) or (at := is_point(as_equation(event), xs[0])) is None:
             continue
-        if scene.free(rest := decided(substitute(rest, {x: at}))) or rest is S.One:
+        if scene.free(rest := decided(substitute(others, {xs[0]: at}))) or rest is S.One:
             sheet.add(
                 st.Restated(g, fitting(same := All(event, _with_numbers_apart(simplest(rest)))), [Chain(g).eq(same)])
             )
@@ -386,7 +386,11 @@ def _by_distribution(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None
         if not isinstance(g, Event) and not (is_counted and rows_of(free) > FEW_CASES and not scene.touched(free)):
             continue
         is_long_sum = e.is_Add and len(free) > 1 and all(map(is_finite, scene.closure(free)))
-        if not is_long_sum and not is_counted and not (e.is_Symbol and _is_hard_to_average(sheet, scene, g, e)):
+        if (
+            not is_long_sum
+            and not is_counted
+            and not (isinstance(e, Variable) and _is_hard_to_average(sheet, scene, g, e))
+        ):
             continue
         law = sheet.distribution(e, notation.given)
         if law.dist is None and law.table is None:

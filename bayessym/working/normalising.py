@@ -10,7 +10,7 @@ from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.composed import Truncated
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain
-from bayessym.tree.forms import Density, Frac, Given, defined, density, numbered, plain, times
+from bayessym.tree.forms import UNNAMED, Density, Frac, Given, defined, density, numbered, plain, times
 from bayessym.working.formulas import as_typed, density_of, probability_form, split_support, stated_range
 from bayessym.working.integrals import integral_form, integrate
 from bayessym.working.legibility import fitting
@@ -26,7 +26,7 @@ def normalised(sheet: Sheet, x: Unknown, given: Given, dist: Distribution) -> La
         is_truncated = isinstance(dist, Truncated)
         kernel = split_support(density_of(dist.dist, x))[0] if is_truncated else dist.formula(x)
         support = dist.allows(x)
-        chain = Chain(None)
+        chain = Chain(UNNAMED)
         if is_truncated and dist.dist.cdf(x) is not None:
             chain.eq(mass := probability_form(as_typed(dist.dist), Range(dist.lower, dist.upper)))
             value = sheet.worked_out(mass)
@@ -52,7 +52,7 @@ def by_normalising(sheet: Sheet, notation: Density, kernel: Expr, support: Expr,
     held = [x for x in given.held if x in plain(kernel).free_symbols]
     function = defined(kernel, "f", "g", "h", arguments=[*xs, *held], positive=True)
     source.eq(function)
-    chain = Chain(None)
+    chain = Chain(UNNAMED)
     value = sheet.integrator.resolve(DefiniteIntegral(plain(kernel) * support, *xs))
     if contains(value, DefiniteIntegral) or size(kernel) > SHORT_KERNEL and len(xs) > 1 or any(x.count for x in xs):
         chain.eq(integral_form(function * support, xs))

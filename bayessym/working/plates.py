@@ -13,7 +13,7 @@ from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.rows import Rows
 from bayessym.algebra.symbols import Column, Unknown, columns, in_order
 from bayessym.distributions.discrete import Bernoulli
-from bayessym.model.variables import Plate, declare
+from bayessym.model.variables import Plate, Variable, container_of, declare
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Why
 from bayessym.tree.forms import Entry, Observed, Repeated, plain
@@ -36,16 +36,13 @@ def evidence(sheet: Sheet, scene: Scene, notation: Observed, about: Sequence[Unk
     if whole is None or notation.seen != (whole.seen,) or not isinstance(whole.target, Plate):
         return None
     plate, data = whole.target, whole.draws.values
-    if len(scene.components) != plate.length or plate.length < 2 or not getattr(data, "numeric", False):
+    if len(scene.components) != plate.length or plate.length < 2 or not isinstance(data, Column) or not data.numeric:
         return None
     typical: dict[Column, Expr] = {}
     if any(not isinstance(x.part_of, Plate) for x in latent) or not _typify(plate, typical):
         return None
-    if any(
-        x.part_of in typical
-        for x in (*scene.held, *scene.known)
-        if isinstance(x.part_of, Plate) and x.part_of is not plate
-    ):
+    fixed = (container_of(x) for x in (*scene.held, *scene.known))
+    if any(other in typical for other in fixed if isinstance(other, Plate) and other is not plate):
         return None
     y = typical[plate]
     sheet.add(st.TypicalElement(y))
@@ -60,7 +57,7 @@ def evidence(sheet: Sheet, scene: Scene, notation: Observed, about: Sequence[Unk
         formula = law.kernel * law.support / law.normaliser if law.dist is None else density_of(law.dist, at)
         if law.table is not None:
             return None
-    draws = Column.of(data.entries, plate.name, whole=plate.is_integer)
+    draws = Column.of(data.entries, plate.name, whole=bool(plate.is_integer))
     back = {entry: column for column, entry in typical.items() if isinstance(entry, Entry)} | {at: draws}
     body = substitute(plain(split_support(formula)[0]), back)
     held = columns(body)
@@ -85,5 +82,7 @@ def _typify(plate: Plate, typical: dict[Column, Expr]) -> bool:
             entry.column, entry.lower, entry.upper = column, column.lower, column.upper
         elif not isinstance(column, Plate) or not _typify(column, typical):
             return False
-    typical[plate] = declare(plate.name + TYPICAL, plate.written.put(typical))
+    if not isinstance(element := declare(plate.name + TYPICAL, plate.written.put(typical)), Variable):
+        return False
+    typical[plate] = element
     return True

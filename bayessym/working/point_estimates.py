@@ -37,7 +37,6 @@ from bayessym.tree.forms import (
     Frac,
     Minus,
     Query,
-    Repeated,
     applied,
     defined,
     density,
@@ -46,15 +45,17 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working.averages import kernel_of
+from bayessym.working.data_sums import folds_in
 from bayessym.working.evidence import prior_of
 from bayessym.working.finite import keys_of
 from bayessym.working.formulas import apart, collected, is_open, range_of, split_support, stated_range
 from bayessym.working.legibility import bulk, fits, fitting
-from bayessym.working.scene import is_in_unit, rejoined, unit_of
+from bayessym.working.scene import rejoined, simplex_of, unit_of
 from bayessym.working.sheet import Found, Sheet, at_key, given_in
 from bayessym.working.variable_order import TABLE_ROWS, first_group, is_finite, rows_of
 
 LONGEST_SLOPE = 60  # symbols and digits of a derivative that is shown although it is only solved numerically
+MOST_SLOPES = 4  # partial derivatives that are set to zero on the page
 MOST_PIECES = 8  # of a function whose slope is given piece by piece
 
 
@@ -180,20 +181,20 @@ def _is_positive(expr: Expr, where: Expr, x: Unknown) -> bool:
     return all(piece.value is S.Zero or piece.lower == piece.upper for piece in failing)
 
 
-def _slope(kernel: Expr, x: Unknown) -> Form | None:
+def _slope(kernel: Expr, x: Unknown) -> Expr | None:
     """The derivative of the log of a product, a factor at a time. A product over draws becomes a sum."""
-    folds = [s for s in symbols(kernel) if isinstance(s, Defined) and isinstance(s.look, Repeated) and x in s.arguments]
+    folds = {s: look for s, look in folds_in(kernel).items() if x in s.arguments}
     opened = [s for s in symbols(kernel) if isinstance(s, Defined) and (x in s.arguments or isinstance(s.look, Expr))]
     kernel = collected(substitute(kernel, {s: s.value for s in opened if s not in folds}))
-    if contains(kernel, Event) or any(contains(s.look.body, Event) for s in folds):
+    if contains(kernel, Event) or any(contains(look.term, Event) for look in folds.values()):
         return None
     try:
         slope = log_slope(kernel, x)
-        for fold in folds:  # the chain rule, with the derivative of a sum, or of the log of a product, inside its sign
-            body = plain(fold.look.body, named=False)
-            inner = _factored(body.diff(x) if fold.look.is_sum else log_slope(body, x))
-            total = defined(RowSum(plain(inner), fold.look.rows), look=replace(fold.look, body=inner, is_sum=True))
-            slope += log_slope(kernel, fold) * (1 if fold.look.is_sum else fold) * total
+        for fold, look in folds.items():  # the chain rule, with the derivative taken inside the sign
+            body = plain(look.term, named=False)
+            inner = _factored(body.diff(x) if look.is_sum else log_slope(body, x))
+            total = defined(RowSum(plain(inner), look.rows), look=replace(look, body=inner, is_sum=True))
+            slope += log_slope(kernel, fold) * (1 if look.is_sum else fold) * total
     except NotImplementedError:
         return None
     return Add(*map(_factored, Add.make_args(slope)))
@@ -322,7 +323,8 @@ def _from_the_estimates(sheet: Sheet, query: Query, x: Expr, solution: Mapping[V
 
 def _dirichlet_mode(sheet: Sheet, chain: Chain, x: Expr, xs: Sequence[Variable]) -> Found | None:
     """(α_j - 1)/(Σ α - K), where every parameter exceeds 1."""
-    if not xs or not is_in_unit(xs[0]) or tuple(xs) != unit_of(xs[0]) or x not in (shares := elements(xs[0].part_of)):
+    simplex = simplex_of(xs[0]) if xs else None
+    if simplex is None or tuple(xs) != unit_of(xs[0]) or x not in (shares := elements(simplex)):
         return None
     dist = sheet.law(xs, given_in(chain)).dist
     if not isinstance(dist, Dirichlet) or not all((alpha - 1).is_positive for alpha in dist.alphas):
@@ -343,16 +345,17 @@ def _stationary(sheet: Sheet, query: Query, notation: Form, kernel: Expr, soluti
     if not sheet.is_new(key):
         return
     inner = [y for y, at in solution.items() if not y.discrete and at not in (y.lower, y.upper)]
-    slopes = [_slope(kernel, y) for y in inner]
-    point = [Chain(replace(query, args=(y,))) for y in solution]
-    for chain, at in zip(point, solution.values(), strict=True):
-        sheet.known.queries[chain.left] = sheet.found(chain, at)
-    if len(inner) < len(solution) or any(slope is None or not fits(slope) for slope in slopes) or len(inner) > 4:
+    slopes = [slope for y in inner if (slope := _slope(kernel, y)) is not None and fits(slope)]
+    point = []
+    for y, at in solution.items():
+        point.append(chain := Chain(own := replace(query, args=(y,))))
+        sheet.known.queries[own] = sheet.found(chain, at)
+    if len(slopes) < len(solution) or len(slopes) > MOST_SLOPES:
         sheet.add(st.Searched(notation, point))
         return
     chains = [
         Chain(Derivative(applied(log, notation), y, True)).eq(slope) for y, slope in zip(inner, slopes, strict=True)
     ]
-    equations = Solved([(chain.left, S.Zero) for chain in chains], dict(solution))
+    equations = Solved([(chain.left, S.Zero) for chain in chains], dict(solution.items()))
     is_numerical = any(contains(at, Implicit) for at in solution.values())
     sheet.add((st.StationaryNumerically if is_numerical else st.Stationary)(chains, [equations], point))

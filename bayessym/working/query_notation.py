@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sympy import Expr, S
+from sympy import Expr, S, Symbol
 
 from bayessym.algebra.events import All, AtMost, Equal, conjuncts
 from bayessym.algebra.symbols import Held, columns, contains, in_order, symbols, unknowns
@@ -53,7 +53,7 @@ def has_random_part(work: QueryRecord) -> bool:
     return any(unknowns(value) or contains(value, Held) for value in results)
 
 
-def notation_of(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...] = ()) -> Form:
+def notation_of(sheet: Sheet, work: QueryRecord, part: solver.Part = ()) -> Form:
     """A query as mathematics."""
     is_plain = not (is_defined(work) or has_random_part(work) or work.inference.root.setting.peak)
     return plain_notation(sheet, work, part) if is_plain else _named(sheet, work, part)
@@ -66,7 +66,7 @@ def written_as(sheet: Sheet, formula: Expr, whole: bool = False) -> Form:
     return Filled(formula, looks)
 
 
-def _named(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...]) -> Form:
+def _named(sheet: Sheet, work: QueryRecord, part: solver.Part) -> Form:
     value = work.result
     for key in part:
         value = value[key]
@@ -76,7 +76,7 @@ def _named(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...]) -> Form:
     )
 
 
-def _look(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...]) -> Form:
+def _look(sheet: Sheet, work: QueryRecord, part: solver.Part) -> Form:
     if work.name == "for":
         return written_as(sheet, work.args[0])
     view, peak = work.inference, work.inference.root.setting.peak
@@ -87,14 +87,19 @@ def _look(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...]) -> Form:
     given = Given((*held, *(seen_in(sheet, peak.exact) if peak else ()), *seen))
     args = tuple(_argument(sheet, arg) for arg in work.written or work.args)
     if work.name in ("fisher", "limit", "kl"):
-        args, given = (*args, *filter(None, [work.options.get("other")])), Given(tuple(conjuncts(view.condition)))
+        args, given = (*args, *second_parameter(work)), Given(tuple(conjuncts(view.condition)))
     look = _notation(sheet, work, args, given, part)
     inner = (x for one in (*args, *given.seen) if isinstance(one, Expr) for x in asked_in(one))
     look = Filled(look, {x: written_as(sheet, x) for x in inner})
     return Query("normal_approx", (look,), Given()) if peak or work.provenance.peak is not None else look
 
 
-def _argument(sheet: Sheet, arg: Any) -> Form:
+def second_parameter(work: QueryRecord) -> list[Symbol]:
+    """That of an entry of Fisher's information matrix, if the query is one."""
+    return [other] if isinstance(other := work.options.get("other"), Symbol) else []
+
+
+def _argument(sheet: Sheet, arg: object) -> object:
     """A distribution that is compared goes by its name, or by the notation of the query that gave it."""
     while isinstance(arg, dict) and arg and not any(x.is_Symbol for x in arg):
         arg = next(iter(arg.values()))
@@ -104,12 +109,12 @@ def _argument(sheet: Sheet, arg: Any) -> Form:
     return Family(arg, ()) if isinstance(arg, Distribution) else arg
 
 
-def plain_notation(sheet: Sheet, work: QueryRecord, part: tuple[Any, ...] = ()) -> Form:
+def plain_notation(sheet: Sheet, work: QueryRecord, part: solver.Part = ()) -> Form:
     """The same, with the results of inner queries put in, as a route works it."""
     return _notation(sheet, work, tuple(work.args), Given(seen_in(sheet, work.inference)), part)
 
 
-def _notation(sheet: Sheet, work: QueryRecord, args: tuple[Any, ...], given: Given, part: tuple[Any, ...]) -> Form:
+def _notation(sheet: Sheet, work: QueryRecord, args: tuple[Any, ...], given: Given, part: solver.Part) -> Form:
     match work.name:
         case "P" | "mean":
             return Mean(args[0], given)
@@ -120,11 +125,12 @@ def _notation(sheet: Sheet, work: QueryRecord, args: tuple[Any, ...], given: Giv
         case "log_joint":
             return Query(work.name, tuple(args[0].items()), given)
         case "pmf" | "posterior" if part:
-            return Mean(All(*map(Equal, subjects_of(work), part)), given)
+            return Mean(All(*(Equal(x, S(at)) for x, at in zip(subjects_of(work), part, strict=False))), given)
         case "pmf" | "posterior":
             xs = subjects_of(work)
             return Density(xs, tuple(x if isinstance(x, Variable) else sheet.stand_in(x, False) for x in xs), given)
-    return Query(work.name, args, given, part, tuple(work.options.get("over") or ()))
+    over = work.options.get("over")
+    return Query(work.name, args, given, part, tuple(over) if isinstance(over, Iterable) else ())
 
 
 def subjects_of(work: QueryRecord) -> tuple[Expr, ...]:
@@ -156,13 +162,11 @@ def wording_of(sheet: Sheet, asked: Asked) -> str:
 
 def statement_of(sheet: Sheet, outcome: Outcome) -> list[Form]:
     """What a question asks for, in notation."""
-    results = list(leaves(outcome.result))
-    if results and isinstance(results[0], solver.Law):
-        return [_look(sheet, law.work, ()) for law in results]
-    if len(outcome.works) == 1 and len(results) > 1:
-        results, whole = results[:1], True
-    else:
-        whole = False
+    if laws := [law for law in leaves(outcome.result) if isinstance(law, solver.Law)]:
+        return [_look(sheet, law.work, ()) for law in laws]
+    results = [cell for cell in leaves(outcome.result) if isinstance(cell, Cell)]
+    whole = len(outcome.works) == 1 and len(results) > 1
+    results = results[:1] if whole else results
     return [written_as(sheet, results[j].formula, whole) for j in distinct(sheet, results)]
 
 

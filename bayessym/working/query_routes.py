@@ -10,6 +10,7 @@ from sympy import Expr, log
 from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.symbols import columns, symbols
 from bayessym.algebra.vectors import elements
+from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Variable, is_discrete, with_numbers
 from bayessym.posterior.query_records import Asked, QueryRecord, stand_in
 from bayessym.tree import steps as st
@@ -98,6 +99,8 @@ def _routed(sheet: Sheet, notation: Form, work: QueryRecord) -> Found:
         return sheet.mean(notation.of, notation.given)
     if isinstance(notation, Observed):
         return sheet.evidence(notation.seen, notation.given)
+    if not isinstance(notation, Query):
+        raise Declined
     if notation not in sheet.known.queries:
         sheet.known.queries[notation] = QUERIES[work.name](sheet, notation, work)
     return sheet.known.queries[notation]
@@ -110,8 +113,8 @@ def _height(sheet: Sheet, query: Query, work: QueryRecord) -> Found:
 
 def _log_joint(sheet: Sheet, query: Query, work: QueryRecord) -> Found:
     """log p(θ, D) = Σ log p(θ_j | parents) + log p(D | θ)."""
-    point = {one: at for x, value in query.args for one, at in zip(_entries(x), _entries(value), strict=True)}
-    point = {x: at for x, at in point.items() if isinstance(x, Variable)}
+    pairs = (pair for x, value in query.args for pair in zip(_entries(x), _entries(value), strict=True))
+    point = {x: at for x, at in pairs if isinstance(x, Variable)}
     fixed = Given(tuple(map(Equal, point, point.values())))
     scene, terms = sheet.scene(fixed), []
     if query.given.seen:

@@ -7,13 +7,12 @@ from contextlib import nullcontext
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from sympy import Expr, S
+from sympy import Add, Expr, S
 
 from bayessym.algebra.events import Dirac, Equal
 from bayessym.algebra.rewrite import substitute
-from bayessym.algebra.symbols import Chosen, Held, Label, Letter, contains, in_order, parts, size, symbols
+from bayessym.algebra.symbols import Chosen, Held, Label, Letter, Unknown, contains, in_order, parts, size, symbols
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.composed import Mixture, Truncated
 from bayessym.errors import InputError
@@ -21,7 +20,7 @@ from bayessym.exact.side_conditions import Declined
 from bayessym.model.variables import Matrix, Variable
 from bayessym.numeric.evaluate import outermost
 from bayessym.posterior import query_records as solver
-from bayessym.posterior.outcomes import Cell, Outcome
+from bayessym.posterior.outcomes import Cell, Outcome, Results
 from bayessym.posterior.outcomes import outcome as outcome_of
 from bayessym.posterior.problem import Question
 from bayessym.posterior.query_records import Asked, QueryRecord
@@ -91,7 +90,7 @@ class Answering:
             self._results()
         return True
 
-    def _part(self, shown: Any, result: Any) -> Answering:
+    def _part(self, shown: Results, result: Results) -> Answering:
         """The same question, as far as some of its results go."""
         other = copy(self)
         other.shown, other.outcome, other.begin = Outcome.of(shown), Outcome.of(result), None
@@ -159,7 +158,7 @@ class Answering:
 
     def _is_interval(self) -> bool:
         works, formulas = self.shown.works, [cell.formula for cell in self.shown.cells]
-        return len(works) == 1 and works[0].name in ("interval", "hdi") and formulas == asked_in(sum(formulas))
+        return len(works) == 1 and works[0].name in ("interval", "hdi") and formulas == asked_in(Add(*formulas))
 
     def _close(self, chain: Chain, shown: Cell, cell: Cell) -> Chain:
         """End a chain on the boxed answer, in place of the lines that only gave its value."""
@@ -207,8 +206,8 @@ class Answering:
 
     def _single(self, shown: Cell, cell: Cell) -> None:
         sheet, asked = self.sheet, asked_in(shown.formula)
-        left: Form = Filled(shown.formula, {x: notation_of(sheet, x.work, x.part) for x in asked})
-        left = left.values[shown.formula] if shown.formula in asked else left
+        notations: dict[Expr, Form] = {x: notation_of(sheet, x.work, x.part) for x in asked}
+        left = notations.get(shown.formula) or Filled(shown.formula, notations)
         if shown.formula.is_number and len(self.shown.cells) == 1:
             left = Named(Label(self.question.text), shown.formula)  # only its text says what the number is
         if self.is_bare or not asked:
@@ -256,6 +255,7 @@ class Answering:
 
     def _interval(self) -> None:
         sheet, query = self.sheet, plain_notation(self.sheet, self.shown.works[0])
+        assert isinstance(query, Query)
         found = (
             None if self.is_bare else (inverse_cdf.hdi if query.name == "hdi" else inverse_cdf.interval)(sheet, query)
         )
@@ -291,7 +291,8 @@ class Answering:
         for j, x in enumerate(subjects_of(work)):
             if not x.is_Symbol and not x.is_integer:  # its values may be known only from the answer
                 sheet.stand_in(x, False, list(dict.fromkeys(key[j] for key, _ in rows)))
-        notation = notation_of(sheet, work)
+        notation = plain_notation(sheet, work)
+        assert isinstance(notation, Density)
         (example, *_) = (cell for cell in self.shown.cells if asked_in(cell.formula))
         is_plain = isinstance(example.formula, Asked)
         step: Callable[..., st.Step] = st.StatedTable
@@ -306,7 +307,7 @@ class Answering:
             step = _table_step(law, notation, example.formula)
         head = notation if is_plain else Filled(example.formula, dict.fromkeys(asked_in(example.formula), notation))
         cells = table_cells([cell for _, cell in rows], self.digits)
-        if any(cell is None for cell in cells):
+        if cells is None:
             sheet.add(st.TooLong())
             return
         sheet.add(step(Table(notation.at, [key for key, _ in rows], [Tabulated(head, cells)], boxed=True)))
@@ -316,7 +317,10 @@ class Answering:
         possible = {key for key, cell in answer.items() if cell.expr != 0}
         if isinstance(shown, st.BayesEach) and len(notation.at) == 1:
             chains = {
-                (v,): chain for (v,) in answer for chain in shown.chains if chain.left.of == Equal(*notation.at, v)
+                (v,): chain
+                for (v,) in answer
+                for chain in shown.chains
+                if isinstance(chain.left, Mean) and chain.left.of == Equal(*notation.at, v)
             }
             lettered = dict(_rows(self.shown.result, ()))
             for key, chain in chains.items() if possible <= chains.keys() else ():
@@ -326,36 +330,28 @@ class Answering:
             return False
         *others, last = shown.columns
         cells = table_cells([answer[key] for key in shown.keys], self.digits)
-        if getattr(last.head, "subjects", None) != notation.subjects or None in cells:
+        if getattr(last.head, "subjects", None) != notation.subjects or cells is None:
             return False
         shown.columns, shown.boxed = [*others, replace(last, head=notation, cells=cells)], True
         return True
 
     def _law_of(self, work: QueryRecord, given: Given) -> Law | None:
         """Derive the distribution that a query asks for. Of several variables, only a group that has one is known."""
-        sheet, xs = self.sheet, subjects_of(work)
-        if len(xs) == 1:
-            return sheet.distribution(xs[0], given)
-        scene = sheet.scene(given)
-        if (
-            all(isinstance(x, Variable) for x in xs)
-            and scene.closure(xs) >= set(xs)
-            and all(x.count for x in scene.closure(xs))
-        ):
-            return sheet.law(in_order(xs), given)
-        if set(first_group(sheet, scene, frozenset(scene.free(*xs)))) == set(xs):
+        sheet, subjects = self.sheet, subjects_of(work)
+        if len(subjects) == 1:
+            return sheet.distribution(subjects[0], given)
+        scene, xs = sheet.scene(given), [x for x in subjects if isinstance(x, Variable)]
+        if len(xs) < len(subjects):
+            raise Declined
+        if all(x.count for x in scene.closure(xs)) or set(first_group(sheet, scene, scene.free(*xs))) == set(xs):
             return sheet.law(in_order(xs), given)
         return self._by_product_rule(xs, given)
 
-    def _by_product_rule(self, xs: Sequence[Expr], given: Given) -> Law | None:
+    def _by_product_rule(self, xs: Sequence[Variable], given: Given) -> Law | None:
         """p(x, y | D) = p(y | x, D) p(x | D)."""
         sheet, laws, left, now = self.sheet, [], set(xs), given
         while left:
-            group = (
-                first_group(sheet, sheet.scene(now), frozenset(left))
-                if all(isinstance(x, Variable) for x in left)
-                else ()
-            )
+            group = first_group(sheet, sheet.scene(now), frozenset(left))
             if not group or not set(group) <= left:
                 raise Declined
             laws.append(sheet.law(group, now))
@@ -378,7 +374,7 @@ class Answering:
         if law is not None and self._box_its_statement(law, given, is_joint=len(xs) > 1):
             return
         if law is not None and len(law.xs) == len(xs) == 1:
-            at = law.xs
+            at: tuple[Unknown, ...] = law.xs
         else:
             at = tuple(x if isinstance(x, Variable) and not x.mixed else sheet.stand_in(x, not answer.name) for x in xs)
         notation, name = Density(xs, at, given), None if isinstance(work.args[0], Matrix) else answer.name
@@ -410,7 +406,7 @@ class Answering:
         return True
 
     def _density(self, notation: Density, answer: solver.Law, law: Law | None) -> None:
-        source, at = law and law.source, notation.at
+        source, at = law.source if law else None, notation.at
         formula = substitute(answer.density, dict(zip(answer.variables, at, strict=True)))
         formula = substitute(formula, dict.fromkeys(formula.atoms(Dirac), S.Zero))
         kernel, support = split_support(formula)
@@ -443,8 +439,8 @@ class Answering:
     def _atoms(self, x: Expr, given: Given, answer: solver.Law) -> Law | None:
         """A distribution with point masses: each mass, and then the density of the rest."""
         sheet, (q,) = self.sheet, answer.variables
-        is_first = isinstance(x, Variable) and first_group(sheet, sheet.scene(given), frozenset({x})) == (x,)
-        if is_first and (law := sheet.attempt(lambda: sheet.law([x], given))) and law.source is not None:
+        group = first_group(sheet, sheet.scene(given), frozenset({x})) if isinstance(x, Variable) else ()
+        if group == (x,) and (law := sheet.attempt(lambda: sheet.law(group, given))) and law.source is not None:
             return law
         for dirac in sorted(answer.density.atoms(Dirac), key=str):
             event, mark = Equal(x, q - dirac.args[0]), len(sheet.steps)
@@ -492,13 +488,12 @@ def _with_parents_held(sheet: Sheet, given: Given, answer: solver.Law) -> tuple[
     """A variable after the bar that has no unknown above it is no observation, but a parameter at any value."""
     values = {seen: seen.args[1] for seen in given.seen if isinstance(seen, Equal) and isinstance(seen.args[1], Held)}
     held = {value: value.of for value in values.values()}
-    if len(held) != 1 or not all(isinstance(x, Variable) and not is_in_unit(x) and not x.mixed for x in held.values()):
-        return given, answer
-    if not sheet.scene(Given()).ancestors(held.values()) <= set(held.values()):
+    xs = [x for x in held.values() if isinstance(x, Variable) and not is_in_unit(x) and not x.mixed]
+    if not len(held) == len(xs) == 1 or not sheet.scene(Given()).ancestors(xs) <= set(xs):
         return given, answer
     name = answer.name and answer.name.map(lambda leaf: substitute(leaf, held))
     rest = Given(tuple(seen for seen in given.seen if seen not in values))
-    return rest.holding(*held.values()), replace(answer, density=substitute(answer.density, held), name=name)
+    return rest.holding(*xs), replace(answer, density=substitute(answer.density, held), name=name)
 
 
 def _table_step(law: Law | None, notation: Form, formula: Expr) -> Callable[..., st.Step]:
@@ -518,9 +513,9 @@ def _is_explicit(form: Form) -> bool:
     return not any(isinstance(one, Mean | Query | Observed) for one in forms_in(form))
 
 
-def _rows(result: Any, key: tuple[Expr, ...]) -> Iterator[tuple[tuple[Expr, ...], Cell]]:
+def _rows(result: Results, key: tuple[Expr, ...]) -> Iterator[tuple[tuple[Expr, ...], Cell]]:
     if isinstance(result, dict):
         for value, item in result.items():
             yield from _rows(item, (*key, value))
-    else:
+    elif isinstance(result, Cell):
         yield key, result

@@ -77,9 +77,10 @@ def is_linear_gaussian(scene: Scene, block: Variables, parts: Sequence[Part], fi
         return block.isdisjoint(scene.free(*spreads)) and all(degree(mean, block) in (0, 1) for mean in each)
 
     own = [part for part in parts if not block.isdisjoint(scene.bears_on(part))]
-    if any(part.target is None or part.draws.beyond or _has_ranges(part) for part in own):
+    targets = [part.target for part in own if part.target is not None]
+    if len(targets) < len(own) or any(part.draws.beyond or _has_ranges(part) for part in own):
         return False
-    return all(is_linear(scene.dist(x)) for x in [*block, *(part.target for part in own)])
+    return all(is_linear(scene.dist(x)) for x in [*block, *targets])
 
 
 def _has_ranges(part: Part) -> bool:
@@ -103,6 +104,8 @@ def _row(dist: Distribution, value: Expr, block: Sequence[Variable]) -> Row:
 def _observed(scene: Scene, parts: Sequence[Part], block: Sequence[Variable]) -> list[Row]:
     rows = []
     for part in parts:
+        if part.target is None:
+            raise Declined
         dist, draws = scene.dist(part.target), part.draws
         if isinstance(dist, MvNormal) and isinstance(draws.values, Expr) and ImmutableMatrix(dist.cov).is_diagonal():
             for j, value in enumerate(elements(draws.values)):
@@ -112,9 +115,9 @@ def _observed(scene: Scene, parts: Sequence[Part], block: Sequence[Variable]) ->
             raise Declined
         if draws.measured > MOST_DRAWS:
             raise Declined
-        for j, value in enumerate(stored(draws.values)):
+        for j, entry in enumerate(stored(draws.values)):
             own = dist.map(partial(element, index=j)).map(scene.put) if isinstance(part.target, Plate) else dist
-            rows.append(_row(own, scene.convert(to_sympy(value)), block))
+            rows.append(_row(own, scene.convert(to_sympy(entry)), block))
     return rows
 
 
@@ -218,7 +221,7 @@ def _prior_precision(sheet: Sheet, priors: Sequence[Row], mean: Block | None, un
     """State the prior of `count` unknowns, of which the flat ones have no row. Return its precision, times the unit."""
     slopes = ImmutableMatrix([row.slopes for row in priors] or [[S.Zero] * count])
     inverse = ImmutableMatrix.diag(*([unit / row.variance for row in priors] or [S.Zero]))
-    precision = Block(["Lambda_0"], _array(slopes.T * inverse * slopes))
+    precision = Block(["Lambda_0"], _array(ImmutableMatrix(slopes.T * inverse * slopes)))
     shown, scaled = [Chain(one).eq(one.value) for one in (precision, mean) if one is not None], divided(precision, unit)
     if 0 < len(priors) < count:
         sheet.add(st.PartlyFlatPrior(scaled, shown))

@@ -5,19 +5,29 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from sympy import Add, Expr, Mul, Rational, S, oo, sqrt
+from sympy import Add, Expr, Mul, Rational, S, Symbol, oo, sqrt
 
 from bayessym.algebra.events import DIVERGES, TRUE, All, Comparison, Less
 from bayessym.algebra.interval_bounds import interval_bounds
-from bayessym.algebra.numbers import to_sympy
 from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.rows import Fold, RowProduct, Rows
 from bayessym.algebra.signs import assuming, decided
 from bayessym.algebra.special import power
-from bayessym.algebra.symbols import Chosen, Column, Letter, Statistic, Unknown, contains, in_order, parts, symbols
-from bayessym.model.variables import Variable, domain, with_numbers
+from bayessym.algebra.symbols import (
+    Chosen,
+    Column,
+    Letter,
+    Option,
+    Ranged,
+    Statistic,
+    Unknown,
+    contains,
+    in_order,
+    parts,
+    symbols,
+)
+from bayessym.model.variables import Variable, with_numbers
 from bayessym.tree.forms import Entry
 
 GRID = 97  # a prime, so that no point is a round number
@@ -29,7 +39,7 @@ REACH = (1, 1, 1, 3, 10)  # how far past the last landmark a point may lie
 class Sample:
     """Values for symbols, and made-up draws, with their counts, for samples that are not known one by one."""
 
-    point: dict[Any, Expr]
+    point: dict[Symbol, Expr]
     draws: dict[Column, list[tuple[Expr, Expr]]] = field(default_factory=dict)
 
     def put(self, expr: Expr) -> Expr:
@@ -56,7 +66,7 @@ class Sample:
 class Sampler:
     def __init__(self, facts: Sequence[Expr], source: random.Random) -> None:
         self.facts, self.random = All(*facts), source
-        self._turns: dict[Any, int] = {}  # a variable that is alone visits the pieces of its range in turn
+        self._turns: dict[Symbol, int] = {}  # a variable that is alone visits the pieces of its range in turn
         self._is_alone = False
 
     def pieces(self, exprs: Sequence[Expr], where: Expr) -> int:
@@ -79,7 +89,7 @@ class Sampler:
         supports = (x.dist.allows(x) for x in free if isinstance(x, Variable) and free.issuperset(x.parents))
         conditions = All(where, self.facts, *(event for event in supports if not contains(event, Fold)))
         rows = _unlisted([*exprs, conditions])
-        edges = [end for x in free if hasattr(x, "lower") for end in (x.lower, x.upper)]
+        edges = [end for x in free if isinstance(x, Ranged) for end in (x.lower, x.upper)]
         sizes = [value for one in rows for value in (one.size, *one.known.values()) if isinstance(value, Expr)]
         wanted = sorted(in_order(free | _symbols([conditions, *edges, *sizes])), key=lambda x: isinstance(x, Unknown))
         landmarks, self._is_alone = _landmarks([where, *exprs]), sum(isinstance(x, Unknown) for x in wanted) == 1
@@ -94,14 +104,15 @@ class Sampler:
                 yield [first, second]
 
     def _sample(
-        self, wanted: Sequence[Any], rows: Sequence[Rows], conditions: Expr, landmarks: list[Expr], fixed: Sample
+        self, wanted: Sequence[Symbol], rows: Sequence[Rows], conditions: Expr, landmarks: list[Expr], fixed: Sample
     ) -> Sample | None:
         for _ in range(MOST_DRAWS):
             sample, row = Sample(dict(fixed.point), dict(fixed.draws)), self.random.random()
             for x in (x for x in wanted if x not in sample.point):
-                is_entry = isinstance(x, Entry)
-                value = x.column.entry(int(row * x.column.length)) if is_entry else self._draw(x, sample, landmarks)
-                sample.point[x] = value
+                if isinstance(x, Entry):
+                    sample.point[x] = x.column.entry(int(row * x.column.length))
+                else:
+                    sample.point[x] = self._draw(x, sample, landmarks)
             for one in rows:
                 if one.columns[0] not in sample.draws:
                     sample.draws[one.columns[0]] = self._draws(one, sample)
@@ -111,12 +122,12 @@ class Sampler:
                     return sample
         return None
 
-    def _draw(self, x: Any, sample: Sample, landmarks: Sequence[Expr] = ()) -> Expr:
+    def _draw(self, x: Symbol, sample: Sample, landmarks: Sequence[Expr] = ()) -> Expr:
         if isinstance(x, Letter):
             return x.value
-        if getattr(x, "values", None):
-            return to_sympy(self.random.choice(domain(x)))
-        own = (x.lower, x.upper) if hasattr(x, "lower") else (S.Zero if x.is_nonnegative else -oo, oo)
+        if isinstance(x, Unknown | Option) and x.values:
+            return self.random.choice(x.values)
+        own = (x.lower, x.upper) if isinstance(x, Ranged) else (S.Zero if x.is_nonnegative else -oo, oo)
         lower, upper = (_rational(substitute(end, sample.point), side) for side, end in enumerate(own))
         inner = [at for at in landmarks if lower < at < upper] if isinstance(x, Unknown) else []
         cuts = [lower, *(inner or [S.Zero] * bool(lower is -oo and upper is oo)), upper]
@@ -133,11 +144,13 @@ class Sampler:
     def _draws(self, rows: Rows, sample: Sample) -> list[tuple[Expr, Expr]]:
         """Make up draws, and how often each was seen, that agree with whatever is known of them."""
         (column,), size = rows.columns, substitute(rows.size, sample.point)
-        if not getattr(rows, "summarised", False):
+        if not rows.summarised:
             return [(self._draw(column, sample), S.One) for _ in range(size)]
-        mean, scatter = (rows.known.get((kind, column)) for kind in ("mean", "scatter"))
-        is_known = scatter is not None and not isinstance(scatter, Statistic)
-        step, mean = sqrt(substitute(scatter, sample.point) / 2) if is_known else S.Zero, substitute(mean, sample.point)
+        mean, scatter = (
+            substitute(rows.known["mean", column], sample.point),
+            rows.known.get(("scatter", column), S.Zero),
+        )
+        step = S.Zero if isinstance(scatter, Statistic) else sqrt(substitute(scatter, sample.point) / 2)
         return [(mean - step, S.One), (mean + step, S.One), (mean, size - 2)] if size > 1 else [(mean, S.One)]
 
 
@@ -146,13 +159,13 @@ def _with_choices(expr: Expr) -> Expr:
     return substitute(expr, {x: with_numbers(x) for x in symbols(expr) if isinstance(x, Chosen)})
 
 
-def _symbols(exprs: Sequence[Expr]) -> frozenset[Any]:
+def _symbols(exprs: Sequence[Expr]) -> frozenset[Symbol]:
     found = frozenset().union(*map(symbols, map(_with_choices, exprs))) - {DIVERGES}
     return frozenset(x for x in found if not isinstance(x, Statistic | Column))
 
 
 def _unlisted(exprs: Sequence[Expr]) -> list[Rows]:
-    nodes = (node for expr in exprs for node in parts(expr, Statistic | Fold))
+    nodes = (node for expr in exprs for node in parts(expr, (Statistic, Fold)))
     return list(dict.fromkeys(node.rows for node in nodes if node.rows.entries is None))
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 
 from sympy import Expr, Mul, S
 
@@ -16,10 +15,11 @@ from bayessym.algebra.symbols import Column, columns, in_order, symbols, unknown
 from bayessym.algebra.vectors import elements, length, stored, vector_of
 from bayessym.distributions.base import Distribution, leaves
 from bayessym.distributions.composed import Choice, copies_a_continuous_value
+from bayessym.distributions.multivariate import Dirichlet
 from bayessym.model import joint
 from bayessym.model.draws import Draws
 from bayessym.model.joint import Data
-from bayessym.model.variables import Matrix, Plate, Variable, Vector, variables_in
+from bayessym.model.variables import Declared, Matrix, Plate, Variable, Vector, variables_in
 from bayessym.tree.forms import Given, Portion, Seen, as_equation, plain
 
 Variables = frozenset[Variable]
@@ -32,9 +32,15 @@ class Part:
     """One observation: `draws` of a `target`, or else any other event. `whole` is the one that it was cut from."""
 
     seen: Seen
-    target: Any = None
+    target: Variable | Vector | None = None
     draws: Draws = NO_DRAWS
     whole: Part | None = None
+
+    @property
+    def event(self) -> Expr:
+        """What was seen, of a part that has no target."""
+        assert isinstance(self.seen, Expr)
+        return self.seen
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,9 @@ def part_of(seen: Seen) -> Part:
         return Part(seen, seen.target, seen.draws)
     if isinstance(seen, Equal):
         x, value = sorted(seen.args, key=lambda side: not isinstance(side, Variable | Plate))
-        is_value = isinstance(x, Variable | Plate) and not variables_in(symbols(value))
-        if is_value and not copies_a_continuous_value(x.dist) and isinstance(x, Plate) == bool(columns(value)):
+        if not isinstance(x, Variable | Plate) or variables_in(symbols(value)):
+            return Part(seen)
+        if not copies_a_continuous_value(x.dist) and isinstance(x, Plate) == bool(columns(value)):
             return Part(seen, x, Draws(value if columns(value) else vector_of([value])))
     return Part(seen)
 
@@ -61,8 +68,8 @@ def part_of(seen: Seen) -> Part:
 def portions(part: Part) -> tuple[Part, ...]:
     """Cut an observed plate whose elements have parents of their own. Elements with one distribution stay together."""
     plate = part.target
-    if plate is None and columns(part.seen) and _is_short(part.seen):
-        return tuple(_cut_from(part, event) for event in elements(part.seen))
+    if plate is None and columns(part.event) and _is_short(part.event):
+        return tuple(_cut_from(part, event) for event in elements(part.event))
     if not isinstance(plate, Plate) or plate.length > MOST_SPLIT or not isinstance(part.draws.values, Expr):
         return (part,)
     if all(x.numeric for x in plate.written.symbols if isinstance(x, Column)) or part.draws.counts is not None:
@@ -80,6 +87,15 @@ def portions(part: Part) -> tuple[Part, ...]:
         for js in alike.values()
     )
     return tuple(_cut_from(part, portion) for portion in made)
+
+
+def _values_fixed_by(part: Part) -> list[tuple[Variable, Expr]]:
+    """The variables that an observed equation gives their values."""
+    target, values = part.target, part.draws.values
+    if not isinstance(part.seen, Expr) or not isinstance(values, Expr) or not _is_short(values):
+        return []
+    xs = target.entries if isinstance(target, Plate) else [target] if isinstance(target, Variable) else []
+    return list(zip(xs, elements(values), strict=True))
 
 
 def _is_short(vector: Expr) -> bool:
@@ -112,6 +128,18 @@ def is_in_unit(x: Variable) -> bool:
     return x.part_of is not None and not isinstance(x.part_of, Plate | list) and not x.part_of.dist.discrete
 
 
+def whole_of(x: Variable) -> Vector | Matrix:
+    """The vector or matrix of a variable that is known to be in one."""
+    assert x.part_of is not None
+    return x.part_of
+
+
+def simplex_of(x: Variable) -> Vector | None:
+    """The Dirichlet vector of which a variable is a share, if it is one."""
+    whole = x.part_of
+    return whole if isinstance(whole, Vector) and isinstance(whole.dist, Dirichlet) and is_in_unit(x) else None
+
+
 def chosen(dist: Distribution) -> Distribution:
     """Replace a choice between distributions by the one that is chosen, where that is settled."""
     if isinstance(dist, Choice) and S.One in dist.p:
@@ -134,37 +162,36 @@ class Scene:
         self.known: dict[Variable, Expr] = {}
         self.fixed_by: dict[Variable, Seen] = {}
         for part in map(part_of, (*given.seen, *(subject or ()))):
-            if part.target is not None and isinstance(part.seen, Expr) and _is_short(part.draws.values):
-                targets = part.target.entries if isinstance(part.target, Plate) else [part.target]
-                for x, value in zip(targets, elements(part.draws.values), strict=True):
-                    if x not in self.known:
-                        self.known[x], self.fixed_by[x] = convert(value), part.seen
+            for x, value in _values_fixed_by(part):
+                if x not in self.known:
+                    self.known[x], self.fixed_by[x] = convert(value), part.seen
         wholes = map(part_of, given.seen if subject is None else subject)
         self.parts = [self._as_read(part) for whole in wholes for part in portions(whole)]
-        self._parents: dict[Any, Variables] = {}
+        self._parents: dict[Declared, Variables] = {}
 
     def _as_read(self, part: Part) -> Part:
         """A second value for a variable is a plain event."""
-        is_second = isinstance(part.seen, Expr) and isinstance(part.target, Variable) and part.whole is None
-        return Part(part.seen) if is_second and self.fixed_by.get(part.target) != part.seen else part
+        if not isinstance(part.seen, Expr) or not isinstance(part.target, Variable) or part.whole is not None:
+            return part
+        return part if self.fixed_by.get(part.target) == part.seen else Part(part.seen)
 
     def put(self, expr: Expr) -> Expr:
         return substitute(self.convert(expr), self.known)
 
-    def dist(self, x: Any) -> Distribution:
+    def dist(self, x: Declared) -> Distribution:
         return chosen(x.written.map(self.put))
 
     def free(self, *exprs: Expr) -> Variables:
         found = variables_in(frozenset().union(*(symbols(plain(expr)) for expr in exprs)))
         return frozenset(x for x in found if x not in self.held and x not in self.known)
 
-    def parents(self, x: Any) -> Variables:
+    def parents(self, x: Declared) -> Variables:
         if x not in self._parents:
             self._parents[x] = self.free(*leaves(self.dist(x)))
         return self._parents[x]
 
     def bears_on(self, part: Part) -> Variables:
-        return self.free(self.put(part.seen)) if part.target is None else self.parents(part.target)
+        return self.free(self.put(part.event)) if part.target is None else self.parents(part.target)
 
     def ancestors(self, xs: Iterable[Variable]) -> Variables:
         found, waiting = set[Variable](), list(xs)
@@ -197,10 +224,10 @@ class Scene:
     def roots(self, xs: Variables) -> list[Variable]:
         return [x for x in in_order(xs) if all(self.parents(y) <= set(unit_of(x)) for y in unit_of(x))]
 
-    def context(self, xs: Iterable[Any], parts: Sequence[Part] = (), exprs: Sequence[Expr] = ()) -> Given:
+    def context(self, xs: Iterable[Declared], parts: Sequence[Part] = (), exprs: Sequence[Expr] = ()) -> Given:
         """Return the held and known variables on which some variables, observations and expressions depend."""
         targets = [*xs, *(part.target for part in parts if part.target is not None)]
-        written = [*exprs, *(part.seen for part in parts if part.target is None)]
+        written = [*exprs, *(part.event for part in parts if part.target is None)]
         written += [leaf for x in targets for leaf in leaves(x.written)]
         now = [*map(self.put, written), *(leaf for x in targets for leaf in leaves(self.dist(x)))]
         used, live = (set(variables_in(frozenset().union(*map(symbols, map(plain, e))))) for e in (written, now))
@@ -239,25 +266,25 @@ def weight_of(scene: Scene, parts: Sequence[Part]) -> Expr:
     """What some events multiply the joint density by: an indicator, or δ(x - a) for a value that has no mass."""
     equations = [part for part in parts if scene.is_density((part.whole or part).seen)]
     gaps = (scene.put(part.seen.gap) for part in equations if isinstance(part.seen, Equal))
-    return All(*(scene.put(part.seen) for part in parts if part not in equations)) * Mul(*map(Dirac, gaps))
+    return All(*(scene.put(part.event) for part in parts if part not in equations)) * Mul(*map(Dirac, gaps))
 
 
 def joined(observations: Sequence[Data | joint.Given]) -> tuple[Seen, ...]:
     """List the observations as a reader sees them: one sample for each variable, and one event at a time."""
-    found: dict[object, list[Data] | Expr] = {}
+    found: dict[int | Expr, list[Data]] = {}  # an event has no lines of data
     for one in observations:
         if isinstance(one, joint.Given):
-            found |= {event: event for event in events_of(one.event)}
+            found |= {event: [] for event in events_of(one.event)}
             continue
         is_plain = isinstance(one.draws.values, Column) and one.draws == Draws(one.draws.values)
         found.setdefault(id(one.target if is_plain and not isinstance(one.target, Plate) else one), []).append(one)
-    return tuple(item if isinstance(item, Expr) else _one_sample(item) for item in found.values())
+    return tuple(key if isinstance(key, Expr) else _one_sample(lines) for key, lines in found.items())
 
 
 def _one_sample(lines: Sequence[Data]) -> Data:
     if len(lines) == 1:
         return lines[0]
-    target, lists = lines[0].target, [line.draws.values for line in lines]
+    target, lists = lines[0].target, [line.draws.values for line in lines if isinstance(line.draws.values, Column)]
     return Data(
-        target, Draws(lists if isinstance(target, Vector) else Column.of([v for one in lists for v in one.stored]))
+        target, Draws([*lists] if isinstance(target, Vector) else Column.of([v for one in lists for v in one.stored]))
     )

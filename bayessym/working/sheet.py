@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from sympy import Expr, Pow, Rational, S, ceiling, exp, floor, oo
+from sympy import Expr, Pow, Rational, S, Symbol, ceiling, exp, floor, oo
 
 from bayessym import limits
 from bayessym.algebra import balls
@@ -33,7 +33,7 @@ from bayessym.algebra.symbols import (
 from bayessym.distributions.base import Distribution, Range
 from bayessym.errors import Refusal
 from bayessym.exact.side_conditions import Declined
-from bayessym.model.variables import combinations, is_discrete, named, with_numbers
+from bayessym.model.variables import Variable, combinations, is_discrete, named, with_numbers
 from bayessym.numeric.pending import outermost
 from bayessym.posterior.inference import Inference
 from bayessym.tree import forms
@@ -56,6 +56,11 @@ from bayessym.working.legibility import (
     printed,
 )
 from bayessym.working.scene import Scene, joined
+
+if TYPE_CHECKING:
+    from bayessym.working.completing_squares import Square
+    from bayessym.working.joint_normal import Observations
+    from bayessym.working.regression import Regression
 
 Result = TypeVar("Result")
 
@@ -106,7 +111,7 @@ class Law:
     tallies: tuple[Tally, Tally] | None = None  # of the prior and the data, whose pooled ratio is the mean
 
     @property
-    def family(self) -> Any:
+    def family(self) -> Distribution:
         """The named distribution, for a route that cannot go on without one."""
         if self.dist is None:
             raise Declined
@@ -128,9 +133,11 @@ class Established:
     statistics: dict[tuple[object, ...], Expr] = field(default_factory=dict)
     stand_ins: dict[tuple[Expr, bool], StandIn] = field(default_factory=dict)
     integrals: dict[tuple[object, ...], tuple[Chain, Expr, Expr]] = field(default_factory=dict)
-    squares: dict[tuple[Expr, ...], Any] = field(default_factory=dict)
-    regressions: dict[tuple[object, ...], Any] = field(default_factory=dict)
-    in_letters: dict[str, tuple[Expr, dict[Expr, Expr]]] = field(default_factory=dict)  # with the values then chosen
+    thresholds: dict[tuple[object, ...], StandIn] = field(default_factory=dict)  # the arguments of cdfs
+    squares: dict[tuple[Expr, ...], Square] = field(default_factory=dict)
+    regressions: dict[tuple[object, ...], Regression] = field(default_factory=dict)
+    normal_observations: dict[Expr, Observations] = field(default_factory=dict)
+    in_letters: dict[str, tuple[Expr, dict[Symbol, Expr]]] = field(default_factory=dict)  # with the values then chosen
     curvatures: dict[tuple[object, ...], Form] = field(default_factory=dict)
     approximations: dict[tuple[object, ...], Chain] = field(default_factory=dict)  # the display that states each
     facts: dict[object, bool] = field(default_factory=dict)  # general formulas that have been stated
@@ -145,7 +152,7 @@ class Routes:
 
     mean: Callable[[Sheet, Expr, Given], Found]
     evidence: Callable[[Sheet, Sequence[Seen], Given, Sequence[Unknown] | None], Found]
-    law: Callable[[Sheet, Sequence[Unknown], Given], Law]
+    law: Callable[[Sheet, Sequence[Variable], Given], Law]
     distribution: Callable[[Sheet, Expr, Given], Law]
 
 
@@ -201,7 +208,8 @@ class Sheet:
         key = (x, is_named := is_named and not x.is_Symbol)
         if key not in self.known.stand_ins or values is not None:
             whole = is_discrete(x) and not x.is_integer and combinations(x) <= limits.TABLE_ENTRIES
-            like = x if isinstance(x, Unknown) else named(x) if whole else None
+            own = named(x) if whole and not isinstance(x, Unknown) else x
+            like = own if isinstance(own, Unknown) else None
             ends_ = (like.lower, like.upper) if like else ends(x)
             is_bound = [not like and is_rounded_end(end) for end in ends_]  # such an end is widened, and never printed
             lower = floor(ends_[0]) if is_bound[0] else ends_[0]
@@ -227,7 +235,7 @@ class Sheet:
         """p(seen | given). With `about`, factors that are free of those variables may be left out."""
         return self.routes.evidence(self, seen, given, None if self.keeps_constants else about)
 
-    def law(self, xs: Sequence[Unknown], given: Given) -> Law:
+    def law(self, xs: Sequence[Variable], given: Given) -> Law:
         """The distribution of variables that `variable_order.first_group` has named."""
         return self.routes.law(self, xs, given)
 
@@ -251,9 +259,12 @@ class Sheet:
         """Take a step off the page, where a later one says it all. Its results stand, but cannot be cited."""
         self.steps.remove(step)
         gone = {one for one in forms_in(step) if isinstance(one, Chain)}
-        for results in (self.known.means, self.known.likelihoods):
-            cut = {key: replace(one, chain=None, pending=None) for key, one in results.items() if one.chain in gone}
-            results.update(cut)  # type: ignore[arg-type]
+
+        def uncited(results: dict[Result, Found]) -> dict[Result, Found]:
+            return {key: replace(one, chain=None, pending=None) for key, one in results.items() if one.chain in gone}
+
+        self.known.means |= uncited(self.known.means)
+        self.known.likelihoods |= uncited(self.known.likelihoods)
 
     def last_chains(self, since: int) -> list[Chain]:
         """The chains that end the steps since a mark. A remark on them may follow."""
@@ -367,8 +378,8 @@ class Sheet:
         chain.working = len(chain.lines)
         if not is_numeric(plain(value)):
             last = chain.lines[-1].form if chain.lines else None
-            is_news = last is None or not is_arithmetic(last)
-            is_news = is_news or (bulk(value) < bulk(last) - 2 and not contains(value, Phi))  # Φ keeps its (x - μ)/σ
+            is_shorter = last is not None and bulk(value) < bulk(last) - 2 and not contains(value, Phi)
+            is_news = last is None or not is_arithmetic(last) or is_shorter  # Φ keeps its (x - μ)/σ
             return chain.eq(value, why) if fits(value) and is_news and not contains(value, DefiniteIntegral) else chain
         value, last = simplified(unconditional(plain(value))), chain.lines[-1].form if chain.lines else S.One
         numbers = self.numbers_in(last) if is_arithmetic(last) and not isinstance(last, Defined) else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from sympy import Add, Dummy, Expr, Mul, S, exp, log, oo, pi, sqrt
 
@@ -85,15 +86,16 @@ def moves_of(summand: Summand, x: Unknown) -> list[Move] | None:
         or isinstance(kernel, BetaKernel)
         and kernel.b == 1
     )
-    if not is_elementary and _is_standard(kernel) and (moves := _by_kernel(summand, x, inside)):
+    if not is_elementary and _is_standard(kernel) and (moves := _by_kernel(summand, kernel, x, inside)):
         return moves
     if found is None:
         return None
     between = Between(found, x, piece.lower, piece.upper)
     if (shifted := _in_powers_of_one_base(inside, x)) is not None:
-        between = Between(Add(*(_antiderivative(rest, x) * weight for weight, rest in shifted)), x, *limits[x])
-        spread = Add(*(Mul(weight, rest, evaluate=weight == 1) for weight, rest in shifted))
-        return [Move(constant, IntegralForm(spread, [x], limits), between, Why.ANTIDERIVATIVE, Why.SHIFT)]
+        primitive = Add(*(weight * rest * rest.base / ((rest.exp + 1) * rest.base.diff(x)) for weight, rest in shifted))
+        between = Between(primitive, x, *limits[x])
+        split = Add(*(Mul(weight, rest, evaluate=weight == 1) for weight, rest in shifted))
+        return [Move(constant, IntegralForm(split, [x], limits), between, Why.ANTIDERIVATIVE, Why.SHIFT)]
     if degree(inside, {x}) is not None and found.is_Add and (spread := inside.expand()) != inside:
         return [Move(constant, IntegralForm(spread, [x], limits), between, Why.ANTIDERIVATIVE, Why.MULTIPLY_OUT)]
     return [Move(constant, IntegralForm(inside, [x], limits), between, Why.ANTIDERIVATIVE)]
@@ -108,7 +110,7 @@ def _in_powers_of_one_base(term: Expr, x: Unknown) -> list[tuple[Expr, Expr]] | 
     return [(1 / slope, base ** (n + 1)), (-substitute(base, {x: S.Zero}) / slope, base**n)]
 
 
-def _is_standard(kernel: Kernel | None) -> bool:
+def _is_standard(kernel: Kernel | None) -> TypeGuard[Kernel]:
     if kernel is None or kernel.extra is not None:
         return False
     is_beta = isinstance(kernel, BetaKernel) and kernel.width == 1
@@ -126,9 +128,9 @@ def _is_complete(kernel: Kernel | None, piece: Piece) -> bool:
     return _is_standard(kernel) and (piece.lower, piece.upper) == whole
 
 
-def _by_kernel(summand: Summand, x: Unknown, inside: Expr) -> list[Move] | None:
+def _by_kernel(summand: Summand, kernel: Kernel, x: Unknown, inside: Expr) -> list[Move] | None:
     """A polynomial times a standard kernel, one power at a time."""
-    kernel, piece = summand.kernel, summand.piece
+    piece = summand.piece
     weights = coefficients(substitute(kernel.cofactor, {x: kernel.origin + x}), x)
     start, stop = (end if end.is_infinite else end - kernel.origin for end in (piece.lower, piece.upper))
     whole = Add(*(weight * unconditional(kernel.part(j, start, stop)[0]) for j, weight in weights.items()))
@@ -167,7 +169,7 @@ def _beta(kernel: BetaKernel, j: int, x: Unknown, piece: Piece, _: Expr) -> tupl
 def _gamma(kernel: GammaKernel, j: int, x: Unknown, piece: Piece, inside: Expr) -> tuple[Expr, Form, Why] | None:
     """∫ x^(a-1) exp(-b x^c) dx = Γ(a/c) / (|c| b^(a/c)), times the share of a gamma distribution."""
     a, c = kernel.a + j, kernel.c
-    b = Add(*(-exponent / x**c for base, exponent in powers(inside) if base is S.Exp1))  # with its squares kept
+    b: Expr = Add(*(-exponent / x**c for base, exponent in powers(inside) if base is S.Exp1))  # its squares are kept
     has_other_bases = any(base is not S.Exp1 and x in symbols(exponent) for base, exponent in powers(inside))
     b = kernel.b if x in symbols(b) or has_other_bases else b
     if c != 1 and not _is_complete(kernel, piece):
@@ -199,7 +201,7 @@ STANDARD: dict[type, Callable[..., tuple[Expr, Form, Why] | None]] = {
 }
 
 
-def _series(summand: Summand, series: HypergeometricTerm, written: Form, constant: Expr) -> list[Move] | None:
+def _series(summand: Summand, series: HypergeometricTerm, written: IntegralForm, constant: Expr) -> list[Move] | None:
     if summand.piece.upper is not oo and series.last is oo or series.downs or len(series.ups) > 1:
         return None
     why = (
@@ -210,7 +212,7 @@ def _series(summand: Summand, series: HypergeometricTerm, written: Form, constan
         else Why.BINOMIAL_SERIES
     )
     formula: Form = simplified(unconditional(summand.value) / constant)
-    (x,), term, start = written.over, plain(written.body), summand.piece.lower
+    (x,), term, start = written.over, plain(summand.term / constant), summand.piece.lower
     if why is Why.BINOMIAL_SERIES or summand.piece.upper is not oo:
         return [Move(constant, written, formula, why)]
     first = substitute(term, {x: start})
@@ -231,8 +233,8 @@ def antiderivative(expr: Expr, x: Unknown) -> Expr | None:
         terms = {expr: S.One} if is_whole else collect(expr, {x}, 2 * MOST_TERMS)
     except TooLarge:
         return None
-    found = [_antiderivative(monomial, x) for monomial in terms]
-    if None in found:
+    found = [one for monomial in terms if (one := _antiderivative(monomial, x)) is not None]
+    if len(found) < len(terms):
         return None
     whole = Add(*(weight * one for weight, one in zip(terms.values(), found, strict=True)))
     if len(decays := whole.atoms(exp)) == 1 and all(

@@ -17,6 +17,7 @@ from bayessym.distributions.base import Distribution
 from bayessym.distributions.composed import Truncated
 from bayessym.distributions.continuous import Beta, Gamma, InverseGamma, Normal
 from bayessym.distributions.multivariate import Dirichlet, InverseWishart, MvNormal, Wishart
+from bayessym.model.variables import Matrix, container_of
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import (
@@ -71,8 +72,7 @@ def vector_moment(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> Averaged | N
 def _vector_formula(law: Law, g: Expr) -> Form | None:
     """Low moments of a normal vector, a Dirichlet vector or an inverse Wishart matrix."""
     dist, xs = law.dist, law.xs
-    if isinstance(dist, InverseWishart | Wishart):
-        whole = xs[0].part_of
+    if isinstance(dist, InverseWishart | Wishart) and isinstance(whole := container_of(xs[0]), Matrix):
         scales = [dist.scale[i][j] for i, row in enumerate(whole) for j, x in enumerate(elements(row)) if x == g]
         if scales and isinstance(dist, Wishart):
             return Times([dist.df, scales[0]])
@@ -81,7 +81,7 @@ def _vector_formula(law: Law, g: Expr) -> Form | None:
     factors = [
         base for factor in counts for base, n in [factor.as_base_exp()] if n.is_Integer and n > 0 for _ in range(n)
     ]
-    entries = list(xs) if isinstance(dist, MvNormal) else [*xs, 1 - Add(*xs)]
+    entries: list[Expr] = [*xs] if isinstance(dist, MvNormal) else [*xs, 1 - Add(*xs)]
     factors = [g] if g in entries else factors
     if Mul(*factors) != g or not set(factors) <= set(entries):
         return None
@@ -146,9 +146,10 @@ def _normal_extreme(sheet: Sheet, chain: Chain, g: Expr, law: Law) -> Averaged:
     m, s, base = sheet.shown(mean), sheet.shown(simplified(sqrt(variance))), simplified(substitute(b, {x: dist.mean}))
     part = Plus([times(m, applied(Phi, Frac(m, s))), times(s, Filled(bell, {u: Frac(m, s)}))])
     if isinstance(g, Larger):
-        chain.eq(form := fitting(part if base == 0 else Plus([sheet.shown(base), part])))
+        form: Form = part if base == 0 else Plus([sheet.shown(base), part])
     else:
-        chain.eq(form := fitting(Minus(None if base == 0 else sheet.shown(base), part)))
+        form = Minus(None if base == 0 else sheet.shown(base), part)
+    chain.eq(fitting(form))
     return sheet.worked_out(form), st.NormalExtreme(gap, m, s, bell, chain)
 
 
@@ -160,9 +161,15 @@ def _truncated_normal_mean(sheet: Sheet, chain: Chain, dist: Truncated) -> Avera
     def score(end: Expr) -> Form:
         return divided(Minus(end, mean) if end != 0 and inner.mean.is_positive else sheet.shown(end - inner.mean), sd)
 
-    a, b = (None if end.is_infinite else score(end) for end in (dist.lower, dist.upper))
-    heights = [None if end is None else Filled(bell, {u: end}) for end in (a, b)]
-    mass = Minus(S.One if b is None else applied(Phi, b), applied(Phi, a)) if a is not None else applied(Phi, b)
-    shift = times(sd, Frac(heights[0] if b is None else Minus(*heights), mass))
+    mass: Form
+    fall: Form
+    if dist.upper is oo:
+        mass, fall = Minus(S.One, applied(Phi, a := score(dist.lower))), Filled(bell, {u: a})
+    elif dist.lower is -oo:
+        mass, fall = applied(Phi, b := score(dist.upper)), Minus(None, Filled(bell, {u: b}))
+    else:
+        a, b = score(dist.lower), score(dist.upper)
+        mass, fall = Minus(applied(Phi, b), applied(Phi, a)), Minus(Filled(bell, {u: a}), Filled(bell, {u: b}))
+    shift = times(sd, Frac(fall, mass))
     chain.eq(form := fitting(shift if mean == 0 else Plus([mean, shift])))
     return sheet.worked_out(form), st.TruncatedNormalMean(bell, chain)

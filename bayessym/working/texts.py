@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from sympy import Expr
 
 from bayessym.algebra.events import Equal
@@ -29,7 +27,7 @@ def text_of(sheet: Sheet, inference: Inference, wording: Wording) -> st.Text:
     return st.Text(wording.kind, pieces, wording.marks)
 
 
-def _form(sheet: Sheet, inference: Inference, piece: Question, by_value: bool) -> Any:
+def _form(sheet: Sheet, inference: Inference, piece: Question, by_value: bool) -> st.Piece:
     try:
         value = piece.build(inference)
         if isinstance(value, Law):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from sympy import Expr, Mul
@@ -13,9 +13,8 @@ from bayessym.algebra.events import All
 from bayessym.algebra.exact_evaluation import tabulate
 from bayessym.algebra.rewrite import TooLarge
 from bayessym.algebra.special import DefiniteIntegral
-from bayessym.algebra.symbols import contains, in_order, symbols
+from bayessym.algebra.symbols import Unknown, contains, in_order, symbols
 from bayessym.distributions.composed import Mixture
-from bayessym.distributions.multivariate import Dirichlet
 from bayessym.errors import Refusal
 from bayessym.exact.family_recognition import name_of
 from bayessym.exact.side_conditions import Declined
@@ -23,7 +22,7 @@ from bayessym.model.factors import Factor
 from bayessym.model.likelihood import likelihood
 from bayessym.model.variables import Plate, Variable, domain
 from bayessym.working.regression import is_linear_gaussian
-from bayessym.working.scene import Component, Scene, Variables, is_in_unit, unit_of
+from bayessym.working.scene import Component, Scene, Variables, is_in_unit, simplex_of, unit_of
 
 if TYPE_CHECKING:
     from bayessym.working.sheet import Sheet
@@ -36,11 +35,11 @@ MOST_TRIED = 1300  # combinations of values that are looked through for the poss
 MOST_VALUES = 64  # of a variable that counts as finite
 
 
-def is_finite(x: Variable) -> bool:
+def is_finite(x: Unknown) -> bool:
     return x.count is not None and x.count <= MOST_VALUES and not x.mixed
 
 
-def rows_of(xs: Sequence[Variable] | Variables) -> int:
+def rows_of(xs: Iterable[Unknown]) -> int:
     return math.prod(x.count or 0 for x in xs)
 
 
@@ -55,7 +54,7 @@ def first_group(sheet: Sheet, scene: Scene, xs: Variables, hub: Variables = froz
     if covering := [
         law.xs for law in tabled if xs <= set(law.xs) and law.given == sheet.relevant(in_order(xs), scene.given)
     ]:
-        return min(covering, key=len)
+        return tuple(x for x in min(covering, key=len) if isinstance(x, Variable))
     informed = frozenset().union(*(component.variables for component in touched))
     pieces = scene.connected(closure, [part for component in touched for part in component.parts])
     if all(map(is_finite, pieces[0])) and len(pieces[0]) > 1:
@@ -73,7 +72,7 @@ def first_group(sheet: Sheet, scene: Scene, xs: Variables, hub: Variables = froz
 def _possible_rows(scene: Scene, xs: Variables) -> int:
     """The combinations of values that the observed events allow."""
     events = [
-        scene.put(part.seen) for component in scene.touched(xs) for part in component.parts if part.target is None
+        scene.put(part.event) for component in scene.touched(xs) for part in component.parts if part.target is None
     ]
     if not events or rows_of(xs) > MOST_TRIED or symbols(All(*events)) - xs:
         return rows_of(xs)
@@ -127,7 +126,7 @@ def _innermost(sheet: Sheet, scene: Scene, component: Component, left: Variables
     if normal and above.isdisjoint(normal) and is_linear_gaussian(scene, done | normal, component.parts, left - normal):
         return normal
     for x in leaves:
-        if is_in_unit(x) and isinstance(x.part_of.dist, Dirichlet) or is_conjugate(x, needs_name=True):
+        if simplex_of(x) is not None or is_conjugate(x, needs_name=True):
             return frozenset(unit_of(x))
     return frozenset()
 

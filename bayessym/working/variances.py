@@ -63,17 +63,15 @@ def variance(sheet: Sheet, x: Expr, given: Given) -> Found:
         return Found(S.Zero, S.Zero, S.Zero)
     notation = Query("var", (x,), sheet.relevant([x], given))
     if notation not in sheet.known.queries:
-        scene = sheet.scene(notation.given)
-        for route in (_by_formula, _of_a_sum, _total_variance, _by_moments):
-            if (found := sheet.attempt(lambda route=route: route(sheet, scene, x, Chain(notation)))) is not None:  # type: ignore[misc]
-                break
-        else:
+        routes = _by_formula, _of_a_sum, _total_variance, _by_moments
+        if (found := sheet.first(routes, sheet.scene(notation.given), x, notation)) is None:
             raise Declined
         sheet.known.queries[notation] = found
     return sheet.known.queries[notation]
 
 
-def _by_formula(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | None:
+def _by_formula(sheet: Sheet, scene: Scene, x: Expr, notation: Query) -> Found | None:
+    chain = Chain(notation)
     if sheet.is_from_scratch:
         return None
     group = first_group(sheet, scene, scene.free(x))
@@ -88,22 +86,24 @@ def _by_formula(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | No
         and not is_in_unit(group[0])
     ):
         return None
-    law = sheet.law([x], scene.given) if is_first else named_law(sheet, x, scene.given)
-    if law is None or law.dist is None or (general := in_letters(law.dist)) is None or general.variance() is None:
+    law = sheet.law(group, scene.given) if is_first else named_law(sheet, x, scene.given)
+    if law is None or law.dist is None or (general := in_letters(law.dist)) is None:
         return None
-    form = filled(law.dist, lambda dist: dist.variance())
+    if (formula := general.variance()) is None or (form := filled(law.dist, lambda dist: dist.variance())) is None:
+        return None
     chain.eq(form)
     if isinstance(law.dist, Normal):
         sheet.add(st.FromModel(x, chain) if law.source is None else st.FromLaw(Cite(law.source), chain))
     else:
-        sheet.add(st.VarianceFormula(Family(general, law.xs), moment_formula(general.variance()), chain))
+        sheet.add(st.VarianceFormula(Family(general, law.xs), moment_formula(formula), chain))
     return sheet.found(
         chain, sheet.valuer.keeping_names(form) if symbols(sheet.valuer(form)) else sheet.worked_out(form)
     )
 
 
-def _of_a_sum(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | None:
+def _of_a_sum(sheet: Sheet, scene: Scene, x: Expr, notation: Query) -> Found | None:
     """Var[a x + b y + c] = a² Var[x] + b² Var[y], for independent x and y."""
+    chain = Chain(notation)
     free = scene.free(x)
     terms = [term for term in Add.make_args(x) if scene.free(term)]
     groups = [Add(*group).as_independent(*free, as_Add=False) for group in independent_groups(scene, terms)]
@@ -126,8 +126,9 @@ def _of_a_sum(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | None
     return sheet.found(chain, value)
 
 
-def _total_variance(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found | None:
+def _total_variance(sheet: Sheet, scene: Scene, x: Expr, notation: Query) -> Found | None:
     """Var[x] = E[Var[x | θ]] + Var[E[x | θ]]."""
+    chain = Chain(notation)
     if not isinstance(x, Variable) or x.mixed or x in (group := first_group(sheet, scene, frozenset({x}))):
         return None
     is_informed = any(x in component.variables for component in scene.components)
@@ -135,9 +136,9 @@ def _total_variance(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found 
     if any(is_finite(parent) and not parent.is_real or parent.mixed for parent in parents):
         return None
     dist = sheet.distribution(x, scene.given.holding(*parents)).dist
-    if dist is None or None in (moments := (dist.expectation(), dist.variance())):
+    if dist is None or (first := dist.expectation()) is None or (second := dist.variance()) is None:
         return None
-    mean, spread = (plain(split_support(moment)[0]) for moment in moments)
+    mean, spread = (plain(split_support(moment)[0]) for moment in (first, second))
     if contains(mean + spread, Event) or not fits(mean + spread):
         return None
     each = [sheet.mean(spread, scene.given), variance(sheet, mean, scene.given)]
@@ -148,7 +149,8 @@ def _total_variance(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found 
     return sheet.found(chain, value)
 
 
-def _by_moments(sheet: Sheet, scene: Scene, x: Expr, chain: Chain) -> Found:
+def _by_moments(sheet: Sheet, scene: Scene, x: Expr, notation: Query) -> Found:
+    chain = Chain(notation)
     each = [sheet.show(sheet.mean(g, scene.given)) for g in (x, x**2)]
     each = [replace(found, form=sheet.shown(found.value)) if fits(found.value) else found for found in each]
     value = arithmetic(sheet, chain, each, lambda mean, square: Minus(square, raised(mean, S(2))))
@@ -215,9 +217,8 @@ def entropy(sheet: Sheet, notation: Query) -> Found:
     (x,), value = law.xs, sheet.valuer(notation)
     if x.discrete and x.count is None and (symbols(value) or contains(plain(law.kernel), floor)):
         raise Declined  # the check could not add up the series
-    chain.eq(Minus(None, IntegralForm(times(law.notation, applied(log, law.notation)), [x])), None) if _is_positive(
-        law
-    ) else None
+    if _is_positive(law):
+        chain.eq(Minus(None, IntegralForm(times(law.notation, applied(log, law.notation)), [x])))
     if law.table is not None or (x.count or MOST_TERMS + 1) <= MOST_TERMS:
         masses = [sheet.shown(p) for p in table_of(law).values() if p is not S.Zero]
         if fits(terms := Minus(None, plus([times(p, applied(log, p)) for p in masses]))):

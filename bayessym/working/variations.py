@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from sympy import Expr, Symbol
 
 from bayessym.algebra.events import Pick
 from bayessym.exact.side_conditions import Declined
-from bayessym.posterior.outcomes import Cell, Outcome, leaves
+from bayessym.posterior.outcomes import Cell, Outcome, Results, leaves
 from bayessym.posterior.problem import Question
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Table, Tabulated
@@ -21,9 +20,9 @@ from bayessym.working.sheet import Sheet
 Key = tuple[Expr, ...]
 
 
-def entries(result: Any, depth: int, key: Key = ()) -> Iterator[tuple[Key, Any]]:
+def entries(result: Results, depth: int, key: Key = ()) -> Iterator[tuple[Key, Results]]:
     """Yield each combination of the varied values, with the result there."""
-    if not depth:
+    if not depth or not isinstance(result, dict):
         yield key, result
         return
     for value, item in result.items():
@@ -38,13 +37,16 @@ def suppose(sheet: Sheet, question: Question, key: Key) -> None:
 
 def table(sheet: Sheet, question: Question, outcome: Outcome, digits: int) -> Table:
     """One column for each number that the question gives."""
-    rows = {key: list(leaves(result)) for key, result in entries(outcome.result, len(question.varied))}
-    if not all(isinstance(leaf, Cell) for row in rows.values() for leaf in row) or len({*map(len, rows.values())}) > 1:
+    rows = {
+        key: [leaf for leaf in leaves(result) if isinstance(leaf, Cell)]
+        for key, result in entries(outcome.result, len(question.varied))
+    }
+    if not all(isinstance(leaf, Cell) for leaf in leaves(outcome.result)) or len({*map(len, rows.values())}) > 1:
         raise Declined
     names, columns = [Symbol(name) for name in question.varied], []
     for cells in zip(*rows.values(), strict=True):
         shown = table_cells(cells, digits)
-        if None in shown:
+        if shown is None:
             raise Declined
         value = _chosen(names, dict(zip(rows, (cell.expr for cell in cells), strict=True)))
         columns.append(Tabulated(Named(written_as(sheet, cells[0].formula), value), shown))

@@ -16,7 +16,7 @@ from bayessym.distributions import composed, continuous, discrete
 from bayessym.distributions.base import Distribution, Range
 from bayessym.distributions.multivariate import MvNormal
 from bayessym.model.variables import Plate
-from bayessym.tree.forms import Defined, Form, Frac, plain, plus, raised, times
+from bayessym.tree.forms import Defined, Family, Form, Frac, plain, plus, raised, times
 from bayessym.writing import operators
 from bayessym.writing.brackets import SHOWN, Raw, bracketed, elided
 from bayessym.writing.width import BREAK, unbroken
@@ -144,7 +144,7 @@ def _composed(t: Typesetter, dist: Distribution) -> str | None:
             dist.total is S.One or simplified(plain(dist.total)) == 1 or any(isinstance(w, Defined) for w in dist.p)
         )
         weights = [w if is_whole else Frac(w, dist.total) for w in dist.p]
-        return t(plus([times(w, Raw(law_tex(t, one))) for w, one in zip(weights, dist.dists, strict=True)]))
+        return t(plus([times(w, Family(one, ())) for w, one in zip(weights, dist.dists, strict=True)]))
     if isinstance(dist, composed.Truncated):
         opening, closing = "(" if dist.lower is -oo else "[", ")" if dist.upper is oo else "]"
         ends = f"{opening}{t.solid(dist.lower)}, {t.solid(dist.upper)}{closing}"

@@ -113,7 +113,10 @@ class Explainer:
             case [Chain(inline=False), *_]:
                 return Displays([self._equation(one) for one in value if isinstance(one, Chain)])
             case tuple() if value and all(isinstance(x, Expr) and x.is_Symbol for x in value):
-                return [Math(tex) for tex in notation.variables(self.t, value).split(", ")]
+                return [
+                    Math(tex)
+                    for tex in notation.variables(self.t, (x for x in value if isinstance(x, Expr))).split(", ")
+                ]
             case tuple():
                 return [self._item(item) for item in value]
         return self._item(value)

@@ -171,7 +171,7 @@ def _marked(t: Typesetter, tex: str) -> str:
     return re.sub(r"^[^([]*?(?=\\[Bb]ig|[([])", lambda sign: sign[0].removesuffix(MARK) + MARK, tex, count=1)
 
 
-def approximated_in(t: Typesetter, form: Form) -> list[Unknown]:
+def approximated_in(t: Typesetter, form: Form | list[Form]) -> list[Unknown]:
     """The variables in some notation that belong to a normal approximation."""
     exprs = (one for one in forms.forms_in(form) if isinstance(one, Expr)) if t.approximated else ()
     return [x for expr in exprs for x in unknowns(forms.plain(expr)) if x in t.approximated]

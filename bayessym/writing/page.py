@@ -110,7 +110,7 @@ class Page:
                 pieces.append(Math(piece[1:-1]) if j % 2 else piece)
                 continue
             value = values[piece[1:-1]]
-            items = value if isinstance(value, list) else [value]
+            items = [value] if isinstance(value, str | tuple) or not isinstance(value, Sequence) else value
             for k, item in enumerate(items):
                 pieces += [self.t.words["and" if k == len(items) - 1 else "comma"]] if k else []
                 pieces += item if isinstance(item, tuple) else [self._piece(item)]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sympy import Expr
 
 from bayessym.algebra.symbols import columns
-from bayessym.distributions.base import Distribution
+from bayessym.distributions.base import Distribution, Range
 from bayessym.tree import steps as st
 from bayessym.tree.forms import Filled, Form
 from bayessym.writing import operators
@@ -40,7 +40,7 @@ def _run(page: Page, piece: str | Form | Parameter) -> Run:
     if isinstance(piece, Distribution):
         with page.t.in_a_sentence():
             return Math(law_tex(page.t, piece))
-    if isinstance(piece, dict | list) or isinstance(piece, Expr) and columns(piece):
+    if isinstance(piece, Mapping | Sequence | Range) or isinstance(piece, Expr) and columns(piece):
         return Math(value_tex(page.t, piece))
     return Math(_statement(page, piece))
 
@@ -56,4 +56,6 @@ def aim_runs(page: Page, aim: st.Aim) -> list[Run]:
         return [clean(aim.text)]
     key = "aim_" + {1: "least", -1: "greatest", 0: "met"}[aim.sense] + "_so_that" * bool(aim.sense and aim.conditions)
     conditions: Sequence[Run] = [Math(_statement(page, event)) for event in aim.conditions]
-    return page.runs(key, symbols=list(aim.symbols), objective=aim.objective, conditions=conditions)
+    return page.runs(
+        key, symbols=list(aim.symbols), objective="" if aim.objective is None else aim.objective, conditions=conditions
+    )

@@ -94,7 +94,7 @@ class Typesetter:
         self.seen: tuple[Seen, ...] = ()  # the problem's observations
         self.as_events: dict[Seen, Expr] = {}  # single draws that are written as x = 3
         self.same_as: Mapping[Seen, Seen] = {}  # the same observations, as other views of the model have them
-        self.looks: Mapping[Form, Form] = {}  # expressions that are printed as some notation
+        self.looks: Mapping[Expr, Form] = {}  # expressions that are printed as some notation
         self.approximated: Mapping[Unknown, tuple[Seen, ...]] = {}  # normal stand-ins, with their data
         self.is_sheet = False  # the page has no solution, so its reader needs every datum
         self.has_data_symbol = False
@@ -310,7 +310,9 @@ class Typesetter:
 
     def _expr(self, expr: Expr) -> Tex:
         if expr in self._values:
-            letters: dict[Expr, Form] = {x: at for x, at in self._values.items() if isinstance(x, Letter | Defined)}
+            letters: dict[Expr, Printable] = {
+                x: at for x, at in self._values.items() if isinstance(x, Letter | Defined)
+            }
             return self._with(letters, self._values[expr])
         if (alias := self.alias(expr)) is not None:
             return alias, ATOM
