@@ -21,13 +21,13 @@ from bayessym.numeric.cubature.refinement import BITS, Cubature, Ladder, Rung
 from bayessym.numeric.parallel import mapped
 
 # These bear on speed, and on when nested rules are used in place of these.
-HEART_MARGIN = 3.0  # by which rounding outside a rule's heart is to be less than the mass beyond its depth
+HEART_MARGIN = 30.0  # by which rounding outside a rule's heart is to be less than the mass beyond its depth
 LEAST_ERROR = 1e-45
 NODES_A_DIGIT = 12  # along each axis, that nested rules are worth
 COARSE_STEP, FIRST_STEP, LEAST_STEP = 2.5, 0.6, 0.02  # in z: of the other axes, and of the one that is being tuned
 REFINING = (1.1, 1.6)  # the least and the most by which that step shrinks at a time
 APART = 1.02  # by which the second whole rule is finer than the first
-SPARE = 4.0  # each axis is tuned to an error that is this many times less than the whole may have
+SPARE = 16.0  # the error of each axis, and the tail, are to be so many times less than is allowed. A miss is dear
 
 
 class PreciseCubature(Cubature):
@@ -72,7 +72,7 @@ class PreciseCubature(Cubature):
         """Tune the step of each axis, and go straight to two rules that should be within an error."""
         if ladder.aspect is not None or error > self.noise:
             return False
-        d, depth = ladder.dimension, ladder.depth_for(error)
+        d, depth = ladder.dimension, ladder.depth_for(error / SPARE)
         steps = np.array([self._step(ladder, j, depth, error / SPARE) for j in range(d)])
         fineness, ladder.aspect = 1 / (2 * steps.max()), steps.max() / steps  # the cosets halve the step
         left = 2 * ladder.nodes(fineness, depth) * ladder.part.space.integrands.cost
