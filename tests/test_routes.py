@@ -145,3 +145,54 @@ def test_a_question_with_no_answer_is_stated_in_notation():
 def test_a_page_of_decimals_has_no_long_fractions_on_the_way():
     text = text_of("m ~ Normal(5, 1)", "y ~ Normal(m, 1)", "data y = [2.1, 9.7, 13.8]", "ask P(m > 8)")
     assert "8.533" in text and "{128}{15}" not in text
+
+
+def test_a_known_offset_is_taken_from_the_observations_in_the_open():
+    lines = "a ~ Normal(0, 2)", "b ~ Normal(0, 2)", "x = [0, 1]", "y ~ Normal(10 + a + b*x, 1)", "data y = [11, 14]"
+    steps = derived(*lines, "ask posterior(a, b)").worked.tree.steps
+    (design,) = (step for step in steps if isinstance(step, st.Design | st.ShiftedDesign))
+    difference = design.chains[2].lines[0].form
+    assert isinstance(design, st.ShiftedDesign)
+    assert (difference.left.rows, difference.right.rows) == ([[11], [14]], [[10], [10]])
+
+
+def test_a_normal_vector_is_conditioned_on_its_own_entry_by_partition():
+    lines = "x ~ MvNormal([1, 0, 2], [[4, 2, 1], [2, 3, 1], [1, 1, 2]])", "given x[3] = 3", "ask cov(x[1], x[2])"
+    assert any(isinstance(step, st.NormalConditioning) for step in derived(*lines).worked.tree.steps)
+
+
+def test_equal_conditional_moments_each_keep_their_own_name():
+    model = "c ~ Categorical({1: 0.7, 2: 0.3})", "m = {1: 0.2, 2: 0.8}", "N ~ Poisson(m[c])"
+    stated, _, second = (
+        derived(*model, "ask mean(var(N | c))", "ask var(mean(N | c))").latex().split("\\paragraph{Question ")
+    )
+    assert "Var" not in stated.partition("Questions.")[0]
+    assert "\\mathrm{E}[N \\mid c]^{2}" in second
+    assert "\\mathrm{Var}[N" not in second
+
+
+def test_rounded_numbers_get_the_digits_that_give_the_printed_result():
+    """113.8 + 0.6745 √69.23 is 119.4, and the quantile is 119.5."""
+    page = derived("t ~ Normal(100, 15)", "x ~ Normal(t, 10)", "data x = 120", "ask quantile(t, 0.75)").latex()
+    assert "113.85 + \\sqrt{69.231}" in page
+    assert "113.8 +" not in page
+
+
+def test_fractions_on_the_page_are_kept_where_their_decimals_would_cancel():
+    model = "d ~ Categorical({1: 0.3, 2: 0.5, 3: 0.2})", "q = {1: 0.8, 2: 0.5, 3: 0.1}", "y ~ Bernoulli(q[d])"
+    page = derived(*model, "given not y", "u = {1: 100, 2: 20, 3: -60}", "ask pmf(d)", "ask mean(u[d])").latex()
+    assert "100 \\times \\frac{6}{49}" in page
+
+
+def test_a_best_count_is_found_beside_the_real_turning_point():
+    lines = "symbol n: count", "t ~ Normal(50, 4)", "x ~ Normal(t, 6)", "data x = sample(n)"
+    page = derived(*lines, "choose n to minimise var(t) + 0.1*n", "ask n").latex()
+    assert "\\frac{144}{4\\,n + 9}" in page
+    assert "n \\approx 16.72" in page
+
+
+def test_a_point_null_is_worked_under_each_hypothesis():
+    lines = "H ~ Bernoulli(1/2)", "t ~ Point(0) if H else Normal(0, 2)", "x ~ Normal(t, 1)", "data x = 2.2"
+    kinds = {type(step) for step in derived(*lines, "ask bayes_factor(H)", "ask mean(t)").worked.tree.steps}
+    assert st.AtThePoint in kinds
+    assert st.NoWorking not in kinds

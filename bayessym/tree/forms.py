@@ -173,6 +173,11 @@ class Rounded:
     value: Expr
     has_parts = False
 
+    @property
+    def figures(self) -> int:
+        """How many significant digits it shows."""
+        return len(self.text.partition("e")[0].lstrip("-0.").replace(".", ""))
+
 
 @dataclass(frozen=True, eq=False)
 class Spelled:

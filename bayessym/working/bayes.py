@@ -91,6 +91,8 @@ def _posterior(sheet: Sheet, scene: Scene, xs: tuple[Variable, ...], parts: Sequ
     def by_matrices() -> Law:
         _head(sheet, is_opening, st.PosteriorHeading)
         found = sheet.attempt(lambda: conjugate.normal_mean(sheet, scene, xs, parts))
+        if joint_normal.is_partitioned(scene, xs, parts):
+            found = found or sheet.attempt(lambda: joint_normal.law(sheet, scene, xs, parts))
         found = found or sheet.attempt(lambda: regression.law(sheet, scene, xs, parts))
         return found or joint_normal.law(sheet, scene, xs, parts)
 

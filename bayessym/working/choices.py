@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sympy import Add, Dummy, Expr, Function, S, Symbol, exp, log, solve
+from sympy import Add, Dummy, Expr, Function, Poly, S, Symbol, exp, log, solve
 
 from bayessym.algebra import signs
 from bayessym.algebra.events import AtMost, Comparison, Equal, Event, If, Less, Pick, is_numeric
@@ -42,6 +42,7 @@ from bayessym.tree.forms import (
     defined,
     divided,
     plain,
+    times,
 )
 from bayessym.working.conclusions import leads_to
 from bayessym.working.defined_queries import put_in
@@ -174,6 +175,8 @@ def _in_letters(sheet: Sheet, choice: Choosing, asked: Asked) -> Found:
     ):
         point = {x: at for x, at in choice.point.items() if x in symbols(formula)}
         sheet.known.in_letters[wording_of(sheet, asked)] = formula, point
+        if formula != found.value and found.chain is not None and found.chain.lines and fits(formula):
+            found = replace(found, form=formula, chain=found.chain.eq(formula))
     return found
 
 
@@ -272,10 +275,23 @@ def _by_moments(sheet: Sheet, choice: Choosing) -> bool:
         for forms in (means, values):
             sides = (signed([(w / unit, m) for w, m in zip(ws, forms, strict=True) if w]) for ws in (levels, slopes))
             working.append(divided(*sides))
+    else:
+        working = _isolated(x, list(terms.values()), means, values)
     zero = Solved([(signed(list(zip(terms.values(), values, strict=True))), S.Zero)], dict(choice.point.items()))
     boxes = _boxes(sheet, choice.point, *working)
     sheet.add(st.ConvexLeast(boxes, [zero]) if working else st.ConvexSolved(boxes, zero))
     return True
+
+
+def _isolated(x: Symbol, weights: Sequence[Expr], means: Sequence[Form], values: Sequence[Form]) -> list[Form]:
+    """The root of A exp(c x) M + B = 0, which is log(-B/(A M))/c: in the notation of the mean M, and in its value."""
+    if len(weights) != 2 or means[1] is not S.One or x in symbols(weights[1]):
+        return []
+    rate = simplified(weights[0].diff(x) / weights[0])
+    if x in symbols(rate) or rate == 0:
+        return []
+    ratio = -substitute(weights[0], {x: S.Zero}) / weights[1]
+    return [signed([(-1 / rate, applied(log, times(ratio, mean)))]) for mean in (means[0], values[0])]
 
 
 def _side_of(asked: Asked, x: Symbol) -> Expr | None:
@@ -472,11 +488,32 @@ def _boundary(sheet: Sheet, choice: Choosing) -> bool | None:
     return True
 
 
+def _turning_point(sheet: Sheet, choice: Choosing, name: Defined) -> bool | None:
+    """Take a count as real, where the objective is a rational function with one turning point, its best."""
+    ((x, best),), real = choice.point.items(), Dummy(real=True)
+    formula = shortest(name.value).xreplace({x: real})
+    if choice.aim.conditions or formula.free_symbols != {real} or not formula.is_rational_function(real):
+        return None
+    top, bottom = (Poly(side, real) for side in formula.diff(real).cancel().as_numer_denom())
+    if top.degree() > 2 or not all(number.is_Rational for side in (top, bottom) for number in side.coeffs()):
+        return None
+    roots = [root for root in top.real_roots() if root >= 0]  # a double root is there twice
+    if len(roots) != 1 or bottom.count_roots(0) or choice.aim.sense * top.eval(0) * bottom.eval(0) >= 0:
+        return None
+    if abs(roots[0] - best) >= 1:
+        return None
+    slope = Add(*(term.diff(real).factor() for term in Add.make_args(formula.apart(real)))).xreplace({real: x})
+    chain, root = Chain(Derivative(name, x)).eq(fitting(slope)), Chain(Named(x, roots[0]), inline=True)
+    sheet.add(st.TurningPoint(x, chain, root.eq(sheet.shown(roots[0])), [Solved([(slope, S.Zero)], {x: roots[0]})]))
+    return True
+
+
 def _by_neighbours(sheet: Sheet, choice: Choosing, is_worked: bool) -> bool:
     ((x, best),), posed, name = choice.point.items(), choice.posed, None
     if is_worked:
         if asked_in(posed.general.objective):
             name, _ = _objective(sheet, choice)
+            sheet.attempt(partial(_turning_point, sheet, choice, name))
         _conditions(sheet, choice)
         sheet.attempt(lambda: _boundary(sheet, choice))
     if best.is_Integer:

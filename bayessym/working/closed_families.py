@@ -112,15 +112,19 @@ def _normal(sheet: Sheet, scene: Scene, e: Expr) -> Law | None:
     mean_form = signed([*means, *([(constant, S.One)] if constant != 0 else [])] or [(S.Zero, S.One)])
     variance_form = signed(_gathered(sheet, variances))
     dist = Normal(_value(sheet, mean_form), var=_value(sheet, variance_form))
-    step = (
-        st.NormalMargin
-        if e.is_Symbol and len(laws) == 1
-        else st.NormalPredictive
-        if e.is_Symbol
-        else st.NormalCombination
-    )
+    step = _why_normal(e, laws, len(variances))
     formulas = {} if step is st.NormalMargin else {"mean": mean_form, "var": variance_form}
     return stated(sheet, e, scene.given, Fact(step, dist, formulas))
+
+
+def _why_normal(e: Expr, laws: Sequence[Law], terms: int) -> Callable[[Expr, Chain], st.Step]:
+    """The step for a normal variable whose variance is a sum of so many `terms`."""
+    if not e.is_Symbol:
+        return st.NormalCombination
+    if len(laws) == 1:
+        return st.NormalMargin
+    has_covariances = terms > 2 and any(isinstance(law.dist, MvNormal) for law in laws)
+    return st.NormalPredictiveOfSeveral if has_covariances else st.NormalPredictive
 
 
 def _gathered(sheet: Sheet, terms: list[tuple[Expr, Form]]) -> list[tuple[Expr, Form]]:

@@ -61,7 +61,7 @@ from bayessym.working.completing_squares import completed, letters_for, quadrati
 from bayessym.working.formulas import apart, by_functions, collected, density_of, split_support, with_parameters
 from bayessym.working.integrals import integrate
 from bayessym.working.kernel_matching import naming, student_parameters
-from bayessym.working.legibility import fitting, is_short, is_simple
+from bayessym.working.legibility import fitting, is_rounded, is_short, is_simple
 from bayessym.working.regression import shown_array
 from bayessym.working.scene import Part, Scene, Update, is_in_unit, rejoined, simplex_of, whole_of
 from bayessym.working.sheet import Law, Sheet, Tally, cited
@@ -198,6 +198,8 @@ def as_weighted_average(sheet: Sheet, notation: Form) -> None:
     if law is None or law.tallies is None or law.tallies[1].total == 0 or not sheet.is_new(st.MeanAsAverage):
         return
     whole = Add(*(one.weight for one in law.tallies))
+    if is_rounded(whole):  # weights such as 1/(1.386 + 1) teach nothing
+        return
     terms = [Times([Frac(one.weight, whole), divided(one.total, one.weight)], True) for one in law.tallies]
     sheet.add(st.MeanAsAverage(Chain(notation).eq(Plus(terms))))
 

@@ -88,7 +88,7 @@ def by_definition(sheet: Sheet, asked: Asked, work: Worker) -> Found:
     if own.name == "for" or isinstance(formula, Pick):  # only its parts need working
         each = [sheet.show(work(sheet, x)) for x in asked_in(formula)]
         if isinstance(formula, Pick) and own.name != "entropy":
-            sheet.looks.setdefault(asked.value, left)
+            sheet.looks = {**sheet.looks, asked.value: left}
         return each[0] if formula.is_Symbol and each else Found(left, asked.value, left)
     if own.name == "fisher" and isinstance(formula, Asked):
         return _information(sheet, asked, formula, at, work)
@@ -159,7 +159,7 @@ def _divergence_of_families(sheet: Sheet, asked: Asked, mean: Asked) -> Found | 
     if isinstance(first, solver.Law) and isinstance(subject := subjects_of(first.work)[0], Variable):
         x, view = subject, first.work.inference
     else:
-        sheet.looks[x] = StandIn.on("x", x.lower, x.upper)
+        sheet.looks = {**sheet.looks, x: StandIn.on("x", x.lower, x.upper)}
         sheet.add(st.DrawnFrom(x, Family(sheet.readable(p), [x])))
     densities = [split_support(density_of(sheet.readable(dist), x, rates=True))[0] for dist in (p, q)]
     ratio = log_by_factors(densities[0]) - log_by_factors(densities[1])

@@ -19,7 +19,7 @@ from bayessym.model.variables import Matrix, Variable, Vector
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Why
 from bayessym.tree.forms import Defined, Form, Frac, Given, IntegralForm, Observed, Seen, density, plain, times
-from bayessym.working import finite, joint_normal, plates, regression
+from bayessym.working import finite, joint_normal, plates, regression, switched_priors
 from bayessym.working.completing_squares import gaussian_integral
 from bayessym.working.data_sums import sums_in, with_sums
 from bayessym.working.formulas import apart, collected, density_of, split_support
@@ -66,11 +66,17 @@ def _new(sheet: Sheet, scene: Scene, notation: Observed, about: About) -> Found:
     group = outer_group(sheet, scene, component)
     if len(group) == 1 and is_finite(group[0]) and rows_of(group) <= 2 * FEW_CASES:
         return finite.by_hypotheses(sheet, group[0], notation)[0]
-    if len(group) > 1 and (found := sheet.attempt(lambda: regression.evidence(sheet, scene, group, notation, about))):
-        return found
-    if len(group) > 1 and (found := sheet.attempt(lambda: joint_normal.evidence(sheet, scene, group, notation))):
-        return found
-    return _integrated(sheet, scene, group, notation, about)
+    if len(component.variables) == 1 and switched_priors.can_update(scene, group[0]) and not notation.given.held:
+        return switched_priors.evidence(sheet, scene, group[0], notation)
+    found = _by_matrices(sheet, scene, group, notation, about) if len(group) > 1 else None
+    return found or _integrated(sheet, scene, group, notation, about)
+
+
+def _by_matrices(
+    sheet: Sheet, scene: Scene, group: Sequence[Variable], notation: Observed, about: About
+) -> Found | None:
+    found = sheet.attempt(lambda: regression.evidence(sheet, scene, group, notation, about))
+    return found or sheet.attempt(lambda: joint_normal.evidence(sheet, scene, group, notation))
 
 
 def _is_a_long_hidden_chain(component: Component) -> bool:
@@ -156,7 +162,7 @@ def prior_of(sheet: Sheet, scene: Scene, group: Sequence[Variable], exact: bool)
                 notations.append(density(own, scene.context([whole_of(x)])))
                 factors.append(unit_density(scene, whole_of(x), own))
             continue
-        if x.mixed:
+        if x.mixed and (exact or scene.dist(x).mixed or not switched_priors.can_update(scene, x)):
             raise Declined
         inner = sheet.scene(scene.given.holding(*(y for y in group if y != x)), ())
         notations.append(density([x], context := inner.context([x])))

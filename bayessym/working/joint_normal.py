@@ -36,7 +36,7 @@ from bayessym.tree.forms import (
     times,
 )
 from bayessym.working.regression import MOST_UNKNOWNS, is_linear_gaussian
-from bayessym.working.scene import Part, Scene
+from bayessym.working.scene import Part, Scene, is_in_unit, unit_of, whole_of
 from bayessym.working.sheet import Found, Law, Sheet
 
 
@@ -68,20 +68,38 @@ def _stated(block: Block) -> Chain:
     return Chain(block).eq(block.value)
 
 
-def _observations(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Sequence[Part]) -> Observations:
+def is_partitioned(scene: Scene, xs: Sequence[Variable], parts: Sequence[Part]) -> bool:
+    """Whether the unknowns and the observed variables are all entries of one vector, whose parameters are known."""
+    if not is_in_unit(xs[0]) or scene.parents(whole_of(xs[0])):
+        return False
+    entries = set(unit_of(xs[0]))
+    return entries.issuperset(xs) and all(part.target in entries and part.target in scene.known for part in parts)
+
+
+def _observed(scene: Scene, block: Sequence[Variable], parts: Sequence[Part]) -> dict[Expr, Expr]:
+    """The value of each observed variable: the entries of one vector, or the rest of the block's own."""
+    if is_partitioned(scene, block, parts):
+        return {x: scene.known[x] for x in unit_of(block[0]) if any(part.target == x for part in parts)}
     wholes = list(dict.fromkeys(part.whole or part for part in parts))
     target, values = wholes[0].target, wholes[0].draws.values
-    if len(wholes) > 1 or scene.held or not isinstance(target, Vector) or not isinstance(values, Expr):
+    if len(wholes) > 1 or not isinstance(target, Vector) or not isinstance(values, Expr):
         raise Declined
-    ys = elements(target)
-    if max(len(ys), len(block)) > MOST_UNKNOWNS or not is_linear_gaussian(scene, frozenset(block), parts):
+    return dict(zip(elements(target), elements(values), strict=True))
+
+
+def _observations(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Sequence[Part]) -> Observations:
+    if scene.held or not is_linear_gaussian(scene, frozenset(block), parts):
         raise Declined
-    if target not in sheet.known.normal_observations:
-        data = _block(sheet, ["Y", "z"], [[value] for value in elements(values)])
+    observed = _observed(scene, block, parts)
+    ys, key = list(observed), tuple(observed.items())
+    if max(len(ys), len(block)) > MOST_UNKNOWNS:
+        raise Declined
+    if key not in sheet.known.normal_observations:
+        data = _block(sheet, ["Y", "z"], [[value] for value in observed.values()])
         mean, covariance = _means(sheet, ["m_Y"], ys, Given()), _covariances(sheet, ["C", "K"], ys, ys, Given())
         sheet.add(st.NormalObservations(data, mean, covariance, [*map(_stated, (data, mean, covariance))]))
-        sheet.known.normal_observations[target] = Observations(ys, Minus(data, mean), covariance)
-    return sheet.known.normal_observations[target]
+        sheet.known.normal_observations[key] = Observations(ys, Minus(data, mean), covariance)
+    return sheet.known.normal_observations[key]
 
 
 def law(sheet: Sheet, scene: Scene, xs: Sequence[Variable], parts: Sequence[Part]) -> Law:

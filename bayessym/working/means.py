@@ -60,6 +60,7 @@ from bayessym.working.integrals import signed
 from bayessym.working.legibility import MOST_TERMS, fitting
 from bayessym.working.scene import Scene, Variables, is_in_unit
 from bayessym.working.sheet import Found, Sheet, at_key
+from bayessym.working.switched_priors import at_a_point
 from bayessym.working.variable_order import FEW_CASES, first_group, is_finite, rows_of
 
 
@@ -141,6 +142,7 @@ def _by_linearity(sheet: Sheet, scene: Scene, notation: Mean) -> Found | None:
     if len(terms) > MOST_TERMS:
         return None
     each = [sheet.mean(term, notation.given) for term in monomials]
+    each = [sheet.show(found) if isinstance(found.pending, st.DirichletMoment) else found for found in each]
     return combined(
         sheet,
         st.Linearity,
@@ -422,6 +424,7 @@ def _is_hard_to_average(sheet: Sheet, scene: Scene, g: Expr, x: Variable) -> boo
 Route = Callable[[Sheet, Scene, Mean], Found | None]
 ROUTES: tuple[Route, ...] = (
     _as_evidence,
+    at_a_point,
     _by_continuity,
     by_ratio,
     _by_named_law,

@@ -84,7 +84,10 @@ def _by_its_route(sheet: Sheet, asked: Asked) -> Found:
     for inner in work.inner:
         if isinstance(inner.result, Expr) and sheet.is_new(inner):
             sheet.show(work_query(sheet, stand_in(inner, inner.result)))
-    is_spelled = any(x.value not in sheet.looks for arg in work.written if isinstance(arg, Expr) for x in asked_in(arg))
+    values = [x.value for arg in work.written if isinstance(arg, Expr) for x in asked_in(arg)]
+    if len(set(values)) < len(values):  # equal results would all go by the name of one
+        sheet.looks = {value: look for value, look in sheet.looks.items() if values.count(value) < 2}
+    is_spelled = any(value not in sheet.looks for value in values)
     mark, found = len(sheet.steps), _routed(sheet, notation, work)
     if not (has_random_part(work) and is_spelled and fits(notation) and sheet.is_new(("random", notation))):
         return found

@@ -89,16 +89,18 @@ def _has_ranges(part: Part) -> bool:
 
 @dataclass(frozen=True)
 class Row:
-    """A normal factor: `value` has the mean `slopes · β` and the given variance."""
+    """A normal factor: `value`, from which `offset` has been taken, has the mean `slopes · β` and the `variance`."""
 
     slopes: list[Expr]
     value: Expr
     variance: Expr
+    offset: Expr
 
 
 def _row(dist: Distribution, value: Expr, block: Sequence[Variable]) -> Row:
     terms = collect(dist.mean - value, set(block))
-    return Row([terms.get(x, S.Zero) for x in block], -terms.get(S.One, S.Zero), dist.sd**2)
+    offset = collect(dist.mean, set(block)).get(S.One, S.Zero)
+    return Row([terms.get(x, S.Zero) for x in block], -terms.get(S.One, S.Zero), dist.sd**2, offset)
 
 
 def _observed(scene: Scene, parts: Sequence[Part], block: Sequence[Variable]) -> list[Row]:
@@ -157,9 +159,7 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
     design = Block(["X", "A"], Array([row.slopes for row in rows]))
     data = Block(["Y", "z"], Array([[row.value] for row in rows]))
     scale, weights = _weighting([row.variance / unit for row in rows])
-    stated = [beta, *([design, data] if len(rows) <= MOST_ROWS else []), *weights]
-    step, spread = (st.WeightedDesign, weights[0]) if weights else (st.Design, rows[0].variance)
-    sheet.add(step(beta, design, data, spread, [Chain(one).eq(one.value) for one in stated]))
+    sheet.add(_design(beta, design, data, rows, weights))
     gram, moment, squares = (
         times(Transposed(a), *weights, b) for a, b in ((design, design), (design, data), (data, data))
     )
@@ -205,6 +205,19 @@ def _regression(sheet: Sheet, scene: Scene, block: Sequence[Variable], parts: Se
     )
     sheet.known.regressions[key] = found
     return found
+
+
+def _design(beta: Block, design: Block, data: Block, rows: Sequence[Row], weights: Sequence[Block]) -> st.Step:
+    """State the matrices. Where the means have known offsets, `data` holds the observations less those."""
+    is_shifted = any(row.offset != 0 for row in rows)
+    stated = {one: Chain(one) for one in (beta, *([design, data] if len(rows) <= MOST_ROWS else []), *weights)}
+    if is_shifted and data in stated:
+        observed, offsets = Array([[row.value + row.offset] for row in rows]), Array([[row.offset] for row in rows])
+        stated[data].eq(Minus(observed, offsets))
+    chains = [chain.eq(one.value) for one, chain in stated.items()]
+    if weights:
+        return (st.ShiftedWeightedDesign if is_shifted else st.WeightedDesign)(beta, design, data, weights[0], chains)
+    return (st.ShiftedDesign if is_shifted else st.Design)(beta, design, data, rows[0].variance, chains)
 
 
 def _weighting(variances: Sequence[Expr]) -> tuple[Expr, list[Block]]:

@@ -136,7 +136,7 @@ class Established:
     thresholds: dict[tuple[object, ...], StandIn] = field(default_factory=dict)  # the arguments of cdfs
     squares: dict[tuple[Expr, ...], Square] = field(default_factory=dict)
     regressions: dict[tuple[object, ...], Regression] = field(default_factory=dict)
-    normal_observations: dict[Expr, Observations] = field(default_factory=dict)
+    normal_observations: dict[tuple[object, ...], Observations] = field(default_factory=dict)
     in_letters: dict[str, tuple[Expr, dict[Symbol, Expr]]] = field(default_factory=dict)  # with the values then chosen
     curvatures: dict[tuple[object, ...], Form] = field(default_factory=dict)
     approximations: dict[tuple[object, ...], Chain] = field(default_factory=dict)  # the display that states each
@@ -164,7 +164,8 @@ class Sheet:
         self.convert = valuer.root.stated.convert
         self.samples = {valuer.root.stated.observations: self.seen}  # how each model's observations are named
         self.same_as: dict[Seen, Seen] = {}  # the page's own name for each observation of another model
-        self.looks: dict[Expr, Form] = {}  # choices between results that go by their notation, as E[x | g] does
+        self.looks: st.Looks = {}  # choices between results that now go by their notation, as E[x | g] does
+        self.looks_at: dict[Step, st.Looks] = {}  # two results may be equal, so each step keeps the looks of its time
         self.approximated: dict[
             Unknown, tuple[Seen, ...]
         ] = {}  # the variables of normal approximations, and their data
@@ -249,6 +250,7 @@ class Sheet:
         if len(self.steps) - self.start > MOST_STEPS:
             raise Declined
         self.steps.append(step)
+        self.looks_at.setdefault(step, self.looks)
 
     def show(self, found: Found) -> Found:
         if found.pending is not None and found.pending not in self.steps:

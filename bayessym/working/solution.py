@@ -26,6 +26,7 @@ from bayessym.working.bayes import law
 from bayessym.working.check import Checker, FalseLine
 from bayessym.working.evidence import evidence
 from bayessym.working.form_values import Valuer
+from bayessym.working.guard_digits import add_guard_digits
 from bayessym.working.jeffreys_route import jeffreys
 from bayessym.working.laws import distribution
 from bayessym.working.legibility import Style
@@ -107,7 +108,7 @@ def solve(
             _settle(sheet, settled, aim, result)
     steps = sheet.steps if worked else None
     result.tree = st.Solution(
-        seen, asked, steps, list(aims.values()), texts, sheet.looks, sheet.same_as, sheet.approximated
+        seen, asked, steps, list(aims.values()), texts, sheet.looks_at, sheet.same_as, sheet.approximated
     )
     return result
 
@@ -163,7 +164,7 @@ def _question(
         sheet.steps, heading = sheet.steps + heading, []  # a part comes before any working, and holds all that it needs
     else:
         sheet.steps, heading = sheet.steps + heading[:-1], heading[-1:]
-    opening = len(sheet.steps)
+    opening, sheet.looks = len(sheet.steps), {x: look for x, look in sheet.looks.items() if x.is_Symbol}
     for settled, aim in first:
         _settle(sheet, settled, aim, result)
     sheet.start = begin = len(sheet.steps)
@@ -236,6 +237,7 @@ def _settle(sheet: Sheet, settled: Decided | FoundPrior, aim: st.Aim | None, res
     def checked(route: Callable[[], object]) -> bool | None:
         try:
             route()
+            add_guard_digits(sheet, sheet.steps[begin:])
             Checker(sheet.valuer, facts).steps(sheet.steps[begin:])
         except (Declined, TooLarge, Refusal):
             raise
@@ -284,6 +286,7 @@ def _answer(answering: Answering, facts: Sequence[Expr], result: Worked, confirm
     def checked() -> bool | None:
         try:
             answering.work()
+            add_guard_digits(sheet, sheet.steps[begin:])
             Checker(sheet.valuer, facts).steps(sheet.steps[begin:])
         except (Declined, TooLarge, Refusal):
             raise

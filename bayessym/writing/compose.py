@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from sympy import Expr
 
+from bayessym.model.joint import Data
 from bayessym.tree.steps import Solution
 from bayessym.writing import notation
 from bayessym.writing.data_section import data_section, question_list, single_draws
@@ -32,11 +33,13 @@ def compose(settled: Problem, solution: Solution, source: str, lang: str) -> Pag
     t = Typesetter(Names(declared), habit.decimals, habit.fractions, lang)
     t.index = next((letter for letter in "ijklmn" if letter not in declared), "r")
     t.names.fresh(t.index)
+    sizes = {str(one.draws.measured) for one in solution.seen if isinstance(one, Data)}
+    t.size = "N" if sizes == {"N"} else "n"
     t.chance = "P" if "P" not in declared else "\\Pr"
     t.density = t.names.fresh("p", "f", "pi")
     t.prefers_greater = source.count(">") > source.count("<")
     t.seen, t.same_as, t.is_sheet = tuple(solution.seen), solution.same_as, solution.steps is None
-    t.looks, t.approximated = solution.looks, solution.approximated
+    t.approximated = solution.approximated
     t.as_events = single_draws(settled, solution)
     events = [t.as_events.get(one, one) for one in t.seen]
     is_spelled = all(isinstance(one, Expr) and notation.is_listed(one) for one in events)
@@ -63,7 +66,9 @@ def compose(settled: Problem, solution: Solution, source: str, lang: str) -> Pag
     for aim in solution.aims:
         show_payoff(page, aim)
     explained = _define_notation(page, set())
-    Explainer(body, solution.steps or ()).write()  # first, since it decides which labels and notation are needed
+    Explainer(body, solution.steps or ()).write(
+        solution.looks
+    )  # first, since it decides which labels and notation are needed
     data_section(page, solution.seen, solution.asked)
     question_list(page, solution)
     if any(key not in explained and f"notation_{key}" in t.words for key in t.used):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -16,7 +16,7 @@ from bayessym.distributions.composed import Shifted, Truncated
 from bayessym.tree import displays
 from bayessym.tree import steps as st
 from bayessym.tree.displays import Chain, Cite, Relation, Sign, Solved, Table, Tabulated
-from bayessym.tree.forms import Defined, Family, Form, Spelled, forms_in
+from bayessym.tree.forms import Defined, Family, Form, Spelled, forms_in, roundings_in
 from bayessym.writing import notation, operators, sheet_texts
 from bayessym.writing.page import (
     APPROX,
@@ -59,9 +59,10 @@ class Explainer:
         self.t.group_means = [name for name, count in names.items() if count > 1]
         self.numbers = {chain: number for number, chain in enumerate(in_order, 1)}
 
-    def write(self) -> None:
+    def write(self, looks: Mapping[st.Step, st.Looks]) -> None:
         before: list[Run] = []
         for step in self.steps:
+            self.t.looks = looks.get(step, self.t.looks)
             values = {
                 name: self._field(value) for name, value in vars(step).items() if name != "checked"
             } | self._worded(step)
@@ -79,6 +80,7 @@ class Explainer:
             (self.page.heading if isinstance(step, st.Heading) else self.page.put)(pieces)
             if isinstance(step, st.Worded):  # the author's words are a paragraph of their own
                 self.page.show(Paragraph([]))
+        self.t.looks = {}
 
     def _pause(self) -> None:
         """Let the sentence of the last display go on."""
@@ -206,15 +208,16 @@ class Explainer:
         return " ".join([left, *(f"{BREAK}{line.relation} {line.tex}" for line in lines)])
 
     def _solved(self, claim: Solved) -> Math | Displays:
+        rows = [(left, APPROX if roundings_in([left, right]) else EQUALS, right) for left, right in claim.sides]
         with self.t.in_a_sentence():
-            inline = [f"{self.t(left)} {BREAK}= {self.t.level(right)}" for left, right in claim.sides]
+            inline = [f"{self.t(left)} {BREAK}{sign} {self.t.level(right)}" for left, sign, right in rows]
         if (
             len(inline) == 1
             and width(inline[0]) < WIDEST_INLINE
             and not re.search(r"\\(int|sum|frac|begin)", inline[0])
         ):
             return Math(inline[0])
-        return Displays([Statements([(self.t(left), EQUALS, self.t.level(right)) for left, right in claim.sides])])
+        return Displays([Statements([(self.t(left), sign, self.t.level(right)) for left, sign, right in rows])])
 
     def _grids(self, table: Table) -> list[Grid]:
         t = self.t

@@ -198,8 +198,18 @@ def _rows(t: Typesetter, problem: Problem, d: Declaration, tables: list[Variable
     if not symbols(value):  # its number stands wherever it is used
         return []
     rows, name = unnamed_lists(t, columns(value)), t.names.tex(d.name, t.index if columns(value) else None)
-    with t.spelling_out([value]):
+    with t.spelling_out([value, *_named_later(problem, d)]):
         return [*rows, (name, "=", t(value) if size(value) <= MOST_SIZE else "\\dots")]
+
+
+def _named_later(problem: Problem, d: Declaration) -> set[Expr]:
+    """The expressions that get their first name below a declaration, and so cannot go by it there."""
+    place = next((j for j, other in enumerate(problem.declarations) if other is d), len(problem.declarations))
+    before, after = (
+        {other.value for other in some if isinstance(other.value, Expr) and other.value.args}
+        for some in (problem.declarations[:place], problem.declarations[place:])
+    )
+    return after - before
 
 
 def _chain_rows(t: Typesetter, problem: Problem, d: Declaration, tables: list[Variable]) -> list[Row]:

@@ -26,6 +26,7 @@ OTHER_LETTERS = {
     "lambda": "r",
     "p": "theta",
     "n": "m",
+    "z": "u",
 }
 OPEN, CLOSE = "\x01", "\x02"  # a user's text inside a formula; each format escapes it in its own way
 TEXT = re.compile(f"{OPEN}(.*?){CLOSE}", re.DOTALL)

@@ -107,7 +107,7 @@ class Page:
         pieces: list[Piece] = []
         for j, piece in enumerate(re.split(r"(\$.*?\$|\{\w+\})", sentence)):
             if j % 2 == 0 or piece[0] == "$":
-                pieces.append(Math(piece[1:-1]) if j % 2 else piece)
+                pieces.append(self._formula(piece[1:-1]) if j % 2 else piece)
                 continue
             value = values[piece[1:-1]]
             items = [value] if isinstance(value, str | tuple) or not isinstance(value, Sequence) else value
@@ -115,6 +115,10 @@ class Page:
                 pieces += [self.t.words["and" if k == len(items) - 1 else "comma"]] if k else []
                 pieces += item if isinstance(item, tuple) else [self._piece(item)]
         return [piece for piece in pieces if piece != ""]
+
+    def _formula(self, tex: str) -> Math:
+        """A formula of the catalogue, whose dummy letters give way to the model's names."""
+        return Math(re.sub(r"\?([a-z])", lambda dummy: self.t.names.passing(dummy[1]), tex))
 
     def _piece(self, value: Piece | Printable) -> Piece:
         if isinstance(value, str):

@@ -90,6 +90,7 @@ class Typesetter:
         self.used: dict[str, None] = {}  # the special notation met so far
         self.rounded = False  # whether a number was too long to show whole
         self.longest, self.index = LONGEST_NUMBER, "i"
+        self.size = "n"  # the letter for the size of the sample, which stands below the parameters of a posterior
         self.chance, self.density = "P", "p"  # the signs for a probability and for a density
         self.seen: tuple[Seen, ...] = ()  # the problem's observations
         self.as_events: dict[Seen, Expr] = {}  # single draws that are written as x = 3
@@ -221,10 +222,10 @@ class Typesetter:
 
     def with_rounding(self, form: Printable) -> tuple[str, bool]:
         """Return a formula's LaTeX, and whether a number in it is rounded."""
-        texts = [one.text for one in forms.roundings_in(form)]
+        numbers = forms.roundings_in(form)
         self.rounded = False
-        self._zeros = FEWEST_ZEROS - 2 * any("e-" in with_a_power_if_tiny(text, FEWEST_ZEROS) for text in texts)
-        self._figures = max((len(text.partition("e")[0].lstrip("-0.").replace(".", "")) for text in texts), default=0)
+        self._zeros = FEWEST_ZEROS - 2 * any("e-" in with_a_power_if_tiny(one.text, FEWEST_ZEROS) for one in numbers)
+        self._figures = max((one.figures for one in numbers), default=0)
         try:
             return self(form), self.rounded
         finally:
@@ -232,7 +233,7 @@ class Typesetter:
 
     def letter_of(self, thing: Hashable, *wishes: str) -> str:
         """The letter of something that has no name in the model. It is chosen when first needed."""
-        key = thing
+        key, wishes = thing, tuple(re.sub("_n$", f"_{self.size}", wish) for wish in wishes)
         if isinstance(thing, Column) and thing.numeric:  # a tally of a list keeps the list's letter
             key = frozenset(map(str, thing.entries))
         if len(wishes) == 1 and wishes[0].endswith("_bar"):
@@ -392,7 +393,9 @@ class Typesetter:
             return False
         if coefficient and (abs(value.p) == 1 or not self.decimals or value.q > 4 and value.q % 5):
             return False
-        return places <= (8 if self.decimals else 4) and (bool(self.decimals) or value.q % 5 == 0)
+        return places <= (8 if self.decimals else 4) and (
+            bool(self.decimals) or value.q % 5 == 0 or abs(value) > SMALL_TERM
+        )
 
     def number(self, value: Expr, as_fraction: bool = False) -> Tex:
         sign, size_ = "-" if value < 0 else "", abs(value)
