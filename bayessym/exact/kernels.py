@@ -8,7 +8,8 @@ from typing import Self
 
 from sympy import Add, Expr, S, factorial2, log, oo, pi, sqrt
 
-from bayessym.algebra.events import FALSE, TRUE, All
+from bayessym.algebra.cases import continuous_in
+from bayessym.algebra.events import FALSE, TRUE, All, Bend
 from bayessym.algebra.rational_functions import coefficients, in_lowest_terms
 from bayessym.algebra.rewrite import collect, degree
 from bayessym.algebra.signs import nonnegative, positive
@@ -35,7 +36,7 @@ from bayessym.exact.kernel_base import (
     single_root,
     sorted_ends,
 )
-from bayessym.exact.side_conditions import Declined, above_zero, converges_if, proved, unless_zero
+from bayessym.exact.side_conditions import Declined, above_zero, converges_if, proved, unclamped, unless_zero
 from bayessym.exact.term_shapes import Shape, scaled_power
 
 MOST_BESSEL_ORDER = 12  # past this, the formula is too long to be of use, and quadrature is quick
@@ -189,7 +190,11 @@ class GammaKernel(Kernel):
             return S.One, FALSE
         whole = Gamma(s) * power(b, -s) / (c if rising else -c)
         if self.extra_power is None or self.extra is None:
-            return whole * share_between([GammaP(s, end) for end in z], [GammaQ(s, end) for end in z]), converges
+            below: list[Expr] = [GammaP(s, end) for end in z]
+            above: list[Expr] = [GammaQ(s, end) for end in z]
+            if not rising and start is not S.Zero:
+                below[1], above[1] = self._shares_beyond(s, start)
+            return whole * share_between(below, above), converges
         g, n = self.extra_power
         if isinstance(self.extra, log):
             return whole * (log(g) + n * (Polygamma(S.Zero, s) - log(b)) / c), converges
@@ -202,6 +207,15 @@ class GammaKernel(Kernel):
             else BetaI(other, s, in_lowest_terms(g / (b + g)))
         )
         return whole * share, converges
+
+    def _shares_beyond(self, s: Expr, start: Expr) -> tuple[Expr, Expr]:
+        """For c < 0, the shares above and below a start. One that may be 0, as max(0, d) may, is a case of its own."""
+        is_inside = TRUE
+        if not positive(start) and not continuous_in(start):
+            start = unclamped(start)
+            is_inside = above_zero(start)
+        z = self.b * power(start, self.c)
+        return Bend(is_inside, GammaP(s, z), S.One), Bend(is_inside, GammaQ(s, z), S.Zero)
 
     def distribution(self, start: Expr, stop: Expr) -> Distribution | None:
         a, b, c = self.a, self.b, self.c

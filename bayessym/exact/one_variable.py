@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sympy import Add, Expr, Mul, S, exp, log, oo
 
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Event, If, Needs, Some, keeping_needs
+from bayessym.algebra.events import DIVERGES, FALSE, TRUE, All, Bend, Event, If, Less, Needs, Some, keeping_needs
 from bayessym.algebra.rational_functions import Field, coefficients
 from bayessym.algebra.rewrite import (
     TooLarge,
@@ -45,7 +45,7 @@ from bayessym.exact.kernels import KERNELS
 from bayessym.exact.range_splitting import Piece, pieces, unroll
 from bayessym.exact.rule_steps import KernelIntegral, OwnLaw, SeriesSum, Termwise
 from bayessym.exact.series import HypergeometricTerm, sum_term
-from bayessym.exact.side_conditions import Declined, termwise
+from bayessym.exact.side_conditions import Declined, proved, termwise, unclamped
 from bayessym.exact.term_shapes import Shape, shape, terms
 from bayessym.model.factors import ASKED, Factor, Role
 
@@ -268,11 +268,24 @@ def _term(term: Expr, piece: Piece, x: Unknown) -> Summand:
         return Summand(piece, term, None, _polynomial(term, x, piece.lower, piece.upper), TRUE)
     with suppress(Declined):
         return _with_logs(term, piece, x)
+    with suppress(Declined):
+        return _by_cases_of_start(term, piece, x)
     if changed := on_log_scale(term, piece, x) or on_natural_scale(term, piece, x):
         inner = _piece(*changed[1:])
         value, converges = Add(*(one.value for one in inner)), All(*(one.converges for one in inner))
         return Summand(piece, term, None, value, converges)
     raise Declined
+
+
+def _by_cases_of_start(term: Expr, piece: Piece, x: Unknown) -> Summand:
+    """A range that starts at max(0, d) has no finite start on the log scale unless d > 0, so take the two cases."""
+    if log(x) not in parts(term, log) or (start := unclamped(piece.lower)) == piece.lower:
+        raise Declined
+    with assuming([is_inside := Less(S.Zero, start)]):
+        inside = _term(term, replace(piece, lower=start), x)
+    whole = _term(term, replace(piece, lower=S.Zero), x)
+    proved(inside.converges, whole.converges)
+    return Summand(piece, term, None, Bend(is_inside, inside.value, whole.value), TRUE)
 
 
 def _with_logs(term: Expr, piece: Piece, x: Unknown) -> Summand:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from sympy import Expr, S
 
 from bayessym.algebra.cases import zero_event
-from bayessym.algebra.events import FALSE, TRUE, If, Less
+from bayessym.algebra.events import FALSE, TRUE, If, Larger, Less, contenders, largest
 from bayessym.algebra.signs import decided, nonnegative, nonpositive
 from bayessym.algebra.symbols import unknowns
 
@@ -29,6 +29,11 @@ def proved(*events: Expr) -> None:
 
 def above_zero(value: Expr) -> Expr:
     return decided(Less(S.Zero, value))
+
+
+def unclamped(start: Expr) -> Expr:
+    """Return d for max(0, d), and any other value as it is."""
+    return largest([one for one in contenders(start, Larger) if one is not S.Zero] or [start])
 
 
 def converges_if(condition: Expr, end_is_reached: bool) -> Expr:

@@ -16,9 +16,9 @@ from sympy import Add, Expr, Mul, S
 from bayessym import limits
 from bayessym.algebra import graph
 from bayessym.algebra.cases import with_choices_outside
-from bayessym.algebra.events import Comparison, Dirac, DiracAbove, If, Pick
+from bayessym.algebra.events import DIVERGES, Comparison, Dirac, DiracAbove, If, Needs, Pick
 from bayessym.algebra.numbers import to_sympy
-from bayessym.algebra.rewrite import degree, powers, separate
+from bayessym.algebra.rewrite import degree, powers, separate, substitute
 from bayessym.algebra.simplification import align_gammas
 from bayessym.algebra.special import BetaFunction, DefiniteIntegral, Gamma
 from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
@@ -293,8 +293,10 @@ def _or_detour(solver: Integrator, task: Task, solution: Solution) -> Solution:
         return solution
     model = replace(task, detouring=True).of([factor for factor in task.factors if factor not in step.inputs])
     try:
-        if not contains(solver.solve(model).value, DefiniteIntegral):
-            other = _in_stages(solver, model.of([*model.factors, *step.outputs], over | {step.unknown}), over)
+        if not contains(mass := solver.solve(model).value, DefiniteIntegral):
+            is_finite = not contains(mass, Needs) and DIVERGES not in symbols(mass)
+            restated = model.of([*model.factors, *step.outputs], over | {step.unknown})
+            other = _in_stages(solver, restated, over, step.unknown if is_finite else None)
             if other and _depth(other.value) < _depth(solution.value):
                 return Solution(other.value, (step, *other.steps))
     except Refusal:  # the model alone is improper, or the expression has no density that can be found
@@ -302,12 +304,17 @@ def _or_detour(solver: Integrator, task: Task, solution: Solution) -> Solution:
     return solution
 
 
-def _in_stages(solver: Integrator, task: Task, first: Unknowns) -> Solution | None:
-    """Integrate some unknowns first, if that leaves a formula."""
+def _in_stages(solver: Integrator, task: Task, first: Unknowns, density_of: Unknown | None = None) -> Solution | None:
+    """Integrate some unknowns first, if that leaves a formula.
+
+    Where that is the `density_of` an unknown under a finite measure, it is finite almost everywhere (Tonelli), so it
+    needs no condition of convergence on that unknown.
+    """
     inner = solver.solve(task.of([f for f in task.factors if not first.isdisjoint(f.unknowns)], first))
     if contains(inner.value, DefiniteIntegral):
         return None
     others = [factor for factor in task.factors if first.isdisjoint(factor.unknowns)]
-    value = regrouped(inner.value, *held) if len(held := unknowns(inner.value)) == 1 else inner.value
+    value = substitute(inner.value, {need: S.One for need in parts(inner.value, Needs) if density_of in symbols(need)})
+    value = regrouped(value, *held) if len(held := unknowns(value)) == 1 else value
     outer = solver.solve(task.of([Factor(value), *others], task.over - first))
     return Solution(outer.value, inner.steps + outer.steps)
