@@ -66,6 +66,7 @@ def fisher(
     fixed: dict[Symbol, Symbol] = {
         x: held_at(x) for x in _fixed(y, together or [theta]) if isinstance(x, Variable | Letter)
     }
+    _require_held(inference.condition, y, list(fixed))
     drawn = Substitution(fixed)(y)
     alone = inference.of_model(Model((), inference.stated.assumptions, [drawn]))
     first, second = (fixed.get(x, x) for x in (theta, theta if other is None else other))
@@ -91,6 +92,17 @@ def fisher(
     inference.note([event for event in needed if symbols(event)])
     inference.provenance.formula = value, at
     return simplified(found)
+
+
+def _require_held(condition: Expr, y: Variable | Vector, fixed: Sequence[Symbol]) -> None:
+    """A value after the bar would be ignored, if it were that of a variable which is integrated out."""
+    above = Model().ancestors
+    integrated = set(above(x for entry in flat(y) for x in unknowns(entry))) - set(above(variables_in(fixed)))
+    if given := [x for x in in_order(unknowns(condition)) if x in integrated]:
+        raise InputError(
+            f"fisher averages over {given[0].name}, so it takes no value for it; "
+            "to hold a variable between theta and y, list it among the parameters, as in fisher(y, [theta, u])"
+        )
 
 
 def _is_parameter(theta: object) -> bool:

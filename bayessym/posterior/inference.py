@@ -67,7 +67,7 @@ class Inference:
         self.converges_if: list[Expr] = []  # what the integrals that are left in the evidence need, once it is found
         self._conditioned: dict[Expr, Inference] = {}
         self._pooled: dict[tuple[Pool, ...], Inference] = {}
-        self._widened: dict[Unknown, Inference] = {}
+        self._widened: dict[tuple[Unknown, ...], Inference] = {}
         self._averages: dict[tuple[Expr, frozenset[Unknown]], Average] = {}
         self._stand_ins: dict[tuple[Expr, str, Expr, Expr, bool], Unknown] = {}
         self._valid: set[int] = set()  # the identities of the variables whose parameters stay in range
@@ -139,7 +139,7 @@ class Inference:
         if all(symbols(factor.expr) <= factor.unknowns for factor in self.model.factors()):
             return self.model.facts
         try:
-            return [*self.model.facts, *conditions_in(self.evidence.value), *self._guards]
+            return [*self.model.facts, *conditions_in(self.evidence.value), *self.guards]
         except Refusal:  # each query that needs the posterior says so itself
             return self.model.facts
 
@@ -230,6 +230,18 @@ class Inference:
                     self._valid.discard(id(owner))
                     raise
 
+    def require_laws(self, asked: Iterable[Expr]) -> None:
+        """Refuse unless the variables in a question have a distribution, even if its answer needed no integral."""
+        informed = self.model.informed_set
+        beyond = frozenset().union(*(unknowns(self.model.reduce(expr)) for expr in asked)) - informed
+        unseen = [x for x in self.model.ancestors(beyond) if x not in informed] if beyond else []
+        self.validate(unseen)
+        if unnormalised := [x for x in unseen if not self.model.dist(x).proper]:
+            wider = self._with_observed(*unnormalised)
+            with wider.working(self.provenance):
+                wider.check()
+                wider.note_posterior()
+
     # Numerators.
 
     def integral(self, of: Expr, keep: frozenset[Unknown] = frozenset()) -> Average:
@@ -260,13 +272,13 @@ class Inference:
     def note_posterior(self) -> None:
         """Record what must hold of the symbols for there to be a posterior."""
         self.note_conditions(self.evidence.value)
-        self.note([*self.converges_if, *self._guards, *self.possible_if])
+        self.note([*self.converges_if, *self.guards, *self.possible_if])
         self.provenance.possible_if.update(self.possible_if)
         if symbols(self.evidence.value) and any(not self.model.dist(x).proper for x in self.model.informed):
             self.note(real_provisos(self.evidence.value))  # where it divides by zero, it is infinite
 
     @cached_property
-    def _guards(self) -> list[Expr]:
+    def guards(self) -> list[Expr]:
         """The events without which the evidence is zero. They are among `facts`, under which each would seem idle."""
         with assuming(self.model.facts, afresh=True):
             return guards_of(self.evidence.value)
@@ -274,7 +286,7 @@ class Inference:
     @contextmanager
     def without_posterior(self) -> Iterator[None]:
         """For a query that needs no posterior: the observations are possible, but the evidence need not be finite."""
-        guards = self._guards if self.facts is not self.model.facts else []
+        guards = self.guards if self.facts is not self.model.facts else []
         self.note(guards)
         with assuming([*self.model.facts, *guards], afresh=True):
             yield
@@ -316,13 +328,13 @@ class Inference:
     def average(self, of: Expr, keep: frozenset[Unknown] = frozenset()) -> Expr:
         return self.record(of, keep).value
 
-    def _with_observed(self, x: Unknown) -> Inference:
-        """Return the view whose evidence is integrated over one more variable."""
-        if x not in self._widened:
+    def _with_observed(self, *xs: Unknown) -> Inference:
+        """Return the view whose evidence is integrated over some more variables."""
+        if xs not in self._widened:
             model = self.stated.changed(self.stated.observations, self.stated.pools)
-            model.also = (*self.stated.also, x)
-            self._widened[x] = self._beside(model)
-        return self._widened[x]
+            model.also = (*self.stated.also, *xs)
+            self._widened[xs] = self._beside(model)
+        return self._widened[xs]
 
     def prepared(self, expr: Expr) -> Expr:
         for x, end in self._held_at_ends if contains(expr, Comparison) else ():

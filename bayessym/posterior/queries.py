@@ -278,6 +278,7 @@ def _run(work: QueryRecord, own: Query, values: Sequence[Expr]) -> None:
             work.result = shortest(resolved(work.definition))
         if own.needs_posterior and work.name != "evidence":
             inference.note_posterior()
+            inference.require_laws(values)
         inference.note(conjuncts(inference.reading.proviso))
         if isinstance(work.result, Expr):
             inference.note_conditions(work.result)
