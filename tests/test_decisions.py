@@ -94,3 +94,96 @@ def test_two_convex_pieces_are_convex_only_if_they_meet_and_the_slope_rises(belo
     x = sympy.Symbol("x", real=True)
     pieces = (sympy.sympify(piece, {"x": x}) for piece in (below, above))
     assert is_convex(If(Less(x, sympy.S.Zero), *pieces), {x}) == convex
+
+
+GAMMA, BETA = "symbol a: positive; x ~ Gamma(shape=a, rate=1)", "symbol a, b: positive; p ~ Beta(a, b)"
+DIE = "k ~ DiscreteUniform(1, 3)"
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        (f"{GAMMA}; choose a so that mode(x) = 2", 3),
+        (f"{GAMMA}; choose a so that mean(x) - mode(x) = 1/2", "1/2"),
+        (f"{BETA}; choose a, b so that mode(p) = 0.3, a + b = 12", 4),
+        (f"symbol a: real; {DIE}; choose a to maximise mean(k | k >= a) + a", 3),
+        (f"symbol a: count; {DIE}; choose a to maximise mean(k | k >= a) + a", 3),
+        (f"symbol a: real; {DIE}; choose a to minimise a so that mean(k | k <= a) >= 0", 1),
+        ("symbol a: real; k ~ Binomial(2, 0.5); choose a to minimise (a - 5)^2 + mean(k | k >= a)", 2),
+    ],
+)
+def test_a_choice_is_found_on_either_side_of_a_proviso(text, value):
+    assert model(text).ask("a").exact == sympy.Rational(value)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"{GAMMA}; choose a so that mode(x) = 0", "tie"),
+        ("symbol a: positive; p ~ Beta(a, 2); choose a so that mean(p) - mode(p) = 0.2", "tie"),
+        ("symbol a: count; x ~ ChiSquared(a + 1); choose a so that mode(x) = 0", "tie"),
+        (f"{BETA}; choose a, b so that mode(p) = 0.5, var(p) = 0.125", "undefined"),
+        ("symbol a: real; k ~ Poisson(1); choose a to minimise (a - 0.3)^2 + mean(k | k = a)", "reach"),
+    ],
+)
+def test_a_verdict_takes_in_the_values_outside_a_proviso(text, cause):
+    assert refusal(model(text), "a").cause == cause
+
+
+def test_jeffreys_leaves_out_where_there_is_no_information():
+    answer = model("symbol a: real; t ~ Jeffreys(0, 1); y ~ Normal(a*t, 1); data y = 0").ask("prior(mean(t))")
+    holds = sympy.And(*answer.conditions)
+    assert (bool(at(holds, 0)), bool(at(holds, 2))) == (False, True)
+
+
+def test_fisher_takes_no_value_for_what_it_integrates_out():
+    post = model("t ~ Flat(); u ~ Normal(t, 1); v ~ Normal(t + u, 1)")
+    assert post.ask("fisher(v, t | t = 0)").exact == 2
+    with pytest.raises(bs.InputError, match="averages over u"):
+        post.ask("fisher(v, t | t = 0, u = 1)")
+
+
+@pytest.mark.parametrize(
+    ("text", "question"),
+    [
+        ("k ~ Mass(1/(k + log(k)), 1, inf)", "P(k >= 1)"),
+        ("x ~ Flat(0, inf)", "P(x > 0)"),
+        ("x ~ Improper(1/(1 + x + log(1 + x)), 0, inf); y ~ Normal(x, 1)", "map(y)"),
+    ],
+)
+def test_a_question_that_needs_no_integral_still_needs_a_distribution(text, question):
+    assert refusal(model(text), question).cause == "improper"
+
+
+def test_a_linear_loss_under_an_inverse_gamma_has_a_value_below_the_support():
+    answer = model("symbol d: real; x ~ InverseGamma(3, 2)").ask("mean(3*max(x - d, 0) + max(d - x, 0))")
+    assert not answer.conditions
+    assert [at(answer.exact, d) for d in (-1, 0)] == [6, 3]
+    assert sympy.expand(at(answer.exact, 1) - 8 * sympy.exp(-2)) == 0
+
+
+def test_a_linear_loss_under_an_inverse_gamma_posterior_gives_a_quantile():
+    post = model(
+        "symbol d: real; x ~ InverseGamma(3, 2); y ~ Exponential(1/x); data y = [1, 2, 4]",
+        "choose d to minimise mean(3*max(x - d, 0) + max(d - x, 0))",
+    )
+    assert mpmath.almosteq(mpmath.gammainc(6, 9 / post.ask("d").value, regularized=True), 0.75, 1e-9)
+
+
+@pytest.mark.parametrize(("more", "value"), [("0", 1.963031084158257), ("4*d + d^2", -0.5)])
+def test_a_linear_loss_under_a_lognormal_is_least_on_either_side_of_zero(more, value):
+    post = model(
+        "symbol d: real; x ~ LogNormal(0, 1)", f"choose d to minimise mean(3*max(x - d, 0) + max(d - x, 0)) + {more}"
+    )
+    assert mpmath.almosteq(post.ask("d").value, value, 1e-9)
+
+
+@pytest.mark.parametrize(("power", "value"), [(1, 0.5), (2, 1 / 3)])
+def test_a_share_of_two_exponentials_has_no_infinite_case(power, value):
+    post = model("symbol a, b: positive; x ~ Exponential(a); y ~ Exponential(b)")
+    formula = post.ask(f"mean((x/(x + y))^{power})").exact
+    (integral,) = formula.atoms(sympy.Integral)
+    assert not integral.function.has(sympy.oo)
+    ones = dict.fromkeys(formula.free_symbols, 1)
+    area = mpmath.quad(sympy.lambdify(integral.variables, integral.function.subs(ones), "mpmath"), [0, 1, 2])
+    assert mpmath.almosteq(float(formula.xreplace({integral: area}).subs(ones)), value, 1e-9)

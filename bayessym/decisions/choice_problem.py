@@ -24,6 +24,7 @@ from bayessym.algebra.events import (
     conjuncts,
     is_numeric,
 )
+from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.rewrite import TooLarge, collect, degree, substitute, transform
 from bayessym.algebra.signs import assuming, decided
@@ -56,6 +57,10 @@ class NoValue(Refusal):
 
 class Invalid(Exception):
     """There is no model at a point, or it has no answer there."""
+
+
+class Tied(Invalid):
+    """A condition has no answer at a point because its own query has a tie, which it need not have nearby."""
 
 
 def no_optimum(why: str) -> Refusal:
@@ -134,6 +139,14 @@ class Posed:
     def __init__(self, problem: Problem, decision: Decision, symbols: Sequence[Symbol], numerics: Numerics) -> None:
         self.problem, self.decision, self.symbols, self.numerics = problem, decision, symbols, numerics
         self.tried: dict[tuple[Expr, ...], Stated] = {}
+        self.depth = 0  # how many cases this lies within
+
+    def assuming(self, events: Sequence[Expr]) -> Posed:
+        """Return the same choice, within one case."""
+        problem = replace(self.problem, assumptions=[*self.problem.assumptions, *events])
+        case = Posed(problem, self.decision, self.symbols, self.numerics)
+        case.depth = self.depth + 1
+        return case
 
     @cached_property
     def general(self) -> Stated:
@@ -159,6 +172,13 @@ class Posed:
         """What else the formulas need. Where this fails, the queries may have other values or none."""
         with assuming(self.facts, afresh=True):
             return [event for event in self.general.needs if event not in self.facts and decided(event) is not TRUE]
+
+    @cached_property
+    def necessities(self) -> list[Expr]:
+        """The provisos without which a query's condition is impossible, so that it has no answer."""
+        works = (work for work in self.general.works if work.provenance.averages)
+        guards = {plain_condition(event) for work in works for event in work.inference.guards}
+        return [event for event in self.provisos if event in guards]
 
     @cached_property
     def conditions(self) -> list[Expr]:
@@ -190,24 +210,32 @@ class Posed:
                 found = Stated.under(inference, self.decision)
                 found.check()
             except Refusal as refusal:
-                if refusal.cause in ("reach", "tie") or isinstance(refusal, Divergent):
+                is_earlier = refusal in self.problem.setting.unchosen.values()
+                if refusal.cause == "reach" or isinstance(refusal, Divergent) or refusal.cause == "tie" and is_earlier:
                     raise
-                if (refusal.cause == "moment" or isinstance(refusal, Infinite)) and self._may_be_best(inference):
+                is_infinite = refusal.cause == "moment" or isinstance(refusal, Infinite)
+                if is_infinite and self._may_be_best(inference) or refusal.cause == "tie" and self._competes(inference):
                     case = ", ".join(f"{x.name} = {as_text(point[x])}" for x in self.symbols)
                     raise OutOfReach(f"the values cannot be compared, since with {case}, {refusal.message}") from None
-                raise Invalid(refusal.message) from None
+                raise (Tied if refusal.cause == "tie" else Invalid)(refusal.message) from None
             self.tried[key] = found
         return self.tried[key]
 
-    def _may_be_best(self, inference: Inference) -> bool:
-        """Whether a point at which some query is infinite may meet the conditions, with a loss that is not +∞."""
+    def _competes(self, inference: Inference) -> bool:
+        """Whether there is an objective, and the conditions may hold at a point."""
         if self.decision.objective is None:
             return False
         try:
-            if Stated.under(inference, replace(self.decision, objective=None)).holds is FALSE:
-                return False
+            return Stated.under(inference, replace(self.decision, objective=None)).holds is not FALSE
         except Refusal as refusal:  # a condition that has no answer is not met
-            return refusal.cause in ("reach", "tie")
+            if refusal.cause == "reach":
+                raise
+            return False
+
+    def _may_be_best(self, inference: Inference) -> bool:
+        """Whether a point at which some query is infinite may meet the conditions, with a loss that is not +∞."""
+        if self.decision.objective is None or not self._competes(inference):
+            return False
         unworked = self.decision.objective(inference.under(replace(inference.setting, only_states=True)))
         loss = self.decision.sense * with_numbers(with_ranges(unworked))
         results = (x for x in symbols(loss) if isinstance(x, Deferred))
@@ -223,10 +251,10 @@ class Posed:
         """Whether the queries may have answers at a point."""
         try:
             return not contains(self.at(point).loss, UNDEFINED)
+        except (Tied, Refusal):
+            return True
         except Invalid:
             return False
-        except Refusal:
-            return True
 
     # What the objective's own form shows, where the symbols stand only in what is averaged.
 

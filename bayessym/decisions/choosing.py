@@ -61,6 +61,17 @@ from bayessym.decisions.line_search import (
 )
 from bayessym.decisions.refining import moving_parts, surveyed_zeros
 from bayessym.decisions.sign_changes import isolated_zeros
+from bayessym.decisions.validity_ranges import (
+    comparisons_in,
+    excepted_points,
+    is_inside,
+    only_point,
+    only_where,
+    own_provisos,
+    require_kept_to,
+    search_ranges,
+    witnesses,
+)
 from bayessym.errors import InputError, OutOfReach, Refusal
 from bayessym.model.factors import Factor
 from bayessym.model.variables import within
@@ -71,9 +82,10 @@ from bayessym.posterior.constants import as_constant, rational
 from bayessym.posterior.joint_modes import highest_points
 from bayessym.posterior.line_maxima import needs_numbers
 from bayessym.posterior.poles import NoMaximum
-from bayessym.posterior.result_order import highest, inner_point
+from bayessym.posterior.result_order import highest
 
 MOST_OPTIONS = 2000  # combinations of listed values
+MOST_NESTED_CASES = 3  # provisos that are taken to fail, one inside another
 NOT_FOUND = "no value that meets the conditions was found, though it is not shown that there is none"
 
 
@@ -145,20 +157,19 @@ def _by_formulas(posed: Posed) -> list[Choice]:
     formulas = [posed.general.loss, *posed.events, *posed.provisos]
     if any(not own.isdisjoint(symbols(event)) for event in posed.without_mass):
         raise OutOfReach("the observations have a probability at some values and only a density at the others")
-    if not any(map(is_deferred, formulas)) and (idle := [x for x in xs if all(x not in symbols(f) for f in formulas)]):
+    is_unmet = any(not is_deferred(event) and decided(event) is FALSE for event in posed.events)
+    idle = [x for x in xs if all(x not in symbols(formula) for formula in formulas)]
+    if idle and not is_unmet and not any(map(is_deferred, formulas)):
         raise Refusal(f"there is a tie: nothing here depends on {idle[0].name}", "tie")
     others = [event for event in (*posed.facts, *posed.provisos) if own.isdisjoint(symbols(event))]
     with assuming(others, afresh=True):
         facts = [event for event in posed.facts if event not in others]
-        if is_scanned := len(xs) == 1 and xs[0].is_integer and not _is_solved_for(posed):
-            points = [
-                Branch({xs[0]: n}, is_allowed=True) for n in best_counts(posed, All(*posed.events, *facts), xs[0])
-            ]
+        if len(xs) == 1 and xs[0].is_integer and not is_unmet and not _is_solved_for(posed):
+            counts = best_counts(posed, All(*posed.events, *facts), xs[0])
+            found = _confirmed(posed, [Branch({xs[0]: n}, is_allowed=True) for n in counts], facts)
         else:
-            points = _where_formulas_hold(posed, facts)
-        found = _confirmed(posed, points, facts)
-        if (posed.decision.sense or not found) and not is_scanned:
-            found += _confirmed(posed, [Branch(point) for point in _where_formulas_fail(posed)], facts)
+            found = [] if is_unmet else _confirmed(posed, _where_formulas_hold(posed, facts), facts)
+            found = _with_those_outside(posed, found, facts)
         needs = [event for event in posed.provisos if event in others]
         if not found and _not_level(posed, needs):
             raise OutOfReach("whether any value meets the conditions depends on the other symbols; give them numbers")
@@ -200,14 +211,64 @@ def _is_solved_for(posed: Posed) -> bool:
 
 def _where_formulas_hold(posed: Posed, facts: Sequence[Expr]) -> list[Branch]:
     """Search only the range in which the formulas are valid. Past the edge of convergence they mean nothing."""
-    own = (event for event in posed.provisos if symbols(event) <= set(posed.symbols))
-    ranges = [event for event in own if isinstance(event, Less | AtMost) and not contains(event, Pending)]
+    ranges = search_ranges(posed)
     try:
         return _solved_and_minimised(posed, [*facts, *ranges])
     except Refusal as refusal:
-        if ranges and refusal.cause != "reach":
-            _where_formulas_fail(posed)  # a verdict on that range stands only if there are no answers outside it
+        if refusal.cause != "reach":  # a verdict on that range stands only if there are no answers outside it
+            require_kept_to(posed)
+            if doubted := [event for event in ranges if excepted_points(posed, event) is None]:
+                raise only_where(doubted[0]) from None
         raise
+
+
+def _with_those_outside(posed: Posed, inside: Sequence[Choice], facts: Sequence[Expr]) -> list[Choice]:
+    """Add the values that meet the conditions where a proviso fails. With no objective, two are enough for a tie."""
+    found = {tuple(one.point.values()): one for one in inside}
+
+    def add(choices: Sequence[Choice]) -> None:
+        for one in choices:
+            found.setdefault(tuple(one.point.values()), one)
+
+    provisos = own_provisos(posed)
+    for j, event in enumerate(provisos):
+        if len(found) > 1 and not posed.decision.sense:
+            break
+        if (points := excepted_points(posed, event)) is not None:
+            add(_confirmed(posed, [Branch(point) for point in points], facts))
+            continue
+        if posed.decision.sense:
+            raise only_where(event)
+        try:
+            add(_where_it_fails(posed, event, provisos[:j]))
+        except OutOfReach:
+            for point in witnesses(posed, Not(event)) if _has_only_numbers(posed) else ():
+                add(_tried(posed, point))
+            if len(found) < 2:
+                raise
+    return list(found.values())
+
+
+def _where_it_fails(posed: Posed, proviso: Expr, settled: Sequence[Expr]) -> list[Choice]:
+    """Solve the conditions anew with the formulas that hold where a proviso fails, and the `settled` ones do not."""
+    if not isinstance(proviso, Less | AtMost) or posed.depth == MOST_NESTED_CASES:
+        raise only_where(proviso)
+    events = [*(event for event in settled if isinstance(event, Less | AtMost)), Not(proviso)]
+    if (point := only_point(posed, [*posed.facts, *events])) is not None:
+        return _tried(posed, point)
+    case = posed.assuming(events)
+    try:
+        _ = case.general
+    except Refusal as refusal:
+        if refusal.cause == "tie":  # a condition has no answer anywhere in this case
+            return []
+        raise only_where(proviso) from None
+    try:
+        return _by_formulas(case)
+    except NoValue:
+        return []
+    except Refusal:
+        raise only_where(proviso) from None
 
 
 def _solved_and_minimised(posed: Posed, facts: Sequence[Expr]) -> list[Branch]:
@@ -232,7 +293,15 @@ def _solved_and_minimised(posed: Posed, facts: Sequence[Expr]) -> list[Branch]:
         ):
             rest = {x: simplified(substitute(value, best.point)) for x, value in branch.point.items()}
             found.append(Branch(rest | best.point, best.guard))
+            _require_an_answer(posed, found[-1].point)
     return found
+
+
+def _require_an_answer(posed: Posed, best: Point) -> None:
+    """If the formulas are best at a point where the queries have no answer, the best of the rest is not known."""
+    for event in own_provisos(posed):
+        if truth_of(posed.numerics, substitute(event, best)) is FALSE and not posed.has_a_model(best):
+            raise only_where(event)
 
 
 def _gap(posed: Posed, event: Comparison) -> Callable[[Sequence[arb], float], Result]:
@@ -317,15 +386,11 @@ def _minimised(posed: Posed, loss: Expr, allowed: Expr, xs: Sequence[Symbol]) ->
             raise Refusal(f"there is a tie: a whole range of {level[0].name} is as good", "tie")
         needs = All(*(event for at in point.values() for event in conditions_in(at)))
         found.append(Branch({x: simplified(without_conditions(point[y])) for x, y in ys.items()}, needs))
-    attained = [one for one in found if truth_of(posed.numerics, _inside(one.point, allowed)) is not FALSE]
+    attained = [one for one in found if truth_of(posed.numerics, is_inside(one.point, allowed)) is not FALSE]
     if not attained:
         edge = ", ".join(f"{x.name} = {described(posed, at)}" for x, at in found[0].point.items())
         raise no_optimum(f"it only gets better toward {edge}, which is not allowed")
     return attained
-
-
-def _inside(point: Point, allowed: Expr) -> Expr:
-    return All(*(within(x, at, closed=False) for x, at in point.items()), substitute(allowed, point))
 
 
 def _is_seamless(loss: Expr, jump: Comparison) -> bool:
@@ -342,7 +407,7 @@ def _is_seamless(loss: Expr, jump: Comparison) -> bool:
 
 
 def _on_a_line(posed: Posed, loss: Expr, allowed: Expr, x: Symbol) -> list[Expr]:
-    events = [node for node in _comparisons(allowed) if x in symbols(node) or is_deferred(node)]
+    events = [node for node in comparisons_in(allowed) if x in symbols(node) or is_deferred(node)]
     found = [_zeros_of(posed, event, x) for event in dict.fromkeys(events)]
     borders = [at for places, _ in found for at in places]
 
@@ -358,49 +423,13 @@ def _on_a_line(posed: Posed, loss: Expr, allowed: Expr, x: Symbol) -> list[Expr]
     return places
 
 
-def _comparisons(event: Expr) -> list[Comparison]:
-    """Return the comparisons that an event is made of, and not those inside their sides."""
-    return [event] if isinstance(event, Comparison) else [one for part in event.args for one in _comparisons(part)]
-
-
-def _where_formulas_fail(posed: Posed) -> list[Point]:
-    """Where a proviso fails, the formulas say nothing. Return such single points, and require no answer on ranges."""
-    found = []
-    for event in (event for event in posed.provisos if not symbols(event).isdisjoint(posed.symbols)):
-        if symbols(event) - set(posed.symbols):
-            continue  # it stays a proviso on the other symbols
-        if not (witnesses := _witnesses(posed, Not(event))):
-            raise OutOfReach(f"the queries have a formula only where {as_text(event, 200)}")
-        if isinstance(Not(event), Equal) and len(posed.symbols) == 1:
-            found += witnesses
-        elif any(map(posed.has_a_model, witnesses)):
-            raise OutOfReach(f"the queries have a formula only where {as_text(event, 200)}; assume that, if it holds")
-    return found
-
-
-def _witnesses(posed: Posed, event: Expr) -> list[Point]:
-    """Return points at which an event holds: on its border, and to either side of that."""
-    base = {x: S(2) if x.is_integer else inner_point(*ends(x), S(47) / 97) for x in posed.symbols}
-    found = []
-    for x, border in itertools.product(posed.symbols, _comparisons(event)):
-        others = {y: at for y, at in base.items() if y != x}
-        try:
-            places = [branch.point[x] for branch in zeros(substitute(border.gap, others), x)]
-        except Unsolved:
-            continue
-        steps: list[tuple[Expr | int, int]] = [(0, 0), (0, -1), (0, 1), (S.One / 16, 0), (-S.One / 16, 0)]
-        near = (others | {x: at + share * abs(at) + step} for at in places for share, step in steps)
-        found += [point for point in near if truth_of(posed.numerics, _inside(point, event)) is TRUE]
-    return found
-
-
 def _confirmed(posed: Posed, branches: Sequence[Branch], facts: Sequence[Expr]) -> list[Choice]:
     """Keep the points that are in range and meet every condition. With other symbols, that may be a proviso."""
     found: list[Choice] = []
     doubtful: list[Choice] = []
     for branch in branches:
         point = {x: as_constant(posed.numerics, branch.point[x]) for x in posed.symbols}
-        holds = truth_of(posed.numerics, All(branch.guard, _inside(point, All(*facts))))
+        holds = truth_of(posed.numerics, All(branch.guard, is_inside(point, All(*facts))))
         if holds is FALSE:
             continue
         if holds is TRUE and all(map(is_numeric, point.values())) and _has_only_numbers(posed):

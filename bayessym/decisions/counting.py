@@ -165,6 +165,8 @@ class _Scan:
 
     def _is_done(self, n: int, loss: Expr | None) -> bool:
         tail: Point = {self.x: _from(self.x, n + 1)}
+        if decided(substitute(All(*self.posed.necessities), tail)) is FALSE:
+            return True
         if decided(substitute(All(*self.posed.facts) if is_deferred(self.allowed) else self.allowed, tail)) is FALSE:
             return all(
                 decided(substitute(event, tail)) is TRUE for event in self.posed.provisos if self.x in symbols(event)

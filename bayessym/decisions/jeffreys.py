@@ -11,7 +11,7 @@ from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import merged, powers, product, separate, substitute
 from bayessym.algebra.signs import nonnegative, nonpositive
 from bayessym.algebra.special import DefiniteIntegral
-from bayessym.algebra.symbols import Held, Unknown, columns, symbols
+from bayessym.algebra.symbols import Held, Unknown, columns, contains, symbols
 from bayessym.distributions.base import Distribution
 from bayessym.distributions.composed import ITSELF, Density, Flat, Improper, Jeffreys
 from bayessym.errors import Divergent, OutOfReach, Refusal
@@ -19,7 +19,7 @@ from bayessym.exact.family_recognition import name_of
 from bayessym.model.joint import Data, Model
 from bayessym.model.variables import Declared, Plate, Variable, Vector, variables_in
 from bayessym.posterior.conditionals import held_at
-from bayessym.posterior.conditions import conditions_in
+from bayessym.posterior.conditions import conditions_in, nonzero_provisos
 from bayessym.posterior.inference import Inference
 from bayessym.posterior.problem import Problem
 from bayessym.posterior.queries import ask
@@ -71,6 +71,12 @@ def _is_repeated(data: Data, y: Vector) -> bool:
 def _entries(values: Expr | Sequence[Expr] | None) -> list[object]:
     rows = values if isinstance(values, Sequence) else [values]
     return [x for row in rows if row is not None for c in columns(row) if not c.numeric for x in c.stored]
+
+
+def provisos_of(terms: list[tuple[Expr, Asked]]) -> list[Expr]:
+    """Return what keeps the information off zero. Its constant factors leave no trace in the prior."""
+    information = Add(*(count * asked.value for count, asked in terms))
+    return [event for event in nonzero_provisos(information) if not contains(event, Held)]
 
 
 def prior_of(inference: Inference, theta: Variable, terms: list[tuple[Expr, Asked]]) -> Distribution:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
+
+from sympy import Expr
 
 from bayessym.algebra.symbols import symbols
 from bayessym.decisions import jeffreys
@@ -44,6 +47,7 @@ def _with_prior(problem: Problem, theta: Variable, numerics: Numerics) -> Proble
         terms, prior = [], theta.written.refused(refusal)
     new = cast(Variable, declare(theta.name, prior, place=theta.place))
     problem = problem.restated(Substitution({theta: new}))
+    problem = _provided(problem, jeffreys.provisos_of(terms))
     return replace(problem, settled=[*problem.settled, *([FoundPrior(new, terms)] if terms else [])])
 
 
@@ -61,11 +65,12 @@ def _decided(problem: Problem, decision: Decision, numerics: Numerics) -> Proble
             refusal = Refusal(f"{names} cannot be chosen: {refusal.message}", refusal.cause)
         setting = replace(setting, unchosen={**setting.unchosen, **dict.fromkeys(xs, refusal)})
         return replace(problem, setting=setting, settled=[*problem.settled, Decided(decision, posed, None, refusal)])
-    problem = posed.restated(choice.point)
-    new = [event for event in choice.provisos if event not in problem.assumptions]
-    return replace(
-        problem,
-        assumptions=[*problem.assumptions, *new],
-        setting=replace(problem.setting, provisos=(*problem.setting.provisos, *new)),
-        settled=[*problem.settled, Decided(decision, posed, choice.point)],
-    )
+    problem = _provided(posed.restated(choice.point), choice.provisos)
+    return replace(problem, settled=[*problem.settled, Decided(decision, posed, choice.point)])
+
+
+def _provided(problem: Problem, provisos: Sequence[Expr]) -> Problem:
+    """Return the problem under some provisos, which every answer then states."""
+    new = [event for event in provisos if event not in problem.assumptions]
+    setting = replace(problem.setting, provisos=(*problem.setting.provisos, *new))
+    return replace(problem, assumptions=[*problem.assumptions, *new], setting=setting)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from sympy import Add, Expr, Mul, S, oo
 
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Event, Larger, Less, Needs, Smaller, largest, needing
+from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Event, Larger, Less, Needs, Not, Smaller, largest, needing
 from bayessym.algebra.guards import without_idle_guards
 from bayessym.algebra.rational_functions import in_lowest_terms
 from bayessym.algebra.rewrite import TooLarge, collect, degree, merged, powers, separate, substitute
@@ -164,15 +164,8 @@ def peak_of(expr: Expr, x: Unknown) -> Expr | None:
 
     Where that formula only holds for some values of the symbols, it carries a `Needs` factor.
     """
-    try:
-        found = pieces(unroll(separate(expr, {x})[1], x), x)
-        if len(found) != 1 or found[0].guard is not TRUE:
-            return None
-        kernels = list(kernels_of(shape(found[0].value, x, found[0].lower, found[0].upper)))
-    except (Declined, TooLarge):
-        return None
-    for kernel, start, stop in kernels:
-        if x in symbols(kernel.cofactor) or kernel.extra is not None or not (peak := _peak(kernel, start)):
+    for kernel, start, stop in _single_kernels(expr, x):
+        if not (peak := _peak(kernel, start)):
             continue
         u, condition = peak[0], decided(peak[1])
         if condition is FALSE:
@@ -187,6 +180,32 @@ def peak_of(expr: Expr, x: Unknown) -> Expr | None:
         if condition is TRUE or (symbols(condition) and not unknowns(condition)):
             return needing(kernel.origin + kernel.side * inside, Needs(condition))
     return None
+
+
+def poles_of(expr: Expr, x: Unknown) -> list[Expr]:
+    """Return the ends at which a whole beta kernel is shown to be infinite, though its exponents hold symbols.
+
+    A lone pole carries the `Needs` factor that the other end is none.
+    """
+    for kernel, start, stop in _single_kernels(expr, x):
+        if isinstance(kernel, BetaKernel) and (start, stop) == (0, kernel.width):
+            ends = [kernel.origin, kernel.origin + kernel.side * kernel.width]
+            events = [decided(Less(n, S.One)) for n in (kernel.a, kernel.b)]
+            others = Needs(All(*(Not(event) for event in events if event is not TRUE)))
+            return [needing(end, others) for end, event in zip(ends, events, strict=True) if event is TRUE]
+    return []
+
+
+def _single_kernels(expr: Expr, x: Unknown) -> list[tuple[Kernel, Expr, Expr]]:
+    """Return each kernel that is the whole of a product in x, with the range of its own variable."""
+    try:
+        found = pieces(unroll(separate(expr, {x})[1], x), x)
+        if len(found) != 1 or found[0].guard is not TRUE:
+            return []
+        kernels = list(kernels_of(shape(found[0].value, x, found[0].lower, found[0].upper)))
+    except (Declined, TooLarge):
+        return []
+    return [one for one in kernels if x not in symbols(one[0].cofactor) and one[0].extra is None]
 
 
 def _peak(kernel: Kernel, start: Expr) -> tuple[Expr, Expr] | None:

@@ -24,7 +24,7 @@ from bayessym.algebra.solve import signs
 from bayessym.algebra.special import BetaFunction, DefiniteIntegral, Gamma, log_slope
 from bayessym.algebra.symbols import UNDEFINED, Unknown, contains, parts, symbols, unknowns
 from bayessym.errors import OutOfReach
-from bayessym.exact.family_recognition import peak_of
+from bayessym.exact.family_recognition import peak_of, poles_of
 from bayessym.exact.range_splitting import Declined, Piece, pieces, unroll
 from bayessym.numeric.arithmetic.jets import NoEnclosure
 from bayessym.numeric.evaluate import Numerics
@@ -60,6 +60,8 @@ def needs_numbers() -> OutOfReach:
 
 def argmax(inference: Inference, expr: Expr, x: Unknown) -> Expr:
     """Return where a density or a mass function is highest. A density is highest at a pole."""
+    if not x.discrete and symbols(expr) - {x} and not contains(expr, Pending) and (ends := poles_of(expr, x)):
+        return single(inference.numerics, ends)
     return single(inference.numerics, maximisers(inference.numerics, expr, x).places)
 
 
