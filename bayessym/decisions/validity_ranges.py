@@ -30,7 +30,7 @@ def only_where(event: Expr) -> OutOfReach:
 
 
 def own_provisos(posed: Posed) -> list[Expr]:
-    """Return the provisos on what is chosen and nothing else. Any other stays a proviso of the result."""
+    """Return the provisos on what is chosen and nothing else. The others stay provisos of the result."""
     return [event for event in posed.provisos if symbols(event) and symbols(event) <= set(posed.symbols)]
 
 
