@@ -187,3 +187,11 @@ def test_a_share_of_two_exponentials_has_no_infinite_case(power, value):
     ones = dict.fromkeys(formula.free_symbols, 1)
     area = mpmath.quad(sympy.lambdify(integral.variables, integral.function.subs(ones), "mpmath"), [0, 1, 2])
     assert mpmath.almosteq(float(formula.xreplace({integral: area}).subs(ones)), value, 1e-9)
+
+
+def test_a_count_is_chosen_by_a_condition_that_has_no_formula():
+    model = "symbol n: count\nk ~ DiscreteUniform(0, {})\nchoose n so that median(k) = 1"
+    with pytest.raises(bs.Refusal) as refusal:
+        bs.loads(model.format("n")).ask("n")
+    assert refusal.value.cause == "tie"
+    assert bs.loads(model.format("2*n") + "\nassume n <= 5").ask("n").exact == 1

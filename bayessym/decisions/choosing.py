@@ -366,7 +366,8 @@ def _minimised(posed: Posed, loss: Expr, allowed: Expr, xs: Sequence[Symbol]) ->
         at = stationary_in_letters(posed, xs[0])
         if at is not None and decided(substitute(allowed, {xs[0]: at})) is TRUE:
             return [Branch({xs[0]: at})]
-    if is_deferred(loss * allowed) or any(not symbols(node).isdisjoint(xs) for node in parts(loss * allowed, Pending)):
+    pending = [*parts(loss, Pending), *parts(allowed, Pending)]
+    if is_deferred(loss) or is_deferred(allowed) or any(not symbols(node).isdisjoint(xs) for node in pending):
         raise needs_numbers() if others else OutOfReach(NO_FORMULA)
     kinks = {node.args[0] for node in parts(loss, Bend)}
     jumps = [node for node in switches_in(loss, [x for x in xs if not x.is_integer]) if node not in kinks]

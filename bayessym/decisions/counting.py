@@ -113,8 +113,9 @@ def _first_beyond(end: Expr, holds_at_first: Expr) -> Expr:
 class _Scan:
     def __init__(self, posed: Posed, allowed: Expr, x: Symbol) -> None:
         self.posed, self.allowed, self.x, self.numerics = posed, allowed, x, posed.numerics
-        both = posed.general.loss * allowed
-        self.has_formula = not is_deferred(both) and not contains(both, Pending)
+        loss = posed.general.loss
+        is_costly = loss is not S.Zero and (contains(loss, Pending) or contains(allowed, Pending))
+        self.has_formula = not (is_deferred(loss) or is_deferred(allowed) or is_costly)
         self.best: list[Expr] = []
         self.least: Expr = oo
         self.next = 0
@@ -151,7 +152,7 @@ class _Scan:
             if self.numerics.ball(self.allowed, 20, {self.x: arb(n)}).is_zero():
                 return None
             loss, holds = decided(substitute(self.posed.general.loss, point)), substitute(self.allowed, point)
-            if not contains(loss * holds, UNDEFINED):
+            if not (contains(loss, UNDEFINED) or contains(holds, UNDEFINED)):
                 return loss if truth_of(self.numerics, holds) is TRUE else None
         if decided(substitute(All(*self.posed.facts), point)) is FALSE:
             return None
@@ -159,7 +160,7 @@ class _Scan:
             there = self.posed.at(point)
         except Invalid:
             return None
-        if not is_numeric(there.loss * there.holds):
+        if there.holds is not FALSE and not (is_numeric(there.loss) and is_numeric(there.holds)):
             raise needs_numbers()
         return there.loss if there.holds is TRUE and not contains(there.loss, UNDEFINED) else None
 
