@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from sympy import Add, Expr, S, Symbol, oo
 
 from bayessym.algebra.cases import continuous_in
-from bayessym.algebra.events import TRUE, All, AtMost, Equal, Less, Smaller, Weight, largest
+from bayessym.algebra.events import TRUE, All, AtMost, Equal, Event, Less, Smaller, Weight, largest
 from bayessym.algebra.floors import area_by_steps, stepwise
 from bayessym.algebra.rewrite import substitute
 from bayessym.algebra.signs import decided
@@ -283,12 +283,15 @@ class Improper(Distribution):
         return stepwise(self.formula(x), x) if isinstance(x, Unknown) and not x.discrete else self.formula(x)
 
 
-def formulas_in(dist: Distribution) -> Iterator[Improper]:
-    """Yield each distribution that the user gave by a formula, inside mixtures and truncations too."""
-    if isinstance(dist, Improper) and dist.expr is not S.One:
-        yield dist
-    for inner in _components(dist):
-        yield from formulas_in(inner)
+def formulas_in(dist: Distribution, used: Expr = TRUE) -> Iterator[tuple[Improper, Expr]]:
+    """Yield each distribution that the user gave by a formula, with the event that it has weight in the whole."""
+    if isinstance(dist, Improper) and (dist.expr is not S.One or isinstance(dist, Density)):
+        yield dist, used
+    elif isinstance(dist, Mixture):
+        for weight, inner in zip(dist.p, dist.dists, strict=True):
+            yield from formulas_in(inner, All(used, weight if isinstance(weight, Event) else Less(S.Zero, weight)))
+    elif isinstance(dist, Truncated):
+        yield from formulas_in(dist.dist, used)
 
 
 class Flat(Improper):

@@ -81,6 +81,8 @@ class Integrator:
 
     def solve(self, task: Task) -> Solution:
         """Solve the independent parts one by one. One that is zero outweighs one that is infinite."""
+        if any(factor.expr is S.Zero for factor in task.factors):  # an excluded case needs no finite normaliser
+            return Solution(S.Zero, ())
         with assuming(task.facts, afresh=True):
             atoms = [atom for factor in task.factors for atom in split(self._resolved(factor))]
             values, parts = _apart(atoms, task)

@@ -31,7 +31,7 @@ from bayessym.algebra.signs import assuming
 from bayessym.algebra.special import DefiniteIntegral
 from bayessym.algebra.symbols import Unknown, contains, free_parts, symbols, unknowns
 from bayessym.algebra.text import as_text
-from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
+from bayessym.errors import Divergent, OutOfReach, Refusal
 from bayessym.exact.dirac import borders_in
 from bayessym.exact.integrator import Integrator
 from bayessym.exact.rule_steps import Solution
@@ -70,7 +70,7 @@ class Inference:
         self._widened: dict[tuple[Unknown, ...], Inference] = {}
         self._averages: dict[tuple[Expr, frozenset[Unknown]], Average] = {}
         self._stand_ins: dict[tuple[Expr, str, Expr, Expr, bool], Unknown] = {}
-        self._valid: set[int] = set()  # the identities of the variables whose parameters stay in range
+        self._valid: set[Variable | Vector] = set()  # whose parameters stay in range, under this view's conditions
 
     @cached_property
     def reading(self) -> Reading:
@@ -117,7 +117,7 @@ class Inference:
 
     def _beside(self, model: Model) -> Inference:
         other = Inference(model, self.integrator, self.numerics, self.setting)
-        other.parent, other.condition, other._valid = self.parent, self.condition, self._valid
+        other.parent, other.condition = self.parent, self.condition
         return other
 
     @property
@@ -222,13 +222,10 @@ class Inference:
     def validate(self, variables: Iterable[Expr]) -> None:
         """Refuse a model in which a random parameter can leave its range."""
         for owner in owners(variables):
-            if id(owner) not in self._valid:
-                self._valid.add(id(owner))
-                try:
+            if owner not in self._valid:
+                with assuming(self.model.facts, afresh=True):
                     check_parameters(self, owner)
-                except (InputError, Refusal):
-                    self._valid.discard(id(owner))
-                    raise
+                self._valid.add(owner)
 
     def require_laws(self, asked: Iterable[Expr]) -> None:
         """Refuse unless the variables in a question have a distribution, even if its answer needed no integral."""

@@ -11,7 +11,20 @@ from typing import TYPE_CHECKING
 
 from sympy import Expr, S
 
-from bayessym.algebra.events import FALSE, TRUE, All, AtMost, Equal, Event, Less, Not, conjuncts, is_numeric
+from bayessym.algebra.events import (
+    FALSE,
+    TRUE,
+    All,
+    AtMost,
+    Equal,
+    Event,
+    Less,
+    Needs,
+    Not,
+    Some,
+    conjuncts,
+    is_numeric,
+)
 from bayessym.algebra.guards import plain_condition
 from bayessym.algebra.quantifiers import Ranges, throughout
 from bayessym.algebra.signs import assuming, decided
@@ -60,22 +73,25 @@ def _has_free(held: Iterable[Expr]) -> bool:
 def _needs(inference: Inference, x: Variable | Vector) -> Iterator[tuple[Expr, str, Ranges]]:
     """Yield each requirement, its words, and the range of the variable of a formula."""
     yield from ((event, words, {}) for event, words in x.dist.requirements())
-    for dist, own in own_formulas(x):
+    for dist, own, used in own_formulas(x):
         dist = dist.map(inference.model.reduce)
         formula, what = dist.formula(own), f"the formula for {x.name}"
         yield AtMost(S.Zero, formula), f"{what} cannot be negative", {} if own.discrete else {own: dist.support}
         if (vanishes := throughout(Equal(formula, S.Zero), {})) is not TRUE:
             yield Not(vanishes), f"{what} cannot be zero everywhere", {}
         if isinstance(dist, Density) and _has_free(symbols(whole := DefiniteIntegral(dist.allows(own) * formula, own))):
-            yield _has_integral(inference, whole, what), f"{what} must have a finite integral", {}
+            yield _has_integral(inference, whole, used, what), f"{what} must have a finite integral", {}
 
 
-def _has_integral(inference: Inference, whole: DefiniteIntegral, what: str) -> Expr:
+def _has_integral(inference: Inference, whole: DefiniteIntegral, used: Expr, what: str) -> Expr:
     with suppress(Divergent):
         value = inference.integrator.resolve(whole)
         verdicts = [converges_if(integral) for integral in parts(value, DefiniteIntegral) if not is_numeric(integral)]
         if FALSE not in verdicts:
-            return All(*conditions_in(value), *verdicts)
+            of_parents = [
+                need.args[0] for need in parts(value, Needs) if frozenset() < unknowns(need) <= unknowns(whole)
+            ]
+            return All(*conditions_in(value), *verdicts, Some(Not(used), All(*of_parents)))
     raise Refusal(f"{what} is improper: its integral diverges, so it cannot be normalised", "improper")
 
 

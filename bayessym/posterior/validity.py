@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from random import Random
 from typing import TYPE_CHECKING, cast
 
@@ -13,24 +12,29 @@ from flint import arb
 from sympy import Dummy, Expr, Rational, S, floor
 
 from bayessym.algebra.balls import precision
+from bayessym.algebra.cases import zero_event
 from bayessym.algebra.events import (
     DIVERGES,
     FALSE,
     TRUE,
     All,
     AtMost,
+    Equal,
     Event,
     Less,
+    Needs,
     Not,
+    Some,
     is_numeric,
 )
 from bayessym.algebra.interval_bounds import ends
 from bayessym.algebra.numbers import to_fmpq, to_sympy
-from bayessym.algebra.rewrite import substitute
+from bayessym.algebra.rewrite import powers, substitute
 from bayessym.algebra.signs import assuming, decided, nonnegative, positive
 from bayessym.algebra.special import DefiniteIntegral
-from bayessym.algebra.symbols import Column, Kept, Unknown, contains, in_order, symbols, unknowns
+from bayessym.algebra.symbols import UNDEFINED, Column, Kept, Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.algebra.tape import Tape
+from bayessym.algebra.text import as_text
 from bayessym.algebra.vectors import elements
 from bayessym.distributions.composed import Density, Improper, formulas_in
 from bayessym.errors import Divergent, InputError, OutOfReach, Refusal
@@ -46,6 +50,7 @@ if TYPE_CHECKING:
 SIGN_DIGITS = 10  # a mass whose terms cancel to these digits is not shown to be positive
 PROBES, PROBE_WORK = 100, 300_000  # points at which a matrix is tried, and multiplications for all of them
 WITNESS_BITS, WITNESS_WIDTH = 256, Rational(1, 2**200)
+MOST_NORMALISERS = 64  # values of its finite parents at which a formula is integrated, one by one
 FEW_CASES = 32  # speed only: a violation with no more cases is first looked for in each
 
 
@@ -61,28 +66,33 @@ def owners(variables: Iterable[object]) -> Iterator[Variable | Vector]:
                 yield cast(Variable | Vector, owner)
 
 
-def own_formulas(x: Variable | Vector) -> Iterator[tuple[Improper, Unknown]]:
-    """Yield each formula in a variable's or a vector's distribution, with an unknown that runs over its range."""
-    for whole in formulas_in(x.dist):
-        held = [s for s in whole.symbols if isinstance(s, Column)]
-        rows = range(held[0].length) if held else [0]
-        for dist in dict.fromkeys(whole.put({column: column.entry(j) for column in held}) for j in rows):
-            yield dist, dist.unknown(x.name)
+def own_formulas(x: Variable | Vector) -> Iterator[tuple[Improper, Unknown, Expr]]:
+    """Yield each formula in a distribution, an unknown that runs over its range, and the event that it is used."""
+    for whole, used in formulas_in(x.dist):
+        held = [s for s in whole.symbols | symbols(used) if isinstance(s, Column)]
+        rows = ({column: column.entry(j) for column in held} for j in range(held[0].length if held else 1))
+        for dist, event in dict.fromkeys((whole.put(row), substitute(used, row)) for row in rows):
+            yield dist, dist.unknown(x.name), event
 
 
 def check_parameters(inference: Inference, x: Variable | Vector) -> None:
-    """Refuse a variable whose random parameters can leave their range."""
-    needed = list(x.dist.requirements()) if variables_in(x.dist.symbols) else []
-    for dist, own in own_formulas(x):
-        doubt = decided(All(dist.allows(own), Less(dist.formula(own), S.Zero)))
-        if doubt is not FALSE and symbols(doubt) == unknowns(doubt) and _is_shown(inference, doubt):
+    """Refuse a variable whose random parameters can leave their range, or whose formula can fail to be a density."""
+    reduce = inference.model.reduce
+    formulas = [(dist.map(reduce), own, decided(reduce(used))) for dist, own, used in own_formulas(x)]
+    for dist, own, used in formulas:
+        if _can_happen(inference, All(used, dist.allows(own), Less(dist.formula(own), S.Zero))):
             raise InputError(
                 f"the formula for {x.name} is negative on part of its range; give limits within which it is not",
                 x.place,
             )
+    _check_requirements(inference, x)
+    for dist, own, used in formulas:
         if isinstance(dist, Density):
-            _require_normalisable(inference, DefiniteIntegral(dist.allows(own) * dist.formula(own), own), x.name)
-    for event, words in needed:
+            _require_normalisable(inference, x, DefiniteIntegral(dist.allows(own) * dist.formula(own), own), used)
+
+
+def _check_requirements(inference: Inference, x: Variable | Vector) -> None:
+    for event, words in x.dist.requirements() if variables_in(x.dist.symbols) else ():
         if (event := decided(event)) is TRUE:
             continue
         with assuming(parent.dist.allows(parent) for parent in variables_in(unknowns(event))):
@@ -100,16 +110,57 @@ def check_parameters(inference: Inference, x: Variable | Vector) -> None:
                 )
 
 
-def _require_normalisable(inference: Inference, mass: Expr, name: str) -> None:
-    """Refuse a formula in numbers whose integral is shown to diverge. A mode would not need that integral."""
+def _require_normalisable(inference: Inference, x: Variable | Vector, whole: Expr, used: Expr) -> None:
+    """Refuse a formula whose integral is zero or infinite at possible values of its parents.
+
+    No query would notice: 1/∞ reads as 0, a/a cancels, and a mode or a sure event needs no integral.
+    """
+    switches = [y for y in in_order(unknowns(whole)) if y.count is not None]
+    switches = switches if cell_count(switches) <= MOST_NORMALISERS else []
+    for values in itertools.product(*(map(to_sympy, domain(y)) for y in switches)):
+        point = dict(zip(switches, values, strict=True))
+        here, mass = All(used, *(Equal(y, value) for y, value in point.items())), substitute(whole, point)
+        if contains(mass, UNDEFINED):  # `domains` refuses this where it can happen
+            continue
+        where = " where " + " and ".join(f"{y.name} = {as_text(v)}" for y, v in point.items()) if point else ""
+        for event, error in _normaliser_faults(inference, x, mass, where):
+            if _can_happen(inference, All(here, event)):
+                raise error
+
+
+def _normaliser_faults(
+    inference: Inference, x: Variable | Vector, mass: Expr, where: str
+) -> list[tuple[Expr, InputError | Refusal]]:
+    """Return the events on which an integral cannot normalise a formula, each with what is then to be raised."""
+    what = f"the formula for {x.name}"
+    improper = Refusal(f"{what} is improper{where}: its integral diverges, so it cannot be normalised", "improper")
     try:
-        with suppress(OutOfReach):
-            if is_numeric(mass):
-                inference.numerics.ball(inference.integrator.resolve(mass), 0)
+        value = inference.integrator.resolve(mass)
+        if is_numeric(value) and contains(value, DefiniteIntegral):
+            inference.numerics.ball(value, 0)
     except Divergent:
-        raise Refusal(
-            f"the formula for {name} is improper: its integral diverges, so it cannot be normalised", "improper"
-        ) from None
+        return [(TRUE, improper)]
+    except OutOfReach as error:
+        unshown = OutOfReach(f"{what} is not shown to have a finite integral{where}: {error.message}")
+        return [(TRUE, unshown)] if is_numeric(mass) else []
+    faults: list[tuple[Expr, InputError | Refusal]] = []
+    for need in parts(value, Needs):
+        # At a single count, the term that needs this may have no weight.
+        is_sure = not any(y.discrete for y in unknowns(need))
+        unshown = OutOfReach(f"{what} is shown to have a finite integral only where {as_text(need.args[0])}")
+        faults += [(Not(need.args[0]), improper if is_sure else unshown)] if unknowns(need) <= unknowns(mass) else []
+    zeros = (
+        zero_event(base) for base, n in powers(value) if n.is_positive and not contains(base, DefiniteIntegral | Needs)
+    )
+    some = " for some values of its parameters" if unknowns(mass) else ""
+    return [*faults, (Some(*zeros), InputError(f"{what} is zero on all of its range{where}{some}", x.place))]
+
+
+def _can_happen(inference: Inference, event: Expr) -> bool:
+    """Whether an event that holds no free symbol is shown to be possible."""
+    if (event := decided(event)).is_Integer:
+        return event is TRUE
+    return symbols(event) == unknowns(event) and _is_shown(inference, event)
 
 
 def _witness(event: Expr) -> Expr:
