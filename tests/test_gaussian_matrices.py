@@ -12,6 +12,7 @@ import bayessym as bs
 from bayessym.algebra.dense_covariance import mahalanobis
 from bayessym.algebra.symbols import Unknown
 from bayessym.algebra.tape import Tape
+from bayessym.numeric.quadrature import Quadrature
 
 
 def listed(array):
@@ -121,3 +122,20 @@ def test_a_shifted_matrix_gives_the_values_of_numpy_or_none(shift):
             assert [log_determinant, distance] == pytest.approx(
                 [np.linalg.slogdet(numbers)[1], z @ np.linalg.solve(numbers, z)]
             )
+
+
+def test_the_questions_of_a_censored_regression_share_their_nodes(monkeypatch):
+    """Three censored rows span both coefficients, so the block is left to quadrature as it is."""
+    passes, integrate = [], Quadrature.integrate
+
+    def counted(self, integrals, digits, values):
+        passes.append(len(integrals))
+        return integrate(self, integrals, digits, values)
+
+    monkeypatch.setattr(Quadrature, "integrate", counted)
+    model = "a ~ Normal(0, 1)\nb ~ Normal(0, 1)\ny ~ Normal(a + b*[0, 1, 2, -1], 1)\ndata y = [0.3, >=1, >=1, >=0]"
+    found = bs.loads(model, digits=6).solve(["mean(a)", "mean(b)"])
+    a, b = np.meshgrid(*[np.linspace(-8, 8, 161)] * 2)
+    weights = np.prod([*stats.norm.pdf([a, b, a - 0.3]), *stats.norm.cdf([a + b - 1, a + 2 * b - 1, a - b])], axis=0)
+    assert [float(one.value) for one in found] == pytest.approx([np.average(x, weights=weights) for x in (a, b)], 1e-5)
+    assert max(passes) == 3

@@ -21,7 +21,7 @@ from bayessym.algebra.rewrite import TooLarge, collect, degree, powers, product,
 from bayessym.algebra.signs import nonpositive, positive
 from bayessym.algebra.special import DefiniteIntegral, exponential, power
 from bayessym.algebra.staged import Staged, Stages
-from bayessym.algebra.symbols import Unknown, in_order, parts, symbols, unknowns
+from bayessym.algebra.symbols import Unknown, contains, in_order, parts, symbols, unknowns
 from bayessym.distributions.continuous import Normal
 from bayessym.exact.pencil import DiagonalPencil, Pencil, terms_of
 from bayessym.exact.rule_steps import GaussianBlock
@@ -380,6 +380,7 @@ def by_gaussian_block(over: Set[Unknown], factors: Sequence[Factor]) -> Gaussian
             raise Declined from None
         return GaussianBlock(form.block, inputs, [Factor(DIVERGES)], form)
     _require_definite(form)
+    _require_a_gain(form, inputs)
     stand_ins, fixed = _stand_in_densities(form, found)
     outputs = [Factor(product(outside) * integral), *stand_ins, *(other.put(fixed) for other in others)]
     return GaussianBlock(form.block, inputs, outputs, form)
@@ -392,6 +393,20 @@ def _require_definite(form: Form) -> None:
         pivots = [chain.field.expression(pivot) for _, pivot, _, _ in chain.chain]
         if not all(map(positive, pivots)) or any(map(nonpositive, pivots)):
             raise Declined
+
+
+def _require_a_gain(form: Form, factors: Sequence[Factor]) -> None:
+    """Decline if the likelihood's combinations outnumber the block and span it, as a regression's censored rows may.
+
+    No integral would be removed, and each question would get unknowns of its own, and so share no nodes with the rest.
+    """
+    found: StandIns = {}
+    for factor in (factor for factor in factors if factor.role not in ASKED):
+        for base, _ in powers(factor.expr):
+            if base is not S.Exp1 and not contains(base, Event):
+                _stand_in(base, set(form.block), found)
+    if len(found) > len(form.block) and len(_stand_in_densities(form, found)[0]) == len(form.block):
+        raise Declined
 
 
 def _stand_in_densities(form: Form, found: StandIns) -> tuple[list[Factor], dict[Expr, Expr]]:
