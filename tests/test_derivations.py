@@ -34,7 +34,10 @@ def assert_current(document, name):
         )
 
 
-@pytest.fixture(scope="module", params=ENGLISH)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=[pytest.mark.slow] * name.startswith(DOUBLE_INTEGRALS)) for name in ENGLISH],
+)
 def published(request):
     return request.param, BUILD["document"](request.param)
 

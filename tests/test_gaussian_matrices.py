@@ -30,6 +30,7 @@ SPACING = np.sinh(0.15) / 0.15  # np.gradient overstates the steps of a geometri
 
 
 @pytest.mark.parametrize("shape", ["ridge", "groups", "chain"])
+@pytest.mark.slow
 def test_a_large_block_agrees_with_its_marginal_covariance(shape):
     rng, n = np.random.default_rng(3), 14
     if shape == "ridge":  # the intercept's prior has a scale of its own

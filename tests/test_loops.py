@@ -156,6 +156,7 @@ def test_a_chain_in_two_probabilities_is_the_same_as_a_polynomial():
         assert [float(np.ravel(ball)[0]) for ball in balls] == pytest.approx([expected] * 3, rel=1e-12)
 
 
+@pytest.mark.slow
 def test_lattice_rules_do_not_pass_over_the_jumps_inside_a_loop():
     model = bs.loads(
         f"""y = {Y[:50].tolist()}

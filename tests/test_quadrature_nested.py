@@ -56,6 +56,7 @@ def test_the_censored_overlay():
     check(OVERLAY, truths)
 
 
+@pytest.mark.slow
 def test_a_cone_and_a_circle():
     truths = {"mean(sqrt(x^2 + y^2))": lambda: sqrt(pi / 2), "P(x^2 + y^2 < 1)": lambda: 1 - mpmath.exp(-0.5)}
     check("x ~ Normal(0, 1); y ~ Normal(0, 1)", truths, 12)
@@ -74,6 +75,7 @@ data y = [-5.1, -4.2, -6, -5.5, -4.9, -5.2, 5.1, 4.2, 6, 5.5, 4.9, 5.3, 4.7]"""
     check(model, {"P(a < b)": lambda: 0.5}, 8)
 
 
+@pytest.mark.slow
 def test_logs_that_cancel_between_levels():
     """As r grows, its own factors and the inner integral are each about exp(r log r)."""
     model = "r ~ HalfCauchy(5); m ~ LogNormal(0, 1); y ~ NegativeBinomial(r, r/(r + m)); data y = [0, 1, 1, 4]"

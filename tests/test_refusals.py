@@ -170,6 +170,7 @@ def test_what_only_looks_unanswerable_is_answered(model, query, expected):
     assert float(solved(model, query)) == pytest.approx(float(expected()), rel=1e-11, abs=0)
 
 
+@pytest.mark.slow
 def test_proper_priors_under_a_bounded_likelihood_are_never_improper():
     model = "r ~ LogNormal(0, 1000); m ~ Gamma(shape=2, rate=1); y ~ NegativeBinomial(r, r/(r + m)); data y = [2, 3, 1]"
     assert float(solved(model, "mean(m)", 6)) == pytest.approx(2.00016147, rel=1e-6)  # a trapezoid rule in doubles

@@ -6,7 +6,7 @@ from page_models import AWKWARD, MODELS, SLOW, chains_of, shared
 from bayessym.tree import steps
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in MODELS])
 def test_no_route_is_set_aside(name):
     worked = shared(name).worked
     assert worked.set_aside == []
