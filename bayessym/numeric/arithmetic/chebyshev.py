@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,6 +12,8 @@ from flint import arb, arb_mat
 from bayessym.algebra import ball_operations
 from bayessym.algebra.arrays import Balls
 from bayessym.algebra.balls import ONE, ZERO, precision, widened
+
+OFF_CENTRE = 0.4863  # of a stretch, where a search starts. Its middle may be an end of another
 
 
 @lru_cache(maxsize=128)
@@ -70,3 +73,9 @@ class Series:
         count = len(self.coefficients) + 1
         rises = (end ** np.arange(1, count)).astype(object) - self._cosines(u, count)[1:]
         return widened(end * self._primitive().dot(rises) * (self.stop - self.start) / 2, self.error)
+
+
+def starting_place(start: arb, stop: arb, place_of: Callable[[arb], tuple[arb, arb]]) -> tuple[arb, arb]:
+    """Return where a search begins on one stretch of a chart, and its first step. `place_of` gives x and dx/du."""
+    place, slope = place_of(start + OFF_CENTRE * (stop - start))
+    return place.mid(), (slope * (stop - start) / 4).mid()

@@ -30,7 +30,6 @@ SAFETY = 4.0
 FIRST_NODES, OVER_GAUSS = 8, 1.45  # a first guess is so many nodes, and so many times those of a Gauss-Legendre rule
 MARGIN, MOST_GROWTH = 1.15, 2.0  # of the nodes from one guess to the next
 MOST_NODES, MOST_HALVINGS = 130, 3  # with more, at a depth of 80, it is quicker to sum each step of a search
-OFF_CENTRE = 0.4863  # of a piece, where a search starts
 
 
 @dataclass(frozen=True)
@@ -134,6 +133,4 @@ class EstimatedMarginal:
         """Return a place where much of the mass is, and a length on which it changes."""
         with precision(self._bits):
             piece = max(self._pieces, key=lambda one: one.total.mid())
-            start, length = piece.series.start, piece.series.stop - piece.series.start
-            place, slope = piece.chart.points(start + OFF_CENTRE * length)
-            return place.mid(), (slope * length / 4).mid()
+            return chebyshev.starting_place(piece.series.start, piece.series.stop, piece.chart.points)

@@ -27,7 +27,6 @@ from bayessym.numeric.proofs.single_integral import total_of
 # A tile's scale is its area times (32/15) M/(ρ² - 1). Times this, it is its area times 4 M/(ρ - 1).
 LOG_FACTOR = np.log(15 / 8 * (np.exp(LOG_RHO) + 1)) + iv.TAILS
 GUARD_BITS = 32  # speed only: a ball that is too wide is not used
-OFF_CENTRE = 0.4863  # of a strip, where a search starts. Its middle may be an end of another
 ROUGH = 26.0  # nats: the depth of the interpolants that serve a survey, and the first steps of a search
 
 
@@ -134,8 +133,7 @@ class Cumulative:
         """Return a place where much of the mass is, and a length on which it changes."""
         with precision(self._bits):
             strip = max(self._strips[axis], key=lambda one: one.total.mid())
-            place, slope = strip.side.place_of(strip.start + OFF_CENTRE * (strip.stop - strip.start))
-            return place.mid(), (slope * (strip.stop - strip.start) / 4).mid()
+            return chebyshev.starting_place(strip.start, strip.stop, strip.side.place_of)
 
 
 @dataclass(frozen=True)
